@@ -1,0 +1,1 @@
+"""Batched reinforcement-learning environments on the CPU."""

@@ -1,0 +1,1 @@
+"""Everything that tasks share: storage, kernels, streams, threads and the env itself."""

@@ -1,0 +1,1 @@
+"""Plumbing with no simulation in it: argument checks, files, extras and machine facts."""

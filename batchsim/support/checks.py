@@ -1,0 +1,63 @@
+"""Argument checks. A bad type is a TypeError, a bad value a ValueError; both name the argument."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """The sentence that follows a misspelt name: the nearest known one, or else all of them."""
+    by_lower = {option.lower(): option for option in known}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.55)
+    if nearest:
+        return f"Did you mean {by_lower[nearest[0]]!r}?"
+    return f"Choose from: {', '.join(by_lower.values())}." if by_lower else "There are none."
+
+
+def known_names(kind: str, names: Iterable[object], known: Collection[str]) -> None:
+    """Refuse the first of `names` that is not in `known`."""
+    for name in names:
+        if name not in known:
+            raise ValueError(f"unknown {kind} {name!r}. {suggestion(name, known)}")
+
+
+def choice(name: str, value: object, known: Collection[str]) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be one of {', '.join(known)}, not {type(value).__name__}")
+    known_names(name, [value], known)
+    return value
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def integer(name: str, value: object, low: int = 1, high: int | None = None) -> int:
+    """An integer from `low` to `high`, both included."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    number = int(value)
+    if number < low:
+        raise ValueError(f"{name} must be at least {low:,}, not {number:,}")
+    if high is not None and number > high:
+        raise ValueError(f"{name} must be at most {high:,}, not {number:,}")
+    return number
+
+
+def real(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
+    """A finite number from `low` to `high`, both included."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    number = float(value)
+    if not math.isfinite(number):
+        raise ValueError(f"{name} must be finite, not {number}")
+    if number < low:
+        raise ValueError(f"{name} must be at least {low:g}, not {number:g}")
+    if number > high:
+        raise ValueError(f"{name} must be at most {high:g}, not {number:g}")
+    return number

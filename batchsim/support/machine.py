@@ -1,0 +1,68 @@
+"""How many cores and how much memory this process may use, containers included."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+_CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+_ALWAYS_FITS = 16 * 2**20
+
+
+def usable_cores() -> int:
+    """The cores in the affinity mask, capped by the whole cores of any CPU quota."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    for group in _control_groups("cpu"):
+        quota = _numbers(group / "cpu.max") or (
+            _numbers(group / "cpu.cfs_quota_us") + _numbers(group / "cpu.cfs_period_us")
+        )
+        if len(quota) == 2:
+            cores = min(cores, max(quota[0] // quota[1], 1))
+    return cores
+
+
+def usable_memory() -> int | None:
+    """Bytes that could be allocated now without swapping, or None where nothing says."""
+    limits = []
+    if hasattr(os, "sysconf"):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for line in _lines(Path("/proc/meminfo")):
+        if line.startswith("MemAvailable:"):
+            limits.append(int(line.split()[1]) * 1024)
+    for line in _lines(Path("/proc/self/limits")):
+        if line.startswith("Max address space") and line.split()[3].isdigit():
+            limits.append(int(line.split()[3]))
+    for group in _control_groups("memory"):
+        limits += _numbers(group / "memory.max") + _numbers(group / "memory.limit_in_bytes")
+    return min(limits, default=None)
+
+
+def check_memory(needed: int, what: str) -> None:
+    """Refuse, before anything is allocated, a job that needs more bytes than there are."""
+    if needed > _ALWAYS_FITS and (usable := usable_memory()) is not None and needed > usable:
+        raise ValueError(
+            f"{what} needs {needed / 2**30:,.1f} GiB of memory, "
+            f"and {usable / 2**30:,.1f} GiB is available"
+        )
+
+
+def _control_groups(controller: str) -> Iterator[Path]:
+    """This process's cgroup folders (v2 or v1), with their parents, whose limits also bind."""
+    for line in _lines(_MEMBERSHIP):
+        _, controllers, name = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            group = Path(name.lstrip("/"))
+            yield from (_CGROUPS / controllers / part for part in (group, *group.parents))
+
+
+def _numbers(path: Path) -> list[int]:
+    """The limits in a cgroup file; "max" and -1, which mean no limit, are left out."""
+    return [int(word) for line in _lines(path) for word in line.split() if word.isdigit()]
+
+
+def _lines(path: Path) -> list[str]:
+    try:
+        return path.read_text().splitlines()
+    except OSError:
+        return []

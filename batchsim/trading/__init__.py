@@ -1,0 +1,1 @@
+"""The trading task, its scenarios, price loading and reports."""
