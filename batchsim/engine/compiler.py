@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.core.registry import CPUDispatcher
 
 from batchsim.engine.cache import CodeCache
 
@@ -24,9 +25,14 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     return dispatcher
 
 
+class _Inlined(CPUDispatcher):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.py_func(*args, **kwargs)
+
+
 def inlined(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Compile a function that only compiled code calls. Calling it from Python is an error."""
+    """Compile a function into each kernel that calls it. From Python it runs as plain Python."""
     if function is None:
         return lambda function: inlined(function, **options)
-    inner = {"forceinline": True, "no_cpython_wrapper": True}
-    return numba.njit(**{**_OPTIONS, **inner, **options})(function)
+    inner = {"nopython": True, "forceinline": True, "no_cpython_wrapper": True}
+    return _Inlined(function, targetoptions={**_OPTIONS, **inner, **options})
