@@ -120,8 +120,9 @@ def _dates(given: object) -> np.ndarray:
 
 
 def _moment(date: object) -> np.datetime64:
-    """One date, as a clock in its own time zone shows it."""
-    if isinstance(date, datetime.datetime):
+    """One date. As in the loader, midnight in any zone is that day, and other times go to UTC."""
+    if isinstance(date, datetime.datetime) and date.tzinfo:
+        date = date if date.time() == datetime.time() else date.astimezone(datetime.UTC)
         date = date.replace(tzinfo=None)
     if not isinstance(date, str | datetime.date | np.datetime64):
         raise TypeError(f"a date must be a date, a datetime64 or an ISO string, not {date!r}")

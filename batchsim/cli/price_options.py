@@ -1,0 +1,46 @@
+"""The price loader's options as flags, for every command that reads prices."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import fields
+
+from batchsim.trading.loading import load_and_report
+from batchsim.trading.loading.options import DECIMALS, DUPLICATES, MISSING, Options
+from batchsim.trading.prices import Prices
+
+
+def add_price_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading prices").add_argument
+    add(
+        "--missing",
+        choices=MISSING,
+        default="drop",
+        help="drop dates that some symbol lacks (the default), or repeat its last price",
+    )
+    add("--symbols", type=_names, metavar="A,B", help="load only these symbols, in this order")
+    for name, what in (("price", "closes"), ("date", "dates"), ("symbol", "symbols")):
+        add(f"--{name}-column", metavar="NAME", help=f"the column of {what}, or its number from 1")
+    either = argparse.BooleanOptionalAction
+    add("--dayfirst", action=either, help="whether 01/02/2024 is in February")
+    add("--decimal", choices=DECIMALS, metavar="MARK", help="the decimal mark: . or ,")
+    add(
+        "--duplicates",
+        choices=DUPLICATES,
+        default="error",
+        help="which row to keep when a date repeats with different prices",
+    )
+    add("--adjusted", action=either, help="whether the closes already include the dividends")
+    add("--encoding", metavar="NAME", help="of files that are neither Unicode nor Windows-1252")
+
+
+def options_from(args: argparse.Namespace) -> Options:
+    return Options(**{option.name: getattr(args, option.name) for option in fields(Options)})
+
+
+def prices_from(paths: Sequence[str], args: argparse.Namespace) -> Prices:
+    """Load `paths` with the flags that `add_price_options` added."""
+    return load_and_report(paths, options_from(args))[0]
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
