@@ -44,9 +44,9 @@ def build_key(*values: object) -> str:
 class CodeCache(NullCache):
     """The cache of one dispatcher, with the interface that Numba calls."""
 
-    def __init__(self, dispatcher: Any) -> None:
+    def __init__(self, dispatcher: Any, key: str | None = None) -> None:
         self._dispatcher = dispatcher
-        self._key: str | None = None
+        self._key = key
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         path = self._path(signature, context.codegen())
@@ -73,15 +73,14 @@ class CodeCache(NullCache):
                 stream.write(_checksum(path, payload) + payload)
 
     def _path(self, signature: Any, codegen: Any) -> Path | None:
-        if self._key is None:
-            function = self._dispatcher.py_func
-            self._key = build_key(self._dispatcher)
-            # Symbols are global to a process and named after the function, so two builds of one
-            # function, loaded from different runs, would otherwise take each other's place.
-            function.__qualname__ = f"{function.__name__}_{self._key[:12]}"
+        function = self._dispatcher.py_func
+        self._key = self._key or build_key(self._dispatcher)
+        # Symbols are global to a process and named after the function, so two builds of one
+        # function, loaded from different runs, would otherwise take each other's place.
+        function.__qualname__ = f"{function.__name__}_{self._key[:12]}"
         folder = cache_folder()
         name = fingerprint(self._key, str(signature), codegen.magic_tuple())
-        return folder and folder / f"{self._dispatcher.py_func.__name__}-{name}.bin"
+        return folder and folder / f"{function.__name__}-{name}.bin"
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:

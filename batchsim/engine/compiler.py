@@ -8,11 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.core.extending import _Intrinsic
 from numba.core.registry import CPUDispatcher
 
 from batchsim.engine.cache import CodeCache
 
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+ENTRY_SIGNATURE = numba.int64(*[numba.int64] * 5)
+_keep_alive: list[Any] = []
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
@@ -23,6 +26,21 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     if dispatcher is not function:  # NUMBA_DISABLE_JIT hands the function back.
         dispatcher._cache = CodeCache(dispatcher)
     return dispatcher
+
+
+def entry_point(function: Callable[..., int], key: str | None = None) -> int:
+    """Compile `function(a, b, start, stop, phase) -> int` and give its address, for `call_entry`.
+
+    Code that calls it by address is compiled once, whatever it calls. `key` replaces the digest of
+    the function as its name in the cache.
+    """
+    options = {**_OPTIONS, "nopython": True, "no_cpython_wrapper": True}
+    dispatcher = _Inlined(function, targetoptions=options)
+    dispatcher._cache = CodeCache(dispatcher, key)
+    dispatcher.compile(ENTRY_SIGNATURE)
+    build = dispatcher.overloads[ENTRY_SIGNATURE.args]
+    _keep_alive.append(dispatcher)
+    return build.library.get_pointer_to_function(build.fndesc.llvm_func_name)
 
 
 class _Inlined(CPUDispatcher):
@@ -36,3 +54,27 @@ def inlined(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         return lambda function: inlined(function, **options)
     inner = {"nopython": True, "forceinline": True, "no_cpython_wrapper": True}
     return _Inlined(function, targetoptions={**_OPTIONS, **inner, **options})
+
+
+class _Primitive(_Intrinsic):
+    plain: Callable[..., Any]
+
+    def __call__(self, *args: Any) -> Any:
+        return self.plain(*args)
+
+
+def primitive(plain: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Like Numba's `intrinsic`, with a `plain` twin that runs when Python calls it."""
+
+    def register(definition: Callable[..., Any]) -> Any:
+        made = _Primitive(definition.__name__, definition)
+        made.plain = plain
+        made._register()
+        return made
+
+    return register
+
+
+def direct_call(dispatcher: Any) -> Callable[..., int]:
+    """A kernel of integer arguments, compiled now, and called without a dispatch on their types."""
+    return dispatcher.compile((numba.int64,) * dispatcher.py_func.__code__.co_argcount)

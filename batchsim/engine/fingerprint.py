@@ -54,19 +54,24 @@ def names_used(code: CodeType) -> tuple[str, ...]:
 
 
 def globals_used(function: FunctionType) -> dict[str, Any]:
-    names = (
-        instruction.argval
-        for code in code_objects(function.__code__)
-        for instruction in dis.get_instructions(code)
-        if instruction.opname == "LOAD_GLOBAL"
-    )
+    names = _global_names(function.__code__)
     return {name: function.__globals__[name] for name in names if name in function.__globals__}
+
+
+@functools.lru_cache(maxsize=1024)
+def _global_names(code: CodeType) -> list[str]:
+    return [
+        instruction.argval
+        for part in code_objects(code)
+        for instruction in dis.get_instructions(part)
+        if instruction.opname == "LOAD_GLOBAL"
+    ]
 
 
 def _parts(value: Any, names: tuple[str, ...], seen: dict[object, Any]) -> Iterator[bytes]:
     """The bytes that stand for `value`. Of a module or class, only `names` can be reached."""
     yield type(value).__qualname__.encode()
-    if isinstance(value, _PLAIN):
+    if isinstance(value, _PLAIN) or hasattr(type(value), "holds_only_plain_values"):
         yield repr(value).encode()
     elif isinstance(value, np.ndarray):
         yield f"{value.dtype}{value.shape}".encode() + value.tobytes()
@@ -98,7 +103,8 @@ def _object_parts(value: Any, names: tuple[str, ...], seen: dict[object, Any]) -
         reached = (value.__code__, value.__defaults__, cells, globals_used(value))
         yield from _parts(reached, names_used(value.__code__), seen)
     elif isinstance(value, ModuleType | type):
-        members = {name: vars(value)[name] for name in names if name in vars(value)}
+        owners = value.__mro__[-2::-1] if isinstance(value, type) else [value]
+        members = {n: vars(owner)[n] for owner in owners for n in names if n in vars(owner)}
         fields = (getattr(value, "_fields", None), getattr(value, "_field_defaults", None))
         yield from _parts((members, fields), names, seen)
     elif (wrapped := _wrapped_function(value)) is not None:

@@ -1,0 +1,156 @@
+"""Moving a lane's data: between memory, its draft and its outputs. Each has a plain twin."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numba import from_dtype, types
+from numba.core import cgutils, config
+
+from batchsim.engine.compiler import primitive
+from batchsim.engine.lane_type import WORD, LaneCode, LaneType, is_drafted
+from batchsim.engine.layout import Column, Layout
+from batchsim.engine.plain_lane import Place, PlainLane
+
+
+def block_opener(layout: Layout) -> Any:
+    """`open_block(table, call, start, phase)`: the lane at `start`, where a block's loops begin."""
+
+    @primitive(lambda storage, call, start, phase: PlainLane(Place(layout, storage, call, start, phase)))
+    def open_block(typing_context: Any, table: Any, call: Any, start: Any, phase: Any) -> Any:
+        def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            code = LaneCode(context, builder, signature.return_type)
+            code.handle.table = builder.inttoptr(args[0], WORD.as_pointer())
+            code.handle.call = builder.inttoptr(args[1], WORD.as_pointer())
+            code.handle.start, code.handle.phase = args[2:]
+            return code.handle._getvalue()
+
+        return LaneType(layout)(*[types.int64] * 4), codegen
+
+    return open_block
+
+
+def _lane_operation(emit: Callable[[LaneCode], None], plain: Callable[[Place], None]) -> Any:
+    def operation(typing_context: Any, lane: Any) -> Any:
+        def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            emit(LaneCode(context, builder, lane, args[0]))
+
+        return types.void(lane), codegen
+
+    return primitive(lambda lane: plain(lane.place_))(operation)
+
+
+def _emit_load(code: LaneCode) -> None:
+    for column in code.drafted:
+        if column.group != "info":
+            for index in range(int(np.prod(column.shape))):  # type: ignore[arg-type]
+                source, target = (
+                    code.builder.gep(pointer, [WORD(index)])
+                    for pointer in (code.row(column), code.place(column))
+                )
+                code.builder.store(code.read(column, source), target)
+
+
+def _emit_save(code: LaneCode, group: str = "state") -> None:
+    for column in filter(is_drafted, code.layout.group(group)):
+        code.write(column, code.row(column), code.builder.load(code.place(column)))
+
+
+def _assignment(pairs: Callable[[Layout], Iterator[tuple[Column, Column]]], save: str = "") -> Any:
+    """Copy each (target, source) of `pairs`; then write the group `save` back to memory."""
+
+    def emit(code: LaneCode) -> None:
+        for target, source in pairs(code.layout):
+            if target.shape:
+                code.fill_row(target, code.row(source))
+            else:
+                kinds = (from_dtype(np.dtype(column.dtype)) for column in (source, target))
+                code.set(target, code.context.cast(code.builder, code.get(source), *kinds))
+        _emit_save(code, save)
+
+    def plain(place: Place) -> None:
+        for target, source in pairs(place.layout):
+            place.rows(target)[0] = place.rows(source)[0]
+
+    return _lane_operation(emit, plain)
+
+
+def _pairs(layout: Layout, targets: str, sources: str) -> Iterator[tuple[Column, Column]]:
+    for target in layout.group(targets):
+        if source := layout.find(sources, target.name):
+            yield target, source
+
+
+# Fill the draft from memory, and write its state back.
+load = _lane_operation(_emit_load, lambda place: None)
+save = _lane_operation(_emit_save, lambda place: None)
+# Give the state, or the info, its declared values.
+clear_state = _assignment(lambda layout: _pairs(layout, "state", "initial_state"))
+clear_info = _assignment(lambda layout: _pairs(layout, "info", "initial_info"))
+# Write the info out, with the fields that mirror the state.
+report = _assignment(lambda layout: _pairs(layout, "info", "state"), save="info")
+
+
+def span(name: str) -> Any:
+    """`span(name)(lane, count)`: the rows of `count` lanes in one column, as a flat array."""
+
+    def plain(lane: PlainLane, count: int) -> np.ndarray:
+        return lane.place_.rows(lane.place_.layout.column(f"lane.{name}"))[:count].reshape(-1)
+
+    @primitive(plain)
+    def rows(typing_context: Any, lane: Any, count: Any) -> Any:
+        column = lane.layout.column(f"lane.{name}")
+        flat = types.Array(from_dtype(np.dtype(column.dtype)), 1, "C")
+
+        def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            code = LaneCode(context, builder, lane, args[0])
+            return code.array(flat, code.row(column), [builder.mul(args[1], code.size(column))])
+
+        return flat(lane, types.int64), codegen
+
+    return rows
+
+
+def _plain_set_param(lane: PlainLane, slot: int, value: Any) -> None:
+    column = next(column for column in lane.place_.layout.columns if column.slot == slot)
+    lane.place_.rows(column)[0] = value
+
+
+@primitive(_plain_set_param)
+def set_param(typing_context: Any, lane: Any, slot: Any, value: Any) -> Any:
+    """Write a parameter chosen at run time. It has a row for each lane, and `value`'s type."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        handle = LaneCode(context, builder, lane, args[0]).handle
+        address = builder.load(builder.gep(handle.table, [args[1]]))
+        column = builder.inttoptr(address, args[2].type.as_pointer())
+        builder.store(args[2], builder.gep(column, [builder.add(handle.start, handle.offset)]))
+
+    return types.void(lane, types.int64, value), codegen
+
+
+def _plain_copy(target: Any, target_at: int, source: Any, source_at: int, count: int) -> None:
+    values = source.reshape(-1)[source_at : source_at + count]
+    target.reshape(-1)[target_at : target_at + count] = values
+
+
+@primitive(_plain_copy)
+def copy_items(
+    typing_context: Any, target: Any, target_at: Any, source: Any, source_at: Any, count: Any
+) -> Any:
+    """Copy `count` items between contiguous arrays of one dtype, at flat offsets."""
+    if target.dtype != source.dtype or target.layout != "C" or source.layout != "C":
+        return None
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointers = []
+        for kind, value, offset in ((target, *args[:2]), (source, *args[2:4])):
+            array = context.make_array(kind)(context, builder, value)
+            if config.BOUNDSCHECK:
+                for edge in (offset, builder.add(offset, args[4])):
+                    cgutils.do_boundscheck(context, builder, edge, builder.add(array.nitems, WORD(1)))
+            pointers.append(builder.gep(array.data, [offset]))
+        item_bytes = context.get_abi_sizeof(context.get_data_type(target.dtype))
+        cgutils.raw_memcpy(builder, *pointers, args[4], item_bytes)
+
+    return types.void(target, types.int64, source, types.int64, types.int64), codegen

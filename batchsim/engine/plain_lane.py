@@ -1,0 +1,74 @@
+"""The uncompiled `lane`: the same attributes as the compiled one, on NumPy arrays."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batchsim.engine import layout as at
+from batchsim.engine.lane_type import READ_ONLY
+from batchsim.engine.layout import Column, Layout
+from batchsim.engine.storage import Storage
+from batchsim.support.checks import suggestion
+
+
+class Place(NamedTuple):
+    """One lane of one call."""
+
+    layout: Layout
+    storage: Storage
+    call: tuple[Any, ...]
+    lane: int
+    phase: int
+
+    def rows(self, column: Column) -> np.ndarray:
+        """The column from this lane on."""
+        array = self.storage.arrays.get(column.key)
+        if column.storage == at.SHARED:
+            return self.storage.arrays[column.key][None]
+        if array is None:
+            array = self.call[column.position]
+        if column.storage == at.PER_CALL:  # As kernels do, read the memory with the column's type.
+            shape = (self.storage.num_envs, *self.storage.row_shapes[column.key])
+            array = np.ndarray(shape, column.dtype, array)
+        return array[self.lane :] if len(array) == self.storage.num_envs else array
+
+
+class PlainLane:
+    """One group of a lane's fields."""
+
+    place_: Place
+    group_: str
+
+    def __init__(self, place: Place, group: str = "lane") -> None:
+        vars(self).update(place_=place, group_=group)
+
+    def __getattr__(self, name: str) -> Any:
+        if self.group_ == "lane" and not self.place_.layout.find("lane", name):
+            return self.place_.phase if name == "phase" else PlainLane(self.place_, name)
+        column = self._column(name)
+        value = self.place_.rows(column)[0]
+        if column.shape:
+            value.flags.writeable &= self.group_ not in READ_ONLY and column.position != at.ACTIONS
+            return value
+        return value if column.dtype in ("float32", "uint64") else value.item()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        column = self._column(name)
+        if self.group_ in READ_ONLY:
+            raise AttributeError(f"{column.key} is read-only: keep what changes in State")
+        rows = self.place_.rows(column)
+        if np.shape(value) != rows.shape[1:]:
+            raise ValueError(f"{column.key} must keep its shape")
+        if rows.dtype.kind in "iu" and np.any(value != np.floor(value)):
+            raise TypeError(f"{column.key} holds integers and cannot take {value}: declare it float")
+        rows[0] = value
+
+    def __repr__(self) -> str:
+        fields = (column.name for column in self.place_.layout.group(self.group_))
+        return f"{self.group_}({', '.join(f'{name}={getattr(self, name)!r}' for name in fields)})"
+
+    def _column(self, name: str) -> Column:
+        if column := self.place_.layout.find(self.group_, name):
+            return column
+        known = [column.name for column in self.place_.layout.group(self.group_)]
+        raise AttributeError(f"{self.group_} has no field {name!r}. {suggestion(name, known)}")

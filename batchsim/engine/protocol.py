@@ -1,0 +1,60 @@
+"""What a batched environment offers, whoever steps it."""
+
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from batchsim.support.checks import choice
+
+MODES = {
+    "next_step": AutoresetMode.NEXT_STEP,
+    "same_step": AutoresetMode.SAME_STEP,
+    "disabled": AutoresetMode.DISABLED,
+}
+
+
+class BatchStep(NamedTuple):
+    """One step of B lanes."""
+
+    observations: np.ndarray
+    """float32 (B, D)."""
+    rewards: np.ndarray
+    """float64 (B,)."""
+    terminated: np.ndarray
+    truncated: np.ndarray
+    first: np.ndarray
+    """The lanes whose observation starts an episode."""
+    infos: dict[str, Any]
+    """The info of the step that was executed, also in a lane that was then reset."""
+    final_obs: np.ndarray | None = None
+    """In same-step mode, (B, D): the last observation of each episode that ended. Else None."""
+    final_info: dict[str, Any] | None = None
+    """In same-step mode, the last info of each episode that ended. Else None."""
+
+
+@runtime_checkable
+class BatchSteppable(Protocol):
+    """Lanes that reset and step together."""
+
+    num_envs: int
+    single_observation_space: gymnasium.Space
+    single_action_space: gymnasium.Space
+    autoreset_mode: AutoresetMode
+
+    def reset_batch(self, seed: Any = None) -> np.ndarray: ...
+
+    def step_batch(self, actions: Any) -> BatchStep: ...
+
+
+class ResetNeeded(gymnasium.error.ResetNeeded, RuntimeError):
+    """The lanes hold no episode yet."""
+
+
+def autoreset_mode_of(value: object) -> AutoresetMode:
+    """Gymnasium's enum member for a mode's name, the member itself, or the member's value."""
+    for mode in AutoresetMode:
+        if value is mode or (isinstance(value, str) and value == mode.value):
+            return mode
+    return MODES[choice("autoreset_mode", value, MODES)]

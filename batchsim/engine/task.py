@@ -1,0 +1,144 @@
+"""The task contract: the rules for one lane, in plain Python. docs/tasks.md is its manual."""
+
+import inspect
+from collections.abc import Mapping
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any, Protocol
+
+import gymnasium
+import numpy as np
+
+# The arguments that each rule may ask for, by name and in any order.
+RULE_ARGUMENTS = {
+    "reset": ("state", "params", "tables", "rng", "options", "seed"),
+    "step": ("state", "params", "tables", "rng", "action", "info"),
+    "observe": ("state", "params", "tables", "out"),
+}
+
+_NUMBER_TYPES = {"float": float, "int": int, "bool": bool}
+
+
+class Rng(Protocol):
+    """A lane's random stream. `random` and `uniform` equal NumPy's for the lane's seed."""
+
+    def random(self) -> float: ...
+
+    def uniform(self, low: float = 0.0, high: float = 1.0) -> float: ...
+
+    def integers(self, low: int, high: int | None = None) -> int: ...
+
+    def normal(self, loc: float = 0.0, scale: float = 1.0) -> float: ...
+
+
+class Task:
+    """Subclass this, declare fields, and write `reset`, `step` and `observe` for one lane.
+
+    The three rules take no `self`. Each names the arguments that it needs:
+
+    - `reset(state, params, tables, rng, options, seed)` fills in `state`.
+    - `step(state, params, tables, rng, action, info)` changes `state` and `info`, and returns
+      `reward, terminated` or `reward, terminated, truncated`.
+    - `observe(state, params, tables, out)` returns a tuple of numbers, or fills the array `out`.
+
+    Fields are declared in nested classes, as `x: float`, `lives: int = 3` or `grid = np.zeros(9)`.
+    `__init__` may replace their values through `self.state`, `self.params` and `self.tables`.
+    A field whose name starts with an underscore is private to the task.
+    """
+
+    class State:
+        """What changes during an episode. Every episode starts from the declared values."""
+
+    class Params:
+        """Settings that may differ between lanes. Rules only read them."""
+
+    class Tables:
+        """Numbers and arrays stored once for all lanes. Rules only read them."""
+
+    class Options:
+        """What `env.reset(options=...)` accepts. An autoreset uses the declared values."""
+
+    class Info:
+        """What a step reports. Each field starts a step as declared, or mirrors its State namesake."""
+
+    observation_space: gymnasium.spaces.Box
+    action_space: gymnasium.Space
+    max_episode_steps: int | None = None
+    render_fps: int = 30
+
+    kept: tuple[str, ...] = ()
+    """State fields that last from one episode to the next."""
+    num_lanes: int | None = None
+    """Set where the task itself describes each lane."""
+    allows_nan_actions: bool = False
+    allows_float32_state: bool = True
+    check_bounds: bool = True
+    """Whether compiled rules raise IndexError rather than trust their indices."""
+    sizes_vary: bool = False
+    """Compile once for arrays of any size. By default sizes are constants, which is faster."""
+
+    @cached_property
+    def state(self) -> Any:
+        return SimpleNamespace(**_declared_values(self.State))
+
+    @cached_property
+    def params(self) -> Any:
+        return SimpleNamespace(**_declared_values(self.Params))
+
+    @cached_property
+    def tables(self) -> Any:
+        return SimpleNamespace(**_declared_values(self.Tables))
+
+    @property
+    def name(self) -> str:
+        """The name in messages, snapshots and saved policies."""
+        return type(self).__name__
+
+    def validate(self, values: Mapping[str, np.ndarray]) -> None:
+        """Raise ValueError to refuse the State and Params `values`, before they take effect."""
+
+    def validate_options(self, options: Mapping[str, Any]) -> None:
+        """Raise ValueError to refuse these reset options."""
+
+    def signature(self) -> dict[str, Any]:
+        """JSON values that a policy trained on this task depends on."""
+        return {}
+
+    @classmethod
+    def training_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """`options` for `make`, with whatever training adds by default."""
+        return dict(options)
+
+
+def declared_fields(holder: type) -> dict[str, np.ndarray]:
+    """The fields of a State, Params, Tables, Options or Info class, with their values."""
+    annotations: dict[str, Any] = {}
+    defaults: dict[str, Any] = {}
+    for base in reversed(holder.__mro__):
+        annotations |= inspect.get_annotations(base)
+        if issubclass(base, tuple):  # A NamedTuple keeps its defaults apart.
+            defaults |= getattr(base, "_field_defaults", {})
+        else:
+            defaults |= {k: v for k, v in vars(base).items() if not k.startswith("__")}
+    return {
+        name: _typed(f"{holder.__qualname__}.{name}", annotations.get(name), defaults.get(name))
+        for name in annotations | defaults
+    }
+
+
+def _declared_values(holder: type) -> dict[str, Any]:
+    return {name: value[()] for name, value in declared_fields(holder).items()}
+
+
+def _typed(label: str, annotation: Any, value: Any) -> np.ndarray:
+    if isinstance(annotation, str):
+        annotation = _NUMBER_TYPES.get(annotation) or getattr(np, annotation.split(".")[-1], None)
+    is_number = isinstance(annotation, type) and issubclass(annotation, int | float | np.generic)
+    if value is None and not is_number:
+        raise TypeError(
+            f"{label} needs a type (float, int or bool) or a value, such as np.zeros(3)"
+        )
+    array = np.asarray(0 if value is None else value)
+    if array.dtype.kind not in "biuf" or array.dtype == np.float16:
+        raise TypeError(f"{label} must be a number or an array of numbers, not {value!r}")
+    return array.astype(annotation) if is_number else array
