@@ -55,7 +55,11 @@ def read(table: Table, options: Options, report: Report) -> Bars:
     )
     arrays = {}
     for name in ARRAYS:
-        if (values := _stack(series, name)) is not None:
+        if (values := _stack(series, name)) is None:
+            continue
+        if dates is stamps and layout.symbol is None:
+            arrays[name] = values
+        else:
             grid = np.full((size, len(series)), np.nan)
             grid[slots] = values
             if len(repeats):
@@ -103,10 +107,9 @@ def _series(
 
 def _sorted_codes(stamps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct stamps in order, and each row's place among them."""
-    steps = np.diff(stamps)
-    if (steps > 0).all():
+    if (stamps[1:] > stamps[:-1]).all():
         return stamps, np.arange(len(stamps))
-    if (steps < 0).all():
+    if (stamps[1:] < stamps[:-1]).all():
         return stamps[::-1], np.arange(len(stamps))[::-1]
     codes, dates = pd.factorize(stamps, sort=True)
     return dates, codes
@@ -114,9 +117,9 @@ def _sorted_codes(stamps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _symbols(column: Column) -> tuple[list[str], np.ndarray]:
     """The distinct symbols in sorted order, and each row's place among them."""
-    encoded = column.cells.dictionary_encode(null_encoding="encode")
-    names = pc.utf8_trim_whitespace(encoded.dictionary.cast(pa.large_string())).fill_null("")
-    places, symbols = pd.factorize(names.to_pandas(), sort=True)
+    encoded = column.cells.dictionary_encode(null_encoding="encode").combine_chunks()
+    names = pc.utf8_trim_whitespace(encoded.dictionary.cast(pa.string())).fill_null("")
+    places, symbols = pd.factorize(names.to_pandas().str.normalize("NFC"), sort=True)
     codes = places[np.asarray(encoded.indices)]
     if symbols[0] == "":
         raise column.error(int((codes == 0).argmax()), "is not a symbol")
@@ -129,7 +132,8 @@ def _stack(series: list[Series], name: str) -> np.ndarray | None:
     if all(array is None for array in arrays):
         return None
     gap = np.broadcast_to(np.nan, series[0].close.shape)
-    return np.stack([gap if array is None else array for array in arrays]).T
+    arrays = [gap if array is None else array for array in arrays]
+    return np.stack(arrays).T if len(arrays) > 1 else arrays[0][:, None]
 
 
 def _check_repeats(

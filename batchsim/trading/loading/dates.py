@@ -44,7 +44,7 @@ def to_dates(
 ) -> tuple[np.ndarray, bool]:
     """Microseconds since 1970, and whether a time zone was converted to UTC.
 
-    Bars at midnight in their own zone are daily bars, and keep their own date.
+    Bars that are all at one local time of day are daily bars, and keep their own date.
     """
     _refuse(column, np.asarray(column.cells.is_null()), _NOT_A_DATE)
     local, offsets = _local_times(column, dayfirst)
@@ -52,8 +52,11 @@ def to_dates(
     if clock is not None and not (local % DAY).any():
         times, offsets = _clock_column(clock)
         local = local + times
-    if offsets is None or not (local % DAY).any():
+    if offsets is None:
         return local, False
+    times = local % DAY
+    if not times.any() or (offsets.any() and np.ptp(times) == 0 < np.ptp(local)):
+        return local - times, False
     return local - offsets, True
 
 
@@ -66,9 +69,8 @@ def _local_times(column: Column, dayfirst: bool | None) -> tuple[np.ndarray, np.
     cells = column.cells
     if pa.types.is_temporal(cells.type):
         stamps = pd.DatetimeIndex(cells.to_pandas(date_as_object=False))
-        local, utc = (
-            np.asarray(s.values, "datetime64[us]") for s in (stamps.tz_localize(None), stamps)
-        )
+        in_utc = stamps.tz_convert(None) if stamps.tz else stamps
+        local, utc = (np.asarray(s, "datetime64[us]") for s in (stamps.tz_localize(None), in_utc))
         return local.view(np.int64), (local - utc).view(np.int64) if stamps.tz else None
     if not column.is_text:
         return _from_numbers(column, dayfirst)
@@ -90,7 +92,7 @@ def _is_spelt(cell: str) -> bool:
     return any(day is not None for day in read_day(cell))
 
 
-def _with_colons(cells: pa.Array) -> pa.Array:
+def _with_colons(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     cells = pc.replace_substring_regex(pc.utf8_trim_whitespace(cells), _COMPACT, r"\1 \2:\3:\4")
     return pc.utf8_rtrim(cells, ":")
 
@@ -98,10 +100,10 @@ def _with_colons(cells: pa.Array) -> pa.Array:
 def _from_numbers(column: Column, dayfirst: bool | None) -> tuple[np.ndarray, np.ndarray | None]:
     commas = column.is_text and pc.any(pc.match_substring(column.cells[:1000], ",")).as_py()
     values = to_numbers(column, "," if commas else ".", strict=False)
-    _refuse(column, ~(np.abs(values) < 9e18), _NOT_A_DATE)
+    _refuse(column, ~((values > -9e18) & (values < 9e18)), _NOT_A_DATE)
     size = float(np.median(np.abs(values[:: len(values) // 1000 + 1])))
     if 1.7e7 < size < 2.2e7 or 1.9e13 < size < 2.1e13 or 1.99e11 < size < 2.1e11:
-        digits = pa.array(values.astype(np.int64)).cast(pa.large_string())
+        digits = pa.chunked_array([values.astype(np.int64)]).cast(pa.string())
         return _from_text(column, _with_colons(digits), dayfirst)
     if _SERIALS[0] <= size < _SERIALS[1]:
         _refuse(column, (values < 61) | (values >= _SERIALS[1]), _NOT_A_DATE)
@@ -112,25 +114,35 @@ def _from_numbers(column: Column, dayfirst: bool | None) -> tuple[np.ndarray, np
         )
     # Seconds, milliseconds, microseconds or nanoseconds since 1970. Exchanges have changed the
     # unit in the middle of a series, which can be followed for times since 2001.
-    units = 1000.0 ** np.searchsorted([1e10, 1e13, 1e16], values)
-    if not ((values >= 1e9 * units) & (values < 4e9 * units)).all():
-        units = 1000.0 ** np.searchsorted([1e10, 1e13, 1e16], [size])
-    seconds = values / units
-    stray = (np.abs(seconds) < 1e8) & (seconds % 1800 != 0)
-    _refuse(column, stray | (np.abs(seconds) > 1e10), _NOT_A_DATE)
-    return np.rint(values * (SECOND / units)).astype(np.int64), None
+    unit = _epoch_unit(np.array([size]))
+    if not (values.min() >= 1e8 * unit and values.max() < 1e10 * unit):
+        units = _epoch_unit(values)
+        unit = units if ((values >= 1e9 * units) & (values < 4e9 * units)).all() else unit
+        seconds = np.abs(values / unit)
+        _refuse(column, ((seconds < 1e8) & (seconds % 1800 != 0)) | (seconds > 1e10), _NOT_A_DATE)
+    values *= SECOND / unit
+    return np.rint(values, out=values).astype(np.int64), None
+
+
+def _epoch_unit(values: np.ndarray) -> np.ndarray:
+    """Ticks in a second."""
+    return 1000.0 ** np.searchsorted([1e10, 1e13, 1e16], values)
 
 
 def _from_text(
-    column: Column, cells: pa.Array, dayfirst: bool | None
+    column: Column, cells: pa.ChunkedArray, dayfirst: bool | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Days and times of day repeat, so each distinct one is read once."""
-    days, clocks = _cut_before_clock(cells)
-    texts, codes = _distinct(days)
+    clocks = None
+    if any(b":" in chunk.buffers()[2].to_pybytes() for chunk in cells.chunks):
+        cells, clocks = map(
+            pa.chunked_array, zip(*map(_cut_before_clock, cells.chunks), strict=True)
+        )
+    texts, codes = _distinct(cells)
     readings = np.array([read_day(text) for text in texts], dtype=np.float64).T
     chosen = _choose_order(column, readings, codes, dayfirst)
-    times, offsets = _clocks(column, clocks)
-    return chosen.astype(np.int64)[codes] * DAY + times, offsets
+    times, offsets = (0, None) if clocks is None else _clocks(column, clocks)
+    return (chosen.astype(np.int64) * DAY)[codes] + times, offsets
 
 
 def _choose_order(
@@ -160,25 +172,23 @@ def _cut_before_clock(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Each cell's bytes up to two before its first colon, and the rest."""
     colons = np.asarray(pc.find_substring(cells, ":"))
     _, offsets, data = cells.buffers()
-    edges = np.frombuffer(offsets, np.int64)[cells.offset :][: len(cells) + 1]
+    edges = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
     halves = np.repeat(edges, 2)[:-1]
     halves[1::2] = np.where(colons >= 2, edges[:-1] + colons - 2, edges[1:])
-    both = pa.Array.from_buffers(
-        pa.large_binary(), 2 * len(cells), [None, pa.py_buffer(halves), data]
-    )
+    both = pa.Array.from_buffers(pa.binary(), 2 * len(cells), [None, pa.py_buffer(halves), data])
     rows = np.arange(0, len(both), 2)
     return both.take(rows), both.take(rows + 1)
 
 
-def _distinct(cells: pa.Array) -> tuple[list[str], np.ndarray]:
-    encoded = cells.cast(pa.large_binary()).dictionary_encode()
+def _distinct(cells: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
+    encoded = cells.cast(pa.binary()).dictionary_encode().combine_chunks()
     texts = [text.decode(errors="replace") for text in encoded.dictionary.to_pylist()]
     return texts, np.asarray(encoded.indices)
 
 
 def _clock_column(column: Column) -> tuple[np.ndarray, np.ndarray | None]:
     _refuse(column, np.asarray(column.cells.is_null()), "is not a time")
-    cells = pc.utf8_trim_whitespace(column.cells.cast(pa.large_string()))
+    cells = pc.utf8_trim_whitespace(column.cells.cast(pa.string()))
     if pc.all(pc.utf8_is_digit(cells)).as_py():  # 093000 or 0930, perhaps without its zeros
         long = pc.max(pc.utf8_length(cells)).as_py() > 4
         cells = pc.utf8_lpad(cells, 6 if long else 4, "0")
@@ -186,7 +196,7 @@ def _clock_column(column: Column) -> tuple[np.ndarray, np.ndarray | None]:
     return _clocks(column, cells)
 
 
-def _clocks(column: Column, cells: pa.Array) -> tuple[np.ndarray, np.ndarray | None]:
+def _clocks(column: Column, cells: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray | None]:
     texts, codes = _distinct(cells)
     clocks = [read_clock(text) or (None, None) for text in texts]
     times, offsets = np.array(clocks, dtype=np.float64).T

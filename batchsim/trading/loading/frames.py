@@ -28,7 +28,7 @@ def from_frame(frame: pd.DataFrame | pd.Series, source: str, stem: str) -> Table
             if owners:
                 owners.append("")
 
-    def read(positions: list[int]) -> list[pa.Array]:
+    def read(positions: list[int]) -> list[pa.ChunkedArray]:
         return [_cells(columns[position], source) for position in positions]
 
     sample = [_sample(column) for column in columns]
@@ -91,7 +91,7 @@ def _sample(column: pd.Series) -> list[str]:
     return ["" if gap else str(cell).strip() for cell, gap in zip(cells, gaps, strict=True)]
 
 
-def _cells(column: pd.Series, source: str) -> pa.Array:
+def _cells(column: pd.Series, source: str) -> pa.ChunkedArray:
     """Numbers and timestamps as they are; anything else as text."""
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
@@ -102,9 +102,9 @@ def _cells(column: pd.Series, source: str) -> pa.Array:
             _cells(pd.Series(column.cat.categories), source),
             column.cat.codes.to_numpy(),
         )
-        if pa.types.is_large_string(values.type):
+        if pa.types.is_string(values.type):
             size = int(pc.binary_length(values).to_numpy()[codes[codes >= 0]].sum())
-            limit = max(limits.UNPACKED_FLOOR, min(limits.MAX_BYTES, 200 * len(codes)))
+            limit = max(limits.UNPACKED_FLOOR, min(limits.MAX_BYTES - 1, 200 * len(codes)))
             limits.check(source, size, limit, "bytes of text in one column")
         return values.take(pa.array(codes, mask=codes < 0))
     if column.dtype.kind in "iufM":
@@ -112,5 +112,5 @@ def _cells(column: pd.Series, source: str) -> pa.Array:
     else:
         if pd.api.types.infer_dtype(column) != "string":
             column = column.astype(object).map(str, na_action="ignore").astype(object)
-        cells = pa.array(column, pa.large_string(), from_pandas=True)
-    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+        cells = pa.array(column, pa.string(), from_pandas=True)
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])

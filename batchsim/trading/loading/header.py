@@ -1,6 +1,7 @@
 """Finding the separator, the header and the first row of prices in a file's first lines."""
 
 import csv
+import functools
 import itertools
 from dataclasses import dataclass
 
@@ -31,9 +32,11 @@ def split(line: str, separator: str) -> Row:
 
 def find_separator(lines: list[str]) -> str | None:
     """The separator that sets a date, or else a known name, apart in most lines."""
+    filled = [line for line in lines if line.strip(_SEPARATORS + " ")]
+    sample = filled[:4] + filled[4 :: len(filled) // 12 + 1]
 
     def score(separator: str) -> tuple[int, int]:
-        rows = [split(line, separator) for line in lines if separator in line]
+        rows = [split(line, separator) for line in sample if separator in line]
         rows = [row for row in rows if any(row[1:])]
         known = sum(names.role(cell) is not None for row in rows[:10] for cell in row[:50])
         return sum(bool(_date_columns(row)) for row in rows), known
@@ -53,7 +56,7 @@ def find_header(rows: list[Row]) -> Header | None:
     wanted = [column for column, cell in enumerate(rows[anchor]) if cell]
     candidates = [i for i in above if _could_name(rows[i], wanted)]
     top = max(candidates, key=lambda i: (_known(rows[i]), i), default=-1)
-    start = next((i for i in above if i > top and _is_data(rows[i], top >= 0)), anchor)
+    start = next((i for i in above if i > top and _is_data(rows[i], rows[anchor], top)), anchor)
     unused = [i for i in above if i < start and i != top]
     if top < 0:
         return Header([], None, start, anchor, unused)
@@ -64,7 +67,8 @@ def find_header(rows: list[Row]) -> Header | None:
         cells = itertools.zip_longest(rows[i], header.names, fillvalue="")
         header.names = [below or name for below, name in cells]
         unused.remove(i)
-    for i in (top + 1, top - 1):
+    at = above.index(top)
+    for i in above[at + 1 : at + 2] + above[:at][-1:]:
         if i in unused and (owners := _owners(rows[i], header.names)):
             header.owners = owners
             unused.remove(i)
@@ -79,25 +83,24 @@ def _date_columns(row: Row) -> set[int]:
 
 def _anchor(rows: list[Row], filled: list[int]) -> int | None:
     """The first row with a date and a number, preferably above another date."""
-    roles = {i: {names.role(cell) for cell in rows[i][:50]} for i in filled}
-    plain = next((i for i in filled if roles[i] >= {"date", "close"}), -1)
+    roles = functools.cache(lambda i: {names.role(cell) for cell in rows[i][:50]})
+    dates = functools.cache(lambda i: set() if "date" in roles(i) else _date_columns(rows[i]))
+
+    def priced(i: int) -> bool:
+        others = (cell for column, cell in enumerate(rows[i]) if {column} != dates(i))
+        return bool(dates(i)) and any(map(looks_like_number, others))
+
+    plain = next((i for i in filled if roles(i) >= {"date", "close"}), -1)
     below = [i for i in filled if i > plain]
-    dates = {i: set() if "date" in roles[i] else _date_columns(rows[i]) for i in below}
-    priced = {
-        i
-        for i in below
-        if dates[i] and any(looks_like_number(c) for j, c in enumerate(rows[i]) if {j} != dates[i])
-    }
-    runs = [i for i, after in itertools.pairwise(below) if dates[i] & dates[after]]
-    choices = (
-        [i for i in runs if i in priced],
-        runs,
-        sorted(priced),
-        [i for i in below if dates[i]],
+    choices = itertools.chain(
+        (i for i, after in itertools.pairwise(below) if priced(i) and dates(i) & dates(after)),
+        (i for i, after in itertools.pairwise(below) if dates(i) & dates(after)),
+        filter(priced, below),
+        filter(dates, below),
         # No date can be read, but a header says where they are: the error can name a cell.
-        [after for i, after in itertools.pairwise(filled) if "date" in roles[i]],
+        (after for i, after in itertools.pairwise(filled) if "date" in roles(i)),
     )
-    return next((choice[0] for choice in choices if choice), None)
+    return next(choices, None)
 
 
 def _could_name(row: Row, wanted: list[int]) -> bool:
@@ -111,22 +114,24 @@ def _could_name(row: Row, wanted: list[int]) -> bool:
     return 2 * covered >= len(wanted) and any(row[1:])
 
 
-def _known(row: Row) -> tuple[bool, int]:
+def _known(row: Row) -> tuple[bool, int, bool]:
+    """How much `row` is like a header. Names differ from each other, and units seldom do."""
     roles = {names.role(cell) for cell in row} - {None}
     has_price = any(names.role(cell) in names.PRICES for cell in row[1:]) or roles >= {
         "date",
         "close",
     }
-    return has_price, len(roles & {"date", *names.FIELDS})
+    return has_price, len(roles & {"date", *names.FIELDS}), len(set(row)) == len(row)
 
 
-def _is_data(row: Row, under_header: bool) -> bool:
+def _is_data(row: Row, anchor: Row, top: int) -> bool:
+    """Whether a row above the anchor is data, even if damaged. `top` is -1 without a header."""
     if names.role(row[0]) == "symbol":
         return False
     numbers = sum(map(looks_like_number, row))
-    if under_header:
-        return numbers > 0 or bool(_date_columns(row))
-    return numbers > 1
+    if _date_columns(row) & _date_columns(anchor):
+        return True
+    return numbers > (0 if top >= 0 or len(row) == len(anchor) else 1)
 
 
 def _names_index(row: Row) -> bool:

@@ -1,6 +1,7 @@
 """What a table's columns mean."""
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -134,11 +135,12 @@ def _finest(table: Table, columns: list[int]) -> int:
 
 
 def _time_column(table: Table, date: int) -> int | None:
+    has_close = any(names.role(name) in names.PRICES for name in table.names)
     for column, name in enumerate(table.names):
         if column == date or not (names.role(name) == "date" or column == date + 1):
             continue
         digits = names.key(name) == "time" and _mostly(table, column, _is_compact_time)
-        if digits or _mostly(table, column, looks_like_time):
+        if (digits and has_close) or _mostly(table, column, looks_like_time):
             return column
     return None
 
@@ -166,7 +168,8 @@ def _symbol_column(table: Table, columns: list[int], options: Options) -> int | 
             raise _two_candidates(table, found, "symbols", "symbol_column")
         if found:
             return found[0]
-    unnamed = [c for c in words if not table.names[c] and _mostly(table, c, names.is_ticker)]
+    unnamed = [c for c in words if not table.names[c] and table.separator is None]  # index levels
+    unnamed += [c for c in words if not table.has_header and _mostly(table, c, names.is_ticker)]
     return unnamed[0] if len(unnamed) == 1 else None
 
 
@@ -188,8 +191,10 @@ def _groups(table: Table, columns: list[int], options: Options) -> dict[str, dic
         if part and part[1]:
             groups.setdefault(part[1], {})[column] = part[0]
     priced = any(names.role(part[0]) in names.PRICES for part in parts.values() if part)
-    if table.owners or options.price_column is not None:
+    if options.price_column is not None:
         return groups
+    if table.owners:  # A column of remarks has a cell in the row of symbols too.
+        return {s: group for s, group in groups.items() if any(map(names.role, group.values()))}
     # "Prev Close" beside unknown names is not the symbol Prev.
     loose = [c for c, part in parts.items() if not part and own[c] and _is_numeric(table, c)]
     if priced and any(names.role(own[column]) != "counter" for column in loose):
@@ -214,6 +219,9 @@ def _fields(table: Table, group: dict[int, str], options: Options) -> Fields:
     candidates = by_role.get("adjusted") or by_role.get("close")
     if not candidates:
         raise _which_price(table, list(group))
+    if "adjusted" not in by_role:
+        unknown = by_role.get(None, [])
+        candidates += [c for c in unknown if re.search("adj.*clos|clos.*adj", group[c].lower())]
     if len(candidates) > 1:
         raise _two_candidates(table, candidates, "closing price", "price_column")
     if "adjusted" not in fields:
@@ -245,7 +253,7 @@ def _price_columns(
         hits = {roles[c] for c in numeric if roles[c] in names.FIELDS}
         spelt = any(roles[c] in names.FIELDS and c not in tickers for c in numeric)
         unknown = len(numeric) <= 12 and not tickers >= set(numeric) and _holds_bars(table, numeric)
-        if spelt or unknown or len(hits) > 2 or "VOLUME" in table.names:
+        if spelt or unknown or len(hits) > 2 or {"VOLUME", "ASK"} & {*table.names}:
             raise _which_price(table, numeric)
     if skipped := [table.names[c] for c in sorted({*columns} - {*numeric}) if table.names[c]]:
         report.notes.append(f"{table.source}: no prices in {listed(skipped)}")

@@ -41,13 +41,14 @@ FIELDS = (*PRICES, "open", "adjusted open", "high", "low", "dividends", "splits"
 
 def key(name: str) -> str:
     """`name` without case, accents, spaces or punctuation."""
-    return "".join(c for c in unicodedata.normalize("NFKD", name).casefold() if c.isalnum())
+    plain = unicodedata.normalize("NFKD", name).casefold().replace("ı", "i")
+    return "".join(c for c in plain if c.isalnum())
 
 
 _ROLES = {key(word): role for role, words in _WORDS.items() for word in words.split()}
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=2**16)
 def role(name: str) -> str | None:
     """One of the keys of `_WORDS`. Numbering ("4. close") and units ("Close (USD)") are ignored."""
     if len(name) > 60:

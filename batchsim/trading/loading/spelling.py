@@ -74,7 +74,7 @@ def read_day(text: str) -> tuple[int | None, int | None, int | None]:
 
 def read_clock(text: str) -> tuple[int, int | None] | None:
     """Microseconds since midnight and ahead of UTC (None without a zone); None if not a time."""
-    if not (text := text.strip()):
+    if not (text := " ".join(text.removeprefix("T").split())):
         return 0, None
     if len(text) > 40 or not (match := _CLOCK.fullmatch(text)):
         return None

@@ -17,7 +17,7 @@ class Table:
     names: list[str]  # "" for a column without one
     owners: list[str] | None  # each column's symbol, where the header has a level for that
     sample: list[list[str]]  # each column's first cells, as text
-    read: Callable[[list[int]], list[pa.Array]]  # whole columns, by position
+    read: Callable[[list[int]], list[pa.ChunkedArray]]  # whole columns, by position
     place: Callable[[int], str]  # a row that `read` returned, as the user would look for it
     separator: str | None = None
     has_header: bool = True
@@ -47,4 +47,4 @@ class Column:
 
     @property
     def is_text(self) -> bool:
-        return bool(pa.types.is_large_string(self.cells.type))
+        return bool(pa.types.is_string(self.cells.type))

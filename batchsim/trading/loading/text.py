@@ -82,14 +82,16 @@ class _Body:
         self, data: bytes, begin: int, end: int, line: int, width: int, separator: str, source: str
     ) -> None:
         self.text = memoryview(data)[begin:end]
-        self.lines = data.count(b"\n", begin, end) + 1
+        blocks = np.array_split(np.frombuffer(self.text, np.uint8), len(self.text) // 2**18 + 1)
+        self.lines = 1 + sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
         self.first_line, self.width, self.separator, self.source = line, width, separator, source
         self.skipped: list[int] = []  # For each blank line, the number of rows above it.
         self.kept: np.ndarray | None = None
-        limit = limits.cell_limit(len(data) // limits.MAX_CELLS_PER_VALUE * 2)
+        # An empty line takes one byte of the file, and a whole row of cells in memory.
+        limit = min(limits.MAX_CELLS, max(limits.CELLS_FLOOR, 2 * len(data)))
         limits.check(source, self.lines * width, limit, "cells")
 
-    def read(self, positions: list[int]) -> list[pa.Array]:
+    def read(self, positions: list[int]) -> list[pa.ChunkedArray]:
         wanted = [str(position) for position in positions]
         ragged = []
 
@@ -106,7 +108,7 @@ class _Body:
                 pyarrow.csv.ReadOptions(
                     column_names=[str(position) for position in range(self.width)],
                     use_threads=False,  # Only then does Arrow number the rows.
-                    block_size=max(2 * _MAX_LINE, self.width * 2**14),
+                    block_size=max(_MAX_LINE, self.width * 2**14),
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.separator,
@@ -115,7 +117,7 @@ class _Body:
                 ),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
-                    column_types=dict.fromkeys(wanted, pa.large_string()),
+                    column_types=dict.fromkeys(wanted, pa.string()),
                     include_columns=wanted,
                     null_values=[""],
                     strings_can_be_null=True,
@@ -131,12 +133,12 @@ class _Body:
             self._check_quotes(self.lines)
             raise ValueError(f"{self.source}: a quoted cell runs over several lines")
 
-        columns = [column.combine_chunks() for column in table.columns]
+        columns = table.columns
         if all(column.null_count for column in columns):
             filled = pc.is_valid(columns[0])
             for column in columns[1:]:
                 filled = pc.or_(filled, pc.is_valid(column))
-            self.kept = np.flatnonzero(filled.to_numpy(zero_copy_only=False))
+            self.kept = np.flatnonzero(np.asarray(filled))
             columns = [column.filter(filled) for column in columns]
         return columns
 
@@ -207,7 +209,9 @@ def _footer_start(data: bytes, begin: int, separator: str, source: str, report: 
 def _is_footer(cells: list[str]) -> bool:
     if cells and _SUMMARY.match(cells[0]):
         return not any(looks_like_date(cell) and not looks_like_number(cell) for cell in cells)
-    return not any(looks_like_number(cell) or looks_like_date(cell) for cell in cells)
+    return not any(
+        cell[0].isdigit() or looks_like_number(cell) or looks_like_date(cell) for cell in cells
+    )
 
 
 def _ragged(source: str, line: int, found: int, expected: int) -> ValueError:
