@@ -165,6 +165,9 @@ DOWNLOADS = {
         symbols=("BTC/USD",),
         step=-1,
     ),
+    "bare hours": download("Date,Close,Open", "{t:%Y-%m-%d %I-%p},{c},{o}", dates=HOURS),
+    "named zone": download("date,close,open", "{t:%Y%m%d %T} US/Eastern,{c},{o}", dates=HOURS),
+    "initials": download("t,o,h,l,c,v", f"{{s}}000,{OHLC},1200"),
     "bank": download(
         "Kursverlauf\nExportiert am;02.04.2021\n\nDatum;Erster;Hoch;Tief;Schlusskurs",
         "{t:%d~%m~%y};{o:,.2f} €;{h:,.2f} €;{l:,.2f} €;{c:,.2f} €",

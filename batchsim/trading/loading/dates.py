@@ -15,6 +15,7 @@ from batchsim.trading.loading.table import Column
 _EARLIEST, _LATEST = np.array(["1700", "2200"], "datetime64[us]").astype(np.int64)
 _SERIALS, _SERIAL_OF_1970 = (10_000, 80_000), 25_569  # Spreadsheets count days from 1900.
 _COMPACT = r"^((?:18|19|20)\d{6})[ T]?(\d\d)(\d\d)(\d\d)?$"
+_BARE_HOUR = r" (\d\d?)[- ]?([AP]M)$"  # 2020-03-13 08-PM
 _NOT_A_DATE = "is not a date"
 
 
@@ -31,6 +32,7 @@ def looks_like_date(cell: str, serials: bool = False) -> bool:
         return digits in (9, 10, 12, 13, 14, 15, 16, 18, 19) and (whole or digits == 10)
     if re.fullmatch(_COMPACT, cell) or re.fullmatch(r"1\.[0-9]+[eE]\+(09|12|15|18)", cell):
         return True
+    cell = re.sub(_BARE_HOUR, "", cell)
     cut = cell.find(":") - 2 if ":" in cell else len(cell)
     return any(day is not None for day in read_day(cell[:cut]))
 
@@ -75,6 +77,8 @@ def _local_times(column: Column, dayfirst: bool | None) -> tuple[np.ndarray, np.
     if not column.is_text:
         return _from_numbers(column, dayfirst)
     head = [cell.strip() for cell in cells[:25].to_pylist()]
+    if any(re.search(_BARE_HOUR, cell) for cell in head):
+        cells = pc.replace_substring_regex(cells, _BARE_HOUR, r" \1:00 \2")
     if 2 * sum(re.fullmatch(_COMPACT, cell) is not None for cell in head) > len(head):
         return _from_text(column, _with_colons(cells), dayfirst)
     if 2 * sum(looks_like_number(cell) and not _is_spelt(cell) for cell in head) > len(head):

@@ -249,6 +249,8 @@ def _price_columns(
         raise table.error(f"no column of prices among {listed(table.names)}")
     chosen = options.symbols is not None and {table.names[c] for c in numeric} & {*options.symbols}
     if not chosen:
+        if fields := _initials(table, numeric):
+            return {table.stem: fields}
         # LOW and OPEN are tickers too, but not in lower case and not all together.
         hits = {roles[c] for c in numeric if roles[c] in names.FIELDS}
         spelt = any(roles[c] in names.FIELDS and c not in tickers for c in numeric)
@@ -263,6 +265,15 @@ def _price_columns(
     if count > 1:
         raise table.error(f"{count} columns are named {quoted(name)}; give each its own symbol")
     return {table.names[column]: {"price": column} for column in numeric}
+
+
+def _initials(table: Table, columns: list[int]) -> Fields | None:
+    """The columns o, h, l and c. Each is a ticker too, so capitals count only in a narrow table."""
+    narrow = len(columns) <= 7
+    places = {table.names[c].lower() if narrow else table.names[c]: c for c in columns}
+    if not places.keys() >= set("ohlc"):
+        return None
+    return {"open": places["o"], "high": places["h"], "low": places["l"], "price": places["c"]}
 
 
 def _unnamed_fields(table: Table, columns: list[int], options: Options, report: Report) -> Fields:

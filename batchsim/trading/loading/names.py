@@ -9,7 +9,7 @@ _WORDS = {
     "date": """date dates datetime timestamp time day unix unixtimestamp unixtime epoch opentime
         observationdate tradedate tradingdate pricedate gmttime localtime dt ts dtyyyymmdd
         timeperiodstart snappedat datum data fecha tarih tanggal ngày dato päivämäärä дата 日付
-        日付け 日期 날짜 일자 czas zeit uhrzeit hora heure ora время""",
+        日付け 日期 날짜 일자 czas zeit uhrzeit hora heure ora время windowstart""",
     "adjusted": """adjclose adjustedclose closeadj closeadjusted adjusted adjprice adjustedprice
         adjcloseprice adjustedcloseprice adjclosingprice adjustedclosingprice adjlast
         cierreajustado clôtureajustée fechamentoajustado chiusuraaggiustata adjschluss
@@ -31,7 +31,7 @@ _WORDS = {
     "volume": "volume vol volumen wolumen tickvol hac объём 出来高 成交量 交易量 거래량",
     "quote": "bid ask mid vwap settle return returns change marketcap",
     "value": "value obsvalue nav rate",
-    "symbol": "symbol symbols ticker tickers tic sym tscode símbolo",
+    "symbol": "symbol symbols ticker tickers tic sym tscode símbolo 股票代码",
     "label": "name asset stock instrument security pair code permno isin coin company",
     "counter": "index level0 id row year month weekday",
 }  # fmt: skip

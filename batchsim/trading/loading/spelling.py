@@ -33,7 +33,7 @@ _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", re.IGNORECA
 _FILLERS = re.compile(r"(?<=[0-9])(st|nd|rd|th|T$)| de(?= )|[年月日년월일]")
 _CLOCK = re.compile(
     r"(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)?\s*([AP]M)?\s*"
-    r"(?:(Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?|(E[SD]?T|C[SD]T|P[SD]T|CES?T|BST|JST))",
+    r"(?:(Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?|(E[SD]?T|C[SD]T|P[SD]T|CES?T|BST|JST|\w+/\w+))",
     re.IGNORECASE | re.ASCII,
 )
 _ZONE_HOURS = {"EST": -5, "EDT": -4, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2, "JST": 9}
