@@ -1,0 +1,171 @@
+"""How fast rollouts are collected, and how soon PPO reaches a return beside Stable-Baselines3."""
+
+import importlib.util
+import itertools
+import json
+import math
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from batchsim.bench.zoo import ZOO
+from batchsim.learn import collect, train_ppo
+from batchsim.support import checks
+from batchsim.support.extras import require
+from batchsim.tasks import make
+
+# Gymnasium's own thresholds. It has none for Pendulum, where -200 is the usual one.
+TARGETS = {
+    "CartPole-v1": 475.0,
+    "Pendulum-v1": -200.0,
+    "Acrobot-v1": -100.0,
+    "MountainCar-v0": -110.0,
+    "MountainCarContinuous-v0": 90.0,
+}
+TRAINERS = ("batchsim", "stable-baselines3")
+HIDDEN = (64, 64)
+
+_STEPS = 64  # In a rollout.
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One seed's run. Where it did not reach the target, it used up its budget of steps."""
+
+    seed: int
+    seconds: float
+    steps: int
+    reached: bool
+
+
+def time_to_target(task: str, seeds: Iterable[int], trainer: str = "batchsim") -> list[Attempt]:
+    """Train once for each seed, until the greedy policy earns TARGETS[task] on unseen seeds.
+
+    Both trainers face the same test. batchsim's time is the whole `train_ppo` call, its tests
+    included, once compiled. Stable-Baselines3 runs in a process of its own with ZOO[task], on
+    Gymnasium's env; it is tested after every update, and the tests are left out of its time.
+    """
+    target, seeds = TARGETS[checks.choice("task", task, ZOO)], list(seeds)
+    if checks.choice("trainer", trainer, TRAINERS) == "stable-baselines3":
+        return _in_own_process(task, target, seeds)
+    train_ppo(task, target_return=target, total_steps=1)
+    attempts = []
+    for seed in seeds:
+        began = time.perf_counter()
+        run = train_ppo(task, seed, target)
+        attempts.append(Attempt(seed, time.perf_counter() - began, run.steps, run.reached))
+    return attempts
+
+
+def median_seconds(attempts: Sequence[Attempt]) -> float:
+    """A run that never reached the target counts as endless."""
+    return statistics.median(run.seconds if run.reached else math.inf for run in attempts)
+
+
+def rollout_rates(task: str, lanes: int, seconds: float = 1.0) -> dict[str, float]:
+    """Real transitions a second, by each way of stepping. They take turns for about `seconds`.
+
+    "step" is a bare loop over `env.step`; "collect" records the same ready-made random actions.
+    "compiled" explores with the built-in policy. "torch" is a PyTorch loop that does as much with
+    a network of the same shape, HIDDEN; it is there only if PyTorch is installed.
+    """
+    policy = train_ppo(task, total_steps=1, hidden=HIDDEN).policy
+    envs = [make(task, lanes) for _ in range(4)]
+    for env in envs:
+        env.reset(seed=0)
+    env.action_space.seed(0)
+    actions = [env.action_space.sample() for _ in range(_STEPS)]
+    ready = itertools.cycle(actions).__next__
+    ways = {
+        "step": _stepping(envs[0], actions),
+        "collect": _collecting(envs[1], lambda _: ready()),
+        "compiled": _collecting(envs[2], policy.exploring(0)),
+    }
+    if importlib.util.find_spec("torch"):
+        ways["torch"] = _torch_loop(envs[3])
+
+    # Next-step mode spends a row on each reset. That share is found apart, so as to cost no time.
+    real = float(np.mean([collect(envs[3], lambda _: ready(), _STEPS).valid for _ in range(16)]))
+    times: dict[str, list[float]] = {name: [] for name in ways}
+    for _ in range(5):
+        for name, way in ways.items():
+            times[name] += _timed(way, seconds / 5 / len(ways))
+    return {name: real * lanes * _STEPS / statistics.median(times[name]) for name in ways}
+
+
+def _timed(work: Callable[[], object], seconds: float) -> list[float]:
+    work()
+    stamps = [time.perf_counter()]
+    while len(stamps) < 2 or stamps[-1] - stamps[0] < seconds:
+        work()
+        stamps.append(time.perf_counter())
+    return np.diff(stamps).tolist()
+
+
+def _stepping(env: Any, actions: list[np.ndarray]) -> Callable[[], None]:
+    def work() -> None:
+        for row in actions:
+            env.step(row)
+
+    return work
+
+
+def _collecting(env: Any, policy: Any) -> Callable[[], object]:
+    rollout = collect(env, policy, _STEPS)
+    return lambda: collect(env, policy, _STEPS, out=rollout)
+
+
+def _torch_loop(env: Any) -> Callable[[], None]:
+    """Draws with plain tensor operations, which is several times as fast as torch.distributions."""
+    torch = require("torch", "sb3", "The PyTorch loop")
+    space, lanes = env.single_action_space, env.num_envs
+    discrete = not space.shape
+    sizes = (
+        env.single_observation_space.shape[0],
+        *HIDDEN,
+        space.n if discrete else space.shape[0],
+    )
+    layers = [(torch.nn.Linear(*pair), torch.nn.Tanh()) for pair in itertools.pairwise(sizes)]
+    network = torch.nn.Sequential(*itertools.chain(*layers))[:-1]
+    seen, rewards = np.empty((_STEPS, lanes, sizes[0]), np.float32), np.empty((_STEPS, lanes))
+    flags, log_probs = np.empty((_STEPS, 2, lanes), np.bool_), torch.empty(_STEPS, lanes)
+    taken = np.empty((_STEPS, lanes, *space.shape), space.dtype)
+
+    def draw(outputs: Any) -> tuple[Any, Any]:
+        if not discrete:
+            noise = torch.randn_like(outputs)
+            return outputs + noise, -0.5 * noise.square().sum(1)
+        logits = outputs.log_softmax(1)
+        choice = (logits.exp().cumsum(1)[:, :-1] < torch.rand(lanes, 1)).sum(1)
+        return choice, logits.gather(1, choice[:, None])[:, 0]
+
+    @torch.inference_mode()
+    def work() -> None:
+        observations = env.observations
+        for row in range(_STEPS):
+            actions, log_probs[row] = draw(network(torch.from_numpy(observations)))
+            seen[row], taken[row] = observations, actions.numpy()
+            observations, rewards[row], flags[row, 0], flags[row, 1], _ = env.step(taken[row])
+
+    return work
+
+
+def _in_own_process(task: str, target: float, seeds: list[int]) -> list[Attempt]:
+    if not importlib.util.find_spec("stable_baselines3"):
+        require("stable_baselines3", "sb3", "Timing Stable-Baselines3")
+    command = [
+        sys.executable,
+        "-m",
+        "batchsim.bench.sb3_training",
+        json.dumps([task, target, seeds]),
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RuntimeError(f"Stable-Baselines3 failed: {done.stderr.strip()[-500:]}")
+    return [Attempt(*entry) for entry in json.loads(done.stdout.splitlines()[-1])]

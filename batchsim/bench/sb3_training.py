@@ -1,0 +1,71 @@
+"""Times Stable-Baselines3's PPO. It runs as a program, so that PyTorch has a process to itself."""
+
+import json
+import sys
+import time
+from typing import Any
+
+from batchsim.bench.zoo import ZOO
+from batchsim.engine.seeds import derive_seeds
+from batchsim.learn.collection import Collector
+from batchsim.learn.presets import PRESETS
+from batchsim.learn.settings import Settings
+from batchsim.learn.stopping import SCREEN_EPISODES, examine
+from batchsim.tasks import make
+
+
+def train(task: str, target: float, seed: int) -> tuple[int, float, int, bool]:
+    """The fields of an Attempt."""
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    settings = {name: _scheduled(value) for name, value in ZOO[task].items()}
+    env, budget = make_vec_env(task, settings.pop("n_envs"), seed), settings.pop("n_timesteps")
+    if normalized := settings.pop("normalize", False):
+        env = VecNormalize(env, gamma=settings["gamma"])
+    model = PPO("MlpPolicy", env, seed=seed, device="cpu", **settings)
+
+    def greedy(observations: Any) -> Any:
+        inputs = env.normalize_obs(observations) if normalized else observations
+        return model.predict(inputs, deterministic=True)[0]
+
+    collector = Collector(make(task, SCREEN_EPISODES, num_threads=1), greedy)
+    episodes = Settings(**PRESETS[task]).eval_episodes
+
+    class Referee(BaseCallback):
+        testing, reached, steps = 0.0, False, 0
+
+        def _on_rollout_start(self) -> None:
+            began, self.steps = time.perf_counter(), model.num_timesteps
+            seeds = derive_seeds(self.steps << 32 | seed, 2 * SCREEN_EPISODES)
+            self.reached = examine(collector, target, episodes, seeds).reached
+            self.testing += time.perf_counter() - began
+
+        def _on_step(self) -> bool:
+            return not self.reached
+
+    referee, began = Referee(), time.perf_counter()
+    model.learn(budget, referee)
+    if not referee.reached:
+        referee._on_rollout_start()  # The last update is owed its test.
+    return seed, time.perf_counter() - began - referee.testing, referee.steps, referee.reached
+
+
+def _scheduled(value: Any) -> Any:
+    if isinstance(value, str):
+        return lambda remaining: remaining * float(value.removeprefix("lin_"))
+    return value
+
+
+def main(request: str) -> None:
+    import torch
+
+    torch.set_num_threads(1)  # Its faster setting, with networks this small.
+    task, target, seeds = json.loads(request)
+    print(json.dumps([train(task, target, seed) for seed in seeds]))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,54 @@
+"""Flags that several commands share: the task, NAME=VALUE pairs, and the env that they make."""
+
+import argparse
+import ast
+from typing import TYPE_CHECKING, Any
+
+from batchsim.engine.env import BatchEnv
+from batchsim.tasks import TASKS, make
+
+if TYPE_CHECKING:
+    from batchsim.learn.policy import Policy
+
+_WORDS = {"true": True, "false": False}  # "none" stays text: it is a name, as in costs=none.
+_OF_MAKE = ("frame_stack", "rescale_action")
+
+
+def add_task(parser: argparse.ArgumentParser, **task_argument: Any) -> None:
+    """The positional `task`, and `args.option`: its (name, value) pairs for `make`."""
+    parser.add_argument("task", help="an id from `batchsim list`, or file.py:Task", **task_argument)
+    add_pairs(parser, "--option", "an option of the task or of make, such as frame_stack=4")
+
+
+def add_pairs(parser: argparse.ArgumentParser, flag: str, summary: str) -> None:
+    parser.add_argument(
+        flag,
+        type=pair,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help=f"{summary}; may be repeated",
+    )
+
+
+def env_for(policy: "Policy", args: argparse.Namespace, num_envs: int, **options: Any) -> BatchEnv:
+    """The env that `policy` was trained on, changed by `add_task`'s arguments and by `options`."""
+    signature = policy.signature or {}
+    task = args.task or signature.get("task")
+    if not args.task and not (isinstance(task, str) and task in TASKS):  # A file never names code.
+        raise ValueError(
+            "this policy is not of a built-in task: name one, as an id or file.py:Task"
+        )
+    trained = {name: signature[name] for name in _OF_MAKE if name in signature} | policy.options
+    return make(task, num_envs, **trained | dict(args.option) | options)
+
+
+def pair(text: str) -> tuple[str, Any]:
+    """A value is a Python literal (`3e-4`, `64,64`, `false`), or else stays text."""
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE")
+    try:
+        return name.replace("-", "_"), ast.literal_eval(value)
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return name.replace("-", "_"), _WORDS.get(value.lower(), value)

@@ -1,0 +1,1 @@
+"""Meeting other libraries. Each module imports its library only when it is used."""

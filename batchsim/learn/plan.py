@@ -1,0 +1,135 @@
+"""From `train_ppo`'s arguments to an env and its settings."""
+
+import copy
+import inspect
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import gymnasium
+
+from batchsim.engine.env import BatchEnv
+from batchsim.engine.task import Task, declared_fields
+from batchsim.learn.checkpoint import Checkpoint
+from batchsim.learn.presets import PRESETS, TOTAL_STEPS
+from batchsim.learn.settings import NAMES, Settings, checked_seed
+from batchsim.learn.stopping import SCREEN_EPISODES
+from batchsim.support import checks
+from batchsim.tasks import find_task, make
+
+
+@dataclass(frozen=True)
+class Plan:
+    env: Any
+    settings: Settings
+    seed: int
+    total_steps: int
+    options: dict[str, Any]
+    """The caller's options for `make` that a file can hold."""
+    recipe: tuple[Any, dict[str, Any]] | None
+    """The task and every option that made `env`, if more like it can be made in any size."""
+
+    def spare_env(self) -> BatchEnv | None:
+        """An env to test the policy on without disturbing training, where there can be one."""
+        if self.recipe is not None:
+            return make(self.recipe[0], SCREEN_EPISODES, **self.recipe[1])
+        return copy.deepcopy(self.env) if isinstance(self.env, BatchEnv) else None
+
+
+def make_plan(
+    task_or_env: Any,
+    seed: int,
+    total_steps: int | None,
+    given: Mapping[str, Any],
+    saved: Checkpoint | None,
+) -> Plan:
+    """What is `given` comes first, then what is `saved`, then the task's preset."""
+    seed = checked_seed(seed)
+    chosen = {name: value for name, value in given.items() if name in NAMES}
+    options = {name: value for name, value in given.items() if name not in NAMES}
+    if total_steps is not None:
+        total_steps = checks.integer("total_steps", total_steps, 1, 2**62)
+    if saved is not None:
+        _check_same_run(saved, seed, chosen)
+        seed, total_steps = saved.counters.seed, total_steps or saved.counters.total_steps
+        chosen = asdict(saved.settings) | chosen
+
+    task = find_task(task_or_env) if isinstance(task_or_env, str | type | Task) else None
+    _check_names(options, task)
+    name = _name_of(task_or_env, task)
+    settings = Settings(**PRESETS.get(name, {}) | chosen)
+
+    env, recipe = task_or_env, None
+    if task is not None:
+        options = (saved.policy.options if saved else {}) | options
+        env, recipe = _make(task, options, settings.num_envs, "num_envs" in chosen)
+    lanes = getattr(env, "num_envs", None)
+    if lanes is None or isinstance(env, gymnasium.Env):
+        raise TypeError(
+            "train_ppo needs a task, a BatchSteppable or a Gymnasium VectorEnv, not "
+            f"{type(env).__name__}: see batchsim.make and batchsim.from_gymnasium"
+        )
+    if chosen.get("num_envs", lanes) != lanes:
+        raise ValueError(f"num_envs is {chosen['num_envs']:,}, and the env has {lanes:,} lanes")
+    if "rollout_steps" not in chosen:  # Few lanes take more steps, so that a batch keeps its size.
+        rows = settings.num_envs * settings.rollout_steps
+        settings = replace(settings, rollout_steps=max(settings.rollout_steps, rows // lanes))
+    settings = replace(settings, num_envs=lanes)
+    total_steps = total_steps or TOTAL_STEPS.get(name, TOTAL_STEPS[None])
+    return Plan(env, settings, seed, total_steps, _storable(options), recipe)
+
+
+def _check_names(options: Mapping[str, Any], task: Any) -> None:
+    """Here rather than in `make`, so that a misspelling of either kind of name gets a hint."""
+    known = list(NAMES)
+    if task is not None:
+        callees = [make, task] if isinstance(task, type) else [make]
+        takes = [
+            each for callee in callees for each in inspect.signature(callee).parameters.values()
+        ]
+        if sum(each.kind is each.VAR_KEYWORD for each in takes) > 1:
+            return  # The task takes any name, and judges for itself.
+        known += [each.name for each in takes[2:] if each.kind is not each.VAR_KEYWORD]
+        known += declared_fields(task.Params)
+    checks.known_names("setting", options, [name for name in known if not name.startswith("_")])
+
+
+def _check_same_run(saved: Checkpoint, seed: int, chosen: Mapping[str, Any]) -> None:
+    if seed not in (0, saved.counters.seed):
+        raise ValueError(f"seed is {seed}, and the run to resume has seed {saved.counters.seed}")
+    wanted = replace(saved.settings, **chosen)
+    for name in ("num_envs", "hidden"):
+        if (now := getattr(wanted, name)) != (before := getattr(saved.settings, name)):
+            raise ValueError(f"{name} is {now}, and the run to resume has {name}={before}")
+
+
+def _make(
+    task: Any, options: Mapping[str, Any], lanes: int, lanes_given: bool
+) -> tuple[BatchEnv, tuple[Any, dict[str, Any]] | None]:
+    """Same-step mode wastes no row on a reset."""
+    options = {"autoreset_mode": "same_step", **task.training_options(options)}
+    if options.get("lanes") is not None or getattr(task, "num_lanes", None):
+        return make(task, *[lanes] * lanes_given, **options), None
+    return make(task, lanes, **options), (task, options)
+
+
+def _name_of(task_or_env: Any, task: Any) -> str | None:
+    """The id of a built-in task, or of a Gymnasium env that has the same rules."""
+    if task is None:
+        inner = getattr(task_or_env, "unwrapped", task_or_env)
+        if isinstance(inner, BatchEnv):
+            return inner.task.name
+        spec = getattr(inner, "spec", None) or getattr(getattr(inner, "envs", [0])[0], "spec", None)
+        return getattr(spec, "id", None)
+    return task.name if isinstance(task.name, str) else None
+
+
+def _storable(options: Mapping[str, Any]) -> dict[str, Any]:
+    kept = {}
+    for name, value in options.items():
+        try:
+            kept[name] = json.loads(json.dumps(value))
+        except (TypeError, ValueError):
+            continue
+    return kept

@@ -1,0 +1,77 @@
+"""Proximal policy optimisation."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from batchsim.learn.checkpoint import load_checkpoint
+from batchsim.learn.collection import Collector
+from batchsim.learn.learner import Learner
+from batchsim.learn.plan import make_plan
+from batchsim.learn.progress import progress_bar
+from batchsim.learn.run import Run
+from batchsim.learn.saving import saving
+from batchsim.learn.stopping import Judge
+from batchsim.support import checks
+from batchsim.support.files import PathLike
+
+
+def train_ppo(
+    task_or_env: Any,
+    seed: int = 0,
+    target_return: float | None = None,
+    total_steps: int | None = None,
+    callback: Callable[[Run], object] | None = None,
+    progress: bool = False,
+    resume: PathLike | Run | None = None,
+    *,
+    checkpoint: PathLike | None = None,
+    **settings: Any,
+) -> Run:
+    """Train a policy until it earns `target_return`, or has taken `total_steps` steps.
+
+    `task_or_env` is anything that `make` takes, a BatchSteppable or a Gymnasium VectorEnv.
+    `settings` override the task's preset; those that `make` or the task knows go to `make`.
+    `callback(run)` follows each update, and ends the run by returning False. The file `checkpoint`
+    is written every minute, at the end and on Ctrl-C; `resume` goes on from one, or from a Run.
+    """
+    started = time.perf_counter()
+    target = None if target_return is None else checks.real("target_return", target_return)
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be callable, not {type(callback).__name__}")
+    saved = None
+    if resume is not None:
+        saved = resume._checkpoint() if isinstance(resume, Run) else load_checkpoint(resume)
+    plan = make_plan(task_or_env, seed, total_steps, settings, saved)
+    env, config = plan.env, plan.settings
+
+    learner = Learner(env, config, plan.seed, plan.options)
+    run = Run(env, learner, plan.seed, plan.total_steps)
+    if saved is not None:
+        run._resume(saved, target)
+    else:
+        run._restart_env()
+    step = len(run._rows) * config.rollout_steps
+    collector = Collector(env, learner.policy.exploring(run.seed, 0, step, config.noise_steps))
+    rollout = collector.allocate(config.rollout_steps)
+    judge = None if target is None else Judge(run, target, plan.spare_env())
+    started -= run.seconds
+
+    with saving(run, checkpoint) as save_if_due, progress_bar(run, progress) as show:
+        while run.steps < run.total_steps and not run.reached:
+            before = time.perf_counter()
+            collector.fill(rollout)
+            learning_rate = config.learning_rate / (1 + run.steps / config.decay_steps)
+            measures = learner.learn(rollout, learning_rate)
+            run._record(rollout, measures, time.perf_counter() - before)
+            if judge is not None:
+                judge.check()
+            run.seconds = time.perf_counter() - started
+
+            show()
+            save_if_due()
+            if callback is not None:
+                if callback(run) is False:
+                    break
+                collector.cursor.catch_up(env)
+    return run
