@@ -5,12 +5,14 @@ import math
 import re
 import statistics
 from pathlib import Path
+from typing import Any
 
 from batchsim.cli.options import add_pairs, add_task
 from batchsim.learn.curves import plot_returns, require_matplotlib
 from batchsim.learn.ppo import train_ppo
 from batchsim.learn.run import Run
 from batchsim.learn.saving import check_writable
+from batchsim.learn.settings import NAMES
 from batchsim.support import checks
 from batchsim.support.text import printable
 
@@ -29,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         const="",
         metavar="FILE",
-        help="go on from a checkpoint (default: the one that is written beside --out)",
+        help="go on from a checkpoint, or from the one beside a policy (default: beside --out)",
     )
     add(
         "--plot", type=Path, metavar="FILE", help="save a plot of the return, as .png, .svg or .pdf"
@@ -60,9 +62,11 @@ def run(args: argparse.Namespace) -> None:
 
 def _train(args: argparse.Namespace, seed: int, out: Path, may_be_new: bool) -> Run:
     """`may_be_new`: an interrupted sweep has no checkpoint for the seeds that it did not reach."""
-    checkpoint, resume = out.with_stem(f"{out.stem}.checkpoint"), args.resume
+    checkpoint, resume = _checkpoint_of(out), args.resume
     if resume == "":
         resume = None if may_be_new and not checkpoint.exists() else checkpoint
+    elif resume and _checkpoint_of(Path(resume)).exists():
+        resume = _checkpoint_of(Path(resume))
     result = train_ppo(
         args.task,
         seed,
@@ -71,11 +75,23 @@ def _train(args: argparse.Namespace, seed: int, out: Path, may_be_new: bool) -> 
         progress=True,
         resume=resume,
         checkpoint=checkpoint,
-        **dict(args.option + args.set),
+        **_settings(args),
     )
     result.policy.save(out)
     print(f"seed {result.seed}: {_outcome(result, args.target)}; saved {printable(out)}")
     return result
+
+
+def _settings(args: argparse.Namespace) -> dict[str, Any]:
+    checks.known_names("setting", dict(args.set), NAMES)
+    settings = dict(args.option + args.set)
+    if isinstance(settings.get("hidden"), int):
+        settings["hidden"] = (settings["hidden"],)
+    return settings
+
+
+def _checkpoint_of(policy: Path) -> Path:
+    return policy.with_stem(f"{policy.stem}.checkpoint")
 
 
 def _outcome(result: Run, target: float | None) -> str:

@@ -69,6 +69,7 @@ class Collector:
                 self._fill_by_steps(rollout)
         finally:  # The env has moved even if the policy then failed.
             self.cursor.tally.count(rollout, self._done)
+            self.cursor.leave(self.env)
 
     def _fill_by_steps(self, rollout: Rollout) -> None:
         cursor, task = self.cursor, getattr(getattr(self.env, "unwrapped", None), "task", None)

@@ -37,6 +37,7 @@ class Cursor:
         self.first, self.ended = np.zeros((2, lanes), np.bool_)
         self.tally = Tally(lanes)
         self._started = False
+        self._inner: bytes | None = None
 
     def catch_up(self, env: Any) -> None:
         """Find out where `env` stands now. Reset it if it has not started, or will not tell."""
@@ -45,7 +46,8 @@ class Cursor:
         except ResetNeeded:
             return self.restart(env, None)
         if shown is None:
-            return None if self._started else self.restart(env, None)
+            stands = self._started and self._inner == _inner_state(env)
+            return None if stands else self.restart(env, None)
         observations, first, ended = shown
         if self._started and observations.tobytes() == self.observations.tobytes():
             moved = (ended != self.ended) | (False if first is None else first != self.first)
@@ -57,6 +59,11 @@ class Cursor:
             self.first[moved] = (_at_start(env) if first is None else first)[moved]
             self.tally.forget(moved, self.first | ended)
 
+    def leave(self, env: Any) -> None:
+        """Note enough for `catch_up` to see whether others have moved an env that will not tell."""
+        if isinstance(env, VectorWrapper):
+            self._inner = _inner_state(env)
+
     def restart(self, env: Any, seed: Any) -> None:
         """Reset every lane."""
         batched = hasattr(env, "reset_batch")
@@ -65,6 +72,7 @@ class Cursor:
         self.observations[:] = env.reset_batch(seed) if batched else env.reset(seed=seed)[0]
         self.first[:], self.ended[:], self._started = True, False, True
         self.tally.forget(self.first, self.first)
+        self.leave(env)
 
     def reset_ended(self, env: Any) -> None:
         """In disabled mode. Without masked resets, lanes wait frozen until all have ended."""
@@ -145,8 +153,15 @@ def _shown_by(env: Any) -> tuple[np.ndarray, np.ndarray | None, np.ndarray] | No
     return None
 
 
-def _at_start(env: SyncVectorEnv) -> np.ndarray:
+def _inner_state(env: Any) -> bytes | None:
+    with suppress(ResetNeeded):
+        if shown := _shown_by(getattr(env, "unwrapped", None)):
+            return shown[0].tobytes()
+    return None
+
+
+def _at_start(env: Any) -> np.ndarray:
     """The lanes at the start of an episode, by their time limits' clocks. Without those, all."""
     with suppress(AttributeError):
-        return np.equal(env.get_attr("_elapsed_steps"), 0)
+        return np.equal(env.unwrapped.get_attr("_elapsed_steps"), 0)
     return np.ones(env.num_envs, np.bool_)

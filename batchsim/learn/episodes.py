@@ -49,7 +49,8 @@ def _add_up(
         for lane in range(lanes):
             running_returns[lane] += rewards[step, lane]
             running_lengths[lane] += valid[step, lane]
-        while episode < len(ends) and (lane := ends[episode] - step * lanes) < lanes:
+        while episode < len(ends) and ends[episode] < (step + 1) * lanes:
+            lane = ends[episode] - step * lanes
             returns[episode], lengths[episode] = running_returns[lane], running_lengths[lane]
             running_returns[lane], running_lengths[lane], ends[episode] = 0.0, 0, lane
             episode += 1

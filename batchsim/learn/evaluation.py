@@ -76,6 +76,7 @@ def _file(
     kept_lengths: np.ndarray,
 ) -> None:
     for episode in range(len(lanes)):
-        if (slot := slots[lanes[episode]]) < len(kept_returns):
+        slot = slots[lanes[episode]]
+        if slot < len(kept_returns):
             kept_returns[slot], kept_lengths[slot] = returns[episode], lengths[episode]
             slots[lanes[episode]] += len(slots)

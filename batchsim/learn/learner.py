@@ -34,7 +34,8 @@ class Learner:
         spaces, hidden = Spaces.of(env), settings.hidden
         actor = actor_layers(spaces, hidden)
         critic = lay_out((spaces.features, *hidden, 1), weights_end(actor), units_end(actor))
-        blocks, rows = -(-weights_end(critic) // WIDTH), work_rows(critic, spaces.low.size)
+        blocks = (weights_end(critic) + 3) // WIDTH + 1  # `add_totals` reaches 3 past the end.
+        rows = work_rows(critic, spaces.low.size)
         check_memory((4 * blocks + 2 * rows) * WIDTH * 4, f"a network with hidden={hidden}")
 
         weights, gradient, momentum, variance = vectors(4 * blocks).reshape(4, -1)

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from batchsim.engine.compiler import inlined
-from batchsim.learn.simd import WIDTH, clip, fma, item, load, splat, store, tanh, total
+from batchsim.learn.simd import WIDTH, add_totals, clip, fma, item, load, splat, store, tanh
 
 # The columns of a `layers` table. WEIGHTS starts an (outputs, inputs) matrix; its biases follow it.
 INPUTS, OUTPUTS, WEIGHTS, SOURCE, TARGET = range(5)
@@ -119,32 +119,45 @@ def add_gradient(
             layers[layer, SOURCE],
             layers[layer, TARGET],
         )
-        # Blocks of 2 x 2 weights. At an odd edge the last unit is computed twice, and added once.
+        # Blocks of 2 x 4 weights. At a ragged edge the last unit is repeated, and added once.
         for j in range(0, outputs, 2):
-            next_j = min(j + 1, outputs - 1)
-            for i in range(0, inputs, 2):
-                next_i = min(i + 1, inputs - 1)
-                a = b = c = d = splat(0.0)
+            j1 = min(j + 1, outputs - 1)
+            for i in range(0, inputs, 4):
+                i1, i2, i3 = _next_three(i, inputs)
+                a = b = c = d = e = f = g = h = splat(0.0)
                 for index in range(tiles):
                     left, right = index * stride + target, index * stride + source
-                    upper, lower = load(deltas, left + j), load(deltas, left + next_j)
-                    x, y = load(units, right + i), load(units, right + next_i)
-                    a, b = fma(upper, x, a), fma(upper, y, b)
-                    c, d = fma(lower, x, c), fma(lower, y, d)
-                top, bottom = matrix + j * inputs, matrix + next_j * inputs
-                new_a = item(gradient, top + i) + total(a)
-                new_b = item(gradient, top + next_i) + total(b)
-                new_c = item(gradient, bottom + i) + total(c)
-                new_d = item(gradient, bottom + next_i) + total(d)
-                gradient[np.uintp(top + i)] = new_a
-                gradient[np.uintp(top + next_i)] = new_b
-                gradient[np.uintp(bottom + i)] = new_c
-                gradient[np.uintp(bottom + next_i)] = new_d
-        for j in range(outputs):
-            a = splat(0.0)
+                    upper, lower = load(deltas, left + j), load(deltas, left + j1)
+                    w, x = load(units, right + i), load(units, right + i1)
+                    y, z = load(units, right + i2), load(units, right + i3)
+                    a, b, c, d = (
+                        fma(upper, w, a),
+                        fma(upper, x, b),
+                        fma(upper, y, c),
+                        fma(upper, z, d),
+                    )
+                    e, f, g, h = (
+                        fma(lower, w, e),
+                        fma(lower, x, f),
+                        fma(lower, y, g),
+                        fma(lower, z, h),
+                    )
+                add_totals(gradient, matrix + j * inputs + i, inputs - i, a, b, c, d)
+                if j1 > j:
+                    add_totals(gradient, matrix + j1 * inputs + i, inputs - i, e, f, g, h)
+        for j in range(0, outputs, 4):
+            j1, j2, j3 = _next_three(j, outputs)
+            a = b = c = d = splat(0.0)
             for index in range(tiles):
-                a += load(deltas, index * stride + target + j)
-            gradient[matrix + inputs * outputs + j] += total(a)
+                left = index * stride + target
+                a, b = a + load(deltas, left + j), b + load(deltas, left + j1)
+                c, d = c + load(deltas, left + j2), d + load(deltas, left + j3)
+            add_totals(gradient, matrix + inputs * outputs + j, outputs - j, a, b, c, d)
+
+
+@inlined
+def _next_three(index: int, count: int) -> tuple[int, int, int]:
+    return min(index + 1, count - 1), min(index + 2, count - 1), min(index + 3, count - 1)
 
 
 @inlined
@@ -161,19 +174,28 @@ def _multiply(
 ) -> None:
     """data[target + j] = the sum over i of matrix[j, i] * data[source + i].
 
-    Four outputs at a time keep eight AVX2 registers accumulating, which hides the latency of a
-    multiply-add. At a ragged edge the last output is computed more than once.
+    Eight sums at a time hide the latency of a multiply-add. At a ragged edge the last output is
+    computed more than once.
     """
-    for j in range(0, outputs, 4):
-        j1, j2, j3 = min(j + 1, outputs - 1), min(j + 2, outputs - 1), min(j + 3, outputs - 1)
-        a = b = c = d = splat(0.0)
+    for j in range(0, outputs, 8):
+        j4 = min(j + 4, outputs - 1)
+        (j1, j2, j3), (j5, j6, j7) = _next_three(j, outputs), _next_three(j4, outputs)
+        a = b = c = d = e = f = g = h = splat(0.0)
         for i in range(inputs):
             x, column = load(data, source + i), matrix + i * column_step
             a = fma(x, item(weights, column + j * row_step), a)
             b = fma(x, item(weights, column + j1 * row_step), b)
             c = fma(x, item(weights, column + j2 * row_step), c)
             d = fma(x, item(weights, column + j3 * row_step), d)
+            e = fma(x, item(weights, column + j4 * row_step), e)
+            f = fma(x, item(weights, column + j5 * row_step), f)
+            g = fma(x, item(weights, column + j6 * row_step), g)
+            h = fma(x, item(weights, column + j7 * row_step), h)
         store(data, target + j, a)
         store(data, target + j1, b)
         store(data, target + j2, c)
         store(data, target + j3, d)
+        store(data, target + j4, e)
+        store(data, target + j5, f)
+        store(data, target + j6, g)
+        store(data, target + j7, h)

@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,29 +28,39 @@ def check_writable(path: PathLike) -> None:
 
 @contextmanager
 def saving(run: Run, path: PathLike | None) -> Iterator[Callable[[], None]]:
-    """Gives a function to call between updates, when the run's state is whole."""
+    """Gives a function to call between updates, when the run's state is whole.
+
+    A save that fails is only a warning, since an error would lose the run as well.
+    """
     if path is None:
         yield lambda: None
         return
     check_writable(path)
     last_save = time.monotonic()
 
-    def between_updates() -> None:
+    def save() -> bool:
         nonlocal last_save
+        last_save = time.monotonic()
+        try:
+            run.save(path)
+        except OSError as error:
+            warnings.warn(f"the checkpoint was not saved: {error}", stacklevel=2)
+            return False
+        return True
+
+    def between_updates() -> None:
         raise_if_pressed()
         if time.monotonic() - last_save >= _SECONDS_BETWEEN_SAVES:
-            run.save(path)
-            last_save = time.monotonic()
+            save()
 
     try:
         with _deferred_interrupt() as raise_if_pressed:
             yield between_updates
-            run.save(path)
+            save()
             raise_if_pressed()
     except KeyboardInterrupt:
-        run.save(path)
-        message = f"stopped after {run.steps:,} steps; resume from {os.fspath(path)}"
-        raise KeyboardInterrupt(message) from None
+        advice = f"; resume from {os.fspath(path)}" if save() else ""
+        raise KeyboardInterrupt(f"stopped after {run.steps:,} steps{advice}") from None
 
 
 @contextmanager

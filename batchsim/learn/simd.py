@@ -39,9 +39,9 @@ class _VecModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _FLOATS)
 
 
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+def _shuffle(builder: Any, vector: Any, order: list[int], second: Any = None) -> Any:
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
-    return builder.shuffle_vector(vector, vector, mask)
+    return builder.shuffle_vector(vector, second or vector, mask)
 
 
 def _widened(context: Any, builder: Any, value: Any, kind: Any) -> Any:
@@ -167,6 +167,8 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, unit: Any) -
     kind = signature.args[0]
     if kind.dtype != types.float32 or kind.layout != "C":
         raise TypeError(f"a contiguous float32 array is needed, not {kind}")
+    # These loops are short and already wide. Unrolling them slows both compiling and running.
+    builder.function.attributes.add("optsize")
     array = context.make_array(kind)(context, builder, args[0])
     if context.enable_boundscheck:
         count = builder.udiv(array.nitems, array.nitems.type(getattr(unit, "count", 1)))
@@ -198,6 +200,37 @@ def item(_: Any, array: Any, index: Any) -> Any:
         return builder.load(_address(context, builder, signature, args, _FLOATS.element))
 
     return types.float32(array, types.intp), generate
+
+
+@intrinsic
+def add_totals(_: Any, array: Any, index: Any, count: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Add the totals of the first `count` of four Vecs to array[index:], which must hold four.
+
+    Folding them together takes a third of the instructions that four `total`s would.
+    """
+
+    def fold(builder: Any, left: Any, right: Any, run: int) -> Any:
+        """Halve each run of `run` elements in the two, by adding its halves."""
+        size = left.type.count * (1 if right is None else 2)
+        low = [place for place in range(size) if place % run < run // 2]
+        halves = (low, [place + run // 2 for place in low])
+        return builder.fadd(*(_shuffle(builder, left, half, right) for half in halves))
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        sums = fold(builder, fold(builder, *args[3:5], 16), fold(builder, *args[5:], 16), 8)
+        sums = fold(builder, fold(builder, sums, None, 4), None, 2)
+        places = ir.VectorType(ir.IntType(32), 4)
+        limit = builder.trunc(args[2], places.element)
+        limits = _shuffle(
+            builder, builder.insert_element(places(None), limit, limit.type(0)), [0] * 4
+        )
+        wanted = builder.icmp_signed("<", places([0, 1, 2, 3]), limits)
+        first = _address(context, builder, signature, args, _FLOATS.element)
+        target = builder.bitcast(first, sums.type.as_pointer())
+        before = builder.load(target, align=4)
+        builder.store(builder.select(wanted, builder.fadd(before, sums), before), target, align=4)
+
+    return types.none(array, types.intp, types.intp, *[_VEC] * 4), generate
 
 
 @inlined
