@@ -1,1 +1,58 @@
-"""Batched reinforcement-learning environments on the CPU."""
+"""Thousands of reinforcement-learning environments, stepped at once on a CPU."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from batchsim._version import __version__
+
+if TYPE_CHECKING:
+    from batchsim import trading
+    from batchsim.engine.env import BatchEnv
+    from batchsim.engine.fields import Uniform
+    from batchsim.engine.protocol import BatchStep, BatchSteppable
+    from batchsim.engine.seeds import derive_seeds
+    from batchsim.engine.snapshots import Snapshot, load_snapshot
+    from batchsim.engine.task import Task
+    from batchsim.tasks import make
+
+# Where each public name lives. Modules load on first use, so that a plain import stays quick.
+_HOMES = {
+    "make": "tasks",
+    "BatchEnv": "engine.env",
+    "BatchStep": "engine.protocol",
+    "BatchSteppable": "engine.protocol",
+    "derive_seeds": "engine.seeds",
+    "Task": "engine.task",
+    "Uniform": "engine.fields",
+    "Snapshot": "engine.snapshots",
+    "load_snapshot": "engine.snapshots",
+    "check_task": "checking",
+    "collect": "learn",
+    "gae": "learn",
+    "train_ppo": "learn",
+    "evaluate": "learn",
+    "load_policy": "learn",
+    "from_gymnasium": "interop.python_envs",
+    "to_sb3": "interop.sb3",
+    "Costs": "trading",
+    "LaneConfig": "trading",
+    "Prices": "trading.prices",
+    "load_prices": "trading.loading",
+    "check_lookahead": "trading.lookahead",
+    "backtest": "trading",
+}
+
+__all__ = ["__version__", "trading", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "trading":
+        return importlib.import_module("batchsim.trading")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'batchsim' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"batchsim.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

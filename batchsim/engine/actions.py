@@ -48,9 +48,13 @@ class Actions:
         except RuntimeError as error:  # A tensor that is on a GPU or needs gradients.
             raise TypeError(f"actions cannot be read as an array: {error}") from None
         if array.dtype.kind not in "biuf":
-            raise TypeError(f"actions must be numbers, not {array.dtype} ({type(actions).__name__})")
+            raise TypeError(
+                f"actions must be numbers, not {array.dtype} ({type(actions).__name__})"
+            )
         if array.shape != shape:
-            raise ValueError(f"actions must have shape {shape}, one for each lane, not {array.shape}")
+            raise ValueError(
+                f"actions must have shape {shape}, one for each lane, not {array.shape}"
+            )
         if not self.discrete:
             narrow = array.dtype.kind == "f" and array.dtype.itemsize <= 4
             return np.require(array, np.float32 if narrow else np.float64, "CA")

@@ -31,14 +31,18 @@ def _word_at(builder: Any, address: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def call_entry(typing_context: Any, entry: Any, a: Any, b: Any, start: Any, stop: Any, phase: Any) -> Any:
+def call_entry(
+    typing_context: Any, entry: Any, a: Any, b: Any, start: Any, stop: Any, phase: Any
+) -> Any:
     """Call the function at `entry`, from `entry_point`. If it raises, the result is FAULT."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         returns, takes = ENTRY_SIGNATURE.return_type, ENTRY_SIGNATURE.args
         kind = context.call_conv.get_function_type(returns, takes)
         function = builder.inttoptr(args[0], kind.as_pointer())
-        status, result = context.call_conv.call_function(builder, function, returns, takes, args[1:])
+        status, result = context.call_conv.call_function(
+            builder, function, returns, takes, args[1:]
+        )
         return builder.select(status.is_error, _WORD(FAULT), result)
 
     return types.int64(types.int64, *ENTRY_SIGNATURE.args), codegen

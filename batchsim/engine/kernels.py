@@ -49,7 +49,9 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
     """`run_lanes(table, call, start, stop, phase)`, for a task whose parameters are `floats`."""
     is_box = layout.column("lane.given").dtype != "int64"
     has_info = any(layout.group("info"))
-    is_allowed = _is_finite if is_box else _is_in_range if layout.column("lane.given").shape else _is_choice
+    is_allowed = (
+        _is_finite if is_box else _is_in_range if layout.column("lane.given").shape else _is_choice
+    )
 
     @inlined
     def advance(lane: Any) -> None:

@@ -16,7 +16,9 @@ from batchsim.engine.plain_lane import Place, PlainLane
 def block_opener(layout: Layout) -> Any:
     """`open_block(table, call, start, phase)`: the lane at `start`, where a block's loops begin."""
 
-    @primitive(lambda storage, call, start, phase: PlainLane(Place(layout, storage, call, start, phase)))
+    @primitive(
+        lambda storage, call, start, phase: PlainLane(Place(layout, storage, call, start, phase))
+    )
     def open_block(typing_context: Any, table: Any, call: Any, start: Any, phase: Any) -> Any:
         def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             code = LaneCode(context, builder, signature.return_type)
@@ -148,7 +150,9 @@ def copy_items(
             array = context.make_array(kind)(context, builder, value)
             if config.BOUNDSCHECK:
                 for edge in (offset, builder.add(offset, args[4])):
-                    cgutils.do_boundscheck(context, builder, edge, builder.add(array.nitems, WORD(1)))
+                    cgutils.do_boundscheck(
+                        context, builder, edge, builder.add(array.nitems, WORD(1))
+                    )
             pointers.append(builder.gep(array.data, [offset]))
         item_bytes = context.get_abi_sizeof(context.get_data_type(target.dtype))
         cgutils.raw_memcpy(builder, *pointers, args[4], item_bytes)

@@ -116,7 +116,9 @@ def _emit_fault(code: LaneCode, status: Any) -> None:
     record = builder.gep(faults, [builder.mul(builder.udiv(lane, WORD(at.GRANULE)), WORD(2))])
     exception = builder.ptrtoint(status.excinfoptr, WORD)
     builder.store(builder.add(lane, WORD(1)), record)
-    builder.store(builder.select(status.is_user_exc, exception, WORD(0)), builder.gep(record, [WORD(1)]))
+    builder.store(
+        builder.select(status.is_user_exc, exception, WORD(0)), builder.gep(record, [WORD(1)])
+    )
     code.context.call_conv.return_value(builder, WORD(at.FAULT))
 
 

@@ -212,6 +212,8 @@ def _set_attribute(context: Any, builder: Any, signature: Any, args: Any, name: 
         code.set(column, value)
         return
     source = context.make_array(value_type(column))(context, builder, value)
-    for got, wanted in zip(cgutils.unpack_tuple(builder, source.shape), code.shape(column), strict=True):
+    for got, wanted in zip(
+        cgutils.unpack_tuple(builder, source.shape), code.shape(column), strict=True
+    ):
         code.require(builder.icmp_signed("==", got, wanted), f"{column.key} must keep its shape")
     code.fill_row(column, source.data)

@@ -60,7 +60,9 @@ class PlainLane:
         if np.shape(value) != rows.shape[1:]:
             raise ValueError(f"{column.key} must keep its shape")
         if rows.dtype.kind in "iu" and np.any(value != np.floor(value)):
-            raise TypeError(f"{column.key} holds integers and cannot take {value}: declare it float")
+            raise TypeError(
+                f"{column.key} holds integers and cannot take {value}: declare it float"
+            )
         rows[0] = value
 
     def __repr__(self) -> str:

@@ -73,7 +73,9 @@ def _parallel_driver() -> Callable[..., int]:
     return direct_call(drivers.run_parallel)
 
 
-def run(threads: int, entry: int, table: int, lanes: int, actions: int, outputs: int, phase: int) -> int:
+def run(
+    threads: int, entry: int, table: int, lanes: int, actions: int, outputs: int, phase: int
+) -> int:
     """`drivers.run_serial`, on `threads` threads if the pool is free. At most `pool_size()`."""
     if threads > 1 and not _unsafe and not _busy.locked():
         with _busy:

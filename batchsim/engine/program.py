@@ -51,7 +51,9 @@ def build_kernel(recipe: Recipe, key: str = "") -> Callable[..., int]:
     translator = Translator(key[:12], recipe.exact, recipe.floats == "float32", recipe.check_bounds)
     reset, step, observe = (
         caller(rule, translator.function(rule))
-        for caller, rule in zip((reset_caller, step_caller, observe_caller), recipe.rules, strict=True)
+        for caller, rule in zip(
+            (reset_caller, step_caller, observe_caller), recipe.rules, strict=True
+        )
     )
     return kernels.build(recipe.layout, getattr(np, recipe.floats), reset, step, observe)
 
@@ -66,9 +68,17 @@ def _explain(error: Any, task_name: str) -> str:
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     lines = [line.strip() for line in text.splitlines()]
     noise = ("Failed in nopython", "No implementation of function Function(<intrinsic", "There are")
-    noise += ("- Of which", "Intrinsic in function", "With argument", "Rejected as", "found for sig")
+    noise += (
+        "- Of which",
+        "Intrinsic in function",
+        "With argument",
+        "Rejected as",
+        "found for sig",
+    )
     causes = [line.removeprefix("TypingError: ") for line in lines]
-    causes = [line for line in causes if line and not line.startswith((*noise, ">>> call", ">>> loop"))]
+    causes = [
+        line for line in causes if line and not line.startswith((*noise, ">>> call", ">>> loop"))
+    ]
     cause = causes[0] if causes else type(error).__name__
     if signature := next((line for line in causes if line.startswith(">>>")), None):
         cause = f"{cause.partition(' Function(')[0]} {signature[4:]}"

@@ -101,7 +101,9 @@ def observe_caller(rule: FunctionType, compiled: Any) -> Any:
     def check(lane: LaneType, result: Any) -> Any:
         is_array = isinstance(result, types.Array) and result.ndim == 1
         if not (fills_out or is_array or _is_numbers(result) or isinstance(result, _NUMBER)):
-            raise TypingError(f"observe must return a tuple of numbers or a flat array, not {result}")
+            raise TypingError(
+                f"observe must return a tuple of numbers or a flat array, not {result}"
+            )
         return types.void
 
     def emit(code: LaneCode, kind: Any, value: Any) -> None:

@@ -33,7 +33,9 @@ class Runner:
         self._plain_error: Exception | None = None
         self._governor: Governor | None = None
         lanes = storage.num_envs
-        self.most_threads = min(num_threads or usable_cores(), pool.pool_size(), -(-lanes // at.GRANULE))
+        self.most_threads = min(
+            num_threads or usable_cores(), pool.pool_size(), -(-lanes // at.GRANULE)
+        )
         """What the caller and the machine allow."""
         work = lanes * storage.row_shapes["lane.frame"][0]
         self._threads = min(self.most_threads, max(work // _LEAST_WORK, 1))
@@ -52,7 +54,9 @@ class Runner:
         """The kernel for actions of `dtype`: its address or, uncompiled, the function."""
         if dtype not in self._entries:
             recipe = self._recipe._replace(layout=self._recipe.layout.with_actions(dtype.name))
-            self._entries[dtype] = compiled_entry(recipe, self._name) if self.compiled else build_kernel(recipe)
+            self._entries[dtype] = (
+                compiled_entry(recipe, self._name) if self.compiled else build_kernel(recipe)
+            )
         return self._entries[dtype]
 
     def raise_fault(self) -> NoReturn:
@@ -78,7 +82,9 @@ class Runner:
     def _run_fixed(self, *arguments: int) -> int:
         return pool.run(self._threads, *arguments)
 
-    def _run_governed(self, entry: int, table: int, lanes: int, actions: int, outputs: int, phase: int) -> int:
+    def _run_governed(
+        self, entry: int, table: int, lanes: int, actions: int, outputs: int, phase: int
+    ) -> int:
         governor: Any = self._governor
         began = perf_counter()
         code = pool.run(governor.threads, entry, table, lanes, actions, outputs, phase)
@@ -88,12 +94,18 @@ class Runner:
                 self.run = pool.serial_driver()
         return code
 
-    def _run_plain(self, kernel: Any, table: int, lanes: int, actions: int, outputs: int, phase: int) -> int:
-        given, made = (ctypes.cast(address, ctypes.py_object).value for address in (actions, outputs))
+    def _run_plain(
+        self, kernel: Any, table: int, lanes: int, actions: int, outputs: int, phase: int
+    ) -> int:
+        given, made = (
+            ctypes.cast(address, ctypes.py_object).value for address in (actions, outputs)
+        )
         call = (given, *made)
         try:
             with np.errstate(over="ignore"):  # Unsigned words wrap on purpose.
-                code = kernel(self._storage, call, 0, lanes, at.CHECK) if phase == at.STEP else at.OK
+                code = (
+                    kernel(self._storage, call, 0, lanes, at.CHECK) if phase == at.STEP else at.OK
+                )
                 return code or kernel(self._storage, call, 0, lanes, phase)
         except Exception as error:
             self._plain_error = error

@@ -77,6 +77,13 @@ class Storage:
                 self.bind(key, self._zeros(column, rows))
         self.arrays[key][...] = values
 
+    def replace_newest_frames(self) -> None:
+        """Put each lane's frame on top of its ring; at an episode's start, in all of the ring."""
+        ring, frames = self.arrays["lane.ring"], self.arrays["lane.frame"]
+        ring[np.arange(self.num_envs), self.arrays["lane.newest"]] = frames
+        starting = self.arrays["lane.elapsed"] == 0
+        ring[starting] = frames[starting, None]
+
     def _allocate(self, column: Column, value: np.ndarray) -> None:
         shape = self.row_shapes[column.key]
         words = self.table[column.slot :]

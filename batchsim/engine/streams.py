@@ -50,7 +50,9 @@ def _unit(typing_context: Any, rng: Any) -> Any:
         low, high = (builder.trunc(half, _WORD) for half in (state, builder.lshr(state, _WIDE(64))))
         builder.store(low, words[0])
         builder.store(high, words[1])
-        rotate = builder.module.declare_intrinsic("llvm.fshr", [_WORD], ir.FunctionType(_WORD, [_WORD] * 3))
+        rotate = builder.module.declare_intrinsic(
+            "llvm.fshr", [_WORD], ir.FunctionType(_WORD, [_WORD] * 3)
+        )
         mixed = builder.xor(high, low)
         bits = builder.call(rotate, [mixed, mixed, builder.lshr(high, _WORD(58))])
         whole = builder.sitofp(builder.lshr(bits, _WORD(11)), ir.DoubleType())

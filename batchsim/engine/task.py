@@ -61,6 +61,8 @@ class Task:
     class Info:
         """What a step reports. Each field starts a step as declared, or mirrors its State namesake."""
 
+    name: str = "Task"
+    """In messages, snapshots and saved policies. By default it is the class's name."""
     observation_space: gymnasium.spaces.Box
     action_space: gymnasium.Space
     max_episode_steps: int | None = None
@@ -89,10 +91,9 @@ class Task:
     def tables(self) -> Any:
         return SimpleNamespace(**_declared_values(self.Tables))
 
-    @property
-    def name(self) -> str:
-        """The name in messages, snapshots and saved policies."""
-        return type(self).__name__
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
 
     def validate(self, values: Mapping[str, np.ndarray]) -> None:
         """Raise ValueError to refuse the State and Params `values`, before they take effect."""

@@ -112,9 +112,3 @@ def sin(typing_context: Any, x: Any) -> Any:
 @primitive(math.cos)
 def cos(typing_context: Any, x: Any) -> Any:
     return _shifted_sine(x, 1)
-
-
-@primitive(lambda value, model: type(model)(value))
-def rounded_like(typing_context: Any, value: Any, model: Any) -> Any:
-    """`value` in the float type of `model`: what NumPy 2 does to a Python float beside it."""
-    return model(model, model), lambda context, builder, signature, args: args[0]

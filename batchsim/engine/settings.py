@@ -1,0 +1,65 @@
+"""The engine's own arguments of `make`, checked."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from batchsim.engine.protocol import autoreset_mode_of
+from batchsim.engine.task import Task
+from batchsim.support.checks import choice, flag, integer
+
+LONGEST_EPISODE = 2**31 - 1
+
+
+@dataclass
+class Settings:
+    num_envs: int = 1
+    autoreset_mode: Any = "next_step"
+    frame_stack: int = 1
+    rescale_action: Any = None
+    max_episode_steps: int | None = None
+    num_threads: int | None = None
+    copy: bool = True
+    exact: bool = False
+    render_mode: str | None = None
+    state_dtype: Any = "float64"
+    compiled: bool = True
+
+    def __post_init__(self) -> None:
+        self.num_envs = integer("num_envs", self.num_envs)
+        self.autoreset_mode = autoreset_mode_of(self.autoreset_mode)
+        self.frame_stack = integer("frame_stack", self.frame_stack, 1, 2**31 - 1)
+        if self.max_episode_steps is not None:
+            limit = self.max_episode_steps
+            self.max_episode_steps = integer("max_episode_steps", limit, 1, LONGEST_EPISODE)
+        if self.num_threads is not None:
+            self.num_threads = integer("num_threads", self.num_threads)
+        for name in ("copy", "exact", "compiled"):
+            setattr(self, name, flag(name, getattr(self, name)))
+        if self.render_mode is not None:
+            choice("render_mode", self.render_mode, ["rgb_array"])
+        if self.state_dtype in (np.float32, np.float64):
+            self.state_dtype = np.dtype(self.state_dtype).name
+        choice("state_dtype", self.state_dtype, ["float64", "float32"])
+
+    def for_task(self, task: Task) -> "Settings":
+        """With what the task decides filled in. Refuses a task that cannot run with these."""
+        for name in ("observation_space", "action_space"):
+            if not hasattr(task, name):
+                raise TypeError(f"{task.name} needs an attribute {name}, a gymnasium space")
+        space = task.observation_space
+        if not (isinstance(space, Box) and len(space.shape) == 1 and space.shape[0]):
+            raise TypeError(
+                f"{task.name}.observation_space must be a one-dimensional Box, not {space}"
+            )
+        if self.state_dtype == "float32" and not task.allows_float32_state:
+            raise ValueError(f"{task.name} keeps its state in float64 only")
+        if task.num_lanes and self.num_envs not in (1, task.num_lanes):
+            raise ValueError(f"num_envs is {self.num_envs}, but {task.num_lanes} lanes are given")
+        decided = {
+            "num_envs": task.num_lanes or self.num_envs,
+            "max_episode_steps": self.max_episode_steps or task.max_episode_steps,
+        }
+        return Settings(**vars(self) | decided)

@@ -1,0 +1,34 @@
+"""What the classic control tasks share."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+# Far inside the range in which the vector sine and cosine hold.
+_WIDEST_START = 1e4
+
+
+def clip(value: Any, low: Any, high: Any) -> Any:
+    return min(max(value, low), high)
+
+
+def wrapped(angle: float) -> float:
+    """The same direction, from -π to π."""
+    return angle - math.tau * np.rint(angle * (1 / math.tau))
+
+
+def check_start(options: Mapping[str, Any]) -> None:
+    """Of the reset options `low` and `high`, or of half-widths."""
+    for name, value in options.items():
+        if abs(value) > _WIDEST_START:
+            raise ValueError(f"the reset option {name} must lie within ±{_WIDEST_START:g}: {value}")
+    if "low" in options and options["low"] > options["high"]:
+        raise ValueError(f"the reset option low, {options['low']}, exceeds high, {options['high']}")
+
+
+def check_positive(values: Mapping[str, np.ndarray], *names: str) -> None:
+    for name in names:
+        if (bad := np.flatnonzero(~(values[name] > 0))).size:
+            raise ValueError(f"lane {bad[0]}: {name} must be positive, not {values[name][bad[0]]}")

@@ -1,0 +1,64 @@
+"""`make`: sorts its arguments among the engine, the task's constructor and its parameters."""
+
+import inspect
+from typing import Any
+
+from batchsim.engine.env import BatchEnv
+from batchsim.engine.settings import Settings
+from batchsim.engine.task import Task, declared_fields
+from batchsim.support.checks import known_names
+from batchsim.tasks.registry import find_task
+
+
+def make(
+    task: str | type[Task] | Task,
+    num_envs: int = 1,
+    *,
+    autoreset_mode: Any = "next_step",
+    frame_stack: int = 1,
+    rescale_action: Any = None,
+    max_episode_steps: int | None = None,
+    num_threads: int | None = None,
+    copy: bool = True,
+    exact: bool = False,
+    render_mode: str | None = None,
+    state_dtype: Any = "float64",
+    compiled: bool = True,
+    **task_options: Any,
+) -> BatchEnv:
+    """`num_envs` lanes of a task: an id, a Task class or instance, or "file.py:Task".
+
+    autoreset_mode: "next_step", "same_step" or "disabled", or Gymnasium's enum.
+    frame_stack: observations hold this many frames, flat, oldest first.
+    rescale_action: (low, high), the box that is mapped onto the task's own.
+    max_episode_steps: None keeps the task's limit.
+    num_threads: at most this many; None measures what is fastest.
+    copy: False reuses the returned arrays, which are then valid until the next call.
+    exact: use the C library's sine and cosine, as Gymnasium does, at a cost in speed.
+    state_dtype: "float32" is faster and less precise.
+    compiled: False runs the task as plain Python, for print and the debugger.
+    task_options: arguments of the task's constructor, and values for its parameters: a number,
+        one for each lane, or a `Uniform`.
+    """
+    settings = Settings(
+        num_envs,
+        autoreset_mode,
+        frame_stack,
+        rescale_action,
+        max_episode_steps,
+        num_threads,
+        copy,
+        exact,
+        render_mode,
+        state_dtype,
+        compiled,
+    )
+    found = find_task(task)
+    parameters = [name for name in declared_fields(found.Params) if not name.startswith("_")]
+    takes = inspect.signature(found).parameters.values() if isinstance(found, type) else []
+    own = [each.name for each in takes if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    if not any(each.kind == each.VAR_KEYWORD for each in takes):
+        known_names("option", task_options, [*own, *parameters, *vars(settings)])
+    params = {k: v for k, v in task_options.items() if k in parameters and k not in own}
+    arguments = {name: value for name, value in task_options.items() if name not in params}
+    return BatchEnv(found(**arguments) if isinstance(found, type) else found, settings, params)

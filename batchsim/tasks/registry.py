@@ -1,0 +1,62 @@
+"""From a task's id, or its file, to its class."""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Any
+
+from batchsim.engine.task import Task
+from batchsim.support.checks import known_names, suggestion
+
+TASKS = {
+    "CartPole-v1": "batchsim.tasks.cartpole:CartPole",
+    "Pendulum-v1": "batchsim.tasks.pendulum:Pendulum",
+    "Acrobot-v1": "batchsim.tasks.acrobot:Acrobot",
+    "MountainCar-v0": "batchsim.tasks.mountain_car:MountainCar",
+    "MountainCarContinuous-v0": "batchsim.tasks.mountain_car_continuous:MountainCarContinuous",
+    "Trading-v0": "batchsim.trading.task:Trading",
+}
+
+
+def find_task(task: Any) -> type[Task] | Task:
+    """The class that an id or "file.py:Name" stands for. A Task class or instance is itself."""
+    if isinstance(task, str):
+        file, _, name = task.rpartition(":")
+        if file.endswith(".py"):
+            return _from_file(Path(file), name)
+        if task.endswith(".py"):
+            raise ValueError(f"name the task's class after its file, as in {task}:MyTask")
+        known_names("task", [task], TASKS)
+        module, _, name = TASKS[task].partition(":")
+        return getattr(importlib.import_module(module), name)
+    if not (isinstance(task, Task) or _is_task_class(task)):
+        raise TypeError(
+            f"task must be an id such as 'CartPole-v1', or a batchsim.Task, not {task!r:.80}"
+        )
+    return task
+
+
+def _is_task_class(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, Task) and value is not Task
+
+
+def _from_file(path: Path, name: str) -> type[Task]:
+    if not path.is_file():
+        raise ValueError(f"there is no task file {path}")
+    spec: Any = importlib.util.spec_from_file_location(f"_task_file_{path.stem}", path.resolve())
+    module = importlib.util.module_from_spec(spec)
+    folder = str(path.resolve().parent)
+    # The module is listed only while it runs, so that its classes are pickled whole, not by name.
+    sys.modules[spec.name] = module
+    sys.path.insert(0, folder)
+    try:
+        # From the source: Python's bytecode cache misses an edit within the same second.
+        exec(compile(path.read_bytes(), spec.origin, "exec", dont_inherit=True), vars(module))
+    finally:
+        sys.path.remove(folder)
+        sys.modules.pop(spec.name, None)
+    tasks = {key: value for key, value in vars(module).items() if _is_task_class(value)}
+    if name not in tasks:
+        raise ValueError(f"{path} has no batchsim.Task named {name!r}. {suggestion(name, tasks)}")
+    return tasks[name]
