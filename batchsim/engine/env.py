@@ -215,7 +215,7 @@ class BatchEnv(VectorEnv):
 
     @cached_property
     def observation_space(self) -> gymnasium.Space:  # type: ignore[override]
-        """Made on demand, as is `action_space`: its bounds take more memory than the lanes' state."""
+        """Made on demand, as is `action_space`: its bounds are as large as the lanes' state."""
         return batch_space(self.single_observation_space, self.num_envs)
 
     @cached_property

@@ -50,7 +50,8 @@ class PlainLane:
         if column.shape:
             value.flags.writeable &= self.group_ not in READ_ONLY and column.position != at.ACTIONS
             return value
-        return value if column.dtype in ("float32", "uint64") else value.item()
+        # NumPy floats, as compiled ones do, stay float64 beside a float32 and divide by zero.
+        return value if column.dtype in ("float32", "float64", "uint64") else value.item()
 
     def __setattr__(self, name: str, value: Any) -> None:
         column = self._column(name)

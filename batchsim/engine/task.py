@@ -59,7 +59,7 @@ class Task:
         """What `env.reset(options=...)` accepts. An autoreset uses the declared values."""
 
     class Info:
-        """What a step reports. Each field starts a step as declared, or mirrors its State namesake."""
+        """What a step reports. A field starts each step as declared, or mirrors one of State."""
 
     name: str = "Task"
     """In messages, snapshots and saved policies. By default it is the class's name."""
