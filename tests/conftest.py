@@ -1,0 +1,35 @@
+"""Settings that must be in place before Numba loads, and that child processes inherit."""
+
+import os
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Compiling takes seconds once, so no example has a deadline; and every run tries the same ones.
+settings.register_profile(
+    "batchsim",
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("batchsim")
+
+
+def pytest_configure(config):
+    if hasattr(config, "cache"):
+        folder = config.cache.mkdir("batchsim")
+    else:  # Run with -p no:cacheprovider.
+        temporary = tempfile.TemporaryDirectory()
+        config.add_cleanup(temporary.cleanup)
+        folder = temporary.name
+    os.environ["BATCHSIM_CACHE_DIR"] = str(folder)  # Never the user's own.
+
+    # The parallel path is tested on a machine with one core too.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    if cores == 1:
+        os.environ.setdefault("NUMBA_NUM_THREADS", "2")
+
+
+pytest.register_assert_rewrite("stepping", "processes")
