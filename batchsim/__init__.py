@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from batchsim._version import __version__
+from batchsim.interop.registration import register as _register
 
 if TYPE_CHECKING:
     from batchsim import trading
@@ -34,15 +35,17 @@ _HOMES = {
     "load_policy": "learn",
     "from_gymnasium": "interop.python_envs",
     "to_sb3": "interop.sb3",
-    "Costs": "trading",
-    "LaneConfig": "trading",
+    "Costs": "trading.costs",
+    "LaneConfig": "trading.markets",
     "Prices": "trading.prices",
     "load_prices": "trading.loading",
     "check_lookahead": "trading.lookahead",
-    "backtest": "trading",
+    "backtest": "trading.reports",
 }
 
 __all__ = ["__version__", "trading", *_HOMES]
+
+_register()
 
 
 def __getattr__(name: str) -> Any:

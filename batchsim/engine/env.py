@@ -244,8 +244,9 @@ class BatchEnv(VectorEnv):
     @property
     def seeds(self) -> np.ndarray:
         """Each lane's seed, uint64; for trading, that of its scenario."""
-        arrays = self._storage.arrays
-        return arrays.get("state._seed", arrays["lane.seed"]).copy()
+        if scenario_seeds := getattr(self.task, "scenario_seeds", None):
+            return scenario_seeds(self._fields.values())
+        return self._storage.arrays["lane.seed"].copy()
 
     @property
     def symbol_mask(self) -> np.ndarray:

@@ -1,0 +1,210 @@
+"""Trading-v0: from its options to the fields that the lane's rules read."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, MultiDiscrete
+
+from batchsim.engine.task import Task
+from batchsim.support.checks import choice, flag, integer, real
+from batchsim.support.machine import check_memory
+from batchsim.trading import lane
+from batchsim.trading.costs import Costs
+from batchsim.trading.markets import LaneConfig, Markets, window_of
+from batchsim.trading.prices import Window
+from batchsim.trading.scenarios import MAX_SEED, MODES
+
+_TRAINING_EPISODE = 252
+_TRAINING_LEVELS = (10**9, 10**9)  # Far from the small seeds that people test on.
+
+
+class Trading(Task):
+    """Rebalance an account over synthetic or real prices, with costs."""
+
+    name = "Trading-v0"
+    State, Params, Tables, Info = lane.State, lane.Params, lane.Tables, lane.Info  # type: ignore[assignment]
+    reset, step, observe = map(staticmethod, (lane.reset, lane.step, lane.observe))
+    kept = ("_seed", "_has_scenario", "_close", "_history")
+    allows_float32_state = False
+    check_bounds = False  # `validate` holds every index in range instead.
+    sizes_vary = True
+    render_fps = 10
+
+    def __init__(
+        self,
+        *,
+        n_symbols: int | None = None,
+        n_days: int | None = None,
+        distribution_mode: str = "calm",
+        window: Window | None = None,
+        costs: str | Costs = "typical",
+        exec_seed: int | None = None,
+        prices: Any = None,
+        lanes: Sequence[LaneConfig] | None = None,
+        observation: str = "returns",
+        lookback: int = 20,
+        features: Any = None,
+        max_weight: float = 1.0,
+        allow_short: bool = True,
+        discrete: bool = False,
+        nan_means_hold: bool = False,
+        fill: str = "close",
+        delay: int = 0,
+        reward: str = "simple",
+        episode_length: int | None = None,
+        levels: tuple[int, int] | None = None,
+        ledger: bool = False,
+    ) -> None:
+        """docs/trading.md explains each option."""
+        alike = LaneConfig(
+            n_symbols, n_days, None, exec_seed, distribution_mode, window, costs, prices
+        )
+        tables = self.tables
+        tables.lookback = integer("lookback", lookback, 1, 2**31)
+        markets = Markets(_configs(lanes, alike), tables.lookback, name_lanes=lanes is not None)
+        self.num_lanes = None if lanes is None else len(lanes)
+        for name, values in markets.params.items():
+            setattr(self.params, name, values[0] if len(set(values)) == 1 else values)
+
+        tables.raw = choice("observation", observation, ["returns", "raw"]) == "raw"
+        tables.highest_weight = real("max_weight", max_weight, 1e-9, lane.REJECTED_ABOVE)
+        tables.lowest_weight = -tables.highest_weight if flag("allow_short", allow_short) else 0.0
+        tables.discrete = flag("discrete", discrete)
+        tables.reward = lane.REWARDS.index(choice("reward", reward, lane.REWARDS))
+        self.allows_nan_actions = flag("nan_means_hold", nan_means_hold)
+        next_open = choice("fill", fill, ["close", "next_open"]) == "next_open"
+        self._draw_episodes(markets, episode_length, levels)
+        self._allocate(markets, integer("delay", delay, 0) + next_open, flag("ledger", ledger))
+        vars(tables).update(markets.tables(tables.raw, next_open))
+        if features is not None:
+            tables.features = _features(features, prices, window)
+
+        symbols = markets.widest
+        size = symbols * (tables.lookback + 1) + 1 + tables.features.shape[1]
+        self.observation_space = Box(-np.inf, np.inf, (size,))
+        weights = Box(tables.lowest_weight, tables.highest_weight, (symbols,))
+        self.action_space = MultiDiscrete([3] * symbols) if discrete else weights
+        dated = markets.panels[0].dated if prices is not None else None
+        self._symbols = dated and list(dated.symbols)
+        self.dates = dated and tuple(
+            dated.dates[np.subtract(window_of(window, len(dated.dates)), (0, 1))]
+        )
+
+    def signature(self) -> dict[str, Any]:
+        tables = self.tables
+        return {
+            "observation": "raw" if tables.raw else "returns",
+            "lookback": tables.lookback,
+            "features": tables.features.shape[1],
+            "n_symbols": len(self.state.shares),
+            "symbols": self._symbols,
+            "discrete": tables.discrete,
+            "max_weight": tables.highest_weight,
+            "allow_short": tables.lowest_weight < 0,
+        }
+
+    @classmethod
+    def training_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """A policy that replays one panel learns it by heart, so each episode gets a new one."""
+        if options.get("lanes") is not None:
+            return dict(options)
+        if options.get("prices") is None:
+            return {"levels": _TRAINING_LEVELS, **options}
+        config = LaneConfig(prices=options["prices"], window=options.get("window"))
+        params = Markets([config], 1, name_lanes=False).params
+        bars = params["_window_end"][0] - params["_window_start"][0]
+        return {"episode_length": min(_TRAINING_EPISODE, (bars + 1) // 2), **options}
+
+    def symbol_mask(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        return np.arange(len(self.state.shares)) < values["_symbols"][:, None]
+
+    def scenario_seeds(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        return np.where(values["_pins_seed"], values["_pinned_seed"], values["_seed"])
+
+    def validate(self, values: Mapping[str, np.ndarray]) -> None:
+        tables, days, row, end = self.tables, values["_days"], values["_row"], values["_end"]
+        first, last = values["_window_start"], values["_window_end"]
+        rows = len(tables.close) - tables.lookback + 1
+        room = np.where(row < 0, len(self.state._close), rows - row)
+        ranges = {  # Each bound is checked before those that lean on it.
+            "_row": (-1, len(tables.close) - 1),
+            "_days": (1, room),
+            "_symbols": (1, len(self.state.shares)),
+            "_mode": (0, len(MODES) - 1),
+            "_window_end": (1, days),
+            "_window_start": (0, last - max(tables.episode_length, 1)),
+            "_end": (0, last),
+            "bar": (np.where(end > 0, first, 0), np.where(end > 0, end, last) - 1),
+        } | dict.fromkeys([*vars(Costs()), "band"], (0, np.inf))
+        for name, (low, high) in ranges.items():
+            value, low, high = np.broadcast_arrays(values[name], low, high)
+            if (bad := np.flatnonzero(~((low <= value) & (value <= high)))).size:
+                at = bad[0]
+                raise ValueError(
+                    f"lane {at}: {name} must be from {low[at]} to {high[at]}, not {value[at]}"
+                )
+        if (bad := np.argwhere(values["shares"] * ~self.symbol_mask(values))).size:
+            raise ValueError(f"lane {bad[0, 0]}: symbol {bad[0, 1]} is padding, and has no shares")
+
+    def _draw_episodes(self, markets: Markets, length: Any, levels: Any) -> None:
+        if length is not None:
+            bars = np.subtract(markets.params["_window_end"], markets.params["_window_start"]).min()
+            if integer("episode_length", length) > bars:
+                raise ValueError(f"episode_length is {length:,}, but a window has {bars:,} bars")
+            self.tables.episode_length = length
+        if levels is not None:
+            if not isinstance(levels, tuple | list) or len(levels) != 2:
+                raise TypeError(f"levels must be a pair (start, count), not {levels!r:.60}")
+            if markets.panels or any(markets.params["_pins_seed"]):
+                raise ValueError("levels draws scenarios, so it excludes prices and pinned seeds")
+            self.tables.levels = integer("the count of levels", levels[1], 1, 2**53)
+            last_start = MAX_SEED - self.tables.levels + 1
+            self.tables.first_level = integer("the start of levels", levels[0], 0, last_start)
+
+    def _allocate(self, markets: Markets, lag: int, ledger: bool) -> None:
+        state, symbols, days = self.state, markets.widest, markets.scenario_days
+        rows = 2 * days + lag + 8 * self.tables.lookback
+        check_memory(8 * symbols * rows, f"one lane of {symbols:,} symbols, with these options,")
+        state.shares = np.zeros(symbols)
+        state.fill_shares = state.fill_price = state.fill_fee = np.zeros(symbols * ledger)
+        state._waiting = np.full((lag, symbols), np.nan)
+        state._close = np.zeros((days, symbols))
+        state._history = np.zeros((symbols, days and days + self.tables.lookback - 1), np.float32)
+
+
+def _configs(lanes: Any, alike: LaneConfig) -> Sequence[LaneConfig]:
+    if lanes is None:
+        return [alike]
+    if not isinstance(lanes, Sequence):
+        raise TypeError(f"lanes must be a list of LaneConfig, not {type(lanes).__name__}")
+    if not lanes:
+        raise ValueError("lanes must hold at least one LaneConfig")
+    for name, default in vars(LaneConfig()).items():
+        value = getattr(alike, name)
+        if value is not default and not (isinstance(value, str) and value == default):
+            raise ValueError(f"with lanes=, {name} belongs in each LaneConfig")
+    return lanes
+
+
+def _features(features: Any, prices: Any, window: Window | None) -> np.ndarray:
+    """float32 (days, columns). Outside the window, where no lane looks, they may be NaN."""
+    if prices is None:
+        raise ValueError("features needs prices=: its rows belong to that panel's bars")
+    days = len(getattr(prices, "close", prices))
+    given = features(prices) if callable(features) else features
+    try:
+        with np.errstate(over="ignore"):
+            table = np.array(given, np.float32)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"features must be an array of numbers: {error}") from None
+    if not table.ndim or len(table) != days or not table.size:
+        raise ValueError(f"features must have a row for each of {days:,} bars, not {table.shape}")
+    table, (start, end) = table.reshape(days, -1), window_of(window, days)
+    if (bad := np.argwhere(~np.isfinite(table[start:end]))).size:
+        bar, column = bad[0] + (start, 0)
+        raise ValueError(
+            f"features must be finite in the window, and column {column} is {table[bar, column]} "
+            f"at bar {bar}: fill it in, or start the window later"
+        )
+    return table

@@ -1,0 +1,143 @@
+"""Every trading option against a slow account written from the manual, with lists and floats."""
+
+import math
+
+import numpy as np
+import pytest
+
+import batchsim
+from batchsim import Costs
+
+DAYS, SYMBOLS = 40, 3
+
+
+def noise(seed):
+    state = seed ^ 0xA5A55A5AC3C33C3C
+    while True:
+        z = state = (state + 0x9E3779B97F4A7C15) % 2**64
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+        yield ((z ^ z >> 31) >> 11) / 2**53
+
+
+class Account:
+    def __init__(self, prices, seed, start, end, options):
+        self.prices, self.options, self.bar, self.end = prices, options, start, end
+        self.cash, self.shares, self.nav, self.noise = 1.0, np.zeros(SYMBOLS), 1.0, noise(seed)
+        self.waiting = [[math.nan] * SYMBOLS] * (options["delay"] + (options["fill"] != "close"))
+        self.moments = np.array([0.0, 1e-4])
+
+    def trade(self, weights, prices):
+        options, costs, top = self.options, self.options["costs"], self.options["max_weight"]
+        nav, events = self.cash + self.shares @ prices, []
+        for symbol, (weight, price) in enumerate(zip(weights, prices, strict=True)):
+            if price <= 0 or math.isnan(weight):
+                continue
+            if abs(weight) > 5:
+                events.append("rejected")
+                continue
+            weight = np.clip(weight, -top if options["allow_short"] else 0, top)
+            events += ["concentrated"] * int(abs(weight) > 0.5)
+            delta = weight * nav - self.shares[symbol] * price
+            if abs(delta) < options["band"] * nav:
+                continue
+            if costs.max_participation < math.inf:
+                delta = np.clip(delta, *np.array([-1, 1]) * costs.max_participation * max(nav, 0))
+            if abs(delta) < 1e-9:
+                continue
+            slip = costs.slippage_bps * (1 + abs(2 * next(self.noise) - 1)) / 1e4
+            slip += costs.impact_bps / 1e4 * math.sqrt(abs(delta) / max(nav, 1e-9))
+            paid = delta * (1 + slip if delta > 0 else 1 - slip)
+            self.cash -= paid + abs(paid) * costs.fee_bps / 1e4
+            self.shares[symbol] += delta / price
+            events.append("filled")
+        return events
+
+    def step(self, action):
+        options, close = self.options, self.prices.close[self.bar]
+        weights = (action - 1) * options["max_weight"] / SYMBOLS if options["discrete"] else action
+        due, *self.waiting = [*self.waiting, list(map(float, weights))]
+        events = self.trade(
+            due, close if options["fill"] == "close" else self.prices.open[self.bar]
+        )
+        self.cash += self.shares @ self.prices.dividends[self.bar]
+        if (now := self.cash + self.shares @ close) > 1e-12:
+            gross = np.abs(self.shares * close).sum() / now
+            self.cash -= options["costs"].financing_bps / 1e4 * max(gross - 1, 0) * now
+        before, self.nav = self.nav, self.cash + self.shares @ close
+        truncated = self.bar + 1 == self.end
+        self.bar = min(self.bar + 1, self.end - 1)
+        return self.reward(self.nav / before - 1), self.nav <= 0, truncated, events
+
+    def reward(self, change):
+        if self.options["reward"] != "differential_sharpe":
+            return change if self.options["reward"] == "simple" else np.log(max(1 + change, 1e-12))
+        (a, b), (da, db) = self.moments, np.array([change, change**2]) - self.moments
+        self.moments = self.moments + 0.01 * np.array([da, db])
+        return (b * da - a * db / 2) / max(b - a * a, 1e-8) ** 1.5
+
+    def observe(self):
+        options, close = self.options, self.prices.close[: self.bar + 1]
+        lookback, features = options["lookback"], options["features"]
+        if options["observation"] == "raw":
+            past = np.vstack([close[[0] * lookback], close])
+            account = [*self.shares, self.cash]
+        else:
+            past = np.vstack([np.zeros((lookback, SYMBOLS)), close[1:] / close[:-1] - 1])
+            values = [*(self.shares * close[-1]), self.cash]
+            account = np.divide(values, sum(values))
+        own = [] if features is None else features[self.bar]
+        return [*past[-lookback:].T.ravel(), *account, *own]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_options_equal_the_twin(seed):
+    rng = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    close = 50 * np.exp(rng.normal(0, 0.08, (DAYS, SYMBOLS)).cumsum(axis=0))
+    close[rng.integers(DAYS), 0] *= pick(1, -1)
+    opens = close * rng.uniform(0.97, 1.03, close.shape)
+    dividends = rng.random(close.shape) * (rng.random(close.shape) < 0.1)
+    dates = np.datetime64("2020-01-01") + np.arange(DAYS)
+    prices = batchsim.Prices(dates, ("A", "B", "C"), close, opens, dividends)
+    options = {
+        "costs": pick(Costs(), Costs(0, 0, 0, 0), Costs(10, 15, 150, 20, 0.1)),
+        "fill": pick("close", "next_open"),
+        "delay": pick(0, 0, 1, 3),
+        "reward": pick("simple", "log", "differential_sharpe"),
+        "discrete": pick(False, False, True),
+        "band": pick(0, 0.2),
+        "max_weight": pick(1.0, 0.4, 5.0),
+        "allow_short": pick(True, False),
+        "observation": pick("returns", "raw"),
+        "lookback": pick(1, 4, 50),
+        "features": pick(None, rng.normal(size=(DAYS, 2))),
+        "episode_length": pick(None, 1, 12),
+        "window": pick((0, DAYS), (7, 31)),
+        "nan_means_hold": True,
+    }
+    env = batchsim.make("Trading-v0", 1, prices=prices, **options)
+    observation, ended = env.reset(seed=seed)[0], True
+    for _ in range(90):
+        if ended:
+            start, length = int(env.get_attr("bar")[0]), options["episode_length"]
+            end = start + length if length else options["window"][1]
+            assert options["window"][0] <= start < end <= options["window"][1]
+            twin = Account(prices, seed, start, end, options)
+            np.testing.assert_allclose(observation[0], twin.observe(), rtol=1e-6)
+        action = rng.integers(0, 3, SYMBOLS) if options["discrete"] else rng.normal(0, 3, SYMBOLS)
+        if not options["discrete"]:
+            action[rng.random(SYMBOLS) < 0.1] = np.nan
+        observation, reward, terminated, truncated, info = env.step(action[None])
+        expected, *flags, events = twin.step(action)
+        assert reward[0] == pytest.approx(expected, rel=1e-9, abs=1e-11)
+        assert info["nav"][0] == pytest.approx(twin.nav, rel=1e-11, abs=1e-12)
+        assert [terminated[0], truncated[0]] == flags
+        for name in ("filled", "rejected", "concentrated"):
+            assert info[name][0] == events.count(name)
+        np.testing.assert_allclose(observation[0], twin.observe(), rtol=1e-6, atol=1e-12)
+        if ended := any(flags):
+            observation = env.step(action[None])[0]
