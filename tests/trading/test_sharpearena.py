@@ -43,7 +43,7 @@ def compare(env, oracle, steps, reach):
         theirs = json.loads(oracle.step_batch(decisions(weights, names)))
         np.testing.assert_allclose(rewards, theirs["rewards"], rtol=1e-12, atol=1e-12)
         navs = [each["nav"] for each in theirs["infos"]]
-        np.testing.assert_allclose(info["nav"], navs, rtol=0, atol=1e-12)
+        np.testing.assert_allclose(info["nav"], navs, rtol=1e-12, atol=1e-12)  # Ruin can be large.
         assert terminated.tolist() == theirs["terminated"]
         assert truncated.tolist() == theirs["truncated"]
         assert info["first"].tolist() == theirs["first"]
