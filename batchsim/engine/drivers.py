@@ -22,7 +22,7 @@ _AFTER_HEADER, _TUPLE_ITEMS = object.__basicsize__, tuple.__basicsize__
 # Below this many lanes, checking actions takes less time than waking threads.
 _PARALLEL_CHECK = 16_384
 
-_get_threads = types.ExternalFunction("get_num_threads", types.int32())
+_get_threads = types.ExternalFunction("get_num_threads", types.intp())  # As prange declares it.
 _set_threads = types.ExternalFunction("set_num_threads", types.void(types.int32))
 
 
@@ -130,7 +130,8 @@ def run_parallel(
     while not _worst(verdict, 0):
         for part in numba.prange(threads):
             start = min(share * numba.int64(part), lanes)
-            if code := call_entry(entry, table, call, start, min(start + share, lanes), now):
+            code = call_entry(entry, table, call, start, min(start + share, lanes), now)
+            if code:  # Numba cannot type a walrus here.
                 _worst(verdict, code)
         if now == phase:
             break
