@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils, config
 
 from batchsim.engine.compiler import primitive
-from batchsim.engine.lane_type import WORD, LaneCode, LaneType, is_drafted
+from batchsim.engine.lane_type import WORD, LaneCode, LaneType, is_drafted, readable
 from batchsim.engine.layout import Column, Layout
 from batchsim.engine.plain_lane import Place, PlainLane
 
@@ -22,8 +23,9 @@ def block_opener(layout: Layout) -> Any:
     def open_block(typing_context: Any, table: Any, call: Any, start: Any, phase: Any) -> Any:
         def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             code = LaneCode(context, builder, signature.return_type)
-            code.handle.table = builder.inttoptr(args[0], WORD.as_pointer())
-            code.handle.call = builder.inttoptr(args[1], WORD.as_pointer())
+            table, call = (builder.inttoptr(address, WORD.as_pointer()) for address in args[:2])
+            code.handle.table = readable(table, 8 * layout.table_size)
+            code.handle.call = readable(call, 8 * (1 + max(c.position for c in layout.columns)))
             code.handle.start, code.handle.phase = args[2:]
             return code.handle._getvalue()
 
@@ -51,6 +53,9 @@ def _emit_load(code: LaneCode) -> None:
                     for pointer in (code.row(column), code.place(column))
                 )
                 code.builder.store(code.read(column, source), target)
+    # This emits nothing, but keeps the loads out of a rule's branches, where each would need a mask.
+    nothing = ir.FunctionType(ir.VoidType(), [])
+    code.builder.call(code.builder.module.declare_intrinsic("llvm.sideeffect", fnty=nothing), [])
 
 
 def _emit_save(code: LaneCode, group: str = "state") -> None:

@@ -61,6 +61,12 @@ def value_type(column: Column) -> Any:
     return types.Array(number, len(column.shape), "C", readonly=read_only)
 
 
+def readable(pointer: Any, size: int) -> Any:
+    """Tell LLVM that `size` bytes can always be read here, so that a load may leave a branch."""
+    pointer.set_metadata("dereferenceable", pointer.module.add_metadata([WORD(size)]))
+    return pointer
+
+
 def is_drafted(column: Column) -> bool:
     if column.key == "lane.action":
         return all(n is not None and n <= _MAX_DRAFTED_ACTION for n in column.shape)
@@ -105,6 +111,9 @@ class LaneCode:
     def row(self, column: Column) -> Any:
         """A pointer to this lane's row in memory."""
         builder, handle = self.builder, self.handle
+        if column.storage == at.SHARED and not column.shape:
+            number = builder.gep(handle.table, [WORD(column.slot + at.NUMBER)], inbounds=True)
+            return builder.bitcast(number, self._item(column).as_pointer())
         address = self.word(column, at.ADDRESS)
         if column.storage == at.PER_CALL:
             given = self._constant(builder.gep(handle.call, [WORD(column.position)]))
@@ -167,7 +176,7 @@ class LaneCode:
 
     def _constant(self, pointer: Any) -> Any:
         """A load of something that no kernel changes, so that it can leave the loop."""
-        load = self.builder.load(pointer)
+        load = self.builder.load(pointer, align=1)
         load.set_metadata("invariant.load", self.builder.module.add_metadata([]))
         return load
 

@@ -20,6 +20,7 @@ SHARED = "shared"  # Once for all lanes.
 PER_CALL = "per call"  # (B, …), at the call's address unless the table gives one.
 
 ADDRESS, ROW_MASK, ROWS, SHAPE = range(4)
+NUMBER = ROW_MASK  # A shared number has no rows, and lies in the table itself.
 
 # The order of a call's addresses. The task's info arrays, then same-step's final_obs, follow.
 ACTIONS, OBSERVATIONS, REWARDS, TERMINATED, TRUNCATED, FIRST, INFOS = range(7)

@@ -89,7 +89,10 @@ class Storage:
         words = self.table[column.slot :]
         words[at.ROWS] = self.num_envs
         words[at.SHAPE : at.SHAPE + len(shape)] = shape
-        if column.storage == SHARED:
+        if column.storage == SHARED and not column.shape:
+            self.arrays[column.key] = np.ndarray((), column.dtype, words[at.NUMBER :])
+            self.arrays[column.key][...] = value
+        elif column.storage == SHARED:
             self.bind(column.key, np.array(value, column.dtype, order="C"))
         elif column.storage == PARAM:
             self.write(column.key, value)
