@@ -1,0 +1,1 @@
+"""Measuring speed, for `batchsim bench` and benchmarks/. docs/performance.md gives the method."""

@@ -1,0 +1,33 @@
+"""batchsim in the timing loop, through its public calls."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from batchsim.bench.timing import Loop, action_pool
+from batchsim.engine.env import BatchEnv
+
+# Enough for an env to have tried other thread counts, and for episodes to have begun to end.
+_WARM_UP_SECONDS, _WARM_UP_STEPS = 0.05, 24
+
+
+def env_loop(env: BatchEnv) -> Loop:
+    """Reset `env`, and give the loop that steps it with random actions."""
+    env.reset(seed=0)
+
+    def step_and_reset(actions: np.ndarray) -> Any:
+        result = env.step(actions)
+        ended = result[2] | result[3]
+        return env.reset(options={"reset_mask": ended}) if ended.any() else result
+
+    mode = env.autoreset_mode
+    step = step_and_reset if mode is AutoresetMode.DISABLED else env.step
+    pool = action_pool(env.single_action_space, env.num_envs)
+    return Loop(step, pool, env.num_envs, mode is AutoresetMode.NEXT_STEP)
+
+
+def warm_loop(env: BatchEnv) -> Loop:
+    loop = env_loop(env)
+    loop.run(_WARM_UP_SECONDS, _WARM_UP_STEPS)
+    return loop

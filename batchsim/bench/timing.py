@@ -1,0 +1,105 @@
+"""The one timing loop, which batchsim and every peer go through."""
+
+import copy
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from time import perf_counter
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import gymnasium
+import numpy as np
+from gymnasium.vector.utils import batch_space
+
+ROUNDS = 5
+POOL = 64  # Batches of actions.
+
+_SHIFT = 16  # Lanes from one batch of the pool to the next.
+_LEAD_IN = 0.25  # Of a sample's length.
+
+Key = TypeVar("Key")
+
+
+class Tally(NamedTuple):
+    calls: int
+    transitions: int
+    seconds: float
+
+
+class Sampler(Protocol):
+    def sample(self, seconds: float) -> float:
+        """Real transitions a second, over about `seconds`."""
+
+
+class Loop:
+    """Calls `step(actions)` on a pool of actions in turn. Each call steps `rows` lanes.
+
+    With `resets_next_step`, `step` gives Gymnasium's five results, and a lane that ended spends its
+    next row on a reset, which is not a transition. Counting is done while the clock is stopped.
+    """
+
+    def __init__(
+        self,
+        step: Callable[[Any], Any],
+        pool: Sequence[Any],
+        rows: int,
+        resets_next_step: bool = False,
+    ) -> None:
+        self.step, self.pool, self.rows = step, pool, rows
+        self._actions = itertools.cycle(pool)
+        self._resets_next_step = resets_next_step
+        self._resetting = 0
+        self._pace = 0.0
+        self._result: Any = None
+
+    def run(self, seconds: float = 0.0, calls: int = 1) -> Tally:
+        """Step for at least `seconds`, at least `calls` times, and at least one real transition."""
+        step, rows, resetting = self.step, self.rows, self._resetting
+        # Held as a caller would hold it, so that freeing it is part of the next call's time.
+        result, self._result = self._result, None
+        made, transitions, spent = 0, 0, 0.0
+        deadline = perf_counter() + seconds
+        for actions in self._actions:
+            began = perf_counter()
+            result = step(actions)
+            now = perf_counter()
+            spent += now - began
+            made += 1
+            transitions += rows - resetting
+            if self._resets_next_step:
+                resetting = int(np.count_nonzero(result[2] | result[3]))
+            if now >= deadline and made >= calls and transitions:
+                break
+        self._result, self._resetting, self._pace = result, resetting, spent / made
+        return Tally(made, transitions, spent)
+
+    def sample(self, seconds: float) -> float:
+        # The lead-in refills the caches, and lets the previous runner's threads stop spinning.
+        if self._pace < seconds:
+            self.run(_LEAD_IN * seconds)
+        tally = self.run(seconds)
+        return tally.transitions / tally.seconds
+
+
+def race(runners: Mapping[Key, Sampler], seconds: float) -> dict[Key, list[float]]:
+    """ROUNDS samples of each runner, `seconds` in all. Taking turns, they meet the same noise.
+
+    A runner that gives NaN has failed, and is left out.
+    """
+    samples: dict[Key, list[float]] = {key: [] for key in runners}
+    for _ in range(ROUNDS):
+        for key, runner in runners.items():
+            samples[key].append(runner.sample(seconds / ROUNDS))
+    return {key: rates for key, rates in samples.items() if not any(map(math.isnan, rates))}
+
+
+def action_pool(space: gymnasium.Space, lanes: int) -> list[np.ndarray]:
+    """POOL batches of random actions for lanes with this single action space.
+
+    They are overlapping windows of one array, so the pool takes about as much cache as the one
+    batch that a policy would write.
+    """
+    batch = batch_space(copy.deepcopy(space), lanes + POOL * _SHIFT)
+    batch.seed(0)
+    drawn = batch.sample()
+    return [drawn[start : start + lanes] for start in range(0, POOL * _SHIFT, _SHIFT)]
