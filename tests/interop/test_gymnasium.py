@@ -1,0 +1,173 @@
+"""Gymnasium's factories, checker and vector wrappers, on batchsim's ids."""
+
+import copy
+import pickle
+import subprocess
+import sys
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import AutoresetMode
+from gymnasium.wrappers import vector as wrappers
+
+import batchsim
+from batchsim.interop.registration import SPECS
+from batchsim.tasks import TASKS
+
+CLASSIC = [task for task in TASKS if task != "Trading-v0"]
+
+
+def play(env, steps):
+    """What random actions bring. In disabled mode, all lanes are reset once one has ended."""
+    env.action_space.seed(0)
+    env.reset(seed=3)
+    for _ in range(steps):
+        step = env.step(env.action_space.sample())
+        yield step
+        if env.unwrapped.autoreset_mode is AutoresetMode.DISABLED and (step[2] | step[3]).any():
+            env.reset()
+
+
+def test_importing_registers_every_task_and_loads_no_engine():
+    code = (
+        "import sys, importlib, gymnasium, batchsim; importlib.reload(batchsim);"
+        "print(*[id for id in gymnasium.registry if id.startswith('batchsim/')]);"
+        "print(*[m for m in ('numba', 'batchsim.engine', 'torch', 'ray') if m in sys.modules])"
+    )
+    done = subprocess.run(
+        [sys.executable, "-W", "error", "-c", code], capture_output=True, text=True
+    )
+    assert done.stdout.splitlines() == [" ".join(f"batchsim/{task}" for task in TASKS), ""]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_make_vec_gives_what_make_gives(task):
+    env, plain = gymnasium.make_vec(f"batchsim:batchsim/{task}", 3), batchsim.make(task, 3)
+    assert type(env) is batchsim.BatchEnv
+    assert env.max_episode_steps == plain.max_episode_steps == SPECS[task][0]
+    for ours, theirs in zip(play(env, 5), play(plain, 5), strict=True):
+        np.testing.assert_equal(ours, theirs)
+
+
+def test_make_vec_passes_options_on_and_its_spec_remakes_the_env():
+    options = {"autoreset_mode": "same_step", "frame_stack": 2, "max_episode_steps": 7}
+    env = gymnasium.make_vec(gymnasium.make_vec("batchsim/CartPole-v1", 3, **options).spec)
+    assert env.metadata["autoreset_mode"] is AutoresetMode.SAME_STEP
+    assert (env.observation_space.shape, env.max_episode_steps) == ((3, 8), 7)
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.filterwarnings("ignore:.*(infinity|symmetric and normalized)")
+@pytest.mark.filterwarnings("error")
+def test_the_single_env_passes_check_env(task):
+    check_env(gymnasium.make(f"batchsim:batchsim/{task}").unwrapped)
+
+
+@pytest.mark.parametrize("task", CLASSIC)
+def test_the_single_env_follows_gymnasiums(task):
+    ours, theirs = gymnasium.make(f"batchsim/{task}"), gymnasium.make(task)
+    assert (theirs.spec.max_episode_steps, theirs.spec.reward_threshold) == SPECS[task]
+    theirs.action_space.seed(0)
+    for seed in (5, None):
+        np.testing.assert_allclose(ours.reset(seed=seed)[0], theirs.reset(seed=seed)[0], atol=1e-6)
+        for _ in range(8):
+            action = theirs.action_space.sample()
+            got, wanted = ours.step(action), theirs.step(action)
+            np.testing.assert_allclose(np.hstack(got[:2]), np.hstack(wanted[:2]), atol=1e-5)
+            assert got[2:] == wanted[2:]
+        np.testing.assert_allclose(ours.unwrapped.state, theirs.unwrapped.state, atol=1e-5)
+
+
+@pytest.mark.parametrize(("limit", "length"), [(None, 200), (5, 5), (230, 230)])
+def test_the_single_env_takes_shorter_and_longer_time_limits(limit, length):
+    env = gymnasium.make("batchsim/Pendulum-v1", max_episode_steps=limit)
+    env.reset(seed=0)
+    assert [env.step([0.0])[3] for _ in range(length)] == [False] * (length - 1) + [True]
+
+
+def test_attributes_of_the_single_env_reach_its_lane_and_its_copies():
+    ours, theirs = gymnasium.make("batchsim/CartPole-v1"), gymnasium.make("CartPole-v1")
+    for env in (ours, theirs):
+        env.reset(seed=0)
+        env.unwrapped.state = np.array([0.1, 0.0, 0.1, 0.0])
+        env.set_wrapper_attr("gravity", 30.0)
+    wanted = theirs.step(1)[0]
+    for env in (copy.deepcopy(ours), pickle.loads(pickle.dumps(ours)), ours):
+        assert env.get_wrapper_attr("gravity") == 30.0
+        np.testing.assert_allclose(env.step(1)[0], wanted, atol=1e-6)
+
+
+def test_the_single_env_refuses_what_is_for_batches():
+    with pytest.raises(ValueError, match="make_vec"):
+        gymnasium.make("batchsim/CartPole-v1", num_envs=2)
+    with pytest.raises(ValueError, match="make_vec"):
+        gymnasium.make("batchsim/Trading-v0", lanes=[batchsim.LaneConfig(2, 30, 1)] * 2)
+    env = gymnasium.make("batchsim/Pendulum-v1").unwrapped
+    env.reset()
+    with pytest.raises(ValueError, match=r"shape \(1,\), not \(1, 1\)"):
+        env.step([[0.0]])
+
+
+def test_single_envs_can_be_vectorised_by_gymnasium():
+    sync = gymnasium.make_vec("batchsim/CartPole-v1", 3, vectorization_mode="sync")
+    for theirs, ours in zip(play(sync, 60), play(batchsim.make("CartPole-v1", 3), 60), strict=True):
+        np.testing.assert_equal(ours[:4], theirs[:4])
+
+
+WRAPPERS = {
+    "RecordEpisodeStatistics": (wrappers.RecordEpisodeStatistics, list(AutoresetMode)),
+    "NormalizeReward": (wrappers.NormalizeReward, list(AutoresetMode)),
+    "ClipReward": (lambda env: wrappers.ClipReward(env, -1.0, 0.0), list(AutoresetMode)),
+    "ClipAction": (wrappers.ClipAction, list(AutoresetMode)),
+    "RescaleAction": (lambda env: wrappers.RescaleAction(env, 0.0, 1.0), list(AutoresetMode)),
+    "NormalizeObservation": (wrappers.NormalizeObservation, [AutoresetMode.NEXT_STEP]),
+    "RescaleObservation": (
+        lambda env: wrappers.RescaleObservation(env, 0.0, 1.0),
+        [AutoresetMode.NEXT_STEP, AutoresetMode.DISABLED],
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"), [(name, mode) for name, (_, modes) in WRAPPERS.items() for mode in modes]
+)
+def test_a_stock_wrapper_does_what_it_does_on_gymnasiums_batch(name, mode):
+    wrap, options = WRAPPERS[name][0], {"num_envs": 3, "max_episode_steps": 5}
+    env = wrap(gymnasium.make_vec("batchsim/Pendulum-v1", autoreset_mode=mode, **options))
+    sync = {"vectorization_mode": "sync", "vector_kwargs": {"autoreset_mode": mode}}
+    reference = wrap(gymnasium.make_vec("Pendulum-v1", **sync, **options))
+    for ours, theirs in zip(play(env, 20), play(reference, 20), strict=True):
+        np.testing.assert_allclose(
+            np.column_stack(ours[:4]), np.column_stack(theirs[:4]), atol=1e-4
+        )
+        assert ("episode" in ours[4]) == ("episode" in theirs[4])
+        for key in "rl" if "episode" in theirs[4] else "":
+            np.testing.assert_allclose(
+                ours[4]["episode"][key], theirs[4]["episode"][key], atol=1e-4
+            )
+
+
+@pytest.mark.parametrize("mode", list(AutoresetMode))
+@pytest.mark.parametrize("task", ["CartPole-v1", "Trading-v0"])
+def test_dict_info_to_list(task, mode):
+    envs = [batchsim.make(task, 3, autoreset_mode=mode, max_episode_steps=3) for _ in range(2)]
+    steps = zip(play(wrappers.DictInfoToList(envs[0]), 8), play(envs[1], 8), strict=True)
+    for (*_, infos), (_, _, _, truncated, info) in steps:
+        assert [each["first"] for each in infos] == info["first"].tolist()
+        if mode is AutoresetMode.SAME_STEP:
+            assert ["final_obs" in each for each in infos] == truncated.tolist()
+
+
+@pytest.mark.parametrize("mode", list(AutoresetMode))
+def test_numpy_to_torch(mode):
+    torch = pytest.importorskip("torch")
+    pytest.importorskip("array_api_compat")
+    plain, inner = (batchsim.make("CartPole-v1", 3, autoreset_mode=mode) for _ in range(2))
+    env = wrappers.NumpyToTorch(inner)
+    env.reset(seed=0)
+    plain.reset(seed=0)
+    for _ in range(15):
+        observations = env.step(torch.ones(3, dtype=torch.int64))[0]
+        assert torch.equal(observations, torch.from_numpy(plain.step([1, 1, 1])[0]))
