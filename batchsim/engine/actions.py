@@ -57,10 +57,10 @@ class Actions:
             )
         if not self.discrete:
             narrow = array.dtype.kind == "f" and array.dtype.itemsize <= 4
-            return np.require(array, np.float32 if narrow else np.float64, "CA")
+            return _contiguous(array, np.float32 if narrow else np.float64)
         if array.dtype.kind == "f" or array.dtype == np.uint64:
             self.refuse_bad(array)  # Converting would hide fractions and overflow.
-        return np.require(array, np.int64, "CA")
+        return _contiguous(array, np.int64)
 
     def refuse_bad(self, actions: np.ndarray) -> None:
         """Raise for the first lane whose action is not allowed."""
@@ -98,3 +98,8 @@ class Actions:
             raise ValueError(f"rescale_action needs low < high, not {bounds!r}")
         self.config |= {"gain": gain, "offset": offset}
         self.space = Box(low, high, dtype=np.float32)
+
+
+def _contiguous(array: np.ndarray, dtype: type) -> np.ndarray:
+    is_ready = array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned
+    return array if is_ready else array.astype(dtype, order="C")

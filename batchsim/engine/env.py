@@ -185,7 +185,7 @@ class BatchEnv(VectorEnv):
     def _accept(self, actions: Any) -> np.ndarray:
         self._require_started("step")
         array = self._actions.accept(actions, self.num_envs)
-        if array.dtype is not self._dtype:
+        if array.dtype is not self._dtype:  # Equal ones too: `step` looks for this very object.
             self._entry, self._dtype = self._runner.entry(array.dtype), array.dtype
         return array
 
