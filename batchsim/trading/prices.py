@@ -54,7 +54,7 @@ class Prices:
         """Half-open (train, test) windows: the bars before `date`, then those `gap` bars later."""
         gap = integer("gap", gap, 0)
         days = len(self.dates)
-        cut = int(np.count_nonzero(self.dates < _moment(date)))
+        cut = int(np.count_nonzero(self.dates < as_moment(date)))
         if cut == 0 or cut + gap >= days:
             raise ValueError(
                 f"splitting at {date} with gap={gap} leaves no bars to "
@@ -105,7 +105,7 @@ def _dates(given: object) -> np.ndarray:
     if dates.ndim != 1 or not dates.size:
         raise ValueError(f"dates must have shape (days,), with at least one day: {dates.shape}")
     if dates.dtype.kind in "OU":
-        dates = np.array([_moment(date) for date in dates.tolist()])
+        dates = np.array([as_moment(date) for date in dates.tolist()])
     if dates.dtype.kind != "M":
         raise TypeError(f"dates must be datetime64, dates or ISO strings, not {dates.dtype}")
     if np.isnat(dates).any():
@@ -119,7 +119,7 @@ def _dates(given: object) -> np.ndarray:
     return dates
 
 
-def _moment(date: object) -> np.datetime64:
+def as_moment(date: object) -> np.datetime64:
     """One date. As in the loader, midnight in any zone is that day, and other times go to UTC."""
     if isinstance(date, datetime.datetime) and date.tzinfo:
         date = date if date.time() == datetime.time() else date.astimezone(datetime.UTC)
