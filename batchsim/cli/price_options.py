@@ -1,12 +1,16 @@
 """The price loader's options as flags, for every command that reads prices."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 from dataclasses import fields
 
+from batchsim.support.text import printable
 from batchsim.trading.loading import load_and_report
 from batchsim.trading.loading.options import DECIMALS, DUPLICATES, MISSING, Options
 from batchsim.trading.prices import Prices
+
+_MOST_NOTES = 3
 
 
 def add_price_options(parser: argparse.ArgumentParser) -> None:
@@ -38,8 +42,14 @@ def options_from(args: argparse.Namespace) -> Options:
 
 
 def prices_from(paths: Sequence[str], args: argparse.Namespace) -> Prices:
-    """Load `paths` with the flags that `add_price_options` added."""
-    return load_and_report(paths, options_from(args))[0]
+    """Load `paths` with the flags that `add_price_options` added, and say what was dropped."""
+    prices, report = load_and_report(paths, options_from(args))
+    notes = [note for note in report.notes if note not in report.warnings]
+    if len(notes) > _MOST_NOTES:  # Those on the whole panel come last.
+        notes = ["`batchsim prices` lists more notes than these", *notes[-_MOST_NOTES:]]
+    for note in notes:
+        print(f"batchsim: note: {printable(note)}", file=sys.stderr)
+    return prices
 
 
 def _names(text: str) -> list[str]:
