@@ -99,6 +99,8 @@ def _object_parts(value: Any, names: tuple[str, ...], seen: dict[object, Any]) -
     elif isinstance(value, FunctionType):
         if value.__globals__.get("__name__", "").startswith("batchsim."):
             yield source_digest(value.__code__.co_filename)  # Overloads beside it count too.
+        else:  # Its exceptions carry their file and line.
+            yield repr((value.__code__.co_filename, list(value.__code__.co_lines()))).encode()
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         reached = (value.__code__, value.__defaults__, cells, globals_used(value))
         yield from _parts(reached, names_used(value.__code__), seen)

@@ -10,6 +10,12 @@ from batchsim.engine.layout import Column, Layout
 from batchsim.engine.storage import Storage
 from batchsim.support.checks import suggestion
 
+# Compiled rules are refused in the same words.
+NOT_WRITABLE = "{} is read-only: keep what changes in State"
+NEEDS_SHAPE = "{} is an array, and must keep its shape"
+NEEDS_NUMBER = "{} holds one number, and cannot take an array or anything else"
+NEEDS_INTEGER = "{} holds integers, and cannot take a float: use int(), or declare it with floats"
+
 
 class Place(NamedTuple):
     """One lane of one call."""
@@ -56,14 +62,13 @@ class PlainLane:
     def __setattr__(self, name: str, value: Any) -> None:
         column = self._column(name)
         if self.group_ in READ_ONLY:
-            raise AttributeError(f"{column.key} is read-only: keep what changes in State")
+            raise AttributeError(NOT_WRITABLE.format(column.key))
         rows = self.place_.rows(column)
-        if np.shape(value) != rows.shape[1:]:
-            raise ValueError(f"{column.key} must keep its shape")
-        if rows.dtype.kind in "iu" and np.any(value != np.floor(value)):
-            raise TypeError(
-                f"{column.key} holds integers and cannot take {value}: declare it float"
-            )
+        given = np.asarray(value)
+        if given.shape != rows.shape[1:] or given.dtype.kind not in "biuf":
+            raise ValueError((NEEDS_SHAPE if column.shape else NEEDS_NUMBER).format(column.key))
+        if rows.dtype.kind in "iu" and given.dtype.kind == "f":
+            raise TypeError(NEEDS_INTEGER.format(column.key))
         rows[0] = value
 
     def __repr__(self) -> str:

@@ -1,10 +1,9 @@
 """A task's kernel: built once for each set of rules and layout, then found by its digest."""
 
 import functools
-import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
@@ -12,9 +11,11 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from batchsim.engine import kernels
 from batchsim.engine.cache import build_key
 from batchsim.engine.compiler import entry_point
+from batchsim.engine.diagnosis import explanation
 from batchsim.engine.fingerprint import source_digest
 from batchsim.engine.layout import Layout
 from batchsim.engine.rules import Rules, observe_caller, reset_caller, step_caller
+from batchsim.engine.sources import RuleError
 from batchsim.engine.translate import Translator
 
 
@@ -28,10 +29,6 @@ class Recipe(NamedTuple):
     check_bounds: bool
 
 
-class CompileError(TypeError):
-    """A task's rules use something that Numba cannot compile."""
-
-
 _entries: dict[str, int] = {}
 
 
@@ -42,7 +39,8 @@ def compiled_entry(recipe: Recipe, task_name: str) -> int:
         try:
             _entries[key] = entry_point(build_kernel(recipe, key), key)
         except (NumbaError, UnsupportedBytecodeError) as error:
-            raise CompileError(_explain(error, task_name)) from error
+            # Numba's own account runs to pages. It stays in the error's __context__.
+            raise RuleError(f"{task_name} does not compile: {explanation(error)}") from None
     return _entries[key]
 
 
@@ -61,28 +59,3 @@ def build_kernel(recipe: Recipe, key: str = "") -> Callable[..., int]:
 @functools.cache
 def _engine_digest() -> list[bytes]:
     return [source_digest(str(path)) for path in sorted(Path(__file__).parent.glob("*.py"))]
-
-
-def _explain(error: Any, task_name: str) -> str:
-    """Numba's innermost complaint and the user's line, without the engine's frames around them."""
-    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-    lines = [line.strip() for line in text.splitlines()]
-    noise = ("Failed in nopython", "No implementation of function Function(<intrinsic", "There are")
-    noise += (
-        "- Of which",
-        "Intrinsic in function",
-        "With argument",
-        "Rejected as",
-        "found for sig",
-    )
-    causes = [line.removeprefix("TypingError: ") for line in lines]
-    causes = [
-        line for line in causes if line and not line.startswith((*noise, ">>> call", ">>> loop"))
-    ]
-    cause = causes[0] if causes else type(error).__name__
-    if signature := next((line for line in causes if line.startswith(">>>")), None):
-        cause = f"{cause.partition(' Function(')[0]} {signature[4:]}"
-    places = re.findall(r'File "([^"]+)", line (\d+):', text)
-    own = [(file, line) for file, line in places if "batchsim/engine" not in Path(file).as_posix()]
-    where = f" ({own[0][0]}, line {own[0][1]})" if own else ""
-    return f"{task_name} does not compile{where}: {cause}"

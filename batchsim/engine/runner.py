@@ -11,6 +11,7 @@ import numpy as np
 from batchsim.engine import drivers, pool
 from batchsim.engine import layout as at
 from batchsim.engine.governor import Governor
+from batchsim.engine.messages import name_lane
 from batchsim.engine.program import Recipe, build_kernel, compiled_entry
 from batchsim.engine.storage import Storage
 from batchsim.support.machine import usable_cores
@@ -73,10 +74,7 @@ class Runner:
         except Exception as error:
             self._plain_error = None
             if records:
-                where = f"lane {lane - 1} of {self._name}"
-                error.args = (f"{where}: {error}" if str(error) else where,)
-                if where not in str(error):  # The class words its own message.
-                    error.add_note(f"Raised in {where}.")
+                name_lane(error, f"lane {lane - 1} of {self._name}", self._recipe.rules)
             raise
 
     def _run_fixed(self, *arguments: int) -> int:

@@ -12,21 +12,29 @@ from typing import Any
 import numpy as np
 from numba.core.typing.templates import builtin_registry
 
-from batchsim.engine import vector_math
+from batchsim.engine import stand_ins, vector_math
 from batchsim.engine.compiler import inlined
 from batchsim.engine.fingerprint import globals_used, is_library, names_used
+from batchsim.engine.messages import without_formatting
+from batchsim.engine.pipeline import RuleCompiler
+from batchsim.engine.screening import screen
 
 
 class Translator:
     def __init__(self, tag: str, exact: bool, float32: bool, check_bounds: bool) -> None:
         """`tag` keeps the symbols of this build apart from those of any other."""
-        self._tag, self._exact, self._float32 = tag, exact, float32
-        self._check_bounds = check_bounds
+        self._tag, self._float32, self._check_bounds = tag, float32, check_bounds
+        stand_in = stand_ins.ALWAYS | ({} if exact else stand_ins.INEXACT)
+        self._numpy_names = stand_in.keys()
+        self._replaced = {id(getattr(np, name)): new for name, new in stand_in.items()}
+        if not exact:
+            self._replaced |= {id(math.sin): vector_math.sin, id(math.cos): vector_math.cos}
         self._done: dict[object, Any] = {}
 
     def function(self, original: FunctionType) -> Any:
         if original in self._done:
             return self._done[original]
+        screen(original)
         scope = {"__name__": __name__, "__builtins__": __builtins__}
         cells = tuple(CellType() for _ in original.__closure__ or ())
         code = self._code(original.__code__)
@@ -34,6 +42,7 @@ class Translator:
         copy.__qualname__ = f"{original.__name__}_{self._tag}_{len(self._done)}"
         # Registered before its globals are, since it may reach itself.
         self._done[original] = inlined(copy, boundscheck=self._check_bounds)
+        self._done[original]._compiler.pipeline_class = RuleCompiler
         names = names_used(code)
         scope |= {name: self._value(value, names) for name, value in globals_used(original).items()}
         for cell, source in zip(cells, original.__closure__ or (), strict=True):
@@ -41,14 +50,18 @@ class Translator:
         return self._done[original]
 
     def _code(self, code: CodeType) -> CodeType:
-        return code.replace(co_consts=self._value(code.co_consts, ()))
+        return without_formatting(code).replace(co_consts=self._value(code.co_consts, ()))
 
     def _value(self, value: Any, names: tuple[str, ...]) -> Any:
-        if value is math.sin or value is math.cos:
-            return value if self._exact else getattr(vector_math, value.__name__)
+        if id(value) in self._replaced:
+            return self._replaced[id(value)]
         if isinstance(value, float):
             # Numba widens float32 to float64 beside a Python float, unlike NumPy.
             return np.float32(value) if self._float32 else value
+        if type(value) is list and set(map(type, value)) == {int, float}:
+            value = list(map(float, value))  # Else it could not be indexed by a variable.
+        if type(value) in (set, frozenset):
+            value = sorted(value, key=repr)
         if type(value) in (tuple, list):
             return tuple(self._value(item, names) for item in value)
         if isinstance(value, CodeType):
@@ -57,7 +70,8 @@ class Translator:
             return self._value(value.__func__, names)
         if isinstance(value, FunctionType) and not is_library(value) and not _is_overloaded(value):
             return self.function(value)
-        if value is math or _is_users_namespace(value):
+        needs_stand_ins = value is math or (value is np and self._numpy_names & set(names))
+        if needs_stand_ins or _is_users_namespace(value):
             return self._namespace(value, names)
         return value
 
@@ -65,9 +79,8 @@ class Translator:
         """A module with those of `names` that a module or class has."""
         if (original, names) not in self._done:
             copy = self._done[original, names] = ModuleType(f"{original.__name__}_{self._tag}")
-            for name in names:
-                if hasattr(original, name):
-                    setattr(copy, name, self._value(getattr(original, name), names))
+            for name in sorted(set(names) & set(dir(original))):
+                setattr(copy, name, self._value(getattr(original, name), names))
         return self._done[original, names]
 
 
