@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from batchsim.engine.task import Rng, Task
+from batchsim.rendering import classic
 from batchsim.tasks.common import check_positive, check_start, clip, wrapped
 
 MAX_SPEED_1 = 4 * math.pi
@@ -51,6 +52,7 @@ class Acrobot(Task):
     action_space = Discrete(3)
     max_episode_steps = 500
     render_fps = 15
+    render = classic.acrobot
 
     class State:
         theta1: float  # From hanging straight down.

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from batchsim.engine.task import Rng, Task
+from batchsim.rendering import classic
 from batchsim.tasks.common import check_positive, check_start
 
 TRACK = 2.4
@@ -23,6 +24,7 @@ class CartPole(Task):
     action_space = Discrete(2)
     max_episode_steps = 500
     render_fps = 50
+    render = classic.cartpole
 
     class State:
         x: float

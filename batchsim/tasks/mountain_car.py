@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from batchsim.engine.task import Rng, Task
+from batchsim.rendering import classic
 from batchsim.tasks.common import check_start, clip
 
 LEFT_WALL, RIGHT_WALL = -1.2, 0.6
@@ -23,6 +24,7 @@ class MountainCar(Task):
     )
     action_space = Discrete(3)
     max_episode_steps = 200
+    render = classic.mountain_car
 
     class State:
         position: float

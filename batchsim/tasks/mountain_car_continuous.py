@@ -13,6 +13,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from batchsim.engine.task import Rng, Task
+from batchsim.rendering import classic
 from batchsim.tasks.common import check_start, clip
 from batchsim.tasks.mountain_car import LEFT_WALL, MAX_SPEED, RIGHT_WALL, MountainCar
 
@@ -29,6 +30,7 @@ class MountainCarContinuous(Task):
     observation_space = MountainCar.observation_space
     action_space = Box(-1.0, 1.0, (1,))
     max_episode_steps = 999
+    render = classic.mountain_car
 
     class State:
         position: float

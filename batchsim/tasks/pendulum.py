@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from batchsim.engine.task import Rng, Task
+from batchsim.rendering import classic
 from batchsim.tasks.common import check_positive, check_start, clip, wrapped
 
 MAX_SPEED = 8.0
@@ -22,6 +23,7 @@ class Pendulum(Task):
     observation_space = Box(-_BOUNDS, _BOUNDS)
     action_space = Box(-MAX_TORQUE, MAX_TORQUE, (1,))
     max_episode_steps = 200
+    render = classic.pendulum
 
     class State:
         theta: float  # From upright. It is never wrapped.

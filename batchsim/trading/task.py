@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box, MultiDiscrete
 
 from batchsim.engine.task import Task
+from batchsim.rendering.trading import account
 from batchsim.support.checks import choice, flag, integer, real
 from batchsim.support.machine import check_memory
 from batchsim.trading import lane
@@ -30,6 +31,7 @@ class Trading(Task):
     check_bounds = False  # `validate` holds every index in range instead.
     sizes_vary = True
     render_fps = 10
+    render = staticmethod(account)
 
     def __init__(
         self,

@@ -1,0 +1,91 @@
+"""`batchsim render`: save a GIF of a policy, or of random actions, playing."""
+
+import argparse
+import math
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from batchsim.cli.options import add_task, env_for
+from batchsim.engine.env import BatchEnv
+from batchsim.learn.policy import load_policy
+from batchsim.support import checks
+from batchsim.support.extras import require
+from batchsim.support.files import atomic_write
+from batchsim.support.machine import check_memory
+from batchsim.support.text import printable
+from batchsim.tasks import TASKS, make
+
+_MAX_LANES, _MAX_STEPS, _EPISODE_STEPS = 64, 100_000, 1000
+_SHORTEST_FRAME_MS = 20  # Viewers slow anything quicker down.
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "policy", help="a file saved by `batchsim train`; or a task, to act at random"
+    )
+    add_task(parser, nargs="?")
+    parser.add_argument("--out", default="batchsim.gif", metavar="FILE", help="default %(default)s")
+    parser.add_argument("--lanes", type=int, default=1, metavar="N", help="side by side; default 1")
+    parser.add_argument(
+        "--steps",
+        type=int,
+        metavar="N",
+        help=f"default: until each lane has ended an episode, or {_EPISODE_STEPS:,}",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="default 0")
+
+
+def run(args: argparse.Namespace) -> None:
+    lanes = checks.integer("--lanes", args.lanes, 1, _MAX_LANES)
+    seed, one_episode = checks.integer("--seed", args.seed, 0), args.steps is None
+    steps = _EPISODE_STEPS if one_episode else checks.integer("--steps", args.steps, 1, _MAX_STEPS)
+    if not args.out.lower().endswith(".gif"):
+        raise ValueError(f"--out must end in .gif, not {args.out!r}")
+    images = require("PIL.Image", "plot", "Saving a GIF")
+    env, act = _player(args, lanes, seed, "disabled" if one_episode else "next_step")
+
+    with atomic_write(args.out) as stream:
+        frames = islice(_frames(env, act, seed), steps + 1)
+        first = images.fromarray(next(frames))
+        # Pillow keeps every frame, at a byte a pixel, and at times a second copy.
+        check_memory(2 * first.width * first.height * steps, f"a GIF of {steps:,} such frames")
+        rest = [images.fromarray(f).quantize(method=images.Quantize.FASTOCTREE) for f in frames]
+        duration = max(round(1000 / env.metadata["render_fps"], -1), _SHORTEST_FRAME_MS)
+        first.save(stream, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)
+    print(f"saved {len(rest):,} steps of {printable(env.task.name)} to {printable(args.out)}")
+
+
+def _player(
+    args: argparse.Namespace, lanes: int, seed: int, mode: str
+) -> tuple[BatchEnv, Callable[[np.ndarray], Any]]:
+    """The env, and what chooses its actions."""
+    word = args.policy
+    # Ids end in a version, so that a misspelt one is not taken for a missing file.
+    is_task = word in TASKS or word[:-1].endswith("-v") or ".py:" in word or word.endswith(".py")
+    if is_task and not args.task:
+        options: dict[str, Any] = dict(args.option, autoreset_mode=mode)
+        env = make(word, lanes, **options)
+        env.action_space.seed(seed)
+        return env, lambda observations: env.action_space.sample()
+    policy = load_policy(word)
+    env = env_for(policy, args, lanes, autoreset_mode=mode)
+    policy.check_env(env)
+    return env, policy
+
+
+def _frames(env: BatchEnv, act: Callable[[np.ndarray], Any], seed: int) -> Iterator[np.ndarray]:
+    observations = env.reset_batch(seed)
+    yield _tiled(env)
+    while not (env.autoreset_mode.value == "Disabled" and env.ended.all()):
+        observations = env.step(act(observations))[0]
+        yield _tiled(env)
+
+
+def _tiled(env: BatchEnv) -> np.ndarray:
+    frames = list(env.render())
+    across = math.ceil(math.sqrt(len(frames)))
+    frames += [np.full_like(frames[0], 255)] * (-len(frames) % across)
+    return np.vstack([np.hstack(frames[at : at + across]) for at in range(0, len(frames), across)])
