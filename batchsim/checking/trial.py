@@ -1,0 +1,190 @@
+"""`check_task`: four envs of one task play side by side, and must be sound and agree."""
+
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from batchsim.checking.blame import line_of_bad_arithmetic, lines_that_set
+from batchsim.engine.env import BatchEnv
+from batchsim.engine.rules import Rules, returning_line
+from batchsim.engine.snapshots import Snapshot
+from batchsim.engine.sources import Line
+from batchsim.engine.task import Task
+from batchsim.support.checks import integer
+from batchsim.tasks import find_task, make
+
+_LANES = 20  # A whole vector of the compiled loop, and some of its scalar remainder.
+# These are the engine's business. With them fixed, every observation and state can be seen.
+_FIXED = {"autoreset_mode": "next_step", "frame_stack": 1, "copy": True}
+# Lanes hold their action with these chances, to get where a random walk rarely goes.
+_HOLDING = (0.0, 0.5, 0.9, 0.99)
+_ROUNDING = {"float64": 1e-5, "float32": 1e-3}  # Of a value's largest size in any lane, or of 1.
+_OUTPUTS = ("observation", "reward", "terminated", "truncated")
+
+_UNSEEDED = "Draw random numbers only from rng, and read nothing from np.empty"
+_SHARING = "A rule must read and write its own lane alone"
+_UNSTEADY = "observe must not change the state"
+_UNLIKE = "Compiled integers wrap at 64 bits, ~ on a bool is `not`, and globals are read only once"
+
+Values = dict[str, np.ndarray]
+
+
+def check_task(
+    task: str | type[Task] | Task,
+    num_envs: int | None = None,
+    *,
+    steps: int = 300,
+    seed: int = 0,
+    **options: Any,
+) -> None:
+    """Play `task` with random actions, and raise at the first thing that is wrong with it.
+
+    `options` are those of `make`. A failed check is a ValueError, rules that cannot be compiled are
+    a TypeError, and what a rule raises passes through. Each names a line of the task.
+    """
+    steps, seed = integer("steps", steps), integer("seed", seed, 0)
+    task = find_task(task)
+    env = make(task, 1 if num_envs is None else num_envs, **options)
+    lanes = _LANES if num_envs is None and not env.task.num_lanes else env.num_envs
+    options.pop("compiled", None)
+    with np.errstate(all="ignore"):
+        _Trial(task, lanes, seed, options | _FIXED).run(steps)
+
+
+class _Trial:
+    def __init__(self, task: Any, lanes: int, seed: int, options: dict[str, Any]) -> None:
+        self._env, self._twin, self._mixed, self._plain = (
+            make(task, lanes, compiled=compiled, **options)
+            for compiled in (True, True, True, False)
+        )
+        self._rules: Any = Rules.of(self._env.task)
+        self._seed, self._step = seed, 0
+        self._actions: np.ndarray | None = None  # Of the call under way; None for the reset.
+        self._before: Snapshot = self._env.snapshot()
+
+    def run(self, steps: int) -> None:
+        env, mixed = self._env, self._mixed
+        if self._before.meta["tables"] != self._twin.snapshot().meta["tables"]:
+            cause = "its Tables differ each time it is made: give __init__'s generator a fixed seed"
+            self._fail(0, cause, Line.of(type(env.task).__init__.__code__))
+        self._advance()
+
+        # `mixed` has the lanes in reverse order, and half of them act otherwise.
+        order = np.arange(env.num_envs)[::-1]
+        mixed.restore(env.snapshot())
+        mixed.copy_lanes(order)
+        strays = np.arange(env.num_envs) % 2 == 1
+        for actions in self._random_actions(steps):
+            self._step, self._actions, self._before = self._step + 1, actions, env.snapshot()
+            values = self._advance()
+            others = actions.copy()
+            others[strays] = env.action_space.sample()[strays]
+            moved = {name: array[order] for name, array in _play(mixed, others[order], 0).items()}
+            for name, array in moved.items():
+                array[strays] = values[name][strays]
+            self._compare(values, moved, "{} is {} here, and {} among other lanes", _SHARING)
+        if env.metadata["render_modes"]:
+            env.render(0)[0]
+
+    def _random_actions(self, steps: int) -> Iterator[np.ndarray]:
+        space, rng = self._env.action_space, np.random.default_rng(self._seed)
+        space.seed(self._seed)
+        actions, holding = space.sample(), np.resize(_HOLDING, self._env.num_envs)
+        for _ in range(steps):
+            changing = rng.random(len(holding)) >= holding
+            actions[changing] = space.sample()[changing]
+            yield actions.copy()
+
+    def _advance(self) -> Values:
+        """Make the call under way. Plain Python goes first, since its errors say more."""
+        self._plain.restore(self._before)
+        plain, values, again = (self._play(env) for env in (self._plain, self._env, self._twin))
+        self._compare(values, again, "{} is {}, and with the same seed and actions {}", _UNSEEDED)
+        self._check_numbers(values)
+        rounding = _ROUNDING[self._before.meta["state_dtype"]]
+        self._compare(values, plain, "{} is {} compiled, and {} uncompiled", _UNLIKE, rounding)
+        looked = {"observation": self._env.observations}
+        self._compare(values, looked, "{} is {}, and at a second look {}", _UNSTEADY)
+        return values
+
+    def _play(self, env: BatchEnv) -> Values:
+        return _play(env, self._actions, self._seed)
+
+    def _check_numbers(self, values: Values) -> None:
+        for name in ("observation", "reward"):
+            if name in values and (place := _first(~np.isfinite(values[name]))):
+                line = self._replayed(place[0], line_of_bad_arithmetic)
+                cause = f"{_label(name, place)} is {values[name][place]}"
+                self._fail(place[0], cause, line or self._line(values, name, place))
+        seen, space = values["observation"], self._env.single_observation_space
+        low, high = space.low, space.high  # type: ignore[attr-defined]
+        if place := _first((seen < low) | (seen > high)):
+            lane, entry = place
+            cause = (
+                f"observation[{entry}] is {seen[place]!s}, but observation_space allows "
+                f"{low[entry]!s} to {high[entry]!s}: clip the value, or widen the space"
+            )
+            self._fail(lane, cause, self._line(values, "observation", place))
+
+    def _compare(
+        self, values: Values, others: Values, words: str, advice: str, rounding: float = 0.0
+    ) -> None:
+        for name, other in others.items():
+            own = values[name]
+            differs = (own != other) & ~(np.isnan(own) & np.isnan(other))
+            if rounding and own.dtype.kind == "f":
+                size = np.abs(own).max(0, where=np.isfinite(own), initial=1)
+                differs &= ~(np.abs(own - other) <= rounding * size)
+            if place := _first(differs):
+                cause = words.format(_label(name, place), str(own[place]), str(other[place]))
+                self._fail(place[0], f"{cause}. {advice}", self._line(values, name, place))
+
+    def _line(self, values: Values, name: str, place: tuple[int, ...]) -> Line:
+        """Where a state field was last set, also if an observation shows it; else a `return`."""
+        lane, value = place[0], values[name][place]
+        lines = self._replayed(lane, lambda call: lines_that_set(self._plain, 0, call))
+        for field, line in lines.items():
+            row = values[f"state.{field}"][lane].astype(np.float32)
+            is_shown = np.any((row == value) | np.isnan(row) & np.isnan(value))
+            if name == f"state.{field}" or (name == "observation" and is_shown):
+                return line
+        if name == "observation":
+            return returning_line(self._rules.observe)
+        if name in _OUTPUTS:
+            return returning_line(self._rules.step)
+        is_start = self._actions is None or self._env.first[lane]
+        return Line.of((self._rules.reset if is_start else self._rules.step).__code__)
+
+    def _replayed(self, lane: int, watch: Any) -> Any:
+        """`watch(call)`, where `call` does in every plain lane what `lane` has just done."""
+        plain, actions = self._plain, self._actions
+        plain.restore(self._before)
+        if actions is None:
+            plain._fields.copy_lanes(np.array([lane]), np.arange(plain.num_envs))
+            seeds = [self._seed + lane] * plain.num_envs
+            return watch(lambda: plain.reset(seed=seeds))
+        plain.copy_lanes(lane)
+        same = np.broadcast_to(actions[lane], actions.shape).copy()
+        return watch(lambda: plain.step(same))
+
+    def _fail(self, lane: int, cause: str, line: Line) -> NoReturn:
+        when = f"at step {self._step}" if self._step else "after reset"
+        raise ValueError(f"lane {lane} of {self._env.task.name}, {when}: {cause} ({line})")
+
+
+def _play(env: BatchEnv, actions: np.ndarray | None, seed: int) -> Values:
+    """Step, or without `actions` reset. The state comes first, as the cause of the rest."""
+    *outputs, info = env.reset(seed=seed) if actions is None else env.step(actions)
+    del info["first"]
+    state = {key: array for key, array in env.snapshot().arrays.items() if key.startswith("state.")}
+    infos = {f"info.{name}": array for name, array in info.items()}
+    return state | dict(zip(_OUTPUTS, outputs, strict=False)) | infos
+
+
+def _first(wrong: np.ndarray) -> tuple[int, ...]:
+    return tuple(np.argwhere(wrong)[0].tolist()) if wrong.any() else ()
+
+
+def _label(name: str, place: tuple[int, ...]) -> str:
+    return f"{name}{list(place[1:]) or ''}"
