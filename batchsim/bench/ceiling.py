@@ -11,7 +11,6 @@ from gymnasium.vector import AutoresetMode
 
 from batchsim.engine.compiler import kernel
 from batchsim.engine.env import BatchEnv
-from batchsim.engine.layout import PARAM
 
 _TRIAL_BYTES = 2**28  # For each thread: some milliseconds' worth.
 _LARGEST_SET = 2**30  # No cache is this large, so a larger set streams no differently.
@@ -41,11 +40,7 @@ def traffic(env: BatchEnv) -> Traffic:
         return [c.key for c in columns if not c.shape and c.name not in env.task.kept]
 
     updated = size(*numbers("state"), "lane.elapsed", "lane.ended")
-    varied = [
-        key
-        for key in numbers("params")
-        if storage.columns[key].storage == PARAM and np.ptp(storage.arrays[key].astype(float))
-    ]
+    varied = [key for key in numbers("params") if (storage.read(key) != storage.read(key)[0]).any()]
     read = size("lane.given", "lane.ring", *varied)
     outputs = ("observation", "reward", "terminated", "truncated", "first")
     written = size(*(f"lane.{name}" for name in outputs))
