@@ -51,9 +51,9 @@ def time_to_target(task: str, seeds: Iterable[int], trainer: str = "batchsim") -
     included, once compiled. Stable-Baselines3 runs in a process of its own with ZOO[task], on
     Gymnasium's env; it is tested after every update, and the tests are left out of its time.
     """
-    target, seeds = TARGETS[checks.choice("task", task, ZOO)], list(seeds)
+    target, seeds = TARGETS[checks.choice("task", task, TARGETS)], list(seeds)
     if checks.choice("trainer", trainer, TRAINERS) == "stable-baselines3":
-        return _in_own_process(task, target, seeds)
+        return _in_own_process(checks.choice("task", task, ZOO), target, seeds)
     train_ppo(task, target_return=target, total_steps=1)
     attempts = []
     for seed in seeds:

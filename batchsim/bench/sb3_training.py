@@ -32,7 +32,7 @@ def train(task: str, target: float, seed: int) -> tuple[int, float, int, bool]:
         return model.predict(inputs, deterministic=True)[0]
 
     collector = Collector(make(task, SCREEN_EPISODES, num_threads=1), greedy)
-    episodes = Settings(**PRESETS[task]).eval_episodes
+    episodes = Settings(**PRESETS.get(task, {})).eval_episodes
 
     class Referee(BaseCallback):
         testing, reached, steps = 0.0, False, 0

@@ -34,7 +34,7 @@ def add_pairs(parser: argparse.ArgumentParser, flag: str, summary: str) -> None:
 def env_for(policy: "Policy", args: argparse.Namespace, num_envs: int, **options: Any) -> BatchEnv:
     """The env that `policy` was trained on, changed by `add_task`'s arguments and by `options`."""
     signature = policy.signature or {}
-    task = args.task or signature.get("task")
+    task: Any = args.task or signature.get("task")
     if not args.task and not (isinstance(task, str) and task in TASKS):  # A file never names code.
         raise ValueError(
             "this policy is not of a built-in task: name one, as an id or file.py:Task"

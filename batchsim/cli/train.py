@@ -7,6 +7,7 @@ import statistics
 from pathlib import Path
 from typing import Any
 
+from batchsim.cli import train_prices
 from batchsim.cli.options import add_pairs, add_task
 from batchsim.learn.curves import plot_returns, require_matplotlib
 from batchsim.learn.ppo import train_ppo
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--plot", type=Path, metavar="FILE", help="save a plot of the return, as .png, .svg or .pdf"
     )
+    train_prices.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -48,10 +50,16 @@ def run(args: argparse.Namespace) -> None:
         check_writable(args.plot)
         require_matplotlib(args.plot)
 
+    settings = _settings(args)
+    split = train_prices.prepare(args)
+    settings |= split.options if split else {}
+
     runs: list[Run] = []
     for seed in seeds:
         path = out if len(seeds) == 1 else out.with_stem(f"{out.stem}-seed{seed}")
-        runs.append(_train(args, seed, path, may_be_new=bool(runs)))
+        runs.append(_train(args, settings, seed, path, may_be_new=bool(runs)))
+        if split:
+            split.report(runs[-1].policy)
     if len(runs) > 1:
         seconds = statistics.median(run.seconds for run in runs)
         reached = f"{sum(run.reached for run in runs)} of {len(runs)} reached the target; "
@@ -60,7 +68,9 @@ def run(args: argparse.Namespace) -> None:
         plot_returns(runs, args.task, args.plot)
 
 
-def _train(args: argparse.Namespace, seed: int, out: Path, may_be_new: bool) -> Run:
+def _train(
+    args: argparse.Namespace, settings: dict[str, Any], seed: int, out: Path, may_be_new: bool
+) -> Run:
     """`may_be_new`: an interrupted sweep has no checkpoint for the seeds that it did not reach."""
     checkpoint, resume = _checkpoint_of(out), args.resume
     if resume == "":
@@ -75,7 +85,7 @@ def _train(args: argparse.Namespace, seed: int, out: Path, may_be_new: bool) -> 
         progress=True,
         resume=resume,
         checkpoint=checkpoint,
-        **_settings(args),
+        **settings,
     )
     result.policy.save(out)
     print(f"seed {result.seed}: {_outcome(result, args.target)}; saved {printable(out)}")

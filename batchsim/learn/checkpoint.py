@@ -32,7 +32,7 @@ class Checkpoint:
     settings: Settings
     policy: Policy
     arrays: Mapping[str, np.ndarray]
-    snapshot: tuple[Mapping[str, Any], Mapping[str, np.ndarray]] | None
+    snapshot: tuple[dict[str, Any], dict[str, np.ndarray]] | None
     source: PathLike = "the run to resume"
 
     def save(self, path: PathLike) -> None:

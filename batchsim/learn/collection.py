@@ -10,7 +10,7 @@ from batchsim.engine.direct import Direct
 from batchsim.learn.compiled import CompiledRollout
 from batchsim.learn.cursor import cursor_of
 from batchsim.learn.policy import Player, Policy
-from batchsim.learn.rollout import Rollout, check_reusable, empty_rollout, outputs_of
+from batchsim.learn.rollout import Rollout, empty_rollout, reclaim
 from batchsim.learn.tensors import as_array, policy_caller
 from batchsim.support import checks
 
@@ -27,7 +27,7 @@ def collect(env: Any, policy: Any, steps: int, out: Rollout | None = None) -> Ro
     if out is None:
         out = collector.allocate(steps)
     else:
-        check_reusable(out, env, steps, collector.shifted)
+        reclaim(out, env, steps, collector.shifted)
     collector.cursor.catch_up(env)
     collector.fill(out)
     return out
@@ -88,13 +88,13 @@ class Collector:
                 cursor.reset_ended(self.env)
 
     def _fill_directly(self, direct: Direct, rollout: Rollout) -> None:
-        cursor, (frames, starts) = self.cursor, rollout._memory
+        cursor, frames, starts = self.cursor, rollout._memory.frames, rollout._memory.starts
         frames[0], starts[0] = cursor.observations, cursor.first
         try:
             if self.compiled:
                 self._fill_compiled(direct, rollout)
             else:
-                for row, outputs in enumerate(direct.outputs(outputs_of(rollout))):
+                for row, outputs in enumerate(direct.outputs(rollout._memory.rows)):
                     direct.step(self._ask(rollout, row), outputs)
                     self._done += 1
         finally:

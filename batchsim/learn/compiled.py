@@ -13,7 +13,7 @@ from batchsim.engine.layout import CHECK, OK, RESET, STEP
 from batchsim.learn.actor import Actor, Noise, act, tile_rows
 from batchsim.learn.network import vectors
 from batchsim.learn.policy import Player, not_finite
-from batchsim.learn.rollout import Rollout, outputs_of
+from batchsim.learn.rollout import Rollout
 
 _BAD_OBSERVATION = -1
 
@@ -40,9 +40,9 @@ class CompiledRollout:
 
         self.rollout, self._direct, self._player, self._resets = rollout, direct, player, resets
         self._record = _Record(
-            rollout._memory[0], rollout.actions.reshape(table), samples, log_probs
+            rollout._memory.frames, rollout.actions.reshape(table), samples, log_probs
         )
-        self._rows = outputs_of(rollout)
+        self._rows = rollout._memory.rows
         self._port = direct.port(rollout.actions, self._rows)
         self._units = vectors(tile_rows(player.policy._actor))
         self.done = 0

@@ -28,7 +28,8 @@ class Cursor:
                 f"env must be a BatchSteppable or a Gymnasium VectorEnv, not {type(env).__name__}: "
                 "see batchsim.make and batchsim.from_gymnasium"
             )
-        seen, lanes = env.single_observation_space, env.num_envs
+        seen: Any = env.single_observation_space
+        lanes = env.num_envs
         for name, space in (("observations", seen), ("actions", env.single_action_space)):
             if space.shape is None or space.dtype is None:
                 raise TypeError(f"{name} must be arrays, not {space}: flatten them with a wrapper")

@@ -39,7 +39,7 @@ class Learner:
         check_memory((4 * blocks + 2 * rows) * WIDTH * 4, f"a network with hidden={hidden}")
 
         weights, gradient, momentum, variance = vectors(4 * blocks).reshape(4, -1)
-        weights[: spaces.spreads] = math.log(settings.action_noise)
+        weights[: spaces.spreads] = log_spread = math.log(settings.action_noise)
         initialise(actor, weights, 0.01, random)  # The first actions hardly depend on the inputs.
         initialise(critic, weights, 1.0, random)
         scaling = normalise.no_scaling(spaces.features)
@@ -48,6 +48,8 @@ class Learner:
         self.model = Model(self.policy._actor, critic, *work)
 
         self.settings = settings
+        coefficients = (settings.value_coef, settings.entropy_coef)
+        self.objective = Objective(settings.clip_range, *coefficients, log_spread)
         self.shuffle_key = random.integers(2**64, dtype=np.uint64)
         self.adam_steps = 0
         self.observation_moments = np.zeros((3, spaces.features))
@@ -81,7 +83,7 @@ class Learner:
         model.sums[:] = 0
         self.adam_steps = optimise(
             model,
-            Objective(settings.clip_range, settings.value_coef, settings.entropy_coef),
+            self.objective,
             batch,
             rows.copy(),
             settings.epochs,

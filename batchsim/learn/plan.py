@@ -4,6 +4,7 @@ import copy
 import inspect
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -17,6 +18,8 @@ from batchsim.learn.settings import NAMES, Settings, checked_seed
 from batchsim.learn.stopping import SCREEN_EPISODES
 from batchsim.support import checks
 from batchsim.tasks import find_task, make
+
+_LONGEST_OPTION = 100_000  # Characters. Anything longer is data rather than an option.
 
 
 @dataclass(frozen=True)
@@ -72,19 +75,30 @@ def make_plan(
         )
     if chosen.get("num_envs", lanes) != lanes:
         raise ValueError(f"num_envs is {chosen['num_envs']:,}, and the env has {lanes:,} lanes")
-    if "rollout_steps" not in chosen:  # Few lanes take more steps, so that a batch keeps its size.
-        rows = settings.num_envs * settings.rollout_steps
-        settings = replace(settings, rollout_steps=max(settings.rollout_steps, rows // lanes))
-    settings = replace(settings, num_envs=lanes)
-    total_steps = total_steps or TOTAL_STEPS.get(name, TOTAL_STEPS[None])
-    return Plan(env, settings, seed, total_steps, _storable(options), recipe)
+    preset, usual_steps = _for_lanes(name, lanes)
+    settings = replace(preset, **chosen)
+    return Plan(env, settings, seed, total_steps or usual_steps, _storable(options), recipe)
+
+
+def _for_lanes(name: str | None, lanes: int) -> tuple[Settings, int]:
+    """A preset and its steps, fitted to `lanes` so as to take as many updates to learn."""
+    preset, steps = Settings(**PRESETS.get(name, {})), TOTAL_STEPS.get(name, TOTAL_STEPS[None])
+    fewer, more = max(1.0, preset.num_envs / lanes), max(1.0, lanes / preset.num_envs)
+    fitted = replace(
+        preset,
+        num_envs=lanes,
+        rollout_steps=round(preset.rollout_steps * fewer),
+        minibatch_size=round(preset.minibatch_size * more),
+        decay_steps=round(preset.decay_steps * more),
+    )
+    return fitted, round(steps * more)
 
 
 def _check_names(options: Mapping[str, Any], task: Any) -> None:
     """Here rather than in `make`, so that a misspelling of either kind of name gets a hint."""
     known = list(NAMES)
     if task is not None:
-        callees = [make, task] if isinstance(task, type) else [make]
+        callees: list[Any] = [make, task] if isinstance(task, type) else [make]
         takes = [
             each for callee in callees for each in inspect.signature(callee).parameters.values()
         ]
@@ -128,8 +142,7 @@ def _name_of(task_or_env: Any, task: Any) -> str | None:
 def _storable(options: Mapping[str, Any]) -> dict[str, Any]:
     kept = {}
     for name, value in options.items():
-        try:
-            kept[name] = json.loads(json.dumps(value))
-        except (TypeError, ValueError):
-            continue
+        with suppress(TypeError, ValueError):
+            if len(text := json.dumps(value)) <= _LONGEST_OPTION:
+                kept[name] = json.loads(text)
     return kept

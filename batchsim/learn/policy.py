@@ -74,9 +74,7 @@ class Policy:
             return self(batch[None])[0]
         return Player(self).play(batch)[0]
 
-    def exploring(
-        self, seed: int, first_lane: int = 0, step: int = 0, noise_steps: int = 1
-    ) -> "Player":
+    def exploring(self, seed: int, first_lane: int = 0, step: int = 0) -> "Player":
         """A policy for `collect` that draws its actions, as in training.
 
         A lane's noise depends only on `seed`, `first_lane` plus its index, and a count of calls
@@ -84,9 +82,7 @@ class Policy:
         """
         key = np.random.SeedSequence(checks.integer("seed", seed, 0)).generate_state(1, np.uint64)
         first_lane = checks.integer("first_lane", first_lane, 0, 2**62)
-        noise = Noise(
-            True, key[0], first_lane, checks.integer("noise_steps", noise_steps, 1, 2**62)
-        )
+        noise = Noise(True, key[0], first_lane)
         return Player(self, noise, checks.integer("step", step, 0, 2**62))
 
     def check_env(self, env: Any) -> None:
@@ -106,8 +102,8 @@ class Policy:
     def warn_if_in_sample(self, env: Any) -> None:
         """Warn if `env` trades on any of the dates trained on."""
         if self.dates and (dates := provenance(env)[1]):
-            start = max(map(np.datetime64, (self.dates[0], dates[0])))
-            end = min(map(np.datetime64, (self.dates[1], dates[1])))
+            starts, ends = np.array([self.dates, dates], "datetime64").T
+            start, end = starts.max(), ends.min()
             if start <= end:
                 warnings.warn(
                     f"this policy was trained on {self.dates[0]} to {self.dates[1]}, so the result "
@@ -132,6 +128,11 @@ class Player:
     def explore(self) -> bool:
         return self.noise.explore
 
+    def hold_noise(self, steps: int) -> "Player":
+        """From now on, let this many steps in a row share their random numbers."""
+        self.noise = self.noise._replace(held=steps)
+        return self
+
     def __call__(self, observations: ArrayLike) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         return self.play(as_array(observations))
 
@@ -140,7 +141,7 @@ class Player:
         if batch.ndim == 0 or batch.shape[1:] != spaces.observation_shape:
             shape = (lanes, *spaces.observation_shape)
             raise ValueError(f"this policy needs observations like {shape}, not {batch.shape}")
-        table = np.require(batch, np.float32, "CW").reshape(lanes, spaces.features)
+        table = np.require(batch, np.float32, ["C", "W"]).reshape(lanes, spaces.features)
         actions = np.empty((lanes, spaces.low.size), np.int64 if spaces.discrete else np.float32)
         samples, log_probs = np.empty(actions.shape, np.float32), np.empty(lanes, np.float32)
         units = vectors(tile_rows(actor))

@@ -51,8 +51,8 @@ def train_ppo(
         run._resume(saved, target)
     else:
         run._restart_env()
-    step = len(run._rows) * config.rollout_steps
-    collector = Collector(env, learner.policy.exploring(run.seed, 0, step, config.noise_steps))
+    explorer = learner.policy.exploring(run.seed, step=len(run._rows) * config.rollout_steps)
+    collector = Collector(env, explorer)
     rollout = collector.allocate(config.rollout_steps)
     judge = None if target is None else Judge(run, target, plan.spare_env())
     started -= run.seconds
@@ -60,9 +60,10 @@ def train_ppo(
     with saving(run, checkpoint) as save_if_due, progress_bar(run, progress) as show:
         while run.steps < run.total_steps and not run.reached:
             before = time.perf_counter()
+            decay = 1 / (1 + run.steps / config.decay_steps)
+            explorer.hold_noise(round(config.noise_steps * decay) or 1)
             collector.fill(rollout)
-            learning_rate = config.learning_rate / (1 + run.steps / config.decay_steps)
-            measures = learner.learn(rollout, learning_rate)
+            measures = learner.learn(rollout, config.learning_rate * decay)
             run._record(rollout, measures, time.perf_counter() - before)
             if judge is not None:
                 judge.check()

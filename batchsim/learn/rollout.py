@@ -11,7 +11,10 @@ from batchsim.engine.direct import Rows
 from batchsim.learn.advantages import gae
 from batchsim.support.machine import check_memory
 
-_FLAGS = ("terminated", "truncated", "first", "valid")
+_CACHE_LINE = 64
+_GAP = (
+    7 * _CACHE_LINE
+)  # Between arrays, so that rows written together fall in different cache sets.
 
 
 def _none(dtype: type) -> np.ndarray:
@@ -40,8 +43,10 @@ class Rollout:
     episode_returns: np.ndarray = field(default_factory=lambda: _none(np.float64))
     episode_lengths: np.ndarray = field(default_factory=lambda: _none(np.int64))
     episode_lanes: np.ndarray = field(default_factory=lambda: _none(np.int64))
-    # `observations` and `first` with one more row, in which the last step leaves the next ones.
     _memory: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_memory": None}
 
     def __repr__(self) -> str:
         steps, lanes = self.rewards.shape
@@ -55,57 +60,75 @@ class Rollout:
         return gae(self.rewards, values, next_values, *flags, gamma, lam, self.valid)
 
 
+class Memory:
+    """The arrays behind a rollout. Kernels write through raw addresses, so only these will do.
+
+    `frames` and `starts` have one more row, in which the last step leaves the next observations.
+    """
+
+    def __init__(self, env: Any, steps: int, shifted: bool) -> None:
+        seen, action, lanes = env.single_observation_space, env.single_action_space, env.num_envs
+        self.form = _form(env, steps, shifted)
+        frames, successors, actions, rewards, starts, terminated, truncated, valid = _carve(
+            f"a rollout of {steps:,} steps × {lanes:,} lanes",
+            ((steps + 1, lanes, *seen.shape), seen.dtype),
+            ((0 if shifted else steps, lanes, *seen.shape), seen.dtype),
+            ((steps, lanes, *action.shape), action.dtype),
+            ((steps, lanes), np.float64),
+            ((steps + 1, lanes), np.bool_),
+            *[((steps, lanes), np.bool_)] * 3,
+        )
+        successors = frames[1:] if shifted else successors
+        self.frames, self.starts = frames, starts
+        self.rows = Rows(frames[1:], rewards, terminated, truncated, starts[1:], successors)
+        self.shown = {
+            "observations": frames[:-1],
+            "next_observations": successors,
+            "actions": actions,
+            "rewards": rewards,
+            "terminated": terminated,
+            "truncated": truncated,
+            "first": starts[:-1],
+            "valid": valid,
+        }
+
+
 def empty_rollout(env: Any, steps: int, shifted: bool) -> Rollout:
     """Room for `steps` steps. `shifted` makes `next_observations` a view of `observations`."""
-    seen, action, rows = (
-        env.single_observation_space,
-        env.single_action_space,
-        (steps, env.num_envs),
-    )
-    row_bytes = (2 - shifted) * math.prod(seen.shape) * seen.dtype.itemsize
-    row_bytes += 8 * math.prod(action.shape) + 12
-    check_memory(math.prod(rows) * row_bytes, f"a rollout of {steps:,} steps × {rows[1]:,} lanes")
-    frames = np.empty((steps + 1, env.num_envs, *seen.shape), seen.dtype)
-    starts = np.empty((steps + 1, env.num_envs), np.bool_)
-    return Rollout(
-        observations=frames[:-1],
-        next_observations=frames[1:] if shifted else np.empty_like(frames[1:]),
-        actions=np.empty((*rows, *action.shape), action.dtype),
-        rewards=np.empty(rows),
-        terminated=np.empty(rows, np.bool_),
-        truncated=np.empty(rows, np.bool_),
-        first=starts[:-1],
-        valid=np.empty(rows, np.bool_),
-        _memory=(frames, starts),
-    )
+    memory = Memory(env, steps, shifted)
+    return Rollout(**memory.shown, _memory=memory)  # type: ignore[arg-type]
 
 
-def outputs_of(rollout: Rollout) -> Rows:
-    """Where an env's kernel is to write each step."""
-    frames, starts = rollout._memory
-    flags = (rollout.terminated, rollout.truncated, starts[1:])
-    return Rows(frames[1:], rollout.rewards, *flags, rollout.next_observations)
-
-
-def check_reusable(out: Any, env: Any, steps: int, shifted: bool) -> None:
-    """Kernels write through raw addresses, so only arrays like `empty_rollout`'s will do."""
-    if not isinstance(out, Rollout):
-        raise TypeError(f"out must be a Rollout from collect, not {type(out).__name__}")
-    model = empty_rollout(env, 0, shifted)
-    for name in ("observations", "next_observations", "rewards", *_FLAGS):
-        array, like = getattr(out, name), getattr(model, name)
-        shape = (steps, *like.shape[1:])
-        if (array.shape, array.dtype) != (shape, like.dtype) or not array.flags.carray:
+def reclaim(out: Any, env: Any, steps: int, shifted: bool) -> None:
+    """Make `out` ready to be filled again, also if some of its arrays have been replaced."""
+    if not isinstance(out, Rollout) or out._memory is None:
+        raise TypeError(f"out must be a Rollout as collect returned it, not {out!r:.80}")
+    for name, needed in _form(env, steps, shifted).items():
+        if (found := out._memory.form[name]) != needed:
             raise ValueError(
-                f"out.{name} must be a writable, contiguous {like.dtype} array of shape {shape}, "
-                f"not {array.dtype} {array.shape}"
+                f"out does not fit: its {name} is {found}, and this call's is {needed}"
             )
-    shape = (steps, *model.actions.shape[1:])
-    if out.actions.shape != shape:
-        raise ValueError(f"out.actions must have shape {shape}, not {out.actions.shape}")
-    frames, starts = out._memory or (None, None)
-    whole = frames is not None and out.observations.base is frames and out.first.base is starts
-    if not whole or (out.next_observations.base is frames) != shifted:
-        raise ValueError(
-            "out must be as collect returned it, for an env in the same autoreset mode"
-        )
+    vars(out).update(out._memory.shown)
+
+
+def _form(env: Any, steps: int, shifted: bool) -> dict[str, Any]:
+    seen, action = env.single_observation_space, env.single_action_space
+    return {
+        "(steps, lanes)": (steps, env.num_envs),
+        "observation": (seen.shape, seen.dtype),
+        "action": (action.shape, action.dtype),
+        "autoreset mode": "next-step" if shifted else "not next-step",
+    }
+
+
+def _carve(what: str, *kinds: tuple[tuple[int, ...], Any]) -> list[np.ndarray]:
+    """Arrays that start on cache lines of one block, which the allocator reuses without faults."""
+    sizes = [math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in kinds]
+    total = sum(sizes) + (len(sizes) + 1) * _GAP
+    check_memory(total, what)
+    block = np.empty(total, np.uint8)
+    arrays, start = [], -block.ctypes.data % _CACHE_LINE
+    for size, (shape, dtype) in zip(sizes, kinds, strict=True):
+        arrays.append(np.ndarray(shape, dtype, block, start))
+        start += (size + _GAP) // _CACHE_LINE * _CACHE_LINE
+    return arrays

@@ -6,6 +6,8 @@ from typing import Any
 from batchsim.learn.policy import hidden_sizes
 from batchsim.support import checks
 
+_RANGES = {"epochs": (1, 1000), "eval_episodes": (2, 1_000_000)}
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -24,7 +26,7 @@ class Settings:
     value_coef: float = 0.5
     entropy_coef: float = 0.0
     max_grad_norm: float = 0.5
-    action_noise: float = 0.5
+    action_noise: float = 1.0
     noise_steps: int = 1
     normalize_observations: bool = True
     normalize_rewards: bool = True
@@ -42,7 +44,7 @@ def _checked(name: str, value: Any) -> Any:
     if isinstance(default, bool):
         return checks.flag(name, value)
     if isinstance(default, int):
-        return checks.integer(name, value, 2 if name == "eval_episodes" else 1, 2**62)
+        return checks.integer(name, value, *_RANGES.get(name, (1, 2**62)))
     if name in ("gamma", "lam"):
         return checks.real(name, value, 0, 1)
     if checks.real(name, value, 0) == 0 and name in ("clip_range", "max_grad_norm", "action_noise"):

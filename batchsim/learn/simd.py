@@ -217,7 +217,9 @@ def add_totals(_: Any, array: Any, index: Any, count: Any, a: Any, b: Any, c: An
         return builder.fadd(*(_shuffle(builder, left, half, right) for half in halves))
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        sums = fold(builder, fold(builder, *args[3:5], 16), fold(builder, *args[5:], 16), 8)
+        sums = fold(
+            builder, fold(builder, args[3], args[4], 16), fold(builder, args[5], args[6], 16), 8
+        )
         sums = fold(builder, fold(builder, sums, None, 4), None, 2)
         places = ir.VectorType(ir.IntType(32), 4)
         limit = builder.trunc(args[2], places.element)

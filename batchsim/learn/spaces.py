@@ -42,7 +42,7 @@ class Spaces:
         elif isinstance(action, spaces.Discrete):
             low, high = action.start, action.start + action.n - 1
         elif isinstance(action, spaces.MultiDiscrete):
-            low, high = action.start, action.start + action.nvec - 1
+            low, high = action.start, np.add(action.start, action.nvec) - 1
         elif isinstance(action, spaces.MultiBinary):
             low, high = np.zeros(action.shape), np.ones(action.shape)
         else:

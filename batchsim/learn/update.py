@@ -61,6 +61,8 @@ class Objective(NamedTuple):
     clip_range: float
     value_coef: float
     entropy_coef: float
+    # Noise beyond the box is clipped away and costs nothing, so a bonus would widen it for ever.
+    max_log_spread: float = math.inf
 
 
 def work_rows(critic: np.ndarray, parts: int) -> int:
@@ -109,6 +111,9 @@ def optimise(
             _find_gradient(model, objective, batch, rows[start:stop])
             adam_steps += 1
             _adam_step(model, learning_rate, max_grad_norm, adam_steps)
+            for part, count in enumerate(model.actor.choices):
+                if count == 0 and model.actor.weights[part] > objective.max_log_spread:
+                    model.actor.weights[part] = objective.max_log_spread
     return adam_steps
 
 

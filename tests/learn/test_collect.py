@@ -74,7 +74,7 @@ def test_modes_give_the_same_transitions():
 def test_the_compiled_rollout_equals_a_python_loop(task, mode):
     options = {"autoreset_mode": mode, "frame_stack": 2, "max_episode_steps": 25}
     policy = batchsim.train_ppo(task, total_steps=1, frame_stack=2).policy
-    for make_player in (lambda: policy, lambda: policy.exploring(9, noise_steps=3)):
+    for make_player in (lambda: policy, lambda: policy.exploring(9).hold_noise(3)):
         compiled, direct, wrapped = (started(task, 37, **options) for _ in range(3))
         wrapped = gymnasium.vector.VectorWrapper(wrapped)
         one, two, three = (make_player() for _ in range(3))
@@ -141,6 +141,7 @@ def test_out_is_written_over(mode):
     env, control = started(autoreset_mode=mode), started(autoreset_mode=mode)
     rollout = batchsim.collect(env, policy, 30)
     arrays = rollout.observations, rollout.actions, rollout.extras["angle"]
+    rollout.rewards = rollout.rewards[:1] / 2
     batchsim.collect(control, policy, 30)
     assert batchsim.collect(env, policy, 30, out=rollout) is rollout
     assert_same_rollouts(rollout, batchsim.collect(control, policy, 30))
@@ -152,7 +153,7 @@ def test_out_is_written_over(mode):
 def test_an_out_that_does_not_fit_is_refused():
     rollout = batchsim.collect(started(), lean, 4)
     for env, steps in ((started(), 5), (started(lanes=6), 4), (started(frame_stack=2), 4)):
-        with pytest.raises(ValueError, match=r"out\."):
+        with pytest.raises(ValueError, match="out does not fit"):
             batchsim.collect(env, lean, steps, out=rollout)
     with pytest.raises(ValueError, match="autoreset mode"):
         batchsim.collect(started(autoreset_mode="same_step"), lean, 4, out=rollout)
