@@ -15,11 +15,13 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite.binding import address_of_symbol
 from numba.core import compiler, config, serialize
 from numba.core.caching import NullCache
+from numba.core.runtime import rtsys
 
 from batchsim._version import __version__
-from batchsim.engine.fingerprint import fingerprint
+from batchsim.engine.fingerprint import fingerprint, source_digest
 from batchsim.support.files import atomic_write
 
 _CHECKSUM_BYTES = 32
@@ -36,7 +38,13 @@ def cache_folder() -> Path | None:
 
 def build_key(*values: object) -> str:
     """A name for the code compiled from `values` by this toolchain with these settings."""
-    toolchain = (__version__, sys.version, numba.__version__, np.__version__)
+    toolchain = (
+        source_digest(__file__),
+        __version__,
+        sys.version,
+        numba.__version__,
+        np.__version__,
+    )
     settings = (config.BOUNDSCHECK, int(config.OPT), config.LOOP_VECTORIZE, config.SLP_VECTORIZE)
     return fingerprint(toolchain, settings, values)
 
@@ -59,14 +67,15 @@ class CodeCache(NullCache):
         checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
         if checksum != _checksum(path, payload):
             return None
-        context.refresh()
-        return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        needed, build = pickle.loads(payload)
+        _provide(needed, context)
+        return compiler.CompileResult._rebuild(context, *build)
 
     def save_overload(self, signature: Any, result: Any) -> None:
         path = self._path(signature, result.codegen)
         if path is None or result.lifted or result.library.has_dynamic_globals:
             return
-        payload = serialize.dumps(result._reduce())
+        payload = serialize.dumps((_symbols_needed(result.library), result._reduce()))
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             with atomic_write(path) as stream:
@@ -81,6 +90,20 @@ class CodeCache(NullCache):
         folder = cache_folder()
         name = fingerprint(self._key, str(signature), codegen.magic_tuple())
         return folder and folder / f"{function.__name__}-{name}.bin"
+
+
+def _symbols_needed(library: Any) -> list[str]:
+    module = library._final_module
+    names = (v.name for v in (*module.functions, *module.global_variables) if v.is_declaration)
+    return [name for name in names if not name.startswith("llvm.")]
+
+
+def _provide(symbols: list[str], context: Any) -> None:
+    """Load no more of Numba than defines `symbols`: all of it takes as long as importing it."""
+    if any(symbol.startswith("NRT_") for symbol in symbols):
+        rtsys.initialize(context)
+    if not all(symbol.startswith("NRT_") or address_of_symbol(symbol) for symbol in symbols):
+        context.refresh()
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:

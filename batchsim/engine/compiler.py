@@ -4,7 +4,9 @@ There is no fast-math: it would let a vector loop round differently from its sca
 hide NaN from the checks. Division by zero gives inf or NaN, since raising keeps a loop scalar.
 """
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -12,6 +14,7 @@ from numba.core.extending import _Intrinsic
 from numba.core.registry import CPUDispatcher
 
 from batchsim.engine.cache import CodeCache
+from batchsim.engine.inline_library import InlineCompiler
 
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 ENTRY_SIGNATURE = numba.int64(*[numba.int64] * 5)
@@ -37,10 +40,23 @@ def entry_point(function: Callable[..., int], key: str | None = None) -> int:
     options = {**_OPTIONS, "nopython": True, "no_cpython_wrapper": True}
     dispatcher = _Inlined(function, targetoptions=options)
     dispatcher._cache = CodeCache(dispatcher, key)
-    dispatcher.compile(ENTRY_SIGNATURE)
+    with _collector_paused():
+        dispatcher.compile(ENTRY_SIGNATURE)
     build = dispatcher.overloads[ENTRY_SIGNATURE.args]
     _keep_alive.append(dispatcher)
     return build.library.get_pointer_to_function(build.fndesc.llvm_func_name)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes many objects, and each collection would walk all of Numba again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _Inlined(CPUDispatcher):
@@ -53,7 +69,8 @@ def inlined(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     if function is None:
         return lambda function: inlined(function, **options)
     inner = {"nopython": True, "forceinline": True, "no_cpython_wrapper": True}
-    return _Inlined(function, targetoptions={**_OPTIONS, **inner, **options})
+    pipeline = options.pop("pipeline_class", InlineCompiler)
+    return _Inlined(function, targetoptions=_OPTIONS | inner | options, pipeline_class=pipeline)
 
 
 class _Primitive(_Intrinsic):

@@ -48,23 +48,25 @@ _given, _action, _observations, _finals = map(span, ("given", "action", "observa
 def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> Callable[..., int]:
     """`run_lanes(table, call, start, stop, phase)`, for a task whose parameters are `floats`."""
     is_box = layout.column("lane.given").dtype != "int64"
-    has_info = any(layout.group("info"))
+    # Numba drops a branch on one of these lone constants before it compiles what is in it.
+    has_info, is_stacked = any(layout.group("info")), layout.column("lane.ring").shape[0] != 0
     is_allowed = (
         _is_finite if is_box else _is_in_range if layout.column("lane.given").shape else _is_choice
     )
 
     @inlined
     def advance(lane: Any) -> None:
-        mode, limit, elapsed, ended = lane.config.mode, lane.config.limit, lane.elapsed, lane.ended
+        mode, elapsed, ended = lane.config.mode, lane.elapsed, lane.ended
         idle, reward = ended != 0, 0.0
         load(lane)
         clear_info(lane)
         if idle:
-            ended |= IDLE_BIT
+            ended = np.uint8(ended | IDLE_BIT)
         else:
             reward, terminated, truncated = step(lane)
-            elapsed += 1
-            ended = TERMINATED_BIT * terminated | TRUNCATED_BIT * (truncated | (elapsed >= limit))
+            elapsed = np.int32(elapsed + 1)  # Narrow numbers fit more lanes in a vector.
+            truncated |= elapsed >= np.int32(lane.config.limit)
+            ended = np.uint8(TERMINATED_BIT * terminated | TRUNCATED_BIT * truncated)
         save(lane)
         report(lane)
         restarts = idle & (mode == NEXT_STEP)
@@ -91,13 +93,10 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
         save(lane)
         lane.elapsed, lane.ended = 0, 0
         observe(lane)
-        frame = lane.frame
-        for slot in range(len(lane.ring)):
-            copy_items(lane.ring, slot * len(frame), frame, 0, len(frame))
-            copy_items(lane.observation, slot * len(frame), frame, 0, len(frame))
-        if has_info and config.mode == NEXT_STEP:
-            clear_info(lane)
-            report(lane)
+        if is_stacked:
+            _fill_stack(lane)
+        if has_info:
+            _describe_reset_row(lane)
 
     open_block = block_opener(layout)
     advance_all, look_all = each_lane(advance, _WIDTH), each_lane(look, _WIDTH)
@@ -116,13 +115,13 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
                 advance_all(block, count)
             if phase != RESET_ALL:
                 look_all(block, count)
-                if block.config.stack > 1:
+                if is_stacked:
                     stack_all(block, count)
             if phase == STEP and block.config.mode == SAME_STEP:
                 finals = _finals(block, count)
                 copy_items(finals, 0, _observations(block, count), 0, len(finals))
             restart_first(block, count)
-            if has_info:  # noqa: SIM102 (Numba prunes only a branch on a lone constant.)
+            if has_info:  # noqa: SIM102
                 if phase in (RESET, RESET_ALL):
                     describe_all(block, count)
         return OK
@@ -141,6 +140,21 @@ def _stack(lane: Any) -> None:
     for age in range(len(ring)):
         slot = slot + 1 if slot + 1 < len(ring) else 0
         copy_items(lane.observation, age * size, ring, slot * size, size)
+
+
+@inlined
+def _fill_stack(lane: Any) -> None:
+    frame = lane.frame
+    for slot in range(len(lane.ring)):
+        copy_items(lane.ring, slot * len(frame), frame, 0, len(frame))
+        copy_items(lane.observation, slot * len(frame), frame, 0, len(frame))
+
+
+@inlined
+def _describe_reset_row(lane: Any) -> None:
+    if lane.config.mode == NEXT_STEP:
+        clear_info(lane)
+        report(lane)
 
 
 @inlined

@@ -21,7 +21,6 @@ from numba.extending import (
     models,
     register_model,
 )
-from numba.np.arrayobj import populate_array
 
 from batchsim.engine import layout as at
 from batchsim.engine.fingerprint import fingerprint
@@ -156,6 +155,8 @@ class LaneCode:
 
     def array(self, array_type: Any, pointer: Any, shape: list[Any]) -> Any:
         """A view that owns nothing, so that no reference is counted."""
+        from numba.np.arrayobj import populate_array  # Slow, and not needed with a warm cache.
+
         array = self.context.make_array(array_type)(self.context, self.builder)
         strides = [WORD(self.context.get_abi_sizeof(pointer.type.pointee))]
         for size in shape[:0:-1]:

@@ -12,6 +12,7 @@ from numba.core.typed_passes import NativeLowering
 from numba.core.untyped_passes import IRProcessing
 
 from batchsim.engine.diagnosis import diagnosed, refusal, refusal_of_print
+from batchsim.engine.inline_library import InlineCompiler
 from batchsim.engine.lane_type import READ_ONLY, LaneType
 from batchsim.engine.plain_lane import NEEDS_INTEGER, NEEDS_NUMBER, NEEDS_SHAPE, NOT_WRITABLE
 from batchsim.engine.sources import Line
@@ -19,7 +20,7 @@ from batchsim.engine.sources import Line
 _SEQUENCES = (types.Array, types.BaseTuple, types.List)
 
 
-class RuleCompiler(compiler.CompilerBase):
+class RuleCompiler(InlineCompiler):
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_AvoidAllocation, IRProcessing)

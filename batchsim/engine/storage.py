@@ -119,7 +119,7 @@ def _engine_columns(
 ) -> Iterator[tuple[Column, np.ndarray]]:
     """The engine's own columns, each with a row of initial values."""
     size, stack = task.observation_space.shape[0], config["stack"]
-    frame = None if task.sizes_vary else size
+    frame, ring = None if task.sizes_vary else size, stack if stack > 1 else 0
     action_dims = tuple(None if task.sizes_vary else n for n in actions.row_shape)
     after_infos = at.INFOS + len(declared_fields(task.Info))
     if after_infos >= at.MAX_ADDRESSES:
@@ -131,17 +131,17 @@ def _engine_columns(
         ("seed", np.uint64, (), (), -1),
         ("stream", np.uint64, (4,), (4,), -1),
         ("redraw_stream", np.uint64, (), (), -1),
-        ("ring", np.float32, (None, frame), (stack if stack > 1 else 0, size), -1),
+        ("ring", np.float32, (ring, frame), (ring, size), -1),
         ("newest", np.int32, (), (), -1),
         ("given", actions.dtype, action_dims, actions.row_shape, at.ACTIONS),
         ("action", actions.dtype, action_dims, actions.row_shape, at.ACTIONS),
         ("frame", np.float32, (frame,), (size,), at.OBSERVATIONS),
-        ("observation", np.float32, (None, frame), (stack, size), at.OBSERVATIONS),
+        ("observation", np.float32, (stack, frame), (stack, size), at.OBSERVATIONS),
         ("reward", np.float64, (), (), at.REWARDS),
         ("terminated", np.bool_, (), (), at.TERMINATED),
         ("truncated", np.bool_, (), (), at.TRUNCATED),
         ("first", np.bool_, (), (), at.FIRST),
-        ("final", np.float32, (None, frame), (stack, size), after_infos),
+        ("final", np.float32, (stack, frame), (stack, size), after_infos),
     ]
     for name, dtype, dims, shape, position in lane:
         storage = PER_LANE if position < 0 else PER_CALL

@@ -41,8 +41,9 @@ class Translator:
         copy = FunctionType(code, scope, None, self._value(original.__defaults__, ()), cells)
         copy.__qualname__ = f"{original.__name__}_{self._tag}_{len(self._done)}"
         # Registered before its globals are, since it may reach itself.
-        self._done[original] = inlined(copy, boundscheck=self._check_bounds)
-        self._done[original]._compiler.pipeline_class = RuleCompiler
+        self._done[original] = inlined(
+            copy, boundscheck=self._check_bounds, pipeline_class=RuleCompiler
+        )
         names = names_used(code)
         scope |= {name: self._value(value, names) for name, value in globals_used(original).items()}
         for cell, source in zip(cells, original.__closure__ or (), strict=True):
