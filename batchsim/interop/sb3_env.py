@@ -29,7 +29,7 @@ class BatchVecEnv(VecEnv):
         self.observation_space = env.single_observation_space
         self.action_space = env.single_action_space
         super().__init__(lanes, self.observation_space, self.action_space)
-        self.metadata = {**getattr(env, "metadata", {}), **self.metadata}
+        self.metadata: dict[str, Any] = {**getattr(env, "metadata", {}), **self.metadata}
         self._is_vector_env = isinstance(env, VectorEnv)
         self._actions: Any = None
         self._began = time.time()

@@ -1,0 +1,165 @@
+"""Cutting a rollout into pieces that run anywhere, and joining them again.
+
+A piece holds all that its lanes need and gives back all that they become. So it may be run twice,
+and the env that it was cut from stays the only lasting copy.
+"""
+
+import copy
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batchsim.engine.env import BatchEnv
+from batchsim.engine.settings import Settings
+from batchsim.engine.snapshots import Snapshot
+from batchsim.engine.task import Task, declared_fields
+from batchsim.learn.collection import Collector, collect
+from batchsim.learn.policy import Player, Policy
+from batchsim.learn.rollout import Rollout
+from batchsim.learn.tensors import as_array, policy_caller
+
+_ROWS = (
+    "observations",
+    "next_observations",
+    "rewards",
+    "terminated",
+    "truncated",
+    "first",
+    "valid",
+)
+
+
+class Job(NamedTuple):
+    """What all the pieces of one rollout share."""
+
+    task: Task
+    settings: Settings
+    policy: Any
+    steps: int
+
+
+class Shard(NamedTuple):
+    first_lane: int
+    snapshot: Snapshot
+
+
+class Piece(NamedTuple):
+    """A shard's rows of the rollout, and where its lanes then stand."""
+
+    rows: dict[str, np.ndarray]
+    actions: np.ndarray
+    extras: dict[str, np.ndarray]
+    snapshot: Snapshot
+
+
+@dataclass
+class Split:
+    """One rollout of `env`, from its cutting to its joining. Only `join` moves the env."""
+
+    env: BatchEnv
+    policy: Any
+    steps: int
+
+    def __post_init__(self) -> None:
+        collector = Collector(self.env, self.policy)
+        self._rollout, self._cursor = collector.allocate(self.steps), collector.cursor
+        self._cursor.catch_up(self.env)
+        self._before = self.env.snapshot()
+
+    def job(self) -> Job:
+        settings = replace(self.env._settings, num_threads=1)
+        return Job(_of_any_size(self.env.task), settings, self.policy, self.steps)
+
+    def shards(self, count: int) -> list[Shard]:
+        edges = [self.env.num_envs * index // count for index in range(count + 1)]
+        meta, arrays = self._before.meta, self._before.arrays
+        return [
+            Shard(
+                start,
+                Snapshot(
+                    {**meta, "num_envs": stop - start},
+                    {key: each[start:stop] if each.ndim else each for key, each in arrays.items()},
+                ),
+            )
+            for start, stop in pairwise(edges)
+        ]
+
+    def join(self, pieces: Sequence[Piece]) -> Rollout:
+        env, rollout, cursor = self.env, self._rollout, self._cursor
+        for name in _ROWS:
+            np.concatenate([piece.rows[name] for piece in pieces], 1, getattr(rollout, name))
+        rollout.actions = np.concatenate([piece.actions for piece in pieces], 1)
+        for name in pieces[0].extras:
+            rollout.extras[name] = np.concatenate([piece.extras[name] for piece in pieces], 1)
+        arrays = {  # A single value is a parameter that all lanes share, and no step changes.
+            key: np.concatenate([p.snapshot.arrays[key] for p in pieces]) if each.ndim else each
+            for key, each in self._before.arrays.items()
+        }
+        env.restore(Snapshot(self._before.meta, arrays))
+        cursor.observations[:], cursor.first[:] = env.observations, env.first
+        cursor.ended[:] = env.ended
+        cursor.tally.count(rollout, self.steps)
+        if isinstance(self.policy, Player):
+            self.policy.step += self.steps
+        return rollout
+
+
+def run_shard(job: Job, shard: Shard) -> Piece:
+    env = BatchEnv(job.task, replace(job.settings, num_envs=shard.snapshot.meta["num_envs"]), {})
+    env.restore(shard.snapshot)
+    policy = job.policy
+    if isinstance(policy, Player):
+        lane = policy.noise.first_lane + shard.first_lane
+        policy = replace(policy, noise=policy.noise._replace(first_lane=lane))
+    try:
+        if not isinstance(policy, Player | Policy):
+            _refuse_if_unrepeatable(env, policy)
+        rollout = collect(env, policy, job.steps)
+    except Exception as error:
+        _count_lanes_from(shard.first_lane, error)
+        raise
+    rows = {name: getattr(rollout, name) for name in _ROWS}
+    return Piece(rows, rollout.actions, rollout.extras, env.snapshot())
+
+
+def _of_any_size(task: Task) -> Task:
+    """A copy that describes no single lane. A snapshot then brings each lane's parameters."""
+    declared, twin = declared_fields(task.Params), copy.copy(task)
+    twin.num_lanes = None
+    twin.params = SimpleNamespace(
+        **{
+            name: value[0] if np.ndim(value) and not declared[name].ndim else value
+            for name, value in vars(task.params).items()
+        }
+    )
+    return twin
+
+
+def _refuse_if_unrepeatable(env: BatchEnv, policy: Any) -> None:
+    """Each shard has a fresh copy of the policy, so a generator in it would repeat its numbers."""
+    call, seen, first = policy_caller(policy), env.observations, env.first[None]
+    answers = [call(seen.copy(), first, 0) for _ in range(2)]
+    once, again = (_bytes_of(answer) for answer in answers)
+    if once != again:
+        raise ValueError(
+            "this policy gave two answers for the same observations, and its random numbers or "
+            "memory would be lost with each shard: give one whose actions depend on the "
+            "observations alone, or a trained policy's exploring(seed)"
+        )
+
+
+def _bytes_of(answer: Any) -> list[bytes]:
+    if isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping):
+        return [as_array(each).tobytes() for each in (answer[0], *answer[1].values())]
+    return [as_array(answer).tobytes()]
+
+
+def _count_lanes_from(first_lane: int, error: Exception) -> None:
+    """Make a message that names a lane of the shard name that lane of the whole env."""
+    if len(error.args) == 1 and isinstance(message := error.args[0], str):
+        error.args = (re.sub(r"^lane (\d+)", lambda m: f"lane {first_lane + int(m[1])}", message),)
