@@ -232,9 +232,11 @@ def _reward(state: State, kind: int, change: float) -> float:
         return math.log(max(1.0 + change, _NOTHING))
     # Moody and Saffell's differential Sharpe ratio.
     mean, mean_square = state._mean, state._mean_square
+    state._mean += _SHARPE_RATE * (change - mean)
+    state._mean_square += _SHARPE_RATE * (change * change - mean_square)
+    if mean < 0.0:  # It is a parabola in the return, and beyond its vertex it would reward ruin.
+        change = max(change, mean_square / mean)
     surprise, square_surprise = change - mean, change * change - mean_square
-    state._mean += _SHARPE_RATE * surprise
-    state._mean_square += _SHARPE_RATE * square_surprise
     variance = max(mean_square - mean * mean, _LEAST_VARIANCE)
     return (mean_square * surprise - 0.5 * mean * square_surprise) / (
         variance * math.sqrt(variance)

@@ -251,8 +251,7 @@ def test_ruin_ends_that_lane_alone_with_a_finite_reward(options):
     assert not run.terminated[:10].any()
     assert_array_equal(run.terminated[10], is_long)
     assert run.nav[10, 2] <= 0
-    if options["reward"] != "differential_sharpe":  # A parabola, which turns at a large loss.
-        assert run.reward[10, 2] < 0
+    assert run.reward[10, 2] < 0
     assert np.isfinite(run.reward).all()
     assert np.isfinite(run.after).all()
     assert_array_equal(run.nav[:, ~is_long], 1)

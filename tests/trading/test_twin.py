@@ -74,6 +74,8 @@ class Account:
             return change if self.options["reward"] == "simple" else np.log(max(1 + change, 1e-12))
         (a, b), (da, db) = self.moments, np.array([change, change**2]) - self.moments
         self.moments = self.moments + 0.01 * np.array([da, db])
+        if a < 0 and change < b / a:
+            da, db = b / a - a, (b / a) ** 2 - b
         return (b * da - a * db / 2) / max(b - a * a, 1e-8) ** 1.5
 
     def observe(self):
