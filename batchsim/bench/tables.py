@@ -77,6 +77,8 @@ def short(number: float) -> str:
 
 
 def times(ratio: float) -> str:
+    if ratio < 0.1:
+        return f"{ratio:.2g}×"
     return f"{ratio:,.{0 if ratio >= 99.95 else 1 if ratio >= 9.995 else 2}f}×"
 
 
@@ -133,7 +135,9 @@ def _speed_rows(speeds: list[Speed]) -> Iterator[list[str]]:
         return f"{short(speed.rate)} ±{speed.spread:.0%}"
 
     def share(speed: Speed) -> str:
-        return f"{speed.rate / speed.ceiling:.0%}" if speed.ceiling else _NOTHING
+        if not speed.ceiling:
+            return _NOTHING
+        return f"{speed.rate / speed.ceiling:.0%}" if speed.rate >= speed.ceiling / 100 else "<1%"
 
     yield ["lanes", *(f"{lanes:,}" for lanes in sizes)]
     for place, (label, figures) in enumerate(ours.items()):
