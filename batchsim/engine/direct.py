@@ -1,27 +1,29 @@
-"""Stepping a BatchEnv straight into the rows of (T, B, ...) buffers, from Python or compiled code.
+"""Stepping a BatchEnv straight into the rows of (T, B, ...) buffers, from compiled code.
 
 An env keeps no Python state for a step, so nothing has to be told of the steps taken here.
 """
 
-from collections.abc import Iterator
-from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from batchsim.engine.compiler import inlined
 from batchsim.engine.drivers import call_entry
 from batchsim.engine.env import BatchEnv
-from batchsim.engine.layout import STEP
+from batchsim.engine.layout import DISABLED, MAX_ADDRESSES, OK, RESET, STEP
+from batchsim.engine.protocol import MODES
 
-_BASE, _STRIDE, _NOW = range(3)
+_WORD = ir.IntType(64)
 
 
 class Rows(NamedTuple):
-    """Where each step's outputs go: contiguous (T, B, ...) arrays of the dtypes that `step` gives.
+    """Where each step's outputs go: contiguous arrays, (T, B, D) float32 or (T, B).
 
-    Only same-step mode writes `final_obs`: each lane's observation before any reset.
+    `successors` are the observations before any reset. In next-step mode they are not written.
     """
 
     observations: np.ndarray
@@ -29,27 +31,28 @@ class Rows(NamedTuple):
     terminated: np.ndarray
     truncated: np.ndarray
     first: np.ndarray
-    final_obs: np.ndarray
+    successors: np.ndarray
 
 
 class Port(NamedTuple):
-    """What `run_row` needs. It holds addresses, so the env and the rows must outlive it."""
+    """An env's kernel and its rows. It holds addresses, so its Direct must outlive it."""
 
     entry: int
     table: int
-    addresses: np.ndarray  # (3, n): each array's first row, its stride, and room for one call.
+    mode: int
+    places: np.ndarray  # (2, n): the address of each output's first row, and its stride.
+    rows: Rows
 
 
 class Direct:
     """A way into one env. Infos are not kept."""
 
     def __init__(self, env: BatchEnv) -> None:
-        self._env, storage = env, env._storage
+        self.env, storage = env, env._storage
         self._infos = [
             np.empty((env.num_envs, *storage.row_shapes[column.key]), column.dtype)
             for column in storage.layout.group("info")
         ]
-        self._has_finals = env.autoreset_mode is AutoresetMode.SAME_STEP
 
     @staticmethod
     def suits(env: object) -> bool:
@@ -60,41 +63,65 @@ class Direct:
             and not {"step", "step_batch"} & vars(env).keys()
         )
 
-    def outputs(self, rows: Rows) -> Iterator[tuple[np.ndarray, ...]]:
-        """The `outputs` of each step in turn."""
-        finals = [rows.final_obs] * self._has_finals
-        return zip(*rows[:-1], *map(repeat, self._infos), *finals, strict=False)
+    def port(self, rows: Rows, action_dtype: np.dtype) -> Port:
+        """For actions of a dtype that `accept` can give."""
+        env = self.env
+        places = [(array.ctypes.data, array.strides[0]) for array in rows]
+        places[-1:-1] = [(array.ctypes.data, 0) for array in self._infos]
+        mode = list(MODES.values()).index(env.autoreset_mode)
+        table = np.array(places, np.int64).T.copy()
+        return Port(env._runner.entry(action_dtype), env._storage.address, mode, table, rows)
 
-    def step(self, actions: np.ndarray, outputs: tuple[np.ndarray, ...]) -> None:
-        """Like `env.step`, for `actions` that are known to have the right shape."""
-        env = self._env
-        if actions.dtype is not env._dtype or not actions.flags.carray:
-            actions = env._accept(actions)
-        if code := env._runner.run(
-            env._entry, env._table, env.num_envs, id(actions), id(outputs), STEP
-        ):
-            env._fail(code, actions)
+    def accept(self, actions: Any) -> np.ndarray:
+        """`actions` as kernels take them. Their values are for the CHECK phase to judge."""
+        return self.env._accept(actions)
 
-    def port(self, actions: np.ndarray, rows: Rows) -> Port:
-        """For one thread's use. `actions` (T, B, ...) is int64, or for a Box float32."""
-        places = [(array.ctypes.data, array.strides[0], 0) for array in (actions, *rows)]
-        places[-1:-1] = [(array.ctypes.data, 0, 0) for array in self._infos]
-        entry = self._env._runner.entry(actions.dtype)
-        return Port(entry, self._env._storage.address, np.array(places, np.int64).T.copy())
+    def step(self, entry: int, table: int, actions: np.ndarray, outputs: tuple[Any, ...]) -> None:
+        """Run another entry point as the env runs its own: CHECK, then STEP, on its threads."""
+        env = self.env
+        if code := env._runner.run(entry, table, env.num_envs, id(actions), id(outputs), STEP):
+            self.fail(code, actions)
 
     def fail(self, code: int, actions: np.ndarray) -> None:
         """Raise the error behind a `code` other than OK, which these `actions` (B, ...) met."""
-        self._env._fail(code, actions)
+        self.env._fail(code, actions)
 
 
-@inlined
-def run_row(port: Port, row: int, start: int, stop: int, phase: int) -> int:
-    """Run one phase on the lanes from `start`, a multiple of GRANULE, to `stop`.
+@inlined(_nrt=False)
+def run_row(port: Port, actions: int, row: int, start: int, stop: int, phase: int) -> int:
+    """CHECK or STEP the lanes from `start`, a multiple of GRANULE, to `stop`.
 
-    A STEP trusts its actions, so CHECK comes first. A RESET takes its mask from the row's `first`.
+    `actions` is the address of all lanes' actions. In disabled mode, a STEP also resets the lanes
+    that end, so that the rows come out as in same-step mode.
     """
-    addresses = port.addresses
-    for index in range(addresses.shape[1]):
-        addresses[_NOW, index] = addresses[_BASE, index] + row * addresses[_STRIDE, index]
-    call = np.int64(addresses.ctypes.data) + _NOW * addresses.strides[0]
-    return call_entry(port.entry, port.table, call, start, stop, phase)
+    call, places, rows = _new_call(), port.places, port.rows
+    _set_word(call, 0, actions)
+    for index in range(places.shape[1]):
+        _set_word(call, index + 1, places[0, index] + row * places[1, index])
+    code = call_entry(port.entry, port.table, call, start, stop, phase)
+    if code != OK or phase != STEP or port.mode != DISABLED:
+        return code
+    for lane in range(start, stop):
+        rows.first[row, lane] = rows.terminated[row, lane] | rows.truncated[row, lane]
+        for feature in range(rows.observations.shape[2]):
+            rows.successors[row, lane, feature] = rows.observations[row, lane, feature]
+    return call_entry(port.entry, port.table, call, start, stop, RESET)
+
+
+@intrinsic
+def _new_call(_: Any) -> Any:
+    """The address of a list on this thread's stack, with room for an unused `successors`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ptrtoint(cgutils.alloca_once(builder, _WORD, MAX_ADDRESSES + 1), _WORD)
+
+    return types.int64(), generate
+
+
+@intrinsic
+def _set_word(_: Any, address: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        words = builder.inttoptr(args[0], _WORD.as_pointer())
+        builder.store(args[2], builder.gep(words, [args[1]]))
+
+    return types.none(*[types.int64] * 3), generate

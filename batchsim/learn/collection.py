@@ -10,7 +10,8 @@ from batchsim.engine.direct import Direct
 from batchsim.learn.compiled import CompiledRollout
 from batchsim.learn.cursor import cursor_of
 from batchsim.learn.policy import Player, Policy
-from batchsim.learn.rollout import Rollout, empty_rollout, reclaim
+from batchsim.learn.recorder import Recorder
+from batchsim.learn.rollout import Rollout, empty_rollout, reclaim, record_actions, record_extras
 from batchsim.learn.tensors import as_array, policy_caller
 from batchsim.support import checks
 
@@ -58,79 +59,81 @@ class Collector:
         return empty_rollout(self.env, steps, self.shifted)
 
     def fill(self, rollout: Rollout) -> None:
-        """Write over `rollout`, going on from where the cursor stands."""
-        self._done = 0
+        """Write over `rollout`, going on from where the cursor stands.
+
+        If the policy fails, the steps taken so far still count towards their episodes.
+        """
+        cursor, self._done = self.cursor, 0
         if self._resets:
-            self.cursor.reset_ended(self.env)
-        try:
-            if self._direct is not None and (self.compiled or not self._resets):
-                self._fill_directly(self._direct, rollout)
-            else:
-                self._fill_by_steps(rollout)
-        finally:  # The env has moved even if the policy then failed.
-            self.cursor.tally.count(rollout, self._done)
-            self.cursor.leave(self.env)
-
-    def _fill_by_steps(self, rollout: Rollout) -> None:
-        cursor, task = self.cursor, getattr(getattr(self.env, "unwrapped", None), "task", None)
-        allows_nan = getattr(task, "allows_nan_actions", False)
-        for row in range(len(rollout.rewards)):
-            rollout.observations[row], rollout.first[row] = cursor.observations, cursor.first
-            rollout.valid[row] = ~cursor.ended
-            actions = self._ask(rollout, row)
-            if actions.dtype.kind == "f" and not allows_nan and np.isnan(actions).any():
-                lane = np.argwhere(np.isnan(actions))[0, 0]
-                raise ValueError(f"lane {lane}: the policy gave the action NaN")
-            outcome = cursor.step(self.env, actions, rollout.next_observations[row])
-            rollout.rewards[row], rollout.terminated[row], rollout.truncated[row] = outcome
-            self._done += 1
-            if self._resets:
-                cursor.reset_ended(self.env)
-
-    def _fill_directly(self, direct: Direct, rollout: Rollout) -> None:
-        cursor, frames, starts = self.cursor, rollout._memory.frames, rollout._memory.starts
+            cursor.reset_ended(self.env)
+        if self._direct is None:
+            return self._fill_by_steps(rollout)
+        frames, starts = rollout._memory.frames, rollout._memory.starts
         frames[0], starts[0] = cursor.observations, cursor.first
         try:
-            if self.compiled:
-                self._fill_compiled(direct, rollout)
-            else:
-                for row, outputs in enumerate(direct.outputs(rollout._memory.rows)):
-                    direct.step(self._ask(rollout, row), outputs)
-                    self._done += 1
+            (self._fill_compiled if self.compiled else self._fill_recorded)(self._direct, rollout)
         finally:
             done = self._done
             cursor.observations[:], cursor.first[:] = frames[done], starts[done]
-            if not self.shifted:
-                rollout.valid[:] = True
-            elif done:  # The step that starts an episode is no transition.
-                np.logical_not(starts[1:], out=rollout.valid)
+            if self.shifted and done:
                 cursor.ended[:] = rollout.terminated[done - 1] | rollout.truncated[done - 1]
 
     def _fill_compiled(self, direct: Direct, rollout: Rollout) -> None:
         if self._compiled is None or self._compiled.rollout is not rollout:
-            self._compiled = CompiledRollout(direct, self._policy, rollout, self._resets)
+            self._compiled = CompiledRollout(direct, self._policy, rollout)
         try:
             self._compiled.fill()
         finally:
             self._done = self._compiled.done
+            rollout.valid[:] = ~rollout._memory.rows.first if self.shifted else True
+            self.cursor.tally.count(rollout, self._done)
 
-    def _ask(self, rollout: Rollout, row: int) -> np.ndarray:
-        """Call the policy on a copy of a row, which is its to keep, and record the answer."""
-        answer = self._call(rollout.observations[row].copy(), rollout.first, row)
+    def _fill_recorded(self, direct: Direct, rollout: Rollout) -> None:
+        recorder = Recorder.of(direct, rollout, self.cursor.tally)
+        observations = self.cursor.observations.copy()
+        try:
+            for row in range(len(rollout.rewards)):
+                observations = recorder.step(rollout, row, self._ask(rollout, row, observations))
+                self._done += 1
+        finally:
+            recorder.finish(rollout)
+
+    def _fill_by_steps(self, rollout: Rollout) -> None:
+        cursor, task = self.cursor, getattr(getattr(self.env, "unwrapped", None), "task", None)
+        allows_nan = getattr(task, "allows_nan_actions", False)
+        try:
+            for row in range(len(rollout.rewards)):
+                rollout.observations[row], rollout.first[row] = cursor.observations, cursor.first
+                rollout.valid[row] = ~cursor.ended
+                actions = self._ask(rollout, row, cursor.observations.copy())
+                record_actions(rollout, row, actions)
+                if actions.dtype.kind == "f" and not allows_nan and np.isnan(actions).any():
+                    lane = np.argwhere(np.isnan(actions))[0, 0]
+                    raise ValueError(f"lane {lane}: the policy gave the action NaN")
+                outcome = cursor.step(self.env, actions, rollout.next_observations[row])
+                rollout.rewards[row], rollout.terminated[row], rollout.truncated[row] = outcome
+                self._done += 1
+                if self._resets:
+                    cursor.reset_ended(self.env)
+        finally:
+            cursor.tally.count(rollout, self._done)
+            cursor.leave(self.env)
+
+    def _ask(self, rollout: Rollout, row: int, observations: np.ndarray) -> np.ndarray:
+        """The policy's actions. It may keep or change `observations`. Its extras are recorded."""
+        answer = self._call(observations, rollout.first, row)
         if isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping):
             answer, extras = answer
-            _record_extras(rollout, row, extras)
+            record_extras(rollout, row, extras)
         elif rollout.extras:
-            _record_extras(rollout, row, {})
-        actions = answer if type(answer) is np.ndarray else _as_actions(answer)
+            record_extras(rollout, row, {})
+        is_numeric = type(answer) is np.ndarray and answer.dtype.kind in "biuf"
+        actions = answer if is_numeric else _as_actions(answer)
         if actions.shape != self._action_shape:
             raise ValueError(
                 f"the policy must return actions of shape {self._action_shape}, one for each "
                 f"lane, not {actions.shape}"
             )
-        if actions.dtype != rollout.actions.dtype:
-            rollout.actions = _widened(rollout.actions, _as_actions(actions), row)
-        rollout.actions[row] = actions
         return actions
 
 
@@ -143,33 +146,3 @@ def _as_actions(answer: Any) -> np.ndarray:
     if actions.dtype.kind not in "biuf":
         raise TypeError(f"{wanted}, not {type(answer).__name__} of {actions.dtype}")
     return actions
-
-
-def _record_extras(rollout: Rollout, row: int, extras: Mapping[str, Any]) -> None:
-    steps, lanes = rollout.rewards.shape
-    if extras.keys() != rollout.extras.keys():
-        if row:
-            raise ValueError(
-                f"the policy gave the extras {list(extras)} at step {row}, "
-                f"and {list(rollout.extras)} before"
-            )
-        rollout.extras = {name: np.empty(0) for name in extras}
-    for name, given in extras.items():
-        values, kept = as_array(given), rollout.extras[name]
-        if row == 0 and (kept.shape, kept.dtype) != ((steps, *values.shape), values.dtype):
-            kept = np.empty((steps, lanes, *values.shape[1:]), values.dtype)
-        if values.shape != kept.shape[1:]:
-            raise ValueError(
-                f"the policy's extra {name!r} must have shape {kept.shape[1:]}, not {values.shape}"
-            )
-        rollout.extras[name] = kept = _widened(kept, values, row)
-        kept[row] = values
-
-
-def _widened(kept: np.ndarray, values: np.ndarray, row: int) -> np.ndarray:
-    """`kept`, or if it would round `values`, a copy of its rows so far that does not."""
-    if kept.dtype == values.dtype or np.can_cast(values.dtype, kept.dtype):
-        return kept
-    wider = np.empty(kept.shape, np.result_type(kept, values))
-    wider[:row] = kept[:row]
-    return wider

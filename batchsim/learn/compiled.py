@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from batchsim.engine.compiler import kernel
-from batchsim.engine.direct import Direct, Port, Rows, run_row
-from batchsim.engine.layout import CHECK, OK, RESET, STEP
+from batchsim.engine.direct import Direct, Port, run_row
+from batchsim.engine.layout import CHECK, OK, STEP
 from batchsim.learn.actor import Actor, Noise, act, tile_rows
 from batchsim.learn.network import vectors
 from batchsim.learn.policy import Player, not_finite
@@ -30,7 +30,7 @@ class _Record(NamedTuple):
 class CompiledRollout:
     """Everything needed to fill one rollout, again and again."""
 
-    def __init__(self, direct: Direct, player: Player, rollout: Rollout, resets: bool) -> None:
+    def __init__(self, direct: Direct, player: Player, rollout: Rollout) -> None:
         spaces, rows = player.policy._spaces, rollout.rewards.shape
         dtype, table = np.int64 if spaces.discrete else np.float32, (*rows, spaces.low.size)
         rollout.actions = _reused(rollout.actions, (*rows, *spaces.low.shape), dtype)
@@ -38,12 +38,11 @@ class CompiledRollout:
         log_probs = _reused(rollout.extras.get("log_probs"), rows, np.float32)
         rollout.extras = {"samples": samples, "log_probs": log_probs} if player.explore else {}
 
-        self.rollout, self._direct, self._player, self._resets = rollout, direct, player, resets
+        self.rollout, self._direct, self._player = rollout, direct, player
         self._record = _Record(
             rollout._memory.frames, rollout.actions.reshape(table), samples, log_probs
         )
-        self._rows = rollout._memory.rows
-        self._port = direct.port(rollout.actions, self._rows)
+        self._port = direct.port(rollout._memory.rows, rollout.actions.dtype)
         self._units = vectors(tile_rows(player.policy._actor))
         self.done = 0
         """The rows that the latest `fill` completed."""
@@ -52,7 +51,7 @@ class CompiledRollout:
         """Play on from the rollout's first observations."""
         player = self._player
         policy = (player.policy._actor, self._units, player.noise, player.step)
-        self.done, code = _roll_out(self._port, self._rows, self._record, self._resets, *policy)
+        self.done, code = _roll_out(self._port, self._record, *policy)
         player.step += self.done
         if code == _BAD_OBSERVATION:
             raise not_finite(self._record.frames[self.done])
@@ -67,28 +66,16 @@ def _reused(array: np.ndarray | None, shape: tuple[int, ...], dtype: type) -> np
 
 @kernel(_nrt=False)
 def _roll_out(
-    port: Port,
-    rows: Rows,
-    record: _Record,
-    resets: bool,
-    actor: Actor,
-    units: np.ndarray,
-    noise: Noise,
-    first_step: int,
+    port: Port, record: _Record, actor: Actor, units: np.ndarray, noise: Noise, first_step: int
 ) -> tuple[int, int]:
-    """Returns the rows completed, and a code. `resets` does by hand what same-step mode would."""
-    steps, lanes, features = rows.observations.shape
+    """Returns the rows completed, and a code."""
+    steps, lanes = record.log_probs.shape
     for row in range(steps):
         drawn = (record.actions[row], record.samples[row], record.log_probs[row])
         if not act(actor, units, record.frames[row], noise, first_step + row, *drawn):
             return row, _BAD_OBSERVATION
-        code = run_row(port, row, 0, lanes, CHECK) or run_row(port, row, 0, lanes, STEP)
-        if resets and code == OK:
-            for lane in range(lanes):
-                rows.first[row, lane] = rows.terminated[row, lane] | rows.truncated[row, lane]
-                for feature in range(features):
-                    rows.final_obs[row, lane, feature] = rows.observations[row, lane, feature]
-            code = run_row(port, row, 0, lanes, RESET)
-        if code != OK:
-            return row, code
+        for phase in (CHECK, STEP):
+            code = run_row(port, np.int64(drawn[0].ctypes.data), row, 0, lanes, phase)
+            if code != OK:
+                return row, code
     return steps, OK

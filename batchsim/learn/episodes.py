@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 from batchsim.engine.compiler import inlined, kernel
 from batchsim.learn.rollout import Rollout
 
+_RETURN, _LENGTH, _LANE, FIELDS = range(4)  # The columns of a list of episodes.
 _UNSEEN = -(2**62)
 _GROUP = 64  # Lanes whose ends fit in one word.
 
@@ -30,52 +31,71 @@ class Tally:
     def count(self, rollout: Rollout, steps: int) -> None:
         """Take in the rollout's first `steps` rows, and tell it of the episodes that ended."""
         flags = (rollout.terminated[:steps], rollout.truncated[:steps], rollout.valid[:steps])
-        room = np.count_nonzero(flags[0]) + np.count_nonzero(flags[1])
-        found = (np.empty(room), np.empty(room, np.int64), np.empty(room, np.int64))
-        count = _add_up(rollout.rewards, *flags, self.returns, self.lengths, *found)
-        returns, lengths, lanes = (array[:count] for array in found)
-        rollout.episode_returns, rollout.episode_lengths = returns, lengths
-        rollout.episode_lanes = lanes
+        episodes = np.empty((np.count_nonzero(flags[0]) + np.count_nonzero(flags[1]), FIELDS))
+        count = _add_rows(rollout.rewards, *flags, self.returns, self.lengths, episodes)
+        report(rollout, episodes[:count])
+
+
+def report(rollout: Rollout, episodes: np.ndarray) -> None:
+    rollout.episode_returns = episodes[:, _RETURN].copy()
+    rollout.episode_lengths = episodes[:, _LENGTH].astype(np.int64)
+    rollout.episode_lanes = episodes[:, _LANE].astype(np.int64)
 
 
 @kernel(_nrt=False)
-def _add_up(
+def _add_rows(
     rewards: np.ndarray,
     terminated: np.ndarray,
     truncated: np.ndarray,
     valid: np.ndarray,
-    running_returns: np.ndarray,
-    running_lengths: np.ndarray,
     returns: np.ndarray,
     lengths: np.ndarray,
-    lanes: np.ndarray,
+    episodes: np.ndarray,
 ) -> int:
-    """Returns how many episodes it listed."""
     count = 0
-    for step in range(len(valid)):
-        for lane in range(len(running_returns)):
-            running_returns[lane] += rewards[step, lane]
-            running_lengths[lane] += valid[step, lane]
-        for start in range(0, len(running_returns), _GROUP):
-            ends = _bits(terminated[step], start) | _bits(truncated[step], start)
-            ends &= _bits(valid[step], start)
-            while ends:
-                lane = np.uint64(start) + trailing_zeros(ends)
-                ends &= ends - np.uint64(1)
-                returns[count], lengths[count] = running_returns[lane], running_lengths[lane]
-                lanes[count] = lane
-                count += running_lengths[lane] > 0
-                running_returns[lane], running_lengths[lane] = 0.0, 0
+    for row in range(len(valid)):
+        outcome = (rewards[row], terminated[row], truncated[row], valid[row])
+        count += add_row(*outcome, returns, lengths, 0, len(returns), episodes[count:])
+    return count
+
+
+@inlined(_nrt=False)
+def add_row(
+    rewards: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+    valid: np.ndarray,
+    returns: np.ndarray,
+    lengths: np.ndarray,
+    start: int,
+    stop: int,
+    episodes: np.ndarray,
+) -> int:
+    """Add a step of some lanes to a Tally's arrays. Lists the episodes that end; says how many."""
+    for lane in range(np.uint64(start), np.uint64(stop)):
+        returns[lane] += rewards[lane]
+        lengths[lane] += valid[lane]
+    count = 0
+    for group in range(start, stop, _GROUP):
+        ends = _bits(terminated, group, stop) | _bits(truncated, group, stop)
+        ends &= _bits(valid, group, stop)
+        while ends:
+            lane, place = np.uint64(group) + trailing_zeros(ends), np.uint64(count)
+            ends &= ends - np.uint64(1)
+            episodes[place, _RETURN], episodes[place, _LENGTH] = returns[lane], lengths[lane]
+            episodes[place, _LANE] = lane
+            count += lengths[lane] > 0
+            returns[lane], lengths[lane] = 0.0, 0
     return count
 
 
 @inlined
-def _bits(flags: np.ndarray, start: int) -> np.uint64:
+def _bits(flags: np.ndarray, start: int, stop: int) -> np.uint64:
     """Up to 64 flags as one word. Testing them one by one would mispredict a branch at each end."""
-    if start + _GROUP <= len(flags):
+    if start + _GROUP <= stop:
         return _packed(flags, start)
     word = np.uint64(0)
-    for place in range(len(flags) - start):
+    for place in range(stop - start):
         word |= np.uint64(flags[start + place]) << np.uint64(place)
     return word
 

@@ -1,6 +1,7 @@
 """The record of T steps in B lanes."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from batchsim.engine.direct import Rows
 from batchsim.learn.advantages import gae
+from batchsim.learn.tensors import as_array
 from batchsim.support.machine import check_memory
 
 _CACHE_LINE = 64
@@ -68,6 +70,7 @@ class Memory:
 
     def __init__(self, env: Any, steps: int, shifted: bool) -> None:
         seen, action, lanes = env.single_observation_space, env.single_action_space, env.num_envs
+        self.recorder: Any = None
         self.form = _form(env, steps, shifted)
         frames, successors, actions, rewards, starts, terminated, truncated, valid = _carve(
             f"a rollout of {steps:,} steps × {lanes:,} lanes",
@@ -109,6 +112,41 @@ def reclaim(out: Any, env: Any, steps: int, shifted: bool) -> None:
                 f"out does not fit: its {name} is {found}, and this call's is {needed}"
             )
     vars(out).update(out._memory.shown)
+
+
+def record_actions(rollout: Rollout, row: int, actions: np.ndarray) -> None:
+    rollout.actions = rollout._memory.shown["actions"] = _widened(rollout.actions, actions, row)
+    rollout.actions[row] = actions
+
+
+def record_extras(rollout: Rollout, row: int, extras: Mapping[str, Any]) -> None:
+    steps, lanes = rollout.rewards.shape
+    if extras.keys() != rollout.extras.keys():
+        if row:
+            raise ValueError(
+                f"the policy gave the extras {list(extras)} at step {row}, "
+                f"and {list(rollout.extras)} before"
+            )
+        rollout.extras = {name: np.empty(0) for name in extras}
+    for name, given in extras.items():
+        values, kept = as_array(given), rollout.extras[name]
+        if row == 0 and (kept.shape, kept.dtype) != ((steps, *values.shape), values.dtype):
+            kept = np.empty((steps, lanes, *values.shape[1:]), values.dtype)
+        if values.shape != kept.shape[1:]:
+            raise ValueError(
+                f"the policy's extra {name!r} must have shape {kept.shape[1:]}, not {values.shape}"
+            )
+        rollout.extras[name] = kept = _widened(kept, values, row)
+        kept[row] = values
+
+
+def _widened(kept: np.ndarray, values: np.ndarray, row: int) -> np.ndarray:
+    """`kept`, or if it would round `values`, a copy of its rows so far that does not."""
+    if kept.dtype == values.dtype or np.can_cast(values.dtype, kept.dtype):
+        return kept
+    wider = np.empty(kept.shape, np.result_type(kept, values))
+    wider[:row] = kept[:row]
+    return wider
 
 
 def _form(env: Any, steps: int, shifted: bool) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """`collect`, on every kind of env and in every mode."""
 
+import itertools
+
 import gymnasium
 import numpy as np
 import pytest
@@ -82,6 +84,18 @@ def test_the_compiled_rollout_equals_a_python_loop(task, mode):
             rollout = batchsim.collect(compiled, one, steps)
             assert_same_rollouts(rollout, batchsim.collect(direct, two.__call__, steps))
             assert_same_rollouts(rollout, batchsim.collect(wrapped, three, steps))
+
+
+@every_mode
+@pytest.mark.parametrize("threads", [1, 2])
+def test_recording_on_the_env_s_threads_equals_a_python_loop(mode, threads):
+    dtypes = itertools.cycle([np.int64] * 10 + [np.int32] * 2 + [np.float64] * 2 + [bool] * 2)
+    env, plain = (started(lanes=9001, autoreset_mode=mode, num_threads=threads) for _ in range(2))
+    plain, rollout = gymnasium.vector.VectorWrapper(plain), None
+    for _ in range(3):
+        rollout = batchsim.collect(env, lambda seen: lean(seen).astype(next(dtypes)), 37, rollout)
+        assert_same_rollouts(rollout, batchsim.collect(plain, lean, 37))
+        assert len(rollout.episode_returns)
 
 
 def test_shards_draw_what_the_whole_batch_would():
