@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numba.core.typing.templates import builtin_registry
 
-from batchsim.engine import stand_ins, vector_math
+from batchsim.engine import exact_math, stand_ins, vector_math
 from batchsim.engine.compiler import inlined
 from batchsim.engine.fingerprint import globals_used, is_library, names_used
 from batchsim.engine.messages import without_formatting
@@ -29,6 +29,8 @@ class Translator:
         self._replaced = {id(getattr(np, name)): new for name, new in stand_in.items()}
         if not exact:
             self._replaced |= {id(math.sin): vector_math.sin, id(math.cos): vector_math.cos}
+        elif not float32:
+            self._replaced[id(math.pow)] = exact_math.power
         self._done: dict[object, Any] = {}
 
     def function(self, original: FunctionType) -> Any:

@@ -28,10 +28,11 @@ def rates(point: Point, torque: float, params: Any) -> Point:
     shared = m2 * (c2 * c2 + l1 * c2 * cos2) + moi
     coupling = m2 * l1 * c2
     pull2 = m2 * c2 * g * math.cos(theta1 + theta2 - math.pi / 2.0)
-    whirl = -coupling * (speed2 * speed2) * sin2 - 2.0 * coupling * speed2 * speed1 * sin2
+    # With exact=True, math.pow rounds as Gymnasium's squares do. Otherwise it is a product.
+    whirl = -coupling * math.pow(speed2, 2.0) * sin2 - 2.0 * coupling * speed2 * speed1 * sin2
     pull1 = whirl + (m1 * c1 + m2 * l1) * g * math.cos(theta1 - math.pi / 2.0) + pull2
-    turning = torque + shared / whole * pull1 - coupling * (speed1 * speed1) * sin2 - pull2
-    acceleration2 = turning / (m2 * (c2 * c2) + moi - shared * shared / whole)
+    turning = torque + shared / whole * pull1 - coupling * math.pow(speed1, 2.0) * sin2 - pull2
+    acceleration2 = turning / (m2 * (c2 * c2) + moi - math.pow(shared, 2.0) / whole)
     return speed1, speed2, -(shared * acceleration2 + pull1) / whole, acceleration2
 
 
