@@ -80,7 +80,7 @@ class Actions:
             raise TypeError(f"rescale_action must be a pair (low, high), not {bounds!r}")
         try:
             low, high = (np.broadcast_to(np.asarray(b, np.float64), space.shape) for b in bounds)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise ValueError(
                 f"rescale_action must be (low, high), each a number or {space.shape[0]} of them, "
                 f"not {bounds!r}"

@@ -308,7 +308,8 @@ class BatchEnv(VectorEnv):
             return tuple(call(self.task, function, values, i, args, kwargs) for i in lanes)
         if name in ("render_mode", "metadata", "spec"):
             return (getattr(self, name),) * self.num_envs
-        return tuple(self.get_attr(name))
+        functions = (each for each in dir(self.task) if inspection.lane_function(self.task, each))
+        return tuple(self._storage.read(self._fields.key(name, functions)).copy())
 
     def lane(self, index: int) -> inspection.Lane:
         """A copy of what one lane holds."""

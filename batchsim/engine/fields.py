@@ -1,6 +1,6 @@
 """Reading and writing the state and parameters of an env's lanes, by name."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,7 @@ class Uniform:
     def __post_init__(self) -> None:
         object.__setattr__(self, "low", real("Uniform's low", self.low))
         object.__setattr__(self, "high", real("Uniform's high", self.high, self.low))
+        real("Uniform's width", self.high - self.low)
 
 
 class UnknownField(AttributeError, ValueError):
@@ -46,11 +47,12 @@ class Fields:
         """The columns that together are all that a lane is."""
         self.redrawn: dict[str, Uniform] = {}
 
-    def key(self, name: str) -> str:
+    def key(self, name: str, alternatives: Iterable[str] = ()) -> str:
+        """The column of a public field. `alternatives` are other names to suggest."""
         if name not in self.public:
             raise UnknownField(
                 f"{self._task.name} has no state field or parameter {name!r}. "
-                f"{suggestion(name, self.public)}"
+                f"{suggestion(name, [*self.public, *alternatives])}"
             )
         return self._keys[name]
 
@@ -81,7 +83,8 @@ class Fields:
             if column.storage != at.PARAM or not column.dtype.startswith("float"):
                 raise TypeError(f"only a float parameter can be drawn at each reset, not {name}")
             for edge in (bounds.low, bounds.high):
-                self._task.validate(values | {name: np.broadcast_to(edge, values[name].shape)})
+                drawn = self._converted(name, column.key, edge)
+                self._task.validate(values | {name: np.broadcast_to(drawn, values[name].shape)})
 
         for key, array in arrays.items():
             storage.write(key, array)

@@ -41,7 +41,10 @@ def options_in_force(storage: Storage, options: Mapping[str, Any]) -> Iterator[N
 
 
 def _mask(given: Any, storage: Storage) -> np.ndarray:
-    mask = np.asarray(given)
+    try:
+        mask = np.asarray(given)
+    except ValueError:
+        raise ValueError("reset_mask must be flat, not ragged") from None
     if mask.dtype != np.bool_:
         raise TypeError(f"reset_mask must hold True or False for each lane, not {mask.dtype}")
     if mask.shape != (storage.num_envs,):

@@ -40,7 +40,7 @@ class Settings:
             setattr(self, name, flag(name, getattr(self, name)))
         if self.render_mode is not None:
             choice("render_mode", self.render_mode, ["rgb_array"])
-        if self.state_dtype in (np.float32, np.float64):
+        if isinstance(self.state_dtype, type | np.dtype):
             self.state_dtype = np.dtype(self.state_dtype).name
         choice("state_dtype", self.state_dtype, ["float64", "float32"])
 

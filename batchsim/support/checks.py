@@ -53,7 +53,10 @@ def real(name: str, value: object, low: float = -math.inf, high: float = math.in
     """A finite number from `low` to `high`, both included."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    number = float(value)
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.inf
     if not math.isfinite(number):
         raise ValueError(f"{name} must be finite, not {number}")
     if number < low:

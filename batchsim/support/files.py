@@ -35,6 +35,8 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
     try:
         with open(partial, "xb") as stream:
+            with suppress(OSError):  # A private file stays private.
+                partial.chmod(target.stat().st_mode & 0o777)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())

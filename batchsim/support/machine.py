@@ -41,9 +41,9 @@ def usable_memory() -> int | None:
 def check_memory(needed: int, what: str) -> None:
     """Refuse, before anything is allocated, a job that needs more bytes than there are."""
     if needed > _ALWAYS_FITS and (usable := usable_memory()) is not None and needed > usable:
+        amount = f"{needed / 2**30:,.1f} GiB" if needed < 2**70 else "over a billion TiB"
         raise ValueError(
-            f"{what} needs {needed / 2**30:,.1f} GiB of memory, "
-            f"and {usable / 2**30:,.1f} GiB is available"
+            f"{what} needs {amount} of memory, and {usable / 2**30:,.1f} GiB is available"
         )
 
 
