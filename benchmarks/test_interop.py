@@ -1,10 +1,10 @@
 """`to_sb3` beside Stable-Baselines3's DummyVecEnv, both through the VecEnv's `step`."""
 
+import itertools
 import math
 import time
 
 import gymnasium
-import numpy as np
 import pytest
 
 import batchsim
@@ -16,8 +16,8 @@ LANES = 256
 
 def seconds_a_step(env, actions, steps):
     began = time.perf_counter()
-    for step in range(steps):
-        env.step(actions[step % len(actions)])
+    for _ in range(steps):
+        env.step(next(actions))
     return (time.perf_counter() - began) / steps
 
 
@@ -28,14 +28,14 @@ def test_to_sb3_steps_100_times_as_fast_as_dummy_vec_env(task):
     # No Monitor, which would slow it down, although to_sb3 does a Monitor's work too.
     theirs = vec_env.DummyVecEnv([lambda: gymnasium.make(task)] * LANES)
     batch.action_space.seed(0)
-    actions = list(np.stack([batch.action_space.sample() for _ in range(200)]))
+    actions = itertools.cycle([batch.action_space.sample() for _ in range(1001)])
     best = {ours: math.inf, theirs: math.inf}
     for env in best:
         env.seed(0)
         env.reset()
         seconds_a_step(env, actions, 30)  # Until episodes end at their steady rate.
-    for _ in range(7):  # In turns of about the same length, so that both meet the same noise.
-        for env, steps in ((ours, 4000), (theirs, 40)):
+    for _ in range(200):  # In short turns of about one length, so that both meet the same noise.
+        for env, steps in ((ours, 200), (theirs, 2)):
             best[env] = min(best[env], seconds_a_step(env, actions, steps))
     ratio = best[theirs] / best[ours]
     print(f"{task}: {LANES / best[ours]:,.0f} steps/s, {LANES / best[theirs]:,.0f}: {ratio:.0f}×")

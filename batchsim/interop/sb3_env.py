@@ -31,6 +31,7 @@ class BatchVecEnv(VecEnv):
         super().__init__(lanes, self.observation_space, self.action_space)
         self.metadata: dict[str, Any] = {**getattr(env, "metadata", {}), **self.metadata}
         self._is_vector_env = isinstance(env, VectorEnv)
+        self._info_is_the_resets = isinstance(self._inner, SyncVectorEnv | AsyncVectorEnv)
         self._actions: Any = None
         self._began = time.time()
         self._steps = 0
@@ -74,20 +75,20 @@ class BatchVecEnv(VecEnv):
         self, ended: np.ndarray, terminated: np.ndarray, info: Any, infos: list[dict[str, Any]]
     ) -> None:
         lanes, steps, starts = ended.tolist(), self._steps, self._starts
-        if isinstance(self._inner, SyncVectorEnv | AsyncVectorEnv):  # Their info is the reset's.
+        if self._info_is_the_resets:
             last = _by_lane(info.get("final_info") or {}, self.num_envs)
             for lane in lanes:
                 self.reset_infos[lane], infos[lane] = infos[lane], last[lane]
         seconds = time.time() - self._began
+        # Few lanes end at once, and memoryviews reach those sooner than NumPy's indexing does.
+        failed, returns = terminated.data, self._returns.data
         finals = info["final_obs"].take(ended, 0)
-        outcomes = (terminated[ended].tolist(), self._returns[ended].tolist())
-        for lane, final, failed, earned in zip(lanes, finals, *outcomes, strict=False):
+        for place, lane in enumerate(lanes):
             own = infos[lane]
-            own["terminal_observation"] = final
-            own["TimeLimit.truncated"] = not failed
-            own["episode"] = {"r": earned, "l": steps - starts[lane], "t": seconds}
-            starts[lane] = steps
-        self._returns[ended] = 0.0
+            own["terminal_observation"] = finals[place]
+            own["TimeLimit.truncated"] = not failed[lane]
+            own["episode"] = {"r": returns[lane], "l": steps - starts[lane], "t": seconds}
+            starts[lane], returns[lane] = steps, 0
 
     def _seed_argument(self) -> Any:
         return None if all(seed is None for seed in self._seeds) else self._seeds
