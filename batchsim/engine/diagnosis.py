@@ -20,6 +20,8 @@ _CAUSES = {
     r"Untyped global name '(breakpoint|input)'": _DEBUG.format(r"\1"),
     r"Untyped global name '@py": "pytest rewrote this assert: define the task in another file",
     r"Untyped global name '(\w+)'.*<class '(?:\S*\.)?(\w+)'>": rf"\1 is a \2, but {_DATA}",
+    r"module '(\w+)' has no attribute '__call__'": rf"a rule cannot make a \1: {_DATA}",
+    r"to signature '\([^']*\*, ": "a helper cannot have keyword-only arguments",
     r"(name '\w+' is not defined)": r"\1",
     r"undefined variable '(\w+)'": r"\1 is used before it is given a value",
     r"Unknown attribute '(\w+)' of type rng": (
@@ -41,6 +43,7 @@ _CAUSES = {
     ),
     r">>> getitem\(Tuple": "a tuple indexed by a variable must hold one type, such as only floats",
     r">>> \w*getitem\(((?:float|int|bool)\d*),": r"this is one number (\1), and cannot be indexed",
+    r">>> exception_match": "the only handler that compiles is `except Exception:`",
     r">>> mod\(str": "a message can be an f-string, but cannot use %",
     r">>> (.*)": r"Numba cannot compile \1",
     r"DictType": "a rule cannot make a dict: to report values, declare Info and set info.name",

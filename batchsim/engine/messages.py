@@ -11,6 +11,7 @@ from typing import Any
 
 from batchsim.engine.sources import raising_line
 
+_NO_LINE = " (compiled=False shows the line)"  # Of an error inside one of Numba's functions.
 _HAS_SPEC = 4  # The flag of FORMAT_VALUE, which Python 3.13 splits into the three others.
 _FIELD_SIZES = {"FORMAT_SIMPLE": 1, "FORMAT_WITH_SPEC": 2}
 
@@ -38,7 +39,7 @@ def name_lane(error: Exception, where: str, rules: tuple[FunctionType, ...]) -> 
             error.args = (_joined(error.args[0]),)
     _restore_class(error, rules)
     line = raising_line(error)
-    suffix = f" ({line})" if line else ""
+    suffix = f" ({line})" if line else _NO_LINE
     error.args = (f"{where}: {str(error) or type(error).__name__}{suffix}",)
     if where not in str(error):  # The class words its own message.
         error.add_note(f"Raised in {where}.")

@@ -1,5 +1,6 @@
 """Numba's compiler, adapted to rules: every error gets its line, and stores are checked."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,16 @@ from batchsim.engine.lane_type import READ_ONLY, LaneType
 from batchsim.engine.plain_lane import NEEDS_INTEGER, NEEDS_NUMBER, NEEDS_SHAPE, NOT_WRITABLE
 from batchsim.engine.sources import Line
 
+_TAKES_DTYPE = {"array", "asarray", "astype", "arange", "eye"} | {
+    name + suffix for name in ("zeros", "ones", "full", "empty") for suffix in ("", "_like")
+}
 _SEQUENCES = (types.Array, types.BaseTuple, types.List)
 
 
 class RuleCompiler(InlineCompiler):
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        passes.add_pass_after(_AvoidAllocation, IRProcessing)
+        passes.add_pass_after(_Idioms, IRProcessing)
         passes.passes = [
             (_RuleLowering if kind is NativeLowering else kind, summary)
             for kind, summary in passes.passes
@@ -41,10 +45,14 @@ class RuleCompiler(InlineCompiler):
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
-class _AvoidAllocation(FunctionPass):
-    """`[a, b]` or `np.array([a, b])`, stored in a field or returned by observe, becomes a tuple."""
+class _Idioms(FunctionPass):
+    """Rewrites what Numba would refuse, or allocate memory for.
 
-    _name = "batchsim_avoid_allocation"
+    `[a, b]` or `np.array([a, b])`, stored in a field or returned by observe, becomes a tuple; and
+    `int` as a dtype becomes `np.int64`.
+    """
+
+    _name = "batchsim_idioms"
 
     def __init__(self) -> None:
         super().__init__()
@@ -58,6 +66,8 @@ class _AvoidAllocation(FunctionPass):
             temporaries = {
                 s.target.name: s for s in block.find_insts(ir.Assign) if s.target.is_temp
             }
+            for call in block.find_exprs("call"):
+                _name_dtypes(temporaries, call)
             for statement in block.body:
                 if isinstance(statement, ir.SetAttr):
                     _make_tuple(function, temporaries, statement.value)
@@ -67,6 +77,17 @@ class _AvoidAllocation(FunctionPass):
                     )
         function._definitions = build_definitions(function.blocks)
         return True
+
+
+def _name_dtypes(temporaries: dict[str, Any], call: Any) -> None:
+    callee: Any = temporaries.get(call.func.name)
+    if _operation(callee) == "getattr" and callee.value.attr in _TAKES_DTYPE:
+        for variable in (*call.args, *dict(call.kws).values()):
+            source: Any = temporaries.get(variable.name)
+            is_global = source and isinstance(source.value, ir.Global)
+            if is_global and any(source.value.value is kind for kind in (int, float, bool)):
+                dtype = np.dtype(source.value.value)
+                source.value = ir.Global(dtype.name, dtype.type, source.loc)
 
 
 def _make_tuple(function: Any, temporaries: dict[str, Any], variable: Any) -> None:
@@ -91,7 +112,7 @@ def _is_plain_array(function: Any, call: Any) -> bool:
         return (
             function.infer_constant(call.func) is np.array
             and bool(call.args)
-            and all(function.infer_constant(v) in (float, np.float32, np.float64) for v in others)
+            and all(function.infer_constant(v) in (np.float32, np.float64) for v in others)
         )
     except ConstantInferenceError:
         return False
@@ -111,6 +132,14 @@ class _LocatedErrors(callconv.CPUCallConv):
 
 class _RuleContext(cpu.CPUContext):
     call_conv = property(_LocatedErrors)
+
+    def get_env_manager(self, builder: Any, return_pyobject: bool = False) -> Any:
+        """An exception's values become objects with constants from the code itself.
+
+        Numba would keep those in an environment, which only functions called by Python have.
+        """
+        api = self.get_python_api(builder)
+        return SimpleNamespace(add_const=api.serialize_object, read_const=api.unserialize)
 
 
 class _RuleLower(lowering.Lower):

@@ -14,6 +14,7 @@ from batchsim.engine.compiler import entry_point
 from batchsim.engine.diagnosis import explanation
 from batchsim.engine.fingerprint import source_digest
 from batchsim.engine.layout import Layout
+from batchsim.engine.remarks import without_remarks
 from batchsim.engine.rules import Rules, observe_caller, reset_caller, step_caller
 from batchsim.engine.sources import RuleError
 from batchsim.engine.translate import Translator
@@ -37,7 +38,8 @@ def compiled_entry(recipe: Recipe, task_name: str) -> int:
     key = build_key(_engine_digest(), recipe)
     if key not in _entries:
         try:
-            _entries[key] = entry_point(build_kernel(recipe, key), key)
+            with without_remarks():
+                _entries[key] = entry_point(build_kernel(recipe, key), key)
         except (NumbaError, UnsupportedBytecodeError) as error:
             # Numba's own account runs to pages. It stays in the error's __context__.
             raise RuleError(f"{task_name} does not compile: {explanation(error)}") from None

@@ -1,10 +1,10 @@
-"""NumPy functions as compiled rules get them. On plain numbers Numba's are missing, or slow."""
+"""Functions as compiled rules get them, where Numba's are missing, or slow on plain numbers."""
 
 from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import overload
+from numba.extending import overload, register_jitable
 
 from batchsim.engine import vector_math
 
@@ -47,6 +47,23 @@ def _vectorising(ufunc: Any, fast: Any) -> Any:
     return stand_in
 
 
+@register_jitable(**_OPTIONS)
+def _any(values: Any) -> bool:
+    for value in values:  # noqa: SIM110 (This is what Numba lacks.)
+        if value:
+            return True
+    return False
+
+
+@register_jitable(**_OPTIONS)
+def _all(values: Any) -> bool:
+    for value in values:  # noqa: SIM110
+        if not value:
+            return False
+    return True
+
+
+BUILTINS = {"any": _any, "all": _all}
 ALWAYS = {"clip": clip, "where": where}
 INEXACT = {
     "sin": _vectorising(np.sin, vector_math.sin),

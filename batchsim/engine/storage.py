@@ -122,6 +122,8 @@ def _engine_columns(
     frame, ring = None if task.sizes_vary else size, stack if stack > 1 else 0
     action_dims = tuple(None if task.sizes_vary else n for n in actions.row_shape)
     after_infos = at.INFOS + len(declared_fields(task.Info))
+    if taken := {"first", "final_obs", "final_info"} & declared_fields(task.Info).keys():
+        raise ValueError(f"Info cannot have a field {min(taken)}: the env reports that itself")
     if after_infos >= at.MAX_ADDRESSES:
         raise ValueError(f"Info may have at most {at.MAX_ADDRESSES - at.INFOS - 1} fields")
     lane: list[tuple[str, Any, tuple[int | None, ...], tuple[int, ...], int]] = [

@@ -37,7 +37,7 @@ class Translator:
         if original in self._done:
             return self._done[original]
         screen(original)
-        scope = {"__name__": __name__, "__builtins__": __builtins__}
+        scope = {"__name__": __name__, "__builtins__": __builtins__, **stand_ins.BUILTINS}
         cells = tuple(CellType() for _ in original.__closure__ or ())
         code = self._code(original.__code__)
         copy = FunctionType(code, scope, None, self._value(original.__defaults__, ()), cells)

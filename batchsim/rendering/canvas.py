@@ -38,9 +38,10 @@ class Canvas:
     def line(self, start: Point, end: Point, width: float, colour: Colour) -> None:
         """With round ends."""
         (x0, y0), (x1, y1) = self._pixel(*start), self._pixel(*end)
-        dx, dy, radius = x1 - x0, y1 - y0, width / 2
+        radius = width / 2
 
         def distance(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+            dx, dy = x1 - x0, y1 - y0
             along = np.clip(((x - x0) * dx + (y - y0) * dy) / (dx * dx + dy * dy or 1), 0, 1)
             return np.hypot(x - x0 - along * dx, y - y0 - along * dy) - radius
 
