@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from tasks.cells import toy
+
+import batchsim
+from batchsim.tasks import TASKS
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_built_in_tasks_pass(task):
+    assert batchsim.check_task(task, 5, steps=125) is None
+
+
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [
+        ("Pendulum-v1", {"rescale_action": (0, 1), "frame_stack": 2, "g": batchsim.Uniform(2, 9)}),
+        ("Acrobot-v1", {"state_dtype": "float32", "autoreset_mode": "disabled", "copy": False}),
+        ("CartPole-v1", {"num_envs": 3, "gravity": [1, 2, 3], "compiled": False}),
+        ("Trading-v0", {"lanes": [batchsim.LaneConfig(1, 9, 0), batchsim.LaneConfig(3, 7, 1)]}),
+    ],
+)
+def test_it_takes_the_options_of_make(task, options):
+    assert batchsim.check_task(task, steps=25, **options) is None
+
+
+@pytest.mark.parametrize(
+    "options", [{"steps": 0}, {"seed": -1}, {"gravty": 1}, {"autoreset_mode": "never"}]
+)
+def test_bad_options_are_refused(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        batchsim.check_task("CartPole-v1", **options)
+
+
+JITTED = "import numba\n@numba.njit\ndef noise():\n    return np.random.random()"
+NEIGHBOUR = "np.lib.stride_tricks.as_strided(state.pos, (3,), (8,))[2]"
+
+
+@pytest.mark.parametrize(
+    ("parts", "words"),
+    [
+        (
+            {"step": "state.count += 30 * action  # !\nstate.flag = True"},
+            r"at step 4: observation\[1\] is 120.0, but observation_space allows -100.0 to 100.0",
+        ),
+        ({"reset": "state.x = 500  # !"}, r"lane 0 of Toy, after reset: observation\[0\] is 500"),
+        ({"observe": "return state.x * 500, 0  # !"}, "widen the space"),
+        ({"step": "y = state.pos[0] / state.pos[1]  # !\nstate.x = y"}, r"observation\[0\] is nan"),
+        ({"outcome": "-math.inf, False  # !"}, "reward is -inf"),
+        ({"step": "state.x = math.sqrt(state.x)  # !"}, "lane 2 of Toy: .*(domain|nonnegative)"),
+        (
+            {"top": JITTED, "step": "state.x = noise()  # !"},
+            "state.x is .* with the same seed and actions",
+        ),
+        (
+            {"step": "state.flag = action == 1\nstate.count = ~state.flag  # !"},
+            "state.count is . compiled, and -. uncompiled",
+        ),
+        (
+            {"reset": "state.pos[0] = rng.random()", "outcome": f"{NEIGHBOUR}, False  # !"},
+            "reward is .* among other lanes",
+        ),
+        ({"observe": "state.pos[0] += 1\nreturn state.pos[0] + 0.5, 0  # !"}, "a second look"),
+        (
+            {"members": "def __init__(self):  # !\n    self.tables.prizes = np.random.rand(3)"},
+            "its Tables differ each time",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+@pytest.mark.filterwarnings("ignore:Bitwise inversion")
+def test_each_fault_is_explained_with_its_line(parts, words):
+    task = toy(**parts)
+    with pytest.raises(ValueError, match=words) as caught:
+        batchsim.check_task(task, steps=20)
+    assert str(caught.value).endswith(task.marked)
+
+
+def test_rounding_in_a_chaotic_task_is_no_fault():
+    task = toy(step="state.x = math.sin(40 * state.x + 1)")
+    assert batchsim.check_task(task, steps=60) is None
+    envs = [batchsim.make(task, 20, compiled=compiled) for compiled in (True, False)]
+    for env in envs:
+        env.reset(seed=0)
+        for _ in range(60):
+            env.step(np.zeros(20, int))
+    assert not np.allclose(*(env.get_attr("x") for env in envs), atol=0.1)
+
+
+def test_a_wrong_picture_is_a_fault():
+    task = toy(members="def render(state):\n    return np.zeros((4, 4))")
+    with pytest.raises(ValueError, match="render must return uint8"):
+        batchsim.check_task(task, steps=1)
