@@ -4,32 +4,42 @@ import statistics
 
 import pytest
 
-from batchsim.bench.learning import TARGETS, TRAINERS, median_seconds, rollout_rates, time_to_target
+import batchsim
+from batchsim.bench.learning import TARGETS, median_seconds, rollout_rates, time_to_target
 
 
 @pytest.mark.parametrize("task", TARGETS)
-def test_nine_seeds_of_ten_reach_the_target(task):
-    assert sum(attempt.reached for attempt in time_to_target(task, range(10))) >= 9
+def test_time_to_target(task, benchmark, figure, quick):
+    attempts = time_to_target(task, range(1 if quick else 10))
+    run = benchmark.pedantic(batchsim.train_ppo, (task, 0, TARGETS[task]))
+    assert run.steps == attempts[0].steps
+    name, reached = f"PPO, {task} to {TARGETS[task]:g}", sum(each.reached for each in attempts)
+    figure(f"{name}: median time", 1000 * median_seconds(attempts), unit=" ms")
+    figure(f"{name}: seeds that get there", 100 * reached / len(attempts), at_least=90, unit="%")
 
 
 @pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1"])
-def test_ppo_gets_there_100_times_sooner_than_stable_baselines3(task):
+def test_against_stable_baselines3(task, benchmark, figure, quick):
     pytest.importorskip("stable_baselines3")
-    ours = median_seconds(time_to_target(task, range(5)))
+    seeds = range(1 if quick else 5)
+    ours = benchmark.pedantic(time_to_target, (task, seeds))
+    if quick and task == "Pendulum-v1":
+        return
     # A run of theirs that falls short counts as if it had got there when its steps ran out.
-    theirs = statistics.median(run.seconds for run in time_to_target(task, range(5), TRAINERS[1]))
-    print(f"{task}: {ours:.4f} s against {theirs:.2f} s, {theirs / ours:.0f}×")
-    assert theirs >= 100 * ours
+    attempts = time_to_target(task, seeds, "stable-baselines3")
+    theirs = statistics.median(each.seconds for each in attempts)
+    figure(f"Stable-Baselines3, {task}: median time", theirs, unit=" s")
+    figure(f"PPO, {task}: against Stable-Baselines3", theirs / median_seconds(ours), at_least=100)
 
 
-def test_collect_keeps_70_percent_of_the_bare_rate():
-    rates = rollout_rates("CartPole-v1", 4096, seconds=3)
-    print(f"collect keeps {rates['collect'] / rates['step']:.0%} of {rates['step']:,.0f} steps/s")
-    assert rates["collect"] >= 0.7 * rates["step"]
+def test_collect_against_bare_steps(benchmark, figure, seconds):
+    rates = benchmark.pedantic(rollout_rates, ("CartPole-v1", 4096, 4 * seconds))
+    share = 100 * rates["collect"] / rates["step"]
+    figure("collect, 4,096 lanes: share of the bare rate", share, at_least=70, unit="%")
 
 
-def test_the_compiled_rollout_is_3_times_a_pytorch_loop():
+def test_the_compiled_rollout_against_a_pytorch_loop(benchmark, figure, seconds):
     pytest.importorskip("torch")
-    rates = rollout_rates("CartPole-v1", 256, seconds=2)
-    print(f"{rates['compiled']:,.0f} steps/s, {rates['compiled'] / rates['torch']:.1f}× PyTorch")
-    assert rates["compiled"] >= 3 * rates["torch"]
+    rates = benchmark.pedantic(rollout_rates, ("CartPole-v1", 256, 4 * seconds))
+    ratio = rates["compiled"] / rates["torch"]
+    figure("Compiled rollout, 256 lanes: against a PyTorch loop", ratio, at_least=3)

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.bench.timing import Loop, Sampler, action_pool, race
 from batchsim.bench.zoo import ZOO
 from batchsim.learn import collect, train_ppo
 from batchsim.support import checks
@@ -79,49 +80,43 @@ def rollout_rates(task: str, lanes: int, seconds: float = 1.0) -> dict[str, floa
     envs = [make(task, lanes) for _ in range(4)]
     for env in envs:
         env.reset(seed=0)
-    env.action_space.seed(0)
-    actions = [env.action_space.sample() for _ in range(_STEPS)]
-    ready = itertools.cycle(actions).__next__
-    ways = {
-        "step": _stepping(envs[0], actions),
+    pool = action_pool(env.single_action_space, lanes)
+    ready = itertools.cycle(pool).__next__
+    ways: dict[str, Sampler] = {
+        "step": Loop(envs[0].step, pool, lanes, resets_next_step=True),
         "collect": _collecting(envs[1], lambda _: ready()),
         "compiled": _collecting(envs[2], policy.exploring(0)),
     }
     if importlib.util.find_spec("torch"):
         ways["torch"] = _torch_loop(envs[3])
-
-    # Next-step mode spends a row on each reset. That share is found apart, so as to cost no time.
-    real = float(np.mean([collect(envs[3], lambda _: ready(), _STEPS).valid for _ in range(16)]))
-    times: dict[str, list[float]] = {name: [] for name in ways}
-    for _ in range(5):
-        for name, way in ways.items():
-            times[name] += _timed(way, seconds / 5 / len(ways))
-    return {name: real * lanes * _STEPS / statistics.median(times[name]) for name in ways}
+    return {name: statistics.median(rates) for name, rates in race(ways, seconds / 4).items()}
 
 
-def _timed(work: Callable[[], object], seconds: float) -> list[float]:
-    work()
-    stamps = [time.perf_counter()]
-    while len(stamps) < 2 or stamps[-1] - stamps[0] < seconds:
-        work()
-        stamps.append(time.perf_counter())
-    return np.diff(stamps).tolist()
+class _Rollouts:
+    """`work()` fills a rollout. `transitions()` then counts its real ones, off the clock."""
+
+    def __init__(self, work: Callable[[], object], transitions: Callable[[], Any]) -> None:
+        self._work, self._transitions = work, transitions
+
+    def sample(self, seconds: float) -> float:
+        self._work()
+        spent = transitions = 0.0
+        while spent <= seconds:
+            began = time.perf_counter()
+            self._work()
+            spent += time.perf_counter() - began
+            transitions += self._transitions()
+        return float(transitions / spent)
 
 
-def _stepping(env: Any, actions: list[np.ndarray]) -> Callable[[], None]:
-    def work() -> None:
-        for row in actions:
-            env.step(row)
-
-    return work
-
-
-def _collecting(env: Any, policy: Any) -> Callable[[], object]:
+def _collecting(env: Any, policy: Any) -> Sampler:
     rollout = collect(env, policy, _STEPS)
-    return lambda: collect(env, policy, _STEPS, out=rollout)
+    return _Rollouts(
+        lambda: collect(env, policy, _STEPS, out=rollout), lambda: np.count_nonzero(rollout.valid)
+    )
 
 
-def _torch_loop(env: Any) -> Callable[[], None]:
+def _torch_loop(env: Any) -> Sampler:
     """Draws with plain tensor operations, which is several times as fast as torch.distributions."""
     torch = require("torch", "sb3", "The PyTorch loop")
     space, lanes = env.single_action_space, env.num_envs
@@ -153,7 +148,25 @@ def _torch_loop(env: Any) -> Callable[[], None]:
             seen[row], taken[row] = observations, actions.numpy()
             observations, rewards[row], flags[row, 0], flags[row, 1], _ = env.step(taken[row])
 
-    return work
+    # Each episode's end costs a row.
+    return _BestThreads(torch, _Rollouts(work, lambda: np.count_nonzero(~flags.any(axis=1))))
+
+
+class _BestThreads:
+    """PyTorch gets whichever is faster: its own choice of threads, or one."""
+
+    def __init__(self, torch: Any, sampler: Sampler) -> None:
+        self._torch, self._sampler = torch, sampler
+
+    def sample(self, seconds: float) -> float:
+        own, rates = self._torch.get_num_threads(), []
+        try:
+            for threads in sorted({own, 1}, reverse=True):
+                self._torch.set_num_threads(threads)
+                rates.append(self._sampler.sample(seconds / 2))
+        finally:
+            self._torch.set_num_threads(own)
+        return max(rates)
 
 
 def _in_own_process(task: str, target: float, seeds: list[int]) -> list[Attempt]:

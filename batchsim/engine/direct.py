@@ -49,6 +49,7 @@ class Direct:
 
     def __init__(self, env: BatchEnv) -> None:
         self.env, storage = env, env._storage
+        self.most_threads = env._runner.most_threads
         self._infos = [
             np.empty((env.num_envs, *storage.row_shapes[column.key]), column.dtype)
             for column in storage.layout.group("info")

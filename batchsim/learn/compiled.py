@@ -3,19 +3,21 @@
 The task's kernel is called by its address, so this is compiled once for all tasks.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from batchsim.engine.compiler import kernel
 from batchsim.engine.direct import Direct, Port, run_row
-from batchsim.engine.layout import CHECK, OK, STEP
+from batchsim.engine.layout import CHECK, FAULT, GRANULE, OK, STEP
 from batchsim.learn.actor import Actor, Noise, act, tile_rows
-from batchsim.learn.network import vectors
+from batchsim.learn.network import vectors, weights_end
 from batchsim.learn.policy import Player, not_finite
 from batchsim.learn.rollout import Rollout
 
 _BAD_OBSERVATION = -1
+_WORK_FOR_A_THREAD = 50_000_000  # Multiplications: a few milliseconds.
 
 
 class _Record(NamedTuple):
@@ -43,20 +45,36 @@ class CompiledRollout:
             rollout._memory.frames, rollout.actions.reshape(table), samples, log_probs
         )
         self._port = direct.port(rollout._memory.rows, rollout.actions.dtype)
-        self._units = vectors(tile_rows(player.policy._actor))
+        work = rollout.rewards.size * weights_end(player.policy._actor.layers)
+        threads = min(direct.most_threads, work // _WORK_FOR_A_THREAD or 1)
+        share = -(-rows[1] // (threads * GRANULE)) * GRANULE
+        self._shares = [
+            (start, min(start + share, rows[1]), vectors(tile_rows(player.policy._actor)))
+            for start in range(0, rows[1], share)
+        ]
         self.done = 0
         """The rows that the latest `fill` completed."""
 
     def fill(self) -> None:
         """Play on from the rollout's first observations."""
-        player = self._player
-        policy = (player.policy._actor, self._units, player.noise, player.step)
-        self.done, code = _roll_out(self._port, self._record, *policy)
-        player.step += self.done
+        if len(self._shares) == 1:
+            self.done, code = self._play(self._shares[0])
+        else:  # Lanes need nothing from each other, so the threads meet only at the end.
+            with ThreadPoolExecutor(len(self._shares)) as pool:
+                results = list(pool.map(self._play, self._shares))
+            self.done, code = min(results)
+            code = FAULT if any(other == FAULT for _, other in results) else code
+        self._player.step += self.done
         if code == _BAD_OBSERVATION:
             raise not_finite(self._record.frames[self.done])
         if code != OK:
             self._direct.fail(code, self.rollout.actions[self.done])
+
+    def _play(self, share: tuple[int, int, np.ndarray]) -> tuple[int, int]:
+        (start, stop, units), player = share, self._player
+        noise = player.noise._replace(first_lane=player.noise.first_lane + start)
+        policy = (player.policy._actor, units, noise, player.step)
+        return _roll_out(self._port, self._record, start, stop, *policy)
 
 
 def _reused(array: np.ndarray | None, shape: tuple[int, ...], dtype: type) -> np.ndarray:
@@ -66,16 +84,27 @@ def _reused(array: np.ndarray | None, shape: tuple[int, ...], dtype: type) -> np
 
 @kernel(_nrt=False)
 def _roll_out(
-    port: Port, record: _Record, actor: Actor, units: np.ndarray, noise: Noise, first_step: int
+    port: Port,
+    record: _Record,
+    start: int,
+    stop: int,
+    actor: Actor,
+    units: np.ndarray,
+    noise: Noise,
+    first_step: int,
 ) -> tuple[int, int]:
     """Returns the rows completed, and a code."""
-    steps, lanes = record.log_probs.shape
+    steps, lanes = len(record.actions), slice(start, stop)
     for row in range(steps):
-        drawn = (record.actions[row], record.samples[row], record.log_probs[row])
-        if not act(actor, units, record.frames[row], noise, first_step + row, *drawn):
+        drawn = (
+            record.actions[row][lanes],
+            record.samples[row][lanes],
+            record.log_probs[row][lanes],
+        )
+        if not act(actor, units, record.frames[row][lanes], noise, first_step + row, *drawn):
             return row, _BAD_OBSERVATION
         for phase in (CHECK, STEP):
-            code = run_row(port, np.int64(drawn[0].ctypes.data), row, 0, lanes, phase)
+            code = run_row(port, np.int64(record.actions[row].ctypes.data), row, start, stop, phase)
             if code != OK:
                 return row, code
     return steps, OK

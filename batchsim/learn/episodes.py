@@ -1,19 +1,31 @@
 """Returns and lengths of episodes, which may span several rollouts."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 
-from batchsim.engine.compiler import inlined, kernel
+from batchsim.engine.compiler import inlined, kernel, primitive
 from batchsim.learn.rollout import Rollout
 
-_RETURN, _LENGTH, _LANE, FIELDS = range(4)  # The columns of a list of episodes.
 _UNSEEN = -(2**62)
 _GROUP = 64  # Lanes whose ends fit in one word.
+
+
+class Episodes(NamedTuple):
+    returns: np.ndarray
+    lengths: np.ndarray
+    lanes: np.ndarray
+
+
+def room_for(episodes: int) -> Episodes:
+    return Episodes(np.empty(episodes), np.empty(episodes, np.int64), np.empty(episodes, np.int64))
+
+
+def report(rollout: Rollout, episodes: Iterable[np.ndarray]) -> None:
+    rollout.episode_returns, rollout.episode_lengths, rollout.episode_lanes = episodes
 
 
 class Tally:
@@ -31,15 +43,9 @@ class Tally:
     def count(self, rollout: Rollout, steps: int) -> None:
         """Take in the rollout's first `steps` rows, and tell it of the episodes that ended."""
         flags = (rollout.terminated[:steps], rollout.truncated[:steps], rollout.valid[:steps])
-        episodes = np.empty((np.count_nonzero(flags[0]) + np.count_nonzero(flags[1]), FIELDS))
+        episodes = room_for(int(np.count_nonzero(flags[0]) + np.count_nonzero(flags[1])))
         count = _add_rows(rollout.rewards, *flags, self.returns, self.lengths, episodes)
-        report(rollout, episodes[:count])
-
-
-def report(rollout: Rollout, episodes: np.ndarray) -> None:
-    rollout.episode_returns = episodes[:, _RETURN].copy()
-    rollout.episode_lengths = episodes[:, _LENGTH].astype(np.int64)
-    rollout.episode_lanes = episodes[:, _LANE].astype(np.int64)
+        report(rollout, (column[:count] for column in episodes))
 
 
 @kernel(_nrt=False)
@@ -50,12 +56,12 @@ def _add_rows(
     valid: np.ndarray,
     returns: np.ndarray,
     lengths: np.ndarray,
-    episodes: np.ndarray,
+    episodes: Episodes,
 ) -> int:
     count = 0
     for row in range(len(valid)):
         outcome = (rewards[row], terminated[row], truncated[row], valid[row])
-        count += add_row(*outcome, returns, lengths, 0, len(returns), episodes[count:])
+        count = add_row(*outcome, returns, lengths, 0, len(returns), episodes, count)
     return count
 
 
@@ -69,21 +75,24 @@ def add_row(
     lengths: np.ndarray,
     start: int,
     stop: int,
-    episodes: np.ndarray,
+    episodes: Episodes,
+    count: int,
 ) -> int:
-    """Add a step of some lanes to a Tally's arrays. Lists the episodes that end; says how many."""
+    """Add a step of some lanes to a Tally's arrays.
+
+    Lists the episodes that end from place `count` on, and returns the next free place.
+    """
     for lane in range(np.uint64(start), np.uint64(stop)):
         returns[lane] += rewards[lane]
         lengths[lane] += valid[lane]
-    count = 0
     for group in range(start, stop, _GROUP):
         ends = _bits(terminated, group, stop) | _bits(truncated, group, stop)
         ends &= _bits(valid, group, stop)
         while ends:
-            lane, place = np.uint64(group) + trailing_zeros(ends), np.uint64(count)
+            lane, place = np.uint64(group) + _lowest_bit(ends), np.uint64(count)
             ends &= ends - np.uint64(1)
-            episodes[place, _RETURN], episodes[place, _LENGTH] = returns[lane], lengths[lane]
-            episodes[place, _LANE] = lane
+            episodes.returns[place], episodes.lengths[place] = returns[lane], lengths[lane]
+            episodes.lanes[place] = lane
             count += lengths[lane] > 0
             returns[lane], lengths[lane] = 0.0, 0
     return count
@@ -100,7 +109,9 @@ def _bits(flags: np.ndarray, start: int, stop: int) -> np.uint64:
     return word
 
 
-@intrinsic
+@primitive(
+    lambda flags, start: np.packbits(flags[start:][:_GROUP], bitorder="little").view("<u8")[0]
+)
 def _packed(_: Any, flags: Any, start: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(flags)(context, builder, args[0]).data
@@ -110,3 +121,11 @@ def _packed(_: Any, flags: Any, start: Any) -> Any:
         return builder.bitcast(are_set, ir.IntType(_GROUP))
 
     return types.uint64(flags, types.intp), generate
+
+
+@primitive(lambda word: np.uint64((int(word) & -int(word)).bit_length() - 1))
+def _lowest_bit(_: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(1))
+
+    return types.uint64(types.uint64), generate

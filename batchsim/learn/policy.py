@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -61,6 +62,11 @@ class Policy:
 
     @cached_property
     def _actor(self) -> Actor:
+        if numba.config.DISABLE_JIT:
+            raise RuntimeError(
+                "the built-in policy only runs compiled: unset NUMBA_DISABLE_JIT, and debug a task "
+                "with compiled=False"
+            )
         layers, spaces = actor_layers(self._spaces, self.hidden), self._spaces
         return Actor(layers, self._weights, self._scaling, spaces.choices(), spaces.box())
 

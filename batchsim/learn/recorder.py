@@ -14,7 +14,7 @@ import numpy as np
 from batchsim.engine.compiler import entry_point, inlined, kernel
 from batchsim.engine.direct import Direct, Port, Rows, run_row
 from batchsim.engine.layout import CHECK, GRANULE, NEXT_STEP, OK, STEP
-from batchsim.learn.episodes import FIELDS, Tally, add_row, report
+from batchsim.learn.episodes import Episodes, Tally, add_row, report, room_for
 from batchsim.learn.pointers import Pinned, copy_rows, read
 from batchsim.learn.rollout import Rollout, record_actions
 
@@ -30,8 +30,9 @@ class _Book(NamedTuple):
     valid: np.ndarray
     returns: np.ndarray  # The Tally's.
     lengths: np.ndarray
-    log: np.ndarray  # (k, B, FIELDS): a chunk lists its ended episodes from its own first lane on,
-    counts: np.ndarray  # (k, granules): and says here how many they are.
+    # For the latest k steps. A chunk lists the episodes that end where its first granule has room.
+    log: Episodes  # A place for each lane of each of the granules below.
+    counts: np.ndarray  # (k, granules)
 
 
 class Recorder:
@@ -42,9 +43,9 @@ class Recorder:
         steps, lanes = rollout.rewards.shape
         self._shape, self._entry = rollout.observations.shape[1:], _entry()
         self._period = min(steps, -(-_LOGGED // lanes))
-        self._log = np.empty((self._period, lanes, FIELDS))
         self._counts = np.zeros((self._period, -(-lanes // GRANULE)), np.int64)
-        self._episodes: list[np.ndarray] = []
+        self._log = room_for(self._counts.size * GRANULE)
+        self._episodes: list[Episodes] = []
         self._row = np.zeros(1, np.int64)
         self._dtype: np.dtype | None = None  # The book is for a kernel that takes this,
         self._actions: np.ndarray | None = None  # and for a rollout that keeps them here.
@@ -63,16 +64,16 @@ class Recorder:
         """Returns the next observations, as a new array. `actions` must have the right shape."""
         if actions.dtype is not self._ready or not actions.flags.carray:
             actions = self._prepare(rollout, row, actions)
+        if row % self._period == 0 and row:
+            self._empty_log()
         self._row[0], observations = row, np.empty(self._shape, np.float32)
         self._direct.step(self._entry, self._book.address, actions, (observations,))
-        if (row + 1) % self._period == 0:
-            self._empty_log()
         return observations
 
     def finish(self, rollout: Rollout) -> None:
         self._empty_log()
-        report(rollout, np.concatenate(self._episodes))
-        self._episodes.clear()
+        parts, self._episodes = self._episodes, []
+        report(rollout, map(np.concatenate, zip(*parts, strict=True)) if parts[1:] else parts[0])
 
     def _prepare(self, rollout: Rollout, row: int, given: np.ndarray) -> np.ndarray:
         record_actions(rollout, row, given)
@@ -87,8 +88,8 @@ class Recorder:
         return actions
 
     def _empty_log(self) -> None:
-        self._episodes.append(np.empty((self._counts.sum(), FIELDS)))
-        _gather(self._log, self._counts, self._episodes[-1])
+        self._episodes.append(room_for(self._counts.sum()))
+        _gather(self._log, self._counts.ravel(), self._episodes[-1])
 
 
 def _array(dtype: str, dimensions: int) -> numba.types.Array:
@@ -98,7 +99,8 @@ def _array(dtype: str, dimensions: int) -> numba.types.Array:
 _WORD, _FRAMES, _FLAGS = numba.int64, _array("f4", 3), _array("?", 2)
 _ROWS = numba.types.NamedTuple((_FRAMES, _array("f8", 2), *[_FLAGS] * 3, _FRAMES), Rows)
 _PORT = numba.types.NamedTuple((*[_WORD] * 3, _array("i8", 2), _ROWS), Port)
-_COUNTING = (_array("f8", 1), _array("i8", 1), _array("f8", 3), _array("i8", 2))
+_EPISODES = numba.typeof(room_for(0))
+_COUNTING = (_array("f8", 1), _array("i8", 1), _EPISODES, _array("i8", 2))
 _BOOK = numba.types.NamedTuple((_PORT, _array("i8", 1), _WORD, _WORD, _FLAGS, *_COUNTING), _Book)
 
 
@@ -132,19 +134,21 @@ def _record(book: _Book, actions: int, shown: int, start: int, stop: int) -> Non
     for lane in range(len(valid)):
         valid[lane] = always | ~first[lane]
     outcome = (rows.rewards[row], rows.terminated[row], rows.truncated[row], book.valid[row])
-    slot = row % len(book.log)
-    ended = add_row(*outcome, book.returns, book.lengths, start, stop, book.log[slot, start:])
-    book.counts[slot, start // GRANULE] = ended
+    slot = row % len(book.counts)
+    place = slot * book.counts.shape[1] * GRANULE + start
+    end = add_row(*outcome, book.returns, book.lengths, start, stop, book.log, place)
+    book.counts[slot, start // GRANULE] = end - place
 
 
 @kernel(_nrt=False)
-def _gather(log: np.ndarray, counts: np.ndarray, episodes: np.ndarray) -> None:
+def _gather(log: Episodes, counts: np.ndarray, episodes: Episodes) -> None:
     """Move the log's episodes into `episodes`, in the order of steps and lanes."""
-    episode = 0
-    for slot in range(len(counts)):
-        for granule in range(counts.shape[1]):
-            for place in range(granule * GRANULE, granule * GRANULE + counts[slot, granule]):
-                for field in range(FIELDS):
-                    episodes[episode, field] = log[slot, place, field]
-                episode += 1
-            counts[slot, granule] = 0
+    done = 0
+    for granule in range(len(counts)):
+        for index in range(counts[granule]):
+            source, target = np.uint64(granule * GRANULE + index), np.uint64(done + index)
+            episodes.returns[target] = log.returns[source]
+            episodes.lengths[target] = log.lengths[source]
+            episodes.lanes[target] = log.lanes[source]
+        done += counts[granule]
+        counts[granule] = 0

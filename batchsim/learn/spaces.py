@@ -40,7 +40,7 @@ class Spaces:
         if isinstance(action, spaces.Box):
             low, high = action.low, action.high
         elif isinstance(action, spaces.Discrete):
-            low, high = action.start, action.start + action.n - 1
+            low, high = action.start, np.add(action.start, action.n) - 1
         elif isinstance(action, spaces.MultiDiscrete):
             low, high = action.start, np.add(action.start, action.nvec) - 1
         elif isinstance(action, spaces.MultiBinary):

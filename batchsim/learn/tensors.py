@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,9 @@ def policy_caller(policy: Any) -> Callable[[np.ndarray, np.ndarray, int], Any]:
 
 
 def _takes_first(function: Any) -> bool:
+    if type(function) is FunctionType and not vars(function):  # Ten times as quick as a signature.
+        code = function.__code__
+        return "first" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     try:
         return "first" in inspect.signature(function).parameters
     except ValueError:  # Some built-in functions have no signature.

@@ -99,7 +99,8 @@ def test_recording_on_the_env_s_threads_equals_a_python_loop(mode, threads):
 
 
 def test_shards_draw_what_the_whole_batch_would():
-    policy = batchsim.train_ppo("Pendulum-v1", total_steps=1).policy
+    policy = batchsim.train_ppo("Pendulum-v1", total_steps=1, hidden=(32, 32)).policy
+    # Large enough to be shared among threads.
     whole = batchsim.collect(started("Pendulum-v1", 3000, seed=0), policy.exploring(4), 60)
     shard = started("Pendulum-v1", 7, seed=2990)
     batchsim.collect(shard, policy.exploring(4, first_lane=2990), 20)
