@@ -13,6 +13,8 @@ from batchsim.engine.lane_type import WORD, LaneCode, LaneType, is_drafted, read
 from batchsim.engine.layout import Column, Layout
 from batchsim.engine.plain_lane import Place, PlainLane
 
+_VECTOR_BYTES = 32
+
 
 def block_opener(layout: Layout) -> Any:
     """`open_block(table, call, start, phase)`: the lane at `start`, where a block's loops begin."""
@@ -160,6 +162,23 @@ def copy_items(
                     )
             pointers.append(builder.gep(array.data, [offset]))
         item_bytes = context.get_abi_sizeof(context.get_data_type(target.dtype))
-        cgutils.raw_memcpy(builder, *pointers, args[4], item_bytes)
+        _emit_copy(builder, pointers, builder.mul(args[4], WORD(item_bytes)))
 
     return types.void(target, types.int64, source, types.int64, types.int64), codegen
+
+
+def _emit_copy(builder: Any, pointers: list[Any], size: Any) -> None:
+    """A short run moves as one to four vectors, which may overlap: memcpy's call would cost more."""
+    target, source = (builder.bitcast(pointer, cgutils.voidptr_t) for pointer in pointers)
+    last = builder.sub(size, WORD(_VECTOR_BYTES))
+    is_short = builder.icmp_unsigned("<=", last, WORD(3 * _VECTOR_BYTES))
+    with builder.if_else(is_short) as (short, other):
+        with short:
+            for start in range(0, 4 * _VECTOR_BYTES, _VECTOR_BYTES):
+                offset = builder.select(
+                    builder.icmp_signed("<", last, WORD(start)), last, WORD(start)
+                )
+                places = (builder.gep(pointer, [offset]) for pointer in (target, source))
+                cgutils.raw_memcpy(builder, *places, WORD(_VECTOR_BYTES), 1)
+        with other:
+            cgutils.raw_memcpy(builder, target, source, size, 1)

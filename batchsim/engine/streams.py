@@ -14,6 +14,8 @@ from batchsim.engine.compiler import inlined, kernel, primitive
 _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 _WORD, _WIDE = ir.IntType(64), ir.IntType(128)
 _U32, _U64 = np.uint32, np.uint64
+SPLITMIX_STEP, SPLITMIX_FACTORS = 0x9E3779B97F4A7C15, (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+_SPLITMIX = tuple(map(_U64, (SPLITMIX_STEP, *SPLITMIX_FACTORS)))
 
 
 class RngType(types.Type):
@@ -109,9 +111,9 @@ def _rng_of(typing_context: Any, streams: Any, lane: Any) -> Any:
 @inlined
 def splitmix(state: np.uint64) -> tuple[np.uint64, float]:
     """One draw of SplitMix64: the new state, and a number in [0, 1)."""
-    state = state + _U64(0x9E3779B97F4A7C15)
-    z = (state ^ (state >> _U64(30))) * _U64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> _U64(27))) * _U64(0x94D049BB133111EB)
+    state = state + _SPLITMIX[0]
+    z = (state ^ (state >> _U64(30))) * _SPLITMIX[1]
+    z = (z ^ (z >> _U64(27))) * _SPLITMIX[2]
     return state, np.int64((z ^ (z >> _U64(31))) >> _U64(11)) * 2.0**-53
 
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from batchsim.engine.compiler import inlined
 from batchsim.engine.lane_access import copy_items
-from batchsim.engine.streams import splitmix
 from batchsim.engine.task import Rng
+from batchsim.trading import quads
+from batchsim.trading.quads import copysign, count, load, magnitude, store, where
 from batchsim.trading.scenarios import fill_scenario
 
 REWARDS = ("simple", "log", "differential_sharpe")
@@ -150,12 +151,13 @@ def observe(state: State, params: Params, tables: Tables, out: np.ndarray) -> No
     account = out[np.uint64(widest * lookback) :]
     nav = state.cash + _worth(shares, close, widest)
     scale = 1.0 if tables.raw else 1.0 / nav if abs(nav) > _NOTHING else 0.0
-    for symbol in range(widest):
-        account[symbol] = shares[symbol] * (1.0 if tables.raw else close[symbol] * scale)
+    for at in range(0, widest, quads.WIDTH):
+        held = load(shares, at, widest)
+        store(account, at, widest, held if tables.raw else held * load(close, at, widest) * scale)
     account[widest] = state.cash * scale
     if len(tables.features):
-        count = tables.features.shape[1]
-        copy_items(account, widest + 1, tables.features, row * count, count)
+        columns = tables.features.shape[1]
+        copy_items(account, widest + 1, tables.features, row * columns, columns)
 
 
 @inlined
@@ -188,41 +190,45 @@ def _worth(shares: np.ndarray, prices: np.ndarray, symbols: int) -> float:
 def _trade(
     state: Any, params: Params, tables: Tables, action: np.ndarray, info: Info, prices: np.ndarray
 ) -> None:
-    """Move each holding towards the target weight that is due at this bar."""
+    """Move each holding towards the target weight that is due at this bar, four at a time."""
     shares, symbols, lag = state.shares, params._symbols, len(state._waiting)
     nav = state.cash + _worth(shares, prices, symbols)
     unlimited = params.max_participation == math.inf
     largest = math.inf if unlimited else params.max_participation * max(nav, 0.0)
     band, per_nav = params.band * nav, 1.0 / max(nav, _DUST)
     fee, slippage = params.fee_bps * 1e-4, params.slippage_bps * 1e-4
-    impact = params.impact_bps * 1e-4
-    slot, keeps_ledger = state.bar % lag if lag else 0, len(state.fill_shares) > 0
+    impact, lowest, highest = params.impact_bps * 1e-4, tables.lowest_weight, tables.highest_weight
 
-    for symbol in range(symbols):
-        weight, price = np.float64(action[symbol]), prices[symbol]
+    for at in range(0, symbols, quads.WIDTH):
+        weight, price = load(action, at, symbols), load(prices, at, symbols)
         if tables.discrete:
-            weight = (weight - 1.0) * tables.highest_weight / symbols
+            weight = (weight - 1.0) * highest / symbols
         if lag:
-            weight, state._waiting[slot, symbol] = state._waiting[slot, symbol], weight
-        quantity = fill = 0.0
-        if price > 0.0 and abs(weight) <= REJECTED_ABOVE:
-            weight = min(max(weight, tables.lowest_weight), tables.highest_weight)
-            info.concentrated += abs(weight) > _CONCENTRATED_ABOVE
-            wanted = weight * nav - shares[symbol] * price
-            size = min(abs(wanted), largest)
-            if size >= _DUST and abs(wanted) >= band:
-                state._noise, unit = splitmix(state._noise)
-                slip = slippage * (1.0 + abs(2.0 * unit - 1.0)) + impact * math.sqrt(size * per_nav)
-                quantity = math.copysign(size, wanted) / price
-                fill = price * (1.0 + math.copysign(slip, wanted))
-                shares[symbol] += quantity
-                state.cash -= quantity * fill + abs(quantity * fill) * fee
-                info.filled += 1
-        else:
-            info.rejected += price > 0.0 and not math.isnan(weight)
-        if keeps_ledger:
-            state.fill_shares[symbol], state.fill_price[symbol] = quantity, fill
-            state.fill_fee[symbol] = abs(quantity * fill) * fee
+            given, waiting = weight, state._waiting[state.bar % lag]
+            weight = load(waiting, at, symbols)
+            store(waiting, at, symbols, given)
+        # NaN fails every comparison, so it is neither rejected nor ordered.
+        info.rejected += count((price > 0.0) & (magnitude(weight) > REJECTED_ABOVE))
+        ordered = (price > 0.0) & (REJECTED_ABOVE >= magnitude(weight))  # noqa: SIM300
+        weight = where(weight > highest, highest, where(lowest > weight, lowest, weight))
+        info.concentrated += count(ordered & (magnitude(weight) > _CONCENTRATED_ABOVE))
+
+        held = load(shares, at, symbols)
+        wanted = weight * nav - held * price
+        size = where(magnitude(wanted) > largest, largest, magnitude(wanted))
+        filled = ordered & (size >= _DUST) & (magnitude(wanted) >= band)
+        info.filled += count(filled)
+        state._noise, unit = quads.draws(state._noise, filled)
+        slip = slippage * (1.0 + magnitude(2.0 * unit - 1.0)) + impact * quads.sqrt(size * per_nav)
+        quantity = where(filled, copysign(size, wanted), 0.0) / where(filled, price, 1.0)
+        fill = where(filled, price * (1.0 + copysign(slip, wanted)), 0.0)
+        fees = magnitude(quantity * fill) * fee
+        store(shares, at, symbols, held + quantity)
+        state.cash = -quads.add_up(-state.cash, quantity * fill + fees)
+        if len(state.fill_shares):
+            store(state.fill_shares, at, symbols, quantity)
+            store(state.fill_price, at, symbols, fill)
+            store(state.fill_fee, at, symbols, fees)
 
 
 def _reward(state: State, kind: int, change: float) -> float:
