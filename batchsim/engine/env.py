@@ -30,8 +30,14 @@ from batchsim.support.checks import integer
 
 _FLOAT32, _FLOAT64, _BOOL = map(np.dtype, (np.float32, np.float64, np.bool_))
 _FINAL_KEYS = ("final_obs", "_final_obs", "final_info", "_final_info")
+# Every lane has every info key, so none needs a mask, but these versions' DictInfoToList asks.
+_NEEDS_MASKS = gymnasium.__version__ in ("1.2.0", "1.2.1")
 
 Outputs = tuple[np.ndarray, ...]
+
+
+def _with_masks(info: dict[str, Any]) -> dict[str, Any]:
+    return info | {f"_{key}": np.ones(len(values), np.bool_) for key, values in info.items()}
 
 
 class BatchEnv(VectorEnv):
@@ -109,7 +115,8 @@ class BatchEnv(VectorEnv):
             self._run(entry, outputs, at.RESET_ALL if is_whole else at.RESET)
         self._dtype, self._entry = dtype, entry
         np.equal(self._storage.arrays["lane.elapsed"], 0, out=outputs[4])
-        return outputs[0], dict(zip(["first", *self._info_names], outputs[4:], strict=False))
+        info = dict(zip(["first", *self._info_names], outputs[4:], strict=False))
+        return outputs[0], _with_masks(info) if _NEEDS_MASKS else info
 
     def step(
         self, actions: Any
@@ -129,7 +136,7 @@ class BatchEnv(VectorEnv):
         )
         if code:
             self._fail(code, actions)
-        info = self._info(outputs) if self._more_outputs else {"first": outputs[4]}
+        info = self._info(outputs) if self._more_outputs or _NEEDS_MASKS else {"first": outputs[4]}
         return outputs[0], outputs[1], outputs[2], outputs[3], info
 
     def reset_batch(self, seed: Any = None) -> np.ndarray:
@@ -171,16 +178,13 @@ class BatchEnv(VectorEnv):
     def _info(self, outputs: Outputs) -> dict[str, Any]:
         first = outputs[4]
         own = dict(zip(self._info_names, outputs[5:], strict=False)) if self._info_names else {}
-        if not self._same_step:
-            return {"first": first, **own}
-        return {
-            "first": first,
-            **own,
-            "final_obs": outputs[-1],
-            "_final_obs": first,
-            "final_info": own,
-            "_final_info": first,
-        }
+        info: dict[str, Any] = {"first": first, **own}
+        if _NEEDS_MASKS:
+            info, own = _with_masks(info), _with_masks(own)
+        if self._same_step:
+            info["final_obs"], info["_final_obs"] = outputs[-1], first
+            info["final_info"], info["_final_info"] = own, first
+        return info
 
     def _accept(self, actions: Any) -> np.ndarray:
         self._require_started("step")

@@ -151,11 +151,6 @@ def test_a_stock_wrapper_does_what_it_does_on_gymnasiums_batch(name, mode):
 
 @pytest.mark.parametrize("mode", list(AutoresetMode))
 @pytest.mark.parametrize("task", ["CartPole-v1", "Trading-v0"])
-@pytest.mark.xfail(
-    gymnasium.__version__ in ("1.2.0", "1.2.1"),
-    reason="the wrapper wanted a mask for every key",
-    raises=KeyError,
-)
 def test_dict_info_to_list(task, mode):
     envs = [batchsim.make(task, 3, autoreset_mode=mode, max_episode_steps=3) for _ in range(2)]
     steps = zip(play(wrappers.DictInfoToList(envs[0]), 8), play(envs[1], 8), strict=True)
