@@ -11,6 +11,7 @@ _ROUND_SECONDS = 0.002
 _ROUND_STEPS = 3
 _TOO_QUICK_TO_SHARE = 6e-6  # Waking threads takes about half of this.
 _TRIAL_SHARE = 0.02  # Of all time, the most that failed trials may waste.
+_FIRST_WAIT = 0.1  # Seconds. One slow round may be a stall, so longer waits are earned.
 _MARGIN = 0.97
 _MEMORY = 0.8  # The weight of earlier rounds in the chosen count's pace.
 
@@ -25,6 +26,7 @@ class Governor:
         self._counts = sorted({min(2**n, most) for n in range(most.bit_length() + 1)})
         self._pace = dict.fromkeys(self._counts, math.inf)  # Seconds a step, as last measured.
         self._due = dict.fromkeys(self._counts, 0.0)  # When each may next be tried.
+        self._longest_wait = dict.fromkeys(self._counts, _FIRST_WAIT)
         self._clock = 0.0  # Seconds spent stepping.
         self._steps, self._seconds = -1, 0.0
 
@@ -49,7 +51,9 @@ class Governor:
             if pace < _MARGIN * known:
                 loser, self.chosen = self.chosen, tried
             waste = abs(pace - known) * (self._steps + 1)
-            self._due[loser] = self._clock + max(waste / _TRIAL_SHARE, 10 * spent)
+            wait = min(max(waste / _TRIAL_SHARE, 10 * spent), self._longest_wait[loser])
+            self._due[loser] = self._clock + wait
+            self._longest_wait |= {self.chosen: _FIRST_WAIT, loser: max(8 * wait, _FIRST_WAIT)}
         self.threads = self._next_trial() or self.chosen
         self._steps, self._seconds = (0 if self.threads == tried else -1), 0.0
 
