@@ -4,7 +4,7 @@ import copy
 from contextlib import contextmanager
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete
 
 MODES = ("next_step", "same_step", "disabled")
 CLASSIC = ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0")
@@ -14,9 +14,10 @@ def random_actions(env, steps, seed=0):
     """(steps, B, …), from the env's action space."""
     rng, space = np.random.default_rng(seed), env.single_action_space
     shape = (steps, env.num_envs, *space.shape)
-    if isinstance(space, Discrete):
-        return rng.integers(space.start, space.start + space.n, shape)
-    return rng.uniform(space.low, space.high, shape).astype(np.float32)
+    if isinstance(space, Box):
+        return rng.uniform(space.low, space.high, shape).astype(np.float32)
+    choices = space.n if isinstance(space, Discrete) else space.nvec
+    return rng.integers(space.start, space.start + choices, shape)
 
 
 def play(env, actions):
