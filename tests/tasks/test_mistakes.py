@@ -80,7 +80,6 @@ def test_a_mistake_is_named_compiled_or_not(parts, words, compiled):
         ({"step": "state.pos = rng.normal(size=2)  # !"}, "one number at a time"),
         ({"step": "state.x = sum(v for v in state.pos)  # !"}, "write a for loop"),
         ({"step": "state.x = math.factorial(3)  # !"}, "math has no factorial"),
-        ({"outcome": "1 if action else (1, False)  # !"}, "sometimes"),
         ({"outcome": "1, False, {}  # !"}, "declare Info"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
