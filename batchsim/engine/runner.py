@@ -1,8 +1,10 @@
 """How one env's kernel is run: compiled or not, on how many threads, and what a failure means."""
 
 import ctypes
+import weakref
 from collections.abc import Callable
 from time import perf_counter
+from types import MethodType
 from typing import Any, NoReturn
 
 import numba
@@ -46,6 +48,8 @@ class Runner:
             self.run, self._governor = self._run_governed, Governor(self.most_threads)
         else:
             self.run = self._run_fixed if self._threads > 1 else pool.serial_driver()
+        if isinstance(self.run, MethodType):  # A cycle would keep a dropped env's lanes for long.
+            self.run = MethodType(self.run.__func__, weakref.proxy(self))
 
     @property
     def threads(self) -> int:

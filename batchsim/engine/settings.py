@@ -1,5 +1,6 @@
 """The engine's own arguments of `make`, checked."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +32,8 @@ class Settings:
         self.num_envs = integer("num_envs", self.num_envs)
         self.autoreset_mode = autoreset_mode_of(self.autoreset_mode)
         self.frame_stack = integer("frame_stack", self.frame_stack, 1, 2**31 - 1)
+        if isinstance(self.rescale_action, tuple | list | np.ndarray):
+            self.rescale_action = deepcopy(self.rescale_action)  # Copies of the env read it again.
         if self.max_episode_steps is not None:
             limit = self.max_episode_steps
             self.max_episode_steps = integer("max_episode_steps", limit, 1, LONGEST_EPISODE)

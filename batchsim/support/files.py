@@ -79,6 +79,8 @@ def load_archive(
         size = os.fstat(stream.fileno()).st_size
         check_memory(size, f"reading {name}")
         with _damage_reported(name, kind):
+            if not size:  # Also a pipe or a device, which might never end.
+                raise ValueError("it is empty")
             archive = zipfile.ZipFile(stream)
             header = _read_header(archive, size)
             found, version = str(header["kind"]), int(header["format_version"])
