@@ -40,7 +40,8 @@ def env_for(policy: "Policy", args: argparse.Namespace, num_envs: int, **options
             "this policy is not of a built-in task: name one, as an id or file.py:Task"
         )
     trained = {name: signature[name] for name in _OF_MAKE if name in signature} | policy.options
-    return make(task, num_envs, **trained | dict(args.option) | options)
+    arguments: dict[str, Any] = {"num_envs": num_envs} | trained | dict(args.option) | options
+    return make(task, **arguments)
 
 
 def pair(text: str) -> tuple[str, Any]:

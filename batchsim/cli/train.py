@@ -1,6 +1,7 @@
 """`batchsim train`: train a policy with PPO, and save it."""
 
 import argparse
+import inspect
 import math
 import re
 import statistics
@@ -84,7 +85,7 @@ def _train(
         args.steps,
         progress=True,
         resume=resume,
-        checkpoint=checkpoint,
+        checkpoint=checkpoint if out.is_file() or not out.exists() else None,  # Not for a device.
         **settings,
     )
     result.policy.save(out)
@@ -95,6 +96,8 @@ def _train(
 def _settings(args: argparse.Namespace) -> dict[str, Any]:
     checks.known_names("setting", dict(args.set), NAMES)
     settings = dict(args.option + args.set)
+    if taken := settings.keys() & inspect.signature(train_ppo).parameters:
+        raise ValueError(f"--option cannot set {min(taken)}; see the flags in --help")
     if isinstance(settings.get("hidden"), int):
         settings["hidden"] = (settings["hidden"],)
     return settings

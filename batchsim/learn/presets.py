@@ -7,7 +7,6 @@ from typing import Any
 
 _SMALL = {
     "rollout_steps": 64,
-    "epochs": 4,
     "minibatch_size": 128,
     "hidden": (16, 16),
     "learning_rate": 6e-3,
@@ -17,7 +16,6 @@ _SMALL = {
 PRESETS: dict[str | None, dict[str, Any]] = {
     "CartPole-v1": {
         "num_envs": 32,
-        "epochs": 4,
         "minibatch_size": 64,
         "hidden": (8, 8),
         "learning_rate": 8e-3,
@@ -25,6 +23,7 @@ PRESETS: dict[str | None, dict[str, Any]] = {
         "lam": 0.96,
         "clip_range": 0.3,
         "value_coef": 0.4,
+        "entropy_coef": 0.0,
         "max_grad_norm": 0.25,
     },
     # Wide, lasting noise swings the pole up; the entropy bonus keeps it from shrinking too soon.
@@ -43,9 +42,9 @@ PRESETS: dict[str | None, dict[str, Any]] = {
         "action_noise": 1.5,
         "noise_steps": 10,
     },
-    "Acrobot-v1": _SMALL,
+    "Acrobot-v1": _SMALL | {"entropy_coef": 0.0},
     # Fresh noise at each step cancels out, and the car never leaves the valley.
-    "MountainCar-v0": _SMALL | {"noise_steps": 16, "entropy_coef": 0.01},
+    "MountainCar-v0": _SMALL | {"noise_steps": 16},
     "MountainCarContinuous-v0": _SMALL
     | {"noise_steps": 16, "entropy_coef": 0.05, "action_noise": 2.0, "gamma": 0.997, "lam": 0.98},
     # A position pays within a few bars, so a longer horizon would add only noise.
@@ -54,9 +53,9 @@ PRESETS: dict[str | None, dict[str, Any]] = {
         "epochs": 2,
         "hidden": (32, 32),
         "learning_rate": 2e-3,
-        "decay_steps": 200_000,
         "gamma": 0.9,
         "lam": 0.85,
+        "entropy_coef": 0.0,
         "action_noise": 0.5,
     },
 }

@@ -83,7 +83,7 @@ class Recorder:
             self._ready = actions.dtype if actions.dtype == kept.dtype else None
             port = self._direct.port(rollout._memory.rows, actions.dtype)
             copied = (kept.ctypes.data, 0 if self._ready is None else kept[0, 0].nbytes)
-            counting = (self._tally.returns, self._tally.lengths, self._log, self._counts)
+            counting: Any = (self._tally.returns, self._tally.lengths, self._log, self._counts)
             self._book = Pinned(_Book(port, self._row, *copied, rollout.valid, *counting))
         return actions
 

@@ -15,16 +15,16 @@ class Settings:
 
     num_envs: int = 64
     rollout_steps: int = 32
-    epochs: int = 6
+    epochs: int = 4
     minibatch_size: int = 256
     hidden: tuple[int, ...] = (64, 64)
-    learning_rate: float = 1e-3
-    decay_steps: int = 1_000_000
+    learning_rate: float = 3e-3
+    decay_steps: int = 200_000
     gamma: float = 0.99
     lam: float = 0.95
     clip_range: float = 0.2
     value_coef: float = 0.5
-    entropy_coef: float = 0.0
+    entropy_coef: float = 0.01
     max_grad_norm: float = 0.5
     action_noise: float = 1.0
     noise_steps: int = 1

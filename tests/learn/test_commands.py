@@ -1,5 +1,6 @@
 """`batchsim train` and `batchsim eval`."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,13 @@ def test_trains_on_one_period_of_prices_and_reports_on_the_next(command):
     assert batchsim.load_policy("Trading-v0.npz").dates == ("2020-01-01", "2020-02-29")
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs links and devices")
+def test_a_device_gets_no_checkpoint_beside_it(command):
+    Path("sink").symlink_to(os.devnull)
+    command("train CartPole-v1 --steps 1 --out sink")
+    assert os.listdir() == ["sink"]
+
+
 def test_a_task_in_a_file(command):
     task = f"{Path(__file__).with_name('toys.py')}:Maze"
     command("train --steps 1", task)
@@ -68,6 +76,7 @@ def test_a_task_in_a_file(command):
         ("train CartPole-v1 --out missing/p.npz", "folder does not exist"),
         ("train CartPole-v1 --plot p.txt", "plot file ending"),
         ("train CartPole-v1 --resume", "No such file"),
+        ("train CartPole-v1 --option seed=3", "--option cannot set seed"),
         ("eval missing.npz", "No such file"),
     ],
 )
