@@ -6,7 +6,7 @@ of its kernel.
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
