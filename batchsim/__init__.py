@@ -8,15 +8,53 @@ from batchsim.interop.registration import register as _register
 
 if TYPE_CHECKING:
     from batchsim import trading
+    from batchsim.checking import check_task
     from batchsim.engine.env import BatchEnv
     from batchsim.engine.fields import Uniform
     from batchsim.engine.protocol import BatchStep, BatchSteppable
     from batchsim.engine.seeds import derive_seeds
     from batchsim.engine.snapshots import Snapshot, load_snapshot
     from batchsim.engine.task import Task
+    from batchsim.interop.python_envs import from_gymnasium
+    from batchsim.interop.sb3 import to_sb3
+    from batchsim.learn import collect, evaluate, gae, load_policy, train_ppo
     from batchsim.tasks import make
+    from batchsim.trading.costs import Costs
+    from batchsim.trading.loading import load_prices
+    from batchsim.trading.lookahead import check_lookahead
+    from batchsim.trading.markets import LaneConfig
+    from batchsim.trading.prices import Prices
+    from batchsim.trading.reports import backtest
 
-# Where each public name lives. Modules load on first use, so that a plain import stays quick.
+__all__ = [
+    "BatchEnv",
+    "BatchStep",
+    "BatchSteppable",
+    "Costs",
+    "LaneConfig",
+    "Prices",
+    "Snapshot",
+    "Task",
+    "Uniform",
+    "__version__",
+    "backtest",
+    "check_lookahead",
+    "check_task",
+    "collect",
+    "derive_seeds",
+    "evaluate",
+    "from_gymnasium",
+    "gae",
+    "load_policy",
+    "load_prices",
+    "load_snapshot",
+    "make",
+    "to_sb3",
+    "trading",
+    "train_ppo",
+]
+
+# Where each name lives. Modules load on first use, so that a plain import stays quick.
 _HOMES = {
     "make": "tasks",
     "BatchEnv": "engine.env",
@@ -42,8 +80,6 @@ _HOMES = {
     "check_lookahead": "trading.lookahead",
     "backtest": "trading.reports",
 }
-
-__all__ = ["__version__", "trading", *_HOMES]
 
 _register()
 

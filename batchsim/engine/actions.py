@@ -24,7 +24,7 @@ class Actions:
             self.config |= {"lowest": np.array([space.start]), "choices": np.array([space.n])}
         elif isinstance(space, MultiDiscrete) and len(space.shape) == 1:
             self.config |= {"lowest": space.start.astype(int), "choices": space.nvec.astype(int)}
-        elif isinstance(space, Box) and len(space.shape) == 1 and space.dtype.kind == "f":
+        elif isinstance(space, Box) and len(space.shape) == 1 and np.dtype(space.dtype).kind == "f":
             self.config |= {"allows_nan": self.allows_nan, "rescaled": self.rescaled}
             self.config |= {"gain": np.ones(0, np.float32), "offset": np.ones(0, np.float32)}
         else:

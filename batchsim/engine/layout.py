@@ -58,7 +58,8 @@ class Layout(NamedTuple):
 
     columns: tuple[Column, ...]
 
-    holds_only_plain_values = True  # type: ignore[misc]  # So its repr can be its fingerprint.
+    def holds_only_plain_values(self) -> None:
+        """A mark, which lets its repr be its fingerprint."""
 
     @classmethod
     def of(cls, columns: list[Column]) -> "Layout":

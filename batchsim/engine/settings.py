@@ -61,7 +61,7 @@ class Settings:
             raise ValueError(f"{task.name} keeps its state in float64 only")
         if task.num_lanes and self.num_envs not in (1, task.num_lanes):
             raise ValueError(f"num_envs is {self.num_envs}, but {task.num_lanes} lanes are given")
-        decided = {
+        decided: dict[str, Any] = {
             "num_envs": task.num_lanes or self.num_envs,
             "max_episode_steps": self.max_episode_steps or task.max_episode_steps,
         }

@@ -162,7 +162,7 @@ def _engine_columns(
 
 
 def _task_columns(task: Task, floats: str) -> Iterator[tuple[Column, np.ndarray]]:
-    groups = [
+    groups: list[tuple[str, type, dict[str, Any], str]] = [
         ("state", task.State, vars(task.state), PER_LANE),
         ("params", task.Params, vars(task.params), PARAM),
         ("tables", task.Tables, vars(task.tables), SHARED),

@@ -25,7 +25,9 @@ class Trading(Task):
 
     name = "Trading-v0"
     State, Params, Tables, Info = lane.State, lane.Params, lane.Tables, lane.Info  # type: ignore[assignment]
-    reset, step, observe = map(staticmethod, (lane.reset, lane.step, lane.observe))
+    reset = staticmethod(lane.reset)
+    step = staticmethod(lane.step)
+    observe = staticmethod(lane.observe)
     kept = ("_seed", "_has_scenario", "_close", "_history")
     allows_float32_state = False
     check_bounds = False  # `validate` holds every index in range instead.
@@ -129,7 +131,7 @@ class Trading(Task):
         first, last = values["_window_start"], values["_window_end"]
         rows = len(tables.close) - tables.lookback + 1
         room = np.where(row < 0, len(self.state._close), rows - row)
-        ranges = {  # Each bound is checked before those that lean on it.
+        ranges: dict[str, Any] = {  # Each bound is checked before those that lean on it.
             "_row": (-1, len(tables.close) - 1),
             "_days": (1, room),
             "_symbols": (1, len(self.state.shares)),
@@ -146,8 +148,9 @@ class Trading(Task):
                 raise ValueError(
                     f"lane {at}: {name} must be from {low[at]} to {high[at]}, not {value[at]}"
                 )
-        if (bad := np.argwhere(values["shares"] * ~self.symbol_mask(values))).size:
-            raise ValueError(f"lane {bad[0, 0]}: symbol {bad[0, 1]} is padding, and has no shares")
+        if (held := np.argwhere(values["shares"] * ~self.symbol_mask(values))).size:
+            at, symbol = held[0]
+            raise ValueError(f"lane {at}: symbol {symbol} is padding, and can have no shares")
 
     def _draw_episodes(self, markets: Markets, length: Any, levels: Any) -> None:
         if length is not None:
