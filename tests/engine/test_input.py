@@ -1,5 +1,6 @@
 """What `make` and `step` accept, and how they refuse the rest."""
 
+import gc
 import tracemalloc
 
 import gymnasium
@@ -251,3 +252,16 @@ def test_a_cartpole_lane_holds_under_200_bytes():
 
     build(1)
     assert traced(lambda: build(10**6))[0] < 200 * 10**6
+
+
+@pytest.mark.parametrize("threads", [None, 1, 2])
+def test_a_dropped_env_frees_its_lanes_at_once(threads):
+    def use_and_drop():
+        running("CartPole-v1", 10**5, num_threads=threads)
+
+    running("CartPole-v1", 10**5, num_threads=2)  # What compiling keeps is not measured.
+    gc.disable()
+    try:
+        assert traced(use_and_drop)[0] < 10**6
+    finally:
+        gc.enable()

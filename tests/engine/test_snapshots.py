@@ -122,6 +122,14 @@ def test_a_copy_is_independent_and_keeps_the_envs_stage(clone):
         clone(batchsim.make("CartPole-v1")).step([0])
 
 
+def test_a_copy_ignores_later_changes_to_the_arguments_of_make():
+    high, wind = np.array([10.0, 10.0]), np.array([0.1, 0.2, 0.3])
+    env = running(Walk, rescale_action=(0, high), wind=wind)
+    high[:] = wind[:] = 5
+    other, actions = copy.deepcopy(env), random_actions(env, 5)
+    assert_identical(play(other, actions), play(env, actions))
+
+
 def test_a_pickle_carries_its_task_to_another_process(tmp_path):
     class Local(Walk):
         max_episode_steps = 4

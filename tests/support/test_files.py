@@ -81,6 +81,12 @@ def test_every_cut_of_a_file_is_refused(path):
             load_archive(path, "note", 1)
 
 
+@posix
+def test_an_endless_device_is_not_read():
+    with pytest.raises(ValueError, match="empty"):
+        load_archive("/dev/zero", "note", 1)
+
+
 def test_a_failed_save_keeps_the_old_file_and_leaves_nothing_else(path):
     with pytest.raises(ValueError, match="allow_pickle"):
         save_archive(path, "note", 1, {}, {"a": np.array([None])})
