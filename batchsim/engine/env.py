@@ -122,7 +122,7 @@ class BatchEnv(VectorEnv):
         self, actions: Any
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         """Take one action in each lane."""
-        # Small batches spend most of their time here, so this is `_step_into`, written out.
+        # Small batches spend most of their time here, so the usual case calls no helper.
         if not (
             type(actions) is ndarray
             and actions.dtype is self._dtype
@@ -153,13 +153,6 @@ class BatchEnv(VectorEnv):
 
     def close_extras(self, **kwargs: Any) -> None:
         self._dtype = None
-
-    def _step_into(self, actions: Any, outputs: Outputs) -> None:
-        """Step into contiguous arrays like those of `_new_outputs`, which are not checked."""
-        actions = self._accept(actions)
-        arguments = (self._entry, self._table, self.num_envs, id(actions), id(outputs), STEP)
-        if code := self._runner.run(*arguments):
-            self._fail(code, actions)
 
     def _new_outputs(self) -> Outputs:
         """Observations, rewards, terminated, truncated, first, the infos, and any final_obs."""

@@ -91,6 +91,9 @@ class Task:
     def tables(self) -> Any:
         return SimpleNamespace(**_declared_values(self.Tables))
 
+    def __init__(self) -> None:
+        """A subclass's arguments here are its options in `make`."""
+
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__

@@ -21,7 +21,7 @@ from batchsim.engine.task import Task, declared_fields
 from batchsim.learn.collection import Collector, collect
 from batchsim.learn.policy import Player, Policy
 from batchsim.learn.rollout import Rollout
-from batchsim.learn.tensors import as_array, policy_caller
+from batchsim.support.tensors import as_array, policy_caller
 
 _ROWS = (
     "observations",

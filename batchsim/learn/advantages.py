@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from batchsim.engine.compiler import kernel
-from batchsim.learn.tensors import as_array
 from batchsim.support import checks
+from batchsim.support.tensors import as_array
 
 
 def gae(

@@ -12,8 +12,8 @@ from batchsim.learn.cursor import cursor_of
 from batchsim.learn.policy import Player, Policy
 from batchsim.learn.recorder import Recorder
 from batchsim.learn.rollout import Rollout, empty_rollout, reclaim, record_actions, record_extras
-from batchsim.learn.tensors import as_array, policy_caller
 from batchsim.support import checks
+from batchsim.support.tensors import as_array, policy_caller
 
 
 def collect(env: Any, policy: Any, steps: int, out: Rollout | None = None) -> Rollout:

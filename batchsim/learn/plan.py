@@ -18,6 +18,7 @@ from batchsim.learn.settings import NAMES, Settings, checked_seed
 from batchsim.learn.stopping import SCREEN_EPISODES
 from batchsim.support import checks
 from batchsim.tasks import find_task, make
+from batchsim.trading.costs import Costs
 
 _LONGEST_OPTION = 100_000  # Characters. Anything longer is data rather than an option.
 
@@ -142,7 +143,8 @@ def _name_of(task_or_env: Any, task: Any) -> str | None:
 def _storable(options: Mapping[str, Any]) -> dict[str, Any]:
     kept = {}
     for name, value in options.items():
+        plain = vars(value) if isinstance(value, Costs) else value
         with suppress(TypeError, ValueError):
-            if len(text := json.dumps(value)) <= _LONGEST_OPTION:
+            if len(text := json.dumps(plain)) <= _LONGEST_OPTION:
                 kept[name] = json.loads(text)
     return kept

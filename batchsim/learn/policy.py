@@ -15,9 +15,9 @@ from batchsim.learn.actor import Actor, Noise, act, tile_rows
 from batchsim.learn.network import lay_out, vectors, weights_end
 from batchsim.learn.spaces import Spaces
 from batchsim.learn.stored import damage_reported, finite_array
-from batchsim.learn.tensors import as_array
 from batchsim.support import checks
 from batchsim.support.files import PathLike, load_archive, save_archive
+from batchsim.support.tensors import as_array
 
 FORMAT = 1  # Of checkpoints too: they are policy files with more in them.
 _MAX_LAYERS, _MAX_WIDTH = 8, 4096

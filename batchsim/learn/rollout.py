@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from batchsim.engine.direct import Rows
 from batchsim.learn.advantages import gae
-from batchsim.learn.tensors import as_array
 from batchsim.support.machine import check_memory
+from batchsim.support.tensors import as_array
 
 _CACHE_LINE = 64
 _GAP = (

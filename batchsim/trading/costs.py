@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from batchsim.support.checks import choice, real
+from batchsim.support.checks import choice, known_names, real
 
 
 @dataclass(frozen=True)
@@ -33,5 +33,8 @@ PROFILES = {
 
 
 def costs_of(costs: object) -> Costs:
-    """From a profile's name, or a Costs."""
+    """From a profile's name, a Costs, or its fields as a saved policy holds them."""
+    if isinstance(costs, dict):
+        known_names("cost", costs, vars(Costs()))
+        return Costs(**costs)
     return costs if isinstance(costs, Costs) else PROFILES[choice("costs", costs, PROFILES)]

@@ -113,3 +113,11 @@ def test_a_policy_shown_tomorrows_price_wins_hugely_and_its_feature_is_caught():
 def test_bad_input_is_named(arguments, error, words):
     with pytest.raises(error, match=words):
         batchsim.backtest(**{"prices": market(), "policy": restless} | arguments)
+
+
+def test_a_saved_policy_remembers_costs_of_ones_own(tmp_path):
+    run = batchsim.train_ppo("Trading-v0", total_steps=1, costs=batchsim.Costs(fee_bps=40))
+    run.policy.save(tmp_path / "policy.npz")
+    env = batchsim.make("Trading-v0", **batchsim.load_policy(tmp_path / "policy.npz").options)
+    assert env.get_attr("fee_bps").tolist() == [40]
+    assert env.get_attr("max_participation").tolist() == [np.inf]

@@ -1,12 +1,12 @@
 """`backtest`: a policy beside the baselines, on the same prices and after the same costs."""
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from batchsim.support.checks import integer
+from batchsim.support.tensors import as_array, policy_caller
 from batchsim.trading.markets import window_of
 from batchsim.trading.prices import Prices, Window
 from batchsim.trading.reports.account import Stage, lane, rule_options, trade
@@ -94,17 +94,14 @@ def _pairs(policy: Any, window: Any, days: int) -> list[tuple[Window, Any]]:
 
 def _acting(policy: Any, start: int, prices: Prices) -> Callable[[np.ndarray, int], Any]:
     """Policies are called as `collect` calls them."""
-    try:
-        takes_first = "first" in inspect.signature(policy).parameters
-    except ValueError:  # Some built-in functions have no signature.
-        takes_first = False
+    call = policy_caller(policy)
 
     def act(observations: np.ndarray, bar: int) -> Any:
-        flags = {"first": np.array([bar == start])} if takes_first else {}
-        answer = policy(observations, **flags)
+        answer = call(observations, np.array([[bar == start]]), 0)
         if isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping):
             answer = answer[0]
-        return [answer] if np.shape(answer) == (len(prices.symbols),) else answer
+        answer = as_array(answer)
+        return answer[None] if answer.shape == (len(prices.symbols),) else answer
 
     return act
 
