@@ -55,7 +55,7 @@ def _emit_load(code: LaneCode) -> None:
                     for pointer in (code.row(column), code.place(column))
                 )
                 code.builder.store(code.read(column, source), target)
-    # This emits nothing, but keeps the loads out of a rule's branches, where each would need a mask.
+    # This emits nothing, but keeps the loads out of a rule's branches, where they would need masks.
     nothing = ir.FunctionType(ir.VoidType(), [])
     code.builder.call(code.builder.module.declare_intrinsic("llvm.sideeffect", fnty=nothing), [])
 
@@ -168,7 +168,7 @@ def copy_items(
 
 
 def _emit_copy(builder: Any, pointers: list[Any], size: Any) -> None:
-    """A short run moves as one to four vectors, which may overlap: memcpy's call would cost more."""
+    """A short run moves as four vectors, which may overlap: calling memcpy would cost more."""
     target, source = (builder.bitcast(pointer, cgutils.voidptr_t) for pointer in pointers)
     last = builder.sub(size, WORD(_VECTOR_BYTES))
     is_short = builder.icmp_unsigned("<=", last, WORD(3 * _VECTOR_BYTES))

@@ -21,8 +21,10 @@ def plot_returns(runs: Sequence[Run], title: str, path: Path) -> None:
     axes = figure.subplots()
     for run in runs:
         history = run.history
-        axes.plot(history["steps"], history["return"], label=f"seed {run.seed}")
-    axes.set(xlabel="steps", ylabel="mean return of the last 100 training episodes")
+        (line,) = axes.plot(history["steps"], history["return"], label=f"seed {run.seed}")
+        if run._tests:  # A quick run can end before any of its training episodes has.
+            axes.plot(*zip(*run._tests, strict=True), "o:", color=line.get_color())
+    axes.set(xlabel="steps", ylabel="mean return (lines: training; dots: greedy tests)")
     axes.set_title(title, parse_math=False)
     axes.grid(alpha=0.3)
     axes.legend()

@@ -32,12 +32,12 @@ class Run:
     def __init__(self, env: Any, learner: Learner, seed: int, total_steps: int) -> None:
         self.seed, self.total_steps = seed, total_steps
         self.steps, self.seconds = 0, 0.0
-        self.eval_return = math.nan
         self._reached_target: float | None = None
         self._env, self._learner = env, learner
         self._next_check = 0
         self._recent = np.empty(0)  # The returns of the latest training episodes.
         self._rows: list[list[float]] = []
+        self._tests: list[tuple[int, float]] = []  # The steps and mean return of each greedy test.
 
     def __repr__(self) -> str:
         return f"Run(steps={self.steps:,}, seconds={self.seconds:.3g}, reached={self.reached})"
@@ -45,6 +45,10 @@ class Run:
     @property
     def reached(self) -> bool:
         return self._reached_target is not None
+
+    @property
+    def eval_return(self) -> float:
+        return self._tests[-1][1] if self._tests else math.nan
 
     @property
     def policy(self) -> Policy:
@@ -75,6 +79,7 @@ class Run:
         counters = Counters(self.seed, self.total_steps, *progress, self._reached_target)
         history = np.reshape(self._rows, (-1, len(HISTORY)))
         arrays = {**self._live_arrays(), "recent": self._recent, "history": history}
+        arrays["tests"] = np.reshape(self._tests, (-1, 2))
         snapshot = self._env.snapshot() if isinstance(self._env, BatchEnv) else None
         parts = None if snapshot is None else (snapshot.meta, snapshot.arrays)
         return Checkpoint(counters, self.settings, self.policy, arrays, parts)
@@ -87,6 +92,7 @@ class Run:
             arrays = {k: finite_array(saved.arrays, k, v.shape, v.dtype) for k, v in live.items()}
             self._recent = saved.arrays["recent"].astype(float).reshape(-1)
             self._rows = saved.arrays["history"].astype(float).reshape(-1, len(HISTORY)).tolist()
+            self._tests = [(int(steps), float(mean)) for steps, mean in saved.arrays["tests"]]
         self.steps, self.seconds = counters.steps, counters.seconds
         if saved.snapshot and isinstance(self._env, BatchEnv):
             self._env.restore(Snapshot(*saved.snapshot))

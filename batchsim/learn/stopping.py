@@ -58,7 +58,8 @@ class Judge:
             return
         seeds = run._seeds(2 * lanes, judging=True)
         verdict = examine(self._collector, self._target, run.settings.eval_episodes, seeds)
-        run.eval_return, self._last_test = verdict.mean_return, run.steps
+        run._tests.append((run.steps, verdict.mean_return))
+        self._last_test = run.steps
         if verdict.reached:
             run._reached_target = self._target
         if due:

@@ -121,3 +121,11 @@ def test_a_saved_policy_remembers_costs_of_ones_own(tmp_path):
     env = batchsim.make("Trading-v0", **batchsim.load_policy(tmp_path / "policy.npz").options)
     assert env.get_attr("fee_bps").tolist() == [40]
     assert env.get_attr("max_participation").tolist() == [np.inf]
+
+
+def test_a_delay_that_is_left_out_warns():
+    dates = np.datetime64("2020-01-01") + np.arange(60)
+    prices = batchsim.Prices(dates, ("A",), batchsim.trading.scenario(0, 1, 60))
+    run = batchsim.train_ppo("Trading-v0", total_steps=1, prices=prices, window=(0, 30), delay=1)
+    with pytest.warns(UserWarning, match="trained with delay=1"):
+        batchsim.backtest(prices, run.policy, window=(30, 60))

@@ -1,5 +1,6 @@
 """`backtest`: a policy beside the baselines, on the same prices and after the same costs."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -23,6 +24,8 @@ EPISODE_OPTIONS = (
     "episode_length",
     "levels",
 )
+# A policy works under other values of these, but leaving one out by mistake can flatter it.
+_MARKET_OPTIONS = ("costs", "fill", "delay", "band")
 
 
 def backtest(
@@ -57,6 +60,10 @@ def backtest(
         if hasattr(own, "warn_if_in_sample"):  # A trained policy knows what it was trained on.
             own.check_env(env := lane(prices, *bars, options))
             own.warn_if_in_sample(env)
+            if forgotten := [k for k in _MARKET_OPTIONS if k in own.options and k not in options]:
+                trained = ", ".join(f"{name}={own.options[name]!r:.80}" for name in forgotten)
+                advice = "this backtest has the default instead; pass the option to choose"
+                warnings.warn(f"the policy was trained with {trained}, and {advice}", stacklevel=2)
 
     def ledgers() -> Iterator[tuple[str, Ledger]]:
         if policy is not None:
