@@ -16,6 +16,7 @@ from batchsim.engine.lane_access import (
     clear_state,
     copy_items,
     load,
+    prefetch,
     report,
     save,
     set_param,
@@ -101,7 +102,7 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
     open_block = block_opener(layout)
     advance_all, look_all = each_lane(advance, _WIDTH), each_lane(look, _WIDTH)
     stack_all, describe_all = each_lane(_stack), each_lane(_describe)
-    restart_first = each_first_lane(restart)
+    fetch_streams, restart_first = each_first_lane(_fetch_stream), each_first_lane(restart)
 
     def run_lanes(table: Any, call: Any, start: int, stop: int, phase: int) -> int:
         if phase == CHECK:
@@ -113,6 +114,7 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
                 if is_box:
                     _rescale(block, count)
                 advance_all(block, count)
+                fetch_streams(block, count)
             if phase != RESET_ALL:
                 look_all(block, count)
                 if is_stacked:
@@ -127,6 +129,12 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
         return OK
 
     return run_lanes
+
+
+@inlined
+def _fetch_stream(lane: Any) -> None:
+    """In a large batch a stream has left the cache since its last reset. Wait for all at once."""
+    prefetch(lane.stream, 0)
 
 
 @inlined

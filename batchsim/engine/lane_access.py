@@ -138,6 +138,20 @@ def set_param(typing_context: Any, lane: Any, slot: Any, value: Any) -> Any:
     return types.void(lane, types.int64, value), codegen
 
 
+@primitive(lambda array, index: None)
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start to bring the item at a flat `index` into the cache. Any index is harmless."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        item = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        options = [cgutils.int32_t(value) for value in (0, 3, 1)]  # To read, keep, as data.
+        kind = ir.FunctionType(ir.VoidType(), [item.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [item, *options])
+
+    return types.void(array, types.int64), codegen
+
+
 def _plain_copy(target: Any, target_at: int, source: Any, source_at: int, count: int) -> None:
     values = source.reshape(-1)[source_at : source_at + count]
     target.reshape(-1)[target_at : target_at + count] = values

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.engine.compiler import inlined
-from batchsim.engine.lane_access import copy_items
+from batchsim.engine.lane_access import copy_items, prefetch
 from batchsim.engine.task import Rng
 from batchsim.trading import quads
 from batchsim.trading.quads import copysign, count, load, magnitude, store, where
@@ -119,6 +119,7 @@ def step(
 ) -> tuple[float, bool, bool]:
     close, row = _closes(state, params, tables), params._row + state.bar
     is_given = params._row >= 0
+    prefetch(close, 2 * len(close) - 1)  # The next bar, which `observe` is about to read.
     _trade(state, params, tables, action, info, tables.open[row] if len(tables.open) else close)
 
     if is_given and len(tables.dividends):
