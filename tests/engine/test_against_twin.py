@@ -61,6 +61,8 @@ class EnvAndTwin(RuleBasedStateMachine):
         for _ in range(count):
             actions = rng.uniform(space.low - 0.2, space.high + 0.2, (self.lanes, 2)).astype(dtype)
             *result, info = self.env.step(actions)
+            for mask in ("_first", "_gust"):  # Only some versions of Gymnasium get these.
+                assert np.all(info.pop(mask, True))
             if "final_obs" in info:  # They hold only where their masks say so.
                 info["final_obs"] = info["final_obs"][info["_final_obs"]]
                 info["final_info"] = {"gust": info["final_info"]["gust"][info["_final_info"]]}

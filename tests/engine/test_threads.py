@@ -87,11 +87,12 @@ def layers():
 @pytest.mark.parametrize("layer", list(layers()))
 def test_python_threads_and_forks_get_the_serial_result(layer):
     code = """
-        import multiprocessing, os, numba
+        import multiprocessing, os, signal, numba
         from concurrent.futures import ThreadPoolExecutor
         from engine.digests import digest
 
         def in_child(depth):
+            signal.alarm(120)  # A child that hangs ends itself.
             if depth:
                 forked(depth - 1)
             print(digest(2), digest(None), flush=True)
@@ -99,8 +100,7 @@ def test_python_threads_and_forks_get_the_serial_result(layer):
         def forked(depth):
             child = multiprocessing.get_context("fork").Process(target=in_child, args=[depth])
             child.start()
-            child.join(200)
-            child.kill()
+            child.join()
             assert child.exitcode == 0, child.exitcode
 
         digest(1)
