@@ -22,7 +22,7 @@ def seconds_a_step(env, actions, steps):
 
 
 @pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1"])
-def test_to_sb3_steps_100_times_as_fast_as_dummy_vec_env(task):
+def test_to_sb3_against_dummy_vec_env(task, benchmark, figure):
     batch = batchsim.make(task, LANES, autoreset_mode="same_step")
     ours = batchsim.to_sb3(batch)
     # No Monitor, which would slow it down, although to_sb3 does a Monitor's work too.
@@ -37,6 +37,6 @@ def test_to_sb3_steps_100_times_as_fast_as_dummy_vec_env(task):
     for _ in range(200):  # In short turns of about one length, so that both meet the same noise.
         for env, steps in ((ours, 200), (theirs, 2)):
             best[env] = min(best[env], seconds_a_step(env, actions, steps))
+    benchmark.pedantic(lambda: ours.step(next(actions)), rounds=10, iterations=200)
     ratio = best[theirs] / best[ours]
-    print(f"{task}: {LANES / best[ours]:,.0f} steps/s, {LANES / best[theirs]:,.0f}: {ratio:.0f}×")
-    assert ratio >= 100
+    figure(f"to_sb3, {task}, {LANES} lanes, against DummyVecEnv", ratio, at_least=100)

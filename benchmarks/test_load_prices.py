@@ -58,7 +58,7 @@ def seconds(function, path):
 
 
 @pytest.mark.parametrize("columns", [long_closes, long_bars, wide, wide_epoch, many_symbols])
-def test_load_prices(benchmark, tmp_path, columns):
+def test_load_prices(benchmark, figure, tmp_path, columns):
     path = tmp_path / "prices.csv"
     table = pa.table(columns())
     pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
@@ -71,5 +71,5 @@ def test_load_prices(benchmark, tmp_path, columns):
     benchmark.pedantic(lambda: ours.append(seconds(load_prices, path)), rounds=ROUNDS)
     theirs = min(seconds(pd.read_csv, path) for _ in range(ROUNDS))
     path.unlink()
-    benchmark.extra_info.update(read_csv_seconds=theirs, times_read_csv=min(ours) / theirs)
-    assert min(ours) <= LIMIT * theirs
+    name = f"load_prices, {columns.__name__.replace('_', ' ')}, time against read_csv"
+    figure(name, min(ours) / theirs, at_most=LIMIT)

@@ -25,8 +25,7 @@ class Actions:
         elif isinstance(space, MultiDiscrete) and len(space.shape) == 1:
             self.config |= {"lowest": space.start.astype(int), "choices": space.nvec.astype(int)}
         elif isinstance(space, Box) and len(space.shape) == 1 and np.dtype(space.dtype).kind == "f":
-            self.config |= {"allows_nan": self.allows_nan, "rescaled": self.rescaled}
-            self.config |= {"gain": np.ones(0, np.float32), "offset": np.ones(0, np.float32)}
+            self.config |= {"allows_nan": self.allows_nan}
         else:
             raise TypeError(
                 f"{task.name}.action_space must be Discrete, or a one-dimensional MultiDiscrete "

@@ -94,4 +94,5 @@ def primitive(plain: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
 
 def direct_call(dispatcher: Any) -> Callable[..., int]:
     """A kernel of integer arguments, compiled now, and called without a dispatch on their types."""
-    return dispatcher.compile((numba.int64,) * dispatcher.py_func.__code__.co_argcount)
+    with _collector_paused():
+        return dispatcher.compile((numba.int64,) * dispatcher.py_func.__code__.co_argcount)

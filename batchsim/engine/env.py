@@ -21,6 +21,7 @@ from batchsim.engine.fields import Fields
 from batchsim.engine.layout import STEP
 from batchsim.engine.program import Recipe
 from batchsim.engine.protocol import MODES, BatchStep, ResetNeeded
+from batchsim.engine.recycling import allocator
 from batchsim.engine.rules import Rules
 from batchsim.engine.runner import Runner
 from batchsim.engine.settings import LONGEST_EPISODE, Settings
@@ -75,14 +76,14 @@ class BatchEnv(VectorEnv):
         # `step` reads these, and little else.
         self._table = storage.address
         self._action_shape = (self.num_envs, *self._actions.row_shape)
-        self._observation_shape = (self.num_envs, len(low))
         self._same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
         infos = list(storage.layout.group("info"))
         self._info_names = [column.name for column in infos]
-        self._more_outputs: list[tuple[tuple[int, ...], np.dtype]] = [
-            ((self.num_envs, *storage.row_shapes[column.key]), np.dtype(column.dtype))
+        self._new_observations = allocator((self.num_envs, len(low)), _FLOAT32)
+        self._more_outputs = [
+            allocator((self.num_envs, *storage.row_shapes[column.key]), np.dtype(column.dtype))
             for column in infos
-        ] + [(self._observation_shape, _FLOAT32)] * self._same_step
+        ] + [self._new_observations] * self._same_step
         self._reused = None if settings.copy else self._new_outputs()
         # The dtype of the latest actions, and the kernel for it. None while lanes cannot step.
         self._dtype: np.dtype | None = None
@@ -158,14 +159,14 @@ class BatchEnv(VectorEnv):
         """Observations, rewards, terminated, truncated, first, the infos, and any final_obs."""
         lanes = self.num_envs
         outputs: Outputs = (
-            empty(self._observation_shape, _FLOAT32),
+            self._new_observations(),
             empty(lanes),
             empty(lanes, _BOOL),
             empty(lanes, _BOOL),
             empty(lanes, _BOOL),
         )
-        for shape, dtype in self._more_outputs:
-            outputs += (empty(shape, dtype),)
+        for allocate in self._more_outputs:
+            outputs += (allocate(),)
         return outputs
 
     def _info(self, outputs: Outputs) -> dict[str, Any]:
@@ -396,6 +397,8 @@ class BatchEnv(VectorEnv):
             "_runner",
             "_table",
             "_reused",
+            "_new_observations",
+            "_more_outputs",
             "_dtype",
             "_entry",
         )

@@ -42,6 +42,7 @@ from batchsim.engine.streams import splitmix
 
 # Lanes in flight in a vector loop. One AVX2 vector at a time would wait on its own results.
 _WIDTH = 16
+_A_PAGE_ON = 1024  # In float32 items. The processor's own prefetching stops at the end of a page.
 
 _given, _action, _observations, _finals = map(span, ("given", "action", "observation", "final"))
 
@@ -51,6 +52,7 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
     is_box = layout.column("lane.given").dtype != "int64"
     # Numba drops a branch on one of these lone constants before it compiles what is in it.
     has_info, is_stacked = any(layout.group("info")), layout.column("lane.ring").shape[0] != 0
+    is_rescaled = layout.find("config", "gain") is not None
     is_allowed = (
         _is_finite if is_box else _is_in_range if layout.column("lane.given").shape else _is_choice
     )
@@ -111,7 +113,7 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
         for first in range(start, stop, BLOCK):
             block, count = open_block(table, call, first, phase), min(BLOCK, stop - first)
             if phase == STEP:
-                if is_box:
+                if is_rescaled:
                     _rescale(block, count)
                 advance_all(block, count)
                 fetch_streams(block, count)
@@ -141,6 +143,8 @@ def _fetch_stream(lane: Any) -> None:
 def _stack(lane: Any) -> None:
     """Push the new frame into the lane's ring, unless it is frozen; show the ring oldest first."""
     ring, size, slot = lane.ring, len(lane.frame), lane.newest
+    prefetch(ring, _A_PAGE_ON)
+    prefetch(lane.observation, _A_PAGE_ON)
     if lane.phase == STEP and not lane.ended & IDLE_BIT:
         slot = slot + 1 if slot + 1 < len(ring) else 0
         lane.newest = slot
@@ -174,14 +178,12 @@ def _describe(lane: Any) -> None:
 
 @inlined
 def _rescale(block: Any, count: int) -> None:
-    if block.config.rescaled:
-        given, action = _given(block, count), _action(block, count)
-        size = len(block.given)
-        for entry in range(size):
-            offset, gain = block.config.offset[entry], block.config.gain[entry]
-            for row in range(count):
-                index = np.uint64(row * size + entry)
-                action[index] = (given[index] - offset) / gain
+    given, action, size = _given(block, count), _action(block, count), len(block.given)
+    for entry in range(size):
+        offset, gain = block.config.offset[entry], block.config.gain[entry]
+        for row in range(count):
+            index = np.uint64(row * size + entry)
+            action[index] = (given[index] - offset) / gain
 
 
 # The checks run to the end rather than stop at a bad action, so that they vectorise.

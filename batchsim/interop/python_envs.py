@@ -156,7 +156,8 @@ class PythonEnvs(VectorEnv):
 
     def _batched(self, observations: list[Any]) -> Any:
         space = self.single_observation_space
-        return concatenate(space, observations, create_empty_array(space, self.num_envs))
+        out: Any = create_empty_array(space, self.num_envs)
+        return concatenate(space, observations, out)
 
     def _require_reset(self) -> None:
         if not self._ready:
