@@ -1,6 +1,7 @@
 """Settings that must be in place before Numba loads, and that child processes inherit."""
 
 import os
+import signal
 import tempfile
 
 import pytest
@@ -25,6 +26,8 @@ def pytest_configure(config):
         config.add_cleanup(temporary.cleanup)
         folder = temporary.name
     os.environ["BATCHSIM_CACHE_DIR"] = str(folder)  # Never the user's own.
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
 
     # The parallel path is tested on a machine with one core too.
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

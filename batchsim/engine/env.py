@@ -297,6 +297,12 @@ class BatchEnv(VectorEnv):
             _ = self.observations  # This fills in each lane's frame.
             self._storage.replace_newest_frames()
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_field = name in getattr(getattr(self, "_fields", None), "public", ())
+        if is_field and not hasattr(self, name):
+            raise AttributeError(f"to change {name} in the lanes, call set_attr({name!r}, values)")
+        super().__setattr__(name, value)
+
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """For each lane, the result of a function of the task, or the value of a field."""
         function, lanes = inspection.lane_function(self.task, name), range(self.num_envs)
@@ -373,7 +379,7 @@ class BatchEnv(VectorEnv):
             "frame_stack": self.frame_stack,
             "max_episode_steps": self.max_episode_steps,
             "state_dtype": self._settings.state_dtype,
-            "tables": snapshots.table_digests(self._storage),
+            "tables": snapshots.data_digests(self.task, self._storage),
         }
 
     def __getstate__(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import numpy as np
 from batchsim.engine import layout as at
 from batchsim.engine.fields import Fields, Uniform
 from batchsim.engine.storage import Storage
+from batchsim.engine.task import Task
 from batchsim.support.files import PathLike, load_archive, save_archive
 
 _FORMAT = 1
@@ -34,14 +35,17 @@ def load_snapshot(path: PathLike) -> Snapshot:
     return Snapshot(*load_archive(path, "snapshot", _FORMAT)[1:])
 
 
-def table_digests(storage: Storage) -> dict[str, str]:
-    """Tables are not stored in a snapshot, only recognised."""
+def data_digests(task: Task, storage: Storage) -> dict[str, str]:
+    """Of what a restore must not change: the tables, and the private parameters as made."""
+    data = {column.name: storage.arrays[column.key] for column in storage.layout.group("tables")}
+    for name, value in vars(task.params).items():
+        if name.startswith("_"):
+            data[name[1:]] = np.array(value, storage.columns[f"params.{name}"].dtype)
     digests = {}
-    for column in storage.layout.group("tables"):
-        table = storage.arrays[column.key]
-        digest = hashlib.sha256(f"{table.dtype}{table.shape}".encode())
-        digest.update(table.reshape(-1).data)
-        digests[column.name] = digest.hexdigest()[:16]
+    for name, array in data.items():
+        digest = hashlib.sha256(f"{array.dtype}{array.shape}".encode())
+        digest.update(array.reshape(-1).data)
+        digests[name] = digest.hexdigest()[:16]
     return digests
 
 

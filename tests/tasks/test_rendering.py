@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from gymnasium.wrappers.vector import RecordVideo
+from gymnasium.wrappers import vector
 from processes import run_python
 from stepping import assert_identical, random_actions
 from tasks.cells import toy
@@ -97,7 +97,9 @@ def test_shapes_out_of_sight_are_left_out(far):
 def test_record_video_saves_what_was_rendered(tmp_path):
     moviepy = pytest.importorskip("moviepy")
     inner = batchsim.make("Pendulum-v1", 2, render_mode="rgb_array", max_episode_steps=6)
-    env = RecordVideo(inner, str(tmp_path / "videos"), episode_trigger=lambda number: number == 0)
+    env = vector.RecordVideo(
+        inner, str(tmp_path / "videos"), episode_trigger=lambda number: number == 0
+    )
     env.reset(seed=0)
     first = np.hstack(list(inner.render()))
     for actions in random_actions(inner, 8):

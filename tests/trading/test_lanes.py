@@ -141,3 +141,16 @@ def test_no_index_can_be_put_out_of_range():
             snapshot.arrays[key][...] = value
             with pytest.raises(ValueError, match="does not fit"):
                 env.restore(snapshot)
+
+
+@pytest.mark.parametrize("change", [{"window": (50, 90)}, {"distribution_mode": "hard"}])
+def test_a_snapshot_cannot_move_an_env_to_other_bars(change):
+    env, other = make(2), make(2, **change)
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match="other data or options"):
+        other.restore(env.snapshot())
+
+
+def test_assigning_to_a_parameter_points_to_set_attr():
+    with pytest.raises(AttributeError, match="set_attr"):
+        make().fee_bps = 5
