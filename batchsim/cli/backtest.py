@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from batchsim.cli.options import add_pairs
+from batchsim.cli.outputs import check_outputs
 from batchsim.cli.price_options import add_price_options, prices_from
-from batchsim.learn.policy import Policy, load_policy
-from batchsim.learn.saving import check_writable
+from batchsim.learn.policy import Policy, load_policy, priced_symbols
 from batchsim.support.text import printable
 from batchsim.trading.prices import Prices, Window, as_moment
 from batchsim.trading.reports import Report, backtest
@@ -34,9 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    _check_outputs(args)
+    _check_files(args)
     policy = None if args.policy is None else load_policy(args.policy)
-    prices = prices_from(args.prices, args)
+    prices = prices_from(args.prices, args, priced_symbols(policy) if policy else None)
     window = _window(prices, args.start, args.end, policy)
     report = print_report(prices, policy, window, dict(args.option), args.seed)
     if args.plot:
@@ -89,16 +89,14 @@ def _window(prices: Prices, first: str | None, last: str | None, policy: Policy 
     return start, end
 
 
-def _check_outputs(args: argparse.Namespace) -> None:
+def _check_files(args: argparse.Namespace) -> None:
+    if args.policy is None and args.prices[-1].lower().endswith(".npz"):
+        raise ValueError(
+            f"--prices took {args.prices[-1]} for prices; name the policy first: "
+            f"`batchsim backtest {args.prices[-1]} --prices ...`"
+        )
     if args.fills and args.policy is None:
         raise ValueError("--fills saves a policy's fills: name a policy, before --prices")
     if args.plot:
         check_plot(args.plot)
-    taken = {Path(name).resolve() for name in [*args.prices, *filter(None, [args.policy])]}
-    for path in filter(None, (args.plot, args.fills)):
-        check_writable(path)
-        if path.resolve() in taken:
-            raise ValueError(f"{path} is named twice, and saving would overwrite it")
-        if path is args.fills and path.resolve().parent in taken:
-            raise ValueError(f"{path} would be read as prices next time; save it elsewhere")
-        taken.add(path.resolve())
+    check_outputs([args.plot, args.fills], [*args.prices, args.policy])

@@ -2,8 +2,9 @@
 
 import argparse
 import math
+import os
 
-from batchsim.cli.options import add_task, env_for
+from batchsim.cli.options import add_task, env_for, names_task
 from batchsim.engine.seeds import derive_seeds
 from batchsim.learn.evaluation import evaluate
 from batchsim.learn.policy import load_policy
@@ -21,6 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     episodes = checks.integer("--episodes", args.episodes)
+    if names_task(args.policy) and not os.path.exists(args.policy):
+        raise ValueError(
+            f"eval takes a policy file, not a task: `batchsim train {args.policy}` saves one"
+        )
     policy = load_policy(args.policy)
     env = env_for(policy, args, min(episodes, _MAX_LANES))
     result = evaluate(policy, env, episodes, derive_seeds(args.seed, env.num_envs))

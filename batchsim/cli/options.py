@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from batchsim.engine.env import BatchEnv
@@ -33,15 +34,42 @@ def add_pairs(parser: argparse.ArgumentParser, flag: str, summary: str) -> None:
 
 def env_for(policy: "Policy", args: argparse.Namespace, num_envs: int, **options: Any) -> BatchEnv:
     """The env that `policy` was trained on, changed by `add_task`'s arguments and by `options`."""
+    from batchsim.learn.policy import priced_symbols  # `bench` starts without the learner.
+
     signature = policy.signature or {}
     task: Any = args.task or signature.get("task")
     if not args.task and not (isinstance(task, str) and task in TASKS):  # A file never names code.
         raise ValueError(
             "this policy is not of a built-in task: name one, as an id or file.py:Task"
         )
+    if task == "Trading-v0" and priced_symbols(policy):
+        raise ValueError(
+            "this policy was trained on real prices, which its file does not hold: use "
+            f"`batchsim backtest {args.policy} --prices FILE`, with --plot for a picture"
+        )
     trained = {name: signature[name] for name in _OF_MAKE if name in signature} | policy.options
     arguments: dict[str, Any] = {"num_envs": num_envs} | trained | dict(args.option) | options
     return make(task, **arguments)
+
+
+def names_task(word: str) -> bool:
+    """Ids end in a version, so that a misspelt one is not taken for a missing file."""
+    return word in TASKS or word[:-1].endswith("-v") or ".py:" in word or word.endswith(".py")
+
+
+def task_file(task: str | None) -> str | None:
+    """The file of "file.py:Task"."""
+    return (task or "").rpartition(":")[0] or None
+
+
+def whole(text: str) -> int:
+    """An integer, which may be written like 1e4."""
+    with suppress(ValueError):
+        return int(text)
+    with suppress(ValueError):
+        if float(text).is_integer():
+            return int(float(text))
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
 
 
 def pair(text: str) -> tuple[str, Any]:

@@ -3,7 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from batchsim.support.text import printable
 from batchsim.trading.loading import load_and_report
@@ -41,9 +41,15 @@ def options_from(args: argparse.Namespace) -> Options:
     return Options(**{option.name: getattr(args, option.name) for option in fields(Options)})
 
 
-def prices_from(paths: Sequence[str], args: argparse.Namespace) -> Prices:
-    """Load `paths` with the flags that `add_price_options` added, and say what was dropped."""
-    prices, report = load_and_report(paths, options_from(args))
+def prices_from(
+    paths: Sequence[str], args: argparse.Namespace, symbols: list[str] | None = None
+) -> Prices:
+    """Load `paths` with the flags that `add_price_options` added, and say what was dropped.
+
+    `symbols` is the default of --symbols.
+    """
+    options = replace(options_from(args), symbols=args.symbols or symbols)
+    prices, report = load_and_report(paths, options)
     notes = [note for note in report.notes if note not in report.warnings]
     if len(notes) > _MOST_NOTES:  # Those on the whole panel come last.
         notes = ["`batchsim prices` lists more notes than these", *notes[-_MOST_NOTES:]]

@@ -4,11 +4,13 @@ import argparse
 import math
 from collections.abc import Callable, Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from batchsim.cli.options import add_task, env_for
+from batchsim.cli.options import add_task, env_for, names_task, task_file, whole
+from batchsim.cli.outputs import check_outputs
 from batchsim.engine.env import BatchEnv
 from batchsim.learn.policy import load_policy
 from batchsim.support import checks
@@ -16,7 +18,7 @@ from batchsim.support.extras import require
 from batchsim.support.files import atomic_write
 from batchsim.support.machine import check_memory
 from batchsim.support.text import printable
-from batchsim.tasks import TASKS, make
+from batchsim.tasks import make
 
 _MAX_LANES, _MAX_STEPS, _EPISODE_STEPS = 64, 100_000, 1000
 _SHORTEST_FRAME_MS = 20  # Viewers slow anything quicker down.
@@ -31,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--lanes", type=int, default=1, metavar="N", help="side by side; default 1")
     parser.add_argument(
         "--steps",
-        type=int,
+        type=whole,
         metavar="N",
         help=f"default: until each lane has ended an episode, or {_EPISODE_STEPS:,}",
     )
@@ -44,6 +46,7 @@ def run(args: argparse.Namespace) -> None:
     steps = _EPISODE_STEPS if one_episode else checks.integer("--steps", args.steps, 1, _MAX_STEPS)
     if not args.out.lower().endswith(".gif"):
         raise ValueError(f"--out must end in .gif, not {args.out!r}")
+    check_outputs([Path(args.out)], [args.policy, task_file(args.task or args.policy)])
     images = require("PIL.Image", "plot", "Saving a GIF")
     env, act = _player(args, lanes, seed, "disabled" if one_episode else "next_step")
 
@@ -63,9 +66,7 @@ def _player(
 ) -> tuple[BatchEnv, Callable[[np.ndarray], Any]]:
     """The env, and what chooses its actions."""
     word = args.policy
-    # Ids end in a version, so that a misspelt one is not taken for a missing file.
-    is_task = word in TASKS or word[:-1].endswith("-v") or ".py:" in word or word.endswith(".py")
-    if is_task and not args.task:
+    if names_task(word) and not args.task:
         options: dict[str, Any] = dict(args.option, autoreset_mode=mode)
         env = make(word, lanes, **options)
         env.action_space.seed(seed)

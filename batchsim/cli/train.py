@@ -5,18 +5,25 @@ import inspect
 import math
 import re
 import statistics
+import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from batchsim.cli import train_prices
-from batchsim.cli.options import add_pairs, add_task
+from batchsim.cli.options import add_pairs, add_task, task_file, whole
+from batchsim.cli.outputs import check_outputs
+from batchsim.learn.checkpoint import Checkpoint, load_checkpoint
 from batchsim.learn.curves import plot_returns, require_matplotlib
-from batchsim.learn.ppo import train_ppo
+from batchsim.learn.plan import Plan, make_plan
+from batchsim.learn.ppo import carry_out, train_ppo
 from batchsim.learn.run import Run
 from batchsim.learn.saving import check_writable
 from batchsim.learn.settings import NAMES
 from batchsim.support import checks
 from batchsim.support.text import printable
+
+_MAX_SEEDS = 10_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_pairs(parser, "--set", "a PPO setting, such as learning_rate=1e-3 or hidden=64,64")
     add("--target", type=float, metavar="RETURN", help="stop once the policy earns this")
-    add("--steps", type=int, metavar="N", help="stop after this many steps")
+    add("--steps", type=whole, metavar="N", help="stop after this many steps")
     add("--seed", type=int, default=0, help="the first seed (default 0)")
     add("--seeds", type=int, default=1, metavar="N", help="train N times, on successive seeds")
     add("--out", type=Path, metavar="FILE", help="where to save the policy (default TASK.npz)")
@@ -42,23 +49,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    seeds = range(args.seed, args.seed + checks.integer("--seeds", args.seeds))
+    seeds = range(args.seed, args.seed + checks.integer("--seeds", args.seeds, 1, _MAX_SEEDS))
     if args.resume and len(seeds) > 1:
         raise ValueError("a checkpoint holds one seed: with --seeds, give --resume no file")
     out = args.out or Path(re.sub(r"\W", "-", args.task.rpartition(":")[2]) + ".npz")
     check_writable(out)
-    if args.plot:
-        check_writable(args.plot)
-        require_matplotlib(args.plot)
+    paths = [out] if len(seeds) == 1 else [out.with_stem(f"{out.stem}-seed{n}") for n in seeds]
+    saved = _saved_run(args, paths[0], may_be_new=False)
+    _check_files(args, paths, saved)
 
     settings = _settings(args)
-    split = train_prices.prepare(args)
+    split = train_prices.prepare(args, saved)
     settings |= split.options if split else {}
 
     runs: list[Run] = []
-    for seed in seeds:
-        path = out if len(seeds) == 1 else out.with_stem(f"{out.stem}-seed{seed}")
-        runs.append(_train(args, settings, seed, path, may_be_new=bool(runs)))
+    for seed, path in zip(seeds, paths, strict=True):
+        if runs:
+            saved = _saved_run(args, path, may_be_new=True)
+        plan = make_plan(args.task, seed, args.steps, settings, saved)
+        runs.append(_train(replace(plan, gap=split.gap) if split else plan, args.target, path))
         if split:
             split.report(runs[-1].policy)
     if len(runs) > 1:
@@ -69,27 +78,34 @@ def run(args: argparse.Namespace) -> None:
         plot_returns(runs, args.task, args.plot)
 
 
-def _train(
-    args: argparse.Namespace, settings: dict[str, Any], seed: int, out: Path, may_be_new: bool
-) -> Run:
+def _saved_run(args: argparse.Namespace, out: Path, may_be_new: bool) -> Checkpoint | None:
     """`may_be_new`: an interrupted sweep has no checkpoint for the seeds that it did not reach."""
-    checkpoint, resume = _checkpoint_of(out), args.resume
-    if resume == "":
-        resume = None if may_be_new and not checkpoint.exists() else checkpoint
-    elif resume and _checkpoint_of(Path(resume)).exists():
-        resume = _checkpoint_of(Path(resume))
-    result = train_ppo(
-        args.task,
-        seed,
-        args.target,
-        args.steps,
-        progress=True,
-        resume=resume,
-        checkpoint=checkpoint if out.is_file() or not out.exists() else None,  # Not for a device.
-        **settings,
-    )
+    if args.resume is None:
+        return None
+    beside = _checkpoint_of(Path(args.resume or out))
+    if beside.exists():
+        return load_checkpoint(beside)
+    return None if may_be_new else load_checkpoint(args.resume or beside)
+
+
+def _check_files(args: argparse.Namespace, policies: list[Path], saved: Checkpoint | None) -> None:
+    inputs = [task_file(args.task), *(args.prices or [])]
+    if saved and Path(saved.source).resolve() != _checkpoint_of(policies[0]).resolve():
+        inputs.append(saved.source)
+    check_outputs([*policies, *map(_checkpoint_for, policies), args.plot], inputs)
+    if args.plot:
+        require_matplotlib(args.plot)
+
+
+def _train(plan: Plan, target: float | None, out: Path) -> Run:
+    checkpoint = _checkpoint_for(out)
+    old = [str(path) for path in (out, checkpoint) if path and path.is_file()]
+    if old and plan.saved is None:
+        note = f"this new run replaces {' and '.join(old)}; --resume goes on from a checkpoint"
+        print(f"batchsim: note: {printable(note)}", file=sys.stderr)
+    result = carry_out(plan, target, callback=None, progress=True, checkpoint=checkpoint)
     result.policy.save(out)
-    print(f"seed {result.seed}: {_outcome(result, args.target)}; saved {printable(out)}")
+    print(f"seed {result.seed}: {_outcome(result, target)}; saved {printable(out)}")
     return result
 
 
@@ -107,8 +123,15 @@ def _checkpoint_of(policy: Path) -> Path:
     return policy.with_stem(f"{policy.stem}.checkpoint")
 
 
+def _checkpoint_for(out: Path) -> Path | None:
+    """A device gets none."""
+    return _checkpoint_of(out) if out.is_file() or not out.exists() else None
+
+
 def _outcome(result: Run, target: float | None) -> str:
     effort = f"{result.steps:,} steps in {result.seconds:.3g} s"
+    if target is None and math.isnan(result.recent_return):
+        return f"{effort}, too few for an episode to end"
     if target is None:
         return f"{effort}, training return {result.recent_return:.4g}"
     verdict = "reached" if result.reached else "did not reach"

@@ -4,10 +4,13 @@ import argparse
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from batchsim.cli.backtest import print_report
 from batchsim.cli.price_options import add_price_options, prices_from
-from batchsim.learn.policy import Policy
-from batchsim.trading.prices import Prices, Window
+from batchsim.learn.checkpoint import Checkpoint
+from batchsim.learn.policy import Policy, priced_symbols
+from batchsim.trading.prices import Prices, Window, as_moment
 
 _TRAINING_SHARE = 0.8
 
@@ -17,6 +20,10 @@ class Split:
     prices: Prices
     train: Window
     test: Window
+
+    @property
+    def gap(self) -> int:
+        return self.test[0] - self.train[1]
 
     @property
     def options(self) -> dict[str, Any]:
@@ -32,12 +39,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("Trading-v0 on real prices").add_argument
     add("--prices", nargs="+", metavar="FILE", help="price files, or a folder")
     add("--split", metavar="DATE", help="train before it, test from it (default: the last fifth)")
-    add("--gap", type=int, default=0, metavar="BARS", help="left out between the two (default 0)")
+    add("--gap", type=int, metavar="BARS", help="left out between the two (default 0)")
     add_price_options(parser)
 
 
-def prepare(args: argparse.Namespace) -> Split | None:
-    """Load and split the prices, and say how. None without --prices."""
+def prepare(args: argparse.Namespace, saved: Checkpoint | None) -> Split | None:
+    """Load and split the prices, and say how. None without --prices.
+
+    The symbols, the split and the gap default to those of the run to resume.
+    """
     if args.prices is None:
         if args.split is not None or args.gap:
             raise ValueError("--split and --gap need --prices")
@@ -46,13 +56,24 @@ def prepare(args: argparse.Namespace) -> Split | None:
         raise ValueError(f"--prices is for Trading-v0, not {args.task}")
     if dict(args.option).keys() & {"prices", "window"}:
         raise ValueError("--prices and --split set the prices and the window; drop that --option")
-    prices = prices_from(args.prices, args)
+    prices = prices_from(args.prices, args, priced_symbols(saved.policy) if saved else None)
     dates = prices.dates
-    cut = dates[int(_TRAINING_SHARE * len(dates))] if args.split is None else args.split
-    train, test = prices.split(cut, args.gap)
+    cut = _usual_cut(dates, saved) if args.split is None else args.split
+    usual_gap = saved.gap if saved else 0
+    train, test = prices.split(cut, usual_gap if args.gap is None else args.gap)
     for what, (start, end) in (("train", train), ("test", test)):
         if end - start < 2:
             raise ValueError(f"splitting at {cut} leaves one bar to {what} on; change --split")
     for what, (start, end) in (("train", train), ("test", test)):
         print(f"{what:<5} on {dates[start]} to {dates[end - 1]} ({end - start:,} bars)")
     return Split(prices, train, test)
+
+
+def _usual_cut(dates: np.ndarray, saved: Checkpoint | None) -> np.datetime64:
+    if saved is None or saved.policy.dates is None:
+        return dates[int(_TRAINING_SHARE * len(dates))]
+    last = saved.policy.dates[1]
+    later = dates[dates > as_moment(last)]
+    if not later.size:
+        raise ValueError(f"the run to resume was trained up to {last}, and no later bar is left")
+    return later[0]

@@ -26,13 +26,17 @@ class Counters:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`snapshot` is the (meta, arrays) of a batchsim env; other envs cannot be saved."""
+    """`snapshot` is the (meta, arrays) of a batchsim env; other envs cannot be saved.
+
+    `gap` is the bars that `batchsim train` leaves between training and its test.
+    """
 
     counters: Counters
     settings: Settings
     policy: Policy
     arrays: Mapping[str, np.ndarray]
     snapshot: tuple[dict[str, Any], dict[str, np.ndarray]] | None
+    gap: int
     source: PathLike = "the run to resume"
 
     def save(self, path: PathLike) -> None:
@@ -41,7 +45,7 @@ class Checkpoint:
         meta |= {"counters": asdict(self.counters), "settings": asdict(self.settings)}
         arrays |= {f"run.{name}": array for name, array in self.arrays.items()}
         arrays |= {f"env.{name}": array for name, array in env_arrays.items()}
-        save_archive(path, "checkpoint", FORMAT, {**meta, "env": env_meta}, arrays)
+        save_archive(path, "checkpoint", FORMAT, {**meta, "env": env_meta, "gap": self.gap}, arrays)
 
 
 def load_checkpoint(path: PathLike) -> Checkpoint:
@@ -61,4 +65,5 @@ def load_checkpoint(path: PathLike) -> Checkpoint:
         if (settings.hidden, settings.num_envs) != (policy.hidden, len(run["returns"])):
             raise ValueError("its settings do not fit its arrays")
         snapshot = None if meta["env"] is None else (dict(meta["env"]), env)
-        return Checkpoint(counters, settings, policy, run, snapshot, path)
+        gap = checks.integer("gap", meta.get("gap", 0), 0)
+        return Checkpoint(counters, settings, policy, run, snapshot, gap, path)

@@ -3,16 +3,20 @@
 import copy
 import inspect
 import json
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.task import Task, declared_fields
+from batchsim.learn import resuming
 from batchsim.learn.checkpoint import Checkpoint
+from batchsim.learn.policy import priced_symbols
 from batchsim.learn.presets import PRESETS, TOTAL_STEPS
 from batchsim.learn.settings import NAMES, Settings, checked_seed
 from batchsim.learn.stopping import SCREEN_EPISODES
@@ -33,6 +37,12 @@ class Plan:
     """The caller's options for `make` that a file can hold."""
     recipe: tuple[Any, dict[str, Any]] | None
     """The task and every option that made `env`, if more like it can be made in any size."""
+    saved: Checkpoint | None
+    made_here: bool
+    """Whether `env` was made from a task, rather than given."""
+    started: float
+    gap: int
+    """For the checkpoint to keep."""
 
     def spare_env(self) -> BatchEnv | None:
         """An env to test the policy on without disturbing training, where there can be one."""
@@ -49,13 +59,15 @@ def make_plan(
     saved: Checkpoint | None,
 ) -> Plan:
     """What is `given` comes first, then what is `saved`, then the task's preset."""
-    seed = checked_seed(seed)
+    started, seed = time.perf_counter(), checked_seed(seed)
     chosen = {name: value for name, value in given.items() if name in NAMES}
     options = {name: value for name, value in given.items() if name not in NAMES}
+    if isinstance(total_steps, float | np.floating) and total_steps.is_integer():
+        total_steps = int(total_steps)
     if total_steps is not None:
         total_steps = checks.integer("total_steps", total_steps, 1, 2**62)
     if saved is not None:
-        _check_same_run(saved, seed, chosen)
+        resuming.check_settings(saved, seed, chosen)
         seed, total_steps = saved.counters.seed, total_steps or saved.counters.total_steps
         chosen = asdict(saved.settings) | chosen
 
@@ -66,6 +78,16 @@ def make_plan(
 
     env, recipe = task_or_env, None
     if task is not None:
+        if (
+            saved
+            and name == "Trading-v0"
+            and priced_symbols(saved.policy)
+            and options.get("prices") is None
+        ):
+            raise ValueError(
+                "the run to resume was trained on real prices, which its file does not hold: "
+                "give them again, with --prices or prices="
+            )
         options = (saved.policy.options if saved else {}) | options
         env, recipe = _make(task, options, settings.num_envs, "num_envs" in chosen)
     lanes = getattr(env, "num_envs", None)
@@ -78,7 +100,11 @@ def make_plan(
         raise ValueError(f"num_envs is {chosen['num_envs']:,}, and the env has {lanes:,} lanes")
     preset, usual_steps = _for_lanes(name, lanes)
     settings = replace(preset, **chosen)
-    return Plan(env, settings, seed, total_steps or usual_steps, _storable(options), recipe)
+    steps, options, gap = total_steps or usual_steps, _storable(options), saved.gap if saved else 0
+    if saved is not None:
+        resuming.check_dates(saved, env)
+        resuming.check_options(saved, options)
+    return Plan(env, settings, seed, steps, options, recipe, saved, task is not None, started, gap)
 
 
 def _for_lanes(name: str | None, lanes: int) -> tuple[Settings, int]:
@@ -97,7 +123,7 @@ def _for_lanes(name: str | None, lanes: int) -> tuple[Settings, int]:
 
 def _check_names(options: Mapping[str, Any], task: Any) -> None:
     """Here rather than in `make`, so that a misspelling of either kind of name gets a hint."""
-    known = list(NAMES)
+    known = [*NAMES, "total_steps", "target_return"]
     if task is not None:
         callees: list[Any] = [make, task] if isinstance(task, type) else [make]
         takes = [
@@ -108,15 +134,6 @@ def _check_names(options: Mapping[str, Any], task: Any) -> None:
         known += [each.name for each in takes[2:] if each.kind is not each.VAR_KEYWORD]
         known += declared_fields(task.Params)
     checks.known_names("setting", options, [name for name in known if not name.startswith("_")])
-
-
-def _check_same_run(saved: Checkpoint, seed: int, chosen: Mapping[str, Any]) -> None:
-    if seed not in (0, saved.counters.seed):
-        raise ValueError(f"seed is {seed}, and the run to resume has seed {saved.counters.seed}")
-    wanted = replace(saved.settings, **chosen)
-    for name in ("num_envs", "hidden"):
-        if (now := getattr(wanted, name)) != (before := getattr(saved.settings, name)):
-            raise ValueError(f"{name} is {now}, and the run to resume has {name}={before}")
 
 
 def _make(

@@ -4,10 +4,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from batchsim.learn.checkpoint import load_checkpoint
 from batchsim.learn.collection import Collector
 from batchsim.learn.learner import Learner
-from batchsim.learn.plan import make_plan
+from batchsim.learn.plan import Plan, make_plan
 from batchsim.learn.progress import progress_bar
 from batchsim.learn.run import Run
 from batchsim.learn.saving import saving
@@ -35,27 +37,35 @@ def train_ppo(
     `callback(run)` follows each update, and ends the run by returning False. The file `checkpoint`
     is written every minute, at the end and on Ctrl-C; `resume` goes on from one, or from a Run.
     """
-    started = time.perf_counter()
-    target = None if target_return is None else checks.real("target_return", target_return)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be callable, not {type(callback).__name__}")
     saved = None
     if resume is not None:
         saved = resume._checkpoint() if isinstance(resume, Run) else load_checkpoint(resume)
     plan = make_plan(task_or_env, seed, total_steps, settings, saved)
-    env, config = plan.env, plan.settings
+    return carry_out(plan, target_return, callback, progress, checkpoint)
 
+
+def carry_out(
+    plan: Plan,
+    target_return: float | None,
+    callback: Callable[[Run], object] | None,
+    progress: bool,
+    checkpoint: PathLike | None,
+) -> Run:
+    target = None if target_return is None else checks.real("target_return", target_return)
+    env, config = plan.env, plan.settings
     learner = Learner(env, config, plan.seed, plan.options)
-    run = Run(env, learner, plan.seed, plan.total_steps)
-    if saved is not None:
-        run._resume(saved, target)
+    run = Run(env, learner, plan.seed, plan.total_steps, plan.gap)
+    if plan.saved is not None:
+        run._resume(plan.saved, target, plan.made_here)
     else:
         run._restart_env()
     explorer = learner.policy.exploring(run.seed, step=len(run._rows) * config.rollout_steps)
     collector = Collector(env, explorer)
     rollout = collector.allocate(config.rollout_steps)
     judge = None if target is None else Judge(run, target, plan.spare_env())
-    started -= run.seconds
+    started = plan.started - run.seconds
 
     with saving(run, checkpoint) as save_if_due, progress_bar(run, progress) as show:
         while run.steps < run.total_steps and not run.reached:
@@ -72,7 +82,8 @@ def train_ppo(
             show()
             save_if_due()
             if callback is not None:
-                if callback(run) is False:
+                answer = callback(run)
+                if answer is False or answer is np.False_:
                     break
                 collector.cursor.catch_up(env)
     return run

@@ -8,6 +8,7 @@ import numpy as np
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.seeds import derive_seeds
 from batchsim.engine.snapshots import Snapshot
+from batchsim.learn import resuming
 from batchsim.learn.checkpoint import Checkpoint, Counters
 from batchsim.learn.cursor import cursor_of, seeds_for
 from batchsim.learn.learner import Learner
@@ -29,11 +30,13 @@ class Run:
     policy was shown to earn the target; `eval_return` is its mean return when last checked.
     """
 
-    def __init__(self, env: Any, learner: Learner, seed: int, total_steps: int) -> None:
+    def __init__(
+        self, env: Any, learner: Learner, seed: int, total_steps: int, gap: int = 0
+    ) -> None:
         self.seed, self.total_steps = seed, total_steps
         self.steps, self.seconds = 0, 0.0
         self._reached_target: float | None = None
-        self._env, self._learner = env, learner
+        self._env, self._learner, self._gap = env, learner, gap
         self._next_check = 0
         self._recent = np.empty(0)  # The returns of the latest training episodes.
         self._rows: list[list[float]] = []
@@ -82,9 +85,9 @@ class Run:
         arrays["tests"] = np.reshape(self._tests, (-1, 2))
         snapshot = self._env.snapshot() if isinstance(self._env, BatchEnv) else None
         parts = None if snapshot is None else (snapshot.meta, snapshot.arrays)
-        return Checkpoint(counters, self.settings, self.policy, arrays, parts)
+        return Checkpoint(counters, self.settings, self.policy, arrays, parts, self._gap)
 
-    def _resume(self, saved: Checkpoint, target: float | None) -> None:
+    def _resume(self, saved: Checkpoint, target: float | None, made_here: bool) -> None:
         """Take on a checkpoint's state. An env that has no snapshot starts new episodes."""
         saved.policy.check_env(self._env)
         live, counters, cursor = self._live_arrays(), saved.counters, cursor_of(self._env)
@@ -95,7 +98,7 @@ class Run:
             self._tests = [(int(steps), float(mean)) for steps, mean in saved.arrays["tests"]]
         self.steps, self.seconds = counters.steps, counters.seconds
         if saved.snapshot and isinstance(self._env, BatchEnv):
-            self._env.restore(Snapshot(*saved.snapshot))
+            resuming.restore(self._env, Snapshot(*saved.snapshot), made_here)
             cursor.catch_up(self._env)
         else:
             self._restart_env()

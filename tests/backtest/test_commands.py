@@ -101,6 +101,11 @@ def test_train_reports_on_the_later_period(run, flags, last_trained, test):
         ("backtest policy.npz --prices prices/S0.csv --fills prices/S0.csv", "overwrite"),
         ("backtest policy.npz --prices prices --fills prices/S0.csv", "save it elsewhere"),
         ("backtest --prices prices --fills a.csv", "name a policy"),
+        ("backtest --prices prices policy.npz", "name the policy first"),
+        ("eval policy.npz", "batchsim backtest policy.npz --prices"),
+        ("render policy.npz", "trained on real prices"),
+        ("train Trading-v0 --prices prices/S0.csv --out prices/S0.csv", "overwrite"),
+        ("train Trading-v0 --prices prices --out prices/S0.csv", "save it elsewhere"),
         ("train CartPole-v1 --prices prices", "is for Trading-v0"),
         ("train Trading-v0 --split 2020-03-02", "need --prices"),
         ("train Trading-v0 --prices prices --split 2021-01-01", "no bars to test on"),
@@ -111,3 +116,33 @@ def test_mistakes_are_named_before_any_work(run, command, words):
     status, out, err = run(command)
     assert (status, out) == (1, "")
     assert words in err
+
+
+def test_resuming_keeps_the_split_and_refuses_another(run, tmp_path):
+    command = "train Trading-v0 --out new.npz --steps"
+    run(f"{command} 1 --prices prices --split 2020-03-25 --gap 5 --symbols S2,S0")
+    before = (tmp_path / "new.npz").read_bytes()
+    status, out, err = run(f"{command} 5000 --prices prices --split 2020-02-03 --resume")
+    assert status == 1
+    assert "was trained on 2020-01-01 to 2020-03-24" in err
+    assert (tmp_path / "new.npz").read_bytes() == before
+    assert "with --prices" in run(f"{command} 5000 --resume")[2]
+
+    for steps in (5000, 9000):
+        status, out, err = run(f"{command} {steps} --prices prices --resume")
+        assert status == 0
+        assert "Out of sample:\n2020-04-01 to" in out
+    assert batchsim.load_policy("new.npz").dates == ("2020-01-01", "2020-03-24")
+
+
+def test_backtest_defaults_to_the_symbols_trained_on(run):
+    run("train Trading-v0 --prices prices --symbols S2,S0 --steps 1 --out new.npz")
+    result = run("backtest new.npz --prices prices")
+    assert result[0] == 0
+    assert result == run("backtest new.npz --prices prices --symbols S2,S0")
+
+
+def test_rejected_orders_warn():
+    with pytest.warns(UserWarning, match="200 of the policy's orders were rejected") as caught:
+        batchsim.backtest(PRICES, lambda _: np.array([25, 25, 0.5]))
+    assert caught[0].filename == __file__

@@ -78,6 +78,7 @@ def test_a_task_in_a_file(command):
         ("train CartPole-v1 --resume", "No such file"),
         ("train CartPole-v1 --option seed=3", "--option cannot set seed"),
         ("eval missing.npz", "No such file"),
+        ("eval CartPole-v1", "takes a policy file"),
     ],
 )
 def test_an_error_is_one_line_and_writes_nothing(command, line, message):
@@ -85,3 +86,25 @@ def test_an_error_is_one_line_and_writes_nothing(command, line, message):
     assert message in error
     assert error.count("\n") == 1
     assert not list(Path().iterdir())
+
+
+def test_train_never_saves_over_its_own_files(command):
+    Path("toys.py").write_text(source := Path(__file__).with_name("toys.py").read_text())
+    assert "overwrite" in command("train toys.py:Maze --out toys.py", status=1)
+    assert Path("toys.py").read_text() == source
+    for plot in ("p.png", "p.checkpoint.png"):
+        assert "overwrite" in command(f"train CartPole-v1 --out p.png --plot {plot}", status=1)
+    command("train CartPole-v1 --steps 1 --out p.gif")
+    assert "overwrite" in command("render p.gif --out p.gif", status=1)
+    line = "train CartPole-v1 --resume p.gif --out p.checkpoint.gif"
+    assert "overwrite" in command(line, status=1)
+
+
+def test_replacing_a_run_is_noted(command, capsys):
+    for flags, noted in (("", False), ("", True), ("--resume", False)):
+        assert main(f"train CartPole-v1 --steps 1e1 --out p.npz {flags}".split()) == 0
+        assert ("replaces p.npz and p.checkpoint.npz" in capsys.readouterr().err) == noted
+
+
+def test_a_run_too_short_for_an_episode_says_so(command):
+    assert "too few for an episode to end" in command("train Pendulum-v1 --steps 1")

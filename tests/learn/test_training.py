@@ -203,3 +203,16 @@ def test_a_task_s_failure_in_a_compiled_rollout_names_its_lane():
         batchsim.train_ppo(Failing, num_envs=3, length=[9, 9, 2])
     with pytest.raises(ValueError, match="lane 0's observation is not finite"):
         batchsim.train_ppo(Failing, length=9)
+
+
+def test_numpy_false_stops_a_run():
+    run = batchsim.train_ppo("CartPole-v1", callback=lambda run: np.int64(run.steps) < 0)
+    assert len(run.history["steps"]) == 1
+
+
+def test_total_steps_is_suggested_and_may_be_a_whole_float():
+    assert batchsim.train_ppo("CartPole-v1", total_steps=1e3).total_steps == 1000
+    with pytest.raises(TypeError, match="total_steps"):
+        batchsim.train_ppo("CartPole-v1", total_steps=1.5)
+    with pytest.raises(ValueError, match="Did you mean 'total_steps'"):
+        batchsim.train_ppo("CartPole-v1", total_timesteps=1000)

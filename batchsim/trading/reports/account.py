@@ -46,7 +46,8 @@ def trade(prices: Prices, stages: Sequence[Stage], options: Mapping[str, Any], s
         observations = env.observations
         for start, end, act in run:
             for bar in range(start, end):
-                observations, _, ruined, _, _ = env.step(act(observations, bar))
+                observations, _, ruined, _, info = env.step(act(observations, bar))
+                ledger.rejected[bar - first] = info["rejected"][0]
                 _record(env, ledger, bar - first, quotes[bar])  # type: ignore[index]
                 if ruined[0]:
                     return ledger.head(bar - first + 1)

@@ -8,6 +8,7 @@ import numpy as np
 
 from batchsim.support.checks import integer
 from batchsim.support.tensors import as_array, policy_caller
+from batchsim.trading.lane import REJECTED_ABOVE
 from batchsim.trading.markets import window_of
 from batchsim.trading.prices import Prices, Window
 from batchsim.trading.reports.account import Stage, lane, rule_options, trade
@@ -68,7 +69,14 @@ def backtest(
     def ledgers() -> Iterator[tuple[str, Ledger]]:
         if policy is not None:
             stages = [Stage(*bars, _acting(own, bars[0], prices)) for bars, own in pairs]
-            yield "policy", trade(prices, stages, options, seed)
+            ledger = trade(prices, stages, options, seed)
+            if rejected := int(ledger.rejected.sum()):
+                warnings.warn(
+                    f"{rejected:,} of the policy's orders were rejected, for a weight beyond "
+                    f"±{REJECTED_ABOVE:g}. A weight is a share of NAV: 25% is 0.25",
+                    stacklevel=4,  # Past Report and backtest.
+                )
+            yield "policy", ledger
         for name, rule in rules.items():
             stages = [Stage(start, end, _following(rule))]
             yield name, trade(prices, stages, rule_options(options), seed)

@@ -12,6 +12,7 @@ class Ledger:
     nav: np.ndarray  # (bars,), at each close
     dividends: np.ndarray  # (bars,), negative where a short position paid them
     financing: np.ndarray  # (bars,)
+    rejected: np.ndarray  # (bars,), the number of weights too large to be ordered
     shares: np.ndarray  # (bars, symbols), bought; negative where sold
     price: np.ndarray  # (bars, symbols), of each fill, slippage included
     fee: np.ndarray  # (bars, symbols)
@@ -19,7 +20,7 @@ class Ledger:
 
     @classmethod
     def blank(cls, bars: int, symbols: int) -> "Ledger":
-        return cls(*np.zeros((3, bars)), *np.zeros((4, bars, symbols)))
+        return cls(*np.zeros((4, bars)), *np.zeros((4, bars, symbols)))
 
     def head(self, bars: int) -> "Ledger":
         return Ledger(*(getattr(self, field.name)[:bars] for field in fields(self)))
