@@ -144,6 +144,9 @@ def _progress_bar(stages: int) -> Iterator[Callable[[str], None]]:
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
     console = Console(stderr=True)
+    if not console.is_terminal:
+        yield lambda stage: None
+        return
     columns = (BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False))
     with Progress(
         *columns,
@@ -151,7 +154,6 @@ def _progress_bar(stages: int) -> Iterator[Callable[[str], None]]:
         auto_refresh=False,
         transient=True,
         redirect_stdout=False,
-        disable=not console.is_terminal,
     ) as bar:
         task = bar.add_task("", total=stages)
         done = iter(range(stages))

@@ -33,6 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # Libraries', for their authors.
             warnings.showwarning = lambda message, *_, **__: _report("warning", message)
             return _run(words)
     except KeyboardInterrupt as interrupt:

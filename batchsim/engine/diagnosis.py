@@ -21,7 +21,6 @@ _CAUSES = {
     r"Untyped global name '@py": "pytest rewrote this assert: define the task in another file",
     r"Untyped global name '(\w+)'.*<class '(?:\S*\.)?(\w+)'>": rf"\1 is a \2, but {_DATA}",
     r"module '(\w+)' has no attribute '__call__'": rf"a rule cannot make a \1: {_DATA}",
-    r"to signature '\([^']*\*, ": "a helper cannot have keyword-only arguments",
     r"(name '\w+' is not defined)": r"\1",
     r"undefined variable '(\w+)'": r"\1 is used before it is given a value",
     r"Unknown attribute '(\w+)' of type rng": (

@@ -16,6 +16,9 @@ _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 
 def screen(function: FunctionType) -> None:
     """Lanes share no variable and no random stream."""
+    if (code := function.__code__).co_kwonlyargcount:  # Numba's own errors for this are obscure.
+        line = Line(code.co_filename, code.co_firstlineno)
+        raise RuleError("a helper cannot have keyword-only arguments", line)
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     outer = {name: cell.cell_contents for name, cell in cells}
     value, label = None, ""

@@ -77,7 +77,8 @@ class Split:
 
     def shards(self, count: int) -> list[Shard]:
         edges = [self.env.num_envs * index // count for index in range(count + 1)]
-        meta, arrays = self._before.meta, self._before.arrays
+        # A job's task has this env's data, but not its list of lanes, which the digests cover.
+        meta, arrays = {**self._before.meta, "tables": {}}, self._before.arrays
         return [
             Shard(
                 start,

@@ -87,4 +87,8 @@ def _plain(row: Any) -> Any:
 
 
 def _lane_info(info: dict[str, Any]) -> dict[str, Any]:
-    return {name: _plain(values[0]) for name, values in info.items() if name != "first"}
+    return {
+        name: _plain(values[0])
+        for name, values in info.items()
+        if name != "first" and not (name.startswith("_") and name[1:] in info)
+    }

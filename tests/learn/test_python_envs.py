@@ -21,7 +21,8 @@ def test_steps_like_a_batch_env(mode):
         np.testing.assert_equal(step.final_obs, expected.final_obs)
         if row % 50 == 49:
             options = {"reset_mask": np.array([True, False, True])}
-            np.testing.assert_equal(env.reset(options=options), twin.reset(options=options))
+            (seen, info), (wanted, twins) = env.reset(options=options), twin.reset(options=options)
+            np.testing.assert_equal((seen, info), (wanted, {"first": twins["first"]}))
 
 
 def test_info_describes_the_step_that_was_executed():

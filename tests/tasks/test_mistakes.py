@@ -69,7 +69,7 @@ def test_a_mistake_is_named_compiled_or_not(parts, words, compiled):
     [
         ({"top": "D = {1: 2}", "step": "state.x = D[action]  # !"}, "D is a dict"),
         ({"top": "class Point: ...", "step": "Point()  # !"}, "cannot make a Point"),
-        ({"top": "def f(x, *, by): ...", "step": "f(1, by=2)  # !"}, "keyword-only"),
+        ({"top": "def f(x, *, by): ...  # !", "step": "f(1, by=2)"}, "keyword-only"),
         ({"top": "LOG = []", "step": "LOG.append(1)  # !"}, "append"),
         ({"step": "print(f'{state.x:.2f}')  # !"}, "compiled=False"),
         ({"step": "breakpoint()  # !"}, "compiled=False"),
