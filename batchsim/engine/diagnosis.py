@@ -17,7 +17,7 @@ _RETURNS = "every path through this function must return the same kind and numbe
 
 # The first pattern that is found in Numba's message decides.
 _CAUSES = {
-    r"Untyped global name '(breakpoint|input)'": _DEBUG.format(r"\1"),
+    r"Untyped global name '(breakpoint|input|print)'": _DEBUG.format(r"\1"),
     r"Untyped global name '@py": "pytest rewrote this assert: define the task in another file",
     r"Untyped global name '(\w+)'.*<class '(?:\S*\.)?(\w+)'>": rf"\1 is a \2, but {_DATA}",
     r"module '(\w+)' has no attribute '__call__'": rf"a rule cannot make a \1: {_DATA}",

@@ -43,6 +43,7 @@ class Governor:
         self._clock += spent
         tried, known = self.threads, self._pace[self.chosen]
         if tried == self.chosen:
+            pace = min(pace, 2 * known)  # One stall, as after a pause, must not decide alone.
             self._pace[tried] = known * _MEMORY + pace * (1 - _MEMORY) if known < math.inf else pace
             self.settled = tried == 1 and pace < _TOO_QUICK_TO_SHARE
         else:

@@ -202,3 +202,9 @@ def test_an_exception_is_the_same_from_the_cache_in_a_new_process():
             print(str(error) == f"lane 1 of Toy: 1 [0 0] {task.marked}")
     """
     assert [run_python(script) for _ in range(2)] == ["True"] * 2
+
+
+def test_print_is_refused_alike_when_a_library_has_replaced_it(monkeypatch):
+    monkeypatch.setattr("builtins.print", lambda *words, **options: None)
+    with pytest.raises(TypeError, match="compiled=False"):
+        batchsim.make(toy(step="print(state.x + 41)")).reset()
