@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from numba.core.registry import cpu_target
 from processes import run_python
 from tasks.cells import toy
 
@@ -205,6 +206,7 @@ def test_an_exception_is_the_same_from_the_cache_in_a_new_process():
 
 
 def test_print_is_refused_alike_when_a_library_has_replaced_it(monkeypatch):
+    cpu_target.target_context.refresh()  # Numba learns of the real one first.
     monkeypatch.setattr("builtins.print", lambda *words, **options: None)
     with pytest.raises(TypeError, match="compiled=False"):
         batchsim.make(toy(step="print(state.x + 41)")).reset()
