@@ -59,7 +59,7 @@ def collect(env: BatchEnv, policy: Any, steps: int, *, shards: int | None = None
     steps = checks.integer("steps", steps)
     wanted = None if shards is None else checks.integer("shards", shards)
     _require_cluster(ray)
-    count = wanted or max(int(ray.cluster_resources().get("CPU", 0)), 1)
+    count = wanted or _cpus(ray)
     split = Split(env, policy, steps)
     return split.join(_map(ray, run_shard, split.job(), split.shards(min(count, env.num_envs))))
 
@@ -139,17 +139,24 @@ def _map(ray: Any, function: Callable[..., Any], shared: Any, items: Sequence[An
     """`function(shared, item)` for each item.
 
     Values travel as bytes: Ray would make their arrays read-only, which kernels do not take.
+    Little is submitted ahead, so that a failure leaves little running. It is not cancelled: in
+    Ray 2.61, cancelling a task as it starts can abort the calling process.
     """
     remote = ray.remote(num_cpus=1, max_retries=_RETRIES)(_call)
     stored = ray.put(cloudpickle.dumps(shared))
+    submitted: list[Any] = []
     pending: list[Any] = []
-    try:
-        pending.extend(remote.remote(function, stored, cloudpickle.dumps(item)) for item in items)
-        return [pickle.loads(result) for result in ray.get(pending)]
-    except BaseException:
-        for reference in pending:
-            ray.cancel(reference)
-        raise
+    for item in items:
+        while len(pending) >= 2 * _cpus(ray):
+            finished, pending = ray.wait(pending)
+            ray.get(finished)  # A failure ends the submitting.
+        submitted.append(remote.remote(function, stored, cloudpickle.dumps(item)))
+        pending.append(submitted[-1])
+    return [pickle.loads(result) for result in ray.get(submitted)]
+
+
+def _cpus(ray: Any) -> int:
+    return max(int(ray.cluster_resources().get("CPU", 0)), 1)
 
 
 def _call(function: Callable[..., Any], shared: bytes, item: bytes) -> bytes:

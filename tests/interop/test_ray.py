@@ -40,7 +40,7 @@ def cluster():
         # and ask cloud providers' metadata services where it is.
         patch.setattr(ray._private.node.Node, "start_api_server", lambda *_, **__: None)
         node = {"num_cpus": 1, "node_ip_address": LOOPBACK, "include_dashboard": False}
-        quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 300}
+        quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 1000}
         nodes = Cluster()
         try:
             nodes.add_node(**node, no_monitor=True, _system_config=quick)
