@@ -15,7 +15,6 @@ from batchsim.engine.compiler import inlined
 from batchsim.engine.drivers import call_entry
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.layout import DISABLED, MAX_ADDRESSES, OK, RESET, STEP
-from batchsim.engine.protocol import MODES
 
 _WORD = ir.IntType(64)
 
@@ -69,7 +68,7 @@ class Direct:
         env = self.env
         places = [(array.ctypes.data, array.strides[0]) for array in rows]
         places[-1:-1] = [(array.ctypes.data, 0) for array in self._infos]
-        mode = list(MODES.values()).index(env.autoreset_mode)
+        mode = int(env._storage.arrays["config.mode"])
         table = np.array(places, np.int64).T.copy()
         return Port(env._runner.entry(action_dtype), env._storage.address, mode, table, rows)
 

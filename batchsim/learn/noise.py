@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from batchsim.engine.compiler import inlined
+from batchsim.engine.streams import SPLITMIX_FACTORS, SPLITMIX_STEP
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_MIX_1, _MIX_2 = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+_GOLDEN = np.uint64(SPLITMIX_STEP)
+_MIX_1, _MIX_2 = map(np.uint64, SPLITMIX_FACTORS)
 _UNIT = np.float32(2.0**-24)
 _TURN = np.float32(2 * math.pi)
 
