@@ -8,23 +8,23 @@ from batchsim.interop.registration import register as _register
 
 if TYPE_CHECKING:
     from batchsim import trading
+    from batchsim.backtesting import backtest
     from batchsim.checking import check_task
     from batchsim.engine.env import BatchEnv
-    from batchsim.engine.fields import Uniform
     from batchsim.engine.protocol import BatchStep, BatchSteppable
-    from batchsim.engine.seeds import derive_seeds
-    from batchsim.engine.snapshots import Snapshot, load_snapshot
+    from batchsim.engine.state.fields import Uniform
+    from batchsim.engine.state.seeds import derive_seeds
+    from batchsim.engine.state.snapshots import Snapshot, load_snapshot
     from batchsim.engine.task import Task
     from batchsim.interop.python_envs import from_gymnasium
     from batchsim.interop.sb3 import to_sb3
     from batchsim.learn import collect, evaluate, gae, load_policy, train_ppo
+    from batchsim.prices.loading import load_prices
+    from batchsim.prices.lookahead import check_lookahead
+    from batchsim.prices.panel import Prices
     from batchsim.tasks import make
     from batchsim.trading.costs import Costs
-    from batchsim.trading.loading import load_prices
-    from batchsim.trading.lookahead import check_lookahead
     from batchsim.trading.markets import LaneConfig
-    from batchsim.trading.prices import Prices
-    from batchsim.trading.reports import backtest
 
 __all__ = [
     "BatchEnv",
@@ -60,11 +60,11 @@ _HOMES = {
     "BatchEnv": "engine.env",
     "BatchStep": "engine.protocol",
     "BatchSteppable": "engine.protocol",
-    "derive_seeds": "engine.seeds",
+    "derive_seeds": "engine.state.seeds",
     "Task": "engine.task",
-    "Uniform": "engine.fields",
-    "Snapshot": "engine.snapshots",
-    "load_snapshot": "engine.snapshots",
+    "Uniform": "engine.state.fields",
+    "Snapshot": "engine.state.snapshots",
+    "load_snapshot": "engine.state.snapshots",
     "check_task": "checking",
     "collect": "learn",
     "gae": "learn",
@@ -75,10 +75,10 @@ _HOMES = {
     "to_sb3": "interop.sb3",
     "Costs": "trading.costs",
     "LaneConfig": "trading.markets",
-    "Prices": "trading.prices",
-    "load_prices": "trading.loading",
-    "check_lookahead": "trading.lookahead",
-    "backtest": "trading.reports",
+    "Prices": "prices.panel",
+    "load_prices": "prices.loading",
+    "check_lookahead": "prices.lookahead",
+    "backtest": "backtesting",
 }
 
 _register()

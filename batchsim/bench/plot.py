@@ -5,7 +5,7 @@ from pathlib import Path
 from batchsim.bench.peers import PEERS
 from batchsim.bench.results import Results
 from batchsim.bench.tables import series, short
-from batchsim.learn.curves import require_matplotlib
+from batchsim.learn.ppo.curves import require_matplotlib
 from batchsim.support.files import atomic_write
 from batchsim.support.text import printable
 

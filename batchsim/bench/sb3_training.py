@@ -6,11 +6,11 @@ import time
 from typing import Any
 
 from batchsim.bench.zoo import ZOO
-from batchsim.engine.seeds import derive_seeds
-from batchsim.learn.collection import Collector
-from batchsim.learn.presets import PRESETS
-from batchsim.learn.settings import Settings
-from batchsim.learn.stopping import SCREEN_EPISODES, examine
+from batchsim.engine.state.seeds import derive_seeds
+from batchsim.learn.ppo.presets import PRESETS
+from batchsim.learn.ppo.settings import Settings
+from batchsim.learn.ppo.stopping import SCREEN_EPISODES, examine
+from batchsim.learn.rollout.collection import Collector
 from batchsim.tasks import make
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.engine.env import BatchEnv
-from batchsim.engine.sources import Line, is_machinery, raising_line
+from batchsim.engine.rules.sources import Line, is_machinery, raising_line
 
 
 def lines_that_set(env: BatchEnv, lane: int, call: Callable[[], Any]) -> dict[str, Line]:

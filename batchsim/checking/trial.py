@@ -7,9 +7,9 @@ import numpy as np
 
 from batchsim.checking.blame import line_of_bad_arithmetic, lines_that_set
 from batchsim.engine.env import BatchEnv
-from batchsim.engine.rules import Rules, returning_line
-from batchsim.engine.snapshots import Snapshot
-from batchsim.engine.sources import Line
+from batchsim.engine.rules.callers import Rules, returning_line
+from batchsim.engine.rules.sources import Line
+from batchsim.engine.state.snapshots import Snapshot
 from batchsim.engine.task import Task
 from batchsim.support.checks import integer
 from batchsim.tasks import find_task, make

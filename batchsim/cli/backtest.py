@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.backtesting import Report, backtest
+from batchsim.backtesting.backtesting import EPISODE_OPTIONS
+from batchsim.backtesting.plot import check_plot
 from batchsim.cli.options import add_pairs
 from batchsim.cli.outputs import check_outputs
 from batchsim.cli.price_options import add_price_options, prices_from
-from batchsim.learn.policy import Policy, load_policy, priced_symbols
+from batchsim.learn.nn.policy import Policy, load_policy, priced_symbols
+from batchsim.prices.panel import Prices, Window, as_moment
 from batchsim.support.text import printable
-from batchsim.trading.prices import Prices, Window, as_moment
-from batchsim.trading.reports import Report, backtest
-from batchsim.trading.reports.backtesting import EPISODE_OPTIONS
-from batchsim.trading.reports.plot import check_plot
 
 _OF_MAKE = ("frame_stack", "rescale_action")
 _OF_SIGNATURE = ("observation", "lookback", "discrete", "max_weight", "allow_short", *_OF_MAKE)

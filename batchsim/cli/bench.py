@@ -85,8 +85,8 @@ def _count(flag: str, item: str) -> int:
 
 
 def _check_outputs(args: argparse.Namespace) -> None:
-    from batchsim.learn.curves import require_matplotlib
-    from batchsim.learn.saving import check_writable
+    from batchsim.learn.ppo.curves import require_matplotlib
+    from batchsim.learn.ppo.saving import check_writable
 
     for path in filter(None, (args.json, args.plot)):
         check_writable(path)

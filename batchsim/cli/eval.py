@@ -5,9 +5,9 @@ import math
 import os
 
 from batchsim.cli.options import add_task, env_for, names_task
-from batchsim.engine.seeds import derive_seeds
-from batchsim.learn.evaluation import evaluate
-from batchsim.learn.policy import load_policy
+from batchsim.engine.state.seeds import derive_seeds
+from batchsim.learn.nn.policy import load_policy
+from batchsim.learn.rollout.evaluation import evaluate
 from batchsim.support import checks
 
 _MAX_LANES = 4096

@@ -9,7 +9,7 @@ from batchsim.engine.env import BatchEnv
 from batchsim.tasks import TASKS, make
 
 if TYPE_CHECKING:
-    from batchsim.learn.policy import Policy
+    from batchsim.learn.nn.policy import Policy
 
 _WORDS = {"true": True, "false": False}  # "none" stays text: it is a name, as in costs=none.
 _OF_MAKE = ("frame_stack", "rescale_action")
@@ -34,7 +34,7 @@ def add_pairs(parser: argparse.ArgumentParser, flag: str, summary: str) -> None:
 
 def env_for(policy: "Policy", args: argparse.Namespace, num_envs: int, **options: Any) -> BatchEnv:
     """The env that `policy` was trained on, changed by `add_task`'s arguments and by `options`."""
-    from batchsim.learn.policy import priced_symbols  # `bench` starts without the learner.
+    from batchsim.learn.nn.policy import priced_symbols  # `bench` starts without the learner.
 
     signature = policy.signature or {}
     task: Any = args.task or signature.get("task")

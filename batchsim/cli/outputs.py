@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from batchsim.learn.saving import check_writable
+from batchsim.learn.ppo.saving import check_writable
 
 _NEVER_PRICES = (".npz", ".png", ".svg", ".pdf")
 

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 from dataclasses import fields, replace
 
+from batchsim.prices.loading import load_and_report
+from batchsim.prices.loading.options import DECIMALS, DUPLICATES, MISSING, Options
+from batchsim.prices.panel import Prices
 from batchsim.support.text import printable
-from batchsim.trading.loading import load_and_report
-from batchsim.trading.loading.options import DECIMALS, DUPLICATES, MISSING, Options
-from batchsim.trading.prices import Prices
 
 _MOST_NOTES = 3
 

@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Iterator
 
 from batchsim.cli.price_options import add_price_options, options_from
+from batchsim.prices.loading import load_and_report
+from batchsim.prices.loading.report import Report
+from batchsim.prices.panel import Prices
 from batchsim.support.text import printable
-from batchsim.trading.loading import load_and_report
-from batchsim.trading.loading.report import Report
-from batchsim.trading.prices import Prices
 
 _MOST_LINES = 40  # of files, of symbols and of notes
 

@@ -12,7 +12,7 @@ import numpy as np
 from batchsim.cli.options import add_task, env_for, names_task, task_file, whole
 from batchsim.cli.outputs import check_outputs
 from batchsim.engine.env import BatchEnv
-from batchsim.learn.policy import load_policy
+from batchsim.learn.nn.policy import load_policy
 from batchsim.support import checks
 from batchsim.support.extras import require
 from batchsim.support.files import atomic_write

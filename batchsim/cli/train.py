@@ -13,13 +13,13 @@ from typing import Any
 from batchsim.cli import train_prices
 from batchsim.cli.options import add_pairs, add_task, task_file, whole
 from batchsim.cli.outputs import check_outputs
-from batchsim.learn.checkpoint import Checkpoint, load_checkpoint
-from batchsim.learn.curves import plot_returns, require_matplotlib
-from batchsim.learn.plan import Plan, make_plan
-from batchsim.learn.ppo import carry_out, train_ppo
-from batchsim.learn.run import Run
-from batchsim.learn.saving import check_writable
-from batchsim.learn.settings import NAMES
+from batchsim.learn.ppo.checkpoint import Checkpoint, load_checkpoint
+from batchsim.learn.ppo.curves import plot_returns, require_matplotlib
+from batchsim.learn.ppo.plan import Plan, make_plan
+from batchsim.learn.ppo.run import Run
+from batchsim.learn.ppo.saving import check_writable
+from batchsim.learn.ppo.settings import NAMES
+from batchsim.learn.ppo.training import carry_out, train_ppo
 from batchsim.support import checks
 from batchsim.support.text import printable
 

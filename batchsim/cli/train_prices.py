@@ -8,9 +8,9 @@ import numpy as np
 
 from batchsim.cli.backtest import print_report
 from batchsim.cli.price_options import add_price_options, prices_from
-from batchsim.learn.checkpoint import Checkpoint
-from batchsim.learn.policy import Policy, priced_symbols
-from batchsim.trading.prices import Prices, Window, as_moment
+from batchsim.learn.nn.policy import Policy, priced_symbols
+from batchsim.learn.ppo.checkpoint import Checkpoint
+from batchsim.prices.panel import Prices, Window, as_moment
 
 _TRAINING_SHARE = 0.8
 

@@ -14,19 +14,19 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy import empty, ndarray
 
-from batchsim.engine import inspection, resets, seeds, snapshots
-from batchsim.engine import layout as at
-from batchsim.engine.actions import Actions
-from batchsim.engine.fields import Fields
-from batchsim.engine.layout import STEP
-from batchsim.engine.program import Recipe
+from batchsim.engine.kernel.program import Recipe
 from batchsim.engine.protocol import MODES, BatchStep, ResetNeeded
-from batchsim.engine.recycling import allocator
-from batchsim.engine.rules import Rules
-from batchsim.engine.runner import Runner
+from batchsim.engine.rules.callers import Rules
+from batchsim.engine.run.recycling import allocator
+from batchsim.engine.run.runner import Runner
 from batchsim.engine.settings import LONGEST_EPISODE, Settings
-from batchsim.engine.storage import Storage
+from batchsim.engine.state import inspection, resets, seeds, snapshots
+from batchsim.engine.state import layout as at
+from batchsim.engine.state.actions import Actions
+from batchsim.engine.state.fields import Fields
+from batchsim.engine.state.storage import Storage
 from batchsim.engine.task import Task
+from batchsim.jit.entries import BAD_ACTION, RESET, RESET_ALL, STEP
 from batchsim.support.checks import integer
 
 _FLOAT32, _FLOAT64, _BOOL = map(np.dtype, (np.float32, np.float64, np.bool_))
@@ -113,7 +113,7 @@ class BatchEnv(VectorEnv):
         outputs = self._reused or self._new_outputs()
         outputs[4][:] = True if mask is None else mask
         with resets.options_in_force(self._storage, task_options):
-            self._run(entry, outputs, at.RESET_ALL if is_whole else at.RESET)
+            self._run(entry, outputs, RESET_ALL if is_whole else RESET)
         self._dtype, self._entry = dtype, entry
         np.equal(self._storage.arrays["lane.elapsed"], 0, out=outputs[4])
         info = dict(zip(["first", *self._info_names], outputs[4:], strict=False))
@@ -195,7 +195,7 @@ class BatchEnv(VectorEnv):
             self._fail(code, unused)
 
     def _fail(self, code: int, actions: np.ndarray) -> NoReturn:
-        if code == at.BAD_ACTION:
+        if code == BAD_ACTION:
             self._actions.refuse_bad(actions)
         self._dtype = None  # Some lanes have stepped and others have not.
         self._runner.raise_fault()
@@ -226,7 +226,7 @@ class BatchEnv(VectorEnv):
         self._require_started("reading observations")
         outputs = self._new_outputs()
         outputs[4][:] = False
-        self._run(self._entry, outputs, at.RESET)
+        self._run(self._entry, outputs, RESET)
         return outputs[0]
 
     @property

@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from batchsim.engine.protocol import BatchStep, ResetNeeded, autoreset_mode_of
-from batchsim.engine.seeds import lane_seeds
+from batchsim.engine.state.seeds import lane_seeds
 
 
 def from_gymnasium(

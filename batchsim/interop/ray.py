@@ -17,11 +17,11 @@ import numpy as np
 
 from batchsim.engine.env import BatchEnv
 from batchsim.interop.shards import Split, run_shard
-from batchsim.learn.plan import make_plan
-from batchsim.learn.policy import Policy
-from batchsim.learn.ppo import train_ppo
-from batchsim.learn.rollout import Rollout
-from batchsim.learn.settings import checked_seed
+from batchsim.learn.nn.policy import Policy
+from batchsim.learn.ppo.plan import make_plan
+from batchsim.learn.ppo.settings import checked_seed
+from batchsim.learn.ppo.training import train_ppo
+from batchsim.learn.rollout.record import Rollout
 from batchsim.support import checks
 from batchsim.support.extras import require
 from batchsim.tasks import find_task

@@ -13,8 +13,8 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
-from batchsim.engine import inspection
 from batchsim.engine.env import BatchEnv
+from batchsim.engine.state import inspection
 
 _ENGINE_KEYS = frozenset(("first", "final_obs", "_final_obs", "final_info", "_final_info"))
 _EMPTY: dict[str, Any] = {}

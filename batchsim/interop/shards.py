@@ -16,11 +16,11 @@ import numpy as np
 
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.settings import Settings
-from batchsim.engine.snapshots import Snapshot
+from batchsim.engine.state.snapshots import Snapshot
 from batchsim.engine.task import Task, declared_fields
-from batchsim.learn.collection import Collector, collect
-from batchsim.learn.policy import Player, Policy
-from batchsim.learn.rollout import Rollout
+from batchsim.learn.nn.policy import Player, Policy
+from batchsim.learn.rollout.collection import Collector, collect
+from batchsim.learn.rollout.record import Rollout
 from batchsim.support.tensors import as_array, policy_caller
 
 _ROWS = (

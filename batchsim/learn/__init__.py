@@ -1,10 +1,10 @@
 """Rollouts, advantages, PPO and evaluation."""
 
-from batchsim.learn.advantages import gae
-from batchsim.learn.collection import collect
-from batchsim.learn.evaluation import evaluate
-from batchsim.learn.policy import Policy, load_policy
-from batchsim.learn.ppo import train_ppo
-from batchsim.learn.rollout import Rollout
+from batchsim.learn.nn.policy import Policy, load_policy
+from batchsim.learn.ppo.training import train_ppo
+from batchsim.learn.rollout.advantages import gae
+from batchsim.learn.rollout.collection import collect
+from batchsim.learn.rollout.evaluation import evaluate
+from batchsim.learn.rollout.record import Rollout
 
 __all__ = ["Policy", "Rollout", "collect", "evaluate", "gae", "load_policy", "train_ppo"]

@@ -10,12 +10,12 @@ from batchsim.engine.task import Task
 from batchsim.support.checks import known_names, suggestion
 
 TASKS = {
-    "CartPole-v1": "batchsim.tasks.cartpole:CartPole",
-    "Pendulum-v1": "batchsim.tasks.pendulum:Pendulum",
-    "Acrobot-v1": "batchsim.tasks.acrobot:Acrobot",
-    "MountainCar-v0": "batchsim.tasks.mountain_car:MountainCar",
-    "MountainCarContinuous-v0": "batchsim.tasks.mountain_car_continuous:MountainCarContinuous",
-    "Trading-v0": "batchsim.trading.task:Trading",
+    "CartPole-v1": "tasks.classic.cartpole:CartPole",
+    "Pendulum-v1": "tasks.classic.pendulum:Pendulum",
+    "Acrobot-v1": "tasks.classic.acrobot:Acrobot",
+    "MountainCar-v0": "tasks.classic.mountain_car:MountainCar",
+    "MountainCarContinuous-v0": "tasks.classic.mountain_car_continuous:MountainCarContinuous",
+    "Trading-v0": "trading.task:Trading",
 }
 
 
@@ -29,7 +29,7 @@ def find_task(task: Any) -> type[Task] | Task:
             raise ValueError(f"name the task's class after its file, as in {task}:MyTask")
         known_names("task", [task], TASKS)
         module, _, name = TASKS[task].partition(":")
-        return getattr(importlib.import_module(module), name)
+        return getattr(importlib.import_module(f"batchsim.{module}"), name)
     if not (isinstance(task, Task) or _is_task_class(task)):
         raise TypeError(
             f"task must be an id such as 'CartPole-v1', or a batchsim.Task, not {task!r:.80}"

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.engine.compiler import inlined
-from batchsim.engine.lane_access import copy_items, prefetch
+from batchsim.engine.kernel.lane_access import copy_items, prefetch
 from batchsim.engine.task import Rng
-from batchsim.trading import quads
-from batchsim.trading.quads import copysign, count, load, magnitude, store, where
+from batchsim.jit import quads
+from batchsim.jit.compiler import inlined
+from batchsim.jit.quads import copysign, count, load, magnitude, store, where
 from batchsim.trading.scenarios import fill_scenario
 
 REWARDS = ("simple", "log", "differential_sharpe")

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchsim.engine.compiler import kernel
+from batchsim.jit.compiler import kernel
+from batchsim.prices.panel import Prices, Window
 from batchsim.support.checks import choice, integer
 from batchsim.support.machine import check_memory
 from batchsim.trading import lane
 from batchsim.trading.costs import Costs, costs_of
-from batchsim.trading.prices import Prices, Window
 from batchsim.trading.scenarios import MAX_SEED, MODES
 
 

@@ -7,13 +7,13 @@ import numpy as np
 from gymnasium.spaces import Box, MultiDiscrete
 
 from batchsim.engine.task import Task
+from batchsim.prices.panel import Window
 from batchsim.rendering.trading import account
 from batchsim.support.checks import choice, flag, integer, real
 from batchsim.support.machine import check_memory
 from batchsim.trading import lane
 from batchsim.trading.costs import Costs
 from batchsim.trading.markets import LaneConfig, Markets, window_of
-from batchsim.trading.prices import Window
 from batchsim.trading.scenarios import MAX_SEED, MODES
 
 _TRAINING_EPISODE = 252

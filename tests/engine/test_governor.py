@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from batchsim.engine.governor import Governor
+from batchsim.engine.run.governor import Governor
 
 
 def slowdown(governor, seconds, total=5.0, noise=0.0):

@@ -13,7 +13,7 @@ from processes import run_python
 from stepping import MODES, arrays_in, assert_identical, of_lanes, play, random_actions, unchanged
 
 import batchsim
-from batchsim.engine import runner
+from batchsim.engine.run import runner
 from batchsim.tasks import TASKS
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from batchsim.learn.learner import Learner
-from batchsim.learn.settings import Settings
-from batchsim.learn.update import Objective, optimise, predict_values
+from batchsim.learn.ppo.learner import Learner
+from batchsim.learn.ppo.settings import Settings
+from batchsim.learn.ppo.update import Objective, optimise, predict_values
 
 torch = pytest.importorskip("torch")
 

@@ -12,9 +12,9 @@ from learn.toys import KINDS, Clock, Maze, PythonClock, assert_same_runs, clocks
 import batchsim
 from batchsim.bench.learning import TARGETS
 from batchsim.engine.protocol import MODES
-from batchsim.learn.learner import Learner
-from batchsim.learn.normalise import COUNT, MEAN, VARIANCE, add_rows
-from batchsim.learn.settings import Settings
+from batchsim.learn.nn.normalise import COUNT, MEAN, VARIANCE, add_rows
+from batchsim.learn.ppo.learner import Learner
+from batchsim.learn.ppo.settings import Settings
 
 
 @pytest.mark.parametrize("task", TARGETS)

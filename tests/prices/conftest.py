@@ -1,6 +1,6 @@
 import pytest
 
-from batchsim.trading.loading import load_prices
+from batchsim.prices.loading import load_prices
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from prices.downloads import CLOSE, DAYS, DOWNLOADS, OPEN, assert_same, download
 
-from batchsim.trading.loading import load_prices
+from batchsim.prices.loading import load_prices
 
 A, B, C, D = map(str, DAYS[:4])
 LONG = pd.DataFrame(

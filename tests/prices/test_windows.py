@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from prices.downloads import CLOSE, DAYS
 
-from batchsim.trading.prices import Prices
+from batchsim.prices.panel import Prices
 
 PRICES = Prices(DAYS, ["X"], CLOSE)
 

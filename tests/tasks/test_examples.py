@@ -11,7 +11,8 @@ from stepping import MODES, assert_identical, play, random_actions
 from tasks.cells import run_cell
 
 import batchsim
-from batchsim.engine import compiler, program
+from batchsim.engine.kernel import program
+from batchsim.jit import compiler
 
 ROOT = Path(__file__).parents[2]
 CARTPOLE, GRIDWORLD = (ROOT / "examples" / f"{name}.py" for name in ("cartpole", "gridworld"))

@@ -1,0 +1,1 @@
+"""The step for a block of lanes: checks, limits, stacks and autoreset."""

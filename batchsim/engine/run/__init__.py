@@ -1,0 +1,1 @@
+"""Running a kernel: threads, outputs and failures."""

@@ -1,0 +1,1 @@
+"""What lanes hold: fields, storage, spaces, random streams and snapshots."""

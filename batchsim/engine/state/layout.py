@@ -1,0 +1,81 @@
+"""Which arrays an env has, and where a kernel finds them.
+
+A kernel gets two addresses. The *table* lasts as long as the env, and holds for each column its
+address, row mask, row count and row shape. The *call* lists the addresses of one call's actions
+and outputs. Passing two integers costs a tenth of passing a dozen arrays.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+# Lanes stepped together, so that a step's passes over them stay in the first-level cache.
+BLOCK = 256
+
+# How a column is stored.
+PER_LANE = "per lane"  # (B, …).
+PARAM = "param"  # (B,), or (BLOCK,) read by every block while all lanes agree.
+SHARED = "shared"  # Once for all lanes.
+PER_CALL = "per call"  # (B, …), at the call's address unless the table gives one.
+
+ADDRESS, ROW_MASK, ROWS, SHAPE = range(4)
+NUMBER = ROW_MASK  # A shared number has no rows, and lies in the table itself.
+
+# The order of a call's addresses. The task's info arrays, then same-step's final_obs, follow.
+ACTIONS, OBSERVATIONS, REWARDS, TERMINATED, TRUNCATED, FIRST, INFOS = range(7)
+
+# The bits of `lane.ended`. IDLE marks a lane that had ended before the latest step.
+TERMINATED_BIT, TRUNCATED_BIT, IDLE_BIT = 1, 2, 4
+# `config.mode`.
+NEXT_STEP, SAME_STEP, DISABLED = range(3)
+
+
+class Column(NamedTuple):
+    group: str
+    name: str
+    dtype: str
+    shape: tuple[int | None, ...]
+    """Of one row. None is a size that the kernel reads from the table."""
+    storage: str
+    position: int = -1
+    """Of a PER_CALL column, its place among the call's addresses."""
+    slot: int = -1
+    """Where its words start in the table."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.group}.{self.name}"
+
+
+class Layout(NamedTuple):
+    """All that a kernel is specialised on, besides the task's rules."""
+
+    columns: tuple[Column, ...]
+
+    def holds_only_plain_values(self) -> None:
+        """A mark, which lets its repr be its fingerprint."""
+
+    @classmethod
+    def of(cls, columns: list[Column]) -> "Layout":
+        placed, slot = [], 0
+        for column in columns:
+            placed.append(column._replace(slot=slot))
+            slot += SHAPE + len(column.shape)
+        return cls(tuple(placed))
+
+    @property
+    def table_size(self) -> int:
+        return sum(SHAPE + len(column.shape) for column in self.columns)
+
+    def group(self, group: str) -> Iterator[Column]:
+        return (column for column in self.columns if column.group == group)
+
+    def find(self, group: str, name: str) -> Column | None:
+        return next((column for column in self.group(group) if column.name == name), None)
+
+    def column(self, key: str) -> Column:
+        return next(column for column in self.columns if column.key == key)
+
+    def with_actions(self, dtype: str) -> "Layout":
+        """The same layout, for actions of another dtype."""
+        columns = (c._replace(dtype=dtype) if c.position == ACTIONS else c for c in self.columns)
+        return Layout(tuple(columns))

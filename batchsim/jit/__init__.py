@@ -1,0 +1,1 @@
+"""The only package that knows Numba's and LLVM's internals."""

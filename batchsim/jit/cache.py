@@ -1,0 +1,115 @@
+"""The disk cache of machine code: one checksummed file for each build.
+
+It stands in for Numba's, which misses edits in other files, ignores compile flags, needs a
+writable folder and a source file, and loads damaged object code. Here a file that cannot be read,
+trusted or written only costs a compilation.
+"""
+
+import hashlib
+import os
+import pickle
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite.binding import address_of_symbol
+from numba.core import compiler, config, serialize
+from numba.core.caching import NullCache
+from numba.core.runtime import rtsys
+
+from batchsim._version import __version__
+from batchsim.jit.fingerprint import fingerprint, source_digest
+from batchsim.support.files import atomic_write
+
+_CHECKSUM_BYTES = 32
+
+
+def cache_folder() -> Path | None:
+    if chosen := os.environ.get("BATCHSIM_CACHE_DIR"):
+        return Path(chosen)
+    root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
+    with suppress(RuntimeError):  # No home folder.
+        return (Path(root) if root else Path.home() / ".cache") / "batchsim"
+    return None
+
+
+def build_key(*values: object) -> str:
+    """A name for the code compiled from `values` by this toolchain with these settings."""
+    toolchain = (
+        source_digest(__file__),
+        __version__,
+        sys.version,
+        numba.__version__,
+        np.__version__,
+    )
+    settings = (config.BOUNDSCHECK, int(config.OPT), config.LOOP_VECTORIZE, config.SLP_VECTORIZE)
+    return fingerprint(toolchain, settings, values)
+
+
+class CodeCache(NullCache):
+    """The cache of one dispatcher, with the interface that Numba calls."""
+
+    def __init__(self, dispatcher: Any, key: str | None = None) -> None:
+        self._dispatcher = dispatcher
+        self._key = key
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        path = self._path(signature, context.codegen())
+        try:
+            if path is None or not _is_ours(path):
+                return None
+            content = path.read_bytes()
+        except OSError:
+            return None
+        checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        if checksum != _checksum(path, payload):
+            return None
+        needed, build = pickle.loads(payload)
+        _provide(needed, context)
+        return compiler.CompileResult._rebuild(context, *build)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        path = self._path(signature, result.codegen)
+        if path is None or result.lifted or result.library.has_dynamic_globals:
+            return
+        payload = serialize.dumps((_symbols_needed(result.library), result._reduce()))
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with atomic_write(path) as stream:
+                stream.write(_checksum(path, payload) + payload)
+
+    def _path(self, signature: Any, codegen: Any) -> Path | None:
+        function = self._dispatcher.py_func
+        self._key = self._key or build_key(self._dispatcher)
+        # Symbols are global to a process and named after the function, so two builds of one
+        # function, loaded from different runs, would otherwise take each other's place.
+        function.__qualname__ = f"{function.__name__}_{self._key[:12]}"
+        folder = cache_folder()
+        name = fingerprint(self._key, str(signature), codegen.magic_tuple())
+        return folder and folder / f"{function.__name__}-{name}.bin"
+
+
+def _symbols_needed(library: Any) -> list[str]:
+    module = library._final_module
+    names = (v.name for v in (*module.functions, *module.global_variables) if v.is_declaration)
+    return [name for name in names if not name.startswith("llvm.")]
+
+
+def _provide(symbols: list[str], context: Any) -> None:
+    """Load no more of Numba than defines `symbols`: all of it takes as long as importing it."""
+    if any(symbol.startswith("NRT_") for symbol in symbols):
+        rtsys.initialize(context)
+    if not all(symbol.startswith("NRT_") or address_of_symbol(symbol) for symbol in symbols):
+        context.refresh()
+
+
+def _checksum(path: Path, payload: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + payload).digest()
+
+
+def _is_ours(path: Path) -> bool:
+    """Machine code is run, so in a shared folder only this user's or root's files count."""
+    return not hasattr(os, "getuid") or path.stat().st_uid in (0, os.getuid())

@@ -1,0 +1,140 @@
+"""Running a compiled function over all lanes, on one thread or on several.
+
+Both drivers call it by its address. So each is compiled once for all tasks, and a lane runs the
+very same machine code whichever is used.
+"""
+
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.callconv import RETCODE_USEREXC
+from numba.extending import intrinsic
+
+from batchsim.jit.compiler import ENTRY_SIGNATURE, kernel
+from batchsim.jit.entries import CHECK, FAULT, GRANULE, MAX_ADDRESSES, STEP
+
+_WORD = ir.IntType(64)
+# Where CPython keeps a tuple's length and items, and NumPy an array's data pointer.
+_AFTER_HEADER, _TUPLE_ITEMS = object.__basicsize__, tuple.__basicsize__
+# Below this many lanes, checking actions takes less time than waking threads.
+_PARALLEL_CHECK = 16_384
+
+_get_threads = types.ExternalFunction("get_num_threads", types.intp())  # As prange declares it.
+_set_threads = types.ExternalFunction("set_num_threads", types.void(types.int32))
+
+
+def _word_at(builder: Any, address: Any, offset: Any) -> Any:
+    return builder.inttoptr(builder.add(address, offset), _WORD.as_pointer())
+
+
+@intrinsic
+def call_entry(
+    typing_context: Any, entry: Any, a: Any, b: Any, start: Any, stop: Any, phase: Any
+) -> Any:
+    """Call the function at `entry`, from `entry_point`. If it raises, the result is FAULT."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        returns, takes = ENTRY_SIGNATURE.return_type, ENTRY_SIGNATURE.args
+        kind = context.call_conv.get_function_type(returns, takes)
+        function = builder.inttoptr(args[0], kind.as_pointer())
+        status, result = context.call_conv.call_function(
+            builder, function, returns, takes, args[1:]
+        )
+        return builder.select(status.is_error, _WORD(FAULT), result)
+
+    return types.int64(types.int64, *ENTRY_SIGNATURE.args), codegen
+
+
+@intrinsic
+def _addresses(typing_context: Any, actions: Any, outputs: Any) -> Any:
+    """List on the stack the data addresses of an array and of a tuple of arrays, given by `id`.
+
+    Numba would take longer to unbox six arrays than the kernel takes to step 256 lanes.
+    """
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        addresses = cgutils.alloca_once(builder, _WORD, size=MAX_ADDRESSES)
+        header = _WORD(_AFTER_HEADER)
+        builder.store(builder.load(_word_at(builder, args[0], header)), addresses)
+        with cgutils.for_range(builder, builder.load(_word_at(builder, args[1], header))) as loop:
+            items = _word_at(builder, args[1], _WORD(_TUPLE_ITEMS))
+            array = builder.load(builder.gep(items, [loop.index]))
+            target = builder.gep(addresses, [builder.add(loop.index, _WORD(1))])
+            builder.store(builder.load(_word_at(builder, array, header)), target)
+        return builder.ptrtoint(addresses, _WORD)
+
+    return types.int64(types.int64, types.int64), codegen
+
+
+@intrinsic
+def _new_verdict(typing_context: Any) -> Any:
+    """The address of a word on the stack, for `_worst`."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ptrtoint(cgutils.alloca_once_value(builder, _WORD(0)), _WORD)
+
+    return types.int64(), codegen
+
+
+@intrinsic
+def _worst(typing_context: Any, verdict: Any, code: Any) -> Any:
+    """Atomically keep the highest code at `verdict`; give the highest before this one."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw("max", _word_at(builder, args[0], _WORD(0)), args[1], "monotonic")
+
+    return types.int64(types.int64, types.int64), codegen
+
+
+@intrinsic
+def _propagate(typing_context: Any, exception: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        target = context.call_conv._get_excinfo_argument(builder.function)
+        with builder.if_then(builder.icmp_signed("!=", args[0], _WORD(0))):
+            builder.store(builder.inttoptr(args[0], target.type.pointee), target)
+            builder.ret(RETCODE_USEREXC)
+
+    return types.void(types.int64), codegen
+
+
+@kernel(nogil=False)
+def rethrow(exception: int) -> None:
+    """Raise the exception at this address, which a lane loop recorded."""
+    _propagate(exception)
+
+
+@kernel
+def run_serial(entry: int, table: int, lanes: int, actions: int, outputs: int, phase: int) -> int:
+    """Run `phase` on all lanes. A STEP first checks every action, and stops if one is bad."""
+    call = _addresses(actions, outputs)
+    code = call_entry(entry, table, call, 0, lanes, CHECK) if phase == STEP else 0
+    return code or call_entry(entry, table, call, 0, lanes, phase)
+
+
+@kernel(parallel=True)
+def run_parallel(
+    entry: int, table: int, lanes: int, actions: int, outputs: int, phase: int, threads: int
+) -> int:
+    """`run_serial`, with an equal share of the lanes for each thread."""
+    call, verdict = _addresses(actions, outputs), _new_verdict()
+    share = -(-lanes // (threads * GRANULE)) * GRANULE
+    now = CHECK if phase == STEP else phase
+    if now == CHECK and lanes < _PARALLEL_CHECK:
+        _worst(verdict, call_entry(entry, table, call, 0, lanes, CHECK))
+        now = phase
+    callers_threads = _get_threads()  # The setting belongs to the calling thread.
+    _set_threads(threads)
+    while not _worst(verdict, 0):
+        for part in numba.prange(threads):
+            start = min(share * numba.int64(part), lanes)
+            code = call_entry(entry, table, call, start, min(start + share, lanes), now)
+            if code:  # Numba cannot type a walrus here.
+                _worst(verdict, code)
+        if now == phase:
+            break
+        now = phase
+    _set_threads(callers_threads)
+    return _worst(verdict, 0)

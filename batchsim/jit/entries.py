@@ -1,0 +1,10 @@
+"""What the drivers and the functions that they run agree on."""
+
+# Ranges of lanes start at multiples of this, and each such granule has one fault record.
+GRANULE = 16
+# The most addresses that one call lists.
+MAX_ADDRESSES = 64
+# What a kernel is asked to do. RESET takes its mask in `first`.
+CHECK, STEP, RESET, RESET_ALL = range(4)
+# What it answers.
+OK, BAD_ACTION, FAULT = range(3)

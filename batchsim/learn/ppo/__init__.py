@@ -1,0 +1,1 @@
+"""PPO: the update, runs and checkpoints."""

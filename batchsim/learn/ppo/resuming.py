@@ -1,0 +1,77 @@
+"""What a resumed run must share with the saved one, lest its files tell of options never used."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from batchsim.engine.env import BatchEnv
+from batchsim.engine.state.snapshots import Snapshot
+from batchsim.learn.nn.policy import provenance
+from batchsim.learn.ppo.checkpoint import Checkpoint
+
+_CHANGE_NO_RESULT = ("num_threads", "copy", "render_mode", "compiled")
+_NOT_IN_SNAPSHOTS = {"exact": False}  # With its default.
+
+
+def check_settings(saved: Checkpoint, seed: int, chosen: Mapping[str, Any]) -> None:
+    if seed not in (0, saved.counters.seed):
+        raise ValueError(f"seed is {seed}, and the run to resume has seed {saved.counters.seed}")
+    wanted = replace(saved.settings, **chosen)
+    for name in ("num_envs", "hidden"):
+        _check_same(name, getattr(wanted, name), getattr(saved.settings, name))
+
+
+def check_options(saved: Checkpoint, options: Mapping[str, Any]) -> None:
+    """Of those that both runs name, as JSON values. `restore` finds the other differences."""
+    for name, before in (_NOT_IN_SNAPSHOTS | saved.policy.options).items():
+        if name in options and name not in _CHANGE_NO_RESULT:
+            _check_same(name, options[name], before)
+
+
+def check_dates(saved: Checkpoint, env: Any) -> None:
+    now, before = provenance(env)[1], saved.policy.dates
+    if now and before and now != before:
+        raise ValueError(
+            f"the training window is {now[0]} to {now[1]}, and the run to resume was trained on "
+            f"{before[0]} to {before[1]}: keep its prices and its split, or start a new run"
+        )
+
+
+def restore(env: BatchEnv, snapshot: Snapshot, made_here: bool) -> None:
+    """Restore, and object if that undoes a parameter.
+
+    In a caller's own env it is only a warning, since a callback may have changed it in training.
+    """
+    asked = env.snapshot()
+    try:
+        env.restore(snapshot)
+    except ValueError as error:
+        raise ValueError(f"cannot resume: {error}") from None
+    for key, values in asked.arrays.items():
+        group, _, name = key.partition(".")
+        if group != "params":
+            continue
+        now = asked.meta["redrawn"].get(name) or values
+        before = snapshot.meta["redrawn"].get(name) or snapshot.arrays[key]
+        if type(now) is type(before) and np.allclose(now, before, 0, 0, equal_nan=True):
+            continue
+        change = f"{name} is {_shown(now)}, and the run to resume has {name}={_shown(before)}"
+        if made_here:
+            raise ValueError(f"{change}: give the options that it had, or start a new run")
+        warnings.warn(f"{change}, which the env now has again", stacklevel=5)
+
+
+def _check_same(name: str, now: Any, before: Any) -> None:
+    if now != before:
+        raise ValueError(
+            f"{name} is {now!r:.200}, and the run to resume has {name}={before!r:.200}"
+        )
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return f"Uniform{tuple(value)}"
+    return str(value.flat[0]) if np.unique(value).size == 1 else np.array2string(value, threshold=6)

@@ -1,0 +1,1 @@
+"""Collecting rollouts, advantages and evaluation."""

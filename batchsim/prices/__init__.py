@@ -1,0 +1,1 @@
+"""Price panels: loading, windows and the look-ahead check."""

@@ -1,0 +1,71 @@
+"""Loading prices from files and data frames.
+
+`files`, `text` and `frames` turn a source into a `Table`; `layout` says what its columns mean;
+`bars` reads them, with `dates` and `numbers`; `panel` joins the results on shared dates.
+"""
+
+import warnings
+from collections.abc import Sequence
+
+from batchsim.prices.loading.options import Options
+from batchsim.prices.loading.report import Report
+from batchsim.prices.panel import Prices
+from batchsim.support.extras import require
+
+__all__ = ["load_prices"]
+
+
+def load_prices(
+    source: object,
+    missing: str = "drop",
+    *,
+    symbols: Sequence[str] | None = None,
+    price_column: str | int | None = None,
+    date_column: str | int | None = None,
+    symbol_column: str | int | None = None,
+    dayfirst: bool | None = None,
+    decimal: str | None = None,
+    duplicates: str = "error",
+    adjusted: bool | None = None,
+    encoding: str | None = None,
+) -> Prices:
+    """Load a CSV or Parquet file, several, a folder or a DataFrame, long or wide.
+
+    missing: "drop" keeps the dates that all symbols share; "forward" repeats the last price.
+    symbols: load only these, in this order.
+
+    The rest settle what a source leaves open; the error for such a source names the one to use.
+
+    price_column, date_column, symbol_column: a column's name, or its number from 1.
+    dayfirst: whether 01/02/2024 is in February.
+    decimal: "." or ",".
+    duplicates: "first" or "last" picks among rows that give one date different prices.
+    adjusted: whether the closes already include the source's dividends.
+    encoding: of text files that are neither Unicode nor Windows-1252.
+    """
+    options = Options(
+        missing=missing,
+        symbols=symbols,
+        price_column=price_column,
+        date_column=date_column,
+        symbol_column=symbol_column,
+        dayfirst=dayfirst,
+        decimal=decimal,
+        duplicates=duplicates,
+        adjusted=adjusted,
+        encoding=encoding,
+    )
+    return load_and_report(source, options)[0]
+
+
+def load_and_report(source: object, options: Options) -> tuple[Prices, Report]:
+    for module in ("pandas", "pyarrow"):
+        require(module, "data", "Loading prices")
+    from batchsim.prices.loading import bars, files, panel
+
+    report = Report()
+    pieces = [bars.read(table, options, report) for table in files.tables(source, options, report)]
+    prices = panel.join(pieces, options, report)
+    for warning in report.warnings:
+        warnings.warn(warning, stacklevel=3)
+    return prices, report
