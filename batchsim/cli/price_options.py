@@ -19,7 +19,8 @@ def add_price_options(parser: argparse.ArgumentParser) -> None:
         "--missing",
         choices=MISSING,
         default="drop",
-        help="drop dates that some symbol lacks (the default), or repeat its last price",
+        help="drop dates that some symbol lacks (the default); forward: keep those after all have "
+        "started; mask: keep every date. No order fills in a gap",
     )
     add("--symbols", type=_names, metavar="A,B", help="load only these symbols, in this order")
     for name, what in (("price", "closes"), ("date", "dates"), ("symbol", "symbols")):

@@ -125,7 +125,8 @@ def _altered(prices: Prices, known: int, direction: int) -> Prices:
 
 
 def _shortened(prices: Prices, known: int) -> Prices:
-    arrays = {name: getattr(prices, name) for name in ("dates", "close", "open", "dividends")}
+    names = ("dates", "close", "open", "dividends", "tradable")
+    arrays = {name: getattr(prices, name) for name in names}
     cut = {name: values[:known] for name, values in arrays.items() if values is not None}
     return dataclasses.replace(prices, **cut)
 

@@ -16,7 +16,7 @@ Window = tuple[int, int]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prices:
-    """Prices of some symbols on the dates that they share. The arrays are read-only copies.
+    """Prices of some symbols on common dates. The arrays are read-only copies.
 
     dates: datetime64 (days,), strictly increasing.
     symbols: one distinct name for each column.
@@ -24,6 +24,9 @@ class Prices:
     dividends: cash per share (days, symbols), which `close` does not include; or None.
     notes: what the loader dropped, filled or adjusted.
     open_problem: why orders must not fill at these opens, or None.
+    tradable: bool (days, symbols), false where a symbol has no price of its own; by default it is
+        true everywhere. A NaN price may be given where it is false. It becomes the last earlier
+        close, or 0 if there is none.
     """
 
     dates: np.ndarray
@@ -33,11 +36,13 @@ class Prices:
     dividends: np.ndarray | None = None
     notes: tuple[str, ...] = ()
     open_problem: str | None = None
+    tradable: np.ndarray = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dates", _dates(self.dates))
         object.__setattr__(self, "symbols", _symbols(self.symbols))
         object.__setattr__(self, "notes", tuple(self.notes))
+        object.__setattr__(self, "tradable", self._tradable())
         for name in ("close", "open", "dividends"):
             if name == "close" or getattr(self, name) is not None:
                 object.__setattr__(self, name, self._panel(name))
@@ -78,6 +83,25 @@ class Prices:
             for start in range(0, days - span + 1, test)
         ]
 
+    def _tradable(self) -> np.ndarray:
+        given = np.array(True if self.tradable is None else self.tradable, order="C")
+        if given.dtype != bool:
+            raise TypeError(f"tradable must be an array of booleans, not of {given.dtype}")
+        # With no false in it, a mask fits any panel, so `dataclasses.replace` may cut the others.
+        if given.all():
+            given = np.ones((len(self.dates), len(self.symbols)), bool)
+        tradable = self._shaped("tradable", given)
+        tradable.flags.writeable = False
+        return tradable
+
+    def _shaped(self, name: str, values: np.ndarray) -> np.ndarray:
+        shape = (len(self.dates), len(self.symbols))
+        if values.ndim == 1 and shape[1] == 1:
+            values = values[:, None].copy()
+        if values.shape != shape:
+            raise ValueError(f"{name} must have shape (days, symbols) = {shape}: {values.shape}")
+        return values
+
     def _panel(self, name: str) -> np.ndarray:
         try:
             if np.iscomplexobj(getattr(self, name)):
@@ -85,19 +109,27 @@ class Prices:
             values = np.array(getattr(self, name), dtype=np.float64, order="C")
         except (TypeError, ValueError) as error:
             raise TypeError(f"{name} must be an array of real numbers: {error}") from None
-        shape = (len(self.dates), len(self.symbols))
-        if values.ndim == 1 and shape[1] == 1:
-            values = values[:, None].copy()
-        if values.shape != shape:
-            raise ValueError(f"{name} must have shape (days, symbols) = {shape}: {values.shape}")
+        values = self._shaped(name, values)
+        if not self.tradable.all() and (gaps := np.isnan(values) & ~self.tradable).any():
+            if name == "close":
+                values = _carried_forward(values, gaps)
+            else:
+                values = np.where(gaps, self.close if name == "open" else 0.0, values)
         if not np.isfinite(values).all():
             day, column = np.argwhere(~np.isfinite(values))[0]
             raise ValueError(
                 f"{name} of {self.symbols[column]!r} is {values[day, column]} "
-                f"on {self.dates[day]} (bar {day}); every value must be finite"
+                f"on {self.dates[day]} (bar {day}); every value must be finite, "
+                "or NaN where tradable is false"
             )
         values.flags.writeable = False
         return values
+
+
+def _carried_forward(values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """Each gap takes the last value above it, or 0."""
+    latest = np.maximum.accumulate(~gaps * np.arange(len(values))[:, None], axis=0)
+    return np.take_along_axis(np.where(gaps, 0.0, values), latest, axis=0)
 
 
 def _dates(given: object) -> np.ndarray:
@@ -115,7 +147,16 @@ def _dates(given: object) -> np.ndarray:
         raise ValueError(
             f"dates must be strictly increasing: {dates[bar]} (bar {bar}) follows {dates[bar - 1]}"
         )
+    dates = coarsest(dates)
     dates.flags.writeable = False
+    return dates
+
+
+def coarsest(dates: np.ndarray) -> np.ndarray:
+    """Times as whole days, or else whole seconds, where that loses nothing."""
+    for unit in ("datetime64[D]", "datetime64[s]"):
+        if not np.can_cast(dates.dtype, unit) and ((rounded := dates.astype(unit)) == dates).all():
+            return rounded
     return dates
 
 

@@ -31,7 +31,8 @@ def load_prices(
 ) -> Prices:
     """Load a CSV or Parquet file, several, a folder or a DataFrame, long or wide.
 
-    missing: "drop" keeps the dates that all symbols share; "forward" repeats the last price.
+    missing: "drop" keeps the dates that all symbols share; "forward" repeats the last price
+        once all have started; "mask" keeps every date. `tradable` is false in each gap.
     symbols: load only these, in this order.
 
     The rest settle what a source leaves open; the error for such a source names the one to use.

@@ -6,7 +6,7 @@ from typing import Any
 
 from batchsim.support.checks import choice, flag, integer
 
-MISSING = ("drop", "forward")
+MISSING = ("drop", "forward", "mask")
 DECIMALS = (".", ",")
 DUPLICATES = ("error", "first", "last")
 

@@ -17,34 +17,33 @@ def join(pieces: list[Bars], options: Options, report: Report) -> Prices:
     dates, close = _as_dates(bars.dates), bars.arrays["close"]
     present = ~np.isnan(close)
     opens, dividends = bars.arrays.get("open"), bars.arrays.get("dividends")
+    keep = np.arange(len(dates))
     if not present.all():
         keep = _dates_to_keep(bars, dates, present, options, report)
-        if options.missing == "forward":
-            latest = np.maximum.accumulate(present * np.arange(len(dates))[:, None], axis=0)
-            close = np.take_along_axis(close, latest, axis=0)
-            opens = None if opens is None else np.where(present, opens, close)
-        dates, close = dates[keep], close[keep]
-        opens = None if opens is None else opens[keep]
-    else:
-        keep = np.arange(len(dates))
+        if options.missing == "forward":  # The first bar kept may be in a gap.
+            first = keep[0] - present[keep[0] :: -1].argmax(axis=0)
+            close[keep[0]] = close[first, np.arange(len(first))]
+        opens = None if opens is None else np.where(present, opens, np.nan)[keep]
+        dates, close, present = dates[keep], close[keep], present[keep]
     if dividends is not None:
         # One that falls on a dropped date is paid on the next date that is kept.
         starts = np.r_[keep[0], keep[:-1] + 1]
         dividends = np.add.reduceat(np.nan_to_num(dividends[: keep[-1] + 1]), starts, axis=0)
 
-    if (worthless := close <= 0).any():
+    if (worthless := (close <= 0) & present).any():
         day, symbol = np.unravel_index(worthless.argmax(), close.shape)
         report.warn(
             f"{counted(worthless.sum(), 'price')} at or below zero, where no order fills; "
             f"the first is {close[day, symbol]:g} "
             f"for {quoted(bars.symbols[symbol])} on {dates[day]}"
         )
-    problem = None if opens is None else _open_problem(bars, dates, close, opens)
+    problem = None if opens is None else _open_problem(bars, dates, close, opens, present)
     if problem:
         report.notes.append(f"next-open fills are refused: {problem}")
-    if opens is not None and not np.isfinite(opens).all():
+    if opens is not None and not (np.isfinite(opens) | ~present).all():
         opens = None
-    return Prices(dates, tuple(bars.symbols), close, opens, dividends, tuple(report.notes), problem)
+    symbols, notes = tuple(bars.symbols), tuple(report.notes)
+    return Prices(dates, symbols, close, opens, dividends, notes, problem, present)
 
 
 def _as_dates(stamps: np.ndarray) -> np.ndarray:
@@ -114,12 +113,12 @@ def _dates_to_keep(
 ) -> np.ndarray:
     starts = present.argmax(axis=0)
     late = quoted(bars.symbols[starts.argmax()])
-    if options.missing == "forward":
-        keep = np.arange(starts.max(), len(dates))
+    if options.missing != "drop":
+        keep = np.arange(starts.max() if options.missing == "forward" else 0, len(dates))
         why = f"before the first price of {late}"
         if (gaps := (~present[keep]).sum(axis=0)).any():
             report.notes.append(
-                f"filled {counted(gaps.sum(), 'gap')} with the last earlier close, "
+                f"filled {counted(gaps.sum(), 'gap')}, where no order fills, "
                 f"{gaps.max():,} of them for {quoted(bars.symbols[gaps.argmax()])}"
             )
     else:
@@ -143,13 +142,13 @@ def _dates_to_keep(
 
 
 def _open_problem(
-    bars: Bars, dates: np.ndarray, close: np.ndarray, opens: np.ndarray
+    bars: Bars, dates: np.ndarray, close: np.ndarray, opens: np.ndarray, present: np.ndarray
 ) -> str | None:
     for symbol in bars.symbols:
         if symbol in bars.open_problems:
             return f"for {quoted(symbol)}, {bars.open_problems[symbol]}"
     # Some sites write 0 for an open that they lack.
-    if (lacking := ~np.isfinite(opens) | ((opens == 0) & (close > 0))).any():
+    if (lacking := present & (~np.isfinite(opens) | ((opens == 0) & (close > 0)))).any():
         day, place = np.unravel_index(lacking.argmax(), lacking.shape)
         return (
             f"{counted(lacking.sum(), 'bar')} without an open, "
