@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from batchsim.engine.state.fields import Uniform
     from batchsim.engine.state.seeds import derive_seeds
     from batchsim.engine.state.snapshots import Snapshot, load_snapshot
-    from batchsim.engine.task import Task
+    from batchsim.engine.task import Agents, Task
     from batchsim.interop.python_envs import from_gymnasium
     from batchsim.interop.sb3 import to_sb3
     from batchsim.learn import collect, evaluate, gae, load_policy, train_ppo
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from batchsim.trading.markets import LaneConfig
 
 __all__ = [
+    "Agents",
     "BatchEnv",
     "BatchStep",
     "BatchSteppable",
@@ -61,6 +62,7 @@ _HOMES = {
     "BatchStep": "engine.protocol",
     "BatchSteppable": "engine.protocol",
     "derive_seeds": "engine.state.seeds",
+    "Agents": "engine.task",
     "Task": "engine.task",
     "Uniform": "engine.state.fields",
     "Snapshot": "engine.state.snapshots",

@@ -2,12 +2,15 @@
 
 import inspect
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, Protocol
 
 import gymnasium
 import numpy as np
+
+from batchsim.support.checks import flag, integer
 
 # The arguments that each rule may ask for, by name and in any order.
 RULE_ARGUMENTS = {
@@ -29,6 +32,23 @@ class Rng(Protocol):
     def integers(self, low: int, high: int | None = None) -> int: ...
 
     def normal(self, loc: float = 0.0, scale: float = 1.0) -> float: ...
+
+
+@dataclass(frozen=True)
+class Agents:
+    """As a task's `agents`: `count` agents, who act together or else `take_turns`."""
+
+    count: int
+    take_turns: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "count", integer("the count of Agents", self.count))
+        object.__setattr__(self, "take_turns", flag("take_turns", self.take_turns))
+
+    @property
+    def axis(self) -> tuple[int, ...]:
+        """What observations, masks and actions have after their lanes' axis: (A,), or nothing."""
+        return () if self.take_turns else (self.count,)
 
 
 class Task:
