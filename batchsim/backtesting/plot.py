@@ -1,15 +1,13 @@
 """The equity and drawdown plot."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from batchsim.backtesting.metrics import drawdowns
-from batchsim.support.checks import choice
-from batchsim.support.extras import require
-from batchsim.support.files import PathLike, atomic_write
+from batchsim.support.files import PathLike
+from batchsim.support.plots import new_figure, save_figure
 
 _COLOURS = {
     "policy": "#d55e00",
@@ -21,20 +19,11 @@ _COLOURS = {
 _LOG_RANGE = 20  # NAVs that differ by more than this factor get a log scale.
 
 
-def check_plot(path: PathLike | None) -> None:
-    """Refuse, before any work is done, a plot that could not be saved under this name."""
-    if path is not None:
-        choice("plot file ending", Path(path).suffix.lower(), (".png", ".svg", ".pdf"))
-    require("matplotlib.figure", "plot", "Plotting")
-
-
 def draw(dates: np.ndarray, navs: Mapping[str, np.ndarray], path: PathLike | None) -> Any:
-    check_plot(path)
+    figure = new_figure(path, (8, 5.5))
     from matplotlib.dates import ConciseDateFormatter
-    from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 
-    figure = Figure(figsize=(8, 5.5), layout="constrained")
     above, below = figure.subplots(2, sharex=True, height_ratios=(2, 1))
     for name, nav in navs.items():
         weight = 2 if name == "policy" else 1
@@ -51,7 +40,4 @@ def draw(dates: np.ndarray, navs: Mapping[str, np.ndarray], path: PathLike | Non
     below.xaxis.set_major_formatter(ConciseDateFormatter(below.xaxis.get_major_locator()))
     for axes in (above, below):
         axes.grid(alpha=0.3)
-    if path is not None:
-        with atomic_write(path) as stream:
-            figure.savefig(stream, format=Path(path).suffix.lower()[1:], dpi=120)
-    return figure
+    return save_figure(figure, path)

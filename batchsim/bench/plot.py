@@ -5,9 +5,7 @@ from pathlib import Path
 from batchsim.bench.peers import PEERS
 from batchsim.bench.results import Results
 from batchsim.bench.tables import series, short
-from batchsim.learn.ppo.curves import require_matplotlib
-from batchsim.support.files import atomic_write
-from batchsim.support.text import printable
+from batchsim.support.plots import literal, new_figure, save_figure
 
 _COLUMNS = 3
 _MOST_PANELS = 24
@@ -20,7 +18,7 @@ def plot_speeds(results: Results, path: Path) -> None:
         raise ValueError(f"a plot shows from 1 to {_MOST_PANELS} tasks, not {len(tasks)}")
     columns, rows = min(len(tasks), _COLUMNS), -(-len(tasks) // _COLUMNS)
     size = (1.5 + 3.6 * columns, 0.6 + 3.4 * rows)
-    figure = require_matplotlib(path)(figsize=size, layout="constrained")
+    figure = new_figure(path, size)
     colours = {name: f"C{place}" for place, name in enumerate(PEERS)}
     first, legend = None, {}
     for place, (task, speeds) in enumerate(tasks.items()):
@@ -33,22 +31,17 @@ def plot_speeds(results: Results, path: Path) -> None:
                 style = {"color": "black", "linewidth": 2.2, "linestyle": _DASHES[index % 4]}
             points = [figures[lanes] for lanes in sorted(figures)]
             lanes, rates = [p.lanes for p in points], [p.rate for p in points]
-            (legend[_plain(label)],) = axes.plot(lanes, rates, marker="o", markersize=3.5, **style)
+            (legend[literal(label)],) = axes.plot(lanes, rates, marker="o", markersize=3.5, **style)
             edges = ([edge(p.samples) for p in points] for edge in (min, max))
             axes.fill_between(lanes, *edges, color=style["color"], alpha=0.12, linewidth=0)
         sizes = sorted({speed.lanes for speed in speeds})
-        axes.set(xscale="log", yscale="log", xlabel="lanes", title=_plain(task))
+        axes.set(xscale="log", yscale="log", xlabel="lanes", title=literal(task))
         axes.set_xticks(sizes, [f"{lanes:,}" for lanes in sizes])
         axes.yaxis.set_major_formatter(lambda value, _: short(value))
         axes.minorticks_off()
         axes.grid(alpha=0.3)
     machine = results.machine
     figure.supylabel("transitions a second", fontsize="medium")
-    figure.suptitle(_plain(f"{machine.cpu}, {machine.cores} cores"), fontsize="medium")
+    figure.suptitle(literal(f"{machine.cpu}, {machine.cores} cores"), fontsize="medium")
     figure.legend(legend.values(), legend, loc="outside right center", frameon=False)
-    with atomic_write(path) as stream:
-        figure.savefig(stream, format=path.suffix.lower()[1:], dpi=120)
-
-
-def _plain(text: str) -> str:
-    return printable(text).replace("$", r"\$")
+    save_figure(figure, path)

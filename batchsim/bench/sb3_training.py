@@ -7,8 +7,7 @@ from typing import Any
 
 from batchsim.bench.zoo import ZOO
 from batchsim.engine.state.seeds import derive_seeds
-from batchsim.learn.ppo.presets import PRESETS
-from batchsim.learn.ppo.settings import Settings
+from batchsim.learn.ppo.plan import preset_of
 from batchsim.learn.ppo.stopping import SCREEN_EPISODES, examine
 from batchsim.learn.rollout.collection import Collector
 from batchsim.tasks import make
@@ -32,7 +31,7 @@ def train(task: str, target: float, seed: int) -> tuple[int, float, int, bool]:
         return model.predict(inputs, deterministic=True)[0]
 
     collector = Collector(make(task, SCREEN_EPISODES, num_threads=1), greedy)
-    episodes = Settings(**PRESETS.get(task, {})).eval_episodes
+    episodes = preset_of(task)[0].eval_episodes
 
     class Referee(BaseCallback):
         testing, reached, steps = 0.0, False, 0

@@ -8,13 +8,14 @@ import numpy as np
 
 from batchsim.backtesting import Report, backtest
 from batchsim.backtesting.backtesting import EPISODE_OPTIONS
-from batchsim.backtesting.plot import check_plot
 from batchsim.cli.options import add_pairs
 from batchsim.cli.outputs import check_outputs
 from batchsim.cli.price_options import add_price_options, prices_from
-from batchsim.learn.nn.policy import Policy, load_policy, priced_symbols
+from batchsim.learn.nn.policy import Policy, load_policy
 from batchsim.prices.panel import Prices, Window, as_moment
+from batchsim.support.plots import check_plot
 from batchsim.support.text import printable
+from batchsim.trading.task import priced_symbols
 
 _OF_MAKE = ("frame_stack", "rescale_action")
 _OF_SIGNATURE = ("observation", "lookback", "discrete", "max_weight", "allow_short", *_OF_MAKE)
@@ -36,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     _check_files(args)
     policy = None if args.policy is None else load_policy(args.policy)
-    prices = prices_from(args.prices, args, priced_symbols(policy) if policy else None)
+    prices = prices_from(args.prices, args, priced_symbols(policy.signature) if policy else None)
     window = _window(prices, args.start, args.end, policy)
     report = print_report(prices, policy, window, dict(args.option), args.seed)
     if args.plot:

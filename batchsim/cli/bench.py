@@ -11,8 +11,10 @@ from batchsim.bench.peers import PEERS
 from batchsim.bench.results import Results, load_results
 from batchsim.bench.tables import as_markdown, as_text
 from batchsim.cli.options import add_pairs
+from batchsim.cli.outputs import check_outputs
 from batchsim.engine.protocol import MODES
 from batchsim.support import checks
+from batchsim.support.plots import check_plot
 from batchsim.support.text import printable
 from batchsim.tasks import find_task
 
@@ -85,13 +87,9 @@ def _count(flag: str, item: str) -> int:
 
 
 def _check_outputs(args: argparse.Namespace) -> None:
-    from batchsim.learn.ppo.curves import require_matplotlib
-    from batchsim.learn.ppo.saving import check_writable
-
-    for path in filter(None, (args.json, args.plot)):
-        check_writable(path)
+    check_outputs([args.json, args.plot], [args.load], args.tasks, dict(args.option))
     if args.plot:
-        require_matplotlib(args.plot)
+        check_plot(args.plot)
 
 
 def _plan_fields(args: argparse.Namespace) -> dict[str, Any]:

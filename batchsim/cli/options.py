@@ -34,7 +34,7 @@ def add_pairs(parser: argparse.ArgumentParser, flag: str, summary: str) -> None:
 
 def env_for(policy: "Policy", args: argparse.Namespace, num_envs: int, **options: Any) -> BatchEnv:
     """The env that `policy` was trained on, changed by `add_task`'s arguments and by `options`."""
-    from batchsim.learn.nn.policy import priced_symbols  # `bench` starts without the learner.
+    from batchsim.trading.task import priced_symbols  # `bench` starts without it.
 
     signature = policy.signature or {}
     task: Any = args.task or signature.get("task")
@@ -42,7 +42,7 @@ def env_for(policy: "Policy", args: argparse.Namespace, num_envs: int, **options
         raise ValueError(
             "this policy is not of a built-in task: name one, as an id or file.py:Task"
         )
-    if task == "Trading-v0" and priced_symbols(policy):
+    if task == "Trading-v0" and priced_symbols(signature):
         raise ValueError(
             "this policy was trained on real prices, which its file does not hold: use "
             f"`batchsim backtest {args.policy} --prices FILE`, with --plot for a picture"

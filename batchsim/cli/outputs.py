@@ -1,22 +1,67 @@
-"""Checking, before any work, that a command can save its files and will lose none by it."""
+"""The rule that every command obeys: it can save its files, and saves none over what it reads."""
 
-from collections.abc import Iterable
+import json
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from batchsim.learn.ppo.saving import check_writable
+from batchsim.cli.options import task_file
+from batchsim.support.files import check_writable
 
-_NEVER_PRICES = (".npz", ".png", ".svg", ".pdf")
+_NEVER_PRICES = (".npz", ".onnx", ".png", ".svg", ".pdf")
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
-    """An input is a file, or a folder of prices. None stands for a flag that was not given."""
-    taken = {Path(name).resolve() for name in inputs if name}
-    for path in filter(None, outputs):
+def check_outputs(
+    outputs: Iterable[Path | None],
+    inputs: Iterable[str | Path | None],
+    tasks: Iterable[str | None] = (),
+    options: Mapping[str, Any] | None = None,
+) -> None:
+    """Call this before any work. None stands for a flag that was not given.
+
+    An input is a file, or a folder of prices. The files that `options` name are inputs too, and so
+    is all that a "file.py:Task" among `tasks` imports or reads as it is made with them.
+    """
+    targets, options = [path for path in outputs if path], options or {}
+    named = [Path(os.path.expanduser(name)) for name in inputs if name]
+    folders = [path for path in named if path.is_dir()]
+    read: list[Any] = [*named, *(value for value in options.values() if isinstance(value, str))]
+    read += [each for f in folders for each in f.iterdir() if _may_be_prices(each)]
+    if any(path.is_file() for path in targets):
+        read += [name for task in tasks if task_file(task) for name in _read_by(task, options)]
+    sources, written = {key for name in read for key in _identities(name)}, set()
+    for path in targets:
         check_writable(path)
-        target = path.resolve()
-        if target in taken:
+        keys, target = set(_identities(path)), path.resolve()
+        if keys & written:
             raise ValueError(f"{path} is named twice, and saving would overwrite it")
-        in_prices = taken & {target.parent, path.parent.resolve()}
-        if in_prices and path.suffix.lower() not in _NEVER_PRICES:
+        if path.is_file() and (keys & sources or target.suffix == ".py"):
+            raise ValueError(f"{path} is an input, and saving would overwrite it")
+        in_prices = any(f.samefile(each.parent) for f in folders for each in (path, target))
+        if in_prices and _may_be_prices(path):
             raise ValueError(f"{path} would be read as prices next time; save it elsewhere")
-        taken.add(target)
+        written |= keys
+
+
+def _may_be_prices(path: Path) -> bool:
+    return path.suffix.lower() not in _NEVER_PRICES
+
+
+def _identities(name: str | Path) -> Iterator[object]:
+    """Two names of one file share one of these, whatever links or letter case lie between."""
+    with suppress(OSError, ValueError):
+        yield os.path.normcase(os.path.realpath(name))
+        if (status := os.stat(name)).st_ino:
+            yield status.st_dev, status.st_ino
+
+
+def _read_by(task: str | None, options: Mapping[str, Any]) -> list[str]:
+    """Found in a process of its own: an audit hook cannot be removed, and slows every step."""
+    command = [sys.executable, "-m", "batchsim.cli.opened_files"]
+    done = subprocess.run(command, input=pickle.dumps((task, dict(options))), capture_output=True)
+    return [str(task_file(task)), *json.loads(done.stdout or "[]")]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.cli.options import add_task, env_for, names_task, task_file, whole
+from batchsim.cli.options import add_task, env_for, names_task, whole
 from batchsim.cli.outputs import check_outputs
 from batchsim.engine.env import BatchEnv
 from batchsim.learn.nn.policy import load_policy
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
     steps = _EPISODE_STEPS if one_episode else checks.integer("--steps", args.steps, 1, _MAX_STEPS)
     if not args.out.lower().endswith(".gif"):
         raise ValueError(f"--out must end in .gif, not {args.out!r}")
-    check_outputs([Path(args.out)], [args.policy, task_file(args.task or args.policy)])
+    check_outputs([Path(args.out)], [args.policy], [args.task or args.policy], dict(args.option))
     images = require("PIL.Image", "plot", "Saving a GIF")
     env, act = _player(args, lanes, seed, "disabled" if one_episode else "next_step")
 

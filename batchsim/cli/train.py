@@ -11,16 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from batchsim.cli import train_prices
-from batchsim.cli.options import add_pairs, add_task, task_file, whole
+from batchsim.cli.options import add_pairs, add_task, whole
 from batchsim.cli.outputs import check_outputs
 from batchsim.learn.ppo.checkpoint import Checkpoint, load_checkpoint
-from batchsim.learn.ppo.curves import plot_returns, require_matplotlib
+from batchsim.learn.ppo.curves import plot_returns
 from batchsim.learn.ppo.plan import Plan, make_plan
 from batchsim.learn.ppo.run import Run
-from batchsim.learn.ppo.saving import check_writable
 from batchsim.learn.ppo.settings import NAMES
 from batchsim.learn.ppo.training import carry_out, train_ppo
 from batchsim.support import checks
+from batchsim.support.files import check_writable
+from batchsim.support.plots import check_plot
 from batchsim.support.text import printable
 
 _MAX_SEEDS = 10_000
@@ -89,12 +90,17 @@ def _saved_run(args: argparse.Namespace, out: Path, may_be_new: bool) -> Checkpo
 
 
 def _check_files(args: argparse.Namespace, policies: list[Path], saved: Checkpoint | None) -> None:
-    inputs = [task_file(args.task), *(args.prices or [])]
+    inputs = [*(args.prices or [])]
     if saved and Path(saved.source).resolve() != _checkpoint_of(policies[0]).resolve():
         inputs.append(saved.source)
-    check_outputs([*policies, *map(_checkpoint_for, policies), args.plot], inputs)
+    check_outputs(
+        [*policies, *map(_checkpoint_for, policies), args.plot],
+        inputs,
+        [args.task],
+        dict(args.option),
+    )
     if args.plot:
-        require_matplotlib(args.plot)
+        check_plot(args.plot)
 
 
 def _train(plan: Plan, target: float | None, out: Path) -> Run:

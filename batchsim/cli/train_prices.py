@@ -8,9 +8,10 @@ import numpy as np
 
 from batchsim.cli.backtest import print_report
 from batchsim.cli.price_options import add_price_options, prices_from
-from batchsim.learn.nn.policy import Policy, priced_symbols
+from batchsim.learn.nn.policy import Policy
 from batchsim.learn.ppo.checkpoint import Checkpoint
 from batchsim.prices.panel import Prices, Window, as_moment
+from batchsim.trading.task import priced_symbols
 
 _TRAINING_SHARE = 0.8
 
@@ -56,7 +57,9 @@ def prepare(args: argparse.Namespace, saved: Checkpoint | None) -> Split | None:
         raise ValueError(f"--prices is for Trading-v0, not {args.task}")
     if dict(args.option).keys() & {"prices", "window"}:
         raise ValueError("--prices and --split set the prices and the window; drop that --option")
-    prices = prices_from(args.prices, args, priced_symbols(saved.policy) if saved else None)
+    prices = prices_from(
+        args.prices, args, priced_symbols(saved.policy.signature) if saved else None
+    )
     dates = prices.dates
     cut = _usual_cut(dates, saved) if args.split is None else args.split
     usual_gap = saved.gap if saved else 0

@@ -1,11 +1,11 @@
 """The task contract: the rules for one lane, in plain Python. docs/tasks.md is its manual."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from types import SimpleNamespace
-from typing import Any, Protocol
+from types import MappingProxyType, SimpleNamespace
+from typing import Any, NamedTuple, Protocol
 
 import gymnasium
 import numpy as np
@@ -49,6 +49,26 @@ class Agents:
     def axis(self) -> tuple[int, ...]:
         """What observations, masks and actions have after their lanes' axis: (A,), or nothing."""
         return () if self.take_turns else (self.count,)
+
+
+class Validation(NamedTuple):
+    """Data that `train_ppo` keeps back. It returns the policy that scores best there."""
+
+    training: Mapping[str, Any]
+    """The options of `make` for the env to train on."""
+    held_back: Mapping[str, Any]
+    """And for the env to score on."""
+    steps: int
+    """How many each of its lanes plays, always from the same seeds."""
+    lanes: int = 1
+    score: Callable[[np.ndarray], float] = lambda rewards: rewards.sum(axis=0).mean()
+    """Of the greedy policy's rewards, (steps, lanes). Higher is better."""
+    every: int = 20_000
+    """Training steps between two scores."""
+    patience: int = 10
+    """Training stops after this many scores in a row that are not the best."""
+    margin: float = 0.0
+    """By how much a policy must beat the untrained one to replace it."""
 
 
 class Task:
@@ -98,6 +118,8 @@ class Task:
     """Whether compiled rules raise IndexError rather than trust their indices."""
     sizes_vary: bool = False
     """Compile once for arrays of any size. By default sizes are constants, which is faster."""
+    ppo_preset: Mapping[str, Any] = MappingProxyType({})
+    """The task's defaults for `train_ppo`: any of its settings, and `total_steps`."""
 
     @cached_property
     def state(self) -> Any:
@@ -132,6 +154,20 @@ class Task:
     def training_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
         """`options` for `make`, with whatever training adds by default."""
         return dict(options)
+
+    @classmethod
+    def stored_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """`options` as a policy's file is to hold them. Any that is not short JSON is left out."""
+        return dict(options)
+
+    @classmethod
+    def check_resume(cls, signature: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+        """Raise ValueError if a run saved with this `signature` needs more than these `options`."""
+
+    @classmethod
+    def validation_plan(cls, options: Mapping[str, Any]) -> Validation | None:
+        """How training with these `options` keeps data back to stop by, if it does."""
+        return None
 
 
 def declared_fields(holder: type) -> dict[str, np.ndarray]:

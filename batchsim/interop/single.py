@@ -13,7 +13,7 @@ from batchsim.tasks import make
 class SingleEnv(gymnasium.Env):
     """The task's state fields and parameters are attributes, as in Gymnasium's own envs."""
 
-    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012 (gymnasium.make reads the class's)
+    metadata = {"render_modes": ["rgb_array"]}
 
     def __init__(self, task: str, **options: Any) -> None:
         for name in ("num_envs", "autoreset_mode", "copy"):

@@ -24,6 +24,17 @@ _HEADER = "header.json"
 _MAX_HEADER_BYTES = 16 * 2**20
 
 
+def check_writable(path: PathLike) -> None:
+    """Refuse now a path that would otherwise fail only once the work is done."""
+    target = Path(os.path.realpath(path))
+    if target.is_dir():
+        raise IsADirectoryError(f"cannot write {os.fspath(path)}: it is a folder")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {os.fspath(path)}: its folder does not exist")
+    if not os.access(target if target.is_char_device() else target.parent, os.W_OK):
+        raise PermissionError(f"cannot write {os.fspath(path)}: its folder is read-only")
+
+
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     """A binary file that replaces `path` only once it is whole and on disk."""

@@ -34,6 +34,17 @@ class Trading(Task):
     sizes_vary = True
     render_fps = 10
     render = staticmethod(account)
+    # A position pays within a few bars, so a longer horizon would add only noise.
+    ppo_preset = {
+        "num_envs": 128,
+        "epochs": 2,
+        "hidden": (32, 32),
+        "learning_rate": 2e-3,
+        "gamma": 0.9,
+        "lam": 0.85,
+        "entropy_coef": 0.0,
+        "action_noise": 0.5,
+    }
 
     def __init__(
         self,
@@ -120,6 +131,18 @@ class Trading(Task):
         bars = params["_window_end"][0] - params["_window_start"][0]
         return {"episode_length": min(_TRAINING_EPISODE, (bars + 1) // 2), **options}
 
+    @classmethod
+    def stored_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: vars(v) if isinstance(v, Costs) else v for name, v in options.items()}
+
+    @classmethod
+    def check_resume(cls, signature: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+        if priced_symbols(signature) and options.get("prices") is None:
+            raise ValueError(
+                "the run to resume was trained on real prices, which its file does not hold: "
+                "give them again, with --prices or prices="
+            )
+
     def symbol_mask(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
         return np.arange(len(self.state.shares)) < values["_symbols"][:, None]
 
@@ -176,6 +199,11 @@ class Trading(Task):
         state._waiting = np.full((lag, symbols), np.nan)
         state._close = np.zeros((days, symbols))
         state._history = np.zeros((symbols, days and days + self.tables.lookback - 1), np.float32)
+
+
+def priced_symbols(signature: Mapping[str, Any] | None) -> list[str] | None:
+    """The symbols, if a policy's `signature` is of real prices, which its file does not hold."""
+    return signature.get("symbols") if signature and signature.get("task") == Trading.name else None
 
 
 def _configs(lanes: Any, alike: LaneConfig) -> Sequence[LaneConfig]:

@@ -165,12 +165,6 @@ def not_finite(observations: np.ndarray) -> ValueError:
     )
 
 
-def priced_symbols(policy: Policy) -> list[str] | None:
-    """The symbols, if `policy` was trained on Trading-v0 with real prices, which no file holds."""
-    signature = policy.signature or {}
-    return signature.get("symbols") if signature.get("task") == "Trading-v0" else None
-
-
 def frozen(policy: Policy) -> Policy:
     """A copy that further training leaves alone, without any critic's weights."""
     weights = policy._weights[: weights_end(policy._actor.layers)]

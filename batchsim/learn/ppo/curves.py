@@ -2,22 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from batchsim.learn.ppo.run import Run
-from batchsim.support import checks
-from batchsim.support.extras import require
-from batchsim.support.files import atomic_write
-
-
-def require_matplotlib(path: Path) -> Any:
-    """Matplotlib's Figure class, once it is known that a plot can be saved under this name."""
-    checks.choice("plot file ending", path.suffix.lower(), (".png", ".svg", ".pdf"))
-    return require("matplotlib.figure", "plot", "Plotting").Figure
+from batchsim.support.plots import new_figure, save_figure
 
 
 def plot_returns(runs: Sequence[Run], title: str, path: Path) -> None:
-    figure = require_matplotlib(path)(figsize=(7, 4), layout="constrained")
+    figure = new_figure(path, (7, 4))
     axes = figure.subplots()
     for run in runs:
         history = run.history
@@ -28,5 +19,4 @@ def plot_returns(runs: Sequence[Run], title: str, path: Path) -> None:
     axes.set_title(title, parse_math=False)
     axes.grid(alpha=0.3)
     axes.legend()
-    with atomic_write(path) as stream:
-        figure.savefig(stream, format=path.suffix.lower()[1:], dpi=120)
+    save_figure(figure, path)

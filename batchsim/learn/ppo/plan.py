@@ -14,15 +14,12 @@ import numpy as np
 
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.task import Task, declared_fields
-from batchsim.learn.nn.policy import priced_symbols
 from batchsim.learn.ppo import resuming
 from batchsim.learn.ppo.checkpoint import Checkpoint
-from batchsim.learn.ppo.presets import PRESETS, TOTAL_STEPS
 from batchsim.learn.ppo.settings import NAMES, Settings, checked_seed
 from batchsim.learn.ppo.stopping import SCREEN_EPISODES
 from batchsim.support import checks
-from batchsim.tasks import find_task, make
-from batchsim.trading.costs import Costs
+from batchsim.tasks import TASKS, find_task, make
 
 _LONGEST_OPTION = 100_000  # Characters. Anything longer is data rather than an option.
 
@@ -73,23 +70,14 @@ def make_plan(
 
     task = find_task(task_or_env) if isinstance(task_or_env, str | type | Task) else None
     _check_names(options, task)
-    name = _name_of(task_or_env, task)
-    settings = Settings(**PRESETS.get(name, {}) | chosen)
-
     env, recipe = task_or_env, None
     if task is not None:
-        if (
-            saved
-            and name == "Trading-v0"
-            and priced_symbols(saved.policy)
-            and options.get("prices") is None
-        ):
-            raise ValueError(
-                "the run to resume was trained on real prices, which its file does not hold: "
-                "give them again, with --prices or prices="
-            )
+        if saved:
+            task.check_resume(saved.policy.signature or {}, options)
         options = (saved.policy.options if saved else {}) | options
-        env, recipe = _make(task, options, settings.num_envs, "num_envs" in chosen)
+        wanted = replace(preset_of(task)[0], **chosen).num_envs
+        env, recipe = _make(task, options, wanted, "num_envs" in chosen)
+        options = task.stored_options(options)
     lanes = getattr(env, "num_envs", None)
     if lanes is None or isinstance(env, gymnasium.Env):
         raise TypeError(
@@ -98,7 +86,7 @@ def make_plan(
         )
     if chosen.get("num_envs", lanes) != lanes:
         raise ValueError(f"num_envs is {chosen['num_envs']:,}, and the env has {lanes:,} lanes")
-    preset, usual_steps = _for_lanes(name, lanes)
+    preset, usual_steps = _for_lanes(_task_of(env), lanes)
     settings = replace(preset, **chosen)
     steps, options, gap = total_steps or usual_steps, _storable(options), saved.gap if saved else 0
     if saved is not None:
@@ -107,9 +95,16 @@ def make_plan(
     return Plan(env, settings, seed, steps, options, recipe, saved, task is not None, started, gap)
 
 
-def _for_lanes(name: str | None, lanes: int) -> tuple[Settings, int]:
+def preset_of(task: Any) -> tuple[Settings, int]:
+    """The settings and the total steps that a task, or its id, declares."""
+    preset = dict(find_task(task).ppo_preset) if task else {}
+    steps = preset.pop("total_steps", 1_000_000)
+    return Settings(**preset), steps
+
+
+def _for_lanes(task: Any, lanes: int) -> tuple[Settings, int]:
     """A preset and its steps, fitted to `lanes` so as to take as many updates to learn."""
-    preset, steps = Settings(**PRESETS.get(name, {})), TOTAL_STEPS.get(name, TOTAL_STEPS[None])
+    preset, steps = preset_of(task)
     fewer, more = max(1.0, preset.num_envs / lanes), max(1.0, lanes / preset.num_envs)
     fitted = replace(
         preset,
@@ -146,22 +141,20 @@ def _make(
     return make(task, lanes, **options), (task, options)
 
 
-def _name_of(task_or_env: Any, task: Any) -> str | None:
-    """The id of a built-in task, or of a Gymnasium env that has the same rules."""
-    if task is None:
-        inner = getattr(task_or_env, "unwrapped", task_or_env)
-        if isinstance(inner, BatchEnv):
-            return inner.task.name
-        spec = getattr(inner, "spec", None) or getattr(getattr(inner, "envs", [0])[0], "spec", None)
-        return getattr(spec, "id", None)
-    return task.name if isinstance(task.name, str) else None
+def _task_of(env: Any) -> Any:
+    """The env's task, or the id of the built-in one that has a Gymnasium env's rules."""
+    inner = getattr(env, "unwrapped", env)
+    if isinstance(inner, BatchEnv):
+        return inner.task
+    spec = getattr(inner, "spec", None) or getattr(getattr(inner, "envs", [0])[0], "spec", None)
+    name = getattr(spec, "id", None)
+    return name if name in TASKS else None
 
 
 def _storable(options: Mapping[str, Any]) -> dict[str, Any]:
     kept = {}
     for name, value in options.items():
-        plain = vars(value) if isinstance(value, Costs) else value
         with suppress(TypeError, ValueError):
-            if len(text := json.dumps(plain)) <= _LONGEST_OPTION:
+            if len(text := json.dumps(value)) <= _LONGEST_OPTION:
                 kept[name] = json.loads(text)
     return kept

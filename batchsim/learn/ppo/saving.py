@@ -7,23 +7,11 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from batchsim.learn.ppo.run import Run
-from batchsim.support.files import PathLike
+from batchsim.support.files import PathLike, check_writable
 
 _SECONDS_BETWEEN_SAVES = 60.0
-
-
-def check_writable(path: PathLike) -> None:
-    """Refuse now a path that would otherwise fail only once the work is done."""
-    target = Path(os.path.realpath(path))
-    if target.is_dir():
-        raise IsADirectoryError(f"cannot write {os.fspath(path)}: it is a folder")
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {os.fspath(path)}: its folder does not exist")
-    if not os.access(target if target.is_char_device() else target.parent, os.W_OK):
-        raise PermissionError(f"cannot write {os.fspath(path)}: its folder is read-only")
 
 
 @contextmanager

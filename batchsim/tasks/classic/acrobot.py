@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Discrete
 
 from batchsim.engine.task import Rng, Task
 from batchsim.rendering import classic
-from batchsim.tasks.classic.common import check_positive, check_start, clip, wrapped
+from batchsim.tasks.classic.common import SMALL_PRESET, check_positive, check_start, clip, wrapped
 
 MAX_SPEED_1 = 4 * math.pi
 MAX_SPEED_2 = 9 * math.pi
@@ -54,6 +54,7 @@ class Acrobot(Task):
     max_episode_steps = 500
     render_fps = 15
     render = classic.acrobot
+    ppo_preset = SMALL_PRESET | {"total_steps": 500_000, "entropy_coef": 0.0}
 
     class State:
         theta1: float  # From hanging straight down.

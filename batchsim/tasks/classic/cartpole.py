@@ -25,6 +25,19 @@ class CartPole(Task):
     max_episode_steps = 500
     render_fps = 50
     render = classic.cartpole
+    ppo_preset = {
+        "total_steps": 200_000,
+        "num_envs": 32,
+        "minibatch_size": 64,
+        "hidden": (8, 8),
+        "learning_rate": 8e-3,
+        "decay_steps": 25_000,
+        "lam": 0.96,
+        "clip_range": 0.3,
+        "value_coef": 0.4,
+        "entropy_coef": 0.0,
+        "max_grad_norm": 0.25,
+    }
 
     class State:
         x: float

@@ -9,6 +9,15 @@ import numpy as np
 # Far inside the range in which the vector sine and cosine hold.
 _WIDEST_START = 1e4
 
+# Presets are tuned for the time to reach a task's usual target, so networks and batches are small.
+SMALL_PRESET: dict[str, Any] = {
+    "rollout_steps": 64,
+    "minibatch_size": 128,
+    "hidden": (16, 16),
+    "learning_rate": 6e-3,
+    "decay_steps": 100_000,
+}
+
 
 def clip(value: Any, low: Any, high: Any) -> Any:
     return min(max(value, low), high)

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Discrete
 
 from batchsim.engine.task import Rng, Task
 from batchsim.rendering import classic
-from batchsim.tasks.classic.common import check_start, clip
+from batchsim.tasks.classic.common import SMALL_PRESET, check_start, clip
 
 LEFT_WALL, RIGHT_WALL = -1.2, 0.6
 MAX_SPEED = 0.07
@@ -25,6 +25,8 @@ class MountainCar(Task):
     action_space = Discrete(3)
     max_episode_steps = 200
     render = classic.mountain_car
+    # Fresh noise at each step cancels out, and the car never leaves the valley.
+    ppo_preset = SMALL_PRESET | {"noise_steps": 16}
 
     class State:
         position: float

@@ -14,7 +14,7 @@ from gymnasium.spaces import Box
 
 from batchsim.engine.task import Rng, Task
 from batchsim.rendering import classic
-from batchsim.tasks.classic.common import check_start, clip
+from batchsim.tasks.classic.common import SMALL_PRESET, check_start, clip
 from batchsim.tasks.classic.mountain_car import LEFT_WALL, MAX_SPEED, RIGHT_WALL, MountainCar
 
 
@@ -31,6 +31,14 @@ class MountainCarContinuous(Task):
     action_space = Box(-1.0, 1.0, (1,))
     max_episode_steps = 999
     render = classic.mountain_car
+    ppo_preset = SMALL_PRESET | {
+        "total_steps": 500_000,
+        "noise_steps": 16,
+        "entropy_coef": 0.05,
+        "action_noise": 2.0,
+        "gamma": 0.997,
+        "lam": 0.98,
+    }
 
     class State:
         position: float

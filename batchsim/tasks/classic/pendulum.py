@@ -24,6 +24,23 @@ class Pendulum(Task):
     action_space = Box(-MAX_TORQUE, MAX_TORQUE, (1,))
     max_episode_steps = 200
     render = classic.pendulum
+    # Wide, lasting noise swings the pole up; the entropy bonus keeps it from shrinking too soon.
+    ppo_preset = {
+        "total_steps": 500_000,
+        "num_envs": 96,
+        "epochs": 3,
+        "minibatch_size": 128,
+        "hidden": (24, 24),
+        "learning_rate": 8e-3,
+        "decay_steps": 30_000,
+        "gamma": 0.97,
+        "lam": 0.9,
+        "value_coef": 0.3,
+        "entropy_coef": 0.1,
+        "max_grad_norm": 0.4,
+        "action_noise": 1.5,
+        "noise_steps": 10,
+    }
 
     class State:
         theta: float  # From upright. It is never wrapped.
