@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType, SimpleNamespace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
+from batchsim.engine.state.generator import Generator
 from batchsim.support.checks import flag, integer
 
 # The arguments that each rule may ask for, by name and in any order.
@@ -21,17 +22,7 @@ RULE_ARGUMENTS = {
 
 _NUMBER_TYPES = {"float": float, "int": int, "bool": bool}
 
-
-class Rng(Protocol):
-    """A lane's random stream. `random` and `uniform` equal NumPy's for the lane's seed."""
-
-    def random(self) -> float: ...
-
-    def uniform(self, low: float = 0.0, high: float = 1.0) -> float: ...
-
-    def integers(self, low: int, high: int | None = None) -> int: ...
-
-    def normal(self, loc: float = 0.0, scale: float = 1.0) -> float: ...
+Rng = Generator
 
 
 @dataclass(frozen=True)
@@ -108,6 +99,8 @@ class Task:
     max_episode_steps: int | None = None
     render_fps: int = 30
 
+    numpy_streams: bool = False
+    """Whether every draw of `rng` equals that of `np.random.default_rng(lane_seed)`."""
     kept: tuple[str, ...] = ()
     """State fields that last from one episode to the next."""
     num_lanes: int | None = None

@@ -15,7 +15,8 @@ from batchsim.engine.kernel.plain_lane import PlainLane
 from batchsim.engine.rules.diagnosis import refusal
 from batchsim.engine.rules.screening import instructions
 from batchsim.engine.rules.sources import Line, RuleError
-from batchsim.engine.state.streams import RNG, PlainRng
+from batchsim.engine.state.generator import Generator, NumPyGenerator
+from batchsim.engine.state.streams import RNG
 from batchsim.engine.task import RULE_ARGUMENTS, Task
 from batchsim.jit.compiler import primitive
 from batchsim.support.checks import suggestion
@@ -207,8 +208,9 @@ def _caller(
     def plain_call(lane: PlainLane) -> Any:
         if clears_out:
             lane.frame[:] = 0
+        generator = NumPyGenerator if len(lane.stream) == NumPyGenerator.WORDS else Generator
         arguments = (
-            PlainRng(lane.stream) if name == "rng" else getattr(lane, _COLUMNS.get(name, name))
+            generator(lane.stream) if name == "rng" else getattr(lane, _COLUMNS.get(name, name))
             for name in names
         )
         return plain(lane, rule(*arguments))

@@ -53,7 +53,8 @@ def seed_lanes(storage: Storage, words: np.ndarray, chosen: np.ndarray) -> None:
     streams = np.empty((len(seeds), 4), np.uint64)
     with np.errstate(over="ignore"):
         seed_streams(seeds.astype("<u8").view("<u4"), streams)
-    storage.arrays["lane.stream"][lanes] = streams
+    storage.arrays["lane.stream"][lanes, :4] = streams
+    storage.arrays["lane.stream"][lanes, 4:] = 0  # With numpy_streams, the half word kept.
     storage.arrays["lane.seed"][lanes] = seeds[:, 0]
     # Parameters are drawn from a stream apart, so that drawing them changes no episode's start.
     storage.arrays["lane.redraw_stream"][lanes] = streams[:, 3]

@@ -8,6 +8,7 @@ import numpy as np
 
 from batchsim.engine.state import layout as at
 from batchsim.engine.state.actions import Actions
+from batchsim.engine.state.generator import generator_of
 from batchsim.engine.state.layout import PARAM, PER_CALL, PER_LANE, SHARED, Column, Layout
 from batchsim.engine.task import Task, declared_fields
 from batchsim.jit.entries import GRANULE, MAX_ADDRESSES
@@ -122,6 +123,7 @@ def _engine_columns(
     size, stack = task.observation_space.shape[0], config["stack"]
     frame, ring = None if task.sizes_vary else size, stack if stack > 1 else 0
     action_dims = tuple(None if task.sizes_vary else n for n in actions.row_shape)
+    words = generator_of(task).WORDS
     after_infos = at.INFOS + len(declared_fields(task.Info))
     if taken := {"first", "final_obs", "final_info"} & declared_fields(task.Info).keys():
         raise ValueError(f"Info cannot have a field {min(taken)}: the env reports that itself")
@@ -132,7 +134,7 @@ def _engine_columns(
         ("elapsed", np.int32, (), (), -1),
         ("ended", np.uint8, (), (), -1),
         ("seed", np.uint64, (), (), -1),
-        ("stream", np.uint64, (4,), (4,), -1),
+        ("stream", np.uint64, (words,), (words,), -1),
         ("redraw_stream", np.uint64, (), (), -1),
         ("ring", np.float32, (ring, frame), (ring, size), -1),
         ("newest", np.int32, (), (), -1),

@@ -9,9 +9,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import models, overload_method, register_model
 
+from batchsim.engine.state.generator.bits import MULTIPLIER, unit
 from batchsim.jit.compiler import inlined, kernel, primitive
 
-_MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 _WORD, _WIDE = ir.IntType(64), ir.IntType(128)
 _U32, _U64 = np.uint32, np.uint64
 SPLITMIX_STEP, SPLITMIX_FACTORS = 0x9E3779B97F4A7C15, (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
@@ -31,16 +31,7 @@ class _RngModel(models.PrimitiveModel):
         super().__init__(manager, rng_type, _WORD.as_pointer())
 
 
-def _plain_unit(rng: "PlainRng") -> float:
-    low, high, step_low, step_high = map(int, rng.words)
-    state = ((high << 64 | low) * _MULTIPLIER + (step_high << 64 | step_low)) % 2**128
-    high, low = divmod(state, 2**64)
-    rng.words[:2] = low, high
-    mixed, turn = high ^ low, high >> 58
-    return ((mixed >> turn | mixed << (64 - turn)) % 2**64 >> 11) * 2.0**-53
-
-
-@primitive(_plain_unit)
+@primitive(lambda rng: unit(rng.words))
 def _unit(typing_context: Any, rng: Any) -> Any:
     """Advance the stream, and return its next number in [0, 1)."""
 
@@ -48,7 +39,7 @@ def _unit(typing_context: Any, rng: Any) -> Any:
         words = [builder.gep(args[0], [_WORD(index)]) for index in range(4)]
         parts = [builder.zext(builder.load(word), _WIDE) for word in words]
         state, step = (builder.or_(parts[i], builder.shl(parts[i + 1], _WIDE(64))) for i in (0, 2))
-        state = builder.add(builder.mul(state, _WIDE(_MULTIPLIER)), step)
+        state = builder.add(builder.mul(state, _WIDE(MULTIPLIER)), step)
         low, high = (builder.trunc(half, _WORD) for half in (state, builder.lshr(state, _WIDE(64))))
         builder.store(low, words[0])
         builder.store(high, words[1])
@@ -64,7 +55,7 @@ def _unit(typing_context: Any, rng: Any) -> Any:
 
 
 class PlainRng:
-    """The uncompiled `rng`. Its methods are also compiled, as those of RngType."""
+    """The methods of RngType."""
 
     def __init__(self, words: np.ndarray) -> None:
         self.words = words
