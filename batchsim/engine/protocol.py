@@ -58,3 +58,10 @@ def autoreset_mode_of(value: object) -> AutoresetMode:
         if value is mode or (isinstance(value, str) and value == mode.value):
             return mode
     return MODES[choice("autoreset_mode", value, MODES)]
+
+
+def mode_of(env: Any) -> AutoresetMode:
+    """The autoreset mode of any batched env, wrapped or not."""
+    # The attribute first: Gymnasium's envs of one class share their metadata, whatever their mode.
+    mode = getattr(getattr(env, "unwrapped", env), "autoreset_mode", None)
+    return autoreset_mode_of(mode or env.metadata.get("autoreset_mode", "next_step"))

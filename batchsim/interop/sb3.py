@@ -4,7 +4,7 @@ from typing import Any
 
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from batchsim.engine.protocol import MODES, BatchSteppable, autoreset_mode_of
+from batchsim.engine.protocol import MODES, BatchSteppable, mode_of
 from batchsim.support.extras import require
 
 
@@ -21,10 +21,7 @@ def to_sb3(env: BatchSteppable | VectorEnv) -> Any:
             f"to_sb3 takes a batched env, not {type(env).__name__}: "
             'try to_sb3(batchsim.make("CartPole-v1", 8, autoreset_mode="same_step"))'
         )
-    inner: Any = getattr(env, "unwrapped", env)
-    mode = autoreset_mode_of(
-        getattr(inner, "autoreset_mode", None) or inner.metadata.get("autoreset_mode", "next_step")
-    )
+    mode = mode_of(env)
     if mode is not AutoresetMode.SAME_STEP:
         name = next(name for name in MODES if MODES[name] is mode)
         raise ValueError(

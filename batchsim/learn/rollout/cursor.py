@@ -13,7 +13,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from gymnasium.wrappers.vector import NormalizeReward, RecordEpisodeStatistics
 
 from batchsim.engine.env import BatchEnv
-from batchsim.engine.protocol import BatchSteppable, autoreset_mode_of
+from batchsim.engine.protocol import BatchSteppable, mode_of
 from batchsim.learn.rollout.episodes import Tally
 
 _KEPT_AS = "_batchsim_cursor"
@@ -33,7 +33,7 @@ class Cursor:
         for name, space in (("observations", seen), ("actions", env.single_action_space)):
             if space.shape is None or space.dtype is None:
                 raise TypeError(f"{name} must be arrays, not {space}: flatten them with a wrapper")
-        self.mode = _mode_of(env)
+        self.mode = mode_of(env)
         self.observations = np.zeros((lanes, *seen.shape), seen.dtype)
         self.first, self.ended = np.zeros((2, lanes), np.bool_)
         self.tally = Tally(lanes)
@@ -132,12 +132,6 @@ def _tells(env: Any) -> bool:
 def _keeps_observations(wrapper: VectorWrapper) -> bool:
     own_reset = type(wrapper).reset is not VectorWrapper.reset
     return not own_reset or type(wrapper) in (NormalizeReward, RecordEpisodeStatistics)
-
-
-def _mode_of(env: Any) -> AutoresetMode:
-    # The attribute first: Gymnasium's envs of one class share their metadata, whatever their mode.
-    mode = getattr(getattr(env, "unwrapped", env), "autoreset_mode", None)
-    return autoreset_mode_of(mode or env.metadata.get("autoreset_mode", "next_step"))
 
 
 def _shown_by(env: Any) -> tuple[np.ndarray, np.ndarray | None, np.ndarray] | None:
