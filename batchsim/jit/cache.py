@@ -49,6 +49,30 @@ def build_key(*values: object) -> str:
     return fingerprint(toolchain, settings, values)
 
 
+def path_of(name: str, digest: str) -> Path | None:
+    folder = cache_folder()
+    return folder and folder / f"{name}-{digest}.bin"
+
+
+def read(path: Path | None) -> bytes | None:
+    try:
+        if path is None or not _is_ours(path):
+            return None
+        content = path.read_bytes()
+    except OSError:
+        return None
+    checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+    return payload if checksum == _checksum(path, payload) else None
+
+
+def write(path: Path | None, payload: bytes) -> None:
+    if path is not None:
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with atomic_write(path) as stream:
+                stream.write(_checksum(path, payload) + payload)
+
+
 class CodeCache(NullCache):
     """The cache of one dispatcher, with the interface that Numba calls."""
 
@@ -57,29 +81,16 @@ class CodeCache(NullCache):
         self._key = key
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        path = self._path(signature, context.codegen())
-        try:
-            if path is None or not _is_ours(path):
-                return None
-            content = path.read_bytes()
-        except OSError:
-            return None
-        checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-        if checksum != _checksum(path, payload):
+        if not (payload := read(self._path(signature, context.codegen()))):
             return None
         needed, build = pickle.loads(payload)
-        _provide(needed, context)
+        provide(needed, context)
         return compiler.CompileResult._rebuild(context, *build)
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        path = self._path(signature, result.codegen)
-        if path is None or result.lifted or result.library.has_dynamic_globals:
-            return
-        payload = serialize.dumps((_symbols_needed(result.library), result._reduce()))
-        with suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            with atomic_write(path) as stream:
-                stream.write(_checksum(path, payload) + payload)
+        if not result.lifted and not result.library.has_dynamic_globals:
+            stored = symbols_needed(result.library._final_module), result._reduce()
+            write(self._path(signature, result.codegen), serialize.dumps(stored))
 
     def _path(self, signature: Any, codegen: Any) -> Path | None:
         function = self._dispatcher.py_func
@@ -87,18 +98,16 @@ class CodeCache(NullCache):
         # Symbols are global to a process and named after the function, so two builds of one
         # function, loaded from different runs, would otherwise take each other's place.
         function.__qualname__ = f"{function.__name__}_{self._key[:12]}"
-        folder = cache_folder()
-        name = fingerprint(self._key, str(signature), codegen.magic_tuple())
-        return folder and folder / f"{function.__name__}-{name}.bin"
+        digest = fingerprint(self._key, str(signature), codegen.magic_tuple())
+        return path_of(function.__name__, digest)
 
 
-def _symbols_needed(library: Any) -> list[str]:
-    module = library._final_module
+def symbols_needed(module: Any) -> list[str]:
     names = (v.name for v in (*module.functions, *module.global_variables) if v.is_declaration)
     return [name for name in names if not name.startswith("llvm.")]
 
 
-def _provide(symbols: list[str], context: Any) -> None:
+def provide(symbols: list[str], context: Any) -> None:
     """Load no more of Numba than defines `symbols`: all of it takes as long as importing it."""
     if any(symbol.startswith("NRT_") for symbol in symbols):
         rtsys.initialize(context)

@@ -5,11 +5,14 @@ hide NaN from the checks. Division by zero gives inf or NaN, since raising keeps
 """
 
 import gc
+import signal
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.extending import _Intrinsic
 from numba.core.registry import CPUDispatcher
 
@@ -28,6 +31,7 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     dispatcher = numba.njit(**{**_OPTIONS, "nogil": True, **options})(function)
     if dispatcher is not function:  # NUMBA_DISABLE_JIT hands the function back.
         dispatcher._cache = CodeCache(dispatcher)
+        dispatcher.compile = compiling()(dispatcher.compile)
     return dispatcher
 
 
@@ -40,7 +44,7 @@ def entry_point(function: Callable[..., int], key: str | None = None) -> int:
     options = {**_OPTIONS, "nopython": True, "no_cpython_wrapper": True}
     dispatcher = _Inlined(function, targetoptions=options)
     dispatcher._cache = CodeCache(dispatcher, key)
-    with _collector_paused():
+    with compiling():
         dispatcher.compile(ENTRY_SIGNATURE)
     build = dispatcher.overloads[ENTRY_SIGNATURE.args]
     _keep_alive.append(dispatcher)
@@ -48,15 +52,35 @@ def entry_point(function: Callable[..., int], key: str | None = None) -> int:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Compiling makes many objects, and each collection would walk all of Numba again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def compiling() -> Iterator[None]:
+    """Held around every use of Numba's compiler or of LLVM.
+
+    Ctrl-C waits until the end, since it would leave Numba's registries half loaded, or abort the
+    process from inside one of LLVM's callbacks. A second one is let through. The collector pauses
+    too: compiling makes many objects, and each collection would walk all of Numba again.
+    """
+    handler, presses = signal.getsignal(signal.SIGINT), []
+
+    def postpone(*arguments: Any) -> None:
+        presses.append(arguments)
+        if len(presses) > 1:
+            handler(*presses.pop())  # type: ignore[misc,operator]
+
+    waits = callable(handler) and threading.current_thread() is threading.main_thread()
+    with global_compiler_lock:
+        was_enabled = gc.isenabled()
+        try:
+            if waits:
+                signal.signal(signal.SIGINT, postpone)
+            gc.disable()
+            yield
+        finally:
+            if was_enabled:
+                gc.enable()
+            if waits:
+                signal.signal(signal.SIGINT, handler)
+            if presses:
+                handler(*presses[0])  # type: ignore[misc,operator]
 
 
 class _Inlined(CPUDispatcher):
@@ -94,5 +118,4 @@ def primitive(plain: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
 
 def direct_call(dispatcher: Any) -> Callable[..., int]:
     """A kernel of integer arguments, compiled now, and called without a dispatch on their types."""
-    with _collector_paused():
-        return dispatcher.compile((numba.int64,) * dispatcher.py_func.__code__.co_argcount)
+    return dispatcher.compile((numba.int64,) * dispatcher.py_func.__code__.co_argcount)
