@@ -7,6 +7,8 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+from batchsim.support.machine import usable_cores
+
 # Compiling takes seconds once, so no example has a deadline; and every run tries the same ones.
 settings.register_profile(
     "batchsim",
@@ -30,9 +32,14 @@ def pytest_configure(config):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
 
     # The parallel path is tested on a machine with one core too.
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    if cores == 1:
+    if usable_cores() == 1:
         os.environ.setdefault("NUMBA_NUM_THREADS", "2")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """xdist's own count ignores a container's limit."""
+    return usable_cores()
 
 
 pytest.register_assert_rewrite("stepping", "processes")
