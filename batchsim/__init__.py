@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from batchsim.engine.task import Agents, Task
     from batchsim.interop.python_envs import from_gymnasium
     from batchsim.interop.sb3 import to_sb3
-    from batchsim.learn import collect, evaluate, gae, load_policy, train_ppo
+    from batchsim.learn import collect, evaluate, gae, load_policy, sweep, train_ppo
     from batchsim.prices.loading import load_prices
     from batchsim.prices.lookahead import check_lookahead
     from batchsim.prices.panel import Prices
@@ -50,6 +50,7 @@ __all__ = [
     "load_prices",
     "load_snapshot",
     "make",
+    "sweep",
     "to_sb3",
     "trading",
     "train_ppo",
@@ -71,6 +72,7 @@ _HOMES = {
     "collect": "learn",
     "gae": "learn",
     "train_ppo": "learn",
+    "sweep": "learn",
     "evaluate": "learn",
     "load_policy": "learn",
     "from_gymnasium": "interop.python_envs",

@@ -7,9 +7,8 @@ from typing import Any
 
 from batchsim.bench.zoo import ZOO
 from batchsim.engine.state.seeds import derive_seeds
+from batchsim.learn.ppo.examining import SCREEN_EPISODES, Examiner
 from batchsim.learn.ppo.plan import preset_of
-from batchsim.learn.ppo.stopping import SCREEN_EPISODES, examine
-from batchsim.learn.rollout.collection import Collector
 from batchsim.tasks import make
 
 
@@ -30,8 +29,7 @@ def train(task: str, target: float, seed: int) -> tuple[int, float, int, bool]:
         inputs = env.normalize_obs(observations) if normalized else observations
         return model.predict(inputs, deterministic=True)[0]
 
-    collector = Collector(make(task, SCREEN_EPISODES, num_threads=1), greedy)
-    episodes = preset_of(task)[0].eval_episodes
+    examiner = Examiner(make(task, SCREEN_EPISODES, num_threads=1), preset_of(task)[0])
 
     class Referee(BaseCallback):
         testing, reached, steps = 0.0, False, 0
@@ -39,7 +37,7 @@ def train(task: str, target: float, seed: int) -> tuple[int, float, int, bool]:
         def _on_rollout_start(self) -> None:
             began, self.steps = time.perf_counter(), model.num_timesteps
             seeds = derive_seeds(self.steps << 32 | seed, 2 * SCREEN_EPISODES)
-            self.reached = examine(collector, target, episodes, seeds).reached
+            self.reached = examiner.examine(greedy, target, seeds).reached
             self.testing += time.perf_counter() - began
 
         def _on_step(self) -> bool:

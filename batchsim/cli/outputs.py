@@ -41,7 +41,7 @@ def check_outputs(
         if keys & written:
             raise ValueError(f"{path} is named twice, and saving would overwrite it")
         if path.is_file() and (keys & sources or target.suffix == ".py"):
-            raise ValueError(f"{path} is an input, and saving would overwrite it")
+            raise ValueError(f"{path} is an input, and this would overwrite it; save it elsewhere")
         in_prices = any(f.samefile(each.parent) for f in folders for each in (path, target))
         if in_prices and _may_be_prices(path):
             raise ValueError(f"{path} would be read as prices next time; save it elsewhere")

@@ -1,30 +1,29 @@
-"""`batchsim train`: train a policy with PPO, and save it."""
+"""`batchsim train`: train a policy with PPO, or sweep seeds and a grid, and save the results."""
 
 import argparse
-import inspect
 import math
-import re
 import statistics
-import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from batchsim.cli import train_prices
-from batchsim.cli.options import add_pairs, add_task, whole
-from batchsim.cli.outputs import check_outputs
-from batchsim.learn.ppo.checkpoint import Checkpoint, load_checkpoint
-from batchsim.learn.ppo.curves import plot_returns
+from batchsim.cli.options import add_pairs, add_task, pair, whole
+from batchsim.cli.train_files import Files, files_for, note_replaced
+from batchsim.learn.ppo import arguments
+from batchsim.learn.ppo.checkpoint import load_checkpoint
 from batchsim.learn.ppo.plan import Plan, make_plan
 from batchsim.learn.ppo.run import Run
 from batchsim.learn.ppo.settings import NAMES
-from batchsim.learn.ppo.training import carry_out, train_ppo
+from batchsim.learn.ppo.sweeping import MAX_TRIALS, Job, Sweep, jobs_of
+from batchsim.learn.ppo.training import train
+from batchsim.learn.ppo.trials import Trial, Trials
 from batchsim.support import checks
-from batchsim.support.files import check_writable
-from batchsim.support.plots import check_plot
+from batchsim.support.signals import StopSignals
 from batchsim.support.text import printable
 
-_MAX_SEEDS = 10_000
+_HOW_TO_GO_ON = "the same command with --resume goes on with every run"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +34,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--steps", type=whole, metavar="N", help="stop after this many steps")
     add("--seed", type=int, default=0, help="the first seed (default 0)")
     add("--seeds", type=int, default=1, metavar="N", help="train N times, on successive seeds")
+    add_pairs(parser, "--grid", "a setting's or an option's values to try, such as gamma=0.9,0.99")
+    add("--threads", type=int, metavar="N", help="use at most N cores in all (default: every one)")
     add("--out", type=Path, metavar="FILE", help="where to save the policy (default TASK.npz)")
+    add(
+        "--best",
+        nargs="?",
+        const="",
+        metavar="FILE",
+        help="also save the policy that is best by evaluation (default: beside --out)",
+    )
     add(
         "--resume",
         nargs="?",
@@ -43,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="go on from a checkpoint, or from the one beside a policy (default: beside --out)",
     )
+    add("--log-dir", type=Path, metavar="FOLDER", help="for progress.csv and TensorBoard events")
     add(
         "--plot", type=Path, metavar="FILE", help="save a plot of the return, as .png, .svg or .pdf"
     )
@@ -50,98 +59,128 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    seeds = range(args.seed, args.seed + checks.integer("--seeds", args.seeds, 1, _MAX_SEEDS))
-    if args.resume and len(seeds) > 1:
-        raise ValueError("a checkpoint holds one seed: with --seeds, give --resume no file")
-    out = args.out or Path(re.sub(r"\W", "-", args.task.rpartition(":")[2]) + ".npz")
-    check_writable(out)
-    paths = [out] if len(seeds) == 1 else [out.with_stem(f"{out.stem}-seed{n}") for n in seeds]
-    saved = _saved_run(args, paths[0], may_be_new=False)
-    _check_files(args, paths, saved)
+    seeds = range(args.seed, args.seed + checks.integer("--seeds", args.seeds, 1, MAX_TRIALS))
+    if args.threads is not None:
+        checks.integer("--threads", args.threads)
+    grid = _grid(args)
+    files = files_for(args, jobs_of(seeds, grid, {}))
+    resumed = next((each.resumed for each in files.values() if each.resumed), None)
+    split = train_prices.prepare(args, load_checkpoint(resumed) if resumed else None)
+    work = _Runs(args, seeds, grid, files, split)
 
-    settings = _settings(args)
-    split = train_prices.prepare(args, saved)
-    settings |= split.options if split else {}
+    for job in work.jobs:
+        note_replaced(files[job.name])
+    trials = work.only_run() if len(work.jobs) == 1 else work.all_runs()
 
-    runs: list[Run] = []
-    for seed, path in zip(seeds, paths, strict=True):
-        if runs:
-            saved = _saved_run(args, path, may_be_new=True)
-        plan = make_plan(args.task, seed, args.steps, settings, saved)
-        runs.append(_train(replace(plan, gap=split.gap) if split else plan, args.target, path))
-        if split:
-            split.report(runs[-1].policy)
-    if len(runs) > 1:
-        seconds = statistics.median(run.seconds for run in runs)
-        reached = f"{sum(run.reached for run in runs)} of {len(runs)} reached the target; "
-        print(f"{'' if args.target is None else reached}median time {seconds:.3g} s")
+    for job, trial in ((work.jobs[index], work.finished[index]) for index in sorted(work.finished)):
+        name = ", ".join(filter(None, [trial.label, f"seed {trial.seed}"]))
+        saved = " and ".join(
+            str(path) for path in (files[job.name].policy, files[job.name].best) if path
+        )
+        outcome = trial.error or f"{_outcome(trial, args.target)}; saved {saved}"
+        print(printable(f"{name}: {outcome}"))
+        if split and trial.policy:
+            split.report(trial.policy)
+    if len(trials) > 1:
+        _summarise(trials, args.target)
     if args.plot:
-        plot_returns(runs, args.task, args.plot)
+        trials.plot(args.plot, title=args.task)
+    if trials.interrupted:
+        raise KeyboardInterrupt(_HOW_TO_GO_ON)
+    if failed := sum(trial.error is not None for trial in trials):
+        raise RuntimeError(f"{failed:,} of {len(trials):,} runs failed")
 
 
-def _saved_run(args: argparse.Namespace, out: Path, may_be_new: bool) -> Checkpoint | None:
-    """`may_be_new`: an interrupted sweep has no checkpoint for the seeds that it did not reach."""
-    if args.resume is None:
-        return None
-    beside = _checkpoint_of(Path(args.resume or out))
-    if beside.exists():
-        return load_checkpoint(beside)
-    return None if may_be_new else load_checkpoint(args.resume or beside)
+class _Runs(Sweep):
+    """A sweep whose runs each have their files."""
+
+    def __init__(
+        self, args: argparse.Namespace, seeds: range, grid: Any, files: dict[str, Files], split: Any
+    ) -> None:
+        self._args, self._files, self._split = args, files, split
+        super().__init__(args.task, seeds, grid, {})
+
+    def threads_of(self, job: Job) -> int | None:
+        return dict(self._args.option).get("num_threads")
+
+    def plan(self, job: Job, threads: int | None) -> Plan:
+        args, files = self._args, self._files[job.name]
+        given = _keywords(args, self.task, job.point)
+        given["task_options"] |= self._split.options if self._split else {}
+        given |= {"seed": job.seed, "target_return": args.target, "total_steps": args.steps}
+        given |= {"checkpoint": files.checkpoint, "log_dir": files.log_dir, "num_threads": threads}
+        plan = make_plan(
+            self.task, given, load_checkpoint(files.resumed) if files.resumed else None
+        )
+        return replace(plan, gap=self._split.gap) if self._split else plan
+
+    def train(self, job: Job, plan: Plan) -> Run:
+        result, files = train(plan), self._files[job.name]
+        result.policy.save(files.policy)
+        if files.best:
+            result.best_policy.save(files.best)
+        return result
+
+    def only_run(self) -> Trials:
+        (job,) = self.jobs
+        threads = min(filter(None, [self.threads_of(job), self._args.threads]), default=None)
+        result = self.train(job, replace(self.plan(job, threads), progress=True))
+        self.finished[0] = Trial.of(result, job.point, job.label)
+        return Trials(self.finished.values())
+
+    def all_runs(self) -> Trials:
+        try:
+            with StopSignals():  # The runs are on other threads, which no signal reaches.
+                return self.gather(lambda: self.run_here(self._args.threads), progress=True)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(_HOW_TO_GO_ON) from None
 
 
-def _check_files(args: argparse.Namespace, policies: list[Path], saved: Checkpoint | None) -> None:
-    inputs = [*(args.prices or [])]
-    if saved and Path(saved.source).resolve() != _checkpoint_of(policies[0]).resolve():
-        inputs.append(saved.source)
-    check_outputs(
-        [*policies, *map(_checkpoint_for, policies), args.plot],
-        inputs,
-        [args.task],
-        dict(args.option),
-    )
-    if args.plot:
-        check_plot(args.plot)
+def _grid(args: argparse.Namespace) -> dict[str, list[Any]]:
+    grid = {}
+    for name, values in args.grid:
+        if name in grid or name in dict(args.set + args.option):
+            raise ValueError(f"{name} is given twice; list all its values in one --grid")
+        if isinstance(values, str):  # Not one literal: `none,typical`.
+            values = [pair(f"{name}={value}")[1] for value in values.split(",")]
+        grid[name] = list(values) if isinstance(values, tuple | list) else [values]
+    return grid
 
 
-def _train(plan: Plan, target: float | None, out: Path) -> Run:
-    checkpoint = _checkpoint_for(out)
-    old = [str(path) for path in (out, checkpoint) if path and path.is_file()]
-    if old and plan.saved is None:
-        note = f"this new run replaces {' and '.join(old)}; --resume goes on from a checkpoint"
-        print(f"batchsim: note: {printable(note)}", file=sys.stderr)
-    result = carry_out(plan, target, callback=None, progress=True, checkpoint=checkpoint)
-    result.policy.save(out)
-    print(f"seed {result.seed}: {_outcome(result, target)}; saved {printable(out)}")
-    return result
-
-
-def _settings(args: argparse.Namespace) -> dict[str, Any]:
-    checks.known_names("setting", dict(args.set), NAMES)
-    settings = dict(args.option + args.set)
-    if taken := settings.keys() & inspect.signature(train_ppo).parameters:
+def _keywords(args: argparse.Namespace, task: Any, point: Mapping[str, Any]) -> dict[str, Any]:
+    """For `train_ppo`. What --option names is the task's, if it has that name."""
+    own, settings, options = arguments.own_options(task), dict(args.set), dict(args.option)
+    for name, value in point.items():
+        whose, _, bare = name.rpartition(".")
+        if not whose and bare in own and bare in NAMES:
+            raise ValueError(
+                f"{name} is a name of both PPO and {task.name}: write --grid set.{name}=... or "
+                f"--grid option.{name}=..."
+            )
+        checks.choice("--grid prefix", whose or "option", ("set", "option"))
+        (settings if whose == "set" else options)[bare] = value
+    checks.known_names("setting", settings, NAMES)
+    options.pop("num_threads", None)
+    if taken := options.keys() & {*arguments.OF_THE_RUN, "resume"} - own:
         raise ValueError(f"--option cannot set {min(taken)}; see the flags in --help")
+    others = {name: options.pop(name) for name in list(options) if name not in own}
+    settings = others | settings
     if isinstance(settings.get("hidden"), int):
         settings["hidden"] = (settings["hidden"],)
-    return settings
+    return settings | {"task_options": options}
 
 
-def _checkpoint_of(policy: Path) -> Path:
-    return policy.with_stem(f"{policy.stem}.checkpoint")
-
-
-def _checkpoint_for(out: Path) -> Path | None:
-    """A device gets none."""
-    return _checkpoint_of(out) if out.is_file() or not out.exists() else None
-
-
-def _outcome(result: Run, target: float | None) -> str:
-    effort = f"{result.steps:,} steps in {result.seconds:.3g} s"
-    if target is None and math.isnan(result.recent_return):
+def _outcome(trial: Trial, target: float | None) -> str:
+    effort = f"{trial.steps:,} steps in {trial.seconds:.3g} s"
+    greedy = "" if math.isnan(trial.eval_return) else f" (greedy return {trial.eval_return:.4g})"
+    if target is not None:
+        return f"{effort}, {'reached' if trial.reached else 'did not reach'} {target:g}{greedy}"
+    if math.isnan(training := trial.history["return"][-1]):
         return f"{effort}, too few for an episode to end"
-    if target is None:
-        return f"{effort}, training return {result.recent_return:.4g}"
-    verdict = "reached" if result.reached else "did not reach"
-    measured = (
-        "" if math.isnan(result.eval_return) else f" (greedy return {result.eval_return:.4g})"
-    )
-    return f"{effort}, {verdict} {target:g}{measured}"
+    return f"{effort}, training return {training:.4g}{greedy}"
+
+
+def _summarise(trials: Trials, target: float | None) -> None:
+    seconds = statistics.median(trial.seconds for trial in trials if trial.error is None)
+    reached = f"{sum(trial.reached for trial in trials)} of {len(trials)} reached the target; "
+    print(f"\n{trials.table()}\n{'' if target is None else reached}median time {seconds:.3g} s")

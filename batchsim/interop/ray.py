@@ -4,47 +4,25 @@ Every piece of work is a function of its arguments alone, so Ray may run it agai
 dies.
 """
 
-import itertools
-import math
 import pickle
-import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
 from batchsim.engine.env import BatchEnv
 from batchsim.interop.shards import Split, run_shard
-from batchsim.learn.nn.policy import Policy
-from batchsim.learn.ppo.plan import make_plan
-from batchsim.learn.ppo.settings import checked_seed
-from batchsim.learn.ppo.training import train_ppo
+from batchsim.learn.ppo.sweeping import Job, Sweep
+from batchsim.learn.ppo.training import train
+from batchsim.learn.ppo.trials import Trial, Trials
 from batchsim.learn.rollout.record import Rollout
 from batchsim.support import checks
 from batchsim.support.extras import require
-from batchsim.tasks import find_task
 
 __all__ = ["collect", "sweep"]
 
 _RETRIES = 5
-_MAX_TRIALS = 10_000
-
-
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """One run of a sweep: its seed, its `point` of the grid, and its results or its `error`."""
-
-    seed: int
-    point: dict[str, Any]
-    steps: int = 0
-    seconds: float = 0.0
-    reached: bool = False
-    eval_return: float = math.nan
-    policy: Policy | None = field(default=None, repr=False)
-    history: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
-    error: str | None = None
 
 
 def collect(env: BatchEnv, policy: Any, steps: int, *, shards: int | None = None) -> Rollout:
@@ -61,71 +39,38 @@ def collect(env: BatchEnv, policy: Any, steps: int, *, shards: int | None = None
     _require_cluster(ray)
     count = wanted or _cpus(ray)
     split = Split(env, policy, steps)
-    return split.join(_map(ray, run_shard, split.job(), split.shards(min(count, env.num_envs))))
+    parts = split.shards(min(count, env.num_envs))
+    pieces = dict(_map(ray, run_shard, split.job(), parts, [1] * len(parts)))
+    return split.join([pieces[index] for index in range(len(parts))])
 
 
 def sweep(
     task: Any,
     seeds: Iterable[int],
     grid: Mapping[str, Iterable[Any]] | None = None,
+    *,
+    progress: bool = True,
     **arguments: Any,
-) -> list[Trial]:
-    """`train_ppo(task, seed, **point, **arguments)` for each point of `grid`, and each seed.
-
-    `grid` lists the values to try for each name. In the result, seeds vary fastest.
-    """
+) -> Trials:
+    """`batchsim.sweep`, on the cluster. Each run takes `num_threads` CPUs: by default, one."""
     ray = require("ray", "ray", "A sweep")
-    if not isinstance(grid, Mapping | None):
-        raise TypeError(f"grid must map names to lists of values, not {type(grid).__name__}")
-    axes = {name: _listed(f"grid[{name!r}]", values) for name, values in (grid or {}).items()}
-    for name in [*axes, *arguments]:
-        if name in ("seed", "checkpoint", "resume", "progress"):
-            raise ValueError(f"{name} belongs to a single run, and a sweep does not take it")
-        if name in axes and name in arguments:
-            raise ValueError(f"{name} is given twice: in the grid, and as an argument")
-    seeds = [checked_seed(seed) for seed in _listed("seeds", seeds)]
-    count = math.prod(map(len, [seeds, *axes.values()]))
-    checks.integer("the number of runs in a sweep", count, 1, _MAX_TRIALS)
-    points = [dict(zip(axes, each, strict=True)) for each in itertools.product(*axes.values())]
-    task = find_task(task) if isinstance(task, str) else task  # Workers may lack a task's file.
-    for point in points:
-        _check_run(task, **point, **arguments)
+    work = Sweep(task, seeds, grid, arguments)
     _require_cluster(ray)
-    trials = _map(ray, _train, (task, arguments), list(itertools.product(points, seeds)))
-    if failed := [trial for trial in trials if trial.error]:
-        first = f"seed {failed[0].seed} at {failed[0].point}: {failed[0].error}"
-        if len(failed) == count:
-            raise RuntimeError(f"every run failed, first {first}")
-        warnings.warn(f"{len(failed):,} of {count:,} runs failed, first {first}", stacklevel=2)
-    return trials
+    largest = max(int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"])
+    threads = [min(work.threads_of(job) or 1, max(largest, 1)) for job in work.jobs]
+
+    def execute() -> None:
+        items = list(zip(work.jobs, threads, strict=True))
+        for index, trial in _map(ray, _train, (work.task, arguments), items, threads):
+            work.finished[index] = trial
+            work.draw()
+
+    return work.gather(execute, progress)
 
 
-def _listed(name: str, values: Any) -> list[Any]:
-    if isinstance(values, str | Mapping) or not np.iterable(values):
-        raise TypeError(f"{name} must be a list of values, not {values!r:.60}")
-    listed = list(itertools.islice(values, _MAX_TRIALS + 1))
-    if not 0 < len(listed) <= _MAX_TRIALS:
-        raise ValueError(f"{name} must hold from 1 to {_MAX_TRIALS:,} values")
-    return listed
-
-
-def _check_run(
-    task: Any, target_return: Any = None, total_steps: Any = None, callback: Any = None, **rest: Any
-) -> None:
-    """So that a mistake in the last point is not found after all the others have run."""
-    if target_return is not None:
-        checks.real("target_return", target_return)
-    make_plan(task, 0, total_steps, rest, None)
-
-
-def _train(shared: tuple[Any, dict[str, Any]], own: tuple[dict[str, Any], int]) -> Trial:
-    (task, arguments), (point, seed) = shared, own
-    try:
-        run = train_ppo(task, seed, **point, **arguments)
-    except Exception as error:  # Some settings diverge, and must not cost the others' results.
-        return Trial(seed, point, error=f"{type(error).__name__}: {error}")
-    outcome = (run.steps, run.seconds, run.reached, run.eval_return, run.policy, run.history)
-    return Trial(seed, point, *outcome)
+def _train(shared: tuple[Any, dict[str, Any]], own: tuple[Job, int]) -> Trial:
+    job, threads = own
+    return job.attempt(lambda: train(job.plan(*shared, threads)))
 
 
 def _require_cluster(ray: Any) -> None:
@@ -135,24 +80,26 @@ def _require_cluster(ray: Any) -> None:
         )
 
 
-def _map(ray: Any, function: Callable[..., Any], shared: Any, items: Sequence[Any]) -> list[Any]:
-    """`function(shared, item)` for each item.
+def _map(
+    ray: Any, function: Callable[..., Any], shared: Any, items: Sequence[Any], cpus: Sequence[int]
+) -> Iterator[tuple[int, Any]]:
+    """Each item's index and `function(shared, item)`, as they finish. Each takes its `cpus`.
 
     Values travel as bytes: Ray would make their arrays read-only, which kernels do not take.
     Little is submitted ahead, so that a failure leaves little running. It is not cancelled: in
     Ray 2.61, cancelling a task as it starts can abort the calling process.
     """
-    remote = ray.remote(num_cpus=1, max_retries=_RETRIES)(_call)
+    remote = ray.remote(max_retries=_RETRIES)(_call)
     stored = ray.put(cloudpickle.dumps(shared))
-    submitted: list[Any] = []
-    pending: list[Any] = []
-    for item in items:
-        while len(pending) >= 2 * _cpus(ray):
-            finished, pending = ray.wait(pending)
-            ray.get(finished)  # A failure ends the submitting.
-        submitted.append(remote.remote(function, stored, cloudpickle.dumps(item)))
-        pending.append(submitted[-1])
-    return [pickle.loads(result) for result in ray.get(submitted)]
+    waiting = deque(range(len(items)))
+    pending: dict[Any, int] = {}
+    while waiting or pending:
+        while waiting and len(pending) < 2 * _cpus(ray):
+            index = waiting.popleft()
+            submit = remote.options(num_cpus=cpus[index]).remote
+            pending[submit(function, stored, cloudpickle.dumps(items[index]))] = index
+        (finished,), _ = ray.wait(list(pending))
+        yield pending.pop(finished), pickle.loads(ray.get(finished))
 
 
 def _cpus(ray: Any) -> int:

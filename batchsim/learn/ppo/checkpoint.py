@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from batchsim.learn.nn.stored import damage_reported
 from batchsim.learn.ppo.settings import Settings, checked_seed
 from batchsim.support import checks
 from batchsim.support.files import PathLike, load_archive, save_archive
+
+_IF_ABSENT: dict[str, Any] = {"validation": False}  # As the first format's runs were made.
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,20 @@ class Counters:
     reached_target: float | None
 
 
+class Kept(NamedTuple):
+    """The policy after so many `steps`, and its score, or NaN."""
+
+    steps: int
+    score: float
+    policy: Policy
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     """`snapshot` is the (meta, arrays) of a batchsim env; other envs cannot be saved.
 
-    `gap` is the bars that `batchsim train` leaves between training and its test.
+    `gap` is the bars that `batchsim train` leaves between training and its report. `best` and
+    `candidates` are what `Run.best_policy` chooses from.
     """
 
     counters: Counters
@@ -37,6 +48,8 @@ class Checkpoint:
     arrays: Mapping[str, np.ndarray]
     snapshot: tuple[dict[str, Any], dict[str, np.ndarray]] | None
     gap: int
+    best: Kept | None
+    candidates: tuple[Kept, ...]
     source: PathLike = "the run to resume"
 
     def save(self, path: PathLike) -> None:
@@ -45,6 +58,11 @@ class Checkpoint:
         meta |= {"counters": asdict(self.counters), "settings": asdict(self.settings)}
         arrays |= {f"run.{name}": array for name, array in self.arrays.items()}
         arrays |= {f"env.{name}": array for name, array in env_arrays.items()}
+        kept = {"best": self.best} if self.best else {}
+        kept |= {f"candidate{place}": each for place, each in enumerate(self.candidates)}
+        meta["kept"] = {name: each[:2] for name, each in kept.items()}
+        for name, each in kept.items():
+            arrays |= {f"{name}.{key}": array for key, array in pack(each.policy)[1].items()}
         save_archive(path, "checkpoint", FORMAT, {**meta, "env": env_meta, "gap": self.gap}, arrays)
 
 
@@ -52,11 +70,8 @@ def load_checkpoint(path: PathLike) -> Checkpoint:
     """The shapes of `arrays` depend on the env, so they are left for the run to check."""
     _, meta, arrays = load_archive(path, "checkpoint", FORMAT)
     with damage_reported(path, "checkpoint"):
-        run, env = (
-            {key[4:]: array for key, array in arrays.items() if key.startswith(prefix)}
-            for prefix in ("run.", "env.")
-        )
-        counters, settings = Counters(**meta["counters"]), Settings(**meta["settings"])
+        run, env = _under("run", arrays), _under("env", arrays)
+        counters, settings = Counters(**meta["counters"]), Settings(**_IF_ABSENT | meta["settings"])
         checked_seed(counters.seed)
         for name in ("total_steps", "steps", "adam_steps", "next_check"):
             checks.integer(name, getattr(counters, name), 0, 2**62)
@@ -66,4 +81,14 @@ def load_checkpoint(path: PathLike) -> Checkpoint:
             raise ValueError("its settings do not fit its arrays")
         snapshot = None if meta["env"] is None else (dict(meta["env"]), env)
         gap = checks.integer("gap", meta.get("gap", 0), 0)
-        return Checkpoint(counters, settings, policy, run, snapshot, gap, path)
+        kept = {
+            name: Kept(int(steps), float(score), unpack(meta, _under(name, arrays)))
+            for name, (steps, score) in meta.get("kept", {}).items()
+        }
+        best, candidates = kept.pop("best", None), tuple(kept.values())
+        return Checkpoint(counters, settings, policy, run, snapshot, gap, best, candidates, path)
+
+
+def _under(group: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    split = ((key.partition("."), array) for key, array in arrays.items())
+    return {name: array for (first, _, name), array in split if first == group}

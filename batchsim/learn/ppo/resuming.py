@@ -10,9 +10,10 @@ import numpy as np
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.state.snapshots import Snapshot
 from batchsim.learn.nn.policy import provenance
+from batchsim.learn.ppo.arguments import options_of
 from batchsim.learn.ppo.checkpoint import Checkpoint
 
-_CHANGE_NO_RESULT = ("num_threads", "copy", "render_mode", "compiled")
+_CHANGE_NO_RESULT = ("copy", "render_mode", "compiled")
 _NOT_IN_SNAPSHOTS = {"exact": False}  # With its default.
 
 
@@ -20,24 +21,49 @@ def check_settings(saved: Checkpoint, seed: int, chosen: Mapping[str, Any]) -> N
     if seed not in (0, saved.counters.seed):
         raise ValueError(f"seed is {seed}, and the run to resume has seed {saved.counters.seed}")
     wanted = replace(saved.settings, **chosen)
-    for name in ("num_envs", "hidden"):
+    for name in ("num_envs", "hidden", "validation"):
         _check_same(name, getattr(wanted, name), getattr(saved.settings, name))
 
 
-def check_options(saved: Checkpoint, options: Mapping[str, Any]) -> None:
-    """Of those that both runs name, as JSON values. `restore` finds the other differences."""
-    for name, before in (_NOT_IN_SNAPSHOTS | saved.policy.options).items():
-        if name in options and name not in _CHANGE_NO_RESULT:
-            _check_same(name, options[name], before)
+def check_task(saved: Checkpoint | None, name: str) -> None:
+    before = (saved.policy.signature or {}).get("task", name) if saved else name
+    if before != name:
+        raise ValueError(f"the run to resume was trained on {before}, not on {name}") from None
 
 
-def check_dates(saved: Checkpoint, env: Any) -> None:
-    now, before = provenance(env)[1], saved.policy.dates
-    if now and before and now != before:
+def inherited_options(saved: Checkpoint, task: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The saved run's options for `make`, once it is known that `task` can go on with them."""
+    options = {name: value for name, value in saved.policy.options.items() if name != "num_threads"}
+    known = options_of(task)
+    if gone := sorted(options.keys() - (options if known is None else known)):
+        check_task(saved, task.name)
         raise ValueError(
-            f"the training window is {now[0]} to {now[1]}, and the run to resume was trained on "
-            f"{before[0]} to {before[1]}: keep its prices and its split, or start a new run"
+            f"the run to resume was made with {gone[0]}={options[gone[0]]!r:.60}, which "
+            f"{task.name} no longer takes"
         )
+    task.check_resume(saved.policy.signature or {}, given)
+    return options
+
+
+def check_env(
+    saved: Checkpoint, env: Any, options: Mapping[str, Any], dates: tuple[str, str] | None
+) -> None:
+    """Of the options, those that both runs name. `restore` finds the other differences."""
+    if signature := provenance(env)[0]:
+        check_task(saved, signature["task"])
+    if env.num_envs != saved.settings.num_envs:
+        raise ValueError(
+            f"the env has {env.num_envs:,} lanes, and the run to resume had "
+            f"{saved.settings.num_envs:,}"
+        )
+    if dates and (before := saved.policy.dates) and dates != before:
+        raise ValueError(
+            f"the training window is {dates[0]} to {dates[1]}, and the run to resume was trained "
+            f"on {before[0]} to {before[1]}: keep its prices and its split, or start a new run"
+        )
+    for name, value in (_NOT_IN_SNAPSHOTS | saved.policy.options).items():
+        if name in options and name not in _CHANGE_NO_RESULT:
+            _check_same(name, options[name], value)
 
 
 def restore(env: BatchEnv, snapshot: Snapshot, made_here: bool) -> None:
@@ -61,7 +87,7 @@ def restore(env: BatchEnv, snapshot: Snapshot, made_here: bool) -> None:
         change = f"{name} is {_shown(now)}, and the run to resume has {name}={_shown(before)}"
         if made_here:
             raise ValueError(f"{change}: give the options that it had, or start a new run")
-        warnings.warn(f"{change}, which the env now has again", stacklevel=5)
+        warnings.warn(f"{change}, which the env now has again", stacklevel=6)
 
 
 def _check_same(name: str, now: Any, before: Any) -> None:

@@ -1,6 +1,7 @@
 """A training run's state and results."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from batchsim.engine.state.snapshots import Snapshot
 from batchsim.learn.nn.policy import Policy, frozen
 from batchsim.learn.nn.stored import damage_reported, finite_array
 from batchsim.learn.ppo import resuming
-from batchsim.learn.ppo.checkpoint import Checkpoint, Counters
+from batchsim.learn.ppo.checkpoint import Checkpoint, Counters, Kept
+from batchsim.learn.ppo.examining import SCREEN_EPISODES, Examiner
 from batchsim.learn.ppo.learner import Learner
+from batchsim.learn.ppo.plan import Plan
 from batchsim.learn.ppo.settings import SEED_BITS, Settings
 from batchsim.learn.ppo.update import MEASURES
 from batchsim.learn.rollout.cursor import cursor_of, seeds_for
@@ -21,46 +24,82 @@ from batchsim.support.files import PathLike
 
 HISTORY = ("steps", "return", *MEASURES, "steps_per_second")
 _RECENT_EPISODES = 100
+_MOST_CANDIDATES, _CANDIDATES_WEIGHTS = 16, 2**23
+
+Scores = list[tuple[int, float]]  # The steps at which each was taken, and its value.
 
 
 class Run:
     """What `train_ppo` returns, and hands to its callback after each update.
 
-    `steps` counts real transitions, and `seconds` the time spent. `reached` says whether the greedy
-    policy was shown to earn the target; `eval_return` is its mean return when last checked.
+    `steps` counts real transitions, and `seconds` the time spent. `evaluations` lists the steps
+    and the greedy policy's mean return at each evaluation, and `validations` the steps and the
+    score on the data that the task holds back, if it does.
     """
 
-    def __init__(
-        self, env: Any, learner: Learner, seed: int, total_steps: int, gap: int = 0
-    ) -> None:
-        self.seed, self.total_steps = seed, total_steps
+    def __init__(self, plan: Plan, learner: Learner) -> None:
+        self.seed, self.total_steps = plan.seed, plan.total_steps
         self.steps, self.seconds = 0, 0.0
-        self._reached_target: float | None = None
-        self._env, self._learner, self._gap = env, learner, gap
-        self._next_check = 0
-        self._recent = np.empty(0)  # The returns of the latest training episodes.
+        self.evaluations: Scores = []
+        self.validations: Scores = []
+        self._plan, self._env, self._learner = plan, plan.envs.env, learner
+        self._dates = plan.envs.dates()
         self._rows: list[list[float]] = []
-        self._tests: list[tuple[int, float]] = []  # The steps and mean return of each greedy test.
+        self._recent = np.empty(0)  # The returns of the latest training episodes.
+        self._reached_target: float | None = None
+        self._next_check = 0
+        self._best: Kept | None = None
+        # Where nothing is scored in training: policies from all along the run, to choose from.
+        self._candidates: list[Kept] = []
+        self._chosen: Kept | None = None
+        if plan.saved is None:
+            self._restart_env()
+        else:
+            self._resume(plan.saved)
 
     def __repr__(self) -> str:
         return f"Run(steps={self.steps:,}, seconds={self.seconds:.3g}, reached={self.reached})"
 
     @property
     def reached(self) -> bool:
+        """Whether the greedy policy was shown to earn the target."""
         return self._reached_target is not None
 
     @property
     def eval_return(self) -> float:
-        return self._tests[-1][1] if self._tests else math.nan
+        """The greedy policy's mean return at its latest evaluation; NaN if there was none."""
+        return self.evaluations[-1][1] if self.evaluations else math.nan
 
     @property
     def policy(self) -> Policy:
-        """The policy as it is now; further training does not change it."""
-        return frozen(self._learner.policy)
+        """The latest policy or, where data is held back, the best there. Training leaves it be."""
+        return self.best_policy if self.validations and not self.reached else self._latest()
+
+    @property
+    def best_policy(self) -> Policy:
+        """The policy that scored best: on held-back data, or else in the run's evaluations.
+
+        A run that makes none evaluates now, on one set of seeds, up to 16 policies from all along
+        it and the latest.
+        """
+        if self._scores is None:
+            if self._chosen is None or self._chosen.steps != self.steps:
+                self._chosen = Kept(self.steps, math.nan, self._choose())
+            return self._chosen.policy
+        steps, score = self._scores[-1] if self._scores else (None, math.nan)
+        if self._best is None or (steps == self.steps and score > self._best.score):
+            return self._latest()
+        return self._best.policy
 
     @property
     def settings(self) -> Settings:
+        """The settings in force."""
         return self._learner.settings
+
+    @property
+    def updates(self) -> int:
+        """How many rollouts have been learnt from."""
+        return len(self._rows)
 
     @property
     def recent_return(self) -> float:
@@ -77,36 +116,15 @@ class Run:
         """Write a checkpoint for `train_ppo(resume=path)`."""
         self._checkpoint().save(path)
 
-    def _checkpoint(self) -> Checkpoint:
-        progress = (self.steps, self._learner.adam_steps, self._next_check, self.seconds)
-        counters = Counters(self.seed, self.total_steps, *progress, self._reached_target)
-        history = np.reshape(self._rows, (-1, len(HISTORY)))
-        arrays = {**self._live_arrays(), "recent": self._recent, "history": history}
-        arrays["tests"] = np.reshape(self._tests, (-1, 2))
-        snapshot = self._env.snapshot() if isinstance(self._env, BatchEnv) else None
-        parts = None if snapshot is None else (snapshot.meta, snapshot.arrays)
-        return Checkpoint(counters, self.settings, self.policy, arrays, parts, self._gap)
+    # Training.
 
-    def _resume(self, saved: Checkpoint, target: float | None, made_here: bool) -> None:
-        """Take on a checkpoint's state. An env that has no snapshot starts new episodes."""
-        saved.policy.check_env(self._env)
-        live, counters, cursor = self._live_arrays(), saved.counters, cursor_of(self._env)
-        with damage_reported(saved.source, "checkpoint"):
-            arrays = {k: finite_array(saved.arrays, k, v.shape, v.dtype) for k, v in live.items()}
-            self._recent = saved.arrays["recent"].astype(float).reshape(-1)
-            self._rows = saved.arrays["history"].astype(float).reshape(-1, len(HISTORY)).tolist()
-            self._tests = [(int(steps), float(mean)) for steps, mean in saved.arrays["tests"]]
-        self.steps, self.seconds = counters.steps, counters.seconds
-        if saved.snapshot and isinstance(self._env, BatchEnv):
-            resuming.restore(self._env, Snapshot(*saved.snapshot), made_here)
-            cursor.catch_up(self._env)
-        else:
-            self._restart_env()
-            del arrays["returns"], arrays["lengths"]
-        for name, array in arrays.items():
-            live[name][...] = array
-        self._learner.adam_steps, self._next_check = counters.adam_steps, counters.next_check
-        self._reached_target = target if counters.reached_target == target else None
+    def _record(self, rollout: Rollout, measures: list[float], took: float) -> None:
+        steps, returns = int(np.count_nonzero(rollout.valid)), rollout.episode_returns
+        self.steps += steps
+        self._recent = np.concatenate((self._recent, returns))[-_RECENT_EPISODES:]
+        self._rows.append([self.steps, self.recent_return, *measures, steps / took])
+        if self._scores is None:
+            self._keep_candidate()
 
     def _restart_env(self) -> None:
         env = self._env
@@ -116,12 +134,102 @@ class Run:
         """Lane seeds that belong to this point of this run."""
         return derive_seeds((2 * self.steps + judging) << SEED_BITS | self.seed, count)
 
+    def _latest(self) -> Policy:
+        return replace(frozen(self._learner.policy), dates=self._dates)
+
+    # Choosing the best policy.
+
+    @property
+    def _evaluates(self) -> bool:
+        return self._plan.target is not None or bool(self.settings.eval_every)
+
+    @property
+    def _scores(self) -> Scores | None:
+        """Those that decide which policy is best, if the run takes any."""
+        if self._plan.envs.validation is not None:
+            return self.validations
+        return self.evaluations if self._evaluates else None
+
+    def _offer(self, score: float) -> None:
+        """Keep the latest policy if `score` is the best so far.
+
+        A score taken only because the run ends is not offered, so that a run which is resumed
+        from there goes on to equal an unbroken one.
+        """
+        if score > (-math.inf if self._best is None else self._best.score):
+            self._best = Kept(self.steps, score, self._latest())
+
+    def _keep_candidate(self) -> None:
+        """That of every update, then of every second one, every fourth, and so on."""
+        size = self._learner.policy._weights.size
+        most = min(_MOST_CANDIDATES, max(2, _CANDIDATES_WEIGHTS // size))
+        stride = 1 << ((self.updates - 1) // most).bit_length()
+        if self.updates % stride == 0:
+            due = {row[0] for row in self._rows[stride - 1 :: stride]}
+            self._candidates = [each for each in self._candidates if each.steps in due]
+            self._candidates.append(Kept(self.steps, math.nan, self._latest()))
+
+    def _examiner(self) -> Examiner:
+        spare = self._plan.envs.spare(SCREEN_EPISODES, self._plan.threads)
+        return Examiner(self._env if spare is None else spare, self.settings)
+
+    def _choose(self) -> Policy:
+        earlier = [each for each in (self._best, *self._candidates) if each]
+        policies = [self._latest(), *(e.policy for e in reversed(earlier) if e.steps < self.steps)]
+        examiner = self._examiner()
+        seeds = self._seeds(examiner.env.num_envs, judging=True)
+        episodes = self.settings.eval_episodes
+        best = max(policies, key=lambda each: examiner.play(each, episodes, seeds)[0].mean())
+        if examiner.env is self._env:
+            self._restart_env()
+        return best
+
+    # Saving and resuming.
+
+    def _checkpoint(self) -> Checkpoint:
+        progress = (self.steps, self._learner.adam_steps, self._next_check, self.seconds)
+        counters = Counters(self.seed, self.total_steps, *progress, self._reached_target)
+        arrays = {name: array.copy() for name, array in self._live_arrays().items()} | {
+            "recent": self._recent,
+            "history": np.reshape(self._rows, (-1, len(HISTORY))),
+            "tests": np.reshape(self.evaluations, (-1, 2)),
+            "validations": np.reshape(self.validations, (-1, 2)),
+        }
+        snapshot = self._env.snapshot() if isinstance(self._env, BatchEnv) else None
+        parts = None if snapshot is None else (snapshot.meta, snapshot.arrays)
+        kept = (self._best, tuple(self._candidates))
+        return Checkpoint(
+            counters, self.settings, self.policy, arrays, parts, self._plan.gap, *kept
+        )
+
+    def _resume(self, saved: Checkpoint) -> None:
+        """Take on a checkpoint's state. An env that has no snapshot starts new episodes."""
+        saved.policy.check_env(self._env)
+        live, counters, cursor = self._live_arrays(), saved.counters, cursor_of(self._env)
+        with damage_reported(saved.source, "checkpoint"):
+            arrays = {k: finite_array(saved.arrays, k, v.shape, v.dtype) for k, v in live.items()}
+            self._recent = saved.arrays["recent"].astype(float).reshape(-1)
+            self._rows = saved.arrays["history"].astype(float).reshape(-1, len(HISTORY)).tolist()
+            self.evaluations = _scores(saved.arrays["tests"])
+            self.validations = _scores(saved.arrays.get("validations", ()))
+        self.steps, self.seconds = counters.steps, counters.seconds
+        if saved.snapshot and isinstance(self._env, BatchEnv):
+            resuming.restore(self._env, Snapshot(*saved.snapshot), self._plan.envs.made_here)
+            cursor.catch_up(self._env)
+        else:
+            self._restart_env()
+            del arrays["returns"], arrays["lengths"]
+        for name, array in arrays.items():
+            live[name][...] = array
+        self._learner.adam_steps, self._next_check = counters.adam_steps, counters.next_check
+        self._best, self._candidates = saved.best, list(saved.candidates)
+        if counters.reached_target == self._plan.target:
+            self._reached_target = self._plan.target
+
     def _live_arrays(self) -> dict[str, np.ndarray]:
         tally = cursor_of(self._env).tally
         return {**self._learner.arrays(), "returns": tally.returns, "lengths": tally.lengths}
 
-    def _record(self, rollout: Rollout, measures: list[float], took: float) -> None:
-        steps, returns = int(np.count_nonzero(rollout.valid)), rollout.episode_returns
-        self.steps += steps
-        self._recent = np.concatenate((self._recent, returns))[-_RECENT_EPISODES:]
-        self._rows.append([self.steps, self.recent_return, *measures, steps / took])
+
+def _scores(table: Any) -> Scores:
+    return [(int(steps), float(score)) for steps, score in table]

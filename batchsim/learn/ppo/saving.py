@@ -1,76 +1,93 @@
-"""When a run writes its checkpoint: every minute, at the end and on Ctrl-C."""
+"""When a run writes its checkpoint: every minute, and however it ends."""
 
 import os
-import signal
-import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from types import TracebackType
 
+import numpy as np
+
+from batchsim.learn.ppo.checkpoint import Checkpoint, load_checkpoint
 from batchsim.learn.ppo.run import Run
-from batchsim.support.files import PathLike, check_writable
+from batchsim.support.files import PathLike
+from batchsim.support.signals import StopSignals
 
 _SECONDS_BETWEEN_SAVES = 60.0
+_TRAINED_PER_COPIED = 20  # Seconds of training for each that goes into copying the run's state.
 
 
-@contextmanager
-def saving(run: Run, path: PathLike | None) -> Iterator[Callable[[], None]]:
-    """Gives a function to call between updates, when the run's state is whole.
+class Saver:
+    """Saves a run as it stood after a whole update.
 
-    A save that fails is only a warning, since an error would lose the run as well.
+    An error or a signal in the middle of one leaves the run torn, so a copy is kept in memory.
+    Updates that are too quick to copy each time are quick enough for a signal to wait for.
     """
-    if path is None:
-        yield lambda: None
-        return
-    check_writable(path)
-    last_save = time.monotonic()
 
-    def save() -> bool:
-        nonlocal last_save
-        last_save = time.monotonic()
+    def __init__(self, run: Run, path: PathLike | None) -> None:
+        self._run, self._path, self._signals = run, path, StopSignals()
+        self._torn = False
+        self._copy: Checkpoint | None = None
+        self._next_copy, self._next_save = 0.0, time.monotonic() + _SECONDS_BETWEEN_SAVES
+        self._exit = ExitStack()
+
+    def __enter__(self) -> "Saver":
+        if self._path is not None:
+            self._exit.enter_context(self._signals)
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        with self._exit:
+            if isinstance(error, KeyboardInterrupt):
+                error.run = self._run  # type: ignore[attr-defined]
+            if self._path is None:
+                return
+            with self._signals.deferred():
+                last = self._copy if self._torn else self._run._checkpoint()
+                if last is not None and self._save(last) and error is not None:
+                    advice = (
+                        f"stopped after {last.counters.steps:,} steps; resume from {self._path}"
+                    )
+                    if isinstance(error, KeyboardInterrupt):
+                        error.args = (advice,)
+                    else:
+                        error.add_note(advice)
+
+    @contextmanager
+    def updating(self) -> Iterator[None]:
+        if self._path is None:
+            yield
+            return
+        copied = self._run.steps if self._copy is None else self._copy.counters.steps
+        with self._signals.deferred(copied < self._run.steps):
+            self._torn = True
+            yield
+            self._torn = False
+        if (now := time.monotonic()) >= self._next_copy:
+            self._copy = self._run._checkpoint()
+            self._next_copy = now + _TRAINED_PER_COPIED * (time.monotonic() - now)
+            if now >= self._next_save:
+                self._next_save = now + _SECONDS_BETWEEN_SAVES
+                self._save(self._copy)
+
+    def _save(self, checkpoint: Checkpoint) -> bool:
+        """A save that fails is only a warning, since an error would lose the run as well."""
         try:
-            run.save(path)
+            checkpoint.save(self._path or "")
         except OSError as error:
             warnings.warn(f"the checkpoint was not saved: {error}", stacklevel=2)
             return False
         return True
 
-    def between_updates() -> None:
-        raise_if_pressed()
-        if time.monotonic() - last_save >= _SECONDS_BETWEEN_SAVES:
-            save()
 
-    try:
-        with _deferred_interrupt() as raise_if_pressed:
-            yield between_updates
-            save()
-            raise_if_pressed()
-    except KeyboardInterrupt:
-        advice = f"; resume from {os.fspath(path)}" if save() else ""
-        raise KeyboardInterrupt(f"stopped after {run.steps:,} steps{advice}") from None
-
-
-@contextmanager
-def _deferred_interrupt() -> Iterator[Callable[[], None]]:
-    """Gives a function that raises KeyboardInterrupt if Ctrl-C came. A second one does not wait."""
-    pressed = False
-
-    def on_signal(*_: object) -> None:
-        nonlocal pressed
-        raise_if_pressed()
-        pressed = True
-
-    def raise_if_pressed() -> None:
-        if pressed:
-            raise KeyboardInterrupt
-
-    ours = threading.current_thread() is threading.main_thread()
-    ours = ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if ours:
-        signal.signal(signal.SIGINT, on_signal)
-    try:
-        yield raise_if_pressed
-    finally:
-        if ours:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+def holds_other_work(path: PathLike, resumed: Checkpoint | None) -> bool:
+    """Whether a run that goes on from `resumed`, or starts anew, would lose what `path` holds."""
+    if not (os.path.isfile(path) and os.path.getsize(path)):
+        return False
+    if resumed is not None:
+        with suppress(ValueError, KeyError, OSError):
+            old = load_checkpoint(path).arrays["history"]
+            # Its timings tell one run from any other.
+            return not np.array_equal(old, resumed.arrays["history"][: len(old)], equal_nan=True)
+    return True

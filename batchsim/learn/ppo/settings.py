@@ -6,7 +6,7 @@ from typing import Any
 from batchsim.learn.nn.policy import hidden_sizes
 from batchsim.support import checks
 
-_RANGES = {"epochs": (1, 1000), "eval_episodes": (2, 1_000_000)}
+_RANGES = {"epochs": (1, 1000), "eval_episodes": (2, 1_000_000), "eval_every": (0, 2**62)}
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,9 @@ class Settings:
     normalize_observations: bool = True
     normalize_rewards: bool = True
     eval_episodes: int = 128
+    eval_every: int = 0
+    eval_opponent: str = "random"
+    validation: bool = True
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -41,6 +44,8 @@ def _checked(name: str, value: Any) -> Any:
     default = getattr(Settings, name)
     if name == "hidden":
         return hidden_sizes(value)
+    if name == "eval_opponent":
+        return checks.choice(name, value, ("random", "self"))
     if isinstance(default, bool):
         return checks.flag(name, value)
     if isinstance(default, int):

@@ -1,68 +1,82 @@
-"""Deciding that a policy has reached its target.
+"""What may end a run early: reaching its target, or getting no better on held-back data."""
 
-Training returns lag behind the policy and include its exploration, and the best of many noisy
-checks flatters it. So the greedy policy plays on fresh seeds: a few episodes as a screen, then many
-others, whose mean must clear the target by a margin.
-"""
-
-import math
-from typing import Any, NamedTuple
-
-import numpy as np
-
+from batchsim.engine.state.seeds import derive_seeds
+from batchsim.engine.task import Validation
 from batchsim.learn.ppo.run import Run
-from batchsim.learn.rollout.collection import Collector
-from batchsim.learn.rollout.cursor import seeds_for
-from batchsim.learn.rollout.evaluation import play
+from batchsim.learn.rollout.collection import collect
 
-SCREEN_EPISODES = 32
-_STANDARD_ERRORS = 3.0
 _PLAYED_PER_TRAINED = 4  # Steps. Playing one costs a small part of learning from one.
-_PATIENCE = 2000  # Steps in each lane, between tests that the training returns do not call for.
-
-
-class Verdict(NamedTuple):
-    reached: bool
-    mean_return: float
-    steps: int  # About how many were played.
-
-
-def examine(collector: Collector, target: float, episodes: int, seeds: np.ndarray) -> Verdict:
-    """Test the collector's policy. `seeds` has two for each lane."""
-    env, steps = collector.env, 0
-    for stage, count in enumerate((min(SCREEN_EPISODES, episodes), episodes)):
-        result = play(collector, count, seeds_for(env, seeds[stage::2]))
-        steps += int(result.lengths.sum()) * max(1, env.num_envs // count)
-        mean = float(result.returns.mean())
-        error = float(result.returns.std(ddof=1)) / math.sqrt(count) if stage else 0.0
-        if not mean - _STANDARD_ERRORS * error >= target:
-            return Verdict(False, mean, steps)
-    return Verdict(True, mean, steps)
+_PATIENCE = 2000  # Steps in each lane, between evaluations that training returns do not call for.
 
 
 class Judge:
-    """Tests a run's policy on `spare`, an env of its own, or where there is none on the run's."""
+    """Evaluates a run's policy on a spare env, or where there is none on the run's own."""
 
-    def __init__(self, run: Run, target: float, spare: Any) -> None:
-        self._run, self._target, self._borrows = run, target, spare is None
-        self._collector = Collector(run._env if spare is None else spare, run._learner.policy)
-        self._last_test = run.steps
+    def __init__(self, run: Run) -> None:
+        self._run, self._target, self._last = run, run._plan.target, run.steps
+        self._examiner = run._examiner() if run._evaluates else None
 
     def check(self) -> None:
-        """Test the policy, if that is due, and note the result in the run."""
-        run, lanes = self._run, self._collector.env.num_envs
+        """Evaluate, if that is due or the run is over, and note the result in the run."""
+        run, examiner, target = self._run, self._examiner, self._target
+        if examiner is None:
+            return
+        lanes, borrows, every = (
+            examiner.env.num_envs,
+            examiner.env is run._env,
+            run.settings.eval_every,
+        )
         due = run.steps >= run._next_check
-        if self._borrows and run.steps < self._last_test + _PATIENCE * lanes:
-            due = due and run.recent_return >= self._target  # A test cuts the episodes short.
+        if borrows and not every and run.steps < self._last + _PATIENCE * lanes:
+            # An evaluation cuts the training episodes short.
+            due = due and target is not None and run.recent_return >= target
         if not due and run.steps < run.total_steps:
             return
-        seeds = run._seeds(2 * lanes, judging=True)
-        verdict = examine(self._collector, self._target, run.settings.eval_episodes, seeds)
-        run._tests.append((run.steps, verdict.mean_return))
-        self._last_test = run.steps
+        verdict = examiner.examine(run._learner.policy, target, run._seeds(2 * lanes, judging=True))
+        run.evaluations.append((run.steps, verdict.mean_return))
+        self._last = run.steps
         if verdict.reached:
-            run._reached_target = self._target
+            run._reached_target = target
         if due:
-            run._next_check = run.steps + verdict.steps // _PLAYED_PER_TRAINED
-        if self._borrows:
+            run._next_check = run.steps + (every or verdict.steps // _PLAYED_PER_TRAINED)
+            if run._scores is run.evaluations:
+                run._offer(verdict.mean_return)
+        if borrows:
             run._restart_env()
+
+
+class Validator:
+    """Scores a run's policy on the data that its task holds back, the untrained one first."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._plan = run, run._plan.envs.validation
+        self._checked = run.steps
+        if self._plan is not None and not run.validations:
+            run._offer(self._score(self._plan) + self._plan.margin)
+
+    @property
+    def out_of_patience(self) -> bool:
+        run, plan = self._run, self._plan
+        if plan is None or run._best is None:
+            return False
+        # Counted in scores that were due, of which a long update has only one.
+        periods = {steps // plan.every for steps, _ in run.validations if steps >= run._best.steps}
+        return len(periods) > plan.patience
+
+    def check(self) -> None:
+        run, plan = self._run, self._plan
+        if plan is None:
+            return
+        due, self._checked = run.steps // plan.every > self._checked // plan.every, run.steps
+        if due:
+            run._offer(self._score(plan))
+        elif run.steps >= run.total_steps:
+            self._score(plan)
+
+    def _score(self, plan: Validation) -> float:
+        run, env = self._run, self._run._plan.envs.held_back
+        assert env is not None
+        env.reset(seed=derive_seeds(run.seed, env.num_envs))
+        score = float(plan.score(collect(env, run._learner.policy, plan.steps).rewards))
+        run.validations.append((run.steps, score))
+        return score

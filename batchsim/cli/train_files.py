@@ -1,0 +1,86 @@
+"""The files that `batchsim train` saves for each run, and those that it resumes from."""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from batchsim.cli.outputs import check_outputs
+from batchsim.learn.ppo.checkpoint import load_checkpoint
+from batchsim.learn.ppo.logs import TABLE
+from batchsim.learn.ppo.saving import holds_other_work
+from batchsim.learn.ppo.sweeping import Job
+from batchsim.support.files import check_writable
+from batchsim.support.plots import check_plot
+from batchsim.support.text import printable
+
+
+class Files(NamedTuple):
+    """One run's. `resumed` is the checkpoint that it goes on from."""
+
+    policy: Path
+    checkpoint: Path | None
+    best: Path | None
+    log_dir: Path | None
+    resumed: Path | None
+
+
+def files_for(args: argparse.Namespace, jobs: list[Job]) -> dict[str, Files]:
+    """Each job's, once it is known that they can be saved and that no input is lost by it."""
+    several = len(jobs) > 1
+    if args.resume and several:
+        raise ValueError(
+            "a checkpoint holds one run: with --seeds or --grid, give --resume no file"
+        )
+    if args.plot:
+        check_plot(args.plot)
+    if args.log_dir:
+        args.log_dir.mkdir(parents=True, exist_ok=True)  # --out may be in it.
+    out = args.out or Path(re.sub(r"\W", "-", args.task.rpartition(":")[2]) + ".npz")
+    check_writable(out)
+
+    def files_of(job: Job) -> Files:
+        def own(path: Path) -> Path:
+            return path.with_stem(f"{path.stem}-{job.name}") if several else path
+
+        policy = own(out)
+        is_device = policy.exists() and not policy.is_file()
+        best = own(Path(args.best)) if args.best else _beside(policy, "best")
+        resumed = _beside(Path(args.resume or policy), "checkpoint")
+        return Files(
+            policy,
+            None if is_device else _beside(policy, "checkpoint"),
+            None if args.best is None else best,
+            args.log_dir / job.name if args.log_dir and several else args.log_dir,
+            resumed if args.resume is not None and resumed.exists() else None,
+        )
+
+    files = [files_of(job) for job in jobs]
+    # An interrupted sweep has no checkpoint for the runs that it did not reach, but it has some.
+    if args.resume is not None and not any(each.resumed for each in files):
+        files[0] = files[0]._replace(resumed=Path(args.resume or files[0].checkpoint or out))
+    outputs = [path for each in files for path in (each.policy, each.checkpoint, each.best)]
+    outputs += [each.log_dir / TABLE for each in files if each.log_dir and each.log_dir.is_dir()]
+    inputs = [*(args.prices or [])]
+    inputs += {value for job in jobs for value in job.point.values() if isinstance(value, str)}
+    resumed, checkpoint = files[0].resumed, files[0].checkpoint
+    if resumed and not (checkpoint and resumed.resolve() == checkpoint.resolve()):
+        inputs.append(resumed)
+    check_outputs([*outputs, args.plot], inputs, [args.task], dict(args.option))
+    return {job.name: each for job, each in zip(jobs, files, strict=True)}
+
+
+def _beside(policy: Path, kind: str) -> Path:
+    return policy.with_stem(f"{policy.stem}.{kind}")
+
+
+def note_replaced(files: Files) -> None:
+    """Unless they are what the run to resume saved."""
+    old = [path for path in (files.policy, files.checkpoint, files.best) if path and path.is_file()]
+    resumed = load_checkpoint(files.resumed) if files.resumed else None
+    ours = files.checkpoint if files.checkpoint in old else None
+    if old and (ours is None or holds_other_work(ours, resumed)):
+        advice = "" if files.resumed else "; --resume goes on from a checkpoint"
+        note = f"this run replaces {' and '.join(map(str, old))}{advice}"
+        print(f"batchsim: note: {printable(note)}", file=sys.stderr)

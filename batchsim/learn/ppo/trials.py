@@ -1,0 +1,173 @@
+"""The result of a sweep: its trials, their table and their plot."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from batchsim.learn.nn.policy import Policy
+from batchsim.learn.ppo.run import HISTORY, Run
+from batchsim.support import checks
+from batchsim.support.files import PathLike
+from batchsim.support.plots import literal, new_figure, save_figure
+from batchsim.support.text import printable
+
+_OF_A_TRIAL = ("eval_return", "steps", "seconds", "reached")
+_RESAMPLES, _POINTS = 2000, 200
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One run of a sweep: its seed, its `point` of the grid, and its results or its `error`.
+
+    The results are those of the same names in a run. `best_policy` is None unless the run scored
+    its policies as it trained. `label` names the point.
+    """
+
+    seed: int
+    point: dict[str, Any]
+    steps: int = 0
+    seconds: float = 0.0
+    reached: bool = False
+    eval_return: float = math.nan
+    policy: Policy | None = field(default=None, repr=False)
+    history: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    error: str | None = None
+    best_policy: Policy | None = field(default=None, repr=False)
+    evaluations: list[tuple[int, float]] = field(default_factory=list, repr=False)
+    label: str = field(default="", repr=False)
+
+    @classmethod
+    def of(cls, run: Run, point: dict[str, Any], label: str) -> "Trial":
+        outcome = (run.steps, run.seconds, run.reached, run.eval_return, run.policy, run.history)
+        best = None if run._scores is None else run.best_policy
+        return cls(run.seed, dict(point), *outcome, None, best, run.evaluations, label)
+
+
+class Table(list[dict[str, Any]]):
+    """A dict for each point of a grid. It prints as text, and `pandas.DataFrame` takes it."""
+
+    def __init__(self, metric: str, rows: dict[str, dict[str, Any]]) -> None:
+        super().__init__(rows.values())
+        self.metric, self._rows = metric, rows
+
+    def __repr__(self) -> str:
+        lines = [[self.metric, "runs", "mean [95% interval]", "interquartile mean [95% interval]"]]
+        for label, row in self._rows.items():
+            runs = f"{row['runs']:,}" + f" (+{row['failed']:,} failed)" * bool(row["failed"])
+            cells = [
+                f"{row[name]:.4g} [{row[f'{name}_low']:.4g}, {row[f'{name}_high']:.4g}]"
+                for name in ("mean", "iqm")
+            ]
+            shown = [cell.replace(" [nan, nan]", "") for cell in cells]
+            lines.append([printable(label) or "all seeds", runs, *shown])
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+class Trials(list[Trial]):
+    """A list of trials, in the grid's order. It is `interrupted` if Ctrl-C left some out."""
+
+    interrupted = False
+
+    def table(self, metric: str | Callable[[Trial], float] | None = None) -> Table:
+        """For each point, the mean and the interquartile mean over seeds, with 95% intervals.
+
+        `metric` is "eval_return", "steps", "seconds", "reached", a name in `history` for its last
+        value, or a function of a trial. By default it is "eval_return" if the runs were evaluated,
+        and else "return". A row has the point's values, `runs`, `failed`, `mean`, `mean_low`,
+        `mean_high`, `iqm`, `iqm_low` and `iqm_high`. The intervals are percentile bootstraps.
+        """
+        if metric is None:
+            evaluated = all(trial.evaluations for trial in self if trial.error is None)
+            metric = "eval_return" if evaluated else "return"
+        if not callable(metric):
+            checks.choice("metric", metric, dict.fromkeys([*_OF_A_TRIAL, *HISTORY]))
+        rows = {}
+        for label, group in self._by_point().items():
+            values = np.array([_value(t, metric) for t in group if t.error is None], float)
+            row = {**group[0].point, "runs": len(values), "failed": len(group) - len(values)}
+            for name, statistic in (("mean", _mean), ("iqm", _interquartile_mean)):
+                figures = map(float, _estimate(statistic, values))
+                row |= zip((name, f"{name}_low", f"{name}_high"), figures, strict=True)
+            rows[label] = row
+        return Table(metric if isinstance(metric, str) else "metric", rows)
+
+    def plot(self, path: PathLike | None = None, metric: str = "return", title: str = "") -> Any:
+        """A Matplotlib figure of `metric` against steps, saved to `path` if that is given.
+
+        Each point has a line for the mean over seeds, and a band for its 95% interval. `metric` is
+        a name in `history`, or "eval_return", which is also drawn, dotted, beside "return". A run
+        that stopped early counts with its last value.
+        """
+        checks.choice("metric", metric, [*HISTORY[1:], "eval_return"])
+        figure = new_figure(path, (7, 4))
+        axes = figure.subplots()
+        dotted = metric == "return" and any(trial.evaluations for trial in self)
+        for place, (label, group) in enumerate(self._by_point().items()):
+            runs, colour = [trial for trial in group if trial.error is None], f"C{place}"
+            name = label or (f"seed {runs[0].seed}" if len(runs) == 1 else f"{len(runs)} seeds")
+            _draw(axes, (_curve(t, metric) for t in runs), colour, label=literal(name))
+            if dotted:  # A quick run can end before any of its training episodes has.
+                _draw(axes, (_curve(t, "eval_return") for t in runs), colour, linestyle=":")
+        what = "return (solid: training; dotted: greedy)" if dotted else metric
+        axes.set(xlabel="steps", ylabel=what.replace("_", " "), title=literal(title))
+        axes.grid(alpha=0.3)
+        axes.legend()
+        return save_figure(figure, path)
+
+    def _by_point(self) -> dict[str, list[Trial]]:
+        groups: dict[str, list[Trial]] = {}
+        for trial in self:
+            groups.setdefault(trial.label, []).append(trial)
+        return groups
+
+
+def _value(trial: Trial, metric: Any) -> float:
+    if callable(metric):
+        return metric(trial)
+    return getattr(trial, metric) if metric in _OF_A_TRIAL else trial.history[metric][-1]
+
+
+def _mean(values: np.ndarray) -> np.ndarray:
+    return values.mean(axis=0)
+
+
+def _interquartile_mean(values: np.ndarray) -> np.ndarray:
+    """Without the lowest and the highest quarter, each rounded down."""
+    cut = len(values) // 4
+    middle = np.sort(values, axis=0)[cut : len(values) - cut].mean(axis=0)
+    return np.where(np.isnan(values).any(axis=0), np.nan, middle)
+
+
+def _estimate(statistic: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> list[Any]:
+    """A statistic over the first axis, and the ends of its 95% interval. One value has none."""
+    count, unknown = len(values), np.full(values.shape[1:], np.nan)
+    if count < 2:
+        return [statistic(values) if count else unknown, unknown, unknown]
+    random = np.random.default_rng(0)
+    resampled = [statistic(values[random.integers(count, size=count)]) for _ in range(_RESAMPLES)]
+    return [statistic(values), *np.quantile(resampled, (0.025, 0.975), axis=0)]
+
+
+def _curve(trial: Trial, metric: str) -> np.ndarray:
+    """(2, N): the steps, and the values that are not NaN."""
+    if metric == "eval_return":
+        curve = np.reshape(trial.evaluations, (-1, 2)).T
+    else:
+        curve = np.array([trial.history["steps"], trial.history[metric]])
+    return curve[:, ~np.isnan(curve[1])]
+
+
+def _draw(axes: Any, given: Iterable[np.ndarray], colour: str, **style: Any) -> None:
+    curves = [curve for curve in given if curve.size]
+    steps = np.unique(np.concatenate([np.empty(0), *(curve[0] for curve in curves)]))
+    steps = steps[steps >= max((curve[0, 0] for curve in curves), default=0)]
+    if len(steps) > _POINTS:
+        steps = np.linspace(steps[0], steps[-1], _POINTS)
+    values = np.reshape([np.interp(steps, *curve) for curve in curves], (len(curves), len(steps)))
+    mean, low, high = _estimate(_mean, values)
+    axes.plot(steps, mean, color=colour, marker="o" if len(steps) == 1 else "", **style)
+    axes.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
