@@ -35,7 +35,11 @@ def add_price_options(parser: argparse.ArgumentParser) -> None:
         help="which row to keep when a date repeats with different prices",
     )
     add("--adjusted", action=either, help="whether the closes already include the dividends")
-    add("--encoding", metavar="NAME", help="of files that are neither Unicode nor Windows-1252")
+    add(
+        "--encoding",
+        metavar="NAME",
+        help="of files that are not Unicode, Windows-1252 or Shift-JIS",
+    )
 
 
 def options_from(args: argparse.Namespace) -> Options:

@@ -14,7 +14,7 @@ _MOST_LINES = 40  # of files, of symbols and of notes
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="+", metavar="FILE", help="CSV or Parquet files, or a folder"
+        "files", nargs="+", metavar="FILE", help="CSV, Parquet or Excel files, or a folder"
     )
     parser.add_argument("--all", action="store_true", help="list every file, symbol and note")
     add_price_options(parser)
@@ -42,7 +42,8 @@ def _sections(prices: Prices, report: Report) -> Iterator[tuple[str, list[str]]]
     ]
     yield "Panel", panel
     width = min(max(map(len, prices.symbols)), 40)
-    closes = zip(prices.symbols, prices.close[0], prices.close[-1], strict=True)
+    firsts = prices.close[prices.tradable.argmax(axis=0), range(len(prices.symbols))]
+    closes = zip(prices.symbols, firsts, prices.close[-1], strict=True)
     rows = [f"{symbol:<{width}}  {first:>14.10g}  {last:>14.10g}" for symbol, first, last in closes]
     yield "First and last close", rows
     yield "Notes", list(prices.notes) or ["nothing was dropped or filled"]

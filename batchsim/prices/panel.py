@@ -1,12 +1,12 @@
 """A checked panel of prices, and windows on it for training and testing."""
 
-import datetime
 from collections import Counter
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
+from batchsim.prices.times import as_dates, as_moment
 from batchsim.support.checks import integer
 
 __all__ = ["Prices"]
@@ -133,49 +133,14 @@ def _carried_forward(values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
 
 
 def _dates(given: object) -> np.ndarray:
-    dates = np.array(given)
-    if dates.ndim != 1 or not dates.size:
-        raise ValueError(f"dates must have shape (days,), with at least one day: {dates.shape}")
-    if dates.dtype.kind in "OU":
-        dates = np.array([as_moment(date) for date in dates.tolist()])
-    if dates.dtype.kind != "M":
-        raise TypeError(f"dates must be datetime64, dates or ISO strings, not {dates.dtype}")
-    if np.isnat(dates).any():
-        raise ValueError(f"dates has no date at bar {np.isnat(dates).argmax()}")
+    dates = as_dates(given)
     if (behind := np.flatnonzero(dates[1:] <= dates[:-1])).size:
         bar = behind[0] + 1
         raise ValueError(
             f"dates must be strictly increasing: {dates[bar]} (bar {bar}) follows {dates[bar - 1]}"
         )
-    dates = coarsest(dates)
     dates.flags.writeable = False
     return dates
-
-
-def coarsest(dates: np.ndarray) -> np.ndarray:
-    """Times as whole days, or else whole seconds, where that loses nothing."""
-    for unit in ("datetime64[D]", "datetime64[s]"):
-        if not np.can_cast(dates.dtype, unit) and ((rounded := dates.astype(unit)) == dates).all():
-            return rounded
-    return dates
-
-
-def as_moment(date: object) -> np.datetime64:
-    """One date. As in the loader, midnight in any zone is that day, and other times go to UTC."""
-    if isinstance(date, datetime.datetime) and date.tzinfo:
-        date = date if date.time() == datetime.time() else date.astimezone(datetime.UTC)
-        date = date.replace(tzinfo=None)
-    if not isinstance(date, str | datetime.date | np.datetime64):
-        raise TypeError(f"a date must be a date, a datetime64 or an ISO string, not {date!r}")
-    try:
-        # NumPy would read 20200131 as a year.
-        compact = isinstance(date, str) and len(date) > 4 and date.isdigit()
-        moment = np.datetime64(datetime.date.fromisoformat(str(date)) if compact else date)
-    except (TypeError, ValueError):
-        moment = np.datetime64("NaT", "D")
-    if np.isnat(moment):
-        raise ValueError(f"{date!r} is not a date; write it like 2020-01-31")
-    return moment
 
 
 def _symbols(given: Any) -> tuple[str, ...]:

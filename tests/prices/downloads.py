@@ -4,6 +4,7 @@ import datetime as dt
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 DAYS = np.busday_offset("2021-03-01", np.arange(24))  # spans a change of US daylight saving
 _walk = np.round(1000 * np.exp(np.cumsum(np.random.default_rng(5).normal(0, 0.01, 48))), 2)
@@ -191,6 +192,29 @@ DOWNLOADS = {
     "wide, tickers like fields": download(
         "Date,OPEN,LOW", DAY + ",{c},{C}", symbols=("OPEN", "LOW"), opens=False
     ),
+}
+LONG = pd.DataFrame(
+    {
+        "date": np.repeat(DAYS, 2),
+        "ticker": ["AAA", "BBB"] * len(DAYS),
+        "Open": np.outer(OPEN, [1, 2]).ravel(),
+        "Close": np.outer(CLOSE, [1, 2]).ravel(),
+    }
+)
+WIDE = LONG.pivot(index="date", columns="ticker")
+FRAMES = {
+    "long": LONG,
+    "shuffled": LONG.sample(frac=1, random_state=0),
+    "text": LONG.astype(str),
+    "indexed": LONG.set_index(["ticker", "date"]),
+    "unnamed index": LONG.set_index(["date", "ticker"]).rename_axis([None, None]),
+    "categorical": LONG.astype({"ticker": "category"}),
+    "python dates": LONG.assign(date=LONG["date"].dt.date),
+    "arrow": LONG.convert_dtypes(dtype_backend="pyarrow"),
+    "by field": WIDE,
+    "by ticker": WIDE.swaplevel(axis=1).reset_index(),
+    "tokyo": WIDE.tz_localize("Asia/Tokyo"),
+    "periods": WIDE.to_period("D"),
 }
 
 

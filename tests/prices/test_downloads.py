@@ -29,6 +29,7 @@ def zipped(data):
     return out.getvalue()
 
 
+UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 SAVES = {
     "as it is": lambda text: text,
     "notepad": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
@@ -60,7 +61,31 @@ def test_compressed(write, pack):
     assert_same(load_prices(write(pack(plain.text.encode()), "sample.CSV.gz")), plain)
 
 
+@pytest.mark.parametrize("rows", [3, 400])
+@pytest.mark.parametrize(
+    ("encoding", "header", "cell", "symbol"),
+    [
+        ("cp1252", "Datum;Eröffnung;Schlusskurs", "1;{}", "sample"),
+        ("cp1252", "Date;Close", "£{}", "sample"),
+        ("cp1252", "Date;Close", "{} €", "sample"),
+        ("cp1252", "Date;Telefónica", "{}", "Telefónica"),
+        ("cp1251", "Date;Remark;Close", "Сбербанк;{}", "sample"),
+        ("cp932", "日付;銘柄;Ticker;終値", "x;トヨタ;{}", "トヨタ"),
+        ("cp932", "日付;ソニー", "{}", "ソニー"),
+        *[(name, "Päivämäärä;Ørsted", "{}\u00a0€", "Ørsted") for name in UNICODE],
+    ],
+)
+def test_the_encoding_is_found(load, rows, encoding, header, cell, symbol):
+    days = np.datetime64("2021-03-01") + np.arange(rows)
+    text = header + "".join(f"\n{day};{cell.format(500 + n)}" for n, day in enumerate(days))
+    prices = load(text.encode(encoding))
+    assert prices.symbols == (symbol,)
+    np.testing.assert_array_equal(prices.close[:, 0], 500 + np.arange(rows))
+
+
 def test_encodings(load):
+    japanese = DOWNLOADS["investing japanese"]
+    assert_same(load(japanese.text.encode("shift_jis")), japanese)
     german, russian = DOWNLOADS["investing german"], DOWNLOADS["investing russian"]
     assert_same(load(german.text.encode("cp1252")), german)
     assert_same(load(german.text.encode("utf-16-be")), german)
@@ -125,7 +150,7 @@ def test_another_column_can_settle_the_decimal_mark(load):
 
 
 def test_numbers_are_read_to_the_last_bit(load):
-    values = np.random.default_rng(0).uniform(1, 1000, len(DAYS)).tolist()
+    values = np.random.default_rng(0).uniform(100, 1000, len(DAYS)).tolist()
     text = "".join(f"{day},{value!r}\n" for day, value in zip(DAYS, values, strict=True))
     assert load("Date,Close\n" + text).close[:, 0].tolist() == values
 

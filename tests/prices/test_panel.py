@@ -5,34 +5,11 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from prices.downloads import CLOSE, DAYS, DOWNLOADS, OPEN, assert_same, download
+from prices.downloads import CLOSE, DAYS, DOWNLOADS, FRAMES, assert_same, download
 
-from batchsim.prices.loading import load_prices
+from batchsim.prices.loading import load_prices, load_table
 
 A, B, C, D = map(str, DAYS[:4])
-LONG = pd.DataFrame(
-    {
-        "date": np.repeat(DAYS, 2),
-        "ticker": ["AAA", "BBB"] * len(DAYS),
-        "Open": np.outer(OPEN, [1, 2]).ravel(),
-        "Close": np.outer(CLOSE, [1, 2]).ravel(),
-    }
-)
-WIDE = LONG.pivot(index="date", columns="ticker")
-FRAMES = {
-    "long": LONG,
-    "shuffled": LONG.sample(frac=1, random_state=0),
-    "text": LONG.astype(str),
-    "indexed": LONG.set_index(["ticker", "date"]),
-    "unnamed index": LONG.set_index(["date", "ticker"]).rename_axis([None, None]),
-    "categorical": LONG.astype({"ticker": "category"}),
-    "python dates": LONG.assign(date=LONG["date"].dt.date),
-    "arrow": LONG.convert_dtypes(dtype_backend="pyarrow"),
-    "by field": WIDE,
-    "by ticker": WIDE.swaplevel(axis=1).reset_index(),
-    "tokyo": WIDE.tz_localize("Asia/Tokyo"),
-    "periods": WIDE.to_period("D"),
-}
 
 
 @pytest.mark.parametrize("kind", FRAMES)
@@ -78,7 +55,7 @@ def test_daily_closes_are_not_spread_over_their_own_day(write):
         load_prices(paths, "forward")
 
 
-@pytest.mark.filterwarnings("ignore:dropped")
+@pytest.mark.filterwarnings("ignore:dropped", "ignore:.*jump")
 @settings(derandomize=True, max_examples=40, deadline=None, database=None)
 @given(st.lists(st.tuples(*[st.booleans()] * 3), min_size=1, max_size=11), st.integers(0, 11))
 def test_gaps_agree_with_pandas(gaps, complete):
@@ -86,11 +63,13 @@ def test_gaps_agree_with_pandas(gaps, complete):
     values = np.arange(1.0, 1 + 3 * len(gaps)).reshape(-1, 3)
     wide = pd.DataFrame(np.where(gaps, np.nan, values), DAYS[: len(gaps)], ["X", "Y", "Z"])
     long = wide.rename_axis("date").reset_index().melt("date", None, "symbol", "close")
-    for missing, expected in (("drop", wide.dropna()), ("forward", wide.ffill().dropna())):
+    ways = {"drop": wide.dropna(), "forward": wide.ffill().dropna(), "mask": wide.ffill().fillna(0)}
+    for missing, expected in ways.items():
         for source in (wide, long):
             prices = load_prices(source, missing)
             np.testing.assert_array_equal(prices.close, expected)
             np.testing.assert_array_equal(prices.dates, expected.index)
+            np.testing.assert_array_equal(prices.tradable, wide.notna().loc[expected.index])
             assert bool(prices.notes) == np.any(gaps)
 
 
@@ -128,9 +107,17 @@ def test_dividends_beside_a_close_of_unknown_kind(load):
     assert load(text, missing="forward", adjusted=False).dividends[:, 0].tolist() == [0, 0.5, 0.25]
 
 
-def test_splits_beside_plain_closes_warn(load):
-    with pytest.warns(UserWarning, match="splits"):
-        load(f"date,close,splitFactor\n{A},10,1\n{B},5,2\n")
+def test_a_late_listing_keeps_its_opens(load):
+    rows = f"{A},X,1,2\n{B},X,2,3\n{B},Y,5,6\n{C},Y,6,7\n"
+    prices = load("date,tic,open,close\n" + rows, missing="mask")
+    assert prices.open.tolist() == [[1, 0], [2, 5], [3, 6]]
+    assert prices.open_problem is None
+
+
+def test_a_table_of_other_numbers_keeps_its_gaps(write):
+    table = load_table(write(f"Date;X;Y\n{B};-0,5;\n{A};0,25;0\n"))
+    assert (list(table), table.index.strftime("%F").tolist()) == (["X", "Y"], [A, B])
+    np.testing.assert_array_equal(table, [[0.25, 0], [-0.5, np.nan]])
 
 
 def test_an_empty_adjusted_close_gives_way(load):

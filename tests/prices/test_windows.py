@@ -1,6 +1,7 @@
 """The `Prices` type and its windows."""
 
 import copy
+import dataclasses
 import datetime as dt
 import pickle
 
@@ -38,6 +39,8 @@ def test_arrays_are_read_only_copies():
         ({"close": None}, ValueError, "close must have shape"),
         ({"open": np.ones((24, 2))}, ValueError, "open must have shape"),
         ({"close": np.r_[1, np.nan, CLOSE[2:]]}, ValueError, "'X' is nan on 2021-03-02"),
+        ({"tradable": np.ones(24)}, TypeError, "tradable must be an array of booleans"),
+        ({"tradable": [True, False]}, ValueError, "tradable must have shape"),
         ({"dividends": ["a"] * 24}, TypeError, "dividends"),
     ],
 )
@@ -56,6 +59,31 @@ def test_bad_panels(change, error, message):
 def test_split(date):
     assert PRICES.split(date) == ((0, 5), (5, 24))
     assert PRICES.split(date, gap=3) == ((0, 5), (8, 24))
+
+
+def test_gaps_may_be_given_where_a_symbol_is_not_tradable():
+    close = np.array([np.nan, 2, np.nan, 4])
+    prices = Prices(DAYS[:4], "X", close, close - 1, tradable=~np.isnan(close))
+    for one in (prices, pickle.loads(pickle.dumps(prices))):
+        assert one.close[:, 0].tolist() == [0, 2, 2, 4]
+        assert one.open[:, 0].tolist() == [0, 1, 2, 3]
+        assert one.tradable[:, 0].tolist() == [False, True, False, True]
+        assert not one.tradable.flags.writeable
+
+
+def test_a_panel_can_be_cut_without_naming_its_mask():
+    assert dataclasses.replace(PRICES, dates=DAYS[:3], close=CLOSE[:3]).tradable.shape == (3, 1)
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo", "America/New_York"])
+def test_daily_dates_have_no_time_of_day(zone):
+    dates = Prices(pd.DatetimeIndex(DAYS).as_unit("ns").tz_localize(zone), "X", CLOSE).dates
+    assert dates.astype(str).tolist() == DAYS.astype(str).tolist()
+
+
+def test_midnight_among_hours_goes_to_utc_with_them():
+    hours = pd.date_range("2021-03-01 22:00", periods=24, freq="h", tz="Asia/Tokyo")
+    np.testing.assert_array_equal(Prices(hours, "X", CLOSE).dates, hours.tz_convert(None))
 
 
 def test_windows_that_would_be_empty():

@@ -1,18 +1,20 @@
 """Loading prices from files and data frames.
 
-`files`, `text` and `frames` turn a source into a `Table`; `layout` says what its columns mean;
-`bars` reads them, with `dates` and `numbers`; `panel` joins the results on shared dates.
+`files`, `text`, `workbooks` and `frames` turn a source into a `Table`; `layout` says what its
+columns mean; `bars` reads them, with `dates` and `numbers`; `grid` puts all rows on common dates;
+`panel` deals with splits and gaps.
 """
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from batchsim.prices.loading.options import Options
 from batchsim.prices.loading.report import Report
 from batchsim.prices.panel import Prices
 from batchsim.support.extras import require
 
-__all__ = ["load_prices"]
+__all__ = ["load_and_report", "load_prices", "load_table"]
 
 
 def load_prices(
@@ -29,7 +31,7 @@ def load_prices(
     adjusted: bool | None = None,
     encoding: str | None = None,
 ) -> Prices:
-    """Load a CSV or Parquet file, several, a folder or a DataFrame, long or wide.
+    """Load a CSV, Parquet or Excel file, several, a folder or a DataFrame, long or wide.
 
     missing: "drop" keeps the dates that all symbols share; "forward" repeats the last price
         once all have started; "mask" keeps every date. `tradable` is false in each gap.
@@ -42,31 +44,37 @@ def load_prices(
     decimal: "." or ",".
     duplicates: "first" or "last" picks among rows that give one date different prices.
     adjusted: whether the closes already include the source's dividends.
-    encoding: of text files that are neither Unicode nor Windows-1252.
+    encoding: of text files that are not Unicode, Windows-1252 or Shift-JIS.
     """
-    options = Options(
-        missing=missing,
-        symbols=symbols,
-        price_column=price_column,
-        date_column=date_column,
-        symbol_column=symbol_column,
-        dayfirst=dayfirst,
-        decimal=decimal,
-        duplicates=duplicates,
-        adjusted=adjusted,
-        encoding=encoding,
-    )
+    columns = (price_column, date_column, symbol_column)
+    options = Options(missing, symbols, *columns, dayfirst, decimal, duplicates, adjusted, encoding)
     return load_and_report(source, options)[0]
 
 
 def load_and_report(source: object, options: Options) -> tuple[Prices, Report]:
-    for module in ("pandas", "pyarrow"):
-        require(module, "data", "Loading prices")
-    from batchsim.prices.loading import bars, files, panel
+    pieces = _read(source, options, report := Report())
+    from batchsim.prices.loading import panel
 
-    report = Report()
-    pieces = [bars.read(table, options, report) for table in files.tables(source, options, report)]
     prices = panel.join(pieces, options, report)
     for warning in report.warnings:
         warnings.warn(warning, stacklevel=3)
     return prices, report
+
+
+def load_table(source: object, **given: Any) -> Any:
+    """Numbers other than prices, as a DataFrame of dates × symbols with NaN for a gap."""
+    pieces = _read(source, options := Options(**given), Report())
+    import pandas as pd
+
+    from batchsim.prices.loading.grid import arrange
+
+    grid = arrange(pieces, options, Report())
+    return pd.DataFrame(grid.arrays["close"], grid.dates, grid.symbols)
+
+
+def _read(source: object, options: Options, report: Report) -> list[Any]:
+    for module in ("pandas", "pyarrow", "charset_normalizer"):
+        require(module, "data", "Loading prices")
+    from batchsim.prices.loading import bars, files
+
+    return [bars.read(table, options, report) for table in files.tables(source, options, report)]

@@ -1,5 +1,7 @@
-"""Reading one table into arrays of dates × symbols."""
+"""Reading one table's rows as times, symbols and numbers."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,27 +9,39 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from batchsim.prices.loading import limits
-from batchsim.prices.loading.adjust import Adjuster, Series
-from batchsim.prices.loading.dates import to_dates
-from batchsim.prices.loading.layout import Layout, find_layout
+from batchsim.prices.loading.dates import to_times
+from batchsim.prices.loading.layout import Fields, find_layout
+from batchsim.prices.loading.names import key
 from batchsim.prices.loading.numbers import find_decimal, to_numbers
 from batchsim.prices.loading.options import Options, hint
-from batchsim.prices.loading.report import Report, counted
+from batchsim.prices.loading.report import Report
 from batchsim.prices.loading.table import Column, Table
+from batchsim.prices.times import DAY, SECOND, without_zones
 
-ARRAYS = ("close", "open", "dividends")
-KEEP_ONE = "keep one with " + hint("duplicates", "'first' or 'last'")
-_STRAY_CLOSES = 0.05  # The share of a symbol's closes that may lie outside their bars by mistake.
+_ROUNDING = 1e-4  # How far a close may lie outside its bar, as a share of the price.
 
 
 @dataclass
 class Bars:
-    source: str
-    dates: np.ndarray  # microseconds since 1970, increasing
+    """A table's rows. Each series is a symbol of a wide table, or all those of a long one.
+
+    It maps "close" and any of "open", "dividends", "left out" (the payouts that the closes include)
+    and "splits" to a value for each row. "outside" is 1 where a close is outside low to high,
+    and "raw open" where only the close is adjusted.
+    """
+
+    table: Table  # without its cells
+    date_column: int
+    stamps: np.ndarray  # microseconds since 1970
     symbols: list[str]
-    arrays: dict[str, np.ndarray]  # those of ARRAYS that there are: (dates, symbols), NaN for a gap
-    open_problems: dict[str, str]  # by symbol
+    codes: np.ndarray  # places in `symbols`, broadcast to (series, rows)
+    series: list[dict[str, np.ndarray]]
+    zone: str  # that the stamps are in, if they have times of day
+    hours: list[float]  # the least and most that the source's times are ahead of UTC
+
+    @property
+    def size(self) -> int:
+        return len(self.stamps) * len(self.series)
 
 
 def read(table: Table, options: Options, report: Report) -> Bars:
@@ -35,84 +49,35 @@ def read(table: Table, options: Options, report: Report) -> Bars:
     report.layouts.append((table.source, layout.describe(table)))
     if layout.symbol is None and (wanted := layout.fields.keys() & (options.symbols or ())):
         layout.fields = {name: at for name, at in layout.fields.items() if name in wanted}
-    columns = _columns(table, layout)
-    clock = None if layout.time is None else columns[layout.time]
-    stamps, converted = to_dates(columns[layout.date], clock, options.dayfirst)
-    if converted:
-        report.notes.append(f"{table.source}: times are converted to UTC")
-    series = _series(layout, columns, options, report)
+    roles = (pair for fields in layout.fields.values() for pair in fields.items())
+    used = sorted({at for role, at in roles if role not in ("volume", "quote")})
+    keys = [at for at in (layout.date, layout.time, layout.symbol) if at is not None]
+    table.drop_rows_without(keys + used)
 
-    dates, slots = _sorted_codes(stamps)
-    symbols, codes = list(layout.fields), np.zeros(len(stamps), np.int8)
+    clock = None if layout.time is None else Column(table, layout.time)
+    local, offsets = to_times(Column(table, layout.date), clock, options.dayfirst)
+    stamps, zone, hours = local, "UTC", []
+    if offsets is None:
+        first = table.sample[layout.date if clock is None else clock.position][0]
+        region = re.search(r"[A-Za-z]+/[A-Za-z_]+$|\b[A-Z]{1,2}T$", first)
+        zone = re.sub("(?<=.)[SD]T$", "T", region[0]) if region else "no stated zone"
+    else:
+        stamps = without_zones(local, offsets)
+        hours = [float(bound(offsets)) / (3600 * SECOND) for bound in (np.min, np.max)]
+        if any(hours) and (stamps % DAY).any():
+            report.note(f"{table.source}: times are converted to UTC")
+
+    decimal = options.decimal or find_decimal([Column(table, at) for at in used])
+
+    def numbers(at: int, strict: bool) -> np.ndarray:
+        return to_numbers(Column(table, at), decimal, strict)
+
+    series = [_series(table, fields, numbers, options, report) for fields in layout.fields.values()]
+    symbols, codes = list(layout.fields), np.arange(len(series))[:, None]
     if layout.symbol is not None:
-        symbols, codes = _symbols(columns[layout.symbol])
-        limits.check_panel(table.source, len(dates), len(symbols), len(stamps))
-        slots = slots * len(symbols) + codes
-    # A slot holds one row: a date of a wide table, or a date and symbol of a long one.
-    size = len(dates) * len(symbols) // len(series)
-    repeats = (
-        np.flatnonzero(np.bincount(slots)[slots] > 1) if len(slots) > len(dates) else slots[:0]
-    )
-    arrays = {}
-    for name in ARRAYS:
-        if (values := _stack(series, name)) is None:
-            continue
-        if dates is stamps and layout.symbol is None:
-            arrays[name] = values
-        else:
-            grid = np.full((size, len(series)), np.nan)
-            grid[slots] = values
-            if len(repeats):
-                groups = pd.DataFrame(values[repeats]).groupby(slots[repeats])
-                if options.duplicates == "error":
-                    _check_repeats(groups, repeats, columns[layout.date], layout)
-                kept = groups.last() if options.duplicates == "last" else groups.first()
-                grid[kept.index] = kept.to_numpy()
-            arrays[name] = grid.reshape(len(dates), len(symbols))
-    if len(repeats):
-        extra = counted(len(repeats) - len(np.unique(slots[repeats])), "row")
-        report.notes.append(f"{table.source}: dropped {extra} with a repeated date")
-    return Bars(table.source, dates, symbols, arrays, _open_problems(series, symbols, codes))
-
-
-def _columns(table: Table, layout: Layout) -> dict[int, Column]:
-    used = {layout.date, layout.time, layout.symbol}
-    for fields in layout.fields.values():
-        used.update(at for role, at in fields.items() if role not in ("volume", "quote"))
-    positions = sorted(at for at in used if at is not None)
-    cells = table.read(positions)
-    if not len(cells[0]):
-        raise table.error("there are no rows of prices")
-    return {at: Column(table, at, column) for at, column in zip(positions, cells, strict=True)}
-
-
-def _series(
-    layout: Layout, columns: dict[int, Column], options: Options, report: Report
-) -> list[Series]:
-    table = columns[layout.date].table
-    keys = (layout.date, layout.time, layout.symbol)
-    decimal = options.decimal or find_decimal([c for at, c in columns.items() if at not in keys])
-    notes: dict[str, bool] = {}
-    adjuster = Adjuster(
-        table,
-        options,
-        lambda at, strict: to_numbers(columns[at], decimal, strict),
-        notes.__setitem__,
-    )
-    series = [adjuster.series(fields) for fields in layout.fields.values()]
-    for note, warn in notes.items():
-        (report.warn if warn else report.notes.append)(f"{table.source}: {note}")
-    return series
-
-
-def _sorted_codes(stamps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct stamps in order, and each row's place among them."""
-    if (stamps[1:] > stamps[:-1]).all():
-        return stamps, np.arange(len(stamps))
-    if (stamps[1:] < stamps[:-1]).all():
-        return stamps[::-1], np.arange(len(stamps))[::-1]
-    codes, dates = pd.factorize(stamps, sort=True)
-    return dates, codes
+        symbols, codes = _symbols(Column(table, layout.symbol))
+    table.cells = []
+    return Bars(table, layout.date, stamps, symbols, codes, series, zone, hours)
 
 
 def _symbols(column: Column) -> tuple[list[str], np.ndarray]:
@@ -121,48 +86,65 @@ def _symbols(column: Column) -> tuple[list[str], np.ndarray]:
     names = pc.utf8_trim_whitespace(encoded.dictionary.cast(pa.string())).fill_null("")
     places, symbols = pd.factorize(names.to_pandas().str.normalize("NFC"), sort=True)
     codes = places[np.asarray(encoded.indices)]
-    if symbols[0] == "":
-        raise column.error(int((codes == 0).argmax()), "is not a symbol")
-    return symbols.tolist(), codes
+    column.refuse(symbols[0] == "" and codes == 0, "is not a symbol")
+    return symbols.tolist(), codes[None]
 
 
-def _stack(series: list[Series], name: str) -> np.ndarray | None:
-    """(rows, series), or None if none of them has this array."""
-    arrays = [getattr(one, name) for one in series]
-    if all(array is None for array in arrays):
-        return None
-    gap = np.broadcast_to(np.nan, series[0].close.shape)
-    arrays = [gap if array is None else array for array in arrays]
-    return np.stack(arrays).T if len(arrays) > 1 else arrays[0][:, None]
+def _series(
+    table: Table,
+    fields: Fields,
+    numbers: Callable[[int, bool], np.ndarray],
+    options: Options,
+    report: Report,
+) -> dict[str, np.ndarray]:
+    """Closes, opens and payouts that agree with each other."""
+    close = numbers(fields["price"], True)
+    adjusted = fields["price"] == fields.get("adjusted")
+    raw = numbers(fields["close"], True) if adjusted and "close" in fields else close
+    if raw is not close and np.isnan(close).all() and options.price_column is None:
+        report.warn(f"{table.source}: the adjusted close is empty, so the plain close is used")
+        fields = {role: at for role, at in fields.items() if not role.startswith("adjusted")}
+        close, adjusted = raw, False
+    series = {"close": close}
+    with np.errstate(all="ignore"):
+        scale = 1.0 if raw is close else np.where(close == raw, 1.0, close / raw)
+        if "adjusted open" in fields:
+            series["open"] = numbers(fields["adjusted open"], True)
+        elif "open" in fields:
+            series["open"] = numbers(fields["open"], True) * scale
+            if raw is not close:
+                report.note(f"{table.source}: opens are scaled by adjusted close / close")
+            elif adjusted:
+                series["raw open"] = np.ones(len(close))
+            if "high" in fields and "low" in fields:
+                low, high = (numbers(fields[role], False) for role in ("low", "high"))
+                slack = np.abs(raw) * _ROUNDING
+                if (outside := ((raw + slack < low) | (raw - slack > high)) & (high != 0)).any():
+                    series["outside"] = outside.astype(float)
+        if "splits" in fields:
+            series["splits"] = _splits(Column(table, fields["splits"]), numbers)
+        payouts = [fields[role] for role in ("dividends", "gains") if role in fields]
+        # yfinance leaves out Adj Close exactly when it has adjusted Close itself.
+        yahoo = "splits" in fields and "stocksplits" in key(table.names[fields["splits"]])
+        included = yahoo and "adjusted" not in fields
+        included = adjusted or (included if options.adjusted is None else options.adjusted)
+        paid = sum(np.nan_to_num(numbers(at, not included)) for at in payouts)
+        if payouts and included:
+            report.note(f"{table.source}: dividends are left out, because the closes include them")
+            series["left out"] = paid * scale
+        elif payouts:
+            series["dividends"] = np.asarray(paid)
+            if options.adjusted is None and "adjusted" not in fields and np.any(paid):
+                settle = f"say whether the closes include them with {hint('adjusted')}"
+                report.warn(f"{table.source}: dividends are paid on top of the closes; {settle}")
+    return series
 
 
-def _check_repeats(
-    groups: "pd.api.typing.DataFrameGroupBy", rows: np.ndarray, dates: Column, layout: Layout
-) -> None:
-    differs = (groups.min() < groups.max()).any(axis=1)
-    if not differs.any():
-        return
-    first, *_, last = rows[groups.indices[differs.idxmax()]]
-    long = f", or name a column of symbols with {hint('symbol_column')}"
-    raise dates.error(
-        last,
-        f"repeats the date of {dates.table.place(first)} with different prices; "
-        f"{KEEP_ONE}{long if layout.symbol is None else ''}",
-    )
-
-
-def _open_problems(series: list[Series], symbols: list[str], codes: np.ndarray) -> dict[str, str]:
-    problems: dict[str, str] = {}
-    for position, one in enumerate(series):
-        own = symbols if len(series) == 1 else [symbols[position]]
-        if one.open_problem:
-            problems |= dict.fromkeys(own, one.open_problem)
-        elif one.outside is not None and one.outside.any():
-            outside = np.bincount(codes, one.outside).astype(int)
-            bars = np.bincount(codes, ~np.isnan(one.close)).astype(int)
-            for code in np.flatnonzero(outside > _STRAY_CLOSES * bars):
-                problems[own[code]] = (
-                    f"{outside[code]:,} of {bars[code]:,} closes lie outside low to high, "
-                    "so the closes seem to be adjusted but the opens are not"
-                )
-    return problems
+def _splits(column: Column, numbers: Callable[[int, bool], np.ndarray]) -> np.ndarray:
+    """Factors, given as numbers or as 4:1, 4/1 or 4-for-1."""
+    factors = numbers(column.position, False)
+    if column.is_text and np.isnan(factors).any():
+        ratio = r"(\d+(?:\.\d+)?)[ -]*(?:[:/]|for)[ -]*(\d+(?:\.\d+)?)"
+        shares = column.cells.to_pandas().str.extract(ratio).astype(float)
+        factors = np.where(np.isnan(factors), shares[0] / shares[1], factors)
+    return factors

@@ -10,22 +10,23 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 
-from batchsim.prices.loading import frames, limits, text
+from batchsim.prices.loading import frames, limits, text, workbooks
 from batchsim.prices.loading.options import Options
-from batchsim.prices.loading.report import Report, listed
+from batchsim.prices.loading.report import Report
 from batchsim.prices.loading.table import Table
 from batchsim.support.machine import check_memory
-from batchsim.support.text import printable
+from batchsim.support.text import listed, printable
 
 _SUFFIX = re.compile(r"(\.(csv|tsv|txt|parquet|pq))?(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
+_WORKBOOK = re.compile(r"\.(xls[xmb]?|ods)$", re.IGNORECASE)
 _CLUTTER = re.compile(r"\.|~\$|__MACOSX|readme|licen[cs]e", re.IGNORECASE)
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _DAMAGED = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-_WORKBOOK = "is a spreadsheet workbook; save the sheet as CSV"
+_ZIP, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 def tables(source: object, options: Options, report: Report) -> Iterator[Table]:
@@ -33,25 +34,26 @@ def tables(source: object, options: Options, report: Report) -> Iterator[Table]:
         yield frames.from_frame(source, "the DataFrame", "asset")
         return
     for path in _paths(source, report):
-        name, stem = printable(path), _SUFFIX.sub("", path.name, count=1) or path.name
-        data = _contents(path, name)
+        name, stem = printable(path), _WORKBOOK.sub("", _SUFFIX.sub("", path.name)) or path.name
+        limits.check(name, path.stat().st_size, limits.MAX_BYTES, "bytes")
+        check_memory(4 * path.stat().st_size, name)
+        data = _unpacked(_read(path.open("rb"), name, limits.MAX_BYTES), name)
         if data.startswith(b"PAR1"):
             yield frames.from_parquet(data, name, stem)
+        elif data.startswith((_ZIP, _XLS)):
+            yield from workbooks.from_workbook(data, name, stem, options.decimal or ".", report)
         else:
-            yield text.from_bytes(data, name, stem, options.encoding, report)
+            data = text.decode(data, name, options.encoding, report).encode()
+            yield text.from_utf8(data, name, stem, report)
 
 
-def _paths(source: object, report: Report) -> list[Path]:
-    several = isinstance(source, Iterable) and not isinstance(
-        source, str | bytes | dict | io.IOBase
-    )
+def _paths(source: Any, report: Report) -> list[Path]:
+    one = isinstance(source, str | bytes | dict | io.IOBase) or not isinstance(source, Iterable)
     paths: list[Path] = []
-    for item in source if several else [source]:  # type: ignore[attr-defined]
+    for item in [source] if one else source:
         if not isinstance(item, str | os.PathLike):
-            raise TypeError(
-                "source must be a path, a list of paths, a folder or a DataFrame, "
-                f"not {type(item).__name__}"
-            )
+            kinds = "a path, a list of paths, a folder or a DataFrame"
+            raise TypeError(f"source must be {kinds}, not {type(item).__name__}")
         path = Path(item).expanduser()
         if item == "" or not path.exists():
             raise FileNotFoundError(f"no such file or folder: {os.fspath(item)!r}")
@@ -63,54 +65,43 @@ def _paths(source: object, report: Report) -> list[Path]:
 
 
 def _folder(folder: Path, report: Report) -> list[Path]:
+    """Its data files, or else its workbooks: one beside data files is mostly a copy or a study."""
     entries = sorted(entry for entry in folder.iterdir() if not _CLUTTER.match(entry.name))
     files = [path for path in entries if path.is_file() and _SUFFIX.sub("", path.name) != path.name]
+    files = files or [path for path in entries if path.is_file() and _WORKBOOK.search(path.name)]
     if not files:
-        raise ValueError(f"{printable(folder)} holds no .csv, .tsv, .txt or .parquet files")
+        raise ValueError(f"{printable(folder)} holds no .csv, .tsv, .txt, .parquet or .xlsx files")
     if others := sorted(path.name for path in set(entries) - set(files)):
-        report.notes.append(f"{printable(folder)}: skipped {listed(others)}")
+        say = report.warn if any(map(_WORKBOOK.search, others)) else report.note
+        say(f"{printable(folder)}: skipped {listed(others)}")
     return files
 
 
-def _contents(path: Path, name: str) -> bytes:
-    size = path.stat().st_size
-    limits.check(name, size, limits.MAX_BYTES, "bytes")
-    check_memory(4 * size, name)
-    with path.open("rb") as file:
-        data = file.read() if path.is_file() else _read(file, name, limits.MAX_BYTES)
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise ValueError(f"{name} {_WORKBOOK}")
+def _unpacked(data: bytes, name: str) -> bytes:
+    limit = limits.unpacked_limit(len(data))
     try:
-        if (packed := _unpacker(data, name)) is None:
+        for magic, unpack in _UNPACKERS.items():
+            if data.startswith(magic):
+                return _read(unpack(io.BytesIO(data)), name, limit)
+        if not data.startswith(_ZIP):
             return data
-        with packed:
-            return _read(packed, name, limits.unpacked_limit(len(data)))
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        members = [m for m in archive.namelist() if not m.endswith("/") and not _CLUTTER.match(m)]
+        if {"[Content_Types].xml", "mimetype"} & set(members):  # A workbook.
+            return data
+        if len(members) != 1:
+            raise ValueError(f"{name} holds {len(members):,} files; unpack it and load the folder")
+        return _read(archive.open(members[0]), name, limit)
     except _DAMAGED as error:
         raise ValueError(f"{name} cannot be unpacked: {printable(error)}") from None
 
 
-def _unpacker(data: bytes, name: str) -> Any:
-    """An open stream of what `data` unpacks to, or None if it is not compressed."""
-    for magic, unpack in _UNPACKERS.items():
-        if data.startswith(magic):
-            return unpack(io.BytesIO(data))
-    if not data.startswith(b"PK\x03\x04"):
-        return None
-    archive = zipfile.ZipFile(io.BytesIO(data))
-    members = [m for m in archive.namelist() if not m.endswith("/") and not _CLUTTER.match(m)]
-    if {"[Content_Types].xml", "mimetype"} & set(members):
-        raise ValueError(f"{name} {_WORKBOOK}")
-    if len(members) != 1:
-        raise ValueError(f"{name} holds {len(members):,} files; unpack it and load the folder")
-    return archive.open(members[0])
-
-
-def _read(stream: Any, name: str, limit: int) -> bytes:
+def _read(stream: IO[bytes], name: str, limit: int) -> bytes:
     """A stream of unknown length, given up on as soon as it passes `limit`."""
     data = io.BytesIO()
-    while block := stream.read(2**22):
-        data.write(block)
-        if data.tell() > limit:
-            raise ValueError(f"{name} unpacks to more than its limit of {limit:,} bytes")
+    with stream:
+        while block := stream.read(2**22):
+            if data.write(block) and data.tell() > limit:
+                raise ValueError(f"{name} unpacks to more than its limit of {limit:,} bytes")
     check_memory(3 * data.tell(), name)
     return data.getvalue()

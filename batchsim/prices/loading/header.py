@@ -1,8 +1,9 @@
-"""Finding the separator, the header and the first row of prices in a file's first lines."""
+"""Finding the separator, the header and the first and last rows of prices."""
 
 import csv
 import functools
 import itertools
+import re
 from dataclasses import dataclass
 
 from batchsim.prices.loading import names
@@ -12,6 +13,7 @@ from batchsim.prices.loading.numbers import looks_like_number
 Row = list[str]
 _SEPARATORS = "\t;|,"
 _DATE_COLUMNS = 16  # How far from either end of a row its date is looked for.
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean)\b", re.IGNORECASE)
 
 
 @dataclass
@@ -53,6 +55,10 @@ def find_header(rows: list[Row]) -> Header | None:
     if anchor is None:
         return None
     above = [i for i in filled if i < anchor]
+    for fields, owners in itertools.pairwise(rows[i] for i in above):
+        repeated = all(owners[1:]) and 1 < len({*owners[1:]}) < len(owners) - 1
+        if repeated and any(names.role(cell) in names.PRICES for cell in fields):
+            fields[:] = _unmerged(fields)
     wanted = [column for column, cell in enumerate(rows[anchor]) if cell]
     candidates = [i for i in above if _could_name(rows[i], wanted)]
     top = max(candidates, key=lambda i: (_known(rows[i]), i), default=-1)
@@ -74,6 +80,19 @@ def find_header(rows: list[Row]) -> Header | None:
             unused.remove(i)
             break
     return header
+
+
+def is_footer(row: Row) -> bool:
+    cells = [cell for cell in row if cell]
+    if cells and _SUMMARY.match(cells[0]):
+        return not any(looks_like_date(cell) and not looks_like_number(cell) for cell in cells)
+    return not any(c[0].isdigit() or looks_like_number(c) or looks_like_date(c) for c in cells)
+
+
+def holds_prices(rows: list[Row]) -> bool:
+    """Whether one row with a date and a number follows another. A sheet of remarks has none."""
+    dates = [_date_columns(row) for row in rows if any(map(looks_like_number, row))]
+    return any(above & below for above, below in itertools.pairwise(dates))
 
 
 def _date_columns(row: Row) -> set[int]:
@@ -117,10 +136,7 @@ def _could_name(row: Row, wanted: list[int]) -> bool:
 def _known(row: Row) -> tuple[bool, int, bool]:
     """How much `row` is like a header. Names differ from each other, and units seldom do."""
     roles = {names.role(cell) for cell in row} - {None}
-    has_price = any(names.role(cell) in names.PRICES for cell in row[1:]) or roles >= {
-        "date",
-        "close",
-    }
+    has_price = roles >= {"date", "close"} or any(names.role(c) in names.PRICES for c in row[1:])
     return has_price, len(roles & {"date", *names.FIELDS}), len(set(row)) == len(row)
 
 
@@ -146,10 +162,10 @@ def _owners(row: Row, fields: Row) -> Row | None:
     cells = ["", *row[1:]] if labelled else row
     if not repeated and not (labelled and len(set(cells) - {""}) == 1):
         return None
-    if not any(role in names.PRICES for role in roles):
-        return None
-    # A merged cell is saved as one value and then blanks.
-    owners = cells + [""] * (len(fields) - len(cells))
-    for column in range(1, len(owners)):
-        owners[column] = owners[column] or owners[column - 1]
-    return owners
+    priced = any(role in names.PRICES for role in roles)
+    return _unmerged(cells + [""] * (len(fields) - len(cells))) if priced else None
+
+
+def _unmerged(row: Row) -> Row:
+    """A merged cell is saved as one value and then blanks."""
+    return list(itertools.accumulate(row, lambda left, cell: cell or left))

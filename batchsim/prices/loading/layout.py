@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from batchsim.prices.loading import names
-from batchsim.prices.loading.dates import looks_like_date, looks_like_time
-from batchsim.prices.loading.numbers import is_missing, looks_like_number, sample_numbers
+from batchsim.prices.loading.dates import looks_like_date
+from batchsim.prices.loading.numbers import MISSING, looks_like_number, sample_numbers
 from batchsim.prices.loading.options import Options, hint
-from batchsim.prices.loading.report import Report, listed, quoted
+from batchsim.prices.loading.report import Report
+from batchsim.prices.loading.spelling import read_clock
 from batchsim.prices.loading.table import Table
 from batchsim.support.checks import suggestion
+from batchsim.support.text import listed, quoted
 
 # The columns of one symbol (or, in a long table, of all), by role. "price" is the one to trade.
 Fields = dict[str, int]
@@ -29,9 +31,7 @@ class Layout:
 
     def describe(self, table: Table) -> str:
         first = next(iter(self.fields.values()))
-        kind = (
-            "long" if self.symbol is not None else "wide" if len(self.fields) > 1 else "one symbol"
-        )
+        kind = "wide" if len(self.fields) > 1 else "one symbol" if self.symbol is None else "long"
         parts = {"dates": self.date, "times": self.time, "symbols": self.symbol}
         parts |= {"closes": first["price"], "opens": first.get("adjusted open", first.get("open"))}
         chosen = [f"{name} in {table.label(at)}" for name, at in parts.items() if at is not None]
@@ -57,15 +57,18 @@ def find_layout(table: Table, options: Options, report: Report) -> Layout:
     return layout
 
 
-def _mostly(table: Table, column: int, test: Callable[[str], bool]) -> bool:
+def _mostly(table: Table, column: int, test: Callable[[str], object]) -> bool:
     cells = [cell for cell in table.sample[column][:9] if cell]
-    return 2 * sum(map(test, cells)) > len(cells)
+    return 2 * sum(bool(test(cell)) for cell in cells) > len(cells)
 
 
 def _is_numeric(table: Table, column: int) -> bool:
     """Any number is enough, so that a bad cell is reported and its column is not passed over."""
-    cells = table.sample[column]
-    return any(map(looks_like_number, cells)) or all(map(is_missing, cells))
+    return any(map(looks_like_number, table.sample[column])) or _is_empty(table, column)
+
+
+def _is_empty(table: Table, column: int) -> bool:
+    return {cell.lower() for cell in table.sample[column]} <= MISSING
 
 
 def _named(table: Table, columns: dict[int, str], option: str, wanted: str | int) -> int:
@@ -116,22 +119,15 @@ def _date_column(table: Table, options: Options) -> int:
         ([] if table.names[0] else [0], lambda cell: looks_like_date(cell, serials=True)),
     ):
         found = sorted({column for column in candidates if _mostly(table, column, test)})
-        if any(table.sample[column] != table.sample[found[0]] for column in found):
-            return _finest(table, found)
-        if found:
-            return found[0]
+        if found:  # Of a date and the same date with its time, the latter.
+            finest = max(found, key=lambda column: len(table.sample[column][0]))
+            for column in found:
+                if not all(map(str.startswith, table.sample[finest], table.sample[column])):
+                    raise _two_candidates(table, found, "dates", "date_column")
+            return finest
     if named:
         return named[0]
     raise table.error(f"no column of dates among {listed(table.names)}; give {hint('date_column')}")
-
-
-def _finest(table: Table, columns: list[int]) -> int:
-    """Of a date and the same date with its time, the latter."""
-    finest = max(columns, key=lambda column: len(table.sample[column][0]))
-    for column in columns:
-        if not all(map(str.startswith, table.sample[finest], table.sample[column])):
-            raise _two_candidates(table, columns, "dates", "date_column")
-    return finest
 
 
 def _time_column(table: Table, date: int) -> int | None:
@@ -139,14 +135,10 @@ def _time_column(table: Table, date: int) -> int | None:
     for column, name in enumerate(table.names):
         if column == date or not (names.role(name) == "date" or column == date + 1):
             continue
-        digits = names.key(name) == "time" and _mostly(table, column, _is_compact_time)
-        if (digits and has_close) or _mostly(table, column, looks_like_time):
+        digits = names.key(name) == "time" and _mostly(table, column, re.compile(r"\d{,6}$").match)
+        if (digits and has_close) or _mostly(table, column, read_clock):
             return column
     return None
-
-
-def _is_compact_time(cell: str) -> bool:
-    return cell.isdecimal() and len(cell) <= 6
 
 
 def _symbol_column(table: Table, columns: list[int], options: Options) -> int | None:
@@ -203,30 +195,29 @@ def _groups(table: Table, columns: list[int], options: Options) -> dict[str, dic
 
 
 def _fields(table: Table, group: dict[int, str], options: Options) -> Fields:
-    by_role: dict[str | None, list[int]] = {}
+    by_role: dict[str, list[int]] = {}
     for column, name in group.items():
-        by_role.setdefault(names.role(name), []).append(column)
+        by_role.setdefault(names.role(name) or "", []).append(column)
     for role in names.PRICES:  # An empty column is no rival to a full one.
-        filled = [c for c in by_role.get(role, []) if not all(map(is_missing, table.sample[c]))]
-        if filled:
+        if filled := [c for c in by_role.get(role, []) if not _is_empty(table, c)]:
             by_role[role] = filled
     fields = {role: at[0] for role, at in by_role.items() if role in names.FIELDS and len(at) == 1}
     if options.price_column is not None:
         fields["price"] = _named(table, group, "price_column", options.price_column)
         if names.role(group[fields["price"]]) != "adjusted":
             fields.pop("adjusted open", None)
-        return {str(role): column for role, column in fields.items()}
+        return fields
     candidates = by_role.get("adjusted") or by_role.get("close")
     if not candidates:
         raise _which_price(table, list(group))
     if "adjusted" not in by_role:
-        unknown = by_role.get(None, [])
+        unknown = by_role.get("", [])
         candidates += [c for c in unknown if re.search("adj.*clos|clos.*adj", group[c].lower())]
     if len(candidates) > 1:
         raise _two_candidates(table, candidates, "closing price", "price_column")
     if "adjusted" not in fields:
         fields.pop("adjusted open", None)
-    return {**{str(role): column for role, column in fields.items()}, "price": candidates[0]}
+    return fields | {"price": candidates[0]}
 
 
 def _price_columns(
@@ -258,7 +249,7 @@ def _price_columns(
         if spelt or unknown or len(hits) > 2 or {"VOLUME", "ASK"} & {*table.names}:
             raise _which_price(table, numeric)
     if skipped := [table.names[c] for c in sorted({*columns} - {*numeric}) if table.names[c]]:
-        report.notes.append(f"{table.source}: no prices in {listed(skipped)}")
+        report.note(f"{table.source}: no prices in {listed(skipped)}")
     if len(numeric) == 1 and (long or roles[numeric[0]] == "value" or not table.names[numeric[0]]):
         return {table.stem: {"price": numeric[0]}}
     name, count = Counter(table.names[column] for column in numeric).most_common(1)[0]
@@ -277,16 +268,15 @@ def _initials(table: Table, columns: list[int]) -> Fields | None:
 
 
 def _unnamed_fields(table: Table, columns: list[int], options: Options, report: Report) -> Fields:
-    if options.price_column is not None:
-        choices = dict.fromkeys(columns, "")
-        return {"price": _named(table, choices, "price_column", options.price_column)}
+    if (wanted := options.price_column) is not None:
+        return {"price": _named(table, dict.fromkeys(columns, ""), "price_column", wanted)}
     numeric = [c for c in columns if any(map(looks_like_number, table.sample[c]))]
     if len(numeric) == 1:
         return {"price": numeric[0]}
     if len(numeric) >= 4:
-        opens, highs, lows, closes = _rough(table, numeric[:4])
-        if np.mean(_within(opens, lows, highs) & _within(closes, lows, highs)) >= 0.9:
-            report.notes.append(f"{table.source}: no header; read as open, high, low, close")
+        opens, highs, lows, closes = sample_numbers([table.sample[c] for c in numeric[:4]])
+        if _inside(lows, highs, opens, closes).mean() >= 0.9:
+            report.note(f"{table.source}: no header; read as open, high, low, close")
             return dict(zip(("open", "high", "low", "price"), numeric, strict=False))
     raise table.error(
         "there is no header, and the columns are not open, high, low and close; "
@@ -296,24 +286,14 @@ def _unnamed_fields(table: Table, columns: list[int], options: Options, report: 
 
 def _holds_bars(table: Table, columns: list[int]) -> bool:
     """Whether four neighbours move as open, high, low and close do, in any order."""
-    values = _rough(table, columns)
-    if values.shape[1] < 10:
-        return False
-    for start in range(len(columns) - 3):
+    values = sample_numbers([table.sample[column] for column in columns])
+    for start in range(len(columns) - 3 if values.shape[1] >= 10 else 0):
         for low, high, one, other in itertools.permutations(values[start : start + 4]):
-            inside = _within(one, low, high) & _within(other, low, high)
             crossing = (one > other).any() and (one < other).any()
-            if inside.all() and crossing and low.max() > high.min():
+            if _inside(low, high, one, other).all() and crossing and low.max() > high.min():
                 return True
     return False
 
 
-def _within(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    return (low <= values) & (values <= high)
-
-
-def _rough(table: Table, columns: list[int]) -> np.ndarray:
-    """The sample as numbers, (columns, rows), with gaps left out."""
-    values = sample_numbers(table, columns)
-    complete = ~np.isnan(values).any(axis=0)
-    return values[:, complete] if complete.any() else values
+def _inside(low: np.ndarray, high: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return (low <= np.minimum(one, other)) & (np.maximum(one, other) <= high)

@@ -27,7 +27,8 @@ _WORDS = {
     "low": """low lowprice pxlow min mínimo mínima plusbas bas tief laag najniższy lägst düşük
         terendah thấp мин 安値 低 最低 最低价 저가""",
     "dividends": "dividends dividend divcash dividendamount exdividend dividende dividendo",
-    "splits": "stocksplits splitfactor splitcoefficient splitratio splits",
+    "gains": "capitalgains capitalgain distribution distributions specialdividend",
+    "splits": "stocksplits stocksplit splitfactor splitcoefficient splitratio splits split",
     "volume": "volume vol volumen wolumen tickvol hac объём 出来高 成交量 交易量 거래량",
     "quote": "bid ask mid vwap settle return returns change marketcap",
     "value": "value obsvalue nav rate",
@@ -36,7 +37,7 @@ _WORDS = {
     "counter": "index level0 id row year month weekday",
 }  # fmt: skip
 PRICES = ("adjusted", "close")
-FIELDS = (*PRICES, "open", "adjusted open", "high", "low", "dividends", "splits", "volume", "quote")
+FIELDS = _WORDS.keys() - {"date", "value", "symbol", "label", "counter"}
 
 
 def key(name: str) -> str:

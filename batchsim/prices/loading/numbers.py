@@ -8,27 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from batchsim.prices.loading.options import DECIMALS, hint
-from batchsim.prices.loading.table import SAMPLE_ROWS, Column, Table
+from batchsim.prices.loading.table import SAMPLE_ROWS, Column
 
-_MISSING = {"", ".", "-", "--", "---", "–", "—", "na", "n/a", "n.a.", "nd", "n/d", "nan", "null"}
-_MISSING |= {"none", "<na>", "#n/a", "#n/a n/a", "#nv", "\\n"}
-_SPACES = " \t\u00a0\u202f\u2009"
-_SIGNS = "$€£¥₹₩₽₺"
+MISSING = {"", ".", "-", "--", "---", "–", "—", "na", "n/a", "n.a.", "nd", "n/d", "nan", "null"}
+MISSING |= {"none", "<na>", "#n/a", "#n/a n/a", "#nv", "\\n"}
+_SPACES, _SIGNS = " \t\u00a0\u202f\u2009", "$€£¥₹₩₽₺"
 _CURRENCY = rf"(?:(?:US|[RACS]|HK|NZ)?[{_SIGNS}]|USDT?|EUR|GB[Pp]|JPY|CHF|[CH][AK]D|AUD|PLN|zł|kr)"
 _GAPS = "'\u2019" + _SPACES
 _LOOSE = re.compile(
     rf"[-+−(]?{_CURRENCY}?\s?[-−]?[.,]?[0-9][0-9.,{_GAPS}]*(?:[eE][-+]?[0-9]+)?\s?{_CURRENCY}?\)?"
 )
-
-
-def _grammar(decimal: str) -> str:
-    group = f"[{'.' if decimal == ',' else ','}{_GAPS}]"
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"
-    return rf"^[-+]?(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?$"
-
-
-_GRAMMARS = {decimal: _grammar(decimal) for decimal in DECIMALS}
-_SWAP = bytes.maketrans(b".,", b",.")
 _HEAD = 200
 
 
@@ -36,103 +25,76 @@ def looks_like_number(cell: str) -> bool:
     return len(cell) <= 60 and _LOOSE.fullmatch(cell) is not None
 
 
-def is_missing(cell: str) -> bool:
-    return cell.lower() in _MISSING
-
-
 def find_decimal(columns: Sequence[Column]) -> str:
     """The decimal mark of these columns of one table, from the cells that can have only one."""
-    columns = [column for column in columns if column.is_text]
-    if not columns:
+    if not (columns := [column for column in columns if column.is_text]):
         return "."
     table = columns[0].table
-    heads = _joined([column.cells[:SAMPLE_ROWS] for column in columns[:_HEAD]])
-    if decimal := _vote(heads):
+    if decimal := _vote([column.cells[:SAMPLE_ROWS] for column in columns[:_HEAD]]):
         return decimal
-    others = [cell.rstrip("%KMB") for cells in table.sample[:_HEAD] for cell in cells]
-    marked = [(column, _rows_with(column.cells, "[.,]")) for column in columns]
-    doubtful = _joined([column.cells.take(rows) for column, rows in marked])
-    if decimal := _vote(doubtful) or _vote(pa.array(others, pa.string())):
+    others = _column([cell.rstrip("%KMB") for cells in table.sample[:_HEAD] for cell in cells])
+    marked = [column.cells.filter(_match(column.cells, "[.,]")) for column in columns]
+    if decimal := _vote(marked) or _vote([others]):
         return decimal
     # Only the likes of 1.234 and 1,234 remain. Semicolons hint that a point groups thousands.
-    for column, rows in marked:
-        cells = _bare(column.cells.take(rows))
-        for row in rows[_rows_with(cells, _GRAMMARS[","])[:1]]:
-            if table.separator == ";" or "," in column.cells[row].as_py():
-                fix = hint("decimal", "'.' or ','")
-                raise column.error(row, f"may have decimals or thousands; give {fix}")
+    for column in columns:
+        doubtful = _match(column.cells, "[.,]" if table.separator == ";" else ",")
+        doubtful[doubtful] = _match(_bare(column.cells.filter(doubtful)), _grammar(","))
+        fix = hint("decimal", "'.' or ','")
+        column.refuse(doubtful, f"may have decimals or thousands; give {fix}")
     return "."
 
 
 def to_numbers(column: Column, decimal: str, strict: bool = True) -> np.ndarray:
     """float64, with NaN for a missing value. Unless `strict`, a bad cell counts as missing."""
-    if column.is_text:
-        values = np.concatenate([_from_text(chunk, decimal) for chunk in column.cells.chunks])
-    elif pa.types.is_temporal(column.cells.type):
-        values = np.full(len(column.cells), np.inf)
-    else:
-        values = np.asarray(column.cells).astype(np.float64)
-    if not (bad := np.isinf(values)).any():
-        return values
-    if strict:
-        row = int(bad.argmax())
-        mark = f" with the decimal mark {decimal!r}" * bool(
-            re.search("[.,]", str(column.cells[row]))
-        )
-        raise column.error(row, f"is not a finite number{mark}")
-    return np.where(bad, np.nan, values)
+    column.refuse(strict and pa.types.is_temporal(column.cells.type), "is not a number")
+    values = _from_text(column.cells, decimal) if column.is_text else np.asarray(column.cells)
+    values = values.astype(np.float64)
+    if (bad := np.isinf(values)).any():
+        marked = re.search("[.,]", str(column.cells[int(bad.argmax())]))
+        mark = f" with the decimal mark {decimal!r}" if marked else ""
+        column.refuse(bad & strict, f"is not a finite number{mark}")
+        values[bad] = np.nan
+    return values
 
 
-def sample_numbers(table: Table, columns: list[int]) -> np.ndarray:
-    """The table's sample, (columns, rows), read as well as it can be; NaN where it cannot."""
-    cells = pa.array([c for column in columns for c in table.sample[column]], pa.string())
-    values = _from_text(cells, _vote(cells) or ".").reshape(len(columns), -1)
-    return np.where(np.isinf(values), np.nan, values)
+def sample_numbers(sample: list[list[str]]) -> np.ndarray:
+    """(columns, rows), read as well as can be, without the rows that cannot."""
+    cells = _column([cell for column in sample for cell in column])
+    values = _from_text(cells, _vote([cells]) or ".").reshape(len(sample), -1)
+    complete = np.isfinite(values).all(axis=0)
+    return values[:, complete] if complete.any() else np.where(np.isinf(values), np.nan, values)
 
 
-def _from_text(cells: pa.Array, decimal: str) -> np.ndarray:
+def _from_text(cells: pa.ChunkedArray, decimal: str) -> np.ndarray:
     """Infinity marks a bad cell. Each step costs more than the last, and most files stop early."""
-    if decimal == ",":
-        cells = _swap_marks(cells)
-    if (values := _cast(cells)) is not None:
+    if decimal == "." and (values := cast(cells, pa.float64())) is not None:
         return values
     cells = pc.utf8_trim(cells, _SPACES)
-    marks = pa.array(sorted(_MISSING))
-    missing = pc.is_in(pc.ascii_lower(cells), _swap_marks(marks) if decimal == "," else marks)
+    missing = pc.is_in(pc.ascii_lower(cells), pa.array(MISSING))
     cells = pc.utf8_trim(pc.if_else(missing, None, cells), _SPACES + _SIGNS)
-    if (values := _cast(cells)) is not None:
+    for old, new in (".\n", ",.", "\n,") if decimal == "," else ():  # The marks change places.
+        cells = pc.replace_substring(cells, old, new)
+    if (values := cast(cells, pa.float64())) is not None:
         return values
-    valid = pc.match_substring_regex(cells, _GRAMMARS["."])
-    if not pc.all(valid, min_count=0).as_py():
-        cells = _bare(cells)
-        valid = pc.match_substring_regex(cells, _GRAMMARS["."])
-    cells = pc.replace_substring(pc.if_else(valid, cells, "inf"), ",", "")
-    if (values := _cast(cells)) is not None:
-        return values
-    cells = pc.replace_substring_regex(cells, f"[{_GAPS}]", "")
-    return np.asarray(cells.cast(pa.float64()))
+    cells = _bare(cells)
+    cells = pc.if_else(pc.match_substring_regex(cells, _grammar(".")), cells, "inf")
+    return np.asarray(pc.replace_substring_regex(cells, f"[,{_GAPS}]", "").cast(pa.float64()))
 
 
-def _swap_marks(cells: pa.Array) -> pa.Array:
-    """Commas for points and points for commas."""
-    valid, offsets, data = cells.buffers()
-    swapped = pa.py_buffer(data.to_pybytes().translate(_SWAP))
-    return pa.Array.from_buffers(
-        cells.type, len(cells), [valid, offsets, swapped], -1, cells.offset
-    )
-
-
-def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
-    return pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string())
-
-
-def _cast(cells: pa.Array) -> np.ndarray | None:
+def cast(cells: pa.ChunkedArray, kind: pa.DataType) -> np.ndarray | None:
+    """The cells as `kind`, if Arrow can read them all."""
     try:
-        if len(cells) > 50 * _HEAD:  # Arrow goes on to the end after a failure, slowly.
-            cells[:_HEAD].cast(pa.float64())
-        return np.asarray(cells.cast(pa.float64()))
+        cells[:25].cast(kind)  # Arrow goes on to the end after a failure, slowly.
+        return np.asarray(cells.cast(kind))
     except pa.ArrowInvalid:
         return None
+
+
+def _grammar(decimal: str) -> str:
+    group = f"[{'.' if decimal == ',' else ','}{_GAPS}]"
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"
+    return rf"^[-+]?(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?$"
 
 
 def _bare(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -143,11 +105,15 @@ def _bare(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.replace_substring_regex(cells, sign, r"\1")
 
 
-def _rows_with(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:
-    return np.flatnonzero(np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False)))
+def _column(cells: list[str]) -> pa.ChunkedArray:
+    return pa.chunked_array([cells], pa.string())
 
 
-def _vote(cells: pa.ChunkedArray) -> str | None:
-    cells = _bare(cells)
-    point, comma = (len(_rows_with(cells, _GRAMMARS[decimal])) for decimal in DECIMALS)
+def _match(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:
+    return np.array(pc.match_substring_regex(cells, pattern).fill_null(False), bool)
+
+
+def _vote(parts: list[pa.ChunkedArray]) -> str | None:
+    cells = _bare(pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string()))
+    point, comma = (_match(cells, _grammar(decimal)).sum() for decimal in DECIMALS)
     return None if point == comma else "." if point > comma else ","

@@ -1,6 +1,6 @@
 """The loader's options, and how messages spell them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,32 +15,41 @@ DUPLICATES = ("error", "first", "last")
 class Options:
     """The arguments of `load_prices`, checked."""
 
-    missing: str
-    symbols: Sequence[str] | None
-    price_column: str | int | None
-    date_column: str | int | None
-    symbol_column: str | int | None
-    dayfirst: bool | None
-    decimal: str | None
-    duplicates: str
-    adjusted: bool | None
-    encoding: str | None
+    missing: str = "drop"
+    symbols: Any = None  # becomes a list of names
+    price_column: str | int | None = None
+    date_column: str | int | None = None
+    symbol_column: str | int | None = None
+    dayfirst: bool | None = None
+    decimal: str | None = None
+    duplicates: str = "error"
+    adjusted: bool | None = None
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         choice("missing", self.missing, MISSING)
         choice("duplicates", self.duplicates, DUPLICATES)
-        if self.decimal is not None:
-            choice("decimal", self.decimal, DECIMALS)
+        choice("decimal", "." if self.decimal is None else self.decimal, DECIMALS)
         for name in ("dayfirst", "adjusted"):
             if (value := getattr(self, name)) is not None:
                 flag(name, value)
         for name in ("price_column", "date_column", "symbol_column"):
             if not isinstance(value := getattr(self, name), str | None):
                 integer(name, value)
-        if self.symbols is not None:
-            self.symbols = _names(self.symbols)
-        if self.encoding is not None:
-            _check_encoding(self.encoding)
+        if (given := self.symbols) is not None:
+            several = isinstance(given, Iterable) and not isinstance(given, str)
+            names = [*given] if several else [given]
+            if not all(isinstance(name, str) for name in names):
+                raise TypeError(f"symbols must be a list of names, not {given!r:.80}")
+            if not names:
+                raise ValueError("symbols must name at least one symbol")
+            self.symbols = list(dict.fromkeys(names))
+        if not isinstance(self.encoding, str | None):
+            raise TypeError(f"encoding must be a name such as 'cp1251', not {self.encoding!r}")
+        try:
+            "a".encode("utf-8" if self.encoding is None else self.encoding)
+        except LookupError:
+            raise ValueError(f"unknown encoding {self.encoding!r}") from None
 
 
 def hint(option: str, values: str = "NAME") -> str:
@@ -49,22 +58,3 @@ def hint(option: str, values: str = "NAME") -> str:
     if option in ("dayfirst", "adjusted"):
         return f"{option}=True or False ({switch}, --no-{switch[2:]})"
     return f"{option}={values} ({switch})"
-
-
-def _names(symbols: object) -> list[str]:
-    several = isinstance(symbols, Iterable) and not isinstance(symbols, str)
-    names: list[Any] = list(symbols) if several else [symbols]  # type: ignore[call-overload]
-    if not all(isinstance(name, str) for name in names):
-        raise TypeError(f"symbols must be a list of names, not {symbols!r:.80}")
-    if not names:
-        raise ValueError("symbols must name at least one symbol")
-    return list(dict.fromkeys(names))
-
-
-def _check_encoding(encoding: object) -> None:
-    if not isinstance(encoding, str):
-        raise TypeError(f"encoding must be a name such as 'cp1251', not {encoding!r}")
-    try:
-        "a".encode(encoding)
-    except LookupError:
-        raise ValueError(f"unknown encoding {encoding!r}") from None

@@ -1,157 +1,123 @@
-"""Joining tables into one panel without gaps."""
+"""From a grid with gaps to `Prices`, with what is doubtful about it."""
 
 import numpy as np
 
-from batchsim.prices.loading import limits
-from batchsim.prices.loading.bars import ARRAYS, KEEP_ONE, Bars
+from batchsim.prices import adjustments, doubts
+from batchsim.prices.loading.bars import Bars
+from batchsim.prices.loading.grid import Grid, arrange
 from batchsim.prices.loading.options import Options, hint
-from batchsim.prices.loading.report import Report, counted, listed, quoted
-from batchsim.prices.loading.spelling import DAY, SECOND
+from batchsim.prices.loading.report import Report
 from batchsim.prices.panel import Prices
-from batchsim.support.checks import suggestion
+from batchsim.prices.times import DAY
+from batchsim.support.text import counted, listed, quoted
+
+_STRAY_CLOSES = 0.05  # The share of a symbol's closes that may lie outside their bars by mistake.
 
 
 def join(pieces: list[Bars], options: Options, report: Report) -> Prices:
-    bars = pieces[0] if len(pieces) == 1 else _merge(pieces, options, report)
-    _select(bars, options, report)
-    dates, close = _as_dates(bars.dates), bars.arrays["close"]
+    grid = arrange(pieces, options, report)
+    _check_timing(grid, pieces, report)
+    arrays, symbols, close = grid.arrays, tuple(grid.symbols), grid.arrays["close"]
+    if "splits" in arrays:
+        others = [arrays[name] for name in ("open", "dividends", "left out") if name in arrays]
+        report.warn(*adjustments.apply_splits(arrays["splits"], close, others, symbols))
+    if "left out" in arrays and (
+        missed := adjustments.missed_payouts(arrays["left out"], close, symbols)
+    ):
+        report.warn(
+            f"the closes of {listed(missed)} fall by their dividends, as if they did not include "
+            "them; to have them paid, give adjusted=False (--no-adjusted) and the plain close"
+        )
+    report.warn(*doubts.odd_prices(grid.dates, close, symbols))
+
     present = ~np.isnan(close)
-    opens, dividends = bars.arrays.get("open"), bars.arrays.get("dividends")
-    keep = np.arange(len(dates))
-    if not present.all():
-        keep = _dates_to_keep(bars, dates, present, options, report)
-        if options.missing == "forward":  # The first bar kept may be in a gap.
-            first = keep[0] - present[keep[0] :: -1].argmax(axis=0)
-            close[keep[0]] = close[first, np.arange(len(first))]
-        opens = None if opens is None else np.where(present, opens, np.nan)[keep]
-        dates, close, present = dates[keep], close[keep], present[keep]
+    keep = slice(None) if present.all() else _dates_to_keep(grid, present, options, report)
+    opens, dividends, problem = arrays.get("open"), arrays.get("dividends"), None
+    if opens is not None:
+        opens = np.where(present, opens, np.nan)[keep]
+        if problem := _open_problem(grid, keep, opens, present):
+            report.note(f"next-open fills are refused: {problem}")
+        opens = opens if np.isfinite(opens[present[keep]]).all() else None
+    kept = np.arange(len(close))[keep]
     if dividends is not None:
         # One that falls on a dropped date is paid on the next date that is kept.
-        starts = np.r_[keep[0], keep[:-1] + 1]
-        dividends = np.add.reduceat(np.nan_to_num(dividends[: keep[-1] + 1]), starts, axis=0)
-
-    if (worthless := (close <= 0) & present).any():
-        day, symbol = np.unravel_index(worthless.argmax(), close.shape)
-        report.warn(
-            f"{counted(worthless.sum(), 'price')} at or below zero, where no order fills; "
-            f"the first is {close[day, symbol]:g} "
-            f"for {quoted(bars.symbols[symbol])} on {dates[day]}"
-        )
-    problem = None if opens is None else _open_problem(bars, dates, close, opens, present)
-    if problem:
-        report.notes.append(f"next-open fills are refused: {problem}")
-    if opens is not None and not (np.isfinite(opens) | ~present).all():
-        opens = None
-    symbols, notes = tuple(bars.symbols), tuple(report.notes)
-    return Prices(dates, symbols, close, opens, dividends, notes, problem, present)
+        starts = np.r_[kept[0], kept[:-1] + 1]
+        dividends = np.add.reduceat(np.nan_to_num(dividends[: kept[-1] + 1]), starts, axis=0)
+    # The first bar that is kept may be in a gap.
+    close[kept[0]] = close[kept[0] - present[kept[0] :: -1].argmax(axis=0), range(len(symbols))]
+    dates, notes = grid.dates[keep], tuple(report.notes)
+    return Prices(dates, symbols, close[keep], opens, dividends, notes, problem, present[keep])
 
 
-def _as_dates(stamps: np.ndarray) -> np.ndarray:
-    """In the coarsest unit that loses nothing."""
-    unit = "D" if not (stamps % DAY).any() else "s" if not (stamps % SECOND).any() else "us"
-    return stamps.astype("datetime64[us]").astype(f"datetime64[{unit}]")
-
-
-def _merge(pieces: list[Bars], options: Options, report: Report) -> Bars:
-    timed = {bool((piece.dates % DAY).any()): piece for piece in pieces if len(piece.dates) > 1}
+def _check_timing(grid: Grid, pieces: list[Bars], report: Report) -> None:
+    """No symbol's close may be seen while another's earlier one can still be traded."""
+    timed = {bool((p.stamps % DAY).any()): p.table.source for p in pieces if np.ptp(p.stamps)}
     if len(timed) == 2:
-        # A daily bar is dated at midnight, so its close would be seen before it was known.
         raise ValueError(
-            f"{timed[True].source} has times of day and {timed[False].source} has only dates; "
+            f"{timed[True]} has times of day and {timed[False]} has only dates; "
             "load files of one kind together"
         )
-    dates = np.unique(np.concatenate([piece.dates for piece in pieces]))
-    symbols = list(dict.fromkeys(symbol for piece in pieces for symbol in piece.symbols))
-    given = sum(piece.arrays["close"].size for piece in pieces)
-    limits.check_panel("the panel of these files", len(dates), len(symbols), given)
-    places = {symbol: place for place, symbol in enumerate(symbols)}
-    names = [name for name in ARRAYS if any(name in piece.arrays for piece in pieces)]
-    arrays = {name: np.full((len(dates), len(symbols)), np.nan) for name in names}
-    problems: dict[str, str] = {}
-    for piece in pieces:
-        columns = np.array([places[symbol] for symbol in piece.symbols])
-        where = np.ix_(np.searchsorted(dates, piece.dates), columns)
-        old, new = arrays["close"][where], piece.arrays["close"]
-        if (both := ~np.isnan(old) & ~np.isnan(new)).any():
-            if options.duplicates == "error" and (clash := both & (old != new)).any():
-                day, symbol = np.argwhere(clash)[0]
-                raise ValueError(
-                    f"{piece.source} and an earlier file give {quoted(piece.symbols[symbol])} "
-                    f"different prices on {_as_dates(piece.dates)[day]}; {KEEP_ONE}"
-                )
-            shared = counted(both.sum(), "price")
-            report.notes.append(f"{piece.source}: {shared} also in an earlier file, counted once")
-        replace = ~np.isnan(new) if options.duplicates == "last" else ~np.isnan(new) & ~both
-        for name, array in arrays.items():
-            free = replace | (np.isnan(old) & np.isnan(array[where]))
-            array[where] = np.where(free, piece.arrays.get(name, np.nan), array[where])
-        problems |= piece.open_problems
-    return Bars(f"the {len(pieces):,} files", dates, symbols, arrays, problems)
+    if len(grid.symbols) == 1:
+        return
+    if len(kinds := doubts.bar_kinds(grid.dates, grid.arrays["close"])) > 1:
+        examples = {kind: grid.symbols[place] for kind, place in [*kinds.items()][:2]}
+        problem = " and ".join(f"{quoted(name)} has {kind}" for kind, name in examples.items())
+        problem += ", so the longer bars may show their close before it was known"
+        if not any({*examples.values()} <= {*piece.symbols} for piece in pieces):
+            raise ValueError(f"{grid.source}: {problem}; use one length, or date bars by their end")
+        report.warn(problem)
+    pieces = [piece for piece in pieces if not {*grid.symbols}.isdisjoint(piece.symbols)]
+    if True in timed and len(zones := sorted({piece.zone for piece in pieces})) > 1:
+        report.warn(f"times in {listed(zones)} are taken as one time zone; give each its offset")
+    hours = [hour for piece in pieces for hour in piece.hours]
+    if True not in timed and hours and np.ptp(hours) > 2:  # Neighbours, and summer time.
+        report.warn(
+            f"daily bars from time zones UTC{min(hours):+g} to UTC{max(hours):+g} share their "
+            "dates, so a western close is seen early, hours after the eastern market has shut"
+        )
 
 
-def _select(bars: Bars, options: Options, report: Report) -> None:
-    """Keep the symbols that were asked for, or else those that have any price."""
-    empty = np.isnan(bars.arrays["close"]).all(axis=0)
-    places = {symbol: place for place, symbol in enumerate(bars.symbols) if not empty[place]}
-    if not places:
-        raise ValueError(f"{bars.source}: every price is missing")
-    for symbol in options.symbols or ():
-        if symbol not in places:
-            nearest = suggestion(symbol, list(places)[:1000])[:300]
-            raise ValueError(f"{bars.source}: no prices for the symbol {symbol!r}. {nearest}")
-    if options.symbols is None and empty.any():
-        names = [symbol for symbol in bars.symbols if symbol not in places]
-        report.warn(f"dropped {counted(len(names), 'symbol')} without any price: {listed(names)}")
-    if (symbols := list(options.symbols or places)) != bars.symbols:
-        columns = [places[symbol] for symbol in symbols]
-        bars.symbols = symbols
-        bars.arrays = {name: array[:, columns] for name, array in bars.arrays.items()}
-
-
-def _dates_to_keep(
-    bars: Bars, dates: np.ndarray, present: np.ndarray, options: Options, report: Report
-) -> np.ndarray:
-    starts = present.argmax(axis=0)
-    late = quoted(bars.symbols[starts.argmax()])
-    if options.missing != "drop":
-        keep = np.arange(starts.max() if options.missing == "forward" else 0, len(dates))
-        why = f"before the first price of {late}"
-        if (gaps := (~present[keep]).sum(axis=0)).any():
-            report.notes.append(
-                f"filled {counted(gaps.sum(), 'gap')}, where no order fills, "
-                f"{gaps.max():,} of them for {quoted(bars.symbols[gaps.argmax()])}"
-            )
-    else:
-        keep = np.flatnonzero(present.all(axis=1))
-        gaps = (~present).sum(axis=0)
-        why = f"that lack a price, {gaps.max():,} of them for {quoted(bars.symbols[gaps.argmax()])}"
-        if not len(keep):
-            ends = len(dates) - 1 - present[::-1].argmax(axis=0)
-            raise ValueError(
-                f"{bars.source}: the symbols share no date; {late} starts on {dates[starts.max()]} "
-                f"and {quoted(bars.symbols[ends.argmin()])} ends on {dates[ends.min()]}. Choose "
-                f"some with {hint('symbols', '[...]')}, or fill gaps with "
-                + hint("missing", "'forward'")
-            )
-    if dropped := len(dates) - len(keep):
-        lost = np.delete(dates, keep)
-        span = f"{lost[0]} to {lost[-1]}" if dropped > 1 else str(lost[0])
-        note = f"dropped {dropped:,} of {len(dates):,} dates ({span}) {why}"
-        (report.warn if dropped > len(keep) else report.notes.append)(note)
+def _dates_to_keep(grid: Grid, present: np.ndarray, options: Options, report: Report) -> np.ndarray:
+    dates, starts = grid.dates, present.argmax(axis=0)
+    late = quoted(grid.symbols[starts.argmax()])
+    keep = np.arange(starts.max() if options.missing == "forward" else 0, len(dates))
+    gaps = (~present[keep]).sum(axis=0)
+    most = f"{gaps.max():,} of them for {quoted(grid.symbols[gaps.argmax()])}"
+    why = f"before the first price of {late}"
+    if options.missing == "drop":
+        keep, why = np.flatnonzero(present.all(axis=1)), f"that lack a price, {most}"
+    elif gaps.any():
+        report.note(f"filled {counted(gaps.sum(), 'gap')}, where no order fills, {most}")
+    if not len(keep):
+        ends = len(dates) - 1 - present[::-1].argmax(axis=0)
+        raise ValueError(
+            f"{grid.source}: the symbols share no date; {late} starts on {dates[starts.max()]} "
+            f"and {quoted(grid.symbols[ends.argmin()])} ends on {dates[ends.min()]}. Choose some "
+            f"with {hint('symbols', '[...]')}, or keep every date with " + hint("missing", "'mask'")
+        )
+    if len(lost := np.delete(dates, keep)):
+        span = f"{lost[0]} to {lost[-1]}" if len(lost) > 1 else str(lost[0])
+        note = f"dropped {len(lost):,} of {len(dates):,} dates ({span}) {why}"
+        (report.warn if len(lost) > len(keep) else report.note)(note)
     return keep
 
 
 def _open_problem(
-    bars: Bars, dates: np.ndarray, close: np.ndarray, opens: np.ndarray, present: np.ndarray
+    grid: Grid, keep: np.ndarray | slice, opens: np.ndarray, present: np.ndarray
 ) -> str | None:
-    for symbol in bars.symbols:
-        if symbol in bars.open_problems:
-            return f"for {quoted(symbol)}, {bars.open_problems[symbol]}"
+    for name, cause in (
+        ("raw open", "the closes are"),
+        ("outside", "{:,.0f} of {:,} closes lie outside low to high, so the closes seem to be"),
+    ):
+        if name in grid.arrays:
+            counts, bars = np.nansum(grid.arrays[name], axis=0), present.sum(axis=0)
+            for at in np.flatnonzero(counts > _STRAY_CLOSES * bars):
+                cause = f"{cause.format(counts[at], bars[at])} adjusted but the opens are not"
+                return f"for {quoted(grid.symbols[at])}, {cause}"
     # Some sites write 0 for an open that they lack.
-    if (lacking := present & (~np.isfinite(opens) | ((opens == 0) & (close > 0)))).any():
-        day, place = np.unravel_index(lacking.argmax(), lacking.shape)
-        return (
-            f"{counted(lacking.sum(), 'bar')} without an open, "
-            f"the first for {quoted(bars.symbols[place])} on {dates[day]}"
-        )
-    return None
+    lacking = ~np.isfinite(opens) | ((opens == 0) & (grid.arrays["close"][keep] > 0))
+    if not (lacking := lacking & present[keep]).any():
+        return None
+    day, place = np.unravel_index(lacking.argmax(), lacking.shape)
+    first = f"the first for {quoted(grid.symbols[place])} on {grid.dates[keep][day]}"
+    return f"{counted(lacking.sum(), 'bar')} without an open, {first}"

@@ -4,9 +4,8 @@ import datetime
 import re
 
 from batchsim.prices.loading.names import key
+from batchsim.prices.times import SECOND
 
-SECOND = 10**6  # Times are counted in microseconds.
-DAY = 86_400 * SECOND
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
 _MONTH_NAMES = (
     "january januar janvier enero janeiro gennaio januari sty",
@@ -78,10 +77,8 @@ def read_clock(text: str) -> tuple[int, int | None] | None:
         return 0, None
     if len(text) > 40 or not (match := _CLOCK.fullmatch(text)):
         return None
-    hours, minutes, seconds, fraction, half, utc, sign, zone_hours, zone_minutes, zone = (
-        match.groups()
-    )
-    hour, minute, second = int(hours), int(minutes), int(seconds or 0)
+    fraction, half, utc, sign, zone_hours, zone_minutes, zone = match.groups()[3:]
+    hour, minute, second = map(int, match.groups("0")[:3])
     if hour > (12 if half else 23) or minute > 59 or second > 59 or int(zone_hours or 0) > 14:
         return None
     if half:
