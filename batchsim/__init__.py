@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from batchsim.backtesting import backtest
     from batchsim.checking import check_task
     from batchsim.engine.env import BatchEnv
+    from batchsim.engine.items import Items
     from batchsim.engine.protocol import BatchStep, BatchSteppable
     from batchsim.engine.state.fields import Uniform
     from batchsim.engine.state.seeds import derive_seeds
@@ -32,6 +33,7 @@ __all__ = [
     "BatchStep",
     "BatchSteppable",
     "Costs",
+    "Items",
     "LaneConfig",
     "Prices",
     "Snapshot",
@@ -64,6 +66,7 @@ _HOMES = {
     "BatchSteppable": "engine.protocol",
     "derive_seeds": "engine.state.seeds",
     "Agents": "engine.task",
+    "Items": "engine.items",
     "Task": "engine.task",
     "Uniform": "engine.state.fields",
     "Snapshot": "engine.state.snapshots",

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
+from batchsim.engine.items import Items
 from batchsim.engine.state.generator import Generator
 from batchsim.support.checks import flag, integer
 
@@ -142,6 +143,10 @@ class Task:
     def signature(self) -> dict[str, Any]:
         """JSON values that a policy trained on this task depends on."""
         return {}
+
+    def like_items(self) -> Items | None:
+        """Ask `train_ppo` for one small network, shared by the task's many like items."""
+        return None
 
     @classmethod
     def training_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:

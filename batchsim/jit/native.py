@@ -38,7 +38,7 @@ def address_of(name: str, key: str, source: Callable[[str], Source], tidy: bool 
             needed, code = pickle.loads(stored)
             return _addresses.setdefault(key, _load(symbol, needed, code))
         made = source(symbol)
-        module = optimised(made, symbol) if tidy else _parsed(made.text)
+        module = optimised(made, symbol) if tidy else _in_registers(made.text)
         needed, code = cache.symbols_needed(module), codegen._tm.emit_object(module)
         if not made.is_keyed:
             unique = f"{symbol}_{len(_addresses)}"
@@ -63,6 +63,19 @@ def optimised(source: Source, symbol: str) -> Any:
     return module
 
 
+def _in_registers(text: str) -> Any:
+    """With its variables moved off the stack, and each loop's test at its end."""
+    module, passes = _parsed(text), llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.add_simplify_cfg_pass()
+    options = llvm.create_pipeline_tuning_options()
+    passes.run(module, llvm.create_pass_builder(_codegen()._tm, options))
+    return module
+
+
 def assembly(source: Source, symbol: str) -> str:
     return _codegen()._tm.emit_assembly(optimised(source, symbol))
 
@@ -70,8 +83,22 @@ def assembly(source: Source, symbol: str) -> str:
 @functools.cache
 def has_fma() -> bool:
     """Whether the processor that is compiled for multiplies and adds in one instruction."""
-    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    return not is_x86 or "+fma" in _codegen().magic_tuple()[2].split(",")
+    return not _is_x86() or _has("fma")
+
+
+def vector_registers() -> tuple[int, int]:
+    """How many the processor that is compiled for has, and the bytes in each."""
+    if not _is_x86():
+        return 32, 16
+    return (32, 64) if _has("avx512f") else (16, 32) if _has("avx") else (16, 16)
+
+
+def _is_x86() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64")
+
+
+def _has(feature: str) -> bool:
+    return f"+{feature}" in _codegen().magic_tuple()[2].split(",")
 
 
 def _codegen() -> Any:

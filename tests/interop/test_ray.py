@@ -141,7 +141,7 @@ def test_a_sweep_equals_one_process_though_a_worker_is_killed(cluster, tmp_path)
         run = batchsim.train_ppo("CartPole-v1", trial.seed, **trial.point, **fixed)
         timeless = {"steps_per_second": None}
         np.testing.assert_equal(trial.history | timeless, run.history | timeless)
-        assert trial.policy._weights.tobytes() == run.policy._weights.tobytes()
+        assert trial.policy.weights.tobytes() == run.policy.weights.tobytes()
         assert trial.policy([0, 0, 0.1, 0]) == run.policy([0, 0, 0.1, 0])
 
 

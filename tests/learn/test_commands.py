@@ -34,7 +34,7 @@ def test_several_seeds_and_a_plot(command):
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
     one, other = (batchsim.load_policy(f"p-seed{seed}.npz") for seed in range(2))
     assert one.hidden == (8,)
-    assert not np.array_equal(one._weights, other._weights)
+    assert not np.array_equal(one.weights, other.weights)
 
 
 @pytest.mark.parametrize("resume", ["", "part.npz", "part.checkpoint.npz"])

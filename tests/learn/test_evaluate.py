@@ -24,12 +24,12 @@ def test_gives_exactly_the_episodes_asked_for(episodes):
 
 def test_a_seed_gives_gymnasium_s_episodes_and_changes_no_statistic():
     policy = batchsim.train_ppo("CartPole-v1", total_steps=1).policy
-    scaling, seeds = policy._scaling.copy(), batchsim.derive_seeds(5, 3)
+    scaling, seeds = policy.scaling.copy(), batchsim.derive_seeds(5, 3)
     env = batchsim.make("CartPole-v1", 3, exact=True)
     reference = gymnasium.make_vec("CartPole-v1", 3, "sync")
     results = [batchsim.evaluate(policy, each, 8, seeds) for each in (env, env, reference)]
     assert results[0].returns.tolist() == results[1].returns.tolist() == results[2].returns.tolist()
-    np.testing.assert_array_equal(policy._scaling, scaling)
+    np.testing.assert_array_equal(policy.scaling, scaling)
 
 
 def test_an_endless_episode_is_an_error():

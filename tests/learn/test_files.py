@@ -160,7 +160,7 @@ def use(kind, path):
         return batchsim.evaluate(
             batchsim.load_policy(path), batchsim.make("CartPole-v1"), 1
         ).returns
-    return batchsim.train_ppo("CartPole-v1", total_steps=65, resume=path).policy._weights
+    return batchsim.train_ppo("CartPole-v1", total_steps=65, resume=path).policy.weights
 
 
 @pytest.mark.parametrize("kind", ["policy", "checkpoint"])

@@ -7,12 +7,13 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+from learn.nn.reference import learner_for
 from learn.toys import KINDS, Clock, Maze, PythonClock, assert_same_runs, clocks
 
 import batchsim
 from batchsim.bench.learning import TARGETS
 from batchsim.engine.protocol import MODES
-from batchsim.learn.nn.normalise import COUNT, MEAN, VARIANCE, add_rows
+from batchsim.learn.nn.normalise import COUNT, MEAN, VARIANCE, add_samples
 from batchsim.learn.ppo.learner import Learner
 from batchsim.learn.ppo.settings import Settings
 
@@ -63,7 +64,7 @@ def test_the_pytorch_example_learns(capsys):
 def test_one_seed_gives_one_run(task):
     one, again, other = (batchsim.train_ppo(task, seed, total_steps=5000) for seed in (1, 1, 2))
     assert_same_runs(one, again)
-    assert not np.array_equal(one.policy._weights, other.policy._weights)
+    assert not np.array_equal(one.policy.weights, other.policy.weights)
 
 
 def test_the_run_does_not_depend_on_who_steps_the_env():
@@ -90,7 +91,7 @@ def test_only_real_transitions_are_counted(kind, mode):
     learner, real = run._learner, 12 if mode == "next_step" else 16
     assert run.steps == learner.return_moments[COUNT] == real
     assert learner.observation_moments[COUNT].tolist() == [real] * 2
-    assert np.isfinite(run.policy._scaling).all()  # One of the features is constant.
+    assert np.isfinite(run.policy.scaling).all()  # One of the features is constant.
     assert run.history["return"].tolist() == [3]
 
 
@@ -103,16 +104,20 @@ def test_junk_in_reset_rows_changes_no_loss():
         if junk:
             for array in (rollout.observations, rollout.rewards, *rollout.extras.values()):
                 array[~rollout.valid] = junk
-        return learner.learn(rollout, 1e-3), learner.policy._weights, learner.return_moments
+        return learner.learn(rollout, 1e-3), learner.policy.weights, learner.return_moments
 
     np.testing.assert_equal(learn(None), learn(1e6))
 
 
 def test_running_moments_equal_numpy_s():
-    table = np.random.default_rng(0).normal(1e6, 3, (500, 5))
+    table = np.random.default_rng(0).normal(1e6, 3, (500, 5)).astype(np.float32)
     moments = np.zeros((3, 5))
+    reader = learner_for(
+        gymnasium.spaces.Box(0, 1, (5,)), gymnasium.spaces.Discrete(2)
+    ).model.reader
     for rows in np.split(np.arange(500), [1, 70, 71]):
-        add_rows(moments, table, rows)
+        add_samples(moments, reader, table, rows)
+    table = table.astype(float)
     np.testing.assert_allclose(moments[[MEAN, VARIANCE]], [table.mean(0), table.var(0)], rtol=1e-9)
 
 
@@ -141,7 +146,7 @@ def test_history_callback_and_progress(capsys):
 
     run = batchsim.train_ppo("CartPole-v1", callback=callback, progress=True)
     assert run.history["steps"].tolist() == [steps for steps, _ in seen]
-    assert not np.array_equal(seen[0][1]._weights, run.policy._weights)
+    assert not np.array_equal(seen[0][1].weights, run.policy.weights)
     for name in ("return", "policy_loss", "value_loss", "kl", "entropy", "steps_per_second"):
         assert run.history[name].shape == (3,)
         assert np.isfinite(run.history[name][-1])

@@ -115,8 +115,8 @@ def assert_same_rollouts(one, other):
 
 
 def assert_same_runs(one, other):
-    np.testing.assert_array_equal(one.policy._weights, other.policy._weights)
-    np.testing.assert_array_equal(one.policy._scaling, other.policy._scaling)
+    np.testing.assert_array_equal(one.policy.weights, other.policy.weights)
+    np.testing.assert_array_equal(one.policy.scaling, other.policy.scaling)
     untimed = [run.history | {"steps_per_second": None} for run in (one, other)]
     np.testing.assert_equal(*untimed)
     assert (one.steps, one.reached) == (other.steps, other.reached)

@@ -1,159 +1,212 @@
 """The built-in policy's compiled side: from observations to actions and their probabilities.
 
-A discrete action has a softmax for each of its parts. A Box action is Gaussian, in units where the
-box spans -1 to 1, with a learnt spread. A *sample* is the draw in those terms (an index, or a point
-that may lie outside the box); the *action* is what the env gets.
+A *decision* is one agent's turn to act in one lane.
 """
 
-import math
-from typing import Any, NamedTuple
+import functools
 
 import numpy as np
 
-from batchsim.jit.compiler import inlined, kernel
-from batchsim.jit.simd import WIDTH, at_least, exp, fma, load, log, splat, store, total
-from batchsim.learn.nn.network import TARGET, forward, load_inputs, scale_inputs, units_end
-from batchsim.learn.nn.noise import branch, normal, uniform
+from batchsim.jit.staging import (
+    Bytes,
+    Doubles,
+    Floats,
+    Int,
+    Ints,
+    Native,
+    Pointer,
+    Real,
+    Record,
+    Value,
+    Variable,
+    call_address,
+    constant,
+    loop,
+    maximum,
+    minimum,
+    when,
+    where,
+)
+from batchsim.jit.staging.simd import WIDTH, before
+from batchsim.learn.nn import distribution, noise
+from batchsim.learn.nn.distribution import Head, part_count
+from batchsim.learn.nn.inputs import Reader, read_columns, read_inputs
+from batchsim.learn.nn.network import Network, forward, unit_count
 
-# The rows of `Actor.box`. For a discrete action, CENTRE is the space's `start`.
-CENTRE, RADIUS, LOW, HIGH = range(4)
-
-HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
-
-
-class Actor(NamedTuple):
-    layers: np.ndarray
-    weights: np.ndarray  # For a Box, the first A are the logarithms of the spreads.
-    scaling: np.ndarray  # (3, D), see scale_inputs
-    choices: np.ndarray  # (A,) int64: how many values each part has; zeros for a Box
-    box: np.ndarray  # (4, A) float64
-
-
-class Noise(NamedTuple):
-    """Row i's draws depend only on `key`, `first_lane + i` and the step."""
-
-    explore: bool = False
-    key: np.uint64 = np.uint64(0)
-    first_lane: int = 0
-    held: int = 1  # Steps that share their random numbers.
-
-
-@inlined
-def tile_rows(actor: Actor) -> int:
-    """The rows that `act` needs in `units`: the network, A samples and a log probability."""
-    return units_end(actor.layers) + len(actor.choices) + 1
+_SHORT_OF_ONE = 1 - 2.0**-20  # So that a budget still holds once actions are float32, and summed.
 
 
-@kernel(_nrt=False)
-def act(
-    actor: Actor,
-    units: np.ndarray,
-    observations: np.ndarray,
-    noise: Noise,
-    step: int,
-    actions: np.ndarray,
-    samples: np.ndarray,
-    log_probs: np.ndarray,
-) -> bool:
-    """Fill `actions` (n, A) for `observations` (n, D). False if one of those is not finite.
+class Actor(Record):
+    reader: Reader
+    network: Network
+    head: Head
+    box: Doubles  # As `Policy.box`.
+    allowed: Floats  # (2, reader.taken): the lowest and the highest of each number.
+    present: Ints  # Or None.
+    budget: Real  # Or infinity.
 
-    Exploring also fills `samples` (n, A) and `log_probs` (n,).
-    """
-    parts, drawn = len(actor.choices), units_end(actor.layers)
-    explore, zeros = noise.explore, splat(0.0)
-    for row in range(0, len(observations), WIDTH):
-        load_inputs(observations, row, units)
-        for feature in range(observations.shape[1]):
-            zeros = fma(load(units, feature), 0.0, zeros)
-        scale_inputs(actor.scaling, units, 0)
-        forward(actor.layers, actor.weights, units, 0)
-        if explore:
-            _draw(
-                actor, units, drawn, branch(noise.key, step // noise.held), noise.first_lane + row
+
+class Call(Record):
+    """The arrays to act on. Each has a row of decisions for each step."""
+
+    actor: Actor
+    decisions: Int  # In a row.
+    agents: Int
+    sources: Ints  # For each part: its converter, its address, and its bytes and numbers in one.
+    source_count: Int
+    masks: Bytes  # Or None.
+    actions: Int  # The address of int64 or float32.
+    draws: Floats  # None when greedy, as is the next.
+    log_probs: Floats
+    key: Int
+    first_lane: Int
+    held: Int
+    scratch: Floats
+
+
+def scratch_vectors(actor: Actor) -> int:
+    """The size of `Call.scratch`, which `_Scratch` divides."""
+    reader, network, parts = actor.reader, actor.network, part_count(actor.head)
+    tile = reader.taken + unit_count(network) + network.outputs + parts + 1
+    return 2 + reader.numbers + tile + 2 * parts * reader.items
+
+
+class _Scratch:
+    def __init__(self, call: Call) -> None:
+        actor = call.actor
+        self.samples = Pointer.at(call.scratch.address, np.int64)
+        numbers = call.scratch.vectors(WIDTH) + 2
+        self.numbers = numbers.scalars()  # Of WIDTH decisions.
+        self.taken = numbers + actor.reader.numbers
+        self.units = self.taken + actor.reader.taken
+        self.outputs = self.units + actor.network.outputs_at
+        self.masks = self.outputs + actor.network.outputs
+        self.draws = self.masks + actor.network.outputs
+        self.log_probs = self.draws + part_count(actor.head)
+        self.chosen = Pointer.at((self.log_probs + 1).address, np.float64)  # WIDTH whole actions.
+
+
+@Native
+def act(call: Call, row: Int, start: Int, stop: Int, step: Int) -> Value:
+    """Fill a row's lanes from `start` to `stop`. Gives 1 if an observation is not allowed, or 0."""
+    actor, scratch, refused = call.actor, _Scratch(call), Variable(0)
+    items, parts = actor.reader.items, part_count(actor.head)
+    key = noise.branch(call.key, step // call.held)
+    for first in loop(start * call.agents, stop * call.agents, WIDTH):
+        count, decision = minimum(stop * call.agents - first, WIDTH), row * call.decisions + first
+        _convert(call, decision, count, scratch.numbers)
+        for tile in loop(0, count * items, WIDTH):
+            slots = minimum(count * items - tile, WIDTH)
+            scratch.samples.vectors(WIDTH)[0] = constant(list(range(WIDTH)), np.int64) + tile
+            read_inputs(
+                actor.reader, scratch.numbers, scratch.samples, slots, scratch.taken, scratch.units
             )
-            store(units, drawn + parts, log_prob(actor, units, 0, drawn))
-        else:
-            _choose_best(actor, units, drawn)
-        count = min(WIDTH, len(observations) - row)
-        for part in range(parts):
-            centre, radius = actor.box[CENTRE, part], actor.box[RADIUS, part]
-            low, high = actor.box[LOW, part], actor.box[HIGH, part]
-            for slot in range(count):
-                sample = units[drawn + part, slot]
-                actions[row + slot, part] = min(max(centre + radius * sample, low), high)
-                if explore:
-                    samples[row + slot, part] = sample
-                    log_probs[row + slot] = units[drawn + parts, slot]
-    return total(zeros) == 0
+            refused.value |= _not_allowed(actor, scratch.taken, slots)
+            forward(actor.network, scratch.units)
+            with when(call.masks.address != 0):
+                outputs = actor.network.outputs
+                masks = call.masks + decision * items * outputs
+                read_columns(masks, outputs, scratch.samples, slots, scratch.masks)
+                distribution.apply_masks(actor.head, scratch.outputs, scratch.masks)
+            with when(call.draws.address == 0):
+                distribution.choose_best(actor.head, scratch.outputs, scratch.draws)
+            with when(call.draws.address != 0):
+                counter = (call.first_lane * call.agents + first) * items + tile
+                _explore(actor.head, scratch, key, counter, slots)
+                sample = decision * items + tile
+                _write_columns(scratch.draws, parts, slots, call.draws + sample * parts)
+                _write_columns(scratch.log_probs, 1, slots, call.log_probs + sample)
+            _write_columns(scratch.draws, parts, slots, scratch.chosen + tile * parts)
+        _write_actions(call, scratch, decision, count)
+    return (refused.value != 0).astype(np.int64)
 
 
-@inlined
-def log_prob(actor: Actor, units: np.ndarray, tile: int, drawn: int) -> Any:
-    """Of the samples at row `drawn` of a tile, under its outputs (logits must be normalised)."""
-    output, result = tile + actor.layers[-1, TARGET], splat(0.0)
-    for part in range(len(actor.choices)):
-        sample = load(units, tile + drawn + part)
-        if actor.choices[part] == 0:
-            log_spread = splat(actor.weights[part])
-            distance = (sample - load(units, output + part)) * exp(0.0 - log_spread)
-            result += fma(distance, distance * -0.5, -HALF_LOG_TAU - log_spread)
-        for index in range(actor.choices[part]):
-            result = fma(sample == index, load(units, output + index), result)
-        output += actor.choices[part]
-    return result
+@functools.cache
+def converter(dtype: np.dtype) -> Native:
+    """`_to_numbers` for a part of this dtype."""
+    return Native(_to_numbers, "uint8" if dtype.kind == "b" else dtype.name)
 
 
-@inlined
-def normalise_logits(actor: Actor, units: np.ndarray, tile: int) -> None:
-    """Turn a tile's logits into log probabilities, in place."""
-    start = tile + actor.layers[-1, TARGET]
-    for count in actor.choices:
-        if count == 0:
-            return
-        peak, weight = load(units, start), splat(0.0)
-        for unit in range(start + 1, start + count):
-            peak = at_least(peak, load(units, unit))
-        for unit in range(start, start + count):
-            weight += exp(load(units, unit) - peak)
-        log_weight = log(weight)
-        for unit in range(start, start + count):
-            store(units, unit, load(units, unit) - peak - log_weight)
-        start += count
+def _to_numbers(dtype: str, source: Int, size: Int, count: Int, target: Floats, step: Int) -> None:
+    whole = size // 8 * 8
+    for row in loop(count):
+        entries, numbers = Pointer.at(source, dtype) + row * size, target + row * step
+        for block in loop(size // 8):
+            numbers.vectors(8)[block] = entries.vectors(8)[block].astype(np.float32)
+        for entry in loop(whole, size):
+            numbers[entry] = entries[entry].astype(np.float32)
 
 
-@inlined
-def _draw(actor: Actor, units: np.ndarray, drawn: int, key: np.uint64, lane: int) -> None:
-    normalise_logits(actor, units, 0)
-    output = actor.layers[-1, TARGET]
-    for part in range(len(actor.choices)):
-        count, part_key = actor.choices[part], branch(key, part)
-        for slot in range(WIDTH):
-            bits = branch(part_key, lane + slot)
-            units[drawn + part, slot] = uniform(bits) if count else normal(bits)
-        chance = load(units, drawn + part)
-        if count == 0:
-            sample = fma(chance, exp(splat(actor.weights[part])), load(units, output + part))
-        else:
-            sample = below = splat(0.0)
-            for unit in range(output, output + count - 1):
-                below += exp(load(units, unit))
-                sample += below < chance
-        store(units, drawn + part, sample)
-        output += count
+def _convert(call: Call, decision: Value, count: Value, numbers: Pointer) -> None:
+    done = Variable(0)
+    for index in loop(call.source_count):
+        entry, address, stride, size = (call.sources[index * 4 + w] for w in range(4))
+        target, step = (numbers + done.value).address, call.actor.reader.numbers
+        call_address(entry, address + decision * stride, size, count, target, step)
+        done.value += size
 
 
-@inlined
-def _choose_best(actor: Actor, units: np.ndarray, drawn: int) -> None:
-    output = actor.layers[-1, TARGET]
-    for part in range(len(actor.choices)):
-        count = actor.choices[part]
-        if count == 0:
-            sample = load(units, output + part)
-        else:
-            sample, peak = splat(0.0), load(units, output)
-            for index in range(1, count):
-                logit = load(units, output + index)
-                sample = at_least(sample, (peak < logit) * index)
-                peak = at_least(peak, logit)
-        store(units, drawn + part, sample)
-        output += count
+def _not_allowed(actor: Actor, taken: Pointer, slots: Value) -> Value:
+    """A bit for each slot."""
+    columns, wrong = actor.reader.taken, Variable(0)
+    for column in loop(columns):
+        number, low, high = taken[column], actor.allowed[column], actor.allowed[columns + column]
+        wrong.value |= (~((number >= low) & (number <= high))).bits()
+    return wrong.value & before(slots).bits()
+
+
+def _explore(head: Head, scratch: _Scratch, key: Value, counter: Value, slots: Value) -> None:
+    for part in loop(head.gaussians):
+        part_key, target = noise.branch(key, part), (scratch.draws + part).scalars()
+        for slot in loop(slots):
+            target[slot] = noise.normal(noise.branch(part_key, counter + slot))
+    counters = constant(list(range(WIDTH)), np.int64) + counter
+    for part in loop(head.softmaxes):
+        scratch.draws[part] = noise.uniform(noise.branch(noise.branch(key, part), counters))
+    distribution.normalise_logits(head, scratch.outputs)
+    distribution.draw(head, scratch.outputs, scratch.draws)
+    scratch.log_probs[0] = distribution.log_probability(head, scratch.outputs, scratch.draws)
+
+
+def _write_columns(vectors: Pointer, columns: Value | int, slots: Value, table: Pointer) -> None:
+    for column in loop(columns):
+        source = (vectors + column).scalars()
+        for slot in loop(slots):
+            table[slot * columns + column] = source[slot].astype(table.dtype)
+
+
+def _write_actions(call: Call, scratch: _Scratch, decision: Value, count: Value) -> None:
+    """Move `count` decisions' draws into the box and the budget, and store them."""
+    actor, chosen = call.actor, scratch.chosen
+    parts = part_count(actor.head)
+    size = parts * actor.reader.items
+    for entry in loop(size):
+        centre, radius, low, high = (actor.box[row * size + entry] for row in range(4))
+        for place in loop(entry, count * size, size):
+            chosen[place] = minimum(maximum(centre + radius * chosen[place], low), high)
+        with when(actor.present.address != 0):
+            flags, idle = scratch.numbers + actor.present[entry // parts], _idle(low, high)
+            for index in loop(count):
+                place = index * size + entry
+                chosen[place] = where(flags[index * actor.reader.numbers] == 0, idle, chosen[place])
+    with when(actor.budget < np.inf):
+        for first in loop(0, count * size, size):
+            spent = Variable(constant(0.0, np.float64))
+            for place in loop(first, first + size):
+                spent.value += abs(chosen[place])
+            share = minimum(actor.budget * _SHORT_OF_ONE / spent.value, 1.0)
+            for place in loop(first, first + size):
+                chosen[place] *= share
+    for dtype, parts_of_kind in (
+        (np.int64, actor.head.softmaxes),
+        (np.float32, actor.head.gaussians),
+    ):
+        with when(parts_of_kind > 0):
+            actions = Pointer.at(call.actions, dtype) + decision * size
+            for place in loop(count * size):
+                actions[place] = chosen[place].astype(dtype)
+
+
+def _idle(low: Value, high: Value) -> Value:
+    """The action nearest to 0."""
+    return minimum(maximum(low, 0.0), high)

@@ -1,43 +1,37 @@
-"""Random numbers addressed by counters: a draw depends on its address, and on no earlier draw."""
+"""Random numbers addressed by counters, in staged code: a draw depends on no earlier draw."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from batchsim.engine.state.streams import SPLITMIX_FACTORS, SPLITMIX_STEP
-from batchsim.jit.compiler import inlined
-
-_GOLDEN = np.uint64(SPLITMIX_STEP)
-_MIX_1, _MIX_2 = map(np.uint64, SPLITMIX_FACTORS)
-_UNIT = np.float32(2.0**-24)
-_TURN = np.float32(2 * math.pi)
+from batchsim.jit.staging import Pointer, Value, loop
+from batchsim.jit.staging.simd import scalar_cos, scalar_log, sqrt
 
 
-@inlined
-def branch(key: np.uint64, counter: int) -> np.uint64:
+def branch(key: Value, counter: Any) -> Value:
     """64 random bits, which also serve as a new key: draw `counter` of SplitMix64 from `key`."""
-    z = np.uint64(key) + np.uint64(counter + 1) * _GOLDEN
-    z = (z ^ (z >> np.uint64(30))) * _MIX_1
-    z = (z ^ (z >> np.uint64(27))) * _MIX_2
-    return z ^ (z >> np.uint64(31))
+    z = key.view(np.uint64) + (counter + 1).view(np.uint64) * SPLITMIX_STEP
+    for shift, factor in zip((30, 27), SPLITMIX_FACTORS, strict=True):
+        z = (z ^ (z >> shift)) * factor
+    return z ^ (z >> 31)
 
 
-@inlined
-def uniform(bits: np.uint64) -> np.float32:
-    """In [0, 1), from the top 24 bits."""
-    return np.float32(np.int32(bits >> np.uint64(40))) * _UNIT
+def uniform(bits: Value) -> Value:
+    """float32 in [0, 1), from the top 24 bits."""
+    return (bits >> 40).astype(np.int32).astype(np.float32) * 2.0**-24
 
 
-@inlined
-def normal(bits: np.uint64) -> float:
+def normal(bits: Value) -> Value:
     """A standard normal, by the Box-Muller transform."""
-    radius = math.sqrt(np.float32(-2) * math.log(np.float32(1) - uniform(bits)))
-    return radius * math.cos(_TURN * uniform(bits << np.uint64(24)))
+    radius = sqrt(-2.0 * scalar_log(1.0 - uniform(bits)))
+    return radius * scalar_cos(2 * math.pi * uniform(bits << 24))
 
 
-@inlined
-def shuffle(values: np.ndarray, key: np.uint64) -> None:
+def shuffle(values: Pointer, count: Value, key: Value) -> None:
     """Fisher and Yates's shuffle, in place, of fewer than 2^32 values."""
-    for last in range(len(values) - 1, 0, -1):
-        other = (branch(key, last) >> np.uint64(32)) * np.uint64(last + 1) >> np.uint64(32)
+    for done in loop(1, count):
+        last = count - done
+        other = ((branch(key, last) >> 32) * (last + 1).view(np.uint64) >> 32).view(np.int64)
         values[last], values[other] = values[other], values[last]

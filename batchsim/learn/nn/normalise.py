@@ -1,11 +1,12 @@
 """Running statistics of observations and of discounted returns, over real transitions only.
 
-Moments are a float64 array (3, D): each feature's count, mean and variance.
+Moments are a float64 array (3, n): each number's count, mean and variance.
 """
 
 import numpy as np
 
-from batchsim.jit.compiler import kernel
+from batchsim.jit.staging import Bytes, Doubles, Floats, Int, Ints, Native, Real, loop, where
+from batchsim.learn.nn.inputs import Inputs, Reader, numbers_of
 
 COUNT, MEAN, VARIANCE = range(3)
 
@@ -14,46 +15,86 @@ _NO_LIMIT = np.finfo(np.float32).max
 _TINY = 1e-8  # Keeps a constant feature finite.
 
 
-def no_scaling(features: int) -> np.ndarray:
-    """The `scaling` of a network's inputs that leaves them as they are."""
-    return np.array([[0.0], [1.0], [_NO_LIMIT]], dtype=np.float32).repeat(features, axis=1)
+def first_scaling(inputs: Inputs) -> np.ndarray:
+    """The scaling before any statistics: pixels go from 0 to 1, and the rest stays as it is."""
+    spec = inputs.spaces.observation
+    factors = [
+        np.where((part.dtype == "uint8") & (high.ravel() == 255) & (not part.choices), 1 / 255, 1)
+        for part, (_, high) in zip(spec.parts, spec.bounds(), strict=True)
+    ]
+    scaling = np.array([[0.0], [1.0], [_NO_LIMIT]], np.float32).repeat(inputs.features, axis=1)
+    scaling[1] = np.concatenate(factors)[inputs.index[0]]
+    return scaling
 
 
-def set_scaling(scaling: np.ndarray, moments: np.ndarray) -> None:
-    scaling[0], scaling[1], scaling[2] = moments[MEAN], (moments[VARIANCE] + _TINY) ** -0.5, _LIMIT
+def set_scaling(scaling: np.ndarray, moments: np.ndarray, inputs: Inputs) -> None:
+    """One-hot inputs stay as they are: a rare value would otherwise shout."""
+    _, mean, variance = moments[:, inputs.sources]
+    found = (mean, (variance + _TINY) ** -0.5, np.full(len(mean), _LIMIT))
+    np.copyto(scaling, found, "same_kind", np.isnan(inputs.equals))
 
 
 def scaled_rewards(rewards: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    """Rewards in units of the discounted return's spread."""
+    """Rewards in units of the discounted return's standard deviation."""
     scaled = rewards * (moments[VARIANCE, 0] + _TINY) ** -0.5
     return np.minimum(np.maximum(scaled, -_LIMIT, out=scaled), _LIMIT, out=scaled)
 
 
-@kernel(_nrt=False)
-def add_rows(moments: np.ndarray, table: np.ndarray, rows: np.ndarray) -> None:
-    """Take these `rows` of `table` (n, D) into `moments`, by Chan's formula for merging."""
-    for feature in range(table.shape[1]):
-        origin, shift, squares = np.float64(table[rows[0], feature]), 0.0, 0.0
-        for row in rows:
-            offset = table[np.uintp(row), feature] - origin
-            shift += offset
-            squares += offset * offset
-        shift /= len(rows)
-        variance = squares / len(rows) - shift * shift
-        moments[COUNT, feature] += len(rows)
-        new = len(rows) / moments[COUNT, feature]
-        gap = origin + shift - moments[MEAN, feature]
-        moments[MEAN, feature] += new * gap
-        old = moments[VARIANCE, feature] + new * gap * gap
-        moments[VARIANCE, feature] = (1 - new) * old + new * max(variance, 0.0)
+def add_values(moments: np.ndarray, values: np.ndarray) -> None:
+    """Take `values` into the `moments` of one number."""
+    mean = values.sum() / values.size
+    _merge(moments[:, 0], values.size, mean, np.square(values - mean).sum() / values.size)
 
 
-@kernel(_nrt=False)
-def discount(
-    rewards: np.ndarray, first: np.ndarray, gamma: float, running: np.ndarray, out: np.ndarray
+def add_samples(
+    moments: np.ndarray, reader: Reader, numbers: np.ndarray, samples: np.ndarray
 ) -> None:
-    """Each row's discounted sum of its episode's rewards so far. `running` (B,) carries it on."""
-    for step in range(len(rewards)):
-        for lane in range(len(running)):
-            earlier = 0.0 if first[step, lane] else gamma * running[lane]
-            out[step, lane] = running[lane] = earlier + rewards[step, lane]
+    """Take the numbers that these samples' inputs are made from into `moments`."""
+    origin, shift, squares = sums = np.zeros(moments.shape)
+    _sum_offsets(reader, numbers, samples, len(samples), sums)
+    shift /= len(samples)
+    _merge(moments, len(samples), origin + shift, np.maximum(squares / len(samples) - shift**2, 0))
+
+
+def _merge(moments: np.ndarray, count: int, mean: np.ndarray, variance: np.ndarray) -> None:
+    """Chan's formula."""
+    moments[COUNT] += count
+    new, gap = count / moments[COUNT], mean - moments[MEAN]
+    moments[MEAN] += new * gap
+    moments[VARIANCE] = (1 - new) * (moments[VARIANCE] + new * gap * gap) + new * variance
+
+
+@Native
+def _sum_offsets(reader: Reader, numbers: Floats, samples: Ints, count: Int, sums: Doubles) -> None:
+    """Set the rows of `sums`: the first sample, and the sums of offsets from it and of squares."""
+    columns = reader.taken
+    row, places = numbers_of(reader, numbers, samples[0])
+    for column in loop(columns):
+        sums[column] = row[places[column]].astype(np.float64)
+    for index in loop(count):
+        row, places = numbers_of(reader, numbers, samples[index])
+        for column in loop(columns):
+            offset = row[places[column]].astype(np.float64) - sums[column]
+            sums[columns + column] += offset
+            sums[2 * columns + column] += offset * offset
+
+
+def discounted(
+    rewards: np.ndarray, first: np.ndarray, gamma: float, running: np.ndarray
+) -> np.ndarray:
+    """Each row's discounted sum of its episode's rewards so far. `running` (B, …) carries it on."""
+    sums, first = np.array(rewards, np.float64, order="C"), np.ascontiguousarray(first)
+    _discount(sums, first.view(np.uint8), *first.shape, running[0].size, gamma, running)
+    return sums
+
+
+@Native
+def _discount(
+    sums: Doubles, first: Bytes, steps: Int, lanes: Int, each: Int, gamma: Real, running: Doubles
+) -> None:
+    for step in loop(steps):
+        row = sums + step * lanes * each
+        for lane in loop(lanes):
+            for place in loop(lane * each, (lane + 1) * each):
+                row[place] += where(first[step * lanes + lane] != 0, 0.0, gamma * running[place])
+                running[place] = row[place]

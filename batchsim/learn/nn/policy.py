@@ -1,25 +1,29 @@
 """The built-in policy: a small tanh network, its input scaling, and what it was trained on."""
 
 import json
+import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
-from batchsim.learn.nn.actor import Actor, Noise, act, tile_rows
-from batchsim.learn.nn.network import lay_out, vectors, weights_end
+from batchsim.engine.state.observations import ObservationSpec
+from batchsim.learn.nn.actor import Actor
+from batchsim.learn.nn.distribution import Head
+from batchsim.learn.nn.inputs import Inputs
+from batchsim.learn.nn.network import lay_out, matrices, network_of, weight_count
+from batchsim.learn.nn.player import Noise, Player
 from batchsim.learn.nn.spaces import Spaces
 from batchsim.learn.nn.stored import damage_reported, finite_array
 from batchsim.support import checks
 from batchsim.support.files import PathLike, load_archive, save_archive
-from batchsim.support.tensors import as_array
+from batchsim.support.machine import check_memory
 
-FORMAT = 1  # Of checkpoints too: they are policy files with more in them.
+FORMAT = 2  # Of checkpoints too: they are policy files with more in them.
 _MAX_LAYERS, _MAX_WIDTH = 8, 4096
 
 
@@ -30,8 +34,11 @@ def hidden_sizes(value: Any) -> tuple[int, ...]:
     return tuple(checks.integer("a width in hidden", width, 1, _MAX_WIDTH) for width in value)
 
 
-def actor_layers(spaces: Spaces, hidden: tuple[int, ...]) -> np.ndarray:
-    return lay_out((spaces.features, *hidden, spaces.outputs), first_weight=spaces.spreads)
+def actor_layers(inputs: Inputs, hidden: tuple[int, ...]) -> np.ndarray:
+    """For a Box, the logarithms of the standard deviations come before the first layer."""
+    choices = inputs.choices
+    gaussians = int((choices == 0).sum())
+    return lay_out((inputs.features, *hidden, int(choices.sum()) + gaussians), gaussians)
 
 
 def provenance(env: Any) -> tuple[dict[str, Any] | None, tuple[str, str] | None]:
@@ -49,38 +56,83 @@ class Policy:
 
     `signature` describes the batchsim env that it was trained on, and `dates` are the first and
     last dates traded there. Either may be None. `options` are those that `train_ppo` was given for
-    `make`, as far as they are JSON values.
+    `make`, as far as they are JSON values. `masked` says whether it was trained with action masks.
     """
 
-    _spaces: Spaces
+    inputs: Inputs
     hidden: tuple[int, ...]
-    _weights: np.ndarray
-    _scaling: np.ndarray
+    weights: np.ndarray
+    scaling: np.ndarray
+    """(3, features): an input is clip((number - scaling[0]) * scaling[1], ±scaling[2])."""
     signature: dict[str, Any] | None
     dates: tuple[str, str] | None
     options: dict[str, Any] = field(default_factory=dict)
+    masked: bool = False
+
+    @property
+    def spaces(self) -> Spaces:
+        return self.inputs.spaces
+
+    @property
+    def network(self) -> str:
+        """The `network` of `train_ppo`."""
+        return self.inputs.name
+
+    @property
+    def work(self) -> int:
+        """The multiplications for one action."""
+        return self.inputs.items * weight_count(self.actor.network.layers)
+
+    @property
+    def box(self) -> np.ndarray:
+        """(4, parts): centre, radius, low and high. An action is clip(centre + radius * output)."""
+        return self.inputs.box()
+
+    def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each layer's (outputs, inputs) matrix and its biases. There is a tanh between two."""
+        return matrices(self.actor.network.layers, self.weights)
 
     @cached_property
-    def _actor(self) -> Actor:
-        if numba.config.DISABLE_JIT:
-            raise RuntimeError(
-                "the built-in policy only runs compiled: unset NUMBA_DISABLE_JIT, and debug a task "
-                "with compiled=False"
-            )
-        layers, spaces = actor_layers(self._spaces, self.hidden), self._spaces
-        return Actor(layers, self._weights, self._scaling, spaces.choices(), spaces.box())
+    def actor(self) -> Actor:
+        """The policy as its machine code reads it. The arrays are shared."""
+        inputs, choices = self.inputs, self.inputs.choices
+        softmaxes = np.count_nonzero(choices)
+        gaussians = len(choices) - softmaxes
+        head = Head(
+            softmaxes=softmaxes, choices=choices, gaussians=gaussians, log_stds=self.weights
+        )
+        return Actor(
+            reader=inputs.reader(self.scaling),
+            network=network_of(actor_layers(inputs, self.hidden), self.weights),
+            head=head,
+            box=self.box,
+            allowed=np.ascontiguousarray(self.spaces.allowed()[:, inputs.places[0]]),
+            present=inputs.present,
+            budget=inputs.budget or np.inf,
+        )
 
     def __repr__(self) -> str:
-        return f"Policy(hidden={self.hidden}, {self._spaces})"
+        return f"Policy(hidden={self.hidden}, {self.spaces})"
 
-    def __call__(self, observations: ArrayLike) -> np.ndarray:
-        """Actions for a batch of observations, or the action for a single one."""
-        batch = as_array(observations)
-        if batch.shape == self._spaces.observation_shape:
-            return self(batch[None])[0]
-        return Player(self).play(batch)[0]
+    def __call__(self, observations: Any, action_mask: ArrayLike | None = None) -> np.ndarray:
+        """Actions for a batch of observations, (B, …) or (B, A, …), or the action for a single one.
 
-    def exploring(self, seed: int, first_lane: int = 0, step: int = 0) -> "Player":
+        `action_mask` has a boolean for each choice, and only those that are true can be chosen.
+        """
+        return Player(self)(observations, action_mask)[0]
+
+    def mask_size(self) -> int:
+        """The entries of one action mask."""
+        if not self.spaces.discrete:
+            raise ValueError("this policy's actions are a Box, so it cannot obey an action mask")
+        return int(self.inputs.items * self.actor.network.outputs)
+
+    def frozen(self) -> "Policy":
+        """A copy that further training leaves alone."""
+        weights = self.weights[: weight_count(self.actor.network.layers)]
+        return replace(self, weights=weights.copy(), scaling=self.scaling.copy())
+
+    def exploring(self, seed: int, first_lane: int = 0, step: int = 0) -> Player:
         """A policy for `collect` that draws its actions, as in training.
 
         A lane's noise depends only on `seed`, `first_lane` plus its index, and a count of calls
@@ -102,8 +154,8 @@ class Policy:
                         f"this policy was trained with {name}={trained!r}, "
                         f"and the env has {name}={found!r}"
                     )
-        if not self._spaces.matches(spaces := Spaces.of(env)):
-            raise ValueError(f"this policy was trained on {self._spaces}; the env has {spaces}")
+        if not self.spaces.matches(spaces := Spaces.of(env)):
+            raise ValueError(f"this policy was trained on {self.spaces}; the env has {spaces}")
 
     def warn_if_in_sample(self, env: Any) -> None:
         """Warn if `env` trades on any of the dates trained on."""
@@ -122,55 +174,6 @@ class Policy:
         save_archive(path, "policy", FORMAT, *pack(self))
 
 
-@dataclass(eq=False)
-class Player:
-    """A policy at work: whether it explores, and where it stands in its noise."""
-
-    policy: Policy
-    noise: Noise = field(default_factory=Noise)
-    step: int = 0
-
-    @property
-    def explore(self) -> bool:
-        return self.noise.explore
-
-    def hold_noise(self, steps: int) -> "Player":
-        """From now on, let this many steps in a row share their random numbers."""
-        self.noise = self.noise._replace(held=steps)
-        return self
-
-    def __call__(self, observations: ArrayLike) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        return self.play(as_array(observations))
-
-    def play(self, batch: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        spaces, actor, lanes = self.policy._spaces, self.policy._actor, len(np.atleast_1d(batch))
-        if batch.ndim == 0 or batch.shape[1:] != spaces.observation_shape:
-            shape = (lanes, *spaces.observation_shape)
-            raise ValueError(f"this policy needs observations like {shape}, not {batch.shape}")
-        table = np.require(batch, np.float32, ["C", "W"]).reshape(lanes, spaces.features)
-        actions = np.empty((lanes, spaces.low.size), np.int64 if spaces.discrete else np.float32)
-        samples, log_probs = np.empty(actions.shape, np.float32), np.empty(lanes, np.float32)
-        units = vectors(tile_rows(actor))
-        if not act(actor, units, table, self.noise, self.step, actions, samples, log_probs):
-            raise not_finite(table)
-        self.step += 1
-        extras = {"samples": samples, "log_probs": log_probs} if self.explore else {}
-        actions = actions.reshape(lanes, *spaces.low.shape)
-        return actions.astype(spaces.low.dtype, copy=False), extras
-
-
-def not_finite(observations: np.ndarray) -> ValueError:
-    return ValueError(
-        f"lane {np.isfinite(observations).all(1).argmin()}'s observation is not finite"
-    )
-
-
-def frozen(policy: Policy) -> Policy:
-    """A copy that further training leaves alone, without any critic's weights."""
-    weights = policy._weights[: weights_end(policy._actor.layers)]
-    return replace(policy, _weights=weights.copy(), _scaling=policy._scaling.copy())
-
-
 def load_policy(path: PathLike) -> Policy:
     """Read a policy's file, or the policy in a checkpoint. A damaged file is a ValueError."""
     try:
@@ -186,29 +189,46 @@ def load_policy(path: PathLike) -> Policy:
 
 def pack(policy: Policy) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The metadata and arrays of a policy's file."""
-    spaces = policy._spaces
+    spaces, (items, arrays) = policy.spaces, policy.inputs.stored()
     meta = {
-        "observation_shape": spaces.observation_shape,
+        "observation": spaces.observation.to_json(),
+        "items": items,
+        "masked": policy.masked,
         "hidden": policy.hidden,
         "signature": policy.signature,
         "dates": policy.dates,
         "options": policy.options,
     }
-    arrays = {"weights": policy._weights, "scaling": policy._scaling}
+    arrays |= {"weights": policy.weights, "scaling": policy.scaling}
     return meta, {**arrays, "action_low": spaces.low, "action_high": spaces.high}
 
 
 def unpack(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Policy:
     """The reverse of `pack`. Kernels trust these shapes, so every one is checked."""
-    shape = tuple(checks.integer("a size", size) for size in meta["observation_shape"][:32])
-    spaces = Spaces(shape, arrays["action_low"], arrays["action_high"])
+    meta = _from_format_1(meta) if "observation_shape" in meta else meta
+    most = arrays["weights"].size
+    for part in meta["observation"]:  # Before anything of that size is made.
+        sizes = [checks.integer("a size", size) for size in part["shape"]]
+        if "places" not in arrays and max(math.prod(sizes), sum(part["choices"])) > most:
+            raise ValueError(f"its observations are too large for its {most} weights")
+        check_memory(64 * math.prod(sizes), "its observation")
+    observation = ObservationSpec.from_json(meta["observation"])
+    spaces = Spaces(observation, arrays["action_low"], arrays["action_high"])
+    inputs = Inputs.from_stored(spaces, meta["items"], arrays)
     hidden, signature, dates = hidden_sizes(meta["hidden"]), meta["signature"], meta["dates"]
-    scaling = finite_array(arrays, "scaling", (3, spaces.features), np.float32)
-    count = weights_end(actor_layers(spaces, hidden))
+    scaling = finite_array(arrays, "scaling", (3, inputs.features), np.float32)
+    count = weight_count(actor_layers(inputs, hidden))
     weights = finite_array(arrays, "weights", (count,), np.float32)
     if not isinstance(signature, dict | None):
         raise TypeError("its signature is not a mapping")
     if dates is not None:
         first, last = (str(np.datetime64(date)) for date in dates)
         dates = (first, last)
-    return Policy(spaces, hidden, weights, scaling, signature, dates, dict(meta["options"]))
+    options, masked = dict(meta["options"]), checks.flag("masked", meta["masked"])
+    return Policy(inputs, hidden, weights, scaling, signature, dates, options, masked)
+
+
+def _from_format_1(meta: Mapping[str, Any]) -> dict[str, Any]:
+    """Its observation was one Box, and it had neither items nor masks."""
+    part = {"key": None, "shape": meta["observation_shape"], "dtype": "float32", "choices": []}
+    return {**meta, "observation": [part], "items": None, "masked": False}

@@ -12,7 +12,8 @@ from batchsim.learn.ppo.settings import Settings, checked_seed
 from batchsim.support import checks
 from batchsim.support.files import PathLike, load_archive, save_archive
 
-_IF_ABSENT: dict[str, Any] = {"validation": False}  # As the first format's runs were made.
+# As the first format's runs were made.
+_IF_ABSENT: dict[str, Any] = {"validation": False, "network": "mlp"}
 
 
 @dataclass(frozen=True)

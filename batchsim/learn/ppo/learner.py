@@ -1,139 +1,265 @@
 """Everything that PPO learns, and one round of learning from a rollout."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from batchsim.jit.simd import WIDTH
+from batchsim.engine.items import PLAIN
+from batchsim.engine.task import Agents
+from batchsim.jit.staging import run_together
+from batchsim.jit.staging.simd import WIDTH, aligned_zeros
 from batchsim.learn.nn import normalise
-from batchsim.learn.nn.network import initialise, lay_out, units_end, vectors, weights_end
+from batchsim.learn.nn.adam import padded_size, untrained
+from batchsim.learn.nn.choosing import inputs_for
+from batchsim.learn.nn.network import initialise, lay_out, weight_count
 from batchsim.learn.nn.policy import Policy, actor_layers, provenance
-from batchsim.learn.nn.spaces import Spaces
+from batchsim.learn.nn.stored import finite_array
+from batchsim.learn.ppo import update
+from batchsim.learn.ppo.losses import MEASURES, Batch, Objective
 from batchsim.learn.ppo.settings import Settings
-from batchsim.learn.ppo.update import (
-    MEASURES,
-    Model,
-    Objective,
-    optimise,
-    predict_values,
-    work_rows,
-)
-from batchsim.learn.rollout.advantages import estimate
+from batchsim.learn.rollout.advantages import gae
 from batchsim.learn.rollout.record import Rollout
-from batchsim.support.machine import check_memory
+from batchsim.support.machine import check_memory, usable_cores
 
 _DIVERGED = 1e4  # No healthy weight comes near this: inputs and targets are of order 1.
+_SHARD, _MOST_SHARDS = 256, 16  # Samples of a minibatch, and shards of one.
+_WORK_FOR_A_THREAD = 300_000  # Samples times weights, between two meetings: some microseconds.
 
 
 class Learner:
-    """`policy` shares its arrays with `model`, so it always acts with the latest weights."""
+    """`policy` shares its arrays with `model`, so it always acts with the latest weights.
 
-    def __init__(self, env: Any, settings: Settings, seed: int, options: dict[str, Any]) -> None:
+    The update uses at most `threads` threads, by default one for each core; they change no result.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        settings: Settings,
+        seed: int,
+        options: dict[str, Any],
+        threads: int | None = None,
+    ) -> None:
+        inputs, self._item_rewards = inputs_for(env, settings.network)
+        self.settings, hidden = replace(settings, network=inputs.name), settings.hidden
+        layers = (actor_layers(inputs, hidden), lay_out((inputs.features, *hidden, 1)))
+        self._minibatch = settings.minibatch_size * inputs.items
+        shards = min(math.ceil(self._minibatch / _SHARD), _MOST_SHARDS)
+        vectors = (3 + shards) * sum(map(padded_size, layers))
+        check_memory(4 * WIDTH * vectors, f"a network with hidden={hidden}")
+
+        # Noise beyond the box is clipped away and costs nothing, so that an entropy bonus would
+        # widen it for ever. It may not grow past its start.
+        log_std, gaussians = math.log(settings.action_noise), int((inputs.choices == 0).sum())
+        actor, critic = (
+            untrained(layers[0], shards, gaussians, log_std),
+            untrained(layers[1], shards),
+        )
+        actor.network.weights[:gaussians] = log_std
         random = np.random.default_rng([seed, 1])
-        spaces, hidden = Spaces.of(env), settings.hidden
-        actor = actor_layers(spaces, hidden)
-        critic = lay_out((spaces.features, *hidden, 1), weights_end(actor), units_end(actor))
-        blocks = (weights_end(critic) + 3) // WIDTH + 1  # `add_totals` reaches 3 past the end.
-        rows = work_rows(critic, spaces.low.size)
-        check_memory((4 * blocks + 2 * rows) * WIDTH * 4, f"a network with hidden={hidden}")
+        # The first actions hardly depend on the inputs, and those of like items not at all.
+        initialise(actor.network, 0.01 if inputs.name == PLAIN else 0.0, random)
+        initialise(critic.network, 1.0, random)
+        scaling, masked = normalise.first_scaling(inputs), _has_masks(env)
+        weights = actor.network.weights
+        self.policy = Policy(inputs, hidden, weights, scaling, *provenance(env), options, masked)
 
-        weights, gradient, momentum, variance = vectors(4 * blocks).reshape(4, -1)
-        weights[: spaces.spreads] = log_spread = math.log(settings.action_noise)
-        initialise(actor, weights, 0.01, random)  # The first actions hardly depend on the inputs.
-        initialise(critic, weights, 1.0, random)
-        scaling = normalise.no_scaling(spaces.features)
-        self.policy = Policy(spaces, hidden, weights, scaling, *provenance(env), options)
-        work = (vectors(rows), vectors(rows), gradient, momentum, variance, vectors(len(MEASURES)))
-        self.model = Model(self.policy._actor, critic, *work)
-
-        self.settings = settings
-        coefficients = (settings.value_coef, settings.entropy_coef)
-        self.objective = Objective(settings.clip_range, *coefficients, log_spread)
-        self.shuffle_key = random.integers(2**64, dtype=np.uint64)
+        reader, head = self.policy.actor.reader, self.policy.actor.head
+        self._threads, room = (
+            min(threads or usable_cores(), 2 * shards),
+            update.room_for(reader, head, actor),
+        )
+        check_memory(4 * WIDTH * room * self._threads, f"a network with hidden={hidden}")
+        self.model = update.Model(
+            reader=reader,
+            head=head,
+            actor=actor,
+            critic=critic,
+            objective=Objective(**{name: getattr(settings, name) for name in Objective.fields}),
+            shards=shards,
+            squares=aligned_zeros(2 * shards, WIDTH),
+            measures=aligned_zeros(2 * shards, len(MEASURES), WIDTH),
+            scratch=aligned_zeros(self._threads, room, WIDTH),
+            room=room,
+        )
+        self._shuffle_key = random.integers(2**64, dtype=np.uint64)
         self.adam_steps = 0
-        self.observation_moments = np.zeros((3, spaces.features))
+        self.observation_moments = np.zeros((3, reader.taken))
         self.return_moments = np.zeros((3, 1))
-        self.discounted = np.zeros(env.num_envs)
+        agents = getattr(getattr(env, "unwrapped", env), "agents", None)
+        each = (agents.count,) if isinstance(agents, Agents) else ()
+        each += (inputs.items,) if self._item_rewards else ()
+        self.discounted = np.zeros((env.num_envs, *each))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The live arrays that, with `adam_steps`, make up the state."""
+        """Copies of the arrays that, with `adam_steps`, make up the state."""
+        return {name: np.concatenate(pieces) for name, pieces in self._pieces().items()}
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """The reverse of `arrays`. Nothing changes unless all of them fit."""
+        pieces, checked = self._pieces(), {}
+        for name, own in self.arrays().items():
+            given = arrays[name]
+            if len(pieces[name]) > 1 and given.shape == (((len(own) + 3) // 16 + 1) * 16,):
+                given = given[: len(own)]  # Format 1 padded these to vectors of 16.
+            checked[name] = finite_array({name: given}, name, own.shape, own.dtype)
+        for name, array in checked.items():
+            for piece in pieces[name]:
+                piece[...], array = array[: len(piece)], array[len(piece) :]
+
+    def _pieces(self) -> dict[str, list[np.ndarray]]:
+        """The live state. The actor's comes before the critic's, without their padding."""
+        both = [(t, weight_count(t.network.layers)) for t in (self.model.actor, self.model.critic)]
         return {
-            "weights": self.model.actor.weights,
-            "scaling": self.model.actor.scaling,
-            "momentum": self.model.momentum,
-            "variance": self.model.variance,
-            "observation_moments": self.observation_moments,
-            "return_moments": self.return_moments,
-            "discounted": self.discounted,
+            "weights": [trained.network.weights[:count] for trained, count in both],
+            "momentum": [trained.momentum[:count] for trained, count in both],
+            "variance": [trained.variance[:count] for trained, count in both],
+            "scaling": [self.policy.scaling],
+            "observation_moments": [self.observation_moments],
+            "return_moments": [self.return_moments],
+            "discounted": [self.discounted],
         }
 
     def learn(self, rollout: Rollout, learning_rate: float) -> list[float]:
         """One PPO update from an exploring rollout. Returns the mean of each of MEASURES."""
-        settings, model = self.settings, self.model
-        rows = np.flatnonzero(rollout.valid)
-        if not len(rows):
+        policy, model = self.policy, self.model
+        shape = rollout.actions.shape[: rollout.actions.ndim - policy.spaces.low.ndim]
+        numbers = policy.spaces.to_numbers(rollout.observations, math.prod(shape))
+        shape = (*shape, policy.inputs.items)  # Of the samples.
+        used = np.broadcast_to(_lengthened(rollout.valid, len(shape)), shape)
+        if policy.inputs.present is not None:
+            used = used & (numbers[:, policy.inputs.present] != 0).reshape(shape)
+        samples = np.flatnonzero(used)
+        if not len(samples):
             return [math.nan] * len(MEASURES)
-        observations = _table(rollout.observations)
-        advantages, returns = self._advantages(rollout, rows)
-        columns = (rollout.extras["samples"], rollout.extras["log_probs"], advantages, returns)
-        tail = (column.reshape(len(observations), -1) for column in columns)
-        batch = np.concatenate((observations, *tail), axis=1, dtype=np.float32)
 
-        model.sums[:] = 0
-        self.adam_steps = optimise(
-            model,
-            self.objective,
-            batch,
-            rows.copy(),
-            settings.epochs,
-            settings.minibatch_size,
-            learning_rate,
-            settings.max_grad_norm,
-            self.shuffle_key,
-            self.adam_steps,
+        advantages, returns = self._advantages(rollout, numbers, shape, samples)
+        masks = getattr(rollout, "action_masks", None)
+        batch = Batch(
+            numbers=numbers,
+            masks=None if masks is None else np.ascontiguousarray(masks, bool).view(np.uint8),
+            mask_size=model.actor.network.outputs,
+            draws=np.ascontiguousarray(rollout.extras["samples"], np.float32),
+            log_probs=np.ascontiguousarray(rollout.extras["log_probs"], np.float32),
+            advantages=advantages.astype(np.float32),
+            returns=returns.astype(np.float32),
         )
-        measures = (model.sums.sum(axis=1) / (settings.epochs * len(rows))).tolist()
-        if not (math.isfinite(sum(measures)) and np.abs(model.actor.weights).max() < _DIVERGED):
-            raise RuntimeError(_why_diverged(rollout))
+        measures = self.optimise(batch, samples.copy(), learning_rate)
+        largest = max(np.abs(each.network.weights).max() for each in (model.actor, model.critic))
+        if not (math.isfinite(sum(measures)) and largest < _DIVERGED):
+            raise RuntimeError(self._why_diverged(rollout))
 
         # Only now: the probabilities in the rollout were found with the old scaling.
-        if settings.normalize_observations:
-            normalise.add_rows(self.observation_moments, observations, rows)
-            normalise.set_scaling(model.actor.scaling, self.observation_moments)
+        if self.settings.normalize_observations:
+            normalise.add_samples(self.observation_moments, model.reader, numbers, samples)
+            normalise.set_scaling(policy.scaling, self.observation_moments, policy.inputs)
         return measures
 
-    def _advantages(self, rollout: Rollout, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Advantages, standardised over the valid `rows`, and the critic's targets."""
-        settings, rewards = self.settings, rollout.rewards
-        values, next_values, advantages, returns = np.empty((4, *rewards.shape))
-        if settings.normalize_rewards:
-            normalise.discount(rewards, rollout.first, settings.gamma, self.discounted, returns)
-            normalise.add_rows(self.return_moments, returns.reshape(-1, 1), rows)
-            rewards = normalise.scaled_rewards(rewards, self.return_moments)
-        predict_values(self.model, _table(rollout.observations), values.ravel())
-        predict_values(self.model, _table(rollout.next_observations), next_values.ravel())
-        flags = (rollout.terminated, rollout.truncated, rollout.valid)
+    def optimise(self, batch: Batch, samples: np.ndarray, learning_rate: float) -> list[float]:
+        """The epochs of one update. `samples`, those to learn from, are shuffled in place."""
+        settings, model = self.settings, self.model
+        plan = update.Schedule(
+            samples=samples,
+            count=len(samples),
+            epochs=settings.epochs,
+            minibatches=max(1, (len(samples) + self._minibatch // 2) // self._minibatch),
+            learning_rate=learning_rate,
+            max_grad_norm=settings.max_grad_norm,
+            key=self._shuffle_key,
+            adam_steps=self.adam_steps,
+        )
+        model.measures[:] = 0
+        threads = self._threads_for(2 * len(samples) // plan.minibatches)
+        run_together(update.optimise, threads, 2 * model.shards, model, batch, plan)
+        self.adam_steps += plan.epochs * plan.minibatches
+        return (model.measures.sum((0, 2), np.float64) / (plan.epochs * plan.count)).tolist()
+
+    def values(self, numbers: np.ndarray) -> np.ndarray:
+        """The critic's, (rows, items), for observations as `Spaces.to_numbers` gives them."""
+        count = len(numbers) * self.policy.inputs.items
+        values, jobs = np.empty(count + WIDTH, np.float32), update.prediction_jobs(count)
+        threads = self._threads_for(count // 16)  # A sleeping thread takes far longer to come.
+        run_together(update.predict, threads, jobs, self.model, numbers, count, values)
+        return values[:count].reshape(len(numbers), self.policy.inputs.items)
+
+    def _threads_for(self, samples: int) -> int:
+        work = samples * len(self.policy.weights)
+        return max(1, min(self._threads, work // _WORK_FOR_A_THREAD))
+
+    def _advantages(
+        self, rollout: Rollout, numbers: np.ndarray, shape: tuple[int, ...], samples: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Advantages, standardised over the `samples`, and the critic's targets."""
+        settings, spaces = self.settings, self.policy.spaces
+        rewards, values = self._rewards(rollout, numbers), self.values(numbers).reshape(shape)
+        # Within an episode, a row's next observation is the following row's observation.
+        next_values, cut = np.zeros_like(values), rollout.truncated.copy()
+        next_values[:-1], cut[-1] = values[1:], True
+        last = spaces.observation.map(lambda each: each[cut], rollout.next_observations)
+        last = spaces.to_numbers(last, np.count_nonzero(cut) * math.prod(shape[2:-1]))
+        next_values[cut] = self.values(last).reshape(-1, *shape[2:])
+
         discounts = (settings.gamma, settings.lam)
-        estimate(rewards, values, next_values, *flags, *discounts, advantages, returns)
+        if getattr(rollout, "agents", None) is not None:  # They take turns.
+            each = zip(values.transpose(2, 0, 1), next_values.transpose(2, 0, 1), strict=True)
+            found = [rollout.gae(*pair, *discounts, rewards=rewards) for pair in each]
+            advantages, returns = np.stack(found, axis=-1)
+        else:  # Each agent, and each item, is as a lane of its own.
+            given = (rewards, values, next_values, rollout.terminated, rollout.truncated)
+            *columns, valid = (_columns(array, shape) for array in (*given, rollout.valid))
+            advantages, returns = gae(*columns, *discounts, valid)
         moments = np.zeros((3, 1))
-        normalise.add_rows(moments, advantages.reshape(-1, 1), rows)
+        normalise.add_values(moments, advantages.ravel()[samples])
         _, mean, variance = moments.ravel().tolist()
         return (advantages - mean) / (math.sqrt(variance) + 1e-8), returns
 
+    def _rewards(self, rollout: Rollout, numbers: np.ndarray) -> np.ndarray:
+        """Scaled, and with a last axis for the items if each has its own."""
+        rewards, spaces = rollout.rewards, self.policy.spaces
+        if self._item_rewards:
+            shape = (len(numbers), self.policy.inputs.items)
+            following = spaces.to_numbers(rollout.next_observations, len(numbers))
+            actions = rollout.actions.reshape(len(numbers), *spaces.low.shape)
+            own = np.asarray(
+                self._item_rewards(numbers, following, actions, rewards.ravel()), float
+            )
+            if own.shape != shape:
+                raise ValueError(f"Items.rewards must give shape {shape}, not {own.shape}")
+            rewards = own.reshape(*rewards.shape, -1)
+        if not self.settings.normalize_rewards:
+            return rewards
+        sums = normalise.discounted(rewards, rollout.first, self.settings.gamma, self.discounted)
+        normalise.add_values(
+            self.return_moments, sums if rollout.valid.all() else sums[rollout.valid]
+        )
+        return normalise.scaled_rewards(rewards, self.return_moments)
 
-def _table(observations: np.ndarray) -> np.ndarray:
-    """(T, B, ...) as float32 (T * B, D)."""
-    steps, lanes = observations.shape[:2]
-    return np.ascontiguousarray(observations, np.float32).reshape(steps * lanes, -1)
+    def _why_diverged(self, rollout: Rollout) -> str:
+        parts = self.policy.spaces.observation.unpack(rollout.next_observations)
+        for name, given in (("reward", rollout.rewards), *(("observation", p) for p in parts)):
+            finite = np.isfinite(given).reshape(*rollout.valid.shape, -1).all(axis=2)
+            if (broken := ~finite & rollout.valid).any():
+                lane = broken.any(axis=0).argmax()
+                return f"training diverged: lane {lane}'s {name} is not finite"
+        return (
+            "training diverged: the weights or the loss grew without bound. "
+            "Lower learning_rate, and keep normalize_observations and normalize_rewards on"
+        )
 
 
-def _why_diverged(rollout: Rollout) -> str:
-    for name, given in (("reward", rollout.rewards), ("observation", rollout.next_observations)):
-        broken = ~np.isfinite(given).reshape(*rollout.valid.shape, -1).all(axis=2) & rollout.valid
-        if broken.any():
-            return f"training diverged: lane {broken.any(axis=0).argmax()}'s {name} is not finite"
-    return (
-        "training diverged: the weights or the loss grew without bound. "
-        "Lower learning_rate, and keep normalize_observations and normalize_rewards on"
-    )
+def _has_masks(env: Any) -> bool:
+    return bool(getattr(getattr(env, "unwrapped", env), "has_action_mask", False))
+
+
+def _lengthened(array: np.ndarray, axes: int) -> np.ndarray:
+    return array.reshape(array.shape + (1,) * (axes - array.ndim))
+
+
+def _columns(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Repeated along the later axes of `shape` that it lacks, as (steps, all the rest)."""
+    if array.size != math.prod(shape):
+        array = np.broadcast_to(_lengthened(array, len(shape)), shape)
+    return array.reshape(shape[0], -1)

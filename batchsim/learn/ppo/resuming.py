@@ -21,7 +21,7 @@ def check_settings(saved: Checkpoint, seed: int, chosen: Mapping[str, Any]) -> N
     if seed not in (0, saved.counters.seed):
         raise ValueError(f"seed is {seed}, and the run to resume has seed {saved.counters.seed}")
     wanted = replace(saved.settings, **chosen)
-    for name in ("num_envs", "hidden", "validation"):
+    for name in ("num_envs", "hidden", "network", "validation"):
         _check_same(name, getattr(wanted, name), getattr(saved.settings, name))
 
 

@@ -9,15 +9,15 @@ import numpy as np
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.state.seeds import derive_seeds
 from batchsim.engine.state.snapshots import Snapshot
-from batchsim.learn.nn.policy import Policy, frozen
+from batchsim.learn.nn.policy import Policy
 from batchsim.learn.nn.stored import damage_reported, finite_array
 from batchsim.learn.ppo import resuming
 from batchsim.learn.ppo.checkpoint import Checkpoint, Counters, Kept
 from batchsim.learn.ppo.examining import SCREEN_EPISODES, Examiner
 from batchsim.learn.ppo.learner import Learner
+from batchsim.learn.ppo.losses import MEASURES
 from batchsim.learn.ppo.plan import Plan
 from batchsim.learn.ppo.settings import SEED_BITS, Settings
-from batchsim.learn.ppo.update import MEASURES
 from batchsim.learn.rollout.cursor import cursor_of, seeds_for
 from batchsim.learn.rollout.record import Rollout
 from batchsim.support.files import PathLike
@@ -135,7 +135,7 @@ class Run:
         return derive_seeds((2 * self.steps + judging) << SEED_BITS | self.seed, count)
 
     def _latest(self) -> Policy:
-        return replace(frozen(self._learner.policy), dates=self._dates)
+        return replace(self._learner.policy.frozen(), dates=self._dates)
 
     # Choosing the best policy.
 
@@ -161,7 +161,7 @@ class Run:
 
     def _keep_candidate(self) -> None:
         """That of every update, then of every second one, every fourth, and so on."""
-        size = self._learner.policy._weights.size
+        size = self._learner.policy.weights.size
         most = min(_MOST_CANDIDATES, max(2, _CANDIDATES_WEIGHTS // size))
         stride = 1 << ((self.updates - 1) // most).bit_length()
         if self.updates % stride == 0:
@@ -190,6 +190,7 @@ class Run:
         progress = (self.steps, self._learner.adam_steps, self._next_check, self.seconds)
         counters = Counters(self.seed, self.total_steps, *progress, self._reached_target)
         arrays = {name: array.copy() for name, array in self._live_arrays().items()} | {
+            **self._learner.arrays(),
             "recent": self._recent,
             "history": np.reshape(self._rows, (-1, len(HISTORY))),
             "tests": np.reshape(self.evaluations, (-1, 2)),
@@ -208,6 +209,7 @@ class Run:
         live, counters, cursor = self._live_arrays(), saved.counters, cursor_of(self._env)
         with damage_reported(saved.source, "checkpoint"):
             arrays = {k: finite_array(saved.arrays, k, v.shape, v.dtype) for k, v in live.items()}
+            self._learner.restore(saved.arrays)
             self._recent = saved.arrays["recent"].astype(float).reshape(-1)
             self._rows = saved.arrays["history"].astype(float).reshape(-1, len(HISTORY)).tolist()
             self.evaluations = _scores(saved.arrays["tests"])
@@ -228,7 +230,7 @@ class Run:
 
     def _live_arrays(self) -> dict[str, np.ndarray]:
         tally = cursor_of(self._env).tally
-        return {**self._learner.arrays(), "returns": tally.returns, "lengths": tally.lengths}
+        return {"returns": tally.returns, "lengths": tally.lengths}
 
 
 def _scores(table: Any) -> Scores:

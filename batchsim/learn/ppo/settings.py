@@ -18,6 +18,7 @@ class Settings:
     epochs: int = 4
     minibatch_size: int = 256
     hidden: tuple[int, ...] = (64, 64)
+    network: str | None = None
     learning_rate: float = 3e-3
     decay_steps: int = 200_000
     gamma: float = 0.99
@@ -46,6 +47,10 @@ def _checked(name: str, value: Any) -> Any:
         return hidden_sizes(value)
     if name == "eval_opponent":
         return checks.choice(name, value, ("random", "self"))
+    if name == "network":  # Which names there are depends on the task.
+        if not isinstance(value, str | None):
+            raise TypeError(f"network must be a name, such as 'mlp', not {value!r}")
+        return value
     if isinstance(default, bool):
         return checks.flag(name, value)
     if isinstance(default, int):

@@ -69,7 +69,7 @@ def train_ppo(
 def train(plan: Plan) -> Run:
     """Roll out, learn and evaluate, until the run is over."""
     env, settings = plan.envs.env, plan.settings
-    learner = Learner(env, settings, plan.seed, plan.envs.options)
+    learner = Learner(env, settings, plan.seed, plan.envs.options, plan.threads)
     run = Run(plan, learner)
     explorer = learner.policy.exploring(run.seed, step=run.updates * settings.rollout_steps)
     collector = Collector(env, explorer)

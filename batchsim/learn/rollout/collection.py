@@ -8,7 +8,6 @@ from gymnasium.vector import AutoresetMode
 
 from batchsim.engine.run.direct import Direct
 from batchsim.learn.nn.policy import Player, Policy
-from batchsim.learn.rollout.compiled import CompiledRollout
 from batchsim.learn.rollout.cursor import cursor_of
 from batchsim.learn.rollout.record import (
     Rollout,
@@ -57,7 +56,6 @@ class Collector:
         self._call = policy_caller(self._policy)
         self._direct = Direct(env) if Direct.suits(env) else None
         self.compiled = built_in and self._direct is not None
-        self._compiled: CompiledRollout | None = None
         self._action_shape = (env.num_envs, *env.single_action_space.shape)
         self._done = 0
 
@@ -77,22 +75,12 @@ class Collector:
         frames, starts = rollout._memory.frames, rollout._memory.starts
         frames[0], starts[0] = cursor.observations, cursor.first
         try:
-            (self._fill_compiled if self.compiled else self._fill_recorded)(self._direct, rollout)
+            self._fill_recorded(self._direct, rollout)
         finally:
             done = self._done
             cursor.observations[:], cursor.first[:] = frames[done], starts[done]
             if self.shifted and done:
                 cursor.ended[:] = rollout.terminated[done - 1] | rollout.truncated[done - 1]
-
-    def _fill_compiled(self, direct: Direct, rollout: Rollout) -> None:
-        if self._compiled is None or self._compiled.rollout is not rollout:
-            self._compiled = CompiledRollout(direct, self._policy, rollout)
-        try:
-            self._compiled.fill()
-        finally:
-            self._done = self._compiled.done
-            rollout.valid[:] = ~rollout._memory.rows.first if self.shifted else True
-            self.cursor.tally.count(rollout, self._done)
 
     def _fill_recorded(self, direct: Direct, rollout: Rollout) -> None:
         recorder = Recorder.of(direct, rollout, self.cursor.tally)

@@ -1,0 +1,39 @@
+"""Kernels written as Python that runs once, and leaves machine code behind.
+
+A staged function is called with `Value`s and `Pointer`s. Arithmetic on them emits LLVM's
+instructions, as do `loop` and `when`; everything else, such as a `for` over a list, is plain Python
+and unrolls. With no types to infer, this compiles about ten times as fast as Numba does.
+"""
+
+from batchsim.jit.staging.entries import Native
+from batchsim.jit.staging.flow import Pointer, Variable, call_address, loop, routine, when
+from batchsim.jit.staging.records import Bytes, Doubles, Floats, Int, Ints, Real, Record, either
+from batchsim.jit.staging.team import Member, Team, run_together
+from batchsim.jit.staging.values import Value, constant, fma, maximum, minimum, where
+
+__all__ = [
+    "Bytes",
+    "Doubles",
+    "Floats",
+    "Int",
+    "Ints",
+    "Member",
+    "Native",
+    "Pointer",
+    "Real",
+    "Record",
+    "Team",
+    "Value",
+    "Variable",
+    "call_address",
+    "constant",
+    "either",
+    "fma",
+    "loop",
+    "maximum",
+    "minimum",
+    "routine",
+    "run_together",
+    "when",
+    "where",
+]

@@ -1,0 +1,91 @@
+"""Adam with a clipped gradient, in staged code, on weights that threads share out in slices."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from batchsim.jit.staging import (
+    Floats,
+    Int,
+    Real,
+    Record,
+    Value,
+    Variable,
+    fma,
+    loop,
+    maximum,
+    minimum,
+    where,
+)
+from batchsim.jit.staging.simd import WIDTH, aligned_zeros, before, filled, power, sqrt, total
+from batchsim.learn.nn.network import OVERRUN, Network, network_of, weight_count
+
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-5
+_NEGLIGIBLE = 1e-30  # A moment that fades would otherwise turn subnormal, which is very slow.
+
+
+class Trained(Record):
+    """A network with its optimiser's state. Each array is padded with zeros to `size` vectors."""
+
+    network: Network
+    size: Int
+    momentum: Floats
+    variance: Floats
+    gradients: Floats  # One for each shard of a minibatch.
+    capped: Int  # This many of the first weights stay at or below the `ceiling`.
+    ceiling: Real
+
+
+def padded_size(layers: np.ndarray) -> int:
+    return math.ceil((weight_count(layers) + OVERRUN) / WIDTH)
+
+
+def untrained(layers: np.ndarray, shards: int, capped: int = 0, ceiling: float = 0.0) -> Trained:
+    size = padded_size(layers)
+    return Trained(
+        network=network_of(layers, aligned_zeros(size * WIDTH)),
+        size=size,
+        momentum=aligned_zeros(size * WIDTH),
+        variance=aligned_zeros(size * WIDTH),
+        gradients=aligned_zeros(shards, size * WIDTH),
+        capped=capped,
+        ceiling=ceiling,
+    )
+
+
+def _slice(trained: Trained, index: Value, slices: Value) -> Iterator[Value]:
+    return loop(trained.size * index // slices, trained.size * (index + 1) // slices)
+
+
+def add_shards(trained: Trained, index: Value, shards: Value) -> Value:
+    """Sum a slice of the gradients into the first, in order. Gives the sum of its squares."""
+    gradients, size, squares = trained.gradients.vectors(WIDTH), trained.size, Variable(filled(0.0))
+    for place in _slice(trained, index, shards):
+        summed = Variable(gradients[place])
+        for shard in loop(1, shards):
+            summed.value += gradients[shard * size + place]
+        gradients[place] = summed.value
+        squares.value = fma(summed.value, summed.value, squares.value)
+    return total(squares.value)
+
+
+def take_step(
+    trained: Trained, index: Value, slices: Value, shrink: Value, rate: Value, count: Value
+) -> None:
+    """Step number `count` for a slice of the weights, with the first gradient times `shrink`."""
+    steps = count.astype(np.float64)
+    rate = (rate / (1 - power(_BETA_1, steps))).astype(np.float32)
+    correction = (1 / (1 - power(_BETA_2, steps))).astype(np.float32)
+    arrays = (trained.network.weights, trained.gradients, trained.momentum, trained.variance)
+    weights, gradients, momenta, variances = (array.vectors(WIDTH) for array in arrays)
+    for place in _slice(trained, index, slices):
+        gradient = gradients[place] * shrink
+        momentum = fma(momenta[place], _BETA_1, gradient * (1 - _BETA_1))
+        variance = fma(variances[place], _BETA_2, gradient * gradient * (1 - _BETA_2))
+        momenta[place] = where(abs(momentum) < _NEGLIGIBLE, 0.0, momentum)
+        variances[place] = where(variance < _NEGLIGIBLE, 0.0, variance)
+        weight = weights[place] - momentum * rate / (sqrt(variance * correction) + _EPSILON)
+        is_capped = before(maximum(trained.capped - place * WIDTH, 0))
+        lowered = minimum(weight, trained.ceiling.astype(np.float32))
+        weights[place] = where(is_capped, lowered, weight)

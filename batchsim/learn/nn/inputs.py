@@ -1,0 +1,211 @@
+"""From an observation's numbers to a network's inputs.
+
+The *numbers* are the observation's entries as float32, its parts side by side. The network is
+applied once for each *item*: a task's like items (see `Items`), or else the whole observation as
+one. A *sample* is one item of one row, and is numbered `row * items + item`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from batchsim.engine.items import PLAIN, Items
+from batchsim.jit.staging import (
+    Floats,
+    Int,
+    Ints,
+    Pointer,
+    Record,
+    Value,
+    Variable,
+    loop,
+    routine,
+    when,
+    where,
+)
+from batchsim.jit.staging.simd import WIDTH, before, clip
+from batchsim.learn.nn.spaces import Spaces
+from batchsim.support import checks
+
+
+class Reader(Record):
+    """`Inputs`, with their scaling, for staged code."""
+
+    numbers: Int  # In a row.
+    items: Int
+    places: Ints
+    taken: Int  # The columns of `places`.
+    sources: Ints
+    equals: Floats
+    features: Int
+    scaling: Floats  # (3, features): the mean, 1 / the standard deviation, and a limit.
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """`places`, (items, n), says which numbers each item takes. The rest is as in `Items`."""
+
+    spaces: Spaces
+    places: np.ndarray
+    name: str = PLAIN
+    present: np.ndarray | None = None
+    budget: float | None = None
+    scale: float | None = None
+
+    def __post_init__(self) -> None:
+        spaces, places, present = self.spaces, self.places, self.present
+        for name, table in (("inputs", places), ("present", present)):
+            if table is not None and ((table < 0) | (table >= spaces.numbers)).any():
+                raise ValueError(
+                    f"the items' {name} must lie among the observation's {spaces.numbers} numbers"
+                )
+        if places.ndim != 2 or not places.size or np.shape(present) not in ((), places.shape[:1]):
+            raise ValueError("there must be a row of inputs, and any `present`, for each item")
+        if self.items > 1 and spaces.low.shape[:1] != (self.items,):
+            raise ValueError(
+                f"an action's first axis must be the {self.items} items, "
+                f"and its shape is {spaces.low.shape}"
+            )
+        kinds = (spaces.choices().reshape(self.items, -1), *spaces.categories[:, places])
+        if any((each != each[0]).any() for each in kinds):
+            raise ValueError("the items must be alike in their inputs' and their actions' choices")
+        for name in ("budget", "scale"):
+            if (value := getattr(self, name)) is not None:
+                if not checks.real(f"the items' {name}", value, 0):
+                    raise ValueError(f"the items' {name} must be above 0")
+                if spaces.discrete:
+                    raise ValueError(f"the items' {name} needs Box actions")
+        if self.budget and ((spaces.low > 0) | (spaces.high < 0)).any():
+            raise ValueError("the items' budget needs actions whose bounds allow 0")
+
+    @classmethod
+    def whole(cls, spaces: Spaces) -> "Inputs":
+        return cls(spaces, np.arange(spaces.numbers)[None])
+
+    @classmethod
+    def of_items(cls, spaces: Spaces, items: Items, frames: int) -> "Inputs":
+        """Each item takes its inputs from every frame of a stack, and `present` from the newest."""
+        sizes = [part.size for part in spaces.observation.parts]
+        parts = np.split(np.arange(spaces.numbers), np.cumsum(sizes)[:-1])
+        stacked = np.hstack([part.reshape(frames, -1) for part in parts])  # (frames, one's numbers)
+        shared = np.tile(items.shared, (len(items.inputs), 1))
+        places, present = np.hstack([items.inputs, shared]), items.present
+        if max(places.max(), -1 if present is None else present.max()) >= stacked.shape[1]:
+            raise ValueError(
+                f"the items name a place beyond the observation's {stacked.shape[1]} numbers"
+            )
+        present = None if present is None else stacked[-1, present]
+        places = np.hstack([frame[places] for frame in stacked])
+        return cls(spaces, places, items.name, present, items.budget, items.scale)
+
+    @property
+    def items(self) -> int:
+        return len(self.places)
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """For each input, its column in `places`. A category has one input for each value."""
+        counts = self.spaces.categories[0, self.places[0]]
+        return np.repeat(np.arange(len(counts)), np.maximum(counts, 1))
+
+    @property
+    def index(self) -> np.ndarray:
+        """(items, features): the number that each input is made from."""
+        return self.places[:, self.sources]
+
+    @cached_property
+    def equals(self) -> np.ndarray:
+        """The value for which each one-hot input is 1. NaN where it is the number itself."""
+        counts, starts = self.spaces.categories[:, self.index[0]]
+        rank = np.arange(self.features) - np.searchsorted(self.sources, self.sources)
+        return np.where(counts, starts + rank, np.nan).astype(np.float32)
+
+    @property
+    def features(self) -> int:
+        return len(self.sources)
+
+    @property
+    def choices(self) -> np.ndarray:
+        """`Spaces.choices` of one item's action."""
+        return self.spaces.choices().reshape(self.items, -1)[0]
+
+    def box(self) -> np.ndarray:
+        """`Spaces.box`. An item's output of 0 is the action nearest to 0."""
+        box = self.spaces.box()
+        if self.name != PLAIN and not self.spaces.discrete:
+            box[0], box[1] = np.clip(0.0, box[2], box[3]), self.scale or box[1]
+        return box
+
+    def reader(self, scaling: np.ndarray) -> Reader:
+        return Reader(
+            numbers=self.spaces.numbers,
+            items=self.items,
+            places=np.ascontiguousarray(self.places),
+            taken=self.places.shape[1],
+            sources=self.sources,
+            equals=self.equals,
+            features=self.features,
+            scaling=scaling,
+        )
+
+    def stored(self) -> tuple[dict[str, Any] | None, dict[str, np.ndarray]]:
+        """What a policy's file holds of the items."""
+        if self.name == PLAIN:
+            return None, {}
+        arrays = {"places": self.places} | (
+            {} if self.present is None else {"present": self.present}
+        )
+        return {"name": self.name, "budget": self.budget, "scale": self.scale}, arrays
+
+    @classmethod
+    def from_stored(cls, spaces: Spaces, meta: Any, arrays: Mapping[str, np.ndarray]) -> "Inputs":
+        if meta is None:
+            return cls.whole(spaces)
+        places = arrays["places"].astype(np.int64, "C", "safe")
+        present = arrays["present"].astype(np.int64, "C", "safe") if "present" in arrays else None
+        return cls(spaces, places, str(meta["name"]), present, meta["budget"], meta["scale"])
+
+    def matches(self, other: "Inputs") -> bool:
+        (meta, arrays), (other_meta, other_arrays) = self.stored(), other.stored()
+        same = (np.array_equal(arrays[name], other_arrays[name]) for name in arrays)
+        return (meta, arrays.keys()) == (other_meta, other_arrays.keys()) and all(same)
+
+
+def numbers_of(reader: Reader, numbers: Pointer, sample: Value) -> tuple[Pointer, Pointer]:
+    """A sample's row of `numbers`, and its item's places in that row."""
+    row, items = Variable(sample), reader.items
+    with when(items > 1):
+        row.value = sample // items
+    item = sample - row.value * items
+    return numbers + row.value * reader.numbers, reader.places + item * reader.taken
+
+
+@routine
+def read_inputs(
+    reader: Reader, numbers: Pointer, samples: Pointer, count: Value, taken: Pointer, units: Pointer
+) -> None:
+    """Fill a tile's inputs for `count` samples. Their unscaled numbers are left in `taken`."""
+    columns, features, scaling = reader.taken, reader.features, reader.scaling
+    for slot in loop(count):
+        row, places = numbers_of(reader, numbers, samples[slot])
+        for column in loop(columns):
+            (taken + column).scalars()[slot] = row[places[column]]
+    used, sources, equals = before(count), reader.sources, reader.equals
+    for feature in loop(features):
+        number, category = taken[sources[feature]], equals[feature]
+        value = where(category == category, (number == category).astype(np.float32), number)
+        mean, factor, limit = (scaling[row * features + feature] for row in range(3))
+        units[feature] = where(used, clip((value - mean) * factor, -limit, limit), 0.0)
+
+
+def read_columns(
+    table: Pointer, columns: Any, samples: Pointer, count: Value, target: Pointer
+) -> None:
+    """Fill `columns` vectors from the rows of a table that has one for each sample."""
+    for column in loop(columns):
+        source, slots = table + column, target.scalars() + column * WIDTH
+        for slot in loop(count):
+            slots[slot] = source[samples[slot] * columns].astype(np.float32)

@@ -1,0 +1,182 @@
+"""A policy at work: its noise, and the arrays that it reads and fills."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from batchsim.engine.items import PLAIN
+from batchsim.jit.staging.simd import WIDTH, aligned_zeros
+from batchsim.learn.nn.actor import Call, act, converter, scratch_vectors
+from batchsim.support.tensors import as_array
+
+if TYPE_CHECKING:
+    from batchsim.learn.nn.policy import Policy
+
+
+class Noise(NamedTuple):
+    """Lane i's draws depend only on `key`, `first_lane + i` and the step."""
+
+    explore: bool = False
+    key: np.uint64 = np.uint64(0)
+    first_lane: int = 0
+    held: int = 1  # Steps that share their random numbers.
+
+
+@dataclass(eq=False)
+class Player:
+    """Whether a policy explores, and where it stands in its noise."""
+
+    policy: "Policy"
+    noise: Noise = field(default_factory=Noise)
+    step: int = 0
+
+    @property
+    def explore(self) -> bool:
+        return self.noise.explore
+
+    @property
+    def action_dtype(self) -> np.dtype:
+        """Of the actions that `bind` takes."""
+        return np.dtype(np.int64 if self.policy.spaces.discrete else np.float32)
+
+    @property
+    def extras_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the float32 arrays that come with one action. Each like item has a probability."""
+        inputs = self.policy.inputs
+        items = () if inputs.name == PLAIN else (inputs.items,)
+        return {"samples": (inputs.spaces.low.size,), "log_probs": items} if self.explore else {}
+
+    def hold_noise(self, steps: int) -> "Player":
+        """From now on, let this many steps in a row share their random numbers."""
+        self.noise = self.noise._replace(held=steps)
+        return self
+
+    def bind(
+        self,
+        observations: Any,
+        masks: np.ndarray | None,
+        actions: np.ndarray,
+        extras: Mapping[str, np.ndarray],
+    ) -> "Acting":
+        """Prepare to fill `actions` and `extras`. All are contiguous, (T, B, …) or (T, B, A, …)."""
+        parts = self.policy.spaces.observation.unpack(observations)
+        return Acting(self, parts, masks, actions, extras)
+
+    def __call__(
+        self, observations: Any, action_mask: ArrayLike | None = None
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        spaces, spec = self.policy.spaces, self.policy.spaces.observation
+        parts = [as_array(part) for part in spec.unpack(observations)]
+        leading = self._leading_shape(parts)
+        shape = (1, *(leading or (1,)))
+        pairs = zip(parts, spec.parts, strict=True)
+        if any(part.choices and array.dtype.kind == "f" for array, part in pairs):
+            spec.flat(spec.pack(parts))  # Refuses a fraction.
+        parts = [np.ascontiguousarray(part, np.float32) for part in parts]
+        masks = None if action_mask is None else self._masks(as_array(action_mask), leading)
+        actions = np.empty(shape + spaces.low.shape, self.action_dtype)
+        extras = {k: np.empty(leading + v, np.float32) for k, v in self.extras_shapes.items()}
+        acting = Acting(self, parts, masks, actions, extras)
+        if acting(0, 0, shape[1], self.step):
+            raise acting.error(0)
+        self.step += 1
+        actions = actions.reshape(leading + spaces.low.shape)
+        return actions.astype(spaces.low.dtype, copy=False)[()], extras
+
+    def _leading_shape(self, arrays: list[np.ndarray]) -> tuple[int, ...]:
+        """(), (B,) or (B, A)."""
+        parts = self.policy.spaces.observation.parts
+        found = arrays[0].shape
+        axes = len(found) - len(parts[0].shape)
+        leading = found[:axes] if 0 <= axes <= 2 else found[:1] or (1,)
+        for array, part in zip(arrays, parts, strict=True):
+            if array.shape != leading + part.shape:
+                name = "observations" if part.key is None else f"observations[{part.key!r}]"
+                raise ValueError(
+                    f"this policy needs {name} like {(leading or (1,)) + part.shape}, "
+                    f"not {array.shape}"
+                )
+        return leading
+
+    def _masks(self, masks: np.ndarray, leading: tuple[int, ...]) -> np.ndarray:
+        shape = (*leading, self.policy.mask_size())
+        if masks.shape != shape:
+            raise ValueError(f"action_mask must have shape {shape}, not {masks.shape}")
+        if masks.dtype != bool and not ((masks == 0) | (masks == 1)).all():
+            raise ValueError("action_mask must hold True (or 1) for a legal action, else False (0)")
+        return np.ascontiguousarray(masks, bool)
+
+
+class Acting:
+    """A player bound to arrays, for one thread.
+
+    `entry` is a C function of the integers (address, row, start, stop, step), as is a call of this
+    object without the first. It fills a row's lanes from `start` to `stop`, and gives 0, or 1 for
+    an observation that `error` explains.
+    """
+
+    def __init__(
+        self,
+        player: Player,
+        parts: Any,
+        masks: np.ndarray | None,
+        actions: np.ndarray,
+        extras: Mapping[str, np.ndarray],
+    ) -> None:
+        policy, spaces = player.policy, player.policy.spaces
+        self._player, self._parts, self._actions = player, parts, actions
+        self._row_shape = actions.shape[1 : actions.ndim - spaces.low.ndim]
+        if masks is not None and masks.shape[-1] != policy.mask_size():
+            raise ValueError(f"an action mask must have {policy.mask_size()} entries")
+        if actions.dtype != player.action_dtype or not all(
+            array.flags.c_contiguous for array in (*parts, actions)
+        ):
+            raise TypeError(f"contiguous arrays are needed, and actions of {player.action_dtype}")
+        sources = [
+            (converter(array.dtype).entry, array.ctypes.data, array.itemsize * part.size, part.size)
+            for array, part in zip(parts, spaces.observation.parts, strict=True)
+        ]
+        self._call = Call(
+            actor=policy.actor,
+            decisions=math.prod(self._row_shape),
+            agents=math.prod(self._row_shape[1:]),
+            sources=np.array(sources, np.int64),
+            source_count=len(sources),
+            masks=None if masks is None else masks.view(np.uint8),
+            actions=actions.ctypes.data,
+            draws=extras["samples"] if player.explore else None,
+            log_probs=extras["log_probs"] if player.explore else None,
+            key=player.noise.key,
+            first_lane=player.noise.first_lane,
+            held=player.noise.held,
+            scratch=aligned_zeros(scratch_vectors(policy.actor), WIDTH),
+        )
+        self.entry, self.address = act.entry, self._call.address
+
+    def __call__(self, row: int, start: int, stop: int, step: int) -> int:
+        return act(self._call, row, start, stop, step)
+
+    def refresh(self) -> None:
+        """Take on the player's noise as it is now."""
+        call, noise = self._call, self._player.noise
+        call.key, call.first_lane, call.held = noise.key, noise.first_lane, noise.held
+
+    def error(self, row: int) -> ValueError:
+        spaces, call = self._player.policy.spaces, self._call
+        pairs = zip(self._parts, spaces.observation.parts, strict=True)
+        rows = [array.reshape(-1, call.decisions, part.size)[row] for array, part in pairs]
+        with np.errstate(over="ignore"):
+            numbers = spaces.to_numbers(spaces.observation.pack(rows), call.decisions)
+        low, high = spaces.allowed()
+        decision, place = np.argwhere(~((numbers >= low) & (numbers <= high)))[0]
+        lane, number = decision // call.agents, numbers[decision, place]
+        if not np.isfinite(number):
+            return ValueError(f"lane {lane}'s observation is not finite")
+        return ValueError(
+            f"lane {lane}'s observation holds {number:.0f}, "
+            f"where its space allows {low[place]:.0f} to {high[place]:.0f}"
+        )

@@ -1,0 +1,104 @@
+"""The networks and PPO's loss in plain NumPy and float64, and small problems to try them on."""
+
+import itertools
+from types import SimpleNamespace
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, iterate
+
+from batchsim.learn.ppo.learner import Learner
+from batchsim.learn.ppo.losses import Batch
+from batchsim.learn.ppo.settings import Settings
+
+
+def learner_for(seen, action, threads=1, **settings):
+    """With weights and a scaling far from their start."""
+    env = SimpleNamespace(num_envs=1, single_observation_space=seen, single_action_space=action)
+    learner = Learner(env, Settings(**settings), 0, {}, threads)
+    random, state = np.random.default_rng(0), learner.arrays()
+    state["weights"] += random.normal(0, 0.15, len(state["weights"]))
+    size = state["scaling"].shape[1]
+    state["scaling"][:] = [random.normal(size=size), random.uniform(0.5, 1, size), [2] * size]
+    learner.restore(state)
+    return learner
+
+
+def observations_in(space, rows):
+    """A batch, and Gymnasium's flattening of it."""
+    batched = batch_space(space, rows)
+    batched.seed(rows)
+    batch = batched.sample()
+    return batch, np.array([spaces.flatten(space, one) for one in iterate(batched, batch)], float)
+
+
+def problem(seen, action, hidden, rows, masked=False, threads=1, **settings):
+    """A learner, a batch that it drew before a change, and the batch's flat observations."""
+    settings = {"hidden": hidden, "minibatch_size": rows, "epochs": 1} | settings
+    learner, random = learner_for(seen, action, threads, **settings), np.random.default_rng(rows)
+    observations, flat = observations_in(seen, rows)
+    masks = None
+    if masked:
+        choices = learner.policy.spaces.choices()
+        masks = random.random((rows, choices.sum())) < 0.5
+        legal = np.cumsum(choices) - 1 - random.integers(choices, size=(rows, len(choices)))
+        np.put_along_axis(masks, legal, True, axis=1)
+    _, extras = learner.policy.exploring(0)(observations, masks)
+    shift, advantages, returns = random.normal(size=(3, rows)).astype(np.float32)
+    batch = Batch(
+        numbers=learner.policy.spaces.to_numbers(observations, rows),
+        masks=None if masks is None else masks.view(np.uint8),
+        mask_size=0 if masks is None else masks.shape[1],
+        draws=extras["samples"],
+        log_probs=extras["log_probs"] + 0.3 * shift,
+        advantages=advantages,
+        returns=returns,
+    )
+    return learner, batch, flat, extras["log_probs"]
+
+
+def network(sizes, weights, x):
+    """The outputs, and the weights that are left."""
+    for index, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
+        matrix, biases, weights = np.split(weights, [inputs * outputs, (inputs + 1) * outputs])
+        x = (np.tanh(x) if index else x) @ matrix.reshape(outputs, inputs).T + biases
+    return x, weights
+
+
+def evaluate(learner, weights, batch, flat):
+    """The loss, the measures, the log probabilities and the values."""
+    settings, choices = learner.settings, learner.policy.spaces.choices()
+    mean, factor, limit = learner.policy.scaling.astype(float)
+    x = np.clip((flat - mean) * factor, -limit, limit)
+    log_stds, weights = np.split(weights, [0 if choices.any() else len(choices)])
+    sizes = (flat.shape[1], *settings.hidden)
+    outputs, weights = network((*sizes, choices.sum() or len(choices)), weights, x)
+    values = network((*sizes, 1), weights, x)[0][:, 0]
+
+    if choices.any():
+        odds = np.exp(outputs) * (1 if batch.masks is None else batch.masks)
+        log_probs = entropy = 0
+        for part, drawn in zip(
+            np.hsplit(odds, np.cumsum(choices)[:-1]), batch.draws.T, strict=True
+        ):
+            chances = part / part.sum(axis=1, keepdims=True)
+            log_probs += np.log(chances[np.arange(len(x)), drawn.astype(int)])
+            entropy -= (chances * np.log(np.where(chances, chances, 1))).sum(axis=1).mean()
+    else:
+        distances = (batch.draws - outputs) / np.exp(log_stds)
+        log_probs = (-0.5 * distances**2 - log_stds - 0.5 * np.log(2 * np.pi)).sum(axis=1)
+        entropy = (log_stds + 0.5 * np.log(2 * np.pi * np.e)).sum()
+    ratio, margin = np.exp(log_probs - batch.log_probs), settings.clip_range
+    gains = ratio * batch.advantages, ratio.clip(1 - margin, 1 + margin) * batch.advantages
+    policy_loss, value_loss = -np.minimum(*gains).mean(), ((values - batch.returns) ** 2).mean()
+    loss = policy_loss + settings.value_coef * value_loss - settings.entropy_coef * entropy
+    kl, clipped = (ratio - 1 - np.log(ratio)).mean(), (abs(ratio - 1) > margin).mean()
+    return loss, [policy_loss, value_loss, entropy, kl, clipped], log_probs, values
+
+
+def finite_differences(learner, weights, batch, flat, step=1e-6):
+    def loss(moved):
+        return evaluate(learner, moved, batch, flat)[0]
+
+    nudges = np.eye(len(weights)) * step
+    return np.array([loss(weights + each) - loss(weights - each) for each in nudges]) / (2 * step)
