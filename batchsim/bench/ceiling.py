@@ -33,7 +33,7 @@ def traffic(env: BatchEnv) -> Traffic:
     storage = env._storage
 
     def size(*keys: str) -> int:
-        return sum(storage._row_bytes(storage.columns[key]) for key in keys)
+        return sum(storage.row_bytes(key) for key in keys)
 
     def numbers(group: str) -> list[str]:
         columns = storage.layout.group(group)

@@ -13,8 +13,14 @@ from batchsim.engine.rules.sources import Line, is_machinery, raising_line
 
 def lines_that_set(env: BatchEnv, lane: int, call: Callable[[], Any]) -> dict[str, Line]:
     """For each state field of `lane` that `call` changes, the last line that did."""
-    rows = {name: array[lane : lane + 1] for name, array in env._fields.values().items()}
-    seen = {name: row.tobytes() for name, row in rows.items()}
+
+    def rows() -> dict[str, bytes]:
+        arrays = env.snapshot().arrays.items()
+        return {
+            k.removeprefix("state."): a[lane].tobytes() for k, a in arrays if k.startswith("state.")
+        }
+
+    seen = rows()
     found: dict[str, Line] = {}
     running: Line | None = None
 
@@ -22,8 +28,8 @@ def lines_that_set(env: BatchEnv, lane: int, call: Callable[[], Any]) -> dict[st
         nonlocal running
         if is_machinery(frame.f_code.co_filename):
             return None
-        for name, row in rows.items():
-            if (now := row.tobytes()) != seen[name]:
+        for name, now in rows().items():
+            if now != seen[name]:
                 seen[name] = now
                 if running:
                     found[name] = running

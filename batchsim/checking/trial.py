@@ -1,33 +1,29 @@
 """`check_task`: four envs of one task play side by side, and must be sound and agree."""
 
-from collections.abc import Iterator
+import warnings
 from typing import Any, NoReturn
 
 import numpy as np
 
 from batchsim.checking.blame import line_of_bad_arithmetic, lines_that_set
+from batchsim.checking.playing import OUTCOMES, RandomPlayer, Values, labelled, mask_parts, play
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.rules.callers import Rules, returning_line
 from batchsim.engine.rules.sources import Line
 from batchsim.engine.state.snapshots import Snapshot
-from batchsim.engine.task import Task
+from batchsim.engine.task import Task, declared_fields, rule_arguments
 from batchsim.support.checks import integer
 from batchsim.tasks import find_task, make
 
 _LANES = 20  # A whole vector of the compiled loop, and some of its scalar remainder.
 # These are the engine's business. With them fixed, every observation and state can be seen.
 _FIXED = {"autoreset_mode": "next_step", "frame_stack": 1, "copy": True}
-# Lanes hold their action with these chances, to get where a random walk rarely goes.
-_HOLDING = (0.0, 0.5, 0.9, 0.99)
 _ROUNDING = {"float64": 1e-5, "float32": 1e-3}  # Of a value's largest size in any lane, or of 1.
-_OUTPUTS = ("observation", "reward", "terminated", "truncated")
 
 _UNSEEDED = "Draw random numbers only from rng, and read nothing from np.empty"
 _SHARING = "A rule must read and write its own lane alone"
 _UNSTEADY = "observe must not change the state"
 _UNLIKE = "Compiled integers wrap at 64 bits, ~ on a bool is `not`, and globals are read only once"
-
-Values = dict[str, np.ndarray]
 
 
 def check_task(
@@ -38,7 +34,7 @@ def check_task(
     seed: int = 0,
     **options: Any,
 ) -> None:
-    """Play `task` with random actions, and raise at the first thing that is wrong with it.
+    """Play `task` with random legal actions, and raise at the first thing that is wrong with it.
 
     `options` are those of `make`. A failed check is a ValueError, rules that cannot be compiled are
     a TypeError, and what a rule raises passes through. Each names a line of the task.
@@ -48,8 +44,20 @@ def check_task(
     env = make(task, 1 if num_envs is None else num_envs, **options)
     lanes = _LANES if num_envs is None and not env.task.num_lanes else env.num_envs
     options.pop("compiled", None)
+    _warn_of_unused_mask(env)
     with np.errstate(all="ignore"):
         _Trial(task, lanes, seed, options | _FIXED).run(steps)
+
+
+def _warn_of_unused_mask(env: BatchEnv) -> None:
+    task = env.task
+    is_unused = "action_mask" in env.lane_functions and not env.has_action_mask
+    if is_unused and "action_mask" not in declared_fields(task.Info):
+        warnings.warn(
+            f"{task.name}.action_mask is taken for a helper, and masks nothing. The rule needs "
+            f"discrete actions, and takes only {', '.join(rule_arguments(task, 'action_mask'))}",
+            stacklevel=3,
+        )
 
 
 class _Trial:
@@ -75,26 +83,19 @@ class _Trial:
         mixed.restore(env.snapshot())
         mixed.copy_lanes(order)
         strays = np.arange(env.num_envs) % 2 == 1
-        for actions in self._random_actions(steps):
+        player, stray_player = RandomPlayer(env, self._seed), RandomPlayer(mixed, self._seed + 1)
+        for _ in range(steps):
+            actions = player()
             self._step, self._actions, self._before = self._step + 1, actions, env.snapshot()
             values = self._advance()
             others = actions.copy()
-            others[strays] = env.action_space.sample()[strays]
-            moved = {name: array[order] for name, array in _play(mixed, others[order], 0).items()}
+            others[strays] = stray_player()[order][strays]
+            moved = {name: array[order] for name, array in play(mixed, others[order], 0).items()}
             for name, array in moved.items():
                 array[strays] = values[name][strays]
             self._compare(values, moved, "{} is {} here, and {} among other lanes", _SHARING)
         if env.metadata["render_modes"]:
             env.render(0)[0]
-
-    def _random_actions(self, steps: int) -> Iterator[np.ndarray]:
-        space, rng = self._env.action_space, np.random.default_rng(self._seed)
-        space.seed(self._seed)
-        actions, holding = space.sample(), np.resize(_HOLDING, self._env.num_envs)
-        for _ in range(steps):
-            changing = rng.random(len(holding)) >= holding
-            actions[changing] = space.sample()[changing]
-            yield actions.copy()
 
     def _advance(self) -> Values:
         """Make the call under way. Plain Python goes first, since its errors say more."""
@@ -104,28 +105,39 @@ class _Trial:
         self._check_numbers(values)
         rounding = _ROUNDING[self._before.meta["state_dtype"]]
         self._compare(values, plain, "{} is {} compiled, and {} uncompiled", _UNLIKE, rounding)
-        looked = {"observation": self._env.observations}
+        looked = labelled(self._env, self._env.observations)
+        if self._env.has_action_mask:
+            looked["info.action_mask"] = masks = self._env.action_masks()
+            self._check_masks(masks)
         self._compare(values, looked, "{} is {}, and at a second look {}", _UNSTEADY)
         return values
 
     def _play(self, env: BatchEnv) -> Values:
-        return _play(env, self._actions, self._seed)
+        return play(env, self._actions, self._seed)
 
     def _check_numbers(self, values: Values) -> None:
-        for name in ("observation", "reward"):
+        spec = self._env.observation_spec
+        for name in (*(part.label for part in spec.parts), "reward"):
             if name in values and (place := _first(~np.isfinite(values[name]))):
                 line = self._replayed(place[0], line_of_bad_arithmetic)
                 cause = f"{_label(name, place)} is {values[name][place]}"
                 self._fail(place[0], cause, line or self._line(values, name, place))
-        seen, space = values["observation"], self._env.single_observation_space
-        low, high = space.low, space.high  # type: ignore[attr-defined]
-        if place := _first((seen < low) | (seen > high)):
-            lane, entry = place
-            cause = (
-                f"observation[{entry}] is {seen[place]!s}, but observation_space allows "
-                f"{low[entry]!s} to {high[entry]!s}: clip the value, or widen the space"
-            )
-            self._fail(lane, cause, self._line(values, "observation", place))
+        for part, bounds in zip(spec.parts, spec.bounds(), strict=True):
+            seen = values[part.label]
+            low, high = (np.broadcast_to(edge, seen.shape) for edge in bounds)
+            if place := _first((seen < low) | (seen > high)):
+                cause = (
+                    f"{_label(part.label, place)} is {seen[place]!s}, but observation_space allows "
+                    f"{low[place]!s} to {high[place]!s}: clip the value, or widen the space"
+                )
+                self._fail(place[0], cause, self._line(values, part.label, place))
+
+    def _check_masks(self, masks: np.ndarray) -> None:
+        for _, legal in mask_parts(self._env, masks):
+            stuck = ~legal.any(axis=-1).reshape(len(legal), -1).all(axis=1) & ~self._env.ended
+            if place := _first(stuck):
+                cause = "action_mask allows no action, but the episode has not ended"
+                self._fail(place[0], cause, returning_line(self._rules.action_mask))
 
     def _compare(
         self, values: Values, others: Values, words: str, advice: str, rounding: float = 0.0
@@ -147,11 +159,13 @@ class _Trial:
         for field, line in lines.items():
             row = values[f"state.{field}"][lane].astype(np.float32)
             is_shown = np.any((row == value) | np.isnan(row) & np.isnan(value))
-            if name == f"state.{field}" or (name == "observation" and is_shown):
+            if name == f"state.{field}" or (name.startswith("observation") and is_shown):
                 return line
-        if name == "observation":
+        if name == "info.action_mask" and self._rules.action_mask:
+            return returning_line(self._rules.action_mask)
+        if name.startswith("observation"):
             return returning_line(self._rules.observe)
-        if name in _OUTPUTS:
+        if name in OUTCOMES:
             return returning_line(self._rules.step)
         is_start = self._actions is None or self._env.first[lane]
         return Line.of((self._rules.reset if is_start else self._rules.step).__code__)
@@ -159,27 +173,18 @@ class _Trial:
     def _replayed(self, lane: int, watch: Any) -> Any:
         """`watch(call)`, where `call` does in every plain lane what `lane` has just done."""
         plain, actions = self._plain, self._actions
-        plain.restore(self._before)
+        meta, arrays = self._before.meta, self._before.arrays
+        clones = {k: np.broadcast_to(a[lane], a.shape) if a.ndim else a for k, a in arrays.items()}
+        plain.restore(Snapshot(meta, clones))
         if actions is None:
-            plain._fields.copy_lanes(np.array([lane]), np.arange(plain.num_envs))
             seeds = [self._seed + lane] * plain.num_envs
             return watch(lambda: plain.reset(seed=seeds))
-        plain.copy_lanes(lane)
         same = np.broadcast_to(actions[lane], actions.shape).copy()
         return watch(lambda: plain.step(same))
 
     def _fail(self, lane: int, cause: str, line: Line) -> NoReturn:
         when = f"at step {self._step}" if self._step else "after reset"
         raise ValueError(f"lane {lane} of {self._env.task.name}, {when}: {cause} ({line})")
-
-
-def _play(env: BatchEnv, actions: np.ndarray | None, seed: int) -> Values:
-    """Step, or without `actions` reset. The state comes first, as the cause of the rest."""
-    *outputs, info = env.reset(seed=seed) if actions is None else env.step(actions)
-    del info["first"]
-    state = {key: array for key, array in env.snapshot().arrays.items() if key.startswith("state.")}
-    infos = {f"info.{name}": array for name, array in info.items()}
-    return state | dict(zip(_OUTPUTS, outputs, strict=False)) | infos
 
 
 def _first(wrong: np.ndarray) -> tuple[int, ...]:

@@ -4,257 +4,109 @@ import copy
 import pickle
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any
 
 import cloudpickle
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
-from numpy import empty, ndarray
 
-from batchsim.engine.kernel.program import Recipe
-from batchsim.engine.protocol import MODES, BatchStep, ResetNeeded
-from batchsim.engine.rules.callers import Rules
-from batchsim.engine.run.recycling import allocator
-from batchsim.engine.run.runner import Runner
-from batchsim.engine.settings import LONGEST_EPISODE, Settings
-from batchsim.engine.state import inspection, resets, seeds, snapshots
-from batchsim.engine.state import layout as at
-from batchsim.engine.state.actions import Actions
-from batchsim.engine.state.fields import Fields
-from batchsim.engine.state.storage import Storage
-from batchsim.engine.task import Task
-from batchsim.jit.entries import BAD_ACTION, RESET, RESET_ALL, STEP
+from batchsim.engine.attributes import refuse_if_ignored
+from batchsim.engine.settings import Settings
+from batchsim.engine.state import cloning, inspection, snapshots
+from batchsim.engine.state.observations import ObservationSpec
+from batchsim.engine.state.outputs import Output
+from batchsim.engine.stepper import Stepper
+from batchsim.engine.task import Agents, Task
 from batchsim.support.checks import integer
 
-_FLOAT32, _FLOAT64, _BOOL = map(np.dtype, (np.float32, np.float64, np.bool_))
-_FINAL_KEYS = ("final_obs", "_final_obs", "final_info", "_final_info")
-# Every lane has every info key, so none needs a mask, but these versions' DictInfoToList asks.
-_NEEDS_MASKS = gymnasium.__version__ in ("1.2.0", "1.2.1")
-
-Outputs = tuple[np.ndarray, ...]
+# What `make` decides for good.
+_FIXED = ("task", "num_envs", "autoreset_mode")
 
 
-def _with_masks(info: dict[str, Any]) -> dict[str, Any]:
-    return info | {f"_{key}": np.ones(len(values), np.bool_) for key, values in info.items()}
-
-
-class BatchEnv(VectorEnv):
+class BatchEnv(Stepper, VectorEnv):  # skrl looks for VectorEnv among the direct bases.
     """B lanes of one task. `batchsim.make` builds it, and docs/envs.md describes it."""
 
+    task: Task
+    autoreset_mode: AutoresetMode
+
     def __init__(self, task: Task, settings: Settings, params: Mapping[str, Any]) -> None:
-        rules = Rules.of(task)
-        self._settings = settings = settings.for_task(task)
-        self.task, self.num_envs = task, settings.num_envs
-        self.autoreset_mode: AutoresetMode = settings.autoreset_mode
+        super().__init__(task, settings, params)
+        mode = self._settings.autoreset_mode
+        self.task, self.num_envs, self.autoreset_mode = task, self._lanes, mode
         self.render_mode = settings.render_mode
         self.metadata = {
-            "autoreset_mode": self.autoreset_mode,
+            "autoreset_mode": mode,
             "render_modes": ["rgb_array"] if inspection.lane_function(task, "render") else [],
             "render_fps": task.render_fps,
         }
-        self._actions = Actions(task, settings.rescale_action)
-        config = {
-            "mode": list(MODES.values()).index(self.autoreset_mode),
-            "limit": settings.max_episode_steps or LONGEST_EPISODE,
-            "stack": settings.frame_stack,
-        }
-        floats = settings.state_dtype
-        self._storage = storage = Storage(task, self.num_envs, self._actions, config, floats)
-        self._fields = Fields(task, storage)
-        self._fields.set(params)
-        recipe = Recipe(rules, storage.layout, settings.exact, floats, task.check_bounds)
-        self._runner = Runner(storage, recipe, task.name, settings.num_threads, settings.compiled)
-
-        frame, stack = task.observation_space, settings.frame_stack
-        low, high = (np.tile(edge.astype(np.float32), stack) for edge in (frame.low, frame.high))
-        self.single_observation_space = Box(low, high, dtype=np.float32)
+        self._spec = self._outputs.frame.stacked(self.frame_stack)
+        self.single_observation_space = self._spec.space
         self.single_action_space = copy.deepcopy(self._actions.space)
 
-        # `step` reads these, and little else.
-        self._table = storage.address
-        self._action_shape = (self.num_envs, *self._actions.row_shape)
-        self._same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
-        infos = list(storage.layout.group("info"))
-        self._info_names = [column.name for column in infos]
-        self._new_observations = allocator((self.num_envs, len(low)), _FLOAT32)
-        self._more_outputs = [
-            allocator((self.num_envs, *storage.row_shapes[column.key]), np.dtype(column.dtype))
-            for column in infos
-        ] + [self._new_observations] * self._same_step
-        self._reused = None if settings.copy else self._new_outputs()
-        # The dtype of the latest actions, and the kernel for it. None while lanes cannot step.
-        self._dtype: np.dtype | None = None
-        self._entry: Any = None
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIXED:
+            own = getattr(self, name, value)
+            if type(own) is not type(value) or own != value:
+                raise AttributeError(f"{name} cannot be changed: make another env")
+        elif name[0] != "_" and not (name in _OWN or hasattr(type(self), name)):
+            refuse_if_ignored(self._task, name)
+        super().__setattr__(name, value)
 
-    # Stepping.
+    def __repr__(self) -> str:
+        return f"BatchEnv({self._task.name}, num_envs={self._lanes})"
 
-    def reset(
-        self, *, seed: Any = None, options: Mapping[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
-        """Start new episodes: in every lane, or in those of `options["reset_mask"]`."""
-        self._refuse_if_closed()
-        mask, task_options = resets.read_options(options, self.task, self._storage)
-        is_whole = mask is None or mask.all()
-        if not is_whole:
-            self._require_started("a reset of some lanes")
-        is_fresh = self._dtype is None and not self._storage.arrays["lane.stream"].any()
-        if seed is not None or is_fresh:
-            words, seeded = seeds.lane_seeds(seed, self.num_envs, is_fresh)
-        dtype = self._dtype or self._actions.dtype
-        entry = self._runner.entry(dtype)
-
-        if seed is not None or is_fresh:
-            seeded &= True if mask is None else mask
-            seeds.seed_lanes(self._storage, words, seeded)
-            self._fields.forget_kept(seeded)
-        outputs = self._reused or self._new_outputs()
-        outputs[4][:] = True if mask is None else mask
-        with resets.options_in_force(self._storage, task_options):
-            self._run(entry, outputs, RESET_ALL if is_whole else RESET)
-        self._dtype, self._entry = dtype, entry
-        np.equal(self._storage.arrays["lane.elapsed"], 0, out=outputs[4])
-        info = dict(zip(["first", *self._info_names], outputs[4:], strict=False))
-        return outputs[0], _with_masks(info) if _NEEDS_MASKS else info
-
-    def step(
-        self, actions: Any
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        """Take one action in each lane."""
-        # Small batches spend most of their time here, so the usual case calls no helper.
-        if not (
-            type(actions) is ndarray
-            and actions.dtype is self._dtype
-            and actions.shape == self._action_shape
-            and actions.flags.carray
-        ):
-            actions = self._accept(actions)
-        outputs = self._reused or self._new_outputs()
-        code = self._runner.run(
-            self._entry, self._table, self.num_envs, id(actions), id(outputs), STEP
-        )
-        if code:
-            self._fail(code, actions)
-        info = self._info(outputs) if self._more_outputs or _NEEDS_MASKS else {"first": outputs[4]}
-        return outputs[0], outputs[1], outputs[2], outputs[3], info
-
-    def reset_batch(self, seed: Any = None) -> np.ndarray:
-        return self.reset(seed=seed)[0]
-
-    def step_batch(self, actions: Any) -> BatchStep:
-        observations, rewards, terminated, truncated, info = self.step(actions)
-        final_obs = final_info = None
-        if self._same_step:
-            final_obs, _, final_info, _ = map(info.pop, _FINAL_KEYS)
-        first = info["first"]
-        step = (observations, rewards, terminated, truncated, first, info, final_obs, final_info)
-        return tuple.__new__(BatchStep, step)
-
-    def close_extras(self, **kwargs: Any) -> None:
-        self._dtype = None
-
-    def _new_outputs(self) -> Outputs:
-        """Observations, rewards, terminated, truncated, first, the infos, and any final_obs."""
-        lanes = self.num_envs
-        outputs: Outputs = (
-            self._new_observations(),
-            empty(lanes),
-            empty(lanes, _BOOL),
-            empty(lanes, _BOOL),
-            empty(lanes, _BOOL),
-        )
-        for allocate in self._more_outputs:
-            outputs += (allocate(),)
-        return outputs
-
-    def _info(self, outputs: Outputs) -> dict[str, Any]:
-        first = outputs[4]
-        own = dict(zip(self._info_names, outputs[5:], strict=False)) if self._info_names else {}
-        info: dict[str, Any] = {"first": first, **own}
-        if _NEEDS_MASKS:
-            info, own = _with_masks(info), _with_masks(own)
-        if self._same_step:
-            info["final_obs"], info["_final_obs"] = outputs[-1], first
-            info["final_info"], info["_final_info"] = own, first
-        return info
-
-    def _accept(self, actions: Any) -> np.ndarray:
-        self._require_started("step")
-        array = self._actions.accept(actions, self.num_envs)
-        if array.dtype is not self._dtype:  # Equal ones too: `step` looks for this very object.
-            self._entry, self._dtype = self._runner.entry(array.dtype), array.dtype
-        return array
-
-    def _run(self, entry: Any, outputs: Outputs, phase: int) -> None:
-        unused = outputs[0]  # Only a step reads actions.
-        if code := self._runner.run(
-            entry, self._table, self.num_envs, id(unused), id(outputs), phase
-        ):
-            self._fail(code, unused)
-
-    def _fail(self, code: int, actions: np.ndarray) -> NoReturn:
-        if code == BAD_ACTION:
-            self._actions.refuse_bad(actions)
-        self._dtype = None  # Some lanes have stepped and others have not.
-        self._runner.raise_fault()
-
-    def _require_started(self, what: str) -> None:
-        if self._dtype is None:
-            self._refuse_if_closed()
-            raise ResetNeeded(f"call reset() on all lanes before {what}")
-
-    def _refuse_if_closed(self) -> None:
-        if self.closed:
-            raise gymnasium.error.ClosedEnvironmentError("this env is closed")
-
-    # What the env is, and where it stands.
+    # What the env is.
 
     @cached_property
     def observation_space(self) -> gymnasium.Space:  # type: ignore[override]
         """Made on demand, as is `action_space`: its bounds are as large as the lanes' state."""
-        return batch_space(self.single_observation_space, self.num_envs)
+        return self._batched(self.single_observation_space)
 
     @cached_property
     def action_space(self) -> gymnasium.Space:  # type: ignore[override]
-        return batch_space(self.single_action_space, self.num_envs)
+        return self._batched(self.single_action_space)
+
+    def _batched(self, space: gymnasium.Space) -> gymnasium.Space:
+        for size in (*self._storage.layout.agent_axis, self._lanes):
+            space = batch_space(space, size)
+        return space
 
     @property
-    def observations(self) -> np.ndarray:
-        """The lanes' current observations, as a new array."""
-        self._require_started("reading observations")
-        outputs = self._new_outputs()
-        outputs[4][:] = False
-        self._run(self._entry, outputs, RESET)
-        return outputs[0]
+    def observation_spec(self) -> ObservationSpec:
+        """Internal. The keys, shapes and dtypes of `single_observation_space`."""
+        return self._spec
 
     @property
-    def first(self) -> np.ndarray:
-        """The lanes whose current observation starts an episode."""
-        return self._storage.arrays["lane.elapsed"] == 0
+    def outputs(self) -> tuple[Output, ...]:
+        """Internal. The arrays that a call of the kernel fills, in order."""
+        return self._outputs.used
 
     @property
-    def ended(self) -> np.ndarray:
-        """The lanes whose episode has ended, and which await their reset."""
-        return self._storage.arrays["lane.ended"] != 0
+    def action_shape(self) -> tuple[int, ...]:
+        """Of the actions that `step` takes."""
+        return self._action_shape
 
     @property
-    def seeds(self) -> np.ndarray:
-        """Each lane's seed, uint64; for trading, that of its scenario."""
-        if scenario_seeds := getattr(self.task, "scenario_seeds", None):
-            return scenario_seeds(self._fields.values())
-        return self._storage.arrays["lane.seed"].copy()
+    def agents(self) -> Agents | None:
+        """The task's `Agents`, if it has several."""
+        return self._storage.layout.agents
 
     @property
-    def symbol_mask(self) -> np.ndarray:
-        """Of a trading env, bool (B, symbols): which symbols are real rather than padding."""
-        return self.task.symbol_mask(self._fields.values())  # type: ignore[attr-defined]
+    def has_action_mask(self) -> bool:
+        """Whether the task has the rule `action_mask`."""
+        return self._rules.action_mask is not None
 
     @property
-    def dates(self) -> tuple[np.datetime64, np.datetime64] | None:
-        """The first and last date that the lanes trade on, where their prices have dates."""
-        return getattr(self.task, "dates", None)
+    def settings(self) -> Settings:
+        """Internal. A copy of the engine's own arguments of `make`."""
+        return copy.deepcopy(self._settings)
+
+    @property
+    def compiled(self) -> bool:
+        """Whether the rules run as machine code."""
+        return self._runner.compiled
 
     @property
     def frame_stack(self) -> int:
@@ -281,106 +133,214 @@ class BatchEnv(VectorEnv):
         own = {"task": self.task.name, "frame_stack": self.frame_stack, "rescale_action": rescaling}
         return own | self.task.signature()
 
-    def __repr__(self) -> str:
-        return f"BatchEnv({self.task.name}, num_envs={self.num_envs})"
+    def row_bytes(self) -> dict[str, int]:
+        """Internal. What one lane takes in each column, such as "state.x" or "lane.ring"."""
+        return {key: self._storage.row_bytes(key) for key in self._storage.columns}
+
+    # Where the lanes stand.
+
+    @property
+    def observations(self) -> Any:
+        """The lanes' current observations, as new arrays."""
+        return self._outputs.observations(self._look("reading observations"))
+
+    def action_masks(self) -> np.ndarray:
+        """The legal actions for `observations`: bool (B, n), or (B, A, n) for agents together."""
+        if not self.has_action_mask:
+            raise TypeError(f"{self.task.name} has no rule action_mask(state, params, tables)")
+        return self._look("reading masks")[self._outputs.place("action_mask")]
+
+    @property
+    def current_agents(self) -> np.ndarray | None:
+        """Where agents take turns, int64 (B,): who is to move. Else None."""
+        if not self._storage.layout.takes_turns:
+            return None
+        return self._look("asking who is to move")[self._outputs.place("agent")]
+
+    def observe(self, agent: int) -> tuple[Any, np.ndarray | None]:
+        """(observations, masks or None) of one agent in every lane, whoever is to move."""
+        if self.agents is None:
+            raise TypeError(f"{self.task.name} has no Agents: read env.observations")
+        agent = integer("agent", agent, 0, self.agents.count - 1)
+        if self.agents.take_turns:
+            arrays = self._look_as(agent)
+        else:
+            arrays = tuple(a[:, agent] if a.ndim > 1 else a for a in self._look("observing"))
+        observations, info = self._outputs.of_reset(arrays)
+        return observations, info["action_mask"] if self.has_action_mask else None
+
+    @property
+    def first(self) -> np.ndarray:
+        """The lanes whose current observation starts an episode."""
+        with self._lock:
+            return self._storage.arrays["lane.elapsed"] == 0
+
+    @property
+    def ended(self) -> np.ndarray:
+        """The lanes whose episode has ended, and which await their reset."""
+        with self._lock:
+            return self._storage.arrays["lane.ended"] != 0
+
+    @property
+    def seeds(self) -> np.ndarray:
+        """Each lane's seed, uint64, or what the task's `scenario_seeds` gives in its place."""
+        with self._lock:
+            if scenario_seeds := getattr(self.task, "scenario_seeds", None):
+                return np.array(scenario_seeds(self._fields.values()))
+            return self._storage.arrays["lane.seed"].copy()
+
+    @property
+    def symbol_mask(self) -> np.ndarray:
+        """What the task's function of this name gives: which symbols are real, not padding."""
+        with self._lock:
+            return self.task.symbol_mask(self._fields.values())  # type: ignore[attr-defined]
+
+    @property
+    def dates(self) -> tuple[np.datetime64, np.datetime64] | None:
+        """The first and last date of the task's data, if it has `dates`."""
+        return getattr(self.task, "dates", None)
 
     # Single lanes.
 
     def get_attr(self, name: str) -> np.ndarray:
         """A state field or a parameter, as a (B, …) copy."""
-        return self._storage.read(self._fields.key(name)).copy()
+        with self._lock:
+            return self._storage.read(self._fields.key(name)).copy()
 
     def set_attr(self, name: str, values: Any) -> None:
-        """Give a field one value for each lane if the leading axis is B, else one for all."""
-        self._fields.set({name: values})
+        """Give a field one value for all lanes if `values` has its shape, else one for each."""
+        self.set_attrs({name: values})
+
+    def set_attrs(self, values: Mapping[str, Any]) -> None:
+        """`set_attr` for several fields, which the task judges together: all change, or none."""
+        with self._lock:
+            self._fields.set(values)
+            self._renew_stacks()
+
+    def _renew_stacks(self) -> None:
         if self.frame_stack > 1 and self._dtype is not None:
-            _ = self.observations  # This fills in each lane's frame.
-            self._storage.replace_newest_frames()
+            self._look("changing lanes")
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        is_field = name in getattr(getattr(self, "_fields", None), "public", ())
-        if is_field and not hasattr(self, name):
-            raise AttributeError(f"to change {name} in the lanes, call set_attr({name!r}, values)")
-        super().__setattr__(name, value)
+    @property
+    def lane_functions(self) -> list[str]:
+        """The names of the task's functions that `call` can call."""
+        return [name for name in dir(self.task) if inspection.lane_function(self.task, name)]
 
-    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """For each lane, the result of a function of the task, or the value of a field."""
-        function, lanes = inspection.lane_function(self.task, name), range(self.num_envs)
-        if function:
-            values = self._fields.values()
-            call = inspection.call_on_lane
-            return tuple(call(self.task, function, values, i, args, kwargs) for i in lanes)
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """For each lane, the result of a function of the task, or the value of a field.
+
+        What the function assigns to `state` or `params` takes effect, as through `set_attr`.
+        """
+        if inspection.lane_function(self.task, name):
+            return self._call(range(self._lanes), name, args, kwargs)
         if name in ("render_mode", "metadata", "spec"):
-            return (getattr(self, name),) * self.num_envs
-        functions = (each for each in dir(self.task) if inspection.lane_function(self.task, each))
-        return tuple(self._storage.read(self._fields.key(name, functions)).copy())
+            return (getattr(self, name),) * self._lanes
+        self._fields.key(name, self.lane_functions)
+        if args or kwargs:
+            raise TypeError(f"{name} is a field and takes no arguments: set_attr changes it")
+        return tuple(self.get_attr(name))
+
+    def call_lane(self, index: int, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        """`call`, in one lane."""
+        index = integer("the lane", index, 0, self._lanes - 1)
+        if inspection.lane_function(self.task, name):
+            return self._call([index], name, args, kwargs)[0]
+        return self.call(name, *args, **kwargs)[index]
+
+    def _call(self, lanes: Sequence[int], name: str, args: Any, kwargs: Any) -> tuple[Any, ...]:
+        with self._lock:
+            values = self._fields.values()
+            results, changes = inspection.call_on_lanes(
+                self.task, name, values, lanes, args, kwargs
+            )
+            if changes:
+                self._fields.set_rows(changes)
+                self._renew_stacks()
+            return results
 
     def lane(self, index: int) -> inspection.Lane:
         """A copy of what one lane holds."""
-        index = integer("the lane", index, 0, self.num_envs - 1)
-        values, arrays = self._fields.values(), self._storage.arrays
-        state, params = (
-            inspection.row_of(values, [n for n in vars(group) if n in self._fields.public], index)
-            for group in (self.task.state, self.task.params)
-        )
-        ended = int(arrays["lane.ended"][index])
-        return inspection.Lane(
-            index,
-            state,
-            params,
-            self.observations[index].copy(),
-            int(arrays["lane.elapsed"][index]),
-            bool(ended & at.TERMINATED_BIT),
-            bool(ended & at.TRUNCATED_BIT),
-            int(self.seeds[index]),
-        )
+        index = integer("the lane", index, 0, self._lanes - 1)
+        with self._lock:
+            shown = self.observation_spec.map(lambda each: each[index].copy(), self.observations)
+            lanes = (self.task, self._fields.values(), self._storage.arrays)
+            return inspection.Lane.of(*lanes, index, shown, int(self.seeds[index]))
 
-    def copy_lanes(self, source: Any, targets: Any = None) -> None:
-        """Make `targets` (by default all lanes) clones of one `source` lane, or of one for each."""
-        self._require_started("copying lanes")
-        lanes = self.num_envs
-        sources = inspection.lane_indices("source", source, lanes)
-        chosen = inspection.lane_indices(
-            "targets", range(lanes) if targets is None else targets, lanes
+    def copy_lanes(
+        self,
+        source: Any,
+        targets: Any = None,
+        *,
+        from_env: VectorEnv | None = None,
+        reseed: Any = None,
+    ) -> None:
+        """Make `targets` (by default all lanes) clones of one `source` lane, or of one for each.
+
+        from_env: the env that `source` is in, if not this one. It must have the same task.
+        reseed: None leaves a clone its source's random stream, and so its very future. A seed, or
+            one for each target, gives each clone a stream of its own.
+        """
+        other = self if from_env is None else getattr(from_env, "unwrapped", from_env)
+        if not isinstance(other, BatchEnv):
+            raise TypeError(
+                f"from_env must come from batchsim.make, not be a {type(other).__name__}"
+            )
+        sources = inspection.lane_indices("source", source, other._lanes)
+        every = np.arange(self._lanes)
+        chosen = (
+            every if targets is None else inspection.lane_indices("targets", targets, len(every))
         )
         if len(sources) not in (1, len(chosen)):
             raise ValueError(f"give one source, or {len(chosen)}: one for each of the targets")
-        self._fields.copy_lanes(sources, chosen)
+        words = cloning.new_seeds(reseed, chosen, self._lanes)
+        if other is not self:
+            cloning.check_alike(self._lane_identity, other._lane_identity)
+        with other._lock:  # Never both locks, so that two envs can copy from each other.
+            other._require_started("copying lanes")
+            rows = cloning.read_rows(other._storage, other._fields, sources)
+        if self._same_step and rows["lane.ended"].any():
+            raise ValueError("a source lane awaits its reset, which no lane does in same-step mode")
+        with self._lock:
+            if self._dtype is None and (self.closed or not np.isin(every, chosen).all()):
+                self._require_started("copying into some lanes")
+            dtype = self._dtype or self._actions.dtype
+            entry = self._runner.entry(dtype)
+            cloning.write_rows(self._storage, rows, chosen, words)
+            self._dtype, self._entry = dtype, entry
+
+    @cached_property
+    def _lane_identity(self) -> dict[str, Any]:
+        return cloning.identity(self.task, self._rules, self._storage, self._fields, self._identity)
 
     def render(self, lanes: Any = None) -> Sequence[np.ndarray]:  # type: ignore[override]
         """An RGB frame, uint8 (height, width, 3), for each of `lanes`: by default, for all."""
-        self._require_started("rendering")
-        every = np.arange(self.num_envs)
-        chosen = inspection.lane_indices("lanes", every if lanes is None else lanes, self.num_envs)
-        return inspection.Frames(self.task, self._fields.values(), chosen)
+        every = np.arange(self._lanes)
+        with self._lock:
+            self._require_started("rendering")
+            chosen = inspection.lane_indices("lanes", every if lanes is None else lanes, len(every))
+            return inspection.Frames(self.task, self._fields.values(), chosen)
 
     # Saving and copying.
 
     def snapshot(self) -> snapshots.Snapshot:
         """All that the lanes hold, random streams and parameters included."""
-        started = self._entry is not None and (self._dtype is not None or self.closed)
-        return snapshots.take(self._storage, self._fields, self._identity, started)
+        with self._lock:
+            started = self._entry is not None and (self._dtype is not None or self.closed)
+            return snapshots.take(self._storage, self._fields, self._identity, started)
 
     def restore(self, snapshot: snapshots.Snapshot) -> None:
         """Go back to a snapshot of this env, or of one made with the same arguments."""
-        self._refuse_if_closed()
-        dtype = self._dtype or self._actions.dtype
-        entry = self._runner.entry(dtype)
-        started = snapshots.restore(snapshot, self._storage, self._fields, self._identity)
-        self._dtype, self._entry = (dtype, entry) if started else (None, None)
+        with self._lock:
+            self._refuse_if_closed()
+            dtype = self._dtype or self._actions.dtype
+            entry = self._runner.entry(dtype)
+            lanes = (self.task, self._storage, self._fields)
+            started = snapshots.restore(snapshot, *lanes, self._identity)
+            self._dtype, self._entry = (dtype, entry) if started else (None, None)
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
-        """What a snapshot must agree with."""
-        return {
-            "task": self.task.name,
-            "num_envs": self.num_envs,
-            "autoreset_mode": self.autoreset_mode.value,
-            "frame_stack": self.frame_stack,
-            "max_episode_steps": self.max_episode_steps,
-            "state_dtype": self._settings.state_dtype,
-            "tables": snapshots.data_digests(self.task, self._storage),
-        }
+        return snapshots.identity(self.task, self._settings, self._storage)
 
     def __getstate__(self) -> dict[str, Any]:
         # cloudpickle carries a task from a script or notebook to a process that lacks it.
@@ -396,24 +356,27 @@ class BatchEnv(VectorEnv):
         return twin
 
     def _carried(self) -> dict[str, Any]:
-        rebuilt = (
-            "task",
-            "_storage",
-            "_fields",
-            "_runner",
-            "_table",
-            "_reused",
-            "_new_observations",
-            "_more_outputs",
-            "_dtype",
-            "_entry",
-        )
-        others = {name: value for name, value in vars(self).items() if name not in rebuilt}
+        others = {name: value for name, value in vars(self).items() if name not in _REBUILT}
         return {"snapshot": self.snapshot(), "others": others}
 
     def _rebuild(self, task: Task, carried: dict[str, Any]) -> None:
         BatchEnv.__init__(self, task, carried["others"]["_settings"], {})
         self.restore(carried["snapshot"])
-        vars(self).update(carried["others"])
+        vars(self).update({k: v for k, v in carried["others"].items() if k not in _REBUILT})
         if self.closed:
             self.close_extras()
+
+
+_OWN = VectorEnv.__annotations__.keys()
+_REBUILT = {
+    *("task", "_task", "_rules", "_lock", "_actions", "_outputs", "_storage", "_fields", "_runner"),
+    *(
+        "_table",
+        "_allocators",
+        "_new_observations",
+        "_reused",
+        "_dtype",
+        "_entry",
+        "_lane_identity",
+    ),
+}

@@ -18,18 +18,18 @@ MODES = {
 class BatchStep(NamedTuple):
     """One step of B lanes."""
 
-    observations: np.ndarray
-    """float32 (B, D)."""
+    observations: Any
+    """(B, …), or a dict of those."""
     rewards: np.ndarray
-    """float64 (B,)."""
+    """float64 (B,), or with several agents (B, A)."""
     terminated: np.ndarray
     truncated: np.ndarray
     first: np.ndarray
     """The lanes whose observation starts an episode."""
     infos: dict[str, Any]
     """The info of the step that was executed, also in a lane that was then reset."""
-    final_obs: np.ndarray | None = None
-    """In same-step mode, (B, D): the last observation of each episode that ended. Else None."""
+    final_obs: Any = None
+    """In same-step mode, the last observation of each episode that ended. Else None."""
     final_info: dict[str, Any] | None = None
     """In same-step mode, the last info of each episode that ended. Else None."""
 
@@ -43,7 +43,7 @@ class BatchSteppable(Protocol):
     single_action_space: gymnasium.Space
     autoreset_mode: AutoresetMode
 
-    def reset_batch(self, seed: Any = None) -> np.ndarray: ...
+    def reset_batch(self, seed: Any = None) -> Any: ...
 
     def step_batch(self, actions: Any) -> BatchStep: ...
 

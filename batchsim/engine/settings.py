@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
 
 from batchsim.engine.protocol import autoreset_mode_of
 from batchsim.engine.task import Task
@@ -52,11 +51,6 @@ class Settings:
         for name in ("observation_space", "action_space"):
             if not hasattr(task, name):
                 raise TypeError(f"{task.name} needs an attribute {name}, a gymnasium space")
-        space = task.observation_space
-        if not (isinstance(space, Box) and len(space.shape) == 1 and space.shape[0]):
-            raise TypeError(
-                f"{task.name}.observation_space must be a one-dimensional Box, not {space}"
-            )
         if self.state_dtype == "float32" and not task.allows_float32_state:
             raise ValueError(f"{task.name} keeps its state in float64 only")
         if task.num_lanes and self.num_envs not in (1, task.num_lanes):

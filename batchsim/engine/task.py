@@ -14,11 +14,12 @@ from batchsim.engine.items import Items
 from batchsim.engine.state.generator import Generator
 from batchsim.support.checks import flag, integer
 
-# The arguments that each rule may ask for, by name and in any order.
-RULE_ARGUMENTS = {
+_RULE_ARGUMENTS = {
     "reset": ("state", "params", "tables", "rng", "options", "seed"),
-    "step": ("state", "params", "tables", "rng", "action", "info"),
+    "step": ("state", "params", "tables", "rng", "action", "info", "max_episode_steps"),
     "observe": ("state", "params", "tables", "out"),
+    "action_mask": ("state", "params", "tables"),
+    "next_agent": ("state", "params", "tables"),
 }
 
 _NUMBER_TYPES = {"float": float, "int": int, "bool": bool}
@@ -95,8 +96,12 @@ class Task:
 
     name: str = "Task"
     """In messages, snapshots and saved policies. By default it is the class's name."""
-    observation_space: gymnasium.spaces.Box
+    observation_space: gymnasium.Space
+    """Of one agent: a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict of those."""
     action_space: gymnasium.Space
+    """Of one agent: Discrete, or a one-dimensional MultiDiscrete or Box of floats."""
+    agents: Agents | None = None
+    """Set where a lane has several agents."""
     max_episode_steps: int | None = None
     render_fps: int = 30
 
@@ -104,6 +109,8 @@ class Task:
     """Whether every draw of `rng` equals that of `np.random.default_rng(lane_seed)`."""
     kept: tuple[str, ...] = ()
     """State fields that last from one episode to the next."""
+    added_fields: tuple[str, ...] = ()
+    """State and Params fields that older snapshots lack. There they take the declared value."""
     num_lanes: int | None = None
     """Set where the task itself describes each lane."""
     allows_nan_actions: bool = False
@@ -166,6 +173,38 @@ class Task:
     def validation_plan(cls, options: Mapping[str, Any]) -> Validation | None:
         """How training with these `options` keeps data back to stop by, if it does."""
         return None
+
+
+def agents_of(task: Task | type[Task]) -> Agents | None:
+    """A task may also use the name `agents` for something of its own."""
+    return task.agents if isinstance(task.agents, Agents) else None
+
+
+def rule_arguments(task: Task, rule: str) -> tuple[str, ...]:
+    """The arguments that a rule may ask for, by name and in any order."""
+    agents = agents_of(task)
+    knows_agent = agents and (
+        rule in ("observe", "action_mask") or (rule == "step" and agents.take_turns)
+    )
+    return _RULE_ARGUMENTS[rule] + (("agent",) if knows_agent else ())
+
+
+def typed_as(label: str, value: np.ndarray, dtype: Any) -> np.ndarray:
+    """A field's `value` in its `dtype`, which may round a float but change nothing else."""
+    if value.dtype.kind not in "biuf" or value.dtype == np.float16:
+        raise TypeError(
+            f"{label} must be a number or an array of numbers, not {value.tolist()!r:.80}"
+        )
+    with np.errstate(all="ignore"):
+        typed = value.astype(dtype, copy=False)
+    is_float = typed.dtype.kind == "f"
+    if typed is not value and np.any(
+        np.isinf(typed) != np.isinf(value) if is_float else typed != value
+    ):
+        raise TypeError(
+            f"{label} holds {typed.dtype}, and cannot be {value!s:.80}: declare another type"
+        )
+    return typed
 
 
 def declared_fields(holder: type) -> dict[str, np.ndarray]:

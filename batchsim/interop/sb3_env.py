@@ -159,13 +159,7 @@ class BatchVecEnv(VecEnv):
         return [every[index] for index in (indices if np.iterable(indices) else [indices])]
 
     def _lane_functions(self, name: str, lanes: list[int]) -> list[Callable[..., Any]]:
-        task, values = self._inner.task, self._inner._fields.values()
-        function: Any = inspection.lane_function(task, name)
-
-        def call(lane: int, *args: Any, **kwargs: Any) -> Any:
-            return inspection.call_on_lane(task, function, values, lane, args, kwargs)
-
-        return [partial(call, lane) for lane in lanes]
+        return [partial(self._inner.call_lane, lane, name) for lane in lanes]
 
 
 def _by_lane(info: Mapping[str, Any], lanes: int) -> list[dict[str, Any]]:

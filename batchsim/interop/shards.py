@@ -72,7 +72,7 @@ class Split:
         self._before = self.env.snapshot()
 
     def job(self) -> Job:
-        settings = replace(self.env._settings, num_threads=1)
+        settings = replace(self.env.settings, num_threads=1)
         return Job(_of_any_size(self.env.task), settings, self.policy, self.steps)
 
     def shards(self, count: int) -> list[Shard]:

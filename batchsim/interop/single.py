@@ -64,8 +64,7 @@ class SingleEnv(gymnasium.Env):
         names = self._state_names()
         if np.shape(values) != (len(names),):
             raise ValueError(f"state takes one number for each of {', '.join(names)}")
-        self._batch._fields.set(dict(zip(names, values, strict=True)))
-        self._batch.set_attr(names[0], values[0])  # This also renews a stack's newest frame.
+        self._batch.set_attrs(dict(zip(names, values, strict=True)))
 
     def _state_names(self) -> list[str]:
         return [name for name in vars(self._batch.task.state) if name in self._fields]

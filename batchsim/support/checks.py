@@ -3,6 +3,7 @@
 import difflib
 import math
 import numbers
+import sys
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -35,6 +36,18 @@ def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
+
+
+def unmasked(name: str, value: object) -> None:
+    """Refuse a masked array with gaps, also within lists: NumPy would read what they hide."""
+    masks = sys.modules.get("numpy.ma")  # Nothing can be masked until this is imported.
+    if masks and isinstance(value, masks.MaskedArray) and masks.is_masked(value):
+        raise ValueError(f"{name} must have no masked entries: give them values with .filled(...)")
+    if masks and isinstance(value, list | tuple):
+        kinds = set(map(type, value))
+        if any(issubclass(kind, list | tuple | masks.MaskedArray) for kind in kinds):
+            for item in value:
+                unmasked(name, item)
 
 
 def integer(name: str, value: object, low: int = 1, high: int | None = None) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from batchsim.engine.kernel import step as kernels
+from batchsim.engine.rules import lowering
 from batchsim.engine.rules.callers import Rules, observe_caller, reset_caller, step_caller
 from batchsim.engine.rules.diagnosis import explanation
 from batchsim.engine.rules.sources import RuleError
@@ -48,14 +49,28 @@ def compiled_entry(recipe: Recipe, task_name: str) -> int:
 
 def build_kernel(recipe: Recipe, key: str = "") -> Callable[..., int]:
     """`run_lanes` as a Python function, to be compiled or called as it is."""
-    translator = Translator(key[:12], recipe.exact, recipe.floats == "float32", recipe.check_bounds)
-    reset, step, observe = (
-        caller(rule, translator.function(rule))
-        for caller, rule in zip(
-            (reset_caller, step_caller, observe_caller), recipe.rules, strict=True
-        )
-    )
-    return kernels.build(recipe.layout, getattr(np, recipe.floats), reset, step, observe)
+    rules, layout = recipe.rules, recipe.layout
+    callers = [
+        reset_caller(rules, layout),
+        step_caller(rules, layout),
+        observe_caller(rules, layout, recipe.check_bounds),
+    ]
+    if can_lower(layout):
+        float32 = recipe.floats == "float32"
+        translator = Translator(key[:12], recipe.exact, float32, recipe.check_bounds)
+        lowered = (lowering.reset_caller, lowering.step_caller, lowering.observe_caller)
+        callers = [
+            lower(rule, translator.function(rule), plain)
+            for lower, rule, plain in zip(lowered, rules, callers, strict=False)
+        ]
+    return kernels.build(layout, getattr(np, recipe.floats), *callers)
+
+
+def can_lower(layout: Layout) -> bool:
+    """Whether Numba can compile this layout's kernel. Any other runs as plain Python."""
+    frame = layout.find("lane", "frame")
+    is_vector = frame is not None and frame.dtype == "float32" and len(frame.shape) == 1
+    return is_vector and not layout.agents and not layout.find("lane", "action_mask")
 
 
 @functools.cache

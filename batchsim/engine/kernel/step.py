@@ -22,6 +22,7 @@ from batchsim.engine.kernel.lane_access import (
     span,
 )
 from batchsim.engine.kernel.lane_loops import each_first_lane, each_lane
+from batchsim.engine.kernel.stacks import in_turn, stacker
 from batchsim.engine.state.layout import (
     BLOCK,
     IDLE_BIT,
@@ -30,6 +31,7 @@ from batchsim.engine.state.layout import (
     TERMINATED_BIT,
     TRUNCATED_BIT,
     Layout,
+    part_column,
 )
 from batchsim.engine.state.streams import splitmix
 from batchsim.jit.compiler import inlined
@@ -37,25 +39,25 @@ from batchsim.jit.entries import BAD_ACTION, CHECK, OK, RESET, RESET_ALL, STEP
 
 # Lanes in flight in a vector loop. One AVX2 vector at a time would wait on its own results.
 _WIDTH = 16
-_A_PAGE_ON = 1024  # In float32 items. The processor's own prefetching stops at the end of a page.
 
-_given, _action, _observations, _finals = map(span, ("given", "action", "observation", "final"))
+_given, _action = span("given"), span("action")
 
 
 def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> Callable[..., int]:
     """`run_lanes(table, call, start, stop, phase)`, for a task whose parameters are `floats`."""
     is_box = layout.column("lane.given").dtype != "int64"
     # Numba drops a branch on one of these lone constants before it compiles what is in it.
-    has_info, is_stacked = any(layout.group("info")), layout.column("lane.ring").shape[0] != 0
+    has_info, is_stacked = any(layout.group("info")), layout.stack > 1
     is_rescaled = layout.find("config", "gain") is not None
-    is_allowed = (
-        _is_finite if is_box else _is_in_range if layout.column("lane.given").shape else _is_choice
-    )
+    is_choice = len(layout.column("lane.given").shape) == len(layout.agent_axis)
+    is_allowed = _is_finite if is_box else _is_choice if is_choice else _is_in_range
+    no_reward = np.zeros(layout.agents.count) if layout.agents else 0.0
+    stack, keep_finals = stacker(layout), _finals_keeper(layout)
 
     @inlined
     def advance(lane: Any) -> None:
         mode, elapsed, ended = lane.config.mode, lane.elapsed, lane.ended
-        idle, reward = ended != 0, 0.0
+        idle, reward = ended != 0, no_reward
         load(lane)
         clear_info(lane)
         if idle:
@@ -92,13 +94,13 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
         lane.elapsed, lane.ended = 0, 0
         observe(lane)
         if is_stacked:
-            _fill_stack(lane)
+            stack(lane)
         if has_info:
             _describe_reset_row(lane)
 
     open_block = block_opener(layout)
     advance_all, look_all = each_lane(advance, _WIDTH), each_lane(look, _WIDTH)
-    stack_all, describe_all = each_lane(_stack), each_lane(_describe)
+    stack_all, describe_all = each_lane(stack), each_lane(_describe)
     fetch_streams, restart_first = each_first_lane(_fetch_stream), each_first_lane(restart)
 
     def run_lanes(table: Any, call: Any, start: int, stop: int, phase: int) -> int:
@@ -117,8 +119,7 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
                 if is_stacked:
                     stack_all(block, count)
             if phase == STEP and block.config.mode == SAME_STEP:
-                finals = _finals(block, count)
-                copy_items(finals, 0, _observations(block, count), 0, len(finals))
+                keep_finals(block, count)
             restart_first(block, count)
             if has_info:  # noqa: SIM102
                 if phase in (RESET, RESET_ALL):
@@ -134,27 +135,20 @@ def _fetch_stream(lane: Any) -> None:
     prefetch(lane.stream, 0)
 
 
-@inlined
-def _stack(lane: Any) -> None:
-    """Push the new frame into the lane's ring, unless it is frozen; show the ring oldest first."""
-    ring, size, slot = lane.ring, len(lane.frame), lane.newest
-    prefetch(ring, _A_PAGE_ON)
-    prefetch(lane.observation, _A_PAGE_ON)
-    if lane.phase == STEP and not lane.ended & IDLE_BIT:
-        slot = slot + 1 if slot + 1 < len(ring) else 0
-        lane.newest = slot
-        copy_items(ring, slot * size, lane.frame, 0, size)
-    for age in range(len(ring)):
-        slot = slot + 1 if slot + 1 < len(ring) else 0
-        copy_items(lane.observation, age * size, ring, slot * size, size)
+def _finals_keeper(layout: Layout) -> Any:
+    """`keep_finals(block, count)`: copy all that the lanes show, before a reset replaces it."""
 
+    def keeper(shown: Any, final: Any) -> Any:
+        @inlined
+        def keep(block: Any, count: int) -> None:
+            finals = final(block, count)
+            copy_items(finals, 0, shown(block, count), 0, len(finals))
 
-@inlined
-def _fill_stack(lane: Any) -> None:
-    frame = lane.frame
-    for slot in range(len(lane.ring)):
-        copy_items(lane.ring, slot * len(frame), frame, 0, len(frame))
-        copy_items(lane.observation, slot * len(frame), frame, 0, len(frame))
+        return keep
+
+    pairs = [(part_column("observation", key), part_column("final", key)) for key in layout.keys]
+    pairs += [(n, f"final_{n}") for n in ("action_mask", "agent") if layout.find("lane", n)]
+    return in_turn([keeper(span(shown), span(final)) for shown, final in pairs])
 
 
 @inlined
@@ -173,7 +167,7 @@ def _describe(lane: Any) -> None:
 
 @inlined
 def _rescale(block: Any, count: int) -> None:
-    given, action, size = _given(block, count), _action(block, count), len(block.given)
+    given, action, size = _given(block, count), _action(block, count), len(_given(block, 1))
     for entry in range(size):
         offset, gain = block.config.offset[entry], block.config.gain[entry]
         for row in range(count):
@@ -206,7 +200,7 @@ def _is_choice(block: Any, count: int) -> bool:
 @inlined
 def _is_in_range(block: Any, count: int) -> bool:
     given, signs = _given(block, count), 0
-    lowest, choices, size = block.config.lowest, block.config.choices, len(block.given)
+    lowest, choices, size = block.config.lowest, block.config.choices, len(_given(block, 1))
     for row in range(count):
         for entry in range(size):
             above = given[np.uint64(row * size + entry)] - lowest[entry]

@@ -1,4 +1,5 @@
-"""Calling a task's three rules from a kernel, each with the arguments that it names."""
+"""Calling a task's rules from a kernel: each gets the arguments that it names, and its result is
+checked and stored. This is plain Python, which is compiled with the rule or run as it is."""
 
 import inspect
 from collections.abc import Callable
@@ -6,54 +7,81 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.cpython.listobj import ListInstance
+from gymnasium.spaces import Box
 
-from batchsim.engine.kernel.lane_type import WORD, LaneCode, LaneType, value_type
-from batchsim.engine.kernel.plain_lane import PlainLane
-from batchsim.engine.rules.diagnosis import refusal
 from batchsim.engine.rules.screening import instructions
 from batchsim.engine.rules.sources import Line, RuleError
 from batchsim.engine.state.generator import Generator, NumPyGenerator
-from batchsim.engine.state.streams import RNG
-from batchsim.engine.task import RULE_ARGUMENTS, Task
-from batchsim.jit.compiler import primitive
+from batchsim.engine.state.layout import MOVER, Layout, part_column
+from batchsim.engine.task import Task, agents_of, declared_fields, rule_arguments
 from batchsim.support.checks import suggestion
 
-# Arguments that are a column of the lane. The others, but for `rng`, are groups of fields.
-_COLUMNS = {"action": "action", "seed": "seed", "out": "frame"}
-_NUMBER = (types.Integer, types.Float, types.Boolean)
-_OUTCOME = types.Tuple((types.float64, types.boolean, types.boolean))
-_BAD_START = "reset must set the fields of state, and return nothing"
-_BAD_OUTCOME = (
+BAD_START = "reset must set the fields of state, and return nothing"
+BAD_OUTCOME = (
     "step must return (reward, terminated) or (reward, terminated, truncated): "
     "one number, then True or False"
 )
-_BAD_FRAME = "observe must return a tuple of numbers or a flat array, or else fill the array out"
-_BAD_WIDTH = "observe must return one number for each entry of observation_space"
+BAD_FRAME = "observe must return a tuple of numbers or a flat array, or else fill the array out"
+BAD_WIDTH = "observe must return one number for each entry of observation_space"
+_BAD_OUTCOMES = (
+    "step must return (rewards, terminated) or (rewards, terminated, truncated): "
+    "one reward for all agents or one for each, then True or False"
+)
+_NUMBER = (int, float, np.number, np.bool_)
 
 
 class Rules(NamedTuple):
     reset: FunctionType
     step: FunctionType
     observe: FunctionType
+    action_mask: FunctionType | None
+    next_agent: FunctionType | None
 
     @classmethod
     def of(cls, task: Task) -> "Rules":
-        return cls(*(_rule(task, name) for name in cls._fields))
+        agents = agents_of(task)
+        reset, step, observe = (_rule(task, name) for name in ("reset", "step", "observe"))
+        action_mask = _rule(task, "action_mask") if _has_mask(task, reset, step, observe) else None
+        next_agent = _rule(task, "next_agent") if agents and agents.take_turns else None
+        for rule in filter(None, (observe, action_mask, next_agent)):
+            for instruction, line in instructions(rule):
+                if instruction.opname == "STORE_ATTR":  # These also run when no step is taken.
+                    cause = f"{rule.__name__} only reads: set {instruction.argval} in step or reset"
+                    raise RuleError(cause, line)
+        return cls(reset, step, observe, action_mask, next_agent)
 
 
 def arguments_of(function: FunctionType) -> tuple[str, ...]:
     return function.__code__.co_varnames[: function.__code__.co_argcount]
 
 
-def _rule(task: Task, name: str) -> FunctionType:
+def returning_line(rule: FunctionType) -> Line:
+    """The line of the rule's `return` if it has just one, else that of its `def`."""
+    lines = {line for step, line in instructions(rule) if step.opname.startswith("RETURN_")}
+    return lines.pop() if len(lines) == 1 else Line.of(rule.__code__)
+
+
+def _function(task: Task, name: str) -> FunctionType | None:
     function = inspect.getattr_static(task, name, None)
     function = getattr(function, "__func__", function)
     function = getattr(function, "py_func", function)
-    allowed = RULE_ARGUMENTS[name]
-    if not isinstance(function, FunctionType):
+    return function if isinstance(function, FunctionType) else None
+
+
+def _has_mask(task: Task, *rules: FunctionType) -> bool:
+    """A task may also use the name for an Info field, or for a helper of its own."""
+    function = _function(task, "action_mask")
+    if function is None or "action_mask" in declared_fields(task.Info):
+        return False
+    if not set(inspect.signature(function).parameters) <= set(rule_arguments(task, "action_mask")):
+        return False
+    is_helper = any("action_mask" in rule.__code__.co_names for rule in rules)
+    return not (is_helper and isinstance(getattr(task, "action_space", None), Box))
+
+
+def _rule(task: Task, name: str) -> FunctionType:
+    function, allowed = _function(task, name), rule_arguments(task, name)
+    if function is None:
         raise TypeError(f"{task.name} needs a function {name}({', '.join(allowed)})")
     line = Line.of(function.__code__)
     for argument, parameter in inspect.signature(function).parameters.items():
@@ -65,185 +93,195 @@ def _rule(task: Task, name: str) -> FunctionType:
             )
         if argument not in allowed or parameter.kind > parameter.POSITIONAL_OR_KEYWORD:
             hint = suggestion(argument, allowed)
+            if argument == "agent" and not agents_of(task):
+                hint = "Give the task several, as in agents = batchsim.Agents(2)"
             raise RuleError(f"{task.name}.{name} cannot take {str(parameter)!r}. {hint}", line)
     if arguments_of(function) != tuple(inspect.signature(function).parameters):
         raise RuleError(f"{task.name}.{name} must be a plain function, with no decorator", line)
     return function
 
 
-def returning_line(rule: FunctionType) -> Line:
-    """The line of the rule's `return` if it has just one, else that of its `def`."""
-    lines = {line for step, line in instructions(rule) if step.opname.startswith("RETURN_")}
-    return lines.pop() if len(lines) == 1 else Line.of(rule.__code__)
-
-
-def reset_caller(rule: FunctionType, compiled: Any) -> Any:
+def reset_caller(rules: Rules, layout: Layout) -> Callable[[Any], None]:
     """`reset(lane)`."""
+    call, line = _caller(rules.reset, layout), returning_line(rules.reset)
 
-    def check(lane: LaneType, result: Any) -> Any:
-        if result != types.none:
-            raise refusal(_BAD_START, returning_line(rule))
-        return types.void
+    def reset(lane: Any) -> None:
+        if call(lane, None, None) is not None:
+            raise RuleError(BAD_START, line)
 
-    def plain(lane: PlainLane, result: Any) -> None:
-        if result is not None:
-            raise RuleError(_BAD_START, returning_line(rule))
-
-    return _caller(rule, compiled, check, lambda code, kind, value: None, plain)
+    return reset
 
 
-def step_caller(rule: FunctionType, compiled: Any) -> Any:
-    """`step(lane)`, which gives (reward, terminated, truncated)."""
+def step_caller(rules: Rules, layout: Layout) -> Callable[[Any], tuple[Any, bool, bool]]:
+    """`step(lane)`, which gives (reward, terminated, truncated); with agents, a reward for each."""
+    call, line = _caller(rules.step, layout), returning_line(rules.step)
+    mover = _mover(rules, layout) if "agent" in arguments_of(rules.step) else None
+    each_agent: Any = layout.column("lane.reward").shape
+    cause = _BAD_OUTCOMES if each_agent else BAD_OUTCOME
 
-    def check(lane: LaneType, result: Any) -> Any:
-        is_outcome = _is_numbers(result) and len(result) in (2, 3)
-        if not is_outcome or any(flag in types.real_domain for flag in result.types[1:]):
-            raise refusal(_BAD_OUTCOME, returning_line(rule))
-        return _OUTCOME
+    def step(lane: Any) -> tuple[Any, bool, bool]:
+        result = call(lane, None if mover is None else mover(lane), None)
+        if not (
+            isinstance(result, tuple)
+            and len(result) in (2, 3)
+            and _shape(result[0]) in ((), each_agent)
+            and all(isinstance(flag, int | np.integer | np.bool_) for flag in result[1:])
+        ):
+            raise RuleError(f"{cause}, not {result!r:.80}", line)
+        reward = np.full(each_agent, result[0], np.float64) if each_agent else float(result[0])
+        return reward, bool(result[1]), len(result) == 3 and bool(result[2])
 
-    def emit(code: LaneCode, kind: Any, value: Any) -> Any:
-        items = zip(cgutils.unpack_tuple(code.builder, value), kind, _OUTCOME, strict=False)
-        outcome = [code.context.cast(code.builder, *item) for item in items]
-        return code.context.make_tuple(code.builder, _OUTCOME, [*outcome, cgutils.false_bit][:3])
-
-    def plain(lane: PlainLane, result: Any) -> tuple[float, bool, bool]:
-        is_outcome = isinstance(result, tuple) and len(result) in (2, 3) and _are_numbers(result)
-        if not is_outcome or any(isinstance(flag, float | np.floating) for flag in result[1:]):
-            raise RuleError(f"{_BAD_OUTCOME}, not {result!r:.80}", returning_line(rule))
-        return float(result[0]), bool(result[1]), len(result) == 3 and bool(result[2])
-
-    return _caller(rule, compiled, check, emit, plain)
+    return step
 
 
-def observe_caller(rule: FunctionType, compiled: Any) -> Any:
-    """`observe(lane)`, which fills `lane.frame`."""
-    fills_out = "out" in arguments_of(rule)
-    for step, line in instructions(rule):
-        if step.opname == "STORE_ATTR":  # It also runs when no step has been taken.
-            raise RuleError(f"observe only reads: set {step.argval} in step or reset", line)
-    line = returning_line(rule)
+def observe_caller(rules: Rules, layout: Layout, check_bounds: bool) -> Callable[[Any], None]:
+    """`observe(lane)`, which fills in the lane's frames, its mask, and who is to move."""
+    frames = {key: part_column("frame", key) for key in layout.keys}
+    views = [_viewer(rules.observe, layout, frames, check_bounds)]
+    if rules.action_mask:
+        views.append(_viewer(rules.action_mask, layout, {None: "action_mask"}, check_bounds))
+    mover = _mover(rules, layout) if layout.takes_turns else None
 
-    def check(lane: LaneType, result: Any) -> Any:
+    def observe(lane: Any) -> None:
+        agent = None
+        if mover is not None:
+            agent = mover(lane) if lane.config.viewer == MOVER else lane.config.viewer
+            lane.agent = agent
+        for view in views:
+            view(lane, agent)
+
+    return observe
+
+
+def _mover(rules: Any, layout: Any) -> Callable[[Any], int]:
+    call, line = _caller(rules.next_agent, layout), returning_line(rules.next_agent)
+    count = layout.agents.count
+
+    def mover(lane: Any) -> int:
+        agent = call(lane, None, None)
+        if not isinstance(agent, int | np.integer | np.bool_):
+            raise RuleError(f"next_agent must return an integer, not {agent!r:.80}", line)
+        if agent < 0 or agent >= count:
+            raise ValueError(f"next_agent must return 0 to {count - 1}, not {agent} ({line})")
+        return int(agent)
+
+    return mover
+
+
+def _viewer(
+    rule: FunctionType, layout: Layout, columns: dict[Any, str], check_bounds: bool
+) -> Callable[[Any, Any], None]:
+    """`view(lane, agent)`, which stores what `rule` shows, by its keys, in these `columns`."""
+    call, line, names = _caller(rule, layout), returning_line(rule), arguments_of(rule)
+    together = layout.agents is not None and not layout.takes_turns
+    is_dict, fills_out = None not in columns, "out" in names
+    first_column = next(iter(columns.values()))
+    row_axes = len(layout.column(f"lane.{first_column}").shape) - together
+    in_place = fills_out and not is_dict and row_axes > 0 and ("agent" in names or not together)
+    stores = {
+        key: _storer(name, key, together, check_bounds, line) for key, name in columns.items()
+    }
+    count, keys = layout.together if "agent" in names else 0, list(columns)
+
+    def blank(lane: Any, column: str) -> np.ndarray:
+        rows = getattr(lane, column)
+        return np.zeros(rows.shape[1:] if together else rows.shape, rows.dtype)
+
+    def show(lane: Any, agent: Any, row: Any) -> None:
+        out: Any = None
+        if in_place:
+            out = getattr(lane, first_column)[row]
+            if check_bounds:  # A task that is trusted with its indices also writes all of `out`.
+                out[...] = 0
+        elif fills_out:
+            blanks = {key: blank(lane, column) for key, column in columns.items()}
+            out = blanks if is_dict else blanks[None]
+        result = call(lane, agent, out)
         if fills_out:
-            if result != types.none:
-                raise refusal(_BAD_FRAME, line)
-        elif _is_numbers(result) or isinstance(result, _NUMBER):
-            (size,), count = lane.layout.column("lane.frame").shape, getattr(result, "count", 1)
-            if size not in (None, count):
-                raise refusal(f"{_BAD_WIDTH}: {size}, not {count}", line)
-        elif not (_is_flat(result) and isinstance(result.dtype, _NUMBER)):
-            raise refusal(_BAD_FRAME, line)
-        return types.void
-
-    def emit(code: LaneCode, kind: Any, value: Any) -> None:
-        if not fills_out:
-            _emit_frame(code, kind, value, f"{_BAD_WIDTH} ({line})")
-        code.context.nrt.decref(code.builder, kind, value)
-
-    def plain(lane: PlainLane, result: Any) -> None:
-        if fills_out and result is None:
+            if result is not None:
+                raise RuleError(BAD_FRAME, line)
+            if in_place:
+                return
+            result = out
+        if not is_dict:
+            stores[None](lane, row, result)
             return
-        numbers = result if isinstance(result, tuple | list) else np.atleast_1d(result)
-        if fills_out or not _are_numbers(numbers):
-            raise RuleError(_BAD_FRAME, line)
-        if len(numbers) != len(lane.frame):
-            raise RuleError(f"{_BAD_WIDTH}: {len(lane.frame)}, not {len(numbers)}", line)
-        lane.frame[:] = numbers
+        if not (
+            isinstance(result, dict) and len(result) == len(keys) and all(k in result for k in keys)
+        ):
+            raise RuleError(f"observe must return a dict with the keys {keys}", line)
+        for key, store in stores.items():
+            store(lane, row, result[key])
 
-    return _caller(rule, compiled, check, emit, plain)
+    def view(lane: Any, agent: Any) -> None:
+        if together and count:
+            for each in range(count):
+                show(lane, each, each)
+        else:
+            show(lane, agent, ...)
 
-
-def _emit_frame(code: LaneCode, kind: Any, value: Any, bad_width: str) -> None:
-    context, builder = code.context, code.builder
-    column = code.layout.column("lane.frame")
-
-    def write(index: Any, item: Any, item_type: Any) -> None:
-        pointer = builder.gep(code.row(column), [index], inbounds=True)
-        code.write(column, pointer, context.cast(builder, item, item_type, types.float32))
-
-    if isinstance(kind, types.List):
-        items = ListInstance(context, builder, kind, value)
-        code.require(builder.icmp_signed("==", items.size, code.size(column)), bad_width)
-        with cgutils.for_range(builder, items.size) as loop:
-            write(loop.index, items.getitem(loop.index), kind.dtype)
-        return
-    if isinstance(kind, types.Array):
-        array = context.make_array(kind)(context, builder, value)
-        code.require(builder.icmp_signed("==", array.nitems, code.size(column)), bad_width)
-        with cgutils.for_range(builder, array.nitems) as loop:
-            pointer = cgutils.get_item_pointer(context, builder, kind, array, [loop.index])
-            write(loop.index, context.unpack_value(builder, kind.dtype, pointer), kind.dtype)
-        return
-    is_number = isinstance(kind, _NUMBER)
-    items = [value] if is_number else cgutils.unpack_tuple(builder, value)
-    code.require(builder.icmp_signed("==", WORD(len(items)), code.size(column)), bad_width)
-    for index, item in enumerate(items):
-        write(WORD(index), item, kind if is_number else kind[index])
+    return view
 
 
-def _is_numbers(kind: Any) -> bool:
-    return isinstance(kind, types.BaseTuple) and all(isinstance(item, _NUMBER) for item in kind)
+def _storer(
+    column: str, key: str | None, together: bool, check_bounds: bool, line: Line
+) -> Callable[[Any, Any, Any], None]:
+    """`store(lane, row, value)`. `row` is one of the agents that act together, or `...` for all."""
+    is_mask = column == "action_mask"
+    rule = "action_mask" if is_mask else "observe"
+    space = "observation_space" if key is None else f"observation_space[{key!r}]"
+    each = "True or False for each action" if is_mask else f"one number for each entry of {space}"
+    bad_kind = BAD_FRAME if column == "frame" else f"{rule} must return {each}"
+
+    def store(lane: Any, row: Any, value: Any) -> None:
+        rows, given = getattr(lane, column), _shape(value)
+        shape = rows.shape[1:] if together else rows.shape
+        if given is None:
+            raise RuleError(bad_kind, line)
+        is_for_all = together and row is ... and given == rows.shape
+        if not (given == shape or is_for_all or (given == () and shape == (1,))):
+            raise RuleError(f"{rule} must return {each}: {_size(shape)}, not {_size(given)}", line)
+        numbers = np.asarray(value)
+        rows[row] = numbers
+        may_change = rows.dtype.kind != "f" and not np.can_cast(numbers.dtype, rows.dtype)
+        if check_bounds and may_change and np.any(rows[row] != numbers):
+            held = "a mask" if is_mask else space
+            raise ValueError(
+                f"{rule} returns a number that {held}, of {rows.dtype}, cannot hold ({line})"
+            )
+
+    return store
 
 
-def _is_flat(kind: Any) -> bool:
-    return isinstance(kind, types.List) or (isinstance(kind, types.Array) and kind.ndim == 1)
+def _shape(value: Any) -> tuple[int, ...] | None:
+    """None for what is not a number or an array of numbers."""
+    if isinstance(value, _NUMBER):
+        return ()
+    if isinstance(value, tuple | list) and len(value):
+        inner = _shape(value[0])
+        is_array = inner is not None and all(_shape(item) == inner for item in value)
+        return (len(value), *inner) if is_array else None  # type: ignore[misc]
+    return value.shape if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" else None
 
 
-def _are_numbers(values: Any) -> bool:
-    return all(isinstance(value, int | float | np.number | np.bool_) for value in values)
+def _size(shape: tuple[int, ...]) -> Any:
+    return shape if len(shape) > 1 else shape[0] if shape else 1
 
 
-def _caller(
-    rule: FunctionType,
-    compiled: Any,
-    check: Callable[[LaneType, Any], Any],
-    emit: Callable[[LaneCode, Any, Any], Any],
-    plain: Callable[[PlainLane, Any], Any],
-) -> Any:
-    """Call `compiled`, or from Python `rule`; `check`, `emit` and `plain` handle the result."""
+def _caller(rule: FunctionType, layout: Layout) -> Callable[[Any, Any, Any], Any]:
+    """`call(lane, agent, out)`."""
     names = arguments_of(rule)
-    # A task that is trusted with its indices is also trusted to write all of `out`.
-    clears_out = "out" in names and compiled.targetoptions["boundscheck"]
+    has_numpy_streams = layout.column("lane.stream").shape == (NumPyGenerator.WORDS,)
+    generator = NumPyGenerator if has_numpy_streams else Generator
 
-    def plain_call(lane: PlainLane) -> Any:
-        if clears_out:
-            lane.frame[:] = 0
-        generator = NumPyGenerator if len(lane.stream) == NumPyGenerator.WORDS else Generator
-        arguments = (
-            generator(lane.stream) if name == "rng" else getattr(lane, _COLUMNS.get(name, name))
-            for name in names
-        )
-        return plain(lane, rule(*arguments))
+    def argument(lane: Any, name: str, agent: Any, out: Any) -> Any:
+        if name == "rng":
+            return generator(lane.stream)
+        if name == "max_episode_steps":
+            return lane.config.limit
+        return agent if name == "agent" else out if name == "out" else getattr(lane, name)
 
-    @primitive(plain_call)
-    def call(typing_context: Any, lane: Any) -> Any:
-        kinds = tuple(_argument_type(lane, name) for name in names)
-        compiled.compile(kinds)
-        build = compiled.overloads[kinds]
-        result_type = build.signature.return_type
-
-        def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            code = LaneCode(context, builder, lane, args[0])
-            if clears_out:
-                frame = lane.layout.column("lane.frame")
-                cgutils.memset(builder, code.row(frame), builder.mul(code.size(frame), WORD(4)), 0)
-            values = [_argument(code, name, args[0]) for name in names]
-            context.add_linking_libs([build.library])
-            result = context.call_internal(builder, build.fndesc, build.signature, values)
-            return emit(code, result_type, result)
-
-        return check(lane, result_type)(lane), codegen
+    def call(lane: Any, agent: Any, out: Any) -> Any:
+        return rule(*[argument(lane, name, agent, out) for name in names])
 
     return call
-
-
-def _argument_type(lane: LaneType, name: str) -> Any:
-    if name in _COLUMNS:
-        return value_type(lane.layout.column(f"lane.{_COLUMNS[name]}"))
-    return RNG if name == "rng" else lane.through(name)
-
-
-def _argument(code: LaneCode, name: str, lane: Any) -> Any:
-    if name in _COLUMNS:
-        return code.get(code.layout.column(f"lane.{_COLUMNS[name]}"))
-    return code.row(code.layout.column("lane.stream")) if name == "rng" else lane

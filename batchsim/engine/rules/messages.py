@@ -32,7 +32,7 @@ def without_formatting(code: CodeType) -> CodeType:
     return code.replace(co_code=bytes(raw))
 
 
-def name_lane(error: Exception, where: str, rules: tuple[FunctionType, ...]) -> None:
+def name_lane(error: Exception, where: str, rules: tuple[FunctionType | None, ...]) -> None:
     """Make `error`, which one of `rules` raised, start with `where` and end with its line."""
     with suppress(TypeError, ValueError):  # A tuple that was no f-string.
         if len(error.args) == 1 and isinstance(error.args[0], tuple):
@@ -53,9 +53,9 @@ def _joined(pieces: Any) -> str:
     return format(pieces[0], *map(_joined, pieces[1:]))
 
 
-def _restore_class(error: Exception, rules: tuple[FunctionType, ...]) -> None:
+def _restore_class(error: Exception, rules: tuple[FunctionType | None, ...]) -> None:
     """Code from the cache raises a copy of a script's class, which `except` would not match."""
-    for rule in rules:
+    for rule in filter(None, rules):
         own = rule.__globals__.get(type(error).__name__)
         if isinstance(own, type) and own.__module__ == type(error).__module__:
             with suppress(TypeError):

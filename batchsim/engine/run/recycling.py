@@ -23,6 +23,11 @@ def allocator(shape: tuple[int, ...], dtype: np.dtype) -> Callable[[], np.ndarra
     return lambda: np.asarray(_Loan(spare.pop() if spare else new(), spare))
 
 
+def lent(array: np.ndarray) -> np.ndarray:
+    """`array`, in a form that its holder cannot resize: the memory stays where it is."""
+    return np.asarray(_Loan(array, []))
+
+
 class _Loan:
     """The base of one array. Every view and tensor made from that array keeps it alive."""
 

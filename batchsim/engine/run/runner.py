@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numba
 import numpy as np
 
-from batchsim.engine.kernel.program import Recipe, build_kernel, compiled_entry
+from batchsim.engine.kernel.program import Recipe, build_kernel, can_lower, compiled_entry
 from batchsim.engine.rules.messages import name_lane
 from batchsim.engine.run.governor import Governor
 from batchsim.engine.state.storage import Storage
@@ -30,7 +30,7 @@ class Runner:
     def __init__(
         self, storage: Storage, recipe: Recipe, name: str, num_threads: int | None, compiled: bool
     ) -> None:
-        self.compiled = compiled and not numba.config.DISABLE_JIT
+        self.compiled = compiled and not numba.config.DISABLE_JIT and can_lower(recipe.layout)
         self._storage, self._recipe, self._name = storage, recipe, name
         self._entries: dict[np.dtype, Any] = {}
         self._plain_error: Exception | None = None
@@ -40,7 +40,7 @@ class Runner:
             num_threads or usable_cores(), pool.pool_size(), -(-lanes // GRANULE)
         )
         """What the caller and the machine allow."""
-        work = lanes * storage.row_shapes["lane.frame"][0]
+        work = lanes * storage.frame_size
         self._threads = min(self.most_threads, max(work // _LEAST_WORK, 1))
         if not self.compiled:
             self.run, self._threads = self._run_plain, 1

@@ -6,13 +6,14 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
-from batchsim.engine.task import Task
+from batchsim.engine.task import Task, agents_of
+from batchsim.support.checks import unmasked
 
 
 class Actions:
     """Converts and checks actions. Kernels take int64, or for a Box float32 or float64."""
 
-    def __init__(self, task: Task, rescale: object) -> None:
+    def __init__(self, task: Task, rescale: object, has_mask: bool) -> None:
         space = task.action_space
         self.space: gymnasium.Space = space
         self.rescaled = rescale is not None
@@ -31,15 +32,25 @@ class Actions:
                 f"{task.name}.action_space must be Discrete, or a one-dimensional MultiDiscrete "
                 f"or Box of floats, not {space}"
             )
-        self.row_shape: tuple[int, ...] = space.shape or ()
+        if has_mask and not self.discrete:
+            raise TypeError(
+                f"{task.name}.action_mask needs Discrete or MultiDiscrete actions, not {space}"
+            )
+        self.mask_size = int(self.config["choices"].sum()) if has_mask else None
+        agents = agents_of(task)
+        axis = agents.axis if agents else ()
+        self.row_shape: tuple[int, ...] = (*axis, *(space.shape or ()))
         if rescale is not None:
             if not isinstance(space, Box):
                 raise ValueError(f"rescale_action needs a Box action, and {task.name} has {space}")
             self._rescale(space, rescale)
+        # Kernels see the actions of agents that act together as one longer action.
+        self.config = {k: np.tile(v, axis) if np.ndim(v) else v for k, v in self.config.items()}
 
     def accept(self, actions: Any, num_envs: int) -> np.ndarray:
         """`actions` as a contiguous array of a dtype that kernels take. Kernels check values."""
         shape = (num_envs, *self.row_shape)
+        unmasked("actions", actions)
         try:
             array = np.asarray(actions)
         except ValueError:
@@ -51,8 +62,9 @@ class Actions:
                 f"actions must be numbers, not {array.dtype} ({type(actions).__name__})"
             )
         if array.shape != shape:
+            whom = "agent of each lane" if len(shape) > 1 + len(self.space.shape or ()) else "lane"
             raise ValueError(
-                f"actions must have shape {shape}, one for each lane, not {array.shape}"
+                f"actions must have shape {shape}, one for each {whom}, not {array.shape}"
             )
         if not self.discrete:
             narrow = array.dtype.kind == "f" and array.dtype.itemsize <= 4
@@ -64,7 +76,9 @@ class Actions:
     def refuse_bad(self, actions: np.ndarray) -> None:
         """Raise for the first lane whose action is not allowed."""
         if self.discrete:
-            lowest, choices = self.config["lowest"], self.config["choices"]
+            lowest, choices = (
+                self.config[k].reshape(self.row_shape) for k in ("lowest", "choices")
+            )
             good = (actions >= lowest) & (actions < lowest + choices) & (actions == actions.round())
             rule = f"is not in {self.space}"
         else:
@@ -77,6 +91,7 @@ class Actions:
     def _rescale(self, space: Box, bounds: Any) -> None:
         if not isinstance(bounds, tuple | list | np.ndarray):
             raise TypeError(f"rescale_action must be a pair (low, high), not {bounds!r}")
+        unmasked("rescale_action", bounds)
         try:
             low, high = (np.broadcast_to(np.asarray(b, np.float64), space.shape) for b in bounds)
         except (TypeError, ValueError, OverflowError):

@@ -9,7 +9,7 @@ import numpy as np
 from batchsim.engine.state import layout as at
 from batchsim.engine.state.storage import Storage
 from batchsim.engine.task import Task, declared_fields
-from batchsim.support.checks import real, suggestion
+from batchsim.support.checks import real, suggestion, unmasked
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,24 @@ class Fields:
                 arrays[key] = self._converted(name, key, value)
         self.replace(arrays, redrawn)
 
+    def set_rows(self, changes: Mapping[str, Mapping[int, Any]]) -> None:
+        """Change some lanes, as {field: {lane: value}}. The task's private fields may be named."""
+        arrays = {}
+        for name, rows in changes.items():
+            key = self._keys[name]
+            if name in self.redrawn and len(rows) < self._storage.num_envs:
+                raise ValueError(
+                    f"{name} is drawn again at each reset: set it in all lanes or none"
+                )
+            arrays[key] = array = self._storage.read(key).copy()
+            if wrong := [
+                row for row in rows.values() if np.shape(row) not in ((), array.shape[1:])
+            ]:
+                raise ValueError(f"{name} has shape {array.shape[1:]}, not {np.shape(wrong[0])}")
+            for lane, row in rows.items():
+                array[lane] = self._converted(name, key, row)
+        self.replace(arrays, {k: v for k, v in self.redrawn.items() if k not in changes})
+
     def replace(self, arrays: Mapping[str, np.ndarray], redrawn: Mapping[str, Uniform]) -> None:
         """Write columns, each given as one row or one for each lane, and say which are redrawn."""
         storage, values = self._storage, self.values()
@@ -86,6 +104,7 @@ class Fields:
                 drawn = self._converted(name, column.key, edge)
                 self._task.validate(values | {name: np.broadcast_to(drawn, values[name].shape)})
 
+        storage.bind("config.redraw_slots", np.zeros(0, np.int64))  # Its columns may now shrink.
         for key, array in arrays.items():
             storage.write(key, array)
         self.redrawn = {name: redrawn[name] for name in self._keys if name in redrawn}
@@ -93,14 +112,8 @@ class Fields:
             storage.write(self._keys[name], values[name].copy())
         slots = [storage.columns[self._keys[name]].slot for name in self.redrawn]
         edges = [(bounds.low, bounds.high) for bounds in self.redrawn.values()]
-        storage.bind("config.redraw_slots", np.array(slots, np.int64))
         storage.bind("config.redraw_bounds", np.array(edges, np.float64).reshape(-1, 2))
-
-    def copy_lanes(self, sources: np.ndarray, targets: np.ndarray) -> None:
-        for key in self.lane_keys:
-            array = self._storage.arrays[key]
-            if len(array) == self._storage.num_envs:  # Else all lanes agree already.
-                array[targets] = array[sources]
+        storage.bind("config.redraw_slots", np.array(slots, np.int64))
 
     def forget_kept(self, lanes: np.ndarray) -> None:
         for name in self._task.kept:
@@ -108,13 +121,14 @@ class Fields:
 
     def _converted(self, name: str, key: str, value: Any) -> np.ndarray:
         lanes, row = self._storage.num_envs, self._storage.row_shapes[key]
+        unmasked(name, value)
         try:
             given = np.asarray(value)
         except ValueError:
             raise ValueError(f"the values for {name} are ragged") from None
         if given.dtype.kind not in "biuf":
             raise TypeError(f"{name} must be given as numbers, not {value!r:.60}")
-        if given.shape == (lanes,) and row:
+        if given.shape == (lanes,) and row not in ((), given.shape):
             given = given.reshape(lanes, *[1] * len(row))
         elif given.shape not in ((), row, (lanes, *row)):
             raise ValueError(

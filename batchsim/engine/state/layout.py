@@ -8,6 +8,8 @@ and outputs. Passing two integers costs a tenth of passing a dozen arrays.
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from batchsim.engine.task import Agents
+
 # Lanes stepped together, so that a step's passes over them stay in the first-level cache.
 BLOCK = 256
 
@@ -20,13 +22,20 @@ PER_CALL = "per call"  # (B, …), at the call's address unless the table gives 
 ADDRESS, ROW_MASK, ROWS, SHAPE = range(4)
 NUMBER = ROW_MASK  # A shared number has no rows, and lies in the table itself.
 
-# The order of a call's addresses. The task's info arrays, then same-step's final_obs, follow.
-ACTIONS, OBSERVATIONS, REWARDS, TERMINATED, TRUNCATED, FIRST, INFOS = range(7)
+# A call's first address. Those of its outputs follow, in the order of `Outputs`.
+ACTIONS = 0
 
 # The bits of `lane.ended`. IDLE marks a lane that had ended before the latest step.
 TERMINATED_BIT, TRUNCATED_BIT, IDLE_BIT = 1, 2, 4
 # `config.mode`.
 NEXT_STEP, SAME_STEP, DISABLED = range(3)
+# `config.viewer`, unless a caller asks what some other agent would see.
+MOVER = -1
+
+
+def part_column(name: str, key: str | None) -> str:
+    """The name of the column for one key of an observation."""
+    return name if key is None else f"{name}[{key}]"
 
 
 class Column(NamedTuple):
@@ -50,17 +59,34 @@ class Layout(NamedTuple):
     """All that a kernel is specialised on, besides the task's rules."""
 
     columns: tuple[Column, ...]
+    keys: tuple[str | None, ...]
+    """Of the observation's parts."""
+    agents: Agents | None
+    stack: int
 
     def holds_only_plain_values(self) -> None:
         """A mark, which lets its repr be its fingerprint."""
 
-    @classmethod
-    def of(cls, columns: list[Column]) -> "Layout":
-        placed, slot = [], 0
-        for column in columns:
-            placed.append(column._replace(slot=slot))
+    def placed(self) -> "Layout":
+        """With each column's slot in the table filled in."""
+        columns, slot = [], 0
+        for column in self.columns:
+            columns.append(column._replace(slot=slot))
             slot += SHAPE + len(column.shape)
-        return cls(tuple(placed))
+        return self._replace(columns=tuple(columns))
+
+    @property
+    def takes_turns(self) -> bool:
+        return self.agents is not None and self.agents.take_turns
+
+    @property
+    def agent_axis(self) -> tuple[int, ...]:
+        return self.agents.axis if self.agents else ()
+
+    @property
+    def together(self) -> int:
+        """How many agents act in each step."""
+        return self.agent_axis[0] if self.agent_axis else 1
 
     @property
     def table_size(self) -> int:
@@ -78,4 +104,4 @@ class Layout(NamedTuple):
     def with_actions(self, dtype: str) -> "Layout":
         """The same layout, for actions of another dtype."""
         columns = (c._replace(dtype=dtype) if c.position == ACTIONS else c for c in self.columns)
-        return Layout(tuple(columns))
+        return self._replace(columns=tuple(columns))

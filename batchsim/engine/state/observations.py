@@ -80,6 +80,12 @@ class ObservationSpec:
             return ObservationSpec(Box(low, high, dtype=low.dtype))
         return self._with_spaces([_repeated(space, depth) for space in self.spaces])
 
+    def stacked_shape(self, part: Part, depth: int) -> tuple[int, ...]:
+        """That of `part` in `stacked(depth)`, whose bounds may be too large to build."""
+        if depth == 1:
+            return part.shape
+        return (depth * part.size,) if self.is_vector else (depth, *part.shape)
+
     def bounds(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each part, the lowest and the highest value of each entry."""
         return [_bounds(space) for space in self.spaces]

@@ -41,6 +41,7 @@ def options_in_force(storage: Storage, options: Mapping[str, Any]) -> Iterator[N
 
 
 def _mask(given: Any, storage: Storage) -> np.ndarray:
+    checks.unmasked("reset_mask", given)
     try:
         mask = np.asarray(given)
     except ValueError:
@@ -55,11 +56,14 @@ def _mask(given: Any, storage: Storage) -> np.ndarray:
 def _converted(name: str, value: Any, declared: np.ndarray) -> Any:
     label = f"the reset option {name}"
     if declared.ndim:
+        checks.unmasked(label, value)
         array = np.asarray(value)
         if not np.can_cast(array.dtype, declared.dtype, "same_kind"):
             raise TypeError(f"{label} must hold {declared.dtype}, not {array.dtype}")
         if array.shape != declared.shape or not np.isfinite(array).all():
             raise ValueError(f"{label} must be finite, and of shape {declared.shape}")
+        if declared.dtype.kind != "f" and (array.astype(declared.dtype) != array).any():
+            raise ValueError(f"{label} holds {declared.dtype}, and cannot be {array}")
         return array
     if declared.dtype.kind in "iu":
         limits = np.iinfo(declared.dtype)

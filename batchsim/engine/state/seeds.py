@@ -8,7 +8,7 @@ import numpy as np
 
 from batchsim.engine.state.storage import Storage
 from batchsim.engine.state.streams import seed_streams
-from batchsim.support.checks import integer
+from batchsim.support.checks import integer, unmasked
 from batchsim.support.machine import check_memory
 
 _MAX_SEED = 2**128 - 1
@@ -28,6 +28,7 @@ def derive_seeds(master: int, n: int) -> np.ndarray:
 
 def lane_seeds(seed: Any, num_envs: int, fresh: bool) -> tuple[np.ndarray, np.ndarray]:
     """(seeds as uint64 (B, 2), low word first; which lanes got one). `fresh` ones all get one."""
+    unmasked("seed", seed)
     words = np.zeros((num_envs, 2), np.uint64)
     given = np.full(num_envs, seed is not None)
     if isinstance(seed, np.ndarray) and seed.ndim == 0:

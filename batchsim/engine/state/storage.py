@@ -1,17 +1,24 @@
 """An env's arrays, and the table through which kernels reach them."""
 
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
 from batchsim.engine.state import layout as at
 from batchsim.engine.state.actions import Actions
-from batchsim.engine.state.generator import generator_of
-from batchsim.engine.state.layout import PARAM, PER_CALL, PER_LANE, SHARED, Column, Layout
-from batchsim.engine.task import Task, declared_fields
-from batchsim.jit.entries import GRANULE, MAX_ADDRESSES
+from batchsim.engine.state.columns import engine_columns, task_columns
+from batchsim.engine.state.layout import (
+    PARAM,
+    PER_LANE,
+    SHARED,
+    Column,
+    Layout,
+    part_column,
+)
+from batchsim.engine.state.outputs import Outputs
+from batchsim.engine.task import Task, agents_of
+from batchsim.jit.entries import GRANULE
 from batchsim.support.checks import known_names
 from batchsim.support.machine import check_memory
 
@@ -22,12 +29,24 @@ class Storage:
     """Allocates every column. `arrays` is keyed by "group.name", such as "state.theta"."""
 
     def __init__(
-        self, task: Task, num_envs: int, actions: Actions, config: Mapping[str, int], floats: str
+        self,
+        task: Task,
+        num_envs: int,
+        actions: Actions,
+        outputs: Outputs,
+        config: Mapping[str, int],
+        floats: str,
     ) -> None:
         self.num_envs = num_envs
-        declared = [*_engine_columns(task, actions, config), *_task_columns(task, floats)]
+        declared = [
+            *engine_columns(task, actions, outputs, config),
+            *task_columns(task, outputs, floats),
+        ]
         known_names("kept field", task.kept, vars(task.state))
-        self.layout = Layout.of([column for column, _ in declared])
+        columns, keys = tuple(c for c, _ in declared), tuple(p.key for p in outputs.frame.parts)
+        self.layout = Layout(columns, keys, agents_of(task), config["stack"]).placed()
+        self.frame_size = self.layout.together * sum(part.size for part in outputs.frame.parts)
+        self.rings = [f"lane.{part_column('ring', key)}" for key in keys]
         self.columns = {column.key: column for column in self.layout.columns}
         self.arrays: dict[str, np.ndarray] = {}
         self.table = np.zeros(self.layout.table_size, np.int64)
@@ -37,32 +56,34 @@ class Storage:
         self.row_shapes = {
             key: value.shape if self.columns[key].shape else () for key, value in values.items()
         }
+        frames = [f"lane.{part_column('frame', key)}" for key in keys] * (config["stack"] > 1)
+        own = [key for key, column in self.columns.items() if column.storage == PER_LANE]
         # Fresh outputs overlap with those that the caller still holds, so they count twice.
-        lane_bytes = sum(
-            (2 if column.storage == PER_CALL else 1) * self._row_bytes(column)
-            for column in self.layout.columns
-            if column.storage in (PER_LANE, PER_CALL) and column.name not in ("frame", "action")
+        lane_bytes = sum(map(self.row_bytes, [*own, *frames, "lane.given"])) + 2 * sum(
+            math.prod(each.shape) * each.dtype.itemsize for each in outputs.used
         )
         check_memory(num_envs * lane_bytes, f"num_envs={num_envs:,} of {task.name}")
         for key, value in values.items():
             self._allocate(self.columns[key], value)
 
         self.bind("config.faults", np.zeros((num_envs // GRANULE + 1, 2), np.int64))
-        if config["stack"] > 1:
-            self.bind("lane.frame", self._zeros(self.columns["lane.frame"], num_envs))
+        for key in frames:
+            self.bind(key, self._zeros(self.columns[key], num_envs))
         if actions.rescaled:  # Wide enough for either float type.
             self.bind("lane.action", np.zeros((num_envs, *actions.row_shape)))
 
     def bind(self, key: str, array: np.ndarray) -> None:
         """Make `array` the column `key`."""
         column = self.columns[key]
-        self.arrays[key] = array
-        words = self.table[column.slot :]
-        words[at.ADDRESS] = array.ctypes.data
+        words = self.table[column.slot : column.slot + at.SHAPE + len(column.shape)]
+        changed = words.copy()
+        changed[at.ADDRESS] = array.ctypes.data
         if column.storage == SHARED:
-            words[at.SHAPE : at.SHAPE + array.ndim] = array.shape
+            changed[at.SHAPE :] = array.shape
         elif column.storage == PARAM:
-            words[at.ROW_MASK] = -1 if len(array) == self.num_envs else 0
+            changed[at.ROW_MASK] = -1 if len(array) == self.num_envs else 0
+        # With no call between these stores, Ctrl-C cannot leave the table at freed memory.
+        words[:], self.arrays[key] = changed, array
 
     def read(self, key: str) -> np.ndarray:
         """A read-only (B, …) view of a lane's column."""
@@ -79,12 +100,8 @@ class Storage:
                 self.bind(key, self._zeros(column, rows))
         self.arrays[key][...] = values
 
-    def replace_newest_frames(self) -> None:
-        """Put each lane's frame on top of its ring; at an episode's start, in all of the ring."""
-        ring, frames = self.arrays["lane.ring"], self.arrays["lane.frame"]
-        ring[np.arange(self.num_envs), self.arrays["lane.newest"]] = frames
-        starting = self.arrays["lane.elapsed"] == 0
-        ring[starting] = frames[starting, None]
+    def row_bytes(self, key: str) -> int:
+        return math.prod(self.row_shapes[key]) * np.dtype(self.columns[key].dtype).itemsize
 
     def _allocate(self, column: Column, value: np.ndarray) -> None:
         shape = self.row_shapes[column.key]
@@ -103,89 +120,11 @@ class Storage:
             if value.any():
                 self.write(column.key, value)
 
-    def _row_bytes(self, column: Column) -> int:
-        return math.prod(self.row_shapes[column.key]) * np.dtype(column.dtype).itemsize
-
     def _zeros(self, column: Column, rows: int) -> np.ndarray:
         """Aligned, and staggered so that columns read together fall in different cache sets."""
-        size = rows * self._row_bytes(column)
+        size = rows * self.row_bytes(column.key)
         period = 4096 if size >= 4096 else _CACHE_LINE
         raw = np.zeros(size + period, np.uint8)
         start = (column.slot * 5 * _CACHE_LINE - raw.ctypes.data) % period
         shape = (rows, *self.row_shapes[column.key])
         return raw[start : start + size].view(column.dtype).reshape(shape)
-
-
-def _engine_columns(
-    task: Task, actions: Actions, config: Mapping[str, int]
-) -> Iterator[tuple[Column, np.ndarray]]:
-    """The engine's own columns, each with a row of initial values."""
-    size, stack = task.observation_space.shape[0], config["stack"]
-    frame, ring = None if task.sizes_vary else size, stack if stack > 1 else 0
-    action_dims = tuple(None if task.sizes_vary else n for n in actions.row_shape)
-    words = generator_of(task).WORDS
-    after_infos = at.INFOS + len(declared_fields(task.Info))
-    if taken := {"first", "final_obs", "final_info"} & declared_fields(task.Info).keys():
-        raise ValueError(f"Info cannot have a field {min(taken)}: the env reports that itself")
-    if after_infos >= MAX_ADDRESSES:
-        raise ValueError(f"Info may have at most {MAX_ADDRESSES - at.INFOS - 1} fields")
-    lane: list[tuple[str, Any, tuple[int | None, ...], tuple[int, ...], int]] = [
-        # name, dtype, the shape as compiled, the shape, its place in a call
-        ("elapsed", np.int32, (), (), -1),
-        ("ended", np.uint8, (), (), -1),
-        ("seed", np.uint64, (), (), -1),
-        ("stream", np.uint64, (words,), (words,), -1),
-        ("redraw_stream", np.uint64, (), (), -1),
-        ("ring", np.float32, (ring, frame), (ring, size), -1),
-        ("newest", np.int32, (), (), -1),
-        ("given", actions.dtype, action_dims, actions.row_shape, at.ACTIONS),
-        ("action", actions.dtype, action_dims, actions.row_shape, at.ACTIONS),
-        ("frame", np.float32, (frame,), (size,), at.OBSERVATIONS),
-        ("observation", np.float32, (stack, frame), (stack, size), at.OBSERVATIONS),
-        ("reward", np.float64, (), (), at.REWARDS),
-        ("terminated", np.bool_, (), (), at.TERMINATED),
-        ("truncated", np.bool_, (), (), at.TRUNCATED),
-        ("first", np.bool_, (), (), at.FIRST),
-        ("final", np.float32, (stack, frame), (stack, size), after_infos),
-    ]
-    for name, dtype, dims, shape, position in lane:
-        storage = PER_LANE if position < 0 else PER_CALL
-        column = Column("lane", name, np.dtype(dtype).name, dims, storage, position)
-        yield column, np.broadcast_to(np.zeros((), dtype), shape)
-    shared = {
-        **config,
-        **actions.config,
-        "redraw_slots": np.zeros(0, np.int64),
-        "redraw_bounds": np.zeros((0, 2)),
-        "faults": np.zeros((0, 2), np.int64),
-    }
-    for name, setting in shared.items():
-        value = np.asarray(setting)
-        yield Column("config", name, value.dtype.name, (None,) * value.ndim, SHARED), value
-
-
-def _task_columns(task: Task, floats: str) -> Iterator[tuple[Column, np.ndarray]]:
-    groups: list[tuple[str, type, dict[str, Any], str]] = [
-        ("state", task.State, vars(task.state), PER_LANE),
-        ("params", task.Params, vars(task.params), PARAM),
-        ("tables", task.Tables, vars(task.tables), SHARED),
-        ("options", task.Options, {}, SHARED),
-        ("info", task.Info, {}, PER_CALL),
-    ]
-    for group, holder, replaced, storage in groups:
-        fields = declared_fields(holder)
-        known_names(f"{holder.__name__} field", replaced, fields)
-        for index, (name, declared) in enumerate(fields.items()):
-            is_number = declared.ndim == 0
-            value = np.asarray(replaced.get(name, declared), declared.dtype if is_number else None)
-            if is_number and value.ndim and group != "params":
-                raise TypeError(f"{holder.__name__}.{name} is declared as a number, not an array")
-            vary = task.sizes_vary or group == "tables"
-            dims = () if is_number else tuple(None if vary else n for n in value.shape)
-            narrowed = group in ("state", "params") and value.dtype == np.float64
-            dtype = floats if narrowed else value.dtype.name
-            kind = PER_LANE if storage == PARAM and dims else storage
-            position = at.INFOS + index if group == "info" else -1
-            yield Column(group, name, dtype, dims, kind, position), value
-            if group in ("state", "info") and not (group == "state" and name in task.kept):
-                yield Column(f"initial_{group}", name, dtype, dims, SHARED), value

@@ -1,0 +1,48 @@
+"""Refusing to assign an attribute of an env that would be taken and then ignored."""
+
+import functools
+
+import gymnasium
+from gymnasium.envs.registration import load_env_creator
+
+from batchsim.engine.task import Task
+
+# Every Gymnasium env has these, and its callers may set them.
+_GENERAL = {*dir(gymnasium.Env), *gymnasium.Env.__annotations__}
+
+
+def refuse_if_ignored(task: Task, name: str) -> None:
+    """Raise if `name` looks like something of the task's, which no assignment can reach."""
+    if name.startswith("_") or name in _GENERAL:
+        return
+    if name in vars(task.state) or name in vars(task.params):
+        raise AttributeError(f"to change {name} in the lanes, call set_attr({name!r}, values)")
+    names = {task.name, *(vars(kind).get("name") for kind in type(task).__mro__)}
+    if name in vars(task.tables) or any(name in _of_original(each) for each in names):
+        fields = [n for n in (*vars(task.params), *vars(task.state)) if not n.startswith("_")]
+        raise AttributeError(
+            f"setting {name} would change nothing in {task.name}. "
+            f"set_attr can change: {', '.join(fields) or 'no field'}"
+        )
+
+
+def _of_original(env_id: str | None) -> frozenset[str]:
+    """The attributes of the Gymnasium env that has a task's name, if there is one."""
+    spec = gymnasium.registry.get(env_id or "")
+    return _attributes_of(spec.id) if spec and spec.entry_point else frozenset()
+
+
+@functools.cache
+def _attributes_of(env_id: str) -> frozenset[str]:
+    spec = gymnasium.spec(env_id)
+    creators = [each for each in (spec.entry_point, spec.vector_entry_point) if each]
+    try:
+        envs = [(load_env_creator(c) if isinstance(c, str) else c)(**spec.kwargs) for c in creators]
+    except (gymnasium.error.DependencyNotInstalled, ImportError, TypeError):
+        return frozenset()
+    return frozenset(name for env in envs for name in (*dir(env), *_assigned_by(type(env))))
+
+
+def _assigned_by(kind: type) -> tuple[str, ...]:
+    """The names in `reset`, which may be the first to set an env's state."""
+    return getattr(getattr(getattr(kind, "reset", None), "__code__", None), "co_names", ())

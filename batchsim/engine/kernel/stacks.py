@@ -1,0 +1,80 @@
+"""Frame stacks. Each part of an observation has a ring of frames, and each agent a ring of its own.
+
+With turns, a frame goes only into the ring of the agent that it was made for.
+"""
+
+from typing import Any
+
+from batchsim.engine.kernel.lane_access import copy_items, prefetch, span
+from batchsim.engine.state.layout import IDLE_BIT, Layout, part_column
+from batchsim.jit.compiler import inlined
+from batchsim.jit.entries import STEP
+
+_A_PAGE_ON = 1024  # In float32 items. The processor's own prefetching stops at the end of a page.
+
+_newest = span("newest")
+
+
+def stacker(layout: Layout) -> Any:
+    """`stack(lane)`: put the lane's frame on top of its ring, and show the ring oldest first.
+
+    A step pushes the frame. Any other look replaces the newest, which a change of state outdates.
+    """
+    takes_turns, depth = layout.takes_turns, layout.stack
+    stack_parts = in_turn([_part_stacker(layout, key) for key in layout.keys])
+
+    @inlined
+    def stack(lane: Any) -> None:
+        agent = 0
+        if takes_turns:
+            agent = lane.agent
+            if lane.elapsed == 0:
+                lane.newest[:] = -1
+        newest = _newest(lane, 1)
+        slot = newest[agent]
+        is_first = (lane.elapsed == 0) | (slot < 0)
+        if is_first:
+            slot = 0
+        elif lane.phase == STEP and not lane.ended & IDLE_BIT:
+            slot = slot + 1 if slot + 1 < depth else 0
+        newest[agent] = slot
+        stack_parts(lane, (agent, slot, is_first))
+
+    return stack
+
+
+def in_turn(functions: list[Any]) -> Any:
+    """One function of two arguments that calls each of `functions` with them."""
+
+    def call_all(lane: Any, argument: Any) -> None:
+        for function in functions:
+            function(lane, argument)
+
+    return functions[0] if len(functions) == 1 else call_all
+
+
+def _part_stacker(layout: Layout, key: str | None) -> Any:
+    frames, rings, shown = (span(part_column(n, key)) for n in ("frame", "ring", "observation"))
+    depth, together = layout.stack, layout.together
+
+    @inlined
+    def stack_part(lane: Any, place: tuple[int, int, bool]) -> None:
+        first_agent, newest, is_first = place
+        frame, ring, observation = frames(lane, 1), rings(lane, 1), shown(lane, 1)
+        size = len(frame) // together
+        prefetch(ring, _A_PAGE_ON)
+        prefetch(observation, _A_PAGE_ON)
+        for row in range(together):
+            start = (first_agent + row) * depth
+            if is_first:
+                for age in range(1, depth):
+                    copy_items(ring, (start + age) * size, frame, row * size, size)
+            copy_items(ring, (start + newest) * size, frame, row * size, size)
+            slot = newest
+            for age in range(depth):
+                slot = slot + 1 if slot + 1 < depth else 0
+                copy_items(
+                    observation, (row * depth + age) * size, ring, (start + slot) * size, size
+                )
+
+    return stack_part
