@@ -7,7 +7,6 @@ from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
 
 from batchsim.engine.env import BatchEnv
 from batchsim.jit.compiler import kernel
@@ -30,22 +29,17 @@ class Traffic(NamedTuple):
 def traffic(env: BatchEnv) -> Traffic:
     """The least that a step moves. Only a task knows how much of its arrays and tables it uses, so
     they are left out, as are resets."""
-    storage = env._storage
-
-    def size(*keys: str) -> int:
-        return sum(storage.row_bytes(key) for key in keys)
+    sizes, task, stored = env.row_bytes(), env.task, env.snapshot().arrays
 
     def numbers(group: str) -> list[str]:
-        columns = storage.layout.group(group)
-        return [c.key for c in columns if not c.shape and c.name not in env.task.kept]
+        keys = (f"{group}.{name}" for name in vars(getattr(task, group)) if name not in task.kept)
+        return [key for key in keys if stored[key].ndim < 2]
 
-    updated = size(*numbers("state"), "lane.elapsed", "lane.ended")
-    varied = [key for key in numbers("params") if (storage.read(key) != storage.read(key)[0]).any()]
-    read = size("lane.given", "lane.ring", *varied)
-    outputs = ("observation", "reward", "terminated", "truncated", "first")
-    written = size(*(f"lane.{name}" for name in outputs))
-    written += size(*(column.key for column in storage.layout.group("info")))
-    written += size("lane.final") if env.autoreset_mode is AutoresetMode.SAME_STEP else 0
+    updated = sum(sizes[key] for key in (*numbers("state"), "lane.elapsed", "lane.ended"))
+    varied = [key for key in numbers("params") if len(np.unique(stored[key])) > 1]
+    rings = [key for key in sizes if key.startswith("lane.ring")]
+    read = sum(sizes[key] for key in ("lane.given", *rings, *varied))
+    written = sum(math.prod(output.shape) * output.dtype.itemsize for output in env.outputs)
     return Traffic(read + written + 2 * updated, read + written + updated)
 
 

@@ -63,7 +63,7 @@ def test_lanes_that_differ_equal_each_alone():
 def test_a_panel_is_stored_once_and_is_the_envs_own():
     panel = scenario(0, 30, 2520)
     env, control = make(512, prices=panel), make(512, prices=panel.copy())
-    assert sum(array.nbytes for array in env._storage.arrays.values()) < 3 * panel.nbytes
+    assert sum(array.nbytes for array in env._stepper.storage.arrays.values()) < 3 * panel.nbytes
     panel[:] = 1
     env.reset(seed=0)
     control.reset(seed=0)

@@ -236,7 +236,7 @@ def _storer(
     def store(lane: Any, row: Any, value: Any) -> None:
         rows, given = getattr(lane, column), _shape(value)
         shape = rows.shape[1:] if together else rows.shape
-        if given is None:
+        if given is None or (column == "frame" and not together and len(given) > len(shape) == 1):
             raise RuleError(bad_kind, line)
         is_for_all = together and row is ... and given == rows.shape
         if not (given == shape or is_for_all or (given == () and shape == (1,))):

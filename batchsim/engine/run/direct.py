@@ -48,8 +48,8 @@ class Direct:
     """A way into one env. Infos are not kept."""
 
     def __init__(self, env: BatchEnv) -> None:
-        self.env, storage = env, env._storage
-        self.most_threads = env._runner.most_threads
+        self.env, storage = env, env._stepper.storage
+        self.most_threads = env._stepper.runner.most_threads
         self._infos = [
             np.empty((env.num_envs, *storage.row_shapes[column.key]), column.dtype)
             for column in storage.layout.group("info")
@@ -60,7 +60,7 @@ class Direct:
         """Whether `env` is compiled, and nobody has put code of their own in front of its steps."""
         return (
             type(env) is BatchEnv
-            and env._runner.compiled
+            and env._stepper.runner.compiled
             and not {"step", "step_batch"} & vars(env).keys()
         )
 
@@ -69,23 +69,27 @@ class Direct:
         env = self.env
         places = [(array.ctypes.data, array.strides[0]) for array in rows]
         places[-1:-1] = [(array.ctypes.data, 0) for array in self._infos]
-        mode = int(env._storage.arrays["config.mode"])
+        mode = int(env._stepper.storage.arrays["config.mode"])
         table = np.array(places, np.int64).T.copy()
-        return Port(env._runner.entry(action_dtype), env._storage.address, mode, table, rows)
+        return Port(
+            env._stepper.runner.entry(action_dtype), env._stepper.storage.address, mode, table, rows
+        )
 
     def accept(self, actions: Any) -> np.ndarray:
         """`actions` as kernels take them. Their values are for the CHECK phase to judge."""
-        return self.env._accept(actions)
+        return self.env._stepper.accept(actions)
 
     def step(self, entry: int, table: int, actions: np.ndarray, outputs: tuple[Any, ...]) -> None:
         """Run another entry point as the env runs its own: CHECK, then STEP, on its threads."""
         env = self.env
-        if code := env._runner.run(entry, table, env.num_envs, id(actions), id(outputs), STEP):
+        if code := env._stepper.runner.run(
+            entry, table, env.num_envs, id(actions), id(outputs), STEP
+        ):
             self.fail(code, actions)
 
     def fail(self, code: int, actions: np.ndarray) -> None:
         """Raise the error behind a `code` other than OK, which these `actions` (B, ...) met."""
-        self.env._fail(code, actions)
+        self.env._stepper.fail(code, actions)
 
 
 @inlined(_nrt=False)

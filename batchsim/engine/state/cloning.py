@@ -1,6 +1,5 @@
 """Copying lanes, within an env or from another one of the same task."""
 
-import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,9 +7,10 @@ import numpy as np
 
 from batchsim.engine.state import seeds
 from batchsim.engine.state.fields import Fields
+from batchsim.engine.state.inspection import lane_indices
 from batchsim.engine.state.storage import Storage
 from batchsim.engine.task import Task
-from batchsim.support.checks import integer
+from batchsim.support.checks import integer, unmasked
 
 _SETTINGS = ("task", "frame_stack", "max_episode_steps", "state_dtype")
 
@@ -38,11 +38,23 @@ def check_alike(own: Mapping[str, Any], other: Mapping[str, Any]) -> None:
             raise ValueError(f"from_env's task has other {name} than this env's: make both alike")
 
 
+def pairs(
+    source: Any, source_lanes: int, targets: Any, lanes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The lane numbers to copy from, one or one for each; and those to copy to."""
+    sources = lane_indices("source", source, source_lanes)
+    chosen = np.arange(lanes) if targets is None else lane_indices("targets", targets, lanes)
+    if len(sources) not in (1, len(chosen)):
+        raise ValueError(f"give one source, or {len(chosen)}: one for each of the targets")
+    return sources, chosen
+
+
 def new_seeds(reseed: Any, targets: np.ndarray, num_envs: int) -> np.ndarray | None:
     """The seed words of all lanes, of which those of `targets` count."""
     if reseed is None:
         return None
-    if isinstance(reseed, numbers.Number) or np.ndim(reseed) == 0:
+    unmasked("reseed", reseed)
+    if np.ndim(reseed) == 0:
         # Derived, so that no clone replays a lane that was reset with the same number.
         master = integer("reseed", np.asarray(reseed).item(), 0)
         return seeds.lane_seeds(seeds.derive_seeds(master, num_envs), num_envs, False)[0]

@@ -129,7 +129,7 @@ def twin_of(env: Any, threads: int | None) -> Any:
     """A copy of `env` as it stands. One of batchsim's then uses at most `threads`."""
     if type(env) is not BatchEnv or threads is None:
         return copy.deepcopy(env)
-    twin = BatchEnv(env.task, replace(env._settings, num_threads=threads), {})
+    twin = BatchEnv(env.task, replace(env.settings, num_threads=threads), {})
     twin.restore(env.snapshot())
     return twin
 
