@@ -73,7 +73,7 @@ def main():
         rollout = batchsim.collect(env, agent, STEPS, out=rollout)
         learn(agent, optimiser, rollout)
 
-    result = batchsim.evaluate(agent.greedy, env, LANES, seed=batchsim.derive_seeds(1, LANES))
+    result = batchsim.evaluate(agent.greedy, env, LANES, seed=1)
     print(f"mean return: {result.returns.mean():.1f}")
 
 

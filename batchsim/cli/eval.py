@@ -3,11 +3,13 @@
 import argparse
 import math
 import os
+from typing import Any
+
+import numpy as np
 
 from batchsim.cli.options import add_task, env_for, names_task
-from batchsim.engine.state.seeds import derive_seeds
 from batchsim.learn.nn.policy import load_policy
-from batchsim.learn.rollout.evaluation import evaluate
+from batchsim.learn.rollout import Evaluation, evaluate
 from batchsim.support import checks
 
 _MAX_LANES = 4096
@@ -18,6 +20,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_task(parser, nargs="?")
     parser.add_argument("--episodes", type=int, default=100, metavar="N", help="default 100")
     parser.add_argument("--seed", type=int, default=0, help="default 0")
+    parser.add_argument(
+        "--opponent",
+        metavar="POLICY",
+        help="with several agents, who acts for the others: a policy's file, or `random`",
+    )
+    parser.add_argument(
+        "--seat",
+        type=int,
+        metavar="AGENT",
+        help="whom the policy acts for; by default each",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -26,12 +39,36 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(
             f"eval takes a policy file, not a task: `batchsim train {args.policy}` saves one"
         )
+    if args.seat is not None and args.opponent is None:
+        raise ValueError("--seat needs --opponent: a policy's file, or `random`")
     policy = load_policy(args.policy)
     env = env_for(policy, args, min(episodes, _MAX_LANES))
-    result = evaluate(policy, env, episodes, derive_seeds(args.seed, env.num_envs))
+    if args.opponent is None:
+        return _report(evaluate(policy, env, episodes, args.seed))
+    opponent: Any = args.opponent if args.opponent == "random" else load_policy(args.opponent)
+    seats = range(env.agents.count if env.agents else 1) if args.seat is None else [args.seat]
+    for seat in seats:
+        _report(evaluate(policy, env, episodes, args.seed, opponent=opponent, seat=seat), seat)
+
+
+def _report(result: Evaluation, seat: int | None = None) -> None:
     returns = result.returns
-    error = returns.std(ddof=1) / math.sqrt(episodes) if episodes > 1 else math.nan
-    print(f"episodes     {episodes:,}")
-    print(f"mean return  {returns.mean():.5g} (standard error {error:.2g})")
-    print(f"range        {returns.min():.5g} to {returns.max():.5g}")
+    if seat is not None:
+        print(f"seat         {seat}")
+    print(f"episodes     {len(returns):,}")
+    if returns.ndim == 1:
+        print(f"mean return  {_mean(returns)}")
+        print(f"range        {returns.min():.5g} to {returns.max():.5g}")
+    else:
+        for agent, own in enumerate(returns.T):
+            print(f"mean return  {_mean(own)} for agent {agent}")
+    if seat is not None:
+        lead = returns[:, seat] - np.delete(returns, seat, axis=1).max(axis=1)
+        won, drawn, lost = (np.mean(each) for each in (lead > 0, lead == 0, lead < 0))
+        print(f"outcomes     {won:.1%} won, {drawn:.1%} drawn, {lost:.1%} lost")
     print(f"mean length  {result.lengths.mean():.5g}")
+
+
+def _mean(returns: np.ndarray) -> str:
+    error = returns.std(ddof=1) / math.sqrt(len(returns)) if len(returns) > 1 else math.nan
+    return f"{returns.mean():.5g} (standard error {error:.2g})"

@@ -23,16 +23,6 @@ from batchsim.learn.rollout.collection import Collector, collect
 from batchsim.learn.rollout.record import Rollout
 from batchsim.support.tensors import as_array, policy_caller
 
-_ROWS = (
-    "observations",
-    "next_observations",
-    "rewards",
-    "terminated",
-    "truncated",
-    "first",
-    "valid",
-)
-
 
 class Job(NamedTuple):
     """What all the pieces of one rollout share."""
@@ -51,9 +41,7 @@ class Shard(NamedTuple):
 class Piece(NamedTuple):
     """A shard's rows of the rollout, and where its lanes then stand."""
 
-    rows: dict[str, np.ndarray]
-    actions: np.ndarray
-    extras: dict[str, np.ndarray]
+    rollout: Rollout
     snapshot: Snapshot
 
 
@@ -66,9 +54,9 @@ class Split:
     steps: int
 
     def __post_init__(self) -> None:
-        collector = Collector(self.env, self.policy)
-        self._rollout, self._cursor = collector.allocate(self.steps), collector.cursor
-        self._cursor.catch_up(self.env)
+        self._collector = Collector(self.env, self.policy)
+        self._collector.catch_up()
+        self._rollout = self._collector.allocate(self.steps)
         self._before = self.env.snapshot()
 
     def job(self) -> Job:
@@ -91,23 +79,15 @@ class Split:
         ]
 
     def join(self, pieces: Sequence[Piece]) -> Rollout:
-        env, rollout, cursor = self.env, self._rollout, self._cursor
-        for name in _ROWS:
-            np.concatenate([piece.rows[name] for piece in pieces], 1, getattr(rollout, name))
-        rollout.actions = np.concatenate([piece.actions for piece in pieces], 1)
-        for name in pieces[0].extras:
-            rollout.extras[name] = np.concatenate([piece.extras[name] for piece in pieces], 1)
         arrays = {  # A single value is a parameter that all lanes share, and no step changes.
             key: np.concatenate([p.snapshot.arrays[key] for p in pieces]) if each.ndim else each
             for key, each in self._before.arrays.items()
         }
-        env.restore(Snapshot(self._before.meta, arrays))
-        cursor.observations[:], cursor.first[:] = env.observations, env.first
-        cursor.ended[:] = env.ended
-        cursor.tally.count(rollout, self.steps)
+        self.env.restore(Snapshot(self._before.meta, arrays))
+        self._collector.join([piece.rollout for piece in pieces], self._rollout)
         if isinstance(self.policy, Player):
             self.policy.step += self.steps
-        return rollout
+        return self._rollout
 
 
 def run_shard(job: Job, shard: Shard) -> Piece:
@@ -124,8 +104,7 @@ def run_shard(job: Job, shard: Shard) -> Piece:
     except Exception as error:
         _count_lanes_from(shard.first_lane, error)
         raise
-    rows = {name: getattr(rollout, name) for name in _ROWS}
-    return Piece(rows, rollout.actions, rollout.extras, env.snapshot())
+    return Piece(rollout, env.snapshot())
 
 
 def _of_any_size(task: Task) -> Task:
@@ -143,8 +122,10 @@ def _of_any_size(task: Task) -> Task:
 
 def _refuse_if_unrepeatable(env: BatchEnv, policy: Any) -> None:
     """Each shard has a fresh copy of the policy, so a generator in it would repeat its numbers."""
-    call, seen, first = policy_caller(policy), env.observations, env.first[None]
-    answers = [call(seen.copy(), first, 0) for _ in range(2)]
+    masks = env.action_masks()[None] if env.has_action_mask else None
+    agents = env.current_agents[None] if env.agents and env.agents.take_turns else None
+    call = policy_caller(policy)
+    answers = [call(env.observations, env.first[None], 0, masks, agents) for _ in range(2)]
     once, again = (_bytes_of(answer) for answer in answers)
     if once != again:
         raise ValueError(

@@ -15,6 +15,7 @@ KINDS = ("batchsim", "uncompiled", "from_gymnasium", "sync", "wrapped", "protoco
 ROLLOUT_FIELDS = (
     *("observations", "next_observations", "actions", "rewards", "terminated", "truncated"),
     *("first", "valid", "episode_returns", "episode_lengths", "episode_lanes"),
+    *("action_masks", "agents", "next_agents", "extras", "infos"),
 )
 
 
@@ -110,8 +111,7 @@ def zeros(observations):
 
 def assert_same_rollouts(one, other):
     for name in ROLLOUT_FIELDS:
-        np.testing.assert_array_equal(getattr(one, name), getattr(other, name), name)
-    np.testing.assert_equal(one.extras, other.extras)
+        np.testing.assert_equal(getattr(one, name), getattr(other, name), name)
 
 
 def assert_same_runs(one, other):

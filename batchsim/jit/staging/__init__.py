@@ -6,7 +6,16 @@ and unrolls. With no types to infer, this compiles about ten times as fast as Nu
 """
 
 from batchsim.jit.staging.entries import Native
-from batchsim.jit.staging.flow import Pointer, Variable, call_address, loop, routine, when
+from batchsim.jit.staging.flow import (
+    Pointer,
+    Variable,
+    call_address,
+    in_vectors,
+    loop,
+    repeat_while,
+    routine,
+    when,
+)
 from batchsim.jit.staging.records import Bytes, Doubles, Floats, Int, Ints, Real, Record, either
 from batchsim.jit.staging.team import Member, Team, run_together
 from batchsim.jit.staging.values import Value, constant, fma, maximum, minimum, where
@@ -29,9 +38,11 @@ __all__ = [
     "constant",
     "either",
     "fma",
+    "in_vectors",
     "loop",
     "maximum",
     "minimum",
+    "repeat_while",
     "routine",
     "run_together",
     "when",

@@ -81,6 +81,15 @@ def loop(start: Any, stop: Any = None, step: Any = 1) -> Iterator[Value]:
         index.value += step
 
 
+def in_vectors(start: Any, stop: Any, width: int) -> Iterator[Callable[[Pointer], Pointer]]:
+    """A `loop` over `width` items at a time, then over the rest. Yields what points to them."""
+    whole = stop - (stop - start) % width
+    for index in loop(start, whole, width):
+        yield lambda pointer, index=index: (pointer + index).vectors(width)  # type: ignore[misc]
+    for index in loop(whole, stop):
+        yield lambda pointer, index=index: pointer + index  # type: ignore[misc]
+
+
 def repeat_while(condition: Callable[[], Value]) -> Iterator[None]:
     test, body, end = (builder().append_basic_block() for _ in range(3))
     builder().branch(test)
@@ -102,11 +111,11 @@ def when(condition: Value) -> Iterator[None]:
     builder().position_at_end(end)
 
 
-def call_address(address: Value, *arguments: Any) -> None:
-    """Call a C function of integers, such as a `Native`'s entry, and ignore its result."""
-    kind = ir.FunctionType(ir.VoidType(), [WORD] * len(arguments))
+def call_address(address: Value, *arguments: Any) -> Value:
+    """Call a C function of integers, such as a `Native`'s entry."""
+    kind = ir.FunctionType(WORD, [WORD] * len(arguments))
     function = builder().inttoptr(address.ir, kind.as_pointer())
-    builder().call(function, [word(each).ir for each in arguments])
+    return Value(builder().call(function, [word(each).ir for each in arguments]), np.int64)
 
 
 def routine(body: Callable[..., None]) -> Callable[..., None]:

@@ -1,1 +1,21 @@
 """Collecting rollouts, advantages and evaluation."""
+
+from batchsim.learn.rollout.advantages import gae
+from batchsim.learn.rollout.collection import Collector, collect
+from batchsim.learn.rollout.cursor import cursor_of, seeds_for
+from batchsim.learn.rollout.evaluation import Evaluation, evaluate, play
+from batchsim.learn.rollout.matches import Match
+from batchsim.learn.rollout.record import Rollout
+
+__all__ = [
+    "Collector",
+    "Evaluation",
+    "Match",
+    "Rollout",
+    "collect",
+    "cursor_of",
+    "evaluate",
+    "gae",
+    "play",
+    "seeds_for",
+]

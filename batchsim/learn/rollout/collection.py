@@ -1,40 +1,48 @@
 """Collecting rollouts."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from batchsim.engine.run.direct import Direct
-from batchsim.learn.nn.policy import Player, Policy
+from batchsim.learn.nn.player import Player
+from batchsim.learn.nn.policy import Policy
 from batchsim.learn.rollout.cursor import cursor_of
-from batchsim.learn.rollout.record import (
-    Rollout,
-    empty_rollout,
-    reclaim,
-    record_actions,
-    record_extras,
-)
+from batchsim.learn.rollout.episodes import Log
+from batchsim.learn.rollout.infos import InfoKeeper
+from batchsim.learn.rollout.masks import require_legal
+from batchsim.learn.rollout.record import Memory, Rollout, reclaim, record_actions, record_extras
 from batchsim.learn.rollout.recorder import Recorder
 from batchsim.support import checks
-from batchsim.support.tensors import as_array, policy_caller
+from batchsim.support.tensors import REQUIRED, as_array, parameters_of, policy_caller
 
 
-def collect(env: Any, policy: Any, steps: int, out: Rollout | None = None) -> Rollout:
+def collect(
+    env: Any,
+    policy: Any,
+    steps: int,
+    out: Rollout | None = None,
+    *,
+    infos: str | Iterable[str] = (),
+) -> Rollout:
     """Take `steps` steps in every lane, from where `env` stands.
 
-    `policy(observations)` returns actions, or (actions, {name: array}) for the rollout's `extras`.
-    `out` is an earlier rollout whose arrays are to be written over. In disabled mode, lanes are
-    reset as their episodes end.
+    Args:
+        env: One of batchsim's, any other BatchSteppable, or a Gymnasium VectorEnv. In disabled
+            mode, lanes are reset as their episodes end.
+        policy: Maps observations to actions, or to (actions, {name: array}) for the rollout's
+            `extras`. It is passed `first`, `action_mask` and `agent` if it has those parameters.
+        steps: The rollout's length T.
+        out: An earlier rollout, whose arrays are to be written over.
+        infos: Names of the fields of `info` to keep for each row, in the rollout's `infos`.
     """
     steps = checks.integer("steps", steps)
-    collector = Collector(env, policy)
-    if out is None:
-        out = collector.allocate(steps)
-    else:
-        reclaim(out, env, steps, collector.shifted)
-    collector.cursor.catch_up(env)
+    collector = Collector(env, policy, infos)
+    collector.catch_up()
+    out = collector.allocate(steps) if out is None else reclaim(out, collector.cursor.form, steps)
     collector.fill(out)
     return out
 
@@ -42,96 +50,139 @@ def collect(env: Any, policy: Any, steps: int, out: Rollout | None = None) -> Ro
 class Collector:
     """An env and a policy, checked once for many rollouts.
 
-    There are three ways to fill one, with equal results: wholly compiled; a Python policy with
-    the env's kernel writing straight into the rows; and through any env's public calls.
+    One of batchsim's envs is stepped by a Recorder, and any other through its public calls, with
+    equal results.
     """
 
-    def __init__(self, env: Any, policy: Any) -> None:
+    def __init__(self, env: Any, policy: Any, infos: str | Iterable[str] = ()) -> None:
         self.env, self.cursor = env, cursor_of(env)
-        self.shifted = self.cursor.mode is AutoresetMode.NEXT_STEP
-        self._resets = self.cursor.mode is AutoresetMode.DISABLED
-        self._policy = Player(policy) if isinstance(policy, Policy) else policy
-        if built_in := isinstance(self._policy, Player):
-            self._policy.policy.check_env(env)
-        self._call = policy_caller(self._policy)
+        self._policy = player_for(env, policy)
+        self._call, self._infos = policy_caller(self._policy), InfoKeeper(env, infos)
         self._direct = Direct(env) if Direct.suits(env) else None
-        self.compiled = built_in and self._direct is not None
-        self._action_shape = (env.num_envs, *env.single_action_space.shape)
-        self._done = 0
+        self.compiled = isinstance(self._policy, Player) and self._direct is not None
+        """Whether rollouts need no Python for each step."""
+        form = self.cursor.form
+        self._resets = form.autoreset_mode is AutoresetMode.DISABLED
+        self._action_shape = (*form.deciders, *form.action[0])
+
+    def catch_up(self) -> None:
+        """Find out where the env stands, after others may have moved it."""
+        cursor = self.cursor
+        cursor.catch_up(self.env)
+        if cursor.hides_masks(self.env) and _needs_masks(self._policy):
+            cursor.restart(self.env, None)
 
     def allocate(self, steps: int) -> Rollout:
-        return empty_rollout(self.env, steps, self.shifted)
+        """Room for `steps` steps. Envs of other libraries must have been reset through `cursor`."""
+        return Rollout(**Memory(self.cursor.form, self.cursor.shown, steps).fields())
 
     def fill(self, rollout: Rollout) -> None:
         """Write over `rollout`, going on from where the cursor stands.
 
-        If the policy fails, the steps taken so far still count towards their episodes.
+        If the policy fails or is interrupted, the steps so far still count towards their episodes.
         """
-        cursor, self._done = self.cursor, 0
+        memory = rollout._memory
         if self._resets:
-            cursor.reset_ended(self.env)
+            self.cursor.reset_ended(self.env)
+        self._infos.make_room(memory)
+        rollout.infos = memory.infos
         if self._direct is None:
-            return self._fill_by_steps(rollout)
-        frames, starts = rollout._memory.frames, rollout._memory.starts
-        frames[0], starts[0] = cursor.observations, cursor.first
-        try:
-            self._fill_recorded(self._direct, rollout)
-        finally:
-            done = self._done
-            cursor.observations[:], cursor.first[:] = frames[done], starts[done]
-            if self.shifted and done:
-                cursor.ended[:] = rollout.terminated[done - 1] | rollout.truncated[done - 1]
+            self._fill_by_steps(rollout, memory)
+        else:
+            self._fill_by_recorder(rollout, memory, self._direct)
 
-    def _fill_recorded(self, direct: Direct, rollout: Rollout) -> None:
-        recorder = Recorder.of(direct, rollout, self.cursor.tally)
-        observations = self.cursor.observations.copy()
-        try:
-            for row in range(len(rollout.rewards)):
-                observations = recorder.step(rollout, row, self._ask(rollout, row, observations))
-                self._done += 1
-        finally:
-            recorder.finish(rollout)
+    def join(self, shards: Sequence[Rollout], rollout: Rollout) -> None:
+        """Fill `rollout` from those of the env's shards. The env must stand where they end."""
+        rows = rollout._memory.fields()
+        del rows["_memory"], rows["actions"]
+        for name, whole in rows.items():
+            _concatenate([getattr(shard, name) for shard in shards], whole)
+        rollout.actions = np.concatenate([shard.actions for shard in shards], axis=1)
+        for name in ("extras", "infos"):
+            kept = [getattr(shard, name) for shard in shards]
+            setattr(rollout, name, _concatenate(kept, dict.fromkeys(kept[0])))
+        Log.of(rollout._memory, self.cursor.tally).count(rollout, len(rollout.valid))
+        self.cursor.follow(self.env)
 
-    def _fill_by_steps(self, rollout: Rollout) -> None:
-        cursor, task = self.cursor, getattr(getattr(self.env, "unwrapped", None), "task", None)
+    def _fill_by_recorder(self, rollout: Rollout, memory: Memory, direct: Direct) -> None:
+        shown, recorder = self.cursor.shown, Recorder.of(direct, memory, self.cursor.tally)
+        for key, now in shown.items():
+            memory.before[key][0] = now
+        recorder.begin(rollout)
+        try:
+            if self.compiled:
+                recorder.play(rollout, self._policy)
+                self._check_masks(rollout, slice(None))
+            else:
+                pack = memory.form.observation.pack
+                parts: Sequence[np.ndarray] = [shown[key].copy() for key in memory.form.parts]
+                for row in range(memory.steps):
+                    parts = recorder.step(rollout, row, self._ask(rollout, row, pack(parts)))
+        finally:
+            done = recorder.done
+            for key, now in shown.items():
+                now[:] = memory.before[key][done]
+            recorder.log.report(rollout)
+
+    def _fill_by_steps(self, rollout: Rollout, memory: Memory) -> None:
+        env, cursor, form, done = self.env, self.cursor, memory.form, 0
+        task = getattr(getattr(env, "unwrapped", None), "task", None)
         allows_nan = getattr(task, "allows_nan_actions", False)
         try:
-            for row in range(len(rollout.rewards)):
-                rollout.observations[row], rollout.first[row] = cursor.observations, cursor.first
-                rollout.valid[row] = ~cursor.ended
-                actions = self._ask(rollout, row, cursor.observations.copy())
+            for row in range(memory.steps):
+                for key, rows in memory.before.items():
+                    rows[row] = cursor.shown[key]
+                observations = form.observation.map(np.copy, form.observations(cursor.shown))
+                actions = self._ask(rollout, row, observations)
                 record_actions(rollout, row, actions)
                 if actions.dtype.kind == "f" and not allows_nan and np.isnan(actions).any():
                     lane = np.argwhere(np.isnan(actions))[0, 0]
                     raise ValueError(f"lane {lane}: the policy gave the action NaN")
-                outcome = cursor.step(self.env, actions, rollout.next_observations[row])
-                rollout.rewards[row], rollout.terminated[row], rollout.truncated[row] = outcome
-                self._done += 1
+                infos = cursor.step(env, actions, memory.after, row)
+                done += 1
+                self._infos.record(memory, row, *infos, cursor.first)
                 if self._resets:
-                    cursor.reset_ended(self.env)
+                    cursor.reset_ended(env)
         finally:
-            cursor.tally.count(rollout, self._done)
-            cursor.leave(self.env)
-
-    def _ask(self, rollout: Rollout, row: int, observations: np.ndarray) -> np.ndarray:
-        """The policy's actions. It may keep or change `observations`. Its extras are recorded."""
-        answer = self._call(observations, rollout.first, row)
-        if isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping):
-            answer, extras = answer
-            record_extras(rollout, row, extras)
-        elif rollout.extras:
-            record_extras(rollout, row, {})
-        is_numeric = type(answer) is np.ndarray and answer.dtype.kind in "biuf"
-        actions = answer if is_numeric else _as_actions(answer)
-        if actions.shape != self._action_shape:
-            raise ValueError(
-                f"the policy must return actions of shape {self._action_shape}, one for each "
-                f"lane, not {actions.shape}"
+            Log.of(memory, cursor.tally).count(rollout, done)
+            cursor.leave(env)
+        self._infos.fill_in(memory)
+        if cursor.missed_masks and "action_mask" in parameters_of(self._policy):
+            warnings.warn(
+                "this env has action masks, which the policy was not given since the env was reset "
+                "elsewhere: leave the reset to collect, or use batchsim.from_gymnasium",
+                stacklevel=4,
             )
+
+    def _check_masks(self, rollout: Rollout, rows: slice) -> None:
+        if rollout.action_masks is not None:
+            require_legal(rollout.action_masks[rows], rollout.valid[rows], self.cursor.choices)
+
+    def _ask(self, rollout: Rollout, row: int, observations: Any) -> np.ndarray:
+        """The policy's actions. It may keep or change `observations`. Its extras are recorded."""
+        if (masks := rollout.action_masks) is not None:
+            self._check_masks(rollout, slice(row, row + 1))
+        answer = self._call(observations, rollout.first, row, masks, rollout.agents)
+        is_plain = type(answer) is np.ndarray and answer.dtype.kind in "biuf" and not rollout.extras
+        if is_plain and answer.shape == self._action_shape:  # Usual, and calls cost too much here.
+            return answer
+        actions, extras = read_answer(answer, self._action_shape)
+        record_extras(rollout, row, extras)
         return actions
 
 
-def _as_actions(answer: Any) -> np.ndarray:
+def player_for(env: Any, policy: Any) -> Any:
+    """`policy`, or if it is the built-in one, a Player that is known to suit `env`."""
+    player = Player(policy) if isinstance(policy, Policy) else policy
+    if isinstance(player, Player):
+        player.policy.check_env(env)
+    return player
+
+
+def read_answer(answer: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, Mapping[str, Any]]:
+    """The actions, of this `shape`, and the extras in what a policy returned."""
+    has_extras = isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping)
+    answer, extras = answer if has_extras else (answer, {})
     wanted = "the policy must return an array of numbers, or (that array, {name: array})"
     try:
         actions = as_array(answer)
@@ -139,4 +190,22 @@ def _as_actions(answer: Any) -> np.ndarray:
         raise ValueError(f"{wanted}: {error}") from None
     if actions.dtype.kind not in "biuf":
         raise TypeError(f"{wanted}, not {type(answer).__name__} of {actions.dtype}")
-    return actions
+    if actions.shape != shape:
+        raise ValueError(
+            f"the policy must return actions of shape {shape}, one for each lane, "
+            f"not {actions.shape}"
+        )
+    return actions, extras
+
+
+def _needs_masks(policy: Any) -> bool:
+    if isinstance(policy, Player):
+        return policy.policy.masked
+    return parameters_of(policy).get("action_mask") is REQUIRED
+
+
+def _concatenate(shards: Sequence[Any], out: Any) -> Any:
+    """Arrays, or dicts of them, side by side along their lanes."""
+    if isinstance(out, dict):
+        return {key: _concatenate([each[key] for each in shards], out[key]) for key in out}
+    return None if shards[0] is None else np.concatenate(shards, axis=1, out=out)

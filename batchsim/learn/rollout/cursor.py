@@ -4,23 +4,42 @@ Gymnasium's vector envs do not say what they last showed, so a Cursor remembers 
 the env, and so is copied and freed with it.
 """
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import concatenate, create_empty_array
 from gymnasium.wrappers.vector import NormalizeReward, RecordEpisodeStatistics
 
 from batchsim.engine.env import BatchEnv
-from batchsim.engine.protocol import BatchSteppable, mode_of
+from batchsim.engine.protocol import BatchSteppable
 from batchsim.learn.rollout.episodes import Tally
+from batchsim.learn.rollout.form import (
+    AGENT,
+    FIRST,
+    MASK,
+    REWARD,
+    TERMINATED,
+    TRUNCATED,
+    VALID,
+    Form,
+    Key,
+    choices_of,
+)
+from batchsim.learn.rollout.masks import masks_of
 
 _KEPT_AS = "_batchsim_cursor"
 
 
 class Cursor:
-    """The lanes' `observations`; which are `first`; which have `ended` and await a reset."""
+    """`shown` is what the next row of a rollout starts from, each (B, ...).
+
+    That is the observations' parts, FIRST, VALID (false in lanes that await a reset), and where
+    the env has them, MASK and AGENT.
+    """
 
     def __init__(self, env: Any) -> None:
         if not isinstance(env, VectorEnv | BatchSteppable):
@@ -28,37 +47,56 @@ class Cursor:
                 f"env must be a BatchSteppable or a Gymnasium VectorEnv, not {type(env).__name__}: "
                 "see batchsim.make and batchsim.from_gymnasium"
             )
-        seen: Any = env.single_observation_space
-        lanes = env.num_envs
-        for name, space in (("observations", seen), ("actions", env.single_action_space)):
-            if space.shape is None or space.dtype is None:
-                raise TypeError(f"{name} must be arrays, not {space}: flatten them with a wrapper")
-        self.mode = mode_of(env)
-        self.observations = np.zeros((lanes, *seen.shape), seen.dtype)
-        self.first, self.ended = np.zeros((2, lanes), np.bool_)
-        self.tally = Tally(lanes)
+        self.form = form = Form.of(env)
+        self.choices = choices_of(env.single_action_space)
+        self.first, self.valid = np.zeros(form.lanes, np.bool_), np.ones(form.lanes, np.bool_)
+        self._parts = form.observation.unpack(form.observation.zeros(*form.deciders))
+        self.shown: dict[Key, np.ndarray] = dict(zip(form.parts, self._parts, strict=True))
+        self.shown |= {FIRST: self.first, VALID: self.valid}
+        if form.takes_turns:
+            self.shown[AGENT] = np.zeros(form.lanes, np.int64)
+        self._mask_shape = (*form.deciders, int(self.choices.sum()))
+        if isinstance(env, BatchEnv) and env.has_action_mask:
+            self._expect_masks()
+        self.tally = Tally(form.earners)
+        self.missed_masks = False
+        """Whether the latest step showed masks, though the reset before it had not been seen to."""
         self._started = False
         self._inner: bytes | None = None
 
     def catch_up(self, env: Any) -> None:
         """Find out where `env` stands now. Reset it if it has not started, or will not tell."""
         try:
-            shown = _shown_by(env)
+            told = _told_by(env)
         except ResetNeeded:
             return self.restart(env, None)
-        if shown is None:
+        if told is None:
             stands = self._started and self._inner == _inner_state(env)
             return None if stands else self.restart(env, None)
-        observations, first, ended = shown
-        if self._started and observations.tobytes() == self.observations.tobytes():
-            moved = (ended != self.ended) | (False if first is None else first != self.first)
-        else:
-            moved = (observations != self.observations).reshape(len(ended), -1).any(axis=1)
-            moved |= not self._started
-        if moved.any():
-            self.observations[:], self.ended[:], self._started = observations, ended, True
+        observations, first, ended = told
+        moved = (ended == self.valid) | (False if first is None else first != self.first)
+        for old, new in zip(self._parts, self.form.observation.unpack(observations), strict=True):
+            if new.tobytes() != old.tobytes():
+                moved |= (new != old).reshape(len(ended), -1).any(axis=1)
+        moved |= not self._started
+        if has_moved := moved.any():
+            self.valid[:], self._started = ~ended, True
             self.first[moved] = (_at_start(env) if first is None else first)[moved]
             self.tally.forget(moved, self.first | ended)
+        if has_moved or isinstance(env, BatchEnv):  # There a mask may change on its own.
+            is_masked = self._see(env, observations, None, learns=True)
+            if MASK in self.shown and not is_masked:  # They were in an info that others got.
+                self.restart(env, None)
+
+    def follow(self, env: Any) -> None:
+        """Move to where one of batchsim's envs stands, by steps that `tally` knows of."""
+        self._see(env, env.observations, None)
+        self.first[:], self.valid[:] = env.first, ~env.ended
+
+    def hides_masks(self, env: Any) -> bool:
+        """Whether `env` may have masks that only a reset would show."""
+        inner = getattr(env, "unwrapped", env)
+        return MASK not in self.shown and not hasattr(inner, "action_masks")
 
     def leave(self, env: Any) -> None:
         """Note enough for `catch_up` to see whether others have moved an env that will not tell."""
@@ -67,47 +105,93 @@ class Cursor:
 
     def restart(self, env: Any, seed: Any) -> None:
         """Reset every lane."""
-        batched = hasattr(env, "reset_batch")
         if isinstance(seed, np.ndarray | np.integer) and not isinstance(env, BatchEnv):
             seed = seed.tolist()  # Gymnasium takes only Python's integers.
-        self.observations[:] = env.reset_batch(seed) if batched else env.reset(seed=seed)[0]
-        self.first[:], self.ended[:], self._started = True, False, True
+        has_info = isinstance(env, VectorEnv)
+        observations, info = env.reset(seed=seed) if has_info else (env.reset_batch(seed), None)
+        self._see(env, observations, info, learns=True)
+        self.first[:], self.valid[:], self._started = True, True, True
         self.tally.forget(self.first, self.first)
         self.leave(env)
 
     def reset_ended(self, env: Any) -> None:
         """In disabled mode. Without masked resets, lanes wait frozen until all have ended."""
-        if hasattr(env, "reset") and self.ended.any():
-            self.observations[:] = env.reset(options={"reset_mask": self.ended.copy()})[0]
-        elif self.ended.all():
-            self.observations[:] = env.reset_batch()
+        if hasattr(env, "reset") and not self.valid.all():
+            self._see(env, *env.reset(options={"reset_mask": ~self.valid}))
+        elif not self.valid.any():
+            self._see(env, env.reset_batch(), None)
         else:
             return
-        self.first |= self.ended
-        self.ended[:] = False
+        self.first |= ~self.valid
+        self.valid[:] = True
 
-    def step(self, env: Any, actions: np.ndarray, successors: np.ndarray) -> tuple[Any, Any, Any]:
-        """Fills in each lane's true successor. Returns the rewards, terminated and truncated."""
+    def step(self, env: Any, actions: np.ndarray, after: Mapping[Key, Any], row: int) -> Any:
+        """Take a step, and write its outcome into that `row` of a Memory's `after`.
+
+        Returns its info, and if lanes were reset in it, their info from before.
+        """
+        mode = self.form.autoreset_mode
         if hasattr(env, "step_batch"):
             step = env.step_batch(actions)
-            observations, rewards, final = step.observations, step.rewards, step.final_obs
+            observations, rewards, info = step.observations, step.rewards, step.infos
             terminated, truncated = step.terminated, step.truncated
+            final, final_info = step.final_obs, getattr(step, "final_info", None)
         else:
             observations, rewards, terminated, truncated, info = env.step(actions)
-            final = info.get("final_obs") if self.mode is AutoresetMode.SAME_STEP else None
-        successors[:] = self.observations[:] = observations
-        rewards = np.where(self.ended, 0.0, rewards)  # A wrapper may have changed a reset row's.
+            finals = info if mode is AutoresetMode.SAME_STEP else {}
+            final, final_info = finals.get("final_obs"), finals.get("final_info")
+        if MASK in self.shown:
+            self.shown[MASK][:] = True
+        self.missed_masks = self._see(env, observations, info) and MASK not in self.shown
+        for key in after.keys() & self.shown.keys():
+            after[key][row] = self.shown[key]
+        after[TERMINATED][row], after[TRUNCATED][row] = terminated, truncated
+        after[REWARD][row] = rewards
+        after[REWARD][row, ~self.valid] = 0.0  # A wrapper may have changed a reset row's.
         ended = np.logical_or(terminated, truncated)
-        if self.mode is AutoresetMode.SAME_STEP:
-            self.first[:] = ended
-            if ended.any():
-                if final is None:
-                    raise ValueError('an episode ended in same-step mode with no info["final_obs"]')
-                successors[ended] = np.stack(final[ended])
-        else:
-            self.first[:] = self.ended if self.mode is AutoresetMode.NEXT_STEP else False
-            self.ended[:] = ended
-        return rewards, terminated, truncated
+        if mode is not AutoresetMode.SAME_STEP:
+            self.first[:] = ~self.valid if mode is AutoresetMode.NEXT_STEP else False
+            self.valid[:] = ~ended
+            return info, None
+        self.first[:] = ended
+        if ended.any():
+            for key, part in zip(self.form.parts, self._final_parts(final, ended), strict=True):
+                after[key][row, ended] = part
+            if AGENT in after:
+                after[AGENT][row, ended] = final_info["agent"][ended]
+        return info, final_info if ended.any() else None
+
+    def _see(self, env: Any, observations: Any, info: Any, learns: bool = False) -> bool:
+        """Take in what `env` shows, and say if that includes masks.
+
+        Only between rollouts can the cursor learn that there are any.
+        """
+        for kept, part in zip(self._parts, self.form.observation.unpack(observations), strict=True):
+            kept[:] = part
+        inner: Any = getattr(env, "unwrapped", env)
+        if AGENT in self.shown:
+            self.shown[AGENT][:] = inner.current_agents
+        if (masks := masks_of(env, info, self._mask_shape)) is None:
+            return False
+        if MASK not in self.shown and learns:
+            self._expect_masks()
+        if MASK in self.shown:  # Gymnasium marks the lanes that an info is about.
+            is_partial = isinstance(info, Mapping) and not hasattr(inner, "action_masks")
+            lanes = info.get("_action_mask", ...) if is_partial else ...
+            self.shown[MASK][lanes] = masks[lanes]
+        return True
+
+    def _expect_masks(self) -> None:
+        self.form = self.form._replace(action_mask=True)
+        self.shown[MASK] = np.ones(self._mask_shape, np.bool_)
+
+    def _final_parts(self, final: Any, ended: np.ndarray) -> list[np.ndarray]:
+        if final is None:
+            raise ValueError('an episode ended in same-step mode with no info["final_obs"]')
+        unpack = self.form.observation.unpack
+        if isinstance(final, np.ndarray) and final.dtype == object:  # Gymnasium's: one by one.
+            return [np.stack(each) for each in zip(*map(unpack, final[ended]), strict=True)]
+        return [part[ended] for part in unpack(final)]
 
 
 def cursor_of(env: Any) -> Cursor:
@@ -134,7 +218,7 @@ def _keeps_observations(wrapper: VectorWrapper) -> bool:
     return not own_reset or type(wrapper) in (NormalizeReward, RecordEpisodeStatistics)
 
 
-def _shown_by(env: Any) -> tuple[np.ndarray, np.ndarray | None, np.ndarray] | None:
+def _told_by(env: Any) -> tuple[Any, np.ndarray | None, np.ndarray] | None:
     """(observations, first if known, ended), from the envs that can tell."""
     while isinstance(env, VectorWrapper) and _keeps_observations(env):
         env = env.env
@@ -144,15 +228,25 @@ def _shown_by(env: Any) -> tuple[np.ndarray, np.ndarray | None, np.ndarray] | No
         if env._env_obs[0] is None:
             raise ResetNeeded
         waits = env.autoreset_mode is not AutoresetMode.SAME_STEP
-        return np.asarray(env._observations), None, env._autoreset_envs & waits
+        space = env.single_observation_space
+        observations = concatenate(space, env._env_obs, create_empty_array(space, env.num_envs))
+        return observations, None, env._autoreset_envs & waits
     return None
 
 
 def _inner_state(env: Any) -> bytes | None:
     with suppress(ResetNeeded):
-        if shown := _shown_by(getattr(env, "unwrapped", None)):
-            return shown[0].tobytes()
+        if told := _told_by(getattr(env, "unwrapped", None)):
+            return b"".join(part.tobytes() for part in _arrays_in(told[0]))
     return None
+
+
+def _arrays_in(observations: Any) -> list[np.ndarray]:
+    """Of any space: what a wrapper hides may be nested."""
+    if isinstance(observations, Mapping | tuple):
+        parts = observations.values() if isinstance(observations, Mapping) else observations
+        return [array for part in parts for array in _arrays_in(part)]
+    return [np.asarray(observations)]
 
 
 def _at_start(env: Any) -> np.ndarray:

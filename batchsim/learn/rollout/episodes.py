@@ -1,131 +1,142 @@
 """Returns and lengths of episodes, which may span several rollouts."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 
-from batchsim.jit.compiler import inlined, kernel, primitive
-from batchsim.learn.rollout.record import Rollout
+from batchsim.jit.entries import GRANULE
+from batchsim.jit.staging import (
+    Bytes,
+    Doubles,
+    Int,
+    Ints,
+    Native,
+    Record,
+    Variable,
+    constant,
+    in_vectors,
+    loop,
+    repeat_while,
+    where,
+)
+from batchsim.jit.staging.calls import lowest_bit
+from batchsim.learn.rollout.form import REWARD, TERMINATED, TRUNCATED, VALID
+from batchsim.learn.rollout.record import Memory, Rollout
 
 _UNSEEN = -(2**62)
 _GROUP = 64  # Lanes whose ends fit in one word.
-
-
-class Episodes(NamedTuple):
-    returns: np.ndarray
-    lengths: np.ndarray
-    lanes: np.ndarray
-
-
-def room_for(episodes: int) -> Episodes:
-    return Episodes(np.empty(episodes), np.empty(episodes, np.int64), np.empty(episodes, np.int64))
-
-
-def report(rollout: Rollout, episodes: Iterable[np.ndarray]) -> None:
-    rollout.episode_returns, rollout.episode_lengths, rollout.episode_lanes = episodes
+_LANE, _LENGTH, _RETURNS = range(3)  # The columns of a Log's entry.
 
 
 class Tally:
     """Each lane's episode so far. A length below 0 marks one whose start was not seen."""
 
-    def __init__(self, lanes: int) -> None:
-        self.returns = np.zeros(lanes)
-        self.lengths = np.zeros(lanes, np.int64)
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.returns = np.zeros(shape)
+        self.lengths = np.zeros(shape[0], np.int64)
 
     def forget(self, lanes: np.ndarray, first: np.ndarray) -> None:
         """Start afresh in `lanes` (a mask), of which those marked `first` begin an episode."""
         self.returns[lanes] = 0.0
         self.lengths[lanes] = np.where(first[lanes], 0, _UNSEEN)
 
-    def count(self, rollout: Rollout, steps: int) -> None:
-        """Take in the rollout's first `steps` rows, and tell it of the episodes that ended."""
-        flags = (rollout.terminated[:steps], rollout.truncated[:steps], rollout.valid[:steps])
-        episodes = room_for(int(np.count_nonzero(flags[0]) + np.count_nonzero(flags[1])))
-        count = _add_rows(rollout.rewards, *flags, self.returns, self.lengths, episodes)
-        report(rollout, (column[:count] for column in episodes))
 
+class Log(Record):
+    """The episodes that end in one rollout, as `add_row` finds them.
 
-@kernel(_nrt=False)
-def _add_rows(
-    rewards: np.ndarray,
-    terminated: np.ndarray,
-    truncated: np.ndarray,
-    valid: np.ndarray,
-    returns: np.ndarray,
-    lengths: np.ndarray,
-    episodes: Episodes,
-) -> int:
-    count = 0
-    for row in range(len(valid)):
-        outcome = (rewards[row], terminated[row], truncated[row], valid[row])
-        count = add_row(*outcome, returns, lengths, 0, len(returns), episodes, count)
-    return count
-
-
-@inlined(_nrt=False)
-def add_row(
-    rewards: np.ndarray,
-    terminated: np.ndarray,
-    truncated: np.ndarray,
-    valid: np.ndarray,
-    returns: np.ndarray,
-    lengths: np.ndarray,
-    start: int,
-    stop: int,
-    episodes: Episodes,
-    count: int,
-) -> int:
-    """Add a step of some lanes to a Tally's arrays.
-
-    Lists the episodes that end from place `count` on, and returns the next free place.
+    There is an entry for each step of each lane, so that threads can log their lanes in any order.
+    Few are ever touched: a range of lanes fills its own from the start, and leaves their count.
     """
-    for lane in range(np.uint64(start), np.uint64(stop)):
-        returns[lane] += rewards[lane]
-        lengths[lane] += valid[lane]
-    for group in range(start, stop, _GROUP):
-        ends = _bits(terminated, group, stop) | _bits(truncated, group, stop)
-        ends &= _bits(valid, group, stop)
-        while ends:
-            lane, place = np.uint64(group) + _lowest_bit(ends), np.uint64(count)
-            ends &= ends - np.uint64(1)
-            episodes.returns[place], episodes.lengths[place] = returns[lane], lengths[lane]
-            episodes.lanes[place] = lane
-            count += lengths[lane] > 0
-            returns[lane], lengths[lane] = 0.0, 0
-    return count
+
+    steps: Int
+    lanes: Int
+    agents: Int
+    granules: Int
+    rewards: Doubles  # The rollout's, as are the flags.
+    terminated: Bytes
+    truncated: Bytes
+    valid: Bytes
+    returns: Doubles  # The Tally's.
+    lengths: Ints
+    entries: Doubles  # (T * B, 2 + A)
+    counts: Ints  # (T, granules)
+
+    @classmethod
+    def of(cls, memory: Memory, tally: Tally) -> "Log":
+        steps, lanes = memory.steps, len(tally.lengths)
+        agents, granules = tally.returns.size // lanes, -(-lanes // GRANULE)
+        return cls(
+            steps=steps,
+            lanes=lanes,
+            agents=agents,
+            granules=granules,
+            rewards=memory.after[REWARD],
+            terminated=memory.after[TERMINATED].view(np.uint8),
+            truncated=memory.after[TRUNCATED].view(np.uint8),
+            valid=memory.before[VALID].view(np.uint8),
+            returns=tally.returns,
+            lengths=tally.lengths,
+            entries=np.empty((steps * lanes, _RETURNS + agents)),
+            counts=np.zeros((steps, granules), np.int64),
+        )
+
+    def count(self, rollout: Rollout, steps: int) -> None:
+        """Take in the rollout's first rows, where no Recorder has, and `report`."""
+        _add_rows(self, steps)
+        self.report(rollout)
+
+    def report(self, rollout: Rollout) -> None:
+        """Tell `rollout` of the episodes logged, in the order of steps and lanes."""
+        found = self.entries[: _close_up(self)]
+        rollout.episode_lanes = found[:, _LANE].astype(np.int64)
+        rollout.episode_lengths = found[:, _LENGTH].astype(np.int64)
+        rollout.episode_returns = found[:, _RETURNS:].copy().reshape(-1, *self.returns.shape[1:])
 
 
-@inlined
-def _bits(flags: np.ndarray, start: int, stop: int) -> np.uint64:
-    """Up to 64 flags as one word. Testing them one by one would mispredict a branch at each end."""
-    if start + _GROUP <= stop:
-        return _packed(flags, start)
-    word = np.uint64(0)
-    for place in range(stop - start):
-        word |= np.uint64(flags[start + place]) << np.uint64(place)
-    return word
+def add_row(log: Log, row: Any, start: Any, stop: Any) -> None:
+    """Staged: add a step of some lanes to a Log and its Tally. `start` is a multiple of GRANULE."""
+    agents, before, returns, lengths = log.agents, row * log.lanes, log.returns, log.lengths
+    for at in in_vectors(start * agents, stop * agents, 8):
+        at(returns)[0] += at(log.rewards + before * agents)[0]
+    for at in in_vectors(start, stop, 8):
+        at(lengths)[0] += at(log.valid + before)[0].astype(np.int64)
+
+    count = Variable(0)
+    for group in loop(start, stop, _GROUP):
+        # Testing the flags one by one would mispredict a branch at each end.
+        terminated, truncated, valid = (
+            ((flags + before + group).vectors(_GROUP)[0] != 0).bits()
+            for flags in (log.terminated, log.truncated, log.valid)
+        )
+        inside = where(stop - group < _GROUP, (constant(1, np.int64) << stop - group) - 1, -1)
+        ends = Variable((terminated | truncated) & valid & inside)
+        for _ in repeat_while(lambda: ends.value != 0):  # noqa: B023
+            lane = group + lowest_bit(ends.value)
+            ends.value &= ends.value - 1
+            entry = log.entries + (before + start + count.value) * (_RETURNS + agents)
+            entry[_LANE], entry[_LENGTH] = lane.astype(float), lengths[lane].astype(float)
+            for agent in loop(agents):
+                entry[_RETURNS + agent] = returns[lane * agents + agent]
+                returns[lane * agents + agent] = 0.0
+            count.value += (lengths[lane] > 0).astype(np.int64)
+            lengths[lane] = 0
+    log.counts[row * log.granules + start // GRANULE] = count.value
 
 
-@primitive(
-    lambda flags, start: np.packbits(flags[start:][:_GROUP], bitorder="little").view("<u8")[0]
-)
-def _packed(_: Any, flags: Any, start: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(flags)(context, builder, args[0]).data
-        group = ir.VectorType(ir.IntType(8), _GROUP)
-        address = builder.bitcast(builder.gep(data, [args[1]]), group.as_pointer())
-        are_set = builder.icmp_unsigned("!=", builder.load(address, align=1), group(None))
-        return builder.bitcast(are_set, ir.IntType(_GROUP))
-
-    return types.uint64(flags, types.intp), generate
+@Native
+def _add_rows(log: Log, steps: Int) -> None:
+    for row in loop(steps):
+        add_row(log, row, constant(0, np.int64), log.lanes)
 
 
-@primitive(lambda word: np.uint64((int(word) & -int(word)).bit_length() - 1))
-def _lowest_bit(_: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.cttz(args[0], ir.IntType(1)(1))
-
-    return types.uint64(types.uint64), generate
+@Native
+def _close_up(log: Log) -> Any:
+    """Move the entries to the start, and count them."""
+    width, done = _RETURNS + log.agents, Variable(0)
+    for row in loop(log.steps):
+        for granule in loop(log.granules):
+            first = (row * log.lanes + granule * GRANULE) * width
+            for index in loop(first, first + log.counts[row * log.granules + granule] * width):
+                log.entries[done.value] = log.entries[index]
+                done.value += 1
+    return done.value // width

@@ -1,13 +1,17 @@
 """Measuring a policy's return."""
 
+import numbers
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from batchsim.jit.compiler import kernel
+from batchsim.engine.state.seeds import derive_seeds
 from batchsim.learn.nn.policy import Policy
 from batchsim.learn.rollout.collection import Collector
+from batchsim.learn.rollout.cursor import cursor_of, seeds_for
+from batchsim.learn.rollout.matches import Match, policy_named
+from batchsim.learn.rollout.record import Rollout
 from batchsim.support import checks
 from batchsim.support.machine import check_memory
 
@@ -16,34 +20,68 @@ MAX_STEPS = 1_000_000
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """An entry for each episode: every lane's first, then every lane's second, and so on."""
+    """An entry for each of N episodes: every lane's first, then every lane's second, and so on.
+
+    Attributes:
+        returns: float64 (N,), or each agent's, (N, A).
+        lengths: int64 (N,), in steps of the env.
+    """
 
     returns: np.ndarray
     lengths: np.ndarray
 
 
 def evaluate(
-    policy: Any, env: Any, episodes: int, seed: Any = None, *, max_steps: int = MAX_STEPS
+    policy: Any,
+    env: Any,
+    episodes: int,
+    seed: Any = None,
+    *,
+    max_steps: int = MAX_STEPS,
+    opponent: Any = None,
+    seat: int | None = None,
 ) -> Evaluation:
-    """Reset `env` with `seed`, and play `episodes` episodes.
+    """Reset `env`, and play `episodes` episodes.
 
     Each lane has a fixed share of them, since taking those that end first would favour short ones.
-    An episode still running after `max_steps` is an error.
+
+    Args:
+        policy: As for `collect`, or "random" for random legal actions.
+        env: As for `collect`.
+        episodes: How many to play.
+        seed: One for each lane, or an integer for `derive_seeds`, so that different integers share
+            no episodes.
+        max_steps: An episode that is still running after so many is an error.
+        opponent: A policy, or "random", that acts for all agents but one. Without it, `policy`
+            acts for all.
+        seat: The agent that `policy` acts for against `opponent`; by default 0.
     """
     episodes = checks.integer("episodes", episodes)
     max_steps = checks.integer("max_steps", max_steps)
-    check_memory(16 * episodes, f"recording {episodes:,} episodes")
-    collector = Collector(env, policy)
+    tally = cursor_of(env).tally
+    check_memory((8 + tally.returns[0].nbytes) * episodes, f"recording {episodes:,} episodes")
+    if isinstance(seed, np.ndarray) and seed.ndim == 0:
+        seed = seed.item()
+    if isinstance(seed, numbers.Number):
+        seed = seeds_for(env, derive_seeds(checks.integer("seed", seed, 0), env.num_envs))
+    if opponent is not None:
+        players = Match(env, policy, opponent, 0 if seat is None else seat, seed)
+    elif seat is None:
+        players = policy_named(env, policy, seed, 0)
+    else:
+        raise ValueError('seat needs an opponent for the other seats: a policy, or "random"')
+    collector = Collector(env, players)
     if isinstance(policy, Policy):
         policy.warn_if_in_sample(env)
     return play(collector, episodes, seed, max_steps)
 
 
 def play(collector: Collector, episodes: int, seed: Any, max_steps: int = MAX_STEPS) -> Evaluation:
+    """`evaluate`, with arguments that are known to be right. `seed` goes to `reset` as it is."""
     cursor = collector.cursor
     cursor.restart(collector.env, seed)
-    lanes = len(cursor.first)
-    result = Evaluation(np.empty(episodes), np.empty(episodes, np.int64))
+    lanes, *agents = cursor.form.earners
+    result = Evaluation(np.empty((episodes, *agents)), np.empty(episodes, np.int64))
     slots = np.arange(lanes)  # Where each lane's next episode goes; past the end, nowhere.
     # A compiled step costs less than a return to Python, so it pays to overshoot a little.
     steps = max(1, min(250, 16_384 // lanes)) if collector.compiled else 1
@@ -55,28 +93,19 @@ def play(collector: Collector, episodes: int, seed: Any, max_steps: int = MAX_ST
                 "give the env a time limit, or raise max_steps"
             )
         collector.fill(rollout)
-        _file(
-            rollout.episode_lanes,
-            rollout.episode_returns,
-            rollout.episode_lengths,
-            slots,
-            result.returns,
-            result.lengths,
-        )
+        if len(rollout.episode_lanes):
+            _file(rollout, slots, result)
     return result
 
 
-@kernel(_nrt=False)
-def _file(
-    lanes: np.ndarray,
-    returns: np.ndarray,
-    lengths: np.ndarray,
-    slots: np.ndarray,
-    kept_returns: np.ndarray,
-    kept_lengths: np.ndarray,
-) -> None:
-    for episode in range(len(lanes)):
-        slot = slots[lanes[episode]]
-        if slot < len(kept_returns):
-            kept_returns[slot], kept_lengths[slot] = returns[episode], lengths[episode]
-            slots[lanes[episode]] += len(slots)
+def _file(rollout: Rollout, slots: np.ndarray, result: Evaluation) -> None:
+    """Put each episode that ended in its lane's next slot."""
+    order = np.argsort(rollout.episode_lanes, kind="stable")
+    lanes = rollout.episode_lanes[order]
+    earlier = np.arange(len(lanes)) - np.searchsorted(lanes, lanes)  # In the same lane.
+    places = slots[lanes] + earlier * len(slots)
+    is_wanted = places < len(result.lengths)
+    places, order = places[is_wanted], order[is_wanted]
+    result.returns[places] = rollout.episode_returns[order]
+    result.lengths[places] = rollout.episode_lengths[order]
+    slots += np.bincount(lanes, minlength=len(slots)) * len(slots)

@@ -1,4 +1,4 @@
-"""The record of T steps in B lanes."""
+"""The record of T steps in B lanes, and the memory behind it."""
 
 import math
 from collections.abc import Mapping
@@ -6,35 +6,59 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import AutoresetMode
 from numpy.typing import ArrayLike
 
-from batchsim.engine.run.direct import Rows
-from batchsim.learn.rollout.advantages import gae
+from batchsim.learn.rollout.advantages import gae, gae_by_turns
+from batchsim.learn.rollout.form import (
+    AGENT,
+    FIRST,
+    MASK,
+    REWARD,
+    TERMINATED,
+    TRUNCATED,
+    VALID,
+    Form,
+    Key,
+    Kind,
+)
 from batchsim.support.machine import check_memory
 from batchsim.support.tensors import as_array
 
 _CACHE_LINE = 64
-_GAP = (
-    7 * _CACHE_LINE
-)  # Between arrays, so that rows written together fall in different cache sets.
-
-
-def _none(dtype: type) -> np.ndarray:
-    return np.empty(0, dtype)
+# Between arrays, so that rows written together fall in different cache sets. `add_row` reads
+# into it.
+_GAP = 7 * _CACHE_LINE
 
 
 @dataclass(eq=False, repr=False)
 class Rollout:
-    """What `collect` saw. The arrays up to `extras` have shape (T, B, ...).
+    """What `collect` saw: T steps in B lanes, of a task with one agent or with A of them.
 
-    `next_observations` is each row's true successor: at an episode's end, the final observation.
-    In next-step mode it is a shifted view of the memory that holds `observations`. `first` marks
-    the rows whose observation starts an episode, and `valid` those that are real transitions.
-    The episode arrays have an entry for each episode that ended here, in the order of ending.
+    Attributes:
+        observations: (T, B, ...), or a dict of such arrays. Like `actions`, `extras` and
+            `action_masks`, they are (T, B, A, ...) where agents act together.
+        next_observations: What followed each row: at an episode's end, the final observation.
+            In next-step mode it is a shifted view of the memory that holds `observations`.
+        actions: (T, B, ...), as the policy gave them.
+        rewards: float64 (T, B), or (T, B, A) with agents.
+        terminated: bool (T, B).
+        truncated: bool (T, B).
+        first: bool (T, B), the rows whose observation starts an episode.
+        valid: bool (T, B), the rows that are real transitions.
+        extras: What else the policy gave, by name, each (T, B, ...).
+        episode_returns: (N,), or (N, A) with agents, for the episodes that ended here, in the
+            order of ending.
+        episode_lengths: (N,).
+        episode_lanes: (N,).
+        action_masks: bool (T, B, n), the legal actions for `observations`; or None.
+        agents: (T, B), who was to move, where agents take turns; else None.
+        next_agents: (T, B), whose the `next_observations` are; or None.
+        infos: The fields of `info` that `collect` was asked to keep, each (T, B, ...).
     """
 
-    observations: np.ndarray
-    next_observations: np.ndarray
+    observations: Any
+    next_observations: Any
     actions: np.ndarray
     rewards: np.ndarray
     terminated: np.ndarray
@@ -42,85 +66,119 @@ class Rollout:
     first: np.ndarray
     valid: np.ndarray
     extras: dict[str, np.ndarray] = field(default_factory=dict)
-    episode_returns: np.ndarray = field(default_factory=lambda: _none(np.float64))
-    episode_lengths: np.ndarray = field(default_factory=lambda: _none(np.int64))
-    episode_lanes: np.ndarray = field(default_factory=lambda: _none(np.int64))
+    episode_returns: np.ndarray = field(default_factory=lambda: np.empty(0))
+    episode_lengths: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    episode_lanes: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    action_masks: np.ndarray | None = None
+    agents: np.ndarray | None = None
+    next_agents: np.ndarray | None = None
+    infos: dict[str, np.ndarray] = field(default_factory=dict)
     _memory: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_memory": None}
 
     def __repr__(self) -> str:
-        steps, lanes = self.rewards.shape
+        steps, lanes = self.valid.shape
         return f"Rollout({steps} steps, {lanes} lanes, {len(self.episode_returns)} episodes ended)"
 
     def gae(
-        self, values: ArrayLike, next_values: ArrayLike, gamma: float = 0.99, lam: float = 0.95
+        self,
+        values: ArrayLike,
+        next_values: ArrayLike,
+        gamma: float = 0.99,
+        lam: float = 0.95,
+        *,
+        rewards: ArrayLike | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Advantages and returns, from the values of `observations` and `next_observations`."""
-        flags = (self.terminated, self.truncated)
-        return gae(self.rewards, values, next_values, *flags, gamma, lam, self.valid)
+        """Advantages and returns, from the values of `observations` and `next_observations`.
+
+        All four are (T, B), or (T, B, A) where agents act together. Where they take turns, a value
+        is that of the agent to move, and a move is credited with what its agent earns until its
+        next. `rewards`, such as scaled ones, stand in for the rollout's own.
+        """
+        rewards = self.rewards if rewards is None else rewards
+        given = (rewards, values, next_values, self.terminated, self.truncated, gamma, lam)
+        if self.agents is None or self.next_agents is None:
+            return gae(*given, self.valid)
+        return gae_by_turns(*given, self.valid, self.agents, self.next_agents)
 
 
 class Memory:
     """The arrays behind a rollout. Kernels write through raw addresses, so only these will do.
 
-    `frames` and `starts` have one more row, in which the last step leaves the next observations.
+    `before` holds what is known before each step, like a Cursor's `shown`, with one more row for
+    where the last step leaves the lanes. `after` holds each step's outcome, before any reset.
     """
 
-    def __init__(self, env: Any, steps: int, shifted: bool) -> None:
-        seen, action, lanes = env.single_observation_space, env.single_action_space, env.num_envs
-        self.recorder: Any = None
-        self.form = _form(env, steps, shifted)
-        frames, successors, actions, rewards, starts, terminated, truncated, valid = _carve(
-            f"a rollout of {steps:,} steps × {lanes:,} lanes",
-            ((steps + 1, lanes, *seen.shape), seen.dtype),
-            ((0 if shifted else steps, lanes, *seen.shape), seen.dtype),
-            ((steps, lanes, *action.shape), action.dtype),
-            ((steps, lanes), np.float64),
-            ((steps + 1, lanes), np.bool_),
-            *[((steps, lanes), np.bool_)] * 3,
+    def __init__(self, form: Form, shown: Mapping[Key, np.ndarray], steps: int) -> None:
+        self.form, self.steps = form, steps
+        shifted = form.autoreset_mode is AutoresetMode.NEXT_STEP
+        kinds = {key: (array.shape, array.dtype) for key, array in shown.items()}
+        finals = {key: kinds[key] for key in (*form.parts, AGENT) if key in kinds}
+        outcomes: dict[Key, Kind] = {
+            REWARD: (form.earners, np.float64),
+            TERMINATED: ((form.lanes,), np.bool_),
+            TRUNCATED: ((form.lanes,), np.bool_),
+            **({} if shifted else finals),
+        }
+        self.actions, *arrays = _carve(
+            f"a rollout of {steps:,} steps × {form.lanes:,} lanes",
+            ((steps, *form.deciders, *form.action[0]), form.action[1]),
+            *(((steps + 1, *shape), dtype) for shape, dtype in kinds.values()),
+            *(((steps, *shape), dtype) for shape, dtype in outcomes.values()),
         )
-        successors = frames[1:] if shifted else successors
-        self.frames, self.starts = frames, starts
-        self.rows = Rows(frames[1:], rewards, terminated, truncated, starts[1:], successors)
-        self.shown = {
-            "observations": frames[:-1],
-            "next_observations": successors,
-            "actions": actions,
-            "rewards": rewards,
-            "terminated": terminated,
-            "truncated": truncated,
-            "first": starts[:-1],
-            "valid": valid,
+        self.before = dict(zip(kinds, arrays, strict=False))
+        self.after = {key: self.before[key][1:] for key in finals}
+        self.after |= zip(outcomes, arrays[len(kinds) :], strict=True)
+        self.infos: dict[str, np.ndarray] = {}
+        self._rows = {key: array[:-1] for key, array in self.before.items()}
+        self.recorder: Any = None
+        """The latest Recorder to fill these arrays."""
+
+    def fields(self) -> dict[str, Any]:
+        """What a Rollout shows of it."""
+        before, after = self._rows, self.after
+        return {
+            "observations": self.form.observations(before),
+            "next_observations": self.form.observations(after),
+            "actions": self.actions,
+            "rewards": after[REWARD],
+            "terminated": after[TERMINATED],
+            "truncated": after[TRUNCATED],
+            "first": before[FIRST],
+            "valid": before[VALID],
+            "action_masks": before.get(MASK),
+            "agents": before.get(AGENT),
+            "next_agents": after.get(AGENT),
+            "_memory": self,
         }
 
 
-def empty_rollout(env: Any, steps: int, shifted: bool) -> Rollout:
-    """Room for `steps` steps. `shifted` makes `next_observations` a view of `observations`."""
-    memory = Memory(env, steps, shifted)
-    return Rollout(**memory.shown, _memory=memory)  # type: ignore[arg-type]
-
-
-def reclaim(out: Any, env: Any, steps: int, shifted: bool) -> None:
+def reclaim(out: Any, form: Form, steps: int) -> Rollout:
     """Make `out` ready to be filled again, also if some of its arrays have been replaced."""
     if not isinstance(out, Rollout) or out._memory is None:
         raise TypeError(f"out must be a Rollout as collect returned it, not {out!r:.80}")
-    for name, needed in _form(env, steps, shifted).items():
-        if (found := out._memory.form[name]) != needed:
-            raise ValueError(
-                f"out does not fit: its {name} is {found}, and this call's is {needed}"
-            )
-    vars(out).update(out._memory.shown)
+    memory = out._memory
+    if (memory.steps, memory.form) != (steps, form):
+        pairs = zip((memory.steps, *memory.form), (steps, *form), strict=True)
+        for name, (found, needed) in zip(("steps", *form._fields), pairs, strict=True):
+            if found != needed:
+                raise ValueError(
+                    f"out does not fit, in its {name.replace('_', ' ')}: it has {found}, "
+                    f"and this call needs {needed}"
+                )
+    vars(out).update(memory.fields())
+    return out
 
 
 def record_actions(rollout: Rollout, row: int, actions: np.ndarray) -> None:
-    rollout.actions = rollout._memory.shown["actions"] = _widened(rollout.actions, actions, row)
+    rollout.actions = rollout._memory.actions = widened(rollout.actions, actions, row)
     rollout.actions[row] = actions
 
 
 def record_extras(rollout: Rollout, row: int, extras: Mapping[str, Any]) -> None:
-    steps, lanes = rollout.rewards.shape
+    steps, lanes = rollout.valid.shape
     if extras.keys() != rollout.extras.keys():
         if row:
             raise ValueError(
@@ -130,36 +188,32 @@ def record_extras(rollout: Rollout, row: int, extras: Mapping[str, Any]) -> None
         rollout.extras = {name: np.empty(0) for name in extras}
     for name, given in extras.items():
         values, kept = as_array(given), rollout.extras[name]
-        if row == 0 and (kept.shape, kept.dtype) != ((steps, *values.shape), values.dtype):
-            kept = np.empty((steps, lanes, *values.shape[1:]), values.dtype)
+        if row == 0:
+            kept = reused(kept, (steps, lanes, *values.shape[1:]), values.dtype)
         if values.shape != kept.shape[1:]:
             raise ValueError(
                 f"the policy's extra {name!r} must have shape {kept.shape[1:]}, not {values.shape}"
             )
-        rollout.extras[name] = kept = _widened(kept, values, row)
+        rollout.extras[name] = kept = widened(kept, values, row)
         kept[row] = values
 
 
-def _widened(kept: np.ndarray, values: np.ndarray, row: int) -> np.ndarray:
-    """`kept`, or if it would round `values`, a copy of its rows so far that does not."""
+def reused(array: np.ndarray | None, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """`array` if it can be written over as one of this shape and dtype, else a new one."""
+    fits = array is not None and (array.shape, array.dtype) == (shape, dtype) and array.flags.carray
+    return array if array is not None and fits else np.empty(shape, dtype)
+
+
+def widened(kept: np.ndarray, values: np.ndarray, row: int) -> np.ndarray:
+    """`kept`, or if it would round `values`, a copy of its rows before `row` that does not."""
     if kept.dtype == values.dtype or np.can_cast(values.dtype, kept.dtype):
         return kept
-    wider = np.empty(kept.shape, np.result_type(kept, values))
+    wider = np.zeros(kept.shape, np.result_type(kept, values))
     wider[:row] = kept[:row]
     return wider
 
 
-def _form(env: Any, steps: int, shifted: bool) -> dict[str, Any]:
-    seen, action = env.single_observation_space, env.single_action_space
-    return {
-        "(steps, lanes)": (steps, env.num_envs),
-        "observation": (seen.shape, seen.dtype),
-        "action": (action.shape, action.dtype),
-        "autoreset mode": "next-step" if shifted else "not next-step",
-    }
-
-
-def _carve(what: str, *kinds: tuple[tuple[int, ...], Any]) -> list[np.ndarray]:
+def _carve(what: str, *kinds: Kind) -> list[np.ndarray]:
     """Arrays that start on cache lines of one block, which the allocator reuses without faults."""
     sizes = [math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in kinds]
     total = sum(sizes) + (len(sizes) + 1) * _GAP

@@ -1,155 +1,167 @@
-"""Rollouts of a Python policy on one of batchsim's envs.
+"""Filling a rollout from one of batchsim's envs, through the machine code in steps.py."""
 
-Recording a step costs about as much as taking it, unless it is done while the lanes' data is still
-in the cache, by the thread that stepped them. So the env's threads run `_step_and_record` in place
-of its kernel.
-"""
+import math
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any
 
-import functools
-from typing import Any, NamedTuple
-
-import numba
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
-from batchsim.engine.run.direct import Direct, Port, Rows, run_row
-from batchsim.engine.state.layout import NEXT_STEP
-from batchsim.jit.compiler import entry_point, inlined, kernel
-from batchsim.jit.entries import CHECK, GRANULE, OK, STEP
-from batchsim.jit.pointers import Pinned, copy_rows, read
-from batchsim.learn.rollout.episodes import Episodes, Tally, add_row, report, room_for
-from batchsim.learn.rollout.record import Rollout, record_actions
+from batchsim.engine.run.direct import Direct
+from batchsim.jit.entries import FAULT, GRANULE
+from batchsim.jit.staging import run_together
+from batchsim.learn.nn.player import Acting, Player
+from batchsim.learn.rollout import steps
+from batchsim.learn.rollout.episodes import Log, Tally
+from batchsim.learn.rollout.form import FIRST, VALID, Key
+from batchsim.learn.rollout.record import Memory, Rollout, record_actions, reused
+from batchsim.learn.rollout.steps import DONE, ROW, Book, places
 
-_CHUNK = 4096  # Lanes stepped, then recorded.
-_LOGGED = 131_072  # The log is emptied after about this many steps, over all lanes.
-
-
-class _Book(NamedTuple):
-    port: Port
-    row: np.ndarray  # (1,): the one being written.
-    actions: int  # The address of the rollout's.
-    action_bytes: int  # Of one lane's, or 0 where Python records them.
-    valid: np.ndarray
-    returns: np.ndarray  # The Tally's.
-    lengths: np.ndarray
-    # For the latest k steps. A chunk lists the episodes that end where its first granule has room.
-    log: Episodes  # A place for each lane of each of the granules below.
-    counts: np.ndarray  # (k, granules)
+_WORK_FOR_A_THREAD = 8_000_000  # Multiplications: several times what it costs to wake one.
+_WORK_OF_A_STEP = 200  # The least that stepping a lane costs, in the same terms.
+_SLICE = 0.05  # Seconds of compiled play, after which Python can see a signal such as Ctrl-C.
 
 
 class Recorder:
-    """Fills one rollout's memory, a `step` at a time, as often as wanted."""
+    """Fills one rollout's memory from one env, as often as wanted.
 
-    def __init__(self, direct: Direct, rollout: Rollout, tally: Tally) -> None:
-        self._direct, self._tally = direct, tally
-        steps, lanes = rollout.rewards.shape
-        self._shape, self._entry = rollout.observations.shape[1:], _entry()
-        self._period = min(steps, -(-_LOGGED // lanes))
-        self._counts = np.zeros((self._period, -(-lanes // GRANULE)), np.int64)
-        self._log = room_for(self._counts.size * GRANULE)
-        self._episodes: list[Episodes] = []
-        self._row = np.zeros(1, np.int64)
-        self._dtype: np.dtype | None = None  # The book is for a kernel that takes this,
-        self._actions: np.ndarray | None = None  # and for a rollout that keeps them here.
+    It keeps the arrays alive, but not the Memory that keeps it: a cycle would hold them for long.
+    """
+
+    def __init__(self, direct: Direct, memory: Memory, tally: Tally) -> None:
+        self._direct, self.log = direct, Log.of(memory, tally)
+        self._made_for = (direct.env, tally, *memory.infos.values())
+        form, written = memory.form, {key: rows[1:] for key, rows in memory.before.items()}
+        self._outputs = _outputs(direct, memory, written)
+        finals = [key for key in memory.after if key in written]
+        self._progress = np.zeros(2, np.int64)
+        self._book = Book(
+            kernel=0,
+            table=direct.table,
+            log=self.log,
+            waits=form.autoreset_mode is AutoresetMode.NEXT_STEP,
+            resets=form.autoreset_mode is AutoresetMode.DISABLED,
+            first=written[FIRST].view(np.uint8),
+            valid=written[VALID].view(np.uint8),
+            step_outputs=places(self._outputs[0]),
+            reset_outputs=places(self._outputs[1]),
+            shown=places([written[key] for key in finals]),
+            finals=places([memory.after[key] for key in finals]),
+            parts=len(form.parts),
+            actions=None,
+            progress=self._progress,
+        )
+        self._parts = [(written[key].shape[1:], written[key].dtype) for key in form.parts]
+        self._aimed: tuple[Any, Any] = (None, None)  # The arguments of `_aim`.
         self._ready: np.dtype | None = None  # Actions of this dtype need nothing from Python.
+        self._bound: tuple[Any, ...] = ()  # What the actors are bound to.
+        self._actors: list[Acting] = []
+        self._shares = np.zeros(0, steps.SHARE)
+        self._rows_in_a_slice = 1
 
     @classmethod
-    def of(cls, direct: Direct, rollout: Rollout, tally: Tally) -> "Recorder":
-        """The one that last filled this rollout from this env, if its book still holds."""
-        kept = rollout._memory.recorder
-        same_env = kept is not None and kept._direct.env is direct.env and kept._tally is tally
-        if not same_env or kept._actions is not rollout.actions:
-            kept = rollout._memory.recorder = cls(direct, rollout, tally)
-        return kept
+    def of(cls, direct: Direct, memory: Memory, tally: Tally) -> "Recorder":
+        """The one that last filled this memory, if its addresses still hold."""
+        needed = (direct.env, tally, *memory.infos.values())
+        if memory.recorder is None or not _are_same(memory.recorder._made_for, needed):
+            memory.recorder = cls(direct, memory, tally)
+        return memory.recorder
 
-    def step(self, rollout: Rollout, row: int, actions: np.ndarray) -> np.ndarray:
-        """Returns the next observations, as a new array. `actions` must have the right shape."""
+    @property
+    def done(self) -> int:
+        """The rows filled since `begin`."""
+        return int(self._progress[DONE])
+
+    def begin(self, rollout: Rollout) -> None:
+        self._progress[DONE] = 0
+        self.log.counts.fill(0)
+        if self._aimed[0] is not rollout.actions:
+            self._ready = None
+
+    def step(self, rollout: Rollout, row: int, actions: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Take `actions` of the right shape. Returns the next observations' parts, anew."""
         if actions.dtype is not self._ready or not actions.flags.carray:
-            actions = self._prepare(rollout, row, actions)
-        if row % self._period == 0 and row:
-            self._empty_log()
-        self._row[0], observations = row, np.empty(self._shape, np.float32)
-        self._direct.step(self._entry, self._book.address, actions, (observations,))
-        return observations
+            record_actions(rollout, row, actions)
+            actions = self._direct.accept(actions)
+            self._aim(rollout.actions, actions.dtype)
+        self._progress[ROW], parts = row, tuple([np.empty(*kind) for kind in self._parts])
+        self._direct.step(steps.step.entry, self._book.address, actions, parts)
+        return parts
 
-    def finish(self, rollout: Rollout) -> None:
-        self._empty_log()
-        parts, self._episodes = self._episodes, []
-        report(rollout, map(np.concatenate, zip(*parts, strict=True)) if parts[1:] else parts[0])
+    def play(self, rollout: Rollout, player: Player) -> None:
+        """Fill the rollout with the built-in policy."""
+        self._bind(rollout, player)
+        shares, total, row = self._shares, len(rollout.valid), 0
+        done, codes, count = shares["done"], shares["code"], len(shares)
+        done[:] = codes[:] = 0
+        for actor in self._actors:
+            actor.refresh()
+        given = (self._book, shares.view(np.int64), count)
+        try:
+            while row < total and not any(codes.tolist()):
+                rows, began = min(self._rows_in_a_slice, total - row), perf_counter()
+                row += rows
+                with self._direct.lock:
+                    run_together(steps.play, count, count, *given, row, player.step)
+                self._rows_in_a_slice = int(_SLICE * rows / (perf_counter() - began + 1e-6)) or 1
+        finally:
+            self._progress[DONE] = min(done.tolist())
+            player.step += self.done
+        if any(codes.tolist()):  # A task's fault comes before any other error, else the earliest.
+            index = min(np.flatnonzero(codes), key=lambda each: (codes[each] != FAULT, done[each]))
+            if codes[index] == steps.BAD_OBSERVATION:
+                raise self._actors[index].error(done[index])
+            self._direct.fail(codes[index], rollout.actions[done[index]])
 
-    def _prepare(self, rollout: Rollout, row: int, given: np.ndarray) -> np.ndarray:
-        record_actions(rollout, row, given)
-        actions, kept = self._direct.accept(given), rollout.actions
-        if self._actions is not kept or self._dtype != actions.dtype:
-            self._dtype, self._actions = actions.dtype, kept
-            self._ready = actions.dtype if actions.dtype == kept.dtype else None
-            port = self._direct.port(rollout._memory.rows, actions.dtype)
-            copied = (kept.ctypes.data, 0 if self._ready is None else kept[0, 0].nbytes)
-            counting: Any = (self._tally.returns, self._tally.lengths, self._log, self._counts)
-            self._book = Pinned(_Book(port, self._row, *copied, rollout.valid, *counting))
-        return actions
+    def _aim(self, actions: np.ndarray, dtype: np.dtype) -> None:
+        """Keep actions in this array, and give them to the kernel in this dtype."""
+        self._ready = dtype if dtype == actions.dtype else None
+        if not _are_same(self._aimed, (actions, dtype)):
+            self._book.kernel = self._direct.entry(dtype)
+            self._book.actions = places([] if self._ready is None else [actions])
+            self._aimed = (actions, dtype)
 
-    def _empty_log(self) -> None:
-        self._episodes.append(room_for(self._counts.sum()))
-        _gather(self._log, self._counts.ravel(), self._episodes[-1])
-
-
-def _array(dtype: str, dimensions: int) -> numba.types.Array:
-    return numba.types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C")
-
-
-_WORD, _FRAMES, _FLAGS = numba.int64, _array("f4", 3), _array("?", 2)
-_ROWS = numba.types.NamedTuple((_FRAMES, _array("f8", 2), *[_FLAGS] * 3, _FRAMES), Rows)
-_PORT = numba.types.NamedTuple((*[_WORD] * 3, _array("i8", 2), _ROWS), Port)
-_EPISODES = numba.typeof(room_for(0))
-_COUNTING = (_array("f8", 1), _array("i8", 1), _EPISODES, _array("i8", 2))
-_BOOK = numba.types.NamedTuple((_PORT, _array("i8", 1), _WORD, _WORD, _FLAGS, *_COUNTING), _Book)
-
-
-@functools.cache
-def _entry() -> int:
-    return entry_point(_step_and_record)
-
-
-def _step_and_record(table: int, call: int, start: int, stop: int, phase: int) -> int:
-    """`table` is a pinned _Book. `call` lists the actions, and an array for the policy to keep."""
-    book, actions, shown = read(_BOOK, table), read(_WORD, call), read(_WORD, call + 8)
-    if phase == CHECK:
-        return run_row(book.port, actions, book.row[0], start, stop, CHECK)
-    for first in range(start, stop, _CHUNK):
-        last = min(first + _CHUNK, stop)
-        code = run_row(book.port, actions, book.row[0], first, last, STEP)
-        if code != OK:
-            return code
-        _record(book, actions, shown, first, last)
-    return OK
-
-
-@inlined(_nrt=False)
-def _record(book: _Book, actions: int, shown: int, start: int, stop: int) -> None:
-    row, rows = book.row[0], book.port.rows
-    kept = book.actions + row * len(book.returns) * book.action_bytes
-    copy_rows(kept, actions, start, stop, book.action_bytes)
-    copy_rows(shown, rows.observations[row].ctypes.data, start, stop, rows.observations.strides[1])
-    valid, first = book.valid[row, start:stop], rows.first[row, start:stop]
-    always = book.port.mode != NEXT_STEP  # There, the step to a new episode is no transition.
-    for lane in range(len(valid)):
-        valid[lane] = always | ~first[lane]
-    outcome = (rows.rewards[row], rows.terminated[row], rows.truncated[row], book.valid[row])
-    slot = row % len(book.counts)
-    place = slot * book.counts.shape[1] * GRANULE + start
-    end = add_row(*outcome, book.returns, book.lengths, start, stop, book.log, place)
-    book.counts[slot, start // GRANULE] = end - place
+    def _bind(self, rollout: Rollout, player: Player) -> None:
+        """Share out the lanes. They need nothing from each other, so threads seldom meet."""
+        memory, dtype = rollout._memory, player.action_dtype
+        rows = (memory.steps, *memory.form.deciders)
+        rollout.actions = memory.actions = reused(rollout.actions, rollout.actions.shape, dtype)
+        self._aim(rollout.actions, dtype)
+        rollout.extras = {
+            name: reused(rollout.extras.get(name), rows + shape, np.float32)
+            for name, shape in player.extras_shapes.items()
+        }
+        bound = (player, rollout.actions, *rollout.extras.values())
+        if _are_same(bound, self._bound):
+            return
+        lanes, work = self._direct.lanes, math.prod(rows) * (player.policy.work + _WORK_OF_A_STEP)
+        threads = min(self._direct.most_threads, work // _WORK_FOR_A_THREAD or 1)
+        size = -(-lanes // (threads * GRANULE)) * GRANULE
+        arrays = (rollout.observations, rollout.action_masks, rollout.actions, rollout.extras)
+        actors = {start: player.bind(*arrays) for start in range(0, lanes, size)}
+        shares = [(a.entry, a.address, at, min(at + size, lanes), 0, 0) for at, a in actors.items()]
+        self._actors, self._shares = list(actors.values()), np.array(shares, steps.SHARE)
+        self._bound, self._rows_in_a_slice = bound, 1
 
 
-@kernel(_nrt=False)
-def _gather(log: Episodes, counts: np.ndarray, episodes: Episodes) -> None:
-    """Move the log's episodes into `episodes`, in the order of steps and lanes."""
-    done = 0
-    for granule in range(len(counts)):
-        for index in range(counts[granule]):
-            source, target = np.uint64(granule * GRANULE + index), np.uint64(done + index)
-            episodes.returns[target] = log.returns[source]
-            episodes.lengths[target] = log.lengths[source]
-            episodes.lanes[target] = log.lanes[source]
-        done += counts[granule]
-        counts[granule] = 0
+def _outputs(
+    direct: Direct, memory: Memory, written: dict[Key, np.ndarray]
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The rows for each of the kernel's outputs: in a step, and in a reset that follows it."""
+    kept = memory.after | {("info", name): rows for name, rows in memory.infos.items()}
+    in_step, in_reset = [], []
+    for output in direct.env.outputs:
+        key = (output.role, output.name if output.role in ("observation", "info") else None)
+        rows = (kept if output.final else kept | written).get(key)
+        if rows is None or output.role == "info":  # A reset must not write over a step's info.
+            row = np.empty((direct.lanes, *output.shape), output.dtype)
+            in_reset.append(np.broadcast_to(row, (2, *row.shape)))  # One row, again and again.
+        else:
+            in_reset.append(rows)
+        in_step.append(in_reset[-1] if rows is None else rows)
+    return in_step, in_reset
+
+
+def _are_same(these: Sequence[Any], those: Sequence[Any]) -> bool:
+    return list(map(id, these)) == list(map(id, those))

@@ -1,0 +1,148 @@
+"""The machine code that steps one of batchsim's envs straight into a rollout's rows.
+
+Recording a step costs about as much as taking it, unless the thread that stepped the lanes does it
+while their data is in its cache. `_step_row` does both. The env's threads run it for each answer of
+a Python policy; for the built-in policy, `play` runs it for many steps with no Python in between.
+Kernel and policy are called by address, so this compiles once, whatever the task.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from batchsim.jit.entries import CHECK, FAULT, OK, RESET, STEP
+from batchsim.jit.staging import (
+    Bytes,
+    Int,
+    Ints,
+    Member,
+    Native,
+    Pointer,
+    Record,
+    Team,
+    Variable,
+    call_address,
+    in_vectors,
+    loop,
+    minimum,
+    repeat_while,
+    when,
+    where,
+)
+from batchsim.jit.staging.calls import Entry, call_entry, copy_bytes, new_list
+from batchsim.learn.rollout.episodes import Log, add_row
+
+BAD_OBSERVATION = FAULT + 1
+# One thread's lanes: the actor's function and table, the lanes, the rows done, and why no more.
+SHARE = np.dtype([(name, np.int64) for name in ("actor", "table", "start", "stop", "done", "code")])
+ROW, DONE = range(2)  # `Book.progress`: the row that `step` is to fill, and how many it has.
+
+_CHUNK = 4096  # Lanes stepped, then recorded.
+_ADDRESS, _ROW_BYTES, _LANE_BYTES, _PLACE = range(4)
+
+
+def places(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Where the rows and lanes of (T, B, ...) arrays lie. It does not keep them alive."""
+    each = ((array.ctypes.data, array.strides[0], array[0, :1].nbytes) for array in arrays)
+    return np.array([len(arrays), *(word for words in each for word in words)], np.int64)
+
+
+class Book(Record):
+    """An env and a rollout. Arrays of many types are given by their `places`."""
+
+    kernel: Int
+    table: Int
+    log: Log
+    waits: Int  # 1 in next-step mode,
+    resets: Int  # and in disabled mode.
+    first: Bytes  # (T, B), of the observation after each step,
+    valid: Bytes  # and of the step after it.
+    step_outputs: Ints  # Places of what the kernel writes in a step,
+    reset_outputs: Ints  # and in a reset.
+    shown: Ints  # Places of what a reset writes over, the observations' `parts` first,
+    finals: Ints  # and of where that is kept.
+    parts: Int
+    actions: Ints  # The rollout's place, or none where Python records them.
+    progress: Ints
+
+
+@Entry
+def step(book: Book, call: Ints, start: Int, stop: Int, phase: Int) -> Any:
+    """One step, for a Python policy. `call` lists its actions, then arrays for it to keep."""
+    code, row = Variable(OK), book.progress[ROW]
+    with when(phase == CHECK):
+        code.value = call_entry(book.kernel, book.table, call, start, stop, CHECK)
+    for first in loop(start, where(phase == CHECK, start, stop), _CHUNK):
+        last = minimum(first + _CHUNK, stop)
+        with when(code.value == OK):
+            code.value = _step_row(book, call[0], row, first, last)
+        with when(code.value == OK):
+            _copy(_row(book.actions, row), call, book.actions, book.actions[0], first, last)
+            _copy(call + 1, _row(book.shown, row), book.shown, book.parts, first, last)
+            book.progress[DONE] = row + 1
+    return code.value
+
+
+@Native
+def play(
+    team: Team, thread: Int, book: Book, shares: Ints, count: Int, end: Int, first_step: Int
+) -> None:
+    """Take each of `count` shares up to the row `end`, with the built-in policy."""
+    for index in Member(team, thread).share(count):
+        share = shares + index * len(SHARE)
+        actor, table, start, stop, done, code = (share + place for place in range(len(SHARE)))
+        for _ in repeat_while(lambda: (done[0] < end) & (code[0] == OK)):  # noqa: B023
+            row, lanes = done[0], (start[0], stop[0])
+            actions = _row(book.actions, row)
+            code[0] = BAD_OBSERVATION
+            with when(call_address(actor[0], table[0], row, *lanes, first_step + row) == 0):
+                code[0] = call_entry(book.kernel, book.table, actions, *lanes, CHECK)
+            with when(code[0] == OK):
+                code[0] = _step_row(book, actions[0], row, *lanes)
+            done[0] += (code[0] == OK).astype(np.int64)
+
+
+def _step_row(book: Book, actions: Any, row: Any, start: Any, stop: Any) -> Any:
+    """Step some lanes into a row, by all lanes' `actions` at that address, and count episodes.
+
+    In disabled mode those that end are reset, so that the rows come out as in same-step mode.
+    """
+
+    def run(outputs: Pointer, phase: int) -> Any:
+        call = _row(outputs, row, skip=1)
+        call[0] = actions
+        return call_entry(book.kernel, book.table, call, start, stop, phase)
+
+    code, log, before = Variable(run(book.step_outputs, STEP)), book.log, row * book.log.lanes
+    with when(code.value == OK):
+        add_row(log, row, start, stop)
+        for at in in_vectors(start, stop, 32):
+            ended = at(log.terminated + before)[0] | at(log.truncated + before)[0]
+            # A step that only starts a new episode is no transition.
+            at(book.valid + before)[0] = ended & book.waits.astype(np.uint8) ^ 1
+            with when(book.resets != 0):
+                at(book.first + before)[0] = ended
+        with when(book.resets != 0):
+            shown = book.shown
+            _copy(_row(book.finals, row), _row(shown, row), shown, shown[0], start, stop)
+            code.value = run(book.reset_outputs, RESET)
+    return code.value
+
+
+def _row(table: Pointer, row: Any, skip: int = 0) -> Pointer:
+    """A list of the address of that `row` in each of some `places`, after `skip` free words."""
+    addresses = new_list()
+    for index in loop(table[0]):
+        place = table + 1 + index * _PLACE
+        addresses[skip + index] = place[_ADDRESS] + row * place[_ROW_BYTES]
+    return addresses
+
+
+def _copy(targets: Any, sources: Any, like: Pointer, count: Any, start: Any, stop: Any) -> None:
+    """Copy lanes between two lists of addresses of rows, like the first `count` of some places."""
+    for index in loop(count):
+        size = like[1 + index * _PLACE + _LANE_BYTES]
+        copy_bytes(
+            targets[index] + start * size, sources[index] + start * size, (stop - start) * size
+        )

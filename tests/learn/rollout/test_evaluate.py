@@ -1,0 +1,116 @@
+"""`evaluate`: fixed quotas, seeds, and episodes that never end."""
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.wrappers.vector import NormalizeObservation
+from learn.rollout.games import Corridor, Herd, Nim
+from learn.toys import KINDS, clocks, zeros
+from modes import COMPILED
+
+import batchsim
+from batchsim.engine.protocol import MODES
+from batchsim.learn.rollout.matches import RandomPlay
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("mode", MODES)
+def test_short_episodes_are_not_favoured(kind, mode):
+    result = batchsim.evaluate(zeros, clocks(kind, [2, 20], mode), 4)
+    assert result.lengths.tolist() == result.returns.tolist() == [2, 20, 2, 20]
+
+
+@pytest.mark.parametrize("episodes", [1, 2, 7])
+def test_gives_exactly_the_episodes_asked_for(episodes):
+    result = batchsim.evaluate(zeros, clocks("batchsim", [4, 1, 2]), episodes)
+    assert result.lengths.tolist() == ([4, 1, 2] * 3)[:episodes]
+
+
+def test_a_seed_gives_gymnasium_s_episodes_and_changes_no_statistic():
+    policy = batchsim.train_ppo("CartPole-v1", total_steps=1).policy
+    scaling, seeds = policy.scaling.copy(), batchsim.derive_seeds(5, 3)
+    env = batchsim.make("CartPole-v1", 3, exact=True)
+    reference = gymnasium.make_vec("CartPole-v1", 3, "sync")
+    results = [batchsim.evaluate(policy, each, 8, seeds) for each in (env, env, reference)]
+    assert results[0].returns.tolist() == results[1].returns.tolist() == results[2].returns.tolist()
+    np.testing.assert_array_equal(policy.scaling, scaling)
+
+
+def test_an_endless_episode_is_an_error():
+    with pytest.raises(RuntimeError, match="lane 1's episode has not ended"):
+        batchsim.evaluate(zeros, clocks("batchsim", [2, 900]), 2, max_steps=50)
+
+
+@pytest.mark.parametrize("kind", ["batchsim", "sync", "wrapped", "vectorised"])
+def test_neighbouring_seeds_share_no_episodes(kind):
+    def starts(seed):
+        env = {
+            "batchsim": lambda: batchsim.make("CartPole-v1", 6),
+            "sync": lambda: gymnasium.make_vec("CartPole-v1", 6, "sync"),
+            "wrapped": lambda: NormalizeObservation(batchsim.make("CartPole-v1", 6)),
+            "vectorised": lambda: gymnasium.make_vec("CartPole-v1", 6, "vector_entry_point"),
+        }[kind]()
+        seen = []
+        batchsim.evaluate(lambda each: seen.append(each) or zeros(each), env, 6, seed)
+        return set(seen[0][:, 0].tolist())
+
+    assert starts(0) == starts(np.int64(0)) == starts(np.array(0))
+    assert len(starts(0) | starts(1) | starts(2)) == 18
+
+
+def ones(observations):
+    return np.ones(len(observations), int)
+
+
+@pytest.mark.parametrize("compiled", COMPILED)
+@pytest.mark.parametrize("mode", MODES)
+def test_each_side_moves_only_from_its_own_seat(mode, compiled):
+    env = batchsim.make(Nim, 3, autoreset_mode=mode, compiled=compiled, toll=0.01)
+    for seat in range(2):  # Who takes 2 stones keeps the move, pays tolls, and wins.
+        result = batchsim.evaluate(ones, env, 7, 0, opponent=zeros, seat=seat)
+        tolls = 0.01 * (result.lengths - 1 - seat)
+        np.testing.assert_allclose(result.returns[:, seat], 1 - tolls)
+        np.testing.assert_allclose(result.returns.sum(axis=1), 0, atol=1e-12)
+
+
+def test_agents_that_act_together_may_have_different_policies():
+    env = batchsim.make(Herd, 2, compiled=False, max_episode_steps=1)
+    idle, busy = (lambda seen, move=move: np.full((2, 3, 2), move) for move in (0, 1))
+    alone = batchsim.evaluate(idle, env, 4, 0).returns
+    mixed = batchsim.evaluate(busy, env, 4, 0, opponent=idle, seat=1).returns
+    np.testing.assert_array_equal(mixed - alone, [[0, 1, 0]] * 4)
+
+
+@pytest.mark.parametrize("task", [Corridor, Herd, Nim])
+def test_random_play_is_legal_and_even(task):
+    env = batchsim.make(task, 20, compiled=False)
+    rollout = batchsim.collect(env, RandomPlay(env, np.random.default_rng(0)), 25)
+    edges = [0, 2] if task is Herd else [0]
+    places = np.reshape(rollout.actions - env.single_action_space.start, (-1, len(edges))) + edges
+    masks = rollout.action_masks.reshape(len(places), -1)
+    assert np.take_along_axis(masks, places, 1).all()
+    chances = np.hstack([m / m.sum(1, keepdims=True) for m in np.split(masks, edges[1:], axis=1)])
+    np.testing.assert_allclose(np.bincount(places.ravel()), chances.sum(0), rtol=0.3)
+
+
+def test_a_seed_repeats_random_play():
+    for task, options in ((Nim, {"opponent": "random", "seat": 1}), ("Pendulum-v1", {})):
+        env = batchsim.make(task, 8, compiled=task is not Nim)
+        once, again, other = (batchsim.evaluate("random", env, 24, s, **options) for s in (1, 1, 2))
+        np.testing.assert_array_equal(once.returns, again.returns)
+        assert not np.array_equal(once.returns, other.returns)
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "message"),
+    [
+        ("CartPole-v1", {"opponent": "random"}, "several agents"),
+        (Nim, {"opponent": "random", "seat": 2}, "seat must be at most 1"),
+        (Nim, {"seat": 1}, "needs an opponent"),
+        (Nim, {"opponent": "rnd"}, 'or "random"'),
+        (Nim, {"opponent": lambda seen: 0}, "shape"),
+    ],
+)
+def test_a_bad_match_is_refused(task, options, message):
+    with pytest.raises(ValueError, match=message):
+        batchsim.evaluate(zeros, batchsim.make(task, 2, compiled=False), 2, **options)

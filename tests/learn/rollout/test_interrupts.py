@@ -1,0 +1,36 @@
+"""Ctrl-C stops a rollout soon, and leaves the env where a shorter one would have."""
+
+import signal
+import threading
+
+import numpy as np
+import pytest
+from learn.toys import assert_same_rollouts
+
+import batchsim
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("is_compiled", [True, False])
+def test_the_env_goes_on_as_after_a_shorter_rollout(threads, is_compiled):
+    policy = batchsim.train_ppo("CartPole-v1", total_steps=1, hidden=(256, 256)).policy
+    env, control = (batchsim.make("CartPole-v1", 64, num_threads=threads) for _ in range(2))
+    player, twin = policy.exploring(0), policy.exploring(0)
+    playing = player if is_compiled else player.__call__
+    for each, who in ((env, playing), (control, twin)):
+        each.reset(seed=0)
+        batchsim.collect(each, who, 40)  # All is compiled before the signal.
+
+    timer = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
+    with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        timer.start()
+        batchsim.collect(env, playing, 50_000)
+    assert player.step < 25_000
+
+    # A Python policy may have been asked once more than the env has stepped.
+    if player.step > 41:
+        batchsim.collect(control, twin, player.step - 41)
+    if not np.array_equal(control.observations, env.observations):
+        batchsim.collect(control, twin, 1)
+    assert twin.step == player.step or not is_compiled
+    assert_same_rollouts(batchsim.collect(env, policy, 60), batchsim.collect(control, policy, 60))
