@@ -48,6 +48,7 @@ class PythonEnvs(VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._latest: list[Any] = [None] * self.num_envs
+        self._masks: list[Any] = [None] * self.num_envs
         self._first, self._terminated, self._truncated = np.zeros((3, self.num_envs), np.bool_)
         self._ready = False
 
@@ -65,6 +66,15 @@ class PythonEnvs(VectorEnv):
     def ended(self) -> np.ndarray:
         """The lanes whose episode is over, and which have not been reset yet."""
         return self._terminated | self._truncated
+
+    def action_masks(self) -> np.ndarray | None:
+        """bool (B, n), from the `info["action_mask"]` of each lane's observation; or None."""
+        self._require_reset()
+        shapes = {np.shape(mask) for mask in self._masks if isinstance(mask, np.ndarray | list)}
+        if len(shapes) != 1:
+            return None
+        every = np.ones(*shapes)  # Some envs give no mask with an episode's last step.
+        return np.array([every if mask is None else mask for mask in self._masks]) != 0
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         seeds, options = _lane_seeds(seed, self.num_envs), dict(options or {})
@@ -130,12 +140,13 @@ class PythonEnvs(VectorEnv):
     def _reset_lane(self, lane: int, seed: int | None = None, options: Any = None) -> Any:
         observation, info = _in_lane(lane, self.envs[lane].reset, seed=seed, options=options)
         self._latest[lane], self._first[lane] = observation, True
+        self._masks[lane] = info.get("action_mask")
         self._terminated[lane] = self._truncated[lane] = False
         return info
 
     def _step_lane(self, lane: int, action: Any, rewards: np.ndarray) -> Any:
         observation, rewards[lane], terminated, truncated, info = self.envs[lane].step(action)
-        self._latest[lane] = observation
+        self._latest[lane], self._masks[lane] = observation, info.get("action_mask")
         self._terminated[lane], self._truncated[lane] = terminated, truncated
         return info
 
