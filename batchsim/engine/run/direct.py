@@ -42,7 +42,9 @@ class Direct:
     def step(self, entry: int, table: int, actions: np.ndarray, outputs: tuple[Any, ...]) -> None:
         """Run another entry point as the env runs its own: CHECK, then STEP, on its threads."""
         with self.lock:
-            code = self._stepper.runner.run(entry, table, self.lanes, id(actions), id(outputs), STEP)
+            code = self._stepper.runner.run(
+                entry, table, self.lanes, id(actions), id(outputs), STEP
+            )
         if code:
             self.fail(code, actions)
 
