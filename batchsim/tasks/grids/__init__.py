@@ -1,0 +1,1 @@
+"""Grid worlds: Gymnasium's FrozenLake and Taxi, and four families of MiniGrid."""

@@ -1,0 +1,168 @@
+"""What MiniGrid's families share: an agent that turns, walks, carries a key and sees ahead.
+
+A grid is indexed [x, y], with y downwards, and has a wall around it. A family lays out the rest.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete
+
+from batchsim.engine.task import Rng, Task
+from batchsim.rendering import grids
+from batchsim.support.checks import integer
+from batchsim.tasks.ranges import check_range
+
+LEFT, RIGHT, FORWARD, PICK_UP, DROP, TOGGLE, DONE = range(7)
+HEADINGS = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
+
+# The tiles, each with its (object, colour, state) in an image. Those before KEY can be walked on,
+# and those before WALL seen through.
+TILES = {
+    "floor": (1, 0, 0),
+    "goal": (8, 1, 0),
+    "lava": (9, 0, 0),
+    "open door": (4, 4, 0),
+    "key": (5, 4, 0),
+    "wall": (2, 5, 0),
+    "closed door": (4, 4, 1),
+    "locked door": (4, 4, 2),
+}
+FLOOR, GOAL, LAVA, OPEN_DOOR, KEY, WALL, CLOSED_DOOR, LOCKED_DOOR = range(len(TILES))
+CODES = np.array(list(TILES.values()), np.uint8)
+
+LARGEST_SIZE, WIDEST_VIEW = 127, 15
+
+
+class MiniGrid(Task):
+    """max_steps: the time limit, which also scales the reward. `max_episode_steps` replaces it.
+
+    agent_view_size: the side of the square that the agent sees, an odd number.
+    """
+
+    action_space = Discrete(7)
+    numpy_streams = True
+    render_fps = 10
+    ppo_preset: Mapping[str, Any] = {"total_steps": 2_000_000}
+
+    class State:
+        grid = np.zeros((0, 0), np.uint8)
+        x: int = 1
+        y: int = 1
+        direction: int  # Of HEADINGS.
+        has_key: bool
+        steps: int
+
+    class Params:
+        see_through_walls: bool = False
+
+    class Tables:
+        # For each x, y and direction, the rows in view, nearest first, as places in the flat grid.
+        in_view = np.zeros((0, 0, 4, 0, 0), np.uint16)
+
+    def __init__(self, size: int, max_steps: int, agent_view_size: int) -> None:
+        side = integer("agent_view_size", agent_view_size, 3, WIDEST_VIEW)
+        if side % 2 == 0:
+            raise ValueError(f"agent_view_size must be odd, not {side}")
+        image = Box(0, 255, (side, side, 3), np.uint8)
+        self.observation_space = Dict({"image": image, "direction": Discrete(4)})
+        self.max_episode_steps = integer("max_steps", max_steps)
+        floor = np.full((size - 2, size - 2), FLOOR, np.uint8)
+        self.state.grid = np.pad(floor, 1, constant_values=WALL)
+        self.tables.in_view = _in_view(size, side)
+
+    @staticmethod
+    def step(state: State, action: int, max_episode_steps: int) -> tuple[float, bool]:
+        state.steps += 1
+        dx, dy = HEADINGS[state.direction]
+        x, y = state.x + dx, state.y + dy
+        tile = state.grid[x, y]
+        state.direction = (state.direction + int(action == RIGHT) - int(action == LEFT)) % 4
+        if action == FORWARD and tile < KEY:
+            state.x, state.y = x, y
+            if tile == GOAL:
+                return 1 - 0.9 * (state.steps / max_episode_steps), True
+            return 0.0, tile == LAVA
+        if tile == KEY and not state.has_key and action == PICK_UP:
+            state.grid[x, y], state.has_key = FLOOR, True
+        elif state.has_key and tile == FLOOR and action == DROP:
+            state.grid[x, y], state.has_key = KEY, False
+        elif tile == OPEN_DOOR and action == TOGGLE:
+            state.grid[x, y] = CLOSED_DOOR
+        elif (tile == CLOSED_DOOR or (tile == LOCKED_DOOR and state.has_key)) and action == TOGGLE:
+            state.grid[x, y] = OPEN_DOOR
+        return 0.0, False
+
+    @staticmethod
+    def observe(state: State, params: Params, tables: Tables) -> dict[str, Any]:
+        """The agent stands in the middle of the image's last row. What it cannot see is zero."""
+        in_view = tables.in_view[state.x, state.y, state.direction]
+        side = len(in_view)
+        image = np.zeros((side, side, 3), np.uint8)
+        seen = 1 << side // 2  # Sets of a row's cells are kept as bits.
+        for distance in range(side):
+            tiles = np.take(state.grid, in_view[distance])
+            clear = sum(int(tiles[i] < WALL) << i for i in range(side))
+            lit = _spread(seen, -1 if params.see_through_walls else clear, side)
+            seen |= lit
+            for i in range(side):
+                image[i, side - 1 - distance] = CODES[tiles[i]] * np.uint8(seen >> i & 1)
+            seen = lit
+            if not seen:
+                break
+        image[side // 2, side - 1] = CODES[KEY if state.has_key else FLOOR]
+        return {"image": image, "direction": state.direction}
+
+    def render(self, state: Any, params: Any, tables: Any) -> np.ndarray:
+        is_seen = self.observe(state, params, tables)["image"][:, ::-1, 0].T > 0
+        seen = tables.in_view[state.x, state.y, state.direction][is_seen]
+        names = np.array(list(TILES))[state.grid]
+        return grids.minigrid(names, seen, (state.x, state.y), HEADINGS[state.direction])
+
+    def validate(self, values: Mapping[str, np.ndarray]) -> None:
+        check_range(values, 1, len(self.state.grid) - 2, "x", "y")
+        check_range(values, 0, 3, "direction")
+        check_range(values, 0, len(TILES) - 1, "grid")
+
+
+def _spread(seen: int, clear: int, side: int) -> int:
+    """Light runs along a row from the clear cells that are seen, up to and onto what blocks it."""
+    lit = seen & clear
+    for _ in range(side - 1):
+        lit |= (lit << 1 | lit >> 1) & clear
+    return (lit | lit << 1 | lit >> 1) & (2**side - 1)
+
+
+def _in_view(size: int, side: int) -> np.ndarray:
+    """What lies beyond the grid looks like the wall around it."""
+    x, y, direction, ahead, right = np.ogrid[:size, :size, :4, :side, -(side // 2) : side // 2 + 1]
+    dx, dy = HEADINGS.T[:, direction]
+    places = x + dx * ahead - dy * right, y + dy * ahead + dx * right
+    return np.ravel_multi_index(places, (size, size), mode="clip").astype(np.uint16)
+
+
+def free_cell(state: Any, rng: Rng, width: int, taken: tuple[int, int]) -> tuple[int, int]:
+    """A random floor cell in the first `width` columns, other than `taken`."""
+    while True:
+        x, y = rng.integers(width), rng.integers(len(state.grid))
+        if state.grid[x, y] == FLOOR and (x, y) != taken:
+            return x, y
+
+
+def place_agent(state: Any, rng: Rng, width: int) -> None:
+    state.x, state.y = free_cell(state, rng, width, (0, 0))
+    state.direction = rng.integers(4)
+
+
+def checked_size(size: object, least: int) -> int:
+    return integer("size", size, least, LARGEST_SIZE)
+
+
+def checked_place(name: str, place: Any, size: int) -> np.ndarray:
+    """An (x, y) inside the wall. None, which stands for a random one, becomes (0, 0)."""
+    if place is None:
+        return np.zeros(2, int)
+    if np.shape(place) != (2,):
+        raise ValueError(f"{name} must be (x, y) or None, not {place!r}")
+    return np.array([integer(name, number, 1, size - 2) for number in place])
