@@ -8,6 +8,16 @@ from gymnasium.spaces import Box, Discrete
 
 MODES = ("next_step", "same_step", "disabled")
 CLASSIC = ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0")
+FLAT = (*CLASSIC, "Trading-v0")  # Whose observation is one vector of floats.
+GRIDS = (  # One of each family.
+    "FrozenLake-v1",
+    "Taxi-v4",
+    "MiniGrid-Empty-Random-5x5-v0",
+    "MiniGrid-DoorKey-5x5-v0",
+    "MiniGrid-FourRooms-v0",
+    "MiniGrid-LavaCrossingS9N2-v0",
+)
+GAMES = ("ConnectFour-v3", "SimpleSpread-v4")
 
 
 def random_actions(env, steps, seed=0):

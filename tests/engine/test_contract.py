@@ -8,10 +8,18 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box
 from gymnasium.vector.utils import batch_space
-from stepping import CLASSIC, MODES, arrays_in, assert_identical, of_lanes, play, random_actions
+from stepping import (
+    CLASSIC,
+    FLAT,
+    MODES,
+    arrays_in,
+    assert_identical,
+    of_lanes,
+    play,
+    random_actions,
+)
 
 import batchsim
-from batchsim.tasks import TASKS
 
 LANES, STEPS = 5, 24
 PRICES = 100 * np.random.default_rng(0).lognormal(0, 0.02, (30, 3)).cumprod(axis=0)
@@ -38,7 +46,7 @@ def variants(task):
         yield {"rescale_action": (0, 10)}
 
 
-CASES = [(task, options) for task in TASKS for options in variants(task)]
+CASES = [(task, options) for task in FLAT for options in variants(task)]
 
 
 @pytest.fixture(params=MODES)
@@ -163,7 +171,7 @@ def test_a_copied_lane_has_its_sources_future(build):
     assert_identical(of_lanes(results, 4), of_lanes(results, 1))
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", FLAT)
 def test_copy_false_reuses_its_arrays_and_changes_no_result(task, mode):
     fresh, reused = (
         batchsim.make(task, 3, autoreset_mode=mode, max_episode_steps=7, copy=copies)
@@ -175,7 +183,7 @@ def test_copy_false_reuses_its_arrays_and_changes_no_result(task, mode):
     assert not np.shares_memory(*[fresh.step(actions[0])[0] for _ in range(2)])
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", FLAT)
 def test_uncompiled_lanes_agree_with_compiled_ones(task, mode):
     options = {"autoreset_mode": mode, "max_episode_steps": 7, "frame_stack": 3}
     plain, compiled = (batchsim.make(task, 2, compiled=flag, **options) for flag in (False, True))

@@ -10,15 +10,23 @@ import pytest
 from engine.digests import LARGE, digest
 from engine.toys import Clock
 from processes import run_python
-from stepping import MODES, arrays_in, assert_identical, of_lanes, play, random_actions, unchanged
+from stepping import (
+    FLAT,
+    MODES,
+    arrays_in,
+    assert_identical,
+    of_lanes,
+    play,
+    random_actions,
+    unchanged,
+)
 
 import batchsim
 from batchsim.engine.run import runner
-from batchsim.tasks import TASKS
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", FLAT)
 def test_a_lane_is_the_same_in_any_batch_on_any_threads(task, mode):
     lanes = 1031 if task == "Trading-v0" else LARGE
     options = {"autoreset_mode": mode, "frame_stack": 3, "max_episode_steps": 5}

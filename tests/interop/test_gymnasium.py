@@ -11,12 +11,11 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import vector as wrappers
+from stepping import CLASSIC, FLAT, GAMES
 
 import batchsim
 from batchsim.interop.registration import SPECS
 from batchsim.tasks import TASKS
-
-CLASSIC = [task for task in TASKS if task != "Trading-v0"]
 
 
 def play(env, steps):
@@ -39,10 +38,11 @@ def test_importing_registers_every_task_and_loads_no_engine():
     done = subprocess.run(
         [sys.executable, "-W", "error", "-c", code], capture_output=True, text=True
     )
-    assert done.stdout.splitlines() == [" ".join(f"batchsim/{task}" for task in TASKS), ""]
+    ids = [f"batchsim/{task}" for task in TASKS if task not in GAMES]
+    assert done.stdout.splitlines() == [" ".join(ids), ""]
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", FLAT)
 def test_make_vec_gives_what_make_gives(task):
     env, plain = gymnasium.make_vec(f"batchsim:batchsim/{task}", 3), batchsim.make(task, 3)
     assert type(env) is batchsim.BatchEnv
@@ -58,7 +58,7 @@ def test_make_vec_passes_options_on_and_its_spec_remakes_the_env():
     assert (env.observation_space.shape, env.max_episode_steps) == ((3, 8), 7)
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", FLAT)
 @pytest.mark.filterwarnings("ignore:.*(infinity|symmetric and normalized)")
 @pytest.mark.filterwarnings("error")
 def test_the_single_env_passes_check_env(task):

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
+from stepping import FLAT
 from tasks.cells import toy
 
 import batchsim
-from batchsim.tasks import TASKS
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", FLAT)
 def test_built_in_tasks_pass(task):
     assert batchsim.check_task(task, 5, steps=125) is None
 

@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 from gymnasium.wrappers import vector
 from processes import run_python
-from stepping import assert_identical, random_actions
+from stepping import FLAT, assert_identical, random_actions
 from tasks.cells import toy
 
 import batchsim
 from batchsim.cli.main import main
 from batchsim.rendering.canvas import BLUE, HEIGHT, ORANGE, PAPER, WIDTH, Canvas
-from batchsim.tasks import TASKS
 
 
 def centre_of(colour, frame):
@@ -25,7 +24,7 @@ def picture(task, **state):
     return env.render()[0]
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", FLAT)
 def test_two_lanes_of_many_render_and_nothing_changes(task):
     env = batchsim.make(task, 4096, render_mode="rgb_array")
     env.reset(seed=0)

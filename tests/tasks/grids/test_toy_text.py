@@ -30,8 +30,8 @@ def test_frozen_lake_equals_gymnasiums(options, compiled):
 @each_mode
 @pytest.mark.slow
 def test_the_large_lake_equals_gymnasiums(compiled):
-    up_or_right = [0, 0, 0.3, 0.7]
-    assert play_beside("FrozenLake8x8-v1", 1000, compiled, p=up_or_right).rewards == {0, 1}
+    mostly_right = [0, 0, 0.8, 0.2]
+    assert play_beside("FrozenLake8x8-v1", 1000, compiled, p=mostly_right).rewards == {0, 1}
 
 
 @each_mode
