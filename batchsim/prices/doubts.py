@@ -19,11 +19,10 @@ def odd_prices(dates: np.ndarray, close: np.ndarray, symbols: Sequence[str]) -> 
     """Warnings of returns given as prices, of prices at or below zero, and of huge jumps."""
     returns, jumps = [], []
     for symbol, column in zip(symbols, close.T, strict=True):
-        values = column[present := ~np.isnan(column)]
-        if _look_like_returns(values[:_ENOUGH]):
+        if _look_like_returns(column[_first_rows(column)]):
             returns.append(symbol)
-        elif 0 < _JUMP * values[values > 0].min(initial=np.inf) <= values.max():
-            rows = np.flatnonzero(present)[values > 0]
+        elif np.nanmin(column) <= np.nanmax(column) / _JUMP:
+            rows = np.flatnonzero(column > 0)
             for at in np.flatnonzero(np.abs(np.diff(np.log(column[rows]))) >= np.log(_JUMP)):
                 jumps.append((symbol, *column[rows[at : at + 2]], dates[rows[at + 1]]))
     if returns:
@@ -46,6 +45,10 @@ def odd_prices(dates: np.ndarray, close: np.ndarray, symbols: Sequence[str]) -> 
         )
 
 
+def _first_rows(column: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(~np.isnan(column))[:_ENOUGH]
+
+
 def _look_like_returns(values: np.ndarray) -> bool:
     """Whether they keep changing sign, or scatter around 1 with no memory."""
     if np.count_nonzero(np.diff(values < 0)) >= max(2, len(values) / 10):
@@ -56,14 +59,15 @@ def _look_like_returns(values: np.ndarray) -> bool:
 
 
 def bar_kinds(dates: np.ndarray, close: np.ndarray) -> dict[str, int]:
-    """Each kind of bar among the symbols, with the first symbol that has it.
+    """Each kind of bar among the symbols, with the place of a symbol that has it.
 
     Most sources date a bar by its start, so beside a shorter one it shows its close early. Bars
     that are dated by their last day are as good as daily ones.
     """
     kinds: dict[str, int] = {}
-    for place, column in enumerate(close.T):
-        own = dates[~np.isnan(column)][:_ENOUGH]
+    calendars = {_first_rows(close[:, place]).tobytes(): place for place in range(close.shape[1])}
+    for place in sorted(calendars.values()):
+        own = dates[_first_rows(close[:, place])]
         if len(steps := np.diff(own) / np.timedelta64(1, "D")) > 1:
             step = float(np.quantile(steps, 0.25, method="lower"))
             if step >= 0.9:

@@ -37,13 +37,15 @@ def tables(source: object, options: Options, report: Report) -> Iterator[Table]:
         name, stem = printable(path), _WORKBOOK.sub("", _SUFFIX.sub("", path.name)) or path.name
         limits.check(name, path.stat().st_size, limits.MAX_BYTES, "bytes")
         check_memory(4 * path.stat().st_size, name)
-        data = _unpacked(_read(path.open("rb"), name, limits.MAX_BYTES), name)
+        is_file = path.is_file()  # A pipe has no size to check.
+        data = path.read_bytes() if is_file else _read(path.open("rb"), name, limits.MAX_BYTES)
+        data = _unpacked(data, name)
         if data.startswith(b"PAR1"):
             yield frames.from_parquet(data, name, stem)
         elif data.startswith((_ZIP, _XLS)):
             yield from workbooks.from_workbook(data, name, stem, options.decimal or ".", report)
         else:
-            data = text.decode(data, name, options.encoding, report).encode()
+            data = text.to_utf8(data, name, options.encoding, report)
             yield text.from_utf8(data, name, stem, report)
 
 

@@ -25,12 +25,16 @@ class Grid:
 def arrange(pieces: list[Bars], options: Options, report: Report) -> Grid:
     source = pieces[0].table.source if len(pieces) == 1 else f"the {len(pieces):,} files"
     stamps = np.concatenate([piece.stamps for piece in pieces])
-    days: np.ndarray = np.arange(len(stamps))
-    if not (stamps[1:] > stamps[:-1]).all():
-        days, stamps = pd.factorize(stamps, sort=True)
+    in_order = (stamps[1:] > stamps[:-1]).all()
+    days, stamps = (np.arange(len(stamps)), stamps) if in_order else pd.factorize(stamps, sort=True)
     symbols = pd.Index([symbol for piece in pieces for symbol in piece.symbols]).unique()
     limits.check_panel(source, len(stamps), len(symbols), sum(piece.size for piece in pieces))
     grid = Grid(source, as_dates(stamps.view("datetime64[us]")), symbols.tolist(), {})
+    series = [one for piece in pieces for one in piece.series]
+    names = dict.fromkeys(name for one in series for name in one)
+    if in_order and len(pieces) == 1 and len(series) == len(symbols):  # It is a grid already.
+        grid.arrays = {name: np.stack([_values(one, name) for one in series]).T for name in names}
+        return _select(grid, options, report)
 
     # Each value's place in the flattened (symbols, dates), series after series.
     own_days = np.split(days, np.cumsum([len(piece.stamps) for piece in pieces])[:-1])
@@ -40,8 +44,7 @@ def arrange(pieces: list[Bars], options: Options, report: Report) -> Grid:
     taken[slots] = True
     extra = len(slots) - np.count_nonzero(taken)
     repeats = np.flatnonzero(np.bincount(slots)[slots] > 1) if extra else slots[:0]
-    series = [one for piece in pieces for one in piece.series]
-    for name in dict.fromkeys(name for one in series for name in one):
+    for name in names:
         values = np.concatenate([_values(one, name) for one in series])
         array = np.full(len(taken), np.nan)
         array[slots] = values

@@ -49,12 +49,12 @@ def to_numbers(column: Column, decimal: str, strict: bool = True) -> np.ndarray:
     """float64, with NaN for a missing value. Unless `strict`, a bad cell counts as missing."""
     column.refuse(strict and pa.types.is_temporal(column.cells.type), "is not a number")
     values = _from_text(column.cells, decimal) if column.is_text else np.asarray(column.cells)
-    values = values.astype(np.float64)
+    values = values.astype(np.float64, copy=False)
     if (bad := np.isinf(values)).any():
         marked = re.search("[.,]", str(column.cells[int(bad.argmax())]))
         mark = f" with the decimal mark {decimal!r}" if marked else ""
         column.refuse(bad & strict, f"is not a finite number{mark}")
-        values[bad] = np.nan
+        values = np.where(bad, np.nan, values)
     return values
 
 

@@ -34,10 +34,11 @@ def join(pieces: list[Bars], options: Options, report: Report) -> Prices:
     keep = slice(None) if present.all() else _dates_to_keep(grid, present, options, report)
     opens, dividends, problem = arrays.get("open"), arrays.get("dividends"), None
     if opens is not None:
-        opens = np.where(present, opens, np.nan)[keep]
+        opens[~present] = np.nan
+        opens = opens[keep]
         if problem := _open_problem(grid, keep, opens, present):
             report.note(f"next-open fills are refused: {problem}")
-        opens = opens if np.isfinite(opens[present[keep]]).all() else None
+        opens = opens if (np.isfinite(opens) == present[keep]).all() else None
     kept = np.arange(len(close))[keep]
     if dividends is not None:
         # One that falls on a dropped date is paid on the next date that is kept.

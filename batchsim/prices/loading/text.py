@@ -22,23 +22,24 @@ _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "cp932"]
 _ENCODINGS += ["latin_1", "utf_16_le", "utf_16_be"]
 
 
-def decode(data: bytes, source: str, encoding: str | None, report: Report) -> str:
+def to_utf8(data: bytes, source: str, encoding: str | None, report: Report) -> bytes:
     if encoding:
         try:
-            return data.decode(encoding)
+            return data.decode(encoding).encode()
         except UnicodeError as error:
             raise ValueError(f"{source} is not {encoding} text: {error}") from None
     fits = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=np.inf)
     match = min(fits, key=lambda fit: (fit.chaos >= 1, _ENCODINGS.index(fit.encoding)))
-    if "\0" in str(match)[:4096]:
-        raise ValueError(f"{source} is neither text nor Parquet nor a workbook")
     if not match.encoding.startswith(("ascii", "utf")):
         report.note(f"{source}: read as {match.encoding}; else give {hint('encoding')}")
-    return str(match)
+    return data if match.encoding in ("ascii", "utf_8") else str(match).encode()
 
 
 def from_utf8(data: bytes, source: str, stem: str, report: Report) -> Table:
-    data = data.removeprefix("\ufeff".encode()).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"\0" in data[:4096]:
+        raise ValueError(f"{source} is neither text nor Parquet nor a workbook")
+    data = data.removeprefix("\ufeff".encode())
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
     if (separator := find_separator(lines := _head(data, source))) is None and b'\n"' in data:
         # A spreadsheet that took each line for one cell saves it in quotes.
         data = re.sub(rb'(?m)^"(.*)"[;,\t]*$', rb"\1", data).replace(b'""', b'"')
@@ -61,7 +62,9 @@ def from_utf8(data: bytes, source: str, stem: str, report: Report) -> Table:
     names, owners = ((row + [""] * width)[:width] for row in (header.names, header.owners or []))
 
     begin = sum(len(line.encode()) + 1 for line in lines[: header.start])
-    body = _without_footer(data[begin:], separator, source, report)
+    cut = max(begin, data.rfind(b"\n", 0, max(len(data) - _MAX_LINE, 0)))
+    end = cut + len(_without_footer(data[cut:], separator, source, report))
+    body = memoryview(data)[begin:end]
     cells, numbers = _read_rows(body, header.start + 1, width, separator, source)
     table = Table(source, stem, names, header.owners and owners, cells, numbers, separator)
     table.has_header = bool(named)
@@ -70,14 +73,14 @@ def from_utf8(data: bytes, source: str, stem: str, report: Report) -> Table:
 
 
 def _read_rows(
-    body: bytes, first_line: int, width: int, separator: str, source: str
+    body: memoryview, first_line: int, width: int, separator: str, source: str
 ) -> tuple[list[pa.ChunkedArray], np.ndarray]:
     """The columns as text, and each row's line. Arrow checks the length of every row."""
-    count = body.count(b"\n") + 1
+    count = 1 + sum(bytes(body[at : at + 2**18]).count(b"\n") for at in range(0, len(body), 2**18))
     # An empty line takes one byte of the file, and a whole row of cells in memory.
     limit = min(limits.MAX_CELLS, max(limits.CELLS_FLOOR, 2 * len(body)))
     limits.check(source, count * width, limit, "cells")
-    blank, ragged = [], []
+    lines, blank, ragged = np.arange(first_line, first_line + count, dtype=np.uint32), [], []
 
     def on_odd_row(row: pyarrow.csv.InvalidRow) -> str:
         if row.text.strip(f' \t"{separator}') or len(blank) == _MAX_BLANKS:
@@ -90,7 +93,7 @@ def _read_rows(
     block = max(_MAX_LINE, width * 2**14)
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(body),
+            pa.BufferReader(pa.py_buffer(body)),
             # Only on one thread does Arrow number the rows.
             pyarrow.csv.ReadOptions(use_threads=False, block_size=block, column_names=[*types]),
             pyarrow.csv.ParseOptions(
@@ -101,7 +104,7 @@ def _read_rows(
             ),
         )
         if table.num_rows + len(blank) == count:
-            return table.columns, np.delete(np.arange(first_line, first_line + count), blank)
+            return table.columns, np.delete(lines, blank) if blank else lines
         problem = "a quoted cell runs over several lines"
     except pa.ArrowInvalid as error:
         problem = printable(error)[:200]
