@@ -14,8 +14,8 @@ from numba.core import event
 
 from batchsim._version import __version__
 from batchsim.bench.ceiling import ceiling, traffic
-from batchsim.bench.peer_process import PeerProcess
 from batchsim.bench.peers import PEERS
+from batchsim.bench.peers.process import PeerProcess
 from batchsim.bench.results import OURS, Machine, Results, Speed, Start
 from batchsim.bench.stepping import env_loop, warm_loop
 from batchsim.bench.timing import ROUNDS, Sampler, race
@@ -97,7 +97,7 @@ def _usable_peers(plan: Plan, results: Results) -> list[str]:
     usable, missing = [], []
     for name in plan.peers:
         peer = PEERS[name]
-        if not any(task in peer.tasks for task in plan.tasks):
+        if peer.trains or not any(map(peer.runs, plan.tasks)):
             continue
         if (version := peer.version) is None:
             missing.append(name)
@@ -127,7 +127,7 @@ def _race(
     peers = {
         name: process
         for name, process in processes.items()
-        if task in PEERS[name].tasks and lanes <= PEERS[name].most_lanes
+        if PEERS[name].runs(task) and lanes <= PEERS[name].most_lanes
     }
     for name, process in peers.items():
         options = {key: value for key, value in plan.options.items() if key in PEERS[name].options}

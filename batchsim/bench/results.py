@@ -83,6 +83,25 @@ class Training:
 
 
 @dataclass
+class Throughput:
+    """PPO on a fixed piece of work."""
+
+    task: str
+    runs: int
+    trainer: str
+    samples: list[float]
+    """Steps a second, of all the runs together."""
+
+    def __post_init__(self) -> None:
+        if min(self.runs, *self.samples, 1) <= 0 or not self.samples:
+            raise ValueError("runs and samples must be positive")
+
+    @property
+    def rate(self) -> float:
+        return statistics.median(self.samples)
+
+
+@dataclass
 class Results:
     machine: Machine
     options: dict[str, str]
@@ -92,6 +111,7 @@ class Results:
     rollouts: list[Rollouts] = field(default_factory=list)
     training: list[Training] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    throughputs: list[Throughput] = field(default_factory=list)
 
     def by_task(self) -> dict[str, list[Speed]]:
         tasks: dict[str, list[Speed]] = {}
@@ -117,7 +137,7 @@ def load_results(path: PathLike) -> Results:
         if content["kind"] != _KIND:
             raise ValueError("it is of another kind")
         if (version := _read(int, content["format_version"])) <= FORMAT_VERSION:
-            return _read(Results, content)
+            return _read(Results, {"throughputs": []} | content)  # Earlier files have none.
     except (
         ValueError,
         TypeError,

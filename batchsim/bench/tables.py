@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from batchsim.bench.results import OURS, Results, Speed, Training
+from batchsim.bench.results import OURS, Results, Speed, Throughput, Training
 from batchsim.support.text import printable
 
 _NOTHING = "–"
@@ -116,6 +116,9 @@ def _tables(results: Results) -> Iterator[Table]:
     for task, target in {run.task: run.target for run in results.training}.items():
         runs = [run for run in results.training if run.task == task]
         yield Table(f"{task}: PPO to a return of {target:g}", list(_training_rows(runs)))
+    for task in dict.fromkeys(entry.task for entry in results.throughputs):
+        entries = [entry for entry in results.throughputs if entry.task == task]
+        yield Table(f"{task}: PPO, steps a second", list(_throughput_rows(entries)))
 
 
 def _speed_rows(speeds: list[Speed]) -> Iterator[list[str]]:
@@ -171,3 +174,15 @@ def _training_rows(runs: list[Training]) -> Iterator[list[str]]:
             short(statistics.median(run.steps for run in own)),
             times(seconds / ours) if 0 < ours < math.inf else _NOTHING,
         ]
+
+
+def _throughput_rows(entries: list[Throughput]) -> Iterator[list[str]]:
+    rates = {(entry.trainer, entry.runs): entry.rate for entry in entries}
+    sizes = sorted({entry.runs for entry in entries})
+    yield ["runs", *map(str, sizes)]
+    for trainer in dict.fromkeys(entry.trainer for entry in entries):
+        pairs = [(rates.get((OURS, runs)), rates.get((trainer, runs))) for runs in sizes]
+        if trainer != OURS:
+            ratios = (times(ours / own) if ours and own else _NOTHING for ours, own in pairs)
+            yield [f"  against {trainer}", *ratios]
+        yield [trainer, *(short(own) if own else _NOTHING for _, own in pairs)]

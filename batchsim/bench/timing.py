@@ -3,7 +3,7 @@
 import copy
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -35,7 +35,8 @@ class Loop:
     """Calls `step(actions)` on a pool of actions in turn. Each call steps `rows` lanes.
 
     With `resets_next_step`, `step` gives Gymnasium's five results, and a lane that ended spends its
-    next row on a reset, which is not a transition. Counting is done while the clock is stopped.
+    next row on a reset, which is not a transition. `prepare(actions, the result before)` may
+    change the actions. It and the counting are done while the clock is stopped.
     """
 
     def __init__(
@@ -44,8 +45,10 @@ class Loop:
         pool: Sequence[Any],
         rows: int,
         resets_next_step: bool = False,
+        prepare: Callable[[Any, Any], Any] | None = None,
     ) -> None:
         self.step, self.pool, self.rows = step, pool, rows
+        self._prepare = prepare
         self._actions = itertools.cycle(pool)
         self._resets_next_step = resets_next_step
         self._resetting = 0
@@ -60,6 +63,8 @@ class Loop:
         made, transitions, spent = 0, 0, 0.0
         deadline = perf_counter() + seconds
         for actions in self._actions:
+            if self._prepare:
+                actions = self._prepare(actions, result)
             began = perf_counter()
             result = step(actions)
             now = perf_counter()
@@ -81,6 +86,10 @@ class Loop:
         return tally.transitions / tally.seconds
 
 
+Settings = Iterator[tuple[str, Loop]]
+"""A peer's loops, each with the name of its setting."""
+
+
 def race(runners: Mapping[Key, Sampler], seconds: float) -> dict[Key, list[float]]:
     """ROUNDS samples of each runner, `seconds` in all. Taking turns, they meet the same noise.
 
@@ -93,13 +102,31 @@ def race(runners: Mapping[Key, Sampler], seconds: float) -> dict[Key, list[float
     return {key: rates for key, rates in samples.items() if not any(map(math.isnan, rates))}
 
 
-def action_pool(space: gymnasium.Space, lanes: int) -> list[np.ndarray]:
-    """POOL batches of random actions for lanes with this single action space.
+def action_pool(
+    space: gymnasium.Space, lanes: int, agents: tuple[int, ...] = ()
+) -> list[np.ndarray]:
+    """POOL batches of random actions, each (lanes, *agents, …), from this single action space.
 
     They are overlapping windows of one array, so the pool takes about as much cache as the one
     batch that a policy would write.
     """
-    batch = batch_space(copy.deepcopy(space), lanes + POOL * _SHIFT)
+    rows = (lanes + POOL * _SHIFT, *agents)
+    batch = batch_space(copy.deepcopy(space), math.prod(rows))
     batch.seed(0)
     drawn = batch.sample()
+    drawn = drawn.reshape(*rows, *drawn.shape[1:])
     return [drawn[start : start + lanes] for start in range(0, POOL * _SHIFT, _SHIFT)]
+
+
+def made_legal(
+    actions: np.ndarray, masks: np.ndarray, space: Any, rng: np.random.Generator
+) -> np.ndarray:
+    """A copy of `actions` in which each masked one is drawn again, from those that are legal."""
+    sizes = space.nvec if space.shape else [space.n]
+    choices = (actions - space.start).reshape(-1, len(sizes))
+    parts = np.split(masks.reshape(len(choices), -1), np.cumsum(sizes)[:-1], axis=1)
+    for chosen, legal in zip(choices.T, parts, strict=True):
+        masked = np.flatnonzero(~legal[np.arange(len(chosen)), chosen])
+        lots = rng.integers(1, 2**16, (len(masked), legal.shape[1]), np.uint16)
+        chosen[masked] = (lots * legal[masked]).argmax(axis=1)
+    return choices.reshape(actions.shape) + space.start

@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=float, metavar="S", help="how long to wait for a peer (default 30)")
     switch("--rollouts", help="also time the collection of rollouts")
     switch("--train", help="also time PPO, beside Stable-Baselines3 (minutes)")
+    switch("--throughput", help="also time PPO's steps, in one run and in eight, beside Rejax")
     add("--seeds", type=int, metavar="N", help="runs of each trainer, with --train (default 5)")
     add("--json", type=Path, metavar="FILE", help="save the results")
     add("--plot", type=Path, metavar="FILE", help="save a plot, as .png, .svg or .pdf")
@@ -119,11 +120,18 @@ def _measure(args: argparse.Namespace) -> Results:
 
     plan = Plan(**_plan_fields(args))
     seeds = checks.integer("--seeds", 5 if args.seeds is None else args.seeds, 1, 1000)
-    if (args.rollouts or args.train) and plan.options:
-        raise ValueError(f"--rollouts and --train use default envs, without {min(plan.options)}")
-    stages = plan.stages + len(plan.tasks) * (bool(args.rollouts) + 2 * bool(args.train))
+    extras = bool(args.rollouts) + 2 * bool(args.train) + 2 * bool(args.throughput)
+    if extras and plan.options:
+        raise ValueError(
+            f"--rollouts, --train and --throughput use default envs, without {min(plan.options)}"
+        )
+    stages = plan.stages + len(plan.tasks) * extras
     with _progress_bar(stages) as announce:
         results = measure(plan, announce)
+        if args.throughput:
+            from batchsim.bench.throughput import add_throughput
+
+            add_throughput(results, plan, announce)
         if args.rollouts or args.train:
             from batchsim.bench.measure_learning import add_rollouts, add_training
 

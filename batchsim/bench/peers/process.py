@@ -21,7 +21,7 @@ class PeerProcess:
         self._timeout = timeout
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (`close` closes it.)
         self._process: Any = subprocess.Popen(
-            [sys.executable, "-m", "batchsim.bench.peer_main", name],
+            [sys.executable, "-m", "batchsim.bench.peers.server", name],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
