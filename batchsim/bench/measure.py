@@ -10,8 +10,6 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from numba.core import event
-
 from batchsim._version import __version__
 from batchsim.bench.ceiling import ceiling, traffic
 from batchsim.bench.peers import PEERS
@@ -20,6 +18,7 @@ from batchsim.bench.results import OURS, Machine, Results, Speed, Start
 from batchsim.bench.stepping import env_loop, warm_loop
 from batchsim.bench.timing import ROUNDS, Sampler, race
 from batchsim.engine.settings import Settings
+from batchsim.jit import cache
 from batchsim.support.machine import usable_cores
 from batchsim.tasks import find_task, make
 
@@ -50,7 +49,7 @@ def measure(plan: Plan, announce: Callable[[str], None] = lambda stage: None) ->
     found = {task: find_task(task) for task in plan.tasks}
     options = {name: repr(value) for name, value in plan.options.items()}
     results = Results(describe_machine(), options)
-    results.starts = _start(plan, found, announce)
+    _start(plan, found, results, announce)
     with ExitStack() as stack:
         processes = {
             name: stack.enter_context(closing(PeerProcess(name, plan.timeout)))
@@ -73,24 +72,28 @@ def describe_machine() -> Machine:
     return Machine(cpu, usable_cores(), f"{platform.system()} {platform.machine()}", versions)
 
 
-def _start(plan: Plan, found: Mapping[str, Any], announce: Callable[[str], None]) -> list[Start]:
+def _start(
+    plan: Plan, found: Mapping[str, Any], results: Results, announce: Callable[[str], None]
+) -> None:
     """Compile everything while no peer is running. Bad arguments are refused before that."""
     threads = max(count or usable_cores() for count in plan.threads)
     starts = {task: Start(task, 0.0, False) for task in found}
 
-    def timed(task: str, lanes: int, then: Callable[[Any], object]) -> None:
-        with event.install_recorder("numba:compile") as compilations:
-            began = perf_counter()
-            then(make(found[task], lanes, num_threads=threads, **plan.options))
-            starts[task].seconds += perf_counter() - began
-        starts[task].compiled |= bool(compilations.buffer)
+    def timed(task: str, lanes: int, then: Callable[[Any], object]) -> Any:
+        builds, began = cache.builds(), perf_counter()
+        env = make(found[task], lanes, num_threads=threads, **plan.options)
+        then(env)
+        starts[task].seconds += perf_counter() - began
+        starts[task].compiled |= cache.builds() > builds
+        return env
 
     for task in found:
         timed(task, max(plan.lanes), lambda env: env.close())
     for task in found:
         announce(f"compiling {task}")
-        timed(task, min(max(plan.lanes), _START_LANES), lambda env: env_loop(env).run())
-    return list(starts.values())
+        env = timed(task, min(max(plan.lanes), _START_LANES), lambda env: env_loop(env).run())
+        results.notes += [f"{task}: {line}" for line in getattr(env, "slow_lines", list)()]
+    results.starts += starts.values()
 
 
 def _usable_peers(plan: Plan, results: Results) -> list[str]:

@@ -26,6 +26,8 @@ from batchsim.support.files import atomic_write
 
 _CHECKSUM_BYTES = 32
 
+_builds = 0
+
 
 def cache_folder() -> Path | None:
     if chosen := os.environ.get("BATCHSIM_CACHE_DIR"):
@@ -49,6 +51,11 @@ def build_key(*values: object) -> str:
     return fingerprint(toolchain, settings, values)
 
 
+def builds() -> int:
+    """How many times this process has compiled something that the cache lacked."""
+    return _builds
+
+
 def path_of(name: str, digest: str) -> Path | None:
     folder = cache_folder()
     return folder and folder / f"{name}-{digest}.bin"
@@ -66,6 +73,8 @@ def read(path: Path | None) -> bytes | None:
 
 
 def write(path: Path | None, payload: bytes) -> None:
+    global _builds
+    _builds += 1
     if path is not None:
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)

@@ -14,7 +14,13 @@ from batchsim.bench.timing import Settings
 
 __all__ = ["PEERS", "Peer"]
 
-_CLASSIC = ("CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0")
+_CLASSIC = (
+    "CartPole-v1",
+    "Pendulum-v1",
+    "Acrobot-v1",
+    "MountainCar-v0",
+    "MountainCarContinuous-v0",
+)
 _LAKES = ("FrozenLake-v1", "FrozenLake8x8-v1")
 _TOYS = (*_CLASSIC, *_LAKES, "Taxi-v4")
 _GRIDS = tuple(

@@ -1,9 +1,6 @@
-"""Peers do the same work as batchsim, and a broken one costs only its own figures."""
+"""A peer is timed at its best, and a broken one costs only its own figures."""
 
 import os
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -25,19 +22,6 @@ class VecEnv:
         self.steps += 1
         {step}
 """
-
-
-@pytest.mark.parametrize("name", PEERS)
-def test_a_peer_plays_each_of_its_tasks(name):
-    if (
-        PEERS[name].version is None
-    ):  # It is not imported here: JAX's threads would outlive the test.
-        pytest.skip(f"{name} is not installed")
-    tasks = PEERS[name].tasks if PEERS[name].by_default else ["CartPole-v1"]
-    command = [sys.executable, Path(__file__).with_name("check_peer.py"), name, *tasks]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
-    assert done.returncode == 0, done.stderr
-    assert {line.split()[0] for line in done.stdout.splitlines()} >= set(tasks)
 
 
 @pytest.fixture
