@@ -115,6 +115,7 @@ class TunedSnake(Snake):
 
     def observe(state, out):
         flat = out.reshape(-1)
+        flat[:] = 0
         for moves in range(min(state.moves + 1, state.size)):
             flat[3 * cell_back(state, moves)] = 1
         flat[3 * (state.row * SIDE + state.column) + 1] = 1
