@@ -4,6 +4,7 @@ nothing, since that depends on the machine; a wrong result does."""
 import itertools
 import statistics
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +15,13 @@ _FIGURES, _TABLES = pytest.StashKey[list](), pytest.StashKey[list]()
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="only show that the benchmarks run")
+    parser.addoption(
+        "--task",
+        action="append",
+        default=[],
+        metavar="NAME=FILE.py:CLASS",
+        help="time this task in place of the class NAME in benchmarks/tasks",
+    )
 
 
 def pytest_configure(config):
@@ -39,6 +47,14 @@ def seconds(quick):
 
 
 @pytest.fixture(scope="session")
+def task_file(pytestconfig):
+    """From "snake.py:Snake" to what `make` takes."""
+    given = dict(each.split("=", 1) for each in pytestconfig.getoption("--task"))
+    folder = Path(__file__).with_name("tasks")
+    return lambda task: given.get(task.rpartition(":")[2]) or str(folder / task)
+
+
+@pytest.fixture(scope="session")
 def show_table(pytestconfig):
     return pytestconfig.stash[_TABLES].append
 
@@ -56,6 +72,7 @@ def figure(request, benchmark):
         digits = 0 if value >= 100 else 2
         row = f"| {name} | {value:,.{digits}f}{unit} | {goal} | {verdict} |"
         request.config.stash[_FIGURES].append(row)
+        print(row, flush=True)  # Seen at once with -s.
         benchmark.extra_info[name] = value
 
     return report
@@ -66,6 +83,8 @@ def time_step(benchmark):
     """Gives pytest-benchmark one call of a loop's step, to compare from commit to commit."""
 
     def time(loop):
+        if loop.prepare:  # Its actions depend on the step before, so choosing them is timed too.
+            return benchmark.pedantic(loop.run, rounds=10)
         actions = itertools.cycle(loop.pool)
         tally = loop.run(0.002, calls=2)
         benchmark.pedantic(lambda: loop.step(next(actions)), rounds=10, iterations=tally.calls)

@@ -1,4 +1,4 @@
-"""PPO's time to a return beside Stable-Baselines3's, and the rates of rollouts."""
+"""PPO's time to a return beside Stable-Baselines3's, its rate beside Rejax's, and rollouts."""
 
 import statistics
 
@@ -6,6 +6,9 @@ import pytest
 
 import batchsim
 from batchsim.bench.learning import TARGETS, median_seconds, rollout_rates, time_to_target
+from batchsim.bench.measure import Plan, describe_machine
+from batchsim.bench.results import OURS, Results
+from batchsim.bench.throughput import RUNS, add_throughput
 
 
 @pytest.mark.parametrize("task", TARGETS)
@@ -30,6 +33,19 @@ def test_against_stable_baselines3(task, benchmark, figure, quick):
     theirs = statistics.median(each.seconds for each in attempts)
     figure(f"Stable-Baselines3, {task}: median time", theirs, unit=" s")
     figure(f"PPO, {task}: against Stable-Baselines3", theirs / median_seconds(ours), at_least=100)
+
+
+def test_against_rejax(benchmark, figure):
+    results, plan = Results(describe_machine(), {}), Plan(["Pendulum-v1"], [])
+    benchmark.pedantic(add_throughput, (results, plan, lambda stage: None))
+    assert not [note for note in results.notes if "failed" in note]
+    rates = {(entry.trainer, entry.runs): entry.rate for entry in results.throughputs}
+    for runs in RUNS:
+        name = f"PPO, Pendulum-v1, {runs} at once"
+        figure(f"{name}: steps a second", rates[OURS, runs] / 1e3, unit="k")
+        if theirs := rates.get(("rejax", runs)):
+            label = f"{name}: against Rejax at {theirs / 1e3:.0f}k"
+            figure(label, rates[OURS, runs] / theirs, at_least=6)
 
 
 def test_collect_against_bare_steps(benchmark, figure, seconds):

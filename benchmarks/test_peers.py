@@ -1,4 +1,4 @@
-"""The public `step` as a multiple of the fastest installed peer."""
+"""The public `step` as a multiple of its peers'."""
 
 import functools
 
@@ -17,6 +17,14 @@ GOALS = {
     "Pendulum-v1": {16: (3, 10), 256: (8, 20), 4096: (10, 25), 65536: (10, 25)},
     "Trading-v0": {256: (500, 2000)},
 } | {task: {4096: (8, None)} for task in OTHERS}
+# At 4,096 lanes, the goal against the best-known port of each.
+PORTS = {
+    "FrozenLake-v1": ("gymnax", 20),
+    "Taxi-v4": ("envpool", 100),
+    "MiniGrid-DoorKey-8x8-v0": ("xminigrid", 20),
+    "ConnectFour-v3": ("pgx", 10),
+    "SimpleSpread-v4": ("jaxmarl", 30),
+}
 CASES = [
     (task, copy, lanes, goal)
     for task, sizes in GOALS.items()
@@ -53,3 +61,18 @@ def test_against_the_fastest_peer(results_of, figure, time_step, task, copy, lan
     peer = max(rates, key=rates.get)
     name = f"{task}, {lanes:,} lanes{'' if copy else ', copy=False'}, against {peer}"
     figure(name, ours / rates[peer], at_least=goal)
+
+
+@pytest.mark.parametrize("task", PORTS)
+def test_against_another_port(figure, seconds, show_table, time_step, task):
+    peer, goal = PORTS[task]
+    results = measure(Plan([task], [4096], peers={peer, "envpool"}, seconds=seconds, timeout=120))
+    show_table(as_markdown(results))
+    assert not [note for note in results.notes if "failed" in note]
+    rates = {speed.simulator: speed.rate for speed in results.speeds}
+    ours = rates.pop(OURS)
+    time_step(warm_loop(make(task, 4096)))
+    figure(f"{task}, 4,096 lanes", ours / 1e6, unit="M")
+    for name, rate in rates.items():
+        label = f"{task}, 4,096 lanes, against {name} at {rate / 1e6:.2f}M"
+        figure(label, ours / rate, at_least=goal if name == peer else None)

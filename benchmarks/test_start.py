@@ -1,9 +1,10 @@
-"""From import to the first step in a new process, as a multiple of `import numba, gymnasium`."""
+"""How soon a new process gets going, as a multiple of `import numba, gymnasium`."""
 
 import os
 import statistics
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -15,6 +16,14 @@ space = env.single_action_space
 assert env.step(numpy.zeros((4096, *space.shape), space.dtype))[0].any()
 """
 TASKS = ("CartPole-v1", "Pendulum-v1", "Trading-v0")
+WHOLE_PROGRAMS = {
+    "A task with small arrays, made and reset": (
+        "import batchsim; batchsim.make({task!r}, 4096).reset(seed=0)"
+    ),
+    "CartPole-v1, trained to 475": (
+        "import batchsim; assert batchsim.train_ppo('CartPole-v1', target_return=475).reached"
+    ),
+}
 
 
 def seconds_of(code, cache):
@@ -42,3 +51,24 @@ def test_import_to_first_step(benchmark, figure, quick, tmp_path, task, threads)
     figure(f"{name}, first step, warm cache", statistics.median(warm) / base, at_most=2.5)
     figure(f"{name}, first step, empty cache", min(cold) / base, at_most=6)
     figure(f"{name}, first step, empty cache, in seconds", min(cold), unit=" s")
+
+
+@pytest.mark.parametrize("job", WHOLE_PROGRAMS)
+def test_a_whole_process_from_an_empty_cache(benchmark, figure, quick, task_file, tmp_path, job):
+    def whole(code, cache):
+        environment = os.environ | {"BATCHSIM_CACHE_DIR": str(tmp_path / cache)}
+        began = time.perf_counter()
+        subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+        return time.perf_counter() - began
+
+    code = WHOLE_PROGRAMS[job].format(task=task_file("hexacopter.py:Hexacopter"))
+    imports, cold = [], []
+
+    def start():
+        imports.extend(whole("import numba, gymnasium", "unused") for _ in range(2))
+        cold.append(whole(code, str(len(cold))))
+
+    benchmark.pedantic(start, rounds=1 if quick else 3)
+    seconds = statistics.median(cold)
+    label = f"{job}, whole process, empty cache ({seconds:.1f} s)"
+    figure(label, seconds / statistics.median(imports), at_most=12)

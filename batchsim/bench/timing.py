@@ -48,7 +48,7 @@ class Loop:
         prepare: Callable[[Any, Any], Any] | None = None,
     ) -> None:
         self.step, self.pool, self.rows = step, pool, rows
-        self._prepare = prepare
+        self.prepare = prepare
         self._actions = itertools.cycle(pool)
         self._resets_next_step = resets_next_step
         self._resetting = 0
@@ -63,8 +63,8 @@ class Loop:
         made, transitions, spent = 0, 0, 0.0
         deadline = perf_counter() + seconds
         for actions in self._actions:
-            if self._prepare:
-                actions = self._prepare(actions, result)
+            if self.prepare:
+                actions = self.prepare(actions, result)
             began = perf_counter()
             result = step(actions)
             now = perf_counter()

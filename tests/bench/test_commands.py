@@ -7,12 +7,16 @@ from pathlib import Path
 
 import pytest
 
+from batchsim.bench import throughput
+from batchsim.bench.peers import PEERS
 from batchsim.bench.results import load_results
 from batchsim.bench.tables import short
 from batchsim.cli.main import main
 from batchsim.tasks import TASKS
 
 SAMPLE = Path(__file__).with_name("samples") / "results-1.json"
+WIDE = Path(__file__).parents[1] / "engine" / "wide.py"
+SHOP = Path(__file__).parents[2] / "benchmarks" / "tasks" / "inventory.py"
 QUICK = ["--lanes", "2", "--seconds", "0.01", "--peers", "none"]
 COUNTER = """
 import batchsim
@@ -116,6 +120,7 @@ def test_a_task_in_a_file_is_compiled_once_and_its_name_stays_text(bench, monkey
     assert r"- \[bold\]\$x^\$\|\\x1b.py:Counter loaded from the compile cache in" in out
 
 
+@pytest.mark.slow
 def test_rollouts_and_training(bench):
     out = bench("CartPole-v1", *QUICK, "--rollouts", "--train", "--seeds", "1", "--json", "r.json")
     results = load_results("r.json")
@@ -123,6 +128,32 @@ def test_rollouts_and_training(bench):
     assert cells(out, "collect, built-in policy") == [short(rollouts.rates["compiled"])]
     assert (run.trainer, run.target, run.reached) == ("batchsim", 475, True)
     assert "CartPole-v1: PPO to a return of 475" in out
+
+
+@pytest.mark.parametrize("task", ["Clocks", "Choir", "Relay"])
+@pytest.mark.parametrize("mode", ["next_step", "disabled"])
+def test_any_observation_mask_or_agents(bench, task, mode):
+    flags = ["--mode", mode, "--stack", "2", "--option", "compiled=False", "--json", "r.json"]
+    bench(f"{WIDE}:{task}", *QUICK, *flags)
+    (speed,) = load_results("r.json").speeds
+    assert speed.bytes_moved > 0
+
+
+def test_a_task_that_refuses_masked_actions_gets_none(bench):
+    assert "transitions" in bench(f"{SHOP}:Inventory", *QUICK, "--option", "compiled=False")
+
+
+@pytest.mark.slow
+def test_throughput(bench, monkeypatch):
+    monkeypatch.setitem(PEERS, "rejax", PEERS["rejax"]._replace(package="batchsim-absent-peer"))
+    monkeypatch.setitem(throughput._WORK, "total_steps", 2048)
+    out = bench("Pendulum-v1", *QUICK[:-1], "rejax", "--throughput", "--json", "r.json")
+    results = load_results("r.json")
+    assert cells(out, "runs") == ["1", "8"]
+    rates = [short(entry.rate) for entry in results.throughputs]
+    assert cells(out[out.index("PPO, steps a second") :], "batchsim") == rates
+    assert 'pip install ".[rejax]"' in out
+    assert bench("--load", "r.json") == out
 
 
 def test_results_of_format_1_still_open(bench):

@@ -42,6 +42,7 @@ def with_fake_rlox(tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_a_peer_is_timed_in_its_fastest_setting(with_fake_rlox):
     figures, notes = with_fake_rlox(
         "time.sleep(0.05 * (isinstance(actions, list) == (self.lanes == 2)))"
@@ -58,6 +59,7 @@ def test_an_error_in_a_peer_costs_one_figure(with_fake_rlox):
     assert ("rlox", 3) in figures
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [0, 3])  # While it is built, and while it is timed.
 def test_a_peer_may_crash(with_fake_rlox, steps):
     crash = "print('last words', file=sys.stderr); os._exit(9)"

@@ -10,7 +10,7 @@ from batchsim import make
 from batchsim.bench import timing
 from batchsim.bench.ceiling import streaming_rate, traffic
 from batchsim.bench.stepping import env_loop
-from batchsim.bench.timing import POOL, ROUNDS, Loop, action_pool, race
+from batchsim.bench.timing import POOL, ROUNDS, Loop, action_pool, made_legal, race
 
 
 @pytest.mark.parametrize("copy", [True, False])
@@ -105,3 +105,16 @@ def test_traffic_leaves_out_the_bars_that_a_step_does_not_read():
 @pytest.mark.parametrize(("working_set", "threads"), [(1, 1), (100_003, 3)])
 def test_any_working_set_can_be_streamed(working_set, threads):
     assert 0 < streaming_rate(working_set, threads) < math.inf
+
+
+def test_masked_actions_are_drawn_again_evenly_from_the_legal_ones():
+    space = MultiDiscrete([3, 4], start=[0, -1])
+    (actions, *_), rng = action_pool(space, 3000, (2,)), np.random.default_rng(0)
+    masks = np.broadcast_to(np.array([1, 0, 1, 0, 1, 1, 1], bool), (3000, 2, 7))
+    legal = made_legal(actions, masks, space, rng)
+    assert legal.shape == (3000, 2, 2)
+    for part, expected in enumerate([[0, 2], [0, 1, 2]]):
+        values, counts = np.unique(legal[..., part], return_counts=True)
+        assert values.tolist() == expected
+        np.testing.assert_allclose(counts, 6000 / len(expected), rtol=0.1)
+    assert (actions[..., 0] == 1).any()  # The pool is left as it was.
