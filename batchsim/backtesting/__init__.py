@@ -1,7 +1,8 @@
 """Backtests.
 
-`backtesting` checks the arguments; `account` trades a policy, or one of the `baselines`, into a
-`Ledger`; `report` holds the `metrics` of each, and saves the `plot` and the `fills`.
+`backtesting` checks the arguments. `account` trades a policy, a table of `weights` or the
+`baselines` into a `Ledger` each. `report` holds their `metrics`, with the `statistics` on luck and
+on a `benchmark`; it prints a `summary`, and saves the `plot` and the `fills`.
 """
 
 from batchsim.backtesting.backtesting import backtest

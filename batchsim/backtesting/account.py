@@ -1,18 +1,31 @@
-"""Trading one account through a series of windows, on the lane that training uses."""
+"""Trading accounts once through a window, by the rules that training uses."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from batchsim.backtesting.ledger import Ledger
 from batchsim.engine.env import BatchEnv
-from batchsim.prices.panel import Prices
+from batchsim.prices.panel import Prices, Window
+from batchsim.support.checks import known_names
 from batchsim.tasks import make
+from batchsim.trading import journal
 from batchsim.trading.costs import Costs
+from batchsim.trading.journal import Journalled, Plan
+from batchsim.trading.lane import RATES
+from batchsim.trading.task import Trading
 
+_OF_TASK = inspect.signature(Trading).parameters.keys()
+_OF_MAKE = [
+    name
+    for name, parameter in inspect.signature(make).parameters.items()
+    if parameter.kind is parameter.KEYWORD_ONLY
+]
+_OF_LANES = (*vars(Costs()), "band")
 # These describe the market. All other options belong to the policy.
-_MARKET = ("costs", "fill", "delay", "exec_seed", "compiled", *vars(Costs()))
+_MARKET = ("costs", "fill", "delay", "exec_seed", "compiled", *vars(Costs()), *RATES)
 
 
 class Stage(NamedTuple):
@@ -21,60 +34,67 @@ class Stage(NamedTuple):
     act: Callable[[np.ndarray, int], Any]  # (observations, bar) to actions, for one lane
 
 
-def lane(prices: Prices, start: int, end: int, options: Mapping[str, Any]) -> BatchEnv:
-    fixed: dict[str, Any] = {"prices": prices, "window": (start, end), "ledger": True}
-    return make("Trading-v0", 1, autoreset_mode="disabled", **{**options, **fixed})
+def market_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: options[name] for name in _MARKET if name in options}
 
 
-def rule_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Options for a rule that gives plain weights, or NaN to hold, in the same market."""
-    market = {name: options[name] for name in _MARKET if name in options}
-    return market | {"nan_means_hold": True}
+def accounts(
+    prices: Prices, window: Window, plan: Plan, options: Mapping[str, Any], keeps_fills: bool = True
+) -> BatchEnv:
+    """A lane for each account of `plan`."""
+    known_names("option", options, [*_OF_TASK, *_OF_MAKE, *_OF_LANES])
+    own = {name: value for name, value in options.items() if name in _OF_TASK}
+    task = Journalled(plan, keeps_fills, **own | {"prices": prices, "window": window})
+    others = {name: value for name, value in options.items() if name not in own}
+    return make(task, len(plan.rows), autoreset_mode="disabled", **others | {"num_threads": 1})
 
 
-def trade(prices: Prices, stages: Sequence[Stage], options: Mapping[str, Any], seed: int) -> Ledger:
-    """Stages are in order and do not overlap. Between two that do not touch, the account holds."""
-    first = stages[0].start
-    ledger = Ledger.blank(stages[-1].end - first, len(prices.symbols))
-    quotes = prices.open if options.get("fill") == "next_open" else prices.close
-    holdings: dict[str, np.ndarray] = {}
-    for run, own_options in _runs(stages, options, len(prices.symbols)):
-        env = lane(prices, run[0].start, run[-1].end, own_options)
-        env.reset(seed=seed)
-        for name, value in holdings.items():
-            env.set_attr(name, value)
-        observations = env.observations
-        for start, end, act in run:
-            for bar in range(start, end):
-                observations, _, ruined, _, info = env.step(act(observations, bar))
-                ledger.rejected[bar - first] = info["rejected"][0]
-                _record(env, ledger, bar - first, quotes[bar])  # type: ignore[index]
-                if ruined[0]:
-                    return ledger.head(bar - first + 1)
-        holdings = {name: env.get_attr(name) for name in ("cash", "shares", "nav")}
-    return ledger
+def costs_in(env: BatchEnv) -> Costs:
+    """The profile, with any of its figures that were given on their own."""
+    return Costs(**{name: env.get_attr(name)[0] for name in vars(Costs())})
 
 
-def _runs(
-    stages: Sequence[Stage], options: Mapping[str, Any], symbols: int
-) -> Iterator[tuple[list[Stage], Mapping[str, Any]]]:
-    """Stages that touch share an episode, so that open orders and stacked frames carry over."""
-    run = [stages[0]]
-    for stage in stages[1:]:
-        if stage.start > run[-1].end:
-            yield run, options
-            hold = Stage(run[-1].end, stage.start, lambda *_: np.full((1, symbols), np.nan))
-            yield [hold], rule_options(options)
-            run = []
-        run.append(stage)
-    yield run, options
+def asking(windows: Sequence[Window]) -> Plan:
+    """One account, which takes actions in these windows and holds between them."""
+    first = windows[0][0]
+    rows = np.full((1, windows[-1][1] - first), journal.LAPSE)
+    for start, end in windows:
+        rows[0, start - first : end - first] = journal.ASK
+    return Plan(rows)
 
 
-def _record(env: BatchEnv, ledger: Ledger, row: int, quotes: np.ndarray) -> None:
-    ledger.nav[row] = env.get_attr("nav")[0]
-    ledger.dividends[row] = env.get_attr("dividends_received")[0]
-    ledger.financing[row] = env.get_attr("financing_paid")[0]
-    ledger.shares[row] = shares = env.get_attr("fill_shares")[0]
-    ledger.price[row] = price = env.get_attr("fill_price")[0]
-    ledger.fee[row] = env.get_attr("fill_fee")[0]
-    ledger.slippage[row] = shares * (price - quotes)
+def trade_stages(env: BatchEnv, stages: Sequence[Stage], seed: int) -> Ledger:
+    """`env` is made for the plan `asking` in the stages' windows."""
+    observations, step, reached = env.reset(seed=seed)[0], env.step, stages[0].start
+    unused = _unused_actions(env)
+    for start, end, act in stages:
+        for bar in range(reached, end):
+            observations, _, ruined, _, _ = step(act(observations, bar) if bar >= start else unused)
+            if ruined[0]:
+                return _ledgers(env)[0]
+        reached = end
+    return _ledgers(env)[0]
+
+
+def trade_plan(env: BatchEnv, seed: int) -> list[Ledger]:
+    """Each account meets the same execution noise."""
+    env.reset(seed=[seed] * env.num_envs)
+    env.step(_unused_actions(env))
+    return _ledgers(env)
+
+
+def _unused_actions(env: BatchEnv) -> np.ndarray:
+    space: Any = env.single_action_space
+    return np.zeros((env.num_envs, *space.shape), space.dtype)
+
+
+def _ledgers(env: BatchEnv) -> list[Ledger]:
+    fields = map(env.get_attr, ("journal", "bars_written", "rejected", "all_fills"))
+    return [
+        Ledger(
+            **dict(zip(journal.COLUMNS, np.ascontiguousarray(rows[:bars].T), strict=True)),
+            rejected=int(rejected),
+            fills=fills[:bars],
+        )
+        for rows, bars, rejected, fills in zip(*fields, strict=True)
+    ]

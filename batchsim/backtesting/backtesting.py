@@ -1,20 +1,25 @@
 """`backtest`: a policy beside the baselines, on the same prices and after the same costs."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from batchsim.backtesting.account import Stage, lane, rule_options, trade
-from batchsim.backtesting.baselines import Rule, baselines
-from batchsim.backtesting.ledger import Ledger
+from batchsim.backtesting import account, weights
+from batchsim.backtesting.baselines import trade_baselines
+from batchsim.backtesting.benchmark import benchmark_of
+from batchsim.backtesting.fills import Market
 from batchsim.backtesting.report import Report
 from batchsim.prices.panel import Prices, Window
 from batchsim.support.checks import integer
 from batchsim.support.tensors import as_array, policy_caller
-from batchsim.trading.lane import REJECTED_ABOVE
+from batchsim.trading.features import features_of
+from batchsim.trading.labels import by_symbol
+from batchsim.trading.lane import RATES
 from batchsim.trading.markets import window_of
+from batchsim.trading.orders import REJECTED_ABOVE
 
 # A backtest is one account, and one pass over its window.
 EPISODE_OPTIONS = (
@@ -26,18 +31,27 @@ EPISODE_OPTIONS = (
     "levels",
 )
 # A policy works under other values of these, but leaving one out by mistake can flatter it.
-_MARKET_OPTIONS = ("costs", "fill", "delay", "band")
+_MARKET_OPTIONS = ("costs", "fill", "delay", "band", "max_gross", "rebalance", *RATES)
 
 
 def backtest(
-    prices: Prices, policy: Any, window: Window | None = None, *, seed: int = 0, **options: Any
+    prices: Prices,
+    policy: Any,
+    window: Window | None = None,
+    *,
+    seed: int = 0,
+    benchmark: Any = None,
+    trials: int = 1,
+    **options: Any,
 ) -> Report:
     """Trade `policy` once through `window` (by default all bars), and so too the baselines.
 
     policy: maps observations (1, D) to actions (1, symbols), as on a batch of one lane. Or a list
         of (window, policy) pairs in order of time, each taking over the holdings of the one
-        before. Or None, for the baselines alone.
+        before. Or a DataFrame of target weights by date and symbol. Or None, for the baselines.
     seed: of the execution noise.
+    benchmark: a symbol, a baseline, or a series of prices or returns, for alpha and beta.
+    trials: how many variants were tried to arrive at this one. It deflates the Sharpe ratio.
     options: as for `make("Trading-v0")`.
     """
     if not isinstance(prices, Prices):
@@ -47,46 +61,56 @@ def backtest(
     for name in EPISODE_OPTIONS:
         if options.pop(name, None) is not None:
             raise ValueError(f"a backtest trades one account once through its window; drop {name}")
-    seed = integer("seed", seed, 0, 2**64 - 1)
+    seed, trials = integer("seed", seed, 0, 2**64 - 1), integer("trials", trials, 1, 10**15)
     pairs = _pairs(policy, window, len(prices.dates))
-    start, end = pairs[0][0][0], pairs[-1][0][1]
+    window = start, end = pairs[0][0][0], pairs[-1][0][1]
     if end - start < 2:
-        raise ValueError(f"a backtest needs at least 2 bars, and the window is {(start, end)}")
-    if callable(options.get("features")):
-        options["features"] = options["features"](prices)
+        raise ValueError(f"a backtest needs at least 2 bars, and the window is {window}")
+    against = None if benchmark is None else benchmark_of(benchmark, prices, window)
+    if options.get("features") is not None:
+        options["features"] = features_of(options["features"], prices)
 
-    largest_order = lane(prices, *pairs[0][0], options).get_attr("max_participation")[0]
-    rules = baselines(prices.close, start, float(largest_order))
-    for bars, own in pairs:
-        if hasattr(own, "warn_if_in_sample"):  # A trained policy knows what it was trained on.
-            own.check_env(env := lane(prices, *bars, options))
-            own.warn_if_in_sample(env)
-            if forgotten := [k for k in _MARKET_OPTIONS if k in own.options and k not in options]:
-                trained = ", ".join(f"{name}={own.options[name]!r:.80}" for name in forgotten)
-                advice = "this backtest has the default instead; pass the option to choose"
-                warnings.warn(f"the policy was trained with {trained}, and {advice}", stacklevel=2)
-
-    def ledgers() -> Iterator[tuple[str, Ledger]]:
+    ledgers = {}
+    if weights.is_table(policy):
+        plan = weights.plan_of(policy, prices, window, options)
+        env = account.accounts(prices, window, plan, options)
+        (ledgers["policy"],) = account.trade_plan(env, seed)
+    else:
+        env = account.accounts(prices, window, account.asking([bars for bars, _ in pairs]), options)
         if policy is not None:
-            stages = [Stage(*bars, _acting(own, bars[0], prices)) for bars, own in pairs]
-            ledger = trade(prices, stages, options, seed)
-            if rejected := int(ledger.rejected.sum()):
-                warnings.warn(
-                    f"{rejected:,} of the policy's orders were rejected, for a weight beyond "
-                    f"±{REJECTED_ABOVE:g}. A weight is a share of NAV: 25% is 0.25",
-                    stacklevel=4,  # Past Report and backtest.
-                )
-            yield "policy", ledger
-        for name, rule in rules.items():
-            stages = [Stage(start, end, _following(rule))]
-            yield name, trade(prices, stages, rule_options(options), seed)
+            for (first, stop), own in pairs:
+                if hasattr(own, "warn_if_in_sample"):  # A trained policy knows its training.
+                    own.check_env(env)
+                    dates = prices.dates[first], prices.dates[stop - 1]
+                    own.warn_if_in_sample(SimpleNamespace(signature=env.signature, dates=dates))
+                    _warn_if_forgotten(own.options, options)
+            flat = 1.0 if options.get("discrete") else 0.0
+            stages = [account.Stage(*w, _acting(own, w[0], prices, flat)) for w, own in pairs]
+            ledgers["policy"] = account.trade_stages(env, stages, seed)
+    if ledgers and (rejected := ledgers["policy"].rejected):
+        warnings.warn(
+            f"{rejected:,} of the policy's orders were rejected, for a weight beyond "
+            f"±{REJECTED_ABOVE:g}. A weight is a share of NAV: 25% is 0.25",
+            stacklevel=2,
+        )
+    ledgers |= trade_baselines(prices, window, options, account.costs_in(env), seed)
 
-    return Report(prices.dates[start:end], prices.symbols, ledgers())
+    quotes: Any = prices.open if options.get("fill") == "next_open" else prices.close
+    bars = slice(start, end)
+    market = Market(prices.dates[bars], prices.symbols, quotes[bars], prices.tradable[bars])
+    return Report(market, ledgers, against, trials)
+
+
+def _warn_if_forgotten(trained: Mapping[str, Any], options: Mapping[str, Any]) -> None:
+    if forgotten := [name for name in _MARKET_OPTIONS if name in trained and name not in options]:
+        named = ", ".join(f"{name}={trained[name]!r:.80}" for name in forgotten)
+        advice = "this backtest has the default instead; pass the option to choose"
+        warnings.warn(f"the policy was trained with {named}, and {advice}", stacklevel=3)
 
 
 def _pairs(policy: Any, window: Any, days: int) -> list[tuple[Window, Any]]:
-    wanted = "policy must be callable, or a list of (window, policy) pairs"
-    if policy is None or callable(policy):
+    wanted = "policy must be callable, a table of weights, or a list of (window, policy) pairs"
+    if policy is None or callable(policy) or weights.is_table(policy):
         return [(window_of(window, days), policy)]
     if not isinstance(policy, list | tuple):
         raise TypeError(f"{wanted}, not {type(policy).__name__}")
@@ -107,19 +131,17 @@ def _pairs(policy: Any, window: Any, days: int) -> list[tuple[Window, Any]]:
     return pairs
 
 
-def _acting(policy: Any, start: int, prices: Prices) -> Callable[[np.ndarray, int], Any]:
-    """Policies are called as `collect` calls them."""
-    call = policy_caller(policy)
+def _acting(policy: Any, start: int, prices: Prices, flat: float) -> Callable[[np.ndarray, int], Any]:
+    """Policies are called as `collect` calls them. `flat` is the action that holds nothing."""
+    call, shape = policy_caller(policy), (len(prices.symbols),)
+    first = np.array([[False], [True]])
 
     def act(observations: np.ndarray, bar: int) -> Any:
-        answer = call(observations, np.array([[bar == start]]), 0)
-        if isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping):
-            answer = answer[0]
-        answer = as_array(answer)
-        return answer[None] if answer.shape == (len(prices.symbols),) else answer
+        answer = call(observations, first, 1 if bar == start else 0)
+        if type(answer) is not np.ndarray:
+            if isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping):
+                answer = answer[0]
+            answer = as_array(by_symbol(answer, prices.symbols, flat))
+        return answer[None] if answer.shape == shape else answer
 
     return act
-
-
-def _following(rule: Rule) -> Callable[[np.ndarray, int], Any]:
-    return lambda observations, bar: rule(bar)[None]

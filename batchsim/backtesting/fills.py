@@ -2,6 +2,7 @@
 
 import csv
 import io
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,24 +13,39 @@ from batchsim.support.text import printable
 _AMOUNTS = ("shares", "price", "fee", "slippage", "cash")
 
 
-def fill_table(ledger: Ledger, dates: np.ndarray, symbols: tuple[str, ...]) -> np.ndarray:
-    """A structured array: each bar's fills in symbol order, then its dividends and financing."""
-    moved = np.c_[ledger.shares != 0, ledger.dividends != 0, ledger.financing != 0]
-    bars, columns = np.nonzero(moved)
-    labels = [("date", dates.dtype), ("event", "U9"), ("symbol", object)]
-    table = np.zeros(len(bars), labels + [(name, np.float64) for name in _AMOUNTS])
-    table["date"] = dates[bars]
-    table["symbol"] = np.array([*symbols, "", ""], object)[columns]
+class Market(NamedTuple):
+    """The bars of a backtest."""
 
-    fills = columns < len(symbols)
-    for name in _AMOUNTS[:-1]:
-        table[name][fills] = getattr(ledger, name)[bars[fills], columns[fills]]
-    table["event"] = np.where(table["shares"] > 0, "buy", "sell")
-    table["cash"] = -table["shares"] * table["price"] - table["fee"]
-    charges = {"dividend": ledger.dividends, "financing": -ledger.financing}
-    for column, (event, cash) in enumerate(charges.items(), len(symbols)):
-        rows = columns == column
-        table["event"][rows], table["cash"][rows] = event, cash[bars[rows]]
+    dates: np.ndarray
+    symbols: tuple[str, ...]
+    quotes: np.ndarray  # (bars, symbols), the prices that orders fill at, before slippage
+    tradable: np.ndarray
+
+
+def fill_table(ledger: Ledger | None, market: Market) -> np.ndarray:
+    """A structured array: each bar's fills in symbol order, then what its holdings paid or cost."""
+    labels = [("date", market.dates.dtype), ("event", "U9"), ("symbol", object)]
+    dtype = labels + [(name, np.float64) for name in _AMOUNTS]
+    if ledger is None:
+        return np.zeros(0, dtype)
+    flows = np.c_[ledger.dividends, ledger.interest, -ledger.financing]
+    bars, columns = np.nonzero(np.c_[ledger.fills[:, 0] != 0, flows != 0])
+    table = np.zeros(len(bars), dtype)
+    table["date"] = market.dates[bars]
+    table["symbol"] = np.array([*market.symbols, "", "", ""], object)[columns]
+
+    is_fill = columns < len(market.symbols)
+    at, symbols = bars[is_fill], columns[is_fill]
+    shares, price, fee = (ledger.fills[at, part, symbols] for part in range(3))
+    is_order = market.tradable[at, symbols]
+    slippage = shares * (price - market.quotes[at, symbols]) * is_order
+    amounts = (shares, price, fee, slippage, -shares * price - fee)
+    for name, values in zip(_AMOUNTS, amounts, strict=True):
+        table[name][is_fill] = values
+    table["event"][is_fill] = np.array(["sell", "buy", "delisting"])[np.where(is_order, shares > 0, 2)]
+    kinds = columns[~is_fill] - len(market.symbols)
+    table["event"][~is_fill] = np.array(["dividend", "interest", "financing"])[kinds]
+    table["cash"][~is_fill] = flows[bars[~is_fill], kinds]
     return table
 
 

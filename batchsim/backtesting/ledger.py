@@ -1,26 +1,20 @@
 """What one account did, bar by bar."""
 
-from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import numpy as np
 
 
-@dataclass(frozen=True, eq=False)
-class Ledger:
+class Ledger(NamedTuple):
     """A row for each bar until the last, or until ruin. Money is in units of the starting cash."""
 
     nav: np.ndarray  # (bars,), at each close
     dividends: np.ndarray  # (bars,), negative where a short position paid them
-    financing: np.ndarray  # (bars,)
-    rejected: np.ndarray  # (bars,), the number of weights too large to be ordered
-    shares: np.ndarray  # (bars, symbols), bought; negative where sold
-    price: np.ndarray  # (bars, symbols), of each fill, slippage included
-    fee: np.ndarray  # (bars, symbols)
-    slippage: np.ndarray  # (bars, symbols), lost by not filling at the quoted price
-
-    @classmethod
-    def blank(cls, bars: int, symbols: int) -> "Ledger":
-        return cls(*np.zeros((4, bars)), *np.zeros((4, bars, symbols)))
-
-    def head(self, bars: int) -> "Ledger":
-        return Ledger(*(getattr(self, field.name)[:bars] for field in fields(self)))
+    interest: np.ndarray  # (bars,), earned on cash
+    financing: np.ndarray  # (bars,), paid for leverage and for borrowed shares
+    traded: np.ndarray  # (bars,), the value bought and sold
+    costs: np.ndarray  # (bars,), fees, and what was lost by not filling at the quoted price
+    gross: np.ndarray  # (bars,), long plus short holdings at the close
+    net: np.ndarray  # (bars,), long less short
+    rejected: int  # The number of weights too large to be ordered.
+    fills: np.ndarray  # (bars, 3, symbols): shares bought, price and fee. Empty for a baseline.

@@ -15,6 +15,10 @@ _CUTS = 24
 _TOLERANCE = {np.dtype(np.float32): 1e-5, np.dtype(np.float64): 1e-9}
 
 
+class LookAhead(ValueError):
+    """The check's verdict, as opposed to a function that could not be checked."""
+
+
 def check_lookahead(build_features: Callable[[Prices], Any], prices: Prices) -> None:
     """Raise a ValueError if a feature's value at some bar depends on any later bar.
 
@@ -41,7 +45,7 @@ def check_lookahead(build_features: Callable[[Prices], Any], prices: Prices) -> 
         for features in _rebuilt(build_features, prices, known, original.shape):
             changed[:known] |= _differs(original[:known], features[:known], slack)
     if changed.any():
-        raise ValueError(_message(changed, getattr(built, "columns", None), prices))
+        raise LookAhead(_message(changed, getattr(built, "columns", None), prices))
 
 
 def _as_array(features: Any, days: int) -> np.ndarray:
@@ -90,7 +94,7 @@ def _rebuilt(
     for direction in (1, -1):
         features = _as_array(build(_altered(prices, known, direction)), shape[0])
         if features.shape != shape:
-            raise ValueError(
+            raise LookAhead(
                 f"look-ahead: the shape of the features changes from {shape} to {features.shape} "
                 f"with the prices after bar {known - 1} ({prices.dates[known - 1]})"
             )
@@ -121,6 +125,8 @@ def _altered(prices: Prices, known: int, direction: int) -> Prices:
     if prices.dividends is not None:
         paid = level * rng.uniform(0.01, 0.05, later) * (direction > 0)
         changes["dividends"] = np.r_[prices.dividends[:known], paid]
+    if not prices.tradable.all():  # Every symbol survives, or none does.
+        changes["tradable"] = np.r_[prices.tradable[:known], np.full(later, direction > 0)]
     return dataclasses.replace(prices, **changes)
 
 

@@ -1,6 +1,6 @@
 """What each lane trades: a scenario or a given panel, over a window of its bars."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,8 +10,9 @@ from batchsim.jit.compiler import kernel
 from batchsim.prices.panel import Prices, Window
 from batchsim.support.checks import choice, integer
 from batchsim.support.machine import check_memory
-from batchsim.trading import lane
+from batchsim.trading import calendars, lane
 from batchsim.trading.costs import Costs, costs_of
+from batchsim.trading.labels import check_oldest_first
 from batchsim.trading.scenarios import MAX_SEED, MODES
 
 
@@ -60,30 +61,67 @@ class Markets:
         self.scenario_days: int = max(each["_days"] * (each["_row"] < 0) for each in lanes)
         """Of the longest scenario; 0 if there is none."""
 
-    def tables(self, raw: bool, next_open: bool) -> dict[str, np.ndarray]:
-        check_memory(56 * self._rows * self.widest, "the prices, with this lookback,")
-        shape = (self._rows, self.widest)
-        pays = any(p.dated and p.dated.dividends is not None for p in self.panels.values())
-        tables = {
-            "close": np.zeros(shape),
-            "open": np.zeros(shape if next_open else (0, 0)),
-            "dividends": np.zeros(shape if pays else (0, 0)),
-            "history": np.zeros(shape[::-1], np.float32),
-        }
+    def price_tables(self, next_open: bool) -> dict[str, np.ndarray]:
+        check_memory(64 * self._rows * self.widest, "the prices, with this lookback,")
         if next_open and self.scenario_days:
             raise ValueError('fill="next_open" needs prices with opens, and scenarios have none')
-        for row, (close, dated) in self.panels.items():
-            days, symbols = close.shape
-            place = np.s_[row : row + days, :symbols]
-            tables["close"][place] = close
-            if next_open:
-                tables["open"][place] = _opens(dated)
-            if dated and dated.dividends is not None:
-                tables["dividends"][place] = dated.dividends
-            history = np.zeros((symbols, days + self._lookback - 1), np.float32)
-            _fill_history(history, close.copy(), self._lookback, raw)
-            tables["history"][:symbols, row : row + history.shape[1]] = history
-        return tables
+        dated = {row: panel.dated for row, panel in self.panels.items() if panel.dated}
+        closes = {row: panel.close for row, panel in self.panels.items()}
+        opens = {row: _opens(panel.dated) for row, panel in self.panels.items() if next_open}
+        waits = {row: calendars.waits(p.tradable) for row, p in dated.items() if not p.tradable.all()}
+        for row, wait in waits.items():  # A symbol that never trades again keeps its last close.
+            last = closes[row][(wait >= 0).sum(axis=0) - 1, np.arange(wait.shape[1])]
+            for quotes in (closes, opens) if next_open else (closes,):
+                quotes[row] = np.where(wait < 0, last, quotes[row])
+        paid = {row: p.dividends for row, p in dated.items() if p.dividends is not None}
+        return {
+            "close": self._stacked(closes) if closes else np.zeros((0, self.widest)),
+            "open": self._stacked(opens),
+            "dividends": self._stacked(paid),
+            "waits": self._stacked(waits, np.int32, 1),
+        }
+
+    def history(self, close: np.ndarray, raw: bool) -> np.ndarray:
+        """What lanes observe of the table `close`."""
+        table = np.zeros(close.shape[::-1], np.float32)
+        for row, panel in self.panels.items():
+            _fill_history(table, close, row, *panel.close.shape, self._lookback, raw)
+        return table
+
+    def ages(self, period: str) -> np.ndarray:
+        table = np.zeros(self._rows, np.int32)
+        for row, dates in self._dates(f"rebalance={period!r}", "give a number of bars").items():
+            table[row : row + len(dates)] = calendars.ages(calendars.period_starts(dates, period))
+        return table
+
+    def accruals(self, rates: Mapping[str, Any]) -> np.ndarray:
+        """A column for each of `lane.RATES`; `rates` has those that were given."""
+        table = np.zeros((self._rows, len(lane.RATES)))
+        rows, starts, ends = (
+            np.array(self.params[name]) for name in ("_row", "_window_start", "_window_end")
+        )
+        for name, rate in rates.items():
+            for row, dates in self._dates(name, "it accrues by calendar time").items():
+                window = starts[rows == row].min(), ends[rows == row].max()
+                accrual = calendars.accrual(name, rate, dates, window)
+                table[row : row + len(dates), lane.RATES.index(name)] = accrual
+        return table
+
+    def _dates(self, option: str, advice: str) -> dict[int, np.ndarray]:
+        dates = {row: panel.dated.dates for row, panel in self.panels.items() if panel.dated}
+        if self.scenario_days or len(dates) < len(self.panels):
+            raise ValueError(f"{option} needs a Prices, which has dates: {advice}")
+        return dates
+
+    def _stacked(self, parts: dict[int, Any], dtype: Any = float, fill: int = 0) -> np.ndarray:
+        """Arrays (days, symbols) at their rows of one table, which is empty if there are none."""
+        shape = (self._rows, self.widest) if parts else (0, 0)
+        if len(parts) == 1 and 0 in parts and parts[0].shape == shape:
+            return parts[0]
+        table = np.full(shape, fill, dtype)
+        for row, part in parts.items():
+            table[row : row + len(part), : part.shape[1]] = part
+        return table
 
     def _params(self, config: LaneConfig) -> dict[str, Any]:
         if not isinstance(config, LaneConfig):
@@ -147,6 +185,7 @@ def _panel(prices: Any) -> Panel:
         )
     if close.ndim not in (1, 2) or not close.size:
         raise ValueError(f"prices must have shape (days, symbols), not {close.shape}")
+    check_oldest_first("prices", prices, "batchsim.load_prices sorts a data frame")
     close = close.reshape(len(close), -1).astype(np.float64, order="C")
     if not np.isfinite(close).all():
         day, symbol = np.argwhere(~np.isfinite(close))[0]
@@ -167,5 +206,7 @@ def _opens(prices: Prices | None) -> np.ndarray:
 
 
 @kernel
-def _fill_history(history: np.ndarray, close: np.ndarray, lookback: int, raw: bool) -> None:
-    lane.fill_history(history, close, close.shape[0], close.shape[1], lookback, raw)
+def _fill_history(
+    table: np.ndarray, close: np.ndarray, row: int, days: int, symbols: int, lookback: int, raw: bool
+) -> None:
+    lane.fill_history(table[:, row:], close[row:], days, symbols, lookback, raw)

@@ -7,14 +7,16 @@ import numpy as np
 from gymnasium.spaces import Box, MultiDiscrete
 
 from batchsim.engine.task import Task
-from batchsim.prices.panel import Window
-from batchsim.rendering.trading import account
+from batchsim.prices.panel import Prices, Window
 from batchsim.support.checks import choice, flag, integer, real
 from batchsim.support.machine import check_memory
-from batchsim.trading import lane
+from batchsim.trading import calendars, fields, lane
 from batchsim.trading.costs import Costs
+from batchsim.trading.features import Features, features_of
 from batchsim.trading.markets import LaneConfig, Markets, window_of
+from batchsim.trading.orders import REJECTED_ABOVE
 from batchsim.trading.scenarios import MAX_SEED, MODES
+from batchsim.trading.scene import account
 
 _TRAINING_EPISODE = 252
 _TRAINING_LEVELS = (10**9, 10**9)  # Far from the small seeds that people test on.
@@ -24,11 +26,12 @@ class Trading(Task):
     """Rebalance an account over synthetic or real prices, with costs."""
 
     name = "Trading-v0"
-    State, Params, Tables, Info = lane.State, lane.Params, lane.Tables, lane.Info  # type: ignore[assignment]
+    State, Params, Tables, Info = fields.State, fields.Params, fields.Tables, fields.Info  # type: ignore[assignment]
     reset = staticmethod(lane.reset)
     step = staticmethod(lane.step)
     observe = staticmethod(lane.observe)
     kept = ("_seed", "_has_scenario", "_close", "_history")
+    added_fields = ("max_gross", "interest_received")
     allows_float32_state = False
     check_bounds = False  # `validate` holds every index in range instead.
     sizes_vary = True
@@ -70,6 +73,12 @@ class Trading(Task):
         episode_length: int | None = None,
         levels: tuple[int, int] | None = None,
         ledger: bool = False,
+        max_gross: float | None = None,
+        rebalance: str | int | None = None,
+        cash_rate: Any = None,
+        borrow_rate: Any = None,
+        margin_rate: Any = None,
+        observe_tradable: bool = False,
     ) -> None:
         """docs/trading.md explains each option."""
         alike = LaneConfig(
@@ -83,7 +92,7 @@ class Trading(Task):
             setattr(self.params, name, values[0] if len(set(values)) == 1 else values)
 
         tables.raw = choice("observation", observation, ["returns", "raw"]) == "raw"
-        tables.highest_weight = real("max_weight", max_weight, 1e-9, lane.REJECTED_ABOVE)
+        tables.highest_weight = real("max_weight", max_weight, 1e-9, REJECTED_ABOVE)
         tables.lowest_weight = -tables.highest_weight if flag("allow_short", allow_short) else 0.0
         tables.discrete = flag("discrete", discrete)
         tables.reward = lane.REWARDS.index(choice("reward", reward, lane.REWARDS))
@@ -91,9 +100,22 @@ class Trading(Task):
         next_open = choice("fill", fill, ["close", "next_open"]) == "next_open"
         self._draw_episodes(markets, episode_length, levels)
         self._allocate(markets, integer("delay", delay, 0) + next_open, flag("ledger", ledger))
-        vars(tables).update(markets.tables(tables.raw, next_open))
+        vars(tables).update(markets.price_tables(next_open))
+        tables.history = self._history(markets)
+        if max_gross is not None and max_gross != np.inf:
+            self.params.max_gross = real("max_gross", max_gross, 0.0)
+        self._follow_calendar(markets, rebalance, (cash_rate, borrow_rate, margin_rate))
+        self._features = Features.none(markets.widest)
         if features is not None:
-            tables.features = _features(features, prices, window)
+            self._features = features_of(features, prices)
+            window_bars = window_of(window, len(self._features.table))
+            tables.features = self._features.within(window_bars, prices)
+        self._observes_tradable = flag("observe_tradable", observe_tradable)
+        if observe_tradable:
+            if not isinstance(prices, Prices):
+                raise ValueError("observe_tradable needs a Prices, as prices=")
+            given = [tables.features] * (features is not None)
+            tables.features = np.concatenate([*given, prices.tradable], axis=1, dtype=np.float32)
 
         symbols = markets.widest
         size = symbols * (tables.lookback + 1) + 1 + tables.features.shape[1]
@@ -111,13 +133,13 @@ class Trading(Task):
         return {
             "observation": "raw" if tables.raw else "returns",
             "lookback": tables.lookback,
-            "features": tables.features.shape[1],
+            "features": self._features.table.shape[1],
             "n_symbols": len(self.state.shares),
             "symbols": self._symbols,
             "discrete": tables.discrete,
             "max_weight": tables.highest_weight,
             "allow_short": tables.lowest_weight < 0,
-        }
+        } | ({"observe_tradable": True} if self._observes_tradable else {})
 
     @classmethod
     def training_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -163,7 +185,7 @@ class Trading(Task):
             "_window_start": (0, last - max(tables.episode_length, 1)),
             "_end": (0, last),
             "bar": (np.where(end > 0, first, 0), np.where(end > 0, end, last) - 1),
-        } | dict.fromkeys([*vars(Costs()), "band"], (0, np.inf))
+        } | dict.fromkeys([*vars(Costs()), "band", "max_gross"], (0, np.inf))
         for name, (low, high) in ranges.items():
             value, low, high = np.broadcast_arrays(values[name], low, high)
             if (bad := np.flatnonzero(~((low <= value) & (value <= high)))).size:
@@ -174,6 +196,20 @@ class Trading(Task):
         if (held := np.argwhere(values["shares"] * ~self.symbol_mask(values))).size:
             at, symbol = held[0]
             raise ValueError(f"lane {at}: symbol {symbol} is padding, and can have no shares")
+
+    def _history(self, markets: Markets) -> np.ndarray:
+        return markets.history(self.tables.close, self.tables.raw)
+
+    def _follow_calendar(self, markets: Markets, rebalance: Any, rates: Sequence[Any]) -> None:
+        period = calendars.checked_rebalance(rebalance)
+        if isinstance(period, str):
+            self.tables.ages = markets.ages(period)
+        else:
+            self.tables.period = period
+        given = {name: r for name, r in zip(lane.RATES, rates, strict=True) if r is not None}
+        if given:
+            self.tables.accruals = markets.accruals(given)
+        self.tables.has_margin_rate = "margin_rate" in given
 
     def _draw_episodes(self, markets: Markets, length: Any, levels: Any) -> None:
         if length is not None:
@@ -220,24 +256,3 @@ def _configs(lanes: Any, alike: LaneConfig) -> Sequence[LaneConfig]:
     return lanes
 
 
-def _features(features: Any, prices: Any, window: Window | None) -> np.ndarray:
-    """float32 (days, columns). Outside the window, where no lane looks, they may be NaN."""
-    if prices is None:
-        raise ValueError("features needs prices=: its rows belong to that panel's bars")
-    days = len(getattr(prices, "close", prices))
-    given = features(prices) if callable(features) else features
-    try:
-        with np.errstate(over="ignore"):
-            table = np.array(given, np.float32)
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"features must be an array of numbers: {error}") from None
-    if not table.ndim or len(table) != days or not table.size:
-        raise ValueError(f"features must have a row for each of {days:,} bars, not {table.shape}")
-    table, (start, end) = table.reshape(days, -1), window_of(window, days)
-    if (bad := np.argwhere(~np.isfinite(table[start:end]))).size:
-        bar, column = bad[0] + (start, 0)
-        raise ValueError(
-            f"features must be finite in the window, and column {column} is {table[bar, column]} "
-            f"at bar {bar}: fill it in, or start the window later"
-        )
-    return table

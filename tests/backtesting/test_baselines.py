@@ -68,3 +68,22 @@ def test_no_baseline_sees_later_prices():
         close[cut:] *= [0.5, 2, 0.5]
         for name, nav in batchsim.backtest(priced(close), None, (10, 120)).nav.items():
             assert_array_equal(nav[: cut - 10], before[name][: cut - 10])
+
+
+@pytest.mark.parametrize("options", [{}, {"costs": "worst_case"}, {"delay": 2}, {"fee_bps": 300}])
+def test_buy_and_hold_never_borrows(options):
+    close = np.full((3000, 2), 100.0)
+    close[1:, 0], close[1:9, 1] = 300, np.nan
+    for first in (0, 1):  # The second symbol is on holiday at bar 1.
+        prices = priced(close, tradable=~np.isnan(close))
+        report = batchsim.backtest(prices, None, (first, 3000), **options)
+        assert np.ptp(report.nav["buy_and_hold"][30:]) == 0
+        assert 0.96 < report.metrics["buy_and_hold"]["gross_exposure"] <= 1
+
+
+def test_a_symbol_that_lists_later_changes_no_baseline_before_that():
+    close = market(150, 4).close.copy()
+    close[:100, 3] = np.nan
+    wider = batchsim.backtest(priced(close, tradable=~np.isnan(close)), None).nav
+    for name, nav in batchsim.backtest(priced(close[:, :3]), None).nav.items():
+        assert_array_equal(wider[name][:100], nav[:100])

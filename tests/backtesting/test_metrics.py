@@ -60,7 +60,8 @@ def test_costs_are_all_that_is_lost_beside_price_moves(fill):
 
 def test_cash_has_no_sharpe_ratio_and_no_other_figure():
     figures = batchsim.backtest(market(), None).metrics["cash"]
-    assert math.isnan(figures.pop("sharpe"))
+    for name in ("sharpe", "sharpe_low", "sharpe_high", "deflated_sharpe"):
+        assert math.isnan(figures.pop(name))
     assert set(figures.values()) == {0}
 
 

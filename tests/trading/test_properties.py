@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import batchsim
+from batchsim.trading.lane import RATES
 from batchsim.trading.scenarios import MODES, scenario
 from batchsim.trading.task import Trading
 
@@ -115,6 +116,7 @@ def spliced(prices, other, bars):
 
 def test_every_option_is_mixed_in():
     elsewhere = {"prices", "ledger", "lanes", "levels", "n_symbols", "n_days", "distribution_mode"}
+    elsewhere |= {"max_gross", "rebalance", "observe_tradable", *RATES}  # The twin mixes these in.
     assert set(inspect.signature(Trading).parameters) <= CHOICES.keys() | elsewhere
 
 
@@ -200,7 +202,7 @@ def test_rewards_compound_to_the_nav_that_the_ledger_rebuilds(options, rng):
     prices, actions = random_panel(rng), random_actions(options, rng)
     run = play(make(prices, options), actions)
     assert_books_balance(run, prices.close[run.bar], options["reward"])
-    due = (run.shares * prices.dividends[run.bar]).sum(axis=2)
+    due = ((run.shares - run.fill_shares) * prices.dividends[run.bar]).sum(axis=2)
     assert_allclose(run.dividends_received, due, atol=1e-15)
     assert_array_equal(run.nav, play(make(prices, options, reward="simple"), actions).nav)
 

@@ -74,17 +74,17 @@ def test_window_exec_seed_and_leverage():
     compare(env, Oracle(list(range(8)), window_start=10, window_end=45, **shared), 90, 5.0)
 
 
-def test_given_prices_with_dividends():
+def test_given_prices():
+    """Without dividends, which sharpearena pays to a buyer on the ex-date."""
     close = scenario(3, 2, 30, "hard")
-    dividends = np.where(np.arange(30)[:, None] % 7 == 3, [0.5, 0.25], 0.0)
     dates = np.datetime64("2020-01-01") + np.arange(30)
-    prices = batchsim.Prices(dates, ("A", "B"), close, dividends=dividends)
+    prices = batchsim.Prices(dates, ("A", "B"), close)
     rows = [
-        f"{date},{name},{float(close[day, column])!r},{dividends[day, column]}"
+        f"{date},{name},{float(close[day, column])!r}"
         for day, date in enumerate(dates)
         for column, name in enumerate("AB")
     ]
-    oracle = Oracle.from_csv("\n".join(["date,symbol,close,dividend", *rows]), [4, 5, 6])
+    oracle = Oracle.from_csv("\n".join(["date,symbol,close", *rows]), [4, 5, 6])
     env = batchsim.make("Trading-v0", 3, prices=prices, observation="raw", lookback=5)
     env.reset(seed=4)
     compare(env, oracle, 70, 1.0)

@@ -25,28 +25,65 @@ class Account:
         self.prices, self.options, self.bar, self.end = prices, options, start, end
         self.cash, self.shares, self.nav, self.noise = 1.0, np.zeros(SYMBOLS), 1.0, noise(seed)
         self.waiting = [[math.nan] * SYMBOLS] * (options["delay"] + (options["fill"] != "close"))
-        self.moments = np.array([0.0, 1e-4])
+        self.moments, self.start = np.array([0.0, 1e-4]), start
+        self.owed = [False] * SYMBOLS  # Whose rebalance is yet to fill.
+
+    def rebalances(self, bar):
+        period, dates = self.options["rebalance"], self.prices.dates.tolist()
+        if bar <= self.start or not isinstance(period, str):
+            return bar <= self.start or (bar - self.start) % (period or 1) == 0
+        number = {"weekly": lambda date: date.isocalendar().week, "monthly": lambda date: date.month}
+        return number[period](dates[bar]) != number[period](dates[bar - 1])
+
+    def open_symbols(self):
+        """Those that take an order at this bar."""
+        tradable, bar = self.prices.tradable, self.bar
+        if self.rebalances(bar - len(self.waiting)):
+            self.owed = tradable[: bar + 1].any(axis=0)
+        now, self.owed = self.owed & tradable[bar], self.owed & ~tradable[bar]
+        return now
+
+    def accrue(self):
+        before, options = self.bar - 1, self.options
+        years = (self.prices.dates[self.bar] - self.prices.dates[before]).item().days / 365.25
+        cash, borrow, margin = (
+            0 if options[name] is None else np.broadcast_to(options[name], DAYS)[before] * years
+            for name in ("cash_rate", "borrow_rate", "margin_rate")
+        )
+        shorts = np.maximum(-self.shares, 0) @ np.maximum(self.prices.close[before], 0)
+        self.cash += self.cash * (cash if self.cash > 0 else margin) - borrow * shorts
 
     def trade(self, weights, prices):
         options, costs, top = self.options, self.options["costs"], self.options["max_weight"]
+        for symbol, column in enumerate(self.prices.tradable.T):
+            if column.any() and not column[self.bar :].any():
+                self.cash += self.shares[symbol] * self.prices.close[column, symbol][-1]
+                self.shares[symbol] = 0
         nav, events = self.cash + self.shares @ prices, []
-        for symbol, (weight, price) in enumerate(zip(weights, prices, strict=True)):
-            if price <= 0 or math.isnan(weight):
+        is_open, accepted = self.open_symbols() & (prices > 0), np.abs(weights) <= 5
+        targets = np.clip(weights, -top if options["allow_short"] else 0, top)
+        if budget := options["max_gross"]:
+            listed = (prices > 0) & self.prices.tradable[self.bar :].any(axis=0)
+            targets *= budget / max(np.abs(targets[accepted & listed]).sum(), budget)
+            moves = is_open & accepted
+            room = max(budget - np.abs(self.shares * prices)[~moves].sum() / nav * (nav > 0), 0)
+            if (asked := np.abs(targets[moves]).sum()) > room:
+                targets *= room / asked
+        for symbol, (weight, price) in enumerate(zip(targets, prices, strict=True)):
+            if not is_open[symbol] or math.isnan(weight):
                 continue
-            if abs(weight) > 5:
+            if not accepted[symbol]:
                 events.append("rejected")
                 continue
-            weight = np.clip(weight, -top if options["allow_short"] else 0, top)
             events += ["concentrated"] * int(abs(weight) > 0.5)
             delta = weight * nav - self.shares[symbol] * price
-            if abs(delta) < options["band"] * nav:
+            if nav <= 0 or abs(delta) < options["band"] * nav:
                 continue
-            if costs.max_participation < math.inf:
-                delta = np.clip(delta, *np.array([-1, 1]) * costs.max_participation * max(nav, 0))
-            if abs(delta) < 1e-9:
+            delta = np.clip(delta, *np.array([-1, 1]) * costs.max_participation * nav)
+            if abs(delta) < 1e-9 * nav:
                 continue
             slip = costs.slippage_bps * (1 + abs(2 * next(self.noise) - 1)) / 1e4
-            slip += costs.impact_bps / 1e4 * math.sqrt(abs(delta) / max(nav, 1e-9))
+            slip += costs.impact_bps / 1e4 * math.sqrt(abs(delta) / nav)
             paid = delta * (1 + slip if delta > 0 else 1 - slip)
             self.cash -= paid + abs(paid) * costs.fee_bps / 1e4
             self.shares[symbol] += delta / price
@@ -57,11 +94,13 @@ class Account:
         options, close = self.options, self.prices.close[self.bar]
         weights = (action - 1) * options["max_weight"] / SYMBOLS if options["discrete"] else action
         due, *self.waiting = [*self.waiting, list(map(float, weights))]
+        if self.bar > self.start:
+            self.accrue()
+        self.cash += self.shares @ self.prices.dividends[self.bar]
         events = self.trade(
             due, close if options["fill"] == "close" else self.prices.open[self.bar]
         )
-        self.cash += self.shares @ self.prices.dividends[self.bar]
-        if (now := self.cash + self.shares @ close) > 1e-12:
+        if (now := self.cash + self.shares @ close) > 0 and options["margin_rate"] is None:
             gross = np.abs(self.shares * close).sum() / now
             self.cash -= options["costs"].financing_bps / 1e4 * max(gross - 1, 0) * now
         before, self.nav = self.nav, self.cash + self.shares @ close
@@ -85,14 +124,16 @@ class Account:
             past = np.vstack([close[[0] * lookback], close])
             account = [*self.shares, self.cash]
         else:
-            past = np.vstack([np.zeros((lookback, SYMBOLS)), close[1:] / close[:-1] - 1])
+            growth = np.divide(close[1:], close[:-1], np.ones_like(close[1:]), where=close[:-1] != 0)
+            past = np.vstack([np.zeros((lookback, SYMBOLS)), growth - 1])
             values = [*(self.shares * close[-1]), self.cash]
             account = np.divide(values, sum(values))
         own = [] if features is None else features[self.bar]
-        return [*past[-lookback:].T.ravel(), *account, *own]
+        flags = self.prices.tradable[self.bar] if options["observe_tradable"] else []
+        return [*past[-lookback:].T.ravel(), *account, *own, *flags]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(60))
 def test_random_options_equal_the_twin(seed):
     rng = np.random.default_rng(seed)
 
@@ -103,8 +144,12 @@ def test_random_options_equal_the_twin(seed):
     close[rng.integers(DAYS), 0] *= pick(1, -1)
     opens = close * rng.uniform(0.97, 1.03, close.shape)
     dividends = rng.random(close.shape) * (rng.random(close.shape) < 0.1)
-    dates = np.datetime64("2020-01-01") + np.arange(DAYS)
-    prices = batchsim.Prices(dates, ("A", "B", "C"), close, opens, dividends)
+    dates = np.busday_offset("2020-01-01", np.arange(DAYS))
+    tradable = rng.random(close.shape) >= pick(0, 0.2)
+    if not tradable.all():
+        tradable[: rng.integers(15), 1] = tradable[rng.integers(15, DAYS) :, 2] = False
+    close[~tradable] = opens[~tradable] = np.nan
+    prices = batchsim.Prices(dates, ("A", "B", "C"), close, opens, dividends, tradable=tradable)
     options = {
         "costs": pick(Costs(), Costs(0, 0, 0, 0), Costs(10, 15, 150, 20, 0.1)),
         "fill": pick("close", "next_open"),
@@ -120,8 +165,14 @@ def test_random_options_equal_the_twin(seed):
         "episode_length": pick(None, 1, 12),
         "window": pick((0, DAYS), (7, 31)),
         "nan_means_hold": True,
+        "max_gross": pick(None, 0.7, 2.1),
+        "rebalance": pick(None, None, 3, "weekly", "monthly"),
+        "cash_rate": pick(None, 0.05, rng.uniform(-0.1, 0.5, DAYS)),
+        "borrow_rate": pick(None, 0.3),
+        "margin_rate": pick(None, rng.uniform(0, 0.5, DAYS)),
+        "observe_tradable": pick(False, True),
     }
-    env = batchsim.make("Trading-v0", 1, prices=prices, **options)
+    env = batchsim.make("Trading-v0", 1, compiled=seed % 6 > 0, prices=prices, **options)
     observation, ended = env.reset(seed=seed)[0], True
     for _ in range(90):
         if ended:

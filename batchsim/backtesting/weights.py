@@ -1,0 +1,105 @@
+"""A table of target weights by date and symbol, as the plan of an account."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from batchsim.prices.panel import Prices, Window
+from batchsim.support.checks import flag
+from batchsim.trading import calendars
+from batchsim.trading.journal import HOLD, Plan
+from batchsim.trading.labels import as_numbers, by_symbol, dates_of, indexed, is_pandas
+from batchsim.trading.orders import REJECTED_ABOVE
+
+_DAY = np.timedelta64(1, "D")
+
+
+def is_table(policy: Any) -> bool:
+    return not callable(policy) and (hasattr(policy, "columns") or hasattr(policy, "__array__"))
+
+
+def plan_of(table: Any, prices: Prices, window: Window, options: Mapping[str, Any]) -> Plan:
+    """Each row is traded once, on the first bar of the window and the calendar that it is due."""
+    for name in ("discrete", "rescale_action"):
+        if options.get(name) is not None and options[name] is not False:
+            raise ValueError(f"a table holds the weights themselves; drop {name}")
+    weights, due = _rows(table, prices)
+    start, end = window
+    allowed = _rebalances(options.get("rebalance"), prices.dates, window)
+    due = np.r_[allowed, end][np.searchsorted(allowed, due)]
+    used = (due < end) & np.r_[due[1:] > due[:-1], True]  # Of those due together, the latest.
+    if not used.any():
+        raise ValueError(
+            f"no row of the weights is due from {prices.dates[start]} to {prices.dates[end - 1]}"
+        )
+    if not used.all():
+        weights, due = weights[used], due[used]
+    _check(weights, due, prices, options)
+    rebalances = np.zeros(len(prices.dates), bool)
+    rebalances[due] = True
+    rows = np.cumsum(rebalances[start:end]) - 1
+    return Plan(np.where(rows < 0, HOLD, rows)[None], weights, rebalances)
+
+
+def _rows(table: Any, prices: Prices) -> tuple[np.ndarray, np.ndarray]:
+    """The weights (rows, symbols) in order of time, and the first bar that may trade each row."""
+    table, shape = indexed(table), prices.close.shape
+    if is_pandas(table) and table.ndim == 1:
+        if table.index.nlevels == 2:
+            table = table.unstack(int(table.index.levels[0].dtype.kind == "M"), fill_value=0.0)
+        elif shape[1] == 1:
+            table = table.to_frame(table.name if table.name in prices.symbols else 0)
+        else:
+            raise ValueError("the weights need a row for each date and a column for each symbol")
+    dates = dates_of("the weights", table)
+    weights = as_numbers("the weights", by_symbol(table, prices.symbols))
+    if weights.shape != (shape[0] if dates is None else len(dates), shape[1]) or not weights.size:
+        raise ValueError(
+            "the weights must be a DataFrame with dates as its index and symbols as its columns, "
+            f"or have the prices' shape, {shape}; not {weights.shape}"
+        )
+    due = np.arange(shape[0]) if dates is None else _first_bars(dates, prices.dates)
+    if dates is not None and (dates[1:] < dates[:-1]).any():
+        order = np.argsort(dates)
+        weights, due = weights[order], due[order]
+    warm_up = next((at for at, row in enumerate(weights) if not np.isnan(row).all()), 0)
+    return weights[warm_up:], due[warm_up:]
+
+
+def _first_bars(dates: np.ndarray, bars: np.ndarray) -> np.ndarray:
+    """A row for a whole day may rest on that day's close, so it waits for the day's last bar."""
+    due = np.searchsorted(bars, dates)
+    if (dates != dates.astype("M8[D]")).any() or (bars.take(due, mode="clip") == dates).all():
+        return due
+    return np.maximum(due, np.searchsorted(bars, dates + _DAY) - 1)
+
+
+def _rebalances(rebalance: Any, dates: np.ndarray, window: Window) -> np.ndarray:
+    """The bars on which orders may be placed."""
+    period, bars = calendars.checked_rebalance(rebalance), np.arange(*window)
+    if isinstance(period, str):
+        return bars[calendars.period_starts(dates[bars], period)]
+    return bars[:: period or 1]
+
+
+def _check(
+    weights: np.ndarray, due: np.ndarray, prices: Prices, options: Mapping[str, Any]
+) -> None:
+    if not np.isfinite(weights).all():
+        holds = flag("nan_means_hold", options.get("nan_means_hold", False))
+        bad = np.isinf(weights) | (np.isnan(weights) & prices.tradable[due] & (not holds))
+        if bad.any():
+            row, column = np.argwhere(bad)[0]
+            raise ValueError(
+                f"the weight of {prices.symbols[column]!r} due on {prices.dates[due[row]]} is "
+                f"{weights[row, column]}: write 0 to hold none, or give nan_means_hold=True for a "
+                "NaN to keep what is held"
+            )
+    largest = max(np.fmax.reduce(weights, None), -np.fmin.reduce(weights, None))
+    if "max_weight" not in options and 1 + 1e-9 < largest <= REJECTED_ABOVE:
+        warnings.warn(
+            f"the weights reach ±{largest:g}, and are clipped to ±1; max_weight allows more",
+            stacklevel=4,
+        )
