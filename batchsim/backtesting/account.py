@@ -12,7 +12,7 @@ from batchsim.prices.panel import Prices, Window
 from batchsim.support.checks import known_names
 from batchsim.tasks import make
 from batchsim.trading import journal
-from batchsim.trading.costs import Costs
+from batchsim.trading.costs import LANE_OPTIONS, Costs
 from batchsim.trading.journal import Journalled, Plan
 from batchsim.trading.lane import RATES
 from batchsim.trading.task import Trading
@@ -23,7 +23,6 @@ _OF_MAKE = [
     for name, parameter in inspect.signature(make).parameters.items()
     if parameter.kind is parameter.KEYWORD_ONLY
 ]
-_OF_LANES = (*vars(Costs()), "band")
 # These describe the market. All other options belong to the policy.
 _MARKET = ("costs", "fill", "delay", "exec_seed", "compiled", *vars(Costs()), *RATES)
 
@@ -42,7 +41,7 @@ def accounts(
     prices: Prices, window: Window, plan: Plan, options: Mapping[str, Any], keeps_fills: bool = True
 ) -> BatchEnv:
     """A lane for each account of `plan`."""
-    known_names("option", options, [*_OF_TASK, *_OF_MAKE, *_OF_LANES])
+    known_names("option", options, [*_OF_TASK, *_OF_MAKE, *LANE_OPTIONS])
     own = {name: value for name, value in options.items() if name in _OF_TASK}
     task = Journalled(plan, keeps_fills, **own | {"prices": prices, "window": window})
     others = {name: value for name, value in options.items() if name not in own}

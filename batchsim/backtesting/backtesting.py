@@ -131,7 +131,9 @@ def _pairs(policy: Any, window: Any, days: int) -> list[tuple[Window, Any]]:
     return pairs
 
 
-def _acting(policy: Any, start: int, prices: Prices, flat: float) -> Callable[[np.ndarray, int], Any]:
+def _acting(
+    policy: Any, start: int, prices: Prices, flat: float
+) -> Callable[[np.ndarray, int], Any]:
     """Policies are called as `collect` calls them. `flat` is the action that holds nothing."""
     call, shape = policy_caller(policy), (len(prices.symbols),)
     first = np.array([[False], [True]])

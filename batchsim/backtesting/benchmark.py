@@ -30,7 +30,9 @@ def benchmark_of(given: Any, prices: Prices, window: Window) -> Benchmark:
     if not isinstance(given, str):
         name = getattr(given, "name", None)
         levels = _levels(indexed(given), prices, window)
-        return Benchmark(name if isinstance(name, str) else "the benchmark", _returns(levels, dates))
+        return Benchmark(
+            name if isinstance(name, str) else "the benchmark", _returns(levels, dates)
+        )
     known_names("benchmark", [given], [*baselines.NAMES, *prices.symbols])
     if given not in prices.symbols:
         return Benchmark(given, None)

@@ -42,7 +42,9 @@ def fill_table(ledger: Ledger | None, market: Market) -> np.ndarray:
     amounts = (shares, price, fee, slippage, -shares * price - fee)
     for name, values in zip(_AMOUNTS, amounts, strict=True):
         table[name][is_fill] = values
-    table["event"][is_fill] = np.array(["sell", "buy", "delisting"])[np.where(is_order, shares > 0, 2)]
+    table["event"][is_fill] = np.array(["sell", "buy", "delisting"])[
+        np.where(is_order, shares > 0, 2)
+    ]
     kinds = columns[~is_fill] - len(market.symbols)
     table["event"][~is_fill] = np.array(["dividend", "interest", "financing"])[kinds]
     table["cash"][~is_fill] = flows[bars[~is_fill], kinds]

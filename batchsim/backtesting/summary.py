@@ -89,7 +89,9 @@ def _table(metrics: Metrics, columns: Mapping[str, tuple[str, str]]) -> Iterator
     shown = {name: column for name, column in columns.items() if name in metrics["cash"]}
     rows = [["", *(title for title, _ in shown.values())]]
     for name, figures in metrics.items():
-        rows.append([_spoken(name), *(_cell(figures[key], form) for key, (_, form) in shown.items())])
+        rows.append(
+            [_spoken(name), *(_cell(figures[key], form) for key, (_, form) in shown.items())]
+        )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])

@@ -1,4 +1,4 @@
-"""`batchsim backtest`: a saved policy beside the baselines, on price files."""
+"""`batchsim backtest`: a policy or a table of weights beside the baselines, on price files."""
 
 import argparse
 from pathlib import Path
@@ -6,28 +6,36 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.backtesting import Report, backtest
+from batchsim.backtesting import Report, backtest, baselines
 from batchsim.backtesting.backtesting import EPISODE_OPTIONS
-from batchsim.cli.options import add_pairs
+from batchsim.cli.options import add_pairs, whole
 from batchsim.cli.outputs import check_outputs
 from batchsim.cli.price_options import add_price_options, prices_from
 from batchsim.learn.nn.policy import Policy, load_policy
-from batchsim.prices.panel import Prices, Window, as_moment
+from batchsim.prices.loading import load_prices, load_table
+from batchsim.prices.panel import Prices, Window
+from batchsim.prices.times import as_moment
 from batchsim.support.plots import check_plot
 from batchsim.support.text import printable
 from batchsim.trading.task import priced_symbols
 
 _OF_MAKE = ("frame_stack", "rescale_action")
-_OF_SIGNATURE = ("observation", "lookback", "discrete", "max_weight", "allow_short", *_OF_MAKE)
+_OF_ACTIONS = ("discrete", "max_weight", "allow_short")
+_OF_SIGNATURE = ("observation", "lookback", "observe_tradable", *_OF_ACTIONS, *_OF_MAKE)
+_OF_BACKTEST = {"prices", "policy", "window", "seed", "benchmark", "trials"}
+_TABLES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("policy", nargs="?", help="a file saved by `batchsim train`; else only the baselines run")
+    add("--weights", metavar="FILE", help="in place of a policy: weights by date and symbol")
     add("--prices", nargs="+", required=True, metavar="FILE", help="price files, or a folder")
     add("--start", metavar="DATE", help="the first date (default: the first after training)")
     add("--end", metavar="DATE", help="the last date (default: the last there is)")
     add_pairs(parser, "--option", "an option of Trading-v0 (default: as in training)")
+    add("--benchmark", metavar="NAME", help="for alpha and beta: a symbol, a baseline or a file")
+    add("--trials", type=whole, default=1, metavar="N", help="how many variants were tried")
     add("--seed", type=int, default=0, help="of the execution noise (default 0)")
     add("--plot", type=Path, metavar="FILE", help="save equity and drawdown: .png, .svg or .pdf")
     add("--fills", type=Path, metavar="FILE", help="save the policy's fills as CSV")
@@ -35,11 +43,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.weights is None and (args.policy or "").lower().endswith(_TABLES):
+        args.policy, args.weights = None, args.policy
     _check_files(args)
     policy = None if args.policy is None else load_policy(args.policy)
     prices = prices_from(args.prices, args, priced_symbols(policy.signature) if policy else None)
     window = _window(prices, args.start, args.end, policy)
-    report = print_report(prices, policy, window, dict(args.option), args.seed)
+    traded = policy if args.weights is None else _weights(args)
+    judged = {"seed": args.seed, "benchmark": _benchmark(args, prices), "trials": args.trials}
+    report = print_report(prices, traded, window, dict(args.option), **judged)
     if args.plot:
         report.plot(args.plot)
     if args.fills:
@@ -47,17 +59,33 @@ def run(args: argparse.Namespace) -> None:
 
 
 def print_report(
-    prices: Prices, policy: Policy | None, window: Window, changes: dict[str, Any], seed: int
+    prices: Prices, policy: Any, window: Window, changes: dict[str, Any], **arguments: Any
 ) -> Report:
     """Backtest with the options that `policy` was trained with, but for `changes`."""
-    if fixed := changes.keys() & {"prices", "policy", "window", "seed"}:
+    if fixed := changes.keys() & _OF_BACKTEST:
         raise ValueError(f"--option cannot set {min(fixed)}; see the flags in --help")
-    options = ({} if policy is None else _trained_options(policy)) | changes
-    report = backtest(prices, policy, window, seed=seed, **options)
+    options = (_trained_options(policy) if isinstance(policy, Policy) else {}) | changes
+    report = backtest(prices, policy, window, **arguments, **options)
     market = {"costs": "typical", "fill": "close"} | options
     shown = ", ".join(f"{name}={market[name]}" for name in market if name not in _OF_SIGNATURE)
     print(f"{report}\nTraded with {printable(shown)}.")
     return report
+
+
+def _spelling(args: argparse.Namespace) -> dict[str, Any]:
+    """The flags that say how the caller's files are written, rather than what the prices hold."""
+    return {name: getattr(args, name) for name in ("dayfirst", "decimal", "encoding")}
+
+
+def _weights(args: argparse.Namespace) -> Any:
+    return load_table(args.weights, **_spelling(args))
+
+
+def _benchmark(args: argparse.Namespace, prices: Prices) -> str | Prices | None:
+    name = args.benchmark
+    if name is None or name in (*prices.symbols, *baselines.NAMES) or not Path(name).is_file():
+        return name
+    return load_prices(name, **_spelling(args))
 
 
 def _trained_options(policy: Policy) -> dict[str, Any]:
@@ -67,7 +95,7 @@ def _trained_options(policy: Policy) -> dict[str, Any]:
     if signature.get("features"):
         raise ValueError("this policy needs its features: pass them to batchsim.backtest in Python")
     options = {name: signature[name] for name in _OF_SIGNATURE if name in signature}
-    unwanted = (*EPISODE_OPTIONS, "prices", "policy", "window", "seed")
+    unwanted = (*EPISODE_OPTIONS, *_OF_BACKTEST)
     return options | {name: value for name, value in policy.options.items() if name not in unwanted}
 
 
@@ -96,8 +124,12 @@ def _check_files(args: argparse.Namespace) -> None:
             f"--prices took {args.prices[-1]} for prices; name the policy first: "
             f"`batchsim backtest {args.prices[-1]} --prices ...`"
         )
-    if args.fills and args.policy is None:
+    if args.policy and args.weights:
+        raise ValueError("give a policy or --weights, not both")
+    if args.fills and not (args.policy or args.weights):
         raise ValueError("--fills saves a policy's fills: name a policy, before --prices")
     if args.plot:
         check_plot(args.plot)
-    check_outputs([args.plot, args.fills], [*args.prices, args.policy])
+    check_outputs(
+        [args.plot, args.fills], [*args.prices, args.policy, args.weights, args.benchmark]
+    )

@@ -30,6 +30,8 @@ PROFILES = {
     "typical": Costs(),
     "worst_case": Costs(10, 15, 150, 20, 0.1),
 }
+LANE_OPTIONS = (*vars(Costs()), "band")
+"""The options of `make` that may have a value for each lane."""
 
 
 def costs_of(costs: object) -> Costs:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.prices.panel import as_dates
+from batchsim.prices.times import as_dates
 from batchsim.support.checks import suggestion
 
 
@@ -61,7 +61,11 @@ def dates_of(name: str, table: Any) -> np.ndarray | None:
 
 def check_oldest_first(name: str, table: Any, advice: str) -> None:
     """For a table that is read by position, whatever its labels."""
-    if is_pandas(table) and table.index.dtype.kind == "M" and not table.index.is_monotonic_increasing:
+    if (
+        is_pandas(table)
+        and table.index.dtype.kind == "M"
+        and not table.index.is_monotonic_increasing
+    ):
         raise ValueError(f"the dates of {name} must run from the oldest to the newest: {advice}")
 
 

@@ -68,7 +68,9 @@ class Markets:
         dated = {row: panel.dated for row, panel in self.panels.items() if panel.dated}
         closes = {row: panel.close for row, panel in self.panels.items()}
         opens = {row: _opens(panel.dated) for row, panel in self.panels.items() if next_open}
-        waits = {row: calendars.waits(p.tradable) for row, p in dated.items() if not p.tradable.all()}
+        waits = {
+            row: calendars.waits(p.tradable) for row, p in dated.items() if not p.tradable.all()
+        }
         for row, wait in waits.items():  # A symbol that never trades again keeps its last close.
             last = closes[row][(wait >= 0).sum(axis=0) - 1, np.arange(wait.shape[1])]
             for quotes in (closes, opens) if next_open else (closes,):
@@ -148,7 +150,8 @@ class Markets:
         for name in ("seed", "exec_seed"):
             seed = getattr(config, name)
             params[f"_pins_{name}"] = seed is not None
-            params[f"_pinned_{name}"] = 0 if seed is None else integer(name, seed, 0, MAX_SEED)
+            pinned = 0 if seed is None else integer(name, seed, 0, MAX_SEED)
+            params[f"_pinned_{name}"] = np.uint64(pinned)
         return params
 
     def _row(self, prices: Any) -> int:
@@ -169,6 +172,10 @@ def window_of(window: Any, days: int) -> Window:
     if not start < end <= days:
         raise ValueError(f"window must have start < end ≤ {days:,} bars, not ({start}, {end})")
     return start, end
+
+
+def bars_in(prices: Any) -> int:
+    return len(_panel(prices).close)
 
 
 def _panel(prices: Any) -> Panel:
@@ -207,6 +214,12 @@ def _opens(prices: Prices | None) -> np.ndarray:
 
 @kernel
 def _fill_history(
-    table: np.ndarray, close: np.ndarray, row: int, days: int, symbols: int, lookback: int, raw: bool
+    table: np.ndarray,
+    close: np.ndarray,
+    row: int,
+    days: int,
+    symbols: int,
+    lookback: int,
+    raw: bool,
 ) -> None:
     lane.fill_history(table[:, row:], close[row:], days, symbols, lookback, raw)

@@ -6,20 +6,18 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, MultiDiscrete
 
-from batchsim.engine.task import Task
+from batchsim.engine.items import Items
+from batchsim.engine.task import Task, Validation
 from batchsim.prices.panel import Prices, Window
 from batchsim.support.checks import choice, flag, integer, real
 from batchsim.support.machine import check_memory
-from batchsim.trading import calendars, fields, lane
-from batchsim.trading.costs import Costs
+from batchsim.trading import calendars, fields, lane, learning
+from batchsim.trading.costs import LANE_OPTIONS, Costs
 from batchsim.trading.features import Features, features_of
 from batchsim.trading.markets import LaneConfig, Markets, window_of
 from batchsim.trading.orders import REJECTED_ABOVE
 from batchsim.trading.scenarios import MAX_SEED, MODES
 from batchsim.trading.scene import account
-
-_TRAINING_EPISODE = 252
-_TRAINING_LEVELS = (10**9, 10**9)  # Far from the small seeds that people test on.
 
 
 class Trading(Task):
@@ -37,17 +35,7 @@ class Trading(Task):
     sizes_vary = True
     render_fps = 10
     render = staticmethod(account)
-    # A position pays within a few bars, so a longer horizon would add only noise.
-    ppo_preset = {
-        "num_envs": 128,
-        "epochs": 2,
-        "hidden": (32, 32),
-        "learning_rate": 2e-3,
-        "gamma": 0.9,
-        "lam": 0.85,
-        "entropy_coef": 0.0,
-        "action_noise": 0.5,
-    }
+    ppo_preset = learning.PRESET
 
     def __init__(
         self,
@@ -103,7 +91,7 @@ class Trading(Task):
         vars(tables).update(markets.price_tables(next_open))
         tables.history = self._history(markets)
         if max_gross is not None and max_gross != np.inf:
-            self.params.max_gross = real("max_gross", max_gross, 0.0)
+            self.params.max_gross = real("max_gross", max_gross, 1e-9)
         self._follow_calendar(markets, rebalance, (cash_rate, borrow_rate, margin_rate))
         self._features = Features.none(markets.widest)
         if features is not None:
@@ -141,17 +129,35 @@ class Trading(Task):
             "allow_short": tables.lowest_weight < 0,
         } | ({"observe_tradable": True} if self._observes_tradable else {})
 
+    def like_items(self) -> Items:
+        """Each symbol has its history, its holding, its own features and its flag."""
+        tables, features, symbols = self.tables, self._features, np.arange(len(self.state.shares))
+        history = np.arange(len(symbols) * tables.lookback).reshape(len(symbols), -1)
+        holdings, first_feature = history.size + symbols, history.size + len(symbols) + 1
+        size = first_feature + tables.features.shape[1]
+        budget = 1.0 if self.params.max_gross == np.inf else self.params.max_gross
+        scale = min(budget / len(symbols), tables.highest_weight)
+        rewards = None
+        if not (tables.raw or tables.reward == lane.DIFFERENTIAL_SHARPE):
+            share = tables.highest_weight / len(symbols) if tables.discrete else scale
+            rewards = learning.SymbolRewards(history[:, -1] - size, holdings - size, share)
+        return Items(
+            np.c_[history, holdings, first_feature + features.own],
+            first_feature + features.shared,
+            present=size - len(symbols) + symbols if self._observes_tradable else None,
+            budget=None if tables.discrete else budget,
+            scale=None if tables.discrete else scale,
+            rewards=rewards,
+            name=learning.NETWORK,
+        )
+
     @classmethod
     def training_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
-        """A policy that replays one panel learns it by heart, so each episode gets a new one."""
-        if options.get("lanes") is not None:
-            return dict(options)
-        if options.get("prices") is None:
-            return {"levels": _TRAINING_LEVELS, **options}
-        config = LaneConfig(prices=options["prices"], window=options.get("window"))
-        params = Markets([config], 1, name_lanes=False).params
-        bars = params["_window_end"][0] - params["_window_start"][0]
-        return {"episode_length": min(_TRAINING_EPISODE, (bars + 1) // 2), **options}
+        return learning.training_options(options)
+
+    @classmethod
+    def validation_plan(cls, options: Mapping[str, Any]) -> Validation | None:
+        return learning.validation_plan(options)
 
     @classmethod
     def stored_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -185,7 +191,7 @@ class Trading(Task):
             "_window_start": (0, last - max(tables.episode_length, 1)),
             "_end": (0, last),
             "bar": (np.where(end > 0, first, 0), np.where(end > 0, end, last) - 1),
-        } | dict.fromkeys([*vars(Costs()), "band", "max_gross"], (0, np.inf))
+        } | dict.fromkeys([*LANE_OPTIONS, "max_gross"], (0, np.inf))
         for name, (low, high) in ranges.items():
             value, low, high = np.broadcast_arrays(values[name], low, high)
             if (bad := np.flatnonzero(~((low <= value) & (value <= high)))).size:
@@ -254,5 +260,3 @@ def _configs(lanes: Any, alike: LaneConfig) -> Sequence[LaneConfig]:
         if value is not default and not (isinstance(value, str) and value == default):
             raise ValueError(f"with lanes=, {name} belongs in each LaneConfig")
     return lanes
-
-

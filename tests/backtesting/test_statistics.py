@@ -28,7 +28,9 @@ def test_alpha_beta_and_the_information_ratio_agree_with_empyrical(rate):
     empyrical = pytest.importorskip("empyrical")
     report = batchsim.backtest(PRICES, restless, benchmark="S1", cash_rate=rate)
     own, riskless = returns_of(report), returns_of(report, "cash")
-    daily, beta = empyrical.alpha_beta_aligned(own - riskless, TOTAL[1:] - riskless, annualization=1)
+    daily, beta = empyrical.alpha_beta_aligned(
+        own - riskless, TOTAL[1:] - riskless, annualization=1
+    )
     expected = {
         "alpha": daily * A_YEAR,
         "beta": beta,
@@ -51,7 +53,9 @@ def test_every_form_of_a_benchmark_gives_the_same_figures():
 
 
 def test_half_a_baseline_has_a_beta_of_one_half():
-    report = batchsim.backtest(market(), constant(*[1 / 6] * 3), costs="none", benchmark="equal_weights")
+    report = batchsim.backtest(
+        market(), constant(*[1 / 6] * 3), costs="none", benchmark="equal_weights"
+    )
     assert report.metrics["policy"]["beta"] == pytest.approx(0.5)
     assert report.metrics["policy"]["alpha"] == pytest.approx(0, abs=1e-12)
     assert "against equal_weights" in str(report)

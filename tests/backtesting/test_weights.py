@@ -29,7 +29,12 @@ def test_a_table_equals_the_policy_that_gives_its_rows(options):
     rows = iter(weights)
     expected = batchsim.backtest(PRICES, lambda _: next(rows), nan_means_hold=True, **options)
     frame = pd.DataFrame(weights, PRICES.dates, PRICES.symbols).dropna()
-    for given in (frame, frame.iloc[::-1, ::-1], frame.stack(), frame.rename_axis("t").reset_index()):
+    for given in (
+        frame,
+        frame.iloc[::-1, ::-1],
+        frame.stack(),
+        frame.rename_axis("t").reset_index(),
+    ):
         report = batchsim.backtest(PRICES, given, **options)
         assert_array_equal(report.nav["policy"], expected.nav["policy"])
         assert_array_equal(report.fills, expected.fills)
@@ -75,9 +80,7 @@ def test_a_symbol_on_holiday_is_traded_on_its_next_bar():
 def test_a_row_for_a_day_waits_for_that_days_last_bar():
     hours = np.datetime64("2020-01-01T10") + np.array([0, 1, 2, 24, 25, 26, 48])
     prices = batchsim.Prices(hours, PRICES.symbols, PRICES.close[:7])
-    assert traded(batchsim.backtest(prices, table(["2020-01-02"], [0.1] * 3))) == [
-        "2020-01-02T12"
-    ]
+    assert traded(batchsim.backtest(prices, table(["2020-01-02"], [0.1] * 3))) == ["2020-01-02T12"]
 
 
 @pytest.mark.parametrize(

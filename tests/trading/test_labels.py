@@ -18,7 +18,9 @@ def seen(features, prices=PRICES, **options):
     """The features in each bar's observation."""
     env = batchsim.make("Trading-v0", prices=prices, features=features, lookback=1, **options)
     rows = [env.reset(seed=0)[0]]
-    rows += [env.step(np.zeros((1, 3)))[0] for _ in range(np.ptp(options.get("window", (0, 30))) - 1)]
+    rows += [
+        env.step(np.zeros((1, 3)))[0] for _ in range(np.ptp(options.get("window", (0, 30))) - 1)
+    ]
     return np.concatenate(rows)[:, 7:]
 
 

@@ -174,7 +174,10 @@ def test_rates_accrue_by_calendar_day():
 
 def test_a_bars_rate_runs_until_the_next_bar():
     pd = pytest.importorskip("pandas")
-    prices, expected = priced([10] * 4), np.cumprod([1, 1 + 0.1 / YEAR, 1 + 0.1 / YEAR, 1 + 0.9 / YEAR])
+    prices, expected = (
+        priced([10] * 4),
+        np.cumprod([1, 1 + 0.1 / YEAR, 1 + 0.1 / YEAR, 1 + 0.9 / YEAR]),
+    )
     dated = pd.Series([0.3, 0.1], pd.to_datetime(["2020-01-03", "2019-12-01"]))
     for rate in ([0.1, 0.1, 0.3, NAN], dated):
         assert_allclose(run(prices, None, cash_rate=rate).nav["cash"], expected, rtol=1e-14)
@@ -183,7 +186,7 @@ def test_a_bars_rate_runs_until_the_next_bar():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"max_gross": -1}, "max_gross must be at least 0"),
+        ({"max_gross": -1}, "max_gross must be at least"),
         ({"rebalance": "montly"}, "Did you mean 'monthly'"),
         ({"rebalance": 0}, "rebalance must be at least 1"),
         ({"rebalance": "weekly", "prices": None}, "needs a Prices, which has dates"),

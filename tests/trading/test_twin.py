@@ -32,7 +32,10 @@ class Account:
         period, dates = self.options["rebalance"], self.prices.dates.tolist()
         if bar <= self.start or not isinstance(period, str):
             return bar <= self.start or (bar - self.start) % (period or 1) == 0
-        number = {"weekly": lambda date: date.isocalendar().week, "monthly": lambda date: date.month}
+        number = {
+            "weekly": lambda date: date.isocalendar().week,
+            "monthly": lambda date: date.month,
+        }
         return number[period](dates[bar]) != number[period](dates[bar - 1])
 
     def open_symbols(self):
@@ -124,7 +127,9 @@ class Account:
             past = np.vstack([close[[0] * lookback], close])
             account = [*self.shares, self.cash]
         else:
-            growth = np.divide(close[1:], close[:-1], np.ones_like(close[1:]), where=close[:-1] != 0)
+            growth = np.divide(
+                close[1:], close[:-1], np.ones_like(close[1:]), where=close[:-1] != 0
+            )
             past = np.vstack([np.zeros((lookback, SYMBOLS)), growth - 1])
             values = [*(self.shares * close[-1]), self.cash]
             account = np.divide(values, sum(values))

@@ -1,0 +1,96 @@
+"""How PPO learns to trade: one network for all symbols, and the end of the window to stop by."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from batchsim.engine.task import Validation
+from batchsim.trading.costs import LANE_OPTIONS
+from batchsim.trading.features import features_of
+from batchsim.trading.markets import bars_in, window_of
+
+NETWORK = "per_symbol"
+# A position pays within a few bars, so a longer horizon would add only noise.
+PRESET = {
+    "num_envs": 128,
+    "epochs": 2,
+    "hidden": (32, 32),
+    "learning_rate": 2e-3,
+    "gamma": 0.9,
+    "lam": 0.85,
+    "entropy_coef": 0.0,
+    "action_noise": 0.5,
+}
+
+_EPISODE = 252
+_LEVELS = (10**9, 10**9)  # Far from the small seeds that people test on.
+_HELD_BACK, _FEWEST_HELD_BACK = 0.2, 20  # A share of the window, and bars.
+_RISK_AVERSION = 4.0
+_MARGIN, _EVERY, _PATIENCE = 1.0, 16384, 8
+
+
+def training_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A policy that replays one panel learns it by heart, so each episode gets a new one."""
+    if options.get("lanes") is not None:
+        return dict(options)
+    if options.get("prices") is None:
+        return {"levels": _LEVELS, **options}
+    start, end = window_of(options.get("window"), bars_in(options["prices"]))
+    return {"episode_length": min(_EPISODE, (end - start + 1) // 2), **options}
+
+
+def validation_plan(options: Mapping[str, Any]) -> Validation | None:
+    """One pass through the end of the window. Too few bars would choose by chance alone."""
+    if options.get("prices") is None or options.get("lanes") is not None:
+        return None
+    start, end = window_of(options.get("window"), bars_in(options["prices"]))
+    cut = end - int(_HELD_BACK * (end - start))
+    if end - cut < _FEWEST_HELD_BACK:
+        return None
+    both = dict(options)
+    if both.get("features") is not None:  # Built, and checked, once.
+        both["features"] = features_of(both["features"], both["prices"])
+    training = both | {"window": (start, cut)}
+    if isinstance(length := both.pop("episode_length", None), int) and length <= end - start:
+        training["episode_length"] = min(length, cut - start)
+    # A value for each lane of training needs as many lanes here.
+    lanes = max(np.size(both.get(name)) for name in LANE_OPTIONS)
+    held_back = both | {"window": (cut, end), "reward": "simple", "max_episode_steps": None}
+    return Validation(
+        training, held_back, end - cut, lanes, t_statistic, _EVERY, _PATIENCE, _MARGIN
+    )
+
+
+def t_statistic(returns: np.ndarray) -> float:
+    """By how many standard errors the mean of `returns` (bars, lanes) is above 0."""
+    deviation = returns.std()
+    return float(returns.mean() / deviation * math.sqrt(len(returns))) if deviation else 0.0
+
+
+@dataclass(frozen=True)
+class SymbolRewards:
+    """Each symbol's credit for a step: the reward, less what the others' price moves earned.
+
+    Those moves are noise to it, and would drown a weak signal among many symbols. It is also
+    charged for the variance of its own gain, so that its weight follows the strength of a signal
+    rather than only its sign.
+    """
+
+    returns: np.ndarray
+    """The place of each symbol's latest return in an observation, counted from the end."""
+    weights: np.ndarray
+    scale: float
+    """A symbol's even share of the budget."""
+
+    def __call__(
+        self, observations: np.ndarray, _next: np.ndarray, _actions: np.ndarray, rewards: np.ndarray
+    ) -> np.ndarray:
+        returns, weights = observations[:, self.returns], observations[:, self.weights]
+        gains = weights * returns / np.maximum(1 + returns, 0.01)  # As shares of the new NAV,
+        gains /= np.maximum(1 - gains.sum(axis=1, keepdims=True), 0.01)  # and of the old.
+        rest = (rewards - gains.sum(axis=1)).astype(np.float32)[:, None]
+        own = gains / self.scale
+        return own + rest / self.scale - _RISK_AVERSION / 2 * own * own
