@@ -19,6 +19,7 @@ COMMANDS = {
     "train": "train a policy with PPO",
     "eval": "measure a saved policy's return",
     "render": "save a GIF of a policy playing",
+    "export": "save a policy as an ONNX file",
     "prices": "show how price files are understood",
     "backtest": "report on a trading policy beside baselines",
 }

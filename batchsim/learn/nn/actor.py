@@ -33,7 +33,7 @@ from batchsim.learn.nn.distribution import Head, part_count
 from batchsim.learn.nn.inputs import Reader, read_columns, read_inputs
 from batchsim.learn.nn.network import Network, forward, unit_count
 
-_SHORT_OF_ONE = 1 - 2.0**-20  # So that a budget still holds once actions are float32, and summed.
+SHORT_OF_ONE = 1 - 2.0**-20  # So that a budget still holds once actions are float32, and summed.
 
 
 class Actor(Record):
@@ -194,7 +194,7 @@ def _write_actions(call: Call, scratch: _Scratch, decision: Value, count: Value)
             spent = Variable(constant(0.0, np.float64))
             for place in loop(first, first + size):
                 spent.value += abs(chosen[place])
-            share = minimum(actor.budget * _SHORT_OF_ONE / spent.value, 1.0)
+            share = minimum(actor.budget * SHORT_OF_ONE / spent.value, 1.0)
             for place in loop(first, first + size):
                 chosen[place] *= share
     for dtype, parts_of_kind in (

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from batchsim.engine.state.observations import ObservationSpec
+from batchsim.learn.nn import export
 from batchsim.learn.nn.actor import Actor
 from batchsim.learn.nn.distribution import Head
 from batchsim.learn.nn.inputs import Inputs
@@ -172,6 +173,18 @@ class Policy:
     def save(self, path: PathLike) -> None:
         """Write a file for `load_policy`. An existing one is replaced whole, or not at all."""
         save_archive(path, "policy", FORMAT, *pack(self))
+
+    def to_torch(self) -> Any:
+        """A `torch.nn.Module` that acts as this policy does, on tensors."""
+        return export.to_torch(self)
+
+    def to_onnx(self, path: PathLike) -> None:
+        """Write this policy as an ONNX model, with its normalisation, masks and clipping inside.
+
+        Its input is "observations", (B, …), or one for each key of a Dict, and "action_mask",
+        bool (B, n), if it was trained with masks. Its output is "actions", (B, …).
+        """
+        export.to_onnx(self, path)
 
 
 def load_policy(path: PathLike) -> Policy:

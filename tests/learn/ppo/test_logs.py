@@ -13,7 +13,9 @@ SMALL = {"num_envs": 4, "rollout_steps": 8, "hidden": (3,), "eval_every": 64, "e
 
 
 def table(folder):
-    return np.genfromtxt(folder / "progress.csv", delimiter=",", names=True, excludelist=[]).tolist()
+    return np.genfromtxt(
+        folder / "progress.csv", delimiter=",", names=True, excludelist=[]
+    ).tolist()
 
 
 def rows_of(run):
@@ -41,7 +43,9 @@ def test_a_run_killed_after_its_checkpoint_logs_each_update_once(tmp_path):
 
     events = reader.EventAccumulator(str(logs), purge_orphaned_data=False).Reload()
     assert [each.step for each in events.Scalars("kl")] == list(range(32, 321, 32))
-    np.testing.assert_allclose([each.value for each in events.Scalars("kl")], run.history["kl"], 1e-6)
+    np.testing.assert_allclose(
+        [each.value for each in events.Scalars("kl")], run.history["kl"], 1e-6
+    )
     assert [(each.step, each.value) for each in events.Scalars("eval_return")] == run.evaluations
 
 

@@ -74,7 +74,9 @@ def test_a_run_that_diverges_leaves_its_last_sound_state(tmp_path):
 
 def test_without_a_checkpoint_ctrl_c_carries_the_run():
     with pytest.raises(KeyboardInterrupt) as caught:
-        batchsim.train_ppo("CartPole-v1", callback=lambda _: signal.raise_signal(signal.SIGINT), **SMALL)
+        batchsim.train_ppo(
+            "CartPole-v1", callback=lambda _: signal.raise_signal(signal.SIGINT), **SMALL
+        )
     resumed = batchsim.train_ppo("CartPole-v1", resume=caught.value.run)
     assert_same_runs(resumed, batchsim.train_ppo("CartPole-v1", **SMALL))
 

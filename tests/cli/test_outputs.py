@@ -1,0 +1,82 @@
+"""No command saves over one of its inputs, however it is reached."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import batchsim
+from batchsim.cli.main import main
+
+TASK = """
+import batchsim, numpy as np
+from gymnasium.spaces import Box, Discrete
+
+class Paid(batchsim.Task):
+    observation_space, action_space = Box(0, 1, (1,)), Discrete(2)
+    def __init__(self, table="pay"):
+        print("reading")
+        self.pay = np.loadtxt(f"{table}.gif")
+    def reset(): pass
+    def step(): return 0.0, True
+    def observe(): return 0.0
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("data", "links"):
+        Path(name).mkdir()
+    texts = {"data/x.csv": "Date,Close\n", "pay.gif": "1", "other.gif": "2", "bench.json": "{}"}
+    texts |= {"inner.py": TASK, "outer.py": "from inner import Paid"}
+    for name, text in texts.items():
+        Path(name).write_text(text)
+    batchsim.train_ppo("CartPole-v1", total_steps=1).policy.save("policy.onnx")
+    Path("links/x.csv").symlink_to("../data/x.csv")
+    Path("alias.json").symlink_to("inner.py")
+    os.link("data/x.csv", "hard.csv")
+    return tmp_path
+
+
+def slow(line):
+    return pytest.param(line, marks=pytest.mark.slow)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
+@pytest.mark.parametrize(
+    "line",
+    [
+        "backtest policy.onnx --prices links --fills data/x.csv",
+        "backtest policy.onnx --prices data --fills links/x.csv",
+        "backtest policy.onnx --prices data --fills hard.csv",
+        "backtest policy.onnx --prices ~/data/x.csv --fills data/../data/x.csv",
+        "backtest policy.onnx --prices data --fills policy.onnx",
+        "train Trading-v0 --prices links --best data/x.csv",
+        "train CartPole-v1 --resume policy.onnx --best policy.onnx",
+        "train CartPole-v1 --out new.npz --best new.checkpoint.npz",
+        "export policy.onnx",
+        "bench --load bench.json --json bench.json",
+        slow("train outer.py:Paid --out inner.py"),
+        slow("train outer.py:Paid --out pay.gif"),
+        slow("render outer.py:Paid --option table=other --out other.gif"),
+        slow("bench outer.py:Paid --json alias.json"),
+    ],
+)
+def test_an_input_is_never_replaced(folder, capsys, line):
+    def contents():
+        files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc")
+        return {path: path.read_bytes() for path in files}
+
+    before = contents()
+    assert main(line.split()) == 1
+    assert "overwrite" in capsys.readouterr().err
+    assert contents() == before
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
+def test_a_file_that_is_no_input_is_replaced(folder):
+    assert main(["train", "outer.py:Paid", "--steps", "1", "--out", "other.gif"]) == 0
+    assert batchsim.load_policy("other.gif").signature["task"] == "Paid"
