@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from batchsim.engine.state.fields import Uniform
     from batchsim.engine.state.seeds import derive_seeds
     from batchsim.engine.state.snapshots import Snapshot, load_snapshot
-    from batchsim.engine.task import Agents, Task
+    from batchsim.engine.task import Agents, Task, Validation
     from batchsim.interop.python_envs import from_gymnasium
     from batchsim.interop.sb3 import to_sb3
     from batchsim.learn import collect, evaluate, gae, load_policy, sweep, train_ppo
@@ -39,6 +39,7 @@ __all__ = [
     "Snapshot",
     "Task",
     "Uniform",
+    "Validation",
     "__version__",
     "backtest",
     "check_lookahead",
@@ -68,6 +69,7 @@ _HOMES = {
     "Agents": "engine.task",
     "Items": "engine.items",
     "Task": "engine.task",
+    "Validation": "engine.task",
     "Uniform": "engine.state.fields",
     "Snapshot": "engine.state.snapshots",
     "load_snapshot": "engine.state.snapshots",

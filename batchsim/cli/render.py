@@ -13,6 +13,7 @@ from batchsim.cli.options import add_task, env_for, names_task, whole
 from batchsim.cli.outputs import check_outputs
 from batchsim.engine.env import BatchEnv
 from batchsim.learn.nn.policy import load_policy
+from batchsim.learn.rollout import RandomPlay
 from batchsim.support import checks
 from batchsim.support.extras import require
 from batchsim.support.files import atomic_write
@@ -63,25 +64,25 @@ def run(args: argparse.Namespace) -> None:
 
 def _player(
     args: argparse.Namespace, lanes: int, seed: int, mode: str
-) -> tuple[BatchEnv, Callable[[np.ndarray], Any]]:
-    """The env, and what chooses its actions."""
+) -> tuple[BatchEnv, Callable[[Any, Any], Any]]:
+    """The env, and what chooses its actions from the observations and any masks."""
     word = args.policy
     if names_task(word) and not args.task:
         options: dict[str, Any] = dict(args.option, autoreset_mode=mode)
         env = make(word, lanes, **options)
-        env.action_space.seed(seed)
-        return env, lambda observations: env.action_space.sample()
+        return env, RandomPlay(env, np.random.default_rng(seed))
     policy = load_policy(word)
     env = env_for(policy, args, lanes, autoreset_mode=mode)
     policy.check_env(env)
     return env, policy
 
 
-def _frames(env: BatchEnv, act: Callable[[np.ndarray], Any], seed: int) -> Iterator[np.ndarray]:
+def _frames(env: BatchEnv, act: Callable[[Any, Any], Any], seed: int) -> Iterator[np.ndarray]:
     observations = env.reset_batch(seed)
     yield _tiled(env)
     while not (env.autoreset_mode.value == "Disabled" and env.ended.all()):
-        observations = env.step(act(observations))[0]
+        masks = env.action_masks() if env.has_action_mask else None
+        observations = env.step(act(observations, masks))[0]
         yield _tiled(env)
 
 

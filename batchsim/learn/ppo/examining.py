@@ -11,9 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from batchsim.learn.ppo.settings import Settings
-from batchsim.learn.rollout.collection import Collector
-from batchsim.learn.rollout.cursor import seeds_for
-from batchsim.learn.rollout.evaluation import play
+from batchsim.learn.rollout import Collector, Evaluation, Match, cursor_of, play, seeds_for
 
 SCREEN_EPISODES = 32
 _STANDARD_ERRORS = 3.0
@@ -25,19 +23,45 @@ class Verdict(NamedTuple):
     steps: int  # About how many were played.
 
 
+def plays_itself(env: Any) -> bool:
+    """Whether several agents take turns, so that training is self-play."""
+    agents = cursor_of(env).form.agents
+    return agents is not None and agents.take_turns and agents.count > 1
+
+
 class Examiner:
-    """Plays policies on `env`, which it resets."""
+    """Plays policies on `env`, which it resets.
+
+    Self-play says nothing of a policy's strength, since one side's win is the other's loss. There
+    it meets random legal moves instead, in each seat in turn.
+    """
 
     def __init__(self, env: Any, settings: Settings) -> None:
         self.env, self._settings = env, settings
+        self._meets_random = plays_itself(env) and settings.eval_opponent == "random"
         self._policy: Any = None
 
     def play(self, policy: Any, episodes: int, seeds: np.ndarray) -> tuple[np.ndarray, int]:
         """Each episode's return, and about how many steps were played. `seeds` are the lanes'."""
-        if policy is not self._policy:
-            self._policy, self._collector = policy, Collector(self.env, policy)
-        result = play(self._collector, episodes, seeds_for(self.env, seeds))
-        return result.returns, int(result.lengths.sum()) * max(1, self.env.num_envs // episodes)
+        env = self.env
+        if self._meets_random:
+            seats = range(cursor_of(env).tally.returns.shape[1])
+            episodes = math.ceil(episodes / len(seats))
+            results = [self._match(policy, seat, episodes, seeds ^ seat) for seat in seats]
+            returns = np.concatenate([results[seat].returns[:, seat] for seat in seats])
+        else:
+            if policy is not self._policy:
+                self._policy, self._collector = policy, Collector(env, policy)
+            results = [play(self._collector, episodes, seeds_for(env, seeds))]
+            returns = results[0].returns.reshape(episodes, -1).mean(axis=1)
+        steps = sum(int(result.lengths.sum()) for result in results)
+        return returns, steps * max(1, env.num_envs // episodes)
+
+    def _match(self, policy: Any, seat: int, episodes: int, seeds: np.ndarray) -> Evaluation:
+        seed = seeds_for(self.env, seeds)
+        return play(
+            Collector(self.env, Match(self.env, policy, "random", seat, seed)), episodes, seed
+        )
 
     def examine(self, policy: Any, target: float | None, seeds: np.ndarray) -> Verdict:
         """`seeds` has two for each lane."""

@@ -19,6 +19,7 @@ from batchsim.engine.task import Task, Validation
 from batchsim.learn.nn.policy import provenance
 from batchsim.learn.ppo import arguments, resuming
 from batchsim.learn.ppo.checkpoint import Checkpoint
+from batchsim.learn.ppo.examining import plays_itself
 from batchsim.learn.ppo.settings import NAMES, Settings, checked_seed
 from batchsim.support import checks
 from batchsim.support.files import PathLike, check_writable
@@ -26,6 +27,7 @@ from batchsim.tasks import TASKS, find_task, make
 
 _LONGEST_OPTION = 100_000  # Characters. Anything longer is data rather than an option.
 _USUAL_STEPS = 1_000_000
+_SELF_PLAY_EVAL_EVERY = 100_000  # Its training returns show no progress.
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,8 @@ def make_plan(task_or_env: Any, given: Mapping[str, Any], saved: Checkpoint | No
     if saved is not None:
         resuming.check_env(saved, envs.env, envs.options, envs.dates())
     preset, usual_steps = _fitted(_task_of(envs.env), envs.env.num_envs)
+    if plays_itself(envs.env) and run["target_return"] is None:
+        preset = replace(preset, eval_every=preset.eval_every or _SELF_PLAY_EVAL_EVERY)
     return Plan(
         envs,
         replace(preset, **chosen | {"num_envs": envs.env.num_envs}),

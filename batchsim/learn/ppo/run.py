@@ -13,13 +13,12 @@ from batchsim.learn.nn.policy import Policy
 from batchsim.learn.nn.stored import damage_reported, finite_array
 from batchsim.learn.ppo import resuming
 from batchsim.learn.ppo.checkpoint import Checkpoint, Counters, Kept
-from batchsim.learn.ppo.examining import SCREEN_EPISODES, Examiner
+from batchsim.learn.ppo.examining import SCREEN_EPISODES, Examiner, plays_itself
 from batchsim.learn.ppo.learner import Learner
 from batchsim.learn.ppo.losses import MEASURES
 from batchsim.learn.ppo.plan import Plan
 from batchsim.learn.ppo.settings import SEED_BITS, Settings
-from batchsim.learn.rollout.cursor import cursor_of, seeds_for
-from batchsim.learn.rollout.record import Rollout
+from batchsim.learn.rollout import Rollout, cursor_of, seeds_for
 from batchsim.support.files import PathLike
 
 HISTORY = ("steps", "return", *MEASURES, "steps_per_second")
@@ -120,6 +119,8 @@ class Run:
 
     def _record(self, rollout: Rollout, measures: list[float], took: float) -> None:
         steps, returns = int(np.count_nonzero(rollout.valid)), rollout.episode_returns
+        if returns.ndim > 1:  # In self-play, the mean over agents is often 0 whatever happens.
+            returns = returns[:, 0] if plays_itself(self._env) else returns.mean(axis=1)
         self.steps += steps
         self._recent = np.concatenate((self._recent, returns))[-_RECENT_EPISODES:]
         self._rows.append([self.steps, self.recent_return, *measures, steps / took])
@@ -135,7 +136,8 @@ class Run:
         return derive_seeds((2 * self.steps + judging) << SEED_BITS | self.seed, count)
 
     def _latest(self) -> Policy:
-        return replace(self._learner.policy.frozen(), dates=self._dates)
+        masked = cursor_of(self._env).form.action_mask  # Another library's env shows it only now.
+        return replace(self._learner.policy.frozen(), dates=self._dates, masked=masked)
 
     # Choosing the best policy.
 
@@ -189,7 +191,7 @@ class Run:
     def _checkpoint(self) -> Checkpoint:
         progress = (self.steps, self._learner.adam_steps, self._next_check, self.seconds)
         counters = Counters(self.seed, self.total_steps, *progress, self._reached_target)
-        arrays = {name: array.copy() for name, array in self._live_arrays().items()} | {
+        arrays = {name: array.copy() for name, array in self._tallies().items()} | {
             **self._learner.arrays(),
             "recent": self._recent,
             "history": np.reshape(self._rows, (-1, len(HISTORY))),
@@ -206,7 +208,7 @@ class Run:
     def _resume(self, saved: Checkpoint) -> None:
         """Take on a checkpoint's state. An env that has no snapshot starts new episodes."""
         saved.policy.check_env(self._env)
-        live, counters, cursor = self._live_arrays(), saved.counters, cursor_of(self._env)
+        live, counters, cursor = self._tallies(), saved.counters, cursor_of(self._env)
         with damage_reported(saved.source, "checkpoint"):
             arrays = {k: finite_array(saved.arrays, k, v.shape, v.dtype) for k, v in live.items()}
             self._learner.restore(saved.arrays)
@@ -228,7 +230,7 @@ class Run:
         if counters.reached_target == self._plan.target:
             self._reached_target = self._plan.target
 
-    def _live_arrays(self) -> dict[str, np.ndarray]:
+    def _tallies(self) -> dict[str, np.ndarray]:
         tally = cursor_of(self._env).tally
         return {"returns": tally.returns, "lengths": tally.lengths}
 

@@ -3,7 +3,7 @@
 from batchsim.engine.state.seeds import derive_seeds
 from batchsim.engine.task import Validation
 from batchsim.learn.ppo.run import Run
-from batchsim.learn.rollout.collection import collect
+from batchsim.learn.rollout import collect
 
 _PLAYED_PER_TRAINED = 4  # Steps. Playing one costs a small part of learning from one.
 _PATIENCE = 2000  # Steps in each lane, between evaluations that training returns do not call for.

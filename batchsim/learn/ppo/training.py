@@ -14,7 +14,7 @@ from batchsim.learn.ppo.plan import Plan, make_plan
 from batchsim.learn.ppo.run import Run
 from batchsim.learn.ppo.saving import Saver, holds_other_work
 from batchsim.learn.ppo.stopping import Judge, Validator
-from batchsim.learn.rollout.collection import Collector
+from batchsim.learn.rollout import Collector
 from batchsim.support.files import PathLike
 
 Callback = Callable[[Run], object]
@@ -96,5 +96,5 @@ def train(plan: Plan) -> Run:
                 answer = plan.callback(run)
                 if answer is False or answer is np.False_:
                     break
-                collector.cursor.catch_up(env)
+                collector.catch_up()
     return run
