@@ -10,7 +10,7 @@ import functools
 import os
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -72,14 +72,18 @@ def run_together(kernel: Native, threads: int, most_jobs: int, *arguments: Any) 
     """Call `kernel(team, thread, *arguments)` on this thread and `threads - 1` others."""
     counters = np.zeros((most_jobs + 1) * _LINE, np.int64)
     team = Team(threads=threads, counters=counters, give_way=_give_way())
-    helping = []
+    if threads == 1:
+        kernel(team, 0, *arguments)
+        return
     try:
         with suppress(RuntimeError):  # No thread can start, as at exit. This one does it all.
             for thread in range(1, threads):
-                helping.append(_helpers().submit(kernel, team, thread, *arguments))
+                _helpers().submit(kernel, team, thread, *arguments)
         kernel(team, 0, *arguments)
-    except BaseException:  # Ctrl-C: the others finish the work, and must not go on unseen.
-        wait(helping)
+    except BaseException:  # Ctrl-C, or another signal whose handler raises.
+        # The others must not go on unseen. This returns once all jobs are done, and no second
+        # Ctrl-C can cut it short, as it could a wait in Python.
+        kernel(team, 0, *arguments)
         raise
 
 

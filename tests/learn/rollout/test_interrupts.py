@@ -2,6 +2,8 @@
 
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -34,3 +36,25 @@ def test_the_env_goes_on_as_after_a_shorter_rollout(threads, is_compiled):
         batchsim.collect(control, twin, 1)
     assert twin.step == player.step or not is_compiled
     assert_same_rollouts(batchsim.collect(env, policy, 60), batchsim.collect(control, policy, 60))
+
+
+def test_ctrl_c_just_after_a_thread_is_woken_leaves_none_stepping(monkeypatch):
+    policy = batchsim.train_ppo("CartPole-v1", total_steps=1, hidden=(256, 256)).policy
+    env, control = (batchsim.make("CartPole-v1", 64, num_threads=2) for _ in range(2))
+    late = []
+
+    def submit(_, *call):
+        late.append(call)
+        raise KeyboardInterrupt
+
+    for each in (env, control):
+        each.reset(seed=0)
+    batchsim.collect(control, policy, 1)
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", submit)
+    with suppress(KeyboardInterrupt):
+        batchsim.collect(env, policy, 1000)
+    if not late:
+        pytest.skip("one core")
+    np.testing.assert_array_equal(env.observations, control.observations)
+    late[0][0](*late[0][1:])  # The thread comes at last, and finds nothing left to do.
+    np.testing.assert_array_equal(env.observations, control.observations)
