@@ -19,7 +19,7 @@ import numpy as np
 from batchsim.jit.staging.entries import Native
 from batchsim.jit.staging.flow import Variable, call_address, loop, repeat_while, when
 from batchsim.jit.staging.records import Int, Ints, Record
-from batchsim.jit.staging.values import Value, builder, llvm_type
+from batchsim.jit.staging.values import Value, builder, llvm_type, where
 
 _LINE = 16  # Words between two that different threads write.
 _SPINS = 20_000  # Some microseconds. After that the awaited thread probably needs this core.
@@ -45,18 +45,21 @@ class Member:
         self._due.value += jobs
         phase, done = self._phase.value, Variable(0)
         first = self._thread * jobs // team.threads  # The same each time, so its data stays cached.
-        for turn in loop(jobs):
-            job = (first + turn) % jobs
+        for turn in loop(first, first + jobs):
+            job, is_mine = where(turn < jobs, turn, turn - jobs), Variable(team.threads == 1)
             claim = counters + (job + 1) * _LINE
-            with when(_read(claim) < phase), when(_update("max", claim, phase) < phase):
+            with when(~is_mine.value), when(_read(claim) < phase):
+                is_mine.value = _update("max", claim, phase) < phase
+            with when(is_mine.value):
                 yield job
                 done.value += 1
-        _update("add", counters, done.value)
-        spins = Variable(0)
-        for _ in repeat_while(lambda: _read(counters) < self._due.value):
-            spins.value += 1
-            with when(spins.value > _SPINS):
-                call_address(team.give_way)
+        with when(team.threads > 1):
+            _update("add", counters, done.value)
+            spins = Variable(0)
+            for _ in repeat_while(lambda: _read(counters) < self._due.value):
+                spins.value += 1
+                with when(spins.value > _SPINS):
+                    call_address(team.give_way)
 
 
 def _read(counter: Any) -> Value:

@@ -22,6 +22,7 @@ from batchsim.jit.staging import (
     Value,
     Variable,
     loop,
+    minimum,
     routine,
     when,
     where,
@@ -29,6 +30,8 @@ from batchsim.jit.staging import (
 from batchsim.jit.staging.simd import WIDTH, before, clip
 from batchsim.learn.nn.spaces import Spaces
 from batchsim.support import checks
+
+_AT_ONCE = 4  # Samples whose numbers are copied in one loop.
 
 
 class Reader(Record):
@@ -189,10 +192,13 @@ def read_inputs(
 ) -> None:
     """Fill a tile's inputs for `count` samples. Their unscaled numbers are left in `taken`."""
     columns, features, scaling = reader.taken, reader.features, reader.scaling
-    for slot in loop(count):
-        row, places = numbers_of(reader, numbers, samples[slot])
+    for first in loop(0, count, _AT_ONCE):
+        slots = (minimum(first + step, count - 1) for step in range(_AT_ONCE))
+        rows = [numbers_of(reader, numbers, samples[slot]) for slot in slots]
         for column in loop(columns):
-            (taken + column).scalars()[slot] = row[places[column]]
+            target = (taken + column).scalars() + first
+            for step, (row, places) in enumerate(rows):
+                target[step] = row[places[column]]
     used, sources, equals = before(count), reader.sources, reader.equals
     for feature in loop(features):
         number, category = taken[sources[feature]], equals[feature]

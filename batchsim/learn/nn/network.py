@@ -126,7 +126,7 @@ def backward(network: Network, units: Pointer, deltas: Pointer) -> None:
             columns = [layer.matrix + unit for unit in chosen]
             sums = _products(columns, layer.inputs, deltas + layer.target, layer.outputs)
             for unit, value in zip(chosen, sums, strict=True):
-                target[unit] = value * fma(values[unit], -values[unit], 1.0)
+                target[unit] = value * fma(values[unit], values[unit] * -1.0, 1.0)
 
 
 def _following(first: Value, count: int, stop: Value) -> list[Value]:

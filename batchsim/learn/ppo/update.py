@@ -24,6 +24,7 @@ from batchsim.jit.staging import (
     loop,
     minimum,
     when,
+    where,
 )
 from batchsim.jit.staging.simd import WIDTH, filled, sqrt
 from batchsim.learn.nn import adam, noise
@@ -42,7 +43,7 @@ from batchsim.learn.ppo.losses import (
 )
 
 # Samples worked on together: enough to pay for the gradient's sums, few enough to stay in cache.
-_CHUNK = 128
+_CHUNK = 256
 _PREDICTED = 256  # Samples in one job.
 
 
@@ -100,7 +101,6 @@ def predict(
 
 @Native
 def optimise(team: Team, thread: Int, model: Model, batch: Batch, plan: Schedule) -> None:
-    """The first half of each phase's jobs are the actor's, and the rest the critic's."""
     member, shards = Member(team, thread), model.shards
     scratch = model.scratch.vectors(WIDTH) + thread * model.room
     for epoch in loop(plan.epochs):
@@ -113,20 +113,23 @@ def optimise(team: Team, thread: Int, model: Model, batch: Batch, plan: Schedule
             for job in member.share(2 * shards):
                 _find_gradient(model, batch, job, plan.samples + start, size, scratch)
             for job in member.share(2 * shards):
-                trained = either(job < shards, model.actor, model.critic)
-                model.squares[job * WIDTH] = adam.add_shards(trained, job % shards, shards)
+                model.squares[job * WIDTH] = adam.add_shards(*_assigned(model, job), shards)
             for job in member.share(2 * shards):
-                trained = either(job < shards, model.actor, model.critic)
                 step = (_shrink(model, plan), plan.learning_rate, steps + index + 1)
-                adam.take_step(trained, job % shards, shards, *step)
+                adam.take_step(*_assigned(model, job), shards, *step)
+
+
+def _assigned(model: Model, job: Value) -> tuple[Trained, Value]:
+    """A job's network, and its shard or slice. The first half of the jobs are the actor's."""
+    is_actor = job < model.shards
+    return either(is_actor, model.actor, model.critic), where(is_actor, job, job - model.shards)
 
 
 def _find_gradient(
     model: Model, batch: Batch, job: Value, minibatch: Pointer, size: Value, units: Pointer
 ) -> None:
     """Set a job's part of the gradient of the minibatch's mean loss, and add to its measures."""
-    is_actor, shard = job < model.shards, job % model.shards
-    trained = either(is_actor, model.actor, model.critic)
+    (trained, shard), is_actor = _assigned(model, job), job < model.shards
     network, gradient = trained.network, trained.gradients + shard * trained.size * WIDTH
     for place in loop(trained.size):
         gradient.vectors(WIDTH)[place] = filled(0.0)
