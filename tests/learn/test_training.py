@@ -89,7 +89,7 @@ def test_neighbouring_seeds_share_no_lane():
 def test_only_real_transitions_are_counted(kind, mode):
     run = batchsim.train_ppo(clocks(kind, [3, 3], mode), total_steps=1, rollout_steps=8)
     learner, real = run._learner, 12 if mode == "next_step" else 16
-    assert run.steps == learner.return_moments[COUNT] == real
+    assert run.steps == learner.targets.return_moments[COUNT] == real
     assert learner.observation_moments[COUNT].tolist() == [real] * 2
     assert np.isfinite(run.policy.scaling).all()  # One of the features is constant.
     assert run.history["return"].tolist() == [3]
@@ -104,7 +104,7 @@ def test_junk_in_reset_rows_changes_no_loss():
         if junk:
             for array in (rollout.observations, rollout.rewards, *rollout.extras.values()):
                 array[~rollout.valid] = junk
-        return learner.learn(rollout, 1e-3), learner.policy.weights, learner.return_moments
+        return learner.learn(rollout, 1e-3), learner.policy.weights, learner.targets.return_moments
 
     np.testing.assert_equal(learn(None), learn(1e6))
 

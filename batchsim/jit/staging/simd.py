@@ -97,6 +97,15 @@ def log(positive: Value) -> Value:
     return fma(whole, _LN2, series * ratio)
 
 
+def half_to_single(bits: Value) -> Value:
+    """float16, given as uint16, as float32. Many processors have no instruction for it."""
+    wide = bits.astype(np.uint32)
+    size = (wide & 0x7FFF) << 13
+    scaled = (size.view(np.float32) * 2.0**112).view(np.uint32)
+    special = size | 0x7F80_0000  # Infinity or NaN.
+    return (where(size < 0x7C00 << 13, scaled, special) | (wide & 0x8000) << 16).view(np.float32)
+
+
 def _floor(small: Value) -> Value:
     """By rounding: without SSE4.1, LLVM's own floor is a library call for each element."""
     nearest = (small + 1.5 * 2**_MANTISSA_BITS) - 1.5 * 2**_MANTISSA_BITS

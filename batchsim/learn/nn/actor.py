@@ -27,7 +27,7 @@ from batchsim.jit.staging import (
     when,
     where,
 )
-from batchsim.jit.staging.simd import WIDTH, before
+from batchsim.jit.staging.simd import WIDTH, before, half_to_single
 from batchsim.learn.nn import distribution, noise
 from batchsim.learn.nn.distribution import Head, part_count
 from batchsim.learn.nn.inputs import Reader, read_columns, read_inputs
@@ -124,17 +124,18 @@ def act(call: Call, row: Int, start: Int, stop: Int, step: Int) -> Value:
 @functools.cache
 def converter(dtype: np.dtype) -> Native:
     """`_to_numbers` for a part of this dtype."""
-    return Native(_to_numbers, "uint8" if dtype.kind == "b" else dtype.name)
+    return Native(_to_numbers, dtype.name)
 
 
 def _to_numbers(dtype: str, source: Int, size: Int, count: Int, target: Floats, step: Int) -> None:
-    whole = size // 8 * 8
+    stored, whole = {"bool": "uint8", "float16": "uint16"}.get(dtype, dtype), size // 8 * 8
+    widened = half_to_single if dtype == "float16" else lambda entries: entries.astype(np.float32)
     for row in loop(count):
-        entries, numbers = Pointer.at(source, dtype) + row * size, target + row * step
+        entries, numbers = Pointer.at(source, stored) + row * size, target + row * step
         for block in loop(size // 8):
-            numbers.vectors(8)[block] = entries.vectors(8)[block].astype(np.float32)
+            numbers.vectors(8)[block] = widened(entries.vectors(8)[block])
         for entry in loop(whole, size):
-            numbers[entry] = entries[entry].astype(np.float32)
+            numbers[entry] = widened(entries[entry])
 
 
 def _convert(call: Call, decision: Value, count: Value, numbers: Pointer) -> None:

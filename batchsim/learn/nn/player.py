@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from batchsim.engine.items import PLAIN
 from batchsim.jit.staging.simd import WIDTH, aligned_zeros
 from batchsim.learn.nn.actor import Call, act, converter, scratch_vectors
+from batchsim.support import checks
 from batchsim.support.tensors import as_array
 
 if TYPE_CHECKING:
@@ -70,7 +71,9 @@ class Player:
         self, observations: Any, action_mask: ArrayLike | None = None
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         spaces, spec = self.policy.spaces, self.policy.spaces.observation
-        parts = [as_array(part) for part in spec.unpack(observations)]
+        given = spec.unpack(observations)
+        checks.unmasked("observations and masks", (*given, action_mask))
+        parts = [as_array(part) for part in given]
         leading = self._leading_shape(parts)
         shape = (1, *(leading or (1,)))
         pairs = zip(parts, spec.parts, strict=True)

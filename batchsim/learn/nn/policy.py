@@ -97,14 +97,16 @@ class Policy:
     def actor(self) -> Actor:
         """The policy as its machine code reads it. The arrays are shared."""
         inputs, choices = self.inputs, self.inputs.choices
-        softmaxes = np.count_nonzero(choices)
+        layers, softmaxes = actor_layers(inputs, self.hidden), np.count_nonzero(choices)
+        if self.weights.size < weight_count(layers) or self.scaling.shape != (3, inputs.features):
+            raise ValueError("the policy's weights or scaling do not fit its network")
         gaussians = len(choices) - softmaxes
         head = Head(
             softmaxes=softmaxes, choices=choices, gaussians=gaussians, log_stds=self.weights
         )
         return Actor(
             reader=inputs.reader(self.scaling),
-            network=network_of(actor_layers(inputs, self.hidden), self.weights),
+            network=network_of(layers, self.weights),
             head=head,
             box=self.box,
             allowed=np.ascontiguousarray(self.spaces.allowed()[:, inputs.places[0]]),

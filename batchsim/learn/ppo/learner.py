@@ -20,8 +20,8 @@ from batchsim.learn.nn.stored import finite_array
 from batchsim.learn.ppo import update
 from batchsim.learn.ppo.losses import MEASURES, Batch, Objective
 from batchsim.learn.ppo.settings import Settings
-from batchsim.learn.rollout.advantages import gae
-from batchsim.learn.rollout.record import Rollout
+from batchsim.learn.ppo.targets import Targets
+from batchsim.learn.rollout import Rollout
 from batchsim.support.machine import check_memory, usable_cores
 
 _DIVERGED = 1e4  # No healthy weight comes near this: inputs and targets are of order 1.
@@ -43,7 +43,7 @@ class Learner:
         options: dict[str, Any],
         threads: int | None = None,
     ) -> None:
-        inputs, self._item_rewards = inputs_for(env, settings.network)
+        inputs, item_rewards = inputs_for(env, settings.network)
         self.settings, hidden = replace(settings, network=inputs.name), settings.hidden
         layers = (actor_layers(inputs, hidden), lay_out((inputs.features, *hidden, 1)))
         self._minibatch = settings.minibatch_size * inputs.items
@@ -63,7 +63,7 @@ class Learner:
         # The first actions hardly depend on the inputs, and those of like items not at all.
         initialise(actor.network, 0.01 if inputs.name == PLAIN else 0.0, random)
         initialise(critic.network, 1.0, random)
-        scaling, masked = normalise.first_scaling(inputs), _has_masks(env)
+        scaling, masked = normalise.first_scaling(inputs), has_masks(env)
         weights = actor.network.weights
         self.policy = Policy(inputs, hidden, weights, scaling, *provenance(env), options, masked)
 
@@ -88,11 +88,7 @@ class Learner:
         self._shuffle_key = random.integers(2**64, dtype=np.uint64)
         self.adam_steps = 0
         self.observation_moments = np.zeros((3, reader.taken))
-        self.return_moments = np.zeros((3, 1))
-        agents = getattr(getattr(env, "unwrapped", env), "agents", None)
-        each = (agents.count,) if isinstance(agents, Agents) else ()
-        each += (inputs.items,) if self._item_rewards else ()
-        self.discounted = np.zeros((env.num_envs, *each))
+        self.targets = Targets(env, self.settings, inputs, item_rewards)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Copies of the arrays that, with `adam_steps`, make up the state."""
@@ -119,25 +115,20 @@ class Learner:
             "variance": [trained.variance[:count] for trained, count in both],
             "scaling": [self.policy.scaling],
             "observation_moments": [self.observation_moments],
-            "return_moments": [self.return_moments],
-            "discounted": [self.discounted],
+            "return_moments": [self.targets.return_moments],
+            "discounted": [self.targets.discounted],
         }
 
     def learn(self, rollout: Rollout, learning_rate: float) -> list[float]:
         """One PPO update from an exploring rollout. Returns the mean of each of MEASURES."""
         policy, model = self.policy, self.model
-        shape = rollout.actions.shape[: rollout.actions.ndim - policy.spaces.low.ndim]
-        numbers = policy.spaces.to_numbers(rollout.observations, math.prod(shape))
-        shape = (*shape, policy.inputs.items)  # Of the samples.
-        used = np.broadcast_to(_lengthened(rollout.valid, len(shape)), shape)
-        if policy.inputs.present is not None:
-            used = used & (numbers[:, policy.inputs.present] != 0).reshape(shape)
-        samples = np.flatnonzero(used)
+        numbers = policy.spaces.to_numbers(rollout.observations, self.targets.decisions(rollout))
+        samples = self.targets.samples(rollout, numbers)
         if not len(samples):
             return [math.nan] * len(MEASURES)
 
-        advantages, returns = self._advantages(rollout, numbers, shape, samples)
-        masks = getattr(rollout, "action_masks", None)
+        advantages, returns = self.targets.find(rollout, numbers, samples, self.values)
+        masks = rollout.action_masks
         batch = Batch(
             numbers=numbers,
             masks=None if masks is None else np.ascontiguousarray(masks, bool).view(np.uint8),
@@ -189,54 +180,6 @@ class Learner:
         work = samples * len(self.policy.weights)
         return max(1, min(self._threads, work // _WORK_FOR_A_THREAD))
 
-    def _advantages(
-        self, rollout: Rollout, numbers: np.ndarray, shape: tuple[int, ...], samples: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Advantages, standardised over the `samples`, and the critic's targets."""
-        settings, spaces = self.settings, self.policy.spaces
-        rewards, values = self._rewards(rollout, numbers), self.values(numbers).reshape(shape)
-        # Within an episode, a row's next observation is the following row's observation.
-        next_values, cut = np.zeros_like(values), rollout.truncated.copy()
-        next_values[:-1], cut[-1] = values[1:], True
-        last = spaces.observation.map(lambda each: each[cut], rollout.next_observations)
-        last = spaces.to_numbers(last, np.count_nonzero(cut) * math.prod(shape[2:-1]))
-        next_values[cut] = self.values(last).reshape(-1, *shape[2:])
-
-        discounts = (settings.gamma, settings.lam)
-        if getattr(rollout, "agents", None) is not None:  # They take turns.
-            each = zip(values.transpose(2, 0, 1), next_values.transpose(2, 0, 1), strict=True)
-            found = [rollout.gae(*pair, *discounts, rewards=rewards) for pair in each]
-            advantages, returns = np.stack(found, axis=-1)
-        else:  # Each agent, and each item, is as a lane of its own.
-            given = (rewards, values, next_values, rollout.terminated, rollout.truncated)
-            *columns, valid = (_columns(array, shape) for array in (*given, rollout.valid))
-            advantages, returns = gae(*columns, *discounts, valid)
-        moments = np.zeros((3, 1))
-        normalise.add_values(moments, advantages.ravel()[samples])
-        _, mean, variance = moments.ravel().tolist()
-        return (advantages - mean) / (math.sqrt(variance) + 1e-8), returns
-
-    def _rewards(self, rollout: Rollout, numbers: np.ndarray) -> np.ndarray:
-        """Scaled, and with a last axis for the items if each has its own."""
-        rewards, spaces = rollout.rewards, self.policy.spaces
-        if self._item_rewards:
-            shape = (len(numbers), self.policy.inputs.items)
-            following = spaces.to_numbers(rollout.next_observations, len(numbers))
-            actions = rollout.actions.reshape(len(numbers), *spaces.low.shape)
-            own = np.asarray(
-                self._item_rewards(numbers, following, actions, rewards.ravel()), float
-            )
-            if own.shape != shape:
-                raise ValueError(f"Items.rewards must give shape {shape}, not {own.shape}")
-            rewards = own.reshape(*rewards.shape, -1)
-        if not self.settings.normalize_rewards:
-            return rewards
-        sums = normalise.discounted(rewards, rollout.first, self.settings.gamma, self.discounted)
-        normalise.add_values(
-            self.return_moments, sums if rollout.valid.all() else sums[rollout.valid]
-        )
-        return normalise.scaled_rewards(rewards, self.return_moments)
-
     def _why_diverged(self, rollout: Rollout) -> str:
         parts = self.policy.spaces.observation.unpack(rollout.next_observations)
         for name, given in (("reward", rollout.rewards), *(("observation", p) for p in parts)):
@@ -248,18 +191,3 @@ class Learner:
             "training diverged: the weights or the loss grew without bound. "
             "Lower learning_rate, and keep normalize_observations and normalize_rewards on"
         )
-
-
-def _has_masks(env: Any) -> bool:
-    return bool(getattr(getattr(env, "unwrapped", env), "has_action_mask", False))
-
-
-def _lengthened(array: np.ndarray, axes: int) -> np.ndarray:
-    return array.reshape(array.shape + (1,) * (axes - array.ndim))
-
-
-def _columns(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Repeated along the later axes of `shape` that it lacks, as (steps, all the rest)."""
-    if array.size != math.prod(shape):
-        array = np.broadcast_to(_lengthened(array, len(shape)), shape)
-    return array.reshape(shape[0], -1)
