@@ -4,8 +4,18 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from batchsim.jit.staging import Floats, Int, Ints, Member, Native, Record, Team, loop, run_together
-from batchsim.jit.staging import simd
+from batchsim.jit.staging import (
+    Floats,
+    Int,
+    Ints,
+    Member,
+    Native,
+    Record,
+    Team,
+    loop,
+    run_together,
+    simd,
+)
 
 
 @Native

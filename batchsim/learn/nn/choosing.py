@@ -25,8 +25,7 @@ def inputs_for(env: Any, network: str | None) -> tuple[Inputs, Callable[..., Any
             f"network={network!r} needs the task's own observations and actions, "
             "which a wrapper or rescale_action has changed"
         )
-    agents = getattr(inner, "agents", None)
-    if items.rewards and agents and agents.take_turns:
+    if items.rewards and inner.agents and inner.agents.take_turns:
         raise ValueError("Items.rewards cannot be used where agents take turns")
     return Inputs.of_items(spaces, items, inner.frame_stack), items.rewards
 

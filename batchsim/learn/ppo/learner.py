@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from batchsim.engine.items import PLAIN
-from batchsim.engine.task import Agents
 from batchsim.jit.staging import run_together
 from batchsim.jit.staging.simd import WIDTH, aligned_zeros
 from batchsim.learn.nn import normalise
@@ -63,7 +62,7 @@ class Learner:
         # The first actions hardly depend on the inputs, and those of like items not at all.
         initialise(actor.network, 0.01 if inputs.name == PLAIN else 0.0, random)
         initialise(critic.network, 1.0, random)
-        scaling, masked = normalise.first_scaling(inputs), has_masks(env)
+        scaling, masked = normalise.first_scaling(inputs), getattr(env, "has_action_mask", False)
         weights = actor.network.weights
         self.policy = Policy(inputs, hidden, weights, scaling, *provenance(env), options, masked)
 
@@ -93,6 +92,15 @@ class Learner:
     def arrays(self) -> dict[str, np.ndarray]:
         """Copies of the arrays that, with `adam_steps`, make up the state."""
         return {name: np.concatenate(pieces) for name, pieces in self._pieces().items()}
+
+    def succeed(self, saved: Policy) -> None:
+        """Go on from a policy of an earlier run, whose state `restore` then takes."""
+        if not saved.inputs.matches(self.policy.inputs):
+            raise ValueError(
+                "the task describes its items otherwise than in the run to resume: give the "
+                "options that it had, or start a new run"
+            )
+        self.policy = replace(self.policy, masked=self.policy.masked or saved.masked)
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         """The reverse of `arrays`. Nothing changes unless all of them fit."""
@@ -128,7 +136,8 @@ class Learner:
             return [math.nan] * len(MEASURES)
 
         advantages, returns = self.targets.find(rollout, numbers, samples, self.values)
-        masks = rollout.action_masks
+        if (masks := rollout.action_masks) is not None and not policy.masked:
+            self.policy = replace(policy, masked=True)  # Most envs do not tell of masks beforehand.
         batch = Batch(
             numbers=numbers,
             masks=None if masks is None else np.ascontiguousarray(masks, bool).view(np.uint8),

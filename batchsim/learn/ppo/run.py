@@ -208,6 +208,7 @@ class Run:
     def _resume(self, saved: Checkpoint) -> None:
         """Take on a checkpoint's state. An env that has no snapshot starts new episodes."""
         saved.policy.check_env(self._env)
+        self._learner.succeed(saved.policy)
         live, counters, cursor = self._tallies(), saved.counters, cursor_of(self._env)
         with damage_reported(saved.source, "checkpoint"):
             arrays = {k: finite_array(saved.arrays, k, v.shape, v.dtype) for k, v in live.items()}

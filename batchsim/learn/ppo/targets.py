@@ -1,4 +1,4 @@
-"""What a rollout teaches: each sample's advantage, and the return that the critic should predict."""
+"""What a rollout teaches: each sample's advantage, and the return for the critic to predict."""
 
 import math
 from collections.abc import Callable
@@ -50,8 +50,8 @@ class Targets:
             advantages, returns = np.stack(found, axis=-1)
         else:  # Each agent, and each item, is as a lane of its own.
             given = (rewards, values, next_values, rollout.terminated, rollout.truncated)
-            columns = [_columns(array, shape) for array in (*given, rollout.valid)]
-            advantages, returns = gae(*columns[:-1], *discounts, columns[-1])  # type: ignore[call-arg, arg-type]
+            columns: Any = [_columns(array, shape) for array in given]
+            advantages, returns = gae(*(*columns, *discounts, _columns(rollout.valid, shape)))
         used = advantages.ravel()[samples]
         mean = used.sum() / len(used)
         std = math.sqrt(np.square(used - mean).sum() / len(used))

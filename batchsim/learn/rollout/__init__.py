@@ -4,12 +4,14 @@ from batchsim.learn.rollout.advantages import gae
 from batchsim.learn.rollout.collection import Collector, collect
 from batchsim.learn.rollout.cursor import cursor_of, seeds_for
 from batchsim.learn.rollout.evaluation import Evaluation, evaluate, play
+from batchsim.learn.rollout.form import Form
 from batchsim.learn.rollout.matches import Match, RandomPlay
 from batchsim.learn.rollout.record import Rollout
 
 __all__ = [
     "Collector",
     "Evaluation",
+    "Form",
     "Match",
     "RandomPlay",
     "Rollout",

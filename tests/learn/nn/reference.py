@@ -15,6 +15,7 @@ from batchsim.learn.ppo.settings import Settings
 def learner_for(seen, action, threads=1, **settings):
     """With weights and a scaling far from their start."""
     env = SimpleNamespace(num_envs=1, single_observation_space=seen, single_action_space=action)
+    env.autoreset_mode = "same_step"
     learner = Learner(env, Settings(**settings), 0, {}, threads)
     random, state = np.random.default_rng(0), learner.arrays()
     state["weights"] += random.normal(0, 0.15, len(state["weights"]))

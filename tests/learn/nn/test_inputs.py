@@ -113,6 +113,8 @@ class Recall(batchsim.Task):
 @pytest.mark.parametrize("compiled", COMPILED[-1:])
 def test_it_learns_from_a_dict(compiled):
     sizes = {"num_envs": 16, "rollout_steps": 8, "minibatch_size": 32, "hidden": (16,)}
-    run = batchsim.train_ppo(Recall, total_steps=2000, learning_rate=0.01, compiled=compiled, **sizes)
+    run = batchsim.train_ppo(
+        Recall, total_steps=2000, learning_rate=0.01, compiled=compiled, **sizes
+    )
     env = batchsim.make(Recall, 16, compiled=compiled)
     assert batchsim.evaluate(run.policy, env, 64, 0).returns.mean() == 1

@@ -119,7 +119,9 @@ def test_one_network_learns_for_all_items(rewards, steps):
     actions, wanted = policy(seen), np.sign(seen["signal"]) * (2 * seen["sign"][:, None] - 1)
     assert policy.network == "per_item"
     assert [matrix.shape for matrix, _ in policy.layers()] == [(16, 3), (1, 16)]
-    assert (np.sign(actions) == wanted)[(seen["on"] == 1) & (abs(seen["signal"]) > 0.3)].mean() > 0.95
+    assert (np.sign(actions) == wanted)[
+        (seen["on"] == 1) & (abs(seen["signal"]) > 0.3)
+    ].mean() > 0.95
     assert_array_equal(actions[seen["on"] == 0], 0)
     shuffled = seen | {key: seen[key][:, order] for key in ("on", "signal")}
     assert_array_equal(policy(shuffled), actions[:, order])
