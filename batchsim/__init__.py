@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from batchsim.engine.state.seeds import derive_seeds
     from batchsim.engine.state.snapshots import Snapshot, load_snapshot
     from batchsim.engine.task import Agents, Task, Validation
+    from batchsim.interop.pettingzoo import to_pettingzoo
     from batchsim.interop.python_envs import from_gymnasium
     from batchsim.interop.sb3 import to_sb3
     from batchsim.learn import collect, evaluate, gae, load_policy, sweep, train_ppo
@@ -54,6 +55,7 @@ __all__ = [
     "load_snapshot",
     "make",
     "sweep",
+    "to_pettingzoo",
     "to_sb3",
     "trading",
     "train_ppo",
@@ -81,6 +83,7 @@ _HOMES = {
     "evaluate": "learn",
     "load_policy": "learn",
     "from_gymnasium": "interop.python_envs",
+    "to_pettingzoo": "interop.pettingzoo",
     "to_sb3": "interop.sb3",
     "Costs": "trading.costs",
     "LaneConfig": "trading.markets",

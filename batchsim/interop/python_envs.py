@@ -1,17 +1,20 @@
 """Ordinary Gymnasium envs behind the BatchSteppable protocol."""
 
-from collections.abc import Callable, Iterable
-from copy import deepcopy
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from batchsim.engine.protocol import BatchStep, ResetNeeded, autoreset_mode_of
+from batchsim.engine.state.resets import read_mask
 from batchsim.engine.state.seeds import lane_seeds
+from batchsim.interop.infos import BATCH_KEYS, Info, join_infos, kept
+from batchsim.support.checks import unmasked
 
 
 def from_gymnasium(
@@ -29,95 +32,175 @@ def from_gymnasium(
     return PythonEnvs(functions, mode)
 
 
+class _Lane(gymnasium.Wrapper):
+    """Keeps all that its env reports, which SyncVectorEnv would narrow, and names it in errors."""
+
+    def __init__(self, env: gymnasium.Env, number: int, freezes: bool) -> None:
+        super().__init__(env)
+        self.metadata = dict(env.metadata)  # SyncVectorEnv may write its mode there.
+        self.number, self._freezes = number, freezes
+        self.options: Any = None  # of the next reset
+        self.is_first, self.flags = False, (False, False)
+        self.observation: Any = None
+        self.info: Info = {}  # that came with `observation`
+        self.stepped: tuple[Any, tuple[bool, bool], Info] | None = None  # in the batch's last step
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Info]:
+        options, self.options = self.options, None
+        self._show(*_in_lane(self.number, self.env.reset, seed=seed, options=options or None))
+        self.is_first, self.flags = True, (False, False)
+        return self.observation, {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
+        is_frozen = any(self.flags)
+        reward = 0.0 if is_frozen else _in_lane(self.number, self._step, action)
+        self.stepped = (self.observation, self.flags, {} if is_frozen else self.info)
+        # In disabled mode SyncVectorEnv is not told of an end, or it would refuse the next step.
+        return self.observation, reward, any(self.flags) and not self._freezes, False, {}
+
+    def close(self) -> None:
+        """The batch closes its envs itself, once."""
+
+    def action_mask(self) -> Any:
+        if self.has_wrapper_attr("action_masks"):  # sb3-contrib's convention
+            return self.get_wrapper_attr("action_masks")()
+        mask = self.info.get("action_mask")
+        return np.hstack(mask) if isinstance(mask, tuple) else mask
+
+    def _step(self, action: Any) -> float:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._show(observation, info)
+        self.is_first, self.flags = False, (bool(terminated), bool(truncated))
+        return float(np.asarray(reward).item())
+
+    def _show(self, observation: Any, info: Info) -> None:
+        self.observation = kept(observation)
+        self.info = {f"env_{k}" if k in BATCH_KEYS else k: kept(v) for k, v in info.items()}
+
+
 class PythonEnvs(VectorEnv):
-    """Python envs with BatchEnv's autoreset modes. Observations keep their own space."""
+    """Python envs with BatchEnv's interface. Gymnasium's SyncVectorEnv decides when they reset."""
 
     def __init__(self, env_fns: list[Any], mode: AutoresetMode) -> None:
         self.envs: list[gymnasium.Env] = []
+        inner: dict[int, int] = {}
         try:
             for lane, make in enumerate(env_fns):
-                self._add(_in_lane(lane, make))
+                self._add(_in_lane(lane, make), inner)
         except BaseException:
             self.close()
             raise
-        self.num_envs, self.autoreset_mode = len(self.envs), mode
-        self.metadata = {**self.envs[0].metadata, "autoreset_mode": mode}
-        self.render_mode = self.envs[0].render_mode
-        self.single_observation_space = self.envs[0].observation_space
-        self.single_action_space = self.envs[0].action_space
-        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
-        self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._latest: list[Any] = [None] * self.num_envs
-        self._masks: list[Any] = [None] * self.num_envs
-        self._first, self._terminated, self._truncated = np.zeros((3, self.num_envs), np.bool_)
+        freezes = mode is AutoresetMode.DISABLED
+        self._lanes = [_Lane(env, lane, freezes) for lane, env in enumerate(self.envs)]
+        makers = [partial(self._lanes.__getitem__, lane) for lane in range(len(self.envs))]
+        self._batch = batch = SyncVectorEnv(makers, autoreset_mode=mode)
+        self.num_envs, self.autoreset_mode = batch.num_envs, mode
+        self.metadata, self.render_mode = batch.metadata, batch.render_mode
+        self.observation_space, self.action_space = batch.observation_space, batch.action_space
+        self.single_observation_space = batch.single_observation_space
+        self.single_action_space = batch.single_action_space
         self._ready = False
 
     @property
     def observations(self) -> Any:
         self._require_reset()
-        return self._batched(self._latest)
+        return self._batched([lane.observation for lane in self._lanes])
 
     @property
     def first(self) -> np.ndarray:
         """The lanes whose observation starts an episode."""
-        return self._first.copy()
+        return np.array([lane.is_first for lane in self._lanes])
 
     @property
     def ended(self) -> np.ndarray:
         """The lanes whose episode is over, and which have not been reset yet."""
-        return self._terminated | self._truncated
+        return np.array([any(lane.flags) for lane in self._lanes])
 
     def action_masks(self) -> np.ndarray | None:
-        """bool (B, n), from the `info["action_mask"]` of each lane's observation; or None."""
+        """bool (B, n), from each env's `action_masks()` or `info["action_mask"]`; or None."""
         self._require_reset()
-        shapes = {np.shape(mask) for mask in self._masks if isinstance(mask, np.ndarray | list)}
+        masks = [lane.action_mask() for lane in self._lanes]
+        shapes = {np.shape(mask) for mask in masks if isinstance(mask, np.ndarray | list)}
         if len(shapes) != 1:
             return None
         every = np.ones(*shapes)  # Some envs give no mask with an episode's last step.
-        return np.array([every if mask is None else mask for mask in self._masks]) != 0
+        return np.array([every if mask is None else mask for mask in masks]) != 0
 
-    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        seeds, options = _lane_seeds(seed, self.num_envs), dict(options or {})
-        lanes: Iterable[int] = range(self.num_envs)
-        if "reset_mask" in options:
-            self._require_reset()
-            lanes = np.flatnonzero(_reset_mask(options.pop("reset_mask"), self.num_envs)).tolist()
-        infos: dict[str, Any] = {}
-        self._ready = False  # If an env fails, the lanes are left out of step.
-        for lane in lanes:
-            self._add_info(infos, self._reset_lane(lane, seeds[lane], options or None), lane)
-        self._ready = True
-        return self.observations, {**infos, "first": self.first}
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, Info]:
+        """Reset every lane, or those of `options["reset_mask"]`. A list gives each its options."""
+        lanes, chosen = self.num_envs, np.ones(self.num_envs, np.bool_)
+        words, seeded = lane_seeds(seed, lanes, fresh=False)
+        seeds = [
+            high << 64 | low if is_seeded else None
+            for (low, high), is_seeded in zip(words.tolist(), seeded, strict=True)
+        ]
+        if options is None or isinstance(options, Mapping):
+            options = dict(options or {})
+            if (
+                "reset_mask" in options
+                and not (chosen := read_mask(options.pop("reset_mask"), lanes)).all()
+            ):
+                self._require_reset()
+            options = [dict(options) for _ in range(lanes)]
+        elif not isinstance(options, list) or len(options) != lanes:
+            raise TypeError(f"options must be a dict, or a list of {lanes}: one for each lane")
+        if chosen.any():
+            for lane in np.flatnonzero(chosen):
+                self._lanes[lane].options = options[lane]
+            self._ready = False  # If an env fails, the lanes are left out of step.
+            self._batch.reset(seed=seeds, options={"reset_mask": chosen})
+            self._ready = True
+        if (seeded := seeded & chosen).any():
+            super().reset(seed=seeds[seeded.argmax()])
+        infos = [lane.info if chosen[lane.number] else {} for lane in self._lanes]
+        return self.observations, {**join_infos(infos), "first": self.first}
 
     def reset_batch(self, seed: Any = None) -> Any:
         return self.reset(seed=seed)[0]
 
-    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]:
         step = self.step_batch(actions)
         return step.observations, step.rewards, step.terminated, step.truncated, step.infos
 
     def step_batch(self, actions: Any) -> BatchStep:
         self._require_reset()
-        lane_actions, rewards = self._lane_actions(actions), np.zeros(self.num_envs)
-        infos: dict[str, Any] = {}
-        self._ready, self._first[:] = False, False
-        for lane, ended in enumerate(self.ended.tolist()):
-            if not ended:
-                info = _in_lane(lane, self._step_lane, lane, lane_actions[lane], rewards)
-                self._add_info(infos, info, lane)
-            elif self.autoreset_mode is AutoresetMode.NEXT_STEP:
-                self._add_info(infos, self._reset_lane(lane), lane)
-        flags, final_obs, final_info = (self._terminated.copy(), self._truncated.copy()), None, None
-        if self.autoreset_mode is AutoresetMode.SAME_STEP:
-            ended, final_obs, final_info = self.ended, self._batched(self._latest), deepcopy(infos)
-            infos |= {"final_obs": final_obs, "_final_obs": ended}
-            infos |= {"final_info": final_info, "_final_info": ended.copy()}
-            for lane in np.flatnonzero(ended).tolist():
-                self._reset_lane(lane)
-        self._ready, infos["first"] = True, self.first
-        return BatchStep(
-            self.observations, rewards, *flags, self.first, infos, final_obs, final_info
-        )
+        actions, lanes = self._checked(actions), self._lanes
+        self._ready = False
+        for lane in lanes:
+            lane.stepped = None
+        observations, rewards, *_ = self._batch.step(actions)
+        self._ready, first = True, self.first
+        outcomes = (lane.stepped or (lane.observation, lane.flags, lane.info) for lane in lanes)
+        last, flags, infos = zip(*outcomes, strict=True)
+        terminated, truncated = np.array(flags).T.copy()
+        step = (observations, rewards, terminated, truncated, first)
+        if self.autoreset_mode is not AutoresetMode.SAME_STEP:
+            return BatchStep(*step, {**join_infos(infos), "first": first.copy()})
+
+        resets = [lane.info if lane.is_first else {} for lane in lanes]
+        # The step's info comes before the reset's, but a mask belongs to the observation shown.
+        masks = [{key: own[key] for key in own.keys() & {"action_mask"}} for own in resets]
+        info = join_infos([a | b | c for a, b, c in zip(resets, infos, masks, strict=True)])
+        extras = {"final_obs": self._batched(last), "final_info": join_infos(infos)}
+        extras |= {"reset_info": join_infos(resets)} if any(resets) else {}
+        info |= extras | {f"_{name}": first.copy() for name in extras} | {"first": first.copy()}
+        return BatchStep(*step, info, extras["final_obs"], extras["final_info"])
+
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """For each env, the result of its method `name`, or the value of that attribute."""
+        found = (env.get_wrapper_attr(name) for env in self.envs)
+        return tuple(each(*args, **kwargs) if callable(each) else each for each in found)
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set an attribute of each env: to its own value if `values` is a list or tuple."""
+        each = values if isinstance(values, list | tuple) else [values] * self.num_envs
+        if len(each) != self.num_envs:
+            raise ValueError(f"give {self.num_envs} values, one a lane, not {len(each)}")
+        for env, value in zip(self.envs, each, strict=True):
+            env.set_wrapper_attr(name, value)
 
     def render(self) -> tuple[Any, ...]:
         return tuple(_in_lane(lane, env.render) for lane, env in enumerate(self.envs))
@@ -126,33 +209,22 @@ class PythonEnvs(VectorEnv):
         for env in self.envs:
             env.close()
 
-    def _add(self, env: Any) -> None:
+    def _add(self, env: Any, inner: dict[int, int]) -> None:
+        """`inner` has the lane of each env so far, by its id under all wrappers."""
         lane = len(self.envs)
         if not isinstance(env, gymnasium.Env):
             raise TypeError(f"lane {lane}: its function gave {type(env).__name__}, not an env")
-        if any(env is other for other in self.envs):
+        if inner.setdefault(id(env.unwrapped), lane) != lane:
             raise ValueError(f"lane {lane}: its function gave an env that another lane has")
         self.envs.append(env)
         for name in ("observation_space", "action_space"):
             if (space := getattr(env, name)) != (shared := getattr(self.envs[0], name)):
                 raise ValueError(f"lane {lane}: its {name} is {space}, and lane 0's is {shared}")
 
-    def _reset_lane(self, lane: int, seed: int | None = None, options: Any = None) -> Any:
-        observation, info = _in_lane(lane, self.envs[lane].reset, seed=seed, options=options)
-        self._latest[lane], self._first[lane] = observation, True
-        self._masks[lane] = info.get("action_mask")
-        self._terminated[lane] = self._truncated[lane] = False
-        return info
-
-    def _step_lane(self, lane: int, action: Any, rewards: np.ndarray) -> Any:
-        observation, rewards[lane], terminated, truncated, info = self.envs[lane].step(action)
-        self._latest[lane], self._masks[lane] = observation, info.get("action_mask")
-        self._terminated[lane], self._truncated[lane] = terminated, truncated
-        return info
-
-    def _lane_actions(self, actions: Any) -> list[Any]:
-        """Each lane's action, checked. As in BatchEnv, a Box action may be out of range."""
+    def _checked(self, actions: Any) -> Any:
+        """As in BatchEnv, a Box action may be out of range."""
         space, shape = self.single_action_space, self.action_space.shape
+        unmasked("actions", actions)
         if shape is not None:
             actions = np.array(actions)
             if actions.dtype.kind not in "biuf":
@@ -160,12 +232,14 @@ class PythonEnvs(VectorEnv):
             if actions.shape != shape:
                 raise ValueError(f"actions must have shape {shape}, not {actions.shape}")
         lane_actions = list(iterate(self.action_space, actions))
+        if len(lane_actions) != self.num_envs:
+            raise ValueError(f"actions are for {len(lane_actions)} lanes, not {self.num_envs}")
         for lane, action in enumerate(lane_actions):
             if not (np.isfinite(action).all() if isinstance(space, Box) else action in space):
                 raise ValueError(f"lane {lane}: the action {action} is not in {space}")
-        return lane_actions
+        return actions
 
-    def _batched(self, observations: list[Any]) -> Any:
+    def _batched(self, observations: Any) -> Any:
         space = self.single_observation_space
         out: Any = create_empty_array(space, self.num_envs)
         return concatenate(space, observations, out)
@@ -173,21 +247,6 @@ class PythonEnvs(VectorEnv):
     def _require_reset(self) -> None:
         if not self._ready:
             raise ResetNeeded("reset every lane first: at the start, and after an env has failed")
-
-
-def _lane_seeds(seed: Any, lanes: int) -> list[int | None]:
-    words, given = lane_seeds(seed, lanes, fresh=False)
-    pairs = zip(words.tolist(), given, strict=True)
-    return [high << 64 | low if seeded else None for (low, high), seeded in pairs]
-
-
-def _reset_mask(given: Any, lanes: int) -> np.ndarray:
-    mask = np.asarray(given)
-    if mask.dtype != np.bool_:
-        raise TypeError(f"reset_mask must hold True or False for each lane, not {mask.dtype}")
-    if mask.shape != (lanes,):
-        raise ValueError(f"reset_mask must have shape ({lanes},), not {mask.shape}")
-    return mask
 
 
 def _in_lane(lane: int, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

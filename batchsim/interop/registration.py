@@ -22,6 +22,9 @@ SPECS: dict[str, tuple[int | None, float | None]] = {
     "FrozenLake8x8-v1": (200, 0.85),
     "Taxi-v4": (200, 8.0),
     **{f"MiniGrid-{name}-v0": (None, None) for name in _MINIGRID},  # They keep their own limits.
+    # For make_vec. A single env refuses their agents, and says what takes them.
+    "ConnectFour-v3": (None, None),
+    "SimpleSpread-v4": (None, None),
     "Trading-v0": (None, None),
 }
 

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from gymnasium.spaces import Dict, Tuple
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from batchsim.engine.protocol import MODES, BatchSteppable, mode_of
+from batchsim.interop.lanes import refuse_agents
 from batchsim.support.extras import require
 
 
@@ -21,6 +23,7 @@ def to_sb3(env: BatchSteppable | VectorEnv) -> Any:
             f"to_sb3 takes a batched env, not {type(env).__name__}: "
             'try to_sb3(batchsim.make("CartPole-v1", 8, autoreset_mode="same_step"))'
         )
+    refuse_agents(getattr(env, "unwrapped", env), "Stable-Baselines3")
     mode = mode_of(env)
     if mode is not AutoresetMode.SAME_STEP:
         name = next(name for name in MODES if MODES[name] is mode)
@@ -28,9 +31,11 @@ def to_sb3(env: BatchSteppable | VectorEnv) -> Any:
             "Stable-Baselines3 expects a lane to restart in the step that ends its episode, and "
             f'this env is in {name} mode: make it with autoreset_mode="same_step"'
         )
-    if env.single_observation_space.shape is None:
+    space = env.single_observation_space
+    parts: Any = space.spaces if isinstance(space, Dict | Tuple) else [space]
+    if any(part.shape is None for part in (parts.values() if isinstance(space, Dict) else parts)):
         raise TypeError(
-            f"observations must be arrays, not {env.single_observation_space}: "
+            f"observations must be arrays, or one Dict or Tuple of arrays, not {space}: "
             "flatten them with a wrapper"
         )
     return BatchVecEnv(env)

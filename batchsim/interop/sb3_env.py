@@ -2,22 +2,21 @@
 
 import time
 import warnings
-from collections.abc import Callable, Mapping
-from functools import partial
-from itertools import repeat
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit
+from stable_baselines3.common.env_util import is_wrapped
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
 from batchsim.engine.env import BatchEnv
-from batchsim.engine.state import inspection
-
-_ENGINE_KEYS = frozenset(("first", "final_obs", "_final_obs", "final_info", "_final_info"))
-_EMPTY: dict[str, Any] = {}
+from batchsim.interop.infos import Info, kept, split_infos
+from batchsim.interop.lanes import LaneView, is_field, set_fields
+from batchsim.interop.python_envs import PythonEnvs
 
 
 class BatchVecEnv(VecEnv):
@@ -30,80 +29,108 @@ class BatchVecEnv(VecEnv):
         self.action_space = env.single_action_space
         super().__init__(lanes, self.observation_space, self.action_space)
         self.metadata: dict[str, Any] = {**getattr(env, "metadata", {}), **self.metadata}
+        self.actions: Any = None
         self._is_vector_env = isinstance(env, VectorEnv)
         self._info_is_the_resets = isinstance(self._inner, SyncVectorEnv | AsyncVectorEnv)
-        self._actions: Any = None
+        self._has_masks = isinstance(self._inner, BatchEnv) and self._inner.has_action_mask
+        # These report their own episodes: before any change of reward, and over several lives.
+        self._monitored = {
+            lane
+            for lane, each in enumerate(getattr(self._inner, "envs", ()))
+            if is_wrapped(each, Monitor) or is_wrapped(each, RecordEpisodeStatistics)
+        }
         self._began = time.time()
         self._steps = 0
         self._starts = [0] * lanes  # The value of `_steps` at which each lane's episode began.
         self._returns = np.zeros(lanes)
 
-    def reset(self) -> np.ndarray:
+    @cached_property
+    def envs(self) -> list[Any]:
+        """Each lane as an env of its own, as in DummyVecEnv."""
+        if isinstance(self._inner, BatchEnv):
+            return [LaneView(self._inner, lane) for lane in range(self.num_envs)]
+        return self._inner.envs
+
+    def reset(self) -> Any:
         if self._is_vector_env:
-            observations, info = self._reset_with_options()
+            observations, self.reset_infos = self._reset_with_options()
         elif any(self._options):
             raise ValueError(f"{type(self.env).__name__} has no reset that takes options")
         else:
-            observations, info = self.env.reset_batch(self._seed_argument()), {}
-        self.reset_infos = _by_lane(info, self.num_envs)
+            observations = self.env.reset_batch(self._seed_argument())
         self._starts = [self._steps] * self.num_envs
         self._returns[:] = 0.0
         self._reset_seeds()
         self._reset_options()
-        return observations.copy()
+        return kept(observations)
 
     def step_async(self, actions: Any) -> None:
-        self._actions = actions
+        self.actions = actions
 
-    def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
+    def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[Info]]:
         if self._is_vector_env:
-            observations, rewards, terminated, truncated, info = self.env.step(self._actions)
+            observations, rewards, terminated, truncated, info = self.env.step(self.actions)
         else:
-            step = self.env.step_batch(self._actions)
+            step = self.env.step_batch(self.actions)
             observations, rewards, terminated, truncated = step[:4]
             info = {**step.infos, "final_obs": step.final_obs, "final_info": step.final_info}
         self._steps += 1
         self._returns += rewards
-        dones, infos = terminated | truncated, _by_lane(info, self.num_envs)
+        dones, infos = terminated | truncated, split_infos(info, self.num_envs)
         ended = dones.nonzero()[0]
         if len(ended):
             self._report_endings(ended, terminated, info, infos)
         # Trainers keep the observations across the next step, and edit the rewards in place.
-        return observations.copy(), rewards.astype(np.float32), dones, infos
+        return kept(observations), rewards.astype(np.float32), dones, infos
 
     def _report_endings(
-        self, ended: np.ndarray, terminated: np.ndarray, info: Any, infos: list[dict[str, Any]]
+        self, ended: np.ndarray, terminated: np.ndarray, info: Info, infos: list[Info]
     ) -> None:
         lanes, steps, starts = ended.tolist(), self._steps, self._starts
-        if self._info_is_the_resets:
-            last = _by_lane(info.get("final_info") or {}, self.num_envs)
-            for lane in lanes:
-                self.reset_infos[lane], infos[lane] = infos[lane], last[lane]
+        if self._info_is_the_resets or self._has_masks or isinstance(self._inner, PythonEnvs):
+            self._part_from_resets(lanes, info, infos)
         seconds = time.time() - self._began
         # Few lanes end at once, and memoryviews reach those sooner than NumPy's indexing does.
         failed, returns = terminated.data, self._returns.data
-        finals = info["final_obs"].take(ended, 0)
-        for place, lane in enumerate(lanes):
+        for lane, final in zip(lanes, _rows(info["final_obs"], ended), strict=False):
             own = infos[lane]
-            own["terminal_observation"] = finals[place]
+            own["terminal_observation"] = final
             own["TimeLimit.truncated"] = not failed[lane]
-            own["episode"] = {"r": returns[lane], "l": steps - starts[lane], "t": seconds}
+            if "episode" not in own and lane not in self._monitored:
+                own["episode"] = {"r": returns[lane], "l": steps - starts[lane], "t": seconds}
             starts[lane], returns[lane] = steps, 0
+
+    def _part_from_resets(self, lanes: list[int], info: Info, infos: list[Info]) -> None:
+        """Leave these lanes the info of their last step, and put the rest into `reset_infos`."""
+        last = split_infos(info.get("final_info") or {}, self.num_envs)
+        resets = split_infos(info.get("reset_info", {}), self.num_envs)
+        for lane in lanes:
+            own, reset = infos[lane], resets[lane]
+            if self._info_is_the_resets:
+                reset = own
+            elif self._has_masks:
+                reset = {"action_mask": own["action_mask"]}
+            self.reset_infos[lane] = reset
+            infos[lane] = {key: own[key] for key in own if key not in reset} | last[lane]
 
     def _seed_argument(self) -> Any:
         return None if all(seed is None for seed in self._seeds) else self._seeds
 
-    def _reset_with_options(self) -> tuple[np.ndarray, dict[str, Any]]:
-        """A batch takes one set of options, so lanes that want others are reset again."""
-        if len(self._options) != self.num_envs:
-            raise ValueError(f"set_options takes one dict, or {self.num_envs}: one for each lane")
-        seeds, common = self._seed_argument(), self._options[0]
-        outcome = self.env.reset(seed=seeds, options=common or None)
-        for lane, options in enumerate(self._options):
-            if (options or common) and not data_equivalence(options, common, exact=True):
-                mask = np.arange(self.num_envs) == lane
-                outcome = self.env.reset(seed=seeds, options={**options, "reset_mask": mask})
-        return outcome
+    def _reset_with_options(self) -> tuple[Any, list[Info]]:
+        lanes, seeds, common = self.num_envs, self._seed_argument(), self._options[0]
+        if len(self._options) != lanes:
+            raise ValueError(f"set_options takes one dict, or {lanes}: one for each lane")
+        takes_each = isinstance(self.env, PythonEnvs)
+        options = list(self._options) if takes_each else dict(common or {}) or None
+        observations, info = self.env.reset(seed=seeds, options=options)
+        infos = split_infos(info, lanes)
+        # Other batches take one set of options, so lanes that want others are reset again.
+        for lane, own in enumerate(() if takes_each else self._options):
+            if (own or common) and not data_equivalence(own, common, exact=True):
+                options = {**(own or {}), "reset_mask": np.arange(lanes) == lane}
+                observations, info = self.env.reset(seed=seeds, options=options)
+                infos[lane] = split_infos(info, lanes)[lane]
+        return observations, infos
 
     def close(self) -> None:
         if hasattr(self.env, "close"):
@@ -119,12 +146,10 @@ class BatchVecEnv(VecEnv):
         lanes, inner = self._lanes(indices), self._inner
         if attr_name in ("observation_space", "action_space"):
             return [getattr(self, attr_name)] * len(lanes)
-        if attr_name in ("render_mode", "metadata", "spec"):
+        if attr_name in ("render_mode", "metadata", "spec") and not hasattr(inner, "envs"):
             return [getattr(self.env, attr_name, None)] * len(lanes)
-        if hasattr(inner, "envs"):
-            return [inner.envs[lane].get_wrapper_attr(attr_name) for lane in lanes]
-        if isinstance(inner, BatchEnv) and inspection.lane_function(inner.task, attr_name):
-            return self._lane_functions(attr_name, lanes)
+        if self._has_envs_for(attr_name):
+            return [self.envs[lane].get_wrapper_attr(attr_name) for lane in lanes]
         values = inner.get_attr(attr_name)
         return [values[lane] for lane in lanes]
 
@@ -133,8 +158,11 @@ class BatchVecEnv(VecEnv):
         if hasattr(inner, "envs"):
             for lane in lanes:
                 inner.envs[lane].set_wrapper_attr(attr_name, value)
-        elif indices is None and np.ndim(value) == 0:
-            inner.set_attr(attr_name, value)
+        elif isinstance(inner, BatchEnv) and attr_name == "state":
+            for lane in lanes:
+                self.envs[lane].state = value
+        elif isinstance(inner, BatchEnv):
+            set_fields(inner, lanes, {attr_name: value})
         else:
             values = list(inner.get_attr(attr_name))
             for lane in lanes:
@@ -144,13 +172,33 @@ class BatchVecEnv(VecEnv):
     def env_method(
         self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any
     ) -> list[Any]:
-        if method_name == "get_wrapper_attr":  # The spelling that Stable-Baselines3 recommends.
-            return self.get_attr(args[0], indices)
-        return [method(*args, **kwargs) for method in self.get_attr(method_name, indices)]
+        lanes = self._lanes(indices)
+        if method_name == "action_masks" and self._has_masks:  # MaskablePPO asks at every step.
+            return list(self._inner.action_masks()[lanes])
+        if method_name == "get_wrapper_attr":  # The spellings that Stable-Baselines3 recommends.
+            return self.get_attr(*args, *kwargs.values(), lanes)
+        if method_name == "set_wrapper_attr" and len(args) == 2 and not kwargs:
+            self.set_attr(*args, lanes)
+            return [True] * len(lanes)
+        if method_name == "step":
+            raise TypeError("the lanes of a batch step together: call step")
+        results = [method(*args, **kwargs) for method in self.get_attr(method_name, lanes)]
+        for lane in lanes if method_name == "reset" else ():
+            self._starts[lane], self._returns[lane] = self._steps, 0.0
+        return results
 
     def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
         """Episodes are reported as a Monitor would, and `evaluate_policy` may trust them."""
-        return [wrapper_class is Monitor] * len(self._lanes(indices))
+        lanes, inner = self._lanes(indices), self._inner
+        if wrapper_class is not Monitor and hasattr(inner, "envs"):
+            return [is_wrapped(inner.envs[lane], wrapper_class) for lane in lanes]
+        is_limited = wrapper_class is TimeLimit and bool(getattr(inner, "max_episode_steps", None))
+        return [wrapper_class is Monitor or is_limited] * len(lanes)
+
+    def _has_envs_for(self, name: str) -> bool:
+        """Whether `name` is to be read lane by lane. A task's field is read for all at once."""
+        inner = self._inner
+        return not is_field(inner, name) if isinstance(inner, BatchEnv) else hasattr(inner, "envs")
 
     def _lanes(self, indices: Any) -> list[int]:
         every = range(self.num_envs)
@@ -158,24 +206,12 @@ class BatchVecEnv(VecEnv):
             return list(every)
         return [every[index] for index in (indices if np.iterable(indices) else [indices])]
 
-    def _lane_functions(self, name: str, lanes: list[int]) -> list[Callable[..., Any]]:
-        return [partial(self._inner.call_lane, lane, name) for lane in lanes]
 
-
-def _by_lane(info: Mapping[str, Any], lanes: int) -> list[dict[str, Any]]:
-    """A dict for each lane, and each its own: callbacks and wrappers write into them."""
-    infos = list(map(dict.copy, repeat(_EMPTY, lanes)))
-    if info.keys() <= _ENGINE_KEYS:
-        return infos
-    for name, values in info.items():
-        if name in _ENGINE_KEYS or (name.startswith("_") and name[1:] in info):
-            continue
-        if isinstance(values, Mapping):
-            rows: Any = _by_lane(values, lanes)
-        else:
-            rows = values.tolist() if values.ndim == 1 else values.copy()
-        present = info[f"_{name}"].tolist() if f"_{name}" in info else repeat(True)
-        for own, row, is_present in zip(infos, rows, present, strict=False):
-            if is_present:
-                own[name] = row
-    return infos
+def _rows(batched: Any, lanes: np.ndarray) -> Any:
+    """Copies of these lanes' observations."""
+    if isinstance(batched, np.ndarray):
+        return batched.take(lanes, 0)
+    is_dict = isinstance(batched, dict)
+    parts = [part.take(lanes, 0) for part in (batched.values() if is_dict else batched)]
+    rows = zip(*parts, strict=True)
+    return [dict(zip(batched, row, strict=True)) for row in rows] if is_dict else rows

@@ -6,8 +6,12 @@ from typing import Any
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.settings import Settings
 from batchsim.engine.task import Task, declared_fields
-from batchsim.support.checks import known_names
+from batchsim.support.checks import suggestion
 from batchsim.tasks.registry import find_task
+
+
+class UnknownOption(TypeError, ValueError):
+    """TorchRL tries a keyword, and drops it on Python's own error: a TypeError in these words."""
 
 
 def make(
@@ -58,7 +62,16 @@ def make(
     takes = inspect.signature(found).parameters.values() if isinstance(found, type) else []
     own = [each.name for each in takes if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     if not any(each.kind == each.VAR_KEYWORD for each in takes):
-        known_names("option", task_options, [*own, *parameters, *vars(settings)])
+        _check_keywords(task_options, [*own, *parameters, *vars(settings)])
     params = {k: v for k, v in task_options.items() if k in parameters and k not in own}
     arguments = {name: value for name, value in task_options.items() if name not in params}
     return BatchEnv(found(**arguments) if isinstance(found, type) else found, settings, params)
+
+
+def _check_keywords(given: dict[str, Any], known: list[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise UnknownOption(
+                f"unknown option {name!r} (make got an unexpected keyword argument {name!r}). "
+                + suggestion(name, known)
+            )

@@ -12,6 +12,7 @@ from batchsim.interop import ray as on_ray
     ("library", "extra", "call"),
     [
         ("stable_baselines3", "sb3", lambda env: batchsim.to_sb3(env)),
+        ("pettingzoo", "pettingzoo", lambda env: batchsim.to_pettingzoo("ConnectFour-v3")),
         ("ray", "ray", lambda env: on_ray.collect(env, len, 1)),
         ("ray", "ray", lambda env: on_ray.sweep(env, [0])),
     ],

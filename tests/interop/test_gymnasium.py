@@ -11,7 +11,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import vector as wrappers
-from stepping import CLASSIC, FLAT, GAMES
+from stepping import CLASSIC, FLAT
 
 import batchsim
 from batchsim.interop.registration import SPECS
@@ -38,8 +38,8 @@ def test_importing_registers_every_task_and_loads_no_engine():
     done = subprocess.run(
         [sys.executable, "-W", "error", "-c", code], capture_output=True, text=True
     )
-    ids = [f"batchsim/{task}" for task in TASKS if task not in GAMES]
-    assert done.stdout.splitlines() == [" ".join(ids), ""]
+    ids, loaded = done.stdout.splitlines()
+    assert (set(ids.split()), loaded) == ({f"batchsim/{task}" for task in TASKS}, "")
 
 
 @pytest.mark.parametrize("task", FLAT)

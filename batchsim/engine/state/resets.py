@@ -24,7 +24,8 @@ def read_options(
     given = {k: _converted(k, v, declared[k]) for k, v in options.items() if k != "reset_mask"}
     if given:
         task.validate_options({name: value[()] for name, value in declared.items()} | given)
-    return (_mask(options["reset_mask"], storage) if "reset_mask" in options else None), given
+    mask = read_mask(options["reset_mask"], storage.num_envs) if "reset_mask" in options else None
+    return mask, given
 
 
 @contextmanager
@@ -40,7 +41,7 @@ def options_in_force(storage: Storage, options: Mapping[str, Any]) -> Iterator[N
             storage.arrays[f"options.{name}"][...] = value
 
 
-def _mask(given: Any, storage: Storage) -> np.ndarray:
+def read_mask(given: Any, lanes: int) -> np.ndarray:
     checks.unmasked("reset_mask", given)
     try:
         mask = np.asarray(given)
@@ -48,8 +49,8 @@ def _mask(given: Any, storage: Storage) -> np.ndarray:
         raise ValueError("reset_mask must be flat, not ragged") from None
     if mask.dtype != np.bool_:
         raise TypeError(f"reset_mask must hold True or False for each lane, not {mask.dtype}")
-    if mask.shape != (storage.num_envs,):
-        raise ValueError(f"reset_mask must have shape ({storage.num_envs},), not {mask.shape}")
+    if mask.shape != (lanes,):
+        raise ValueError(f"reset_mask must have shape ({lanes},), not {mask.shape}")
     return mask.copy()  # With copy=False it may be one of the buffers that a reset writes.
 
 

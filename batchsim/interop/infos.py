@@ -1,0 +1,82 @@
+"""Between a dict of info for each lane and Gymnasium's one dict of arrays with masks."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+Info = dict[Any, Any]
+
+BATCH_KEYS = frozenset(
+    prefix + name
+    for name in ("first", "final_obs", "final_info", "reset_info")
+    for prefix in ("", "_")
+)
+"""What a batch says of its lanes, as opposed to what they say."""
+_EMPTY: Info = {}
+
+
+def join_infos(infos: Sequence[Mapping[Any, Any]]) -> Info:
+    """Gymnasium gives a key the type of its first value; here it gets one that holds them all."""
+    joined: Info = {}
+    for key in dict.fromkeys(key for info in infos for key in info):
+        present = np.array([key in info for info in infos])
+        values = [info[key] for info in infos if key in info]
+        if all(isinstance(value, dict) for value in values):
+            joined[key] = join_infos([info.get(key, _EMPTY) for info in infos])
+        else:
+            joined[key] = _column(values, present)
+        joined.setdefault(f"_{key}", present)
+    return joined
+
+
+def _column(values: list[Any], present: np.ndarray) -> np.ndarray:
+    kinds = (bool, int, float, np.number, np.bool_, np.ndarray)
+    if all(type(value) in kinds or isinstance(value, np.number) for value in values):
+        arrays = [np.asarray(value) for value in values]
+        if len({(array.shape, array.dtype.kind in "biufc") for array in arrays}) == 1:
+            rows = np.stack(arrays)
+            if all(map(_is_exact, arrays, rows[:, None])):
+                column = np.zeros((len(present), *rows.shape[1:]), rows.dtype)
+                column[present] = rows
+                return column
+    column = np.full(len(present), None, object)
+    for lane, value in zip(np.flatnonzero(present), values, strict=True):
+        column[lane] = value
+    return column
+
+
+def _is_exact(given: np.ndarray, widened: np.ndarray) -> bool:
+    """A float cannot hold every large integer."""
+    return given.dtype.kind not in "iu" or [given.tolist()] == widened.tolist()
+
+
+def split_infos(info: Info, lanes: int, leave_out: Collection[str] = BATCH_KEYS) -> list[Info]:
+    """A dict for each lane, and each its own: callbacks and wrappers write into them."""
+    infos = list(map(dict.copy, repeat(_EMPTY, lanes)))
+    for name, values in info.items():
+        if name in leave_out or _is_mask(name, info):
+            continue
+        if isinstance(values, Mapping):
+            rows: Any = split_infos(dict(values), lanes, ())
+        else:
+            rows = values.tolist() if values.ndim == 1 else values.copy()
+        present = info[f"_{name}"].tolist() if f"_{name}" in info else repeat(True)
+        for own, row, is_present in zip(infos, rows, present, strict=False):
+            if is_present:
+                own[name] = row
+    return infos
+
+
+def _is_mask(name: Any, info: Info) -> bool:
+    return isinstance(name, str) and name.startswith("_") and name[1:] in map(str, info)
+
+
+def kept(value: Any) -> Any:
+    """`value` with containers and arrays of its own, since an env may write into its old ones."""
+    if isinstance(value, dict):
+        return {key: kept(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(kept, value))
+    return value.copy() if isinstance(value, np.ndarray) else value

@@ -1,0 +1,153 @@
+"""One lane behind PettingZoo's two interfaces."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import AECEnv, ParallelEnv
+
+from batchsim.engine.protocol import ResetNeeded
+from batchsim.interop.infos import BATCH_KEYS, Info, kept, split_infos
+from batchsim.interop.lanes import row_of
+
+
+class _OneLane:
+    """What the two interfaces share. `batch` is the env of one lane that they step."""
+
+    def __init__(self, batch: Any) -> None:
+        self.batch, self.render_mode = batch, batch.render_mode
+        take_turns = batch.agents.take_turns
+        self.metadata = {name: batch.metadata[name] for name in ("render_modes", "render_fps")}
+        self.metadata |= {"name": batch.task.name, "is_parallelizable": not take_turns}
+        role = "player" if take_turns else "agent"
+        self.possible_agents = [f"{role}_{number}" for number in range(batch.agents.count)]
+        self.agents: list[str] = []
+        seen, actions = batch.single_observation_space, batch.single_action_space
+        if batch.has_action_mask:
+            seen = spaces.Dict(observation=seen, action_mask=_mask_space(actions))
+        # Each agent has its own, to seed and sample.
+        self.observation_spaces = {name: copy.deepcopy(seen) for name in self.possible_agents}
+        self.action_spaces = {name: copy.deepcopy(actions) for name in self.possible_agents}
+
+    def observation_space(self, agent: str) -> gymnasium.Space:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> gymnasium.Space:
+        return self.action_spaces[agent]
+
+    def render(self) -> np.ndarray | None:
+        if self.render_mode is None:
+            gymnasium.logger.warn('render() draws only in an env made with render_mode="rgb_array"')
+            return None
+        return self.batch.render()[0]
+
+    def close(self) -> None:
+        self.batch.close()
+
+    def _start(self, seed: int | None, options: Any) -> tuple[Any, Info]:
+        # PettingZoo's own tests pass this one, to see that `reset` takes options.
+        known = {name: value for name, value in (options or {}).items() if name != "options"}
+        outcome = self.batch.reset(seed=seed, options=known)
+        self.agents = list(self.possible_agents)
+        return outcome
+
+    def _advance(self, actions: Mapping[str, Any]) -> tuple[Any, Info, tuple[Any, Any, Any]]:
+        """(observations, info, each agent's reward and two flags), given the movers' actions."""
+        shape = self.batch.single_action_space.shape
+        for agent, action in actions.items():
+            if action is None or np.shape(action) != shape:
+                raise ValueError(f"the action of {agent} must have shape {shape}: {action!r:.60}")
+        batched = np.reshape([*actions.values()], self.batch.action_shape)
+        observations, rewards, *flags, info = self.batch.step(batched)
+        terminated, truncated = (dict.fromkeys(self.agents, flag.item()) for flag in flags)
+        paid = dict(zip(self.agents, rewards[0].tolist(), strict=True))
+        return observations, info, (paid, terminated, truncated)
+
+    def _seen(self, observations: Any, masks: np.ndarray | None, index: Any) -> Any:
+        observation = row_of(self.batch.single_observation_space, observations, index)
+        if masks is None:
+            return observation
+        mask, actions = masks[index].astype(np.int8), self.batch.single_action_space
+        if isinstance(actions, spaces.MultiDiscrete):
+            mask = tuple(np.split(mask, np.cumsum(actions.nvec)[:-1]))
+        return {"observation": observation, "action_mask": mask}
+
+    def _infos(self, info: Info) -> dict[str, Info]:
+        shown = {each.role for each in self.batch.outputs} & {"agent", "action_mask"}
+        (own,) = split_infos(info, 1, BATCH_KEYS | shown)
+        return {agent: kept(own) for agent in self.agents}
+
+    def _require_episode(self) -> None:
+        if not self.agents:
+            raise ResetNeeded("call reset() at the start, and after each episode")
+
+
+class Together(_OneLane, ParallelEnv):
+    def __init__(self, batch: Any) -> None:
+        super().__init__(batch)
+        every = spaces.Tuple([batch.single_observation_space] * batch.agents.count)
+        self.state_space = spaces.flatten_space(every)
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[Info, Info]:
+        observations, info = self._start(seed, options)
+        return self._each(observations, info), self._infos(info)
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[Info, Info, Info, Info, Info]:
+        self._require_episode()
+        if set(actions) != set(self.agents):
+            raise ValueError(f"give an action for each of {self.agents}, not for {list(actions)}")
+        observations, info, outcome = self._advance({name: actions[name] for name in self.agents})
+        step = (self._each(observations, info), *outcome, self._infos(info))
+        if self.batch.ended[0]:
+            self.agents = []
+        return step
+
+    def state(self) -> np.ndarray:
+        """All the agents' observations, flat and side by side."""
+        space, seen = self.batch.single_observation_space, self.batch.observations
+        rows = (row_of(space, seen, (0, agent)) for agent in range(self.max_num_agents))
+        return np.concatenate([np.asarray(spaces.flatten(space, row)) for row in rows])
+
+    def _each(self, observations: Any, info: Info) -> Info:
+        masks = info["action_mask"] if self.batch.has_action_mask else None
+        return {a: self._seen(observations, masks, (0, n)) for n, a in enumerate(self.agents)}
+
+
+class Turns(_OneLane, AECEnv):
+    def reset(self, seed: int | None = None, options: Any = None) -> None:
+        _, info = self._start(seed, options)
+        self.rewards = dict.fromkeys(self.agents, 0.0)
+        self.terminations = dict.fromkeys(self.agents, False)
+        self._cumulative_rewards, self.truncations = dict(self.rewards), dict(self.terminations)
+        self._pass_turn(info)
+
+    def step(self, action: Any) -> None:
+        self._require_episode()
+        mover = self.agent_selection
+        if self.terminations[mover] or self.truncations[mover]:
+            return self._was_dead_step(action)
+        _, info, outcome = self._advance({mover: action})
+        self.rewards, self.terminations, self.truncations = outcome
+        self._cumulative_rewards[mover] = 0.0
+        self._accumulate_rewards()
+        return self._pass_turn(info)
+
+    def observe(self, agent: str) -> Any:
+        observations, masks = self.batch.observe(self.possible_agents.index(agent))
+        if masks is not None and agent != self.agent_selection:
+            masks = np.zeros_like(masks)  # As in PettingZoo's games, one who waits has no move.
+        return self._seen(observations, masks, 0)
+
+    def _pass_turn(self, info: Info) -> None:
+        self.agent_selection = self.possible_agents[info["agent"][0]]
+        self.infos, self._skip_agent_selection = self._infos(info), None
+
+
+def _mask_space(actions: gymnasium.Space) -> gymnasium.Space:
+    """Of the masks that `actions.sample` takes."""
+    if isinstance(actions, spaces.MultiDiscrete):
+        return spaces.Tuple([spaces.Box(0, 1, (n,), np.int8) for n in actions.nvec.ravel()])
+    return spaces.Box(0, 1, (spaces.flatdim(actions),), np.int8)
