@@ -84,35 +84,38 @@ class BatchEnv(VectorEnv):
         Returns observations, float64 rewards (B,) or with agents (B, A), terminated (B,),
         truncated (B,) and info.
         """
-        # Small batches spend most of their time here, so the usual case calls no helper.
+        # Small batches spend most of their time here. So the usual case calls no helper, and takes
+        # the lock without `with`, which would cost twice as much.
         stepper = self._stepper
-        with stepper.lock:
+        lock, lanes, shape, new_observations, reward_shape, more = stepper.for_step
+        try:
+            lock.acquire()
             if not (
                 type(actions) is ndarray
                 and actions.dtype is stepper.dtype
-                and actions.shape == stepper.action_shape
+                and actions.shape == shape
                 and actions.flags.carray
             ):
                 actions = stepper.accept(actions)
-            lanes, outputs = stepper.lanes, stepper.reused
+            outputs, run = stepper.reused, stepper.runner.run
             if outputs is None:
-                if stepper.is_usual:
-                    outputs = (
-                        stepper.new_observations(),
-                        empty(lanes),
-                        empty(lanes, _BOOL),
-                        empty(lanes, _BOOL),
-                        empty(lanes, _BOOL),
-                    )
-                else:
-                    outputs = stepper.new_outputs()
-            code = stepper.runner.run(
-                stepper.entry, stepper.table, lanes, id(actions), id(outputs), STEP
-            )
-            if code:
+                outputs = (
+                    new_observations(),
+                    empty(reward_shape),
+                    empty(lanes, _BOOL),
+                    empty(lanes, _BOOL),
+                    empty(lanes, _BOOL),
+                )
+                if more:
+                    for allocate in more:
+                        outputs += (allocate(),)
+            if code := run(stepper.entry, stepper.table, lanes, id(actions), id(outputs), STEP):
                 stepper.fail(code, actions)
+        finally:
+            lock.release()
         if stepper.is_usual:
-            return outputs[0], outputs[1], outputs[2], outputs[3], {"first": outputs[4]}
+            observations, rewards, terminated, truncated, first = outputs
+            return observations, rewards, terminated, truncated, {"first": first}
         return stepper.outputs.of_step(outputs)
 
     def reset_batch(self, seed: Any = None) -> Any:

@@ -24,7 +24,7 @@ from batchsim.engine.state import cloning, resets, seeds, snapshots
 from batchsim.engine.state import layout as at
 from batchsim.engine.state.actions import Actions
 from batchsim.engine.state.fields import Fields
-from batchsim.engine.state.outputs import FIRST, Outputs
+from batchsim.engine.state.outputs import FIRST, OBSERVATION, REWARD, Outputs
 from batchsim.engine.state.storage import Storage
 from batchsim.engine.task import Task
 from batchsim.jit.entries import BAD_ACTION, RESET, RESET_ALL
@@ -57,11 +57,18 @@ class Stepper:
         # `step` reads these, and little else.
         self.table = storage.address
         self.action_shape = (self.lanes, *actions.row_shape)
-        self.allocators = [
-            allocator((self.lanes, *each.shape), each.dtype) for each in self.outputs.used
-        ]
-        self.is_usual, self.new_observations = self.outputs.are_usual, self.allocators[0]
-        self.reused = None if settings.copy else tuple(map(lent, self.new_outputs()))
+        used, self.is_usual = self.outputs.used, self.outputs.are_usual
+        self._allocators = [allocator((self.lanes, *each.shape), each.dtype) for each in used]
+        self.for_step = (
+            self.lock,
+            self.lanes,
+            self.action_shape,
+            self._allocators[OBSERVATION],
+            (self.lanes, *used[REWARD].shape) if used[REWARD].shape else self.lanes,
+            self._allocators[FIRST + 1 :],
+        )
+        self._memory = () if settings.copy else tuple(map(lent, self.new_outputs()))
+        self.reused = self._lend()
         # The dtype of the latest actions, and the kernel for it. None while lanes cannot step.
         self.dtype: np.dtype | None = None
         self.entry: Any = None
@@ -88,6 +95,7 @@ class Stepper:
                 if seed is not None and seeded.any():
                     low, high = words[seeded.argmax()].tolist()
                     first_seed = high << 64 | low
+            self.reused = self._lend()  # A caller may have reshaped or frozen the last ones.
             outputs = self.reused or self.new_outputs()
             outputs[FIRST][:] = True if mask is None else mask
             with resets.options_in_force(storage, task_options):
@@ -170,10 +178,7 @@ class Stepper:
         return cloning.identity(self.task, self.rules, self.storage, self.fields, self.identity)
 
     def new_outputs(self) -> Arrays:
-        outputs = []
-        for allocate in self.allocators:  # Before Python 3.12, a comprehension is slower.
-            outputs.append(allocate())
-        return tuple(outputs)
+        return tuple([allocate() for allocate in self._allocators])
 
     def accept(self, actions: Any) -> np.ndarray:
         self.require_started("step")
@@ -181,6 +186,10 @@ class Stepper:
         if array.dtype is not self.dtype:  # Equal ones too: `step` looks for this very object.
             self.entry, self.dtype = self.runner.entry(array.dtype), array.dtype
         return array
+
+    def _lend(self) -> Arrays | None:
+        """With `copy=False`, the arrays that every step fills and returns."""
+        return tuple(map(np.ndarray.view, self._memory)) or None
 
     def _kernel(self) -> tuple[np.dtype, Any]:
         """A `dtype` and `entry` with which the lanes can step, once they have been started."""

@@ -1,6 +1,5 @@
 """The task contract: the rules for one lane, in plain Python. docs/tasks.md is its manual."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
+from batchsim.engine.declarations import declared_fields
 from batchsim.engine.items import Items
 from batchsim.engine.state.generator import Generator
 from batchsim.support.checks import flag, integer
@@ -21,8 +21,6 @@ _RULE_ARGUMENTS = {
     "action_mask": ("state", "params", "tables"),
     "next_agent": ("state", "params", "tables"),
 }
-
-_NUMBER_TYPES = {"float": float, "int": int, "bool": bool}
 
 Rng = Generator
 
@@ -67,12 +65,20 @@ class Validation(NamedTuple):
 class Task:
     """Subclass this, declare fields, and write `reset`, `step` and `observe` for one lane.
 
-    The three rules take no `self`. Each names the arguments that it needs:
+    The rules take no `self`. Each names the arguments that it needs:
 
     - `reset(state, params, tables, rng, options, seed)` fills in `state`.
-    - `step(state, params, tables, rng, action, info)` changes `state` and `info`, and returns
-      `reward, terminated` or `reward, terminated, truncated`.
-    - `observe(state, params, tables, out)` returns a tuple of numbers, or fills the array `out`.
+    - `step(state, params, tables, rng, action, info, max_episode_steps)` changes `state` and
+      `info`, and returns `reward, terminated` or `reward, terminated, truncated`.
+    - `observe(state, params, tables, out)` returns the observation, or fills `out`.
+    - Optionally, `action_mask(state, params, tables)` returns a boolean for each action.
+
+    With `agents`, `observe` and `action_mask` may also take `agent`, and `step` returns one reward
+    for all or one for each. Where agents take turns, `next_agent(state, params, tables)` returns
+    who is to move, and `step` may take that `agent` too.
+
+    Any other function may start with `self`, `state`, `params` and `tables`. It is plain Python,
+    which `env.call` calls for each lane. One named `render` returns uint8 (height, width, 3).
 
     Fields are declared in nested classes, as `x: float`, `lives: int = 3` or `grid = np.zeros(9)`.
     `__init__` may replace their values through `self.state`, `self.params` and `self.tables`.
@@ -103,18 +109,22 @@ class Task:
     agents: Agents | None = None
     """Set where a lane has several agents."""
     max_episode_steps: int | None = None
+    """Episodes are truncated after this many steps, unless `make` is given another limit."""
     render_fps: int = 30
+    """Frames a second in a video."""
 
     numpy_streams: bool = False
     """Whether every draw of `rng` equals that of `np.random.default_rng(lane_seed)`."""
     kept: tuple[str, ...] = ()
-    """State fields that last from one episode to the next."""
+    """State fields that last from one episode to the next, until a reset with a seed."""
     added_fields: tuple[str, ...] = ()
     """State and Params fields that older snapshots lack. There they take the declared value."""
     num_lanes: int | None = None
-    """Set where the task itself describes each lane."""
+    """Set where the task itself describes each lane. It then decides `num_envs`."""
     allows_nan_actions: bool = False
+    """Whether NaN in a Box action reaches `step`. Infinity never does."""
     allows_float32_state: bool = True
+    """Whether `make` accepts `state_dtype="float32"`."""
     check_bounds: bool = True
     """Whether compiled rules raise IndexError rather than trust their indices."""
     sizes_vary: bool = False
@@ -124,15 +134,18 @@ class Task:
 
     @cached_property
     def state(self) -> Any:
-        return SimpleNamespace(**_declared_values(self.State))
+        """The values that every episode starts from. `__init__` may replace them."""
+        return _declared_values(self.State)
 
     @cached_property
     def params(self) -> Any:
-        return SimpleNamespace(**_declared_values(self.Params))
+        """The parameters' defaults. `__init__` may replace them."""
+        return _declared_values(self.Params)
 
     @cached_property
     def tables(self) -> Any:
-        return SimpleNamespace(**_declared_values(self.Tables))
+        """The tables. `__init__` may replace them, also with arrays of other shapes."""
+        return _declared_values(self.Tables)
 
     def __init__(self) -> None:
         """A subclass's arguments here are its options in `make`."""
@@ -189,53 +202,6 @@ def rule_arguments(task: Task, rule: str) -> tuple[str, ...]:
     return _RULE_ARGUMENTS[rule] + (("agent",) if knows_agent else ())
 
 
-def typed_as(label: str, value: np.ndarray, dtype: Any) -> np.ndarray:
-    """A field's `value` in its `dtype`, which may round a float but change nothing else."""
-    if value.dtype.kind not in "biuf" or value.dtype == np.float16:
-        raise TypeError(
-            f"{label} must be a number or an array of numbers, not {value.tolist()!r:.80}"
-        )
-    with np.errstate(all="ignore"):
-        typed = value.astype(dtype, copy=False)
-    is_float = typed.dtype.kind == "f"
-    if typed is not value and np.any(
-        np.isinf(typed) != np.isinf(value) if is_float else typed != value
-    ):
-        raise TypeError(
-            f"{label} holds {typed.dtype}, and cannot be {value!s:.80}: declare another type"
-        )
-    return typed
-
-
-def declared_fields(holder: type) -> dict[str, np.ndarray]:
-    """The fields of a State, Params, Tables, Options or Info class, with their values."""
-    annotations: dict[str, Any] = {}
-    defaults: dict[str, Any] = {}
-    for base in reversed(holder.__mro__):
-        annotations |= inspect.get_annotations(base)
-        if issubclass(base, tuple):  # A NamedTuple keeps its defaults apart.
-            defaults |= getattr(base, "_field_defaults", {})
-        else:
-            defaults |= {k: v for k, v in vars(base).items() if not k.startswith("__")}
-    return {
-        name: _typed(f"{holder.__qualname__}.{name}", annotations.get(name), defaults.get(name))
-        for name in annotations | defaults
-    }
-
-
-def _declared_values(holder: type) -> dict[str, Any]:
-    return {name: value[()] for name, value in declared_fields(holder).items()}
-
-
-def _typed(label: str, annotation: Any, value: Any) -> np.ndarray:
-    if isinstance(annotation, str):
-        annotation = _NUMBER_TYPES.get(annotation) or getattr(np, annotation.split(".")[-1], None)
-    is_number = isinstance(annotation, type) and issubclass(annotation, int | float | np.generic)
-    if value is None and not is_number:
-        raise TypeError(
-            f"{label} needs a type (float, int or bool) or a value, such as np.zeros(3)"
-        )
-    array = np.asarray(0 if value is None else value)
-    if array.dtype.kind not in "biuf" or array.dtype == np.float16:
-        raise TypeError(f"{label} must be a number or an array of numbers, not {value!r}")
-    return array.astype(annotation) if is_number else array
+def _declared_values(holder: type) -> SimpleNamespace:
+    """Copies, so that what one task's `__init__` writes into an array reaches no other task."""
+    return SimpleNamespace(**{k: v.copy()[()] for k, v in declared_fields(holder).items()})

@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from batchsim.engine.declarations import declared_fields
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.settings import Settings
 from batchsim.engine.state.snapshots import Snapshot
-from batchsim.engine.task import Task, declared_fields
+from batchsim.engine.task import Task
 from batchsim.learn.nn.policy import Player, Policy
 from batchsim.learn.rollout.collection import Collector, collect
 from batchsim.learn.rollout.record import Rollout

@@ -120,12 +120,13 @@ def run_parallel(
 ) -> int:
     """`run_serial`, with an equal share of the lanes for each thread."""
     call, verdict = _addresses(actions, outputs), _new_verdict()
+    callers_threads = _get_threads()  # The setting belongs to the calling thread.
+    threads = min(threads, callers_threads)
     share = -(-lanes // (threads * GRANULE)) * GRANULE
     now = CHECK if phase == STEP else phase
     if now == CHECK and lanes < _PARALLEL_CHECK:
         _worst(verdict, call_entry(entry, table, call, 0, lanes, CHECK))
         now = phase
-    callers_threads = _get_threads()  # The setting belongs to the calling thread.
     _set_threads(threads)
     while not _worst(verdict, 0):
         for part in numba.prange(threads):

@@ -54,6 +54,12 @@ def pool_size() -> int:
     return 1 if _unsafe else numba.config.NUMBA_NUM_THREADS
 
 
+def allowed_threads() -> int:
+    """`pool_size()`, or fewer if this thread has called `numba.set_num_threads`."""
+    # That call starts the pool. So would asking, were it not started.
+    return numba.get_num_threads() if parallel._is_initialized and not _unsafe else pool_size()
+
+
 @functools.cache
 def serial_driver() -> Callable[..., int]:
     return direct_call(drivers.run_serial)
@@ -76,7 +82,7 @@ def _parallel_driver() -> Callable[..., int]:
 def run(
     threads: int, entry: int, table: int, lanes: int, actions: int, outputs: int, phase: int
 ) -> int:
-    """`drivers.run_serial`, on `threads` threads if the pool is free. At most `pool_size()`."""
+    """`drivers.run_serial`, on `threads` threads if the pool is free, up to `allowed_threads()`."""
     if threads > 1 and not _unsafe and not _busy.locked():
         with _busy:
             return _parallel_driver()(entry, table, lanes, actions, outputs, phase, threads)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
+_MEMORY_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")
 _ALWAYS_FITS = 16 * 2**20
 
 
@@ -22,29 +23,38 @@ def usable_cores() -> int:
     return cores
 
 
-def usable_memory() -> int | None:
-    """Bytes that could be allocated now without swapping, or None where nothing says."""
-    limits = []
-    if hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for line in _lines(Path("/proc/meminfo")):
-        if line.startswith("MemAvailable:"):
-            limits.append(int(line.split()[1]) * 1024)
-    for line in _lines(Path("/proc/self/limits")):
-        if line.startswith("Max address space") and line.split()[3].isdigit():
-            limits.append(int(line.split()[3]))
+def usable_memory() -> int:
+    """Bytes that could be allocated now, beside what is in use, without swapping or throttling."""
+    import psutil  # Only large jobs ask.
+
+    room = [psutil.virtual_memory().available]
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        if (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            room.append(limit - process.memory_info().vms)
     for group in _control_groups("memory"):
-        limits += _numbers(group / "memory.max") + _numbers(group / "memory.limit_in_bytes")
-    return min(limits, default=None)
+        limits = [limit for name in _MEMORY_LIMITS for limit in _numbers(group / name)]
+        room += [limit - _memory_in_use(group) for limit in limits]
+    return max(min(room), 0)
 
 
 def check_memory(needed: int, what: str) -> None:
     """Refuse, before anything is allocated, a job that needs more bytes than there are."""
-    if needed > _ALWAYS_FITS and (usable := usable_memory()) is not None and needed > usable:
+    if needed > _ALWAYS_FITS and needed > (usable := usable_memory()):
         amount = f"{needed / 2**30:,.1f} GiB" if needed < 2**70 else "over a billion TiB"
         raise ValueError(
             f"{what} needs {amount} of memory, and {usable / 2**30:,.1f} GiB is available"
         )
+
+
+def _memory_in_use(group: Path) -> int:
+    """Less the cached files, which the kernel drops when it needs the room."""
+    used = _numbers(group / "memory.current") + _numbers(group / "memory.usage_in_bytes")
+    stat = dict(line.split() for line in _lines(group / "memory.stat"))
+    cached = (
+        stat.get(f"total_{name}", stat.get(name, 0)) for name in ("active_file", "inactive_file")
+    )
+    return max(sum(used) - sum(map(int, cached)), 0)
 
 
 def _control_groups(controller: str) -> Iterator[Path]:

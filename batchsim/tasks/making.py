@@ -3,9 +3,10 @@
 import inspect
 from typing import Any
 
+from batchsim.engine.declarations import declared_fields
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.settings import Settings
-from batchsim.engine.task import Task, declared_fields
+from batchsim.engine.task import Task
 from batchsim.support.checks import suggestion
 from batchsim.tasks.registry import find_task
 

@@ -1,13 +1,12 @@
 """From a task's id, or its file, to its class."""
 
 import importlib
-import importlib.util
-import sys
 from pathlib import Path
 from typing import Any
 
 from batchsim.engine.task import Task
 from batchsim.support.checks import known_names, suggestion
+from batchsim.tasks.task_files import run_file
 
 TASKS = {
     "CartPole-v1": "tasks.classic.cartpole:CartPole",
@@ -68,19 +67,7 @@ def _is_task_class(value: Any) -> bool:
 def _from_file(path: Path, name: str) -> type[Task]:
     if not path.is_file():
         raise ValueError(f"there is no task file {path}")
-    spec: Any = importlib.util.spec_from_file_location(f"_task_file_{path.stem}", path.resolve())
-    module = importlib.util.module_from_spec(spec)
-    folder = str(path.resolve().parent)
-    # The module is listed only while it runs, so that its classes are pickled whole, not by name.
-    sys.modules[spec.name] = module
-    sys.path.insert(0, folder)
-    try:
-        # From the source: Python's bytecode cache misses an edit within the same second.
-        exec(compile(path.read_bytes(), spec.origin, "exec", dont_inherit=True), vars(module))
-    finally:
-        sys.path.remove(folder)
-        sys.modules.pop(spec.name, None)
-    tasks = {key: value for key, value in vars(module).items() if _is_task_class(value)}
+    tasks = {key: value for key, value in vars(run_file(path)).items() if _is_task_class(value)}
     if name not in tasks:
         raise ValueError(f"{path} has no batchsim.Task named {name!r}. {suggestion(name, tasks)}")
     return tasks[name]

@@ -94,7 +94,6 @@ class EnvAndTwin(RuleBasedStateMachine):
     def set_attr(self, rng, name, for_all):
         values = rng.uniform(0, 3, (self.lanes, 2) if name == "position" else self.lanes)
         values = values.astype(int) if name == "stamina" else values
-        for_all &= values[0].shape != (self.lanes,)  # That would be read as one for each lane.
         self.env.set_attr(name, values[0] if for_all else values)
         for index, lane in enumerate(self.twin.lanes):
             lane.set(name, values[0 if for_all else index])

@@ -1,7 +1,9 @@
 """Cores and memory, as made-up control groups limit them."""
 
 import os
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 import batchsim
@@ -58,3 +60,34 @@ def test_a_batch_must_fit_the_containers_memory(container, membership, file):
     assert batchsim.make("CartPole-v1", 10**5).num_envs == 10**5
     with pytest.raises(ValueError, match=r"num_envs=10,000,000 .* 0\.1 GiB is available"):
         batchsim.make("CartPole-v1", 10**7)
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/", {"memory.max": "max", "memory.high": 900, "memory.current": 800}),
+        ("0::/job", {"memory.max": 900, "memory.current": 800, "job/memory.max": 500}),
+        (
+            "0::/",
+            {"memory.max": 900, "memory.current": 890, "memory.stat": "anon 800\ninactive_file 90"},
+        ),
+        ("5:memory:/", {"memory/memory.limit_in_bytes": 900, "memory/memory.usage_in_bytes": 800}),
+    ],
+)
+def test_what_is_in_use_and_cannot_be_dropped_is_not_available(container, membership, files):
+    container(membership, files)
+    assert machine.usable_memory() == 100
+
+
+def test_a_system_with_no_proc_and_no_rlimit_is_guarded_too(container, monkeypatch):
+    monkeypatch.delattr(psutil, "RLIMIT_AS", raising=False)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=2**27))
+    with pytest.raises(ValueError, match=r"0\.1 GiB is available"):
+        batchsim.make("CartPole-v1", 10**7)
+
+
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_AS"), reason="psutil reads no limits here")
+def test_the_address_space_in_use_counts(container, monkeypatch):
+    monkeypatch.setattr(psutil.Process, "rlimit", lambda *_: (2**27, 2**27))
+    monkeypatch.setattr(psutil.Process, "memory_info", lambda _: SimpleNamespace(vms=2**26))
+    assert machine.usable_memory() == 2**26

@@ -53,7 +53,9 @@ class Runner:
 
     @property
     def threads(self) -> int:
-        return min(self._governor.chosen if self._governor else self._threads, pool.pool_size())
+        return min(
+            self._governor.chosen if self._governor else self._threads, pool.allowed_threads()
+        )
 
     def entry(self, dtype: np.dtype) -> Any:
         """The kernel for actions of `dtype`: its address or, uncompiled, the function."""

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.engine.declarations import declared_fields, typed_as
 from batchsim.engine.state import layout as at
 from batchsim.engine.state.actions import Actions
 from batchsim.engine.state.generator import generator_of
 from batchsim.engine.state.layout import PARAM, PER_CALL, PER_LANE, SHARED, Column, part_column
 from batchsim.engine.state.observations import Part
 from batchsim.engine.state.outputs import Output, Outputs
-from batchsim.engine.task import Task, agents_of, declared_fields, typed_as
-from batchsim.support.checks import known_names
+from batchsim.engine.task import Task, agents_of
+from batchsim.support.checks import known_names, unmasked
 
 Declared = Iterator[tuple[Column, np.ndarray]]
 
@@ -66,10 +67,16 @@ def task_columns(task: Task, outputs: Outputs, floats: str) -> Declared:
         known_names(f"{holder.__name__} field", replaced, fields)
         for name, declared in fields.items():
             is_number, label = declared.ndim == 0, f"{holder.__name__}.{name}"
+            unmasked(label, replaced.get(name))
             value = np.asarray(replaced.get(name, declared))
             if is_number and value.ndim and group != "params":
                 raise TypeError(f"{label} is declared as a number, not an array")
             value = typed_as(label, value, declared.dtype if is_number else value.dtype)
+            mirrored = (
+                np.shape(getattr(task.state, name, value)) if group == "info" else value.shape
+            )
+            if mirrored != value.shape:
+                raise TypeError(f"{label} mirrors State.{name}, and must have its shape {mirrored}")
             vary = task.sizes_vary or group == "tables"
             dims = () if is_number else tuple(None if vary else n for n in value.shape)
             narrowed = group in ("state", "params") and value.dtype == np.float64

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.engine.declarations import declared_fields
 from batchsim.engine.state import layout as at
 from batchsim.engine.state.storage import Storage
-from batchsim.engine.task import Task, declared_fields
+from batchsim.engine.task import Task
 from batchsim.support.checks import real, suggestion, unmasked
 
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
+from batchsim.engine.declarations import declared_fields
 from batchsim.engine.state.observations import ObservationSpec
-from batchsim.engine.task import Task, agents_of, declared_fields
+from batchsim.engine.task import Task, agents_of
 from batchsim.jit.entries import MAX_ADDRESSES
 
 # Every lane has every info key, so none needs a mask, but these versions' DictInfoToList asks.
@@ -59,9 +60,7 @@ class Outputs:
             *(each._replace(final=True) for each in shown),
         )
         self.used = tuple(each for each in self.all if same_step or not each.final)
-        self.are_usual = len(self.used) == FIRST + 1 and not (
-            frame.is_dict or agents or _NEEDS_MASKS
-        )
+        self.are_usual = len(self.used) == FIRST + 1 and not (frame.is_dict or _NEEDS_MASKS)
         """Whether a step's result is just the first five arrays."""
 
         reported = {"first", "final_obs", "final_info"} | {each.role for each in shown}
@@ -79,26 +78,26 @@ class Outputs:
         self._infos = self._places(["first", "info", "action_mask", "agent"], final=False)
         self._final_infos = self._places(["info"], final=False)
         self._final_infos += self._places(["action_mask", "agent"], final=True)
+        self._final, self._has_infos = self._final_parts[0][1], len(self._infos) > 1 or _NEEDS_MASKS
 
     def place(self, role: str, name: str | None = None) -> int:
         return next(i for i, each in enumerate(self.all) if (each.role, each.name) == (role, name))
 
     def observations(self, arrays: Sequence[np.ndarray]) -> Any:
-        return {key: arrays[i] for key, i in self._parts} if self._is_dict else arrays[OBSERVATION]
+        return _keyed(arrays, self._parts) if self._is_dict else arrays[OBSERVATION]
 
     def of_reset(self, arrays: Sequence[np.ndarray]) -> tuple[Any, dict[str, Any]]:
         return self.observations(arrays), _info(arrays, self._infos)
 
     def of_step(self, arrays: Sequence[np.ndarray]) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        info, parts = _info(arrays, self._infos), self._final_parts
+        first = arrays[FIRST]
+        info = _info(arrays, self._infos) if self._has_infos else {"first": first}
         if self._same_step:
-            final = {key: arrays[i] for key, i in parts} if self._is_dict else arrays[parts[0][1]]
-            info["final_obs"], info["_final_obs"] = final, arrays[FIRST]
-            info["final_info"], info["_final_info"] = (
-                _info(arrays, self._final_infos),
-                arrays[FIRST],
-            )
-        observations = self.observations(arrays) if self._is_dict else arrays[OBSERVATION]
+            final = _keyed(arrays, self._final_parts) if self._is_dict else arrays[self._final]
+            info["final_obs"], info["_final_obs"] = final, first
+            info["final_info"] = _info(arrays, self._final_infos) if self._has_infos else {}
+            info["_final_info"] = first
+        observations = _keyed(arrays, self._parts) if self._is_dict else arrays[OBSERVATION]
         return observations, arrays[REWARD], arrays[TERMINATED], arrays[TRUNCATED], info
 
     def _places(self, roles: Sequence[str], final: bool) -> list[tuple[str, int]]:
@@ -109,10 +108,16 @@ class Outputs:
         ]
 
 
-def _info(arrays: Sequence[np.ndarray], places: Sequence[tuple[str, int]]) -> dict[str, Any]:
-    info = {}
+def _keyed(arrays: Sequence[np.ndarray], places: Sequence[tuple[str, int]]) -> dict[str, Any]:
+    keyed = {}
     for name, place in places:  # Before Python 3.12, a comprehension is slower.
-        info[name] = arrays[place]
-    if _NEEDS_MASKS:
-        info |= {f"_{name}": np.ones(len(values), np.bool_) for name, values in info.items()}
-    return info
+        keyed[name] = arrays[place]
+    return keyed
+
+
+def _with_masks(arrays: Sequence[np.ndarray], places: Sequence[tuple[str, int]]) -> dict[str, Any]:
+    info = _keyed(arrays, places)
+    return info | {f"_{name}": np.ones(len(values), np.bool_) for name, values in info.items()}
+
+
+_info = _with_masks if _NEEDS_MASKS else _keyed

@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.engine.declarations import declared_fields
 from batchsim.engine.settings import Settings
 from batchsim.engine.state import layout as at
 from batchsim.engine.state.fields import Fields, Uniform
 from batchsim.engine.state.storage import Storage
-from batchsim.engine.task import Task, declared_fields
+from batchsim.engine.task import Task
 from batchsim.support.files import PathLike, load_archive, save_archive
+from batchsim.support.machine import check_memory
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,6 +78,7 @@ def _data_digests(task: Task, storage: Storage) -> dict[str, str]:
 
 
 def take(storage: Storage, fields: Fields, identity: Mapping[str, Any], started: bool) -> Snapshot:
+    check_memory(sum(storage.arrays[key].nbytes for key in fields.lane_keys), "a snapshot")
     arrays = {}
     for key in fields.lane_keys:
         array = storage.arrays[key]

@@ -124,7 +124,7 @@ class Storage:
         """Aligned, and staggered so that columns read together fall in different cache sets."""
         size = rows * self.row_bytes(column.key)
         period = 4096 if size >= 4096 else _CACHE_LINE
-        raw = np.zeros(size + period, np.uint8)
+        raw = np.full(size + period, 0, np.uint8)  # Written now, so that it counts as in use.
         start = (column.slot * 5 * _CACHE_LINE - raw.ctypes.data) % period
         shape = (rows, *self.row_shapes[column.key])
         return raw[start : start + size].view(column.dtype).reshape(shape)

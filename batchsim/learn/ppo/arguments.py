@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from batchsim.engine.task import declared_fields
+from batchsim.engine.declarations import declared_fields
 from batchsim.learn.ppo.settings import NAMES
 from batchsim.support import checks
 from batchsim.tasks import make

@@ -1,0 +1,119 @@
+"""Reading the fields that a State, Params, Tables, Options or Info class declares.
+
+A field gets the very value that Python would give it, or is refused.
+"""
+
+import dataclasses
+import inspect
+import sys
+from typing import Annotated, Any, ClassVar, Final, get_args, get_origin
+
+import numpy as np
+
+from batchsim.support.checks import unmasked
+
+_NUMBER_TYPES = {"bool": bool, "int": int, "float": float}
+
+if sys.version_info >= (3, 14):
+    from annotationlib import Format, get_annotations
+
+    def _annotations(holder: type) -> dict[str, Any]:
+        """They are evaluated only now, and may name what was imported for type checkers alone."""
+        return get_annotations(holder, format=Format.FORWARDREF)
+else:
+    _annotations = inspect.get_annotations
+
+
+def declared_fields(holder: type) -> dict[str, np.ndarray]:
+    """Each field's value. An array may be the class's own, and must not be changed."""
+    types: dict[str, Any] = {}
+    values: dict[str, Any] = {}
+    for base in reversed(holder.__mro__):
+        own_values, own_types = _class_values(base), _annotations(base)
+        for name, value in own_values.items():
+            if types.get(name) in (bool, int) and np.asarray(value).dtype.kind == "f":
+                types[name] = types[name] if np.all(np.mod(value, 1) == 0) else None
+        types |= {name: _number_type(base, each) for name, each in own_types.items()}
+        values |= own_values
+
+    def typed() -> dict[str, np.ndarray]:
+        return {
+            name: _typed(f"{holder.__qualname__}.{name}", types.get(name), values.get(name))
+            for name in types | values
+        }
+
+    if inspect.isfunction(holder.__init__):  # type: ignore[misc]
+        values |= _instance_values(holder, typed())
+    return typed()
+
+
+def typed_as(label: str, value: np.ndarray, dtype: Any) -> np.ndarray:
+    """A field's `value` in its `dtype`, which may round a float but change nothing else."""
+    if value.dtype.kind not in "biuf" or np.float16 in (value.dtype, dtype):
+        raise TypeError(
+            f"{label} must be a number or an array of numbers, not {value.tolist()!r:.80}"
+        )
+    with np.errstate(all="ignore"):
+        typed = value.astype(dtype, copy=False)
+    if typed is not value:
+        changed = np.isinf(typed) != np.isinf(value) if typed.dtype.kind == "f" else typed != value
+        if changed.any():
+            raise TypeError(
+                f"{label} holds {typed.dtype}, and cannot be {value!s:.80}: declare another type"
+            )
+    return typed
+
+
+def _class_values(holder: type) -> dict[str, Any]:
+    if issubclass(holder, tuple):  # A NamedTuple keeps its defaults apart.
+        return getattr(holder, "_field_defaults", {})
+    values = {
+        name: value
+        for name, value in vars(holder).items()
+        if not (name.startswith("__") or inspect.ismemberdescriptor(value))
+    }
+    for field in vars(holder).get("__dataclass_fields__", {}).values():
+        if field.default_factory is not dataclasses.MISSING:
+            values[field.name] = field.default_factory()
+        elif field.default is not dataclasses.MISSING:
+            values[field.name] = field.default
+    return values
+
+
+def _instance_values(holder: type, fields: dict[str, np.ndarray]) -> dict[str, Any]:
+    """What the class's `__init__`, or a dataclass's `__post_init__`, assigns."""
+    code, defaults = holder.__init__.__code__, holder.__init__.__defaults__ or ()  # type: ignore[misc]
+    needed = code.co_varnames[1 : code.co_argcount - len(defaults)]
+    if unknown := [name for name in needed if name not in fields]:
+        raise TypeError(f"{holder.__qualname__}.__init__ needs a default for {unknown[0]}")
+    if dataclasses.is_dataclass(holder):  # Its defaults miss those of a plain subclass.
+        needed = tuple(field.name for field in dataclasses.fields(holder) if field.init)
+    instance = holder(**{name: fields[name].copy()[()] for name in needed})
+    names = [*fields, *getattr(instance, "__dict__", ()), *getattr(holder, "__slots__", ())]
+    return {name: getattr(instance, name) for name in names if hasattr(instance, name)}
+
+
+def _number_type(holder: type, annotation: Any) -> type | None:
+    annotation = getattr(annotation, "__forward_arg__", annotation)
+    if isinstance(annotation, str):
+        alias = getattr(sys.modules.get(holder.__module__), annotation, None)
+        annotation = (
+            _NUMBER_TYPES.get(annotation) or alias or getattr(np, annotation.split(".")[-1], None)
+        )
+    if get_origin(annotation) in (Annotated, ClassVar, Final):
+        return _number_type(holder, get_args(annotation)[0])
+    if not isinstance(annotation, type):
+        return None
+    if issubclass(annotation, np.generic):
+        return annotation
+    return next((kind for kind in _NUMBER_TYPES.values() if issubclass(annotation, kind)), None)
+
+
+def _typed(label: str, number_type: type | None, value: Any) -> np.ndarray:
+    if value is None and number_type is None:
+        raise TypeError(
+            f"{label} needs a type (float, int or bool) or a value, such as np.zeros(3)"
+        )
+    unmasked(label, value)
+    array = np.asarray(0 if value is None else value)
+    return typed_as(label, array, number_type or array.dtype)

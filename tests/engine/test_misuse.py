@@ -1,0 +1,261 @@
+"""No public call crashes the process, is read as something else, or is taken and then ignored."""
+
+import contextlib
+import copy
+import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
+import numpy as np
+import pytest
+from engine.digests import LARGE
+from engine.toys import Walk
+from engine.wide import Choir, Clocks, Dice, Relay
+from gymnasium.vector import AutoresetMode
+from modes import COMPILED
+from processes import run_python
+from stepping import MODES, arrays_in, assert_identical, unchanged
+
+import batchsim
+
+
+def started(task, lanes=4, **options):
+    env = batchsim.make(task, lanes, **{"compiled": False} | options)
+    env.reset(seed=0)
+    return env
+
+
+@pytest.mark.parametrize(
+    ("task", "name", "value"),
+    [
+        (Dice, "num_envs", 5_000_000),
+        (Dice, "autoreset_mode", AutoresetMode.SAME_STEP),
+        (Dice, "task", Walk()),
+        (Dice, "frame_stack", 9),
+        (Dice, "scale", 2.0),
+        (Dice, "sides", np.ones(6)),
+        ("CartPole-v1", "theta_threshold_radians", 1.0),
+        ("CartPole-v1", "state", np.zeros((4, 4))),
+        ("CartPole-v1", "high", 0.5),
+        ("Pendulum-v1", "max_torque", 0.5),
+        ("Pendulum-v1", "state", np.zeros(2)),
+        ("Acrobot-v1", "LINK_MASS_1", 3.0),
+        ("MountainCar-v0", "max_speed", 0.001),
+    ],
+)
+def test_an_assignment_that_would_change_nothing_raises(task, name, value):
+    env = started(task)
+    with unchanged(env), pytest.raises(AttributeError, match=name):
+        setattr(env, name, value)
+
+
+def test_a_callers_own_attributes_are_kept():
+    env = started("CartPole-v1")
+    env.label, env.render_mode, env.num_envs, env.spec = "mine", "rgb_array", 4, None
+    assert copy.deepcopy(env).label == "mine"
+
+
+@pytest.mark.parametrize("seed", [7, 2**100, [7, 1, 2, 3], np.int64(7)])
+def test_a_seed_seeds_np_random_and_a_plain_reset_leaves_it(seed):
+    env, first = started(Dice), seed[0] if isinstance(seed, list) else int(seed)
+    env.reset(seed=seed)
+    draws = [env.np_random.random(), env.reset() and env.np_random.random()]
+    assert (draws, env.np_random_seed) == (np.random.default_rng(first).random(2).tolist(), first)
+
+
+@pytest.mark.parametrize("lanes", [3, 4])
+def test_a_value_of_a_fields_own_shape_is_for_all_lanes(lanes):
+    env = started(Dice, lanes, weights=[1, 1, 1, 0.5])
+    assert env.get_attr("weights").tolist() == [[1, 1, 1, 0.5]] * lanes
+    env.set_attr("weights", np.arange(4))
+    assert env.get_attr("weights").tolist() == [[0, 1, 2, 3]] * lanes
+
+
+def gap(values):
+    return np.ma.array(values, mask=np.arange(np.size(values)).reshape(np.shape(values)) == 1)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda env: env.step(gap(np.zeros((2, 2)))),
+        lambda env: env.step([[0.0, 0.0], gap([0.0, 0.0])]),
+        lambda env: env.step([[0.0, 0.0], [0.0, np.ma.masked]]),
+        lambda env: env.reset(seed=gap([1, 2])),
+        lambda env: env.reset(options={"reset_mask": gap([True, True])}),
+        lambda env: env.set_attr("wind", gap([1.0, 2.0])),
+        lambda env: env.copy_lanes(gap([1, 0])),
+        lambda env: env.copy_lanes(0, reseed=gap([1, 2])),
+        lambda env: batchsim.make(Walk, 2, wind=gap([1.0, 2.0])),
+        lambda env: batchsim.make(Walk, rescale_action=(0, gap([1.0, 2.0]))),
+    ],
+)
+def test_what_lies_under_a_mask_is_never_read(call):
+    env = started(Walk, 2)
+    with unchanged(env), pytest.raises(ValueError, match="no masked entries"):
+        call(env)
+    env.step(np.ma.zeros((2, 2)))
+
+
+def test_what_a_function_of_the_task_assigns_takes_effect():
+    env = started(Dice, 3, scale=batchsim.Uniform(1, 2))
+    env.call("set_scale", 0.25)
+    assert env.call_lane(1, "double") == 0.5
+    env.reset()
+    assert env.get_attr("scale").tolist() == [0.25, 0.5, 0.25]
+    assert env.get_attr("weights")[:, 0].tolist() == [1, 2, 1]
+    assert env.task.params.scale == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (("set_scale", np.nan), ValueError, "cannot be nan"),
+        (("set_scale", [1, 2, 3, 4]), ValueError, r"has shape \(\)"),
+        (("set_scale", "high"), TypeError, "numbers"),
+        (("scale", 2.0), TypeError, "set_attr changes it"),
+        (("load",), ValueError, "read-only"),
+        (("swap",), TypeError, "Tables"),
+        (("misspell",), AttributeError, "'total'"),
+    ],
+)
+def test_what_it_cannot_assign_raises(call, error, words):
+    env = started(Dice)
+    with unchanged(env), pytest.raises(error, match=words):
+        env.call(*call)
+
+
+def test_calls_from_several_threads_take_effect_one_after_another():
+    env, control = (started("CartPole-v1", LARGE, compiled=True) for _ in range(2))
+    actions, done = np.ones(LARGE, int), threading.Event()
+
+    def meddle():
+        while not done.is_set():
+            env.set_attr("gravity", np.full(LARGE, 9.8))  # Each of these replaces the column.
+            env.set_attr("gravity", 9.8)
+            env.snapshot()
+
+    with ThreadPoolExecutor(3) as threads:
+        meddling = threads.submit(meddle)
+        try:
+            list(threads.map(lambda _: env.step(actions), range(100)))
+        finally:
+            done.set()
+        meddling.result()
+    for _ in range(100):
+        control.step(actions)
+    assert_identical(env.observations, control.observations)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="the pool has one thread")
+def test_numbas_own_thread_count_is_honoured():
+    code = """
+        import numba, numpy as np, psutil, batchsim
+
+        def busy_threads():
+            def seconds():
+                return {t.id: t.user_time + t.system_time for t in psutil.Process().threads()}
+
+            before = seconds()
+            while sum(seconds().values()) - sum(before.values()) < 0.3:
+                env.step(actions)
+            return sum(spent - before.get(each, 0) > 0.05 for each, spent in seconds().items())
+
+        env, actions = batchsim.make("CartPole-v1", 10**6, num_threads=2), np.ones(10**6, int)
+        env.reset(seed=0)
+        for count in (1, 2):
+            numba.set_num_threads(count)
+            print(env.threads_in_use, busy_threads(), numba.get_num_threads())
+    """
+    assert run_python(code, OMP_WAIT_POLICY="passive").split() == list("111222")
+
+
+def spoil(value, rng):
+    """Do the worst that an array's holder can: overwrite it, and reshape or shrink it."""
+    if isinstance(value, dict | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            spoil(item, rng)
+    elif isinstance(value, np.ndarray):
+        with contextlib.suppress(ValueError):
+            value[...] = 1
+            value.resize([0, value.size, (1, value.size)][rng.integers(3)], refcheck=False)
+
+
+def random_call(rng, env, other):
+    """A function of (an env; another of its task; that env's snapshots), good or bad."""
+    lanes, seed = env.num_envs, int(rng.integers(2**63))
+    env.action_space.seed(seed)
+    actions, mask = env.action_space.sample(), rng.random(lanes) < 0.5
+    lane, source = int(rng.integers(lanes + 1)), int(rng.integers(other.num_envs))
+    name = str(rng.choice([*vars(env.task.params), *vars(env.task.state), "num_envs"]))
+    value = [2, 0.5, rng.integers(1, 3, lanes), batchsim.Uniform(1, 2), np.nan][rng.integers(5)]
+    reseed = [None, seed][rng.integers(2)]
+    calls = [
+        *[lambda env, other, saved: env.step(actions)] * 8,
+        lambda env, other, saved: env.step_batch(actions[::-1]),
+        lambda env, other, saved: env.step(actions[1:]),
+        lambda env, other, saved: env.reset(seed=reseed if reseed else [seed] * lanes),
+        lambda env, other, saved: env.reset(seed=reseed, options={"reset_mask": mask}),
+        lambda env, other, saved: (env.first, env.ended, env.seeds, env.current_agents),
+        lambda env, other, saved: env.action_masks(),
+        lambda env, other, saved: env.observe(lane % 4),
+        lambda env, other, saved: env.lane(lane).observation,
+        lambda env, other, saved: env.get_attr(name),
+        lambda env, other, saved: env.set_attr(name, value),
+        lambda env, other, saved: setattr(env, name, lanes + 1),
+        lambda env, other, saved: env.call_lane(lane, "double"),
+        lambda env, other, saved: env.copy_lanes(lane, mask, reseed=reseed),
+        lambda env, other, saved: env.copy_lanes(source, mask, from_env=other, reseed=reseed),
+        lambda env, other, saved: other.copy_lanes(lane, from_env=env),
+        lambda env, other, saved: saved.append(env.snapshot()),
+        lambda env, other, saved: env.restore(saved[seed % len(saved)]),
+        lambda env, other, saved: env.restore(pickle.loads(pickle.dumps(env)).snapshot()),
+    ]
+    return calls[rng.integers(len(calls))]
+
+
+def outcome(call, world):
+    try:
+        return call(*world)
+    except (AttributeError, TypeError, ValueError) as error:
+        return f"{type(error).__name__}: {error}"
+
+
+def flat(result):
+    """With copy=False an array keeps the shape that its holder gave it, until a reset."""
+    return {where: array.ravel() for where, array in arrays_in(result).items()}
+
+
+def run_sequence(task, seed, compiled, calls):
+    """An env whose caller spoils all that it returns stays equal to one that is left alone."""
+    rng = np.random.default_rng(seed)
+    lanes = int(rng.choice([1, 3, 4, 17, 259] if compiled else [1, 3, 4]))
+    options = {"autoreset_mode": MODES[seed % 3], "frame_stack": 1 + seed % 2}
+
+    def world(**own):
+        env = started(task, lanes, compiled=compiled, **options, **own)
+        return env, started(task, 2, compiled=compiled, **options), [env.snapshot()]
+
+    spoilt, control = world(copy=seed % 4 < 2), world(num_threads=1)
+    for _ in range(calls):
+        call = random_call(rng, *control[:2])
+        result = outcome(call, spoilt)
+        assert_identical(flat(result), flat(outcome(call, control)))
+        spoil(result, rng)
+    for env, expected in zip(spoilt[:2], control[:2], strict=True):
+        assert_identical(env.snapshot().arrays, expected.snapshot().arrays)
+
+
+@pytest.mark.parametrize("compiled", COMPILED)
+@pytest.mark.parametrize(("seed", "task"), list(enumerate([Clocks, Relay, Choir, Dice] * 2, 1)))
+def test_any_mix_of_public_calls_leaves_an_env_sound(task, seed, compiled):
+    run_sequence(task, seed + (seed > 4), compiled, 60)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", [Clocks, Relay, Choir, Dice, Walk, "CartPole-v1"])
+def test_so_do_many_more(task):
+    for seed in range(12):
+        run_sequence(task, seed, True, 150)
