@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Final, get_args, get_origin
 
 import numpy as np
 
-from batchsim.support.checks import unmasked
+from batchsim.support.checks import as_array
 
 _NUMBER_TYPES = {"bool": bool, "int": int, "float": float}
 
@@ -114,6 +114,5 @@ def _typed(label: str, number_type: type | None, value: Any) -> np.ndarray:
         raise TypeError(
             f"{label} needs a type (float, int or bool) or a value, such as np.zeros(3)"
         )
-    unmasked(label, value)
-    array = np.asarray(0 if value is None else value)
+    array = as_array(label, 0 if value is None else value)
     return typed_as(label, array, number_type or array.dtype)

@@ -5,6 +5,7 @@ import math
 import numbers
 import sys
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -48,6 +49,20 @@ def unmasked(name: str, value: object) -> None:
         if any(issubclass(kind, list | tuple | masks.MaskedArray) for kind in kinds):
             for item in value:
                 unmasked(name, item)
+
+
+def as_array(name: str, value: Any) -> np.ndarray:
+    """`np.asarray`, but never of other numbers than were given."""
+    unmasked(name, value)
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"the values for {name} are ragged") from None
+    if array.dtype.kind == "f" and isinstance(value, list | tuple) and (array >= 2**63).any():
+        items = np.asarray(value, object)  # NumPy rounds integers that are not all of one type.
+        if all(isinstance(item, numbers.Integral) and int(item) >= 0 for item in items.flat):
+            return items.astype(np.uint64)
+    return array
 
 
 def integer(name: str, value: object, low: int = 1, high: int | None = None) -> int:

@@ -5,6 +5,7 @@ import pkgutil
 import site
 import sys
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,20 +38,22 @@ def _imports_from(folder: Path) -> Iterator[None]:
     }
     others = own - sys.stdlib_module_names
     hidden = _unlist({name for name in others if _home(name) not in {None, folder, *installed}})
-    loaded, searched = set(sys.modules), _search_path()
+    loaded, is_searched = set(sys.modules), folder in _search_path()
     sys.path.insert(0, str(folder))
+    searched = _search_path()
     try:
         yield
     finally:
-        added = _search_path() - searched - installed  # The file may have added folders too.
+        # The file may have added folders too. The program's own keep their modules, as usual.
+        added = {*(_search_path() - searched), *([] if is_searched else [folder])} - installed
         new = {name for name in set(sys.modules) - loaded if "." not in name}
         _unlist({name for name in new if name in hidden or _home(name) in added})
         sys.modules.update(hidden)
         sys.path.remove(str(folder))
 
 
-def _search_path() -> set[Path]:
-    return {Path(entry).resolve() for entry in sys.path}
+def _search_path() -> Counter[Path]:
+    return Counter(Path(entry).resolve() for entry in sys.path)
 
 
 def _home(name: str) -> Path | None:

@@ -72,6 +72,11 @@ def test_a_value_of_a_fields_own_shape_is_for_all_lanes(lanes):
     assert env.get_attr("weights").tolist() == [[0, 1, 2, 3]] * lanes
 
 
+def test_a_list_of_large_and_small_integers_is_not_rounded():
+    task = type("Keyed", (Dice,), {"Params": type("Params", (Dice.Params,), {"key": np.uint64(0)})})
+    assert started(task, 2, key=[1, 2**63 + 1]).get_attr("key").tolist() == [1, 2**63 + 1]
+
+
 def gap(values):
     return np.ma.array(values, mask=np.arange(np.size(values)).reshape(np.shape(values)) == 1)
 

@@ -13,7 +13,7 @@ from batchsim.engine.state.layout import PARAM, PER_CALL, PER_LANE, SHARED, Colu
 from batchsim.engine.state.observations import Part
 from batchsim.engine.state.outputs import Output, Outputs
 from batchsim.engine.task import Task, agents_of
-from batchsim.support.checks import known_names, unmasked
+from batchsim.support.checks import as_array, known_names
 
 Declared = Iterator[tuple[Column, np.ndarray]]
 
@@ -67,8 +67,7 @@ def task_columns(task: Task, outputs: Outputs, floats: str) -> Declared:
         known_names(f"{holder.__name__} field", replaced, fields)
         for name, declared in fields.items():
             is_number, label = declared.ndim == 0, f"{holder.__name__}.{name}"
-            unmasked(label, replaced.get(name))
-            value = np.asarray(replaced.get(name, declared))
+            value = as_array(label, replaced.get(name, declared))
             if is_number and value.ndim and group != "params":
                 raise TypeError(f"{label} is declared as a number, not an array")
             value = typed_as(label, value, declared.dtype if is_number else value.dtype)

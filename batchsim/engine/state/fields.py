@@ -10,7 +10,7 @@ from batchsim.engine.declarations import declared_fields
 from batchsim.engine.state import layout as at
 from batchsim.engine.state.storage import Storage
 from batchsim.engine.task import Task
-from batchsim.support.checks import real, suggestion, unmasked
+from batchsim.support.checks import as_array, real, suggestion
 
 
 @dataclass(frozen=True)
@@ -122,11 +122,7 @@ class Fields:
 
     def _converted(self, name: str, key: str, value: Any) -> np.ndarray:
         lanes, row = self._storage.num_envs, self._storage.row_shapes[key]
-        unmasked(name, value)
-        try:
-            given = np.asarray(value)
-        except ValueError:
-            raise ValueError(f"the values for {name} are ragged") from None
+        given = as_array(name, value)
         if given.dtype.kind not in "biuf":
             raise TypeError(f"{name} must be given as numbers, not {value!r:.60}")
         if given.shape == (lanes,) and row not in ((), given.shape):

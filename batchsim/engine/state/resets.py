@@ -57,8 +57,7 @@ def read_mask(given: Any, lanes: int) -> np.ndarray:
 def _converted(name: str, value: Any, declared: np.ndarray) -> Any:
     label = f"the reset option {name}"
     if declared.ndim:
-        checks.unmasked(label, value)
-        array = np.asarray(value)
+        array = checks.as_array(label, value)
         if not np.can_cast(array.dtype, declared.dtype, "same_kind"):
             raise TypeError(f"{label} must hold {declared.dtype}, not {array.dtype}")
         if array.shape != declared.shape or not np.isfinite(array).all():
