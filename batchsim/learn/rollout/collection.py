@@ -57,10 +57,12 @@ class Collector:
     def __init__(self, env: Any, policy: Any, infos: str | Iterable[str] = ()) -> None:
         self.env, self.cursor = env, cursor_of(env)
         self._policy = player_for(env, policy)
-        self._call, self._infos = policy_caller(self._policy), InfoKeeper(env, infos)
+        self._infos = InfoKeeper(env, infos)
         self._direct = Direct(env) if Direct.suits(env) else None
         self.compiled = isinstance(self._policy, Player) and self._direct is not None
         """Whether rollouts need no Python for each step."""
+        self._call: Any = None if self.compiled else policy_caller(self._policy)
+        self._scratch: Rollout | None = None
         form = self.cursor.form
         self._resets = form.autoreset_mode is AutoresetMode.DISABLED
         self._action_shape = (*form.deciders, *form.action[0])
@@ -75,6 +77,15 @@ class Collector:
     def allocate(self, steps: int) -> Rollout:
         """Room for `steps` steps. Envs of other libraries must have been reset through `cursor`."""
         return Rollout(**Memory(self.cursor.form, self.cursor.shown, steps).fields())
+
+    def scratch(self) -> Rollout:
+        """Room, kept from call to call, for as many steps as are best played between two looks."""
+        form = self.cursor.form
+        if self._scratch is None or self._scratch._memory.form != form:
+            # A compiled step costs less than a return to Python, so it pays to overshoot a little.
+            steps = max(1, min(250, 16_384 // form.lanes)) if self.compiled else 1
+            self._scratch = self.allocate(steps)
+        return self._scratch
 
     def fill(self, rollout: Rollout) -> None:
         """Write over `rollout`, going on from where the cursor stands.

@@ -83,9 +83,7 @@ def play(collector: Collector, episodes: int, seed: Any, max_steps: int = MAX_ST
     lanes, *agents = cursor.form.earners
     result = Evaluation(np.empty((episodes, *agents)), np.empty(episodes, np.int64))
     slots = np.arange(lanes)  # Where each lane's next episode goes; past the end, nowhere.
-    # A compiled step costs less than a return to Python, so it pays to overshoot a little.
-    steps = max(1, min(250, 16_384 // lanes)) if collector.compiled else 1
-    rollout = collector.allocate(steps)
+    rollout = collector.scratch()
     while (waiting := slots < episodes).any():
         if (endless := waiting & (cursor.tally.lengths >= max_steps)).any():
             raise RuntimeError(

@@ -142,7 +142,9 @@ class Recorder:
         actors = {start: player.bind(*arrays) for start in range(0, lanes, size)}
         shares = [(a.entry, a.address, at, min(at + size, lanes), 0, 0) for at, a in actors.items()]
         self._actors, self._shares = list(actors.values()), np.array(shares, steps.SHARE)
-        self._bound, self._rows_in_a_slice = bound, 1
+        if not self._bound or self._bound[0].policy is not player.policy:
+            self._rows_in_a_slice = 1
+        self._bound = bound
 
 
 def _outputs(

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.wrappers.vector import TransformObservation
-from learn.toys import KINDS, Protocol, assert_same_rollouts, clocks, zeros
+from learn.toys import KINDS, Clock, Protocol, assert_same_rollouts, clocks, zeros
 
 import batchsim
 from batchsim.engine.protocol import MODES
@@ -233,3 +233,27 @@ def test_a_torch_module_gets_tensors():
     expected = module(torch.tensor(rollout.observations[-1]), None)[1]["outputs"]
     np.testing.assert_allclose(rollout.extras["outputs"][-1], expected.detach(), rtol=1e-6)
     np.testing.assert_array_equal(rollout.extras["first"], rollout.first)
+
+
+class Odometer(Clock):
+    class Info:
+        time: int
+        both = np.zeros(2)
+
+    def step(state, params, info):
+        state.time += 1
+        info.time, info.both[1] = state.time, 0.5 * state.time
+        return 1.0, state.time >= params.length
+
+
+@every_mode
+def test_the_kernel_writes_infos_into_the_rows(mode):
+    env, plain = (
+        started(Odometer, 40, autoreset_mode=mode, length=np.arange(40)) for _ in range(2)
+    )
+    plain, rollout = gymnasium.vector.VectorWrapper(plain), None
+    for names in (["both"], ["time", "both"], ["time"]):
+        rollout = batchsim.collect(env, zeros, 7, rollout, infos=names)
+        assert_same_rollouts(rollout, batchsim.collect(plain, zeros, 7, infos=names))
+    times = np.where(rollout.valid, rollout.next_observations[..., 0], 0)
+    np.testing.assert_array_equal(rollout.infos["time"], times)

@@ -1,5 +1,7 @@
 """`evaluate`: fixed quotas, seeds, and episodes that never end."""
 
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from learn.toys import KINDS, clocks, zeros
 from modes import COMPILED
 
 import batchsim
+from batchsim.cli.main import main
 from batchsim.engine.protocol import MODES
 from batchsim.learn.rollout.matches import RandomPlay
 
@@ -114,3 +117,23 @@ def test_a_seed_repeats_random_play():
 def test_a_bad_match_is_refused(task, options, message):
     with pytest.raises(ValueError, match=message):
         batchsim.evaluate(zeros, batchsim.make(task, 2, compiled=False), 2, **options)
+
+
+def test_the_command_plays_each_seat_against_an_opponent(tmp_path, capsys):
+    path, task = str(tmp_path / "nim.npz"), f"{Path(__file__).with_name('games.py')}:Nim"
+    policy = batchsim.train_ppo(Nim, total_steps=1, num_envs=4, compiled=False).policy
+    policy.save(path)
+
+    def report(*flags, status=0):
+        line = ["eval", path, task, "--episodes=8", "--option=compiled=false", *flags]
+        assert main(line) == status
+        return "".join(capsys.readouterr())
+
+    env, both = batchsim.make(Nim, 8, compiled=False), report("--opponent=random")
+    for seat, text in enumerate(both.split("seat ")[1:]):
+        returns = batchsim.evaluate(policy, env, 8, 0, opponent="random", seat=seat).returns
+        assert f"{np.mean(returns[:, seat] > 0):.1%} won, 0.0% drawn" in text
+    assert seat == 1
+    assert report("--opponent", path, "--seat=1").count("outcomes") == 1
+    assert "for agent 1" in report()
+    assert "--seat needs --opponent" in report("--seat=1", status=1)
