@@ -101,7 +101,7 @@ def _columns(shape: tuple[int, ...], dtype: type, **given: Any) -> list[np.ndarr
             array = np.repeat(array[..., None], shape[2], axis=2)
         if array.shape not in (shape, (*shape, 1)):
             raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
-        column = np.ascontiguousarray(array, dtype)
+        column: np.ndarray = np.ascontiguousarray(array, dtype)
         columns.append(column.view(np.uint8) if dtype is np.bool_ else column)
     return columns
 

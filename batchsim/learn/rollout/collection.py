@@ -149,9 +149,9 @@ class Collector:
                 if actions.dtype.kind == "f" and not allows_nan and np.isnan(actions).any():
                     lane = np.argwhere(np.isnan(actions))[0, 0]
                     raise ValueError(f"lane {lane}: the policy gave the action NaN")
-                infos = cursor.step(env, actions, memory.after, row)
+                info, final_info = cursor.step(env, actions, memory.after, row)
                 done += 1
-                self._infos.record(memory, row, *infos, cursor.first)
+                self._infos.record(memory, row, info, final_info, cursor.first)
                 if self._resets:
                     cursor.reset_ended(env)
         finally:

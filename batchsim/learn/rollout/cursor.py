@@ -131,6 +131,7 @@ class Cursor:
         Returns its info, and if lanes were reset in it, their info from before.
         """
         mode = self.form.autoreset_mode
+        final_info: Any
         if hasattr(env, "step_batch"):
             step = env.step_batch(actions)
             observations, rewards, info = step.observations, step.rewards, step.infos

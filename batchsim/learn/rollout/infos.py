@@ -19,7 +19,7 @@ class InfoKeeper:
         if not isinstance(names, Iterable):
             raise TypeError(f'infos must list names, such as ["cost"], not {names!r}')
         self.names = (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
-        self._declared = {}
+        self._declared: dict[Any, Any] = {}
         if self.names and isinstance(env, BatchEnv):
             self._declared = {each.name: each for each in env.outputs if each.role == "info"}
             checks.known_names("info field", self.names, self._declared)

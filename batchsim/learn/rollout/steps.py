@@ -35,7 +35,8 @@ from batchsim.learn.rollout.episodes import Log, add_row
 
 BAD_OBSERVATION = FAULT + 1
 # One thread's lanes: the actor's function and table, the lanes, the rows done, and why no more.
-SHARE = np.dtype([(name, np.int64) for name in ("actor", "table", "start", "stop", "done", "code")])
+_SHARED = ("actor", "table", "start", "stop", "done", "code")
+SHARE = np.dtype([(name, np.int64) for name in _SHARED])
 ROW, DONE = range(2)  # `Book.progress`: the row that `step` is to fill, and how many it has.
 
 _CHUNK = 4096  # Lanes stepped, then recorded.
@@ -90,8 +91,8 @@ def play(
 ) -> None:
     """Take each of `count` shares up to the row `end`, with the built-in policy."""
     for index in Member(team, thread).share(count):
-        share = shares + index * len(SHARE)
-        actor, table, start, stop, done, code = (share + place for place in range(len(SHARE)))
+        share = shares + index * len(_SHARED)
+        actor, table, start, stop, done, code = (share + place for place in range(len(_SHARED)))
         for _ in repeat_while(lambda: (done[0] < end) & (code[0] == OK)):  # noqa: B023
             row, lanes = done[0], (start[0], stop[0])
             actions = _row(book.actions, row)
