@@ -94,6 +94,7 @@ def _columns(shape: tuple[int, ...], dtype: type, **given: Any) -> list[np.ndarr
     """The arrays, checked, as staged code takes them. A lane's flag holds for all its agents."""
     columns = []
     for name, each in given.items():
+        checks.unmasked(name, each)
         array = as_array(each)
         if array.dtype.kind not in "biuf":
             raise TypeError(f"{name} must hold numbers, not {array.dtype}")

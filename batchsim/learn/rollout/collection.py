@@ -71,7 +71,11 @@ class Collector:
         """Find out where the env stands, after others may have moved it."""
         cursor = self.cursor
         cursor.catch_up(self.env)
-        if cursor.hides_masks(self.env) and _needs_masks(self._policy):
+        if cursor.lacks_masks and cursor.form.action_mask:
+            is_needed = "action_mask" in parameters_of(self._policy)
+        else:
+            is_needed = cursor.may_hide_masks(self.env) and _needs_masks(self._policy)
+        if is_needed:
             cursor.restart(self.env, None)
 
     def allocate(self, steps: int) -> Rollout:
@@ -158,7 +162,7 @@ class Collector:
             Log.of(memory, cursor.tally).count(rollout, done)
             cursor.leave(env)
         self._infos.fill_in(memory)
-        if cursor.missed_masks and "action_mask" in parameters_of(self._policy):
+        if cursor.lacks_masks and "action_mask" in parameters_of(self._policy):
             warnings.warn(
                 "this env has action masks, which the policy was not given since the env was reset "
                 "elsewhere: leave the reset to collect, or use batchsim.from_gymnasium",
@@ -194,6 +198,7 @@ def read_answer(answer: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, Mappin
     """The actions, of this `shape`, and the extras in what a policy returned."""
     has_extras = isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping)
     answer, extras = answer if has_extras else (answer, {})
+    checks.unmasked("the policy's actions", answer)
     wanted = "the policy must return an array of numbers, or (that array, {name: array})"
     try:
         actions = as_array(answer)

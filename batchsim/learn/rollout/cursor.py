@@ -59,8 +59,8 @@ class Cursor:
         if isinstance(env, BatchEnv) and env.has_action_mask:
             self._expect_masks()
         self.tally = Tally(form.earners)
-        self.missed_masks = False
-        """Whether the latest step showed masks, though the reset before it had not been seen to."""
+        self.lacks_masks = False
+        """Whether the env is known to have masks, but the present ones went to someone else."""
         self._started = False
         self._inner: bytes | None = None
 
@@ -85,16 +85,16 @@ class Cursor:
             self.tally.forget(moved, self.first | ended)
         if has_moved or isinstance(env, BatchEnv):  # There a mask may change on its own.
             is_masked = self._see(env, observations, None, learns=True)
-            if MASK in self.shown and not is_masked:  # They were in an info that others got.
-                self.restart(env, None)
+            if MASK in self.shown and not is_masked:
+                self.shown[MASK][:] = self.lacks_masks = True
 
     def follow(self, env: Any) -> None:
         """Move to where one of batchsim's envs stands, by steps that `tally` knows of."""
         self._see(env, env.observations, None)
         self.first[:], self.valid[:] = env.first, ~env.ended
 
-    def hides_masks(self, env: Any) -> bool:
-        """Whether `env` may have masks that only a reset would show."""
+    def may_hide_masks(self, env: Any) -> bool:
+        """Whether `env` has shown no masks, and only a reset would."""
         inner = getattr(env, "unwrapped", env)
         return MASK not in self.shown and not hasattr(inner, "action_masks")
 
@@ -111,6 +111,7 @@ class Cursor:
         observations, info = env.reset(seed=seed) if has_info else (env.reset_batch(seed), None)
         self._see(env, observations, info, learns=True)
         self.first[:], self.valid[:], self._started = True, True, True
+        self.lacks_masks = False
         self.tally.forget(self.first, self.first)
         self.leave(env)
 
@@ -143,7 +144,7 @@ class Cursor:
             final, final_info = finals.get("final_obs"), finals.get("final_info")
         if MASK in self.shown:
             self.shown[MASK][:] = True
-        self.missed_masks = self._see(env, observations, info) and MASK not in self.shown
+        self.lacks_masks = self._see(env, observations, info) and MASK not in self.shown
         for key in after.keys() & self.shown.keys():
             after[key][row] = self.shown[key]
         after[TERMINATED][row], after[TRUNCATED][row] = terminated, truncated

@@ -1,6 +1,8 @@
 """`collect`, on every kind of env and in every mode."""
 
+import copy
 import itertools
+import pickle
 
 import gymnasium
 import numpy as np
@@ -257,3 +259,16 @@ def test_the_kernel_writes_infos_into_the_rows(mode):
         assert_same_rollouts(rollout, batchsim.collect(plain, zeros, 7, infos=names))
     times = np.where(rollout.valid, rollout.next_observations[..., 0], 0)
     np.testing.assert_array_equal(rollout.infos["time"], times)
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_of_the_env_goes_on_with_its_episodes(clone):
+    env = started()
+    batchsim.collect(env, lean, 20)
+    assert_same_rollouts(batchsim.collect(clone(env), lean, 60), batchsim.collect(env, lean, 60))
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, Protocol])
+def test_masked_entries_in_actions_are_refused(wrap):
+    with pytest.raises(ValueError, match="masked"):
+        batchsim.collect(wrap(started()), lambda seen: np.ma.masked_equal(zeros(seen), 0), 1)

@@ -11,6 +11,7 @@ from modes import COMPILED
 import batchsim
 from batchsim.engine.protocol import MODES
 
+TAXI = next(name for name in gymnasium.registry if name.startswith("Taxi-"))
 every_mode = pytest.mark.parametrize("mode", MODES)
 every_compiled = pytest.mark.parametrize("compiled", COMPILED)
 every_task = pytest.mark.parametrize("task", [Corridor, Herd, Nim])
@@ -108,8 +109,7 @@ def test_a_policy_that_needs_a_mask_is_refused_without_one():
 @every_mode
 @pytest.mark.parametrize("kind", ["sync", "from_gymnasium"])
 def test_gymnasium_s_masks_are_found_in_its_infos(mode, kind):
-    name = next(name for name in gymnasium.registry if name.startswith("Taxi-"))
-    makers = [lambda: gymnasium.make(name, max_episode_steps=4)] * 3
+    makers = [lambda: gymnasium.make(TAXI, max_episode_steps=4)] * 3
     if kind == "sync":
         env = gymnasium.vector.SyncVectorEnv(makers, autoreset_mode=MODES[mode])
     else:
@@ -121,9 +121,15 @@ def test_gymnasium_s_masks_are_found_in_its_infos(mode, kind):
         np.testing.assert_array_equal(rollout.action_masks, mask_of(rollout.observations))
 
 
+def test_a_policy_without_masks_goes_on_from_a_reset_made_elsewhere():
+    env = gymnasium.make_vec(TAXI, 2, "sync")
+    rollout = batchsim.collect(env, zeros, 2)
+    start, _ = env.reset(seed=0)
+    np.testing.assert_array_equal(batchsim.collect(env, zeros, 2, rollout).observations[0], start)
+
+
 def test_masks_that_were_missed_are_not_missed_in_silence():
-    name = next(name for name in gymnasium.registry if name.startswith("Taxi-"))
-    env = gymnasium.make_vec(name, 2, "sync")
+    env = gymnasium.make_vec(TAXI, 2, "sync")
     env.reset(seed=0)
     with pytest.warns(UserWarning, match="reset elsewhere"):
         batchsim.collect(env, lambda seen, action_mask=None: zeros(seen), 2)
