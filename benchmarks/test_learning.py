@@ -43,9 +43,10 @@ def test_against_rejax(benchmark, figure):
     for runs in RUNS:
         name = f"PPO, Pendulum-v1, {runs} at once"
         figure(f"{name}: steps a second", rates[OURS, runs] / 1e3, unit="k")
-        if theirs := rates.get(("rejax", runs)):
-            label = f"{name}: against Rejax at {theirs / 1e3:.0f}k"
-            figure(label, rates[OURS, runs] / theirs, at_least=6)
+        for peer, goal in (("rejax", 6), ("rejax-tuned", None)):
+            if theirs := rates.get((peer, runs)):
+                label = f"{name}: against {peer} at {theirs / 1e3:.0f}k"
+                figure(label, rates[OURS, runs] / theirs, at_least=goal)
 
 
 def test_collect_against_bare_steps(benchmark, figure, seconds):

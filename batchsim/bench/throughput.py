@@ -13,7 +13,6 @@ from batchsim.learn import sweep, train_ppo
 
 RUNS = (1, 8)
 
-_PEER = "rejax"
 _PATIENCE = 5  # Times the plan's timeout: a peer compiles a whole training run, and makes two.
 _WORK = {
     "total_steps": jax_training.TOTAL_STEPS,
@@ -43,31 +42,35 @@ class _Training:
 
 def add_throughput(results: Results, plan: Plan, announce: Callable[[str], None]) -> None:
     """Announces each task for each of RUNS."""
-    peer = PEERS[_PEER]
-    is_wanted = _PEER in plan.peers and any(map(peer.runs, plan.tasks))
+    peers = {name: PEERS[name] for name in plan.peers if PEERS[name].trains}
+    peers = {name: peer for name, peer in peers.items() if any(map(peer.runs, plan.tasks))}
+    if peers and PEERS["rejax"].version is None:
+        peers = {}
+        results.notes.append(
+            "Not installed: rejax. In your batchsim checkout, and a virtual environment of its "
+            'own, run: pip install ".[rejax]"'
+        )
+    elif peers:
+        results.machine.versions |= {name: str(PEERS[name].version) for name in ("rejax", "jax")}
     with ExitStack() as stack:
-        process = None
-        if is_wanted and peer.version:
-            results.machine.versions |= {_PEER: peer.version, "jax": str(PEERS["jax"].version)}
-            process = stack.enter_context(closing(PeerProcess(_PEER, _PATIENCE * plan.timeout)))
-        elif is_wanted:
-            results.notes.append(
-                f"Not installed: {_PEER}. In your batchsim checkout, and a virtual environment "
-                f'of its own, run: pip install ".[{_PEER}]"'
-            )
+        processes = {
+            name: stack.enter_context(closing(PeerProcess(name, _PATIENCE * plan.timeout)))
+            for name in peers
+        }
         for task in plan.tasks:
+            able = {name: process for name, process in processes.items() if peers[name].runs(task)}
             for runs in RUNS:
                 announce(f"PPO on {task} × {runs}")
-                _race(results, task, runs, process if peer.runs(task) else None)
+                _race(results, task, runs, able)
 
 
-def _race(results: Results, task: str, runs: int, process: PeerProcess | None) -> None:
-    trainers: dict[str, Sampler] = {OURS: _Training(task, runs)}
-    if process:
+def _race(results: Results, task: str, runs: int, peers: dict[str, PeerProcess]) -> None:
+    ours = _Training(task, runs)
+    for process in peers.values():
         process.start_building(task, runs, {})
+    for process in peers.values():
         process.wait()
-        trainers[_PEER] = process
+    trainers: dict[str, Sampler] = {OURS: ours, **peers}
     for trainer, samples in race(trainers, 0).items():
         results.throughputs.append(Throughput(task, runs, trainer, samples))
-    if process and process.problem:
-        results.notes.append(f"{_PEER} failed on {task}: {process.problem}")
+    results.notes += [f"{k} failed on {task}: {v.problem}" for k, v in peers.items() if v.problem]

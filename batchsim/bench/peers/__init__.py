@@ -71,6 +71,13 @@ PEERS = {
     "jaxmarl": Peer("jaxmarl", ("SimpleSpread-v4",), jax_envs.jaxmarl, 2**16),
     "jax": Peer("jax", (), jax_rules.same_rules, takes_files=True),
     "rejax": Peer("rejax", _CLASSIC, jax_training.rejax, trains=True),
+    # XLA's earlier runtime, which JAX 0.6 still has, spends less on each small operation.
+    "rejax-tuned": Peer(
+        "rejax",
+        _CLASSIC,
+        functools.partial(jax_training.rejax, xla_cpu_use_thunk_runtime=False),
+        trains=True,
+    ),
     "sharpearena": Peer(
         "sharpearena",
         ("Trading-v0",),

@@ -1,6 +1,7 @@
 """Simulators written in JAX. A call is one jitted, vmapped step with donated state, waited for."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,8 @@ Step = Callable[[Any, Any], tuple[Any, tuple[Any, ...]]]
 
 @functools.cache
 def load_jax() -> Any:
+    # jax.numpy.linalg calls LAPACK, whose threads can make small systems ten times as slow.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     import jax
 
     # Each step is waited for, so handing it to another thread would only cost time.

@@ -55,7 +55,8 @@ class _Port:
             try:
                 ported = step(carry, actions)[1]
             except (TypeError, IndexError) as error:
-                raise TypeError(f"it cannot trace these rules: {error}") from None
+                cause = str(error).partition("\n")[0]
+                raise TypeError(f"it cannot trace these rules: {cause}") from None
             *expected, terminated, truncated, info = env.step(actions)
             going = ~(terminated | truncated | info["first"])
             for ours, theirs in zip(*map(jax.tree.leaves, (expected, ported[:2])), strict=True):
@@ -129,7 +130,7 @@ class _Immutable(ast.NodeTransformer):
         if not isinstance(target, ast.Subscript):
             return statement
         while isinstance(target, ast.Subscript):
-            array, index = ast.unparse(target.value), ast.unparse(target.slice)
-            call = f"_set_item({array}, _index[{index}], {ast.unparse(value)})"
-            target, value = target.value, ast.parse(call, mode="eval").body
-        return ast.parse(f"{array} = {call}").body[0]
+            index = ast.Subscript(ast.Name("_index"), target.slice)
+            target = target.value
+            value = ast.Call(ast.Name("_set_item"), [target, index, value], [])
+        return ast.parse(f"{ast.unparse(target)} = {ast.unparse(value)}").body[0]

@@ -8,7 +8,7 @@ LANES, ROLLOUT_STEPS, EPOCHS, MINIBATCH_SIZE, HIDDEN = 64, 32, 4, 256, (64, 64)
 TOTAL_STEPS = 2**16
 
 
-def rejax(task: str, runs: int) -> Settings:
+def rejax(task: str, runs: int, **compiler_options: bool) -> Settings:
     """It neither normalises nor evaluates, which leaves it the least to do."""
     jax = load_jax()
     from rejax import PPO
@@ -31,5 +31,5 @@ def rejax(task: str, runs: int) -> Settings:
 
     keys = jax.random.split(jax.random.PRNGKey(0), runs)
     name, given = ("jit", keys[0]) if runs == 1 else ("jit and vmap", keys)
-    jitted = jax.jit(train if runs == 1 else jax.vmap(train))
+    jitted = jax.jit(train if runs == 1 else jax.vmap(train), compiler_options=compiler_options)
     yield name, Loop(lambda key: jax.block_until_ready(jitted(key)), [given], runs * TOTAL_STEPS)

@@ -33,8 +33,8 @@ def test_its_steps_and_networks_are_as_stated():
 
 def test_the_command_times_both_trainers(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("batchsim.bench.throughput.RUNS", (1,))
-    words = "bench Pendulum-v1 --lanes 1 --seconds 0.01 --peers rejax --throughput --json"
+    words = "bench Pendulum-v1 --lanes 1 --seconds 0.01 --peers rejax-tuned --throughput --json"
     assert main([*words.split(), str(tmp_path / "r.json")]) == 0
     results = load_results(tmp_path / "r.json")
-    assert [entry.trainer for entry in results.throughputs] == ["batchsim", "rejax"]
-    assert "against rejax" in capsys.readouterr().out
+    assert [entry.trainer for entry in results.throughputs] == ["batchsim", "rejax-tuned"]
+    assert "against rejax-tuned" in capsys.readouterr().out
