@@ -1,0 +1,376 @@
+"""A lane's function as LLVM's text for several lanes at once.
+
+Each value becomes a vector, unless it is the same in all lanes. Both sides of a branch run, under
+masks, and a loop runs while any lane needs it. Columns are read at the start and written at the
+end. So where a check fails nothing has changed yet: the function returns false, and the lanes are
+run again one by one, which finds the fault.
+"""
+
+from typing import Any
+
+from batchsim.jit.ir.code import COLUMN, CONSTANT, SHARED, STACK, Block, Buffer, Function, Value
+from batchsim.jit.ir.flow import Loop, nodes_in
+from batchsim.jit.ir.text import Globals, Printer, aliasing, alignment, literal, suffix
+
+# Beyond these, moving items between rows and vectors costs more than is gained.
+_LARGEST_COLUMN, _LARGEST_ARRAY = 64, 256
+_LARGEST_SHUFFLE = 4
+_MOST_STACK_BYTES = 12_000  # For each lane.
+
+
+def obstacles(function: Function) -> list[tuple[Any, str]]:
+    """(line, cause) for each operation that keeps `function` to one lane at a time."""
+    found, buffers = [], set()
+    for value in (value for block in nodes_in(function.order()) for value in block.values):
+        buffer, cause = value.detail, ""
+        if value.op == "allocate":
+            cause = "it makes a list or array whose length varies, or is large"
+        elif value.op == "call":
+            cause = "it calls code that takes one lane"
+        elif value.op not in ("load", "store", "address") or buffer.kind in (SHARED, CONSTANT):
+            continue
+        elif value.op == "address" or buffer.kind not in (STACK, COLUMN):
+            cause = "it keeps an array by reference"
+        elif buffer.size is None:
+            cause = "the size of its array is not a constant"
+        elif buffer.size > (_LARGEST_COLUMN if buffer.kind == COLUMN else _LARGEST_ARRAY):
+            cause = f"it works on an array of {buffer.size:,} items"
+        elif buffer not in buffers:
+            buffers.add(buffer)
+            if sum(b.size * alignment(b.item) for b in buffers) > _MOST_STACK_BYTES:
+                cause = "the rule holds too many arrays"
+        if cause:
+            found.append((value.line, cause))
+    return found
+
+
+class WidePrinter(Printer):
+    """For a function without `obstacles`. Its `lane` parameter is the first of `width`."""
+
+    def __init__(self, function: Function, shared: Globals, width: int) -> None:
+        super().__init__(function, shared)
+        self.width, self.flags = width, f"<{width} x i1>"
+        self.all = self.mask = "splat (i1 true)"
+        self._loops: dict[Any, tuple[Loop, ...]] = {}
+        self._note_loops(self.order, ())
+        self._sources: dict[Block, list[Block]] = {block: [] for block in self.blocks}
+        for block in self.blocks:
+            for target in block.targets:
+                self._sources[target].append(block)
+        self._kept: dict[Value, str] = {}
+        self._varying = self._find_varying()
+        self._slots: dict[Any, str] = {}
+        self._pending: set[tuple[Block, Block]] = set()
+        self._masks: dict[Any, str] = {(frozenset(), ()): self.all}
+        self._failing = {b for b in self.blocks if not b.targets and not b.passed}
+        self._columns = list(
+            dict.fromkeys(v.detail for v in self.accesses if v.detail.kind == COLUMN)
+        )
+
+    def text(self) -> str:
+        self.lines.append("br label %begin")
+        self.begin("%begin")
+        self._run(self.order)
+        for column in self._columns:
+            if column in self.written:
+                self._write_column(column)
+        self.lines += ["ret i1 true", "bail:", "ret i1 false"]
+        return self.definition(f"{self.function.name}.wide", "i1")
+
+    def _note_loops(self, order: list[Any], around: tuple[Loop, ...]) -> None:
+        for node in order:
+            if isinstance(node, Loop):
+                self._note_loops([node.header, *node.body], (*around, node))
+            else:
+                self._loops |= dict.fromkeys([node, *node.phis, *node.values], around)
+
+    def _outlives(self, value: Value, user: Any) -> bool:
+        """Whether it is used after its loop, which each lane leaves in its own time."""
+        loops = self._loops.get(value, ())
+        return self._loops[user][: len(loops)] != loops
+
+    def _find_varying(self) -> set[Value]:
+        varying: set[Value] = set()
+        uses: list[tuple[Value | None, Any, tuple[Value, ...]]] = []
+        for block in self.blocks:
+            uses += [(value, block, value.args) for value in block.values]
+            varying |= {
+                v for v in block.values if v.op == "load" and v.detail.kind in (STACK, COLUMN)
+            }
+            if len(block.targets) != 1:
+                uses.append((None, block, block.passed))
+                continue
+            target = block.targets[0]
+            uses += [(phi, block, (v,)) for phi, v in zip(target.phis, block.passed, strict=True)]
+            loops = self._loops[target]
+            if not (loops and loops[-1].header is target and len(self._sources[target]) == 2):
+                varying |= set(target.phis)
+        for value, block, args in uses:
+            for arg in args:
+                if self._outlives(arg, block):
+                    self._kept[arg] = self._kept.get(arg) or self._cleared(self._vector(arg.type))
+                    varying.add(value)  # type: ignore[arg-type]
+        count = -1
+        while count < len(varying):
+            count = len(varying)
+            for value, _, args in uses:
+                if value and not varying.isdisjoint(args):
+                    varying.add(value)
+        return varying
+
+    def _vector(self, kind: str) -> str:
+        return f"<{self.width} x {kind}>"
+
+    def _cleared(self, kind: str) -> str:
+        name = self.variable(kind)
+        self.head.append(f"store {kind} zeroinitializer, ptr {name}")
+        return name
+
+    def _slot(self, key: Any, kind: str) -> str:
+        """A variable for a phi or for an edge's mask. LLVM turns these back into registers."""
+        self._slots[key] = self._slots.get(key) or self._cleared(kind)
+        return self._slots[key]
+
+    def _is_uniform(self, value: Value) -> bool:
+        return value not in self._varying and not self._outlives(value, self._block)
+
+    def _wide(self, value: Value) -> str:
+        kind = self._vector(value.type)
+        if value.op == "constant":
+            return f"splat ({value.type} {literal(value)})"
+        if self._outlives(value, self._block):
+            return self.let(f"load {kind}, ptr {self._kept[value]}")
+        if value in self._varying:
+            return self.names[value]
+        first = self.let(f"insertelement {kind} poison, {self.typed(value)}, i32 0")
+        order = f"{self._vector('i32')} zeroinitializer"
+        return self.let(f"shufflevector {kind} {first}, {kind} poison, {order}")
+
+    def _masked(self, flags: str) -> str:
+        if self.mask == self.all:
+            return flags
+        both = f"{self.flags} {self.mask}, {self.flags} {flags}"
+        return self.let(f"select {both}, {self.flags} zeroinitializer")
+
+    def _not(self, flags: str) -> str:
+        return self.let(f"xor {self.flags} {flags}, {self.all}")
+
+    def _any(self, flags: str) -> str:
+        return self.call("i1", f"llvm.vector.reduce.or.v{self.width}i1", [(self.flags, flags)])
+
+    def _blend(self, kind: str, new: str, address: str) -> None:
+        if self.mask != self.all:
+            old = self.let(f"load {kind}, ptr {address}, align 1")
+            new = self.let(f"select {self.flags} {self.mask}, {kind} {new}, {kind} {old}")
+        self.lines.append(f"store {kind} {new}, ptr {address}, align 1")
+
+    def _run(self, order: list[Any]) -> None:
+        for node in order:
+            if not isinstance(node, Loop):
+                if node not in self._failing:
+                    self._visit(node)
+                continue
+            top, after = self.fresh(), self.fresh()
+            self.lines.append(f"br label {top}")
+            self.begin(top)
+            self._run([node.header, *node.body])
+            again = self.let(f"load {self.flags}, ptr {self._slot(node.header, self.flags)}")
+            self.lines.append(f"br i1 {self._any(again)}, label {top}, label {after}")
+            self.begin(after)
+            self._pending = {edge for edge in self._pending if edge[1] is not node.header}
+
+    def _visit(self, block: Block) -> None:
+        self._block, slot = block, self._slot(block, self.flags)
+        self._pending = {edge for edge in self._pending if edge[1] is not block}
+        # While the same lanes wait elsewhere, the same lanes are here.
+        key = (frozenset(self._pending), self._loops[block])
+        self.mask = self._masks.setdefault(key, self.let(f"load {self.flags}, ptr {slot}"))
+        self.lines.append(f"store {self.flags} zeroinitializer, ptr {slot}")
+        for phi in block.phis:
+            kind = self._vector(phi.type) if phi in self._varying else phi.type
+            self.names[phi] = self.let(f"load {kind}, ptr {self._slot(phi, kind)}")
+        for value in (*block.phis, *block.values):
+            if value.op != "phi":
+                self.names[value] = self._value(value)
+            if value in self._kept:
+                self._blend(self._vector(value.type), self._wide(value), self._kept[value])
+        if block is self.function.prologue:
+            for column in self._columns:
+                self._read_column(column)
+        self._leave(block)
+
+    def _leave(self, block: Block) -> None:
+        masks = [self.mask] * len(block.targets)
+        if len(block.targets) == 2:
+            flags = self._wide(block.passed[0])
+            masks = [self._masked(flags), self._masked(self._not(flags))]
+        elif block.targets:
+            for phi, value in zip(block.targets[0].phis, block.passed, strict=True):
+                if phi in self._varying:
+                    kind = self._vector(phi.type)
+                    self._blend(kind, self._wide(value), self._slot(phi, kind))
+                else:
+                    self.lines.append(f"store {self.typed(value)}, ptr {self._slot(phi, phi.type)}")
+        for target, mask in zip(block.targets, masks, strict=True):
+            if target in self._failing:
+                self._bail_if(mask)
+                continue
+            slot = self._slot(target, self.flags)
+            waiting = self.let(f"load {self.flags}, ptr {slot}")
+            joined = self.let(f"or {self.flags} {waiting}, {mask}")
+            self.lines.append(f"store {self.flags} {joined}, ptr {slot}")
+            self._pending.add((block, target))
+        if not block.targets:  # These lanes have returned.
+            self._pending.add((block, self.function.prologue))
+
+    def _bail_if(self, flags: str) -> None:
+        after = self.unlikely(self._any(flags))
+        self.lines.append("br label %bail")
+        self.begin(after)
+
+    def _value(self, value: Value) -> str:
+        if value.op == "check":
+            self._bail_if(self._masked(self._not(self._wide(value.args[0]))))
+            return ""
+        if value.op in ("load", "store"):
+            return self._memory(value)
+        if value.op == "address":
+            return self._address(value)
+        if value not in self._varying:
+            return self._library(value) if value.op == "library" else self.pure(value)
+        if value.op == "library":
+            return self._library_by_lane(value)
+        args = [(self._vector(arg.type), self._wide(arg)) for arg in value.args]
+        return self.compute(value, self._vector(value.type), args)
+
+    def _library_by_lane(self, value: Value) -> str:
+        needed, otherwise, *args = map(self._wide, value.args)
+        kind, needed = self._vector(value.type), self._masked(needed)
+        before, after = self.label, self.unlikely(self._any(needed))
+        places = [self.variable(kind) for _ in range(len(args) + 1)]
+        for place, given in zip(places, (otherwise, *args), strict=True):
+            self.lines.append(f"store {kind} {given}, ptr {place}")
+        word, first, top, done, left, rest = (
+            f"i{self.width}",
+            self.label,
+            *(self.fresh() for _ in range(4)),
+        )
+        bits = self.let(f"bitcast {self.flags} {needed} to {word}")
+        self.lines.append(f"br label {top}")
+        self.begin(top)
+        self.lines.append(f"{left} = phi {word} [{bits}, {first}], [{rest}, {top}]")
+        lane = self.call(word, f"llvm.cttz.{word}", [(word, left), ("i1", "true")])
+        result, *items = (
+            self.let(f"getelementptr {value.type}, ptr {p}, {word} {lane}") for p in places
+        )
+        got = self.library_call(
+            value, [self.let(f"load {value.type}, ptr {item}") for item in items]
+        )
+        self.lines.append(f"store {value.type} {got}, ptr {result}")
+        self.lines.append(f"{rest} = and {word} {left}, {self.let(f'sub {word} {left}, 1')}")
+        self.lines.append(
+            f"br i1 {self.let(f'icmp ne {word} {rest}, 0')}, label {top}, label {done}"
+        )
+        self.begin(done)
+        results = self.let(f"load {kind}, ptr {places[0]}")
+        self.lines.append(f"br label {after}")
+        self.begin(after)
+        return self.let(f"phi {kind} [{results}, {done}], [{otherwise}, {before}]")
+
+    def _draft(self, buffer: Buffer) -> str:
+        if buffer not in self._slots:
+            self._slots[buffer] = self.variable(
+                f"[{buffer.size or 1} x {self._vector(buffer.item)}]"
+            )
+        return self._slots[buffer]
+
+    def _item(self, buffer: Buffer, index: Any) -> str:
+        return self.let(
+            f"getelementptr {self._vector(buffer.item)}, ptr {self._draft(buffer)}, i64 {index}"
+        )
+
+    def _memory(self, value: Value) -> str:
+        buffer, index = value.detail, value.args[0]
+        kind, is_own = self._vector(buffer.item), buffer.kind in (STACK, COLUMN)
+        new = self._wide(value.args[1]) if value.op == "store" else None
+        if not self._is_uniform(index):
+            words, places = self._vector("i64"), self._wide(index)
+            if is_own:
+                places = self.let(f"mul {words} {places}, splat (i64 {self.width})")
+                places = self.let(
+                    f"add {words} {places}, {self._numbers('i64', range(self.width))}"
+                )
+            return self._scattered(
+                buffer, self._draft(buffer) if is_own else self.base(buffer), places, new
+            )
+        place = self.name(index)
+        is_inside = index.op == "constant" and (is_own or buffer.kind == CONSTANT)
+        if self.mask != self.all and not is_inside:  # Unchecked if no lane is here.
+            place = self.let(f"select i1 {self._any(self.mask)}, i64 {place}, i64 0")
+        if not is_own:
+            address = self.let(f"getelementptr {buffer.item}, ptr {self.base(buffer)}, i64 {place}")
+            return self.let(f"load {buffer.item}, ptr {address}, align 1{aliasing(buffer)}")
+        if new is None:
+            loaded = self.let(f"load {kind}, ptr {self._item(buffer, place)}, align 1")
+            return self.let(f"freeze {kind} {loaded}") if buffer.kind == STACK else loaded
+        self._blend(kind, new, self._item(buffer, place))
+        return ""
+
+    def _scattered(self, buffer: Buffer, base: str, places: str, new: str | None) -> str:
+        kind, pointers = self._vector(buffer.item), self._vector("ptr")
+        addresses = self.let(
+            f"getelementptr {buffer.item}, ptr {base}, {self._vector('i64')} {places}"
+        )
+        args = [
+            (pointers, addresses),
+            ("i32", str(alignment(buffer.item))),
+            (self.flags, self.mask),
+        ]
+        name = f"{suffix(kind)}.{suffix(pointers)}"
+        if new is None:
+            return self.call(kind, f"llvm.masked.gather.{name}", [*args, (kind, "zeroinitializer")])
+        return self.call("void", f"llvm.masked.scatter.{name}", [(kind, new), *args])
+
+    def _numbers(self, kind: str, numbers: Any) -> str:
+        return f"<{', '.join(f'{kind} {number}' for number in numbers)}>"
+
+    def _shuffle(self, kind: str, first: str, second: str, order: Any) -> str:
+        places = f"<{len(order)} x i32> {self._numbers('i32', order)}"
+        return self.let(f"shufflevector {kind} {first}, {kind} {second}, {places}")
+
+    def _read_column(self, column: Any) -> None:
+        size, base, kind = column.size, self.name(column.base), self._vector(column.item)
+        rows = f"<{size * self.width} x {column.item}>"
+        if 0 < size <= _LARGEST_SHUFFLE:
+            block = self.let(f"load {rows}, ptr {base}, align 1{aliasing(column)}")
+        for item in range(size):
+            places = range(item, size * self.width, size)
+            if size <= _LARGEST_SHUFFLE:
+                values = self._shuffle(rows, block, "poison", places)
+            else:
+                values = self._scattered(column, base, self._numbers("i64", places), None)
+            self.lines.append(f"store {kind} {values}, ptr {self._item(column, item)}, align 1")
+
+    def _write_column(self, column: Any) -> None:
+        size, base, kind = column.size, self.name(column.base), self._vector(column.item)
+        parts = [
+            self.let(f"load {kind}, ptr {self._item(column, n)}, align 1") for n in range(size)
+        ]
+        self.mask, length = self.all, self.width
+        if size > 2 * _LARGEST_SHUFFLE:
+            for item, values in enumerate(parts):
+                places = self._numbers("i64", range(item, size * self.width, size))
+                self._scattered(column, base, places, values)
+            return
+        while len(parts) > 1:
+            pairs = zip(parts[::2], [*parts[1::2], "poison"], strict=False)
+            parts = [
+                self._shuffle(f"<{length} x {column.item}>", *pair, range(2 * length))
+                for pair in pairs
+            ]
+            length *= 2
+        order = [item * self.width + lane for lane in range(self.width) for item in range(size)]
+        rows = self._shuffle(f"<{length} x {column.item}>", parts[0], "poison", order)
+        self.lines.append(
+            f"store <{len(order)} x {column.item}> {rows}, ptr {base}, align 1{aliasing(column)}"
+        )
