@@ -1,3 +1,3 @@
 """The values of `make`'s `compiled` under which tests of the wider contract run."""
 
-COMPILED = [False]
+COMPILED = [True, False]

@@ -37,7 +37,10 @@ class BatchEnv(VectorEnv):
     autoreset_mode: AutoresetMode
 
     def __init__(self, task: Task, settings: Settings, params: Mapping[str, Any]) -> None:
-        self._stepper = Stepper(task, settings, params)
+        self._start(task, settings, params, None)
+
+    def _start(self, task: Task, settings: Settings, params: Mapping[str, Any], world: Any) -> None:
+        self._stepper = Stepper(task, settings, params, world)
         mode = self._stepper.settings.autoreset_mode
         self.task, self.num_envs, self.autoreset_mode = task, self._stepper.lanes, mode
         self.render_mode = settings.render_mode
@@ -213,6 +216,10 @@ class BatchEnv(VectorEnv):
         own = {"task": self.task.name, "frame_stack": self.frame_stack, "rescale_action": rescaling}
         return own | self.task.signature()
 
+    def slow_lines(self) -> list[str]:
+        """A sentence for each line that keeps the task from running several lanes at a time."""
+        return self._stepper.runner.slow_lines(self._stepper.actions.dtype)
+
     def row_bytes(self) -> dict[str, int]:
         """Internal. What one lane takes in each column, such as "state.x" or "lane.ring"."""
         return {key: self._stepper.storage.row_bytes(key) for key in self._stepper.storage.columns}
@@ -385,23 +392,27 @@ class BatchEnv(VectorEnv):
 
     def __getstate__(self) -> dict[str, Any]:
         # cloudpickle carries a task from a script or notebook to a process that lacks it.
-        return {"task": cloudpickle.dumps(self.task), **self._carried()}
+        return {"task": cloudpickle.dumps((self.task, self._stepper.world)), **self._carried()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._rebuild(pickle.loads(state["task"]), state)
+        self._rebuild(*pickle.loads(state["task"]), state)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "BatchEnv":
         twin = memo[id(self)] = object.__new__(type(self))
         carried = self._carried()
-        twin._rebuild(self.task, carried | {"others": copy.deepcopy(carried["others"], memo)})
+        twin._rebuild(
+            self.task,
+            self._stepper.world,
+            carried | {"others": copy.deepcopy(carried["others"], memo)},
+        )
         return twin
 
     def _carried(self) -> dict[str, Any]:
         others = {k: v for k, v in vars(self).items() if k not in ("task", "_stepper")}
         return {"settings": self.settings, "snapshot": self.snapshot(), "others": others}
 
-    def _rebuild(self, task: Task, carried: dict[str, Any]) -> None:
-        BatchEnv.__init__(self, task, carried["settings"], {})
+    def _rebuild(self, task: Task, world: Any, carried: dict[str, Any]) -> None:
+        self._start(task, carried["settings"], {}, world)
         self.restore(carried["snapshot"])
         vars(self).update(carried["others"])
         if self.closed:

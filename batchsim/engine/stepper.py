@@ -17,6 +17,7 @@ from gymnasium.vector import AutoresetMode
 from batchsim.engine.kernel.program import Recipe
 from batchsim.engine.protocol import MODES, ResetNeeded
 from batchsim.engine.rules.callers import Rules
+from batchsim.engine.rules.world import World
 from batchsim.engine.run.recycling import allocator, lent
 from batchsim.engine.run.runner import Runner
 from batchsim.engine.settings import LONGEST_EPISODE, Settings
@@ -35,8 +36,11 @@ Arrays = tuple[np.ndarray, ...]
 class Stepper:
     """All of a BatchEnv that is not Gymnasium's interface. `BatchEnv.step` works on it directly."""
 
-    def __init__(self, task: Task, settings: Settings, params: Mapping[str, Any]) -> None:
-        self.rules = rules = Rules.of(task)
+    def __init__(
+        self, task: Task, settings: Settings, params: Mapping[str, Any], world: World | None = None
+    ) -> None:
+        self.world = world or World(*Rules.of(task))
+        self.rules = rules = Rules(*self.world.roots)
         self.settings = settings = settings.for_task(task)
         self.task, self.lanes, self.lock = task, settings.num_envs, threading.RLock()
         self.same_step = settings.autoreset_mode is AutoresetMode.SAME_STEP
@@ -51,7 +55,7 @@ class Stepper:
         self.storage = storage = Storage(task, self.lanes, actions, self.outputs, config, floats)
         self.fields = Fields(task, storage)
         self.fields.set(params)
-        recipe = Recipe(rules, storage.layout, settings.exact, floats, task.check_bounds)
+        recipe = Recipe(self.world, storage.layout, settings.exact, floats, task.check_bounds)
         self.runner = Runner(storage, recipe, task.name, settings.num_threads, settings.compiled)
 
         # `step` reads these, and little else.
@@ -200,13 +204,14 @@ class Stepper:
     def _run(self, entry: Any, outputs: Arrays, phase: int) -> None:
         unused = outputs[0]  # Only a step reads actions.
         if code := self.runner.run(entry, self.table, self.lanes, id(unused), id(outputs), phase):
-            self.fail(code, unused)
+            self.fail(code, unused, entry)
 
-    def fail(self, code: int, actions: np.ndarray) -> NoReturn:
+    def fail(self, code: int, actions: np.ndarray, entry: Any = None) -> NoReturn:
+        """`entry` is the kernel that gave `code`. By default it is the one for these actions."""
         if code == BAD_ACTION:
             self.actions.refuse_bad(actions)
         self.dtype = None  # Some lanes have stepped and others have not.
-        self.runner.raise_fault()
+        self.runner.raise_fault(entry or self.runner.entry(actions.dtype))
 
     def require_started(self, what: str) -> None:
         if self.dtype is None:

@@ -85,9 +85,9 @@ def write(path: Path | None, payload: bytes) -> None:
 class CodeCache(NullCache):
     """The cache of one dispatcher, with the interface that Numba calls."""
 
-    def __init__(self, dispatcher: Any, key: str | None = None) -> None:
+    def __init__(self, dispatcher: Any) -> None:
         self._dispatcher = dispatcher
-        self._key = key
+        self._key = ""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         if not (payload := read(self._path(signature, context.codegen()))):

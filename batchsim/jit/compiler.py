@@ -13,7 +13,6 @@ from typing import Any
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.extending import _Intrinsic
 from numba.core.registry import CPUDispatcher
 
 from batchsim.jit.cache import CodeCache
@@ -21,7 +20,6 @@ from batchsim.jit.inline_library import InlineCompiler
 
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 ENTRY_SIGNATURE = numba.int64(*[numba.int64] * 5)
-_keep_alive: list[Any] = []
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
@@ -33,22 +31,6 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         dispatcher._cache = CodeCache(dispatcher)
         dispatcher.compile = compiling()(dispatcher.compile)
     return dispatcher
-
-
-def entry_point(function: Callable[..., int], key: str | None = None) -> int:
-    """Compile `function(a, b, start, stop, phase) -> int` and give its address, for `call_entry`.
-
-    Code that calls it by address is compiled once, whatever it calls. `key` replaces the digest of
-    the function as its name in the cache.
-    """
-    options = {**_OPTIONS, "nopython": True, "no_cpython_wrapper": True}
-    dispatcher = _Inlined(function, targetoptions=options)
-    dispatcher._cache = CodeCache(dispatcher, key)
-    with compiling():
-        dispatcher.compile(ENTRY_SIGNATURE)
-    build = dispatcher.overloads[ENTRY_SIGNATURE.args]
-    _keep_alive.append(dispatcher)
-    return build.library.get_pointer_to_function(build.fndesc.llvm_func_name)
 
 
 @contextmanager
@@ -88,32 +70,10 @@ class _Inlined(CPUDispatcher):
         return self.py_func(*args, **kwargs)
 
 
-def inlined(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+def inlined(function: Callable[..., Any]) -> Any:
     """Compile a function into each kernel that calls it. From Python it runs as plain Python."""
-    if function is None:
-        return lambda function: inlined(function, **options)
     inner = {"nopython": True, "forceinline": True, "no_cpython_wrapper": True}
-    pipeline = options.pop("pipeline_class", InlineCompiler)
-    return _Inlined(function, targetoptions=_OPTIONS | inner | options, pipeline_class=pipeline)
-
-
-class _Primitive(_Intrinsic):
-    plain: Callable[..., Any]
-
-    def __call__(self, *args: Any) -> Any:
-        return self.plain(*args)
-
-
-def primitive(plain: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
-    """Like Numba's `intrinsic`, with a `plain` twin that runs when Python calls it."""
-
-    def register(definition: Callable[..., Any]) -> Any:
-        made = _Primitive(definition.__name__, definition)
-        made.plain = plain
-        made._register()
-        return made
-
-    return register
+    return _Inlined(function, targetoptions=_OPTIONS | inner, pipeline_class=InlineCompiler)
 
 
 def direct_call(dispatcher: Any) -> Callable[..., int]:

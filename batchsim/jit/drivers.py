@@ -34,7 +34,7 @@ def _word_at(builder: Any, address: Any, offset: Any) -> Any:
 def call_entry(
     typing_context: Any, entry: Any, a: Any, b: Any, start: Any, stop: Any, phase: Any
 ) -> Any:
-    """Call the function at `entry`, from `entry_point`. If it raises, the result is FAULT."""
+    """Call the kernel at `entry`."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         returns, takes = ENTRY_SIGNATURE.return_type, ENTRY_SIGNATURE.args

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from batchsim.engine.state.streams import splitmix
 from batchsim.jit.compiler import inlined, kernel
+from batchsim.jit.splitmix import splitmix
 from batchsim.support.checks import choice, integer
 from batchsim.support.machine import check_memory
 

@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pytest
-from numba.core.registry import cpu_target
 from processes import run_python
 from tasks.cells import toy
 
@@ -68,20 +67,20 @@ def test_a_mistake_is_named_compiled_or_not(parts, words, compiled):
 @pytest.mark.parametrize(
     ("parts", "words"),
     [
-        ({"top": "D = {1: 2}", "step": "state.x = D[action]  # !"}, "D is a dict"),
-        ({"top": "class Point: ...", "step": "Point()  # !"}, "cannot make a Point"),
-        ({"top": "def f(x, *, by): ...  # !", "step": "f(1, by=2)"}, "keyword-only"),
         ({"top": "LOG = []", "step": "LOG.append(1)  # !"}, "append"),
         ({"step": "print(f'{state.x:.2f}')  # !"}, "compiled=False"),
         ({"step": "breakpoint()  # !"}, "compiled=False"),
         ({"step": "state.cell[0] += 0.5  # !"}, "holds integers"),
         ({"step": "state.cell += 0.5  # !"}, "array of integers"),
         ({"step": "state.x = action[0]  # !"}, "cannot be indexed"),
-        ({"step": "state.x = rng.choice(3)  # !"}, "only random, uniform, integers and normal"),
-        ({"step": "state.pos = rng.normal(size=2)  # !"}, "one number at a time"),
-        ({"step": "state.x = sum(v for v in state.pos)  # !"}, "write a for loop"),
-        ({"step": "state.x = math.factorial(3)  # !"}, "math has no factorial"),
         ({"outcome": "1, False, {}  # !"}, "declare Info"),
+        ({"top": "D = {}", "step": "D[action] = 1  # !"}, "all lanes share"),
+        ({"top": "A = np.zeros(2)", "step": "A[0] += 1  # !"}, "read-only"),
+        ({"top": "import time", "step": "state.x = time.time()  # !"}, "cannot call time"),
+        ({"step": "for v in {action, 3}: state.x = v  # !"}, "use sorted()"),
+        ({"step": "state.x = len(f'{state.x}')  # !"}, "has no len()"),
+        ({"step": "state.x = np.sqrt(np.int8(action))  # !"}, "float16"),
+        ({"step": "z = zip(state.pos, state.pos); list(z); list(z)  # !"}, "only once"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -91,17 +90,36 @@ def test_what_does_not_compile_is_named(parts, words):
     assert words in str(error)
 
 
-def test_returns_that_disagree_are_named():
+def test_all_refusals_are_reported_together():
+    step = """
+        state.x = params.sped + 1
+        if undefined(state.x) > 0:
+            for item in state.cuont:
+                print(item)
+                params.speed = 1
+    """
+    task = toy(step, reset="state.x = random.random()", observe="return state.y, 0")
+    with pytest.raises(TypeError) as caught:
+        batchsim.make(task).reset()
+    lines = str(caught.value).splitlines()[1:]
+    wanted = ["'sped'", "'undefined'", "'cuont'", "read-only", "'y'", "lane's seed"]
+    assert len(lines) == len(wanted)
+    for words, line in zip(wanted, lines, strict=True):
+        assert re.search(rf"{words}.* \(<cell>, line \d+\)$", line)
+
+
+def test_a_path_that_returns_something_else_is_named():
     env = batchsim.make(toy(step="if action:\n    return 1"))
-    with pytest.raises(TypeError, match=r"every path .* \(<cell>, line \d+\)"):
-        env.reset()
-
-
-def test_an_error_inside_numpy_says_how_to_find_its_line():
-    env = batchsim.make(toy(step="state.flag = True if state.pos == 0 else False"))
     env.reset()
-    with pytest.raises(ValueError, match=r"^lane 0 of Toy: The truth value.*compiled=False"):
-        env.step([0])
+    assert env.step([0])[1] == 1
+    with pytest.raises(TypeError, match=r"step must return .* not 1 \(<cell>, line \d+\)"):
+        env.step([1])
+
+
+def test_an_error_inside_numpy_has_its_line():
+    error = failure(toy(step="state.flag = True if state.pos == 0 else False  # !"))
+    assert isinstance(error, ValueError)
+    assert str(error).startswith("lane 0 of Toy: The truth value")
 
 
 def test_info_cannot_hide_the_envs_own_keys():
@@ -206,7 +224,6 @@ def test_an_exception_is_the_same_from_the_cache_in_a_new_process():
 
 
 def test_print_is_refused_alike_when_a_library_has_replaced_it(monkeypatch):
-    cpu_target.target_context.refresh()  # Numba learns of the real one first.
     monkeypatch.setattr("builtins.print", lambda *words, **options: None)
     with pytest.raises(TypeError, match="compiled=False"):
         batchsim.make(toy(step="print(state.x + 41)")).reset()

@@ -4,16 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchsim.engine.kernel.lane_type import READ_ONLY
+from batchsim.engine.rules.world import World
 from batchsim.engine.state import layout as at
 from batchsim.engine.state.layout import Column, Layout
 from batchsim.engine.state.storage import Storage
 from batchsim.support.checks import suggestion
 
+BINDING = ("state", "info")  # The groups that rules write.
+# Fields of other types read as Python's numbers. NumPy's floats divide by zero without raising.
+NUMPY_TYPES = ("float32", "float64", "uint64")
 # Compiled rules are refused in the same words.
 NOT_WRITABLE = "{} is read-only: keep what changes in State"
-NEEDS_SHAPE = "{} is an array, and must keep its shape"
-NEEDS_NUMBER = "{} holds one number, and cannot take an array or anything else"
 NEEDS_INTEGER = "{} holds integers, and cannot take a float: use int(), or declare it with floats"
 
 
@@ -22,9 +23,12 @@ class Place(NamedTuple):
 
     layout: Layout
     storage: Storage
+    world: World
     call: tuple[Any, ...]
     lane: int
     phase: int
+    bound: dict[Column, np.ndarray]
+    """The arrays that the running rule has assigned to fields."""
 
     def rows(self, column: Column) -> np.ndarray:
         """The column from this lane on."""
@@ -39,6 +43,24 @@ class Place(NamedTuple):
         return array[self.lane :] if len(array) == self.storage.num_envs else array
 
 
+def column_of(layout: Layout, group: str, name: str) -> Column:
+    if column := layout.find(group, name):
+        return column
+    known = [column.name for column in layout.group(group)]
+    raise AttributeError(f"{group} has no field {name!r}. {suggestion(name, known)}")
+
+
+def is_read_only(column: Column) -> bool:
+    is_given = column.group == "lane" and column.position == at.ACTIONS
+    return is_given or column.group not in (*BINDING, "lane")
+
+
+def bad_shape(column: Column) -> str:
+    if column.shape:
+        return f"{column.key} is an array, and must keep its shape"
+    return f"{column.key} holds one number, and cannot take an array or anything else"
+
+
 class PlainLane:
     """One group of a lane's fields."""
 
@@ -49,34 +71,43 @@ class PlainLane:
         vars(self).update(place_=place, group_=group)
 
     def __getattr__(self, name: str) -> Any:
-        if self.group_ == "lane" and not self.place_.layout.find("lane", name):
-            return self.place_.phase if name == "phase" else PlainLane(self.place_, name)
-        column = self._column(name)
-        value = self.place_.rows(column)[0]
+        place = self.place_
+        if self.group_ == "lane" and not place.layout.find("lane", name):
+            return place.phase if name == "phase" else PlainLane(place, name)
+        column = column_of(place.layout, self.group_, name)
+        if column in place.bound:
+            return place.bound[column]
+        value = place.rows(column)[0]
         if column.shape:
-            value.flags.writeable &= self.group_ not in READ_ONLY and column.position != at.ACTIONS
+            value.flags.writeable &= not is_read_only(column)
             return value
-        # NumPy floats, as compiled ones do, stay float64 beside a float32 and divide by zero.
-        return value if column.dtype in ("float32", "float64", "uint64") else value.item()
+        return value if column.dtype in NUMPY_TYPES else value.item()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        column = self._column(name)
-        if self.group_ in READ_ONLY:
+        column = column_of(self.place_.layout, self.group_, name)
+        if is_read_only(column):
             raise AttributeError(NOT_WRITABLE.format(column.key))
         rows = self.place_.rows(column)
         given = np.asarray(value)
         if given.shape != rows.shape[1:] or given.dtype.kind not in "biuf":
-            raise ValueError((NEEDS_SHAPE if column.shape else NEEDS_NUMBER).format(column.key))
+            raise ValueError(bad_shape(column))
         if rows.dtype.kind in "iu" and given.dtype.kind == "f":
             raise TypeError(NEEDS_INTEGER.format(column.key))
-        rows[0] = value
+        if column.shape and column.group in BINDING:
+            self._bind(column, np.asarray(value, rows.dtype))
+        else:
+            rows[0] = value
 
     def __repr__(self) -> str:
         fields = (column.name for column in self.place_.layout.group(self.group_))
         return f"{self.group_}({', '.join(f'{name}={getattr(self, name)!r}' for name in fields)})"
 
-    def _column(self, name: str) -> Column:
-        if column := self.place_.layout.find(self.group_, name):
-            return column
-        known = [column.name for column in self.place_.layout.group(self.group_)]
-        raise AttributeError(f"{self.group_} has no field {name!r}. {suggestion(name, known)}")
+    def _bind(self, column: Column, array: np.ndarray) -> None:
+        """As in Python, the field becomes another name of the array, unless that is shared."""
+        place = self.place_
+        if array.__array_interface__ == getattr(self, column.name).__array_interface__:
+            return
+        others = [*place.storage.arrays.values(), *place.call]
+        others += [bound for other, bound in place.bound.items() if other != column]
+        is_shared = place.world.holds(array) or any(np.may_share_memory(array, x) for x in others)
+        place.bound[column] = array.copy() if is_shared or not array.flags.writeable else array

@@ -3,74 +3,62 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from batchsim.engine.kernel import step as kernels
-from batchsim.engine.rules import lowering
 from batchsim.engine.rules.callers import Rules, observe_caller, reset_caller, step_caller
-from batchsim.engine.rules.diagnosis import explanation
 from batchsim.engine.rules.sources import RuleError
-from batchsim.engine.rules.translate import Translator
+from batchsim.engine.rules.world import World
 from batchsim.engine.state.layout import Layout
+from batchsim.jit import native
 from batchsim.jit.cache import build_key
-from batchsim.jit.compiler import entry_point
 from batchsim.jit.fingerprint import source_digest
-from batchsim.jit.remarks import without_remarks
 
 
 class Recipe(NamedTuple):
     """All that decides a kernel's machine code."""
 
-    rules: Rules
+    world: World
     layout: Layout
     exact: bool
     floats: str
     check_bounds: bool
 
 
-_entries: dict[str, int] = {}
+class Program:
+    def __init__(self, recipe: Recipe, task_name: str) -> None:
+        self.recipe, self._name = recipe, task_name
 
+    @functools.cached_property
+    def function(self) -> Callable[..., int]:
+        """`run_lanes` in Python, to be compiled or called as it is."""
+        rules, layout = Rules(*self.recipe.world.roots), self.recipe.layout
+        callers = (
+            reset_caller(rules, layout),
+            step_caller(rules, layout),
+            observe_caller(rules, layout, self.recipe.check_bounds),
+        )
+        return kernels.build(layout, getattr(np, self.recipe.floats), *callers)
 
-def compiled_entry(recipe: Recipe, task_name: str) -> int:
-    """The address of the task's compiled `run_lanes`."""
-    key = build_key(_engine_digest(), recipe)
-    if key not in _entries:
+    @functools.cached_property
+    def address(self) -> int:
+        key = build_key(_engine_digest(), self.recipe.world.digest, self.recipe[1:])
+        return native.address_of("kernel", key, lambda symbol: self.translation.source(symbol))
+
+    @functools.cached_property
+    def translation(self) -> Any:
+        """With a warm cache this is needed only to explain a fault, or a slow line."""
+        from batchsim.engine.kernel import lane_code  # noqa: F401
+        from batchsim.engine.rules.compilation import translate
+
+        world, _, exact, floats, check_bounds = self.recipe
+        options = {"narrows_floats": floats == "float32", "checks_bounds": check_bounds}
         try:
-            with without_remarks():
-                _entries[key] = entry_point(build_kernel(recipe, key), key)
-        except (NumbaError, UnsupportedBytecodeError) as error:
-            # Numba's own account runs to pages. It stays in the error's __context__.
-            raise RuleError(f"{task_name} does not compile: {explanation(error)}") from None
-    return _entries[key]
-
-
-def build_kernel(recipe: Recipe, key: str = "") -> Callable[..., int]:
-    """`run_lanes` as a Python function, to be compiled or called as it is."""
-    rules, layout = recipe.rules, recipe.layout
-    callers = [
-        reset_caller(rules, layout),
-        step_caller(rules, layout),
-        observe_caller(rules, layout, recipe.check_bounds),
-    ]
-    if can_lower(layout):
-        float32 = recipe.floats == "float32"
-        translator = Translator(key[:12], recipe.exact, float32, recipe.check_bounds)
-        lowered = (lowering.reset_caller, lowering.step_caller, lowering.observe_caller)
-        callers = [
-            lower(rule, translator.function(rule), plain)
-            for lower, rule, plain in zip(lowered, rules, callers, strict=False)
-        ]
-    return kernels.build(layout, getattr(np, recipe.floats), *callers)
-
-
-def can_lower(layout: Layout) -> bool:
-    """Whether Numba can compile this layout's kernel. Any other runs as plain Python."""
-    frame = layout.find("lane", "frame")
-    is_vector = frame is not None and frame.dtype == "float32" and len(frame.shape) == 1
-    return is_vector and not layout.agents and not layout.find("lane", "action_mask")
+            return translate(self.function, world, exact=exact, **options)
+        except RuleError as error:
+            raise RuleError(f"{self._name} does not compile: {error}") from error.__cause__
 
 
 @functools.cache

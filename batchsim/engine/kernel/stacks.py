@@ -7,12 +7,9 @@ from typing import Any
 
 from batchsim.engine.kernel.lane_access import copy_items, prefetch, span
 from batchsim.engine.state.layout import IDLE_BIT, Layout, part_column
-from batchsim.jit.compiler import inlined
 from batchsim.jit.entries import STEP
 
 _A_PAGE_ON = 1024  # In float32 items. The processor's own prefetching stops at the end of a page.
-
-_newest = span("newest")
 
 
 def stacker(layout: Layout) -> Any:
@@ -21,16 +18,15 @@ def stacker(layout: Layout) -> Any:
     A step pushes the frame. Any other look replaces the newest, which a change of state outdates.
     """
     takes_turns, depth = layout.takes_turns, layout.stack
-    stack_parts = in_turn([_part_stacker(layout, key) for key in layout.keys])
+    parts = [_part_stacker(layout, key) for key in layout.keys]
 
-    @inlined
     def stack(lane: Any) -> None:
         agent = 0
         if takes_turns:
             agent = lane.agent
             if lane.elapsed == 0:
                 lane.newest[:] = -1
-        newest = _newest(lane, 1)
+        newest = span(lane, "newest", 1)
         slot = newest[agent]
         is_first = (lane.elapsed == 0) | (slot < 0)
         if is_first:
@@ -38,29 +34,18 @@ def stacker(layout: Layout) -> Any:
         elif lane.phase == STEP and not lane.ended & IDLE_BIT:
             slot = slot + 1 if slot + 1 < depth else 0
         newest[agent] = slot
-        stack_parts(lane, (agent, slot, is_first))
+        for stack_part in parts:
+            stack_part(lane, agent, slot, is_first)
 
     return stack
 
 
-def in_turn(functions: list[Any]) -> Any:
-    """One function of two arguments that calls each of `functions` with them."""
-
-    def call_all(lane: Any, argument: Any) -> None:
-        for function in functions:
-            function(lane, argument)
-
-    return functions[0] if len(functions) == 1 else call_all
-
-
 def _part_stacker(layout: Layout, key: str | None) -> Any:
-    frames, rings, shown = (span(part_column(n, key)) for n in ("frame", "ring", "observation"))
+    names = [part_column(name, key) for name in ("frame", "ring", "observation")]
     depth, together = layout.stack, layout.together
 
-    @inlined
-    def stack_part(lane: Any, place: tuple[int, int, bool]) -> None:
-        first_agent, newest, is_first = place
-        frame, ring, observation = frames(lane, 1), rings(lane, 1), shown(lane, 1)
+    def stack_part(lane: Any, first_agent: int, newest: int, is_first: bool) -> None:
+        frame, ring, observation = [span(lane, name, 1) for name in names]
         size = len(frame) // together
         prefetch(ring, _A_PAGE_ON)
         prefetch(observation, _A_PAGE_ON)

@@ -19,7 +19,7 @@ from batchsim.support.checks import suggestion
 BAD_START = "reset must set the fields of state, and return nothing"
 BAD_OUTCOME = (
     "step must return (reward, terminated) or (reward, terminated, truncated): "
-    "one number, then True or False"
+    "one number, then True or False (to report more, declare Info)"
 )
 BAD_FRAME = "observe must return a tuple of numbers or a flat array, or else fill the array out"
 BAD_WIDTH = "observe must return one number for each entry of observation_space"

@@ -1,4 +1,4 @@
-"""Refusing, from its bytecode, a rule that Numba would compile into something else than it says."""
+"""What no rule may do, compiled or not: lanes share no variable and no random stream."""
 
 import dis
 import random
@@ -11,21 +11,20 @@ import numpy as np
 from batchsim.engine.rules.sources import Line, RuleError
 from batchsim.jit.fingerprint import code_objects
 
-_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
+UNSEEDED = "{} does not follow the lane's seed: give the rule an argument rng, and draw from that"
+CHANGES_SHARED = "a rule cannot assign to {}, which all lanes share: keep what changes in State"
+_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
 
 
 def screen(function: FunctionType) -> None:
-    """Lanes share no variable and no random stream."""
-    if (code := function.__code__).co_kwonlyargcount:  # Numba's own errors for this are obscure.
-        line = Line(code.co_filename, code.co_firstlineno)
-        raise RuleError("a helper cannot have keyword-only arguments", line)
+    """For a function that runs uncompiled. The interpreter meets these as it goes."""
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     outer = {name: cell.cell_contents for name, cell in cells}
     value, label = None, ""
     for step, line in instructions(function):
         name = step.argval
         if step.opname == "STORE_GLOBAL" or (step.opname == "STORE_DEREF" and name in outer):
-            raise RuleError(f"a rule cannot assign to {name}: keep what changes in State", line)
+            raise RuleError(CHANGES_SHARED.format(name), line)
         if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
             scope = function.__globals__ if step.opname == "LOAD_GLOBAL" else outer
             value, label = scope.get(name), name
@@ -33,12 +32,8 @@ def screen(function: FunctionType) -> None:
             value, label = getattr(value, name, None), f"{label}.{name}"
         else:
             value = None
-        if _is_random(value):
-            raise RuleError(
-                f"{label} does not follow the lane's seed: give the rule an argument rng, and call "
-                "rng.random, rng.uniform, rng.integers or rng.normal",
-                line,
-            )
+        if is_random(value):
+            raise RuleError(UNSEEDED.format(label), line)
 
 
 def instructions(function: FunctionType) -> Iterator[tuple[dis.Instruction, Line]]:
@@ -49,7 +44,10 @@ def instructions(function: FunctionType) -> Iterator[tuple[dis.Instruction, Line
                 yield step, Line(code.co_filename, number or code.co_firstlineno)
 
 
-def _is_random(value: Any) -> bool:
-    if value is random or value is np.random or value is np.random.default_rng:
+def is_random(value: Any) -> bool:
+    if value is random or value is np.random or isinstance(value, _GENERATORS):
         return True
-    return isinstance(getattr(value, "__self__", value), _GENERATORS)
+    if not callable(value):
+        return False
+    is_numpys = str(getattr(value, "__module__", "")).startswith("numpy.random")
+    return is_numpys or isinstance(getattr(value, "__self__", None), _GENERATORS)

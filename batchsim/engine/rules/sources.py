@@ -5,17 +5,23 @@ from pathlib import Path
 from types import CodeType
 from typing import NamedTuple
 
+import numba
 import numpy as np
-from numba import types
 
-from batchsim.jit import compiler
 from batchsim.support.text import printable
 
+
+def _folder(path: Path) -> str:
+    return f"{path / '_'}"[:-1]
+
+
+_PACKAGE = Path(__file__).parents[2]
 # The engine's, NumPy's and Numba's frames are never where a user's mistake is.
-_MACHINERY = tuple(
-    f"{Path(file).parents[up] / '_'}"[:-1]
-    for file, up in ((__file__, 1), (compiler.__file__, 0), (np.__file__, 0), (types.__file__, 2))
+_MACHINERY = (
+    *(_folder(_PACKAGE / name) for name in ("engine", "jit")),
+    *(_folder(Path(module.__file__).parent) for module in (np, numba)),
 )
+_OURS, _KERNEL = _folder(_PACKAGE), _folder(_PACKAGE / "engine" / "kernel")
 
 
 class Line(NamedTuple):
@@ -39,6 +45,14 @@ class RuleError(TypeError):
 
 def is_machinery(file: str) -> bool:
     return file.startswith(_MACHINERY)
+
+
+def is_kernel(file: str) -> bool:
+    return file.startswith(_KERNEL)
+
+
+def is_ours(file: str) -> bool:
+    return file.startswith(_OURS)
 
 
 def raising_line(error: BaseException) -> Line | None:

@@ -10,11 +10,12 @@ from typing import Any, NoReturn
 import numba
 import numpy as np
 
-from batchsim.engine.kernel.program import Recipe, build_kernel, can_lower, compiled_entry
-from batchsim.engine.rules.messages import name_lane
+from batchsim.engine.kernel.program import Program, Recipe
+from batchsim.engine.rules.screening import screen
+from batchsim.engine.rules.sources import raising_line
 from batchsim.engine.run.governor import Governor
 from batchsim.engine.state.storage import Storage
-from batchsim.jit import drivers, pool
+from batchsim.jit import pool
 from batchsim.jit.entries import CHECK, FAULT, GRANULE, OK, STEP
 from batchsim.support.machine import usable_cores
 
@@ -30,9 +31,9 @@ class Runner:
     def __init__(
         self, storage: Storage, recipe: Recipe, name: str, num_threads: int | None, compiled: bool
     ) -> None:
-        self.compiled = compiled and not numba.config.DISABLE_JIT and can_lower(recipe.layout)
+        self.compiled = compiled and not numba.config.DISABLE_JIT
         self._storage, self._recipe, self._name = storage, recipe, name
-        self._entries: dict[np.dtype, Any] = {}
+        self._programs: dict[np.dtype, Program] = {}
         self._plain_error: Exception | None = None
         self._governor: Governor | None = None
         lanes = storage.num_envs
@@ -59,29 +60,42 @@ class Runner:
 
     def entry(self, dtype: np.dtype) -> Any:
         """The kernel for actions of `dtype`: its address or, uncompiled, the function."""
-        if dtype not in self._entries:
-            recipe = self._recipe._replace(layout=self._recipe.layout.with_actions(dtype.name))
-            self._entries[dtype] = (
-                compiled_entry(recipe, self._name) if self.compiled else build_kernel(recipe)
-            )
-        return self._entries[dtype]
+        program = self.program(dtype)
+        if self.compiled:
+            return program.address
+        for function in self._recipe.world.functions:
+            screen(function)
+        return program.function
 
-    def raise_fault(self) -> NoReturn:
+    def program(self, dtype: np.dtype) -> Program:
+        if dtype not in self._programs:
+            recipe = self._recipe._replace(layout=self._recipe.layout.with_actions(dtype.name))
+            self._programs[dtype] = Program(recipe, self._name)
+        return self._programs[dtype]
+
+    def slow_lines(self, dtype: np.dtype) -> list[str]:
+        causes = self.program(dtype).translation.slow_lines() if self.compiled else {}
+        return [f"{line} runs a lane at a time: {cause}" for line, cause in causes.items()]
+
+    def raise_fault(self, entry: Any) -> NoReturn:
         """Raise what a rule raised, naming the first lane in which it did."""
         faults = self._storage.arrays["config.faults"]
         records = faults[faults[:, 0] > 0].tolist()
         faults[:] = 0
-        lane, exception = records[0] if records else (0, 0)
-        try:
-            if self._plain_error:
-                raise self._plain_error
-            drivers.rethrow(exception)
-            raise RuntimeError(f"the kernel of {self._name} failed")
-        except Exception as error:
-            self._plain_error = None
-            if records:
-                name_lane(error, f"lane {lane - 1} of {self._name}", self._recipe.rules)
-            raise
+        error, self._plain_error = self._plain_error, None
+        if not records:
+            raise error or RuntimeError(f"the kernel of {self._name} failed")
+        if error is None:
+            program = next(p for p in self._programs.values() if vars(p).get("address") == entry)
+            error, line = program.translation.fault([address for _, address in records])
+        else:
+            line = raising_line(error)
+        where = f"lane {records[0][0] - 1} of {self._name}"
+        text = str(error) or type(error).__name__
+        error.args = (f"{where}: {text}" + (f" ({line})" if line else ""),)
+        if where not in str(error):  # The class words its own message.
+            error.add_note(f"Raised in {where}" + (f" ({line})." if line else "."))
+        raise error
 
     def _run_fixed(self, *arguments: int) -> int:
         return pool.run(self._threads, *arguments)
@@ -104,11 +118,11 @@ class Runner:
         given, made = (
             ctypes.cast(address, ctypes.py_object).value for address in (actions, outputs)
         )
-        call = (given, *made)
+        call, own = (given, *made), (self._storage, self._recipe.world)
         try:
             with np.errstate(over="ignore"):  # Unsigned words wrap on purpose.
-                code = kernel(self._storage, call, 0, lanes, CHECK) if phase == STEP else OK
-                return code or kernel(self._storage, call, 0, lanes, phase)
+                code = kernel(own, call, 0, lanes, CHECK) if phase == STEP else OK
+                return code or kernel(own, call, 0, lanes, phase)
         except Exception as error:
             self._plain_error = error
             return FAULT

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.engine.state.streams import SPLITMIX_FACTORS, SPLITMIX_STEP
+from batchsim.jit.splitmix import SPLITMIX_FACTORS, SPLITMIX_STEP
 from batchsim.jit.staging import Pointer, Value, loop
 from batchsim.jit.staging.simd import scalar_cos, scalar_log, sqrt
 

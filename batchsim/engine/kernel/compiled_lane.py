@@ -1,0 +1,157 @@
+"""The compiled `lane`: a handle whose attributes are one row of every column."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from batchsim.engine.kernel import plain_lane as plain
+from batchsim.engine.kernel.plain_lane import BINDING
+from batchsim.engine.rules.library.construction import as_array, is_array
+from batchsim.engine.rules.model import arrays, control, sequences
+from batchsim.engine.rules.model.arrays import Array
+from batchsim.engine.rules.model.trace import trace
+from batchsim.engine.rules.model.values import POISON, Choice, Handle
+from batchsim.engine.state import layout as at
+from batchsim.engine.state.layout import Column, Layout
+from batchsim.jit.ir.arithmetic import equal
+from batchsim.jit.ir.code import ARENA, COLUMN, SHARED, STACK, Value
+from batchsim.jit.ir.numbers import INT, NUMBERS, Num, assigned, dtype_of, operand, pick, weak
+
+
+@dataclass(eq=False)
+class Lane(Handle):
+    """One group of a lane's fields."""
+
+    layout: Layout
+    group: str = "lane"
+    start: Any = None
+    """Of the first lane of a block. Otherwise it is the lane whose function is being emitted."""
+
+    def attribute(self, name: str) -> Any:
+        if self.group == "lane" and not self.layout.find("lane", name):
+            return self.parameter("phase") if name == "phase" else replace(self, group=name)
+        column = plain.column_of(self.layout, self.group, name)
+        if column.shape:
+            return (
+                trace().heap[trace().fields[column.key]]
+                if column.group in BINDING
+                else self.row(column)
+            )
+        if column.storage == at.SHARED:  # Read once, it is known to be the same in all lanes.
+            value = self._once(("value", column.key), lambda: self.row(column).get())
+        else:
+            value = self.row(column).get()
+        return value if column.dtype in plain.NUMPY_TYPES else weak(value)
+
+    def set_attribute(self, name: str, value: Any) -> None:
+        column = plain.column_of(self.layout, self.group, name)
+        if plain.is_read_only(column):
+            raise AttributeError(plain.NOT_WRITABLE.format(column.key))
+        if value is POISON:
+            return
+        if isinstance(value, Choice):
+            control.for_options(value, lambda option: self.set_attribute(name, option))
+            return
+        row = self.row(column)
+        if not (
+            isinstance(value, NUMBERS)
+            or is_array(value)
+            or (column.shape and sequences.is_sequence(value))
+        ):
+            raise TypeError(plain.bad_shape(column))
+        given = value if isinstance(value, NUMBERS) else as_array(value)
+        shape, dtype = (
+            (given.shape, given.dtype) if isinstance(given, Array) else ((), dtype_of(given))
+        )
+        if len(shape) != row.ndim or any(
+            arrays.is_static(a, b) and a != b for a, b in zip(shape, row.shape, strict=True)
+        ):
+            raise TypeError(plain.bad_shape(column))
+        if row.dtype.kind in "iu" and dtype.kind == "f":
+            raise TypeError(plain.NEEDS_INTEGER.format(column.key))
+        if not column.shape:
+            row.put((), given.get() if isinstance(given, Array) else assigned(given, row.dtype))
+            return
+        for have, wanted in zip(shape, row.shape, strict=True):
+            trace().require(equal(have, wanted), ValueError, plain.bad_shape(column))
+        given = replace(given if is_array(value) else as_array(value, row.dtype), shape=row.shape)
+        if column.group in BINDING:
+            self._bind(column, given)
+        else:
+            arrays.assign(row, given)
+
+    def _bind(self, column: Column, array: Array) -> None:
+        """As in Python, the field becomes another name of the array, unless that is shared."""
+        now = trace()
+        if arrays.is_same_view(array, now.heap[cell := now.fields[column.key]]):
+            return
+        others = (now.heap[other] for other in now.fields.values() if other is not cell)
+        is_shared = array.read_only or array.memory.kind not in (STACK, ARENA)
+        if (
+            is_shared
+            or array.dtype != column.dtype
+            or any(arrays.overlaps(array, other) for other in others)
+        ):
+            array = arrays.copy(array, np.dtype(column.dtype))
+        now.heap[cell] = array
+
+    def parameter(self, name: str) -> Any:
+        return Num(trace().function.parameters[name], INT, True)
+
+    def word(self, index: Any, of: str = "table") -> Any:
+        """Of the env's table, or of the call's list of addresses."""
+        now = trace()
+        memory = self._once(
+            of, lambda: arrays.new_memory(SHARED, INT, None, now.function.parameters[of])
+        )
+        return weak(arrays.load(memory, index))
+
+    def pointer(self, address: Any) -> Value:
+        return trace().emit("cast", "ptr", operand(address, INT), detail="inttoptr")
+
+    def row(self, column: Column) -> Array:
+        """The lane's own memory for a column. That of a number has no axes."""
+        if self.start is not None and column.storage != at.SHARED:
+            return self._locate(column)
+        return self._once(column.key, lambda: self._locate(column))
+
+    def _once(self, key: Any, make: Any) -> Any:
+        """Work out at the top of the function what stays the same throughout."""
+        now = trace()
+        if (now.function, key) not in now.columns:
+            with now.in_prologue():
+                known, now.known = now.known, {}
+                now.columns[now.function, key] = make()
+                now.known = known
+        return now.columns[now.function, key]
+
+    def _locate(self, column: Column) -> Array:
+        now, dtype, slot = trace(), np.dtype(column.dtype), column.slot
+        shape = [
+            self.word(slot + at.SHAPE + axis) if n is None else n
+            for axis, n in enumerate(column.shape)
+        ]
+        size, address = arrays.dense(None, shape).size, self.word(slot + at.ADDRESS)  # type: ignore[arg-type]
+        read_only = plain.NOT_WRITABLE.format(column.key) if plain.is_read_only(column) else ""
+        if column.storage == at.SHARED:
+            table = arrays.dense(now.columns[now.function, "table"], ())
+            base = (
+                self.pointer(address) if column.shape else arrays.address(table, slot + at.NUMBER)
+            )
+            return arrays.dense(arrays.new_memory(SHARED, dtype, size, base), shape, read_only)
+        if column.storage == at.PER_CALL:
+            address = pick(equal(address, 0), self.word(column.position, "call"), address)
+        first = self.parameter("start") if self.start is None else self.start
+        if column.storage == at.PARAM:
+            first = first & self.word(slot + at.ROW_MASK)
+        rows = arrays.new_memory(SHARED, dtype, None, self.pointer(address))
+        lane = first + self.parameter("lane") if self.start is None else first
+        base = arrays.address(arrays.dense(rows, ()), lane * size)
+        is_drafted = not column.shape and column.group != "lane" and not now.lessons.recursive
+        label = column.key if column.group in BINDING else ""
+        memory = arrays.new_memory(
+            COLUMN, dtype, size, base, name=column.key, is_drafted=is_drafted, label=label
+        )
+        memory.born = 0
+        return arrays.dense(memory, shape, read_only)

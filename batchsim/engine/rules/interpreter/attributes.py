@@ -1,0 +1,285 @@
+"""Reading and setting attributes."""
+
+import dataclasses
+import enum
+import functools
+import types
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from batchsim.engine.rules.interpreter import calls
+from batchsim.engine.rules.library import containers, folding, scalars, shapes
+from batchsim.engine.rules.library.construction import as_array, is_array
+from batchsim.engine.rules.library.registry import native, stand_in_for, twin
+from batchsim.engine.rules.model import control, sequences
+from batchsim.engine.rules.model.trace import trace
+from batchsim.engine.rules.model.values import (
+    POISON,
+    Choice,
+    Fields,
+    Handle,
+    Method,
+    Raised,
+    Range,
+    Record,
+    Ref,
+    Symbolic,
+    type_of,
+)
+from batchsim.engine.rules.world import MISSING
+from batchsim.jit.fingerprint import is_library
+from batchsim.jit.ir.numbers import NUMBERS, Num, Unsupported, is_weak
+
+_PROPERTIES: dict[str, Any] = {
+    **{
+        name: lambda array, name=name: getattr(array, name)
+        for name in ("shape", "ndim", "size", "dtype")
+    },
+    "itemsize": lambda array: array.dtype.itemsize,
+    "T": lambda array: array.transposed(range(array.ndim)[::-1]),
+    "mT": lambda array: calls.call(np.matrix_transpose, array),
+    "flat": lambda array: calls.call(containers.Flat, array),
+    "real": lambda array: array,
+}
+_SUBSCRIPTS = ((np.r_, shapes.join_first), (np.c_, shapes.join_columns), (np.s_, lambda key: key))
+
+
+@dataclass(eq=False)
+class _Super(Record):
+    FIXED = 1
+    kind: type
+    owner: Any
+
+
+def attribute(owner: Any, name: str) -> Any:
+    if owner is POISON:
+        return owner
+    if isinstance(owner, Choice):
+        return control.for_options(owner, lambda option: attribute(option, name))
+    if isinstance(owner, Handle):
+        return owner.attribute(name)
+    if (found := _look_up(owner, name)) is MISSING:
+        if isinstance(owner, Num | Symbolic) and hasattr(type_of(owner), name):
+            raise Unsupported(f"rules cannot use {type_of(owner).__name__}.{name}")
+        label = (
+            f"module {owner.__name__!r}"
+            if isinstance(owner, types.ModuleType)
+            else repr(type_of(owner).__name__)
+        )
+        raise AttributeError(f"{label} has no attribute {name!r}")
+    return calls.screened(found, f"np.{name}" if owner is np else name)
+
+
+def special_method(value: Any, name: str) -> Any:
+    for original, subscript in _SUBSCRIPTS:
+        if value is original and name == "__getitem__":
+            return subscript
+    if isinstance(value, (type, types.ModuleType, Handle, *NUMBERS)) or is_array(value):
+        return None
+    kind = value.kind if isinstance(value, Ref) else type_of(value)
+    found = MISSING if is_library(kind) else trace().world.member(kind, name)
+    if not isinstance(found, types.FunctionType) or is_library(found):
+        found = getattr(_methods_of(value), name, None)
+    return Method(found, value) if isinstance(found, types.FunctionType) else None
+
+
+def _methods_of(value: Any) -> Any:
+    """The class with the twins of the value's methods, if there is one."""
+    if isinstance(value, Ref) and value.kind is list:
+        return containers.ListMethods
+    if sequences.is_list(value) or isinstance(value, tuple | list):
+        return _NamedMethods if hasattr(value, "_fields") else containers.SequenceMethods
+    return containers.MappingMethods if isinstance(value, dict) else None
+
+
+def _look_up(owner: Any, name: str) -> Any:
+    world = trace().world
+    if is_array(owner) or (isinstance(owner, NUMBERS) and not isinstance(owner, enum.Enum)):
+        return _of_numbers(owner, name)
+    if isinstance(owner, Range | Raised | slice):
+        return getattr(owner, name, MISSING)
+    if isinstance(owner, _Super):
+        later = (
+            type_of(owner.owner).__mro__
+            if not isinstance(owner.owner, Ref)
+            else owner.owner.kind.__mro__
+        )
+        found = (
+            world.member(kind, name)
+            for kind in later[later.index(owner.kind) + 1 :]
+            if name in vars(kind)
+        )
+        method = next(found, MISSING)
+        return (
+            calls.NOTHING if method is object.__init__ else _bound(method, owner.owner, owner.kind)
+        )
+    if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
+        return owner[owner._fields.index(name)]  # type: ignore[attr-defined]
+    if name in dir(methods := _methods_of(owner)) and methods and not hasattr(object, name):
+        return Method(getattr(methods, name), owner)
+    if isinstance(owner, dict) and name in ("keys", "values", "items"):
+        return Method(_same, tuple(getattr(owner, name)()))
+    if isinstance(owner, Ref) and not sequences.is_list(owner):
+        fields = _fields(owner)
+        if name in fields.names:
+            return fields.values[fields.names.index(name)]
+        found = owner.python_type if name == "__class__" else world.member(owner.kind, name)
+        return (
+            MISSING
+            if isinstance(found, types.MemberDescriptorType)
+            else _bound(found, owner, owner.kind)
+        )
+    if isinstance(owner, Symbolic):
+        return MISSING
+    kind = owner if isinstance(owner, type) else type(owner)
+    if isinstance(owner, types.ModuleType):
+        return getattr(owner, name, MISSING) if is_library(owner) else world.member(owner, name)
+    if is_library(kind) and (
+        folding.is_plain(owner) or isinstance(owner, np.ufunc | type | dict | list)
+    ):
+        return getattr(owner, name, MISSING)
+    if isinstance(owner, type) and not isinstance(owner, enum.EnumType):
+        found = _bound(world.member(owner, name), None, owner)
+        return getattr(owner, name, MISSING) if found is MISSING else found
+    if isinstance(owner, enum.EnumType) or (
+        isinstance(owner, enum.Enum) and name in ("name", "value")
+    ):
+        return getattr(owner, name, MISSING)
+    found = world.member(owner, name)
+    return _bound(world.member(kind, name), owner, kind) if found is MISSING else found
+
+
+def _bound(found: Any, owner: Any, kind: type) -> Any:
+    """What a class's member gives when it is read from `owner`, or from the class for None."""
+    if isinstance(found, staticmethod):
+        return found.__func__
+    if isinstance(found, classmethod):
+        return Method(found.__func__, kind)
+    if owner is None:
+        return found
+    if isinstance(found, property | functools.cached_property):
+        return calls.call(found.fget if isinstance(found, property) else found.func, owner)
+    return Method(found, owner) if hasattr(type(found), "__get__") and callable(found) else found
+
+
+def _of_numbers(owner: Any, name: str) -> Any:
+    is_number = isinstance(owner, NUMBERS)
+    if is_number and name in ("real", "imag"):
+        return owner if name == "real" else type_of(owner)(0)
+    if not hasattr(type_of(owner), name):
+        return MISSING
+    is_fixed = not isinstance(owner, Num | Symbolic)
+    if is_fixed and (
+        is_number
+        or name in ("shape", "ndim", "size", "dtype", "T")
+        or owner.dtype.kind not in "biuf"
+    ):
+        return getattr(owner, name)
+    if name in _PROPERTIES:
+        return _PROPERTIES[name](as_array(owner))
+    for methods in (scalars.NumberMethods,) * is_number + (containers.ArrayMethods,):
+        if name in vars(methods) and not (is_fixed and name in ("tolist", "flatten")):
+            return Method(getattr(methods, name), owner)
+    if stand_in_for(function := getattr(np, name, None)) and name != "resize":
+        return Method(function, owner)
+    if is_fixed:
+        return getattr(owner, name)
+    return (
+        Method(function, owner)
+        if function and not (is_number and is_weak(owner)) and name not in ("resize", "partition")
+        else MISSING
+    )
+
+
+def _fields(owner: Ref) -> Fields:
+    if not isinstance(fields := trace().read(owner), Fields):
+        raise Unsupported(f"this {owner.kind.__name__} must have the same attributes on every path")
+    return fields
+
+
+@native(setattr, folds=False, resolves=False)
+def set_attribute(owner: Any, name: str, value: Any) -> None:
+    if isinstance(owner, Choice):
+        control.for_options(owner, lambda option: set_attribute(option, name, value))
+    elif isinstance(owner, Handle):
+        owner.set_attribute(name, value)
+    elif isinstance(owner, Ref) and (special := special_method(owner, "__setattr__")):
+        calls.call(special, name, value)
+    elif owner is not POISON:
+        _set_field(owner, name, value)
+
+
+@native(object.__setattr__, folds=False, resolves=False)
+def _set_field(owner: Any, name: str, value: Any) -> None:
+    if not isinstance(owner, Ref) or sequences.is_list(owner):
+        raise Unsupported(
+            f"rules cannot set {name} of this {type_of(owner).__name__}: keep what changes in State"
+        )
+    if isinstance(found := trace().world.member(owner.kind, name), property):
+        calls.call(found.fset, owner, value)
+        return
+    fields = _fields(owner)
+    values = dict(zip(fields.names, fields.values, strict=True)) | {name: value}
+    names = tuple(sorted(values))
+    trace().write(owner, Fields(names, tuple(values[name] for name in names)))
+
+
+@native(getattr, folds=False)
+def _getattr(owner: Any, name: str, *default: Any) -> Any:
+    try:
+        return attribute(owner, name)
+    except AttributeError:
+        if not default:
+            raise
+        return default[0]
+
+
+native(hasattr, folds=False)(lambda owner, name: _getattr(owner, name, MISSING) is not MISSING)
+
+
+@native(super, folds=False)
+def _super(*args: Any) -> _Super:
+    if args:
+        return _Super(*args)
+    frame = trace().frames[-1]
+    owner, kind = (
+        frame.slots[0],
+        frame.closure.cells[frame.program.code.co_freevars.index("__class__")],
+    )
+    return _Super(kind.value, trace().read(owner) if type_of(owner) is types.CellType else owner)
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+@native()
+def _field_names(instance: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(type_of(instance)) if field.init)
+
+
+@twin(dataclasses.replace, folds=False)
+def _replace(obj: Any, /, **changes: Any) -> Any:
+    return type(obj)(**{**{name: getattr(obj, name) for name in _field_names(obj)}, **changes})
+
+
+twin(dataclasses.astuple, folds=False)(
+    lambda obj: tuple([getattr(obj, name) for name in _field_names(obj)])
+)
+
+
+class _NamedMethods(containers.SequenceMethods):
+    def _replace(self: Any, /, **changes: Any) -> Any:
+        return type(self)(**{**self._asdict(), **changes})
+
+    def _asdict(self: Any) -> dict[str, Any]:
+        return dict(zip(type(self)._fields, self, strict=True))
+
+
+@twin(types.SimpleNamespace, folds=False)
+class _Namespace:
+    def __init__(self, **values: Any) -> None:
+        for name in values:
+            setattr(self, name, values[name])

@@ -1,0 +1,153 @@
+"""Python's built-in functions that need to know what a value is while compiling."""
+
+import builtins
+import copy
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from batchsim.engine.rules.library import folding
+from batchsim.engine.rules.library.construction import shape_from
+from batchsim.engine.rules.library.registry import native, twin
+from batchsim.engine.rules.model import sequences
+from batchsim.engine.rules.model.arrays import is_static
+from batchsim.engine.rules.model.trace import trace
+from batchsim.engine.rules.model.values import Lazy, Range, Ref, Symbolic, type_of
+from batchsim.jit.ir.arithmetic import equal, negate, smaller
+from batchsim.jit.ir.numbers import Num, Unsupported, as_index
+
+NEEDS_PLAIN = "{} cannot be compiled: use it with compiled=False"
+
+
+@native(len, folds=False)
+def _len(value: Any) -> Any:
+    special = not sequences.is_sequence(value) and trace().special_method(value, "__len__")
+    return trace().call(special) if special else sequences.length(value)
+
+
+native(type, folds=False)(lambda value: type_of(value))
+native(callable, folds=False)(lambda value: hasattr(type_of(value), "__call__"))  # noqa: B004
+native(slice, folds=False)(lambda *parts: slice(*parts))
+native(list, folds=False)(lambda iterable=(): sequences.collected(iterable))
+native(tuple, folds=False)(
+    lambda iterable=(): iterable if type(iterable) is tuple else sequences.as_tuple(iterable)
+)
+
+
+@native(isinstance, folds=False)
+def _isinstance(value: Any, kinds: Any) -> bool:
+    return issubclass(type_of(value), kinds) or (
+        isinstance(value, Ref) and issubclass(value.kind, kinds)
+    )
+
+
+@native(range)
+def _range(*args: Any) -> Any:
+    numbers = [as_index(arg) for arg in args]
+    if is_static(*numbers):
+        return range(*numbers)
+    start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
+    trace().require(negate(equal(step, 0)), ValueError, "range() arg 3 must not be zero")
+    return Range(start, stop, step)
+
+
+@native(iter, folds=False)
+def _iter(iterable: Any) -> Any:
+    if isinstance(iterable, Lazy):
+        return iterable
+    if special := not sequences.is_sequence(iterable) and trace().special_method(
+        iterable, "__iter__"
+    ):
+        return trace().call(special)
+    if not sequences.is_sequence(iterable):
+        if isinstance(iterable, Num | Symbolic):
+            raise TypeError(f"{type_of(iterable).__name__!r} object is not iterable")
+        iterable = trace().world.items_of(iterable)
+    return sequences.lazy(_give_items, iterable)
+
+
+def _give_items(take: Any, iterable: Any) -> None:
+    sequences.for_each(iterable, take)
+
+
+@native(zip, folds=False)
+def _zip(*iterables: Any, strict: bool = False) -> Lazy:
+    return sequences.lazy(_give_zipped, strict, *iterables)
+
+
+def _give_zipped(take: Any, strict: bool, *iterables: Any) -> None:
+    lists = [x if sequences.is_sequence(x) else sequences.collected(x) for x in iterables]
+    lengths = [sequences.length(items) for items in lists] or [0]
+    shortest = functools.reduce(smaller, lengths)
+    is_mixed = any(map(sequences.is_mixed, lists))
+    sequences.counted(
+        lambda: shortest, lambda n: take(tuple(sequences.item_at(x, n) for x in lists)), is_mixed
+    )
+    for length in lengths if strict else ():
+        trace().require(equal(length, shortest), ValueError, "zip() arguments differ in length")
+
+
+@native(np.ndindex, folds=False)
+def _ndindex(*shape: Any) -> Lazy:
+    return sequences.lazy(_give_indices, (), shape_from(shape if len(shape) != 1 else shape[0]))
+
+
+def _give_indices(take: Any, first: tuple[Any, ...], shape: tuple[Any, ...]) -> None:
+    if shape:
+        sequences.counted(lambda: shape[0], lambda n: _give_indices(take, (*first, n), shape[1:]))
+    else:
+        take(first)
+
+
+@native(str.join)
+def _join(separator: str, iterable: Any) -> Any:
+    if (items := sequences.known_items(iterable)) is None or not folding.is_plain(items):
+        raise Unsupported("rules cannot build a string from a lane's values: use numbers")
+    return separator.join(items)
+
+
+@native()
+@native(builtins.print, builtins.breakpoint, builtins.input, folds=False, resolves=False)
+def unavailable(*args: Any, **keywords: Any) -> None:
+    raise Unsupported(NEEDS_PLAIN.format("print or breakpoint"))
+
+
+@twin(copy.copy, folds=False)
+def _copy(x: Any) -> Any:
+    return x.copy() if isinstance(x, list | dict | set | np.ndarray) else _copy_object(x)
+
+
+@twin(copy.deepcopy, folds=False)
+def _deepcopy(x: Any) -> Any:
+    if isinstance(x, dict):
+        return {key: _deepcopy(item) for key, item in x.items()}
+    if type(x) in (list, tuple):
+        return type(x)([_deepcopy(item) for item in x])
+    return x.copy() if isinstance(x, set | np.ndarray) else _copy_object(x, _deepcopy)
+
+
+@native()
+def _copy_object(x: Any, copy_field: Any = None) -> Any:
+    now = trace()
+    if not isinstance(x, Ref):
+        return x
+    fields = now.read(x)
+    values = [now.call(copy_field, value) if copy_field else value for value in fields.values]
+    return now.new(x.kind, type(fields)(fields.names, tuple(values)))
+
+
+class _Partial:
+    def __init__(self, function: Any, /, *args: Any, **keywords: Any) -> None:
+        self.func, self.args, self.keywords = function, args, keywords
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self.func(*self.args, *args, **{**self.keywords, **keywords})
+
+
+twin(functools.partial, folds=False)(_Partial)
+twin(operator.itemgetter, folds=False)(
+    lambda *keys: lambda x: x[keys[0]] if len(keys) == 1 else tuple([x[k] for k in keys])
+)
+twin(operator.attrgetter, folds=False)(lambda name: lambda x: getattr(x, name))

@@ -1,0 +1,248 @@
+"""Sums, extremes and the like, over all of an array or along axes."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from batchsim.engine.rules.library.construction import as_array
+from batchsim.engine.rules.library.registry import native, twin
+from batchsim.engine.rules.model import arrays
+from batchsim.engine.rules.model.arrays import Array, indices, is_static
+from batchsim.engine.rules.model.trace import trace
+from batchsim.jit.ir.arithmetic import apply, both, either, negate
+from batchsim.jit.ir.numbers import BOOL, INT, convert, pick
+
+_PARTIAL_SUMS, _BLOCK = 8, 128  # Of NumPy's pairwise summation.
+
+
+def _along(
+    array: Array, axis: Any, keepdims: bool, dtype: np.dtype, one: Callable[[Array], Any]
+) -> Any:
+    """`one` of each part of `array` that lies along `axis`."""
+    axes = range(array.ndim) if axis is None else sorted(normalize_axis_tuple(axis, array.ndim))
+    kept = [place for place in range(array.ndim) if place not in axes]
+    part = arrays.simplified(array.transposed(axes))[0]
+    if not kept and not keepdims:
+        return convert(one(part), dtype)
+    outer = array.transposed(kept)
+    result = arrays.allocate(outer.shape, dtype)
+    is_short = is_static(part.size) and part.size <= 8
+    for index in indices(outer.shape, arrays.UNROLLED if is_short else 4):
+        result.put(index, one(replace(part, offset=outer.place(index))))
+    shape = [1 if place in axes else length for place, length in enumerate(array.shape)]
+    return arrays.dense(result.memory, shape) if keepdims else result
+
+
+def reduce(
+    ufunc: np.ufunc,
+    a: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+) -> Any:
+    array = as_array(a)
+    kind = ufunc.reduce(np.ones(1, array.dtype), dtype=dtype).dtype
+    start = ufunc.identity if initial is None else initial
+    name = ufunc.__name__
+    if start is None and name not in ("minimum", "maximum", "fmin", "fmax"):
+        raise TypeError(f"rules cannot reduce with {name}")
+
+    def one(part: Array) -> Any:
+        if start is None:
+            trace().require(
+                part.size > 0,
+                ValueError,
+                f"zero-size array to reduction operation {name} which has no identity",
+            )
+        total = arrays.variable(part.get() if start is None else start, kind)
+        is_row = part.ndim == 1 and (axis is None or array.ndim == 1 or part.strides == (1,))
+        if (
+            ufunc is np.add
+            and kind.kind == "f"
+            and is_row
+            and is_static(part.size)
+            and _PARTIAL_SUMS <= part.size <= 8 * _BLOCK
+        ):
+            return total.get() + _pairwise(part, kind)
+        for index in indices(part.shape):
+            total.put((), apply(ufunc, total.get(), convert(part.get(*index), kind)))
+        return total.get()
+
+    return _along(array, axis, keepdims, kind, one)
+
+
+def _pairwise(row: Array, dtype: np.dtype) -> Any:
+    """NumPy's order of additions, which also keeps several in flight."""
+    (size,), step = row.shape, _PARTIAL_SUMS
+    if size > _BLOCK:
+        half = size // 2 // step * step
+        rest = replace(row, shape=(size - half,), offset=row.place([half]))
+        return _pairwise(replace(row, shape=(half,)), dtype) + _pairwise(rest, dtype)
+    sums = arrays.copy(replace(row, shape=(step,)), dtype)
+    for block in arrays.count(size // step - 1, 2):
+        for place in range(step):
+            sums.put([place], sums.get(place) + convert(row.get((block + 1) * step + place), dtype))
+    totals = [sums.get(place) for place in range(step)]
+    while len(totals) > 1:
+        totals = [a + b for a, b in zip(totals[::2], totals[1::2], strict=True)]
+    return sum(
+        (convert(row.get(place), dtype) for place in range(size - size % step, size)), totals[0]
+    )
+
+
+def _total(
+    ufunc: Any,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+) -> Any:
+    return reduce(ufunc, a, axis, dtype, keepdims=keepdims, initial=initial)
+
+
+def _arg_extreme(test: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    def one(part: Array) -> Any:
+        trace().require(
+            part.size > 0, ValueError, "attempt to get argmin or argmax of an empty sequence"
+        )
+        best, place = arrays.variable(part.get(), part.dtype), arrays.variable(0, INT)
+        numbered = arrays.dense(part.memory, part.shape)
+        for index in indices(part.shape):
+            item, old = part.get(*index), best.get()
+            wins = (
+                either(
+                    apply(test, item, old),
+                    both(apply(np.isnan, item), negate(apply(np.isnan, old))),
+                )
+                if part.dtype.kind == "f"
+                else apply(test, item, old)
+            )
+            best.put((), pick(wins, item, old))
+            place.put((), pick(wins, convert(numbered.place(index), INT), place.get()))
+        return place.get()
+
+    return _along(as_array(a), axis, keepdims, INT, one)
+
+
+for _ufunc, _originals in {
+    np.add: [np.sum],
+    np.multiply: [np.prod],
+    np.minimum: [np.min, np.amin],
+    np.maximum: [np.max, np.amax],
+    np.fmin: [np.nanmin],
+    np.fmax: [np.nanmax],
+    np.logical_or: [np.any],
+    np.logical_and: [np.all],
+}.items():
+    native(*_originals)(functools.partial(_total, _ufunc))
+native(np.argmin)(functools.partial(_arg_extreme, np.less))
+native(np.argmax)(functools.partial(_arg_extreme, np.greater))
+
+
+@twin(np.count_nonzero)
+def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(np.asarray(a, BOOL), axis, keepdims=keepdims)
+
+
+def _count(a: np.ndarray, axis: Any) -> int:
+    total = 1
+    for place in range(a.ndim) if axis is None else axis if isinstance(axis, tuple) else (axis,):
+        total *= a.shape[place]
+    return total
+
+
+@twin(np.mean)
+def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    a = np.asarray(a)
+    kind = dtype if dtype is not None else a.dtype if a.dtype.kind == "f" else np.float64
+    return np.sum(a, axis, kind, keepdims=keepdims) / _count(a, axis)
+
+
+@twin(np.var)
+def _var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    gaps = np.asarray(a) - np.mean(a, axis, keepdims=True)
+    return np.sum(gaps * gaps, axis, keepdims=keepdims) / max(_count(np.asarray(a), axis) - ddof, 0)
+
+
+@twin(np.std)
+def _std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    return np.sqrt(np.var(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+@twin(np.average)
+def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    if weights is None:
+        return np.mean(a, axis)
+    a, weights = np.asarray(a), np.asarray(weights)
+    if weights.ndim != a.ndim:
+        a, axis = np.moveaxis(a, axis, -1), -1
+    total = np.sum(np.broadcast_to(weights, a.shape), axis)
+    if np.any(total == 0):
+        raise ZeroDivisionError("Weights sum to zero, can't be normalized")
+    return np.sum(a * weights, axis) / total
+
+
+@twin(np.ptp)
+def _ptp(a: Any, axis: Any = None) -> Any:
+    return np.max(a, axis) - np.min(a, axis)
+
+
+@twin(np.nansum)
+def _nansum(a: Any, axis: Any = None) -> Any:
+    return np.sum(np.where(np.isnan(a), 0, a), axis)
+
+
+@twin(np.nanmean)
+def _nanmean(a: Any, axis: Any = None) -> Any:
+    return np.nansum(a, axis) / np.sum(~np.isnan(a), axis)
+
+
+def accumulate(ufunc: np.ufunc, a: Any, axis: Any = 0, dtype: Any = None) -> Any:
+    a = np.asarray(a)
+    result = a.astype(ufunc.reduce(np.ones(1, a.dtype), dtype=dtype).dtype)
+    rows = np.moveaxis(result, axis, 0)
+    for index in range(1, len(rows)):
+        rows[index] = ufunc(rows[index - 1], rows[index])
+    return result
+
+
+@twin(np.cumsum)
+def _cumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    return accumulate(np.add, np.ravel(a) if axis is None else a, axis or 0, dtype)
+
+
+@twin(np.cumprod)
+def _cumprod(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    return accumulate(np.multiply, np.ravel(a) if axis is None else a, axis or 0, dtype)
+
+
+@twin(np.diff)
+def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    rows = np.moveaxis(np.asarray(a), axis, 0)
+    for extra, is_first in ((prepend, True), (append, False)):
+        if extra is not None:
+            edge = (
+                np.moveaxis(extra, axis, 0)
+                if np.ndim(extra)
+                else np.full((1, *rows.shape[1:]), extra)
+            )
+            rows = np.concatenate((edge, rows) if is_first else (rows, edge))
+    for _ in range(n):
+        rows = rows[1:] != rows[:-1] if rows.dtype == bool else rows[1:] - rows[:-1]
+    return np.moveaxis(rows, 0, axis)
+
+
+@twin(np.apply_along_axis, folds=False)
+def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any) -> Any:
+    rows = np.moveaxis(np.asarray(arr), axis, -1)
+    results = np.array([func1d(row, *args) for row in rows.reshape(-1, rows.shape[-1])])
+    results = results.reshape((*rows.shape[:-1], *results.shape[1:]))
+    return results if results.ndim < rows.ndim else np.moveaxis(results, -1, axis)

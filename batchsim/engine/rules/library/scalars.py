@@ -1,0 +1,340 @@
+"""Python's and NumPy's number types, and the `math` and `cmath` modules."""
+
+import cmath
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from batchsim.engine.rules.library.construction import array, as_array, is_array
+from batchsim.engine.rules.library.registry import native, twin
+from batchsim.engine.rules.model import sequences
+from batchsim.engine.rules.model.trace import trace
+from batchsim.engine.rules.model.values import type_of
+from batchsim.jit.ir import maths
+from batchsim.jit.ir.arithmetic import apply, both, either, equal, negate
+from batchsim.jit.ir.numbers import (
+    FLOAT,
+    INT,
+    NUMBERS,
+    SINGLE,
+    Num,
+    as_index,
+    convert,
+    dtype_of,
+    is_weak,
+    require_fits,
+    weak,
+)
+
+
+def number(value: Any) -> Any:
+    if is_array(value):
+        if value.ndim:
+            raise TypeError(
+                "only 0-dimensional arrays can be converted to Python scalars: index it"
+            )
+        return as_array(value).get()
+    if not isinstance(value, NUMBERS):
+        raise TypeError(f"a number is needed here, not {type_of(value).__name__}")
+    return value
+
+
+@native(int, math.trunc)
+def _int(value: Any) -> Any:
+    if isinstance(value := number(value), Num) and value.dtype.kind == "f":
+        require_fits(value, INT)
+    return weak(convert(value, INT)) if isinstance(value, Num) else int(value)
+
+
+native(float)(lambda value: weak(convert(number(value), FLOAT)))
+native(operator.index)(lambda value: as_index(number(value)))
+
+
+def _construct(dtype: np.dtype, value: Any = 0) -> Any:
+    if sequences.is_sequence(value):
+        return array(value, dtype)
+    if not isinstance(value := number(value), Num):
+        return dtype.type(value)
+    if dtype.kind in "iu" and is_weak(value) and dtype != np.uint64:
+        require_fits(value, dtype)
+    return convert(value, dtype)
+
+
+for _code in "?bhilqBHILQfd":
+    native(np.dtype(_code).type)(functools.partial(_construct, np.dtype(_code)))
+
+
+@native(round)
+def _round(value: Any, ndigits: Any = None) -> Any:
+    if ndigits is None:
+        return _whole(np.rint, value)
+    if not is_weak(value) or dtype_of(value).kind != "f":
+        rounded = trace().call(np.round, value, ndigits)
+        return weak(rounded) if is_weak(value) else rounded
+    return trace().call(_round_decimal, value, ndigits)
+
+
+def _round_decimal(value: float, digits: int) -> float:
+    """Python rounds the exact value, so a tie in the product is settled by its rounding error."""
+    if digits < 0:
+        return float(np.round(value, digits))
+    scale = float(10**digits)
+    scaled = value * scale
+    if not abs(scaled) < 2.0**52:
+        return value
+    halves = [(x * 134217729.0 - (x * 134217729.0 - x)) for x in (value, scale)]  # Dekker's split.
+    rests = value - halves[0], scale - halves[1]
+    error = (
+        halves[0] * halves[1]
+        - scaled
+        + halves[0] * rests[1]
+        + rests[0] * halves[1]
+        + rests[0] * rests[1]
+    )
+    is_tie = abs(scaled - np.rint(scaled)) == 0.5
+    return (
+        float(scaled + math.copysign(0.5, error) if is_tie and error else np.rint(scaled)) / scale
+    )
+
+
+def _real(name: str, is_allowed: Any, *args: Any) -> Any:
+    """A function of `math`, which raises outside its domain and where it overflows."""
+    now, given = trace(), [number(arg) for arg in args]
+    is_single = (
+        now.narrows_floats
+        and SINGLE in map(dtype_of, given)
+        and all(is_weak(x) or x.dtype == SINGLE for x in given)
+    )
+    xs = [convert(x, SINGLE if is_single else FLOAT) for x in given]
+    result = (
+        apply(getattr(np, name), *xs)
+        if hasattr(np, name)
+        else maths.evaluate(name, xs[0].dtype, *xs)
+    )
+    if now.is_checked and not now.frames[-1].is_numbas:
+        if is_allowed:
+            now.require(is_allowed(*xs), ValueError, "math domain error")
+        if name in ("exp", "exp2", "expm1", "sinh", "cosh"):
+            now.require(
+                either(negate(apply(np.isinf, result)), apply(np.isinf, xs[0])),
+                OverflowError,
+                "math range error",
+            )
+    return result if is_single and dtype_of(result) == SINGLE else weak(result)
+
+
+# Each test lets NaN through, as Python does.
+_DOMAINS: dict[str, Any] = {
+    "sqrt": lambda x: negate(x < 0),
+    **dict.fromkeys(["log", "log2", "log10"], lambda x: negate(x <= 0)),
+    "log1p": lambda x: negate(x <= -1),
+    **dict.fromkeys(["asin", "acos"], lambda x: negate(abs(x) > 1)),
+    "acosh": lambda x: negate(x < 1),
+    "atanh": lambda x: negate(abs(x) >= 1),
+    "fmod": lambda x, y: negate(equal(y, 0)),
+    "pow": lambda x, y: negate(
+        either(both(x < 0, apply(np.floor, y) < y), both(equal(x, 0), y < 0))
+    ),
+}
+for _name in (
+    *_DOMAINS,
+    *(
+        "sin",
+        "cos",
+        "tan",
+        "atan",
+        "atan2",
+        "sinh",
+        "cosh",
+        "tanh",
+        "asinh",
+        "exp",
+        "exp2",
+        "expm1",
+    ),
+    *(
+        "cbrt",
+        "fabs",
+        "copysign",
+        "radians",
+        "degrees",
+        "isnan",
+        "isinf",
+        "isfinite",
+        "erf",
+        "erfc",
+    ),
+    *("lgamma", "gamma", "nextafter"),
+):
+    _ufunc = {"pow": "power", "gamma": "tgamma"}.get(_name, _name)
+    native(getattr(math, _name))(functools.partial(_real, _ufunc, _DOMAINS.get(_name)))
+
+
+def _whole(rounding: np.ufunc, x: Any) -> Any:
+    return _int(apply(rounding, x) if dtype_of(x := number(x)).kind == "f" else x)
+
+
+native(math.floor)(functools.partial(_whole, np.floor))
+native(math.ceil)(functools.partial(_whole, np.ceil))
+
+
+@native(math.log)
+def _log(x: Any, base: Any = None) -> Any:
+    result = _real("log", _DOMAINS["log"], x)
+    return result if base is None else result / _log(base)
+
+
+@twin(math.hypot)
+def _hypot(*coordinates: Any) -> float:
+    return math.sqrt(sum([float(x) * float(x) for x in coordinates]))
+
+
+@twin(math.isclose)
+def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> bool:
+    gap = abs(float(a) - float(b))
+    return bool(a == b or (gap < math.inf and gap <= max(rel_tol * max(abs(a), abs(b)), abs_tol)))
+
+
+@twin(math.prod)
+def _prod(iterable: Any, *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start
+
+
+@twin(math.gcd, np.gcd)
+def _gcd(a: Any, b: Any) -> int:
+    a, b = abs(operator.index(a)), abs(operator.index(b))
+    while b:
+        a, b = b, a % b
+    return a
+
+
+@twin(math.perm)
+def _perm(n: int, k: Any = None) -> int:
+    if n < 0 or (k is not None and k < 0):
+        raise ValueError("the arguments must not be negative")
+    factors = range(n - (n if k is None else k) + 1, n + 1)
+    return 0 if k is not None and k > n else math.prod(factors)
+
+
+@twin(math.comb)
+def _comb(n: int, k: int) -> int:
+    if n < 0 or k < 0:
+        raise ValueError("the arguments must not be negative")
+    result = int(k <= n)
+    for step in range(min(k, n - k)):
+        result = result * (n - step) // (step + 1)
+    return result
+
+
+@twin(math.isqrt)
+def _isqrt(n: int) -> int:
+    root = int(math.sqrt(operator.index(n)))
+    return root - int(root * root > n)
+
+
+@twin(pow)
+def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return base**exp
+    if exp < 0:
+        raise ValueError("rules cannot take a negative power with a modulus")
+    result = 1 % mod
+    while exp:
+        result, base, exp = result * base % mod if exp & 1 else result, base * base % mod, exp >> 1
+    return result
+
+
+twin(math.factorial)(lambda n: math.perm(n))
+twin(math.lcm, np.lcm)(lambda a, b: abs(a * b) // math.gcd(a, b))
+twin(math.dist)(lambda p, q: math.hypot(*[float(a) - float(b) for a, b in zip(p, q, strict=True)]))
+twin(math.fsum)(lambda seq: sum(float(x) for x in seq) + 0.0)
+twin(math.modf)(lambda x: (math.copysign(x - np.trunc(x), x), float(np.trunc(x))))
+twin(math.remainder)(lambda x, y: float(x - y * np.rint(x / y)))
+twin(divmod)(lambda a, b: (a // b, a % b))
+
+
+class NumberMethods:
+    def item(self: Any) -> Any:
+        return _item(self)
+
+    def is_integer(self: Any) -> bool:
+        return bool(self % 1 == 0)
+
+    def bit_count(self: Any) -> int:
+        return int(np.bitwise_count(self))
+
+    def bit_length(self: Any) -> int:
+        return sum(abs(self) >> shift != 0 for shift in range(64))
+
+    def copy(self: Any) -> Any:
+        return self
+
+    tolist, conjugate = item, copy
+
+
+@native()
+def _item(value: Any) -> Any:
+    return weak(value)
+
+
+class Complex:
+    """A complex number whose parts depend on the lane."""
+
+    STANDS_FOR = complex
+
+    def __init__(self, real: Any = 0.0, imag: Any = 0.0) -> None:
+        self.real, self.imag = float(real.real) - imag.imag, float(imag.real) + real.imag
+
+    def __add__(self, other: Any) -> "Complex":
+        return Complex(self.real + other.real, self.imag + other.imag)
+
+    def __mul__(self, other: Any) -> "Complex":
+        real = self.real * other.real - self.imag * other.imag
+        return Complex(real, self.real * other.imag + self.imag * other.real)
+
+    def __rtruediv__(self, other: Any) -> "Complex":
+        return self.conjugate() * other * (1 / (self.real * self.real + self.imag * self.imag))
+
+    def __truediv__(self, other: Any) -> "Complex":
+        return Complex(other).__rtruediv__(self)
+
+    def __sub__(self, other: Any) -> "Complex":
+        return self + -other
+
+    def __rsub__(self, other: Any) -> "Complex":
+        return -self + other
+
+    def __neg__(self) -> "Complex":
+        return Complex(-self.real, -self.imag)
+
+    def __pow__(self, exponent: float) -> Any:
+        return cmath.rect(abs(self) ** exponent, cmath.phase(self) * exponent)  # type: ignore[arg-type]
+
+    def __abs__(self) -> float:
+        return math.hypot(self.real, self.imag)
+
+    def __bool__(self) -> bool:
+        return bool(self.real or self.imag)
+
+    def __eq__(self, other: Any) -> bool:
+        return self.real == other.real and self.imag == other.imag
+
+    def conjugate(self) -> "Complex":
+        return Complex(self.real, -self.imag)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+twin(complex)(Complex)
+twin(cmath.rect)(lambda r, phi: Complex(r * math.cos(phi), r * math.sin(phi)))
+twin(cmath.phase, np.angle)(lambda z: np.arctan2(z.imag, z.real))
+twin(cmath.polar)(lambda z: (abs(z), cmath.phase(z)))
+twin(cmath.exp)(lambda z: cmath.rect(math.exp(z.real), z.imag))
+twin(cmath.log)(lambda z: Complex(math.log(abs(z)), cmath.phase(z)))
+twin(cmath.sqrt)(lambda z: Complex(z) ** 0.5)
+COMPLEX_UFUNCS = {np.exp: cmath.exp, np.log: cmath.log, np.sqrt: cmath.sqrt, np.absolute: abs}

@@ -1,0 +1,310 @@
+"""Everything outside the lane that a task's rules can reach, as it was when the env was made.
+
+Compiling reads globals, closures and attributes only from here, and the kernel's key is a digest
+of the same values. So the key covers what is compiled, whenever that happens.
+"""
+
+import builtins
+import copy
+import dataclasses
+import dis
+import enum
+import functools
+import hashlib
+import inspect
+from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from batchsim.engine.rules.model.values import UNBOUND, Closure, Fixed
+from batchsim.engine.rules.sources import is_machinery
+from batchsim.engine.task import Task
+from batchsim.jit import helpers
+from batchsim.jit.fingerprint import code_objects, is_library
+from batchsim.jit.ir.numbers import Unsupported
+
+MISSING = dataclasses.MISSING
+_SPELT_OUT = (
+    bool,
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    range,
+    type(None),
+    type(...),
+    np.generic,
+    np.dtype,
+)
+_METHOD_PARTS = ("__func__", "fget", "fset", "func")
+_UNREAD = ("__repr__", "__str__", "__hash__", "__annotate__", "__annotate_func__", "__replace__")
+
+
+class World:
+    def __init__(self, *roots: Any) -> None:
+        self.roots = roots
+        self.is_keyed = True
+        """False once something has been read that the digest leaves out."""
+        self.functions: list[FunctionType] = []
+        self._entries: list[tuple[Any, str, Any]] = []
+        self._originals: dict[int, tuple[int, Any, Any]] = {}
+        self._owners: list[tuple[Any, set[str]]] = []
+        self._names: dict[str, None] = {}
+        self._hash: Any = hashlib.sha256()
+        self._freeze(roots)
+        while any([self._freeze_members(*owner) for owner in self._owners]):  # noqa: C419
+            pass
+        self.digest = self._hash.hexdigest()
+        self._arrays = [
+            value for _, value, _ in self._originals.values() if isinstance(value, np.ndarray)
+        ]
+        del self._hash, self._originals, self._owners, self._names
+
+    @functools.cached_property
+    def _table(self) -> dict[tuple[int, str], Any]:
+        return {(id(owner), name): value for owner, name, value in self._entries}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_table"} | {
+            "_arrays": []
+        }
+
+    def closure(self, function: FunctionType) -> Closure:
+        code, cells, *defaults = self._table.get((id(function), "<parts>")) or _parts(function)
+        return Closure(code, function, tuple(map(Fixed, cells)), *defaults)
+
+    def global_of(self, function: FunctionType, name: str) -> Any:
+        scope = self._table.get((id(function), "<globals>"), function.__globals__)
+        if name in scope:
+            return scope[name]
+        if not hasattr(builtins, name):
+            raise NameError(f"name {name!r} is not defined")
+        return getattr(builtins, name)
+
+    def frozen_copy(self, function: FunctionType) -> FunctionType:
+        """One that Python can call."""
+        code, cells, defaults, _ = self._table[id(function), "<parts>"]
+        scope = {"__builtins__": builtins, **self._table[id(function), "<globals>"]}
+        return FunctionType(code, scope, None, defaults, tuple(map(CellType, cells)))
+
+    def wrapper(self, value: Any) -> helpers.Wrapper | None:
+        return self._table.get((id(value), "<wrapper>")) or helpers.unwrapped(value)
+
+    def member(self, owner: Any, name: str) -> Any:
+        """Of a module, a class or one object, before any descriptor acts; or MISSING."""
+        if (id(owner), name) in self._table:
+            return self._table[id(owner), name]
+        found = _member(owner, name)
+        if found is not MISSING and not _is_fixed(
+            owner if isinstance(owner, type | ModuleType) else type(owner)
+        ):
+            self.is_keyed &= callable(found) and _is_fixed(found)
+        return found
+
+    def items_of(self, constant: Any) -> tuple[Any, ...]:
+        if not isinstance(constant, dict | set | frozenset | enum.EnumType):
+            kind = type(constant).__name__
+            raise Unsupported(f"rules cannot go through a {kind}: make it a tuple or an array")
+        if isinstance(constant, set | frozenset) and not _has_fixed_order(constant):
+            self.is_keyed = False
+        return tuple(constant)
+
+    def holds(self, array: np.ndarray) -> bool:
+        """Whether `array` may be one of the constants, as Python has them."""
+        return any(np.may_share_memory(array, constant) for constant in self._arrays)
+
+    def _feed(self, *parts: Any) -> None:
+        self._hash.update(repr(parts).encode(errors="surrogatepass"))
+
+    def _freeze(self, value: Any) -> Any:
+        """Add `value` to the digest, and give a copy that no one else can change."""
+        kind = type(value)
+        if kind in _SPELT_OUT or isinstance(value, np.generic | np.dtype):
+            self._feed(kind.__name__, value.tobytes() if isinstance(value, np.generic) else value)
+            return value
+        if id(value) in self._originals:
+            self._feed("again", self._originals[id(value)][0])
+            return self._originals[id(value)][2]
+        self._feed(kind.__qualname__)
+        order = len(self._originals)
+        self._originals[id(value)] = order, value, value
+        frozen = self._freeze_new(value)
+        self._originals[id(value)] = order, value, frozen
+        return frozen
+
+    def _freeze_new(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return self._freeze_array(value)
+        if isinstance(value, tuple | list):
+            self._feed(len(value))
+            if type(value) not in (tuple, list):
+                self._freeze(type(value))
+            items = [self._freeze(item) for item in value]
+            return items if isinstance(value, list) else tuple.__new__(type(value), items)
+        if isinstance(value, slice):
+            return slice(*self._freeze((value.start, value.stop, value.step)))
+        if isinstance(value, dict):
+            self._freeze(getattr(value, "default_factory", None))
+            frozen = copy.copy(value)
+            dict.update(frozen, self._freeze(list(value.items())))
+            return frozen
+        if isinstance(value, set | frozenset):
+            self._freeze(list(value) if _has_fixed_order(value) else sorted(value, key=repr))
+            return value.copy()
+        if isinstance(value, CodeType):
+            self._feed(
+                value.co_code,
+                value.co_exceptiontable,
+                value.co_names,
+                value.co_varnames,
+                value.co_flags,
+            )
+            self._feed(
+                value.co_freevars,
+                value.co_cellvars,
+                value.co_argcount,
+                value.co_posonlyargcount,
+                value.co_kwonlyargcount,
+            )
+            self._freeze(value.co_consts)
+        elif isinstance(value, enum.Enum):
+            self._freeze((type(value), value.name, value.value))
+            self._owners.append((value, set()))
+        elif (wrapper := helpers.unwrapped(value)) is not None:
+            self._freeze_wrapper(value, wrapper)
+        elif isinstance(value, FunctionType) and not _is_fixed(value):
+            self._freeze_function(value)
+        elif isinstance(value, staticmethod | classmethod | property | functools.cached_property):
+            self._freeze([getattr(value, name, None) for name in _METHOD_PARTS])
+        elif (callable(value) or isinstance(value, ModuleType)) and _is_fixed(value):
+            self._feed(
+                getattr(value, "__module__", ""),
+                getattr(value, "__qualname__", getattr(value, "__name__", "")),
+            )
+            if not isinstance(owner := getattr(value, "__self__", None), ModuleType):
+                self._freeze(owner)
+        elif isinstance(value, np.finfo | np.iinfo):
+            self._feed(value.dtype)
+        else:
+            self._freeze_owner(value)
+        return value
+
+    def _freeze_array(self, array: np.ndarray) -> np.ndarray:
+        if isinstance(array, np.ma.MaskedArray):
+            return array
+        frozen = np.array(array, order="C")
+        frozen.flags.writeable = False
+        self._feed(frozen.dtype, frozen.shape)
+        if frozen.dtype.hasobject:
+            self._freeze(frozen.tolist())
+        else:
+            self._hash.update(frozen.tobytes())
+        return frozen
+
+    def _freeze_wrapper(self, value: Any, wrapper: helpers.Wrapper) -> None:
+        self._feed(wrapper.kind)
+        if wrapper.kind == helpers.JITTED:
+            self._feed([str(signature) for signature in wrapper.args])
+            self._freeze(wrapper.function)
+        else:
+            wrapper = helpers.Wrapper(*self._freeze(tuple(wrapper)))
+        self._entries.append((value, "<wrapper>", wrapper))
+
+    def _freeze_function(self, function: FunctionType) -> None:
+        self.functions.append(function)
+        names, used = _names_in(function.__code__)
+        self._names |= dict.fromkeys(names)
+        scope = {name: function.__globals__[name] for name in used if name in function.__globals__}
+        self._entries.append((function, "<parts>", self._freeze(_parts(function))))
+        self._entries.append((function, "<globals>", self._freeze(scope)))
+
+    def _freeze_owner(self, owner: Any) -> None:
+        """Of a module, class or object, only the members that some code names can be reached."""
+        if isinstance(owner, type):
+            self._feed(owner.__qualname__, getattr(owner, "_fields", None))
+            self._freeze(
+                (owner.__bases__, list(owner) if isinstance(owner, enum.EnumType) else None)
+            )
+            if not issubclass(owner, Task):  # Operators call these without naming them.
+                self._names |= {
+                    name: None
+                    for name in vars(owner)
+                    if name.startswith("__")
+                    and name not in _UNREAD
+                    and isinstance(vars(owner)[name], FunctionType)
+                }
+            self._names |= dict.fromkeys(
+                ["_field_defaults", "__match_args__", *getattr(owner, "__dataclass_fields__", ())]
+            )
+        elif not isinstance(owner, ModuleType):
+            self._freeze(type(owner))
+        self._owners.append((owner, set()))
+
+    def _freeze_members(self, owner: Any, done: set[str]) -> bool:
+        names = [name for name in self._names if name not in done]
+        done.update(names)
+        is_task = isinstance(owner, type) and issubclass(owner, Task)
+        for name in names:
+            if (found := _member(owner, name)) is not MISSING and not (
+                is_task and name.startswith("__")
+            ):
+                self._feed("member", self._originals[id(owner)][0], name)
+                self._entries.append((owner, name, self._freeze(found)))
+        return bool(names)
+
+
+def _parts(function: FunctionType) -> tuple[Any, ...]:
+    def content(cell: CellType) -> Any:
+        try:
+            return cell.cell_contents
+        except ValueError:
+            return UNBOUND
+
+    cells = tuple(map(content, function.__closure__ or ()))
+    return function.__code__, cells, function.__defaults__ or (), function.__kwdefaults__
+
+
+@functools.lru_cache(maxsize=4096)
+def _names_in(code: CodeType) -> tuple[list[str], list[str]]:
+    """(all that may name an attribute, the globals)."""
+    parts = list(code_objects(code))
+    texts = [
+        text
+        for part in parts
+        for text in part.co_consts
+        if isinstance(text, str) and text.isidentifier()
+    ]
+    steps = (step for part in parts for step in dis.get_instructions(part))
+    used = [step.argval for step in steps if step.opname == "LOAD_GLOBAL"]
+    return [name for part in parts for name in part.co_names] + texts, used
+
+
+def _member(owner: Any, name: str) -> Any:
+    if isinstance(owner, type):
+        return next((vars(kind)[name] for kind in owner.__mro__ if name in vars(kind)), MISSING)
+    if name in getattr(owner, "__dict__", ()):
+        return vars(owner)[name]
+    is_slot = inspect.ismemberdescriptor(_member(type(owner), name))
+    return getattr(owner, name, MISSING) if is_slot else MISSING
+
+
+def _is_fixed(value: Any) -> bool:
+    """Whether it is a library's or the engine's own, whose version is in every key."""
+    if isinstance(value, FunctionType):
+        file = value.__code__.co_filename
+        return is_machinery(file) or (is_library(value) and not file.startswith("<string"))
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+    is_ours = str(name).startswith(("batchsim.engine", "batchsim.jit"))
+    is_builtin = (
+        isinstance(value, np.ufunc) or inspect.isbuiltin(value) or inspect.ismethoddescriptor(value)
+    )
+    return value is not SimpleNamespace and (is_ours or is_builtin or is_library(value))
+
+
+def _has_fixed_order(items: Any) -> bool:
+    """Strings hash differently in each process."""
+    return all(
+        isinstance(x, int | float) or (isinstance(x, tuple) and _has_fixed_order(x)) for x in items
+    )
