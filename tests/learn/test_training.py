@@ -7,13 +7,12 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from learn.nn.reference import learner_for
 from learn.toys import KINDS, Clock, Maze, PythonClock, assert_same_runs, clocks
 
 import batchsim
 from batchsim.bench.learning import TARGETS
 from batchsim.engine.protocol import MODES
-from batchsim.learn.nn.normalise import COUNT, MEAN, VARIANCE, add_samples
+from batchsim.learn.nn.normalise import COUNT
 from batchsim.learn.ppo.learner import Learner
 from batchsim.learn.ppo.settings import Settings
 
@@ -89,8 +88,8 @@ def test_neighbouring_seeds_share_no_lane():
 def test_only_real_transitions_are_counted(kind, mode):
     run = batchsim.train_ppo(clocks(kind, [3, 3], mode), total_steps=1, rollout_steps=8)
     learner, real = run._learner, 12 if mode == "next_step" else 16
-    assert run.steps == learner.targets.return_moments[COUNT] == real
-    assert learner.observation_moments[COUNT].tolist() == [real] * 2
+    assert run.steps == learner.arrays()["return_moments"][COUNT] == real
+    assert learner.arrays()["observation_moments"][COUNT].tolist() == [real] * 2
     assert np.isfinite(run.policy.scaling).all()  # One of the features is constant.
     assert run.history["return"].tolist() == [3]
 
@@ -104,21 +103,13 @@ def test_junk_in_reset_rows_changes_no_loss():
         if junk:
             for array in (rollout.observations, rollout.rewards, *rollout.extras.values()):
                 array[~rollout.valid] = junk
-        return learner.learn(rollout, 1e-3), learner.policy.weights, learner.targets.return_moments
+        return (
+            learner.learn(rollout, 1e-3),
+            learner.arrays()["weights"],
+            learner.arrays()["return_moments"],
+        )
 
     np.testing.assert_equal(learn(None), learn(1e6))
-
-
-def test_running_moments_equal_numpy_s():
-    table = np.random.default_rng(0).normal(1e6, 3, (500, 5)).astype(np.float32)
-    moments = np.zeros((3, 5))
-    reader = learner_for(
-        gymnasium.spaces.Box(0, 1, (5,)), gymnasium.spaces.Discrete(2)
-    ).model.reader
-    for rows in np.split(np.arange(500), [1, 70, 71]):
-        add_samples(moments, reader, table, rows)
-    table = table.astype(float)
-    np.testing.assert_allclose(moments[[MEAN, VARIANCE]], [table.mean(0), table.var(0)], rtol=1e-9)
 
 
 @pytest.mark.parametrize("task", [Maze, "Pendulum-v1"])

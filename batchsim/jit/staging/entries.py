@@ -45,6 +45,10 @@ class Native:
         pairs = zip(self._kinds, arguments, strict=True)
         return self._call(*[kind.encode(argument) for kind, argument in pairs])
 
+    def inline(self, *arguments: Any) -> Any:
+        """Emit the function's body in staged code."""
+        return self._function(*self._constants, *arguments)
+
     def source(self, symbol: str) -> Source:
         module = ir.Module()
         function = ir.Function(module, ir.FunctionType(WORD, [WORD] * len(self._kinds)), symbol)
@@ -56,7 +60,7 @@ class Native:
         """The function's body, given LLVM's word for each parameter."""
         pairs = zip(self._kinds, words, strict=True)
         arguments = [kind.decode(Value(each, "int64")) for kind, each in pairs]
-        result = self._function(*self._constants, *arguments)
+        result = self.inline(*arguments)
         return word(0 if result is None else result)
 
 

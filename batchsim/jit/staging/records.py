@@ -18,11 +18,13 @@ class Kind(NamedTuple):
     """From the word to what staged code sees."""
 
 
-def _array_of(dtype: type) -> Kind:
+def _array_of(dtype: type, *alike: type) -> Kind:
+    accepted = tuple(map(np.dtype, (dtype, *alike)))
+
     def encode(array: np.ndarray | None) -> int:
         if array is None:
             return 0
-        if array.dtype != dtype or not array.flags.c_contiguous:
+        if array.dtype not in accepted or not array.flags.c_contiguous:
             raise TypeError(f"a contiguous array of {np.dtype(dtype)} is needed, not {array.dtype}")
         return array.ctypes.data
 
@@ -36,7 +38,7 @@ def _float_bits(number: float) -> int:
 # Python gives a number, an array or None; staged code sees a Value or a Pointer.
 Int = Annotated[Any, Kind(lambda whole: (int(whole) + 2**63) % 2**64 - 2**63, lambda word: word)]
 Real = Annotated[Any, Kind(_float_bits, lambda word: word.view(np.float64))]
-Bytes = Annotated[Any, _array_of(np.uint8)]
+Bytes = Annotated[Any, _array_of(np.uint8, np.bool_)]
 Ints = Annotated[Any, _array_of(np.int64)]
 Floats = Annotated[Any, _array_of(np.float32)]
 Doubles = Annotated[Any, _array_of(np.float64)]
@@ -70,8 +72,9 @@ class Record:
         self.__setstate__(values)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        place, kind = self.fields[name]
-        vars(self)["_words"][place], vars(self)[name] = kind.encode(value), value
+        (place, kind), own = self.fields[name], vars(self)
+        if value is not own[name]:
+            own["_words"][place], own[name] = kind.encode(value), value
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in self.fields}

@@ -31,6 +31,9 @@ class Team(Record):
     give_way: Int  # A C function that lets another thread run.
 
 
+_ALONE = Team(threads=1, counters=None, give_way=0)
+
+
 class Member:
     """One thread's place in the work, in staged code."""
 
@@ -73,6 +76,9 @@ def _update(operation: str, counter: Any, operand: Value) -> Value:
 
 def run_together(kernel: Native, threads: int, most_jobs: int, *arguments: Any) -> None:
     """Call `kernel(team, thread, *arguments)` on this thread and `threads - 1` others."""
+    if threads == 1:
+        kernel(_ALONE, 0, *arguments)
+        return
     counters = np.zeros((most_jobs + 1) * _LINE, np.int64)
     team = Team(threads=threads, counters=counters, give_way=_give_way())
     if threads == 1:

@@ -36,6 +36,7 @@ class Head(Record):
     choices: Ints  # Of each softmax.
     gaussians: Int
     log_stds: Floats
+    outputs: Int
 
 
 def part_count(head: Head) -> Value:

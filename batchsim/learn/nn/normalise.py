@@ -1,11 +1,12 @@
-"""Running statistics of observations and of discounted returns, over real transitions only.
+"""Running statistics of observations and of discounted returns, in staged code.
 
 Moments are a float64 array (3, n): each number's count, mean and variance.
 """
 
 import numpy as np
 
-from batchsim.jit.staging import Bytes, Doubles, Floats, Int, Ints, Native, Real, loop, where
+from batchsim.jit.staging import Pointer, Value, Variable, constant, loop, maximum, when
+from batchsim.jit.staging.simd import clip, sqrt
 from batchsim.learn.nn.inputs import Inputs, Reader, numbers_of
 
 COUNT, MEAN, VARIANCE = range(3)
@@ -27,74 +28,78 @@ def first_scaling(inputs: Inputs) -> np.ndarray:
     return scaling
 
 
-def set_scaling(scaling: np.ndarray, moments: np.ndarray, inputs: Inputs) -> None:
-    """One-hot inputs stay as they are: a rare value would otherwise shout."""
-    _, mean, variance = moments[:, inputs.sources]
-    found = (mean, (variance + _TINY) ** -0.5, np.full(len(mean), _LIMIT))
-    np.copyto(scaling, found, "same_kind", np.isnan(inputs.equals))
+def set_scaling(reader: Reader, moments: Pointer) -> None:
+    """One-hot inputs stay as they are, since a rare value would otherwise drown the rest."""
+    for feature in loop(reader.features):
+        with when(reader.equals[feature] != reader.equals[feature]):
+            own = moments + reader.sources[feature]
+            mean, variance = own[MEAN * reader.taken], own[VARIANCE * reader.taken]
+            found = (mean, 1 / sqrt(variance + _TINY), constant(_LIMIT, np.float64))
+            for row, value in enumerate(found):
+                reader.scaling[row * reader.features + feature] = value.astype(np.float32)
 
 
-def scaled_rewards(rewards: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    """Rewards in units of the discounted return's standard deviation."""
-    scaled = rewards * (moments[VARIANCE, 0] + _TINY) ** -0.5
-    return np.minimum(np.maximum(scaled, -_LIMIT, out=scaled), _LIMIT, out=scaled)
+def scale_rewards(rewards: Pointer, count: Value, moments: Pointer, scaled: Pointer) -> None:
+    """In units of the discounted return's standard deviation."""
+    factor = 1 / sqrt(moments[VARIANCE] + _TINY)
+    for place in loop(count):
+        scaled[place] = clip(rewards[place] * factor, -_LIMIT, _LIMIT)
 
 
-def add_values(moments: np.ndarray, values: np.ndarray) -> None:
-    """Take `values` into the `moments` of one number."""
-    mean = values.sum() / values.size
-    _merge(moments[:, 0], values.size, mean, np.square(values - mean).sum() / values.size)
+class Sums:
+    """Of values' offsets from an `origin` near them, which keeps the variance from cancelling."""
+
+    def __init__(self, origin: Value) -> None:
+        self._origin = origin
+        self._count, self._sum, self._squares = (Variable(constant(0, float)) for _ in range(3))
+
+    def add(self, value: Value) -> None:
+        offset = value - self._origin
+        self._count.value += 1
+        self._sum.value += offset
+        self._squares.value += offset * offset
+
+    def moments(self) -> tuple[Value, Value, Value]:
+        return _moments(self._origin, self._count.value, self._sum.value, self._squares.value)
 
 
-def add_samples(
-    moments: np.ndarray, reader: Reader, numbers: np.ndarray, samples: np.ndarray
+def _moments(
+    origin: Value, count: Value, sum_: Value, squares: Value
+) -> tuple[Value, Value, Value]:
+    shift = sum_ / count
+    return count, origin + shift, maximum(squares / count - shift * shift, 0.0)
+
+
+def merge(moments: Pointer, step: Value | int, count: Value, mean: Value, variance: Value) -> None:
+    """Take new moments into one number's, which lie `step` apart, by Chan's formula."""
+    moments[COUNT * step] += count
+    new, gap = count / moments[COUNT * step], mean - moments[MEAN * step]
+    moments[MEAN * step] += new * gap
+    old = moments[VARIANCE * step] + new * gap * gap
+    moments[VARIANCE * step] = (1 - new) * old + new * variance
+
+
+def add_observations(
+    moments: Pointer,
+    reader: Reader,
+    numbers: Pointer,
+    samples: Pointer,
+    count: Value,
+    room: Pointer,
 ) -> None:
-    """Take the numbers that these samples' inputs are made from into `moments`."""
-    origin, shift, squares = sums = np.zeros(moments.shape)
-    _sum_offsets(reader, numbers, samples, len(samples), sums)
-    shift /= len(samples)
-    _merge(moments, len(samples), origin + shift, np.maximum(squares / len(samples) - shift**2, 0))
-
-
-def _merge(moments: np.ndarray, count: int, mean: np.ndarray, variance: np.ndarray) -> None:
-    """Chan's formula."""
-    moments[COUNT] += count
-    new, gap = count / moments[COUNT], mean - moments[MEAN]
-    moments[MEAN] += new * gap
-    moments[VARIANCE] = (1 - new) * (moments[VARIANCE] + new * gap * gap) + new * variance
-
-
-@Native
-def _sum_offsets(reader: Reader, numbers: Floats, samples: Ints, count: Int, sums: Doubles) -> None:
-    """Set the rows of `sums`: the first sample, and the sums of offsets from it and of squares."""
+    """Take the numbers of these samples' inputs into `moments`. `room` is as large as those."""
     columns = reader.taken
+    origins, sums, squares = room, room + columns, room + 2 * columns
     row, places = numbers_of(reader, numbers, samples[0])
     for column in loop(columns):
-        sums[column] = row[places[column]].astype(np.float64)
+        origins[column] = row[places[column]].astype(np.float64)
+        sums[column] = squares[column] = 0.0
     for index in loop(count):
         row, places = numbers_of(reader, numbers, samples[index])
         for column in loop(columns):
-            offset = row[places[column]].astype(np.float64) - sums[column]
-            sums[columns + column] += offset
-            sums[2 * columns + column] += offset * offset
-
-
-def discounted(
-    rewards: np.ndarray, first: np.ndarray, gamma: float, running: np.ndarray
-) -> np.ndarray:
-    """Each row's discounted sum of its episode's rewards so far. `running` (B, …) carries it on."""
-    sums, first = np.array(rewards, np.float64, order="C"), np.ascontiguousarray(first)
-    _discount(sums, first.view(np.uint8), *first.shape, running[0].size, gamma, running)
-    return sums
-
-
-@Native
-def _discount(
-    sums: Doubles, first: Bytes, steps: Int, lanes: Int, each: Int, gamma: Real, running: Doubles
-) -> None:
-    for step in loop(steps):
-        row = sums + step * lanes * each
-        for lane in loop(lanes):
-            for place in loop(lane * each, (lane + 1) * each):
-                row[place] += where(first[step * lanes + lane] != 0, 0.0, gamma * running[place])
-                running[place] = row[place]
+            offset = row[places[column]].astype(np.float64) - origins[column]
+            sums[column] += offset
+            squares[column] += offset * offset
+    for column in loop(columns):
+        found = _moments(origins[column], count.astype(np.float64), sums[column], squares[column])
+        merge(moments + column, columns, *found)

@@ -149,7 +149,7 @@ class Acting:
             agents=math.prod(self._row_shape[1:]),
             sources=np.array(sources, np.int64),
             source_count=len(sources),
-            masks=None if masks is None else masks.view(np.uint8),
+            masks=masks,
             actions=actions.ctypes.data,
             draws=extras["samples"] if player.explore else None,
             log_probs=extras["log_probs"] if player.explore else None,

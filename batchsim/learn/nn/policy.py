@@ -16,7 +16,7 @@ from batchsim.learn.nn import export
 from batchsim.learn.nn.actor import Actor
 from batchsim.learn.nn.distribution import Head
 from batchsim.learn.nn.inputs import Inputs
-from batchsim.learn.nn.network import lay_out, matrices, network_of, weight_count
+from batchsim.learn.nn.network import OUTPUTS, lay_out, matrices, network_of, weight_count
 from batchsim.learn.nn.player import Noise, Player
 from batchsim.learn.nn.spaces import Spaces
 from batchsim.learn.nn.stored import damage_reported, finite_array
@@ -102,7 +102,11 @@ class Policy:
             raise ValueError("the policy's weights or scaling do not fit its network")
         gaussians = len(choices) - softmaxes
         head = Head(
-            softmaxes=softmaxes, choices=choices, gaussians=gaussians, log_stds=self.weights
+            softmaxes=softmaxes,
+            choices=choices,
+            gaussians=gaussians,
+            log_stds=self.weights,
+            outputs=layers[-1, OUTPUTS],
         )
         return Actor(
             reader=inputs.reader(self.scaling),

@@ -3,9 +3,6 @@
 import numpy as np
 
 from batchsim.jit.staging import (
-    Bytes,
-    Floats,
-    Int,
     Pointer,
     Real,
     Record,
@@ -22,6 +19,7 @@ from batchsim.jit.staging.simd import before, clip, exp, filled, total
 from batchsim.learn.nn import distribution
 from batchsim.learn.nn.distribution import HALF_LOG_TAU, Head, part_count, probability, softmaxes
 from batchsim.learn.nn.inputs import read_columns
+from batchsim.learn.ppo.experience import Batch
 
 MEASURES = ("policy_loss", "value_loss", "entropy", "kl", "clip_fraction")
 
@@ -30,18 +28,6 @@ class Objective(Record):
     clip_range: Real
     value_coef: Real
     entropy_coef: Real
-
-
-class Batch(Record):
-    """`numbers` has a row for each decision, and the others one for each sample."""
-
-    numbers: Floats
-    masks: Bytes  # Or None.
-    mask_size: Int
-    draws: Floats
-    log_probs: Floats
-    advantages: Floats
-    returns: Floats
 
 
 class Tile:
@@ -67,9 +53,9 @@ class Tile:
             self._measures[MEASURES.index(name)] += self.only_used(values)
 
 
-def spare_vectors(head: Head, outputs: int) -> int:
+def spare_vectors(head: Head) -> int:
     """What a `Tile` needs."""
-    return part_count(head) + 2 + outputs
+    return part_count(head) + 2 + head.outputs
 
 
 def policy_loss(
@@ -85,7 +71,7 @@ def policy_loss(
     draws = tile.read(batch.draws, part_count(head))
     old_log_prob, advantage = tile.read(batch.log_probs)[0], tile.read(batch.advantages)[0]
     with when(batch.masks.address != 0):
-        distribution.apply_masks(head, outputs, tile.read(batch.masks, batch.mask_size))
+        distribution.apply_masks(head, outputs, tile.read(batch.masks, head.outputs))
     distribution.normalise_logits(head, outputs)
 
     log_ratio = distribution.log_probability(head, outputs, draws) - old_log_prob

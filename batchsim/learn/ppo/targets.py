@@ -1,100 +1,155 @@
 """What a rollout teaches: each sample's advantage, and the return for the critic to predict."""
 
-import math
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
+from batchsim.jit.staging import (
+    Doubles,
+    Int,
+    Member,
+    Native,
+    Pointer,
+    Real,
+    Record,
+    Team,
+    Value,
+    Variable,
+    loop,
+    minimum,
+    when,
+    where,
+)
+from batchsim.jit.staging.simd import WIDTH, sqrt
 from batchsim.learn.nn import normalise
-from batchsim.learn.nn.inputs import Inputs
-from batchsim.learn.ppo.settings import Settings
-from batchsim.learn.rollout import Form, Rollout, gae
+from batchsim.learn.nn.inputs import read_inputs
+from batchsim.learn.nn.network import forward, unit_count
+from batchsim.learn.ppo.experience import Batch
+from batchsim.learn.ppo.update import Model
+from batchsim.learn.rollout.advantages import estimate, estimate_by_turns
 
-Critic = Callable[[np.ndarray], np.ndarray]
-
-
-class Targets:
-    """Samples lie along the axes (T, B, items), or (T, B, A, items) where agents act together."""
-
-    def __init__(
-        self, env: Any, settings: Settings, inputs: Inputs, item_rewards: Callable[..., Any] | None
-    ) -> None:
-        form = Form.of(env)
-        self._settings, self._inputs, self._item_rewards = settings, inputs, item_rewards
-        self._deciders, self._takes_turns = form.deciders, form.takes_turns
-        self.return_moments = np.zeros((3, 1))
-        self.discounted = np.zeros((*form.earners, *([inputs.items] if item_rewards else [])))
-        """Each earner's discounted return so far in its episode, by which rewards are scaled."""
-
-    def decisions(self, rollout: Rollout) -> int:
-        return len(rollout.valid) * math.prod(self._deciders)
-
-    def samples(self, rollout: Rollout, numbers: np.ndarray) -> np.ndarray:
-        """Those to learn from: of real transitions, and of items that are present."""
-        used = _columns(rollout.valid, self._shape(rollout)).ravel()
-        if self._inputs.present is not None:
-            used = used & (numbers[:, self._inputs.present] != 0).ravel()
-        return np.flatnonzero(used)
-
-    def find(
-        self, rollout: Rollout, numbers: np.ndarray, samples: np.ndarray, critic: Critic
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Advantages, standardised over the `samples`, and returns."""
-        shape, discounts = self._shape(rollout), (self._settings.gamma, self._settings.lam)
-        rewards, values = self._rewards(rollout, numbers), critic(numbers).reshape(shape)
-        next_values = self._next_values(rollout, values, critic)
-        if self._takes_turns:
-            pairs = zip(values.transpose(2, 0, 1), next_values.transpose(2, 0, 1), strict=True)
-            found = [rollout.gae(*pair, *discounts, rewards=rewards) for pair in pairs]
-            advantages, returns = np.stack(found, axis=-1)
-        else:  # Each agent, and each item, is as a lane of its own.
-            given = (rewards, values, next_values, rollout.terminated, rollout.truncated)
-            columns: Any = [_columns(array, shape) for array in given]
-            advantages, returns = gae(*(*columns, *discounts, _columns(rollout.valid, shape)))
-        used = advantages.ravel()[samples]
-        mean = used.sum() / len(used)
-        std = math.sqrt(np.square(used - mean).sum() / len(used))
-        return (advantages - mean) / (std + 1e-8), returns
-
-    def _shape(self, rollout: Rollout) -> tuple[int, ...]:
-        return (len(rollout.valid), *self._deciders, self._inputs.items)
-
-    def _next_values(self, rollout: Rollout, values: np.ndarray, critic: Critic) -> np.ndarray:
-        """Within an episode, a row's next observation is the following row's observation."""
-        spaces, next_values, cut = self._inputs.spaces, values.copy(), rollout.truncated.copy()
-        next_values[:-1], cut[-1] = values[1:], True
-        places = np.flatnonzero(cut)
-        by_row = next_values.reshape(cut.size, -1)
-        last = spaces.observation.map(
-            lambda each: each.reshape(cut.size, -1)[places], rollout.next_observations
-        )
-        count = len(places) * math.prod(self._deciders[1:])
-        by_row[places] = critic(spaces.to_numbers(last, count)).reshape(len(places), -1)
-        return next_values
-
-    def _rewards(self, rollout: Rollout, numbers: np.ndarray) -> np.ndarray:
-        """Scaled, and with a last axis for the items if each has its own."""
-        rewards, spaces = rollout.rewards, self._inputs.spaces
-        if self._item_rewards:
-            following = spaces.to_numbers(rollout.next_observations, len(numbers))
-            actions = rollout.actions.reshape(len(numbers), *spaces.low.shape)
-            own = np.array(self._item_rewards(numbers, following, actions, rewards.ravel()), float)
-            if own.shape != (shape := (len(numbers), self._inputs.items)):
-                raise ValueError(f"Items.rewards must give shape {shape}, not {own.shape}")
-            rewards = own.reshape(*rewards.shape, -1)
-            rewards[~rollout.valid] = 0.0
-            if not np.isfinite(rewards).all() and np.isfinite(rollout.rewards).all():
-                raise ValueError("Items.rewards gave NaN or infinity")
-        if not self._settings.normalize_rewards:
-            return rewards
-        sums = normalise.discounted(rewards, rollout.first, self._settings.gamma, self.discounted)
-        real = sums if rollout.valid.all() else sums[rollout.valid]
-        normalise.add_values(self.return_moments, real)
-        return normalise.scaled_rewards(rewards, self.return_moments)
+_PREDICTED = 256  # Samples in one job.
 
 
-def _columns(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Repeated along the later axes of `shape` that it lacks, as (steps, all the rest)."""
-    columns, repeats = array.reshape(shape[0], -1), math.prod(shape) // array.size
-    return columns if repeats == 1 else columns.repeat(repeats, axis=1)
+class Statistics(Record):
+    """How rewards add up, and what has been seen. Only real transitions count."""
+
+    gamma: Real
+    lam: Real
+    normalize_rewards: Int
+    normalize_observations: Int
+    discounted: Doubles  # Each earner's discounted return so far in its episode.
+    return_moments: Doubles
+    observation_moments: Doubles
+    room: Doubles  # As large as the last.
+
+
+def most_jobs(batch: Batch) -> int:
+    return 2 + 2 * _jobs(batch.steps * batch.columns)
+
+
+def _jobs(count: Value) -> Value:
+    return (count + (_PREDICTED - 1)) // _PREDICTED
+
+
+@Native
+def find_targets(team: Team, thread: Int, model: Model, seen: Statistics, batch: Batch) -> None:
+    """Fill the second half of `batch`, and add to `seen`."""
+    member, units = Member(team, thread), model.scratch.vectors(WIDTH) + thread * model.room
+    for _ in member.share(1):
+        _list_samples(batch)
+    count, cut = batch.counts[0], batch.counts[1]
+    with when(count > 0):
+        for job in member.share(2 + _jobs(count) + _jobs(cut)):
+            with when((job == 0) & (seen.normalize_observations != 0)):
+                observed = (batch.numbers, batch.samples, count, seen.room)
+                normalise.add_observations(seen.observation_moments, model.reader, *observed)
+            with when(job == 1):
+                _scale_rewards(seen, batch)
+            with when(job > 1):
+                _predict(model, batch, job - 2, units)
+        for _ in member.share(1):
+            _estimate(seen, batch)
+            _standardise(batch)
+
+
+def _list_samples(batch: Batch) -> None:
+    """An item that is absent has the value 0."""
+    size, count, cut = batch.steps * batch.columns, Variable(0), Variable(0)
+    for sample in loop(size):
+        is_used, following = batch.used[sample] != 0, sample + batch.columns
+        is_cut = (following >= size) | (batch.truncated[sample] != 0)
+        batch.samples[count.value], batch.cut[cut.value] = sample, sample
+        count.value += is_used.astype(np.int64)
+        cut.value += (is_used & is_cut).astype(np.int64)
+        batch.values[sample] = batch.next_values[sample] = 0.0
+    batch.counts[0], batch.counts[1] = count.value, cut.value
+
+
+def _scale_rewards(seen: Statistics, batch: Batch) -> None:
+    earners, size = batch.earners, batch.steps * batch.columns * batch.earners
+    with when(seen.normalize_rewards == 0):
+        for place in loop(size):
+            batch.scaled_rewards[place] = batch.rewards[place]
+    with when(seen.normalize_rewards != 0):
+        sums = normalise.Sums(batch.rewards[batch.samples[0] * earners])
+        for earner in loop(earners):
+            for step in loop(batch.steps):
+                for column in loop(batch.columns):
+                    sample = step * batch.columns + column
+                    running = seen.discounted + (column * earners + earner)
+                    earlier = where(batch.first[sample] != 0, 0.0, seen.gamma * running[0])
+                    running[0] = earlier + batch.rewards[sample * earners + earner]
+                    with when(batch.used[sample] != 0):
+                        sums.add(running[0])
+        normalise.merge(seen.return_moments, 1, *sums.moments())
+        normalise.scale_rewards(batch.rewards, size, seen.return_moments, batch.scaled_rewards)
+
+
+def _predict(model: Model, batch: Batch, job: Value, units: Pointer) -> None:
+    """The first jobs find the values of the samples, and the rest the next values of the cut."""
+    network, own_jobs = model.critic.network, _jobs(batch.counts[0])
+    is_own = job < own_jobs
+
+    def chosen(own: Pointer, following: Pointer) -> Pointer:
+        return Pointer.at(where(is_own, own.address, following.address), own.dtype)
+
+    numbers, values = (
+        chosen(batch.numbers, batch.next_numbers),
+        chosen(batch.values, batch.next_values),
+    )
+    start = where(is_own, job, job - own_jobs) * _PREDICTED
+    stop = minimum(start + _PREDICTED, where(is_own, batch.counts[0], batch.counts[1]))
+    for first in loop(start, stop, WIDTH):
+        samples, count = chosen(batch.samples, batch.cut) + first, minimum(stop - first, WIDTH)
+        read_inputs(model.reader, numbers, samples, count, units + unit_count(network), units)
+        forward(network, units)
+        for slot in loop(count):
+            values[samples[slot]] = (units + network.outputs_at).scalars()[slot].astype(np.float64)
+
+
+def _estimate(seen: Statistics, batch: Batch) -> None:
+    """Within an episode, a sample's next value is the value in the following row."""
+    size = batch.steps * batch.columns
+    for sample in loop(size - batch.columns):
+        following, is_cut = batch.values[sample + batch.columns], batch.truncated[sample] != 0
+        batch.next_values[sample] = where(is_cut, batch.next_values[sample], following)
+    given = (batch.scaled_rewards, batch.values, batch.next_values)
+    flags, found = (
+        (batch.terminated, batch.truncated, batch.valid),
+        (batch.advantages, batch.returns),
+    )
+    with when(batch.agents.address == 0):
+        estimate.inline(*given, *flags, size, batch.columns, seen.gamma, seen.lam, *found)
+    with when(batch.agents.address != 0):
+        turns = (batch.agents, batch.next_agents, batch.steps, batch.columns, batch.earners)
+        estimate_by_turns.inline(*given, *flags, *turns, seen.gamma, seen.lam, batch.ahead, *found)
+
+
+def _standardise(batch: Batch) -> None:
+    advantages, samples, count = batch.advantages, batch.samples, batch.counts[0]
+    sums = normalise.Sums(advantages[samples[0]])
+    for index in loop(count):
+        sums.add(advantages[samples[index]])
+    _, mean, variance = sums.moments()
+    factor = 1 / (sqrt(variance) + 1e-8)
+    for index in loop(count):
+        advantages[samples[index]] = (advantages[samples[index]] - mean) * factor

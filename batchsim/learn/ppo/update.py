@@ -8,9 +8,9 @@ out the same, bit for bit, on any number of threads.
 import numpy as np
 
 from batchsim.jit.staging import (
+    Doubles,
     Floats,
     Int,
-    Ints,
     Member,
     Native,
     Pointer,
@@ -26,15 +26,15 @@ from batchsim.jit.staging import (
     when,
     where,
 )
-from batchsim.jit.staging.simd import WIDTH, filled, sqrt
-from batchsim.learn.nn import adam, noise
+from batchsim.jit.staging.simd import WIDTH, filled, sqrt, total
+from batchsim.learn.nn import adam, noise, normalise
 from batchsim.learn.nn.adam import Trained
 from batchsim.learn.nn.distribution import Head
 from batchsim.learn.nn.inputs import Reader, read_inputs
 from batchsim.learn.nn.network import add_gradient, backward, forward, unit_count
+from batchsim.learn.ppo.experience import Batch
 from batchsim.learn.ppo.losses import (
     MEASURES,
-    Batch,
     Objective,
     Tile,
     policy_loss,
@@ -44,7 +44,7 @@ from batchsim.learn.ppo.losses import (
 
 # Samples worked on together: enough to pay for the gradient's sums, few enough to stay in cache.
 _CHUNK = 256
-_PREDICTED = 256  # Samples in one job.
+_DIVERGED = 1e4  # No healthy weight comes near this: inputs and targets are of order 1.
 
 
 class Model(Record):
@@ -63,8 +63,6 @@ class Model(Record):
 
 
 class Schedule(Record):
-    samples: Ints  # Those to learn from. They are shuffled in place.
-    count: Int
     epochs: Int
     minibatches: Int  # In an epoch, of equal size as far as can be.
     learning_rate: Real
@@ -76,42 +74,23 @@ class Schedule(Record):
 def room_for(reader: Reader, head: Head, actor: Trained) -> int:
     """The vectors that a thread needs. The critic has no more units than the actor."""
     tiles = 2 * _CHUNK // WIDTH * unit_count(actor.network)
-    return tiles + reader.taken + spare_vectors(head, actor.network.outputs)
-
-
-def prediction_jobs(count: int) -> int:
-    return (count + _PREDICTED - 1) // _PREDICTED
-
-
-@Native
-def predict(
-    team: Team, thread: Int, model: Model, numbers: Floats, count: Int, values: Floats
-) -> None:
-    """The critic's `values` of the first `count` samples. There must be room for WIDTH more."""
-    network, units = model.critic.network, model.scratch.vectors(WIDTH) + thread * model.room
-    taken = units + unit_count(network)
-    samples = Pointer.at((taken + model.reader.taken).address, np.int64)
-    for job in Member(team, thread).share(prediction_jobs(count)):
-        for first in loop(job * _PREDICTED, minimum((job + 1) * _PREDICTED, count), WIDTH):
-            samples.vectors(WIDTH)[0] = constant(list(range(WIDTH)), np.int64) + first
-            read_inputs(model.reader, numbers, samples, minimum(count - first, WIDTH), taken, units)
-            forward(network, units)
-            (values + first).vectors(WIDTH)[0] = units[network.outputs_at]
+    return tiles + reader.taken + spare_vectors(head)
 
 
 @Native
 def optimise(team: Team, thread: Int, model: Model, batch: Batch, plan: Schedule) -> None:
-    member, shards = Member(team, thread), model.shards
+    """Learn from `batch.samples`, which are shuffled in place."""
+    member, shards, count = Member(team, thread), model.shards, batch.counts[0]
     scratch = model.scratch.vectors(WIDTH) + thread * model.room
     for epoch in loop(plan.epochs):
         steps = plan.adam_steps + epoch * plan.minibatches
         for _ in member.share(1):
-            noise.shuffle(plan.samples, plan.count, noise.branch(plan.key, steps))
+            noise.shuffle(batch.samples, count, noise.branch(plan.key, steps))
         for index in loop(plan.minibatches):
-            start = index * plan.count // plan.minibatches
-            size = (index + 1) * plan.count // plan.minibatches - start
+            start = index * count // plan.minibatches
+            size = (index + 1) * count // plan.minibatches - start
             for job in member.share(2 * shards):
-                _find_gradient(model, batch, job, plan.samples + start, size, scratch)
+                _find_gradient(model, batch, job, batch.samples + start, size, scratch)
             for job in member.share(2 * shards):
                 model.squares[job * WIDTH] = adam.add_shards(*_assigned(model, job), shards)
             for job in member.share(2 * shards):
@@ -166,3 +145,27 @@ def _shrink(model: Model, plan: Schedule) -> Value:
     for job in loop(2 * model.shards):
         squares.value += model.squares[job * WIDTH]
     return minimum(plan.max_grad_norm.astype(np.float32) / (sqrt(squares.value) + 1e-6), 1.0)
+
+
+@Native
+def conclude(model: Model, means: Doubles, visits: Real, observation_moments: Doubles) -> Value:
+    """Move the measures' sums into `means`, and rescale the inputs unless the moments are None.
+
+    Gives 0 instead if training has diverged.
+    """
+    sums, is_healthy = model.measures.vectors(WIDTH), Variable(constant(True, bool, WIDTH))
+    for measure in loop(len(MEASURES)):
+        summed = Variable(filled(0.0))
+        for place in loop(measure, 2 * model.shards * len(MEASURES), len(MEASURES)):
+            summed.value += sums[place]
+            sums[place] = 0.0
+        is_healthy.value &= abs(summed.value) < np.inf
+        means[measure] = total(summed.value.astype(np.float64)) / visits
+    for trained in (model.actor, model.critic):
+        for place in loop(trained.size):
+            is_healthy.value &= abs(trained.network.weights.vectors(WIDTH)[place]) < _DIVERGED
+    goes_on = (~is_healthy.value).bits() == 0
+    # Only now: the probabilities in the rollout were found with the old scaling.
+    with when(goes_on & (observation_moments.address != 0)):
+        normalise.set_scaling(model.reader, observation_moments)
+    return goes_on.astype(np.int64)

@@ -12,7 +12,7 @@ from batchsim.support.tensors import as_array
 
 # What lies ahead of an agent: its rewards up to its next move; that move's value and advantage;
 # and 1 if those two are known.
-_EARNED, _VALUE, _ADVANTAGE, _IS_KNOWN, _AHEAD = range(5)
+_EARNED, _VALUE, _ADVANTAGE, _IS_KNOWN, AHEAD = range(5)
 
 
 def gae(
@@ -36,7 +36,7 @@ def gae(
         raise ValueError(f"rewards must have shape (steps, lanes), not {shape}")
     valid = np.ones(shape, np.bool_) if valid is None else valid
     advantages, returns = np.empty(shape), np.empty(shape)
-    _estimate(
+    estimate(
         *_columns(shape, np.float64, rewards=rewards, values=values, next_values=next_values),
         *_columns(shape, np.bool_, terminated=terminated, truncated=truncated, valid=valid),
         advantages.size,
@@ -72,14 +72,14 @@ def gae_by_turns(
     if paid[:-1] != shape or lowest < 0 or highest >= paid[-1]:
         raise ValueError(f"rewards must have shape {shape} and an axis of agents, not {paid}")
     advantages, returns = np.empty(shape), np.empty(shape)
-    _estimate_by_turns(
+    estimate_by_turns(
         *_columns(paid, np.float64, rewards=rewards),
         *_columns(shape, np.float64, values=values, next_values=next_values),
         *_columns(shape, np.bool_, terminated=terminated, truncated=truncated, valid=valid),
         *_columns(shape, np.int64, agents=agents, next_agents=next_agents),
         *paid,
         *_discounts(gamma, lam),
-        np.zeros((shape[1], paid[-1], _AHEAD)),
+        np.zeros((shape[1], paid[-1], AHEAD)),
         advantages,
         returns,
     )
@@ -108,7 +108,7 @@ def _columns(shape: tuple[int, ...], dtype: type, **given: Any) -> list[np.ndarr
 
 
 @Native
-def _estimate(
+def estimate(
     rewards: Doubles,
     values: Doubles,
     next_values: Doubles,
@@ -135,7 +135,7 @@ def _estimate(
 
 
 @Native
-def _estimate_by_turns(
+def estimate_by_turns(
     rewards: Doubles,
     values: Doubles,
     next_values: Doubles,
@@ -153,22 +153,22 @@ def _estimate_by_turns(
     advantages: Doubles,
     returns: Doubles,
 ) -> None:
-    """`ahead` is room for (B, A, _AHEAD) numbers."""
+    """`ahead` is room for (B, A, AHEAD) numbers."""
     for back in loop(steps * lanes):
         here = steps * lanes - 1 - back
         advantages[here] = returns[here] = 0.0
         with when(valid[here] != 0):
-            ends, lane = terminated[here] != 0, ahead + here % lanes * count * _AHEAD
+            ends, lane = terminated[here] != 0, ahead + here % lanes * count * AHEAD
             goes_on = (back >= lanes) & (valid[where(back >= lanes, here + lanes, here)] != 0)
             for agent in loop(count):
-                own = lane + agent * _AHEAD
+                own = lane + agent * AHEAD
                 with when(ends | (truncated[here] != 0) | ~goes_on):
                     is_next = ~ends & (agent == next_agents[here])
                     own[_EARNED] = own[_ADVANTAGE] = 0.0
                     own[_VALUE] = where(is_next, next_values[here], 0.0)
                     own[_IS_KNOWN] = where(ends | is_next, 1.0, 0.0)
                 own[_EARNED] += rewards[here * count + agent]
-            own, value = lane + agents[here] * _AHEAD, values[here]
+            own, value = lane + agents[here] * AHEAD, values[here]
             next_value = where(own[_IS_KNOWN] != 0, own[_VALUE], value)
             advantage = own[_EARNED] + gamma * (next_value + lam * own[_ADVANTAGE]) - value
             own[_EARNED], own[_VALUE], own[_ADVANTAGE], own[_IS_KNOWN] = 0.0, value, advantage, 1.0

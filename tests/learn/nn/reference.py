@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
+from batchsim.learn.ppo.experience import Batch
 from batchsim.learn.ppo.learner import Learner
-from batchsim.learn.ppo.losses import Batch
 from batchsim.learn.ppo.settings import Settings
 
 
@@ -36,6 +36,7 @@ def observations_in(space, rows):
 def problem(seen, action, hidden, rows, masked=False, threads=1, **settings):
     """A learner, a batch that it drew before a change, and the batch's flat observations."""
     settings = {"hidden": hidden, "minibatch_size": rows, "epochs": 1} | settings
+    settings["normalize_observations"] = False
     learner, random = learner_for(seen, action, threads, **settings), np.random.default_rng(rows)
     observations, flat = observations_in(seen, rows)
     masks = None
@@ -45,15 +46,19 @@ def problem(seen, action, hidden, rows, masked=False, threads=1, **settings):
         legal = np.cumsum(choices) - 1 - random.integers(choices, size=(rows, len(choices)))
         np.put_along_axis(masks, legal, True, axis=1)
     _, extras = learner.policy.exploring(0)(observations, masks)
-    shift, advantages, returns = random.normal(size=(3, rows)).astype(np.float32)
+    shift, advantages, returns = random.normal(size=(3, rows))
+    given = {
+        "numbers": learner.policy.spaces.to_numbers(observations, rows),
+        "masks": masks,
+        "draws": extras["samples"],
+        "log_probs": (extras["log_probs"] + 0.3 * shift).astype(np.float32),
+        "advantages": advantages,
+        "returns": returns,
+        "samples": np.arange(rows),
+        "counts": np.array([rows]),
+    }
     batch = Batch(
-        numbers=learner.policy.spaces.to_numbers(observations, rows),
-        masks=None if masks is None else masks.view(np.uint8),
-        mask_size=0 if masks is None else masks.shape[1],
-        draws=extras["samples"],
-        log_probs=extras["log_probs"] + 0.3 * shift,
-        advantages=advantages,
-        returns=returns,
+        **dict.fromkeys(Batch.fields) | {"steps": 1, "columns": rows, "earners": 1} | given
     )
     return learner, batch, flat, extras["log_probs"]
 
@@ -67,7 +72,7 @@ def network(sizes, weights, x):
 
 
 def evaluate(learner, weights, batch, flat):
-    """The loss, the measures, the log probabilities and the values."""
+    """The loss, the measures and the log probabilities."""
     settings, choices = learner.settings, learner.policy.spaces.choices()
     mean, factor, limit = learner.policy.scaling.astype(float)
     x = np.clip((flat - mean) * factor, -limit, limit)
@@ -94,7 +99,7 @@ def evaluate(learner, weights, batch, flat):
     policy_loss, value_loss = -np.minimum(*gains).mean(), ((values - batch.returns) ** 2).mean()
     loss = policy_loss + settings.value_coef * value_loss - settings.entropy_coef * entropy
     kl, clipped = (ratio - 1 - np.log(ratio)).mean(), (abs(ratio - 1) > margin).mean()
-    return loss, [policy_loss, value_loss, entropy, kl, clipped], log_probs, values
+    return loss, [policy_loss, value_loss, entropy, kl, clipped], log_probs
 
 
 def finite_differences(learner, weights, batch, flat, step=1e-6):

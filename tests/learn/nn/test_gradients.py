@@ -24,19 +24,14 @@ CASES = [
 COEFFICIENTS = {"value_coef": 0.7, "entropy_coef": 0.05, "action_noise": 1.5}
 
 
-def update(learner, batch, rate):
-    return learner.optimise(batch, np.arange(len(batch.returns)), rate)
-
-
 @pytest.mark.parametrize("case", CASES, ids=range(len(CASES)))
 def test_gradient_and_measures_agree_with_finite_differences(case):
     learner, batch, flat, drawn_log_probs = problem(*case, max_grad_norm=1e9, **COEFFICIENTS)
     weights = learner.arrays()["weights"].astype(float)
-    _, measures, log_probs, values = evaluate(learner, weights, batch, flat)
+    _, measures, log_probs = evaluate(learner, weights, batch, flat)
 
     assert_allclose(drawn_log_probs, log_probs, atol=1e-4)
-    assert_allclose(learner.values(batch.numbers)[:, 0], values, atol=1e-4)
-    assert_allclose(update(learner, batch, 0.0), measures, rtol=1e-4, atol=1e-5)
+    assert_allclose(learner.optimise(batch, 0.0), measures, rtol=1e-4, atol=1e-5)
     gradient = 10 * learner.arrays()["momentum"]  # Adam's first step keeps a tenth of it.
     assert_allclose(gradient, finite_differences(learner, weights, batch, flat), 1e-3, 2e-5)
 
@@ -45,7 +40,7 @@ def test_gradient_and_measures_agree_with_finite_differences(case):
 def test_steps_are_adams_on_the_clipped_gradient(case):
     learner, batch, flat, _ = problem(*case, epochs=3, max_grad_norm=0.3, **COEFFICIENTS)
     weights = learner.arrays()["weights"].astype(float)
-    stds, momentum, variance = learner.model.head.gaussians, 0, 0
+    stds, momentum, variance = learner.policy.actor.head.gaussians, 0, 0
     for step in (1, 2, 3):
         gradient = finite_differences(learner, weights, batch, flat)
         gradient *= min(1, 0.3 / np.linalg.norm(gradient))
@@ -56,7 +51,7 @@ def test_steps_are_adams_on_the_clipped_gradient(case):
         )
         weights[:stds] = np.minimum(weights[:stds], np.log(1.5))
 
-    update(learner, batch, 0.003)
+    learner.optimise(batch, 0.003)
 
     assert_allclose(learner.arrays()["weights"], weights, atol=1e-4)
 
@@ -66,12 +61,11 @@ def test_any_number_of_threads_gives_the_same_bits(action):
     def trained(threads):
         options = {"threads": threads, "minibatch_size": 1000, "epochs": 2}
         learner, batch, _, _ = problem(Discrete(9), action, (48, 40), 2100, **options)
-        return update(learner, batch, 0.01), learner.values(batch.numbers), learner.arrays()
+        return learner.optimise(batch, 0.01), learner.arrays()
 
-    measures, values, arrays = trained(1)
+    measures, arrays = trained(1)
     for threads in (2, 3, 8):
-        other_measures, other_values, other_arrays = trained(threads)
+        other_measures, other_arrays = trained(threads)
         assert other_measures == measures
-        assert_array_equal(other_values, values)
         for name, array in arrays.items():
             assert_array_equal(other_arrays[name], array)
