@@ -66,12 +66,12 @@ def test_a_mask_that_cannot_be_obeyed_is_refused(action, mask, message):
 def test_equally_likely_legal_actions_have_an_entropy_of_log_k(legal):
     learner, batch, _, _ = problem(SEEN, Discrete(9), (), 40, True)
     [(matrix, biases)] = learner.policy.layers()
-    matrix[:], biases[:] = 0, np.where(np.arange(9) < legal, 3, 1e9)
+    matrix[:], biases[:] = 0, np.where(np.arange(9) < legal, 3, 5000)
     batch.masks[:], batch.draws[:] = np.arange(9) < legal, 0
     measures = learner.optimise(batch, 0.01)
     assert measures[MEASURES.index("entropy")] == pytest.approx(np.log(legal), abs=1e-6)
     assert all(np.isfinite(array).all() for array in learner.arrays().values())
-    assert_array_equal(biases[legal:], np.float32(1e9))
+    assert_array_equal(biases[legal:], 5000)
 
 
 class Needle(batchsim.Task):
