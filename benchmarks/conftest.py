@@ -15,6 +15,7 @@ _FIGURES, _TABLES = pytest.StashKey[list](), pytest.StashKey[list]()
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="only show that the benchmarks run")
+    parser.addoption("--seeds", type=int, default=5, help="runs of each trainer that is compared")
     parser.addoption(
         "--task",
         action="append",
@@ -44,6 +45,11 @@ def quick(pytestconfig):
 def seconds(quick):
     """For each rate."""
     return 0.02 if quick else 0.5
+
+
+@pytest.fixture(scope="session")
+def seeds(pytestconfig, quick):
+    return range(1 if quick else pytestconfig.getoption("--seeds"))
 
 
 @pytest.fixture(scope="session")

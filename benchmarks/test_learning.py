@@ -22,9 +22,8 @@ def test_time_to_target(task, benchmark, figure, quick):
 
 
 @pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1"])
-def test_against_stable_baselines3(task, benchmark, figure, quick):
+def test_against_stable_baselines3(task, benchmark, figure, quick, seeds):
     pytest.importorskip("stable_baselines3")
-    seeds = range(1 if quick else 5)
     ours = benchmark.pedantic(time_to_target, (task, seeds))
     if quick and task == "Pendulum-v1":
         return

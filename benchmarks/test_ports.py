@@ -13,11 +13,6 @@ FIRST_SEED = 10**6  # Of the episodes that score a policy.
 
 
 @pytest.fixture
-def seeds(quick):
-    return range(1 if quick else 5)
-
-
-@pytest.fixture
 def episodes(quick):
     return range(FIRST_SEED, FIRST_SEED + (3 if quick else 200))
 

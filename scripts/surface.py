@@ -26,7 +26,7 @@ RETURNED = {
     "Report": "backtesting",
     "Rollout": "learn",
     "Run": "learn",
-    "Trial": "interop",
+    "Trial": "learn",
 }
 
 _ASSIGNED = r"\bself\.(\w+)(?=(?:, [\w.]+)*(?::[^=\n]+)? = )"
