@@ -14,7 +14,7 @@ from gymnasium.vector.utils import batch_space
 from numpy import empty, ndarray
 
 from batchsim.engine.attributes import refuse_if_ignored
-from batchsim.engine.protocol import BatchStep
+from batchsim.engine.protocol import BatchStep, wrapper_attr
 from batchsim.engine.settings import Settings
 from batchsim.engine.state import inspection, snapshots
 from batchsim.engine.state.observations import ObservationSpec
@@ -63,6 +63,10 @@ class BatchEnv(VectorEnv):
         ):
             refuse_if_ignored(self.task, name)
         super().__setattr__(name, value)
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        """Internal. An attribute, for libraries that ask as they would ask a single env."""
+        return wrapper_attr(self, name, self._stepper.reused is not None)
 
     def __repr__(self) -> str:
         return f"BatchEnv({self.task.name}, num_envs={self.num_envs})"

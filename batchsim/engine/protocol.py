@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import gymnasium
 import numpy as np
+from gymnasium.spaces import Dict
 from gymnasium.vector import AutoresetMode
 
 from batchsim.support.checks import choice
@@ -50,6 +51,28 @@ class BatchSteppable(Protocol):
 
 class ResetNeeded(gymnasium.error.ResetNeeded, RuntimeError):
     """The lanes hold no episode yet."""
+
+
+def wrapper_attr(env: Any, name: str, reuses_arrays: bool = False) -> Any:
+    """A batch's `get_wrapper_attr`, which refuses what TorchRL would misread.
+
+    Its GymWrapper asks every env for "reward_space" in this way, and gives no other sign of itself.
+    """
+    if name != "reward_space":
+        return getattr(env, name)
+    if getattr(env, "agents", None):
+        raise TypeError(
+            "TorchRL's GymWrapper takes one agent: give its PettingZooWrapper "
+            "batchsim.to_pettingzoo(task)"
+        )
+    if reuses_arrays:
+        raise ValueError("TorchRL keeps the arrays that a step returns: leave out copy=False")
+    if env.autoreset_mode is AutoresetMode.SAME_STEP and isinstance(env.observation_space, Dict):
+        raise ValueError(
+            "TorchRL reads a Dict's final observations as zeros in same-step mode: "
+            'make the env with autoreset_mode="disabled"'
+        )
+    return getattr(env, name)
 
 
 def autoreset_mode_of(value: object) -> AutoresetMode:

@@ -10,7 +10,7 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
-from batchsim.engine.protocol import BatchStep, ResetNeeded, autoreset_mode_of
+from batchsim.engine.protocol import BatchStep, ResetNeeded, autoreset_mode_of, wrapper_attr
 from batchsim.engine.state.resets import read_mask
 from batchsim.engine.state.seeds import lane_seeds
 from batchsim.interop.infos import BATCH_KEYS, Info, join_infos, kept
@@ -201,6 +201,9 @@ class PythonEnvs(VectorEnv):
             raise ValueError(f"give {self.num_envs} values, one a lane, not {len(each)}")
         for env, value in zip(self.envs, each, strict=True):
             env.set_wrapper_attr(name, value)
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        return wrapper_attr(self, name)
 
     def render(self) -> tuple[Any, ...]:
         return tuple(_in_lane(lane, env.render) for lane, env in enumerate(self.envs))

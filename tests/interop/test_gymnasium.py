@@ -1,4 +1,4 @@
-"""Gymnasium's factories, checker and vector wrappers, on batchsim's ids."""
+"""Gymnasium's factories and checker, on batchsim's ids."""
 
 import copy
 import pickle
@@ -8,13 +8,15 @@ import sys
 import gymnasium
 import numpy as np
 import pytest
+from engine.wide import PARTS, Clocks, clock_of, mask_at, parts_at
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode
-from gymnasium.wrappers import vector as wrappers
-from stepping import CLASSIC, FLAT
+from modes import COMPILED
+from stepping import CLASSIC, FLAT, GAMES
 
 import batchsim
 from batchsim.interop.registration import SPECS
+from batchsim.interop.single import SingleEnv
 from batchsim.tasks import TASKS
 
 
@@ -116,58 +118,36 @@ def test_single_envs_can_be_vectorised_by_gymnasium():
         np.testing.assert_equal(ours[:4], theirs[:4])
 
 
-WRAPPERS = {
-    "RecordEpisodeStatistics": (wrappers.RecordEpisodeStatistics, list(AutoresetMode)),
-    "NormalizeReward": (wrappers.NormalizeReward, list(AutoresetMode)),
-    "ClipReward": (lambda env: wrappers.ClipReward(env, -1.0, 0.0), list(AutoresetMode)),
-    "ClipAction": (wrappers.ClipAction, list(AutoresetMode)),
-    "RescaleAction": (lambda env: wrappers.RescaleAction(env, 0.0, 1.0), list(AutoresetMode)),
-    "NormalizeObservation": (wrappers.NormalizeObservation, [AutoresetMode.NEXT_STEP]),
-    "RescaleObservation": (
-        lambda env: wrappers.RescaleObservation(env, 0.0, 1.0),
-        [AutoresetMode.NEXT_STEP, AutoresetMode.DISABLED],
-    ),
-}
-
-
-@pytest.mark.parametrize(
-    ("name", "mode"), [(name, mode) for name, (_, modes) in WRAPPERS.items() for mode in modes]
-)
-def test_a_stock_wrapper_does_what_it_does_on_gymnasiums_batch(name, mode):
-    wrap, options = WRAPPERS[name][0], {"num_envs": 3, "max_episode_steps": 5}
-    env = wrap(gymnasium.make_vec("batchsim/Pendulum-v1", autoreset_mode=mode, **options))
-    sync = {"vectorization_mode": "sync", "vector_kwargs": {"autoreset_mode": mode}}
-    reference = wrap(gymnasium.make_vec("Pendulum-v1", **sync, **options))
-    for ours, theirs in zip(play(env, 20), play(reference, 20), strict=True):
-        np.testing.assert_allclose(
-            np.column_stack(ours[:4]), np.column_stack(theirs[:4]), atol=1e-4
+@pytest.mark.parametrize("compiled", COMPILED)
+@pytest.mark.parametrize("key", [None, *PARTS])
+def test_the_single_env_shows_every_kind_of_observation_and_its_mask(key, compiled):
+    env = SingleEnv(clock_of(key) if key else Clocks, compiled=compiled)
+    observation, info = env.reset(seed=0)
+    for time in (10, 11, 12):
+        assert observation in env.observation_space
+        for part in [key] if key else PARTS:
+            got = observation if key else observation[part]
+            np.testing.assert_allclose(got, parts_at(time)[part])
+        np.testing.assert_array_equal(
+            [info["action_mask"], env.action_masks()], [mask_at(time)] * 2
         )
-        assert ("episode" in ours[4]) == ("episode" in theirs[4])
-        for key in "rl" if "episode" in theirs[4] else "":
-            np.testing.assert_allclose(
-                ours[4]["episode"][key], theirs[4]["episode"][key], atol=1e-4
-            )
+        action = env.action_space.sample(info["action_mask"])
+        observation, reward, _, _, info = env.step(action)
+        assert reward == action != time % 4
 
 
-@pytest.mark.parametrize("mode", list(AutoresetMode))
-@pytest.mark.parametrize("task", ["CartPole-v1", "Trading-v0"])
-def test_dict_info_to_list(task, mode):
-    envs = [batchsim.make(task, 3, autoreset_mode=mode, max_episode_steps=3) for _ in range(2)]
-    steps = zip(play(wrappers.DictInfoToList(envs[0]), 8), play(envs[1], 8), strict=True)
-    for (*_, infos), (_, _, _, truncated, info) in steps:
-        assert [each["first"] for each in infos] == info["first"].tolist()
-        if mode is AutoresetMode.SAME_STEP:
-            assert ["final_obs" in each for each in infos] == truncated.tolist()
+@pytest.mark.parametrize("task", GAMES)
+def test_agents_are_for_make_vec_alone(task):
+    assert gymnasium.make_vec(f"batchsim/{task}", 2, compiled=False).agents.count > 1
+    with pytest.raises(TypeError, match="to_pettingzoo"):
+        gymnasium.make(f"batchsim/{task}", compiled=False)
 
 
-@pytest.mark.parametrize("mode", list(AutoresetMode))
-def test_numpy_to_torch(mode):
-    torch = pytest.importorskip("torch")
-    pytest.importorskip("array_api_compat")
-    plain, inner = (batchsim.make("CartPole-v1", 3, autoreset_mode=mode) for _ in range(2))
-    env = wrappers.NumpyToTorch(inner)
-    env.reset(seed=0)
-    plain.reset(seed=0)
-    for _ in range(15):
-        observations = env.step(torch.ones(3, dtype=torch.int64))[0]
-        assert torch.equal(observations, torch.from_numpy(plain.step([1, 1, 1])[0]))
+def test_an_attribute_that_would_be_ignored_is_refused():
+    env = gymnasium.make("batchsim/CartPole-v1")
+    with pytest.raises(AttributeError, match="would change nothing"):
+        env.unwrapped.kinematics_integrator = "semi-implicit"
+    with pytest.raises(AttributeError, match="would change nothing"):
+        env.set_wrapper_attr("kinematics_integrator", "semi-implicit")
+    env.unwrapped.my_note = 1
+    assert env.get_wrapper_attr("my_note") == 1

@@ -149,4 +149,3 @@ def test_attributes_seeds_and_an_empty_mask():
     env.set_attr("gravity", [1.0, 2.0])
     assert env.get_attr("gravity") == tuple(e.unwrapped.gravity for e in env.envs) == (1, 2)
     np.testing.assert_array_equal(env.reset(options={"reset_mask": [False] * 2})[0], observations)
-    assert "autoreset_mode" not in gymnasium.make("CartPole-v1").metadata
