@@ -3,7 +3,10 @@
 import json
 import sys
 import time
+from functools import partial
 from typing import Any
+
+import gymnasium
 
 from batchsim.bench.zoo import ZOO
 from batchsim.engine.state.seeds import derive_seeds
@@ -20,12 +23,15 @@ def train(task: str, target: float, seed: int) -> tuple[int, float, int, bool]:
     from stable_baselines3.common.vec_env import VecNormalize
 
     settings = {name: _scheduled(value) for name, value in ZOO[task].items()}
-    env, budget = make_vec_env(task, settings.pop("n_envs"), seed), settings.pop("n_timesteps")
+    is_grid, budget = task.startswith("MiniGrid"), settings.pop("n_timesteps")
+    env = make_vec_env(partial(_minigrid, task) if is_grid else task, settings.pop("n_envs"), seed)
     if normalized := settings.pop("normalize", False):
         env = VecNormalize(env, gamma=settings["gamma"])
     model = PPO("MlpPolicy", env, seed=seed, device="cpu", **settings)
 
     def greedy(observations: Any) -> Any:
+        if is_grid:
+            observations = observations["image"].reshape(SCREEN_EPISODES, -1)
         inputs = env.normalize_obs(observations) if normalized else observations
         return model.predict(inputs, deterministic=True)[0]
 
@@ -48,6 +54,12 @@ def train(task: str, target: float, seed: int) -> tuple[int, float, int, bool]:
     if not referee.reached:
         referee._on_rollout_start()  # The last update is owed its test.
     return seed, time.perf_counter() - began - referee.testing, referee.steps, referee.reached
+
+
+def _minigrid(task: str) -> gymnasium.Env:
+    from minigrid.wrappers import ImgObsWrapper
+
+    return gymnasium.wrappers.FlattenObservation(ImgObsWrapper(gymnasium.make(task)))
 
 
 def _scheduled(value: Any) -> Any:

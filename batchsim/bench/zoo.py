@@ -42,4 +42,13 @@ ZOO: dict[str, dict[str, Any]] = {
         "n_epochs": 4,
         "ent_coef": 0.0,
     },
+    # As in release 2.0 of the Zoo. Its flat observations also spell out the mission, which never
+    # changes; sb3_training.py leaves those 2,688 inputs out, and so trains faster.
+    "MiniGrid-DoorKey-5x5-v0": {
+        "normalize": True,
+        "n_envs": 8,
+        "n_timesteps": 100_000,
+        "n_steps": 128,
+        "learning_rate": 2.5e-4,
+    },
 }

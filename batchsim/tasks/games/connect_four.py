@@ -37,7 +37,18 @@ class ConnectFour(Task):
     action_space = Discrete(COLUMNS)
     render_fps = 2
     render = games.connect_four
-    ppo_preset: Mapping[str, Any] = {"total_steps": 5_000_000}
+    # Without a large entropy bonus, self-play learns a few lines of play and is lost outside them.
+    ppo_preset: Mapping[str, Any] = {
+        "total_steps": 4_000_000,
+        "num_envs": 256,
+        "epochs": 2,
+        "minibatch_size": 512,
+        "learning_rate": 2e-3,
+        "decay_steps": 1_000_000,
+        "gamma": 0.95,
+        "lam": 0.8,
+        "entropy_coef": 0.4,
+    }
 
     class State:
         board = np.zeros((ROWS, COLUMNS), np.int8)  # Top row first. Player p's discs are p + 1.

@@ -40,7 +40,16 @@ class SimpleSpread(Task):
 
     name = "SimpleSpread-v4"
     render_fps = 10
-    ppo_preset: Mapping[str, Any] = {"total_steps": 3_000_000}
+    ppo_preset: Mapping[str, Any] = {
+        "total_steps": 1_500_000,
+        "num_envs": 128,
+        "rollout_steps": 25,
+        "epochs": 2,
+        "minibatch_size": 512,
+        "decay_steps": 500_000,
+        "gamma": 0.9,
+        "lam": 0.8,
+    }
 
     class State:
         positions = np.zeros((3, 2))

@@ -20,6 +20,7 @@ class DoorKey(MiniGrid):
     """Unlock a door to reach the goal."""
 
     name = "MiniGrid-DoorKey-8x8-v0"
+    ppo_preset = {**MiniGrid.ppo_preset, "total_steps": 5_000_000}
 
     def __init__(
         self, size: int = 8, max_steps: int | None = None, agent_view_size: int = 7
@@ -40,6 +41,15 @@ class DoorKey(MiniGrid):
 
 class DoorKey5x5(DoorKey):
     name = "MiniGrid-DoorKey-5x5-v0"
+    ppo_preset = {
+        "total_steps": 300_000,
+        "num_envs": 32,
+        "epochs": 3,
+        "minibatch_size": 128,
+        "hidden": (32, 32),
+        "gamma": 0.95,
+        "entropy_coef": 0.05,
+    }
     __init__ = partialmethod(DoorKey.__init__, size=5)
 
 

@@ -44,7 +44,15 @@ class MiniGrid(Task):
     action_space = Discrete(7)
     numpy_streams = True
     render_fps = 10
-    ppo_preset: Mapping[str, Any] = {"total_steps": 2_000_000}
+    ppo_preset: Mapping[str, Any] = {
+        "total_steps": 3_000_000,
+        "num_envs": 128,
+        "epochs": 2,
+        "minibatch_size": 512,
+        "learning_rate": 1.5e-3,
+        "decay_steps": 1_000_000,
+        "entropy_coef": 0.02,
+    }
 
     class State:
         grid = np.zeros((0, 0), np.uint8)
