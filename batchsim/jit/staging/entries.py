@@ -42,8 +42,11 @@ class Native:
         return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + len(self._kinds)))(self.entry)
 
     def __call__(self, *arguments: Any) -> int:
-        pairs = zip(self._kinds, arguments, strict=True)
-        return self._call(*[kind.encode(argument) for kind, argument in pairs])
+        return self._call(*self.encode(*arguments))
+
+    def encode(self, *arguments: Any) -> list[int]:
+        """The words that `entry` takes."""
+        return [kind.encode(each) for kind, each in zip(self._kinds, arguments, strict=True)]
 
     def inline(self, *arguments: Any) -> Any:
         """Emit the function's body in staged code."""

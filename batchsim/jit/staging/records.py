@@ -95,9 +95,13 @@ class _Fields:
     def __init__(self, record: type[Record], address: Value) -> None:
         self.record, self.ir = record, address.ir
 
+    @property
+    def address(self) -> Value:
+        return Value(self.ir, np.int64)
+
     def __getattr__(self, name: str) -> Any:
         place, kind = self.record.fields[name]
-        word = Pointer.at(Value(self.ir, np.int64), np.int64)[place]
+        word = Pointer.at(self.address, np.int64)[place]
         word.ir.set_metadata("invariant.load", builder().module.add_metadata([]))
         return kind.decode(word)
 
@@ -107,6 +111,5 @@ _R = TypeVar("_R", bound=Record)
 
 def either(condition: Value, chosen: _R, otherwise: _R) -> _R:
     """`where`, for two records of one class."""
-    first, second = vars(chosen), vars(otherwise)
-    address = where(condition, Value(first["ir"], np.int64), Value(second["ir"], np.int64))
-    return _Fields(first["record"], address)  # type: ignore[return-value]
+    address = where(condition, chosen.address, otherwise.address)
+    return _Fields(vars(chosen)["record"], address)  # type: ignore[return-value]

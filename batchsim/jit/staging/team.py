@@ -9,7 +9,7 @@ import ctypes
 import functools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -17,17 +17,19 @@ from typing import Any
 import numpy as np
 
 from batchsim.jit.staging.entries import Native
-from batchsim.jit.staging.flow import Variable, call_address, loop, repeat_while, when
+from batchsim.jit.staging.flow import Variable, call_address, loop, repeat_while, when, word
 from batchsim.jit.staging.records import Int, Ints, Record
 from batchsim.jit.staging.values import Value, builder, llvm_type, where
 
 _LINE = 16  # Words between two that different threads write.
 _SPINS = 20_000  # Some microseconds. After that the awaited thread probably needs this core.
+_SHUT = 1 << 32
+_MOST_ARGUMENTS = 6  # Of a kernel, after the team and the thread. C ignores those to spare.
 
 
 class Team(Record):
     threads: Int
-    counters: Ints  # The jobs done so far; then for each job, the last phase that claimed it.
+    counters: Ints  # The jobs done, the threads inside; for each job, the last phase to claim it.
     give_way: Int  # A C function that lets another thread run.
 
 
@@ -58,20 +60,36 @@ class Member:
                 done.value += 1
         with when(team.threads > 1):
             _update("add", counters, done.value)
-            spins = Variable(0)
-            for _ in repeat_while(lambda: _read(counters) < self._due.value):
-                spins.value += 1
-                with when(spins.value > _SPINS):
-                    call_address(team.give_way)
+            _wait_until(team, lambda: _read(counters) >= self._due.value)
 
 
 def _read(counter: Any) -> Value:
     return Value(builder().load_atomic(counter.ir, "acquire", 8, typ=llvm_type(np.int64)), np.int64)
 
 
-def _update(operation: str, counter: Any, operand: Value) -> Value:
+def _update(operation: str, counter: Any, operand: Value | int) -> Value:
     """Gives the value before."""
-    return Value(builder().atomic_rmw(operation, counter.ir, operand.ir, "acq_rel"), np.int64)
+    return Value(builder().atomic_rmw(operation, counter.ir, word(operand).ir, "acq_rel"), np.int64)
+
+
+def _wait_until(team: Team, condition: Callable[[], Value]) -> None:
+    spins = Variable(0)
+    for _ in repeat_while(lambda: ~condition()):
+        spins.value += 1
+        with when(spins.value > _SPINS):
+            call_address(team.give_way)
+
+
+@Native
+def _take_part(team: Team, thread: Int, kernel: Int, words: Ints) -> None:
+    """Thread 0 leaves last, and shuts out any that come after: the arguments may then change."""
+    inside = team.counters + 1
+    with when(_update("add", inside, 1) < _SHUT):
+        call_address(kernel, team.address, thread, *(words[n] for n in range(_MOST_ARGUMENTS)))
+    _update("add", inside, -1)
+    with when(thread == 0):
+        _update("or", inside, _SHUT)
+        _wait_until(team, lambda: _read(inside) == _SHUT)
 
 
 def run_together(kernel: Native, threads: int, most_jobs: int, *arguments: Any) -> None:
@@ -81,18 +99,18 @@ def run_together(kernel: Native, threads: int, most_jobs: int, *arguments: Any) 
         return
     counters = np.zeros((most_jobs + 1) * _LINE, np.int64)
     team = Team(threads=threads, counters=counters, give_way=_give_way())
-    if threads == 1:
-        kernel(team, 0, *arguments)
-        return
+    words = np.zeros(_MOST_ARGUMENTS, np.int64)
+    words[: len(arguments)] = kernel.encode(team, 0, *arguments)[2:]
+    entry, _ = kernel.entry, _take_part.entry  # Compiled before any thread starts.
     try:
         with suppress(RuntimeError):  # No thread can start, as at exit. This one does it all.
             for thread in range(1, threads):
-                _helpers().submit(kernel, team, thread, *arguments)
-        kernel(team, 0, *arguments)
+                _helpers().submit(_take_part, team, thread, entry, words)
+        _take_part(team, 0, entry, words)
     except BaseException:  # Ctrl-C, or another signal whose handler raises.
         # The others must not go on unseen. This returns once all jobs are done, and no second
         # Ctrl-C can cut it short, as it could a wait in Python.
-        kernel(team, 0, *arguments)
+        _take_part(team, 0, entry, words)
         raise
 
 
