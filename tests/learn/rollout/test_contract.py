@@ -26,7 +26,7 @@ def started(task, lanes=3, **options):
 @every_compiled
 @every_mode
 @every_task
-@pytest.mark.parametrize("stack", [1, 2])
+@pytest.mark.parametrize("stack", [pytest.param(1, marks=pytest.mark.slow), 2])
 def test_rows_equal_a_plain_loop(task, mode, stack, compiled):
     options = {"frame_stack": stack, "max_episode_steps": 3}
     env = started(task, autoreset_mode=mode, compiled=compiled, **options)
@@ -44,13 +44,13 @@ def test_rows_equal_a_plain_loop(task, mode, stack, compiled):
     )
 
 
-@every_compiled
 @every_mode
 @every_task
-def test_the_built_in_policy_fills_the_same_rows_in_every_way(task, mode, compiled):
-    policy = batchsim.train_ppo(task, total_steps=1, frame_stack=2, compiled=compiled).policy
-    options = {"autoreset_mode": mode, "frame_stack": 2, "compiled": compiled}
-    whole, by_calls, wrapped = (started(task, 19, **options) for _ in range(3))
+@pytest.mark.parametrize("lanes", [19, pytest.param(9001, marks=pytest.mark.slow)])
+def test_the_built_in_policy_fills_the_same_rows_in_every_way(task, mode, lanes):
+    policy = batchsim.train_ppo(task, total_steps=1, frame_stack=2).policy
+    options = {"autoreset_mode": mode, "frame_stack": 2, "num_threads": 2}
+    whole, by_calls, wrapped = (started(task, lanes, **options) for _ in range(3))
     rollout = batchsim.collect(whole, policy.exploring(1), 12)
     assert_same_rollouts(rollout, batchsim.collect(by_calls, policy.exploring(1).__call__, 12))
     assert_same_rollouts(rollout, batchsim.collect(VectorWrapper(wrapped), policy.exploring(1), 12))
@@ -64,7 +64,7 @@ def test_the_built_in_policy_fills_the_same_rows_in_every_way(task, mode, compil
 @every_mode
 @pytest.mark.parametrize("task", [Herd, Nim])
 def test_each_agent_s_return_is_the_sum_of_its_rewards(task, mode, compiled):
-    env = started(task, 1, autoreset_mode=mode, compiled=compiled)
+    env = started(task, 1, autoreset_mode=mode, frame_stack=2, compiled=compiled)
     parts = [batchsim.collect(env, last_legal(env), steps) for steps in (2, 9, 1, 8)]
     expected, total = [], 0
     for row in transitions(task, 4, sum(part.valid.sum() for part in parts)):
@@ -92,7 +92,7 @@ def test_an_empty_mask_is_an_error_only_while_the_episode_runs(compiled):
     assert not rollout.valid.all()
     assert rollout.action_masks[~rollout.valid].all()
 
-    policy = batchsim.train_ppo(env, total_steps=1).policy
+    policy = batchsim.train_ppo(env, total_steps=1, rollout_steps=2).policy
     for each in (last_legal(env), policy):
         env.reset()
         env.set_attr("place", [0, 4, 0])

@@ -121,15 +121,15 @@ def test_a_bad_match_is_refused(task, options, message):
 
 def test_the_command_plays_each_seat_against_an_opponent(tmp_path, capsys):
     path, task = str(tmp_path / "nim.npz"), f"{Path(__file__).with_name('games.py')}:Nim"
-    policy = batchsim.train_ppo(Nim, total_steps=1, num_envs=4, compiled=False).policy
+    policy = batchsim.train_ppo(Nim, total_steps=1, num_envs=4).policy
     policy.save(path)
 
     def report(*flags, status=0):
-        line = ["eval", path, task, "--episodes=8", "--option=compiled=false", *flags]
+        line = ["eval", path, task, "--episodes=8", *flags]
         assert main(line) == status
         return "".join(capsys.readouterr())
 
-    env, both = batchsim.make(Nim, 8, compiled=False), report("--opponent=random")
+    env, both = batchsim.make(Nim, 8), report("--opponent=random")
     for seat, text in enumerate(both.split("seat ")[1:]):
         returns = batchsim.evaluate(policy, env, 8, 0, opponent="random", seat=seat).returns
         assert f"{np.mean(returns[:, seat] > 0):.1%} won, 0.0% drawn" in text
