@@ -16,7 +16,7 @@ from batchsim.interop.shards import Split, run_shard
 from batchsim.learn.ppo.sweeping import Job, Sweep
 from batchsim.learn.ppo.training import train
 from batchsim.learn.ppo.trials import Trial, Trials
-from batchsim.learn.rollout.record import Rollout
+from batchsim.learn.rollout import Rollout
 from batchsim.support import checks
 from batchsim.support.extras import require
 
@@ -25,7 +25,14 @@ __all__ = ["collect", "sweep"]
 _RETRIES = 5
 
 
-def collect(env: BatchEnv, policy: Any, steps: int, *, shards: int | None = None) -> Rollout:
+def collect(
+    env: BatchEnv,
+    policy: Any,
+    steps: int,
+    *,
+    shards: int | None = None,
+    infos: str | Iterable[str] = (),
+) -> Rollout:
     """`batchsim.collect`, with the lanes cut into `shards`: by default, one for each CPU.
 
     `policy` is a trained one, its `exploring(seed)`, or a function whose action in a lane depends
@@ -38,7 +45,7 @@ def collect(env: BatchEnv, policy: Any, steps: int, *, shards: int | None = None
     wanted = None if shards is None else checks.integer("shards", shards)
     _require_cluster(ray)
     count = wanted or _cpus(ray)
-    split = Split(env, policy, steps)
+    split = Split(env, policy, steps, [infos] if isinstance(infos, str) else list(infos))
     parts = split.shards(min(count, env.num_envs))
     pieces = dict(_map(ray, run_shard, split.job(), parts, [1] * len(parts)))
     return split.join([pieces[index] for index in range(len(parts))])

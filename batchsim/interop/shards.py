@@ -20,8 +20,7 @@ from batchsim.engine.settings import Settings
 from batchsim.engine.state.snapshots import Snapshot
 from batchsim.engine.task import Task
 from batchsim.learn.nn.policy import Player, Policy
-from batchsim.learn.rollout.collection import Collector, collect
-from batchsim.learn.rollout.record import Rollout
+from batchsim.learn.rollout import Collector, Rollout, collect
 from batchsim.support.tensors import as_array, policy_caller
 
 
@@ -32,6 +31,7 @@ class Job(NamedTuple):
     settings: Settings
     policy: Any
     steps: int
+    infos: Sequence[str]
 
 
 class Shard(NamedTuple):
@@ -53,16 +53,17 @@ class Split:
     env: BatchEnv
     policy: Any
     steps: int
+    infos: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        self._collector = Collector(self.env, self.policy)
+        self._collector = Collector(self.env, self.policy, self.infos)
         self._collector.catch_up()
         self._rollout = self._collector.allocate(self.steps)
         self._before = self.env.snapshot()
 
     def job(self) -> Job:
         settings = replace(self.env.settings, num_threads=1)
-        return Job(_of_any_size(self.env.task), settings, self.policy, self.steps)
+        return Job(_of_any_size(self.env.task), settings, self.policy, self.steps, self.infos)
 
     def shards(self, count: int) -> list[Shard]:
         edges = [self.env.num_envs * index // count for index in range(count + 1)]
@@ -101,7 +102,7 @@ def run_shard(job: Job, shard: Shard) -> Piece:
     try:
         if not isinstance(policy, Player | Policy):
             _refuse_if_unrepeatable(env, policy)
-        rollout = collect(env, policy, job.steps)
+        rollout = collect(env, policy, job.steps, infos=job.infos)
     except Exception as error:
         _count_lanes_from(shard.first_lane, error)
         raise

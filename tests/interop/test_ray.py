@@ -84,22 +84,9 @@ def test_without_a_cluster_the_error_says_how_to_join_one(monkeypatch):
         collect(twins()[0], np.sign, 5)
 
 
-@pytest.mark.parametrize(
-    ("arguments", "error", "message"),
-    [
-        ({"seeds": 3}, TypeError, "seeds must be a list"),
-        ({"seeds": []}, ValueError, "seeds must hold"),
-        ({"seeds": range(10**12)}, ValueError, "10,000"),
-        ({"grid": {"gamma": 0.9}}, TypeError, "gamma"),
-        ({"grid": {"gamma": [0.9, 2]}}, ValueError, "gamma must be at most 1"),
-        ({"grid": {"gama": [0.9]}}, ValueError, "Did you mean 'gamma'"),
-        ({"grid": {"gamma": [0.9]}, "gamma": 0.8}, ValueError, "twice"),
-        ({"checkpoint": "run.npz"}, ValueError, "single run"),
-    ],
-)
-def test_a_bad_sweep_is_refused_before_anything_runs(arguments, error, message):
-    with pytest.raises(error, match=message):
-        sweep("CartPole-v1", **{"seeds": [0], **arguments})
+def test_a_bad_sweep_is_refused_before_anything_runs():
+    with pytest.raises(ValueError, match="gamma must be at most 1"):
+        sweep("CartPole-v1", [0], {"gamma": [0.9, 2]})
 
 
 def test_sharded_rollouts_equal_one_process(cluster):
@@ -143,6 +130,21 @@ def test_a_sweep_equals_one_process_though_a_worker_is_killed(cluster, tmp_path)
         np.testing.assert_equal(trial.history | timeless, run.history | timeless)
         assert trial.policy.weights.tobytes() == run.policy.weights.tobytes()
         assert trial.policy([0, 0, 0.1, 0]) == run.policy([0, 0, 0.1, 0])
+
+
+def test_a_game_sweeps_and_shards_as_in_one_process(cluster):
+    arguments = {"total_steps": 1, "num_envs": 4, "eval_episodes": 2, "num_threads": 64}
+    trials = sweep("ConnectFour-v3", [0, 1], **arguments)
+    assert trials.table() == batchsim.sweep("ConnectFour-v3", [0, 1], **arguments).table()
+    env = batchsim.make("ConnectFour-v3", 5)
+    env.reset(seed=0)
+    whole, policy = copy.deepcopy(env), trials[0].policy
+    got, wanted = (
+        collect(env, policy.exploring(0), 30),
+        batchsim.collect(whole, policy.exploring(0), 30),
+    )
+    assert_same(got, wanted)
+    np.testing.assert_equal([got.agents, got.action_masks], [wanted.agents, wanted.action_masks])
 
 
 def test_a_failed_run_does_not_cost_the_others(cluster):

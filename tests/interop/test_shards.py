@@ -7,6 +7,7 @@ from dataclasses import fields
 import cloudpickle
 import numpy as np
 import pytest
+from engine.wide import Choir, Clocks, Relay
 
 import batchsim
 from batchsim.interop.shards import Split, run_shard
@@ -20,8 +21,8 @@ CASES = {
 }
 
 
-def sharded(env, policy, steps, count):
-    split = Split(env, policy, steps)
+def sharded(env, policy, steps, count, infos=()):
+    split = Split(env, policy, steps, infos)
     sent = [cloudpickle.dumps((split.job(), shard)) for shard in split.shards(count)]
     return split.join([run_shard(*pickle.loads(each)) for each in sent])
 
@@ -64,3 +65,33 @@ def test_a_policy_with_its_own_random_numbers_is_refused():
         sharded(
             batchsim.make("CartPole-v1", 64), lambda x: generator.integers(2, size=len(x)), 5, 2
         )
+
+
+def last_legal(observations, action_mask):
+    return action_mask.shape[-1] - 1 - action_mask[..., ::-1].argmax(-1), {"mask": action_mask}
+
+
+@pytest.mark.parametrize("mode", ["next_step", "same_step", "disabled"])
+@pytest.mark.parametrize("task", [Clocks, Choir, Relay])
+def test_structured_observations_masks_and_agents_are_carried(task, mode):
+    env = batchsim.make(task, 5, autoreset_mode=mode, frame_stack=2, compiled=False)
+    policy = batchsim.train_ppo(
+        copy.deepcopy(env), total_steps=1, rollout_steps=2, eval_episodes=2
+    ).policy
+    env.reset(seed=1)
+    whole = copy.deepcopy(env)
+    plain = policy if task is Choir else last_legal
+    for ours, theirs in ((policy.exploring(5), policy.exploring(5)), (plain, plain)):
+        got, wanted = sharded(env, ours, 9, 3), batchsim.collect(whole, theirs, 9)
+        np.testing.assert_equal(arrays_of(got), arrays_of(wanted))
+        np.testing.assert_equal(env.snapshot().arrays, whole.snapshot().arrays)
+    assert len(wanted.episode_returns)
+
+
+def test_infos_are_carried():
+    env = batchsim.make("Trading-v0", lanes=MARKETS, lookback=3)
+    env.reset(seed=1)
+    whole, policy = copy.deepcopy(env), lambda seen: np.full((len(seen), 3), 0.2)
+    got = sharded(env, policy, 13, 4, ["nav"])
+    np.testing.assert_equal(got.infos, batchsim.collect(whole, policy, 13, infos=["nav"]).infos)
+    assert got.infos["nav"].shape == (13, LANES)

@@ -1,5 +1,10 @@
 """A resumed run never records an option that it did not use."""
 
+import copy
+import pickle
+import threading
+from pathlib import Path
+
 import numpy as np
 import pytest
 from learn.toys import assert_same_runs
@@ -47,3 +52,24 @@ def test_a_given_env_gets_the_saved_parameters_with_a_warning():
         train(env, resume=part)
     assert caught[0].filename == __file__
     assert env.get_attr("gravity").tolist() == [9.8] * 4
+
+
+def test_a_released_run_on_prices_goes_on_as_it_was_made():
+    """With the plain network, no bars held back, and none of the parameters added since."""
+    closes = np.round(100 + np.sin(np.arange(3000)).reshape(-1, 2), 2)
+    prices = batchsim.Prices(np.datetime64("2020-01-01") + np.arange(1500), ["A", "B"], closes)
+    sample = Path(__file__).parent / "samples/priced-checkpoint-1.npz"
+    run = train("Trading-v0", 40, resume=sample, prices=prices)
+    assert run.history["steps"].tolist() == [16, 32, 48]
+    assert (run.settings.network, run.validations) == ("mlp", [])
+    with pytest.raises(ValueError, match="max_gross"):
+        train("Trading-v0", 40, resume=sample, prices=prices, max_gross=1)
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda run: pickle.loads(pickle.dumps(run))])
+def test_a_copy_of_a_run_is_as_good(copied):
+    lock = threading.Lock()
+    part = train(target_return=5, callback=lambda run: lock, gravity=Uniform(5, 6))
+    assert_same_runs(copied(part), part)
+    resumed = train(total_steps=3000, resume=copied(part), gravity=Uniform(5, 6))
+    assert_same_runs(resumed, train(total_steps=3000, gravity=Uniform(5, 6)))

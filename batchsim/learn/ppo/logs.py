@@ -19,18 +19,25 @@ _EVENTS = "events.out.tfevents.{}.batchsim"
 Row = dict[str, float]
 
 
+def new_bar(before: str, after: str, **options: Any) -> Any:
+    """Rich's `Progress` on standard error, with these texts around the bar."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    if console.is_jupyter:  # Rich would ask for widgets, but a notebook can redraw a line.
+        console = Console(stderr=True, force_jupyter=False, force_terminal=True, width=80)
+        options |= {"redirect_stdout": False, "redirect_stderr": False}
+    return Progress(before, BarColumn(), after, TimeElapsedColumn(), console=console, **options)
+
+
 @contextmanager
 def progress_bar(run: Run) -> Iterator[Callable[[], None]]:
     """Gives a function that brings the bar, on standard error, up to date."""
     if not run._plan.progress:
         yield lambda: None
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-    status = TextColumn("{task.completed:,} steps{task.fields[returns]}")
-    columns = (f"seed {run.seed}", BarColumn(), status, TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True)) as bar:
+    with new_bar(f"seed {run.seed}", "{task.completed:,} steps{task.fields[returns]}") as bar:
         task = bar.add_task("", total=run.total_steps, completed=run.steps, returns=_returns(run))
         yield lambda: bar.update(task, completed=run.steps, returns=_returns(run))
 

@@ -76,12 +76,13 @@ def restore(env: BatchEnv, snapshot: Snapshot, made_here: bool) -> None:
         env.restore(snapshot)
     except ValueError as error:
         raise ValueError(f"cannot resume: {error}") from None
+    restored = env.snapshot()  # It has any fields that the task has gained since.
     for key, values in asked.arrays.items():
         group, _, name = key.partition(".")
         if group != "params":
             continue
         now = asked.meta["redrawn"].get(name) or values
-        before = snapshot.meta["redrawn"].get(name) or snapshot.arrays[key]
+        before = restored.meta["redrawn"].get(name) or restored.arrays[key]
         if type(now) is type(before) and np.allclose(now, before, 0, 0, equal_nan=True):
             continue
         change = f"{name} is {_shown(now)}, and the run to resume has {name}={_shown(before)}"

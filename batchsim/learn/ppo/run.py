@@ -1,9 +1,11 @@
 """A training run's state and results."""
 
 import math
+import pickle
 from dataclasses import replace
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from batchsim.engine.env import BatchEnv
@@ -36,12 +38,15 @@ class Run:
     score on the data that the task holds back, if it does.
     """
 
-    def __init__(self, plan: Plan, learner: Learner) -> None:
+    def __init__(self, plan: Plan) -> None:
         self.seed, self.total_steps = plan.seed, plan.total_steps
         self.steps, self.seconds = 0, 0.0
         self.evaluations: Scores = []
         self.validations: Scores = []
-        self._plan, self._env, self._learner = plan, plan.envs.env, learner
+        self._plan, self._env = plan, plan.envs.env
+        self._learner = Learner(
+            self._env, plan.settings, plan.seed, plan.envs.options, plan.threads
+        )
         self._dates = plan.envs.dates()
         self._rows: list[list[float]] = []
         self._recent = np.empty(0)  # The returns of the latest training episodes.
@@ -187,6 +192,13 @@ class Run:
         return best
 
     # Saving and resuming.
+
+    def __getstate__(self) -> bytes:
+        """A copy is a resumed run, since the learner's machine code holds addresses."""
+        return cloudpickle.dumps(replace(self._plan, callback=None, saved=self._checkpoint()))
+
+    def __setstate__(self, state: bytes) -> None:
+        Run.__init__(self, pickle.loads(state))
 
     def _checkpoint(self) -> Checkpoint:
         progress = (self.steps, self._learner.adam_steps, self._next_check, self.seconds)

@@ -34,6 +34,8 @@ class Saver:
 
     def __enter__(self) -> "Saver":
         if self._path is not None:
+            if not os.path.exists(self._path):  # No file is given up for a run with no update.
+                self._copy = self._run._checkpoint()
             self._exit.enter_context(self._signals)
         return self
 

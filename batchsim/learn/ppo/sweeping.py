@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.engine.task import Task
+from batchsim.learn.ppo.logs import new_bar
 from batchsim.learn.ppo.plan import Plan, make_plan, twin_of
 from batchsim.learn.ppo.run import Run
 from batchsim.learn.ppo.settings import checked_seed
@@ -108,15 +109,8 @@ class Sweep:
 
     def gather(self, execute: Callable[[], None], progress: bool) -> Trials:
         """Call `execute`, which fills in `finished` and calls `draw` now and then."""
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TimeElapsedColumn
-
-        count = len(self.jobs)
-        columns = (BarColumn(), "{task.description}", TimeElapsedColumn())
-        hidden = not checks.flag("progress", progress)
-        with Progress(
-            *columns, console=Console(stderr=True), auto_refresh=False, disable=hidden
-        ) as bar:
+        count, hidden = len(self.jobs), not checks.flag("progress", progress)
+        with new_bar("sweep", "{task.description}", auto_refresh=False, disable=hidden) as bar:
             line = bar.add_task("", total=count)
 
             def draw() -> None:
@@ -191,8 +185,7 @@ class Sweep:
         trials = Trials(self.finished[index] for index in sorted(self.finished))
         trials.interrupted = len(trials) < count
         if failed := [trial for trial in trials if trial.error]:
-            place = f" at {failed[0].point}" if failed[0].point else ""
-            first = f"seed {failed[0].seed}{place}: {failed[0].error}"
+            first = f"seed {failed[0].seed} at {failed[0].point}: {failed[0].error}"
             if len(failed) == count:
                 raise RuntimeError(f"every run failed, first {first}")
             warnings.warn(f"{len(failed):,} of {count:,} runs failed, first {first}", stacklevel=4)

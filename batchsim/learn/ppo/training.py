@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from batchsim.learn.ppo.checkpoint import load_checkpoint
-from batchsim.learn.ppo.learner import Learner
 from batchsim.learn.ppo.logs import log_files, progress_bar
 from batchsim.learn.ppo.plan import Plan, make_plan
 from batchsim.learn.ppo.run import Run
@@ -68,9 +67,8 @@ def train_ppo(
 
 def train(plan: Plan) -> Run:
     """Roll out, learn and evaluate, until the run is over."""
-    env, settings = plan.envs.env, plan.settings
-    learner = Learner(env, settings, plan.seed, plan.envs.options, plan.threads)
-    run = Run(plan, learner)
+    run = Run(plan)
+    env, learner, settings = run._env, run._learner, run.settings
     explorer = learner.policy.exploring(run.seed, step=run.updates * settings.rollout_steps)
     collector = Collector(env, explorer)
     rollout = collector.allocate(settings.rollout_steps)

@@ -63,7 +63,7 @@ def test_the_runs_use_the_cores_given_and_no_more(seeds, arguments, at_once, eac
 def test_a_failed_run_does_not_cost_the_others():
     arguments = {"total_steps": 1, "callback": lambda run: 1 / run.seed, **SMALL}
     with pytest.warns(
-        UserWarning, match="1 of 3 runs failed, first seed 0: ZeroDivision"
+        UserWarning, match="1 of 3 runs failed, first seed 0 .* ZeroDivision"
     ) as caught:
         trials = batchsim.sweep("CartPole-v1", range(3), **arguments)
     assert caught[0].filename == __file__
