@@ -72,3 +72,4 @@ def test_a_whole_process_from_an_empty_cache(benchmark, figure, quick, task_file
     seconds = statistics.median(cold)
     label = f"{job}, whole process, empty cache ({seconds:.1f} s)"
     figure(label, seconds / statistics.median(imports), at_most=12)
+    figure(f"{job}, whole process, warm cache", whole(code, "0") / statistics.median(imports))

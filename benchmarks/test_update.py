@@ -1,10 +1,9 @@
-"""PPO's update: on two threads, beside the BLAS's sgemm, and from an empty cache."""
+"""PPO's update: on two threads, and beside the BLAS's sgemm."""
 
 import os
 import statistics
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -13,7 +12,6 @@ from batchsim.support.machine import usable_cores
 
 LARGE = {"num_envs": 256, "rollout_steps": 32, "epochs": 4, "minibatch_size": 1024}
 LARGE |= {"hidden": (128, 128)}
-FIRST_RUN = "import batchsim; assert batchsim.train_ppo('CartPole-v1', target_return=475).reached"
 SGEMM = """
 import timeit, numpy
 square = numpy.ones((512, 512), numpy.float32)
@@ -61,27 +59,3 @@ def test_one_thread_against_sgemm(benchmark, figure, quick):
     sgemm = float(subprocess.check_output([sys.executable, "-c", SGEMM], env=os.environ | alone))
     figure("PPO, 128×128, one thread", flops / 1e9, unit=" GFLOPS")
     figure(f"PPO, 128×128: share of sgemm's {sgemm / 1e9:.0f}", 100 * flops / sgemm, unit="%")
-
-
-def process_seconds(code, cache):
-    began = time.perf_counter()
-    environment = os.environ | {"BATCHSIM_CACHE_DIR": str(cache)}
-    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
-    return time.perf_counter() - began
-
-
-def test_a_first_run_from_an_empty_cache(benchmark, figure, quick, tmp_path):
-    imports, cold, warm = [], [], []
-
-    def start():
-        cache = tmp_path / str(len(cold))
-        imports.append(process_seconds("import numba, gymnasium", cache))
-        cold.append(process_seconds(FIRST_RUN, cache))
-        warm.append(process_seconds(FIRST_RUN, cache))
-        assert any(cache.iterdir())
-
-    benchmark.pedantic(start, rounds=1 if quick else 3)
-    base, name = statistics.median(imports), "PPO, CartPole-v1 to 475 in a new process"
-    figure(f"{name}, empty cache", statistics.median(cold) / base, at_most=12)
-    figure(f"{name}, warm cache", statistics.median(warm) / base)
-    figure(f"{name}, empty cache, in seconds", statistics.median(cold), unit=" s")

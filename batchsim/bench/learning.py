@@ -13,8 +13,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box, Discrete
 
-from batchsim.bench.timing import Loop, Sampler, action_pool, race
+from batchsim.bench.stepping import env_loop
+from batchsim.bench.timing import Sampler, race
 from batchsim.bench.zoo import ZOO
 from batchsim.learn import collect, train_ppo
 from batchsim.support import checks
@@ -74,22 +76,33 @@ def rollout_rates(task: str, lanes: int, seconds: float = 1.0) -> dict[str, floa
 
     "step" is a bare loop over `env.step`; "collect" records the same ready-made random actions.
     "compiled" explores with the built-in policy. "torch" is a PyTorch loop that does as much with
-    a network of the same shape, HIDDEN; it is there only if PyTorch is installed.
+    a network of the same shape, HIDDEN; it is there only if PyTorch is installed, and for one
+    agent with a vector of observations. A task with masks has neither "collect" nor "torch".
     """
     policy = train_ppo(task, total_steps=1, hidden=HIDDEN).policy
-    envs = [make(task, lanes) for _ in range(4)]
-    for env in envs:
-        env.reset(seed=0)
-    pool = action_pool(env.single_action_space, lanes)
-    ready = itertools.cycle(pool).__next__
-    ways: dict[str, Sampler] = {
-        "step": Loop(envs[0].step, pool, lanes, resets_next_step=True),
-        "collect": _collecting(envs[1], lambda _: ready()),
-        "compiled": _collecting(envs[2], policy.exploring(0)),
-    }
-    if importlib.util.find_spec("torch"):
-        ways["torch"] = _torch_loop(envs[3])
+    env = make(task, lanes)
+    loop = env_loop(env)
+    ways: dict[str, Sampler] = {"step": loop}
+    if not env.has_action_mask:
+        ready = itertools.cycle(loop.pool).__next__
+        ways["collect"] = _collecting(_started(task, lanes), lambda _: ready())
+    ways["compiled"] = _collecting(_started(task, lanes), policy.exploring(0))
+    if _suits_the_torch_loop(env) and importlib.util.find_spec("torch"):
+        ways["torch"] = _torch_loop(_started(task, lanes))
     return {name: statistics.median(rates) for name, rates in race(ways, seconds / 4).items()}
+
+
+def _started(task: str, lanes: int) -> Any:
+    env = make(task, lanes)
+    env.reset(seed=0)
+    return env
+
+
+def _suits_the_torch_loop(env: Any) -> bool:
+    seen, actions = env.single_observation_space, env.single_action_space
+    is_vector = isinstance(seen, Box) and len(seen.shape) == 1 and seen.dtype == np.float32
+    is_plain = isinstance(actions, Box) or (isinstance(actions, Discrete) and actions.start == 0)
+    return bool(is_vector and is_plain and not env.has_action_mask and not env.agents)
 
 
 class _Rollouts:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from time import perf_counter
+from typing import Any
 
 from batchsim.bench.measure import Plan
 from batchsim.bench.peers import PEERS, jax_training
@@ -14,7 +15,7 @@ from batchsim.learn import sweep, train_ppo
 RUNS = (1, 8)
 
 _PATIENCE = 5  # Times the plan's timeout: a peer compiles a whole training run, and makes two.
-_WORK = {
+_WORK: dict[str, Any] = {
     "total_steps": jax_training.TOTAL_STEPS,
     "num_envs": jax_training.LANES,
     "rollout_steps": jax_training.ROLLOUT_STEPS,

@@ -144,6 +144,20 @@ def test_a_task_that_refuses_masked_actions_gets_none(bench):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "ways"),
+    [
+        ("ConnectFour-v3", ["step", "compiled"]),
+        ("FrozenLake-v1", ["step", "collect", "compiled"]),
+        ("SimpleSpread-v4", ["step", "collect", "compiled"]),
+    ],
+)
+def test_rollouts_of_other_kinds_of_task(bench, task, ways):
+    bench(task, *QUICK, "--rollouts", "--json", "r.json")
+    assert list(load_results("r.json").rollouts[0].rates) == ways
+
+
+@pytest.mark.slow
 def test_throughput(bench, monkeypatch):
     monkeypatch.setitem(PEERS, "rejax", PEERS["rejax"]._replace(package="batchsim-absent-peer"))
     monkeypatch.setitem(throughput._WORK, "total_steps", 2048)
