@@ -12,11 +12,11 @@ from batchsim.backtesting.baselines import trade_baselines
 from batchsim.backtesting.benchmark import benchmark_of
 from batchsim.backtesting.fills import Market
 from batchsim.backtesting.report import Report
+from batchsim.engine.env import BatchEnv
 from batchsim.prices.panel import Prices, Window
 from batchsim.support.checks import integer
 from batchsim.support.tensors import as_array, policy_caller
 from batchsim.trading.features import features_of
-from batchsim.trading.labels import by_symbol
 from batchsim.trading.lane import RATES
 from batchsim.trading.markets import window_of
 from batchsim.trading.orders import REJECTED_ABOVE
@@ -84,8 +84,7 @@ def backtest(
                     dates = prices.dates[first], prices.dates[stop - 1]
                     own.warn_if_in_sample(SimpleNamespace(signature=env.signature, dates=dates))
                     _warn_if_forgotten(own.options, options)
-            flat = 1.0 if options.get("discrete") else 0.0
-            stages = [account.Stage(*w, _acting(own, w[0], prices, flat)) for w, own in pairs]
+            stages = [account.Stage(*w, _acting(own, w[0], env)) for w, own in pairs]
             ledgers["policy"] = account.trade_stages(env, stages, seed)
     if ledgers and (rejected := ledgers["policy"].rejected):
         warnings.warn(
@@ -131,11 +130,9 @@ def _pairs(policy: Any, window: Any, days: int) -> list[tuple[Window, Any]]:
     return pairs
 
 
-def _acting(
-    policy: Any, start: int, prices: Prices, flat: float
-) -> Callable[[np.ndarray, int], Any]:
-    """Policies are called as `collect` calls them. `flat` is the action that holds nothing."""
-    call, shape = policy_caller(policy), (len(prices.symbols),)
+def _acting(policy: Any, start: int, env: BatchEnv) -> Callable[[np.ndarray, int], Any]:
+    """Policies are called as `collect` calls them."""
+    call, shape = policy_caller(policy), env.single_action_space.shape
     first = np.array([[False], [True]])
 
     def act(observations: np.ndarray, bar: int) -> Any:
@@ -143,7 +140,7 @@ def _acting(
         if type(answer) is not np.ndarray:
             if isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping):
                 answer = answer[0]
-            answer = as_array(by_symbol(answer, prices.symbols, flat))
+            answer = as_array(env.task.actions_by_label(answer))
         return answer[None] if answer.shape == shape else answer
 
     return act

@@ -1,7 +1,7 @@
 """How a task tells a learner that its observation and its action are made of like items."""
 
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,13 @@ class Items:
     rewards: Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray] | None = None
     """Each item's own reward, (n, items), if not the whole: from n transitions' flattened
     observations and next observations, their actions and their rewards."""
+    emphasis: Any = None
+    """(n,): a factor on each of an item's own inputs, once normalised. The network is slower to
+    learn from a faint input, and so to learn its noise by heart."""
+    idle: int = 0
+    """Of discrete actions: the index of the choice that the untrained policy makes."""
+    ppo_preset: Mapping[str, Any] = field(default_factory=dict)
+    """What this network changes of the task's `ppo_preset`."""
     name: str = "per_item"
     """The network's, in `train_ppo(network=)`."""
 
@@ -39,6 +46,13 @@ class Items:
         for name, axes in (("inputs", 2), ("shared", 1), ("present", 1)):
             if name != "present" or self.present is not None:
                 object.__setattr__(self, name, _places(name, getattr(self, name), axes))
+        emphasis = np.ones(self.inputs.shape[1]) if self.emphasis is None else self.emphasis
+        object.__setattr__(self, "emphasis", emphasis := np.asarray(emphasis, float))
+        if (
+            emphasis.shape != self.inputs.shape[1:]
+            or not (np.isfinite(emphasis) & (emphasis > 0)).all()
+        ):
+            raise ValueError("Items.emphasis must have a number above 0 for each input")
         if not isinstance(self.name, str) or self.name == PLAIN:
             raise ValueError(f"Items.name must be a string other than {PLAIN!r}")
         if self.rewards is not None and not callable(self.rewards):

@@ -186,7 +186,7 @@ class Stepper:
 
     def accept(self, actions: Any) -> np.ndarray:
         self.require_started("step")
-        array = self.actions.accept(actions, self.lanes)
+        array = self.actions.accept(self.task.actions_by_label(actions), self.lanes)
         if array.dtype is not self.dtype:  # Equal ones too: `step` looks for this very object.
             self.entry, self.dtype = self.runner.entry(array.dtype), array.dtype
         return array

@@ -160,6 +160,10 @@ class Task:
     def validate_options(self, options: Mapping[str, Any]) -> None:
         """Raise ValueError to refuse these reset options."""
 
+    def actions_by_label(self, actions: Any) -> Any:
+        """Put actions that carry labels, as a DataFrame does, in order. Others stay as they are."""
+        return actions
+
     def signature(self) -> dict[str, Any]:
         """JSON values that a policy trained on this task depends on."""
         return {}

@@ -37,6 +37,7 @@ class LaneView(gymnasium.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._batch.num_envs > 1:
             raise TypeError("the lanes of a batch step together: step the batch")
+        action = self._batch.task.actions_by_label(action)
         if np.shape(action) != self.action_space.shape:
             raise ValueError(
                 f"the action must have shape {self.action_space.shape}, not {np.shape(action)}"

@@ -99,16 +99,14 @@ def names_symbols(labels: Any, symbols: Sequence[str]) -> bool:
     return labels != list(range(len(labels))) or set(map(str, labels)) <= set(symbols)
 
 
-def by_symbol(weights: Any, symbols: Sequence[str] | None, absent: float = 0.0) -> Any:
+def by_symbol(weights: Any, symbols: Sequence[str], absent: float = 0.0) -> Any:
     """Weights in a dict, Series or DataFrame as an array (..., symbols); others as they are."""
     if isinstance(weights, Mapping):
         labels, values = list(weights), as_numbers("weights", list(weights.values())).T
-    elif is_pandas(weights) and names_symbols(weights.axes[-1], symbols or ()):
+    elif is_pandas(weights) and names_symbols(weights.axes[-1], symbols):
         labels, values = list(weights.axes[-1]), as_numbers("weights", weights)
     else:
         return weights
-    if symbols is None:
-        raise ValueError("these weights are labelled, and the prices have no symbols to match")
     array = np.full((*values.shape[:-1], len(symbols)), absent)
     array[..., symbol_columns("the weights", labels, symbols)] = values
     return array

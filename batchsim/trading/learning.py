@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.engine.items import Items
 from batchsim.engine.task import Validation
 from batchsim.trading.costs import LANE_OPTIONS
-from batchsim.trading.features import features_of
+from batchsim.trading.features import Features, features_of
+from batchsim.trading.lane import DIFFERENTIAL_SHARPE
 from batchsim.trading.markets import bars_in, window_of
 
-NETWORK = "per_symbol"
 # A position pays within a few bars, so a longer horizon would add only noise.
 PRESET = {
     "num_envs": 128,
@@ -24,12 +25,58 @@ PRESET = {
     "entropy_coef": 0.0,
     "action_noise": 0.5,
 }
+# Every symbol of a step is a sample for the shared network, so it needs fewer steps and passes.
+_PER_SYMBOL = {"epochs": 1, "hidden": (16, 16), "learning_rate": 6e-3, "lam": 0.9}
+_SAMPLES, _FEWEST_STEPS, _MOST_STEPS = 10**7, 50_000, 10**6
+_MANY_SYMBOLS, _DISCOUNT = 50, 0.7
+# Returns are many and mostly noise, and the older the less they tell. At full strength they are
+# learnt by heart before a weak signal is found, above all a nonlinear one.
+_LATEST_RETURN, _HOLDING = 0.5, 0.3
+_RISK_AVERSION = 4.0
 
 _EPISODE = 252
 _LEVELS = (10**9, 10**9)  # Far from the small seeds that people test on.
 _HELD_BACK, _FEWEST_HELD_BACK = 0.2, 20  # A share of the window, and bars.
-_RISK_AVERSION = 4.0
-_MARGIN, _EVERY, _PATIENCE = 1.0, 16384, 8
+_EVERY, _PATIENCE = 16_384, 6
+_MARGIN = 1.0  # In standard errors, by which a policy must beat cash to replace it.
+
+
+def per_symbol(tables: Any, symbols: int, features: Features, max_gross: float, lag: int) -> Items:
+    """Each symbol's inputs are its history, its holding and its own features, then shared ones."""
+    each, lookback = np.arange(symbols), tables.lookback
+    history = np.arange(symbols * lookback).reshape(symbols, -1)
+    holdings, first_feature = history.size + each, history.size + symbols + 1
+    size = first_feature + tables.features.shape[1]
+    has_flags = tables.features.shape[1] > features.table.shape[1]
+    budget = 1.0 if max_gross == math.inf else max_gross
+    top = tables.highest_weight
+    share = top / symbols if tables.discrete else min(budget / symbols, top)
+    rewards, past = None, np.ones(lookback)
+    if not tables.raw:
+        past = _LATEST_RETURN / np.arange(lookback, 0, -1)
+        if tables.reward != DIFFERENTIAL_SHARPE:
+            rewards = SymbolRewards(history[:, -1] - size, holdings - size, share)
+    return Items(
+        np.c_[history, holdings, first_feature + features.own],
+        first_feature + features.shared,
+        present=size - symbols + each if has_flags else None,
+        budget=None if tables.discrete else budget,
+        scale=None if tables.discrete else share,
+        rewards=rewards,
+        emphasis=np.r_[past, _HOLDING, np.ones(features.own.shape[1])],
+        idle=1,
+        ppo_preset=_preset(symbols, lag),
+        name="per_symbol",
+    )
+
+
+def _preset(symbols: int, lag: int) -> dict[str, Any]:
+    steps = min(max(_SAMPLES // symbols, _FEWEST_STEPS), _MOST_STEPS)
+    # The horizon must reach past the delay, to the bar on which an order first pays.
+    preset = _PER_SYMBOL | {"total_steps": steps, "gamma": _DISCOUNT ** (1 / (1 + lag))}
+    if symbols > _MANY_SYMBOLS:  # Fewer steps must still make enough updates.
+        preset |= {"num_envs": 32, "minibatch_size": 64}
+    return preset
 
 
 def training_options(options: Mapping[str, Any]) -> dict[str, Any]:

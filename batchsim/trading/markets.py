@@ -60,6 +60,8 @@ class Markets:
         self.widest: int = max(self.params["_symbols"])
         self.scenario_days: int = max(each["_days"] * (each["_row"] < 0) for each in lanes)
         """Of the longest scenario; 0 if there is none."""
+        self.names = list({p.dated.symbols: None for p in self.panels.values() if p.dated})
+        """Each distinct tuple of symbols."""
 
     def price_tables(self, next_open: bool) -> dict[str, np.ndarray]:
         check_memory(64 * self._rows * self.widest, "the prices, with this lookback,")

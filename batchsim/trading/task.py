@@ -14,6 +14,7 @@ from batchsim.support.machine import check_memory
 from batchsim.trading import calendars, fields, lane, learning
 from batchsim.trading.costs import LANE_OPTIONS, Costs
 from batchsim.trading.features import Features, features_of
+from batchsim.trading.labels import by_symbol
 from batchsim.trading.markets import LaneConfig, Markets, window_of
 from batchsim.trading.orders import REJECTED_ABOVE
 from batchsim.trading.scenarios import MAX_SEED, MODES
@@ -111,10 +112,19 @@ class Trading(Task):
         weights = Box(tables.lowest_weight, tables.highest_weight, (symbols,))
         self.action_space = MultiDiscrete([3] * symbols) if discrete else weights
         dated = markets.panels[0].dated if prices is not None else None
+        self._named = markets.names
         self._symbols = dated and list(dated.symbols)
         self.dates = dated and tuple(
             dated.dates[np.subtract(window_of(window, len(dated.dates)), (0, 1))]
         )
+
+    def actions_by_label(self, actions: Any) -> Any:
+        if not self._named:
+            return actions
+        ordered = by_symbol(actions, self._named[0], absent=float(self.tables.discrete))
+        if ordered is not actions and len(self._named) > 1:
+            raise ValueError("these lanes have different symbols, so weights cannot be labelled")
+        return ordered
 
     def signature(self) -> dict[str, Any]:
         tables = self.tables
@@ -130,26 +140,8 @@ class Trading(Task):
         } | ({"observe_tradable": True} if self._observes_tradable else {})
 
     def like_items(self) -> Items:
-        """Each symbol has its history, its holding, its own features and its flag."""
-        tables, features, symbols = self.tables, self._features, np.arange(len(self.state.shares))
-        history = np.arange(len(symbols) * tables.lookback).reshape(len(symbols), -1)
-        holdings, first_feature = history.size + symbols, history.size + len(symbols) + 1
-        size = first_feature + tables.features.shape[1]
-        budget = 1.0 if self.params.max_gross == np.inf else self.params.max_gross
-        scale = min(budget / len(symbols), tables.highest_weight)
-        rewards = None
-        if not (tables.raw or tables.reward == lane.DIFFERENTIAL_SHARPE):
-            share = tables.highest_weight / len(symbols) if tables.discrete else scale
-            rewards = learning.SymbolRewards(history[:, -1] - size, holdings - size, share)
-        return Items(
-            np.c_[history, holdings, first_feature + features.own],
-            first_feature + features.shared,
-            present=size - len(symbols) + symbols if self._observes_tradable else None,
-            budget=None if tables.discrete else budget,
-            scale=None if tables.discrete else scale,
-            rewards=rewards,
-            name=learning.NETWORK,
-        )
+        (lag, symbols), budget = self.state._waiting.shape, self.params.max_gross
+        return learning.per_symbol(self.tables, symbols, self._features, budget, lag)
 
     @classmethod
     def training_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -101,6 +101,8 @@ def test_train_reports_on_the_later_period(run, flags, last_trained, test):
         ("backtest policy.npz --prices prices/S0.csv --fills prices/S0.csv", "overwrite"),
         ("backtest policy.npz --prices prices --fills prices/S0.csv", "save it elsewhere"),
         ("backtest --prices prices --fills a.csv", "name a policy"),
+        ("backtest policy.npz --weights w.csv --prices prices", "not both"),
+        ("backtest --prices prices --benchmark S3", "unknown benchmark"),
         ("backtest --prices prices policy.npz", "name the policy first"),
         ("eval policy.npz", "batchsim backtest policy.npz --prices"),
         ("render policy.npz", "trained on real prices"),
@@ -146,3 +148,16 @@ def test_rejected_orders_warn():
     with pytest.warns(UserWarning, match="200 of the policy's orders were rejected") as caught:
         batchsim.backtest(PRICES, lambda _: np.array([25, 25, 0.5]))
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("flag", ["--weights weights.csv", "weights.csv", "--weights long.csv"])
+def test_a_file_of_weights_gives_the_report_of_its_table(run, flag):
+    weights = pd.DataFrame({"S2": [0.5, -0.25], "S0": [0.0, 0.75]}, PRICES.dates[[3, 40]])
+    weights.rename_axis("Date").to_csv("weights.csv")
+    weights.stack().rename_axis(["Date", "Symbol"]).rename("Weight").to_csv("long.csv")
+    flags = "--benchmark prices/S1.csv --trials 9 --option max_gross=0.8 --fills fills.csv"
+    status, out, err = run(f"backtest {flag} --prices prices {flags}")
+    expected = batchsim.backtest(PRICES, weights, benchmark="S1", trials=9, max_gross=0.8)
+    assert (status, err) == (0, "")
+    assert out.startswith(str(expected))
+    assert len(pd.read_csv("fills.csv")) == len(expected.fills) == 3

@@ -132,3 +132,13 @@ def test_a_function_that_cannot_be_checked_warns():
     rng = np.random.default_rng(0)
     with pytest.warns(UserWarning, match="could not be checked for look-ahead"):
         seen(lambda p: rng.random(p.close.shape))
+
+
+def test_an_env_and_a_rollout_follow_the_labels_too():
+    weights = pd.DataFrame({"S2": [0.5, 0.1], "S0": [0.2, 0.3]})
+    env = batchsim.make("Trading-v0", 2, prices=PRICES, costs="none")
+    env.reset(seed=0)
+    env.step(weights)
+    expected = [[0.2, 0, 0.5], [0.3, 0, 0.1]]
+    assert_allclose(env.get_attr("shares") * PRICES.close[0], expected)
+    assert_allclose(batchsim.collect(env, lambda _: weights, 1).actions[0], expected, rtol=1e-6)

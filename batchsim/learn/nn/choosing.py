@@ -1,6 +1,5 @@
 """Which network an env gets."""
 
-from collections.abc import Callable
 from typing import Any
 
 from batchsim.engine.env import BatchEnv
@@ -9,25 +8,34 @@ from batchsim.learn.nn.inputs import Inputs
 from batchsim.learn.nn.spaces import Spaces
 
 
-def inputs_for(env: Any, network: str | None) -> tuple[Inputs, Callable[..., Any] | None]:
-    """The network's inputs, and any `Items.rewards`. None asks for the task's own, if any."""
-    spaces, inner = Spaces.of(env), getattr(env, "unwrapped", env)
+def inputs_for(env: Any, network: str | None) -> tuple[Inputs, Items | None]:
+    """The network's inputs, and the items that it is shared by."""
+    spaces, items = Spaces.of(env), items_for(env, network)
+    if items is None:
+        return Inputs.whole(spaces), None
+    return Inputs.of_items(spaces, items, getattr(env, "unwrapped", env).frame_stack), items
+
+
+def items_for(env: Any, network: str | None) -> Items | None:
+    """Those that `network` is for. None asks for the task's own network, if it has one."""
+    inner = getattr(env, "unwrapped", env)
     items = None if network == PLAIN else _like_items(inner)
     if network not in (None, PLAIN) and (items is None or network != items.name):
         names = f"{PLAIN!r}" + ("" if items is None else f" or {items.name!r}")
         raise ValueError(f"network must be {names} for this env, not {network!r}")
     if items is None:
-        return Inputs.whole(spaces), None
-    if not spaces.matches(Spaces.of(inner)) or inner.signature["rescale_action"] is not None:
+        return None
+    is_changed = not Spaces.of(env).matches(Spaces.of(inner))
+    if is_changed or inner.signature["rescale_action"] is not None:
         if network is None:
-            return Inputs.whole(spaces), None
+            return None
         raise ValueError(
             f"network={network!r} needs the task's own observations and actions, "
             "which a wrapper or rescale_action has changed"
         )
     if items.rewards and inner.agents and inner.agents.take_turns:
         raise ValueError("Items.rewards cannot be used where agents take turns")
-    return Inputs.of_items(spaces, items, inner.frame_stack), items.rewards
+    return items
 
 
 def _like_items(env: Any) -> Items | None:

@@ -43,6 +43,7 @@ class Reader(Record):
     taken: Int  # The columns of `places`.
     sources: Ints
     equals: Floats
+    emphasis: Floats
     features: Int
     scaling: Floats  # (3, features): the mean, 1 / the standard deviation, and a limit.
 
@@ -57,6 +58,7 @@ class Inputs:
     present: np.ndarray | None = None
     budget: float | None = None
     scale: float | None = None
+    emphasis: np.ndarray | None = None  # For each column of `places`; only training needs it.
 
     def __post_init__(self) -> None:
         spaces, places, present = self.spaces, self.places, self.present
@@ -102,7 +104,8 @@ class Inputs:
             )
         present = None if present is None else stacked[-1, present]
         places = np.hstack([frame[places] for frame in stacked])
-        return cls(spaces, places, items.name, present, items.budget, items.scale)
+        emphasis = np.tile(np.r_[items.emphasis, np.ones(len(items.shared))], frames)
+        return cls(spaces, places, items.name, present, items.budget, items.scale, emphasis)
 
     @property
     def items(self) -> int:
@@ -143,6 +146,7 @@ class Inputs:
         return box
 
     def reader(self, scaling: np.ndarray) -> Reader:
+        emphasis = np.ones(self.places.shape[1]) if self.emphasis is None else self.emphasis
         return Reader(
             numbers=self.spaces.numbers,
             items=self.items,
@@ -150,6 +154,7 @@ class Inputs:
             taken=self.places.shape[1],
             sources=self.sources,
             equals=self.equals,
+            emphasis=emphasis[self.sources].astype(np.float32),
             features=self.features,
             scaling=scaling,
         )

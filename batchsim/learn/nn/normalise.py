@@ -34,7 +34,8 @@ def set_scaling(reader: Reader, moments: Pointer) -> None:
         with when(reader.equals[feature] != reader.equals[feature]):
             own = moments + reader.sources[feature]
             mean, variance = own[MEAN * reader.taken], own[VARIANCE * reader.taken]
-            found = (mean, 1 / sqrt(variance + _TINY), constant(_LIMIT, np.float64))
+            emphasis = reader.emphasis[feature].astype(np.float64)
+            found = (mean, emphasis / sqrt(variance + _TINY), emphasis * _LIMIT)
             for row, value in enumerate(found):
                 reader.scaling[row * reader.features + feature] = value.astype(np.float32)
 

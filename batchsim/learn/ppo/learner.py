@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.engine.items import PLAIN
+from batchsim.engine.items import Items
 from batchsim.jit.staging import run_together
 from batchsim.jit.staging.simd import WIDTH, aligned_zeros
 from batchsim.learn.nn import normalise
 from batchsim.learn.nn.adam import Trained, padded_size, untrained
 from batchsim.learn.nn.choosing import inputs_for
 from batchsim.learn.nn.inputs import Inputs
-from batchsim.learn.nn.network import initialise, lay_out, weight_count
+from batchsim.learn.nn.network import initialise, lay_out, matrices, weight_count
 from batchsim.learn.nn.policy import Policy, actor_layers, provenance
 from batchsim.learn.nn.stored import finite_array
 from batchsim.learn.ppo import targets, update
@@ -22,6 +22,7 @@ from batchsim.learn.ppo.experience import Batch, Experience
 from batchsim.learn.ppo.losses import MEASURES, Objective
 from batchsim.learn.ppo.settings import Settings
 from batchsim.learn.rollout import Rollout
+from batchsim.support.checks import integer
 from batchsim.support.machine import check_memory, usable_cores
 
 _SHARD, _MOST_SHARDS = 256, 16  # Samples of a minibatch, and shards of one.
@@ -42,14 +43,14 @@ class Learner:
         options: dict[str, Any],
         threads: int | None = None,
     ) -> None:
-        inputs, item_rewards = inputs_for(env, settings.network)
+        inputs, items = inputs_for(env, settings.network)
         self.settings = settings = replace(settings, network=inputs.name)
         self._minibatch = settings.minibatch_size * inputs.items
         shards = min(math.ceil(self._minibatch / _SHARD), _MOST_SHARDS)
         self._threads = min(threads or usable_cores(), 2 * shards)
 
         random = np.random.default_rng([seed, 1])
-        actor, critic = _new_networks(inputs, settings, shards, random)
+        actor, critic = _new_networks(inputs, items, settings, shards, random)
         learnt = (actor.network.weights, normalise.first_scaling(inputs))
         masked = bool(getattr(env, "has_action_mask", False))
         self.policy = Policy(inputs, settings.hidden, *learnt, *provenance(env), options, masked)
@@ -77,7 +78,7 @@ class Learner:
             key=random.integers(2**64, dtype=np.uint64),
             adam_steps=0,
         )
-        self._experience = Experience(env, inputs, item_rewards)
+        self._experience = Experience(env, inputs, items.rewards if items else None)
         self._seen = targets.Statistics(
             gamma=settings.gamma,
             lam=settings.lam,
@@ -180,7 +181,11 @@ class Learner:
 
 
 def _new_networks(
-    inputs: Inputs, settings: Settings, shards: int, random: np.random.Generator
+    inputs: Inputs,
+    items: Items | None,
+    settings: Settings,
+    shards: int,
+    random: np.random.Generator,
 ) -> tuple[Trained, Trained]:
     """The actor and the critic."""
     hidden = settings.hidden
@@ -193,6 +198,15 @@ def _new_networks(
     actor, critic = untrained(layers[0], shards, gaussians, log_std), untrained(layers[1], shards)
     actor.network.weights[:gaussians] = log_std
     # The first actions hardly depend on the inputs, and those of like items not at all.
-    initialise(actor.network, 0.01 if inputs.name == PLAIN else 0.0, random)
+    initialise(actor.network, 0.0 if items else 0.01, random)
     initialise(critic.network, 1.0, random)
+    if items and hidden:
+        # Without biases tanh layers are an odd function, and weak gradients never make them even.
+        for network in (actor.network, critic.network):
+            biases = matrices(network.layers, network.weights)[0][1]
+            biases[:] = random.normal(size=len(biases))
+    if items and not gaussians:
+        logits = matrices(actor.network.layers, actor.network.weights)[-1][1]
+        idle = integer("Items.idle", items.idle, 0, int(inputs.choices.min()) - 1)
+        logits[np.cumsum(inputs.choices) - inputs.choices + idle] = 0.01
     return actor, critic

@@ -15,7 +15,9 @@ import gymnasium
 import numpy as np
 
 from batchsim.engine.env import BatchEnv
+from batchsim.engine.items import Items
 from batchsim.engine.task import Task, Validation
+from batchsim.learn.nn.choosing import items_for
 from batchsim.learn.nn.policy import provenance
 from batchsim.learn.ppo import arguments, resuming
 from batchsim.learn.ppo.checkpoint import Checkpoint
@@ -97,7 +99,7 @@ def make_plan(task_or_env: Any, given: Mapping[str, Any], saved: Checkpoint | No
         envs = _make_envs(task, options, chosen, threads, saved)
     if saved is not None:
         resuming.check_env(saved, envs.env, envs.options, envs.dates())
-    preset, usual_steps = _fitted(_task_of(envs.env), envs.env.num_envs)
+    preset, usual_steps = _fitted(envs.env, chosen.get("network"))
     if plays_itself(envs.env) and run["target_return"] is None:
         preset = replace(preset, eval_every=preset.eval_every or _SELF_PLAY_EVAL_EVERY)
     return Plan(
@@ -117,10 +119,10 @@ def make_plan(task_or_env: Any, given: Mapping[str, Any], saved: Checkpoint | No
     )
 
 
-def preset_of(task: Any) -> tuple[Settings, int]:
-    """The settings and the total steps that a task, or its id, declares."""
+def preset_of(task: Any, items: Items | None = None) -> tuple[Settings, int]:
+    """The settings and total steps that a task, or its id, declares, with those of its `items`."""
     task = find_task(task) if task else Task
-    preset = dict(task.ppo_preset)
+    preset = {**task.ppo_preset, **(items.ppo_preset if items else {})}
     try:
         steps = _steps(preset.pop("total_steps", _USUAL_STEPS))
         checks.known_names("setting", preset, NAMES)
@@ -207,7 +209,8 @@ def _make_envs(
         added = {"num_envs": settings.num_envs} | training
         _own_up(error, source, {n: added[n] for n in added.keys() - given - usual.keys()})
         raise
-    wanted = chosen.get("num_envs", preset_of(env.task)[0].num_envs)
+    preset, _ = preset_of(env.task, items_for(env, chosen.get("network")))
+    wanted = chosen.get("num_envs", preset.num_envs)
     if not lists_lanes and wanted != env.num_envs:  # The constructor has replaced the preset.
         env = recipe(wanted)
     held_back = validation and make(task, validation.lanes, **usual | dict(validation.held_back))
@@ -223,9 +226,9 @@ def _own_up(error: Exception, source: str, added: Mapping[str, Any]) -> None:
         error.args = (f"{error} ({source} has {values})",)
 
 
-def _fitted(task: Any, lanes: int) -> tuple[Settings, int]:
-    """A preset and its steps, fitted to `lanes` so as to take as many updates to learn."""
-    preset, steps = preset_of(task)
+def _fitted(env: Any, network: str | None) -> tuple[Settings, int]:
+    """A preset and its steps, fitted to the lanes so as to take as many updates to learn."""
+    (preset, steps), lanes = preset_of(_task_of(env), items_for(env, network)), env.num_envs
     fewer, more = max(1.0, preset.num_envs / lanes), max(1.0, lanes / preset.num_envs)
     fitted = replace(
         preset,

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from batchsim.engine.run.direct import Direct
+from batchsim.engine.task import Task
 from batchsim.learn.nn.player import Player
 from batchsim.learn.nn.policy import Policy
 from batchsim.learn.rollout.cursor import cursor_of
@@ -181,7 +182,7 @@ class Collector:
         is_plain = type(answer) is np.ndarray and answer.dtype.kind in "biuf" and not rollout.extras
         if is_plain and answer.shape == self._action_shape:  # Usual, and calls cost too much here.
             return answer
-        actions, extras = read_answer(answer, self._action_shape)
+        actions, extras = read_answer(answer, self._action_shape, self.env)
         record_extras(rollout, row, extras)
         return actions
 
@@ -194,11 +195,15 @@ def player_for(env: Any, policy: Any) -> Any:
     return player
 
 
-def read_answer(answer: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, Mapping[str, Any]]:
+def read_answer(
+    answer: Any, shape: tuple[int, ...], env: Any = None
+) -> tuple[np.ndarray, Mapping[str, Any]]:
     """The actions, of this `shape`, and the extras in what a policy returned."""
     has_extras = isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping)
     answer, extras = answer if has_extras else (answer, {})
     checks.unmasked("the policy's actions", answer)
+    if isinstance(task := getattr(getattr(env, "unwrapped", env), "task", None), Task):
+        answer = task.actions_by_label(answer)
     wanted = "the policy must return an array of numbers, or (that array, {name: array})"
     try:
         actions = as_array(answer)
