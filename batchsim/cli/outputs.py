@@ -34,7 +34,8 @@ def check_outputs(
     read += [each for f in folders for each in f.iterdir() if _may_be_prices(each)]
     if any(path.is_file() for path in targets):
         read += [name for task in tasks if task_file(task) for name in _read_by(task, options)]
-    sources, written = {key for name in read for key in _identities(name)}, set()
+    sources = {key for name in read for key in _identities(name)}
+    written: set[object] = set()
     for path in targets:
         check_writable(path)
         keys, target = set(_identities(path)), path.resolve()

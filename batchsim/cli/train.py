@@ -16,9 +16,8 @@ from batchsim.learn.ppo.checkpoint import load_checkpoint
 from batchsim.learn.ppo.plan import Plan, make_plan
 from batchsim.learn.ppo.run import Run
 from batchsim.learn.ppo.settings import NAMES
-from batchsim.learn.ppo.sweeping import MAX_TRIALS, Job, Sweep, jobs_of
+from batchsim.learn.ppo.sweeps import MAX_TRIALS, Job, Sweep, Trial, Trials, jobs_of
 from batchsim.learn.ppo.training import train
-from batchsim.learn.ppo.trials import Trial, Trials
 from batchsim.support import checks
 from batchsim.support.signals import StopSignals
 from batchsim.support.text import printable
@@ -173,6 +172,9 @@ def _keywords(args: argparse.Namespace, task: Any, point: Mapping[str, Any]) -> 
 def _outcome(trial: Trial, target: float | None) -> str:
     effort = f"{trial.steps:,} steps in {trial.seconds:.3g} s"
     greedy = "" if math.isnan(trial.eval_return) else f" (greedy return {trial.eval_return:.4g})"
+    if not (trial.reached or math.isnan(trial.validation_score)):
+        kept = f"that of step {trial.best_steps:,}" if trial.best_steps else "the untrained one"
+        effort += f" (the best policy on held-back data is {kept})"
     if target is not None:
         return f"{effort}, {'reached' if trial.reached else 'did not reach'} {target:g}{greedy}"
     if math.isnan(training := trial.history["return"][-1]):

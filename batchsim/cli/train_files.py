@@ -10,7 +10,7 @@ from batchsim.cli.outputs import check_outputs
 from batchsim.learn.ppo.checkpoint import load_checkpoint
 from batchsim.learn.ppo.logs import TABLE
 from batchsim.learn.ppo.saving import holds_other_work
-from batchsim.learn.ppo.sweeping import Job
+from batchsim.learn.ppo.sweeps import Job
 from batchsim.support.files import check_writable
 from batchsim.support.plots import check_plot
 from batchsim.support.text import printable

@@ -13,9 +13,8 @@ import cloudpickle
 
 from batchsim.engine.env import BatchEnv
 from batchsim.interop.shards import Split, run_shard
-from batchsim.learn.ppo.sweeping import Job, Sweep
+from batchsim.learn.ppo.sweeps import Job, Sweep, Trial, Trials
 from batchsim.learn.ppo.training import train
-from batchsim.learn.ppo.trials import Trial, Trials
 from batchsim.learn.rollout import Rollout
 from batchsim.support import checks
 from batchsim.support.extras import require

@@ -125,7 +125,7 @@ def _of_any_size(task: Task) -> Task:
 def _refuse_if_unrepeatable(env: BatchEnv, policy: Any) -> None:
     """Each shard has a fresh copy of the policy, so a generator in it would repeat its numbers."""
     masks = env.action_masks()[None] if env.has_action_mask else None
-    agents = env.current_agents[None] if env.agents and env.agents.take_turns else None
+    agents = None if (movers := env.current_agents) is None else movers[None]
     call = policy_caller(policy)
     answers = [call(env.observations, env.first[None], 0, masks, agents) for _ in range(2)]
     once, again = (_bytes_of(answer) for answer in answers)

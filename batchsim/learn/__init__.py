@@ -1,7 +1,7 @@
 """Rollouts, advantages, PPO and evaluation."""
 
 from batchsim.learn.nn.policy import Policy, load_policy
-from batchsim.learn.ppo.sweeping import sweep
+from batchsim.learn.ppo.sweeps import sweep
 from batchsim.learn.ppo.training import train_ppo
 from batchsim.learn.rollout.advantages import gae
 from batchsim.learn.rollout.collection import collect

@@ -122,7 +122,8 @@ def to_torch(policy: "Policy") -> Any:
 
 def to_onnx(policy: "Policy", path: PathLike) -> None:
     onnx = require("onnx", "export", "Exporting to ONNX")
-    helper, spaces, nodes, tensors = onnx.helper, policy.spaces, [], []
+    helper, spaces, tensors = onnx.helper, policy.spaces, []
+    nodes: list[Any] = []
 
     def type_of(dtype: Any) -> int:
         return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))

@@ -97,6 +97,7 @@ def _begin(folder: Path, columns: list[str], rows: list[Row]) -> dict[Path, Call
     table, stale = folder / TABLE, set(folder.glob(_EVENTS.format("*")))
     if _is_of_another_run(table, line(rows[0]) if rows else None):
         warnings.warn(f"this run replaces the logs of another in {folder}", stacklevel=6)
+    files: dict[Path, tuple[bytes, Callable[[Row], bytes]]]
     files = {table: ((",".join(columns) + "\n").encode(), line)}
     try:
         # TensorBoard notices a new name, and not a file that has become shorter.

@@ -90,10 +90,7 @@ class Run:
             if self._chosen is None or self._chosen.steps != self.steps:
                 self._chosen = Kept(self.steps, math.nan, self._choose())
             return self._chosen.policy
-        steps, score = self._scores[-1] if self._scores else (None, math.nan)
-        if self._best is None or (steps == self.steps and score > self._best.score):
-            return self._latest()
-        return self._best.policy
+        return self._best_scored().policy
 
     @property
     def settings(self) -> Settings:
@@ -165,6 +162,12 @@ class Run:
         """
         if score > (-math.inf if self._best is None else self._best.score):
             self._best = Kept(self.steps, score, self._latest())
+
+    def _best_scored(self) -> Kept:
+        steps, score = self._scores[-1] if self._scores else (None, math.nan)
+        if self._best is None or (steps == self.steps and score > self._best.score):
+            return Kept(self.steps, score, self._latest())
+        return self._best
 
     def _keep_candidate(self) -> None:
         """That of every update, then of every second one, every fourth, and so on."""

@@ -82,6 +82,12 @@ def test_a_policy_that_is_no_better_there_loses_to_the_untrained_one(options):
     assert action_of(run.policy) == 0
 
 
+def test_a_sweep_tabulates_the_score_of_the_policy_that_was_kept():
+    trials = batchsim.sweep(Bandit, [0], {"margin": [0.0, 4.0]}, held_back=5, progress=False)
+    assert [row["mean"] for row in trials.table()] == [3, 0]
+    assert [bool(trial.best_steps) for trial in trials] == [True, False]
+
+
 @pytest.mark.parametrize("steps", [128, 256, 640])
 def test_a_resumed_run_chooses_as_an_unbroken_one(tmp_path, steps):
     batchsim.train_ppo(Bandit, held_back=5, total_steps=steps, checkpoint=tmp_path / "run")

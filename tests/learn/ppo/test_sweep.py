@@ -10,15 +10,14 @@ import pytest
 from learn.toys import Clock, assert_same_runs
 
 import batchsim
-from batchsim.learn.ppo import sweeping
-from batchsim.learn.ppo.trials import Trial, Trials
+from batchsim.learn.ppo.sweeps import Trial, Trials, running
 
 SMALL = {"num_envs": 4, "rollout_steps": 8, "hidden": (3,), "progress": False}
 
 
 @pytest.fixture(autouse=True)
 def four_cores(monkeypatch):
-    monkeypatch.setattr(sweeping, "usable_cores", lambda: 4)
+    monkeypatch.setattr(running, "usable_cores", lambda: 4)
 
 
 def test_each_trial_equals_the_run_made_alone(capsys):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from batchsim.support.files import PathLike
 from batchsim.support.plots import literal, new_figure, save_figure
 from batchsim.support.text import printable
 
-_OF_A_TRIAL = ("eval_return", "steps", "seconds", "reached")
+_OF_A_TRIAL = ("eval_return", "validation_score", "steps", "seconds", "reached")
 _RESAMPLES, _POINTS = 2000, 200
 
 
@@ -23,7 +23,8 @@ class Trial:
     """One run of a sweep: its seed, its `point` of the grid, and its results or its `error`.
 
     The results are those of the same names in a run. `best_policy` is None unless the run scored
-    its policies as it trained. `label` names the point.
+    its policies as it trained; `best_steps` is then when it was taken, and `validation_score` its
+    score on any held-back data. `label` names the point.
     """
 
     seed: int
@@ -38,12 +39,20 @@ class Trial:
     best_policy: Policy | None = field(default=None, repr=False)
     evaluations: list[tuple[int, float]] = field(default_factory=list, repr=False)
     label: str = field(default="", repr=False)
+    best_steps: int | None = field(default=None, repr=False)
+    validation_score: float = field(default=math.nan, repr=False)
 
     @classmethod
     def of(cls, run: Run, point: dict[str, Any], label: str) -> "Trial":
         outcome = (run.steps, run.seconds, run.reached, run.eval_return, run.policy, run.history)
-        best = None if run._scores is None else run.best_policy
-        return cls(run.seed, dict(point), *outcome, None, best, run.evaluations, label)
+        trial = cls(run.seed, dict(point), *outcome, evaluations=run.evaluations, label=label)
+        if run._scores is None:
+            return trial
+        best = run._best_scored()
+        score = dict(run.validations).get(best.steps, math.nan)
+        return replace(
+            trial, best_policy=best.policy, best_steps=best.steps, validation_score=score
+        )
 
 
 class Table(list[dict[str, Any]]):
@@ -75,14 +84,16 @@ class Trials(list[Trial]):
     def table(self, metric: str | Callable[[Trial], float] | None = None) -> Table:
         """For each point, the mean and the interquartile mean over seeds, with 95% intervals.
 
-        `metric` is "eval_return", "steps", "seconds", "reached", a name in `history` for its last
-        value, or a function of a trial. By default it is "eval_return" if the runs were evaluated,
-        and else "return". A row has the point's values, `runs`, `failed`, `mean`, `mean_low`,
-        `mean_high`, `iqm`, `iqm_low` and `iqm_high`. The intervals are percentile bootstraps.
+        `metric` is "eval_return", "validation_score", "steps", "seconds", "reached", a name in
+        `history` for its last value, or a function of a trial. By default it is the first of
+        those two scores that the runs have, and else "return". A row has the point's values,
+        `runs`, `failed`, `mean`, `mean_low`, `mean_high`, `iqm`, `iqm_low` and `iqm_high`. The
+        intervals are percentile bootstraps.
         """
         if metric is None:
-            evaluated = all(trial.evaluations for trial in self if trial.error is None)
-            metric = "eval_return" if evaluated else "return"
+            sound = [trial for trial in self if trial.error is None]
+            had = (m for m in _OF_A_TRIAL[:2] if not np.isnan([_value(t, m) for t in sound]).any())
+            metric = next(had, "return")
         if not callable(metric):
             checks.choice("metric", metric, dict.fromkeys([*_OF_A_TRIAL, *HISTORY]))
         rows = {}

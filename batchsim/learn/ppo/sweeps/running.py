@@ -5,33 +5,24 @@ thread. A task needs no pickling then, and a script no main guard. The Ray sweep
 where its jobs run.
 """
 
-import itertools
-import math
-import re
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from batchsim.engine.task import Task
 from batchsim.learn.ppo.logs import new_bar
-from batchsim.learn.ppo.plan import Plan, make_plan, twin_of
+from batchsim.learn.ppo.plan import Plan
 from batchsim.learn.ppo.run import Run
-from batchsim.learn.ppo.settings import checked_seed
+from batchsim.learn.ppo.sweeps.jobs import Job, jobs_of
+from batchsim.learn.ppo.sweeps.trials import Trial, Trials
 from batchsim.learn.ppo.training import train
-from batchsim.learn.ppo.trials import Trial, Trials
 from batchsim.support import checks
 from batchsim.support.machine import usable_cores
 from batchsim.tasks import find_task
 
-MAX_TRIALS = 10_000
-_LONGEST_LABEL = 24  # Characters of a value.
 _SECONDS_BETWEEN_DRAWINGS = 0.1
 
 
@@ -56,32 +47,6 @@ def sweep(
     """
     work = Sweep(task, seeds, grid, arguments)
     return work.gather(lambda: work.run_here(max_cores), progress)
-
-
-@dataclass(frozen=True)
-class Job:
-    """One run of a sweep. `label` names its point of the grid."""
-
-    seed: int
-    point: dict[str, Any]
-    label: str
-
-    @property
-    def name(self) -> str:
-        """For a file or a folder."""
-        return "-".join(filter(None, [_file_name(self.label), f"seed{self.seed}"]))
-
-    def plan(self, task: Any, arguments: Mapping[str, Any], threads: int) -> Plan:
-        given = {**arguments, **self.point, "seed": self.seed, "num_threads": threads}
-        plan = make_plan(task if isinstance(task, type | Task) else twin_of(task, threads), given)
-        return replace(plan, log_dir=plan.log_dir and Path(plan.log_dir, self.name))
-
-    def attempt(self, work: Callable[[], Run]) -> Trial:
-        try:
-            return Trial.of(work(), self.point, self.label)
-        except (Exception, SystemExit) as error:  # Some settings diverge; the others must go on.
-            problem = f"{type(error).__name__}: {error}"
-            return Trial(self.seed, dict(self.point), error=problem, label=self.label)
 
 
 class Sweep:
@@ -193,51 +158,3 @@ class Sweep:
             stopped = f"the sweep was interrupted: {len(trials):,} of {count:,} runs had finished"
             warnings.warn(stopped, stacklevel=4)
         return trials
-
-
-def jobs_of(seeds: Any, grid: Any, arguments: Mapping[str, Any]) -> list[Job]:
-    if not isinstance(grid, Mapping | None):
-        raise TypeError(f"grid must map names to lists of values, not {type(grid).__name__}")
-    axes = {name: _listed(f"grid[{name!r}]", values) for name, values in (grid or {}).items()}
-    for name in [*axes, *arguments]:
-        if name in ("seed", "checkpoint", "resume", "progress"):
-            raise ValueError(f"{name} belongs to a single run, and a sweep does not take it")
-        if name in axes and name in arguments:
-            raise ValueError(f"{name} is given twice: in the grid, and as an argument")
-    seeds = [checked_seed(seed) for seed in _listed("seeds", seeds)]
-    count = math.prod(map(len, [seeds, *axes.values()]))
-    checks.integer("the number of runs in a sweep", count, 1, MAX_TRIALS)
-    if len(set(seeds)) < len(seeds):
-        if "log_dir" in {*axes, *arguments}:
-            raise ValueError("a seed is listed twice, and its runs would share their logs")
-        warnings.warn("a seed is listed twice, and gives the same run twice", stacklevel=4)
-    points = itertools.product(*axes.values())
-    labels = itertools.product(*(_labels(name, values) for name, values in axes.items()))
-    return [
-        Job(seed, dict(zip(axes, point, strict=True)), ", ".join(label))
-        for point, label in zip(points, labels, strict=True)
-        for seed in seeds
-    ]
-
-
-def _listed(name: str, values: Any) -> list[Any]:
-    if isinstance(values, str | Mapping) or not np.iterable(values):
-        example = ", such as range(5)" if name == "seeds" else ""
-        raise TypeError(f"{name} must be a list of values{example}, not {values!r:.60}")
-    listed = list(itertools.islice(values, MAX_TRIALS + 1))
-    if not 0 < len(listed) <= MAX_TRIALS:
-        raise ValueError(f"{name} must hold from 1 to {MAX_TRIALS:,} values")
-    return listed
-
-
-def _labels(name: str, values: list[Any]) -> list[str]:
-    """One for each value, and all different as file names. Long values go by their place."""
-    texts = [str(value) for value in values]
-    distinct = len({_file_name(text).lower() for text in texts}) == len(texts)
-    if not distinct or any(len(text) > _LONGEST_LABEL or not text.isprintable() for text in texts):
-        texts = [f"#{place}" for place in range(len(values))]
-    return [f"{name}={text}" for text in texts]
-
-
-def _file_name(label: str) -> str:
-    return re.sub(r"[^\w.=+-]+", "_", re.sub(r"[#()\[\]']", "", label)).strip("_")
