@@ -1,6 +1,6 @@
 """Between a dict of info for each lane and Gymnasium's one dict of arrays with masks."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from itertools import repeat
 from typing import Any
 
@@ -52,14 +52,16 @@ def _is_exact(given: np.ndarray, widened: np.ndarray) -> bool:
     return given.dtype.kind not in "iu" or [given.tolist()] == widened.tolist()
 
 
-def split_infos(info: Info, lanes: int, leave_out: Collection[str] = BATCH_KEYS) -> list[Info]:
+def split_infos(info: Info, lanes: int, leave_out: Set[str] = BATCH_KEYS) -> list[Info]:
     """A dict for each lane, and each its own: callbacks and wrappers write into them."""
     infos = list(map(dict.copy, repeat(_EMPTY, lanes)))
+    if info.keys() <= leave_out:
+        return infos
     for name, values in info.items():
         if name in leave_out or _is_mask(name, info):
             continue
         if isinstance(values, Mapping):
-            rows: Any = split_infos(dict(values), lanes, ())
+            rows: Any = split_infos(dict(values), lanes, frozenset())
         else:
             rows = values.tolist() if values.ndim == 1 else values.copy()
         present = info[f"_{name}"].tolist() if f"_{name}" in info else repeat(True)
@@ -75,8 +77,8 @@ def _is_mask(name: Any, info: Info) -> bool:
 
 def kept(value: Any) -> Any:
     """`value` with containers and arrays of its own, since an env may write into its old ones."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
     if isinstance(value, dict):
         return {key: kept(item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(kept, value))
-    return value.copy() if isinstance(value, np.ndarray) else value
+    return type(value)(map(kept, value)) if type(value) in (list, tuple) else value

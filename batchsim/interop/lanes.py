@@ -95,7 +95,7 @@ class LaneView(gymnasium.Env):
         if self._batch.has_action_mask:  # As `Space.sample` takes it.
             own["action_mask"] = own["action_mask"].astype(np.int8)
         observation = row_of(self.observation_space, observations, self._index)
-        return observation.item() if np.isscalar(observation) else observation, own
+        return observation.item() if isinstance(observation, np.generic) else observation, own
 
 
 def make_lane(task: Any, options: dict[str, Any]) -> BatchEnv:

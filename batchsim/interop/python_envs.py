@@ -123,7 +123,7 @@ class PythonEnvs(VectorEnv):
         shapes = {np.shape(mask) for mask in masks if isinstance(mask, np.ndarray | list)}
         if len(shapes) != 1:
             return None
-        every = np.ones(*shapes)  # Some envs give no mask with an episode's last step.
+        every = np.ones(shapes.pop())  # Some envs give no mask with an episode's last step.
         return np.array([every if mask is None else mask for mask in masks]) != 0
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, Info]:

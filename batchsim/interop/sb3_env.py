@@ -33,6 +33,9 @@ class BatchVecEnv(VecEnv):
         self._is_vector_env = isinstance(env, VectorEnv)
         self._info_is_the_resets = isinstance(self._inner, SyncVectorEnv | AsyncVectorEnv)
         self._has_masks = isinstance(self._inner, BatchEnv) and self._inner.has_action_mask
+        self._resets_have_info = self._has_masks or isinstance(
+            self._inner, PythonEnvs | SyncVectorEnv | AsyncVectorEnv
+        )
         # These report their own episodes: before any change of reward, and over several lives.
         self._monitored = {
             lane
@@ -87,14 +90,15 @@ class BatchVecEnv(VecEnv):
         self, ended: np.ndarray, terminated: np.ndarray, info: Info, infos: list[Info]
     ) -> None:
         lanes, steps, starts = ended.tolist(), self._steps, self._starts
-        if self._info_is_the_resets or self._has_masks or isinstance(self._inner, PythonEnvs):
+        if self._resets_have_info:
             self._part_from_resets(lanes, info, infos)
         seconds = time.time() - self._began
         # Few lanes end at once, and memoryviews reach those sooner than NumPy's indexing does.
         failed, returns = terminated.data, self._returns.data
-        for lane, final in zip(lanes, _rows(info["final_obs"], ended), strict=False):
+        finals = _rows(info["final_obs"], ended)
+        for place, lane in enumerate(lanes):
             own = infos[lane]
-            own["terminal_observation"] = final
+            own["terminal_observation"] = finals[place]
             own["TimeLimit.truncated"] = not failed[lane]
             if "episode" not in own and lane not in self._monitored:
                 own["episode"] = {"r": returns[lane], "l": steps - starts[lane], "t": seconds}
@@ -175,8 +179,8 @@ class BatchVecEnv(VecEnv):
         lanes = self._lanes(indices)
         if method_name == "action_masks" and self._has_masks:  # MaskablePPO asks at every step.
             return list(self._inner.action_masks()[lanes])
-        if method_name == "get_wrapper_attr":  # The spellings that Stable-Baselines3 recommends.
-            return self.get_attr(*args, *kwargs.values(), lanes)
+        if method_name == "get_wrapper_attr" and args:  # As Stable-Baselines3 recommends.
+            return self.get_attr(args[0], lanes)
         if method_name == "set_wrapper_attr" and len(args) == 2 and not kwargs:
             self.set_attr(*args, lanes)
             return [True] * len(lanes)
@@ -214,4 +218,4 @@ def _rows(batched: Any, lanes: np.ndarray) -> Any:
     is_dict = isinstance(batched, dict)
     parts = [part.take(lanes, 0) for part in (batched.values() if is_dict else batched)]
     rows = zip(*parts, strict=True)
-    return [dict(zip(batched, row, strict=True)) for row in rows] if is_dict else rows
+    return [dict(zip(batched, row, strict=True)) for row in rows] if is_dict else list(rows)

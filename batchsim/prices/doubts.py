@@ -31,7 +31,7 @@ def odd_prices(dates: np.ndarray, close: np.ndarray, symbols: Sequence[str]) -> 
             "as (1 + returns).cumprod() does"
         )
     if (worthless := close <= 0).any():
-        day, place = np.unravel_index(worthless.argmax(), close.shape)
+        day, place = divmod(int(worthless.argmax()), len(symbols))
         yield (
             f"{counted(worthless.sum(), 'price')} at or below zero, where no order fills; "
             f"the first is {close[day, place]:g} for {quoted(symbols[place])} on {dates[day]}"

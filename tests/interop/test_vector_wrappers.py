@@ -103,10 +103,10 @@ def test_a_wrapper_does_what_it_does_on_gymnasiums_batch(name, mode):
         with pytest.raises((AssertionError, ValueError)):
             wrap(batch(task, mode))
         return
-    for copy in (True, False):
-        steps = play(wrap(batch(task, mode, copy=copy))), play(wrap(sync(task, mode)))
-        for ours, theirs in zip(*steps, strict=True):
-            np.testing.assert_equal(ours[:4], theirs[:4])
+    # Reused arrays are the harder case: some wrappers keep them, and some write into them.
+    steps = play(wrap(batch(task, mode, copy=False)), 7), play(wrap(sync(task, mode)), 7)
+    for ours, theirs in zip(*steps, strict=True):
+        np.testing.assert_equal(ours[:4], theirs[:4])
 
 
 @pytest.mark.parametrize("copy", [True, False])
@@ -163,6 +163,8 @@ def test_conversion_to_torch(name, mode):
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_record_video(mode, tmp_path):
     moviepy = pytest.importorskip("moviepy")
+    if not hasattr(vector, "RecordVideo"):
+        pytest.skip("this Gymnasium has no vector RecordVideo")
     inner = batch("CartPole-v1", mode, render_mode="rgb_array")
     env = vector.RecordVideo(inner, str(tmp_path), episode_trigger=lambda episode: episode == 0)
     for _ in play(env, 6):

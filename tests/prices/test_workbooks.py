@@ -43,6 +43,17 @@ def test_a_sheet_as_people_lay_it_out(save, decimal):
     assert "'About'" in prices.notes[0]
 
 
+def test_the_old_format(tmp_path):
+    xlwt = pytest.importorskip("xlwt")
+    book = xlwt.Workbook()
+    sheet, day = book.add_sheet("Data"), xlwt.easyxf("", "D-MMM-YY")
+    for row, cells in enumerate([HEADER, *ROWS]):
+        for column, cell in enumerate(cells):
+            sheet.write(row, column, cell, *[day] * (column == 0))
+    book.save(tmp_path / "sample.xls")
+    assert_same(load_prices(tmp_path / "sample.xls"), DOWNLOADS["plain"])
+
+
 def test_each_sheet_is_a_symbol(save):
     doubled = [[day, 2 * first, 2 * last] for day, first, last in ROWS]
     assert_same(load_prices(save(AAA=[HEADER, *ROWS], BBB=[HEADER, *doubled])), DOWNLOADS["long"])

@@ -131,7 +131,7 @@ def _series(
         paid = sum(np.nan_to_num(numbers(at, not included)) for at in payouts)
         if payouts and included:
             report.note(f"{table.source}: dividends are left out, because the closes include them")
-            series["left out"] = paid * scale
+            series["left out"] = np.multiply(paid, scale)
         elif payouts:
             series["dividends"] = np.asarray(paid)
             if options.adjusted is None and "adjusted" not in fields and np.any(paid):

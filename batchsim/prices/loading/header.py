@@ -55,8 +55,8 @@ def find_header(rows: list[Row]) -> Header | None:
     if anchor is None:
         return None
     above = [i for i in filled if i < anchor]
-    for fields, owners in itertools.pairwise(rows[i] for i in above):
-        repeated = all(owners[1:]) and 1 < len({*owners[1:]}) < len(owners) - 1
+    for fields, below in itertools.pairwise(rows[i] for i in above):
+        repeated = all(below[1:]) and 1 < len({*below[1:]}) < len(below) - 1
         if repeated and any(names.role(cell) in names.PRICES for cell in fields):
             fields[:] = _unmerged(fields)
     wanted = [column for column, cell in enumerate(rows[anchor]) if cell]
@@ -168,4 +168,5 @@ def _owners(row: Row, fields: Row) -> Row | None:
 
 def _unmerged(row: Row) -> Row:
     """A merged cell is saved as one value and then blanks."""
-    return list(itertools.accumulate(row, lambda left, cell: cell or left))
+    left = ""
+    return [left := cell or left for cell in row]

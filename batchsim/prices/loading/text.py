@@ -80,7 +80,8 @@ def _read_rows(
     # An empty line takes one byte of the file, and a whole row of cells in memory.
     limit = min(limits.MAX_CELLS, max(limits.CELLS_FLOOR, 2 * len(body)))
     limits.check(source, count * width, limit, "cells")
-    lines, blank, ragged = np.arange(first_line, first_line + count, dtype=np.uint32), [], []
+    lines, ragged = np.arange(first_line, first_line + count, dtype=np.uint32), []
+    blank: list[int] = []
 
     def on_odd_row(row: pyarrow.csv.InvalidRow) -> str:
         if row.text.strip(f' \t"{separator}') or len(blank) == _MAX_BLANKS:
