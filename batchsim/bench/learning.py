@@ -23,13 +23,14 @@ from batchsim.support import checks
 from batchsim.support.extras import require
 from batchsim.tasks import make
 
-# Gymnasium's own thresholds. It has none for Pendulum, where -200 is the usual one.
+# Gymnasium's own thresholds. It has none for Pendulum or MiniGrid, which get the usual ones.
 TARGETS = {
     "CartPole-v1": 475.0,
     "Pendulum-v1": -200.0,
     "Acrobot-v1": -100.0,
     "MountainCar-v0": -110.0,
     "MountainCarContinuous-v0": 90.0,
+    "MiniGrid-DoorKey-5x5-v0": 0.9,
 }
 TRAINERS = ("batchsim", "stable-baselines3")
 HIDDEN = (64, 64)

@@ -29,11 +29,14 @@ def train(task: str, target: float, seed: int) -> tuple[int, float, int, bool]:
         env = VecNormalize(env, gamma=settings["gamma"])
     model = PPO("MlpPolicy", env, seed=seed, device="cpu", **settings)
 
-    def greedy(observations: Any) -> Any:
+    def act(observations: Any, deterministic: bool) -> Any:
         if is_grid:
             observations = observations["image"].reshape(SCREEN_EPISODES, -1)
         inputs = env.normalize_obs(observations) if normalized else observations
-        return model.predict(inputs, deterministic=True)[0]
+        return model.predict(inputs, deterministic=deterministic)[0]
+
+    # The Zoo samples MiniGrid's actions, as a greedy agent can go round in circles. Either counts.
+    policies = [partial(act, deterministic=each) for each in (True, False)[: 1 + is_grid]]
 
     examiner = Examiner(make(task, SCREEN_EPISODES, num_threads=1), preset_of(task)[0])
 
@@ -43,7 +46,7 @@ def train(task: str, target: float, seed: int) -> tuple[int, float, int, bool]:
         def _on_rollout_start(self) -> None:
             began, self.steps = time.perf_counter(), model.num_timesteps
             seeds = derive_seeds(self.steps << 32 | seed, 2 * SCREEN_EPISODES)
-            self.reached = examiner.examine(greedy, target, seeds).reached
+            self.reached = any(examiner.examine(each, target, seeds).reached for each in policies)
             self.testing += time.perf_counter() - began
 
         def _on_step(self) -> bool:

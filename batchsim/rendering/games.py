@@ -1,19 +1,19 @@
 """The scenes of the tasks for several agents."""
 
-from typing import Any
-
 import numpy as np
 
 from batchsim.rendering.canvas import BLUE, GREEN, HEIGHT, INK, ORANGE, PAPER, RED, Canvas
 from batchsim.rendering.grids import Board
 
 
-def connect_four(self: Any, state: Any) -> np.ndarray:
-    rows, columns = state.board.shape
+def connect_four(discs: np.ndarray) -> np.ndarray:
+    """`discs` are by row, column and player."""
+    rows, columns, _ = discs.shape
     board = Board(columns, rows)
     board.canvas.box((-0.6, 0.6), (columns - 0.4, 0.4 - rows), BLUE)
-    for place, disc in np.ndenumerate(state.board.T):
-        board.disc(place, 0.4, (PAPER, RED, ORANGE)[disc])
+    for row, column in np.ndindex(rows, columns):
+        first, second = discs[row, column]
+        board.disc((column, row), 0.4, RED if first else ORANGE if second else PAPER)
     return board.canvas.pixels
 
 

@@ -11,15 +11,17 @@ from batchsim.rendering import games
 from batchsim.tasks.ranges import check_range
 
 ROWS, COLUMNS = 6, 7
-# A bit for each cell. One is left out after each row, so that no line wraps round the edge.
-BITS = 1 << np.arange(ROWS * 8, dtype=np.int64).reshape(ROWS, 8)[:, :COLUMNS]
-LINES = (1, 7, 8, 9)  # How many bits apart neighbours are: in a row, a column and the diagonals.
+# A player's discs are the bits of a number. Each column has a byte, from the bottom up, whose spare
+# bits keep a line from running on into the next. These are the cells' bits, top row first.
+CELLS = 1 << 8 * np.arange(COLUMNS) + np.arange(ROWS)[::-1, None]
+COLUMN, FULL = 2**ROWS - 1, CELLS.sum()
+LINES = (1, 7, 8, 9)  # How many bits apart neighbours are: in a column, a row and the diagonals.
 
 
-def has_four(discs: np.ndarray) -> bool:
-    bits, fours = (BITS * discs).sum(), 0
+def has_four(discs: int) -> bool:
+    fours = 0
     for apart in LINES:
-        pairs = bits & bits >> apart
+        pairs = discs & discs >> apart
         fours |= pairs & pairs >> 2 * apart
     return fours != 0
 
@@ -36,7 +38,6 @@ class ConnectFour(Task):
     observation_space = Box(0, 1, (ROWS, COLUMNS, 2), np.int8)
     action_space = Discrete(COLUMNS)
     render_fps = 2
-    render = games.connect_four
     # Without a large entropy bonus, self-play learns a few lines of play and is lost outside them.
     ppo_preset: Mapping[str, Any] = {
         "total_steps": 4_000_000,
@@ -51,7 +52,7 @@ class ConnectFour(Task):
     }
 
     class State:
-        board = np.zeros((ROWS, COLUMNS), np.int8)  # Top row first. Player p's discs are p + 1.
+        discs = np.zeros(2, np.int64)  # Each player's.
         player: int
 
     @staticmethod
@@ -61,33 +62,37 @@ class ConnectFour(Task):
     @staticmethod
     def step(state: State, action: int) -> tuple[np.ndarray, bool, bool]:
         mover = np.arange(2) == state.player
-        free = np.count_nonzero(state.board[:, action] == 0)
-        if free == 0:
+        # Adding 1 to a column carries up to its first free cell.
+        cell = (state.discs.sum() + (1 << 8 * action)) & COLUMN << 8 * action
+        if not cell:
             state.player = 0  # PettingZoo then turns to the first player.
             return np.where(mover, -1.0, 0.0), True, True
-        disc = np.int8(state.player + 1)
-        state.board[free - 1, action] = disc
+        state.discs[state.player] |= cell
+        has_won = has_four(state.discs[state.player])
         state.player = 1 - state.player
-        if has_four(state.board == disc):
+        if has_won:
             return np.where(mover, 1.0, -1.0), True, False
-        return np.zeros(2), bool(state.board[0].all()), False
+        return np.zeros(2), state.discs.sum() == FULL, False
 
     @staticmethod
     def observe(state: State, agent: int) -> np.ndarray:
-        """The agent's own discs, then the other's."""
-        own, other = np.int8(1 + agent), np.int8(2 - agent)
-        return np.stack([state.board == own, state.board == other], axis=-1)
+        own, other = state.discs[agent], state.discs[1 - agent]
+        return np.stack([CELLS & own != 0, CELLS & other != 0], axis=-1)
 
     @staticmethod
     def action_mask(state: State, agent: int) -> np.ndarray:
-        return (state.board[0] == 0) & (agent == state.player)
+        return (CELLS[0] & state.discs.sum() == 0) & (agent == state.player)
 
     @staticmethod
     def next_agent(state: State) -> int:
         return state.player
 
+    def render(self, state: Any) -> np.ndarray:
+        return games.connect_four(self.observe(state, 0))
+
     def validate(self, values: Mapping[str, np.ndarray]) -> None:
-        check_range(values, 0, 2, "board")
         check_range(values, 0, 1, "player")
-        if np.any((values["board"][:, :-1] != 0) & (values["board"][:, 1:] == 0)):
-            raise ValueError("board has a disc above an empty cell; its first row is the top")
+        first, second = values["discs"].T
+        both = first | second
+        if np.any(first & second | both & ~FULL | both >> 1 & FULL & ~both):
+            raise ValueError("discs must be on the board, one to a cell, none above an empty cell")

@@ -21,7 +21,7 @@ class Crossing(MiniGrid):
 
     name = "MiniGrid-LavaCrossingS9N1-v0"
 
-    class Tables(MiniGrid.Tables):
+    class Tables:
         rivers: int
         obstacle: np.uint8
 

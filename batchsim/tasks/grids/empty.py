@@ -21,7 +21,7 @@ class Empty(MiniGrid):
     class Params:
         see_through_walls: bool = True
 
-    class Tables(MiniGrid.Tables):
+    class Tables:
         start = np.zeros(2, int)
 
     def __init__(

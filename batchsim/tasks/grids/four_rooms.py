@@ -26,7 +26,7 @@ class FourRooms(MiniGrid):
 
     name = "MiniGrid-FourRooms-v0"
 
-    class Tables(MiniGrid.Tables):
+    class Tables:
         start = np.zeros(2, int)
         goal = np.zeros(2, int)
 

@@ -41,6 +41,7 @@ class MiniGrid(Task):
     agent_view_size: the side of the square that the agent sees, an odd number.
     """
 
+    observation_space: Any
     action_space = Discrete(7)
     numpy_streams = True
     render_fps = 10
@@ -65,10 +66,6 @@ class MiniGrid(Task):
     class Params:
         see_through_walls: bool = False
 
-    class Tables:
-        # For each x, y and direction, the rows in view, nearest first, as places in the flat grid.
-        in_view = np.zeros((0, 0, 4, 0, 0), np.uint16)
-
     def __init__(self, size: int, max_steps: int, agent_view_size: int) -> None:
         side = integer("agent_view_size", agent_view_size, 3, WIDEST_VIEW)
         if side % 2 == 0:
@@ -78,7 +75,6 @@ class MiniGrid(Task):
         self.max_episode_steps = integer("max_steps", max_steps)
         floor = np.full((size - 2, size - 2), FLOOR, np.uint8)
         self.state.grid = np.pad(floor, 1, constant_values=WALL)
-        self.tables.in_view = _in_view(size, side)
 
     @staticmethod
     def step(state: State, action: int, max_episode_steps: int) -> tuple[float, bool]:
@@ -103,28 +99,28 @@ class MiniGrid(Task):
         return 0.0, False
 
     @staticmethod
-    def observe(state: State, params: Params, tables: Tables) -> dict[str, Any]:
+    def observe(state: State, params: Params, out: dict[str, np.ndarray]) -> None:
         """The agent stands in the middle of the image's last row. What it cannot see is zero."""
-        in_view = tables.in_view[state.x, state.y, state.direction]
-        side = len(in_view)
-        image = np.zeros((side, side, 3), np.uint8)
+        image, side = out["image"], len(out["image"])
+        rows, columns = _in_view(state, side)
         seen = 1 << side // 2  # Sets of a row's cells are kept as bits.
         for distance in range(side):
-            tiles = np.take(state.grid, in_view[distance])
-            clear = sum(int(tiles[i] < WALL) << i for i in range(side))
+            tiles = state.grid.ravel()[rows[distance] + columns]
+            clear = ((tiles < WALL) << np.arange(side)).sum()
             lit = _spread(seen, -1 if params.see_through_walls else clear, side)
-            seen |= lit
             for i in range(side):
-                image[i, side - 1 - distance] = CODES[tiles[i]] * np.uint8(seen >> i & 1)
+                if (seen | lit) >> i & 1:
+                    image[i, side - 1 - distance] = CODES[tiles[i]]
             seen = lit
             if not seen:
                 break
         image[side // 2, side - 1] = CODES[KEY if state.has_key else FLOOR]
-        return {"image": image, "direction": state.direction}
+        out["direction"][...] = state.direction
 
-    def render(self, state: Any, params: Any, tables: Any) -> np.ndarray:
-        is_seen = self.observe(state, params, tables)["image"][:, ::-1, 0].T > 0
-        seen = tables.in_view[state.x, state.y, state.direction][is_seen]
+    def render(self, state: Any, params: Any) -> np.ndarray:
+        image = np.zeros(self.observation_space["image"].shape, np.uint8)
+        self.observe(state, params, {"image": image, "direction": np.zeros(())})
+        seen = np.add.outer(*_in_view(state, len(image)))[image[:, ::-1, 0].T > 0]
         names = np.array(list(TILES))[state.grid]
         return grids.minigrid(names, seen, (state.x, state.y), HEADINGS[state.direction])
 
@@ -142,12 +138,16 @@ def _spread(seen: int, clear: int, side: int) -> int:
     return (lit | lit << 1 | lit >> 1) & (2**side - 1)
 
 
-def _in_view(size: int, side: int) -> np.ndarray:
-    """What lies beyond the grid looks like the wall around it."""
-    x, y, direction, ahead, right = np.ogrid[:size, :size, :4, :side, -(side // 2) : side // 2 + 1]
-    dx, dy = HEADINGS.T[:, direction]
-    places = x + dx * ahead - dy * right, y + dy * ahead + dx * right
-    return np.ravel_multi_index(places, (size, size), mode="clip").astype(np.uint16)
+def _in_view(state: Any, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """The view's rows, nearest first, and its columns, whose sums are places in the flat grid.
+
+    What lies beyond the grid looks like the wall around it.
+    """
+    size, ahead, right = len(state.grid), np.arange(side), np.arange(side) - side // 2
+    dx, dy = HEADINGS[state.direction]
+    xs = np.clip(state.x + dx * ahead - dy * right, 0, size - 1) * size
+    ys = np.clip(state.y + dy * ahead + dx * right, 0, size - 1)
+    return np.where(dx, xs, ys), np.where(dx, ys, xs)
 
 
 def free_cell(state: Any, rng: Rng, width: int, taken: tuple[int, int]) -> tuple[int, int]:

@@ -63,8 +63,10 @@ def test_the_player_who_waits_sees_its_own_side_and_has_no_move(compiled):
     assert not mask.any()
 
 
-def test_a_board_with_a_floating_disc_is_refused(compiled):
+def test_an_impossible_board_is_refused(compiled):
     env = batchsim.make("ConnectFour-v3", compiled=compiled)
     env.reset(seed=0)
-    with pytest.raises(ValueError, match="above an empty cell"):
-        env.set_attr("board", np.eye(6, 7, dtype=int))
+    env.set_attr("discs", [0b101, 0b010])
+    for discs in ([0b101, 0], [1, 1], [0b1111111, 0], [-1, 0]):
+        with pytest.raises(ValueError, match="above an empty cell"):
+            env.set_attr("discs", discs)
