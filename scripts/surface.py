@@ -27,6 +27,7 @@ RETURNED = {
     "Rollout": "learn",
     "Run": "learn",
     "Trial": "learn",
+    "Trials": "learn",
 }
 
 _ASSIGNED = r"\bself\.(\w+)(?=(?:, [\w.]+)*(?::[^=\n]+)? = )"

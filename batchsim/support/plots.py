@@ -1,5 +1,7 @@
 """Making and saving Matplotlib figures, with no display and no global state."""
 
+import io
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,14 @@ def new_figure(path: PathLike | None, size: tuple[float, float]) -> Any:
     check_plot(path)
     from matplotlib.figure import Figure
 
-    return Figure(figsize=size, layout="constrained")
+    figure: Any = Figure(figsize=size, layout="constrained")
+    figure._repr_png_ = partial(_png, figure)  # So that a notebook shows it without pyplot.
+    return figure
+
+
+def _png(figure: Any) -> bytes:
+    figure.savefig(stream := io.BytesIO(), format="png")
+    return stream.getvalue()
 
 
 def save_figure(figure: Any, path: PathLike | None) -> Any:

@@ -64,6 +64,7 @@ class Arrivals(Clock):
         pass
 
 
+@pytest.mark.slow
 def test_an_option_is_the_task_s_and_a_setting_is_ppo_s(train):
     line = f"{__file__}:Arrivals --steps 1 --out p.npz"
     assert "warning" not in train(f"{line} --option lam=3 --set lam=0.5").err

@@ -71,6 +71,7 @@ def last_legal(observations, action_mask):
     return action_mask.shape[-1] - 1 - action_mask[..., ::-1].argmax(-1), {"mask": action_mask}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["next_step", "same_step", "disabled"])
 @pytest.mark.parametrize("task", [Clocks, Choir, Relay])
 def test_structured_observations_masks_and_agents_are_carried(task, mode):

@@ -180,7 +180,8 @@ class Run:
             self._candidates.append(Kept(self.steps, math.nan, self._latest()))
 
     def _examiner(self) -> Examiner:
-        spare = self._plan.envs.spare(SCREEN_EPISODES, self._plan.threads)
+        lanes = min(SCREEN_EPISODES, self.settings.eval_episodes)
+        spare = self._plan.envs.spare(lanes, self._plan.threads)
         return Examiner(self._env if spare is None else spare, self.settings)
 
     def _choose(self) -> Policy:

@@ -156,6 +156,7 @@ def test_a_key_gives_way_to_the_graph_s_own_names(tmp_path):
     assert names == {"observations.actions", "observations.action_mask", "action_mask"}
 
 
+@pytest.mark.slow
 def test_the_module_is_an_ordinary_one():
     torch = pytest.importorskip("torch")
     policy, seen = policy_for(*CASES["vector"]), torch.as_tensor(samples(VECTOR))

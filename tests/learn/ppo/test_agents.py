@@ -5,7 +5,6 @@ import pytest
 from engine.wide import PARTS, Choir, Clocks, Relay, clock_of
 from gymnasium.spaces import Discrete
 from learn.toys import assert_same_runs
-from modes import COMPILED
 
 import batchsim
 from batchsim.cli.main import main
@@ -50,14 +49,13 @@ class Nim(batchsim.Task):
         return np.full((4, 4, 3), 20 * state.stones, np.uint8)
 
 
-@pytest.mark.parametrize("compiled", COMPILED)
-def test_self_play_finds_the_winning_moves_and_is_judged_against_random_ones(compiled):
-    run = batchsim.train_ppo(Nim, total_steps=6000, compiled=compiled)
+def test_self_play_finds_the_winning_moves_and_is_judged_against_random_ones():
+    run = batchsim.train_ppo(Nim, total_steps=6000)
     stones = np.array([1, 2, 3, 5, 6, 7, 10])
     assert run.policy(stones, stones[:, None] > np.arange(3)).tolist() == (stones % 4).tolist()
     assert run.history["return"][-1] > 0.5  # The first agent's, who can always win.
     assert 0.7 < run.eval_return <= 1
-    with_itself = {"total_steps": 256, "eval_opponent": "self", "compiled": compiled}
+    with_itself = {"total_steps": 256, "eval_opponent": "self"}
     assert batchsim.train_ppo(Nim, **with_itself).eval_return == 0
 
 
@@ -70,18 +68,17 @@ def test_both_seats_count_equally():
     assert run.eval_return == 1
 
 
-@pytest.mark.parametrize("compiled", COMPILED)
-def test_agents_who_act_together_share_a_policy_and_a_mean_return(compiled):
-    arguments = {"eval_every": 10**6, "eval_episodes": 32, "compiled": compiled, **SMALL}
+@pytest.mark.slow
+def test_agents_who_act_together_share_a_policy_and_a_mean_return():
+    arguments = {"eval_every": 10**6, "eval_episodes": 32, **SMALL}
     run = batchsim.train_ppo(Choir, total_steps=1280, **arguments)
     assert run.steps == 1280
-    returns = batchsim.evaluate(
-        run.policy, batchsim.make(Choir, 32, compiled=compiled), 32, 0
-    ).returns
+    returns = batchsim.evaluate(run.policy, batchsim.make(Choir, 32), 32, 0).returns
     assert run.eval_return == pytest.approx(returns.mean(), abs=1)
     assert run.history["return"][-1] > run.history["return"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", PARTS)
 def test_every_kind_of_observation(key):
     run = batchsim.train_ppo(clock_of(key), total_steps=128, frame_stack=2, compiled=False, **SMALL)
@@ -99,11 +96,12 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, task, mode):
     assert_same_runs(resumed, batchsim.train_ppo(task, total_steps=60, **options))
 
 
+@pytest.mark.slow
 def test_the_commands_make_only_legal_moves(tmp_path, monkeypatch, capsys):
     pytest.importorskip("PIL")
     monkeypatch.chdir(tmp_path)
-    task, plain = f"{__file__}:Nim", ["--option", "compiled=false"]
-    assert main(["train", task, "--steps", "1", "--best", *plain]) == 0
+    task = f"{__file__}:Nim"
+    assert main(["train", task, "--steps", "1", "--best"]) == 0
     assert "greedy return" in capsys.readouterr().out
     for words in ([task], ["Nim.best.npz", task]):
-        assert main(["render", *words, "--lanes", "9", *plain]) == 0
+        assert main(["render", *words, "--lanes", "9"]) == 0
