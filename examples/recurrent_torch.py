@@ -1,13 +1,12 @@
 """PPO with a convolutional and recurrent PyTorch policy, on MiniGrid's partial view."""
 
-import numpy as np
 import torch
 from torch import nn
 from torch.distributions import Categorical
 
 import batchsim
 
-TASK, LANES, STEPS, UPDATES = "MiniGrid-DoorKey-5x5-v0", 128, 16, 40
+TASK, LANES, STEPS, UPDATES = "MiniGrid-DoorKey-5x5-v0", 128, 16, 80
 EPOCHS, MINIBATCHES, CLIP, MEMORY = 3, 4, 0.2, 64
 
 
@@ -20,6 +19,8 @@ class Agent(nn.Module):
         )
         self.cell = nn.GRUCell(MEMORY, MEMORY)
         self.actor, self.critic = nn.Linear(MEMORY, actions), nn.Linear(MEMORY, 1)
+        for weights in (*self.actor.parameters(), *self.critic.parameters()):
+            nn.init.zeros_(weights)  # Else the critic's noise would drown the first rare rewards.
         self.memory = torch.zeros(LANES, MEMORY)
 
     def see(self, images):
@@ -50,7 +51,8 @@ def learn(agent, optimiser, rollout):
         later = agent.cell(sights.flatten(0, 1), extras["after"].flatten(0, 1))
         values = agent.critic(extras["after"]), agent.critic(later).view(STEPS, LANES)
     advantages, returns = (torch.tensor(each).float() for each in rollout.gae(*values, 0.97))
-    advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+    # Many early rollouts hold no reward. A smaller floor would blow up their noise.
+    advantages = (advantages - advantages.mean()) / (advantages.std() + 0.1)
     actions = torch.tensor(rollout.actions)
 
     for _ in range(EPOCHS):
@@ -75,17 +77,16 @@ def main():
     # In same-step mode every row is a transition, so none has to be left out of the loss.
     env = batchsim.make(TASK, LANES, autoreset_mode="same_step")
     agent = Agent(env.single_action_space.n)
-    optimiser = torch.optim.Adam(agent.parameters(), lr=2e-3)
+    optimiser = torch.optim.Adam(agent.parameters(), lr=1e-3)
     print(f"untrained: {batchsim.evaluate(agent, env, LANES, seed=1).returns.mean():.2f}")
 
     env.reset(seed=batchsim.derive_seeds(0, LANES))
-    rollout, returns = None, []
+    rollout = None
     for update in range(1, UPDATES + 1):
         rollout = batchsim.collect(env, agent, STEPS, out=rollout)
         learn(agent, optimiser, rollout)
-        returns += rollout.episode_returns.tolist()
         if update % 10 == 0:
-            print(f"{update * STEPS * LANES:,} steps: {np.mean(returns[-100:]):.2f}")
+            print(f"{update * STEPS * LANES:,} steps, mean reward {rollout.rewards.mean():.4f}")
     print(f"mean return: {batchsim.evaluate(agent, env, LANES, seed=1).returns.mean():.2f}")
 
 
