@@ -19,7 +19,7 @@ from batchsim.engine.env import BatchEnv
 from batchsim.engine.settings import Settings
 from batchsim.engine.state.snapshots import Snapshot
 from batchsim.engine.task import Task
-from batchsim.learn.nn.policy import Player, Policy
+from batchsim.learn.nn import Player, Policy
 from batchsim.learn.rollout import Collector, Rollout, collect
 from batchsim.support.tensors import as_array, policy_caller
 

@@ -67,7 +67,11 @@ class Inputs:
                 raise ValueError(
                     f"the items' {name} must lie among the observation's {spaces.numbers} numbers"
                 )
-        if places.ndim != 2 or not places.size or np.shape(present) not in ((), places.shape[:1]):
+        if (
+            places.ndim != 2
+            or not places.size
+            or (present is not None and present.shape != places.shape[:1])
+        ):
             raise ValueError("there must be a row of inputs, and any `present`, for each item")
         if self.items > 1 and spaces.low.shape[:1] != (self.items,):
             raise ValueError(
@@ -111,11 +115,15 @@ class Inputs:
     def items(self) -> int:
         return len(self.places)
 
+    @property
+    def _widths(self) -> np.ndarray:
+        """The inputs for each column of `places`. A category has one for each value."""
+        return np.maximum(self.spaces.categories[0, self.places[0]], 1)
+
     @cached_property
     def sources(self) -> np.ndarray:
-        """For each input, its column in `places`. A category has one input for each value."""
-        counts = self.spaces.categories[0, self.places[0]]
-        return np.repeat(np.arange(len(counts)), np.maximum(counts, 1))
+        """For each input, its column in `places`."""
+        return np.repeat(np.arange(self.places.shape[1]), self._widths)
 
     @property
     def index(self) -> np.ndarray:
@@ -129,9 +137,9 @@ class Inputs:
         rank = np.arange(self.features) - np.searchsorted(self.sources, self.sources)
         return np.where(counts, starts + rank, np.nan).astype(np.float32)
 
-    @property
+    @cached_property
     def features(self) -> int:
-        return len(self.sources)
+        return int(self._widths.sum())
 
     @property
     def choices(self) -> np.ndarray:

@@ -17,6 +17,8 @@ from batchsim.support.tensors import as_array
 if TYPE_CHECKING:
     from batchsim.learn.nn.policy import Policy
 
+_MOST_KEPT = 2**18  # Numbers of observations.
+
 
 class Noise(NamedTuple):
     """Lane i's draws depend only on `key`, `first_lane + i` and the step."""
@@ -72,23 +74,42 @@ class Player:
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         spaces, spec = self.policy.spaces, self.policy.spaces.observation
         given = spec.unpack(observations)
-        checks.unmasked("observations and masks", (*given, action_mask))
+        for each in (*given, action_mask):
+            checks.unmasked("observations and masks", each)
         parts = [as_array(part) for part in given]
         leading = self._leading_shape(parts)
-        shape = (1, *(leading or (1,)))
-        pairs = zip(parts, spec.parts, strict=True)
-        if any(part.choices and array.dtype.kind == "f" for array, part in pairs):
-            spec.flat(spec.pack(parts))  # Refuses a fraction.
-        parts = [np.ascontiguousarray(part, np.float32) for part in parts]
+        for array, part in zip(parts, spec.parts, strict=True):
+            if part.choices and array.dtype.kind == "f":
+                spec.flat(spec.pack(parts))  # Refuses a fraction.
         masks = None if action_mask is None else self._masks(as_array(action_mask), leading)
-        actions = np.empty(shape + spaces.low.shape, self.action_dtype)
-        extras = {k: np.empty(leading + v, np.float32) for k, v in self.extras_shapes.items()}
-        acting = Acting(self, parts, masks, actions, extras)
-        if acting(0, 0, shape[1], self.step):
+
+        # Binding takes longer than acting on a small batch, so the latest arrays are used again.
+        # They are taken out meanwhile, since another thread may call the same policy.
+        kind, spare = (leading, masks is None, self.explore), self.policy.spare
+        acting = spare.pop(kind, None) or self._new_acting(leading, masks)
+        for kept, array in zip(acting.parts, parts, strict=True):
+            kept[...] = array
+        if masks is not None:
+            acting.masks[...] = masks
+        acting.refresh(self)
+        if acting(0, 0, acting.actions.shape[1], self.step):
             raise acting.error(0)
         self.step += 1
-        actions = actions.reshape(leading + spaces.low.shape)
-        return actions.astype(spaces.low.dtype, copy=False)[()], extras
+        actions = acting.actions.reshape(leading + spaces.low.shape).astype(spaces.low.dtype)
+        extras = {name: array.copy() for name, array in acting.extras.items()}
+        if math.prod(leading) * spaces.numbers <= _MOST_KEPT:
+            spare.clear()
+            spare[kind] = acting
+        return actions[()], extras
+
+    def _new_acting(self, leading: tuple[int, ...], masks: np.ndarray | None) -> "Acting":
+        spaces = self.policy.spaces
+        parts = [np.empty(leading + part.shape, np.float32) for part in spaces.observation.parts]
+        actions = np.empty((1, *(leading or (1,)), *spaces.low.shape), self.action_dtype)
+        extras = {k: np.empty(leading + v, np.float32) for k, v in self.extras_shapes.items()}
+        return Acting(
+            self, parts, None if masks is None else np.empty(masks.shape, bool), actions, extras
+        )
 
     def _leading_shape(self, arrays: list[np.ndarray]) -> tuple[int, ...]:
         """(), (B,) or (B, A)."""
@@ -111,7 +132,7 @@ class Player:
             raise ValueError(f"action_mask must have shape {shape}, not {masks.shape}")
         if masks.dtype != bool and not ((masks == 0) | (masks == 1)).all():
             raise ValueError("action_mask must hold True (or 1) for a legal action, else False (0)")
-        return np.ascontiguousarray(masks, bool)
+        return masks
 
 
 class Acting:
@@ -131,8 +152,9 @@ class Acting:
         extras: Mapping[str, np.ndarray],
     ) -> None:
         policy, spaces = player.policy, player.policy.spaces
-        self._player, self._parts, self._actions = player, parts, actions
-        self._row_shape = actions.shape[1 : actions.ndim - spaces.low.ndim]
+        self._player, self.parts, self.actions, self.extras = player, parts, actions, extras
+        self.masks: Any = masks
+        row_shape = actions.shape[1 : actions.ndim - spaces.low.ndim]
         if masks is not None and masks.shape[-1] != policy.mask_size():
             raise ValueError(f"an action mask must have {policy.mask_size()} entries")
         if actions.dtype != player.action_dtype or not all(
@@ -145,8 +167,8 @@ class Acting:
         ]
         self._call = Call(
             actor=policy.actor,
-            decisions=math.prod(self._row_shape),
-            agents=math.prod(self._row_shape[1:]),
+            decisions=math.prod(row_shape),
+            agents=math.prod(row_shape[1:]),
             sources=np.array(sources, np.int64),
             source_count=len(sources),
             masks=masks,
@@ -163,14 +185,14 @@ class Acting:
     def __call__(self, row: int, start: int, stop: int, step: int) -> int:
         return act(self._call, row, start, stop, step)
 
-    def refresh(self) -> None:
-        """Take on the player's noise as it is now."""
-        call, noise = self._call, self._player.noise
+    def refresh(self, player: Player | None = None) -> None:
+        """Take on the player's noise as it is now, or that of another with the same policy."""
+        call, noise = self._call, (player or self._player).noise
         call.key, call.first_lane, call.held = noise.key, noise.first_lane, noise.held
 
     def error(self, row: int) -> ValueError:
         spaces, call = self._player.policy.spaces, self._call
-        pairs = zip(self._parts, spaces.observation.parts, strict=True)
+        pairs = zip(self.parts, spaces.observation.parts, strict=True)
         rows = [array.reshape(-1, call.decisions, part.size)[row] for array, part in pairs]
         with np.errstate(over="ignore"):
             numbers = spaces.to_numbers(spaces.observation.pack(rows), call.decisions)

@@ -4,7 +4,7 @@ import json
 import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -117,6 +117,14 @@ class Policy:
             present=inputs.present,
             budget=inputs.budget or np.inf,
         )
+
+    @cached_property
+    def spare(self) -> dict[Any, Any]:
+        """For `Player`: the arrays of its latest call, with their addresses."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def __repr__(self) -> str:
         return f"Policy(hidden={self.hidden}, {self.spaces})"
@@ -249,5 +257,5 @@ def unpack(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Policy:
 
 def _from_format_1(meta: Mapping[str, Any]) -> dict[str, Any]:
     """Its observation was one Box, and it had neither items nor masks."""
-    part = {"key": None, "shape": meta["observation_shape"], "dtype": "float32", "choices": []}
+    part = {"key": None, "shape": meta["observation_shape"], "dtype": "float32", "choices": ()}
     return {**meta, "observation": [part], "items": None, "masked": False}

@@ -53,7 +53,7 @@ class Spaces:
             raise TypeError(f"actions must be Discrete, MultiDiscrete or a Box, not {action}")
         return cls(seen, np.array(low, action.dtype), np.array(high, action.dtype))
 
-    @property
+    @cached_property
     def discrete(self) -> bool:
         return self.low.dtype.kind != "f"
 

@@ -69,12 +69,12 @@ class Experience:
         batch.masks = None if masks is None else np.ascontiguousarray(masks, bool)
         batch.draws = np.ascontiguousarray(rollout.extras["samples"], np.float32)
         batch.log_probs = np.ascontiguousarray(rollout.extras["log_probs"], np.float32)
-        batch.rewards = self._spread(self._rewards(rollout, batch), np.float64, self.earners)
+        batch.rewards = self._by_column(self._rewards(rollout, batch), np.float64, self.earners)
         for name in ("first", "terminated", "truncated", "valid"):
-            setattr(batch, name, self._spread(getattr(rollout, name), np.bool_))
+            setattr(batch, name, self._by_column(getattr(rollout, name), np.bool_))
         if rollout.agents is not None and rollout.next_agents is not None:
-            batch.agents = self._spread(rollout.agents, np.int64)
-            batch.next_agents = self._spread(rollout.next_agents, np.int64)
+            batch.agents = self._by_column(rollout.agents, np.int64)
+            batch.next_agents = self._by_column(rollout.next_agents, np.int64)
         batch.used, present = batch.valid, self._inputs.present
         if present is not None:
             batch.used = batch.valid.ravel() & (batch.numbers[:, present] != 0).ravel()
@@ -92,7 +92,7 @@ class Experience:
         sizes = {"steps": steps, "columns": self.columns, "earners": self.earners}
         return Batch(**dict.fromkeys(Batch.fields) | given | sizes)
 
-    def _spread(self, array: np.ndarray, dtype: type, each: int = 1) -> np.ndarray:
+    def _by_column(self, array: np.ndarray, dtype: type, each: int = 1) -> np.ndarray:
         """With a lane's or an agent's `each` values repeated for all its columns."""
         repeats = self._batch.steps * self.columns * each // array.size
         if repeats > 1:

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -65,6 +66,17 @@ def test_an_observation_outside_its_space_is_refused(given, error, message):
     policy = learner_for(Dict(a=Discrete(3), b=Box(0, 1, (2,))), FREE).policy
     with pytest.raises(error, match=message):
         policy(given)
+
+
+def test_calls_share_no_results_and_may_come_from_many_threads():
+    policy = learner_for(Box(-9, 9, (3,)), FREE).policy
+    batches = np.random.default_rng(0).normal(size=(400, 50, 3))
+    expected = policy(batches)
+    with ThreadPoolExecutor(4) as pool:
+        assert_array_equal(list(pool.map(policy, batches)), expected)
+    first, second = (policy.exploring(seed)(batches[0])[1]["samples"] for seed in (0, 1))
+    assert (first != second).all()
+    assert policy(batches[0, :0]).shape == (0, 2)
 
 
 def test_categories_of_another_count_are_another_space():
