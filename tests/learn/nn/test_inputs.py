@@ -9,7 +9,6 @@ import pytest
 from engine.wide import PARTS, Clocks
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from learn.nn.reference import learner_for, network, observations_in
-from modes import COMPILED
 from numpy.testing import assert_allclose, assert_array_equal
 
 import batchsim
@@ -85,14 +84,11 @@ def test_categories_of_another_count_are_another_space():
     assert "[2, 3]" in str(one)
 
 
-@pytest.mark.parametrize("compiled", COMPILED)
 @pytest.mark.parametrize("normalize", [False, True])
-def test_pixels_are_scaled_once_and_one_hot_inputs_never(compiled, normalize):
+def test_pixels_are_scaled_once_and_one_hot_inputs_never(normalize):
     sizes = {"num_envs": 2, "rollout_steps": 6, "hidden": (2,), "frame_stack": 2}
-    run = batchsim.train_ppo(
-        Clocks, total_steps=12, normalize_observations=normalize, compiled=compiled, **sizes
-    )
-    policy, env = run.policy, batchsim.make(Clocks, 2, frame_stack=2, compiled=compiled)
+    run = batchsim.train_ppo(Clocks, total_steps=12, normalize_observations=normalize, **sizes)
+    policy, env = run.policy, batchsim.make(Clocks, 2, frame_stack=2)
     spec, env_seen = policy.spaces.observation, env.reset(seed=0)[0]
     keys = np.repeat([part.key for part in spec.parts], [part.flat_size for part in spec.parts])
     mean, factor, _ = policy.scaling
@@ -122,11 +118,8 @@ class Recall(batchsim.Task):
         return {"image": [[255 * (1 - state.lit), 255 * state.lit]], "value": state.value + 5}
 
 
-@pytest.mark.parametrize("compiled", COMPILED[-1:])
-def test_it_learns_from_a_dict(compiled):
+def test_it_learns_from_a_dict():
     sizes = {"num_envs": 16, "rollout_steps": 8, "minibatch_size": 32, "hidden": (16,)}
-    run = batchsim.train_ppo(
-        Recall, total_steps=2000, learning_rate=0.01, compiled=compiled, **sizes
-    )
-    env = batchsim.make(Recall, 16, compiled=compiled)
+    run = batchsim.train_ppo(Recall, total_steps=2000, learning_rate=0.01, **sizes)
+    env = batchsim.make(Recall, 16)
     assert batchsim.evaluate(run.policy, env, 64, 0).returns.mean() == 1

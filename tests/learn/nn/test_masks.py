@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from learn.nn.reference import learner_for, problem
-from modes import COMPILED
 from numpy.testing import assert_allclose, assert_array_equal
 
 import batchsim
@@ -101,21 +100,18 @@ class Needle(batchsim.Task):
 SMALL = {"num_envs": 16, "rollout_steps": 8, "hidden": (8,), "learning_rate": 0.02}
 
 
-@pytest.mark.parametrize("compiled", COMPILED)
 @pytest.mark.parametrize("mode", ["same_step", "next_step"])
-def test_every_ratio_is_1_before_the_first_step(compiled, mode):
+def test_every_ratio_is_1_before_the_first_step(mode):
     settings = SMALL | {"epochs": 1, "minibatch_size": 128, "autoreset_mode": mode}
-    history = batchsim.train_ppo(Needle, total_steps=300, compiled=compiled, **settings).history
+    history = batchsim.train_ppo(Needle, total_steps=300, **settings).history
     assert_array_equal(history["kl"], 0)
     assert_array_equal(history["clip_fraction"], 0)
     assert history["entropy"][0] == pytest.approx(np.log(3), abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    "steps", [1500, pytest.param(1_000_000 if True in COMPILED else 20_000, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("steps", [1500, pytest.param(1_000_000, marks=pytest.mark.slow)])
 def test_many_actions_with_few_legal_ones_are_learnt_and_reloaded(steps, tmp_path):
-    run = batchsim.train_ppo(Needle, total_steps=steps, compiled=COMPILED[-1], **SMALL)
+    run = batchsim.train_ppo(Needle, total_steps=steps, **SMALL)
     assert (run.history["return"] >= 0).all()
     run.policy.save(tmp_path / "policy")
     policy, env = batchsim.load_policy(tmp_path / "policy"), batchsim.make(Needle, 8)

@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from learn.toys import assert_same_runs
-from modes import COMPILED
 from numpy.testing import assert_allclose, assert_array_equal
 
 import batchsim
 
 SMALL = {"num_envs": 16, "rollout_steps": 8, "minibatch_size": 32, "hidden": (16,)}
-SMALL |= {"learning_rate": 0.01, "compiled": COMPILED[-1]}
+SMALL |= {"learning_rate": 0.01}
 
 
 class Echo(batchsim.Task):
@@ -109,7 +108,7 @@ def own_rewards(observations, next_observations, actions, rewards):
 
 
 def dials(count=200, **options):
-    return batchsim.make(Dials, count, compiled=COMPILED[-1], **options).reset(seed=1)[0]
+    return batchsim.make(Dials, count, **options).reset(seed=1)[0]
 
 
 @pytest.mark.parametrize(("rewards", "steps"), [(None, 2500), (own_rewards, 1000)])

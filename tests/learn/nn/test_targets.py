@@ -5,7 +5,6 @@ import pytest
 from engine.wide import Choir, Relay
 from learn.nn.reference import network
 from learn.toys import assert_same_runs
-from modes import COMPILED
 from numpy.testing import assert_allclose
 
 import batchsim
@@ -23,7 +22,7 @@ def values_of(learner, observations):
 @pytest.mark.parametrize("task", ["CartPole-v1", Choir, Relay])
 def test_targets_are_those_of_gae_on_scaled_rewards(task, mode):
     options = {"autoreset_mode": mode, "max_episode_steps": 9 if task == "CartPole-v1" else 5}
-    env = batchsim.make(task, 5, compiled=COMPILED[-1], **options)
+    env = batchsim.make(task, 5, **options)
     env.reset(seed=0)
     learner = Learner(env, Settings(hidden=(4,), gamma=0.9, lam=0.8), 0, {})
     rollout = batchsim.collect(env, learner.policy.exploring(0), 23)
