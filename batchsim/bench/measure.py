@@ -92,7 +92,7 @@ def _start(
     for task in found:
         announce(f"compiling {task}")
         env = timed(task, min(max(plan.lanes), _START_LANES), lambda env: env_loop(env).run())
-        results.notes += [f"{task}: {line}" for line in getattr(env, "slow_lines", list)()]
+        results.notes += [f"{task}: {line}" for line in env.slow_lines()]
     results.starts += starts.values()
 
 

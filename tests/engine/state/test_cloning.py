@@ -27,7 +27,8 @@ def rolls(env):
 def test_a_clone_in_another_env_has_its_sources_parameters_stack_and_future(compiled):
     real = make(3, 0, scale=[0.1, 0.2, 0.3], frame_stack=2, compiled=compiled)
     model = make(300, frame_stack=2, autoreset_mode="disabled", compiled=compiled)
-    model.copy_lanes(1, from_env=RecordEpisodeStatistics(real))
+    wrapped = RecordEpisodeStatistics(real)  # Held: in Gymnasium 1.2, dropping it closes the env.
+    model.copy_lanes(1, from_env=wrapped)
     model.copy_lanes([2, 0], [299, 7], from_env=real)
     sources = [{299: 2, 7: 0}.get(lane, 1) for lane in range(300)]
     assert_identical(model.observations, real.observations[sources])
