@@ -12,7 +12,7 @@ from batchsim.tasks import make
 
 
 def main() -> None:
-    task, options = pickle.load(sys.stdin.buffer)
+    task, option_sets = pickle.load(sys.stdin.buffer)
     opened: set[str] = set()
 
     def note(event: str, arguments: tuple[Any, ...]) -> None:
@@ -24,10 +24,10 @@ def main() -> None:
     with os.fdopen(os.dup(1), "w") as answer:
         os.dup2(2, 1)  # The task may print.
         sys.addaudithook(note)
-        try:
-            make(task, **options | {"compiled": False})
-        finally:  # The command itself will meet any error, and report it.
-            json.dump(sorted(opened), answer)
+        for options in option_sets:
+            with suppress(Exception):  # The command itself will meet it, and report it.
+                make(task, **options | {"compiled": False})
+        json.dump(sorted(opened), answer)
 
 
 if __name__ == "__main__":

@@ -20,17 +20,20 @@ def check_outputs(
     outputs: Iterable[Path | None],
     inputs: Iterable[str | Path | None],
     tasks: Iterable[str | None] = (),
-    options: Mapping[str, Any] | None = None,
+    *options: Mapping[str, Any],
 ) -> None:
     """Call this before any work. None stands for a flag that was not given.
 
     An input is a file, or a folder of prices. The files that `options` name are inputs too, and so
-    is all that a "file.py:Task" among `tasks` imports or reads as it is made with them.
+    is all that a "file.py:Task" among `tasks` imports or reads when made with any set of them.
     """
-    targets, options = [path for path in outputs if path], options or {}
+    targets = [path for path in outputs if path]
     named = [Path(os.path.expanduser(name)) for name in inputs if name]
     folders = [path for path in named if path.is_dir()]
-    read: list[Any] = [*named, *(value for value in options.values() if isinstance(value, str))]
+    read: list[Any] = [
+        *named,
+        *(value for each in options for value in each.values() if isinstance(value, str)),
+    ]
     read += [each for f in folders for each in f.iterdir() if _may_be_prices(each)]
     if any(path.is_file() for path in targets):
         read += [name for task in tasks if task_file(task) for name in _read_by(task, options)]
@@ -61,8 +64,10 @@ def _identities(name: str | Path) -> Iterator[object]:
             yield status.st_dev, status.st_ino
 
 
-def _read_by(task: str | None, options: Mapping[str, Any]) -> list[str]:
+def _read_by(task: str | None, options: Iterable[Mapping[str, Any]]) -> list[str]:
     """Found in a process of its own: an audit hook cannot be removed, and slows every step."""
     command = [sys.executable, "-m", "batchsim.cli.opened_files"]
-    done = subprocess.run(command, input=pickle.dumps((task, dict(options))), capture_output=True)
+    done = subprocess.run(
+        command, input=pickle.dumps((task, [*options] or [{}])), capture_output=True
+    )
     return [str(task_file(task)), *json.loads(done.stdout or "[]")]

@@ -4,12 +4,13 @@ import argparse
 import re
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from batchsim.cli.outputs import check_outputs
 from batchsim.learn.ppo.checkpoint import load_checkpoint
 from batchsim.learn.ppo.logs import TABLE
 from batchsim.learn.ppo.saving import holds_other_work
+from batchsim.learn.ppo.settings import NAMES
 from batchsim.learn.ppo.sweeps import Job
 from batchsim.support.files import check_writable
 from batchsim.support.plots import check_plot
@@ -33,8 +34,6 @@ def files_for(args: argparse.Namespace, jobs: list[Job]) -> dict[str, Files]:
         raise ValueError(
             "a checkpoint holds one run: with --seeds or --grid, give --resume no file"
         )
-    if args.plot:
-        check_plot(args.plot)
     if args.log_dir:
         args.log_dir.mkdir(parents=True, exist_ok=True)  # --out may be in it.
     out = args.out or Path(re.sub(r"\W", "-", args.task.rpartition(":")[2]) + ".npz")
@@ -63,12 +62,21 @@ def files_for(args: argparse.Namespace, jobs: list[Job]) -> dict[str, Files]:
     outputs = [path for each in files for path in (each.policy, each.checkpoint, each.best)]
     outputs += [each.log_dir / TABLE for each in files if each.log_dir and each.log_dir.is_dir()]
     inputs = [*(args.prices or [])]
-    inputs += {value for job in jobs for value in job.point.values() if isinstance(value, str)}
-    resumed, checkpoint = files[0].resumed, files[0].checkpoint
-    if resumed and not (checkpoint and resumed.resolve() == checkpoint.resolve()):
-        inputs.append(resumed)
-    check_outputs([*outputs, args.plot], inputs, [args.task], dict(args.option))
+    # Only a run that is saved in place may replace what it resumes from.
+    for read, saved in ((files[0].resumed, [files[0].checkpoint]), (args.resume, files[0][:2])):
+        if read and Path(read).resolve() not in [path.resolve() for path in saved if path]:
+            inputs.append(read)
+    points = {job.label: job.point for job in jobs}.values()
+    options = (dict(args.option) | _options_in(point) for point in points)
+    check_outputs([*outputs, args.plot], inputs, [args.task], *options)
+    if args.plot:
+        check_plot(args.plot)
     return {job.name: each for job, each in zip(jobs, files, strict=True)}
+
+
+def _options_in(point: dict[str, Any]) -> dict[str, Any]:
+    named = {name: point[name] for name in point if name.removeprefix("set.") not in NAMES}
+    return {name.removeprefix("option."): value for name, value in named.items()}
 
 
 def _beside(policy: Path, kind: str) -> Path:

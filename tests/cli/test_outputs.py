@@ -36,6 +36,7 @@ def folder(tmp_path, monkeypatch):
     batchsim.train_ppo("CartPole-v1", total_steps=1).policy.save("policy.onnx")
     Path("links/x.csv").symlink_to("../data/x.csv")
     Path("alias.json").symlink_to("inner.py")
+    Path("link.png").symlink_to("other.gif")
     os.link("data/x.csv", "hard.csv")
     return tmp_path
 
@@ -60,6 +61,7 @@ def slow(line):
         "bench --load bench.json --json bench.json",
         slow("train outer.py:Paid --out inner.py"),
         slow("train outer.py:Paid --out pay.gif"),
+        slow("train outer.py:Paid --grid table=pay,other --grid gamma=0.5 --plot link.png"),
         slow("render outer.py:Paid --option table=other --out other.gif"),
         slow("bench outer.py:Paid --json alias.json"),
     ],

@@ -55,6 +55,7 @@ def test_resuming_over_another_run_is_noted(train):
     note = "replaces b.npz and b.checkpoint.npz"
     assert note in train("CartPole-v1 --steps 2000 --resume a.npz --out b.npz").err
     assert "replaces" not in train("CartPole-v1 --steps 3000 --resume b.npz --out b.npz").err
+    assert "overwrite" in train("CartPole-v1 --resume a.npz --out b.npz --best a.npz", status=1).err
     Path("b.checkpoint.npz").unlink()
     assert "replaces b.npz" in train("CartPole-v1 --steps 2000 --resume a.npz --out b.npz").err
 
