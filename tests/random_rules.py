@@ -15,7 +15,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
-from rule_templates import BLOCKS, FAMILIES, LITERALS
+from rule_templates import BLOCKS, FAMILIES, LITERALS, PRELUDE
 
 LANES = 24
 STATEMENTS = 12
@@ -34,36 +34,6 @@ FIELDS = {
     "matrix": "np.zeros((3, 3))",
     "grid": "np.zeros((3, 4), np.int32)",
 }
-
-_HEAD = """\
-import math
-from typing import NamedTuple
-
-import numpy as np
-from gymnasium.spaces import Box, Discrete
-
-import batchsim
-
-
-class Body(NamedTuple):
-    mass: float
-
-
-BODY = Body(1.5)
-MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
-PRICES = {0: 2.5, 1: -1.0, 2: 0.25, 3: 4.0}
-SPRINGS = np.array([[4.0, 1, 0], [1, 5, 2], [0, 2, 6]])
-
-
-def blend(first, second, share=0.5):
-    if share > 1:
-        return second
-    return first + share * (second - first)
-
-
-def bump(array, index):
-    array[index % len(array)] += 1
-"""
 
 _TASK = """
 
@@ -142,7 +112,7 @@ class _Rule:
         self.lines, self.names = [], []
         self.nested = []  # Expressions that may stand inside others, with their kinds.
         self.globals = {}
-        exec(_HEAD, self.globals)
+        exec(PRELUDE, self.globals)
         self.values = self.run([], [])
 
     def grow(self):
@@ -157,7 +127,7 @@ class _Rule:
                     break
         reports = [_report(name, self.values[name]) for name in self.names]
         declarations = [f"{name} = {value}" for name, value in FIELDS.items()]
-        return _HEAD + _TASK.format(
+        return PRELUDE + _TASK.format(
             fields=_indented(declarations, 8),
             reports=_indented([declared for declared, _ in reports] or ["pass"], 8),
             step=_indented([*self.lines, *(stored for _, stored in reports)], 8),

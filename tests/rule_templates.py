@@ -10,6 +10,71 @@ A capital takes a name rather than an expression, and keeps it throughout the te
 holes are literals, from `LITERALS`.
 """
 
+# What a generated file starts with.
+PRELUDE = """\
+import bisect, collections, copy, dataclasses, functools, heapq, itertools, math
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+import batchsim
+
+
+class Body(NamedTuple):
+    mass: float
+
+
+BODY = Body(1.5)
+MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
+PRICES = {0: 2.5, 1: -1.0, 2: 0.25, 3: 4.0}
+SPRINGS = np.array([[4.0, 1, 0], [1, 5, 2], [0, 2, 6]])
+
+
+def blend(first, second, share=0.5):
+    if share > 1:
+        return second
+    return first + share * (second - first)
+
+
+def bump(array, index):
+    array[index % len(array)] += 1
+
+
+def evens(count):
+    for number in range(count):
+        yield 2 * number
+
+
+def depth(count):
+    return 0 if count <= 0 else 1 + depth(count - 1)
+
+
+def guarded(values, index):
+    try:
+        return values[index]
+    except IndexError:
+        return -1
+
+
+def matched(number):
+    match number:
+        case 0 | 1:
+            return 5
+        case other if other < 0:
+            return -other
+    return 7
+
+
+@dataclasses.dataclass
+class Counter:
+    total: float
+
+    def add(self, amount):
+        self.total += amount
+        return self
+"""
+
 LITERALS = {
     "op": ["+", "-", "*", "+", "-", "*", "/", "//", "%"],
     "bit": ["&", "|", "^"],
@@ -111,6 +176,56 @@ any(e {cmp} {s} for e in {n}) ¦ all({n}) ¦ {l}.count({s}) ¦ {l}.index({s}) ¦
 np.array({l}) ¦ {L}.pop() ¦ {L}.pop({i}) ¦ next((e for e in {n} if e > {s}), {s})
 """)
 
+LIBRARY = _templates("""
+np.interp({s}, [0, 1, 2], {v}) ¦ np.digitize({a}, [-1, 0, 2]) ¦ np.polyval({v}, {s}) ¦ np.ptp({a})
+np.convolve({v}, [1, 2, 1], mode="same") ¦ np.percentile({v}, 25) ¦ np.average({v}, weights={v})
+np.select([{k}, {k}], [{x}, {x}], 3) ¦ np.take({a}, {j} % 3) ¦ np.insert({v}, {i}, {s})
+np.take_along_axis({M}, {M}.argmax(axis=1)[:, None], 1) ¦ np.meshgrid({v}, {v})[{axis}]
+np.mgrid[:2, :3][0] + {s} ¦ {m}[np.ix_([0, 2], [1, 2])] ¦ np.ravel_multi_index(({i} % 3, 1), (3, 3))
+np.maximum.accumulate({v}) ¦ np.add.reduce({a}) ¦ np.logical_and.reduce({k})
+np.subtract.outer({v}, {v}) ¦ np.tensordot({m}, {v}, 1) ¦ np.inner({v}, {v})
+np.einsum("ij,ij->i", {M}, {M}) ¦ np.vdot({v}, {v}) ¦ np.linalg.det({m})
+np.linalg.matrix_power({m}, 2) ¦ np.linalg.norm({v}, ord=1) ¦ np.tril({m}, -1)
+np.linalg.norm({v}, np.inf) ¦ np.linalg.pinv(SPRINGS[:2] + np.abs({v})) ¦ np.fliplr({m})
+np.flipud({m}) ¦ np.linalg.eigvalsh(SPRINGS * {s}) ¦ np.swapaxes({m}, 0, 1)
+np.moveaxis({m}[None], 0, -1) ¦ np.expand_dims({v}, 0) ¦ np.squeeze({v}[None]) ¦ np.atleast_2d({v})
+np.broadcast_to({v}, (2, 3)) ¦ np.dstack([{M}, {M}]) ¦ np.array_split({v}, 2)[0]
+np.hsplit({m}, 2)[1] ¦ np.resize({v}, 5) ¦ np.pad({v}, (1, 2), mode="edge")
+np.pad({m}, 1, mode="wrap") ¦ np.roll({m}, ({i}, 1), axis=(0, 1)) ¦ np.kron({m}, np.ones((2, 1)))
+{m}.repeat(2, axis={axis}) ¦ np.trapezoid({v}) ¦ np.isclose({a}, {x}) ¦ np.allclose({a}, {s})
+np.nan_to_num({a}) ¦ np.heaviside({a}, 0.5) ¦ np.nanmean(np.where({V} > 2, np.nan, {V}))
+np.nanmax({v}) ¦ np.logaddexp({a}, 0) ¦ np.mod({a}, 3) ¦ np.power({a}, 2) ¦ np.floor_divide({a}, 2)
+np.degrees({a}) ¦ np.arcsin(np.clip({a}, -1, 1)) ¦ np.log10(1 + abs({a})) ¦ np.exp2({a})
+np.gcd({j}, 6) ¦ np.round({a}, 1) ¦ np.sum({m}, axis=(0, 1)) ¦ np.sum({V}, where={V} > 0)
+np.max({V}[{V} > 0], initial=0) ¦ np.std({v}, ddof=1) ¦ np.sum({l}) ¦ np.partition({v}, 1)[1]
+{V}[np.argpartition({V}, 1)[1]] ¦ np.lexsort(({V}, -{V})) ¦ np.argmax({l})
+np.unique({j}, return_counts=True)[1] ¦ np.setdiff1d(np.arange(4), {j}) ¦ np.intersect1d({j}, {j})
+np.histogram({v}, bins=3, range=(-3, 3))[0] ¦ np.bincount({J} % 3, weights={J})
+np.triu_indices(3, 1)[0] + {i} ¦ {m}[np.triu_indices(3)] ¦ np.array(np.where({k})).T
+{m}.diagonal() ¦ np.fromiter((e + 1 for e in {v}), float) ¦ np.apply_along_axis(np.sum, 0, {m})
+{a}.item(0) ¦ np.lib.stride_tricks.sliding_window_view({v}, 2).sum(1) ¦ np.compress({V} > 0, {V})
+{a}.ndim ¦ np.empty_like({a}).shape ¦ np.asarray({l}).reshape(-1, 1) ¦ np.tile({v}, (2, 1))
+np.delete({m}, {i}, 0) ¦ np.repeat({V}[:2], [1, 2]) ¦ np.cumsum({v}[::-1])[::-1] ¦ np.float32({v})
+{m}.tolist()[{i}][0] ¦ np.abs(complex({s}, {s})) ¦ np.angle({s} + 1j * {s})
+np.finfo(float).eps * {s} ¦ np.isscalar({x}) ¦ len(set({n})) ¦ len({{i}, {i}, 1}) ¦ {i} in {{i}, 2}
+sorted(set({l})) ¦ len(set({l}) & {0, 1}) ¦ {"a": {s}, "b": {s}}["b"] ¦ {0: {s}, 1: {s}}[{i} % 2]
+sum({e: e * {s} for e in range(3)}.values()) ¦ max(PRICES, key=PRICES.get) + {i}
+sum(p * q * {s} for p, q in PRICES.items()) ¦ {i} in PRICES ¦ MOVES.index(({i} % 2, 1 - {i} % 2))
+({i}, {i}) in MOVES ¦ BODY._replace(mass={s}).mass ¦ Body({s})[0] ¦ list(map(abs, {n}))
+list(filter(None, {n})) ¦ list(zip(*[{V}, {V}]))[1] ¦ sum([{l}, {l}], [])
+list(itertools.accumulate({n})) ¦ [p - q for p, q in itertools.combinations({v}, 2)]
+math.prod({n}) ¦ [p - q for p, q in itertools.pairwise({n})] ¦ list(itertools.chain({l}, {n}))
+math.fsum({n}) ¦ list(collections.deque({l}, maxlen=2)) ¦ collections.Counter({l})[{i}]
+heapq.nsmallest(2, {n}) ¦ bisect.bisect([0, 1, 2], {s}) ¦ functools.partial(blend, {s})({s})
+math.isclose({s}, {s}) ¦ math.gcd({i}, 4) ¦ math.comb(4, {i} % 4) ¦ math.erf({s})
+math.radians({s}) ¦ math.fmod({s}, 2) ¦ math.modf({s}) ¦ math.remainder({s}, 2)
+math.isqrt(abs({i})) ¦ pow({i}, 3, 5) ¦ int({i}).bit_length() ¦ int({i}).bit_count()
+float({s}).is_integer() ¦ "ab.#"[{i}] == "#" ¦ ord("abcd"[{i}]) ¦ ("up" if {b} else "down") == "up"
+isinstance({s}, float) ¦ (None if {b} else {s}) is None ¦ (w := {s}) + w
+min(range(3), key=lambda e: {v}[e]) ¦ sum(evens({i})) ¦ depth({i} % 4) ¦ guarded({v}, {i})
+matched({i}) ¦ Counter({s}).add({s}).total ¦ copy.deepcopy({l})
+""")
+
 SCALAR_CHANGES = _templates("""
 {S} = {s} ¦ {S} {op}= {s} ¦ {S} {op}= {s} ¦ {I} {bit}= {i} ¦ {S}, {I} = {I}, {S} ¦ {B} = not {B}
 assert {s} {cmp} {s} or {b}
@@ -151,5 +266,6 @@ FAMILIES = {
     "arrays": (ARRAYS, ARRAY_CHANGES),
     "aliases": (VIEWS, ARRAY_CHANGES),
     "lists": (LISTS, LIST_CHANGES),
+    "library": (LIBRARY, ARRAY_CHANGES + LIST_CHANGES),
     "everything": (SCALARS + ARRAYS + VIEWS + LISTS, SCALAR_CHANGES + ARRAY_CHANGES + LIST_CHANGES),
 }
