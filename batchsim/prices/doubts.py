@@ -18,10 +18,11 @@ _WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "W
 def odd_prices(dates: np.ndarray, close: np.ndarray, symbols: Sequence[str]) -> Iterator[str]:
     """Warnings of returns given as prices, of prices at or below zero, and of huge jumps."""
     returns, jumps = [], []
-    for symbol, column in zip(symbols, close.T, strict=True):
-        if _look_like_returns(column[_first_rows(column)]):
+    lows, highs = np.fmin.reduce(close), np.fmax.reduce(close)
+    for symbol, column, low, high in zip(symbols, close.T, lows, highs, strict=True):
+        if low < 1 and _look_like_returns(column[_first_rows(column)]):
             returns.append(symbol)
-        elif np.nanmin(column) <= np.nanmax(column) / _JUMP:
+        elif low <= high / _JUMP:
             rows = np.flatnonzero(column > 0)
             for at in np.flatnonzero(np.abs(np.diff(np.log(column[rows]))) >= np.log(_JUMP)):
                 jumps.append((symbol, *column[rows[at : at + 2]], dates[rows[at + 1]]))
@@ -30,7 +31,8 @@ def odd_prices(dates: np.ndarray, close: np.ndarray, symbols: Sequence[str]) -> 
             f"the values of {listed(returns)} look like returns, not prices; compound them first, "
             "as (1 + returns).cumprod() does"
         )
-    if (worthless := close <= 0).any():
+    if lows.min() <= 0:
+        worthless = close <= 0
         day, place = divmod(int(worthless.argmax()), len(symbols))
         yield (
             f"{counted(worthless.sum(), 'price')} at or below zero, where no order fills; "
@@ -59,14 +61,14 @@ def _look_like_returns(values: np.ndarray) -> bool:
 
 
 def bar_kinds(dates: np.ndarray, close: np.ndarray) -> dict[str, int]:
-    """Each kind of bar among the symbols, with the place of a symbol that has it.
+    """Where symbols differ in their dates: each kind of bar, with a symbol that has it.
 
     Most sources date a bar by its start, so beside a shorter one it shows its close early. Bars
     that are dated by their last day are as good as daily ones.
     """
     kinds: dict[str, int] = {}
-    calendars = {_first_rows(close[:, place]).tobytes(): place for place in range(close.shape[1])}
-    for place in sorted(calendars.values()):
+    calendars = {gaps.tobytes(): place for place, gaps in enumerate(np.isnan(close).T)}
+    for place in sorted(calendars.values()) if len(calendars) > 1 else ():
         own = dates[_first_rows(close[:, place])]
         if len(steps := np.diff(own) / np.timedelta64(1, "D")) > 1:
             step = float(np.quantile(steps, 0.25, method="lower"))

@@ -43,8 +43,9 @@ def as_dates(given: Any) -> np.ndarray:
     if np.isnat(dates).any():
         raise ValueError(f"dates has no date at bar {np.isnat(dates).argmax()}")
     for unit in ("datetime64[D]", "datetime64[s]"):
-        if not np.can_cast(dates.dtype, unit) and ((rounded := dates.astype(unit)) == dates).all():
-            return rounded
+        parts = (dates[:8], dates)  # The first few mostly settle it.
+        if not np.can_cast(dates.dtype, unit) and all((p.astype(unit) == p).all() for p in parts):
+            return dates.astype(unit)
     return dates
 
 

@@ -26,7 +26,7 @@ def arrange(pieces: list[Bars], options: Options, report: Report) -> Grid:
     source = pieces[0].table.source if len(pieces) == 1 else f"the {len(pieces):,} files"
     stamps = np.concatenate([piece.stamps for piece in pieces])
     in_order = (stamps[1:] > stamps[:-1]).all()
-    days, stamps = (np.arange(len(stamps)), stamps) if in_order else pd.factorize(stamps, sort=True)
+    days, stamps = (None, stamps) if in_order else pd.factorize(stamps, sort=True)
     symbols = pd.Index([symbol for piece in pieces for symbol in piece.symbols]).unique()
     limits.check_panel(source, len(stamps), len(symbols), sum(piece.size for piece in pieces))
     grid = Grid(source, as_dates(stamps.view("datetime64[us]")), symbols.tolist(), {})
@@ -37,6 +37,7 @@ def arrange(pieces: list[Bars], options: Options, report: Report) -> Grid:
         return _select(grid, options, report)
 
     # Each value's place in the flattened (symbols, dates), series after series.
+    days = np.arange(len(stamps)) if days is None else days
     own_days = np.split(days, np.cumsum([len(piece.stamps) for piece in pieces])[:-1])
     starts = [symbols.get_indexer(piece.symbols)[piece.codes] * len(stamps) for piece in pieces]
     slots = np.concatenate([(a + b).ravel() for a, b in zip(starts, own_days, strict=True)])

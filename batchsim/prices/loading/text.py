@@ -76,7 +76,8 @@ def _read_rows(
     body: memoryview, first_line: int, width: int, separator: str, source: str
 ) -> tuple[list[pa.ChunkedArray], np.ndarray]:
     """The columns as text, and each row's line. Arrow checks the length of every row."""
-    count = 1 + sum(bytes(body[at : at + 2**18]).count(b"\n") for at in range(0, len(body), 2**18))
+    blocks = np.array_split(np.frombuffer(body, np.uint8), len(body) // 2**18 + 1)
+    count = 1 + sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
     # An empty line takes one byte of the file, and a whole row of cells in memory.
     limit = min(limits.MAX_CELLS, max(limits.CELLS_FLOOR, 2 * len(body)))
     limits.check(source, count * width, limit, "cells")
@@ -91,12 +92,12 @@ def _read_rows(
         return "skip"
 
     types = dict.fromkeys(map(str, range(width)), pa.string())
-    block = max(_MAX_LINE, width * 2**14)
+    size = max(_MAX_LINE, width * 2**14)
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(body)),
             # Only on one thread does Arrow number the rows.
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=block, column_names=[*types]),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=size, column_names=[*types]),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, ignore_empty_lines=False, invalid_row_handler=on_odd_row
             ),

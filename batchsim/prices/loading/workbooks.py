@@ -20,10 +20,10 @@ def from_workbook(
 ) -> Iterator[Table]:
     """Each sheet that holds prices. Among several, a sheet's name is its default symbol."""
     try:
-        if data.startswith(b"PK"):
+        if is_zip := data.startswith(b"PK"):
             size = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).filelist)
             limits.check("it", size, limits.unpacked_limit(len(data)), "bytes when unpacked")
-        with pd.ExcelFile(io.BytesIO(data)) as book:
+        with pd.ExcelFile(io.BytesIO(data), None if is_zip else "calamine") as book:
             for sheet in getattr(book.book, "worksheets", ()):  # pandas fills a sparse sheet out.
                 cells = (sheet.max_row or 0) * (sheet.max_column or 0)
                 limits.check("a sheet", cells, limits.cell_limit(len(data)), "cells")
