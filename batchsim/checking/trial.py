@@ -24,7 +24,7 @@ _ROUNDING = {"float64": 1e-5, "float32": 1e-3}  # Of a value's largest size in a
 _UNSEEDED = "Draw random numbers only from rng, and read nothing from np.empty"
 _SHARING = "A rule must read and write its own lane alone"
 _UNSTEADY = "observe must not change the state"
-_UNLIKE = "Compiled integers wrap at 64 bits, ~ on a bool is `not`, and globals are read only once"
+_UNLIKE = "Compiled integers wrap at 64 bits, and globals are read only once"
 
 
 def check_task(
@@ -39,6 +39,7 @@ def check_task(
 
     `options` are those of `make`. A failed check is a ValueError, rules that cannot be compiled are
     a TypeError, and what a rule raises passes through. Each names a line of the task.
+    Last, it prints each line that is legal but slow, and why.
     """
     steps, seed = integer("steps", steps), integer("seed", seed, 0)
     task = find_task(task)
@@ -47,7 +48,10 @@ def check_task(
     options.pop("compiled", None)
     _warn_of_unused_mask(env)
     with np.errstate(all="ignore"):
-        _Trial(task, lanes, seed, options | _FIXED).run(steps)
+        trial = _Trial(task, lanes, seed, options | _FIXED)
+        trial.run(steps)
+    for line in trial.slow_lines():
+        print(line)
 
 
 def _warn_of_unused_mask(env: BatchEnv) -> None:
@@ -97,6 +101,9 @@ class _Trial:
             self._compare(values, moved, "{} is {} here, and {} among other lanes", _SHARING)
         if env.metadata["render_modes"]:
             env.render(0)[0]
+
+    def slow_lines(self) -> list[str]:
+        return self._env.slow_lines()
 
     def _advance(self) -> Values:
         """Make the call under way. Plain Python goes first, since its errors say more."""

@@ -58,9 +58,7 @@ class BatchEnv(VectorEnv):
             own = getattr(self, name, value)
             if type(own) is not type(value) or own != value:
                 raise AttributeError(f"{name} cannot be changed: make another env")
-        elif name[0] != "_" and not (
-            name in VectorEnv.__annotations__ or hasattr(type(self), name)
-        ):
+        elif not (name in VectorEnv.__annotations__ or hasattr(type(self), name) or name[0] == "_"):
             refuse_if_ignored(self.task, name)
         super().__setattr__(name, value)
 
@@ -151,6 +149,7 @@ class BatchEnv(VectorEnv):
 
     @cached_property
     def action_space(self) -> gymnasium.Space:  # type: ignore[override]
+        """Of all lanes' actions."""
         return self._batched(self.single_action_space)
 
     def _batched(self, space: gymnasium.Space) -> gymnasium.Space:
@@ -195,10 +194,12 @@ class BatchEnv(VectorEnv):
 
     @property
     def frame_stack(self) -> int:
+        """How many frames an observation holds."""
         return self._stepper.settings.frame_stack
 
     @property
     def max_episode_steps(self) -> int | None:
+        """The step on which an episode is truncated, if there is one."""
         return self._stepper.settings.max_episode_steps
 
     @property
@@ -208,15 +209,15 @@ class BatchEnv(VectorEnv):
 
     @property
     def threads_in_use(self) -> int:
+        """How many threads the next step will run on."""
         return self._stepper.runner.threads
 
     @property
     def signature(self) -> dict[str, Any]:
         """JSON values that a policy trained on this env depends on."""
         box: Any = self._stepper.actions.space
-        rescaling = (
-            [box.low.tolist(), box.high.tolist()] if self._stepper.actions.rescaled else None
-        )
+        is_rescaled = self._stepper.actions.rescaled
+        rescaling = [box.low.tolist(), box.high.tolist()] if is_rescaled else None
         own = {"task": self.task.name, "frame_stack": self.frame_stack, "rescale_action": rescaling}
         return own | self.task.signature()
 
@@ -253,13 +254,7 @@ class BatchEnv(VectorEnv):
         if self.agents is None:
             raise TypeError(f"{self.task.name} has no Agents: read env.observations")
         agent = integer("agent", agent, 0, self.agents.count - 1)
-        if self.agents.take_turns:
-            arrays = self._stepper.look_as(agent)
-        else:
-            arrays = tuple(
-                a[:, agent] if a.ndim > 1 else a for a in self._stepper.look("observing")
-            )
-        observations, info = self._stepper.outputs.of_reset(arrays)
+        observations, info = self._stepper.outputs.of_reset(self._stepper.look_as(agent))
         return observations, info["action_mask"] if self.has_action_mask else None
 
     @property
@@ -306,9 +301,7 @@ class BatchEnv(VectorEnv):
 
     def set_attrs(self, values: Mapping[str, Any]) -> None:
         """`set_attr` for several fields, which the task judges together: all change, or none."""
-        with self._stepper.lock:
-            self._stepper.fields.set(values)
-            self._stepper.renew_stacks()
+        self._stepper.set(values)
 
     @property
     def lane_functions(self) -> list[str]:
@@ -321,7 +314,7 @@ class BatchEnv(VectorEnv):
         What the function assigns to `state` or `params` takes effect, as through `set_attr`.
         """
         if inspection.lane_function(self.task, name):
-            return self._call(range(self.num_envs), name, args, kwargs)
+            return self._stepper.call(range(self.num_envs), name, args, kwargs)
         if name in ("render_mode", "metadata", "spec"):
             return (getattr(self, name),) * self.num_envs
         self._stepper.fields.key(name, self.lane_functions)
@@ -333,19 +326,8 @@ class BatchEnv(VectorEnv):
         """`call`, in one lane."""
         index = integer("the lane", index, 0, self.num_envs - 1)
         if inspection.lane_function(self.task, name):
-            return self._call([index], name, args, kwargs)[0]
+            return self._stepper.call([index], name, args, kwargs)[0]
         return self.call(name, *args, **kwargs)[index]
-
-    def _call(self, lanes: Sequence[int], name: str, args: Any, kwargs: Any) -> tuple[Any, ...]:
-        with self._stepper.lock:
-            values = self._stepper.fields.values()
-            results, changes = inspection.call_on_lanes(
-                self.task, name, values, lanes, args, kwargs
-            )
-            if changes:
-                self._stepper.fields.set_rows(changes)
-                self._stepper.renew_stacks()
-            return results
 
     def lane(self, index: int) -> inspection.Lane:
         """A copy of what one lane holds."""
@@ -404,11 +386,8 @@ class BatchEnv(VectorEnv):
     def __deepcopy__(self, memo: dict[int, Any]) -> "BatchEnv":
         twin = memo[id(self)] = object.__new__(type(self))
         carried = self._carried()
-        twin._rebuild(
-            self.task,
-            self._stepper.world,
-            carried | {"others": copy.deepcopy(carried["others"], memo)},
-        )
+        carried["others"] = copy.deepcopy(carried["others"], memo)
+        twin._rebuild(self.task, self._stepper.world, carried)
         return twin
 
     def _carried(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ several threads take effect one after another.
 """
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -25,6 +25,7 @@ from batchsim.engine.state import cloning, resets, seeds, snapshots
 from batchsim.engine.state import layout as at
 from batchsim.engine.state.actions import Actions
 from batchsim.engine.state.fields import Fields
+from batchsim.engine.state.inspection import call_on_lanes
 from batchsim.engine.state.outputs import FIRST, OBSERVATION, REWARD, Outputs
 from batchsim.engine.state.storage import Storage
 from batchsim.engine.task import Task
@@ -122,7 +123,9 @@ class Stepper:
             return outputs
 
     def look_as(self, agent: int) -> Arrays:
-        """With turns: `look`, as if it were `agent`'s turn. The agent does not remember it."""
+        """`look`, for one agent. With turns, as if it were to move; it does not remember that."""
+        if not self.storage.layout.takes_turns:
+            return tuple(a[:, agent] if a.ndim > 1 else a for a in self.look("observing"))
         arrays, depth = self.storage.arrays, self.settings.frame_stack
         with self.lock:
             waits = self.look("observing")[self.outputs.place("agent")] != agent
@@ -138,8 +141,22 @@ class Stepper:
                 for key, array in before.items():
                     arrays[key][...] = array
 
-    def renew_stacks(self) -> None:
-        """After a change of the lanes' fields."""
+    def set(self, values: Mapping[str, Any]) -> None:
+        with self.lock:
+            self.fields.set(values)
+            self._renew_stacks()
+
+    def call(self, lanes: Sequence[int], name: str, args: Any, kwargs: Any) -> tuple[Any, ...]:
+        """Call a function of the task in these lanes, and apply what it sets."""
+        with self.lock:
+            values = self.fields.values()
+            results, changes = call_on_lanes(self.task, name, values, lanes, args, kwargs)
+            if changes:
+                self.fields.set_rows(changes)
+                self._renew_stacks()
+            return results
+
+    def _renew_stacks(self) -> None:
         if self.settings.frame_stack > 1 and self.dtype is not None:
             self.look("changing lanes")
 

@@ -80,6 +80,9 @@ class Task:
     Any other function may start with `self`, `state`, `params` and `tables`. It is plain Python,
     which `env.call` calls for each lane. One named `render` returns uint8 (height, width, 3).
 
+    Internal: `env.seeds`, `env.symbol_mask` and `env.dates` give what a task's own
+    `scenario_seeds(values)`, `symbol_mask(values)` and `dates` do, where it has them.
+
     Fields are declared in nested classes, as `x: float`, `lives: int = 3` or `grid = np.zeros(9)`.
     `__init__` may replace their values through `self.state`, `self.params` and `self.tables`.
     A field whose name starts with an underscore is private to the task.

@@ -113,6 +113,15 @@ def test_what_a_function_of_the_task_assigns_takes_effect():
     assert env.task.params.scale == 1
 
 
+def test_a_function_that_answers_works_on_a_copy_of_the_state():
+    env = started(Dice, 2, frame_stack=2)
+    env.call("add", 1.0)
+    assert env.observations.tolist() == [[1, 1]] * 2
+    with unchanged(env), pytest.warns(UserWarning, match=r"only a copy of state\.total") as caught:
+        assert env.call("add", 2.0, answer=True) == (3, 3)
+    assert caught[0].filename == __file__
+
+
 @pytest.mark.parametrize(
     ("call", "error", "words"),
     [

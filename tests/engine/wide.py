@@ -165,6 +165,10 @@ class Dice(batchsim.Task):
         self.params.weights[0] *= 2
         return self.params.scale
 
+    def add(state, roll, answer=False):
+        state.total += roll
+        return state.total if answer else None
+
     def load(tables):
         tables.sides[0] = 5
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from engine.toys import Walk
 from stepping import FLAT
 from tasks.cells import toy
 
@@ -91,3 +92,16 @@ def test_a_wrong_picture_is_a_fault():
     task = toy(members="def render(state):\n    return np.zeros((4, 4))")
     with pytest.raises(ValueError, match="render must return uint8"):
         batchsim.check_task(task, steps=1)
+
+
+def test_a_slow_line_is_printed(capsys):
+    class Sleepy(Walk):
+        def step(state, action, rng):
+            while rng.random() < 0.5:
+                state.stamina -= 1
+            return len(np.flatnonzero(action > 0)), False
+
+    batchsim.check_task(Sleepy, 2, steps=2)
+    printed = capsys.readouterr().out.splitlines()
+    assert printed == batchsim.make(Sleepy).slow_lines()
+    assert "test_check_task.py, line" in printed[0]

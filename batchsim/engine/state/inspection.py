@@ -3,7 +3,8 @@
 import copy
 import inspect
 import itertools
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import FunctionType, SimpleNamespace
 from typing import Any, overload
@@ -76,7 +77,10 @@ def lane_function(task: Task, name: str) -> FunctionType | None:
 def call_on_lanes(
     task: Task, name: str, values: Values, lanes: Sequence[int], args: Any, kwargs: Any
 ) -> tuple[tuple[Any, ...], dict[str, dict[int, Any]]]:
-    """(the results of the task's function `name`; what it assigned, as {field: {lane: value}})."""
+    """(the results of the task's function `name`; what it set, as {field: {lane: value}}).
+
+    A function that returns a value may work on its copy of the state, as in trying a move.
+    """
     function: Any = lane_function(task, name)
     results, tables = [], _read_only(task.tables)
     changes: dict[str, dict[int, Any]] = {}
@@ -85,17 +89,29 @@ def call_on_lanes(
         results.append(_call(function, view, args, kwargs))
         if _identities(view.tables) != _identities(tables):
             raise TypeError(f"{task.name}.{name} sets one of Tables, which are fixed by make")
-        for group in ("state", "params"):
-            known = vars(getattr(task, group))
-            for field, value in vars(getattr(view, group)).items():
-                if field not in known:
-                    raise AttributeError(
-                        f"{group} has no field {field!r}. {suggestion(field, known)}"
-                    )
-                if _differs(value, values[field][lane]):
-                    changes.setdefault(field, {})[lane] = value
+        for field, value in _assigned(task, view, values, lane):
+            changes.setdefault(field, {})[lane] = value
         vars(task).update({k: v for k, v in vars(view).items() if k not in _GROUPS})
+    tried = [field for field in changes if field in vars(task.state)]
+    if tried and any(result is not None for result in results):
+        warnings.warn(
+            f"{task.name}.{name} returns a value, so it changed only a copy of state.{tried[0]}. "
+            "To change the lanes, return nothing",
+            stacklevel=4,
+        )
+        changes = {field: rows for field, rows in changes.items() if field not in tried}
     return tuple(results), changes
+
+
+def _assigned(task: Task, view: Any, values: Values, lane: int) -> Iterator[tuple[str, Any]]:
+    for group in ("state", "params"):
+        known = vars(getattr(task, group))
+        for field, value in vars(getattr(view, group)).items():
+            if field not in known:
+                raise AttributeError(f"{group} has no field {field!r}. {suggestion(field, known)}")
+            is_number = np.asarray(value).dtype.kind in "biuf"
+            if not (is_number and np.array_equal(value, values[field][lane], equal_nan=True)):
+                yield field, value
 
 
 def _view(task: Task, values: Values, lane: int, tables: Any) -> Any:
@@ -124,12 +140,6 @@ def _read_only(tables: Any) -> SimpleNamespace:
 
 def _identities(group: Any) -> dict[str, int]:
     return {name: id(value) for name, value in vars(group).items()}
-
-
-def _differs(value: Any, before: np.ndarray) -> bool:
-    return np.asarray(value).dtype.kind not in "biuf" or not np.array_equal(
-        value, before, equal_nan=True
-    )
 
 
 class Frames(Sequence[np.ndarray]):
