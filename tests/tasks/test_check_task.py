@@ -96,10 +96,8 @@ def test_a_wrong_picture_is_a_fault():
 
 def test_a_slow_line_is_printed(capsys):
     class Sleepy(Walk):
-        def step(state, action, rng):
-            while rng.random() < 0.5:
-                state.stamina -= 1
-            return len(np.flatnonzero(action > 0)), False
+        def step(state):
+            return np.arange(state.stamina * 50).sum(), False
 
     batchsim.check_task(Sleepy, 2, steps=2)
     printed = capsys.readouterr().out.splitlines()

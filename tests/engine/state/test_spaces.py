@@ -190,7 +190,8 @@ def test_a_task_may_use_the_names_of_the_contract_for_its_own_things(members, co
 
 def test_check_task_plays_only_legal_actions(compiled):
     def step(state, action):
-        assert mask_at(10 * state.episode + state.ticks)[action]
+        if not mask_at(10 * state.episode + state.ticks)[action]:
+            raise ValueError("an illegal action")
         state.ticks += 1
         return 0.0, state.ticks == 3
 
