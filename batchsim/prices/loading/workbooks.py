@@ -20,15 +20,16 @@ def from_workbook(
 ) -> Iterator[Table]:
     """Each sheet that holds prices. Among several, a sheet's name is its default symbol."""
     try:
-        if is_zip := data.startswith(b"PK"):
-            size = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).filelist)
-            limits.check("it", size, limits.unpacked_limit(len(data)), "bytes when unpacked")
-        with pd.ExcelFile(io.BytesIO(data), None if is_zip else "calamine") as book:
+        parts = zipfile.ZipFile(io.BytesIO(data)).filelist if data.startswith(b"PK") else []
+        size = sum(part.file_size for part in parts)
+        limits.check("it", size, limits.unpacked_limit(len(data)), "bytes when unpacked")
+        is_xlsx = any(part.filename == "xl/workbook.xml" for part in parts)
+        with pd.ExcelFile(io.BytesIO(data), "openpyxl" if is_xlsx else "calamine") as book:
             for sheet in getattr(book.book, "worksheets", ()):  # pandas fills a sparse sheet out.
                 cells = (sheet.max_row or 0) * (sheet.max_column or 0)
                 limits.check("a sheet", cells, limits.cell_limit(len(data)), "cells")
             sheets = pd.read_excel(book, None, header=None, dtype=object, na_filter=False)
-    except Exception as error:  # Each reader has its own; pandas names one that is not installed.
+    except Exception as error:  # Each reader has errors of its own.
         problem = printable(error)[:200]
         raise ValueError(f"{source} is not a readable workbook ({problem}); save as CSV") from None
     spelt = {name: sheet.map(_spell, decimal=decimal) for name, sheet in sheets.items()}
