@@ -11,6 +11,7 @@ from gymnasium.spaces import Box
 
 from batchsim.engine.rules.screening import instructions
 from batchsim.engine.rules.sources import Line, RuleError
+from batchsim.engine.state import float16
 from batchsim.engine.state.generator import Generator, NumPyGenerator
 from batchsim.engine.state.layout import MOVER, Layout, part_column
 from batchsim.engine.task import Task, agents_of, declared_fields, rule_arguments
@@ -178,14 +179,18 @@ def _viewer(
     first_column = next(iter(columns.values()))
     row_axes = len(layout.column(f"lane.{first_column}").shape) - together
     in_place = fills_out and not is_dict and row_axes > 0 and ("agent" in names or not together)
+    as_bits = [part_column("frame", key) for key in layout.float16_keys]
+    in_place &= not as_bits
     stores = {
-        key: _storer(name, key, together, check_bounds, line) for key, name in columns.items()
+        key: _storer(name, key, together, check_bounds, name in as_bits, line)
+        for key, name in columns.items()
     }
     count, keys = layout.together if "agent" in names else 0, list(columns)
 
     def blank(lane: Any, column: str) -> np.ndarray:
         rows = getattr(lane, column)
-        return np.zeros(rows.shape[1:] if together else rows.shape, rows.dtype)
+        dtype = np.float64 if column in as_bits else rows.dtype
+        return np.zeros(rows.shape[1:] if together else rows.shape, dtype)
 
     def show(lane: Any, agent: Any, row: Any) -> None:
         out: Any = None
@@ -224,7 +229,7 @@ def _viewer(
 
 
 def _storer(
-    column: str, key: str | None, together: bool, check_bounds: bool, line: Line
+    column: str, key: str | None, together: bool, check_bounds: bool, as_bits: bool, line: Line
 ) -> Callable[[Any, Any, Any], None]:
     """`store(lane, row, value)`. `row` is one of the agents that act together, or `...` for all."""
     is_mask = column == "action_mask"
@@ -241,7 +246,7 @@ def _storer(
         is_for_all = together and row is ... and given == rows.shape
         if not (given == shape or is_for_all or (given == () and shape == (1,))):
             raise RuleError(f"{rule} must return {each}: {_size(shape)}, not {_size(given)}", line)
-        numbers = np.asarray(value)
+        numbers = float16.to_bits(np.asarray(value)) if as_bits else np.asarray(value)
         rows[row] = numbers
         may_change = rows.dtype.kind != "f" and not np.can_cast(numbers.dtype, rows.dtype)
         if check_bounds and may_change and np.any(rows[row] != numbers):

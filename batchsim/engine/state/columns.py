@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.engine.declarations import declared_fields, typed_as
+from batchsim.engine.state import float16
 from batchsim.engine.state import layout as at
 from batchsim.engine.state.actions import Actions
 from batchsim.engine.state.generator import generator_of
@@ -92,10 +93,11 @@ def _part_columns(task: Task, part: Part, output: Output, position: int, depth: 
     agents = agents_of(task)
     together, each_agent = (agents.axis, (agents.count,)) if agents else ((), ())
     varying = len(part.shape) if task.sizes_vary else 0
+    dtype = float16.BITS if part.dtype == "float16" else part.dtype
 
     def column(name: str, leading: tuple[int, ...], place: int = -1) -> tuple[Column, np.ndarray]:
         shape = (*leading, *part.shape) or (1,)  # Always an array, which a rule's result can fill.
-        return _lane(part_column(name, part.key), part.dtype, shape, place, varying)
+        return _lane(part_column(name, part.key), dtype, shape, place, varying)
 
     yield column("final" if output.final else "observation", (*together, depth), position)
     if not output.final:

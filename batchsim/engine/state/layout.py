@@ -63,6 +63,8 @@ class Layout(NamedTuple):
     """Of the observation's parts."""
     agents: Agents | None
     stack: int
+    float16_keys: tuple[str | None, ...]
+    """The parts whose columns hold the bits of a float16."""
 
     def holds_only_plain_values(self) -> None:
         """A mark, which lets its repr be its fingerprint."""

@@ -44,7 +44,8 @@ class Storage:
         ]
         known_names("kept field", task.kept, vars(task.state))
         columns, keys = tuple(c for c, _ in declared), tuple(p.key for p in outputs.frame.parts)
-        self.layout = Layout(columns, keys, agents_of(task), config["stack"]).placed()
+        narrow = tuple(part.key for part in outputs.frame.parts if part.dtype == "float16")
+        self.layout = Layout(columns, keys, agents_of(task), config["stack"], narrow).placed()
         self.frame_size = self.layout.together * sum(part.size for part in outputs.frame.parts)
         self.rings = [f"lane.{part_column('ring', key)}" for key in keys]
         self.columns = {column.key: column for column in self.layout.columns}

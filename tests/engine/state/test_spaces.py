@@ -136,6 +136,28 @@ def test_out_may_be_an_image_or_a_dict(compiled):
     assert_identical(observations, {"image": wanted, "choice": np.array([3, 3])})
 
 
+def test_float16_rounds_as_numpy_does(compiled):
+    class Narrow(Still):
+        observation_space = Dict(all=Box(-1, 1, (4,), np.float16), one=Box(-1, 1, (), np.float16))
+
+        class Params:
+            numbers = np.zeros(4)
+
+        def observe(params):
+            return {"all": params.numbers, "one": params.numbers[0]}
+
+    exact = np.arange(0, 0x7C01, 1 if compiled else 256, np.uint16).view(np.float16).astype(float)
+    ties = (exact + np.nextafter(exact.astype(np.float16), np.float16(0))) / 2
+    edges = [np.nextafter(each, way) for each in (exact, ties) for way in (0, np.inf)]
+    numbers = np.concatenate([exact, ties, *edges, [65519.9, 65520]])
+    numbers = np.concatenate([numbers, -numbers]).reshape(-1, 4)
+    env = batchsim.make(Narrow, len(numbers), frame_stack=2, compiled=compiled)
+    env.set_attr("numbers", np.clip(numbers, -1e300, 1e300))
+    with np.errstate(over="ignore"):
+        wanted = np.stack([numbers.astype(np.float16)] * 2, axis=1)
+    assert_identical(env.reset()[0], {"all": wanted, "one": wanted[..., 0]})
+
+
 def test_the_parts_of_a_multidiscrete_mask_lie_side_by_side(compiled):
     task = variant(action_space=MultiDiscrete([2, 3]), action_mask=lambda: [1, 0, 0, 1, 1])
     env = batchsim.make(task, compiled=compiled)
