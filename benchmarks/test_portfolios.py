@@ -1,5 +1,6 @@
 """What a backtest costs, and how much of a planted signal the default learner finds."""
 
+import itertools
 import statistics
 import time
 
@@ -17,11 +18,15 @@ def seeds(quick):
 
 
 @pytest.mark.parametrize("kind", ["a table", "a policy"])
-def test_a_backtest_against_stepping_one_account(benchmark, figure, quick, kind):
+@pytest.mark.parametrize("market", ["the same", "a new"])
+def test_a_backtest_against_stepping_one_account(benchmark, figure, quick, kind, market):
+    """In the same market the baselines are known already. Another seed makes a new one."""
     prices = planted(0, 100, 0, second, days=2500)[0]
     weights = np.random.default_rng(0).uniform(0, 0.02, (2500, 1, 100))
     table = pd.DataFrame(weights[:, 0], prices.dates, prices.symbols)
     env = batchsim.make("Trading-v0", 1, prices=prices)
+
+    noises = itertools.count(step=int(market == "a new"))
 
     def step():
         env.reset(seed=0)
@@ -31,7 +36,8 @@ def test_a_backtest_against_stepping_one_account(benchmark, figure, quick, kind)
 
     def report():
         rows = iter(weights)
-        made = batchsim.backtest(prices, table if kind == "a table" else lambda _: next(rows))
+        policy = table if kind == "a table" else lambda _: next(rows)
+        made = batchsim.backtest(prices, policy, seed=next(noises))
         return str(made) and made.nav["policy"][-1]
 
     def seconds(job):
@@ -42,7 +48,7 @@ def test_a_backtest_against_stepping_one_account(benchmark, figure, quick, kind)
     assert report() == step()
     ratio = statistics.median(seconds(report) / seconds(step) for _ in range(1 if quick else 21))
     benchmark.pedantic(report, rounds=1)
-    name = f"The report on {kind}, 100 symbols × 2,500 bars, against stepping one account"
+    name = f"The report on {kind} in {market} market, 100 × 2,500, against stepping one account"
     figure(name, ratio, at_most=2)
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,12 +89,18 @@ def _unused_actions(env: BatchEnv) -> np.ndarray:
 
 
 def _ledgers(env: BatchEnv) -> list[Ledger]:
-    fields = map(env.get_attr, ("journal", "bars_written", "rejected", "all_fills"))
+    fields = map(env.get_attr, ("journal", "bars_written", "rejected"))
     return [
         Ledger(
             **dict(zip(journal.COLUMNS, np.ascontiguousarray(rows[:bars].T), strict=True)),
             rejected=int(rejected),
-            fills=fills[:bars],
+            fills=partial(_fills, env, bars) if env.task.state.all_fills.size else None,
         )
-        for rows, bars, rejected, fills in zip(*fields, strict=True)
+        for rows, bars, rejected in zip(*fields, strict=True)
     ]
+
+
+def _fills(env: BatchEnv, bars: int) -> tuple[np.ndarray, ...]:
+    """They are large and seldom read, so they stay in the env until then."""
+    shares, price = env.get_attr("all_fills")[0, :bars].swapaxes(0, 1)
+    return shares, price, np.abs(shares * price) * (costs_in(env).fee_bps * 1e-4)

@@ -92,7 +92,7 @@ def backtest(
             f"±{REJECTED_ABOVE:g}. A weight is a share of NAV: 25% is 0.25",
             stacklevel=2,
         )
-    ledgers |= trade_baselines(prices, window, options, account.costs_in(env), seed)
+    ledgers |= trade_baselines(prices, window, options, env, seed)
 
     quotes: Any = prices.open if options.get("fill") == "next_open" else prices.close
     bars = slice(start, end)

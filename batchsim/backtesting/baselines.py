@@ -3,11 +3,13 @@
 import math
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from batchsim.backtesting.account import accounts, market_options, trade_plan
+from batchsim.backtesting.account import accounts, costs_in, market_options, trade_plan
 from batchsim.backtesting.ledger import Ledger
+from batchsim.engine.env import BatchEnv
 from batchsim.prices.panel import Prices, Window
 from batchsim.trading.costs import Costs
 from batchsim.trading.journal import HOLD, Plan
@@ -18,11 +20,27 @@ MOMENTUM_LOOKBACK, MOMENTUM_HOLD = 60, 20  # bars
 # Target weights (rows, symbols), and for each bar the row that is traded, or HOLD.
 Rule = tuple[np.ndarray, np.ndarray]
 
+# A study tries many strategies in one market, and Prices never change.
+_LATEST: WeakKeyDictionary[Prices, tuple[Any, dict[str, Ledger]]] = WeakKeyDictionary()
+
 
 def trade_baselines(
+    prices: Prices, window: Window, options: Mapping[str, Any], like: BatchEnv, seed: int
+) -> dict[str, Ledger]:
+    """`like` is an account made with these `options`, which has checked them."""
+    costs, tables = costs_in(like), like.task.tables
+    plain = [options.get(name) for name in ("fill", "delay", "exec_seed", "compiled")]
+    market = (window, seed, costs, tables.accruals.tobytes(), tables.has_margin_rate, plain)
+    known, ledgers = _LATEST.get(prices, (None, {}))
+    if known != market:
+        ledgers = _trade(prices, window, options, costs, seed)
+        _LATEST[prices] = market, ledgers
+    return ledgers
+
+
+def _trade(
     prices: Prices, window: Window, options: Mapping[str, Any], costs: Costs, seed: int
 ) -> dict[str, Ledger]:
-    """`costs` are those that the `options` come to."""
     listed = _listed(prices.tradable)
     buying, budget = _buy_and_hold(prices, listed, window, costs, _lag(options))
     rules = [buying, _equal_weights(listed, window), _momentum(prices, listed, window)]

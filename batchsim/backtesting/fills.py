@@ -26,18 +26,19 @@ def fill_table(ledger: Ledger | None, market: Market) -> np.ndarray:
     """A structured array: each bar's fills in symbol order, then what its holdings paid or cost."""
     labels = [("date", market.dates.dtype), ("event", "U9"), ("symbol", object)]
     dtype = labels + [(name, np.float64) for name in _AMOUNTS]
-    if ledger is None:
+    if ledger is None or ledger.fills is None:
         return np.zeros(0, dtype)
-    flows = np.c_[ledger.dividends, ledger.interest, -ledger.financing]
-    bars, columns = np.nonzero(np.c_[ledger.fills[:, 0] != 0, flows != 0])
+    fills, flows = ledger.fills(), np.c_[ledger.dividends, ledger.interest, -ledger.financing]
+    bars, columns = np.nonzero(np.c_[fills[0] != 0, flows != 0])
     table = np.zeros(len(bars), dtype)
     table["date"] = market.dates[bars]
     table["symbol"] = np.array([*market.symbols, "", "", ""], object)[columns]
 
     is_fill = columns < len(market.symbols)
     at, symbols = bars[is_fill], columns[is_fill]
-    shares, price, fee = (ledger.fills[at, part, symbols] for part in range(3))
+    shares, price, fee = (part[at, symbols] for part in fills)
     is_order = market.tradable[at, symbols]
+    fee = fee * is_order  # A payout is free.
     slippage = shares * (price - market.quotes[at, symbols]) * is_order
     amounts = (shares, price, fee, slippage, -shares * price - fee)
     for name, values in zip(_AMOUNTS, amounts, strict=True):

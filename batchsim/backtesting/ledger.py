@@ -1,5 +1,6 @@
 """What one account did, bar by bar."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,4 +18,5 @@ class Ledger(NamedTuple):
     gross: np.ndarray  # (bars,), long plus short holdings at the close
     net: np.ndarray  # (bars,), long less short
     rejected: int  # The number of weights too large to be ordered.
-    fills: np.ndarray  # (bars, 3, symbols): shares bought, price and fee. Empty for a baseline.
+    # Of the policy: gives the shares bought, their price and the fee, each (bars, symbols).
+    fills: Callable[[], tuple[np.ndarray, ...]] | None

@@ -53,5 +53,9 @@ class Report:
         """Write `fills` as CSV."""
         fills.write_csv(self.fills, path)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The table of fills, rather than the env that it is read from."""
+        return vars(self) | {"fills": self.fills, "_policy": None}
+
     def __repr__(self) -> str:
         return summary.text(self.dates, self.nav, self.metrics, self._benchmark, self._trials)

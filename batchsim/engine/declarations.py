@@ -4,6 +4,7 @@ A field gets the very value that Python would give it, or is refused.
 """
 
 import dataclasses
+import functools
 import inspect
 import sys
 from typing import Annotated, Any, ClassVar, Final, get_args, get_origin
@@ -26,6 +27,20 @@ else:
 
 def declared_fields(holder: type) -> dict[str, np.ndarray]:
     """Each field's value. An array may be the class's own, and must not be changed."""
+    return dict(_built_in_fields(holder)) if is_built_in(holder) else _fields(holder)
+
+
+def is_built_in(definition: Any) -> bool:
+    """Whether a class is batchsim's own. Nobody edits those between two envs."""
+    return definition.__module__.startswith("batchsim.")
+
+
+@functools.cache
+def _built_in_fields(holder: type) -> dict[str, np.ndarray]:
+    return _fields(holder)
+
+
+def _fields(holder: type) -> dict[str, np.ndarray]:
     types: dict[str, Any] = {}
     values: dict[str, Any] = {}
     for base in reversed(holder.__mro__):

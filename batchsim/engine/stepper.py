@@ -14,6 +14,7 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from batchsim.engine.declarations import is_built_in
 from batchsim.engine.kernel.program import Recipe
 from batchsim.engine.protocol import MODES, ResetNeeded
 from batchsim.engine.rules.callers import Rules
@@ -34,13 +35,26 @@ from batchsim.jit.entries import BAD_ACTION, RESET, RESET_ALL
 Arrays = tuple[np.ndarray, ...]
 
 
+_BUILT_IN_WORLDS: dict[type, World] = {}
+
+
+def _world_of(task: Task) -> World:
+    """Reading the rules takes as long as all the rest of making an env."""
+    kind = type(task)
+    if not is_built_in(kind) or vars(task).keys() & {"agents", *Rules._fields}:
+        return World(*Rules.of(task))
+    if kind not in _BUILT_IN_WORLDS:
+        _BUILT_IN_WORLDS[kind] = World(*Rules.of(task))
+    return _BUILT_IN_WORLDS[kind]
+
+
 class Stepper:
     """All of a BatchEnv that is not Gymnasium's interface. `BatchEnv.step` works on it directly."""
 
     def __init__(
         self, task: Task, settings: Settings, params: Mapping[str, Any], world: World | None = None
     ) -> None:
-        self.world = world or World(*Rules.of(task))
+        self.world = world or _world_of(task)
         self.rules = rules = Rules(*self.world.roots)
         self.settings = settings = settings.for_task(task)
         self.task, self.lanes, self.lock = task, settings.num_envs, threading.RLock()

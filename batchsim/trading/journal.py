@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from batchsim.jit import quads
+from batchsim.jit.quads import add_up, load, magnitude, store
 from batchsim.trading import calendars, fields, lane
 from batchsim.trading.markets import Markets
 from batchsim.trading.task import Trading
@@ -30,7 +32,7 @@ class Plan(NamedTuple):
 class State(fields.State):
     journal = np.zeros((0, 0))
     bars_written: int
-    # Each bar's `fill_shares`, `fill_price` and `fill_fee`, if the fills are kept.
+    # Each bar's `fill_shares` and `fill_price`, if the fills are kept.
     all_fills = np.zeros((0, 0, 0))
     filled: int
     rejected: int
@@ -61,6 +63,13 @@ def step(
             return reward, ruined, is_last
 
 
+def observe(state: State, params: Params, tables: Tables, out: np.ndarray) -> None:
+    if tables.asks:
+        lane.observe(state, params, tables, out)
+    else:
+        out[:] = 0.0
+
+
 def _choose(state: State, tables: Tables, row: int, action: np.ndarray) -> None:
     weights = state._weights
     if row >= 0:
@@ -79,23 +88,24 @@ def _choose(state: State, tables: Tables, row: int, action: np.ndarray) -> None:
 def _write(state: State, tables: Tables, bar: int) -> None:
     close, at, symbols = tables.close[bar], state.bars_written, len(state.shares)
     quotes = tables.open[bar] if len(tables.open) else close
-    shares, bought, price, fee = state.shares, state.fill_shares, state.fill_price, state.fill_fee
-    traded = costs = gross = 0.0
-    for symbol in range(symbols):
-        traded += abs(bought[symbol] * price[symbol])
-        costs += fee[symbol] + bought[symbol] * (price[symbol] - quotes[symbol])
-        gross += abs(shares[symbol] * close[symbol])
+    traded = costs = gross = 0.0 * load(close, 0, symbols)
+    for first in range(0, symbols, quads.WIDTH):
+        bought, price = (
+            load(state.fill_shares, first, symbols),
+            load(state.fill_price, first, symbols),
+        )
+        fee = load(state.fill_fee, first, symbols)
+        traded = traded + magnitude(bought * price)
+        costs = costs + fee + bought * (price - load(quotes, first, symbols))
+        gross = gross + magnitude(load(state.shares, first, symbols) * load(close, first, symbols))
+        if len(state.all_fills):
+            store(state.all_fills[at, 0], first, symbols, bought)
+            store(state.all_fills[at, 1], first, symbols, price)
     entry = state.journal[at]
     entry[NAV], entry[DIVIDENDS] = state.nav, state.dividends_received
     entry[INTEREST], entry[FINANCING] = state.interest_received, state.financing_paid
-    entry[TRADED], entry[COSTS] = traded, costs
-    entry[GROSS], entry[NET] = gross, state.nav - state.cash
-    if len(state.all_fills):
-        kept = state.all_fills[at]
-        for symbol in range(symbols):
-            kept[0, symbol] = bought[symbol]
-            kept[1, symbol] = price[symbol]
-            kept[2, symbol] = fee[symbol]
+    entry[TRADED], entry[COSTS] = add_up(0.0, traded), add_up(0.0, costs)
+    entry[GROSS], entry[NET] = add_up(0.0, gross), state.nav - state.cash
     state.bars_written = at + 1
 
 
@@ -105,13 +115,16 @@ class Journalled(Trading):
     name = Trading.name
     State, Params, Tables = State, Params, Tables  # type: ignore[assignment]
     step = staticmethod(step)  # type: ignore[assignment]
+    observe = staticmethod(observe)  # type: ignore[assignment]
+    kept = (*Trading.kept, "all_fills")  # type: ignore[assignment]
 
     class Info:  # type: ignore[override]
         """State has the counts, for all bars together."""
 
     def __init__(self, plan: Plan, keeps_fills: bool, **options: Any) -> None:
         self.tables.asks = bool((plan.rows == ASK).any())
-        super().__init__(**options | {"ledger": True})
+        unobserved = {} if self.tables.asks else {"lookback": 1}
+        super().__init__(**options | unobserved | {"ledger": True})
         (self.num_lanes, bars), symbols = plan.rows.shape, len(self.state.shares)
         self.params._account = np.arange(self.num_lanes)
         self.tables.rows, self.tables.weights = plan.rows.astype(np.int64), plan.weights
@@ -119,9 +132,7 @@ class Journalled(Trading):
             self.tables.period, self.tables.ages = 0, calendars.ages(plan.rebalances)
         self.state._weights = np.zeros(symbols)
         self.state.journal = np.zeros((bars, len(COLUMNS)))
-        self.state.all_fills = np.zeros((bars * keeps_fills, 3, symbols))
+        self.state.all_fills = np.broadcast_to(0.0, (bars * keeps_fills, 2, symbols))
 
     def _history(self, markets: Markets) -> np.ndarray:
-        if self.tables.asks:
-            return super()._history(markets)
-        return np.zeros(self.tables.close.shape[::-1], np.float32)  # Nobody looks.
+        return super()._history(markets) if self.tables.asks else fields.Tables.history

@@ -107,6 +107,9 @@ def by_symbol(weights: Any, symbols: Sequence[str], absent: float = 0.0) -> Any:
         labels, values = list(weights.axes[-1]), as_numbers("weights", weights)
     else:
         return weights
+    columns = symbol_columns("the weights", labels, symbols)
+    if columns == list(range(len(symbols))):
+        return values
     array = np.full((*values.shape[:-1], len(symbols)), absent)
-    array[..., symbol_columns("the weights", labels, symbols)] = values
+    array[..., columns] = values
     return array

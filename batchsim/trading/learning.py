@@ -37,7 +37,7 @@ _RISK_AVERSION = 4.0
 _EPISODE = 252
 _LEVELS = (10**9, 10**9)  # Far from the small seeds that people test on.
 _HELD_BACK, _FEWEST_HELD_BACK = 0.2, 20  # A share of the window, and bars.
-_EVERY, _PATIENCE = 16_384, 6
+_EVERY, _PATIENCE = 16_384, 10
 _MARGIN = 1.0  # In standard errors, by which a policy must beat cash to replace it.
 
 

@@ -42,6 +42,10 @@ def trade(
         # NaN fails every comparison, so it is neither rejected nor ordered.
         info.rejected += count(takes_orders & (magnitude(weight) > REJECTED_ABOVE))
         ordered = takes_orders & (REJECTED_ABOVE >= magnitude(weight))  # noqa: SIM300
+        if not (count(ordered) or _has_gaps(params, tables)):  # As between two rebalances.
+            nothing = where(ordered, price, 0.0)
+            _note(state, at, symbols, nothing, nothing, nothing)
+            continue
         weight = _clipped(tables, weight) * scale
         info.concentrated += count(ordered & (magnitude(weight) > _CONCENTRATED_ABOVE))
 
@@ -60,10 +64,7 @@ def trade(
             quantity, fill = where(paid_out, 0.0 - held, quantity), where(paid_out, price, fill)
         store(shares, at, symbols, held + quantity)
         state.cash = -quads.add_up(-state.cash, quantity * fill + fees)
-        if len(state.fill_shares):
-            store(state.fill_shares, at, symbols, quantity)
-            store(state.fill_price, at, symbols, fill)
-            store(state.fill_fee, at, symbols, fees)
+        _note(state, at, symbols, quantity, fill, fees)
 
 
 def worth(shares: np.ndarray, prices: np.ndarray, symbols: int) -> float:
@@ -76,6 +77,13 @@ def worth(shares: np.ndarray, prices: np.ndarray, symbols: int) -> float:
 def first_bar(state: Any, params: Params, tables: Tables) -> int:
     """Of the episode."""
     return state._end - tables.episode_length if tables.episode_length else params._window_start
+
+
+def _note(state: Any, at: int, symbols: int, quantity: Any, price: Any, fees: Any) -> None:
+    if len(state.fill_shares):
+        store(state.fill_shares, at, symbols, quantity)
+        store(state.fill_price, at, symbols, price)
+        store(state.fill_fee, at, symbols, fees)
 
 
 def _given(params: Params, tables: Tables, action: np.ndarray, at: int) -> Any:

@@ -87,3 +87,15 @@ def test_a_symbol_that_lists_later_changes_no_baseline_before_that():
     wider = batchsim.backtest(priced(close, tradable=~np.isnan(close)), None).nav
     for name, nav in batchsim.backtest(priced(close[:, :3]), None).nav.items():
         assert_array_equal(wider[name][:100], nav[:100])
+
+
+def test_they_follow_every_change_of_the_market_between_backtests():
+    prices, rates = market(), np.full(120, 0.01)
+    changes = [{"seed": 1}, {"window": (0, 99)}, {"fee_bps": 9}, {"delay": 1}, {"margin_rate": 0}]
+    for change in [*changes, {"fill": "next_open"}, {"exec_seed": 2}, {}]:
+        batchsim.backtest(prices, None, cash_rate=rates).nav["momentum"][:] = 0
+        rates *= 1 if change else 2
+        again, fresh = (
+            batchsim.backtest(each, None, cash_rate=rates, **change) for each in (prices, market())
+        )
+        assert_array_equal(again.nav["momentum"], fresh.nav["momentum"])

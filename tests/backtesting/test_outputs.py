@@ -1,6 +1,7 @@
 """The table, the plot and the file of fills."""
 
 import csv
+import pickle
 
 import numpy as np
 import pytest
@@ -30,6 +31,13 @@ def test_the_file_of_fills_alone_rebuilds_every_nav(tmp_path, options):
                 shares[prices.symbols.index(row["symbol"])] += float(row["shares"])
         assert cash + shares @ close == pytest.approx(nav, 1e-12)
     assert not rows
+
+
+def test_a_report_can_be_sent_to_another_process():
+    report = batchsim.backtest(market(), restless, features=lambda prices: prices.close)
+    sent = pickle.loads(pickle.dumps(report))
+    assert str(sent) == str(report)
+    np.testing.assert_array_equal(sent.fills, report.fills)
 
 
 def test_symbols_stay_text_in_a_spreadsheet(tmp_path):

@@ -44,7 +44,7 @@ class Program:
 
     @functools.cached_property
     def address(self) -> int:
-        key = build_key(_engine_digest(), self.recipe.world.digest, self.recipe[1:])
+        key = _key(self.recipe.world.digest, self.recipe[1:])
         return native.address_of("kernel", key, lambda symbol: self.translation.source(symbol))
 
     @functools.cached_property
@@ -59,6 +59,11 @@ class Program:
             return translate(self.function, world, exact=exact, **options)
         except RuleError as error:
             raise RuleError(f"{self._name} does not compile: {error}") from error.__cause__
+
+
+@functools.lru_cache(256)
+def _key(rules_digest: str, rest: tuple[Any, ...]) -> str:
+    return build_key(_engine_digest(), rules_digest, rest)
 
 
 @functools.cache
