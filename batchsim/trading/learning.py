@@ -3,12 +3,15 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from batchsim.engine.items import Items
 from batchsim.engine.task import Validation
+from batchsim.prices.panel import Prices
+from batchsim.trading.calendars import accrual
 from batchsim.trading.costs import LANE_OPTIONS
 from batchsim.trading.features import Features, features_of
 from batchsim.trading.lane import DIFFERENTIAL_SHARPE
@@ -38,6 +41,7 @@ _EPISODE = 252
 _LEVELS = (10**9, 10**9)  # Far from the small seeds that people test on.
 _HELD_BACK, _FEWEST_HELD_BACK = 0.2, 20  # A share of the window, and bars.
 _EVERY, _PATIENCE = 16_384, 10
+_ROUNDING = 1e-14
 _MARGIN = 1.0  # In standard errors, by which a policy must beat cash to replace it.
 
 
@@ -106,15 +110,18 @@ def validation_plan(options: Mapping[str, Any]) -> Validation | None:
     # A value for each lane of training needs as many lanes here.
     lanes = max(np.size(both.get(name)) for name in LANE_OPTIONS)
     held_back = both | {"window": (cut, end), "reward": "simple", "max_episode_steps": None}
-    return Validation(
-        training, held_back, end - cut, lanes, t_statistic, _EVERY, _PATIENCE, _MARGIN
-    )
+    riskless = np.zeros(end)
+    if both.get("cash_rate") is not None and isinstance(both["prices"], Prices):
+        riskless = accrual("cash_rate", both["cash_rate"], both["prices"].dates, (cut, end))
+    score = partial(t_statistic, riskless[cut:end])
+    return Validation(training, held_back, end - cut, lanes, score, _EVERY, _PATIENCE, _MARGIN)
 
 
-def t_statistic(returns: np.ndarray) -> float:
-    """By how many standard errors the mean of `returns` (bars, lanes) is above 0."""
-    deviation = returns.std()
-    return float(returns.mean() / deviation * math.sqrt(len(returns))) if deviation else 0.0
+def t_statistic(riskless: np.ndarray, returns: np.ndarray) -> float:
+    """By how many standard errors `returns`, (bars, lanes), are above those of cash."""
+    excess = returns - riskless[:, None]
+    deviation = excess.std()
+    return float(excess.mean() / deviation * len(excess) ** 0.5) if deviation > _ROUNDING else 0.0
 
 
 @dataclass(frozen=True)

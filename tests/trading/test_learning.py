@@ -61,11 +61,14 @@ def test_the_end_of_the_window_is_scored_and_not_learnt_from(run):
     assert run.policy.dates == (str(PRICES.dates[0]), str(PRICES.dates[399]))
 
 
-@pytest.mark.parametrize("options", [{}, {"allow_short": False}, {"discrete": True}])
+@pytest.mark.parametrize(
+    "options", [{"cash_rate": 0.05}, {"allow_short": False}, {"discrete": True}]
+)
 def test_where_nothing_can_be_earned_it_stops_early_and_stays_in_cash(options):
     prices = batchsim.Prices(PRICES.dates, ["A", "B"], np.ones((500, 2)))
     run = batchsim.train_ppo("Trading-v0", prices=prices, window=(0, 400), **options)
     assert run.steps < run.total_steps / 4
+    assert run.validations[0] == (0, 0)
     assert "stayed in cash" in str(batchsim.backtest(prices, run.policy, (400, 500), **options))
 
 
