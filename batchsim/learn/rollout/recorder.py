@@ -36,23 +36,26 @@ class Recorder:
         self._outputs = _outputs(direct, memory, written)
         finals = [key for key in memory.after if key in written]
         self._progress = np.zeros(2, np.int64)
+        resets = form.autoreset_mode is AutoresetMode.DISABLED
         self._book = Book(
             kernel=0,
             table=direct.table,
             log=self.log,
             waits=form.autoreset_mode is AutoresetMode.NEXT_STEP,
-            resets=form.autoreset_mode is AutoresetMode.DISABLED,
+            resets=resets,
             first=written[FIRST].view(np.uint8),
             valid=written[VALID].view(np.uint8),
             step_outputs=places(self._outputs[0]),
-            reset_outputs=places(self._outputs[1]),
+            reset_outputs=places(self._outputs[1]) if resets else None,
             shown=places([written[key] for key in finals]),
-            finals=places([memory.after[key] for key in finals]),
+            finals=places([memory.after[key] for key in finals]) if resets else None,
             parts=len(form.parts),
             actions=None,
             progress=self._progress,
         )
-        self._parts = [(written[key].shape[1:], written[key].dtype) for key in form.parts]
+        self._address = self._book.address
+        self._shapes = [written[key].shape[1:] for key in form.parts]
+        self._dtypes = [written[key].dtype for key in form.parts]
         self._aimed: tuple[Any, Any] = (None, None)  # The arguments of `_aim`.
         self._ready: np.dtype | None = None  # Actions of this dtype need nothing from Python.
         self._bound: tuple[Any, ...] = ()  # What the actors are bound to.
@@ -85,8 +88,8 @@ class Recorder:
             record_actions(rollout, row, actions)
             actions = self._direct.accept(actions)
             self._aim(rollout.actions, actions.dtype)
-        self._progress[ROW], parts = row, tuple([np.empty(*kind) for kind in self._parts])
-        self._direct.step(steps.step.entry, self._book.address, actions, parts)
+        self._progress[ROW], parts = row, tuple(map(np.empty, self._shapes, self._dtypes))
+        self._direct.step(steps.step.entry, self._address, actions, parts)
         return parts
 
     def play(self, rollout: Rollout, player: Player) -> None:
