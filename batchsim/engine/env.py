@@ -381,7 +381,8 @@ class BatchEnv(VectorEnv):
         return {"task": cloudpickle.dumps((self.task, self._stepper.world)), **self._carried()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._rebuild(*pickle.loads(state["task"]), state)
+        task, world = pickle.loads(state["task"])
+        self._rebuild(task, world, state)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "BatchEnv":
         twin = memo[id(self)] = object.__new__(type(self))
