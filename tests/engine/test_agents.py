@@ -49,6 +49,7 @@ def test_agents_together_each_have_a_stack_a_mask_and_a_reward(mode, compiled):
         (Box(-1, 1, (2,)), [0.5, 0.5], [0.5, np.nan]),
     ],
 )
+@pytest.mark.slow
 def test_every_agents_action_is_checked(space, good, bad, compiled):
     members = {"action_space": space, "action_mask": None, "step": lambda action: (1, False)}
     env = batchsim.make(type("Variant", (Choir,), members), 2, compiled=compiled)
@@ -60,6 +61,7 @@ def test_every_agents_action_is_checked(space, good, bad, compiled):
         env.step([good] * 2)
 
 
+@pytest.mark.slow
 def test_every_agents_action_is_rescaled(compiled):
     class Pushes(Choir):
         action_space, action_mask = Box(np.float32([0, -2]), np.float32([1, 2])), None
@@ -79,6 +81,7 @@ def test_every_agents_action_is_rescaled(compiled):
         (lambda: np.arange(6).reshape(3, 2), [[0, 1], [2, 3], [4, 5]]),
     ],
 )
+@pytest.mark.slow
 def test_without_agent_observe_gives_one_view_for_all_or_all_views(observe, wanted, compiled):
     env = batchsim.make(type("Variant", (Choir,), {"observe": observe}), compiled=compiled)
     assert env.reset()[0].tolist() == [wanted]
@@ -127,6 +130,7 @@ def test_observing_an_agent_out_of_turn_changes_nothing(compiled):
     assert_identical(play(env, [[1]] * 9), play(control, [[1]] * 9))
 
 
+@pytest.mark.slow
 def test_a_turn_or_a_reward_that_does_not_fit_names_its_line(compiled):
     with pytest.raises(ValueError, match=r"lane 0 .* 0 to 2, not 3.*test_agents.py, line"):
         batchsim.make(type("T", (Relay,), {"next_agent": lambda: 3}), compiled=compiled).reset()
@@ -145,5 +149,6 @@ def test_a_turn_or_a_reward_that_does_not_fit_names_its_line(compiled):
 
 
 @pytest.mark.parametrize("task", [Choir, Relay])
+@pytest.mark.slow
 def test_check_task_takes_agents(task, compiled):
     batchsim.check_task(task, 4, steps=10)

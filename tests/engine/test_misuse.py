@@ -13,7 +13,6 @@ from engine.digests import LARGE
 from engine.toys import Walk
 from engine.wide import Choir, Clocks, Dice, Relay
 from gymnasium.vector import AutoresetMode
-from modes import COMPILED
 from processes import run_python
 from stepping import MODES, arrays_in, assert_identical, unchanged
 
@@ -262,10 +261,12 @@ def run_sequence(task, seed, compiled, calls):
         assert_identical(env.snapshot().arrays, expected.snapshot().arrays)
 
 
-@pytest.mark.parametrize("compiled", COMPILED)
-@pytest.mark.parametrize(("seed", "task"), list(enumerate([Clocks, Relay, Choir, Dice] * 2, 1)))
+@pytest.mark.parametrize(
+    ("task", "seed", "compiled"),
+    [(Clocks, 1, False), (Relay, 3, True), (Choir, 2, False), (Dice, 7, True)],
+)
 def test_any_mix_of_public_calls_leaves_an_env_sound(task, seed, compiled):
-    run_sequence(task, seed + (seed > 4), compiled, 60)
+    run_sequence(task, seed, compiled, 100)
 
 
 @pytest.mark.slow

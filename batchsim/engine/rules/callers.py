@@ -32,11 +32,13 @@ _NUMBER = (int, float, np.number, np.bool_)
 
 
 class Rules(NamedTuple):
-    reset: FunctionType
-    step: FunctionType
-    observe: FunctionType
-    action_mask: FunctionType | None
-    next_agent: FunctionType | None
+    """Plain functions. The last two may be None."""
+
+    reset: Any
+    step: Any
+    observe: Any
+    action_mask: Any
+    next_agent: Any
 
     @classmethod
     def of(cls, task: Task) -> "Rules":

@@ -1,1 +1,1 @@
-"""Running a kernel: threads, outputs and failures."""
+"""Running a kernel: threads, outputs and failures. Other packages may use `direct`."""

@@ -188,7 +188,8 @@ def _space(part: Mapping[str, Any]) -> Space:
         return MultiDiscrete(choices, dtype.type, start=starts)
     if dtype.kind in "iu":
         return Box(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype.type)
-    return Box(*(0, 1) if dtype.kind == "b" else (-np.inf, np.inf), shape, dtype.type)
+    low, high = (0, 1) if dtype.kind == "b" else (-np.inf, np.inf)
+    return Box(low, high, shape, dtype.type)
 
 
 def _bounds(space: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -91,7 +91,7 @@ class Outputs:
 
     def of_step(self, arrays: Sequence[np.ndarray]) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         first = arrays[FIRST]
-        info = _info(arrays, self._infos) if self._has_infos else {"first": first}
+        info: dict[str, Any] = _info(arrays, self._infos) if self._has_infos else {"first": first}
         if self._same_step:
             final = _keyed(arrays, self._final_parts) if self._is_dict else arrays[self._final]
             info["final_obs"], info["_final_obs"] = final, first

@@ -56,6 +56,7 @@ def test_each_key_keeps_its_form_through_an_episodes_end(key, depth, mode, compi
 
 
 @pytest.mark.parametrize("key", ["number", "choice", "choices", "bits"])
+@pytest.mark.slow
 def test_a_bare_space_stacks_on_a_new_axis(key, compiled):
     env = batchsim.make(clock_of(key), frame_stack=2, compiled=compiled)
     env.reset()
@@ -119,6 +120,7 @@ def variant(**members):
     return type("Variant", (Still,), members)
 
 
+@pytest.mark.slow
 def test_out_may_be_an_image_or_a_dict(compiled):
     def image(out):
         out[1, 2, 0] = 7
@@ -177,6 +179,7 @@ def test_the_parts_of_a_multidiscrete_mask_lie_side_by_side(compiled):
         (Dict(a=Discrete(3)), lambda: {"a": (1, 2)}, TypeError, r"space\['a'\]: 1, not 2"),
     ],
 )
+@pytest.mark.slow
 def test_an_observation_that_does_not_fit_names_its_line(space, observe, error, words, compiled):
     task = variant(observation_space=space, observe=observe)
     with pytest.raises(error, match=f"{words}.*test_spaces.py, line"):
@@ -201,6 +204,7 @@ def test_a_mask_of_the_wrong_size_or_for_a_box_is_refused(compiled):
     ],
     ids=lambda members: next(iter(members)),
 )
+@pytest.mark.slow
 def test_a_task_may_use_the_names_of_the_contract_for_its_own_things(members, compiled):
     env = batchsim.make(variant(**members), 2, compiled=compiled)
     env.reset()
@@ -230,11 +234,13 @@ def test_check_task_plays_only_legal_actions(compiled):
         ),
     ],
 )
+@pytest.mark.slow
 def test_check_task_finds_an_empty_mask_and_a_choice_outside_its_space(members, words, compiled):
     with pytest.raises(ValueError, match=f"lane 0 .*{words}.*test_spaces.py, line"):
         batchsim.check_task(variant(**members), 2, steps=2)
 
 
+@pytest.mark.slow
 def test_check_task_warns_of_a_mask_that_is_no_rule(compiled):
     with pytest.warns(UserWarning, match="masks nothing"):
         batchsim.check_task(variant(action_mask=lambda self, state: (True, True)), 2, steps=1)
