@@ -88,6 +88,8 @@ def evaluate(name: str, dtype: np.dtype, *xs: Any) -> Any:
     args = [Num(operand(x, dtype), dtype) for x in xs]
     if name == "fmod" and has_fma():
         return _fmod(*args)
+    if builder().exact and name in ("sin", "cos"):  # LLVM makes one call of a pair.
+        return intrinsic(name, dtype, *args)
     if builder().exact or name not in _POLYNOMIALS:
         return _library(name, True, 0.0, *args)
     if name in ("sin", "cos") and has_fma():

@@ -11,6 +11,7 @@ _FIRST_CHUNK = 32_768
 # Short code gets more lanes in flight: one vector at a time would wait on its own results.
 _SHORT, _WIDTHS = 600, (16, 8)
 _MOST_FLAGS = 256
+_READABLE = f"dereferenceable({2**24})"  # Lets LLVM take each load from a table out of the loop.
 
 _RUNTIME = f"""
 declare ptr @PyMem_RawMalloc(i64) nounwind
@@ -127,8 +128,8 @@ define internal void @prefetch(ptr %address) alwaysinline nounwind {{
 
 # Each loop gives 0, or FAULT after it has recorded (lane + 1, the fault) for the lane's granule.
 _LOOP = """
-define internal i64 @{name}.loop(ptr %table, ptr %call, i64 %start, i64 %phase, i64 %count,
-                                 ptr %faults, ptr %flags) noinline {attributes} {{
+define internal i64 @{name}.loop(ptr {readable} %table, ptr {readable} %call, i64 %start,
+    i64 %phase, i64 %count, ptr %faults, ptr %flags) noinline {attributes} {{
 entry:
   %arena = alloca [{arena} x i8], align 64
   {choose}
@@ -253,7 +254,12 @@ def module_text(
             parts.append(WidePrinter(function, shared, width).text())
             choose = _WIDE.format(name=function.name, width=width)
         allocates = any(value.op in ("allocate", "call") for value in values)
-        loop = {"arena": 64 + _FIRST_CHUNK * allocates, "granule": GRANULE, "fault": FAULT}
+        loop = {
+            "arena": 64 + _FIRST_CHUNK * allocates,
+            "granule": GRANULE,
+            "fault": FAULT,
+            "readable": _READABLE,
+        }
         parts.append(_LOOP.format(name=function.name, choose=choose, attributes=ATTRIBUTES, **loop))
     parts.append(_ENTRY.format(symbol=symbol, name=entry.name, attributes=ATTRIBUTES))
     return "\n".join([*parts, *shared.lines])

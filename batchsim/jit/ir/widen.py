@@ -6,6 +6,7 @@ end. So where a check fails nothing has changed yet: the function returns false,
 run again one by one, which finds the fault.
 """
 
+import functools
 from typing import Any
 
 from batchsim.jit.ir.code import COLUMN, CONSTANT, SHARED, STACK, Block, Buffer, Function, Value
@@ -60,6 +61,8 @@ class WidePrinter(Printer):
         self._kept: dict[Value, str] = {}
         self._varying = self._find_varying()
         self._slots: dict[Any, str] = {}
+        self._edges: dict[Block, list[tuple[str, list[str]]]] = {}
+        self._narrowed: dict[str, tuple[str, str]] = {}
         self._pending: set[tuple[Block, Block]] = set()
         self._masks: dict[Any, str] = {(frozenset(), ()): self.all}
         self._failing = {b for b in self.blocks if not b.targets and not b.passed}
@@ -179,16 +182,36 @@ class WidePrinter(Printer):
             self.begin(after)
             self._pending = {edge for edge in self._pending if edge[1] is not node.header}
 
+    def _is_direct(self, block: Block) -> bool:
+        """Whether no edge to it enters, leaves or closes a loop, so that it needs no variables."""
+        loops = self._loops[block]
+        is_header = loops and loops[-1].header is block
+        return not is_header and all(self._loops[other] == loops for other in self._sources[block])
+
     def _visit(self, block: Block) -> None:
-        self._block, slot = block, self._slot(block, self.flags)
+        self._block = block
         self._pending = {edge for edge in self._pending if edge[1] is not block}
+        edges = self._edges.pop(block, [])
+        if edges:
+            mask = functools.reduce(self._either, (mask for mask, _ in edges))
+        else:
+            mask = self.let(f"load {self.flags}, ptr {self._slot(block, self.flags)}")
+            self.lines.append(f"store {self.flags} zeroinitializer, ptr {self._slots[block]}")
         # While the same lanes wait elsewhere, the same lanes are here.
-        key = (frozenset(self._pending), self._loops[block])
-        self.mask = self._masks.setdefault(key, self.let(f"load {self.flags}, ptr {slot}"))
-        self.lines.append(f"store {self.flags} zeroinitializer, ptr {slot}")
-        for phi in block.phis:
+        self.mask = self._masks.setdefault((frozenset(self._pending), self._loops[block]), mask)
+        tests = [self._relative(mask) for mask, _ in edges[1:]] if block.phis else []
+        for place, phi in enumerate(block.phis):
             kind = self._vector(phi.type) if phi in self._varying else phi.type
-            self.names[phi] = self.let(f"load {kind}, ptr {self._slot(phi, kind)}")
+            name = (
+                edges[0][1][place]
+                if edges
+                else self.let(f"load {kind}, ptr {self._slot(phi, kind)}")
+            )
+            for test, (_, passed) in zip(tests, edges[1:], strict=True):
+                name = self.let(
+                    f"select {self.flags} {test}, {kind} {passed[place]}, {kind} {name}"
+                )
+            self.names[phi] = name
         for value in (*block.phis, *block.values):
             if value.op != "phi":
                 self.names[value] = self._value(value)
@@ -199,11 +222,26 @@ class WidePrinter(Printer):
                 self._read_column(column)
         self._leave(block)
 
+    def _either(self, a: str, b: str) -> str:
+        return self.let(f"or {self.flags} {a}, {b}")
+
+    def _relative(self, mask: str) -> str:
+        """Flags that equal `mask` in the lanes that are here. Often one comparison will do."""
+        parent, flags = self._narrowed.get(mask, (None, mask))
+        return flags if parent == self.mask else mask
+
     def _leave(self, block: Block) -> None:
-        masks = [self.mask] * len(block.targets)
+        masks, passed = [self.mask] * len(block.targets), []
         if len(block.targets) == 2:
-            flags = self._wide(block.passed[0])
-            masks = [self._masked(flags), self._masked(self._not(flags))]
+            sides = [flags := self._wide(block.passed[0]), self._not(flags)]
+            masks = [self._masked(side) for side in sides]
+            self._narrowed |= {
+                mask: (self.mask, side)
+                for mask, side in zip(masks, sides, strict=True)
+                if mask != side
+            }
+        elif block.targets and self._is_direct(block.targets[0]):
+            passed = [self._wide(value) for value in block.passed]
         elif block.targets:
             for phi, value in zip(block.targets[0].phis, block.passed, strict=True):
                 if phi in self._varying:
@@ -215,11 +253,13 @@ class WidePrinter(Printer):
             if target in self._failing:
                 self._bail_if(mask)
                 continue
-            slot = self._slot(target, self.flags)
-            waiting = self.let(f"load {self.flags}, ptr {slot}")
-            joined = self.let(f"or {self.flags} {waiting}, {mask}")
-            self.lines.append(f"store {self.flags} {joined}, ptr {slot}")
             self._pending.add((block, target))
+            if self._is_direct(target):
+                self._edges.setdefault(target, []).append((mask, passed))
+                continue
+            slot = self._slot(target, self.flags)
+            joined = self._either(self.let(f"load {self.flags}, ptr {slot}"), mask)
+            self.lines.append(f"store {self.flags} {joined}, ptr {slot}")
         if not block.targets:  # These lanes have returned.
             self._pending.add((block, self.function.prologue))
 
@@ -238,8 +278,11 @@ class WidePrinter(Printer):
             return self._address(value)
         if value not in self._varying:
             return self._library(value) if value.op == "library" else self.pure(value)
-        if value.op == "library":
+        if value.op == "library" and value.args[0].op == "constant":
             return self._library_by_lane(value)
+        if value.op == "library":  # For an unusual argument.
+            self._bail_if(self._masked(self._wide(value.args[0])))
+            return self._wide(value.args[1])
         args = [(self._vector(arg.type), self._wide(arg)) for arg in value.args]
         return self.compute(value, self._vector(value.type), args)
 
