@@ -11,7 +11,8 @@ from processes import run_python
 import batchsim
 
 FUNCTIONS = (np.sin, np.cos, np.tan, np.exp, np.log, np.tanh, np.arctan, np.arcsin, np.arccos)
-PAIRED = (np.arctan2, np.fmod, np.remainder, np.floor_divide)
+FUNCTIONS += (np.expm1, np.log1p, np.log2)
+PAIRED = (np.arctan2, np.hypot, np.fmod, np.remainder, np.floor_divide)
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 1e-30, -1e-12, 5e-324, 1e-310, 1e30, -1e300, 709.7, -745.0, 710.0]
 SPECIAL += [math.inf, -math.inf, math.nan]
 

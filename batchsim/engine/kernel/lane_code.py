@@ -48,7 +48,10 @@ def _save(lane: Lane) -> None:
     for key, cell in now.fields.items():
         row, array = lane.row(lane.layout.column(key)), now.heap[cell]
         if isinstance(array, Array):  # It is the row itself, or else lies apart from it.
+            arrays.note("read", array.memory)
+            logged = len(now.events)
             arrays.copy_into(row, array)
+            del now.events[logged:]  # The rule has ended, so none of its names can tell.
         now.heap[cell] = row
 
 

@@ -16,7 +16,7 @@ from batchsim.engine.rules.sources import Line, RuleError
 from batchsim.engine.rules.world import World
 from batchsim.jit import drivers
 from batchsim.jit.compiler import compiling
-from batchsim.jit.ir import module, widen
+from batchsim.jit.ir import costs, module
 from batchsim.jit.ir.code import Function, building
 from batchsim.jit.ir.numbers import INT, Num, operand
 from batchsim.jit.native import Source
@@ -61,10 +61,11 @@ class Translation:
         """The first cause on each line that keeps a step to one lane at a time."""
         found: dict[Line, str] = {}
         for function, is_flagged in self.trace.functions:
-            for line, cause in widen.obstacles(function) if is_flagged is False else ():
+            causes = (*costs.obstacles(function), *costs.library_calls(function))
+            for line, cause in causes if is_flagged is False else ():
                 if line is not None:
                     found.setdefault(line, cause)
-        return found
+        return dict(sorted(found.items()))
 
 
 def translate(kernel: Callable[..., int], world: World, **options: Any) -> Translation:

@@ -77,7 +77,7 @@ def task_columns(task: Task, outputs: Outputs, floats: str) -> Declared:
             )
             if mirrored != value.shape:
                 raise TypeError(f"{label} mirrors State.{name}, and must have its shape {mirrored}")
-            vary = task.sizes_vary or group == "tables"
+            vary = task.sizes_vary
             dims = () if is_number else tuple(None if vary else n for n in value.shape)
             narrowed = group in ("state", "params") and value.dtype == np.float64
             dtype = floats if narrowed else value.dtype.name

@@ -107,6 +107,7 @@ class Builder:
     function: Function
     block: Block
     emitted = 0
+    """A measure of how long the code will take to compile."""
     line: Any = None
     """Kept with each operation, to say which line is slow."""
     is_checked = True
@@ -120,7 +121,7 @@ class Builder:
     def emit(self, op: str, kind: str, *args: Value, detail: Any = None) -> Value:
         value = Value(op, kind, args, detail, self.line)
         self.block.values.append(value)
-        self.emitted += 1
+        self.emitted += 100 if op == "allocate" else 1
         return value
 
     def access(self, op: str, kind: str, buffer: Buffer, *args: Value) -> Value:

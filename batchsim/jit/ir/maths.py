@@ -4,6 +4,7 @@ They are within a few units in the last place. A vector loop and its scalar rema
 operations, so they agree to the bit. With `exact`, and for the rest, the C library is called.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -159,22 +160,42 @@ def _exp(x: Any) -> Any:
     return (1.0 + p) * _two_to(k >> 1) * _two_to(k - (k >> 1))  # Either half is in range.
 
 
+def _grown(x: Any) -> Any:
+    """exp(x) - 1, for x from -40 to 700."""
+    k, p = _split_exp(x)
+    return _fma(p, _two_to(k), _two_to(k) - 1.0)
+
+
+def _expm1(x: Any) -> Any:
+    return _library("expm1", x > 700.0, _grown(pick(x < -40.0, -40.0, x)), x)
+
+
 def _tanh(x: Any) -> Any:
-    k, p = _split_exp(2.0 * pick(abs(x) > 20.0, 20.0, abs(x)))
-    grown = _fma(p, _two_to(k), _two_to(k) - 1.0)
+    grown = _grown(2.0 * pick(abs(x) > 20.0, 20.0, abs(x)))
     return intrinsic("copysign", FLOAT, grown / (grown + 2.0), x)
 
 
-def _log(x: Any) -> Any:
+def _logarithm(name: str, x: Any) -> Any:
     """With x = 2**k · (1 + f), the series of atanh(f / (2 + f))."""
-    low = np.float64(math.sqrt(0.5)).view(INT)
+    low, given = np.float64(math.sqrt(0.5)).view(INT), x
+    x = 1.0 + given if name == "log1p" else given
     shifted = bitcast(x, INT) - low
-    k = bitcast((shifted >> 52) + np.float64(_ROUNDER).view(INT), FLOAT) - _ROUNDER  # type: ignore[operator]
-    f = bitcast((shifted & (2**52 - 1)) + low, FLOAT) - 1.0  # type: ignore[operator]
+    k = bitcast((shifted >> 52) + np.float64(_ROUNDER).view(INT), FLOAT) - _ROUNDER
+    f = bitcast((shifted & (2**52 - 1)) + low, FLOAT) - 1.0
     s, half_square = f / (2.0 + f), 0.5 * f * f
-    rest = s * s * _polynomial(s * s, [2 / n for n in range(23, 1, -2)])
-    result = k * _LN2_HEAD - ((half_square - (s * (half_square + rest) + k * _LN2_TAIL)) - f)
-    return _library("log", ~((x >= 2.0**-1022) & (x < np.inf)), result, x)
+    rest = s * (half_square + s * s * _polynomial(s * s, [2 / n for n in range(23, 1, -2)]))
+    if name == "log2":
+        result = k + (f - (half_square - rest)) * (1 / math.log(2))
+    else:
+        lost = (given - (x - 1.0)) / x if name == "log1p" else 0.0
+        result = k * _LN2_HEAD - ((half_square - (rest + (k * _LN2_TAIL + lost))) - f)
+    return _library(name, ~((x >= 2.0**-1022) & (x < np.inf)), result, given)
+
+
+def _hypot(x: Any, y: Any) -> Any:
+    squares, sizes = _fma(x, x, y * y), abs(x) + abs(y)
+    is_tame = (sizes < 1e150) & ((sizes > 1e-150) | (sizes <= 0.0))
+    return _library("hypot", ~is_tame, intrinsic("sqrt", FLOAT, squares), x, y)
 
 
 def _arctan2(y: Any, x: Any) -> Any:
@@ -205,7 +226,9 @@ _POLYNOMIALS: dict[str, Callable[..., Any]] = {
     "tan": lambda x: _sine(x, 0) / _sine(x, 1),
     "exp": _exp,
     "tanh": _tanh,
-    "log": _log,
+    "expm1": _expm1,
+    "hypot": _hypot,
+    **{name: functools.partial(_logarithm, name) for name in ("log", "log2", "log1p")},
     "arctan2": _arctan2,
     "arctan": lambda x: _arctan2(x, Num(operand(1.0, FLOAT), FLOAT)),
     "arcsin": lambda x: _arctan2(x, intrinsic("sqrt", FLOAT, (1.0 - x) * (1.0 + x))),

@@ -2,14 +2,13 @@
 
 from batchsim.jit.entries import FAULT, GRANULE
 from batchsim.jit.ir.code import Function
+from batchsim.jit.ir.costs import width_for
 from batchsim.jit.ir.flow import nodes_in
 from batchsim.jit.ir.text import ATTRIBUTES, Globals, Printer
-from batchsim.jit.ir.widen import WidePrinter, obstacles
+from batchsim.jit.ir.widen import WidePrinter
 
 ARENA_LIMIT = 2**30  # Bytes for one lane in one call.
 _FIRST_CHUNK = 32_768
-# Short code gets more lanes in flight: one vector at a time would wait on its own results.
-_SHORT, _WIDTHS = 600, (16, 8)
 _MOST_FLAGS = 256
 _READABLE = f"dereferenceable({2**24})"  # Lets LLVM take each load from a table out of the loop.
 
@@ -27,7 +26,7 @@ define internal ptr @new_fault(i64 %site, i64 %words) cold noinline nounwind {{
 
 ; An arena is four words: its next free byte, the bytes left there, its latest chunk from the
 ; heap (which starts with the address of the one before), and the bytes that those chunks hold.
-define internal noalias ptr @allocate(ptr %arena, i64 %wanted) nounwind {{
+define internal noalias ptr @allocate(ptr %arena, i64 %wanted) noinline nounwind {{
   %padded = add i64 %wanted, 23
   %size = and i64 %padded, -16
   %left.at = getelementptr i64, ptr %arena, i64 1
@@ -116,6 +115,11 @@ short:
     )
 }  ret void
 other:
+  call void @llvm.memcpy.p0.p0.i64(ptr %target, ptr %source, i64 %size, i1 false)
+  ret void
+}}
+
+define internal void @move(ptr %target, ptr %source, i64 %size) alwaysinline nounwind {{
   call void @llvm.memcpy.p0.p0.i64(ptr %target, ptr %source, i64 %size, i1 false)
   ret void
 }}
@@ -249,8 +253,7 @@ def module_text(
             continue
         values = [value for block in nodes_in(function.order()) for value in block.values]
         choose = _FLAGGED if is_flagged else _EVERY
-        if not is_flagged and not obstacles(function):
-            width = _WIDTHS[len(values) > _SHORT]
+        if not is_flagged and (width := width_for(function)) > 1:
             parts.append(WidePrinter(function, shared, width).text())
             choose = _WIDE.format(name=function.name, width=width)
         allocates = any(value.op in ("allocate", "call") for value in values)

@@ -156,7 +156,7 @@ def as_index(x: Any) -> Any:
     return x if x.is_weak and x.dtype == INT else Num(operand(x, INT), INT, True)
 
 
-def bitcast(x: Num, dtype: np.dtype) -> Num:
+def bitcast(x: Num, dtype: np.dtype) -> Any:
     return Num(builder().emit("cast", llvm_type(dtype), x.value, detail="bitcast"), dtype)
 
 

@@ -9,49 +9,20 @@ run again one by one, which finds the fault.
 import functools
 from typing import Any
 
-from batchsim.jit.ir.code import COLUMN, CONSTANT, SHARED, STACK, Block, Buffer, Function, Value
-from batchsim.jit.ir.flow import Loop, nodes_in
+from batchsim.jit.ir.code import COLUMN, CONSTANT, STACK, Block, Buffer, Function, Value
+from batchsim.jit.ir.flow import Loop
+from batchsim.jit.ir.rows import Rows, numbers
 from batchsim.jit.ir.text import Globals, Printer, aliasing, alignment, literal, suffix
-
-# Beyond these, moving items between rows and vectors costs more than is gained.
-_LARGEST_COLUMN, _LARGEST_ARRAY = 64, 256
-_LARGEST_SHUFFLE = 4
-_MOST_STACK_BYTES = 12_000  # For each lane.
-
-
-def obstacles(function: Function) -> list[tuple[Any, str]]:
-    """(line, cause) for each operation that keeps `function` to one lane at a time."""
-    found, buffers = [], set()
-    for value in (value for block in nodes_in(function.order()) for value in block.values):
-        buffer, cause = value.detail, ""
-        if value.op == "allocate":
-            cause = "it makes a list or array whose length varies, or is large"
-        elif value.op == "call":
-            cause = "it calls code that takes one lane"
-        elif value.op not in ("load", "store", "address") or buffer.kind in (SHARED, CONSTANT):
-            continue
-        elif value.op == "address" or buffer.kind not in (STACK, COLUMN):
-            cause = "it keeps an array by reference"
-        elif buffer.size is None:
-            cause = "the size of its array is not a constant"
-        elif buffer.size > (_LARGEST_COLUMN if buffer.kind == COLUMN else _LARGEST_ARRAY):
-            cause = f"it works on an array of {buffer.size:,} items"
-        elif buffer not in buffers:
-            buffers.add(buffer)
-            if sum(b.size * alignment(b.item) for b in buffers) > _MOST_STACK_BYTES:
-                cause = "the rule holds too many arrays"
-        if cause:
-            found.append((value.line, cause))
-    return found
 
 
 class WidePrinter(Printer):
-    """For a function without `obstacles`. Its `lane` parameter is the first of `width`."""
+    """For a function without `costs.obstacles`. Its `lane` parameter is the first of `width`."""
 
     def __init__(self, function: Function, shared: Globals, width: int) -> None:
         super().__init__(function, shared)
         self.width, self.flags = width, f"<{width} x i1>"
         self.all = self.mask = "splat (i1 true)"
+        self._rows = Rows(self, width)
         self._loops: dict[Any, tuple[Loop, ...]] = {}
         self._note_loops(self.order, ())
         self._sources: dict[Block, list[Block]] = {block: [] for block in self.blocks}
@@ -340,9 +311,7 @@ class WidePrinter(Printer):
             words, places = self._vector("i64"), self._wide(index)
             if is_own:
                 places = self.let(f"mul {words} {places}, splat (i64 {self.width})")
-                places = self.let(
-                    f"add {words} {places}, {self._numbers('i64', range(self.width))}"
-                )
+                places = self.let(f"add {words} {places}, {numbers('i64', range(self.width))}")
             return self._scattered(
                 buffer, self._draft(buffer) if is_own else self.base(buffer), places, new
             )
@@ -374,46 +343,13 @@ class WidePrinter(Printer):
             return self.call(kind, f"llvm.masked.gather.{name}", [*args, (kind, "zeroinitializer")])
         return self.call("void", f"llvm.masked.scatter.{name}", [(kind, new), *args])
 
-    def _numbers(self, kind: str, numbers: Any) -> str:
-        return f"<{', '.join(f'{kind} {number}' for number in numbers)}>"
-
-    def _shuffle(self, kind: str, first: str, second: str, order: Any) -> str:
-        places = f"<{len(order)} x i32> {self._numbers('i32', order)}"
-        return self.let(f"shufflevector {kind} {first}, {kind} {second}, {places}")
-
     def _read_column(self, column: Any) -> None:
-        size, base, kind = column.size, self.name(column.base), self._vector(column.item)
-        rows = f"<{size * self.width} x {column.item}>"
-        if 0 < size <= _LARGEST_SHUFFLE:
-            block = self.let(f"load {rows}, ptr {base}, align 1{aliasing(column)}")
-        for item in range(size):
-            places = range(item, size * self.width, size)
-            if size <= _LARGEST_SHUFFLE:
-                values = self._shuffle(rows, block, "poison", places)
-            else:
-                values = self._scattered(column, base, self._numbers("i64", places), None)
-            self.lines.append(f"store {kind} {values}, ptr {self._item(column, item)}, align 1")
+        for item, values in enumerate(self._rows.read(column, self.name(column.base))):
+            kind, place = self._vector(column.item), self._item(column, item)
+            self.lines.append(f"store {kind} {values}, ptr {place}, align 1")
 
     def _write_column(self, column: Any) -> None:
-        size, base, kind = column.size, self.name(column.base), self._vector(column.item)
-        parts = [
-            self.let(f"load {kind}, ptr {self._item(column, n)}, align 1") for n in range(size)
-        ]
-        self.mask, length = self.all, self.width
-        if size > 2 * _LARGEST_SHUFFLE:
-            for item, values in enumerate(parts):
-                places = self._numbers("i64", range(item, size * self.width, size))
-                self._scattered(column, base, places, values)
-            return
-        while len(parts) > 1:
-            pairs = zip(parts[::2], [*parts[1::2], "poison"], strict=False)
-            parts = [
-                self._shuffle(f"<{length} x {column.item}>", *pair, range(2 * length))
-                for pair in pairs
-            ]
-            length *= 2
-        order = [item * self.width + lane for lane in range(self.width) for item in range(size)]
-        rows = self._shuffle(f"<{length} x {column.item}>", parts[0], "poison", order)
-        self.lines.append(
-            f"store <{len(order)} x {column.item}> {rows}, ptr {base}, align 1{aliasing(column)}"
-        )
+        kind = self._vector(column.item)
+        places = [self._item(column, item) for item in range(column.size)]
+        items = [self.let(f"load {kind}, ptr {place}, align 1") for place in places]
+        self._rows.write(column, self.name(column.base), items)

@@ -17,9 +17,11 @@ from batchsim.jit.ir.arithmetic import both, either, equal
 from batchsim.jit.ir.code import ARENA, CONSTANT, POINTER, STACK, Block, Buffer, Value, constant
 from batchsim.jit.ir.module import ARENA_LIMIT
 from batchsim.jit.ir.numbers import BOOL, FLOAT, INT, Num, convert, llvm_type, operand, pick
+from batchsim.jit.ir.rows import spreader
 
 UNROLLED = 24  # The most items that are visited without a loop.
 _LARGEST_ON_STACK, _MOST_ON_STACK = 8192, 131_072  # In bytes. A thread may have only 512 KiB.
+_LONGEST_UNSPREAD = 48
 _UNCHANGED = -1  # In `known`: the constant of which the memory is still a copy.
 _BYTE = np.dtype(np.uint8)
 
@@ -154,18 +156,18 @@ def known_contents(array: Array) -> np.ndarray | None:
     places = np.asarray(array.place(np.indices(array.shape, sparse=True)))
     places = np.broadcast_to(places, array.shape)
     if flat is not None:
-        _note("read", memory)
+        note("read", memory)
         return np.asarray(flat[places])
     items = [known.get(place) for place in places.ravel().tolist()]
     if not all(isinstance(item, np.generic) for item in items):
         return None
-    _note("read", memory)
+    note("read", memory)
     return np.array(items, array.dtype).reshape(array.shape)
 
 
 def load(memory: Memory, offset: Any) -> Any:
     now = trace()
-    _note("read", memory)
+    note("read", memory)
     known = now.known.get(memory, {})
     if not isinstance(offset, Num):
         if memory.contents is not None:
@@ -196,7 +198,7 @@ def store(memory: Memory, offset: Any, item: Any) -> None:
 def forget(memory: Memory, everything: bool = True) -> None:
     """Note that `memory` has been written."""
     now = trace()
-    _note("write", memory)
+    note("write", memory)
     memory.written = now.tick()
     if memory.kind == POINTER:
         now.known.clear()
@@ -206,7 +208,7 @@ def forget(memory: Memory, everything: bool = True) -> None:
 
 
 def address(array: Array, skipped: Any = 0) -> Value:
-    _note("read", array.memory)
+    note("read", array.memory)
     return trace().access("address", "ptr", array.memory, operand(array.offset + skipped, INT))
 
 
@@ -321,12 +323,45 @@ def fill(target: Array, function: Any, *operands: Any) -> Array:
             is_safe = not overlaps(given, target) or is_same_view(given, target)
             views[place] = broadcast_to(given if is_safe else copy(given), target.shape)
     flat, *sources = simplified(target, *views.values())
+    if _is_channel(flat):
+        _spread(
+            flat,
+            fill(allocate(flat.shape, flat.dtype), function, *_replaced(operands, views, sources)),
+        )
+        return target
     items = list(operands)
     for index in indices(flat.shape):
         for place, source in zip(views, sources, strict=True):
             items[place] = source.get(*index)
         flat.put(index, function(*items))
     return target
+
+
+def _replaced(operands: Any, places: Any, views: list[Array]) -> list[Any]:
+    new = dict(zip(places, views, strict=True))
+    return [new.get(place, given) for place, given in enumerate(operands)]
+
+
+def _is_channel(row: Array) -> bool:
+    is_row = row.ndim == 1 and is_static(*row.shape, *row.strides)
+    return (
+        is_row
+        and row.size > _LONGEST_UNSPREAD
+        and row.strides[0] * row.dtype.itemsize in range(2, 17)
+        and row.strides[0] > 1
+    )
+
+
+def _spread(row: Array, items: Array) -> None:
+    name, definition, chunk = spreader(row.memory.item, row.strides[0])
+    trace().extra[definition] = None
+    chunks = (row.size - 1) // chunk  # The last item is left out, since nothing may follow it.
+    for index in count(chunks, 4):
+        places = address(row, index * chunk * row.strides[0]), address(items, index * chunk)
+        trace().emit("call", "void", *places, detail=name)
+    forget(row.memory)
+    for index in count(row.size - chunks * chunk, 8):
+        row.put([chunks * chunk + index], items.get(chunks * chunk + index))
 
 
 def assign(target: Array, source: Any) -> Array:
@@ -341,7 +376,7 @@ def copy(array: Array, dtype: np.dtype | None = None) -> Array:
 
 def copy_into(target: Array, array: Array) -> Array:
     """For arrays of one shape, which either coincide or do not overlap."""
-    _note("read", array.memory)
+    note("read", array.memory)
     if not is_same_view(target, array):
         flat, source = simplified(target, array)
         for index in indices(flat.shape):
@@ -354,7 +389,7 @@ def variable(value: Any, dtype: np.dtype) -> Array:
     return assign(allocate((), dtype), value)
 
 
-def _note(kind: str, memory: Memory) -> None:
+def note(kind: str, memory: Memory) -> None:
     events = trace().events
     if not events or events[-1] != (kind, memory):
         events += [(kind, source) for source in (*memory.sources, memory)]

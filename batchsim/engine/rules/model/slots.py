@@ -32,6 +32,9 @@ def stored(content: Items | Run, form: Any, capacity: Any = None) -> Run:
     if isinstance(content, Items):
         for index, item in enumerate(content.values):
             put(run, index, item)
+    elif content.form == form:
+        used = operand(length * (8 * len(_types(form))), INT)
+        trace().emit("call", "void", run.address.value, content.address.value, used, detail="move")
     elif content.form is not None:
         for index in count(length, 0):
             put(run, index, get(content, index))

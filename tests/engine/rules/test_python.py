@@ -1,0 +1,160 @@
+"""Ordinary Python in rules gives Python's results."""
+
+import pytest
+from snippets import assert_agree
+
+TOP = """
+    MOVES = {0: (-1, 0), 1: (0, 1), 2: (1, 0), 3: (0, -1)}
+    NAMES, MAZE, TABLE = ["up", "left", "down", "right"], ["#..#", ".##.", "...#", "#..."], [[1, 2.5], [3, 4]]
+    COSTS = {"up": {"fuel": 2}, "left": {"fuel": 3}, "down": {"fuel": 0.5}, "right": {"fuel": 1}}
+    SETTINGS = SimpleNamespace(gain=2.0, limits=np.array([1, 2]))
+    Point = namedtuple("Point", "x y", defaults=[7])
+
+    class Way(enum.Enum):
+        N, E, S, W = range(4)
+
+    class Level(enum.IntEnum):
+        LOW, HIGH = 0, 3
+
+    @dataclass(frozen=True)
+    class Unit:
+        hp: int
+        speed: float = 1.0
+
+        @property
+        def power(self):
+            return self.hp * self.speed
+
+    UNITS = [Unit(1), Unit(2, 0.5), Unit(5), Unit(3, 2.0)]
+
+    @dataclass
+    class Body:
+        pos: float
+        trail: list = field(default_factory=list)
+
+        def move(self, by):
+            self.pos += by
+            self.trail.append(self.pos)
+
+    class Vector:
+        def __init__(self, x, y):
+            self.x, self.y = x, y
+
+        def __add__(self, other):
+            return type(self)(self.x + other.x, self.y + other.y)
+
+    class Scaled(Vector):
+        def __init__(self, x, y):
+            super().__init__(2 * x, y)
+
+    def first_above(items, limit):
+        for index, item in enumerate(items):
+            if item > limit:
+                return index, item
+
+    def options(a, /, b=2, *rest, c, d=4, **more):
+        return a + b + sum(rest) + c * d + sum(more.values())
+
+    def neighbours(row, column):
+        for down, right in MOVES.values():
+            if 0 <= row + down < 5 and 0 <= column + right < 6:
+                yield row + down, column + right
+
+    @functools.cache
+    def fibonacci(n):
+        return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+    def flood(grid, row, column, seen):
+        if grid[row, column] == 0 or (row, column) in seen:
+            return 0
+        seen.append((row, column))
+        return 1 + sum(flood(grid, r, c, seen) for r, c in neighbours(row, column))
+
+    @numba.njit("float32(float64, int64)")
+    def narrowed(x, n):
+        return x / 3 + n
+
+    @numba.njit
+    def widened(a):
+        return a[0] * 200
+
+    @numba.vectorize
+    def gap(a, b):
+        return a - b if a > b else 0.0
+"""
+GROUPS = {
+    "constants": [
+        "MOVES[i], MOVES.get(i + 2, (9, 9)), i in MOVES, MAZE[i][j] == '#', SETTINGS.limits * x",
+        "return COSTS[NAMES[i]]['fuel'], TABLE[i % 2][j % 2], NAMES.index(NAMES[j]), len(NAMES[i])",
+        "return UNITS[i].power, Way(i).value, Way(j) is Way.S, i == Level.HIGH, [w.value for w in Way]",
+        "MOVES[i + 1]",
+        "Level(i) + 1",
+        "return [n for n, move in MOVES.items() if move[0] == i - 1], (i, j) in {(0, 1), (2, 2)}",
+    ],
+    "functions": [
+        "options(x, c=i), options(*u, *v, **{'c': 1, 'z': y}), (lambda a, b=x: a * b)(y)",
+        "total = 0\ndef add(n):\n    nonlocal total\n    total += n\nfor a in k: add(a)\nreturn total",
+        "f = np.sin if x > 0 else (lambda a: a + i); return f(y), functools.partial(pow, 2)(i)",
+        "found = first_above(u, x); return -1 if found is None else found[0] + found[1]",
+        "a, *b, c = k; d, (e, f) = x, (i, j); return a, b, c, d, e, f, [*u, *b], max(*k, i)",
+        "return fibonacci(i * 3), fibonacci(6), flood(g, i, j, [])",
+        "narrowed(x, i), widened(k.astype(np.uint8)), gap(u, v), np.vectorize(max)(u, 0.0)",
+    ],
+    "control": [
+        "n = 0\nwhile True:\n    n += 1\n    if n % 3 == i: continue\n    if n > 5 + j: break\nreturn n",
+        "for a in k:\n    if a == 3: break\nelse:\n    a = -1\nreturn a",
+        "total = 0\nfor a in range(i, 20, j + 1):\n    for b in range(a): total += b * x\nreturn total",
+        "if x > 0: a = 1\nreturn a",
+        "try:\n    a = u[i]\nexcept IndexError:\n    a = 9\nfinally:\n    x += 1\nreturn a, x",
+        "try:\n    assert i\n    a = MOVES[i + j][0]\nexcept KeyError:\n    a = 5\nreturn a",
+        "match i, j:\n    case 0, _: a = 1\n    case (1 | 2), b if b: a = b\n    case _: a = 7\nreturn a",
+        "return 0 < i < 3 != j, i and x, not j or y, (z := x * 2) + z, x if i else None",
+        "any(n < 3 and u[n] > 0 for n in k), all(k), next((n for n in range(5) if k[n]), -1)",
+        "best = np.float32(x)\nfor a in range(i): best = max(best, 0.1)\nreturn best * 0.3",
+    ],
+    "lists": [
+        "a = [n for n in k if n]; a += [7, 8]; a.insert(i, 9); a.pop(0); a.reverse(); return a, a[-2:]",
+        "a = [0] * 40; a[i * 9] = x; a[j] += 1; del a[3:30]; return a, a.count(0), a + [1] == a",
+        "a = [[0] * 3 for _ in range(4)]; a[i][j % 3] = 5; b = a[j]; b[0] += 1; return a",
+        "a = [(x, 1)]\nfor n in k: a = [(n * 0.5, len(a))] + a[: i + 1]\nreturn a",
+        "a = b = []\nif x > 0: b = [1]\nb.append(i); return a, b",
+        "return sorted(k), sorted(range(3), key=lambda n: -u[n]), sorted(zip(k, u), reverse=True)",
+        "return min(range(3), key=lambda n: u[n]), max([], default=i), sum(m)",
+        "return list(map(abs, u)), list(filter(None, k)), list(reversed(k)), list(zip(*m)), g.tolist()",
+        "return list(itertools.combinations(u, 2)), list(itertools.product(range(i), k[:2]))",
+        "a = [[r, c] for r in range(5) for c in range(6) if g[r, c] == 3]; return a",
+        "a = list(k); a.remove(i); return a",
+        "a = [1, 2, 3]; rng.shuffle(a); return a, rng.choice(a), rng.permutation(i)",
+    ],
+    "containers": [
+        "d = {'a': x}; d['b'] = i; d['a'] += 1; return list(d.values()), d.get('c', 3), len(d)",
+        "d = {}\nfor n in k: d[n] = d.get(n, 0) + 1\nreturn list(d.items()), d.pop(i, None)",
+        "d = defaultdict(int)\nfor n in k: d[n % 2] += n\nreturn d[0], Counter(k).most_common(1)",
+        "s = set(k) - {i}; s.add(7); return sorted(s), len(s), j in s, len({*k} & {1, 2})",
+        """
+        queue, seen = deque([(i, j, 0)]), {(i, j)}
+        while queue:
+            row, column, steps = queue.popleft()
+            for cell in neighbours(row, column):
+                if g[cell] and cell not in seen:
+                    seen.add(cell)
+                    queue.append((*cell, steps + 1))
+        return steps, len(seen)
+        """,
+        "h = []\nfor n in range(5): heapq.heappush(h, (k[n], n))\n"
+        "return [heapq.heappop(h) for _ in range(i)], bisect.bisect([0, 1, 2], x)",
+        "p = Point(x); q = p._replace(y=i); return p.y + q.y, q, replace(UNITS[0], hp=j).power",
+        "b = Body(x)\nfor n in range(i): b.move(n)\nreturn b.pos, b.trail, Unit(i) == Unit(j)",
+        "bs = [Body(a) for a in u]; bs[i % 3].move(1); c = copy.deepcopy(bs)\n"
+        "for b in bs: b.pos *= 2\nreturn [b.pos for b in bs + c]",
+        "a = Vector(0.0, 0)\nfor n in range(i): a = a + Scaled(x, n)\nreturn a.x, a.y",
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    "group",
+    [pytest.param(name, marks=() if name == "control" else pytest.mark.slow) for name in GROUPS],
+)
+def test_snippets(group):
+    assert_agree(GROUPS[group], TOP)
