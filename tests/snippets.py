@@ -94,7 +94,9 @@ def assert_agree(snippets, top=""):
         for seed, expected in enumerate(outcomes):
             got = _outcome(compiled, index, seed)
             if isinstance(expected, Exception) or isinstance(got, Exception):
-                assert type(got) is type(expected), f"{snippet}: {got!r:.200}, not {expected!r:.200}"
+                assert type(got) is type(expected), (
+                    f"{snippet}: {got!r:.200}, not {expected!r:.200}"
+                )
             else:
                 np.testing.assert_allclose(got, expected, 1e-6, 1e-9, err_msg=snippet)
 

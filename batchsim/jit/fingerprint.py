@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite", "scipy"}
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite", "scipy", "gymnasium"}
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic, np.dtype, enum.Enum)
 
 

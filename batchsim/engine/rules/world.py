@@ -25,6 +25,7 @@ from batchsim.jit.fingerprint import code_objects, is_library
 from batchsim.jit.ir.numbers import Unsupported
 
 MISSING = dataclasses.MISSING
+PYTEST_PREFIX = "@py"  # Of the globals with which pytest words an `assert` that has failed.
 _SPELT_OUT = (
     bool,
     int,
@@ -38,6 +39,7 @@ _SPELT_OUT = (
     np.generic,
     np.dtype,
 )
+_MOST_PARTS = 1500
 _METHOD_PARTS = ("__func__", "fget", "fset", "func")
 _UNREAD = ("__repr__", "__str__", "__hash__", "__annotate__", "__annotate_func__", "__replace__")
 
@@ -127,6 +129,9 @@ class World:
         if id(value) in self._originals:
             self._feed("again", self._originals[id(value)][0])
             return self._originals[id(value)][2]
+        if len(self.functions) + len(self._owners) > _MOST_PARTS:  # Such as a whole framework.
+            self.is_keyed = False
+            return value
         self._feed(kind.__qualname__)
         order = len(self._originals)
         self._originals[id(value)] = order, value, value
@@ -278,6 +283,7 @@ def _names_in(code: CodeType) -> tuple[list[str], list[str]]:
     ]
     steps = (step for part in parts for step in dis.get_instructions(part))
     used = [step.argval for step in steps if step.opname == "LOAD_GLOBAL"]
+    used = [name for name in used if not name.startswith(PYTEST_PREFIX)]
     return [name for part in parts for name in part.co_names] + texts, used
 
 

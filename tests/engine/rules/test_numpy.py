@@ -1,5 +1,7 @@
 """NumPy in rules gives NumPy's values, shapes and dtypes."""
 
+# ruff: noqa: E501
+
 import pytest
 from snippets import assert_agree
 
@@ -57,6 +59,8 @@ GROUPS = {
         np.cumsum(g, 1), k.cumprod(), np.diff(g, axis=0), np.diff(u, prepend=0), np.trace(m)
         np.count_nonzero(g, 0), np.maximum.accumulate(k), np.add.reduce(m), np.nanmax(np.log(m))
         np.percentile(state.reals, [10, 75]), np.apply_along_axis(lambda r: r.max() - r[0], 0, g)
+        np.sum(m, where=m > 0), np.gradient(m), np.gcd(k, 6), np.lcm(i, k)
+        np.average(k.astype(np.uint8) * 70, weights=k.astype(np.uint8) + 9)
         g[g > i].max()
         g[g > i].max(initial=-1), u[:i].sum()
     """,

@@ -1,5 +1,7 @@
 """Ordinary Python in rules gives Python's results."""
 
+# ruff: noqa: E501
+
 import pytest
 from snippets import assert_agree
 

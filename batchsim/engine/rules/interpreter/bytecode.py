@@ -120,6 +120,10 @@ def _stretches(code: CodeType) -> dict[int, Stretch]:
         return handler_of(entry.target) if entry.target != offset else None
 
     starts = {step.argval for step in steps if step.opcode in _JUMPS} | {e.target for e in entries}
+    for before, step in itertools.pairwise(steps):
+        is_loop = step.opname == "FOR_ITER" and before.opname != "EXTENDED_ARG"
+        if is_loop or before.opname == "GET_ITER":  # No jump leads here if the body always leaves.
+            starts.add(step.offset)
     stretches: dict[int, Stretch] = {}
     current, is_open = None, False
     for step in steps:

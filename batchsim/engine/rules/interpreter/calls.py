@@ -64,7 +64,9 @@ def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
     if isinstance(function, Choice):
         return control.for_options(function, lambda option: call(option, *args, **keywords))
     if isinstance(function, Method):
-        return call(function.function, function.owner, *args, **keywords)
+        return control.resolved(
+            lambda owner: call(function.function, owner, *args, **keywords), function.owner
+        )
     if isinstance(function, Closure):
         return _run(function, args, keywords)
     if isinstance(function, Num | Symbolic):
@@ -138,7 +140,8 @@ def _call_wrapped(function: Any, wrapper: helpers.Wrapper, args: Any, keywords: 
             raise TypeError(f"no overload of {function.__name__} takes these arguments")
     takes, gives = delegation.signature_for(wrapper, args)
     args = [delegation.cast(arg, kind) for arg, kind in zip(args, takes, strict=True)]
-    return delegation.cast(_run(world.closure(inner), args, keywords, is_numbas=True), gives)
+    result = delegation.cast(_run(world.closure(inner), args, keywords, is_numbas=True), gives)
+    return result if trace().frames[-1].is_numbas else delegation.boxed(result)
 
 
 def _call_library(function: Any, args: Any, keywords: Any) -> Any:

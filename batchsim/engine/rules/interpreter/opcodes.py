@@ -18,7 +18,8 @@ from batchsim.engine.rules.model import control, sequences
 from batchsim.engine.rules.model.trace import Ended, trace
 from batchsim.engine.rules.model.values import POISON, UNBOUND, Choice, Closure, Fixed, Text
 from batchsim.engine.rules.screening import CHANGES_SHARED
-from batchsim.jit.ir.arithmetic import equal, negate
+from batchsim.engine.rules.world import PYTEST_PREFIX
+from batchsim.jit.ir.arithmetic import equal
 from batchsim.jit.ir.numbers import Num, Unsupported
 
 _VERSION = sys.version_info[:2]
@@ -83,9 +84,12 @@ def _jump(frame: Any, name: str, stretch: Stretch) -> None:
     if isinstance(test, Num):
         frame.has_branched = True
         jumping, staying = now.fork(test)[:: 1 if jumps_if_true else -1]
+        slots = frame.slots
         now.resume(jumping)
-        frame.go(stretch.target, *kept)
+        frame.slots = [control.narrowed(slot, test, jumps_if_true) for slot in slots]
+        frame.go(stretch.target, *(control.narrowed(x, test, jumps_if_true) for x in kept))
         now.resume(staying)
+        frame.slots = [control.narrowed(slot, test, not jumps_if_true) for slot in slots]
     elif bool(test) == jumps_if_true:
         raise frame.go(stretch.target, *kept)
 
@@ -147,7 +151,7 @@ _on("CONVERT_VALUE", 1)(lambda frame, step, value: messages.formatted(value, " s
 
 
 def _negated(flag: Any, is_negated: Any) -> Any:
-    return negate(flag) if is_negated and flag is not POISON else flag
+    return control.negated(flag) if is_negated and flag is not POISON else flag
 
 
 @_on("FORMAT_VALUE", lambda arg: 2 if arg & 4 else 1)
@@ -205,6 +209,8 @@ def _write_global(frame: Any, step: Any, value: Any) -> None:
 
 @_on("LOAD_GLOBAL", gives=False)
 def _read_global(frame: Any, step: Any) -> None:
+    if step.argval.startswith(PYTEST_PREFIX):
+        raise AssertionError
     value = trace().world.global_of(frame.closure.outer, step.argval)
     _push_callable(frame, calls.screened(value, step.argval), step.arg & 1)
 

@@ -267,9 +267,8 @@ class Dict(MappingMethods):
             self[key] = keywords[key]
 
     def setdefault(self, key: Any, default: Any = None) -> Any:
-        if key not in self:
-            self[key] = default
-        return self[key]
+        self[key] = value = self.get(key, default)
+        return value
 
     def pop(self, key: Any, *default: Any) -> Any:
         if (place := find(self._keys, key)) < 0:
@@ -296,7 +295,8 @@ class _DefaultDict(Dict):
         super().__init__(items)
 
     def __missing__(self, key: Any) -> Any:
-        return self.setdefault(key, self._factory())
+        self[key] = value = self._factory()
+        return value
 
 
 @twin(collections.Counter, folds=False)

@@ -26,6 +26,7 @@ from batchsim.jit.ir.numbers import (
     dtype_of,
     llvm_type,
     operand,
+    weak,
 )
 
 CHANGING = (np.putmask, np.place)
@@ -146,3 +147,10 @@ def cast(value: Any, slot: Any) -> Any:
     if isinstance(slot, Slot):
         return convert(control.promoted(value), slot.dtype) if slot.ndim is None else value
     return tuple(map(cast, value, slot)) if slot and isinstance(value, tuple) else value
+
+
+def boxed(value: Any) -> Any:
+    """Python gets its own numbers from a Numba function."""
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), map(boxed, value))
+    return weak(value) if isinstance(value, NUMBERS) and dtype_of(value) != np.uint64 else value

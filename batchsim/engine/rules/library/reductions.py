@@ -1,6 +1,7 @@
 """Sums, extremes and the like, over all of an array or along axes."""
 
 import functools
+import statistics
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -104,7 +105,12 @@ def _total(
     *,
     keepdims: bool = False,
     initial: Any = None,
+    where: Any = True,
 ) -> Any:
+    if where is not True:
+        if (neutral := initial if ufunc.identity is None else ufunc.identity) is None:
+            raise ValueError(f"{ufunc.__name__} needs initial= beside where=")
+        a = trace().call(np.where, where, a, convert(neutral, as_array(a).dtype))
     return reduce(ufunc, a, axis, dtype, keepdims=keepdims, initial=initial)
 
 
@@ -181,7 +187,9 @@ def _std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> 
 def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     if weights is None:
         return np.mean(a, axis)
-    a, weights = np.asarray(a), np.asarray(weights)
+    a = np.asarray(a)
+    kind = np.result_type(a, np.asarray(weights), a.dtype if a.dtype.kind == "f" else np.float64)
+    weights = np.asarray(weights, kind)
     if weights.ndim != a.ndim:
         a, axis = np.moveaxis(a, axis, -1), -1
     total = np.sum(np.broadcast_to(weights, a.shape), axis)
@@ -246,3 +254,23 @@ def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any) -> Any:
     results = np.array([func1d(row, *args) for row in rows.reshape(-1, rows.shape[-1])])
     results = results.reshape((*rows.shape[:-1], *results.shape[1:]))
     return results if results.ndim < rows.ndim else np.moveaxis(results, -1, axis)
+
+
+@twin(np.gradient)
+def _gradient(f: Any, spacing: Any = 1.0, *, axis: Any = None) -> Any:
+    f = np.asarray(f) * 1.0
+    if axis is None and f.ndim > 1:
+        return tuple([_gradient(f, spacing, axis=each) for each in range(f.ndim)])
+    rows, step = np.moveaxis(f, axis or 0, 0), float(spacing)
+    parts = (rows[1] - rows[0])[None], (rows[2:] - rows[:-2]) / 2, (rows[-1] - rows[-2])[None]
+    return np.moveaxis(np.concatenate(parts) / step, 0, axis or 0)
+
+
+twin(statistics.mean, statistics.fmean)(lambda data: _of_list(np.mean, data))
+twin(statistics.median)(lambda data: _of_list(np.median, data))
+
+
+def _of_list(function: Any, data: Any) -> float:
+    if not (items := list(data)):
+        raise statistics.StatisticsError("there must be at least one data point")
+    return float(function(items))

@@ -205,7 +205,7 @@ def _prod(iterable: Any, *, start: Any = 1) -> Any:
     return start
 
 
-@twin(math.gcd, np.gcd)
+@twin(math.gcd)
 def _gcd(a: Any, b: Any) -> int:
     a, b = abs(operator.index(a)), abs(operator.index(b))
     while b:
@@ -250,7 +250,7 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
 
 
 twin(math.factorial)(lambda n: math.perm(n))
-twin(math.lcm, np.lcm)(lambda a, b: abs(a * b) // math.gcd(a, b))
+twin(math.lcm)(lambda a, b: abs(a * b) // max(math.gcd(a, b), 1))
 twin(math.dist)(lambda p, q: math.hypot(*[float(a) - float(b) for a, b in zip(p, q, strict=True)]))
 twin(math.fsum)(lambda seq: sum(float(x) for x in seq) + 0.0)
 twin(math.modf)(lambda x: (math.copysign(x - np.trunc(x), x), float(np.trunc(x))))

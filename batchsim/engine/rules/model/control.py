@@ -9,9 +9,9 @@ from batchsim.engine.rules.model import arrays
 from batchsim.engine.rules.model.forms import Merge, Same
 from batchsim.engine.rules.model.trace import Ended, Path, trace
 from batchsim.engine.rules.model.values import Choice, Items, Raised, Ref, is_same
-from batchsim.jit.ir.arithmetic import equal
+from batchsim.jit.ir.arithmetic import equal, negate
 from batchsim.jit.ir.code import Block, Value
-from batchsim.jit.ir.numbers import BOOL, NUMBERS, Num, Unsupported, llvm_type, operand
+from batchsim.jit.ir.numbers import BOOL, NUMBERS, Num, Unsupported, as_index, llvm_type, operand
 
 # A loop is unrolled while that takes no more operations, and no more rounds, than these.
 _OPERATIONS, _ROUNDS = 600, 128
@@ -84,21 +84,49 @@ def leave_if(condition: Any, label: Any, value: Any = None) -> None:
 
 def for_options(choice: Choice, function: Callable[[Any], Any], promotes: bool = False) -> Any:
     """`function` of whichever option the lane has. If only some cannot take it, those raise."""
-    now, label, errors = trace(), object(), []
-    for tag, option in enumerate(choice.options):
+    now, label, errors, results = trace(), object(), [], {}
+
+    def run(tag: int) -> Any:
+        results[tag] = function(choice.options[tag])
+        return results[tag]
+
+    for tag in range(len(choice.options)):
         rest = now.path
         if tag + 1 < len(choice.options):
             chosen, rest = now.fork(equal(choice.tag, tag))
             now.resume(chosen)
         try:
-            attempt(label, function, option)
+            attempt(label, run, tag)
         except (TypeError, AttributeError, NameError) as error:
             errors.append(error)
             if isinstance(error, Unsupported) or len(errors) == len(choice.options):
                 raise
             now.throw(Raised(type(error), now.line, error.args))
         now.resume(rest)
-    return arrive(label, promotes)
+    if isinstance(result := arrive(label, promotes), Num) and result.dtype == BOOL:
+        sides = ([tag for tag, got in results.items() if got is not no] for no in (False, True))
+        now.tests[result.value] = choice, *sides
+    return result
+
+
+def narrowed(value: Any, test: Num, holds: bool) -> Any:
+    """`value`, without the options that `test` rules out, as `x is None` does."""
+    choice, if_true, if_false = trace().tests.get(test.value, (None, (), ()))
+    tags = if_true if holds else if_false
+    if value is not choice or len(tags) in (0, len(getattr(value, "options", ()))):
+        return value
+    if len(tags) == 1:
+        return choice.options[tags[0]]
+    tag = sum(choice.tag >= old for old in tags[1:])
+    return Choice(as_index(tag), tuple(choice.options[old] for old in tags))
+
+
+def negated(test: Any) -> Any:
+    result, tests = negate(test), trace().tests
+    if isinstance(test, Num) and test.value in tests:
+        choice, if_true, if_false = tests[test.value]
+        tests[result.value] = choice, if_false, if_true
+    return result
 
 
 def resolved(function: Callable[..., Any], *args: Any) -> Any:
@@ -241,8 +269,9 @@ def _roll(body: Callable[[], None]) -> None:
             _tie(made, merge.taken())
             now.events.append(("end",))
             return
-        forms = wider
+        forms, refusals = wider, list(now.refusals)
         rewind()
+        now.refusals[:] = refusals  # The next attempt would meet only their POISON.
     raise Unsupported("a value in this loop gets a new type or shape each time round")
 
 

@@ -70,6 +70,8 @@ class Trace(Builder):
         self.faults: list[Any] = [(MemoryError, None, ("a rule's lists and arrays are too large",))]
         self.loop_starts: list[int] = []
         self.rolled: set[Any] = set()
+        self.tests: dict[Value, tuple[Any, ...]] = {}
+        """For a flag: a Choice, and the tags that it may have if the flag is true, and if false."""
         self.constants: dict[int, Any] = {}
         self.functions: list[tuple[Function, bool | None]] = []
         """Each with whether it runs only on flagged lanes, or None if no loop calls it."""
