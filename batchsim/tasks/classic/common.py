@@ -25,7 +25,8 @@ def clip(value: Any, low: Any, high: Any) -> Any:
 
 def wrapped(angle: float) -> float:
     """The same direction, from -π to π."""
-    return angle - math.tau * np.rint(angle * (1 / math.tau))
+    turn = np.float64(type(angle)(math.tau))  # Rounded as the angle is, and then kept wide.
+    return angle - turn * np.rint(angle * (1 / turn))
 
 
 def check_start(options: Mapping[str, Any]) -> None:
