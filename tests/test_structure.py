@@ -1,0 +1,109 @@
+"""How the packages depend on one another. docs/design.md gives the reasons."""
+
+import ast
+import collections
+import functools
+import re
+from pathlib import Path
+
+import batchsim
+from batchsim.tasks import TASKS
+
+SOURCE = Path(batchsim.__file__).parent
+PATHS = [path.relative_to(SOURCE) for path in sorted(SOURCE.glob("*/**/*.py"))]
+MOST_FILES = 18
+# A package imports only from those after it.
+ORDER = (
+    *("cli", "bench", "interop", "backtesting", "checking", "learn", "tasks", "trading"),
+    *("rendering", "prices", "engine", "jit", "support"),
+)
+COMPILER_INTERNALS = ("numba.core", "numba.np", "numba.cpython", "llvmlite")
+# What every NamedTuple has.
+NOT_PRIVATE = {"_asdict", "_field_defaults", "_fields", "_make", "_replace"}
+
+
+@functools.cache
+def nodes_of(path):
+    return list(ast.walk(ast.parse((SOURCE / path).read_bytes())))
+
+
+def each_node(*kinds):
+    """(package, "file:line", node)"""
+    for path in PATHS:
+        for node in nodes_of(path):
+            if isinstance(node, kinds):
+                yield path.parts[0], f"{path.as_posix()}:{node.lineno}", node
+
+
+def each_import():
+    """(package, "file:line", the dotted name of what is imported)"""
+    for package, place, node in each_node(ast.Import, ast.ImportFrom):
+        prefix = f"{'.' * node.level}{node.module}." if isinstance(node, ast.ImportFrom) else ""
+        yield from ((package, place, prefix + alias.name) for alias in node.names)
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__")
+
+
+def test_imports_point_one_way():
+    assert {path.parts[0] for path in PATHS} == set(ORDER)
+    wrong = []
+    for package, place, name in each_import():
+        top, inner, *_ = [*name.split("."), ""]
+        allowed = (*ORDER[ORDER.index(package) :], "_version")
+        if not top or (top == "batchsim" and inner not in allowed):
+            wrong.append(f"{place} imports {name}")
+    assert wrong == []
+
+
+def test_only_jit_knows_the_compilers_internals():
+    wrong = [
+        f"{place} imports {name}"
+        for package, place, name in each_import()
+        if package != "jit" and name.startswith(COMPILER_INTERNALS)
+    ]
+    assert wrong == []
+
+
+def test_a_folder_can_be_taken_in_at_a_glance():
+    sizes = collections.Counter(path.parent.as_posix() for path in PATHS)
+    assert {folder: size for folder, size in sizes.items() if size > MOST_FILES} == {}
+
+
+def test_the_engine_and_learning_name_no_task():
+    families = {re.match(r"[A-Za-z]+", task)[0] for task in TASKS}
+    pattern = re.compile("|".join([*families, "trading"]))
+    wrong = [
+        f"{path.as_posix()} names {name}"
+        for path in PATHS
+        if path.parts[0] in ("engine", "learn")
+        for name in set(pattern.findall((SOURCE / path).read_text(encoding="utf-8")))
+    ]
+    assert wrong == []
+
+
+def test_no_package_reads_anothers_private_names():
+    defined = collections.defaultdict(set)
+    for package, _, node in each_node(ast.ClassDef):
+        for member in node.body:
+            target = getattr(member, "target", None) or getattr(member, "targets", [member])[0]
+            defined[getattr(target, "name", None) or getattr(target, "id", None)].add(package)
+    reads = []
+    for package, place, node in each_node(ast.Attribute):
+        if isinstance(node.value, ast.Name) and node.value.id in ("self", "cls"):
+            defined[node.attr].add(package)
+        elif is_private(node.attr) and node.attr not in NOT_PRIVATE:
+            reads.append((package, place, node.attr))
+
+    # Any other name belongs to a library.
+    wrong = [
+        f"{place} reads {name}"
+        for package, place, name in reads
+        if package not in defined[name] and defined[name] & {*ORDER[ORDER.index(package) :]}
+    ]
+    for package, place, name in each_import():
+        top, inner, *rest = [*name.split("."), ""]
+        if top == "batchsim" and inner != package and any(map(is_private, rest)):
+            wrong.append(f"{place} imports {name}")
+    assert wrong == []
