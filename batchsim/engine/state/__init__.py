@@ -1,5 +1,5 @@
 """What lanes hold: fields, storage, spaces, random streams and snapshots.
 
-Other packages may use `observations`, `seeds`, `snapshots`, `resets.read_mask`, and `Uniform` and
-`UnknownField` of `fields`.
+Other packages may use `observations`, `seeds`, `snapshots`, `resets.read_mask`, and
+`fields.Uniform`.
 """
