@@ -138,7 +138,8 @@ class BatchEnv(VectorEnv):
         return tuple.__new__(BatchStep, step)
 
     def close_extras(self, **kwargs: Any) -> None:
-        self._stepper.close()
+        if hasattr(self, "_stepper"):  # Older Gymnasiums also close an env that `make` refused.
+            self._stepper.close()
 
     # What the env is.
 

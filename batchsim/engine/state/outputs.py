@@ -117,7 +117,7 @@ def _keyed(arrays: Sequence[np.ndarray], places: Sequence[tuple[str, int]]) -> d
 
 def _with_masks(arrays: Sequence[np.ndarray], places: Sequence[tuple[str, int]]) -> dict[str, Any]:
     info = _keyed(arrays, places)
-    return info | {f"_{name}": np.ones(len(values), np.bool_) for name, values in info.items()}
+    return info | {f"_{name}": np.ones(arrays[FIRST].size, np.bool_) for name in info}
 
 
 _info = _with_masks if _NEEDS_MASKS else _keyed
