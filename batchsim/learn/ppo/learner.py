@@ -27,6 +27,7 @@ from batchsim.support.machine import check_memory, usable_cores
 
 _SHARD, _MOST_SHARDS = 256, 16  # Samples of a minibatch, and shards of one.
 _WORK_FOR_A_THREAD = 300_000  # Samples times weights, between two meetings: some microseconds.
+_WAKING = 12  # An update needs this many times as much to repay waking a thread.
 
 
 class Learner:
@@ -45,8 +46,8 @@ class Learner:
     ) -> None:
         inputs, items = inputs_for(env, settings.network)
         self.settings = settings = replace(settings, network=inputs.name)
-        self._minibatch = settings.minibatch_size * inputs.items
-        shards = min(math.ceil(self._minibatch / _SHARD), _MOST_SHARDS)
+        minibatch = settings.minibatch_size * inputs.items
+        shards = min(math.ceil(minibatch / _SHARD), _MOST_SHARDS)
         self._threads = min(threads or usable_cores(), 2 * shards)
 
         random = np.random.default_rng([seed, 1])
@@ -72,11 +73,11 @@ class Learner:
         )
         self._schedule = update.Schedule(
             epochs=settings.epochs,
-            minibatches=1,
+            minibatch_size=min(minibatch, 2**62),
             learning_rate=0.0,
             max_grad_norm=settings.max_grad_norm,
             key=random.integers(2**64, dtype=np.uint64),
-            adam_steps=0,
+            adam_steps=np.zeros(2, np.int64),
         )
         self._experience = Experience(env, inputs, items.rewards if items else None)
         self._seen = targets.Statistics(
@@ -95,33 +96,19 @@ class Learner:
         """One PPO update from an exploring rollout. Returns the mean of each of MEASURES."""
         if rollout.action_masks is not None and not self.policy.masked:
             self.policy = replace(self.policy, masked=True)  # Most envs do not tell beforehand.
-        batch = self.with_targets(rollout)
+        model, seen, schedule = self._model, self._seen, self._schedule
+        batch = self._experience.batch_of(rollout)
+        schedule.learning_rate, schedule.adam_steps[:] = learning_rate, self.adam_steps
+        threads, jobs = self._threads_for(batch), max(2 * model.shards, targets.most_jobs(batch))
+        run_together(update.learn, threads, jobs, model, seen, batch, schedule)
+        self.adam_steps = int(schedule.adam_steps[1])
         if not batch.counts[0]:
             return [math.nan] * len(MEASURES)
-        if (measures := self.optimise(batch, learning_rate)) is None:
-            raise RuntimeError(self._why_diverged(rollout))
-        return measures
-
-    def with_targets(self, rollout: Rollout) -> Batch:
-        """The rollout's samples, with their advantages and returns."""
-        batch = self._experience.batch_of(rollout)
-        # Unlike one that waits between minibatches, a sleeping thread takes long to come.
-        threads, jobs = self._threads_for(len(batch.samples) // 16), targets.most_jobs(batch)
-        run_together(targets.find_targets, threads, jobs, self._model, self._seen, batch)
-        return batch
-
-    def optimise(self, batch: Batch, learning_rate: float) -> list[float] | None:
-        """The epochs of one update, and then the new scaling. None if training has diverged."""
-        model, schedule, count = self._model, self._schedule, int(batch.counts[0])
-        schedule.minibatches = max(1, (count + self._minibatch // 2) // self._minibatch)
-        schedule.learning_rate, schedule.adam_steps = learning_rate, self.adam_steps
-        threads = self._threads_for(2 * count // schedule.minibatches)
-        run_together(update.optimise, threads, 2 * model.shards, model, batch, schedule)
-        self.adam_steps += schedule.epochs * schedule.minibatches
-        means, seen = np.empty(len(MEASURES)), self._seen
+        means = np.empty(len(MEASURES))
         moments = seen.observation_moments if seen.normalize_observations else None
-        goes_on = update.conclude(model, means, schedule.epochs * count, moments)
-        return means.tolist() if goes_on else None
+        if not update.conclude(model, means, schedule.epochs * batch.counts[0], moments):
+            raise RuntimeError(self._why_diverged(rollout))
+        return means.tolist()
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Copies of the arrays that, with `adam_steps`, make up the state."""
@@ -163,8 +150,11 @@ class Learner:
             "discounted": [self._seen.discounted],
         }
 
-    def _threads_for(self, samples: int) -> int:
-        work = samples * len(self.policy.weights)
+    def _threads_for(self, batch: Batch) -> int:
+        """As many as have enough to do, in each minibatch and in the whole update."""
+        samples, schedule = len(batch.samples), self._schedule
+        between = min(schedule.minibatch_size, samples, samples * schedule.epochs // _WAKING)
+        work = 2 * between * len(self.policy.weights)
         return max(1, min(self._threads, work // _WORK_FOR_A_THREAD))
 
     def _why_diverged(self, rollout: Rollout) -> str:

@@ -6,11 +6,9 @@ from batchsim.jit.staging import (
     Doubles,
     Int,
     Member,
-    Native,
     Pointer,
     Real,
     Record,
-    Team,
     Value,
     Variable,
     loop,
@@ -20,10 +18,9 @@ from batchsim.jit.staging import (
 )
 from batchsim.jit.staging.simd import WIDTH, sqrt
 from batchsim.learn.nn import normalise
-from batchsim.learn.nn.inputs import read_inputs
-from batchsim.learn.nn.network import forward, unit_count
+from batchsim.learn.nn.inputs import Reader, read_inputs
+from batchsim.learn.nn.network import Network, forward, unit_count
 from batchsim.learn.ppo.experience import Batch
-from batchsim.learn.ppo.update import Model
 from batchsim.learn.rollout.advantages import estimate, estimate_by_turns
 
 _PREDICTED = 256  # Samples in one job.
@@ -50,10 +47,10 @@ def _jobs(count: Value) -> Value:
     return (count + (_PREDICTED - 1)) // _PREDICTED
 
 
-@Native
-def find_targets(team: Team, thread: Int, model: Model, seen: Statistics, batch: Batch) -> None:
-    """Fill the second half of `batch`, and add to `seen`."""
-    member, units = Member(team, thread), model.scratch.vectors(WIDTH) + thread * model.room
+def find_targets(
+    member: Member, reader: Reader, critic: Network, seen: Statistics, batch: Batch, units: Pointer
+) -> None:
+    """Fill the second half of `batch`, and add to `seen`. `units` is this thread's room to work."""
     for _ in member.share(1):
         _list_samples(batch)
     count, cut = batch.counts[0], batch.counts[1]
@@ -61,11 +58,11 @@ def find_targets(team: Team, thread: Int, model: Model, seen: Statistics, batch:
         for job in member.share(2 + _jobs(count) + _jobs(cut)):
             with when((job == 0) & (seen.normalize_observations != 0)):
                 observed = (batch.numbers, batch.samples, count, seen.room)
-                normalise.add_observations(seen.observation_moments, model.reader, *observed)
+                normalise.add_observations(seen.observation_moments, reader, *observed)
             with when(job == 1):
                 _scale_rewards(seen, batch)
             with when(job > 1):
-                _predict(model, batch, job - 2, units)
+                _predict(reader, critic, batch, job - 2, units)
         for _ in member.share(1):
             _estimate(seen, batch)
             _standardise(batch)
@@ -104,9 +101,9 @@ def _scale_rewards(seen: Statistics, batch: Batch) -> None:
         normalise.scale_rewards(batch.rewards, size, seen.return_moments, batch.scaled_rewards)
 
 
-def _predict(model: Model, batch: Batch, job: Value, units: Pointer) -> None:
+def _predict(reader: Reader, network: Network, batch: Batch, job: Value, units: Pointer) -> None:
     """The first jobs find the values of the samples, and the rest the next values of the cut."""
-    network, own_jobs = model.critic.network, _jobs(batch.counts[0])
+    own_jobs = _jobs(batch.counts[0])
     is_own = job < own_jobs
 
     def chosen(own: Pointer, following: Pointer) -> Pointer:
@@ -120,7 +117,7 @@ def _predict(model: Model, batch: Batch, job: Value, units: Pointer) -> None:
     stop = minimum(start + _PREDICTED, where(is_own, batch.counts[0], batch.counts[1]))
     for first in loop(start, stop, WIDTH):
         samples, count = chosen(batch.samples, batch.cut) + first, minimum(stop - first, WIDTH)
-        read_inputs(model.reader, numbers, samples, count, units + unit_count(network), units)
+        read_inputs(reader, numbers, samples, count, units + unit_count(network), units)
         forward(network, units)
         for slot in loop(count):
             values[samples[slot]] = (units + network.outputs_at).scalars()[slot].astype(np.float64)

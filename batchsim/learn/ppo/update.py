@@ -1,4 +1,4 @@
-"""PPO's update, compiled: epochs of minibatches, each a gradient and a step of Adam.
+"""PPO's update, compiled: targets, then epochs of minibatches, each one step of Adam.
 
 A minibatch is cut into shards, whose number depends on its size alone. One network's gradient on
 one shard is a job for any thread, and the shards' gradients are added in order. So the weights come
@@ -11,6 +11,7 @@ from batchsim.jit.staging import (
     Doubles,
     Floats,
     Int,
+    Ints,
     Member,
     Native,
     Pointer,
@@ -22,6 +23,7 @@ from batchsim.jit.staging import (
     constant,
     either,
     loop,
+    maximum,
     minimum,
     when,
     where,
@@ -41,6 +43,7 @@ from batchsim.learn.ppo.losses import (
     spare_vectors,
     value_loss,
 )
+from batchsim.learn.ppo.targets import Statistics, find_targets
 
 # Samples worked on together: enough to pay for the gradient's sums, few enough to stay in cache.
 _CHUNK = 256
@@ -64,11 +67,11 @@ class Model(Record):
 
 class Schedule(Record):
     epochs: Int
-    minibatches: Int  # In an epoch, of equal size as far as can be.
+    minibatch_size: Int  # In samples.
     learning_rate: Real
     max_grad_norm: Real
     key: Int
-    adam_steps: Int  # Those taken before.
+    adam_steps: Ints  # (2,): the count before this update, and after it.
 
 
 def room_for(reader: Reader, head: Head, actor: Trained) -> int:
@@ -78,17 +81,29 @@ def room_for(reader: Reader, head: Head, actor: Trained) -> int:
 
 
 @Native
-def optimise(team: Team, thread: Int, model: Model, batch: Batch, plan: Schedule) -> None:
-    """Learn from `batch.samples`, which are shuffled in place."""
-    member, shards, count = Member(team, thread), model.shards, batch.counts[0]
-    scratch = model.scratch.vectors(WIDTH) + thread * model.room
+def learn(
+    team: Team, thread: Int, model: Model, seen: Statistics, batch: Batch, plan: Schedule
+) -> None:
+    member, scratch = Member(team, thread), model.scratch.vectors(WIDTH) + thread * model.room
+    find_targets(member, model.reader, model.critic.network, seen, batch, scratch)
+    with when(batch.counts[0] > 0):
+        _run_epochs(member, model, batch, plan, scratch)
+
+
+def _run_epochs(
+    member: Member, model: Model, batch: Batch, plan: Schedule, scratch: Pointer
+) -> None:
+    shards, count = model.shards, batch.counts[0]
+    # They are of equal size, as near to that asked for as can be.
+    minibatches = maximum((count + plan.minibatch_size // 2) // plan.minibatch_size, 1)
     for epoch in loop(plan.epochs):
-        steps = plan.adam_steps + epoch * plan.minibatches
+        steps = plan.adam_steps[0] + epoch * minibatches
         for _ in member.share(1):
             noise.shuffle(batch.samples, count, noise.branch(plan.key, steps))
-        for index in loop(plan.minibatches):
-            start = index * count // plan.minibatches
-            size = (index + 1) * count // plan.minibatches - start
+            plan.adam_steps[1] = steps + minibatches
+        for index in loop(minibatches):
+            start = index * count // minibatches
+            size = (index + 1) * count // minibatches - start
             for job in member.share(2 * shards):
                 _find_gradient(model, batch, job, batch.samples + start, size, scratch)
             for job in member.share(2 * shards):

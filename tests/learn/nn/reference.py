@@ -7,14 +7,13 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
-from batchsim.learn.ppo.experience import Batch
 from batchsim.learn.ppo.learner import Learner
 from batchsim.learn.ppo.settings import Settings
 
 
-def learner_for(seen, action, threads=1, **settings):
+def learner_for(seen, action, threads=1, lanes=1, **settings):
     """With weights and a scaling far from their start."""
-    env = SimpleNamespace(num_envs=1, single_observation_space=seen, single_action_space=action)
+    env = SimpleNamespace(num_envs=lanes, single_observation_space=seen, single_action_space=action)
     env.autoreset_mode = "same_step"
     learner = Learner(env, Settings(**settings), 0, {}, threads)
     random, state = np.random.default_rng(0), learner.arrays()
@@ -34,10 +33,13 @@ def observations_in(space, rows):
 
 
 def problem(seen, action, hidden, rows, masked=False, threads=1, **settings):
-    """A learner, a batch that it drew before a change, and the batch's flat observations."""
+    """A learner, one-step episodes that it drew before a change, and their flat observations."""
     settings = {"hidden": hidden, "minibatch_size": rows, "epochs": 1} | settings
-    settings["normalize_observations"] = False
-    learner, random = learner_for(seen, action, threads, **settings), np.random.default_rng(rows)
+    settings["normalize_observations"] = settings["normalize_rewards"] = False
+    learner, random = (
+        learner_for(seen, action, threads, rows, **settings),
+        np.random.default_rng(rows),
+    )
     observations, flat = observations_in(seen, rows)
     masks = None
     if masked:
@@ -46,19 +48,18 @@ def problem(seen, action, hidden, rows, masked=False, threads=1, **settings):
         legal = np.cumsum(choices) - 1 - random.integers(choices, size=(rows, len(choices)))
         np.put_along_axis(masks, legal, True, axis=1)
     _, extras = learner.policy.exploring(0)(observations, masks)
-    shift, advantages, returns = random.normal(size=(3, rows))
-    given = {
-        "numbers": learner.policy.spaces.to_numbers(observations, rows),
-        "masks": masks,
-        "draws": extras["samples"],
-        "log_probs": (extras["log_probs"] + 0.3 * shift).astype(np.float32),
-        "advantages": advantages,
-        "returns": returns,
-        "samples": np.arange(rows),
-        "counts": np.array([rows]),
-    }
-    batch = Batch(
-        **dict.fromkeys(Batch.fields) | {"steps": 1, "columns": rows, "earners": 1} | given
+    shift, rewards = random.normal(size=(2, rows))
+    batch = SimpleNamespace(masks=masks, draws=extras["samples"], returns=rewards, advantages=0)
+    batch.log_probs = (extras["log_probs"] + 0.3 * shift).astype(np.float32)
+    gains = rewards - evaluate(learner, learner.arrays()["weights"], batch, flat)[3]
+    batch.advantages = (gains - gains.mean()) / gains.std()
+    batch.rollout = SimpleNamespace(
+        **dict.fromkeys(("observations", "next_observations"), observations),
+        **dict.fromkeys(("first", "terminated", "truncated", "valid"), np.ones((1, rows), bool)),
+        **dict.fromkeys(("agents", "next_agents")),
+        action_masks=masks,
+        rewards=rewards,
+        extras={"samples": batch.draws, "log_probs": batch.log_probs},
     )
     return learner, batch, flat, extras["log_probs"]
 
@@ -72,7 +73,7 @@ def network(sizes, weights, x):
 
 
 def evaluate(learner, weights, batch, flat):
-    """The loss, the measures and the log probabilities."""
+    """The loss, the measures, the log probabilities and the values."""
     settings, choices = learner.settings, learner.policy.spaces.choices()
     mean, factor, limit = learner.policy.scaling.astype(float)
     x = np.clip((flat - mean) * factor, -limit, limit)
@@ -99,7 +100,7 @@ def evaluate(learner, weights, batch, flat):
     policy_loss, value_loss = -np.minimum(*gains).mean(), ((values - batch.returns) ** 2).mean()
     loss = policy_loss + settings.value_coef * value_loss - settings.entropy_coef * entropy
     kl, clipped = (ratio - 1 - np.log(ratio)).mean(), (abs(ratio - 1) > margin).mean()
-    return loss, [policy_loss, value_loss, entropy, kl, clipped], log_probs
+    return loss, [policy_loss, value_loss, entropy, kl, clipped], log_probs, values
 
 
 def finite_differences(learner, weights, batch, flat, step=1e-6):

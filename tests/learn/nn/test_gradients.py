@@ -14,7 +14,7 @@ MIXED = Dict(
 )
 CASES = [
     (Box(-3, 3, (4,)), Discrete(2), (8, 8), 64),
-    (Box(-3, 3, (1,)), Discrete(5, start=-2), (), 1),
+    (Box(-3, 3, (1,)), Discrete(5, start=-2), (), 2),
     (Box(-3, 3, (3,)), MultiDiscrete([3, 1, 4]), (5, 3, 2), 301),
     (Box(-3, 3, (3,)), Box(-2, 2, (1,)), (9,), 600),
     (Box(-3, 3, (7,)), Box(-1, 3, (3,)), (13,), 37),
@@ -28,10 +28,10 @@ COEFFICIENTS = {"value_coef": 0.7, "entropy_coef": 0.05, "action_noise": 1.5}
 def test_gradient_and_measures_agree_with_finite_differences(case):
     learner, batch, flat, drawn_log_probs = problem(*case, max_grad_norm=1e9, **COEFFICIENTS)
     weights = learner.arrays()["weights"].astype(float)
-    _, measures, log_probs = evaluate(learner, weights, batch, flat)
+    _, measures, log_probs, _ = evaluate(learner, weights, batch, flat)
 
     assert_allclose(drawn_log_probs, log_probs, atol=1e-4)
-    assert_allclose(learner.optimise(batch, 0.0), measures, rtol=1e-4, atol=1e-5)
+    assert_allclose(learner.learn(batch.rollout, 0.0), measures, rtol=1e-4, atol=1e-5)
     gradient = 10 * learner.arrays()["momentum"]  # Adam's first step keeps a tenth of it.
     assert_allclose(gradient, finite_differences(learner, weights, batch, flat), 1e-3, 2e-5)
 
@@ -51,7 +51,7 @@ def test_steps_are_adams_on_the_clipped_gradient(case):
         )
         weights[:stds] = np.minimum(weights[:stds], np.log(1.5))
 
-    learner.optimise(batch, 0.003)
+    learner.learn(batch.rollout, 0.003)
 
     assert_allclose(learner.arrays()["weights"], weights, atol=1e-4)
 
@@ -59,9 +59,9 @@ def test_steps_are_adams_on_the_clipped_gradient(case):
 @pytest.mark.parametrize("action", [Discrete(5), Box(-1, 1, (2,))], ids=str)
 def test_any_number_of_threads_gives_the_same_bits(action):
     def trained(threads):
-        options = {"threads": threads, "minibatch_size": 1000, "epochs": 2}
+        options = {"threads": threads, "minibatch_size": 1000, "epochs": 4}
         learner, batch, _, _ = problem(Discrete(9), action, (48, 40), 2100, **options)
-        return learner.optimise(batch, 0.01), learner.arrays()
+        return learner.learn(batch.rollout, 0.01), learner.arrays()
 
     measures, arrays = trained(1)
     for threads in (2, 3, 8):

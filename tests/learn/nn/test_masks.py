@@ -67,7 +67,7 @@ def test_equally_likely_legal_actions_have_an_entropy_of_log_k(legal):
     [(matrix, biases)] = learner.policy.layers()
     matrix[:], biases[:] = 0, np.where(np.arange(9) < legal, 3, 5000)
     batch.masks[:], batch.draws[:] = np.arange(9) < legal, 0
-    measures = learner.optimise(batch, 0.01)
+    measures = learner.learn(batch.rollout, 0.01)
     assert measures[MEASURES.index("entropy")] == pytest.approx(np.log(legal), abs=1e-6)
     assert all(np.isfinite(array).all() for array in learner.arrays().values())
     assert_array_equal(biases[legal:], 5000)

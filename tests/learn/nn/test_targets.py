@@ -24,9 +24,11 @@ def test_targets_are_those_of_gae_on_scaled_rewards(task, mode):
     options = {"autoreset_mode": mode, "max_episode_steps": 9 if task == "CartPole-v1" else 5}
     env = batchsim.make(task, 5, **options)
     env.reset(seed=0)
-    learner = Learner(env, Settings(hidden=(4,), gamma=0.9, lam=0.8), 0, {})
+    settings = Settings(hidden=(4,), gamma=0.9, lam=0.8, normalize_observations=False)
+    learner = Learner(env, settings, 0, {})
     rollout = batchsim.collect(env, learner.policy.exploring(0), 23)
-    batch, valid = learner.with_targets(rollout), rollout.valid
+    learner.learn(rollout, 0.0)
+    batch, valid = learner._experience.batch_of(rollout), rollout.valid
 
     sums = rollout.rewards.copy()
     for step in range(1, 23):
@@ -38,7 +40,7 @@ def test_targets_are_those_of_gae_on_scaled_rewards(task, mode):
     advantages, returns = (each[valid] for each in rollout.gae(*values, 0.9, 0.8, rewards=rewards))
     advantages = (advantages - advantages.mean()) / advantages.std()
 
-    samples = batch.samples[: batch.counts[0]]
+    samples = np.sort(batch.samples[: batch.counts[0]])
     assert_allclose(batch.returns[samples], returns.ravel(), atol=5e-4)
     assert_allclose(batch.advantages[samples], advantages.ravel(), atol=1e-3)
 
@@ -50,7 +52,7 @@ def test_running_moments_equal_numpys_far_from_zero():
         rollout = batchsim.collect(env, learner.policy.exploring(0), steps)
         rollout.observations[:] = random.normal(1e6, 3, rollout.observations.shape)
         tables.append(rollout.observations.reshape(-1, 3).astype(float))
-        learner.with_targets(rollout)
+        learner.learn(rollout, 0.0)
     table = np.vstack(tables)
     expected = [[len(table)] * 3, table.mean(axis=0), table.var(axis=0)]
     assert_allclose(learner.arrays()["observation_moments"], expected, rtol=1e-9)
