@@ -7,8 +7,8 @@ import numpy as np
 
 from batchsim.engine.kernel import plain_lane as plain
 from batchsim.engine.kernel.plain_lane import BINDING
-from batchsim.engine.rules.library.construction import as_array, is_array
-from batchsim.engine.rules.model import arrays, control, sequences
+from batchsim.engine.rules.library.ndarrays.construction import as_array, is_array
+from batchsim.engine.rules.model import arrays, control, sequences, visiting
 from batchsim.engine.rules.model.arrays import Array
 from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.values import POISON, Choice, Handle
@@ -60,7 +60,7 @@ class Lane(Handle):
             or (column.shape and sequences.is_sequence(value))
         ):
             raise TypeError(plain.bad_shape(column))
-        given = value if isinstance(value, NUMBERS) else as_array(value)
+        given: Any = value if isinstance(value, NUMBERS) else as_array(value)
         shape, dtype = (
             (given.shape, given.dtype) if isinstance(given, Array) else ((), dtype_of(given))
         )
@@ -79,21 +79,21 @@ class Lane(Handle):
         if column.group in BINDING:
             self._bind(column, given)
         else:
-            arrays.assign(row, given)
+            visiting.assign(row, given)
 
     def _bind(self, column: Column, array: Array) -> None:
         """As in Python, the field becomes another name of the array, unless that is shared."""
         now = trace()
-        if arrays.is_same_view(array, now.heap[cell := now.fields[column.key]]):
+        if visiting.is_same_view(array, now.heap[cell := now.fields[column.key]]):
             return
         others = (now.heap[other] for other in now.fields.values() if other is not cell)
         is_shared = array.read_only or array.memory.kind not in (STACK, ARENA)
         if (
             is_shared
             or array.dtype != column.dtype
-            or any(arrays.overlaps(array, other) for other in others)
+            or any(visiting.overlaps(array, other) for other in others)
         ):
-            array = arrays.copy(array, np.dtype(column.dtype))
+            array = visiting.copy(array, np.dtype(column.dtype))
         now.heap[cell] = array
 
     def parameter(self, name: str) -> Any:

@@ -12,7 +12,8 @@ from batchsim.jit.entries import GRANULE
 
 def open_block(layout: Layout, table: Any, call: Any, start: int, phase: int) -> Any:
     """The lane at `start`, where a block's loops begin. Here `table` is (storage, world)."""
-    return PlainLane(Place(layout, *table, call, start, phase, {}))
+    storage, world = table
+    return PlainLane(Place(layout, storage, world, call, start, phase, {}))
 
 
 def each_lane(

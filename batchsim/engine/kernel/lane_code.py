@@ -7,7 +7,7 @@ from typing import Any
 from batchsim.engine.kernel import lane_access
 from batchsim.engine.kernel.compiled_lane import BINDING, Lane
 from batchsim.engine.rules.library.registry import native
-from batchsim.engine.rules.model import arrays
+from batchsim.engine.rules.model import arrays, visiting
 from batchsim.engine.rules.model.arrays import Array
 from batchsim.engine.rules.model.trace import Ended, trace
 from batchsim.engine.rules.model.values import is_same
@@ -50,7 +50,7 @@ def _save(lane: Lane) -> None:
         if isinstance(array, Array):  # It is the row itself, or else lies apart from it.
             arrays.note("read", array.memory)
             logged = len(now.events)
-            arrays.copy_into(row, array)
+            visiting.copy_into(row, array)
             del now.events[logged:]  # The rule has ended, so none of its names can tell.
         now.heap[cell] = row
 

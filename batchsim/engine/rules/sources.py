@@ -1,5 +1,6 @@
 """Pointing at a line of a user's code."""
 
+import inspect
 import traceback
 from pathlib import Path
 from types import CodeType
@@ -19,7 +20,7 @@ _PACKAGE = Path(__file__).parents[2]
 # The engine's, NumPy's and Numba's frames are never where a user's mistake is.
 _MACHINERY = (
     *(_folder(_PACKAGE / name) for name in ("engine", "jit")),
-    *(_folder(Path(module.__file__).parent) for module in (np, numba)),
+    *(_folder(Path(inspect.getfile(module)).parent) for module in (np, numba)),
 )
 _OURS, _KERNEL = _folder(_PACKAGE), _folder(_PACKAGE / "engine" / "kernel")
 

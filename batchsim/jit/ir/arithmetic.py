@@ -83,7 +83,7 @@ def operate(function: Any, *xs: Any) -> Any:
     if name in _COMPARISONS:
         return Num(operand(_compare(name, *xs), BOOL), BOOL, True)
     if FLOAT in dtypes or name == "divide" or (name == "power" and _looks_negative(xs[1])):
-        dtype = FLOAT
+        dtype: np.dtype = FLOAT
         loop_types(ufunc, *[FLOAT] * len(xs))
     else:
         dtype = BOOL if name in _BITWISE and INT not in dtypes else INT
@@ -150,7 +150,7 @@ def both(a: Any, b: Any) -> Any:
         else a & b
         if isinstance(b, Num)
         else both(b, a)
-    )  # type: ignore[operator]
+    )
 
 
 def either(a: Any, b: Any) -> Any:
@@ -160,7 +160,7 @@ def either(a: Any, b: Any) -> Any:
         else a | b
         if isinstance(b, Num)
         else either(b, a)
-    )  # type: ignore[operator]
+    )
 
 
 def smaller(a: Any, b: Any) -> Any:
@@ -325,7 +325,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "fabs": _absolute,
     "invert": lambda dtype, x: instruction("xor", x, -1, dtype),
     "sign": lambda dtype, x: pick(x > 0, 1, pick(x < 0, -1, abs(x))),
-    "signbit": lambda dtype, x: bitcast(x, np.dtype(f"i{dtype.itemsize}")) < 0,  # type: ignore[operator]
+    "signbit": lambda dtype, x: bitcast(x, np.dtype(f"i{dtype.itemsize}")) < 0,
     "square": lambda dtype, x: x * x,
     "reciprocal": lambda dtype, x: convert(1 / x, dtype),
     "sqrt": functools.partial(intrinsic, "sqrt"),

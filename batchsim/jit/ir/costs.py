@@ -68,7 +68,8 @@ def width_for(function: Function) -> int:
     """
     if any(obstacles(function)):
         return 1
-    gain, count, varying, rows = 0.0, 0, set(), set()
+    varying: set[Value] = set()
+    gain, count, rows = 0.0, 0, set()
     for value, weight in _values(function.order()):
         count += 1
         buffer = value.detail if value.op in ("load", "store") else None

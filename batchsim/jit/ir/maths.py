@@ -207,7 +207,7 @@ def _arctan2(y: Any, x: Any) -> Any:
     angle = _fma(t * t * t, series, t)
     angle = pick(is_turned, math.pi / 4 + (angle + _HALF_PI_TAIL / 2), angle)
     angle = pick(is_steep, math.pi / 2 - (angle - _HALF_PI_TAIL), angle)
-    angle = pick(bitcast(x, INT) < 0, math.pi - (angle - 2 * _HALF_PI_TAIL), angle)  # type: ignore[operator]
+    angle = pick(bitcast(x, INT) < 0, math.pi - (angle - 2 * _HALF_PI_TAIL), angle)
     return _library("arctan2", high > 2.0**1022, intrinsic("copysign", FLOAT, angle, y), y, x)
 
 

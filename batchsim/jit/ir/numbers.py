@@ -4,7 +4,7 @@ Wherever a `Num` is taken, so is a Python or NumPy number, which stands for a co
 """
 
 import operator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -37,6 +37,12 @@ class Num:
         raise Unsupported("this value must be known when compiling, not depend on the lane")
 
     __index__ = __bool__
+
+    if TYPE_CHECKING:
+        __and__: Any
+        __or__: Any
+        __sub__: Any
+        __ge__: Any
 
 
 NUMBERS = (Num, int, float, np.integer, np.floating, np.bool_)
@@ -132,7 +138,7 @@ def operand(x: Any, dtype: np.dtype) -> Value:
         whole = emit("freeze", "i64", emit("cast", "i64", value, detail="fptosi"))
         if dtype == UINT:
             large = emit("freeze", "i64", emit("cast", "i64", value, detail="fptoui"))
-            whole = emit("select", "i64", (x >= 2.0**63).value, large, whole)  # type: ignore[operator]
+            whole = emit("select", "i64", (x >= 2.0**63).value, large, whole)
         return operand(Num(whole, INT), dtype)
     if source.kind == "f":
         how = "fpext" if dtype == FLOAT else "fptrunc"
@@ -150,7 +156,7 @@ def as_index(x: Any) -> Any:
     if not isinstance(x, NUMBERS):
         raise TypeError(f"an integer is needed here, not {builder().type_of(x).__name__}")
     if not isinstance(x, Num):
-        return operator.index(x)
+        return operator.index(x)  # type: ignore[arg-type]
     if x.dtype.kind == "f":
         raise TypeError("an integer is needed here, not a float: use int() or //")
     return x if x.is_weak and x.dtype == INT else Num(operand(x, INT), INT, True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-# Far inside the range in which the vector sine and cosine hold.
+# Far inside the range in which an angle keeps its precision in float32.
 _WIDEST_START = 1e4
 
 # Presets are tuned for the time to reach a task's usual target, so networks and batches are small.

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from batchsim.engine.rules.interpreter import calls
-from batchsim.engine.rules.library import containers, folding, scalars, shapes
-from batchsim.engine.rules.library.construction import as_array, is_array
+from batchsim.engine.rules.library import folding
+from batchsim.engine.rules.library.language import lists, mappings, scalars
+from batchsim.engine.rules.library.ndarrays import joining, methods
+from batchsim.engine.rules.library.ndarrays.construction import as_array, is_array
 from batchsim.engine.rules.library.registry import native, stand_in_for, twin
 from batchsim.engine.rules.model import control, sequences
 from batchsim.engine.rules.model.trace import trace
@@ -40,10 +42,10 @@ _PROPERTIES: dict[str, Any] = {
     "itemsize": lambda array: array.dtype.itemsize,
     "T": lambda array: array.transposed(range(array.ndim)[::-1]),
     "mT": lambda array: calls.call(np.matrix_transpose, array),
-    "flat": lambda array: calls.call(containers.Flat, array),
+    "flat": lambda array: calls.call(methods.Flat, array),
     "real": lambda array: array,
 }
-_SUBSCRIPTS = ((np.r_, shapes.join_first), (np.c_, shapes.join_columns), (np.s_, lambda key: key))
+_SUBSCRIPTS = ((np.r_, joining.join_first), (np.c_, joining.join_columns), (np.s_, lambda key: key))
 
 
 @dataclass(eq=False)
@@ -88,10 +90,10 @@ def special_method(value: Any, name: str) -> Any:
 def _methods_of(value: Any) -> Any:
     """The class with the twins of the value's methods, if there is one."""
     if isinstance(value, Ref) and value.kind is list:
-        return containers.ListMethods
+        return lists.ListMethods
     if sequences.is_list(value) or isinstance(value, tuple | list):
-        return _NamedMethods if hasattr(value, "_fields") else containers.SequenceMethods
-    return containers.MappingMethods if isinstance(value, dict) else None
+        return _NamedMethods if hasattr(value, "_fields") else lists.SequenceMethods
+    return mappings.MappingMethods if isinstance(value, dict) else None
 
 
 def _look_up(owner: Any, name: str) -> Any:
@@ -117,8 +119,8 @@ def _look_up(owner: Any, name: str) -> Any:
         )
     if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
         return owner[owner._fields.index(name)]  # type: ignore[attr-defined]
-    if name in dir(methods := _methods_of(owner)) and methods and not hasattr(object, name):
-        return Method(getattr(methods, name), owner)
+    if name in dir(twins := _methods_of(owner)) and twins and not hasattr(object, name):
+        return Method(getattr(twins, name), owner)
     if isinstance(owner, dict) and name in ("keys", "values", "items"):
         return Method(_same, tuple(getattr(owner, name)()))
     if isinstance(owner, Ref) and not sequences.is_list(owner):
@@ -179,9 +181,9 @@ def _of_numbers(owner: Any, name: str) -> Any:
         return getattr(owner, name)
     if name in _PROPERTIES:
         return _PROPERTIES[name](as_array(owner))
-    for methods in (scalars.NumberMethods,) * is_number + (containers.ArrayMethods,):
-        if name in vars(methods) and not (is_fixed and name in ("tolist", "flatten")):
-            return Method(getattr(methods, name), owner)
+    for twins in (scalars.NumberMethods,) * is_number + (methods.ArrayMethods,):
+        if name in vars(twins) and not (is_fixed and name in ("tolist", "flatten")):
+            return Method(getattr(twins, name), owner)
     if stand_in_for(function := getattr(np, name, None)) and name != "resize":
         return Method(function, owner)
     if is_fixed:
@@ -199,7 +201,6 @@ def _fields(owner: Ref) -> Fields:
     return fields
 
 
-@native(setattr, folds=False, resolves=False)
 def set_attribute(owner: Any, name: str, value: Any) -> None:
     if isinstance(owner, Choice):
         control.for_options(owner, lambda option: set_attribute(option, name, value))
@@ -209,6 +210,9 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         calls.call(special, name, value)
     elif owner is not POISON:
         _set_field(owner, name, value)
+
+
+native(setattr, folds=False, resolves=False)(set_attribute)
 
 
 @native(object.__setattr__, folds=False, resolves=False)
@@ -270,7 +274,7 @@ twin(dataclasses.astuple, folds=False)(
 )
 
 
-class _NamedMethods(containers.SequenceMethods):
+class _NamedMethods(lists.SequenceMethods):
     def _replace(self: Any, /, **changes: Any) -> Any:
         return type(self)(**{**self._asdict(), **changes})
 

@@ -12,18 +12,9 @@ import numpy as np
 
 from batchsim.engine.rules import screening
 from batchsim.engine.rules.interpreter import attributes, frames, recursion
-from batchsim.engine.rules.library import (
-    builtin,
-    containers,
-    delegation,
-    folding,
-    messages,
-    operators,
-    reductions,
-    scalars,
-    shapes,
-    ufuncs,
-)
+from batchsim.engine.rules.library import delegation, folding, messages, operators
+from batchsim.engine.rules.library.language import builtin, complex_numbers, mappings
+from batchsim.engine.rules.library.ndarrays import rearranging, reductions, ufuncs
 from batchsim.engine.rules.library.registry import native, stand_in_for
 from batchsim.engine.rules.model import control, sequences
 from batchsim.engine.rules.model.trace import trace
@@ -159,9 +150,9 @@ def _call_library(function: Any, args: Any, keywords: Any) -> Any:
     may_fold = (stand_in is None or stand_in.folds) and folding.is_pure(function)
     if may_fold and folding.is_plain((args, keywords)) and "out" not in keywords:
         return folding.fold(function, *args, **keywords)
-    if any(function is other for other in shapes.REARRANGING) and args:
+    if any(function is other for other in rearranging.REARRANGING) and args:
         with suppress(folding.Varies):
-            return shapes.rearranged(function, *args, **keywords)
+            return rearranging.rearranged(function, *args, **keywords)
     if stand_in and stand_in.takes(args, keywords):
         if stand_in.is_native:
             return stand_in.function(*args, **keywords)
@@ -176,8 +167,8 @@ def _call_library(function: Any, args: Any, keywords: Any) -> Any:
             else functools.partial(call, str.join)
         )(owner, *args, **keywords)
     if isinstance(function, np.ufunc) and arithmetic.is_compiled(function):
-        if args and type_of(args[0]) is complex and function in scalars.COMPLEX_UFUNCS:
-            return call(scalars.COMPLEX_UFUNCS[function], *args)
+        if args and type_of(args[0]) is complex and function in complex_numbers.COMPLEX_UFUNCS:
+            return call(complex_numbers.COMPLEX_UFUNCS[function], *args)
         return ufuncs.apply(function, *args, **keywords)
     if may_fold and function not in delegation.CHANGING:
         with suppress(folding.Varies):
@@ -257,5 +248,5 @@ def _bound(closure: Closure, args: tuple[Any, ...], keywords: dict[str, Any]) ->
     bound = [values[name] for name in names] + [args[count:]] * bool(has_rest)
     if has_options:  # The library only reads them.
         is_users = frames.is_users(code)
-        bound.append(call(containers.Dict, tuple(options.items())) if is_users else options)
+        bound.append(call(mappings.Dict, tuple(options.items())) if is_users else options)
     return tuple(bound)

@@ -13,7 +13,9 @@ from typing import Any
 
 from batchsim.engine.rules.interpreter import attributes, calls
 from batchsim.engine.rules.interpreter.bytecode import Stretch, variable_steps
-from batchsim.engine.rules.library import containers, indexing, messages, operators
+from batchsim.engine.rules.library import messages, operators
+from batchsim.engine.rules.library.language import mappings
+from batchsim.engine.rules.library.ndarrays import indexing
 from batchsim.engine.rules.model import control, sequences
 from batchsim.engine.rules.model.trace import Ended, trace
 from batchsim.engine.rules.model.values import POISON, UNBOUND, Choice, Closure, Fixed, Text
@@ -95,10 +97,10 @@ def _jump(frame: Any, name: str, stretch: Stretch) -> None:
 
 
 def _bound(frame: Any, value: Any, slot: int) -> Any:
-    if value is UNBOUND or (isinstance(value, Choice) and any(x is UNBOUND for x in value.options)):
+    if value is UNBOUND:
         message = f"the variable {frame.program.names[slot]!r} has no value here"
-        if value is UNBOUND:
-            raise trace().require(False, UnboundLocalError, message) or Ended()  # type: ignore[func-returns-value]
+        trace().require(False, UnboundLocalError, message)
+    if isinstance(value, Choice) and any(option is UNBOUND for option in value.options):
         return control.for_options(value, lambda option: _bound(frame, option, slot))
     return value
 
@@ -124,7 +126,7 @@ _on("LOAD_CLOSURE")(lambda frame, step: frame.slots[step.arg])
 _on("BUILD_TUPLE", int)(lambda frame, step, *items: items)
 _on("BUILD_LIST", int)(lambda frame, step, *items: sequences.new_list(items))
 _on("BUILD_SLICE", int)(lambda frame, step, *parts: slice(*parts))
-_on("BUILD_SET", int)(lambda frame, step, *items: calls.call(containers.Set, items))
+_on("BUILD_SET", int)(lambda frame, step, *items: calls.call(mappings.Set, items))
 _on("LIST_TO_TUPLE", 1)(lambda frame, step, items: calls.call(tuple, items))
 _on("TO_BOOL", 1)(lambda frame, step, value: operators.truth(value))
 _on("UNARY_NOT", 1)(lambda frame, step, value: _negated(operators.truth(value), True))
@@ -277,12 +279,12 @@ def _intrinsic(frame: Any, step: Any, value: Any) -> Any:
 
 @_on("BUILD_MAP", lambda arg: 2 * arg)
 def _build_dict(frame: Any, step: Any, *items: Any) -> Any:
-    return calls.call(containers.Dict, tuple(zip(items[::2], items[1::2], strict=True)))
+    return calls.call(mappings.Dict, tuple(zip(items[::2], items[1::2], strict=True)))
 
 
 @_on("BUILD_CONST_KEY_MAP", lambda arg: arg + 1)
 def _build_keyed_dict(frame: Any, step: Any, *items: Any) -> Any:
-    return calls.call(containers.Dict, tuple(zip(items[-1], items[:-1], strict=True)))
+    return calls.call(mappings.Dict, tuple(zip(items[-1], items[:-1], strict=True)))
 
 
 _ADDERS = {
@@ -366,7 +368,7 @@ def _set_function_part(frame: Any, step: Any, part: Any, closure: Closure) -> Cl
     return _with_part(closure, step.arg, part)
 
 
-def _with_part(closure: Closure, flag: int, part: Any) -> Closure:
+def _with_part(closure: Any, flag: int, part: Any) -> Closure:
     name = _FUNCTION_PARTS[flag]
     return (
         replace(closure, **{name: operators.known_mapping(part) if flag == 2 else part})

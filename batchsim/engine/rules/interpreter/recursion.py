@@ -10,7 +10,8 @@ from typing import Any
 
 from batchsim.engine.rules.interpreter import frames
 from batchsim.engine.rules.model import arrays
-from batchsim.engine.rules.model.forms import Merge, Same
+from batchsim.engine.rules.model.forms import Same
+from batchsim.engine.rules.model.merging import Merge
 from batchsim.engine.rules.model.trace import Ended, trace
 from batchsim.engine.rules.model.values import Choice, Closure, Ref, split
 from batchsim.jit.ir.code import NULL, POINTER, STACK, Buffer, Value, constant

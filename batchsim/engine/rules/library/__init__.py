@@ -4,16 +4,24 @@ A *native* emits code. A *twin* is plain Python, which the interpreter runs in p
 original. Importing this package registers both.
 """
 
-from batchsim.engine.rules.library import (  # noqa: F401
-    algebra,
+from batchsim.engine.rules.library import vectors  # noqa: F401
+from batchsim.engine.rules.library.language import (  # noqa: F401
     builtin,
-    construction,
-    containers,
+    complex_numbers,
     iteration,
-    reductions,
+    lists,
+    mappings,
     scalars,
-    shapes,
+)
+from batchsim.engine.rules.library.ndarrays import (  # noqa: F401
+    algebra,
+    construction,
+    indexing,
+    joining,
+    methods,
+    rearranging,
+    reductions,
     sorting,
     ufuncs,
-    vectors,
+    views,
 )

@@ -8,8 +8,8 @@ import numba
 import numpy as np
 
 from batchsim.engine.rules.library import folding
-from batchsim.engine.rules.library.construction import as_array, contiguous, is_array
-from batchsim.engine.rules.model import arrays, control, sequences
+from batchsim.engine.rules.library.ndarrays.construction import as_array, contiguous, is_array
+from batchsim.engine.rules.model import arrays, control, sequences, visiting
 from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.values import is_constant, type_of
 from batchsim.jit import helpers
@@ -55,7 +55,7 @@ def call(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
         if is_array(value):
             original = as_array(value)
             array = (
-                arrays.copy(original)
+                visiting.copy(original)
                 if original.read_only or not original.ndim
                 else contiguous(original)
             )
@@ -92,7 +92,7 @@ def call(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
     for original, array in lent:
         arrays.forget(array.memory)
         if not original.read_only and original.ndim:
-            arrays.assign(original, array)
+            visiting.assign(original, array)
     return _result(shim.result, words, count())
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.engine.rules.model import arrays, sequences
+from batchsim.engine.rules.model import arrays, sequences, visiting
 from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.values import Items, assemble, is_constant, split
 from batchsim.jit.fingerprint import is_library
@@ -82,7 +82,7 @@ def adopted(value: Any) -> Any:
     """A new result, as the lane's own, so that a rule can change it."""
     if isinstance(value, np.ndarray):
         is_own = value.flags.writeable and value.dtype.kind in "biuf"
-        return arrays.fresh_copy(value) if is_own else value
+        return visiting.fresh_copy(value) if is_own else value
     if type(value) is list:
         return sequences.new_list(map(adopted, value))
     if isinstance(value, tuple):

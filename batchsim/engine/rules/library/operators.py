@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.engine.rules.library import folding, indexing, messages, scalars, ufuncs, vectors
-from batchsim.engine.rules.library.construction import as_array, is_array
+from batchsim.engine.rules.library import folding, messages, vectors
+from batchsim.engine.rules.library.language import complex_numbers
+from batchsim.engine.rules.library.ndarrays import indexing, ufuncs
+from batchsim.engine.rules.library.ndarrays.construction import as_array, is_array
 from batchsim.engine.rules.library.registry import native
-from batchsim.engine.rules.model import arrays, control, sequences
+from batchsim.engine.rules.model import control, sequences, visiting
 from batchsim.engine.rules.model.arrays import Array, is_static
 from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.values import (
@@ -56,7 +58,7 @@ def binary(function: Any, a: Any, b: Any) -> Any:
     if folding.is_plain((a, b)):
         return folding.fold(function, a, b)
     a, b = (
-        trace().call(scalars.Complex, x.real, x.imag) if isinstance(x, complex) else x
+        trace().call(complex_numbers.Complex, x.real, x.imag) if isinstance(x, complex) else x
         for x in (a, b)
     )
     if (is_array(a) or is_array(b)) and not any(x is None or isinstance(x, str) for x in (a, b)):
@@ -68,8 +70,10 @@ def binary(function: Any, a: Any, b: Any) -> Any:
             got := trace().call(special, other)
         ) is not NotImplemented:
             return got
-    if isinstance(a, str | Text) and name in ("add", "mod"):
-        return messages.joined((a, b)) if name == "add" else messages.with_percent(a, b)
+    if isinstance(a, str | Text) and name == "add":
+        return messages.joined((a, b))
+    if isinstance(a, str) and name == "mod":
+        return messages.with_percent(a, b)
     if any(type_of(x) in (list, tuple) for x in (a, b)) and any(
         issubclass(type_of(x), np.generic) for x in (a, b)
     ):
@@ -98,7 +102,7 @@ def in_place(function: Any, a: Any, b: Any) -> Any:
         return a.update(function, b)
     if is_array(a):
         if function is operator.matmul:
-            return arrays.assign(indexing.writable(a), binary(function, a, b))
+            return visiting.assign(indexing.writable(a), binary(function, a, b))
         return ufuncs.operate(function, a, b, out=a)
     if isinstance(a, list | set | dict):
         raise Unsupported("this would change a constant that all lanes share: copy it first")
@@ -143,7 +147,7 @@ def is_(a: Any, b: Any) -> Any:
     if isinstance(a, Num) or isinstance(b, Num):
         return weak(equal(a, b))
     if isinstance(a, Array) and isinstance(b, Array):
-        return arrays.is_same_view(a, b)
+        return visiting.is_same_view(a, b)
     return a is b
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from batchsim.engine.rules.model import arrays
-from batchsim.engine.rules.model.forms import Merge, Same
+from batchsim.engine.rules.model.forms import Same
+from batchsim.engine.rules.model.merging import Merge
 from batchsim.engine.rules.model.trace import Ended, Path, trace
 from batchsim.engine.rules.model.values import Choice, Items, Raised, Ref, is_same
 from batchsim.jit.ir.arithmetic import equal, negate

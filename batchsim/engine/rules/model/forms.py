@@ -1,18 +1,14 @@
-"""What several values have in common, so that one value can stand for any of them.
-
-Where paths meet, at the top of a loop and in a list's slots, values are taken apart into *leaves*,
-the machine words in which they may differ, and one value is built from the words that arrive.
-"""
+"""What several values have in common, so that one value can stand for any of them."""
 
 import enum
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from batchsim.engine.rules.model import arrays, slots
+from batchsim.engine.rules.model import arrays
 from batchsim.engine.rules.model.arrays import Array, Memory
 from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.values import (
@@ -22,27 +18,21 @@ from batchsim.engine.rules.model.values import (
     Opaque,
     Ref,
     Run,
-    assemble,
     is_constant,
     is_same,
     split,
 )
-from batchsim.jit.ir.arithmetic import equal
-from batchsim.jit.ir.code import ARENA, POINTER, STACK, Block, Value, constant
+from batchsim.jit.ir.code import ARENA, POINTER
 from batchsim.jit.ir.numbers import (
     BOOL,
     FLOAT,
     INT,
     NUMBERS,
     SINGLE,
-    Num,
     dtype_of,
     is_weak,
-    llvm_type,
-    operand,
 )
 
-_LARGEST_COPY = 48
 # A number of these types acts as it would in the widest of them. The others wrap or round sooner.
 _WIDE = (BOOL, np.dtype(np.int32), INT, FLOAT)
 
@@ -98,9 +88,9 @@ class View:
     read_only: str
     memory: Memory | None
     offset: Any
-    shape: Parts
-    strides: Parts
-    sources: frozenset[Memory] = field(compare=False)
+    shape: Any
+    strides: Any
+    sources: Any = field(compare=False)
 
 
 @dataclass
@@ -108,12 +98,12 @@ class OneOf:
     forms: tuple[Any, ...]
 
 
-_TAG = Number(INT, True)
-_HEADER = Parts((tuple, 3), (_TAG, _TAG, Word("ptr", None)))
+TAG = Number(INT, True)
+_HEADER = Parts((tuple, 3), (TAG, TAG, Word("ptr", None)))
 
 
 @dataclass
-class Merge:
+class Unifier:
     lasting: Container[Ref] = ()
     """The Refs that exist on every path. Any other is copied."""
     since: float = math.inf
@@ -122,8 +112,12 @@ class Merge:
     """Whether small arrays, and Refs that differ, are copied."""
     promotes: bool = False
     """Whether numbers always take one type, as in an array."""
-    copied: list[Any] = field(default_factory=list)
-    """For each copy in a form, in order: what `flatten` copied, or what `build` made."""
+
+    @classmethod
+    def for_slots(cls) -> Self:
+        """In a list's slots, arrays are pointers; lists and objects are copied."""
+        starts = trace().loop_starts
+        return cls(since=starts[0] if starts else math.inf, copies=False)
 
     def unify(self, f: Any, g: Any) -> Any:
         if f is None or g is None:
@@ -168,79 +162,6 @@ class Merge:
             }
             return replace(form, memory=None if is_local else form.memory, **layout)
         return form
-
-    def types(self, form: Any) -> list[str]:
-        """Of the leaves."""
-        if isinstance(form, Number | Word):
-            return [llvm_type(form.dtype) if isinstance(form, Number) else form.type]
-        if isinstance(form, View) and (shape := self._copied_shape(form)) is not None:
-            return [llvm_type(form.dtype)] * math.prod(shape)
-        first = ["ptr"] if isinstance(form, View) and form.memory is None else []
-        return first + [kind for inner in self._inside(form) for kind in self.types(inner)]
-
-    def flatten(self, form: Any, value: Any) -> list[Value]:
-        if isinstance(form, Same):
-            return []
-        if isinstance(value, Choice):
-            return self._flatten_choice(form, value)
-        if isinstance(form, Number):
-            return [operand(value, form.dtype)]
-        if isinstance(form, Word):
-            return [value.value]
-        if isinstance(form, OneOf):
-            return self._flatten_option(form, value)
-        leaves: list[Value] = []
-        if isinstance(form, View):
-            value = arrays.constant_array(value) if isinstance(value, np.ndarray) else value
-            if (shape := self._copied_shape(form)) is not None:
-                self.copied.append({value.memory, *value.memory.sources})
-                return [operand(value.get(*index), form.dtype) for index in np.ndindex(shape)]
-            parts = [value.offset, value.shape, value.strides][form.memory is None :]
-            leaves = [] if form.memory else [self._pointer(value)]
-        elif isinstance(form, Box):
-            self.copied.append({value})
-            parts = [trace().heap[value]]
-        elif isinstance(form, Listed):
-            run = slots.stored(value, form.item)
-            parts = [(run.length, run.capacity, run.address)]
-        else:
-            parts = split(value)[1]  # type: ignore[index,assignment]
-        for inner, part in zip(self._inside(form), parts, strict=True):
-            leaves += self.flatten(inner, part)
-        return leaves
-
-    def build(self, form: Any, leaves: Iterator[Value]) -> Any:
-        if isinstance(form, Same):
-            return form.value
-        if isinstance(form, Number):
-            return Num(next(leaves), form.dtype, form.is_weak)
-        if isinstance(form, Word):
-            return Opaque(next(leaves), form.kind)
-        if isinstance(form, View):
-            return self._build_array(form, leaves)
-        if isinstance(form, Box):
-            self.copied.append(ref := trace().new(form.kind, None))
-            trace().heap[ref] = self.build(form.content, leaves)
-            return ref
-        parts = [self.build(inner, leaves) for inner in self._inside(form)]
-        if isinstance(form, Listed):
-            return Run(form.item, *parts[0])
-        return (
-            Choice(parts[0], tuple(parts[1:]))
-            if isinstance(form, OneOf)
-            else assemble(form.key, parts)
-        )
-
-    def taken(self) -> list[Any]:
-        copied, self.copied = self.copied, []
-        return copied
-
-    def _inside(self, form: Any) -> tuple[Any, ...]:
-        if isinstance(form, View):
-            return (form.offset, form.shape, form.strides)[form.memory is None :]
-        if isinstance(form, Box | Listed):
-            return (form.content if isinstance(form, Box) else form.header,)
-        return () if isinstance(form, Same) else (_TAG,) * isinstance(form, OneOf) + form.forms
 
     def _options(self, form: Any) -> tuple[Any, ...]:
         if isinstance(form, Same) and isinstance(form.value, Choice):
@@ -319,90 +240,17 @@ class Merge:
         return None
 
     def _list(self, f: Any, g: Any) -> Listed:
-        storing, item, headers = slots.merge(), None, []
+        storing, item, headers = type(self).for_slots(), None, []
         for form in (f, g):
             is_run = isinstance(form, Listed)
             for inner in [form.item] if is_run else self._opened(form.forms[0]).forms:
                 item = storing.unify(item, inner)
-            length = _TAG if is_run else Same(form.key[-1], {})
+            length = TAG if is_run else Same(form.key[-1], {})
             headers.append(
                 form.header if is_run else Parts(_HEADER.key, (length, *_HEADER.forms[1:]))
             )
         length = self._opened(self.unify(*headers)).forms[0]
         return Listed(item, Parts(_HEADER.key, (length, *_HEADER.forms[1:])))
-
-    def _copied_shape(self, form: View) -> tuple[int, ...] | None:
-        lengths = form.shape.forms
-        if (
-            form.memory
-            or not self.copies
-            or not all(isinstance(n, Same) and is_constant(n.value) for n in lengths)
-        ):
-            return None
-        shape = tuple(length.value for length in lengths)
-        return shape if math.prod(shape) <= _LARGEST_COPY else None
-
-    def _pointer(self, array: Array) -> Value:
-        for memory in (array.memory, *array.memory.sources):
-            if memory.kind == STACK and memory.born > self.since:
-                trace().lessons.in_arena.add(memory.site)
-        return arrays.address(array)
-
-    def _build_array(self, form: View, leaves: Iterator[Value]) -> Array:
-        if (shape := self._copied_shape(form)) is not None:
-            array = arrays.allocate(shape, form.dtype)
-            self.copied.append(array.memory)
-            for index in np.ndindex(shape):
-                array.put(index, Num(next(leaves), form.dtype))
-            return replace(array, read_only=form.read_only)
-        memory = form.memory or arrays.new_memory(
-            POINTER, form.dtype, None, next(leaves), sources=form.sources
-        )
-        offset = self.build(form.offset, leaves) if form.memory else 0
-        return Array(
-            memory,
-            self.build(form.shape, leaves),
-            self.build(form.strides, leaves),
-            offset,
-            form.read_only,
-        )
-
-    def _copies_in(self, form: Any) -> int:
-        if isinstance(form, Number | Word):
-            return 0
-        is_copy = isinstance(form, Box) or (
-            isinstance(form, View) and self._copied_shape(form) is not None
-        )
-        return is_copy + sum(map(self._copies_in, self._inside(form)))
-
-    def _flatten_option(self, form: OneOf, value: Any) -> list[Value]:
-        own = Same(value, trace().heap)
-        tag = next(n for n, option in enumerate(form.forms) if self._merged(option, own) == option)
-        leaves = [constant("i64", tag)]
-        for place, option in enumerate(form.forms):
-            if place == tag:
-                leaves += self.flatten(option, value)
-            else:
-                leaves += [constant(kind, 0) for kind in self.types(option)]
-                self.copied += [set() for _ in range(self._copies_in(option))]
-        return leaves
-
-    def _flatten_choice(self, form: Any, choice: Choice) -> list[Value]:
-        now, earlier, copies = trace(), self.taken(), []
-        after, known = Block(phis=[Value("phi", kind) for kind in self.types(form)]), now.known
-        for tag, option in enumerate(choice.options):
-            rest = after
-            if tag + 1 < len(choice.options):
-                now.block, rest = now.split(operand(equal(choice.tag, tag), BOOL))
-            now.known = {memory: dict(items) for memory, items in known.items()}
-            now.jump(after, *self.flatten(form, option))
-            copies.append(self.taken())
-            now.block = rest
-        now.known, self.copied = (
-            known,
-            earlier + [set().union(*sets) for sets in zip(*copies, strict=True)],
-        )
-        return list(after.phis)
 
 
 def _is_list(form: Any) -> bool:

@@ -1,24 +1,17 @@
 """Lists whose length or whose indices depend on the lane. Each item is a row of words."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
-from batchsim.engine.rules.model import forms
-from batchsim.engine.rules.model.arrays import count
+from batchsim.engine.rules.model import forms, merging
 from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.values import Items, Opaque, Ref, Run
+from batchsim.engine.rules.model.visiting import count
 from batchsim.jit.ir.code import LIST, Buffer, Value
 from batchsim.jit.ir.numbers import INT, Unsupported, operand
 
 _SPARE = 16  # Slots that a list has at first, beyond its items.
 _PER_WORD = {"i1": 8, "i8": 8, "i16": 4, "i32": 2, "float": 2, "i64": 1, "double": 1, "ptr": 1}
-
-
-def merge() -> "forms.Merge":
-    """Arrays are stored as pointers. Lists and objects are copied, and so cannot change again."""
-    starts = trace().loop_starts
-    return forms.Merge(since=starts[0] if starts else math.inf, copies=False)
 
 
 def stored(content: Items | Run, form: Any, capacity: Any = None) -> Run:
@@ -43,7 +36,7 @@ def stored(content: Items | Run, form: Any, capacity: Any = None) -> Run:
 
 def fitted(content: Items | Run, *items: Any) -> Run:
     """The content, stored so that `items` fit its slots too."""
-    storing, heap = merge(), trace().heap
+    storing, heap = merging.Merge.for_slots(), trace().heap
     form = content.form if isinstance(content, Run) else None
     for item in (*(content.values if isinstance(content, Items) else ()), *items):
         form = storing.unify(form, forms.Same(item, heap))
@@ -55,7 +48,7 @@ def resized(run: Run, length: Any) -> Run:
 
 
 def get(run: Run, index: Any) -> Any:
-    storing = merge()
+    storing = merging.Merge.for_slots()
     leaves = [_access("load", run, index, place) for place in range(len(_types(run.form)))]
     item = storing.build(run.form, iter(leaves))
     trace().sealed += storing.taken()
@@ -63,14 +56,14 @@ def get(run: Run, index: Any) -> Any:
 
 
 def put(run: Run, index: Any, item: Any) -> None:
-    storing = merge()
+    storing = merging.Merge.for_slots()
     for place, leaf in enumerate(storing.flatten(run.form, item)):
         _access("store", run, index, place, leaf)
     trace().sealed += [ref for refs in storing.taken() for ref in refs if isinstance(ref, Ref)]
 
 
 def _types(form: Any) -> list[str]:
-    return [] if form is None else merge().types(form)
+    return [] if form is None else merging.Merge.for_slots().types(form)
 
 
 def _access(op: str, run: Run, index: Any, place: int, *leaf: Value) -> Value:

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from batchsim.engine.rules.library import folding
-from batchsim.engine.rules.library.construction import as_array
+from batchsim.engine.rules.library.ndarrays.construction import as_array
 from batchsim.engine.rules.library.registry import native, twin
-from batchsim.engine.rules.model import arrays
-from batchsim.engine.rules.model.arrays import Array, indices, is_static
+from batchsim.engine.rules.model import arrays, visiting
+from batchsim.engine.rules.model.arrays import Array, is_static
 from batchsim.engine.rules.model.trace import trace
+from batchsim.engine.rules.model.visiting import indices
 from batchsim.jit.ir.arithmetic import equal
 from batchsim.jit.ir.numbers import convert
 
@@ -37,7 +38,7 @@ def contract(operands: list[Array], labels: list[Any], output: Any) -> Any:
     result = arrays.allocate([sizes[name] for name in output], dtype)
     terms = np.prod(inner) if is_static(*inner) else _MOST_UNROLLED
     for index in indices(result.shape, _MOST_UNROLLED // max(int(terms), 1)):
-        total, is_first = arrays.variable(0, dtype), True
+        total, is_first = visiting.variable(0, dtype), True
         for more in indices(inner):
             at = dict(zip((*output, *summed), (*index, *more), strict=True))
             items = [
@@ -58,9 +59,9 @@ def _matmul(x1: Any, x2: Any) -> Any:
     a, b = as_array(x1), as_array(x2)
     if not a.ndim or not b.ndim:
         raise ValueError("matmul: an operand does not have enough dimensions")
-    stack = arrays.broadcast_shape(a.shape[:-2], b.shape[:-2])
+    stack = visiting.broadcast_shape(a.shape[:-2], b.shape[:-2])
     lead = list(range(len(stack)))
-    a, b = (arrays.broadcast_to(x, (*stack, *x.shape[-2:])) if x.ndim > 1 else x for x in (a, b))
+    a, b = (visiting.broadcast_to(x, (*stack, *x.shape[-2:])) if x.ndim > 1 else x for x in (a, b))
     left, right = [*lead, "i", "k"][-a.ndim :], [*lead, "k", "j"] if b.ndim > 1 else ["k"]
     return contract([a, b], [left, right], [*lead, *(n for n in "ij" if n in left + right)])
 
@@ -190,7 +191,7 @@ def _square(a: Any) -> np.ndarray:
 
 def _eliminate(rows: np.ndarray) -> Any:
     """Make the leading square upper triangular, in place, and give the sign of the swaps."""
-    sign = np.float64(1.0)
+    sign: Any = np.float64(1.0)
     for column in range(len(rows)):
         top = rows[column, column:]
         for other in range(column + 1, len(rows)):  # Pivots without a branch.

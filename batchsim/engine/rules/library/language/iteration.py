@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.engine.rules.library.containers import in_any_order
+from batchsim.engine.rules.library.language.mappings import in_any_order
+from batchsim.engine.rules.library.ndarrays.sorting import order_of
 from batchsim.engine.rules.library.registry import twin
-from batchsim.engine.rules.library.sorting import order_of
 
 _NOTHING = ...
 

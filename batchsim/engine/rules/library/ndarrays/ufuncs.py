@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.engine.rules.library.construction import as_array, writable
+from batchsim.engine.rules.library.ndarrays.construction import as_array, writable
 from batchsim.engine.rules.library.registry import native, twin
-from batchsim.engine.rules.model import arrays, control
+from batchsim.engine.rules.model import arrays, control, visiting
 from batchsim.engine.rules.model.arrays import Array
 from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.values import is_same
@@ -24,10 +24,12 @@ def operands(*values: Any) -> list[Any]:
 def elementwise(function: Any, dtype: np.dtype, *values: Any, out: Any = None) -> Any:
     shapes = [x.shape for x in values if isinstance(x, Array)]
     if out is not None:
-        return arrays.fill(out, function, *values)
+        return visiting.fill(out, function, *values)
     if not any(shapes):
         return convert(function(*(x.get() if isinstance(x, Array) else x for x in values)), dtype)
-    return arrays.fill(arrays.allocate(arrays.broadcast_shape(*shapes), dtype), function, *values)
+    return visiting.fill(
+        arrays.allocate(visiting.broadcast_shape(*shapes), dtype), function, *values
+    )
 
 
 def result_type(ufunc: np.ufunc, values: Any) -> np.dtype:
@@ -78,7 +80,7 @@ def _folded(ufunc: np.ufunc, values: list[Any]) -> Array | None:
     if any(x is None or not arrays.is_static(x) for x in known):
         return None
     with np.errstate(all="ignore"):
-        return arrays.fresh_copy(ufunc(*known))
+        return visiting.fresh_copy(ufunc(*known))
 
 
 def operate(function: Any, a: Any, b: Any, out: Any = None) -> Any:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.engine.rules.library.ndarrays.rearranging import is_known
 from batchsim.engine.rules.library.registry import twin
-from batchsim.engine.rules.library.shapes import is_known
 
 _MOST_RANKED = 24
 
@@ -93,7 +93,8 @@ def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
 
 @twin(np.digitize)
 def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
-    bins, side = np.asarray(bins), "left" if right else "right"
+    side: Any = "left" if right else "right"
+    bins = np.asarray(bins)
     if len(bins) > 1 and bins[0] > bins[-1]:
         return len(bins) - np.searchsorted(bins[::-1], x, side)
     return np.searchsorted(bins, x, side)

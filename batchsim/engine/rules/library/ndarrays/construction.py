@@ -6,7 +6,7 @@ import numpy as np
 
 from batchsim.engine.rules.library import folding
 from batchsim.engine.rules.library.registry import native, twin
-from batchsim.engine.rules.model import arrays, control, sequences
+from batchsim.engine.rules.model import arrays, control, sequences, visiting
 from batchsim.engine.rules.model.arrays import Array, is_static
 from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.values import Choice, Items, is_same, type_of
@@ -38,7 +38,7 @@ def as_array(value: Any, dtype: Any = None) -> Array:
             raise Unsupported(f"an array in a rule must hold numbers, not {value.dtype.name}")
         value = arrays.constant_array(value)
     if isinstance(value, Array):
-        return value if dtype is None or dtype == value.dtype else arrays.copy(value, dtype)
+        return value if dtype is None or dtype == value.dtype else visiting.copy(value, dtype)
     shape, dtypes = _survey(value)
     result = arrays.allocate(shape, dtype or (np.result_type(*dtypes) if dtypes else FLOAT))
     _write(result, value, is_checked=dtype is not None)
@@ -106,13 +106,13 @@ def _write(target: Array, value: Any, is_checked: bool) -> None:
         now.require(value.ndim == target.ndim, ValueError, _RAGGED)
         for wanted, given in zip(target.shape, value.shape, strict=True):
             now.require(equal(wanted, given), ValueError, _RAGGED)
-        arrays.assign(target, as_array(value))
+        visiting.assign(target, as_array(value))
     else:
         now.require(
             target.ndim and equal(target.shape[0], sequences.length(value)), ValueError, _RAGGED
         )
         length = sequences.length(value) if _is_listed(value) else target.shape[0]
-        for index in arrays.count(length, length if _is_listed(value) else arrays.UNROLLED):
+        for index in visiting.count(length, length if _is_listed(value) else arrays.UNROLLED):
             row = Array(target.memory, target.shape[1:], target.strides[1:], target.place([index]))
             _write(row, sequences.item_at(value, index), is_checked)
 
@@ -127,7 +127,7 @@ def array(
         if not is_array(object)
         else copy and result.memory is as_array(object).memory
     ):
-        result = arrays.copy(result)
+        result = visiting.copy(result)
     extra = max(ndmin - result.ndim, 0)
     return Array(
         result.memory,
@@ -151,8 +151,8 @@ def _copy(a: Any, order: Any = None) -> Array:
 @native(np.ascontiguousarray)
 def contiguous(a: Any, dtype: Any = None) -> Array:
     result = array(a, dtype, copy=False, ndmin=1)
-    strides = arrays.simplified(result)[0].strides
-    return result if all(is_same(stride, 1) for stride in strides) else arrays.copy(result)
+    strides = visiting.simplified(result)[0].strides
+    return result if all(is_same(stride, 1) for stride in strides) else visiting.copy(result)
 
 
 @native(np.astype)
@@ -170,7 +170,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
     for length in lengths:
         trace().require(length >= 0, ValueError, "negative dimensions are not allowed")
     result = arrays.allocate(lengths, value.dtype if dtype is None else np.dtype(dtype))
-    return arrays.assign(result, value if value.ndim else value.get())
+    return visiting.assign(result, value if value.ndim else value.get())
 
 
 @native(np.full_like, folds=False)
@@ -201,7 +201,7 @@ def _shape(a: Any) -> tuple[Any, ...]:
 
 native(np.ndim)(lambda a: len(_shape(a)))
 native(np.isscalar)(lambda element: isinstance(element, (str, *NUMBERS)))
-native(np.broadcast_shapes)(lambda *shapes: arrays.broadcast_shape(*map(shape_from, shapes)))
+native(np.broadcast_shapes)(lambda *shapes: visiting.broadcast_shape(*map(shape_from, shapes)))
 
 
 @native(np.result_type)

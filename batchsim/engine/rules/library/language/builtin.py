@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.engine.rules.library import folding
-from batchsim.engine.rules.library.construction import shape_from
+from batchsim.engine.rules.library.ndarrays.construction import shape_from
 from batchsim.engine.rules.library.registry import native, twin
 from batchsim.engine.rules.model import sequences
 from batchsim.engine.rules.model.arrays import is_static

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from batchsim.engine.rules.library.construction import as_array
+from batchsim.engine.rules.library.ndarrays.construction import as_array
 from batchsim.engine.rules.library.registry import native, twin
-from batchsim.engine.rules.model import arrays
-from batchsim.engine.rules.model.arrays import Array, indices, is_static
+from batchsim.engine.rules.model import arrays, visiting
+from batchsim.engine.rules.model.arrays import Array, is_static
 from batchsim.engine.rules.model.trace import trace
+from batchsim.engine.rules.model.visiting import indices
 from batchsim.jit.ir.arithmetic import apply, both, either, negate
 from batchsim.jit.ir.numbers import BOOL, INT, convert, pick
 
@@ -26,7 +27,7 @@ def _along(
     """`one` of each part of `array` that lies along `axis`."""
     axes = range(array.ndim) if axis is None else sorted(normalize_axis_tuple(axis, array.ndim))
     kept = [place for place in range(array.ndim) if place not in axes]
-    part = arrays.simplified(array.transposed(axes))[0]
+    part = visiting.simplified(array.transposed(axes))[0]
     if not kept and not keepdims:
         return convert(one(part), dtype)
     outer = array.transposed(kept)
@@ -61,7 +62,7 @@ def reduce(
                 ValueError,
                 f"zero-size array to reduction operation {name} which has no identity",
             )
-        total = arrays.variable(part.get() if start is None else start, kind)
+        total = visiting.variable(part.get() if start is None else start, kind)
         is_row = part.ndim == 1 and (axis is None or array.ndim == 1 or part.strides == (1,))
         if (
             ufunc is np.add
@@ -85,8 +86,8 @@ def _pairwise(row: Array, dtype: np.dtype) -> Any:
         half = size // 2 // step * step
         rest = replace(row, shape=(size - half,), offset=row.place([half]))
         return _pairwise(replace(row, shape=(half,)), dtype) + _pairwise(rest, dtype)
-    sums = arrays.copy(replace(row, shape=(step,)), dtype)
-    for block in arrays.count(size // step - 1, 2):
+    sums = visiting.copy(replace(row, shape=(step,)), dtype)
+    for block in visiting.count(size // step - 1, 2):
         for place in range(step):
             sums.put([place], sums.get(place) + convert(row.get((block + 1) * step + place), dtype))
     totals = [sums.get(place) for place in range(step)]
@@ -119,7 +120,7 @@ def _arg_extreme(test: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = F
         trace().require(
             part.size > 0, ValueError, "attempt to get argmin or argmax of an empty sequence"
         )
-        best, place = arrays.variable(part.get(), part.dtype), arrays.variable(0, INT)
+        best, place = visiting.variable(part.get(), part.dtype), visiting.variable(0, INT)
         numbered = arrays.dense(part.memory, part.shape)
         for index in indices(part.shape):
             item, old = part.get(*index), best.get()

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.engine.rules.library import ufuncs
-from batchsim.engine.rules.library.construction import as_array, is_array, writable
+from batchsim.engine.rules.library.ndarrays import ufuncs
+from batchsim.engine.rules.library.ndarrays.construction import as_array, is_array, writable
 from batchsim.engine.rules.library.registry import native
-from batchsim.engine.rules.model import arrays, control, sequences
-from batchsim.engine.rules.model.arrays import Array, indices, is_static
+from batchsim.engine.rules.model import arrays, control, sequences, visiting
+from batchsim.engine.rules.model.arrays import Array, is_static
 from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.values import Symbolic, is_same, type_of
+from batchsim.engine.rules.model.visiting import indices
 from batchsim.jit.ir.arithmetic import OPERATORS, equal, larger, negate, smaller
 from batchsim.jit.ir.numbers import (
     BOOL,
@@ -110,7 +111,8 @@ def _selection(array: Array, key: Any) -> tuple[Array, Callable[[Any], Any] | No
     keys = _keys(array, key)
     is_advanced = any(isinstance(part, Array) for part in keys)
     offset, shape, strides, axis = array.offset, [], [], 0
-    gathered, places, first = [], [], 0
+    places: list[int] = []
+    gathered, first = [], 0
     for place, part in enumerate(keys):
         if part is None:
             shape.append(1)
@@ -126,7 +128,9 @@ def _selection(array: Array, key: Any) -> tuple[Array, Callable[[Any], Any] | No
             first = first if places else len(shape)
             places.append(place)
             if isinstance(part, Array):
-                gathered.append((arrays.copy(part) if arrays.overlaps(part, array) else part, axis))
+                gathered.append(
+                    (visiting.copy(part) if visiting.overlaps(part, array) else part, axis)
+                )
             else:
                 offset = offset + _position(part, size, axis) * stride
         axis += 1
@@ -137,10 +141,10 @@ def _selection(array: Array, key: Any) -> tuple[Array, Callable[[Any], Any] | No
     # As in NumPy, the indices' axes go first if they are not side by side.
     first = first if places == list(range(places[0], places[-1] + 1)) else 0
     try:
-        inner = arrays.broadcast_shape(*(part.shape for part, _ in gathered))
+        inner = visiting.broadcast_shape(*(part.shape for part, _ in gathered))
     except ValueError as error:
         raise IndexError(*error.args) from None
-    spread = [(arrays.broadcast_to(part, inner), axis) for part, axis in gathered]
+    spread = [(visiting.broadcast_to(part, inner), axis) for part, axis in gathered]
     view = replace(
         view,
         shape=(*shape[:first], *inner, *shape[first:]),
@@ -182,11 +186,11 @@ def put(array: Array, key: Any, value: Any) -> None:
     if place_of is None:
         if isinstance(value, Array) and value.ndim and not view.ndim:
             raise ValueError("setting an array element with a sequence.")
-        arrays.assign(view, value)
+        visiting.assign(view, value)
         return
     if isinstance(value, Array):
-        value = arrays.broadcast_to(
-            arrays.copy(value) if arrays.overlaps(value, array) else value, view.shape
+        value = visiting.broadcast_to(
+            visiting.copy(value) if visiting.overlaps(value, array) else value, view.shape
         )
     for index in indices(view.shape):
         arrays.store(
@@ -228,7 +232,7 @@ class Masked(Symbolic):
         _require_mask_fits(self.array.shape, self.mask)
         array, extra = self.array, self.array.ndim - self.mask.ndim
         mask = replace(self.mask, shape=array.shape, strides=(*self.mask.strides, *[0] * extra))
-        arrays.fill(
+        visiting.fill(
             array,
             lambda item, flag: pick(flag, convert(function(item), array.dtype), item),
             array,
@@ -248,8 +252,8 @@ def argwhere(a: Any) -> Array:
     """Every index is written, and the count moves on only past those that are kept."""
     array = as_array(a)
     if (known := arrays.known_contents(array)) is not None:
-        return arrays.fresh_copy(np.argwhere(known))
-    found, total = arrays.allocate((array.size + 1, array.ndim), INT), arrays.variable(0, INT)
+        return visiting.fresh_copy(np.argwhere(known))
+    found, total = arrays.allocate((array.size + 1, array.ndim), INT), visiting.variable(0, INT)
     for index in indices(array.shape):
         at = weak(total.get())
         for axis, place in enumerate(index):

@@ -1,0 +1,157 @@
+"""Functions that give another view of an array's items."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from batchsim.engine.rules.library import folding
+from batchsim.engine.rules.library.ndarrays import indexing
+from batchsim.engine.rules.library.ndarrays.construction import as_array, shape_from
+from batchsim.engine.rules.library.registry import native, twin
+from batchsim.engine.rules.model import arrays, visiting
+from batchsim.engine.rules.model.arrays import Array, is_static
+from batchsim.engine.rules.model.trace import trace
+from batchsim.engine.rules.model.values import is_same
+from batchsim.jit.ir.arithmetic import equal, larger
+from batchsim.jit.ir.numbers import Unsupported
+
+
+@native(np.reshape)
+def reshape(a: Any, shape: Any) -> Array:
+    array, lengths = as_array(a), list(shape_from(shape))
+    message = "cannot reshape array of size ", array.size, " into shape ", tuple(lengths)
+    if any(is_same(length, -1) for length in lengths):
+        rest = math.prod(length for length in lengths if not is_same(length, -1))
+        whole = array.size if is_same(rest, 1) else array.size // larger(rest, 1)
+        lengths = [whole if is_same(length, -1) else length for length in lengths]
+    if len(lengths) != 1 or not is_same(lengths[0], array.size):
+        for length in lengths:
+            trace().require(length >= 0, ValueError, *message)
+        trace().require(equal(math.prod(lengths), array.size), ValueError, *message)
+    if (strides := _reshaped_strides(array, lengths)) is None:
+        return arrays.dense(visiting.copy(array).memory, lengths)
+    return replace(array, shape=tuple(lengths), strides=strides)
+
+
+def _reshaped_strides(array: Array, lengths: list[Any]) -> tuple[Any, ...] | None:
+    """Those of a view, where NumPy would give one: no new axis may span a gap."""
+    flat = visiting.simplified(array)[0]
+    if flat.ndim <= 1:
+        step = flat.strides[0] if flat.ndim else 1
+        return tuple(stride * step for stride in arrays.dense(array.memory, lengths).strides)
+    if not is_static(*lengths, *flat.shape) or 0 in lengths:
+        return None
+    runs, strides, covered = list(zip(flat.shape, flat.strides, strict=True)), [], 1
+    for length in reversed(lengths):
+        if covered == runs[-1][0] and len(runs) > 1:
+            runs, covered = runs[:-1], 1
+        strides.append(runs[-1][1] * covered)
+        if runs[-1][0] % (covered := covered * length):
+            return None
+    return tuple(reversed(strides))
+
+
+@native(np.ravel)
+def _ravel(a: Any) -> Array:
+    return reshape(trace().call(np.ascontiguousarray, a), -1)
+
+
+@native(np.transpose, np.permute_dims)
+def _transpose(a: Any, axes: Any = None) -> Array:
+    array = as_array(a)
+    order = (
+        range(array.ndim)[::-1]
+        if axes is None
+        else normalize_axis_tuple(shape_from(axes), array.ndim)
+    )
+    if len(order) != array.ndim:
+        raise ValueError("axes don't match array")
+    return array.transposed(order)
+
+
+def _move_axes(function: Any) -> None:
+    """For a function that only reorders, adds or drops axes: NumPy does it to a stand-in."""
+
+    def moved(a: Any, *args: Any, **keywords: Any) -> Array:
+        array = as_array(a)
+        if function is np.squeeze and not is_static(*array.shape) and not (args or keywords):
+            raise Unsupported("squeeze needs an axis, since the shape depends on the lane")
+        marks = [1 if is_same(length, 1) else axis + 2 for axis, length in enumerate(array.shape)]
+        args, keywords = folding.settled((args, keywords))
+        axes = [mark - 2 for mark in function(np.broadcast_to(0, marks), *args, **keywords).shape]
+        shape = tuple(1 if axis < 0 else array.shape[axis] for axis in axes)
+        return replace(
+            array,
+            shape=shape,
+            strides=tuple(0 if axis < 0 else array.strides[axis] for axis in axes),
+        )
+
+    native(function)(moved)
+
+
+for _function in (
+    np.moveaxis,
+    np.swapaxes,
+    np.squeeze,
+    np.expand_dims,
+    np.matrix_transpose,
+    np.atleast_1d,
+    np.atleast_2d,
+    np.atleast_3d,
+):
+    _move_axes(_function)
+
+
+@native(np.broadcast_to)
+def _broadcast_to(array: Any, shape: Any) -> Array:
+    source, lengths = as_array(array), shape_from(shape)
+    if source.ndim > len(lengths):
+        raise ValueError("input operand has more dimensions than allowed by the axis remapping")
+    for length in lengths:
+        trace().require(
+            length >= 0, ValueError, "all elements of broadcast shape must be non-negative"
+        )
+    return replace(
+        visiting.broadcast_to(source, lengths), read_only="a broadcast array is read-only"
+    )
+
+
+@native(np.flip)
+def _flip(m: Any, axis: Any = None) -> Array:
+    array = as_array(m)
+    axes = range(array.ndim) if axis is None else normalize_axis_tuple(axis, array.ndim)
+    return indexing.get(
+        array, tuple(slice(None, None, -1 if n in axes else None) for n in range(array.ndim))
+    )
+
+
+@native(np.diagonal)
+def _diagonal(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    front = trace().call(np.moveaxis, a, (axis1, axis2), (0, 1))
+    corner = indexing.get(front, (slice(larger(-offset, 0), None), slice(larger(offset, 0), None)))
+    length = trace().call(min, *corner.shape[:2])
+    strides = *corner.strides[2:], corner.strides[0] + corner.strides[1]
+    return Array(
+        corner.memory,
+        (*corner.shape[2:], length),
+        strides,
+        corner.offset,
+        "a diagonal is read-only",
+    )
+
+
+@twin(np.rot90)
+def _rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
+    first, second = axes
+    if k % 2:
+        return np.swapaxes(np.flip(m, second) if k % 4 == 1 else np.flip(m, first), first, second)
+    return np.flip(m, (first, second)) if k % 4 else np.asarray(m)
+
+
+@twin(np.broadcast_arrays)
+def _broadcast_arrays(*args: Any) -> Any:
+    shape = np.broadcast_shapes(*[np.shape(x) for x in args])
+    return tuple([np.broadcast_to(x, shape) for x in args])
