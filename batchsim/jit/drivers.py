@@ -1,7 +1,7 @@
-"""Running a compiled function over all lanes, on one thread or on several.
+"""Running a compiled function over all lanes, on several threads.
 
-Both drivers call it by its address. So each is compiled once for all tasks, and a lane runs the
-very same machine code whichever is used.
+This and the serial driver call it by its address. So each is compiled once for all tasks, and a
+lane runs the very same machine code whichever is used.
 """
 
 from typing import Any
@@ -14,11 +14,17 @@ from numba.core.callconv import RETCODE_USEREXC
 from numba.extending import intrinsic
 
 from batchsim.jit.compiler import ENTRY_SIGNATURE, kernel
-from batchsim.jit.entries import CHECK, FAULT, GRANULE, MAX_ADDRESSES, STEP
+from batchsim.jit.entries import (
+    AFTER_HEADER,
+    CHECK,
+    FAULT,
+    GRANULE,
+    MAX_ADDRESSES,
+    STEP,
+    TUPLE_ITEMS,
+)
 
 _WORD = ir.IntType(64)
-# Where CPython keeps a tuple's length and items, and NumPy an array's data pointer.
-_AFTER_HEADER, _TUPLE_ITEMS = object.__basicsize__, tuple.__basicsize__
 # Below this many lanes, checking actions takes less time than waking threads.
 _PARALLEL_CHECK = 16_384
 
@@ -57,10 +63,10 @@ def _addresses(typing_context: Any, actions: Any, outputs: Any) -> Any:
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         addresses = cgutils.alloca_once(builder, _WORD, size=MAX_ADDRESSES)
-        header = _WORD(_AFTER_HEADER)
+        header = _WORD(AFTER_HEADER)
         builder.store(builder.load(_word_at(builder, args[0], header)), addresses)
         with cgutils.for_range(builder, builder.load(_word_at(builder, args[1], header))) as loop:
-            items = _word_at(builder, args[1], _WORD(_TUPLE_ITEMS))
+            items = _word_at(builder, args[1], _WORD(TUPLE_ITEMS))
             array = builder.load(builder.gep(items, [loop.index]))
             target = builder.gep(addresses, [builder.add(loop.index, _WORD(1))])
             builder.store(builder.load(_word_at(builder, array, header)), target)
@@ -102,23 +108,15 @@ def _propagate(typing_context: Any, exception: Any) -> Any:
 
 @kernel(nogil=False)
 def rethrow(exception: int) -> None:
-    """Raise the exception at this address, which a lane loop recorded."""
+    """Raise the exception at this address, which code from Numba has raised."""
     _propagate(exception)
-
-
-@kernel
-def run_serial(entry: int, table: int, lanes: int, actions: int, outputs: int, phase: int) -> int:
-    """Run `phase` on all lanes. A STEP first checks every action, and stops if one is bad."""
-    call = _addresses(actions, outputs)
-    code = call_entry(entry, table, call, 0, lanes, CHECK) if phase == STEP else 0
-    return code or call_entry(entry, table, call, 0, lanes, phase)
 
 
 @kernel(parallel=True)
 def run_parallel(
     entry: int, table: int, lanes: int, actions: int, outputs: int, phase: int, threads: int
 ) -> int:
-    """`run_serial`, with an equal share of the lanes for each thread."""
+    """As `serial.serial_driver`, with an equal share of the lanes for each thread."""
     call, verdict = _addresses(actions, outputs), _new_verdict()
     callers_threads = _get_threads()  # The setting belongs to the calling thread.
     threads = min(threads, callers_threads)

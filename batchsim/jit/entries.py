@@ -8,3 +8,5 @@ MAX_ADDRESSES = 64
 CHECK, STEP, RESET, RESET_ALL = range(4)
 # What it answers.
 OK, BAD_ACTION, FAULT = range(3)
+# Where CPython keeps a tuple's length and items, and NumPy an array's data pointer.
+AFTER_HEADER, TUPLE_ITEMS = object.__basicsize__, tuple.__basicsize__

@@ -19,6 +19,7 @@ from numba.np.ufunc import parallel
 
 from batchsim.jit import drivers
 from batchsim.jit.compiler import direct_call
+from batchsim.jit.serial import serial_driver
 
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC.
 
@@ -61,11 +62,6 @@ def allowed_threads() -> int:
 
 
 @functools.cache
-def serial_driver() -> Callable[..., int]:
-    return direct_call(drivers.run_serial)
-
-
-@functools.cache
 def _parallel_driver() -> Callable[..., int]:
     start_method = multiprocessing.get_start_method(allow_none=True)
     torch = sys.modules.get("torch")
@@ -82,7 +78,7 @@ def _parallel_driver() -> Callable[..., int]:
 def run(
     threads: int, entry: int, table: int, lanes: int, actions: int, outputs: int, phase: int
 ) -> int:
-    """`drivers.run_serial`, on `threads` threads if the pool is free, up to `allowed_threads()`."""
+    """As the serial driver, but on `threads` threads, or those allowed, if the pool is free."""
     if threads > 1 and not _unsafe and not _busy.locked():
         with _busy:
             return _parallel_driver()(entry, table, lanes, actions, outputs, phase, threads)

@@ -54,8 +54,8 @@ NEIGHBOUR = "np.lib.stride_tricks.as_strided(state.pos, (3,), (8,))[2]"
             "state.x is .* with the same seed and actions",
         ),
         (
-            {"step": "state.flag = action == 1\nstate.count = ~state.flag  # !"},
-            "state.count is . compiled, and -. uncompiled",
+            {"step": "state.count = (action + 3) ** 50 % 7  # !"},
+            "state.count is . compiled, and . uncompiled",
         ),
         (
             {"reset": "state.pos[0] = rng.random()", "outcome": f"{NEIGHBOUR}, False  # !"},
@@ -69,7 +69,6 @@ NEIGHBOUR = "np.lib.stride_tricks.as_strided(state.pos, (3,), (8,))[2]"
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-@pytest.mark.filterwarnings("ignore:Bitwise inversion")
 def test_each_fault_is_explained_with_its_line(parts, words):
     task = toy(**parts)
     with pytest.raises(ValueError, match=words) as caught:

@@ -11,8 +11,6 @@ from stepping import MODES, assert_identical, play, random_actions
 from tasks.cells import run_cell
 
 import batchsim
-from batchsim.engine.kernel import program
-from batchsim.jit import compiler
 
 ROOT = Path(__file__).parents[2]
 CARTPOLE, GRIDWORLD = (ROOT / "examples" / f"{name}.py" for name in ("cartpole", "gridworld"))
@@ -50,12 +48,8 @@ def test_the_cartpole_example_is_gymnasiums():
             np.testing.assert_allclose(got, expected, atol=1e-5)
 
 
-def test_the_cartpole_example_vectorises(monkeypatch, tmp_path):
-    monkeypatch.setenv("BATCHSIM_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(program, "_entries", {})
-    batchsim.make(cartpole_cell()).reset()
-    (code,) = compiler._keep_alive[-1].inspect_llvm().values()
-    assert "@llvm.fma.v" in code  # The sine's polynomial, on vectors.
+def test_the_cartpole_example_has_no_slow_line():
+    assert batchsim.make(cartpole_cell()).slow_lines() == []
 
 
 def test_an_env_of_a_cell_opens_in_a_process_without_that_cell(tmp_path):

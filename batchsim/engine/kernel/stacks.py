@@ -32,12 +32,17 @@ def stacker(layout: Layout) -> Any:
         if is_first:
             slot = 0
         elif lane.phase == STEP and not lane.ended & IDLE_BIT:
-            slot = slot + 1 if slot + 1 < depth else 0
+            slot = _wrapped(slot + 1, depth)
         newest[agent] = slot
         for stack_part in parts:
             stack_part(lane, agent, slot, is_first)
 
     return stack
+
+
+def _wrapped(slot: int, depth: int) -> int:
+    """Without a branch, which would be guessed wrongly: lanes are at different slots."""
+    return slot - (depth & (depth - 1 - slot) >> 63)
 
 
 def _part_stacker(layout: Layout, key: str | None) -> Any:
@@ -55,9 +60,8 @@ def _part_stacker(layout: Layout, key: str | None) -> Any:
                 for age in range(1, depth):
                     copy_items(ring, (start + age) * size, frame, row * size, size)
             copy_items(ring, (start + newest) * size, frame, row * size, size)
-            slot = newest
             for age in range(depth):
-                slot = slot + 1 if slot + 1 < depth else 0
+                slot = _wrapped(newest + 1 + age, depth)
                 copy_items(
                     observation, (row * depth + age) * size, ring, (start + slot) * size, size
                 )

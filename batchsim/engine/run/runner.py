@@ -17,6 +17,7 @@ from batchsim.engine.run.governor import Governor
 from batchsim.engine.state.storage import Storage
 from batchsim.jit import pool
 from batchsim.jit.entries import CHECK, FAULT, GRANULE, OK, STEP
+from batchsim.jit.serial import serial_driver
 from batchsim.support.machine import usable_cores
 
 # A thread is given at least this many observation entries, whatever `num_threads` allows.
@@ -48,7 +49,7 @@ class Runner:
         elif num_threads is None and self.most_threads > 1:
             self.run, self._governor = self._run_governed, Governor(self.most_threads)
         else:
-            self.run = self._run_fixed if self._threads > 1 else pool.serial_driver()
+            self.run = self._run_fixed if self._threads > 1 else serial_driver()
         if isinstance(self.run, MethodType):  # A cycle would keep a dropped env's lanes for long.
             self.run = MethodType(self.run.__func__, weakref.proxy(self))
 
@@ -109,7 +110,7 @@ class Runner:
         if phase == STEP and not code:
             governor.record(perf_counter() - began)
             if governor.settled:
-                self.run = pool.serial_driver()
+                self.run = serial_driver()
         return code
 
     def _run_plain(

@@ -139,7 +139,7 @@ def _arg_extreme(test: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = F
     return _along(as_array(a), axis, keepdims, INT, one)
 
 
-for _ufunc, _originals in {
+_REDUCTIONS: dict[Any, list[Any]] = {
     np.add: [np.sum],
     np.multiply: [np.prod],
     np.minimum: [np.min, np.amin],
@@ -148,7 +148,8 @@ for _ufunc, _originals in {
     np.fmax: [np.nanmax],
     np.logical_or: [np.any],
     np.logical_and: [np.all],
-}.items():
+}
+for _ufunc, _originals in _REDUCTIONS.items():
     native(*_originals)(functools.partial(_total, _ufunc))
 native(np.argmin)(functools.partial(_arg_extreme, np.less))
 native(np.argmax)(functools.partial(_arg_extreme, np.greater))
