@@ -46,7 +46,8 @@ def accounts(
     own = {name: value for name, value in options.items() if name in _OF_TASK}
     task = Journalled(plan, keeps_fills, **own | {"prices": prices, "window": window})
     others = {name: value for name, value in options.items() if name not in own}
-    return make(task, len(plan.rows), autoreset_mode="disabled", **others | {"num_threads": 1})
+    others |= {"autoreset_mode": "disabled", "num_threads": 1}
+    return make(task, len(plan.rows), **others)
 
 
 def costs_in(env: BatchEnv) -> Costs:

@@ -4,15 +4,18 @@ import warnings
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
-from batchsim.backtesting import account, weights
+from batchsim.backtesting import account
 from batchsim.backtesting.baselines import trade_baselines
 from batchsim.backtesting.benchmark import benchmark_of
 from batchsim.backtesting.fills import Market
 from batchsim.backtesting.report import Report
+from batchsim.backtesting.weights import is_table, plan_of
 from batchsim.engine.env import BatchEnv
+from batchsim.prices.doubts import odd_prices
 from batchsim.prices.panel import Prices, Window
 from batchsim.support.checks import integer
 from batchsim.support.tensors import as_array, policy_caller
@@ -32,13 +35,15 @@ EPISODE_OPTIONS = (
 )
 # A policy works under other values of these, but leaving one out by mistake can flatter it.
 _MARKET_OPTIONS = ("costs", "fill", "delay", "band", "max_gross", "rebalance", *RATES)
+_EXAMINED: WeakSet[Prices] = WeakSet()
 
 
 def backtest(
     prices: Prices,
-    policy: Any,
+    policy: Any = None,
     window: Window | None = None,
     *,
+    weights: Any = None,
     seed: int = 0,
     benchmark: Any = None,
     trials: int = 1,
@@ -49,6 +54,7 @@ def backtest(
     policy: maps observations (1, D) to actions (1, symbols), as on a batch of one lane. Or a list
         of (window, policy) pairs in order of time, each taking over the holdings of the one
         before. Or a DataFrame of target weights by date and symbol. Or None, for the baselines.
+    weights: a name for that DataFrame, in place of `policy`.
     seed: of the execution noise.
     benchmark: a symbol, a baseline, or a series of prices or returns, for alpha and beta.
     trials: how many variants were tried to arrive at this one. It deflates the Sharpe ratio.
@@ -58,6 +64,9 @@ def backtest(
         raise TypeError(
             f"prices must be a Prices, as from load_prices, not {type(prices).__name__}"
         )
+    if weights is not None and policy is not None:
+        raise ValueError("give a policy or weights, not both")
+    policy = policy if weights is None else weights
     for name in EPISODE_OPTIONS:
         if options.pop(name, None) is not None:
             raise ValueError(f"a backtest trades one account once through its window; drop {name}")
@@ -70,9 +79,11 @@ def backtest(
     if options.get("features") is not None:
         options["features"] = features_of(options["features"], prices)
 
+    _doubt(prices)
+
     ledgers = {}
-    if weights.is_table(policy):
-        plan = weights.plan_of(policy, prices, window, options)
+    if is_table(policy):
+        plan = plan_of(policy, prices, window, options)
         env = account.accounts(prices, window, plan, options)
         (ledgers["policy"],) = account.trade_plan(env, seed)
     else:
@@ -100,6 +111,17 @@ def backtest(
     return Report(market, ledgers, against, trials)
 
 
+def _doubt(prices: Prices) -> None:
+    """Warn once of what is no price. Where there are notes, the loader has done so."""
+    if prices.notes or prices in _EXAMINED:
+        return
+    _EXAMINED.add(prices)
+    close, tradable = prices.close, prices.tradable
+    own = close if tradable.all() else np.where(tradable, close, np.nan)
+    for doubt in odd_prices(prices.dates, own, prices.symbols):
+        warnings.warn(doubt, stacklevel=3)
+
+
 def _warn_if_forgotten(trained: Mapping[str, Any], options: Mapping[str, Any]) -> None:
     if forgotten := [name for name in _MARKET_OPTIONS if name in trained and name not in options]:
         named = ", ".join(f"{name}={trained[name]!r:.80}" for name in forgotten)
@@ -109,7 +131,7 @@ def _warn_if_forgotten(trained: Mapping[str, Any], options: Mapping[str, Any]) -
 
 def _pairs(policy: Any, window: Any, days: int) -> list[tuple[Window, Any]]:
     wanted = "policy must be callable, a table of weights, or a list of (window, policy) pairs"
-    if policy is None or callable(policy) or weights.is_table(policy):
+    if policy is None or callable(policy) or is_table(policy):
         return [(window_of(window, days), policy)]
     if not isinstance(policy, list | tuple):
         raise TypeError(f"{wanted}, not {type(policy).__name__}")

@@ -82,11 +82,12 @@ def _buy_and_hold(
     start, end = window
     first = start + int(listed[start:end].any(axis=1).argmax())
     equal = _evenly(listed[first])
-    order = min(equal.max(), costs.max_participation)
+    cap = math.inf if costs.max_participation is None else costs.max_participation
+    order = min(equal.max(), cap)
     slip = 2 * costs.slippage_bps + costs.impact_bps * math.sqrt(order)
     budget = 1 / ((1 + slip * 1e-4) * (1 + costs.fee_bps * 1e-4))
     # Where orders are capped, buying takes several bars. An order stands until it can fill.
-    orders = max(1, math.ceil(equal.max() / max(costs.max_participation, 1e-9)))
+    orders = max(1, math.ceil(equal.max() / max(cap, 1e-9)))
     fills = prices.tradable[first + lag : end] & (prices.close[first + lag : end] > 0)
     if fills[:orders].all():
         fills = fills[:orders]

@@ -149,11 +149,12 @@ def _own_columns(labels: Any, symbols: tuple[str, ...]) -> np.ndarray | None:
         if not symbols or not set(symbols) <= set(names):
             continue
         kinds = labels.droplevel(level) if labels.nlevels > 1 else [None] * len(names)
-        known, groups = set(symbols), {}  # type: ignore[var-annotated]
+        known = set(symbols)
+        groups: dict[Any, list[int]] = {}
         for column, (kind, name) in enumerate(zip(kinds, names, strict=True)):
             if name in known:
                 groups.setdefault(kind, []).append(column)
-        own = np.zeros((len(symbols), len(groups)), int)
+        own = np.zeros((len(symbols), len(groups)), np.int64)
         for slot, (kind, columns) in enumerate(groups.items()):
             places = symbol_columns("the features", [names[at] for at in columns], symbols)
             if len(places) < len(symbols):

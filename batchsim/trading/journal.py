@@ -123,8 +123,9 @@ class Journalled(Trading):
 
     def __init__(self, plan: Plan, keeps_fills: bool, **options: Any) -> None:
         self.tables.asks = bool((plan.rows == ASK).any())
-        unobserved = {} if self.tables.asks else {"lookback": 1}
-        super().__init__(**options | unobserved | {"ledger": True})
+        unobserved: dict[str, Any] = {} if self.tables.asks else {"lookback": 1}
+        options |= unobserved | {"ledger": True}
+        super().__init__(**options)
         (self.num_lanes, bars), symbols = plan.rows.shape, len(self.state.shares)
         self.params._account = np.arange(self.num_lanes)
         self.tables.rows, self.tables.weights = plan.rows.astype(np.int64), plan.weights

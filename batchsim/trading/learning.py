@@ -59,7 +59,8 @@ def per_symbol(tables: Any, symbols: int, features: Features, max_gross: float, 
     if not tables.raw:
         past = _LATEST_RETURN / np.arange(lookback, 0, -1)
         if tables.reward != DIFFERENTIAL_SHARPE:
-            rewards = SymbolRewards(history[:, -1] - size, holdings - size, share)
+            stops_at_zero = tables.lowest_weight == 0 and not tables.discrete
+            rewards = SymbolRewards(history[:, -1] - size, holdings - size, share, stops_at_zero)
     return Items(
         np.c_[history, holdings, first_feature + features.own],
         first_feature + features.shared,
@@ -108,7 +109,7 @@ def validation_plan(options: Mapping[str, Any]) -> Validation | None:
     if isinstance(length := both.pop("episode_length", None), int) and length <= end - start:
         training["episode_length"] = min(length, cut - start)
     # A value for each lane of training needs as many lanes here.
-    lanes = max(np.size(both.get(name)) for name in LANE_OPTIONS)
+    lanes = max(np.size(both.get(name, 0)) for name in LANE_OPTIONS)
     held_back = both | {"window": (cut, end), "reward": "simple", "max_episode_steps": None}
     riskless = np.zeros(end)
     if both.get("cash_rate") is not None and isinstance(both["prices"], Prices):
@@ -138,13 +139,19 @@ class SymbolRewards:
     weights: np.ndarray
     scale: float
     """A symbol's even share of the budget."""
+    stops_at_zero: bool
+    """Whether weights are clipped at 0. There, exploring costs nothing, which would trap a policy
+    in cash. So a symbol at 0 is charged what the others' trades cost on average."""
 
     def __call__(
-        self, observations: np.ndarray, _next: np.ndarray, _actions: np.ndarray, rewards: np.ndarray
+        self, observations: np.ndarray, _next: np.ndarray, actions: np.ndarray, rewards: np.ndarray
     ) -> np.ndarray:
         returns, weights = observations[:, self.returns], observations[:, self.weights]
         gains = weights * returns / np.maximum(1 + returns, 0.01)  # As shares of the new NAV,
         gains /= np.maximum(1 - gains.sum(axis=1, keepdims=True), 0.01)  # and of the old.
         rest = (rewards - gains.sum(axis=1)).astype(np.float32)[:, None]
         own = gains / self.scale
-        return own + rest / self.scale - _RISK_AVERSION / 2 * own * own
+        credit = own + rest / self.scale - _RISK_AVERSION / 2 * own * own
+        if self.stops_at_zero and (held := np.count_nonzero(actions)):
+            credit += (actions == 0) * min(rest.sum() / held / self.scale, 0)
+        return credit

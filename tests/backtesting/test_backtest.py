@@ -129,3 +129,15 @@ def test_a_delay_that_is_left_out_warns():
     run = batchsim.train_ppo("Trading-v0", total_steps=1, prices=prices, window=(0, 30), delay=1)
     with pytest.warns(UserWarning, match="trained with delay=1"):
         batchsim.backtest(prices, run.policy, window=(30, 60))
+
+
+@pytest.mark.parametrize(
+    ("close", "words"),
+    [
+        ([5, 5, 500, 500], "goes from 5 to 500"),
+        (np.random.default_rng(0).normal(0, 0.01, 50), "returns|at or below zero"),
+    ],
+)
+def test_prices_made_by_hand_are_doubted_as_a_files_would_be(close, words):
+    with pytest.warns(UserWarning, match=words):
+        batchsim.backtest(priced(close))

@@ -45,7 +45,7 @@ def test_a_table_equals_the_policy_that_gives_its_rows(options):
 def test_it_holds_between_its_dates_and_none_of_what_it_leaves_out():
     prices = market()
     weights = pd.DataFrame({"S1": [0.5]}, pd.to_datetime(["2020-01-03"]))
-    nav = batchsim.backtest(prices, weights, costs="none").nav["policy"]
+    nav = batchsim.backtest(prices, weights=weights, costs="none").nav["policy"]
     assert_allclose(nav, np.r_[1, 1, 0.5 + 0.5 * prices.close[2:, 1] / prices.close[2, 1]])
 
 

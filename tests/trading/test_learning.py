@@ -104,3 +104,14 @@ def test_on_noise_it_loses_little(symbols):
         figures = out_of_sample(seed, prices, features=features)
         assert figures["gross_exposure"] <= 1
         assert figures["annual_return"] > -0.05
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("allow_short", [True, False])
+def test_it_holds_a_rising_market_although_exploring_costs_more_than_that_pays(allow_short):
+    dates = np.busday_offset("2000-01-03", np.arange(5500))
+    returns = np.random.default_rng(0).normal(0.0006, 0.01, (5500, 10))
+    prices = batchsim.Prices(dates, list("ABCDEFGHIJ"), np.cumprod(1 + returns, axis=0))
+    figures = out_of_sample(0, prices, allow_short=allow_short)
+    assert figures["sharpe"] > 2
+    assert figures["net_exposure"] > 0.25
