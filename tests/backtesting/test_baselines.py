@@ -55,6 +55,7 @@ def test_buy_and_hold_gets_fully_invested_under_a_cap_on_orders(options):
     assert nav[-1] / nav[-2] == pytest.approx(2, abs=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:1 price at or below zero")
 def test_buy_and_hold_waits_for_a_price_above_zero():
     nav = batchsim.backtest(priced([0, 10, 20]), None, costs="none").nav["buy_and_hold"]
     assert nav.tolist() == [1, 1, 2]

@@ -62,7 +62,8 @@ def test_the_end_of_the_window_is_scored_and_not_learnt_from(run):
 
 
 @pytest.mark.parametrize(
-    "options", [{"cash_rate": 0.05}, {"allow_short": False}, {"discrete": True}]
+    "options",
+    [{"cash_rate": 0.05, "borrow_rate": 0.06}, {"allow_short": False}, {"discrete": True}],
 )
 def test_where_nothing_can_be_earned_it_stops_early_and_stays_in_cash(options):
     prices = batchsim.Prices(PRICES.dates, ["A", "B"], np.ones((500, 2)))
