@@ -69,6 +69,8 @@ def test_compressed(write, pack):
         ("cp1252", "Date;Close", "£{}", "sample"),
         ("cp1252", "Date;Close", "{} €", "sample"),
         ("cp1252", "Date;Telefónica", "{}", "Telefónica"),
+        ("cp1252", "Date;Ticker;Close", "Päivämäärä;{}", "Päivämäärä"),
+        ("utf-8", "Date;Ticker;Close", "Päivämäärä;{}", "Päivämäärä"),
         ("cp1251", "Date;Remark;Close", "Сбербанк;{}", "sample"),
         ("cp932", "日付;銘柄;Ticker;終値", "x;トヨタ;{}", "トヨタ"),
         ("cp932", "日付;ソニー", "{}", "ソニー"),

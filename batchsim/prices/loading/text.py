@@ -17,9 +17,10 @@ from batchsim.prices.loading.table import SAMPLE_ROWS, Table
 from batchsim.support.text import counted, printable, quoted
 
 HEAD_LINES, _FOOTER_LINES, _MAX_LINE, _MAX_BLANKS = 120, 20, 2**22, 100_000
-# Likeliest first. A price file has too few letters to rank the encodings that make sense of it.
+# Likeliest first. A price file has too few letters for `best()`, which reads £ and ó as Japanese.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "cp932"]
 _ENCODINGS += ["latin_1", "utf_16_le", "utf_16_be"]
+_GARBLED = 2  # Dense accents reach a chaos of 1.7, and UTF-16 taken for bytes one of 4.
 
 
 def to_utf8(data: bytes, source: str, encoding: str | None, report: Report) -> bytes:
@@ -29,7 +30,7 @@ def to_utf8(data: bytes, source: str, encoding: str | None, report: Report) -> b
         except UnicodeError as error:
             raise ValueError(f"{source} is not {encoding} text: {error}") from None
     fits = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=np.inf)
-    match = min(fits, key=lambda fit: (fit.chaos >= 1, _ENCODINGS.index(fit.encoding)))
+    match = min(fits, key=lambda fit: (fit.chaos >= _GARBLED, _ENCODINGS.index(fit.encoding)))
     if not match.encoding.startswith(("ascii", "utf")):
         report.note(f"{source}: read as {match.encoding}; else give {hint('encoding')}")
     return data if match.encoding in ("ascii", "utf_8") else str(match).encode()
