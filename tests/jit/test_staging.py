@@ -53,7 +53,8 @@ def rotate(team: Team, thread: Int, tally: Tally, rounds: Int):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
-def test_each_job_is_done_once_and_after_the_phase_before(threads):
+def test_each_job_is_done_once_and_after_the_phase_before(threads, monkeypatch):
+    monkeypatch.setattr("batchsim.jit.pool.allowed_threads", lambda: 8)
     expected = np.arange(10).reshape(2, 5)
     tally = Tally(counts=expected.copy(), jobs=5)
     run_together(rotate, threads, 5, tally, 4000)
@@ -63,6 +64,7 @@ def test_each_job_is_done_once_and_after_the_phase_before(threads):
 
 
 def test_a_thread_that_comes_after_the_call_does_nothing(monkeypatch):
+    monkeypatch.setattr("batchsim.jit.pool.allowed_threads", lambda: 8)
     late = []
     pool = SimpleNamespace(submit=lambda *call: late.append(call))
     monkeypatch.setattr("batchsim.jit.staging.team._helpers", lambda: pool)

@@ -5,9 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import gymnasium
+import numba
 import numpy as np
 import pytest
 from learn.toys import KINDS, Clock, Maze, PythonClock, assert_same_runs, clocks
+from processes import run_python
 
 import batchsim
 from batchsim.bench.learning import TARGETS
@@ -212,3 +214,29 @@ def test_total_steps_is_suggested_and_may_be_a_whole_float():
         batchsim.train_ppo("CartPole-v1", total_steps=1.5)
     with pytest.raises(ValueError, match="Did you mean 'total_steps'"):
         batchsim.train_ppo("CartPole-v1", total_timesteps=1000)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="the pool has one thread")
+def test_learning_keeps_to_numbas_thread_count():
+    code = """
+        import threading, numba, batchsim
+
+        def note(run):
+            seen.add(threading.active_count())
+
+        sizes = {"num_envs": 256, "minibatch_size": 1024, "hidden": (128, 128), "total_steps": 1}
+        numba.set_num_threads(1)
+        seen = set()
+        batchsim.train_ppo("Pendulum-v1", num_threads=2, callback=note, **sizes)
+        workers = set()
+        batchsim.sweep(
+            "Pendulum-v1", range(4), progress=False, **sizes,
+            callback=lambda run: workers.add((threading.get_ident(), run._plan.threads)),
+        )
+        print(max(seen), *(threads for _, threads in workers))
+        numba.set_num_threads(2)
+        batchsim.train_ppo("Pendulum-v1", num_threads=2, **sizes)
+        print(any(thread.name.startswith("batchsim_") for thread in threading.enumerate()))
+    """
+    assert run_python(code).split() == ["1", "1", "True"]

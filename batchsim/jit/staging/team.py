@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.jit import pool
 from batchsim.jit.staging.entries import Native
 from batchsim.jit.staging.flow import Variable, call_address, loop, repeat_while, when, word
 from batchsim.jit.staging.records import Int, Ints, Record
@@ -93,8 +94,8 @@ def _take_part(team: Team, thread: Int, kernel: Int, words: Ints) -> None:
 
 
 def run_together(kernel: Native, threads: int, most_jobs: int, *arguments: Any) -> None:
-    """Call `kernel(team, thread, *arguments)` on this thread and `threads - 1` others."""
-    if threads == 1:
+    """Call `kernel(team, thread, *arguments)` on this thread and others, `threads` at most."""
+    if threads == 1 or (threads := min(threads, pool.allowed_threads())) == 1:
         kernel(_ALONE, 0, *arguments)
         return
     counters = np.zeros((most_jobs + 1) * _LINE, np.int64)

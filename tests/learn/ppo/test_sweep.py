@@ -18,6 +18,7 @@ SMALL = {"num_envs": 4, "rollout_steps": 8, "hidden": (3,), "progress": False}
 @pytest.fixture(autouse=True)
 def four_cores(monkeypatch):
     monkeypatch.setattr(running, "usable_cores", lambda: 4)
+    monkeypatch.setattr(running, "allowed_threads", lambda: 8)
 
 
 def test_each_trial_equals_the_run_made_alone(capsys):

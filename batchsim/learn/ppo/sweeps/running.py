@@ -13,6 +13,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
+from batchsim.jit.pool import allowed_threads
 from batchsim.learn.ppo.logs import new_bar
 from batchsim.learn.ppo.plan import Plan
 from batchsim.learn.ppo.run import Run
@@ -96,7 +97,7 @@ class Sweep:
         return self._result()
 
     def run_here(self, max_cores: int | None) -> None:
-        cores = usable_cores()
+        cores = min(usable_cores(), allowed_threads())
         if max_cores is not None:
             cores = min(cores, checks.integer("max_cores", max_cores))
         share = max(1, cores // len(self.jobs))
