@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
+from modes import COMPILED
 
 import batchsim
 from batchsim.engine.state.generator import Generator, NumPyGenerator
@@ -211,8 +212,53 @@ class Dice(batchsim.Task):
         return (0.0,)
 
 
-def test_the_unused_half_word_is_in_snapshots_and_goes_with_a_new_seed():
-    env, actions = batchsim.make(Dice, 2, compiled=False), [0, 0]
+def drawing(calls, numpy_streams):
+    """A task whose step reports the results of `calls`, as info["call0"] and so on."""
+    fields = {
+        f"call{i}": np.zeros_like(called(np.random.default_rng(0), c)) for i, c in enumerate(calls)
+    }
+    lines = [f"info.{name} = rng.{call}" for name, call in zip(fields, calls, strict=True)]
+    scope = {"np": np}
+    exec(f"def step(rng, info): {'; '.join(lines)}; return 0.0, False", scope)
+    members = {"Info": type("Info", (), fields), "step": scope["step"]}
+    return type("Drawing", (Dice,), members | {"numpy_streams": numpy_streams})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [Generator, NumPyGenerator])
+@pytest.mark.parametrize("group", range(11))
+def test_compiled_draws_equal_plain_ones(kind, group):
+    calls = CALLS[group::11]
+    env = batchsim.make(drawing(calls, kind is NumPyGenerator), 19)
+    env.reset(seed=0)
+    plain = [ours(kind, seed) for seed in range(19)]
+    for _ in range(6):
+        info = env.step([0] * 19)[-1]
+        for i, call in enumerate(calls):
+            wanted = np.array([called(rng, call) for rng in plain])
+            if wanted.dtype.kind == "f":
+                np.testing.assert_allclose(info[f"call{i}"], wanted, 1e-10, 1e-14, err_msg=call)
+            else:
+                np.testing.assert_array_equal(info[f"call{i}"], wanted, call)
+
+
+@pytest.mark.parametrize("compiled", COMPILED)
+def test_an_empty_range_in_one_lane_is_refused(compiled):
+    class Shrinking(Dice):
+        numpy_streams = False
+
+        def step(rng, action):
+            return rng.integers(action), False
+
+    env = batchsim.make(Shrinking, 40, compiled=compiled)
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match=r"lane 21.*high <= 0"):
+        env.step(np.arange(40) != 21)
+
+
+@pytest.mark.parametrize("compiled", COMPILED)
+def test_the_unused_half_word_is_in_snapshots_and_goes_with_a_new_seed(compiled):
+    env, actions = batchsim.make(Dice, 2, compiled=compiled), [0, 0]
     wanted = np.transpose([np.random.default_rng(seed).integers(1000, size=3) for seed in (7, 8)])
     for _ in range(2):
         env.reset(seed=7)

@@ -20,7 +20,7 @@ class DoorKey(MiniGrid):
     """Unlock a door to reach the goal."""
 
     name = "MiniGrid-DoorKey-8x8-v0"
-    ppo_preset = {**MiniGrid.ppo_preset, "total_steps": 5_000_000}
+    ppo_preset = {**MiniGrid.ppo_preset, "total_steps": 8_000_000}
 
     def __init__(
         self, size: int = 8, max_steps: int | None = None, agent_view_size: int = 7
@@ -49,6 +49,7 @@ class DoorKey5x5(DoorKey):
         "hidden": (32, 32),
         "gamma": 0.95,
         "entropy_coef": 0.05,
+        "eval_episodes": 256,
     }
     __init__ = partialmethod(DoorKey.__init__, size=5)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partialmethod
+from typing import Any
 
 import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
@@ -34,7 +35,18 @@ class FrozenLake(Task):
     max_episode_steps = 100
     render_fps = 4
     render = grids.frozen_lake
-    ppo_preset = {"hidden": (32, 32), "normalize_observations": False, "total_steps": 500_000}
+    # Luck decides much, so batches are large; the safe way is slow, so the horizon is long.
+    ppo_preset: Mapping[str, Any] = {
+        "total_steps": 1_000_000,
+        "num_envs": 256,
+        "epochs": 2,
+        "minibatch_size": 1024,
+        "hidden": (32, 32),
+        "decay_steps": 1_000_000,
+        "gamma": 0.997,
+        "lam": 0.9,
+        "entropy_coef": 0.03,
+    }
 
     class State:
         cell: np.int32  # Row by row.
@@ -114,7 +126,7 @@ class FrozenLake8x8(FrozenLake):
 
     name = "FrozenLake8x8-v1"
     max_episode_steps = 200
-    ppo_preset = FrozenLake.ppo_preset | {"total_steps": 2_000_000}
+    ppo_preset = {**FrozenLake.ppo_preset, "total_steps": 2_000_000}
     __init__ = partialmethod(FrozenLake.__init__, map_name="8x8")
 
 

@@ -53,6 +53,7 @@ class MiniGrid(Task):
         "learning_rate": 1.5e-3,
         "decay_steps": 1_000_000,
         "entropy_coef": 0.02,
+        "eval_episodes": 512,  # A greedy agent that is nearly right goes in circles now and then.
     }
 
     class State:

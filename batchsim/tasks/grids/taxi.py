@@ -43,7 +43,7 @@ class Taxi(Task):
     max_episode_steps = 200
     numpy_streams = True
     render_fps = 4
-    ppo_preset = {"hidden": (32, 32), "normalize_observations": False, "total_steps": 2_000_000}
+    ppo_preset = {"hidden": (32, 32), "total_steps": 600_000}
 
     class State:
         cell: int
