@@ -49,6 +49,7 @@ ZOO: dict[str, dict[str, Any]] = {
         "n_envs": 8,
         "n_timesteps": 100_000,
         "n_steps": 128,
+        "gamma": 0.99,
         "learning_rate": 2.5e-4,
     },
 }
