@@ -11,7 +11,9 @@ OPTIONS = [{}, {"fill": "next_open", "delay": 2}, {"frame_stack": 3, "band": 0.2
 HOLD = constant(np.nan, np.nan, np.nan)
 
 
-@pytest.mark.parametrize("options", OPTIONS)
+@pytest.mark.parametrize(
+    "options", [*OPTIONS[:2], pytest.param(OPTIONS[2], marks=pytest.mark.slow)]
+)
 def test_it_gives_the_nav_of_the_env(options):
     prices, window = market(dividends=True), (30, 90)
     env = batchsim.make("Trading-v0", prices=prices, window=window, **options)

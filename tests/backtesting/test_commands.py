@@ -38,6 +38,7 @@ def test_a_policy_refuses_another_env(policy):
         batchsim.backtest(swapped, [((60, 100), policy)], **TRAINED)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 def test_only_testing_on_training_dates_warns(policy):
     batchsim.backtest(PRICES, policy, (60, 100), **TRAINED)
@@ -47,6 +48,7 @@ def test_only_testing_on_training_dates_warns(policy):
     assert caught[0].filename == __file__
 
 
+@pytest.mark.slow
 def test_backtest_starts_after_training_with_its_options(run, policy, tmp_path):
     status, out, err = run("backtest policy.npz --prices prices --plot a.svg --fills fills.csv")
     expected = batchsim.backtest(PRICES, policy, (60, 100), **TRAINED)

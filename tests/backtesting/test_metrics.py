@@ -11,6 +11,7 @@ import batchsim
 DAY = np.timedelta64(1, "D")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spacing", ["weekdays", "h", "D", "W", "M"])
 def test_figures_agree_with_empyrical(spacing):
     empyrical = pytest.importorskip("empyrical")

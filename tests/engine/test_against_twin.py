@@ -147,6 +147,7 @@ def test_any_sequence_of_calls_matches_the_twin():
     run_sequences(60)
 
 
+@pytest.mark.slow
 def test_no_sequence_of_calls_indexes_out_of_bounds(tmp_path):
     code = """
         import numba

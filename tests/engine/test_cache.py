@@ -33,12 +33,14 @@ def warm(crowded, tmp_path):
     return shutil.copytree(crowded[0], tmp_path / "cache")
 
 
+@pytest.mark.slow
 def test_eight_processes_may_start_on_an_empty_cache(crowded):
     folder, digests = crowded
     assert digests == [digest()] * 8
     assert {path.suffix for path in folder.iterdir()} == {".bin"}
 
 
+@pytest.mark.slow
 def test_a_warm_cache_compiles_nothing_and_leaves_the_parallel_kernel_parallel(warm):
     code = """
         import sys, numba
@@ -69,6 +71,7 @@ def test_a_damaged_cache_is_rebuilt(warm):
     assert all(path.read_bytes() != old for path, old in zip(paths, damaged, strict=True))
 
 
+@pytest.mark.slow
 @posix
 def test_a_full_disk_only_costs_the_cache(tmp_path):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)); "
@@ -77,6 +80,7 @@ def test_a_full_disk_only_costs_the_cache(tmp_path):
     assert not contents(tmp_path)
 
 
+@pytest.mark.slow
 @posix
 def test_a_read_only_install_with_no_home_runs(tmp_path):
     package = shutil.copytree(Path(batchsim.__file__).parent, tmp_path / "batchsim")

@@ -7,6 +7,7 @@ from tasks.cells import toy
 import batchsim
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", FLAT)
 def test_built_in_tasks_pass(task):
     assert batchsim.check_task(task, 5, steps=125) is None

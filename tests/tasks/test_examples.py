@@ -80,6 +80,7 @@ def test_the_grid_world_follows_its_map():
     assert np.flatnonzero(steps[-1][0]).tolist() == [5]
 
 
+@pytest.mark.slow
 def test_the_grid_world_passes_its_check_and_is_learnt():
     script = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
     assert float(run_python(script, GRIDWORLD).split()[2]) >= -12

@@ -147,6 +147,7 @@ def test_a_pickle_carries_its_task_to_another_process(tmp_path):
     assert_identical(steps, play(env, random_actions(env, 20)))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits")
 def test_fuzzed_files_are_refused_or_read_within_caps(tmp_path):
     code = "from engine.snapshot_fuzz import fuzz; print(*fuzz(1200))"

@@ -67,6 +67,7 @@ class Nim(batchsim.Task):
         return True, state.stones > 1
 
 
+@pytest.mark.slow
 def test_self_play_finds_the_winning_moves():
     policy = batchsim.train_ppo(Nim, total_steps=3000, **SMALL).policy
     assert policy([2, 4, 5, 7, 8]).tolist() == [2, 1, 2, 1, 2]
@@ -111,6 +112,7 @@ def dials(count=200, **options):
     return batchsim.make(Dials, count, **options).reset(seed=1)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rewards", "steps"), [(None, 2500), (own_rewards, 1000)])
 def test_one_network_learns_for_all_items(rewards, steps):
     policy = batchsim.train_ppo(Dials(rewards=rewards), total_steps=steps, **SMALL).policy

@@ -49,6 +49,7 @@ class Nim(batchsim.Task):
         return np.full((4, 4, 3), 20 * state.stones, np.uint8)
 
 
+@pytest.mark.slow
 def test_self_play_finds_the_winning_moves_and_is_judged_against_random_ones():
     run = batchsim.train_ppo(Nim, total_steps=6000)
     stones = np.array([1, 2, 3, 5, 6, 7, 10])
@@ -86,6 +87,7 @@ def test_every_kind_of_observation(key):
     assert np.isfinite(run.history["value_loss"]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("task", [Clocks, Choir, Relay])
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, task, mode):

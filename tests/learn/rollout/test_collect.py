@@ -88,6 +88,7 @@ def test_the_compiled_rollout_equals_a_python_loop(task, mode):
             assert_same_rollouts(rollout, batchsim.collect(wrapped, three, steps))
 
 
+@pytest.mark.slow
 @every_mode
 @pytest.mark.parametrize("threads", [1, 2])
 def test_recording_on_the_env_s_threads_equals_a_python_loop(mode, threads):

@@ -35,6 +35,7 @@ STEP_ERRORS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", CLASSIC)
 def test_a_float32_step_is_within_its_stated_error(task):
     assert (one_step_errors(task) <= STEP_ERRORS[task]).all()
