@@ -35,7 +35,8 @@ _MANY_SYMBOLS, _DISCOUNT = 50, 0.7
 # Returns are many and mostly noise, and the older the less they tell. At full strength they are
 # learnt by heart before a weak signal is found, above all a nonlinear one.
 _LATEST_RETURN, _HOLDING = 0.5, 0.3
-_RISK_AVERSION = 4.0
+# A luckily chosen position costs most where there are too few symbols to even it out.
+_RISK_AVERSION, _RISK_AVERSION_ALONE = 4.0, 16.0
 
 _EPISODE = 252
 _LEVELS = (10**9, 10**9)  # Far from the small seeds that people test on.
@@ -151,7 +152,8 @@ class SymbolRewards:
         gains /= np.maximum(1 - gains.sum(axis=1, keepdims=True), 0.01)  # and of the old.
         rest = (rewards - gains.sum(axis=1)).astype(np.float32)[:, None]
         own = gains / self.scale
-        credit = own + rest / self.scale - _RISK_AVERSION / 2 * own * own
+        aversion = max(_RISK_AVERSION, _RISK_AVERSION_ALONE / own.shape[1])
+        credit = own + rest / self.scale - aversion / 2 * own * own
         if self.stops_at_zero and (held := np.count_nonzero(actions)):
             credit += (actions == 0) * min(rest.sum() / held / self.scale, 0)
         return credit
