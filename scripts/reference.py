@@ -9,7 +9,7 @@ import itertools
 import re
 import textwrap
 
-from surface import ROOT, public_objects
+from surface import ROOT, manual_words, public_objects
 
 PAGE = ROOT / "docs" / "api.md"
 _WIDTH = 100
@@ -31,9 +31,13 @@ def page():
         f"[`{name.removeprefix('batchsim.')}`](#{name.replace('.', '').lower()})"
         for name in objects
     )
-    blocks = [_INTRODUCTION.strip(), links]
+    blocks, words = [_INTRODUCTION.strip(), links], manual_words()
     for name, value in objects.items():
-        blocks += [f"## {name}", *(_class if inspect.isclass(value) else _function)(value)]
+        shown = None if name.startswith("batchsim.") else words
+        blocks += [
+            f"## {name}",
+            *(_class(value, shown) if inspect.isclass(value) else _function(value)),
+        ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -45,13 +49,16 @@ def _function(function):
     return [_code(_signature(_node(function))), _prose(inspect.getdoc(function))]
 
 
-def _class(kind):
+def _class(kind, shown):
+    """With the members that are not marked as internal; if `shown` is given, only those in it."""
     nodes = [_node(base) for base in kind.__mro__ if base.__module__.startswith("batchsim")]
     summary, members = _prose(ast.get_docstring(nodes[0])), {}
     listed = ", ".join(re.findall(r"^- `([\w, ]+)`:", summary, re.M)).split(", ")
     for node in nodes:
         for name, heading, text in _members(node):
-            if name == "__call__" or (not name.startswith("_") and (text or name not in listed)):
+            is_public = not name.startswith("_") and not (text or "").startswith("Internal")
+            is_news = (text or name not in listed) and (shown is None or name in shown)
+            if name == "__call__" or (is_public and is_news):
                 members.setdefault(name, (heading, text))
     items = [
         f"- `{heading}`" + (f": {textwrap.indent(_prose(text), '  ').strip()}" if text else "")
@@ -81,7 +88,7 @@ def _signature(node):
 
 
 def _code(signature):
-    whole_arguments = re.sub(r"(?<!,) ", "\0", signature)
+    whole_arguments = re.sub(r"(?<!,) | (?![*/]|\w+:)", "\0", signature)
     lines = textwrap.wrap(whole_arguments, _WIDTH, subsequent_indent="    ", break_on_hyphens=False)
     return "```text\n" + "\n".join(lines).replace("\0", " ") + "\n```"
 
@@ -89,6 +96,8 @@ def _code(signature):
 def _prose(docstring):
     """Lines that each begin `name: ` are a list of fields."""
     text = re.sub(r"\bdocs/(\w+\.md)", r"[\1](\1)", docstring or "")
+    summary, _, fields = text.partition("Attributes:\n")
+    text = summary + textwrap.dedent(fields)
     return re.sub(r"^([a-z_]+(?:, \w+)*): ", r"- `\1`: ", text, flags=re.M)
 
 

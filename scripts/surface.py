@@ -65,11 +65,15 @@ def surface():
     return found
 
 
-def documented(found):
-    """Of a class's members, only those that the manual names are promised."""
-    pages = (ROOT / "docs").glob("*.md")
+def manual_words():
+    """Those in the manual's code. Of a class's members, only the ones among them are promised."""
+    pages = (page for page in (ROOT / "docs").glob("*.md") if page.name != "api.md")
     text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
-    words = {*re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`.*?`", text, re.S))), "__call__"}
+    return {*re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`.*?`", text, re.S))), "__call__"}
+
+
+def documented(found):
+    words = manual_words()
     whole = public_objects()
     return {
         name: arguments
