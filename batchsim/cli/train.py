@@ -59,8 +59,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     seeds = range(args.seed, args.seed + checks.integer("--seeds", args.seeds, 1, MAX_TRIALS))
-    if args.threads is not None:
-        checks.integer("--threads", args.threads)
+    for flag, count in (("--threads", args.threads), ("--steps", args.steps)):
+        if count is not None:
+            checks.integer(flag, count)
     grid = _grid(args)
     files = files_for(args, jobs_of(seeds, grid, {}))
     resumed = next((each.resumed for each in files.values() if each.resumed), None)
@@ -161,7 +162,8 @@ def _keywords(args: argparse.Namespace, task: Any, point: Mapping[str, Any]) -> 
     checks.known_names("setting", settings, NAMES)
     options.pop("num_threads", None)
     if taken := options.keys() & {*arguments.OF_THE_RUN, "resume"} - own:
-        raise ValueError(f"--option cannot set {min(taken)}; see the flags in --help")
+        flag = "--option" if min(taken) in dict(args.option) else "--grid"
+        raise ValueError(f"{flag} cannot set {min(taken)}; see the flags in --help")
     others = {name: options.pop(name) for name in list(options) if name not in own}
     settings = others | settings
     if isinstance(settings.get("hidden"), int):

@@ -35,6 +35,8 @@ def files_for(args: argparse.Namespace, jobs: list[Job]) -> dict[str, Files]:
             "a checkpoint holds one run: with --seeds or --grid, give --resume no file"
         )
     if args.log_dir:
+        if args.log_dir.is_file():
+            raise NotADirectoryError(f"--log-dir must be a folder, and {args.log_dir} is a file")
         args.log_dir.mkdir(parents=True, exist_ok=True)  # --out may be in it.
     out = args.out or Path(re.sub(r"\W", "-", args.task.rpartition(":")[2]) + ".npz")
     check_writable(out)

@@ -20,14 +20,16 @@ _EMPTY: Info = {}
 def join_infos(infos: Sequence[Mapping[Any, Any]]) -> Info:
     """Gymnasium gives a key the type of its first value; here it gets one that holds them all."""
     joined: Info = {}
-    for key in dict.fromkeys(key for info in infos for key in info):
+    keys = dict.fromkeys(key for info in infos for key in info)
+    for key in keys:
+        name = f"env_{key}" if _is_mask(key, keys) else key
         present = np.array([key in info for info in infos])
         values = [info[key] for info in infos if key in info]
         if all(isinstance(value, dict) for value in values):
-            joined[key] = join_infos([info.get(key, _EMPTY) for info in infos])
+            joined[name] = join_infos([info.get(key, _EMPTY) for info in infos])
         else:
-            joined[key] = _column(values, present)
-        joined.setdefault(f"_{key}", present)
+            joined[name] = _column(values, present)
+        joined[f"_{name}"] = present
     return joined
 
 

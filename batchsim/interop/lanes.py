@@ -11,6 +11,7 @@ from gymnasium.spaces import Box, Dict
 from batchsim.engine.attributes import refuse_if_ignored
 from batchsim.engine.env import BatchEnv
 from batchsim.interop.infos import split_infos
+from batchsim.support.checks import unmasked
 from batchsim.tasks import make
 
 
@@ -57,7 +58,8 @@ class LaneView(gymnasium.Env):
     def state(self) -> np.ndarray:
         """The state fields in one flat array, which for a classic task is Gymnasium's `state`."""
         fields = _public(self._batch.task.state)
-        return np.hstack([np.ravel(self._batch.get_attr(name)[self._index]) for name in fields])
+        flat = np.hstack([np.ravel(self._batch.get_attr(name)[self._index]) for name in fields])
+        return _Attribute.of(self, "state", flat)
 
     @state.setter
     def state(self, values: Any) -> None:
@@ -80,9 +82,11 @@ class LaneView(gymnasium.Env):
         if not is_field(batch, name) and name in batch.lane_functions:
             return partial(batch.call_lane, index, name)
         row = batch.get_attr(name)[index]
-        return row if row.ndim else row.item()
+        return _Attribute.of(self, name, row) if row.ndim else row.item()
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name == "np_random":
+            raise AttributeError("the task does not draw from np_random: call reset(seed=...)")
         batch = vars(self).get("_batch")
         if batch is not None and is_field(batch, name):
             return set_fields(batch, [self._index], {name: value})
@@ -96,6 +100,32 @@ class LaneView(gymnasium.Env):
             own["action_mask"] = own["action_mask"].astype(np.int8)
         observation = row_of(self.observation_space, observations, self._index)
         return observation.item() if isinstance(observation, np.generic) else observation, own
+
+
+class _Attribute(np.ndarray):
+    """A copy of a lane's array, through which `env.state[2] = 0.1` reaches the lane."""
+
+    _source: tuple[LaneView, str] | None = None  # Views and copies have none.
+    _stored: np.ndarray  # What the lane held when this was last read from it or written to it.
+
+    @classmethod
+    def of(cls, lane: LaneView, name: str, values: np.ndarray) -> np.ndarray:
+        array = values.view(cls)
+        array._source, array._stored = (lane, name), values.copy()
+        return array
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        super().__setitem__(index, value)
+        # As in Gymnasium, an array from before a step is no longer the env's.
+        if self._source and self._stored.tobytes() == getattr(*self._source).tobytes():
+            setattr(*self._source, np.asarray(self))
+            self._stored = getattr(*self._source)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
 
 
 def make_lane(task: Any, options: dict[str, Any]) -> BatchEnv:
@@ -133,6 +163,7 @@ def set_fields(batch: BatchEnv, lanes: Sequence[int], values: Mapping[str, Any])
     """Give each of `lanes` the same values, whatever their length."""
     changes = dict(values)
     for name, value in values.items():
+        unmasked(name, value)
         rows = list(batch.get_attr(name))
         if np.ndim(value) or len(set(lanes)) < batch.num_envs:
             for lane in lanes:

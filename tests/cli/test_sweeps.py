@@ -95,3 +95,11 @@ def test_a_stopped_sweep_goes_on(train, tmp_path, name, status):
     assert batchsim.train_ppo("CartPole-v1", 0, None, 1, resume="p-seed0.checkpoint.npz").steps > 1
     train(f"{line} 1 --resume")
     assert len(os.listdir()) == 6
+
+
+@pytest.mark.parametrize(
+    "flags", ["--grid total_steps=1,2", "--option total_steps=1", "--steps 0", "--log-dir file"]
+)
+def test_a_message_names_the_flag_that_was_given(train, flags):
+    Path("file").touch()
+    assert f"error: {flags.split()[0]} " in train(f"CartPole-v1 {flags}", status=1).err

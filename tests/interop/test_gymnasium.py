@@ -151,3 +151,24 @@ def test_an_attribute_that_would_be_ignored_is_refused():
         env.set_wrapper_attr("kinematics_integrator", "semi-implicit")
     env.unwrapped.my_note = 1
     assert env.get_wrapper_attr("my_note") == 1
+
+
+def test_a_write_into_the_state_does_what_it_does_in_gymnasium():
+    seen = []
+    for name in ("batchsim/CartPole-v1", "CartPole-v1"):
+        env = gymnasium.make(name).unwrapped
+        env.reset(seed=0)
+        old = env.state
+        env.state[2] = 0.1
+        env.state[:2] += 0.5
+        env.state.copy()[3] = 7
+        env.step(1)
+        old[0] = 2
+        seen.append(env.step(1)[0])
+        assert type(env.state * 2) is np.ndarray and type(env.state.sum()) is np.float64
+    np.testing.assert_allclose(*seen, atol=1e-6)
+
+
+def test_a_generator_that_the_task_would_not_use_is_refused():
+    with pytest.raises(AttributeError, match=r"reset\(seed"):
+        gymnasium.make("batchsim/CartPole-v1").np_random = np.random.default_rng(0)

@@ -149,3 +149,9 @@ def test_attributes_seeds_and_an_empty_mask():
     env.set_attr("gravity", [1.0, 2.0])
     assert env.get_attr("gravity") == tuple(e.unwrapped.gravity for e in env.envs) == (1, 2)
     np.testing.assert_array_equal(env.reset(options={"reset_mask": [False] * 2})[0], observations)
+
+
+def test_an_envs_own_key_is_not_read_as_a_mask():
+    env = batchsim.from_gymnasium([partial(Reporter, {"x": 5, "_x": 0})])
+    env.reset()
+    assert split_infos(env.step([0])[4], 1)[0]["said"] == {"x": 5, "env__x": 0}

@@ -105,6 +105,10 @@ def test_every_setter_takes_effect():
     for name, value in [("scale", [1.0, 2.0, 3.0, 4.0]), ("scael", 1.0), ("sides", 1)]:
         with pytest.raises(ValueError, match=name):
             env.set_attr(name, value)
+    with pytest.raises(ValueError, match="masked"):
+        env.set_attr("scale", np.ma.masked, indices=0)
+    env.envs[1].weights[2] = 9.0
+    assert env.env.get_attr("weights")[:, 2].tolist() == [3, 9, 3, 0.5]
 
 
 def test_one_lane_can_be_reset_and_placed():

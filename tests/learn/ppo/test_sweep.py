@@ -173,3 +173,9 @@ def test_a_script_needs_no_main_guard(tmp_path):
     (path := tmp_path / "script.py").write_text(SCRIPT)
     done = subprocess.run([sys.executable, path], capture_output=True, text=True, timeout=300)
     assert done.stdout == "1.0\n"
+
+
+@pytest.mark.parametrize("show", [Trials.table, Trials.plot])
+def test_evaluations_that_were_not_made_are_not_shown(show):
+    with pytest.raises(ValueError, match="eval_every"):
+        show(Trials([Trial(0, {})]), metric="eval_return")

@@ -96,6 +96,7 @@ class Trials(list[Trial]):
             metric = next(had, "return")
         if not callable(metric):
             checks.choice("metric", metric, dict.fromkeys([*_OF_A_TRIAL, *HISTORY]))
+            self._require(metric)
         rows = {}
         for label, group in self._by_point().items():
             values = np.array([_value(t, metric) for t in group if t.error is None], float)
@@ -114,6 +115,7 @@ class Trials(list[Trial]):
         that stopped early counts with its last value.
         """
         checks.choice("metric", metric, [*HISTORY[1:], "eval_return"])
+        self._require(metric)
         figure = new_figure(path, (7, 4))
         axes = figure.subplots()
         dotted = metric == "return" and any(trial.evaluations for trial in self)
@@ -128,6 +130,10 @@ class Trials(list[Trial]):
         axes.grid(alpha=0.3)
         axes.legend()
         return save_figure(figure, path)
+
+    def _require(self, metric: str) -> None:
+        if metric == "eval_return" and not any(trial.evaluations for trial in self):
+            raise ValueError("no run was evaluated: give the sweep eval_every or target_return")
 
     def _by_point(self) -> dict[str, list[Trial]]:
         groups: dict[str, list[Trial]] = {}
