@@ -14,7 +14,7 @@ from gymnasium.vector.utils import batch_space
 from numpy import empty, ndarray
 
 from batchsim.engine.attributes import refuse_if_ignored
-from batchsim.engine.protocol import BatchStep, wrapper_attr
+from batchsim.engine.protocol import BatchStep, refuse_false_episodes, wrapper_attr
 from batchsim.engine.settings import Settings
 from batchsim.engine.state import inspection, snapshots
 from batchsim.engine.state.observations import ObservationSpec
@@ -92,6 +92,8 @@ class BatchEnv(VectorEnv):
         # Small batches spend most of their time here. So the usual case calls no helper, and takes
         # the lock without `with`, which would cost twice as much.
         stepper = self._stepper
+        if "episode" in stepper.last_info:
+            refuse_false_episodes(self, stepper.last_info)
         lock, lanes, shape, new_observations, reward_shape, more = stepper.for_step
         try:
             lock.acquire()
@@ -121,7 +123,10 @@ class BatchEnv(VectorEnv):
         if stepper.is_usual:
             observations, rewards, terminated, truncated, first = outputs
             return observations, rewards, terminated, truncated, {"first": first}
-        return stepper.outputs.of_step(outputs)
+        result = stepper.outputs.of_step(outputs)
+        if stepper.freezes:
+            stepper.last_info = result[4]
+        return result
 
     def reset_batch(self, seed: Any = None) -> Any:
         """`reset`, giving just the observations."""

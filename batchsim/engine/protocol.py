@@ -50,7 +50,7 @@ class BatchSteppable(Protocol):
 
 
 class ResetNeeded(gymnasium.error.ResetNeeded, RuntimeError):
-    """The lanes hold no episode yet."""
+    """The lanes hold no episode to go on with."""
 
 
 def wrapper_attr(env: Any, name: str, reuses_arrays: bool = False) -> Any:
@@ -73,6 +73,20 @@ def wrapper_attr(env: Any, name: str, reuses_arrays: bool = False) -> Any:
             'make the env with autoreset_mode="disabled"'
         )
     return getattr(env, name)
+
+
+def refuse_false_episodes(env: Any, last_info: dict[str, Any]) -> None:
+    """Gymnasium's RecordEpisodeStatistics takes each step of a frozen lane for another episode.
+
+    It gives itself away by what it wrote into the info of the step before.
+    """
+    written = last_info.get("episode")
+    if isinstance(written, dict) and written.keys() == {"r", "l", "t"} and env.ended.any():
+        raise ResetNeeded(
+            f"lane {env.ended.argmax()} has ended, and RecordEpisodeStatistics would record a "
+            'false episode at each step that it waits: call reset(options={"reset_mask": '
+            "terminated | truncated}) first, or use batchsim.evaluate"
+        )
 
 
 def autoreset_mode_of(value: object) -> AutoresetMode:

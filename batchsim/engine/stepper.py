@@ -76,7 +76,9 @@ class Stepper:
         # `step` reads these, and little else.
         self.table = storage.address
         self.action_shape = (self.lanes, *actions.row_shape)
-        used, self.is_usual = self.outputs.used, self.outputs.are_usual
+        self.freezes = settings.autoreset_mode is AutoresetMode.DISABLED
+        used, self.is_usual = self.outputs.used, self.outputs.are_usual and not self.freezes
+        self.last_info: dict[str, Any] = {}  # Kept only where lanes freeze.
         self._allocators = [allocator((self.lanes, *each.shape), each.dtype) for each in used]
         self.for_step = (
             self.lock,

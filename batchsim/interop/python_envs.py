@@ -10,7 +10,13 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
-from batchsim.engine.protocol import BatchStep, ResetNeeded, autoreset_mode_of, wrapper_attr
+from batchsim.engine.protocol import (
+    BatchStep,
+    ResetNeeded,
+    autoreset_mode_of,
+    refuse_false_episodes,
+    wrapper_attr,
+)
 from batchsim.engine.state.resets import read_mask
 from batchsim.engine.state.seeds import lane_seeds
 from batchsim.interop.infos import BATCH_KEYS, Info, join_infos, kept
@@ -100,6 +106,7 @@ class PythonEnvs(VectorEnv):
         self.single_observation_space = batch.single_observation_space
         self.single_action_space = batch.single_action_space
         self._ready = False
+        self._last_info: Info = {}
 
     @property
     def observations(self) -> Any:
@@ -159,7 +166,10 @@ class PythonEnvs(VectorEnv):
         return self.reset(seed=seed)[0]
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]:
+        if self.autoreset_mode is AutoresetMode.DISABLED:
+            refuse_false_episodes(self, self._last_info)
         step = self.step_batch(actions)
+        self._last_info = step.infos
         return step.observations, step.rewards, step.terminated, step.truncated, step.infos
 
     def step_batch(self, actions: Any) -> BatchStep:

@@ -165,7 +165,8 @@ def test_a_write_into_the_state_does_what_it_does_in_gymnasium():
         env.step(1)
         old[0] = 2
         seen.append(env.step(1)[0])
-        assert type(env.state * 2) is np.ndarray and type(env.state.sum()) is np.float64
+        assert type(env.state * 2) is np.ndarray
+        assert type(env.state.sum()) is np.float64
     np.testing.assert_allclose(*seen, atol=1e-6)
 
 

@@ -126,6 +126,22 @@ def test_episode_statistics_are_the_true_ones(mode, copy):
     assert lengths == [{length, length - drops_a_step} for length in (2, 3, 5)]
 
 
+@pytest.mark.parametrize("kind", ["batch", "python"])
+def test_a_frozen_lane_is_not_recorded_as_more_episodes(kind):
+    makers = [lambda n=n: SingleEnv(Clocks, **options_of(Clocks, n)) for n in range(LANES)]
+    python = batchsim.from_gymnasium(makers, autoreset_mode=DISABLED)
+    env = vector.RecordEpisodeStatistics(python if kind == "python" else batch(Clocks, DISABLED))
+    env.reset()
+    actions = np.zeros(LANES, int)
+    env.step(actions)
+    ended = env.step(actions)[2]
+    with pytest.raises(gymnasium.error.ResetNeeded, match="lane 0 has ended"):
+        env.step(actions)
+    env.reset(options={"reset_mask": ended})
+    env.step(actions)
+    assert list(env.length_queue) == [2, 3]
+
+
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_dict_info_to_list(mode):
     takes_dicts = gymnasium.__version__ not in ("1.2.0", "1.2.1")
