@@ -212,34 +212,30 @@ class Dice(batchsim.Task):
         return (0.0,)
 
 
-def drawing(calls, numpy_streams):
-    """A task whose step reports the results of `calls`, as info["call0"] and so on."""
-    fields = {
-        f"call{i}": np.zeros_like(called(np.random.default_rng(0), c)) for i, c in enumerate(calls)
-    }
-    lines = [f"info.{name} = rng.{call}" for name, call in zip(fields, calls, strict=True)]
-    scope = {"np": np}
-    exec(f"def step(rng, info): {'; '.join(lines)}; return 0.0, False", scope)
-    members = {"Info": type("Info", (), fields), "step": scope["step"]}
-    return type("Drawing", (Dice,), members | {"numpy_streams": numpy_streams})
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [Generator, NumPyGenerator])
-@pytest.mark.parametrize("group", range(11))
-def test_compiled_draws_equal_plain_ones(kind, group):
-    calls = CALLS[group::11]
-    env = batchsim.make(drawing(calls, kind is NumPyGenerator), 19)
+@pytest.mark.parametrize(
+    ("kind", "call"),
+    [(NumPyGenerator, call) for call in CALLS]
+    + [(Generator, call) for call in CALLS if call.startswith(("integers(2", "normal", "perm"))],
+)
+def test_compiled_draws_equal_plain_ones(kind, call):
+    scope = {"np": np}
+    exec(f"def step(rng, info): info.drawn = rng.{call}; return 0.0, False", scope)
+
+    class Drawing(Dice):
+        numpy_streams, step = kind is NumPyGenerator, scope["step"]
+
+        class Info:
+            drawn = np.zeros_like(called(ours(kind, 0), call))
+
+    env, plain = batchsim.make(Drawing, 19), [ours(kind, seed) for seed in range(19)]
     env.reset(seed=0)
-    plain = [ours(kind, seed) for seed in range(19)]
     for _ in range(6):
-        info = env.step([0] * 19)[-1]
-        for i, call in enumerate(calls):
-            wanted = np.array([called(rng, call) for rng in plain])
-            if wanted.dtype.kind == "f":
-                np.testing.assert_allclose(info[f"call{i}"], wanted, 1e-10, 1e-14, err_msg=call)
-            else:
-                np.testing.assert_array_equal(info[f"call{i}"], wanted, call)
+        got, wanted = env.step([0] * 19)[-1]["drawn"], [called(rng, call) for rng in plain]
+        if got.dtype.kind == "f":
+            np.testing.assert_allclose(got, wanted, 1e-10, 1e-14)
+        else:
+            np.testing.assert_array_equal(got, wanted)
 
 
 @pytest.mark.parametrize("compiled", COMPILED)

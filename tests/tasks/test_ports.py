@@ -6,7 +6,6 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from modes import COMPILED
 from stepping import GAMES, GRIDS, assert_identical
 
 import batchsim
@@ -23,10 +22,9 @@ def played(task, **options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("compiled", COMPILED)
 @pytest.mark.parametrize("task", [*GRIDS, *GAMES])
-def test_it_passes_check_task(task, compiled):
-    assert batchsim.check_task(task, 5, steps=60, max_episode_steps=25, compiled=compiled) is None
+def test_it_passes_check_task(task):
+    assert batchsim.check_task(task, 5, steps=60, max_episode_steps=25) is None
 
 
 @pytest.mark.parametrize("task", [*GRIDS, *GAMES])

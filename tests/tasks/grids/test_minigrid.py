@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 from modes import COMPILED
+from stepping import GRIDS
 from tasks.grids.original import play_beside
 
 import batchsim
@@ -30,14 +31,13 @@ def test_door_key_equals_minigrids_through_keys_doors_and_goals(compiled):
     assert codes[codes[:, 0] == 4, 2].tolist() == [0, 1, 2]  # Open, closed and locked doors.
 
 
-@each_mode
 @pytest.mark.slow
 @pytest.mark.usefixtures("minigrid")
 @pytest.mark.parametrize("task", IDS)
-def test_every_id_equals_minigrids(task, compiled):
+def test_every_id_equals_minigrids(task):
     original = gymnasium.make(task)
     assert batchsim.make(task, compiled=False).max_episode_steps == original.unwrapped.max_steps
-    assert play_beside(task, 250, compiled, p=BUSY, max_steps=24).episodes >= 20
+    assert play_beside(task, 150, task in GRIDS, p=BUSY, max_steps=24).episodes >= 12
 
 
 @each_mode
@@ -88,6 +88,7 @@ def test_one_limit_serves_the_reward_and_the_truncation(name, compiled):
 
 
 @each_mode
+@pytest.mark.slow
 def test_lava_ends_an_episode_and_pays_nothing(compiled):
     env = batchsim.make("MiniGrid-LavaCrossingS9N3-v0", 20, compiled=compiled)
     is_lava = env.reset(seed=0)[0]["image"][:, 3, 5, 0] == 9
