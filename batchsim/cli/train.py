@@ -62,6 +62,8 @@ def run(args: argparse.Namespace) -> None:
     for flag, count in (("--threads", args.threads), ("--steps", args.steps)):
         if count is not None:
             checks.integer(flag, count)
+    if args.target is not None:
+        checks.real("--target", args.target)
     grid = _grid(args)
     files = files_for(args, jobs_of(seeds, grid, {}))
     resumed = next((each.resumed for each in files.values() if each.resumed), None)

@@ -11,7 +11,9 @@ from pettingzoo import AECEnv, ParallelEnv
 
 from batchsim.engine.protocol import ResetNeeded
 from batchsim.interop.infos import BATCH_KEYS, Info, kept, split_infos
-from batchsim.interop.lanes import row_of
+from batchsim.interop.lanes import LaneView, is_field, row_of
+
+_PETTINGZOOS = {*AECEnv.__annotations__, "batch", "render_mode", "state_space"}
 
 
 class _OneLane:
@@ -31,6 +33,21 @@ class _OneLane:
         # Each agent has its own, to seed and sample.
         self.observation_spaces = {name: copy.deepcopy(seen) for name in self.possible_agents}
         self.action_spaces = {name: copy.deepcopy(actions) for name in self.possible_agents}
+
+    def __getattr__(self, name: str) -> Any:
+        if self._is_field(name):
+            return getattr(LaneView(self.batch, 0), name)
+        return object.__getattribute__(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._is_field(name):
+            return setattr(LaneView(self.batch, 0), name, value)
+        return super().__setattr__(name, value)
+
+    def _is_field(self, name: str) -> bool:
+        """The task's fields are attributes, but for those whose names PettingZoo uses."""
+        is_taken = name in _PETTINGZOOS or hasattr(type(self), name)
+        return not is_taken and "batch" in vars(self) and is_field(self.batch, name)
 
     def observation_space(self, agent: str) -> gymnasium.Space:
         return self.observation_spaces[agent]

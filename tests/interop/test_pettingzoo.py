@@ -110,3 +110,10 @@ def test_mistakes_are_named_and_change_nothing():
     with pytest.raises(ValueError, match="unknown reset option"):
         env.reset(options={"lwo": 1})
     np.testing.assert_array_equal(env.state(), before)
+
+
+def test_a_parameter_is_an_attribute():
+    env = batchsim.to_pettingzoo("SimpleSpread-v4", compiled=False)
+    env.local_ratio = 0.25
+    assert env.local_ratio == env.batch.get_attr("local_ratio")[0] == 0.25
+    assert not hasattr(env, "global_ratio")
