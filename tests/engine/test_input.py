@@ -240,7 +240,7 @@ def test_too_large_a_batch_is_refused_before_it_is_allocated(task, options):
         with pytest.raises(ValueError, match=r"num_envs=.*of memory"):
             batchsim.make(task, **options)
 
-    batchsim.make(task)  # Imports are not what is measured.
+    attempt()  # Imports are not what is measured.
     assert traced(attempt)[1] < 2**20
 
 
