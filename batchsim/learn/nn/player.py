@@ -152,7 +152,7 @@ class Acting:
         extras: Mapping[str, np.ndarray],
     ) -> None:
         policy, spaces = player.policy, player.policy.spaces
-        self._player, self.parts, self.actions, self.extras = player, parts, actions, extras
+        self._spaces, self.parts, self.actions, self.extras = spaces, parts, actions, extras
         self.masks: Any = masks
         row_shape = actions.shape[1 : actions.ndim - spaces.low.ndim]
         if masks is not None and masks.shape[-1] != policy.mask_size():
@@ -185,13 +185,13 @@ class Acting:
     def __call__(self, row: int, start: int, stop: int, step: int) -> int:
         return act(self._call, row, start, stop, step)
 
-    def refresh(self, player: Player | None = None) -> None:
-        """Take on the player's noise as it is now, or that of another with the same policy."""
-        call, noise = self._call, (player or self._player).noise
+    def refresh(self, player: Player) -> None:
+        """Take on the present noise of a player with the same policy."""
+        call, noise = self._call, player.noise
         call.key, call.first_lane, call.held = noise.key, noise.first_lane, noise.held
 
     def error(self, row: int) -> ValueError:
-        spaces, call = self._player.policy.spaces, self._call
+        spaces, call = self._spaces, self._call
         pairs = zip(self.parts, spaces.observation.parts, strict=True)
         rows = [array.reshape(-1, call.decisions, part.size)[row] for array, part in pairs]
         with np.errstate(over="ignore"):

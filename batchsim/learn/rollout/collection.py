@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
@@ -11,7 +12,7 @@ from batchsim.engine.run.direct import Direct
 from batchsim.engine.task import Task
 from batchsim.learn.nn.player import Player
 from batchsim.learn.nn.policy import Policy
-from batchsim.learn.rollout.cursor import cursor_of
+from batchsim.learn.rollout.cursor import Cursor, cursor_of
 from batchsim.learn.rollout.episodes import Log
 from batchsim.learn.rollout.infos import InfoKeeper
 from batchsim.learn.rollout.masks import require_legal
@@ -19,6 +20,9 @@ from batchsim.learn.rollout.record import Memory, Rollout, reclaim, record_actio
 from batchsim.learn.rollout.recorder import Recorder
 from batchsim.support import checks
 from batchsim.support.tensors import REQUIRED, as_array, parameters_of, policy_caller
+
+# The policy that last suited each env. Checking takes as long as a short rollout.
+_SUITED: WeakKeyDictionary[Cursor, Policy] = WeakKeyDictionary()
 
 
 def collect(
@@ -190,8 +194,9 @@ class Collector:
 def player_for(env: Any, policy: Any) -> Any:
     """`policy`, or if it is the built-in one, a Player that is known to suit `env`."""
     player = Player(policy) if isinstance(policy, Policy) else policy
-    if isinstance(player, Player):
+    if isinstance(player, Player) and _SUITED.get(cursor_of(env)) is not player.policy:
         player.policy.check_env(env)
+        _SUITED[cursor_of(env)] = player.policy
     return player
 
 

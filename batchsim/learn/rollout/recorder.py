@@ -99,7 +99,7 @@ class Recorder:
         done, codes, count = shares["done"], shares["code"], len(shares)
         done[:] = codes[:] = 0
         for actor in self._actors:
-            actor.refresh()
+            actor.refresh(player)
         given = (self._book, shares.view(np.int64), count)
         try:
             while row < total and not any(codes.tolist()):
@@ -135,7 +135,7 @@ class Recorder:
             name: reused(rollout.extras.get(name), rows + shape, np.float32)
             for name, shape in player.extras_shapes.items()
         }
-        bound = (player, rollout.actions, *rollout.extras.values())
+        bound = (player.policy, rollout.actions, *rollout.extras.values())
         if _are_same(bound, self._bound):
             return
         lanes, work = self._direct.lanes, math.prod(rows) * (player.policy.work + _WORK_OF_A_STEP)
@@ -145,7 +145,7 @@ class Recorder:
         actors = {start: player.bind(*arrays) for start in range(0, lanes, size)}
         shares = [(a.entry, a.address, at, min(at + size, lanes), 0, 0) for at, a in actors.items()]
         self._actors, self._shares = list(actors.values()), np.array(shares, steps.SHARE)
-        if not self._bound or self._bound[0].policy is not player.policy:
+        if not self._bound or self._bound[0] is not player.policy:
             self._rows_in_a_slice = 1
         self._bound = bound
 
