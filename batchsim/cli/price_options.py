@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from batchsim.prices.loading import load_and_report
-from batchsim.prices.loading.options import DECIMALS, DUPLICATES, MISSING, Options
+from batchsim.prices.loading.job import DECIMALS, DUPLICATES, MISSING, Options
 from batchsim.prices.panel import Prices
 from batchsim.support.text import printable
 
@@ -55,7 +55,7 @@ def prices_from(
     """
     options = replace(options_from(args), symbols=args.symbols or symbols)
     prices, report = load_and_report(paths, options)
-    notes = [note for note in report.notes if note not in report.warnings]
+    notes = [note for note, was_warned in report.notes.items() if not was_warned]
     if len(notes) > _MOST_NOTES:  # Those on the whole panel come last.
         notes = ["`batchsim prices` lists more notes than these", *notes[-_MOST_NOTES:]]
     for note in notes:

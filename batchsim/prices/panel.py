@@ -143,13 +143,18 @@ def _dates(given: object) -> np.ndarray:
     return dates
 
 
-def _symbols(given: Any) -> tuple[str, ...]:
+def as_symbols(given: Any) -> tuple[str, ...]:
+    """One name, or several."""
     symbols = tuple(given) if np.iterable(given) and not isinstance(given, str) else (given,)
     if not all(isinstance(symbol, str) for symbol in symbols):
         raise TypeError(f"symbols must be strings, not {given!r:.80}")
     if not symbols:
         raise ValueError("symbols must name at least one symbol")
-    symbol, count = Counter(symbols).most_common(1)[0]
+    return tuple(map(str, symbols))
+
+
+def _symbols(given: Any) -> tuple[str, ...]:
+    symbol, count = Counter(symbols := as_symbols(given)).most_common(1)[0]
     if count > 1:
         raise ValueError(f"symbols must be distinct: {symbol!r} appears {count} times")
-    return tuple(map(str, symbols))
+    return symbols

@@ -9,8 +9,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from batchsim.prices.loading.options import Options
-from batchsim.prices.loading.report import Report
+from batchsim.prices.loading.job import Job, Options
 from batchsim.prices.panel import Prices
 from batchsim.support.extras import require
 
@@ -51,30 +50,30 @@ def load_prices(
     return load_and_report(source, options)[0]
 
 
-def load_and_report(source: object, options: Options) -> tuple[Prices, Report]:
-    pieces = _read(source, options, report := Report())
+def load_and_report(source: object, options: Options) -> tuple[Prices, Job]:
+    pieces = _read(source, job := Job(**vars(options)))
     from batchsim.prices.loading import panel
 
-    prices = panel.join(pieces, options, report)
-    for warning in report.warnings:
+    prices = panel.join(pieces, job)
+    for warning in filter(job.notes.get, job.notes):
         warnings.warn(warning, stacklevel=3)
-    return prices, report
+    return prices, job
 
 
 def load_table(source: object, **given: Any) -> Any:
     """Numbers other than prices, as a DataFrame of dates × symbols with NaN for a gap."""
-    pieces = _read(source, options := Options(**given), Report())
+    pieces = _read(source, job := Job(**given))
     import pandas as pd
 
     from batchsim.prices.loading.grid import arrange
 
-    grid = arrange(pieces, options, Report())
+    grid = arrange(pieces, job)
     return pd.DataFrame(grid.arrays["close"], grid.dates, grid.symbols)
 
 
-def _read(source: object, options: Options, report: Report) -> list[Any]:
+def _read(source: object, job: Job) -> list[Any]:
     for module in ("pandas", "pyarrow", "charset_normalizer"):
         require(module, "data", "Loading prices")
     from batchsim.prices.loading import bars, files
 
-    return [bars.read(table, options, report) for table in files.tables(source, options, report)]
+    return [bars.read(table, job) for table in files.tables(source, job)]

@@ -1,7 +1,6 @@
 """Reading one table's rows as times, symbols and numbers."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from batchsim.prices.loading.dates import to_times
+from batchsim.prices.loading.job import Job, hint
 from batchsim.prices.loading.layout import Fields, find_layout
 from batchsim.prices.loading.names import key
 from batchsim.prices.loading.numbers import find_decimal, to_numbers
-from batchsim.prices.loading.options import Options, hint
-from batchsim.prices.loading.report import Report
 from batchsim.prices.loading.table import Column, Table
 from batchsim.prices.times import DAY, SECOND, without_zones
 
@@ -44,10 +42,10 @@ class Bars:
         return len(self.stamps) * len(self.series)
 
 
-def read(table: Table, options: Options, report: Report) -> Bars:
-    layout = find_layout(table, options, report)
-    report.layouts.append((table.source, layout.describe(table)))
-    if layout.symbol is None and (wanted := layout.fields.keys() & (options.symbols or ())):
+def read(table: Table, job: Job) -> Bars:
+    layout = find_layout(table, job)
+    job.layouts.append((table.source, layout.describe(table)))
+    if layout.symbol is None and (wanted := layout.fields.keys() & (job.symbols or ())):
         layout.fields = {name: at for name, at in layout.fields.items() if name in wanted}
     roles = (pair for fields in layout.fields.values() for pair in fields.items())
     used = sorted({at for role, at in roles if role not in ("volume", "quote")})
@@ -55,7 +53,7 @@ def read(table: Table, options: Options, report: Report) -> Bars:
     table.drop_rows_without(keys + used)
 
     clock = None if layout.time is None else Column(table, layout.time)
-    local, offsets = to_times(Column(table, layout.date), clock, options.dayfirst)
+    local, offsets = to_times(Column(table, layout.date), clock, job.dayfirst)
     stamps, zone, hours = local, "UTC", []
     if offsets is None:
         first = table.sample[layout.date if clock is None else clock.position][0]
@@ -65,14 +63,10 @@ def read(table: Table, options: Options, report: Report) -> Bars:
         stamps = without_zones(local, offsets)
         hours = [float(bound(offsets)) / (3600 * SECOND) for bound in (np.min, np.max)]
         if any(hours) and (stamps % DAY).any():
-            report.note(f"{table.source}: times are converted to UTC")
+            job.note(f"{table.source}: times are converted to UTC")
 
-    decimal = options.decimal or find_decimal([Column(table, at) for at in used])
-
-    def numbers(at: int, strict: bool) -> np.ndarray:
-        return to_numbers(Column(table, at), decimal, strict)
-
-    series = [_series(table, fields, numbers, options, report) for fields in layout.fields.values()]
+    decimal = job.decimal or find_decimal([Column(table, at) for at in used])
+    series = [_series(table, fields, decimal, job) for fields in layout.fields.values()]
     symbols, codes = list(layout.fields), np.arange(len(series))[:, None]
     if layout.symbol is not None:
         symbols, codes = _symbols(Column(table, layout.symbol))
@@ -90,59 +84,57 @@ def _symbols(column: Column) -> tuple[list[str], np.ndarray]:
     return symbols.tolist(), codes[None]
 
 
-def _series(
-    table: Table,
-    fields: Fields,
-    numbers: Callable[[int, bool], np.ndarray],
-    options: Options,
-    report: Report,
-) -> dict[str, np.ndarray]:
+def _series(table: Table, fields: Fields, decimal: str, job: Job) -> dict[str, np.ndarray]:
     """Closes, opens and payouts that agree with each other."""
-    close = numbers(fields["price"], True)
+
+    def numbers(role: str, strict: bool = True) -> np.ndarray:
+        return to_numbers(Column(table, fields[role]), decimal, strict)
+
+    close = numbers("price")
     adjusted = fields["price"] == fields.get("adjusted")
-    raw = numbers(fields["close"], True) if adjusted and "close" in fields else close
-    if raw is not close and np.isnan(close).all() and options.price_column is None:
-        report.warn(f"{table.source}: the adjusted close is empty, so the plain close is used")
+    raw = numbers("close") if adjusted and "close" in fields else close
+    if raw is not close and np.isnan(close).all() and job.price_column is None:
+        job.warn(f"{table.source}: the adjusted close is empty, so the plain close is used")
         fields = {role: at for role, at in fields.items() if not role.startswith("adjusted")}
         close, adjusted = raw, False
     series = {"close": close}
     with np.errstate(all="ignore"):
         scale = 1.0 if raw is close else np.where(close == raw, 1.0, close / raw)
         if "adjusted open" in fields:
-            series["open"] = numbers(fields["adjusted open"], True)
+            series["open"] = numbers("adjusted open")
         elif "open" in fields:
-            series["open"] = numbers(fields["open"], True) * scale
+            series["open"] = numbers("open") * scale
             if raw is not close:
-                report.note(f"{table.source}: opens are scaled by adjusted close / close")
+                job.note(f"{table.source}: opens are scaled by adjusted close / close")
             elif adjusted:
                 series["raw open"] = np.ones(len(close))
             if "high" in fields and "low" in fields:
-                low, high = (numbers(fields[role], False) for role in ("low", "high"))
+                low, high = numbers("low", strict=False), numbers("high", strict=False)
                 slack = np.abs(raw) * _ROUNDING
                 if (outside := ((raw + slack < low) | (raw - slack > high)) & (high != 0)).any():
                     series["outside"] = outside.astype(float)
         if "splits" in fields:
-            series["splits"] = _splits(Column(table, fields["splits"]), numbers)
-        payouts = [fields[role] for role in ("dividends", "gains") if role in fields]
+            series["splits"] = _splits(Column(table, fields["splits"]), decimal)
+        payouts = [role for role in ("dividends", "gains") if role in fields]
         # yfinance leaves out Adj Close exactly when it has adjusted Close itself.
         yahoo = "splits" in fields and "stocksplits" in key(table.names[fields["splits"]])
         included = yahoo and "adjusted" not in fields
-        included = adjusted or (included if options.adjusted is None else options.adjusted)
-        paid = sum(np.nan_to_num(numbers(at, not included)) for at in payouts)
+        included = adjusted or (included if job.adjusted is None else job.adjusted)
+        paid = sum(np.nan_to_num(numbers(role, strict=not included)) for role in payouts)
         if payouts and included:
-            report.note(f"{table.source}: dividends are left out, because the closes include them")
+            job.note(f"{table.source}: dividends are left out, because the closes include them")
             series["left out"] = np.multiply(paid, scale)
         elif payouts:
             series["dividends"] = np.asarray(paid)
-            if options.adjusted is None and "adjusted" not in fields and np.any(paid):
+            if job.adjusted is None and "adjusted" not in fields and np.any(paid):
                 settle = f"say whether the closes include them with {hint('adjusted')}"
-                report.warn(f"{table.source}: dividends are paid on top of the closes; {settle}")
+                job.warn(f"{table.source}: dividends are paid on top of the closes; {settle}")
     return series
 
 
-def _splits(column: Column, numbers: Callable[[int, bool], np.ndarray]) -> np.ndarray:
+def _splits(column: Column, decimal: str) -> np.ndarray:
     """Factors, given as numbers or as 4:1, 4/1 or 4-for-1."""
-    factors = numbers(column.position, False)
+    factors = to_numbers(column, decimal, strict=False)
     if column.is_text and np.isnan(factors).any():
         ratio = r"(\d+(?:\.\d+)?)[ -]*(?:[:/]|for)[ -]*(\d+(?:\.\d+)?)"
         shares = column.cells.to_pandas().str.extract(ratio).astype(float)

@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from batchsim.prices.loading.job import hint
 from batchsim.prices.loading.numbers import cast, looks_like_number, to_numbers
-from batchsim.prices.loading.options import hint
 from batchsim.prices.loading.spelling import read_clock, read_day
 from batchsim.prices.loading.table import Column
 from batchsim.prices.times import DAY, SECOND
@@ -18,6 +18,7 @@ Times = tuple[np.ndarray, np.ndarray | None]
 
 _EARLIEST, _LATEST = np.array(["1700", "2200"], "datetime64[us]").astype(np.int64)
 _SERIALS, _SERIAL_OF_1970 = (10_000, 80_000), 25_569  # Spreadsheets count days from 1900.
+_UNIT_ENDS = (1e10, 1e13, 1e16)  # Of times since 1970 in seconds, milliseconds and microseconds.
 _COMPACT = r"^((?:18|19|20)\d{6})[ T]?(\d\d)(\d\d)(\d\d)?$"
 _BARE_HOUR = r" (\d\d?)[- ]?([AP]M)$"  # 2020-03-13 08-PM
 _DAY_AND_CLOCK = r"(?s)^(?P<day>[^:]*?)(?P<clock>(?:[^:]{2}:.*|:.*)?)$"
@@ -100,17 +101,13 @@ def _from_numbers(column: Column, dayfirst: bool | None) -> Times:
     column.refuse(size < 1e8, f"{_NOT_A_DATE}; if they are elsewhere, give {hint('date_column')}")
     # Seconds, milliseconds, microseconds or nanoseconds since 1970. Exchanges have changed the
     # unit in the middle of a series, which can be followed for times since 2001.
-    unit = _ticks_in_a_second(size)
+    unit = 1000.0 ** np.searchsorted(_UNIT_ENDS, size)
     if not (values.min() >= 1e8 * unit and values.max() < 1e10 * unit):
-        units = _ticks_in_a_second(values)
+        units = 1000.0 ** np.searchsorted(_UNIT_ENDS, values)
         unit = units if ((values >= 1e9 * units) & (values < 4e9 * units)).all() else unit
         seconds = np.abs(values / unit)
         column.refuse(((seconds < 1e8) & (seconds % 1800 != 0)) | (seconds > 1e10), _NOT_A_DATE)
     return np.rint(values * (SECOND / unit)).astype(np.int64), np.zeros(1, np.int64)
-
-
-def _ticks_in_a_second(times: np.ndarray | float) -> np.ndarray | np.floating:
-    return 1000.0 ** np.searchsorted([1e10, 1e13, 1e16], times)
 
 
 def _from_text(column: Column, cells: pa.ChunkedArray, dayfirst: bool | None) -> Times:

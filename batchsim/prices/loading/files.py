@@ -15,8 +15,7 @@ from typing import IO, Any
 import pandas as pd
 
 from batchsim.prices.loading import frames, limits, text, workbooks
-from batchsim.prices.loading.options import Options
-from batchsim.prices.loading.report import Report
+from batchsim.prices.loading.job import Job
 from batchsim.prices.loading.table import Table
 from batchsim.support.machine import check_memory
 from batchsim.support.text import listed, printable
@@ -29,11 +28,11 @@ _DAMAGED = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile
 _ZIP, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
-def tables(source: object, options: Options, report: Report) -> Iterator[Table]:
+def tables(source: object, job: Job) -> Iterator[Table]:
     if isinstance(source, pd.DataFrame | pd.Series):
         yield frames.from_frame(source, "the DataFrame", "asset")
         return
-    for path in _paths(source, report):
+    for path in _paths(source, job):
         name, stem = printable(path), _WORKBOOK.sub("", _SUFFIX.sub("", path.name)) or path.name
         limits.check(name, path.stat().st_size, limits.MAX_BYTES, "bytes")
         check_memory(4 * path.stat().st_size, name)
@@ -43,13 +42,13 @@ def tables(source: object, options: Options, report: Report) -> Iterator[Table]:
         if data.startswith(b"PAR1"):
             yield frames.from_parquet(data, name, stem)
         elif data.startswith((_ZIP, _XLS)):
-            yield from workbooks.from_workbook(data, name, stem, options.decimal or ".", report)
+            yield from workbooks.from_workbook(data, name, stem, job)
         else:
-            data = text.to_utf8(data, name, options.encoding, report)
-            yield text.from_utf8(data, name, stem, report)
+            data = text.to_utf8(data, name, job)
+            yield text.from_utf8(data, name, stem, job)
 
 
-def _paths(source: Any, report: Report) -> list[Path]:
+def _paths(source: Any, job: Job) -> list[Path]:
     one = isinstance(source, str | bytes | dict | io.IOBase) or not isinstance(source, Iterable)
     paths: list[Path] = []
     for item in [source] if one else source:
@@ -59,14 +58,14 @@ def _paths(source: Any, report: Report) -> list[Path]:
         path = Path(item).expanduser()
         if item == "" or not path.exists():
             raise FileNotFoundError(f"no such file or folder: {os.fspath(item)!r}")
-        paths += _folder(path, report) if path.is_dir() else [path]
+        paths += _folder(path, job) if path.is_dir() else [path]
         limits.check("the source", len(paths), limits.MAX_FILES, "files")
     if not paths:
         raise ValueError("source names no files")
     return sorted(set(paths))
 
 
-def _folder(folder: Path, report: Report) -> list[Path]:
+def _folder(folder: Path, job: Job) -> list[Path]:
     """Its data files, or else its workbooks: one beside data files is mostly a copy or a study."""
     entries = sorted(entry for entry in folder.iterdir() if not _CLUTTER.match(entry.name))
     files = [path for path in entries if path.is_file() and _SUFFIX.sub("", path.name) != path.name]
@@ -74,7 +73,7 @@ def _folder(folder: Path, report: Report) -> list[Path]:
     if not files:
         raise ValueError(f"{printable(folder)} holds no .csv, .tsv, .txt, .parquet or .xlsx files")
     if others := sorted(path.name for path in set(entries) - set(files)):
-        say = report.warn if any(map(_WORKBOOK.search, others)) else report.note
+        say = job.warn if any(map(_WORKBOOK.search, others)) else job.note
         say(f"{printable(folder)}: skipped {listed(others)}")
     return files
 

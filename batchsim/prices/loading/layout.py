@@ -10,9 +10,8 @@ import numpy as np
 
 from batchsim.prices.loading import names
 from batchsim.prices.loading.dates import looks_like_date
+from batchsim.prices.loading.job import Job, hint
 from batchsim.prices.loading.numbers import MISSING, looks_like_number, sample_numbers
-from batchsim.prices.loading.options import Options, hint
-from batchsim.prices.loading.report import Report
 from batchsim.prices.loading.spelling import read_clock
 from batchsim.prices.loading.table import Table
 from batchsim.support.checks import suggestion
@@ -39,19 +38,19 @@ class Layout:
         return f"{kind}; {', '.join(chosen)}{more}"
 
 
-def find_layout(table: Table, options: Options, report: Report) -> Layout:
-    layout = Layout(_date_column(table, options))
+def find_layout(table: Table, job: Job) -> Layout:
+    layout = Layout(_date_column(table, job))
     layout.time = _time_column(table, layout.date)
     rest = [c for c in range(len(table.names)) if c not in (layout.date, layout.time)]
     if table.owners is None:
-        layout.symbol = _symbol_column(table, rest, options)
+        layout.symbol = _symbol_column(table, rest, job)
         rest = [column for column in rest if column != layout.symbol]
     if not table.has_header:
-        layout.fields = {table.stem: _unnamed_fields(table, rest, options, report)}
-    elif groups := _groups(table, rest, options):
-        layout.fields = {symbol: _fields(table, group, options) for symbol, group in groups.items()}
+        layout.fields = {table.stem: _unnamed_fields(table, rest, job)}
+    elif groups := _groups(table, rest, job):
+        layout.fields = {symbol: _fields(table, group, job) for symbol, group in groups.items()}
     else:
-        layout.fields = _price_columns(table, rest, layout.symbol is not None, options, report)
+        layout.fields = _price_columns(table, rest, layout.symbol is not None, job)
     if layout.symbol is not None and len(layout.fields) > 1:
         raise _which_price(table, [fields["price"] for fields in layout.fields.values()])
     return layout
@@ -99,9 +98,9 @@ def _which_price(table: Table, columns: list[int]) -> ValueError:
     )
 
 
-def _date_column(table: Table, options: Options) -> int:
-    if options.date_column is not None:
-        return _named(table, dict(enumerate(table.names)), "date_column", options.date_column)
+def _date_column(table: Table, job: Job) -> int:
+    if job.date_column is not None:
+        return _named(table, dict(enumerate(table.names)), "date_column", job.date_column)
     columns = range(len(table.names))
     named = [column for column in columns if names.role(table.names[column]) == "date"]
 
@@ -141,10 +140,10 @@ def _time_column(table: Table, date: int) -> int | None:
     return None
 
 
-def _symbol_column(table: Table, columns: list[int], options: Options) -> int | None:
-    if options.symbol_column is not None:
+def _symbol_column(table: Table, columns: list[int], job: Job) -> int | None:
+    if job.symbol_column is not None:
         choices = {column: table.names[column] for column in columns}
-        return _named(table, choices, "symbol_column", options.symbol_column)
+        return _named(table, choices, "symbol_column", job.symbol_column)
     filled = [column for column in columns if any(table.sample[column])]
     words = [c for c in filled if not any(map(looks_like_number, table.sample[c]))]
     for role in ("symbol", "label"):
@@ -165,7 +164,7 @@ def _symbol_column(table: Table, columns: list[int], options: Options) -> int | 
     return unnamed[0] if len(unnamed) == 1 else None
 
 
-def _groups(table: Table, columns: list[int], options: Options) -> dict[str, dict[int, str]]:
+def _groups(table: Table, columns: list[int], job: Job) -> dict[str, dict[int, str]]:
     """Each symbol's columns and their field names; nothing if no name is that of a price."""
     own = {column: table.names[column] for column in columns}
     parts: dict[int, tuple[str, str] | None]
@@ -175,7 +174,7 @@ def _groups(table: Table, columns: list[int], options: Options) -> dict[str, dic
         return {table.stem: own}
     else:
         parts = {column: names.field_and_symbol(name) for column, name in own.items()}
-        wanted = options.price_column
+        wanted = job.price_column
         if wanted is not None and wanted not in [part[0] for part in parts.values() if part]:
             return {table.stem: own}
     groups: dict[str, dict[int, str]] = {}
@@ -183,7 +182,7 @@ def _groups(table: Table, columns: list[int], options: Options) -> dict[str, dic
         if part and part[1]:
             groups.setdefault(part[1], {})[column] = part[0]
     priced = any(names.role(part[0]) in names.PRICES for part in parts.values() if part)
-    if options.price_column is not None:
+    if job.price_column is not None:
         return groups
     if table.owners:  # A column of remarks has a cell in the row of symbols too.
         return {s: group for s, group in groups.items() if any(map(names.role, group.values()))}
@@ -194,7 +193,7 @@ def _groups(table: Table, columns: list[int], options: Options) -> dict[str, dic
     return groups if priced else {}
 
 
-def _fields(table: Table, group: dict[int, str], options: Options) -> Fields:
+def _fields(table: Table, group: dict[int, str], job: Job) -> Fields:
     by_role: dict[str, list[int]] = {}
     for column, name in group.items():
         by_role.setdefault(names.role(name) or "", []).append(column)
@@ -202,8 +201,8 @@ def _fields(table: Table, group: dict[int, str], options: Options) -> Fields:
         if filled := [c for c in by_role.get(role, []) if not _is_empty(table, c)]:
             by_role[role] = filled
     fields = {role: at[0] for role, at in by_role.items() if role in names.FIELDS and len(at) == 1}
-    if options.price_column is not None:
-        fields["price"] = _named(table, group, "price_column", options.price_column)
+    if job.price_column is not None:
+        fields["price"] = _named(table, group, "price_column", job.price_column)
         if names.role(group[fields["price"]]) != "adjusted":
             fields.pop("adjusted open", None)
         return fields
@@ -220,9 +219,7 @@ def _fields(table: Table, group: dict[int, str], options: Options) -> Fields:
     return fields | {"price": candidates[0]}
 
 
-def _price_columns(
-    table: Table, columns: list[int], long: bool, options: Options, report: Report
-) -> dict[str, Fields]:
+def _price_columns(table: Table, columns: list[int], long: bool, job: Job) -> dict[str, Fields]:
     """A table whose names are symbols, or which has only one column that could be a price."""
     roles = {column: names.role(table.names[column]) for column in columns}
     tickers = {column for column in columns if names.is_ticker(table.names[column])}
@@ -238,7 +235,7 @@ def _price_columns(
         numeric = columns  # Reading it names the first bad cell.
     if not numeric:
         raise table.error(f"no column of prices among {listed(table.names)}")
-    chosen = options.symbols is not None and {table.names[c] for c in numeric} & {*options.symbols}
+    chosen = job.symbols is not None and {table.names[c] for c in numeric} & {*job.symbols}
     if not chosen:
         if fields := _initials(table, numeric):
             return {table.stem: fields}
@@ -249,7 +246,7 @@ def _price_columns(
         if spelt or unknown or len(hits) > 2 or {"VOLUME", "ASK"} & {*table.names}:
             raise _which_price(table, numeric)
     if skipped := [table.names[c] for c in sorted({*columns} - {*numeric}) if table.names[c]]:
-        report.note(f"{table.source}: no prices in {listed(skipped)}")
+        job.note(f"{table.source}: no prices in {listed(skipped)}")
     if len(numeric) == 1 and (long or roles[numeric[0]] == "value" or not table.names[numeric[0]]):
         return {table.stem: {"price": numeric[0]}}
     name, count = Counter(table.names[column] for column in numeric).most_common(1)[0]
@@ -267,8 +264,8 @@ def _initials(table: Table, columns: list[int]) -> Fields | None:
     return {"open": places["o"], "high": places["h"], "low": places["l"], "price": places["c"]}
 
 
-def _unnamed_fields(table: Table, columns: list[int], options: Options, report: Report) -> Fields:
-    if (wanted := options.price_column) is not None:
+def _unnamed_fields(table: Table, columns: list[int], job: Job) -> Fields:
+    if (wanted := job.price_column) is not None:
         return {"price": _named(table, dict.fromkeys(columns, ""), "price_column", wanted)}
     numeric = [c for c in columns if any(map(looks_like_number, table.sample[c]))]
     if len(numeric) == 1:
@@ -276,7 +273,7 @@ def _unnamed_fields(table: Table, columns: list[int], options: Options, report: 
     if len(numeric) >= 4:
         opens, highs, lows, closes = sample_numbers([table.sample[c] for c in numeric[:4]])
         if _inside(lows, highs, opens, closes).mean() >= 0.9:
-            report.note(f"{table.source}: no header; read as open, high, low, close")
+            job.note(f"{table.source}: no header; read as open, high, low, close")
             return dict(zip(("open", "high", "low", "price"), numeric, strict=False))
     raise table.error(
         "there is no header, and the columns are not open, high, low and close; "

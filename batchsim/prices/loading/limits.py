@@ -1,7 +1,5 @@
 """Size limits. Each is checked before the memory that it guards is allocated."""
 
-from batchsim.support.machine import check_memory
-
 MAX_FILES = 50_000
 MAX_BYTES = 2 * 2**30  # of one file, unpacked
 MAX_COLUMNS = 50_000
@@ -25,9 +23,3 @@ def unpacked_limit(packed: int) -> int:
 def cell_limit(values: int) -> int:
     """The most cells that may be made out of `values` prices, or bytes."""
     return min(MAX_CELLS, max(CELLS_FLOOR, MAX_CELLS_PER_VALUE * values))
-
-
-def check_panel(source: str, days: int, symbols: int, prices: int) -> None:
-    what = f"cells ({days:,} dates × {symbols:,} symbols, for {prices:,} prices)"
-    check(source, days * symbols, cell_limit(prices), what)
-    check_memory(32 * days * symbols, source)

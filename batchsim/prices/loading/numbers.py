@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from batchsim.prices.loading.options import DECIMALS, hint
+from batchsim.prices.loading.job import DECIMALS, hint
 from batchsim.prices.loading.table import SAMPLE_ROWS, Column
 
 MISSING = {"", ".", "-", "--", "---", "–", "—", "na", "n/a", "n.a.", "nd", "n/d", "nan", "null"}
@@ -32,7 +32,7 @@ def find_decimal(columns: Sequence[Column]) -> str:
     table = columns[0].table
     if decimal := _vote([column.cells[:SAMPLE_ROWS] for column in columns[:_HEAD]]):
         return decimal
-    others = _column([cell.rstrip("%KMB") for cells in table.sample[:_HEAD] for cell in cells])
+    others = pc.utf8_rtrim(pa.chunked_array(table.sample[:_HEAD], pa.string()), "%KMB")
     marked = [column.cells.filter(_match(column.cells, "[.,]")) for column in columns]
     if decimal := _vote(marked) or _vote([others]):
         return decimal
@@ -60,7 +60,7 @@ def to_numbers(column: Column, decimal: str, strict: bool = True) -> np.ndarray:
 
 def sample_numbers(sample: list[list[str]]) -> np.ndarray:
     """(columns, rows), read as well as can be, without the rows that cannot."""
-    cells = _column([cell for column in sample for cell in column])
+    cells = pa.chunked_array(sample, pa.string())
     values = _from_text(cells, _vote([cells]) or ".").reshape(len(sample), -1)
     complete = np.isfinite(values).all(axis=0)
     return values[:, complete] if complete.any() else np.where(np.isinf(values), np.nan, values)
@@ -105,15 +105,12 @@ def _bare(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.replace_substring_regex(cells, sign, r"\1")
 
 
-def _column(cells: list[str]) -> pa.ChunkedArray:
-    return pa.chunked_array([cells], pa.string())
-
-
 def _match(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:
     return np.array(pc.match_substring_regex(cells, pattern).fill_null(False), bool)
 
 
 def _vote(parts: list[pa.ChunkedArray]) -> str | None:
-    cells = _bare(pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string()))
+    cells = pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string())
+    cells = _bare(cells) if cast(cells, pa.float64()) is None else cells  # It is slow.
     point, comma = (_match(cells, _grammar(decimal)).sum() for decimal in DECIMALS)
     return None if point == comma else "." if point > comma else ","

@@ -5,8 +5,7 @@ import numpy as np
 from batchsim.prices import adjustments, doubts
 from batchsim.prices.loading.bars import Bars
 from batchsim.prices.loading.grid import Grid, arrange
-from batchsim.prices.loading.options import Options, hint
-from batchsim.prices.loading.report import Report
+from batchsim.prices.loading.job import Job, hint
 from batchsim.prices.panel import Prices
 from batchsim.prices.times import DAY
 from batchsim.support.text import counted, listed, quoted
@@ -14,30 +13,30 @@ from batchsim.support.text import counted, listed, quoted
 _STRAY_CLOSES = 0.05  # The share of a symbol's closes that may lie outside their bars by mistake.
 
 
-def join(pieces: list[Bars], options: Options, report: Report) -> Prices:
-    grid = arrange(pieces, options, report)
-    _check_timing(grid, pieces, report)
+def join(pieces: list[Bars], job: Job) -> Prices:
+    grid = arrange(pieces, job)
+    _check_timing(grid, pieces, job)
     arrays, symbols, close = grid.arrays, tuple(grid.symbols), grid.arrays["close"]
     if "splits" in arrays:
         others = [arrays[name] for name in ("open", "dividends", "left out") if name in arrays]
-        report.warn(*adjustments.apply_splits(arrays["splits"], close, others, symbols))
+        job.warn(*adjustments.apply_splits(arrays["splits"], close, others, symbols))
     if "left out" in arrays and (
         missed := adjustments.missed_payouts(arrays["left out"], close, symbols)
     ):
-        report.warn(
+        job.warn(
             f"the closes of {listed(missed)} fall by their dividends, as if they did not include "
             "them; to have them paid, give adjusted=False (--no-adjusted) and the plain close"
         )
-    report.warn(*doubts.odd_prices(grid.dates, close, symbols))
+    job.warn(*doubts.odd_prices(grid.dates, close, symbols))
 
     present = ~np.isnan(close)
-    keep = slice(None) if present.all() else _dates_to_keep(grid, present, options, report)
+    keep = slice(None) if present.all() else _dates_to_keep(grid, present, job)
     opens, dividends, problem = arrays.get("open"), arrays.get("dividends"), None
     if opens is not None:
         opens[~present] = np.nan
         opens = opens[keep]
         if problem := _open_problem(grid, keep, opens, present):
-            report.note(f"next-open fills are refused: {problem}")
+            job.note(f"next-open fills are refused: {problem}")
         opens = opens if (np.isfinite(opens) == present[keep]).all() else None
     kept = np.arange(len(close))[keep]
     if dividends is not None:
@@ -46,11 +45,11 @@ def join(pieces: list[Bars], options: Options, report: Report) -> Prices:
         dividends = np.add.reduceat(np.nan_to_num(dividends[: kept[-1] + 1]), starts, axis=0)
     # The first bar that is kept may be in a gap.
     close[kept[0]] = close[kept[0] - present[kept[0] :: -1].argmax(axis=0), range(len(symbols))]
-    dates, notes = grid.dates[keep], tuple(report.notes)
+    dates, notes = grid.dates[keep], tuple(job.notes)
     return Prices(dates, symbols, close[keep], opens, dividends, notes, problem, present[keep])
 
 
-def _check_timing(grid: Grid, pieces: list[Bars], report: Report) -> None:
+def _check_timing(grid: Grid, pieces: list[Bars], job: Job) -> None:
     """No symbol's close may be seen while another's earlier one can still be traded."""
     timed = {bool((p.stamps % DAY).any()): p.table.source for p in pieces if np.ptp(p.stamps)}
     if len(timed) == 2:
@@ -66,29 +65,29 @@ def _check_timing(grid: Grid, pieces: list[Bars], report: Report) -> None:
         problem += ", so the longer bars may show their close before it was known"
         if not any({*examples.values()} <= {*piece.symbols} for piece in pieces):
             raise ValueError(f"{grid.source}: {problem}; use one length, or date bars by their end")
-        report.warn(problem)
+        job.warn(problem)
     pieces = [piece for piece in pieces if not {*grid.symbols}.isdisjoint(piece.symbols)]
     if True in timed and len(zones := sorted({piece.zone for piece in pieces})) > 1:
-        report.warn(f"times in {listed(zones)} are taken as one time zone; give each its offset")
+        job.warn(f"times in {listed(zones)} are taken as one time zone; give each its offset")
     hours = [hour for piece in pieces for hour in piece.hours]
     if True not in timed and hours and np.ptp(hours) > 2:  # Neighbours, and summer time.
-        report.warn(
+        job.warn(
             f"daily bars from time zones UTC{min(hours):+g} to UTC{max(hours):+g} share their "
             "dates, so a western close is seen early, hours after the eastern market has shut"
         )
 
 
-def _dates_to_keep(grid: Grid, present: np.ndarray, options: Options, report: Report) -> np.ndarray:
+def _dates_to_keep(grid: Grid, present: np.ndarray, job: Job) -> np.ndarray:
     dates, starts = grid.dates, present.argmax(axis=0)
     late = quoted(grid.symbols[starts.argmax()])
-    keep = np.arange(starts.max() if options.missing == "forward" else 0, len(dates))
+    keep = np.arange(starts.max() if job.missing == "forward" else 0, len(dates))
     gaps = (~present[keep]).sum(axis=0)
     most = f"{gaps.max():,} of them for {quoted(grid.symbols[gaps.argmax()])}"
     why = f"before the first price of {late}"
-    if options.missing == "drop":
+    if job.missing == "drop":
         keep, why = np.flatnonzero(present.all(axis=1)), f"that lack a price, {most}"
     elif gaps.any():
-        report.note(f"filled {counted(gaps.sum(), 'gap')}, where no order fills, {most}")
+        job.note(f"filled {counted(gaps.sum(), 'gap')}, where no order fills, {most}")
     if not len(keep):
         ends = len(dates) - 1 - present[::-1].argmax(axis=0)
         raise ValueError(
@@ -99,7 +98,7 @@ def _dates_to_keep(grid: Grid, present: np.ndarray, options: Options, report: Re
     if len(lost := np.delete(dates, keep)):
         span = f"{lost[0]} to {lost[-1]}" if len(lost) > 1 else str(lost[0])
         note = f"dropped {len(lost):,} of {len(dates):,} dates ({span}) {why}"
-        (report.warn if len(lost) > len(keep) else report.note)(note)
+        (job.warn if len(lost) > len(keep) else job.note)(note)
     return keep
 
 

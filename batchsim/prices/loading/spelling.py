@@ -46,12 +46,8 @@ def read_day(text: str) -> tuple[int | None, int | None, int | None]:
     if len(text) > 40:
         return None, None, None
     text = _FILLERS.sub(" ", _WEEKDAY.sub("", text.strip())).strip(" .,\u00a0")
-    if re.fullmatch(r"[0-9]{8}", text):
-        parts = [text[:4], text[4:6], text[6:]]
-    elif named := re.fullmatch(r"([0-9]{1,2})([A-Za-z]{3})([0-9]{2,4})", text):
-        parts = list(named.groups())
-    else:
-        parts = re.split(r"[-/.,\s]+", text)
+    joined = re.fullmatch(r"(?a)(\d{4})(\d\d)(\d\d)|(\d\d?)([A-Za-z]{3})(\d{2,4})", text)
+    parts = [*filter(None, joined.groups())] if joined else re.split(r"[-/.,\s]+", text)
     words = [part for part in parts if not (part.isascii() and part.isdigit())]
     numbers = [part for part in parts if part not in words]
     day = None

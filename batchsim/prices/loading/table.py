@@ -46,10 +46,8 @@ class Table:
         name = self.names[column]
         return f"column {column + 1}" + (f" ({quoted(name)})" if name else "")
 
-    @property
-    def place(self) -> str:
-        """A format for a number in `lines`."""
-        return "line {}" if self.separator else "row {} (from 0)"
+    def place(self, row: int) -> str:
+        return f"line {self.lines[row]}" if self.separator else f"row {self.lines[row]} (from 0)"
 
     def error(self, problem: str) -> ValueError:
         return ValueError(f"{self.source}: {problem}")
@@ -65,5 +63,5 @@ class Column:
         if np.any(bad):
             table, row = self.table, int(np.argmax(bad))
             cell = quoted(self.cells[row]) if self.cells[row].is_valid else "an empty cell"
-            where = f"{table.place.format(table.lines[row])}, {table.label(self.position)}"
+            where = f"{table.place(row)}, {table.label(self.position)}"
             raise ValueError(f"{table.source}, {where}: {cell} {problem}")

@@ -11,8 +11,7 @@ import pyarrow.csv
 
 from batchsim.prices.loading import limits
 from batchsim.prices.loading.header import find_header, find_separator, is_footer, split
-from batchsim.prices.loading.options import hint
-from batchsim.prices.loading.report import Report
+from batchsim.prices.loading.job import Job, hint
 from batchsim.prices.loading.table import SAMPLE_ROWS, Table
 from batchsim.support.text import counted, printable, quoted
 
@@ -23,8 +22,8 @@ _ENCODINGS += ["latin_1", "utf_16_le", "utf_16_be"]
 _GARBLED = 2  # Dense accents reach a chaos of 1.7, and UTF-16 taken for bytes one of 4.
 
 
-def to_utf8(data: bytes, source: str, encoding: str | None, report: Report) -> bytes:
-    if encoding:
+def to_utf8(data: bytes, source: str, job: Job) -> bytes:
+    if encoding := job.encoding:
         try:
             return data.decode(encoding).encode()
         except UnicodeError as error:
@@ -32,11 +31,11 @@ def to_utf8(data: bytes, source: str, encoding: str | None, report: Report) -> b
     fits = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=np.inf)
     match = min(fits, key=lambda fit: (fit.chaos >= _GARBLED, _ENCODINGS.index(fit.encoding)))
     if not match.encoding.startswith(("ascii", "utf")):
-        report.note(f"{source}: read as {match.encoding}; else give {hint('encoding')}")
+        job.note(f"{source}: read as {match.encoding}; else give {hint('encoding')}")
     return data if match.encoding in ("ascii", "utf_8") else str(match).encode()
 
 
-def from_utf8(data: bytes, source: str, stem: str, report: Report) -> Table:
+def from_utf8(data: bytes, source: str, stem: str, job: Job) -> Table:
     if b"\0" in data[:4096]:
         raise ValueError(f"{source} is neither text nor Parquet nor a workbook")
     data = data.removeprefix("\ufeff".encode())
@@ -53,7 +52,7 @@ def from_utf8(data: bytes, source: str, stem: str, report: Report) -> Table:
         raise _no_table(source, lines)
     if header.unused:
         skipped, first = counted(len(header.unused), "line"), quoted(lines[header.unused[0]])
-        report.note(f"{source}: skipped {skipped} above the prices, starting with {first}")
+        job.note(f"{source}: skipped {skipped} above the prices, starting with {first}")
 
     filled = [row for row in rows[header.anchor :] if any(row)][:SAMPLE_ROWS]
     widths, named = [len(row) for row in filled], len(header.names)
@@ -64,8 +63,7 @@ def from_utf8(data: bytes, source: str, stem: str, report: Report) -> Table:
 
     begin = sum(len(line.encode()) + 1 for line in lines[: header.start])
     cut = max(begin, data.rfind(b"\n", 0, max(len(data) - _MAX_LINE, 0)))
-    end = cut + len(_without_footer(data[cut:], separator, source, report))
-    body = memoryview(data)[begin:end]
+    body = memoryview(data)[begin : cut + len(_without_footer(data[cut:], separator, source, job))]
     cells, numbers = _read_rows(body, header.start + 1, width, separator, source)
     table = Table(source, stem, names, header.owners and owners, cells, numbers, separator)
     table.has_header = bool(named)
@@ -135,7 +133,7 @@ def _head(data: bytes, source: str) -> list[str]:
     return lines
 
 
-def _without_footer(body: bytes, separator: str, source: str, report: Report) -> bytes:
+def _without_footer(body: bytes, separator: str, source: str, job: Job) -> bytes:
     """The rows above any blank lines, remarks and totals."""
     for _ in range(_FOOTER_LINES):
         last = len(body.rstrip(b" \t\n\x1a" + separator.encode()))
@@ -143,7 +141,7 @@ def _without_footer(body: bytes, separator: str, source: str, report: Report) ->
         body = body if end < 0 else body[:end]
         if not start or not is_footer(split(line := body[start:].decode(), separator)):
             break
-        report.note(f"{source}: skipped {quoted(line)} below the prices")
+        job.note(f"{source}: skipped {quoted(line)} below the prices")
         body = body[: start - 1]
     return body
 

@@ -10,14 +10,12 @@ import pandas as pd
 from batchsim.prices.loading import limits, text
 from batchsim.prices.loading.dates import looks_like_date
 from batchsim.prices.loading.header import holds_prices
-from batchsim.prices.loading.report import Report
+from batchsim.prices.loading.job import Job
 from batchsim.prices.loading.table import Table
 from batchsim.support.text import listed, printable, quoted
 
 
-def from_workbook(
-    data: bytes, source: str, stem: str, decimal: str, report: Report
-) -> Iterator[Table]:
+def from_workbook(data: bytes, source: str, stem: str, job: Job) -> Iterator[Table]:
     """Each sheet that holds prices. Among several, a sheet's name is its default symbol."""
     try:
         parts = zipfile.ZipFile(io.BytesIO(data)).filelist if data.startswith(b"PK") else []
@@ -32,21 +30,22 @@ def from_workbook(
     except Exception as error:  # Each reader has errors of its own.
         problem = printable(error)[:200]
         raise ValueError(f"{source} is not a readable workbook ({problem}); save as CSV") from None
-    spelt = {name: sheet.map(_spell, decimal=decimal) for name, sheet in sheets.items()}
+    spelt = {name: sheet.map(_spell, decimal=job.decimal) for name, sheet in sheets.items()}
     heads = {name: sheet.head(text.HEAD_LINES).to_numpy().tolist() for name, sheet in spelt.items()}
     kept = [name for name in heads if holds_prices(heads[name])] or [*heads][:1]
     if skipped := [name for name in heads if heads[name] and name not in kept]:
-        report.note(f"{source}: no prices in the sheets {listed(skipped)}")
+        job.note(f"{source}: no prices in the sheets {listed(skipped)}")
     for name in kept:
         where = f"{source}, sheet {quoted(name)}"
         for _, column in sheets[name].items():
             _check_dates(column, where)
         saved = spelt[name].to_csv(sep="\t", header=False, index=False).encode()
-        yield text.from_utf8(saved, where, stem if len(kept) == 1 else name, report)
+        yield text.from_utf8(saved, where, stem if len(kept) == 1 else name, job)
 
 
-def _spell(cell: object, decimal: str) -> str:
-    return str(cell).replace(".", decimal) if type(cell) is float else " ".join(str(cell).split())
+def _spell(cell: object, decimal: str | None) -> str:
+    spelt = " ".join(str(cell).split())
+    return spelt.replace(".", decimal) if decimal and type(cell) is float else spelt
 
 
 def _check_dates(column: pd.Series, where: str) -> None:

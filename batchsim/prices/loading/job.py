@@ -1,9 +1,9 @@
-"""The loader's options, and how messages spell them."""
+"""One call of the loader: its options, and what it has to tell the user."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from batchsim.prices.panel import as_symbols
 from batchsim.support.checks import choice, flag, integer
 
 MISSING = ("drop", "forward", "mask")
@@ -36,20 +36,27 @@ class Options:
         for name in ("price_column", "date_column", "symbol_column"):
             if not isinstance(value := getattr(self, name), str | None):
                 integer(name, value)
-        if (given := self.symbols) is not None:
-            several = isinstance(given, Iterable) and not isinstance(given, str)
-            names = [*given] if several else [given]
-            if not all(isinstance(name, str) for name in names):
-                raise TypeError(f"symbols must be a list of names, not {given!r:.80}")
-            if not names:
-                raise ValueError("symbols must name at least one symbol")
-            self.symbols = list(dict.fromkeys(names))
+        if self.symbols is not None:
+            self.symbols = list(dict.fromkeys(as_symbols(self.symbols)))
         if not isinstance(self.encoding, str | None):
             raise TypeError(f"encoding must be a name such as 'cp1251', not {self.encoding!r}")
         try:
             "a".encode("utf-8" if self.encoding is None else self.encoding)
         except LookupError:
             raise ValueError(f"unknown encoding {self.encoding!r}") from None
+
+
+@dataclass
+class Job(Options):
+    layouts: list[tuple[str, str]] = field(default_factory=list)  # (source, how it was read)
+    notes: dict[str, bool] = field(default_factory=dict)  # whether each is a warning
+
+    def note(self, text: str) -> None:
+        self.notes.setdefault(text, False)
+
+    def warn(self, *notes: str) -> None:
+        """Notes that should not wait to be looked up."""
+        self.notes |= dict.fromkeys(notes, True)
 
 
 def hint(option: str, values: str = "NAME") -> str:
