@@ -79,9 +79,9 @@ def _differs(before: np.ndarray, after: np.ndarray, slack: np.ndarray) -> np.nda
 def _cuts(prices: Prices) -> list[int]:
     """Numbers of bars to leave as they are."""
     days = len(prices.dates)
-    spread = np.linspace(1, days - 1, _CUTS).astype(int)
+    evenly = np.linspace(1, days - 1, _CUTS).astype(int)
     # Neighbouring cuts, because even ones could all fall on the edge of a week or a block.
-    cuts = {*spread.tolist(), *range(days // 2, days // 2 + 3), 2, 3}
+    cuts = {*evenly.tolist(), *range(days // 2, days // 2 + 3), 2, 3}
     if prices.dividends is not None:  # Backfilled and rare values show just before they come.
         cuts.update(np.flatnonzero(prices.dividends.any(axis=1))[:3].tolist())
     return sorted(cut for cut in cuts if 0 < cut < days)

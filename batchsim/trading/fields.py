@@ -23,7 +23,7 @@ class State:
     _end: int  # Of the episode's bars.
     _noise: np.uint64
     _waiting = _NO_ROWS  # Delayed target weights, (lag, symbols). NaN places no order.
-    # Moving moments of the return. Starting at a 1% spread keeps the first rewards moderate.
+    # Moving moments of the return. A standard deviation of 1% keeps early rewards moderate.
     _mean: float
     _mean_square: float = 1e-4
     # The lane's own scenario, which lasts until it needs another.

@@ -1,6 +1,7 @@
 """Columns to dates. A column's spelling is settled once, for all of its cells."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -101,7 +102,7 @@ def _from_numbers(column: Column, dayfirst: bool | None) -> Times:
     column.refuse(size < 1e8, f"{_NOT_A_DATE}; if they are elsewhere, give {hint('date_column')}")
     # Seconds, milliseconds, microseconds or nanoseconds since 1970. Exchanges have changed the
     # unit in the middle of a series, which can be followed for times since 2001.
-    unit = 1000.0 ** np.searchsorted(_UNIT_ENDS, size)
+    unit: Any = 1000.0 ** np.searchsorted(_UNIT_ENDS, size)
     if not (values.min() >= 1e8 * unit and values.max() < 1e10 * unit):
         units = 1000.0 ** np.searchsorted(_UNIT_ENDS, values)
         unit = units if ((values >= 1e9 * units) & (values < 4e9 * units)).all() else unit

@@ -168,4 +168,5 @@ def _owners(row: Row, fields: Row) -> Row | None:
 
 def _unmerged(row: Row) -> Row:
     """A merged cell is saved as one value and then blanks."""
-    return list(itertools.accumulate(row, lambda left, cell: cell or left))
+    left = ""
+    return [left := cell or left for cell in row]

@@ -112,6 +112,18 @@ def test_shards_draw_what_the_whole_batch_would():
     np.testing.assert_array_equal(part.rewards, whole.rewards[20:, 2990:2997])
 
 
+def test_a_reused_rollout_follows_the_player_that_it_is_given():
+    policy = batchsim.train_ppo("Pendulum-v1", total_steps=1, hidden=(4,)).policy
+    env, control = started("Pendulum-v1"), started("Pendulum-v1")
+    rollout = None
+    for seed in (None, 1, 2, None):
+        own, same = (policy if seed is None else policy.exploring(seed) for _ in range(2))
+        rollout = batchsim.collect(env, own, 6, out=rollout)
+        assert_same_rollouts(rollout, batchsim.collect(control, same, 6))
+    with pytest.raises(ValueError, match="trained"):
+        batchsim.collect(started("CartPole-v1"), policy, 6)
+
+
 @pytest.mark.parametrize("kind", ["batchsim", "from_gymnasium", "sync", "wrapped"])
 def test_goes_on_from_steps_and_resets_made_outside(kind):
     env = clocks(kind, [4])
