@@ -2,6 +2,8 @@
 
 # Ranges of lanes start at multiples of this, and each such granule has one fault record.
 GRANULE = 16
+# Lanes stepped together, so that a step's passes over them stay in the first-level cache.
+BLOCK = 256
 # The most addresses that one call lists.
 MAX_ADDRESSES = 64
 # What a kernel is asked to do. RESET takes its mask in `first`.

@@ -1,7 +1,7 @@
-"""A digest of everything that compiling a function would freeze into its machine code.
+"""A digest of what compiling one of batchsim's own functions would freeze into its machine code.
 
 Numba's own cache looks only at the function's file, so an edited helper or constant in another
-file leaves stale code. This walks the bytecode instead, which also works for notebook cells.
+file leaves stale code. This walks the bytecode instead. A task's rules have `rules.world`.
 """
 
 import dis
@@ -54,12 +54,12 @@ def names_used(code: CodeType) -> tuple[str, ...]:
 
 
 def globals_used(function: FunctionType) -> dict[str, Any]:
-    names = _global_names(function.__code__)
+    names = global_names(function.__code__)
     return {name: function.__globals__[name] for name in names if name in function.__globals__}
 
 
 @functools.lru_cache(maxsize=1024)
-def _global_names(code: CodeType) -> list[str]:
+def global_names(code: CodeType) -> list[str]:
     return [
         instruction.argval
         for part in code_objects(code)
@@ -97,10 +97,7 @@ def _object_parts(value: Any, names: tuple[str, ...], seen: dict[object, Any]) -
     if isinstance(value, FunctionType | ModuleType | type) and is_library(value):
         yield f"{getattr(value, '__module__', '')}.{value.__name__}".encode()
     elif isinstance(value, FunctionType):
-        if value.__globals__.get("__name__", "").startswith("batchsim."):
-            yield source_digest(value.__code__.co_filename)  # Overloads beside it count too.
-        else:  # Its exceptions carry their file and line.
-            yield repr((value.__code__.co_filename, list(value.__code__.co_lines()))).encode()
+        yield source_digest(value.__code__.co_filename)  # Overloads beside it count too.
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         reached = (value.__code__, value.__defaults__, cells, globals_used(value))
         yield from _parts(reached, names_used(value.__code__), seen)

@@ -6,6 +6,7 @@ from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.core.ccallback import CFunc
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 from numba.core.typing.templates import builtin_registry
@@ -28,6 +29,8 @@ def unwrapped(value: Any) -> Wrapper | None:
     if isinstance(value, Dispatcher):
         builds = value.overloads.values() if not value._can_compile else ()
         return Wrapper(JITTED, value.py_func, tuple(build.signature for build in builds))
+    if isinstance(value, CFunc):
+        return Wrapper(JITTED, value._pyfunc, (value._sig,))
     if isinstance(value, DUFunc):
         kinds = [np.dtype(loop[-1]) for loop in value.types] if value._frozen else None
         return Wrapper(ITEMWISE, value._dispatcher.py_func, kinds and kinds[:1])

@@ -34,7 +34,6 @@ def test_bad_options_are_refused(options):
         batchsim.check_task("CartPole-v1", **options)
 
 
-JITTED = "import numba\n@numba.njit\ndef noise():\n    return np.random.random()"
 NEIGHBOUR = "np.lib.stride_tricks.as_strided(state.pos, (3,), (8,))[2]"
 
 
@@ -51,16 +50,8 @@ NEIGHBOUR = "np.lib.stride_tricks.as_strided(state.pos, (3,), (8,))[2]"
         ({"outcome": "-math.inf, False  # !"}, "reward is -inf"),
         ({"step": "state.x = math.sqrt(state.x)  # !"}, "lane 2 of Toy: .*(domain|nonnegative)"),
         (
-            {"top": JITTED, "step": "state.x = noise()  # !"},
-            "state.x is .* with the same seed and actions",
-        ),
-        (
             {"step": "state.count = (action + 3) ** 50 % 7  # !"},
             "state.count is . compiled, and . uncompiled",
-        ),
-        (
-            {"reset": "state.pos[0] = rng.random()", "outcome": f"{NEIGHBOUR}, False  # !"},
-            "reward is .* among other lanes",
         ),
         ({"observe": "state.pos[0] += 1\nreturn state.pos[0] + 0.5, 0  # !"}, "a second look"),
         (
@@ -73,6 +64,20 @@ NEIGHBOUR = "np.lib.stride_tricks.as_strided(state.pos, (3,), (8,))[2]"
 def test_each_fault_is_explained_with_its_line(parts, words):
     task = toy(**parts)
     with pytest.raises(ValueError, match=words) as caught:
+        batchsim.check_task(task, steps=20)
+    assert str(caught.value).endswith(task.marked)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"top": "import os", "step": "state.x = os.urandom(1)[0]  # !"},
+        {"outcome": f"{NEIGHBOUR}, False  # !"},
+    ],
+)
+def test_leaving_the_seed_or_the_lane_is_refused(parts):
+    task = toy(**parts)
+    with pytest.raises(TypeError, match="rules cannot call") as caught:
         batchsim.check_task(task, steps=20)
     assert str(caught.value).endswith(task.marked)
 

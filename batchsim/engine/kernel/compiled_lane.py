@@ -86,13 +86,12 @@ class Lane(Handle):
         now = trace()
         if visiting.is_same_view(array, now.heap[cell := now.fields[column.key]]):
             return
-        others = (now.heap[other] for other in now.fields.values() if other is not cell)
-        is_shared = array.read_only or array.memory.kind not in (STACK, ARENA)
-        if (
-            is_shared
-            or array.dtype != column.dtype
-            or any(visiting.overlaps(array, other) for other in others)
-        ):
+        others = [now.heap[other] for other in now.fields.values() if other is not cell]
+        taken = set().union(*(_memories(other) for other in others))
+        is_own = all(
+            memory.kind in (STACK, ARENA) and memory not in taken for memory in _memories(array)
+        )
+        if array.read_only or array.dtype != column.dtype or not is_own:
             array = visiting.copy(array, np.dtype(column.dtype))
         now.heap[cell] = array
 
@@ -155,3 +154,8 @@ class Lane(Handle):
         )
         memory.born = 0
         return arrays.dense(memory, shape, read_only)
+
+
+def _memories(array: Array) -> set[Any]:
+    """Where its items may lie."""
+    return {memory for memory in array.memory.sources if not memory.sources} or {array.memory}

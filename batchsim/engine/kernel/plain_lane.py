@@ -90,7 +90,7 @@ class PlainLane:
         rows = self.place_.rows(column)
         given = np.asarray(value)
         if given.shape != rows.shape[1:] or given.dtype.kind not in "biuf":
-            raise ValueError(bad_shape(column))
+            raise TypeError(bad_shape(column))
         if rows.dtype.kind in "iu" and given.dtype.kind == "f":
             raise TypeError(NEEDS_INTEGER.format(column.key))
         if column.shape and column.group in BINDING:

@@ -21,7 +21,6 @@ from batchsim.engine.kernel.lane_access import (
 )
 from batchsim.engine.kernel.stacks import stacker
 from batchsim.engine.state.layout import (
-    BLOCK,
     IDLE_BIT,
     NEXT_STEP,
     SAME_STEP,
@@ -30,7 +29,7 @@ from batchsim.engine.state.layout import (
     Layout,
     part_column,
 )
-from batchsim.jit.entries import BAD_ACTION, CHECK, FAULT, OK, RESET_ALL, STEP
+from batchsim.jit.entries import BAD_ACTION, BLOCK, CHECK, FAULT, OK, RESET_ALL, STEP
 from batchsim.jit.splitmix import splitmix
 
 

@@ -2,6 +2,7 @@
 checked and stored. This is plain Python, which is compiled with the rule or run as it is."""
 
 import inspect
+import itertools
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -47,8 +48,10 @@ class Rules(NamedTuple):
         action_mask = _rule(task, "action_mask") if _has_mask(task, reset, step, observe) else None
         next_agent = _rule(task, "next_agent") if agents and agents.take_turns else None
         for rule in filter(None, (observe, action_mask, next_agent)):
-            for instruction, line in instructions(rule):
-                if instruction.opname == "STORE_ATTR":  # These also run when no step is taken.
+            for (before, _), (instruction, line) in itertools.pairwise(instructions(rule)):
+                # These also run when no step is taken. `+=` swaps its object to the top.
+                is_states = before.opname == "SWAP" or "state" in str(before.argval)
+                if instruction.opname == "STORE_ATTR" and is_states:
                     cause = f"{rule.__name__} only reads: set {instruction.argval} in step or reset"
                     raise RuleError(cause, line)
         return cls(reset, step, observe, action_mask, next_agent)
@@ -91,7 +94,7 @@ def _rule(task: Task, name: str) -> FunctionType:
         if argument in ("self", "cls"):
             raise RuleError(
                 f"{task.name}.{name} is compiled for one lane and takes no {argument}: "
-                "keep what changes in State, and settings in Params",
+                "keep what changes in State, settings in Params, and sizes in Tables",
                 line,
             )
         if argument not in allowed or parameter.kind > parameter.POSITIONAL_OR_KEYWORD:

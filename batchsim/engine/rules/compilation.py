@@ -9,6 +9,7 @@ from typing import Any
 
 from batchsim.engine.rules.interpreter import attributes, calls
 from batchsim.engine.rules.library import delegation, messages
+from batchsim.engine.rules.model import slots
 from batchsim.engine.rules.model.aliasing import wrong_copies
 from batchsim.engine.rules.model.trace import Ended, Lessons, Trace
 from batchsim.engine.rules.model.values import Opaque
@@ -29,6 +30,7 @@ _free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.python
 class _Interpreter(Trace):
     call = staticmethod(calls.call)
     special_method = staticmethod(attributes.special_method)
+    arena = slots
     describe = staticmethod(messages.describe)
 
 
@@ -78,7 +80,7 @@ def translate(kernel: Callable[..., int], world: World, **options: Any) -> Trans
             entry = _attempt(kernel, trace)
             conflicts = wrong_copies(trace.events)
             lessons.by_reference.update(conflicts)
-    cause = "a list or object here has two names, and is changed through one: copy it"
+    cause = "an array, list or object here has two names, and is changed through one: copy it"
     refusals = trace.refusals or [RuleError(cause, line) for line in conflicts.values()]
     if refusals:
         texts = list(dict.fromkeys(map(str, refusals)))[:_MOST_REFUSALS]

@@ -4,24 +4,28 @@ Compiling reads globals, closures and attributes only from here, and the kernel'
 of the same values. So the key covers what is compiled, whenever that happens.
 """
 
+import array
 import builtins
+import collections
 import copy
 import dataclasses
-import dis
 import enum
 import functools
 import hashlib
 import inspect
+from collections.abc import Mapping
 from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
+import gymnasium
+import numba
 import numpy as np
 
 from batchsim.engine.rules.model.values import UNBOUND, Closure, Fixed
 from batchsim.engine.rules.sources import is_machinery
 from batchsim.engine.task import Task
 from batchsim.jit import helpers
-from batchsim.jit.fingerprint import code_objects, is_library
+from batchsim.jit.fingerprint import code_objects, global_names, is_library, names_used
 from batchsim.jit.ir.numbers import Unsupported
 
 MISSING = dataclasses.MISSING
@@ -39,9 +43,16 @@ _SPELT_OUT = (
     np.generic,
     np.dtype,
 )
+_RUNS = collections.deque | array.array | bytearray
+_READERS = ("__getitem__", "__len__", "__bool__", "__contains__", "__call__")
+_NAMED = (gymnasium.Space, type(np.r_), type(np.c_), type(np.s_))
 _MOST_PARTS = 1500
 _METHOD_PARTS = ("__func__", "fget", "fset", "func")
 _UNREAD = ("__repr__", "__str__", "__hash__", "__annotate__", "__annotate_func__", "__replace__")
+
+
+class Unusable(NamedTuple):
+    kind: str
 
 
 class World:
@@ -113,9 +124,9 @@ class World:
             self.is_keyed = False
         return tuple(constant)
 
-    def holds(self, array: np.ndarray) -> bool:
-        """Whether `array` may be one of the constants, as Python has them."""
-        return any(np.may_share_memory(array, constant) for constant in self._arrays)
+    def holds(self, given: np.ndarray) -> bool:
+        """Whether `given` may be one of the constants, as Python has them."""
+        return any(np.may_share_memory(given, constant) for constant in self._arrays)
 
     def _feed(self, *parts: Any) -> None:
         self._hash.update(repr(parts).encode(errors="surrogatepass"))
@@ -142,6 +153,15 @@ class World:
     def _freeze_new(self, value: Any) -> Any:
         if isinstance(value, np.ndarray):
             return self._freeze_array(value)
+        if (
+            isinstance(value, Mapping | _RUNS)
+            and not isinstance(value, dict)
+            and _is_fixed(type(value))
+        ):
+            return self._freeze(dict(value) if isinstance(value, Mapping) else list(value))
+        for base in (int, float, str, bytes):
+            if isinstance(value, base):
+                self._feed(base.__repr__(value))
         if isinstance(value, tuple | list):
             self._feed(len(value))
             if type(value) not in (tuple, list):
@@ -183,7 +203,9 @@ class World:
             self._freeze_function(value)
         elif isinstance(value, staticmethod | classmethod | property | functools.cached_property):
             self._freeze([getattr(value, name, None) for name in _METHOD_PARTS])
-        elif (callable(value) or isinstance(value, ModuleType)) and _is_fixed(value):
+        elif isinstance(value, numba.types.Type):
+            self._feed(str(value))
+        elif hasattr(value, "__name__") and _is_fixed(value):
             self._feed(
                 getattr(value, "__module__", ""),
                 getattr(value, "__qualname__", getattr(value, "__name__", "")),
@@ -196,10 +218,10 @@ class World:
             self._freeze_owner(value)
         return value
 
-    def _freeze_array(self, array: np.ndarray) -> np.ndarray:
-        if isinstance(array, np.ma.MaskedArray):
-            return array
-        frozen = np.array(array, order="C")
+    def _freeze_array(self, given: np.ndarray) -> Any:
+        if isinstance(given, np.ma.MaskedArray | np.matrix):  # They do not act as arrays do.
+            return Unusable(type(given).__name__)
+        frozen = np.array(given, order="C")
         frozen.flags.writeable = False
         self._feed(frozen.dtype, frozen.shape)
         if frozen.dtype.hasobject:
@@ -245,6 +267,9 @@ class World:
             )
         elif not isinstance(owner, ModuleType):
             self._freeze(type(owner))
+            readers = (_member(type(owner), name) for name in _READERS)
+            if any(reader is not MISSING and _is_fixed(reader) for reader in readers):
+                self.is_keyed &= isinstance(owner, _NAMED)  # A library's code could read any of it.
         self._owners.append((owner, set()))
 
     def _freeze_members(self, owner: Any, done: set[str]) -> bool:
@@ -274,17 +299,10 @@ def _parts(function: FunctionType) -> tuple[Any, ...]:
 @functools.lru_cache(maxsize=4096)
 def _names_in(code: CodeType) -> tuple[list[str], list[str]]:
     """(all that may name an attribute, the globals)."""
-    parts = list(code_objects(code))
-    texts = [
-        text
-        for part in parts
-        for text in part.co_consts
-        if isinstance(text, str) and text.isidentifier()
-    ]
-    steps = (step for part in parts for step in dis.get_instructions(part))
-    used = [step.argval for step in steps if step.opname == "LOAD_GLOBAL"]
-    used = [name for name in used if not name.startswith(PYTEST_PREFIX)]
-    return [name for part in parts for name in part.co_names] + texts, used
+    constants = (constant for part in code_objects(code) for constant in part.co_consts)
+    texts = [text for text in constants if isinstance(text, str) and text.isidentifier()]
+    used = [name for name in global_names(code) if not name.startswith(PYTEST_PREFIX)]
+    return [*names_used(code), *texts], used
 
 
 def _member(owner: Any, name: str) -> Any:

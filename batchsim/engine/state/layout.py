@@ -10,9 +10,6 @@ from typing import NamedTuple
 
 from batchsim.engine.task import Agents
 
-# Lanes stepped together, so that a step's passes over them stay in the first-level cache.
-BLOCK = 256
-
 # How a column is stored.
 PER_LANE = "per lane"  # (B, …).
 PARAM = "param"  # (B,), or (BLOCK,) read by every block while all lanes agree.

@@ -18,7 +18,7 @@ from batchsim.engine.state.layout import (
 )
 from batchsim.engine.state.outputs import Outputs
 from batchsim.engine.task import Task, agents_of
-from batchsim.jit.entries import GRANULE
+from batchsim.jit.entries import BLOCK, GRANULE
 from batchsim.support.checks import known_names
 from batchsim.support.machine import check_memory
 
@@ -96,7 +96,7 @@ class Storage:
         """Set a lane's column from one row, or from one for each lane."""
         column = self.columns[key]
         if column.storage == PARAM:
-            rows = self.num_envs if values.ndim else min(self.num_envs, at.BLOCK)
+            rows = self.num_envs if values.ndim else min(self.num_envs, BLOCK)
             if len(self.arrays.get(key, ())) != rows:
                 self.bind(key, self._zeros(column, rows))
         self.arrays[key][...] = values

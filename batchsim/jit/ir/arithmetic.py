@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.jit.ir import maths
-from batchsim.jit.ir.code import builder
+from batchsim.jit.ir.code import Block, Value, builder
 from batchsim.jit.ir.numbers import (
     BOOL,
     FLOAT,
@@ -307,10 +307,40 @@ def _power(dtype: np.dtype, x: Any, n: Any) -> Any:
         builder().require(n >= 0, ValueError, message)
         if not isinstance(x, Num) and x == 2:
             return dtype.type(1) << n
-    result, bits = dtype.type(1), int(n).bit_length() if is_known else 8 * dtype.itemsize
-    for bit in range(bits):
-        result, x = pick((int(n) if is_known else n) >> bit & 1, result * x, result), x * x
+        if not is_known:
+            return _power_by_loop(dtype, x, n)
+    result = dtype.type(1)
+    for bit in range(int(n).bit_length()):
+        result, x = result * x if int(n) >> bit & 1 else result, x * x
     return result
+
+
+def _power_by_loop(dtype: np.dtype, x: Any, n: Any) -> Any:
+    code = builder()
+    header = Block(phis=[Value("phi", llvm_type(dtype)) for _ in range(3)])
+    code.jump(header, *(operand(start, dtype) for start in (1, x, n)))
+    code.block = header
+    numbers: Any = [Num(phi, dtype) for phi in header.phis]
+    result, x, n = numbers
+    code.block, after = code.split(operand(n > 0, BOOL))
+    code.jump(header, *(new.value for new in (pick(n & 1, result * x, result), x * x, n >> 1)))
+    code.block = after
+    return result
+
+
+def difference(a: Any, b: Any) -> Any:
+    """`a - b` for integers. It is a constant where they differ by one, as `i + 3` and `i` do."""
+
+    def parts(x: Any) -> tuple[Any, int]:
+        if not isinstance(x, Num):
+            return None, x
+        value = x.value
+        if value.detail in ("add", "sub") and value.args[1].op == "constant":
+            return value.args[0], value.args[1].detail * (1 if value.detail == "add" else -1)
+        return value, 0
+
+    (first, offset), (second, other) = parts(a), parts(b)
+    return offset - other if first is second else a - b
 
 
 def _is_nan(dtype: np.dtype, x: Any) -> Any:

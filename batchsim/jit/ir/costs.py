@@ -19,7 +19,7 @@ from batchsim.jit.ir.text import alignment
 
 _LARGEST_COLUMN, _LARGEST_ARRAY = 64, 256  # In items.
 _MOST_STACK_BYTES = 12_000  # For each lane.
-# Short code gets more lanes in flight: one vector at a time would wait on its own results.
+# Short code and float32 get more lanes in flight: one vector at a time would wait on itself.
 _SHORT, _WIDTHS = 600, (16, 8)
 _FLOATS = ("float", "double")
 _ROUNDS = 6  # Assumed of any loop.
@@ -69,9 +69,10 @@ def width_for(function: Function) -> int:
     if any(obstacles(function)):
         return 1
     varying: set[Value] = set()
-    gain, count, rows = 0.0, 0, set()
+    gain, count, doubles, rows = 0.0, 0, 0, set()
     for value, weight in _values(function.order()):
         count += 1
+        doubles += {"double": 1, "float": -1}.get(value.type, 0)
         buffer = value.detail if value.op in ("load", "store") else None
         is_own = buffer is not None and buffer.kind in (STACK, COLUMN)
         if is_own or not varying.isdisjoint(value.args) or (value.op == "phi" and weight == 1):
@@ -84,7 +85,7 @@ def width_for(function: Function) -> int:
         elif buffer.kind == COLUMN and (buffer, value.op) not in rows:
             rows.add((buffer, value.op))
             gain += 1 if buffer.size <= 4 else -buffer.size * (0.7 if buffer.item in _FLOATS else 1)
-    return _WIDTHS[count > _SHORT] if gain > 0 else 1
+    return _WIDTHS[count > _SHORT and doubles > 0] if gain > 0 else 1
 
 
 def _values(order: list[Block | Loop], weight: int = 1) -> Iterator[tuple[Value, int]]:

@@ -32,6 +32,8 @@ class Call(NamedTuple):
     module: Any
     result: Any
     """A Slot, None, or a tuple of these."""
+    holds_addresses: bool
+    """Such code is good only in this process."""
 
 
 @intrinsic
@@ -138,4 +140,9 @@ def compiled_call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]
         build = compiled("shim", "words, arena, allocator", lines)
     except (NumbaError, ImportError) as error:
         raise Unsupported(f"rules cannot call {label} with these arguments") from error
-    return Call(build.fndesc.llvm_func_name, build.library._final_module.clone(), result)
+    return Call(
+        build.fndesc.llvm_func_name,
+        build.library._final_module.clone(),
+        result,
+        build.library.has_dynamic_globals,
+    )

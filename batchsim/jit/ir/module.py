@@ -1,6 +1,6 @@
 """A whole kernel as LLVM's text: its entry, its loops over lanes, and what they call."""
 
-from batchsim.jit.entries import FAULT, GRANULE
+from batchsim.jit.entries import BLOCK, FAULT, GRANULE
 from batchsim.jit.ir.code import Function
 from batchsim.jit.ir.costs import width_for
 from batchsim.jit.ir.flow import nodes_in
@@ -9,7 +9,6 @@ from batchsim.jit.ir.widen import WidePrinter
 
 ARENA_LIMIT = 2**30  # Bytes for one lane in one call.
 _FIRST_CHUNK = 32_768
-_MOST_FLAGS = 256
 _READABLE = f"dereferenceable({2**24})"  # Lets LLVM take each load from a table out of the loop.
 
 _RUNTIME = f"""
@@ -184,7 +183,7 @@ next:
   %following = add nuw nsw i64 %lane, 1
   br label %test, !llvm.loop !0"""
 # Flagged lanes are few, so 64 flags are scanned at once, in a copy that is padded with zeros.
-_FLAGGED = f"""%copy = alloca [{_MOST_FLAGS + 64} x i8], align 64
+_FLAGGED = f"""%copy = alloca [{BLOCK + 64} x i8], align 64
   %padding = getelementptr i8, ptr %copy, i64 %count
   store <64 x i8> zeroinitializer, ptr %padding, align 1
   call void @llvm.memcpy.p0.p0.i64(ptr %copy, ptr %flags, i64 %count, i1 false)

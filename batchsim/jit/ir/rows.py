@@ -95,7 +95,7 @@ class Rows:
         self._printer.lines.append(f"store <{length} x {column.item}> {values}, {place}")
 
 
-def spreader(item: str, stride: int) -> tuple[str, str, int]:
+def strided_store(item: str, stride: int) -> tuple[str, str, int]:
     """(name, definition, n) of a function that copies n items to every `stride`th of a row.
 
     As in `image[..., 0] = mask`, which LLVM would store one at a time. It also rewrites the items
@@ -103,7 +103,7 @@ def spreader(item: str, stride: int) -> tuple[str, str, int]:
     """
     count = 32 // alignment(item)
     span = count * stride
-    name, part, whole = f"spread.{item}.{stride}", f"<{count} x {item}>", f"<{span} x {item}>"
+    name, part, whole = f"strided.{item}.{stride}", f"<{count} x {item}>", f"<{span} x {item}>"
     wider = numbers("i32", (n // stride for n in range(span)))
     chosen = numbers("i32", (n if n % stride else span + n for n in range(span)))
     definition = f"""define internal void @{name}(ptr %target, ptr %source) alwaysinline nounwind {{

@@ -17,7 +17,8 @@ from batchsim.jit.ir.code import (
 )
 from batchsim.jit.ir.flow import nodes_in
 
-OUT_OF_MEMORY = 0  # The site of the fault that a failed allocation reports.
+# The sites of two faults: a failed allocation, and a path whose code was never finished.
+OUT_OF_MEMORY, ABANDONED = 0, 1
 ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
 _SUFFIXES = {"double": "f64", "float": "f32", "ptr": "p0"}
 _UNLIKELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
@@ -283,5 +284,6 @@ class Printer:
         elif block.passed:
             self._move(changed, inward=False)
             self.lines.append(f"ret {self.typed(block.passed[0])}")
-        else:
+        else:  # LLVM drops this after a failed check. Elsewhere it must not assume anything.
+            self._fail_unless("false", ABANDONED, ())
             self.lines.append("unreachable")

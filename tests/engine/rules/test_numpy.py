@@ -50,6 +50,7 @@ GROUPS = {
         np.nan_to_num(np.log(u)), np.select([u > 1, u > 0], [v, -v], 9), np.add.outer(k, u)
         k.astype(np.uint8) * 100, u.astype(np.float32) + k[:3].astype(np.int8), (u * 9).astype(int)
         u + [1, 2, i], (1, 2, 3) * u, np.logical_xor(k, k[::-1]), np.isin(g, [0, j]), i in k
+        k ** k[::-1], np.take(u, range(i, i + 4), mode="wrap")
         u[:i] + v[:j]
     """,
     "reductions": r"""
@@ -89,6 +90,8 @@ GROUPS = {
         np.linalg.norm(u), np.linalg.norm(m, axis=0), np.linalg.norm(k, 1), np.linalg.norm(m)
         np.linalg.solve(m, u), np.linalg.inv(m), np.linalg.det(m), np.linalg.matrix_power(m, i)
         np.linalg.cholesky(m @ m.T), np.linalg.eigvalsh(m + m.T), np.stack([m, -m]) @ m
+        np.linalg.pinv(g), np.linalg.pinv(np.outer(k, u), 1e-9), np.linalg.matrix_rank(g % 2)
+        np.linalg.norm(m, 2), np.linalg.cond(m), np.linalg.lstsq(np.c_[u, v], m[0])
         np.linalg.inv(np.diag([i, 1.0]))
         m[:, : i + 1] @ u
     """,

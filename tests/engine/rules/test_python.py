@@ -100,6 +100,9 @@ GROUPS = {
         "found = first_above(u, x); return -1 if found is None else found[0] + found[1]",
         "a, *b, c = k; d, (e, f) = x, (i, j); return a, b, c, d, e, f, [*u, *b], max(*k, i)",
         "return fibonacci(i * 3), fibonacci(6), flood(g, i, j, [])",
+        "a, d = numba.typed.List.empty_list(numba.float64), numba.typed.Dict.empty(numba.int64, numba.int64)\n"
+        "a.append(x); d[i] = j; return a[0], d[i]",
+        "return min(zip(k, u), key=[lambda p: p[1], lambda p: (p[0], -p[1])][i % 2])",
         "narrowed(x, i), widened(k.astype(np.uint8)), gap(u, v), np.vectorize(max)(u, 0.0)",
     ],
     "control": [
@@ -127,6 +130,39 @@ GROUPS = {
         "a = [[r, c] for r in range(5) for c in range(6) if g[r, c] == 3]; return a",
         "a = list(k); a.remove(i); return a",
         "a = [1, 2, 3]; rng.shuffle(a); return a, rng.choice(a), rng.permutation(i)",
+    ],
+    "identity": [
+        "vs = [Vector(a, 0) for a in u]; low = min(vs, key=lambda p: p.x)\n"
+        "return [p.x for p in vs if p is not low], low in vs",
+        "chosen = u if x > 0 else v; return chosen is u, chosen is None",
+        "a, b = u[:2] * 1, v[:2] * 1; c = a if x > 0 else b; state.pos = c; c[1] = 5\n"
+        "return state.pos, a",
+        "return np.zeros(0)[np.flatnonzero(k > 2)]",
+        "try:\n    return u[i]\nexcept IndexError:\n    try: a = MOVES[j + 2]\n"
+        "    except KeyError: a = 0\n    raise",
+        "t = 0\nfor n in range(i % 3): t = u[n] > 0\nreturn t + t",
+        "p = Point(u, v); q = copy.deepcopy(p); q.x[0] = 9; d = deque(k); e = copy.copy(d); e.pop()\n"
+        "return p, len(d)",
+        "d = e = {0: 1, 1: i}; d |= {2: j}\nfor a, b in d.items():\n    if a < 2: d[a + 1] += b\n"
+        "return list(e.values()), Counter(k).copy()[9]",
+        "return list(zip(itertools.count(), u)), list(zip(u, (rng.random() for _ in k))), rng.random()",
+        "u.view(np.int64) >> 52, (k > 1).view(np.uint8), np.float32(x).view(np.int32)",
+        "u.compress(v > 0), np.tile(u, i + 1), np.lib.stride_tricks.sliding_window_view(g, (2, 3))[i]",
+    ],
+    "changes in lists of varying length": [
+        "d = defaultdict(list)\nfor n in k: d[int(n)].append(x * n)\nreturn d[i], d[j], len(d)",
+        "bs = [Body(n * x) for n in range(i + 2)]; max(bs, key=lambda b: b.pos).move(y)\n"
+        "return [b.pos for b in bs if b is not bs[0]], bs[-1].trail",
+        "p, out = [0], []\nfor n in range(i + 2): p[0] += 1; out.append(p)\nreturn out",
+        "a = [[0] * 2 for _ in range(i + 1)]; a[0][1] = 3; a[-1].append(x); return a[0], a[-1]",
+        "a, b = [1], [2]; c = a if x > 0 else b; d = [c for _ in range(i + 1)]; a[0] = 7; return d",
+        "bs = [Body(a) for a in u]\nfor b in [b for b in bs if b.pos > 0]: b.pos = 9\n"
+        "return [b.pos for b in bs]",
+        "def mark(a, r):\n    if 0 <= r < 2 and not a[r]:\n        a[r] = 1\n"
+        "        for d in (-1, 1): mark(a, r + d)\nmark(state.pos, i % 2); return state.pos",
+        "def deep(n): a = np.full(1000, x); return deep(n - 1) + a[n] if n else 0\nreturn deep(i * 200)",
+        "def fill(r):\n    if 0 <= r < 5 and k[r] != 9:\n        k[r] = 9\n"
+        "        for d in (-1, 1): fill(r + d)\nfill(i); return k",
     ],
     "containers": [
         "d = {'a': x}; d['b'] = i; d['a'] += 1; return list(d.values()), d.get('c', 3), len(d)",

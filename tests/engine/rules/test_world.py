@@ -4,8 +4,9 @@ import copy
 import functools
 import pickle
 import sys
+from collections import deque
 from dataclasses import dataclass
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 
 import numba
 import numpy as np
@@ -49,6 +50,9 @@ def long_array(value):
         lambda value: slice(0, value),
         lambda value: {"a": [value]},
         lambda value: {value},
+        lambda value: MappingProxyType({"a": value}),
+        lambda value: deque([value]),
+        lambda value: type("Mass", (float,), {})(value),
         lambda value: SimpleNamespace(gain=value),
         lambda value: type("Constants", (), {"gain": value}),
         lambda value: functools.partial(min, value),

@@ -100,23 +100,12 @@ def _look_up(owner: Any, name: str) -> Any:
     world = trace().world
     if is_array(owner) or (isinstance(owner, NUMBERS) and not isinstance(owner, enum.Enum)):
         return _of_numbers(owner, name)
+    if isinstance(owner, np.void) and name in (owner.dtype.names or ()):
+        return owner[name]
     if isinstance(owner, Range | Raised | slice):
         return getattr(owner, name, MISSING)
     if isinstance(owner, _Super):
-        later = (
-            type_of(owner.owner).__mro__
-            if not isinstance(owner.owner, Ref)
-            else owner.owner.kind.__mro__
-        )
-        found = (
-            world.member(kind, name)
-            for kind in later[later.index(owner.kind) + 1 :]
-            if name in vars(kind)
-        )
-        method = next(found, MISSING)
-        return (
-            calls.NOTHING if method is object.__init__ else _bound(method, owner.owner, owner.kind)
-        )
+        return _inherited(owner, name)
     if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
         return owner[owner._fields.index(name)]  # type: ignore[attr-defined]
     if name in dir(twins := _methods_of(owner)) and twins and not hasattr(object, name):
@@ -151,6 +140,20 @@ def _look_up(owner: Any, name: str) -> Any:
         return getattr(owner, name, MISSING)
     found = world.member(owner, name)
     return _bound(world.member(kind, name), owner, kind) if found is MISSING else found
+
+
+def _inherited(proxy: _Super, name: str) -> Any:
+    owner, is_class = proxy.owner, isinstance(proxy.owner, type)
+    kind = owner if is_class else owner.kind if isinstance(owner, Ref) else type_of(owner)
+    later = kind.__mro__[kind.__mro__.index(proxy.kind) + 1 :]
+    found = next(
+        (trace().world.member(base, name) for base in later if name in vars(base)), MISSING
+    )
+    return (
+        calls.NOTHING
+        if found is object.__init__
+        else _bound(found, None if is_class else owner, kind)
+    )
 
 
 def _bound(found: Any, owner: Any, kind: type) -> Any:

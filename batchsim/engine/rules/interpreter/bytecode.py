@@ -23,7 +23,7 @@ class Handler(NamedTuple):
 
 
 @dataclass(eq=False)
-class Stretch:
+class BasicBlock:
     """Instructions that run one after the other."""
 
     handler: Handler | None
@@ -44,37 +44,37 @@ class Program:
         self.code = code
         cells = [name for name in code.co_cellvars if name not in code.co_varnames]
         self.names = (*code.co_varnames, *cells, *code.co_freevars)
-        self.stretches = _stretches(code)
+        self.blocks = _blocks(code)
         self.order = nested_order(0, self._successors)
         self._find_live()
 
     def _successors(self, start: int) -> list[int]:
-        stretch = self.stretches[start]
-        again = start if stretch.loop else None  # A loop even if its body always leaves it.
+        block = self.blocks[start]
+        again = start if block.loop else None  # A loop even if its body always leaves it.
         places = (
-            stretch.following,
-            stretch.target,
-            stretch.handler and stretch.handler.target,
+            block.following,
+            block.target,
+            block.handler and block.handler.target,
             again,
         )
         return [place for place in places if place is not None]
 
     def _find_live(self) -> None:
-        live: dict[int, set[int]] = {start: set() for start in self.stretches}
+        live: dict[int, set[int]] = {start: set() for start in self.blocks}
         is_settled = False
         while not is_settled:
             is_settled = True
-            for start, stretch in reversed(self.stretches.items()):
+            for start, block in reversed(self.blocks.items()):
                 slots = set().union(*(live[after] for after in self._successors(start)))
                 for is_read, slot in reversed(
-                    [x for step in stretch.instructions for x in _accesses(step)]
+                    [x for step in block.instructions for x in _accesses(step)]
                 ):
                     slots = slots | {slot} if is_read else slots - {slot}
-                slots |= live[stretch.handler.target] if stretch.handler else set()
+                slots |= live[block.handler.target] if block.handler else set()
                 is_settled &= slots == live[start]
                 live[start] = slots
-        for start, stretch in self.stretches.items():
-            stretch.live = tuple(sorted(live[start]))
+        for start, block in self.blocks.items():
+            block.live = tuple(sorted(live[start]))
 
 
 def program_of(code: CodeType) -> Program:
@@ -104,7 +104,7 @@ def _accesses(step: dis.Instruction) -> list[tuple[bool, int]]:
     return []
 
 
-def _stretches(code: CodeType) -> dict[int, Stretch]:
+def _blocks(code: CodeType) -> dict[int, BasicBlock]:
     listing = dis.Bytecode(code)
     steps, entries = list(listing), listing.exception_entries  # type: ignore[attr-defined]
     names = {step.offset: (step.opname, after.opname) for step, after in itertools.pairwise(steps)}
@@ -124,15 +124,15 @@ def _stretches(code: CodeType) -> dict[int, Stretch]:
         is_loop = step.opname == "FOR_ITER" and before.opname != "EXTENDED_ARG"
         if is_loop or before.opname == "GET_ITER":  # No jump leads here if the body always leaves.
             starts.add(step.offset)
-    stretches: dict[int, Stretch] = {}
+    blocks: dict[int, BasicBlock] = {}
     current, is_open = None, False
     for step in steps:
         handler = handler_of(step.offset)
         if current is None or not is_open or step.offset in starts or handler != current.handler:
             if current and current.instructions[-1].opname not in (*_ENDS, *_ALWAYS_JUMPS):
                 current.following = step.offset
-            current = stretches[step.offset] = Stretch(handler)
+            current = blocks[step.offset] = BasicBlock(handler)
         current.instructions.append(step)
         current.target = step.argval if step.opcode in _JUMPS else None
         is_open = current.target is None and step.opname not in _ENDS
-    return stretches
+    return blocks

@@ -28,6 +28,7 @@ from batchsim.engine.rules.model.values import (
     Symbolic,
     type_of,
 )
+from batchsim.engine.rules.world import Unusable
 from batchsim.jit import helpers
 from batchsim.jit.fingerprint import is_library
 from batchsim.jit.ir import arithmetic
@@ -62,6 +63,8 @@ def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
         return _run(function, args, keywords)
     if isinstance(function, Num | Symbolic):
         return _call_object(function, args, keywords)
+    if twin := helpers.typed_container(function):
+        return call(twin, *args) if function.__name__ == "List" else call(twin)
     if stand_in_for(function) or _is_librarys(function):
         return _call_library(function, args, keywords)
     if isinstance(function, type):
@@ -87,6 +90,8 @@ def call_with_unknown_count(function: Any, args: Any) -> Any:
 def screened(value: Any, name: str) -> Any:
     if screening.is_random(value):
         raise Unsupported(screening.UNSEEDED.format(name))
+    if isinstance(value, Unusable):
+        raise Unsupported(f"{name} is a {value.kind}: make it a plain array")
     return builtin.unavailable if name == "print" and callable(value) else value
 
 
@@ -132,7 +137,7 @@ def _call_wrapped(function: Any, wrapper: helpers.Wrapper, args: Any, keywords: 
     takes, gives = delegation.signature_for(wrapper, args)
     args = [delegation.cast(arg, kind) for arg, kind in zip(args, takes, strict=True)]
     result = delegation.cast(_run(world.closure(inner), args, keywords, is_numbas=True), gives)
-    return result if trace().frames[-1].is_numbas else delegation.boxed(result)
+    return result if trace().is_numbas else delegation.boxed(result)
 
 
 def _call_library(function: Any, args: Any, keywords: Any) -> Any:
@@ -171,15 +176,13 @@ def _call_library(function: Any, args: Any, keywords: Any) -> Any:
             return call(complex_numbers.COMPLEX_UFUNCS[function], *args)
         return ufuncs.apply(function, *args, **keywords)
     if may_fold and function not in delegation.CHANGING:
-        with suppress(folding.Varies):
+        with suppress(folding.Varies, ValueError):  # It may try to change an argument.
             known_args, known_keywords = folding.settled((args, keywords))
             result = folding.fold(function, *known_args, **known_keywords)
             if not isinstance(result, np.ndarray):  # Else it may be a view of a mere copy.
                 return result
     if isinstance(function, enum.EnumType):
         return _construct(function, args, keywords)
-    if twin := helpers.typed_container(function):
-        return call(twin, *args) if function.__name__ == "List" else call(twin)
     return delegation.call(function, args, keywords)
 
 
@@ -205,7 +208,7 @@ def _construct(kind: Any, args: Any, keywords: Any) -> Any:
         call(special, *args, **keywords)
     elif args or keywords:
         raise TypeError(f"{kind.__name__}() takes no arguments")
-    return made
+    return now.placed(made)
 
 
 def _run(closure: Closure, args: Any, keywords: Any, is_numbas: bool = False) -> Any:

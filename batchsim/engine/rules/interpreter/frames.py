@@ -9,9 +9,9 @@ from types import CellType, CodeType
 from typing import Any
 
 from batchsim.engine.rules.interpreter import opcodes
-from batchsim.engine.rules.interpreter.bytecode import Handler, Stretch, program_of
+from batchsim.engine.rules.interpreter.bytecode import BasicBlock, Handler, program_of
 from batchsim.engine.rules.model import control, sequences
-from batchsim.engine.rules.model.trace import Ended, trace
+from batchsim.engine.rules.model.trace import MISTAKES, Ended, trace
 from batchsim.engine.rules.model.values import POISON, UNBOUND, Closure, Raised, Ref
 from batchsim.engine.rules.sources import Line, is_kernel, is_machinery, is_ours
 from batchsim.jit.ir.flow import Loop
@@ -19,8 +19,6 @@ from batchsim.jit.ir.numbers import Unsupported
 
 _RETURN = -1
 _DEEPEST = 150
-# These are mistakes in any lane, so they are refused. Others are raised where a lane meets them.
-_MISTAKES = (TypeError, AttributeError, NameError, RecursionError)
 
 
 class Frame:
@@ -39,7 +37,6 @@ class Frame:
         self.offset = 0
         self.handler: Handler | None = None
         self.keywords: tuple[str, ...] = ()
-        self.handled: Any = None
         self.on_yield: Callable[[Any], Any] | None = None
         self.has_branched = False
         self._paused: tuple[Ref, int] | None = None
@@ -106,21 +103,21 @@ class Frame:
             now.line, now.is_checked, now.wraps_indices = before
 
     def _state(self, offset: int, *pushed: Any) -> tuple[Any, ...]:
-        live = self.program.stretches[offset].live
+        live = self.program.blocks[offset].live
         return *(self.slots[slot] for slot in live), *self.stack, *pushed
 
     def _restore(self, offset: int, state: tuple[Any, ...]) -> None:
-        live = self.program.stretches[offset].live
+        live = self.program.blocks[offset].live
         self.slots, self.stack = [UNBOUND] * len(self.slots), list(state[len(live) :])
         for slot, value in zip(live, state, strict=False):
             self.slots[slot] = value
 
     def _arrive(self, offset: int) -> tuple[Any, ...]:
-        self._reach(self.program.stretches[offset], self.program.stretches[offset].instructions[0])
+        self._reach(self.program.blocks[offset], self.program.blocks[offset].instructions[0])
         return control.arrive((self, offset))
 
-    def _reach(self, stretch: Stretch, step: dis.Instruction) -> None:
-        self.offset, self.handler = step.offset, stretch.handler
+    def _reach(self, block: BasicBlock, step: dis.Instruction) -> None:
+        self.offset, self.handler = step.offset, block.handler
         if self.is_users and step.positions and step.positions.lineno:
             self.line = Line(self.program.code.co_filename, step.positions.lineno)
         self.activate()
@@ -132,10 +129,10 @@ class Frame:
                     self._loop(node)
                 else:
                     self._restore(node, self._arrive(node))
-                    self._execute(self.program.stretches[node])
+                    self._execute(self.program.blocks[node])
 
     def _loop(self, loop: Loop) -> None:
-        now, start, stretch = trace(), loop.header, self.program.stretches[loop.header]
+        now, start, block = trace(), loop.header, self.program.blocks[loop.header]
         state = self._arrive(start)
         carrier = now.new(CellType, state)  # Loops keep what changes in the heap.
         paused = self._paused
@@ -146,19 +143,19 @@ class Frame:
             try:
                 with suppress(Ended):
                     if item:
-                        self.go(stretch.following, *item)  # type: ignore[arg-type]
+                        self.go(block.following, *item)  # type: ignore[arg-type]
                     else:
-                        self._execute(stretch)
+                        self._execute(block)
                 self._run(loop.body)
                 state = self._arrive(start)
                 now.heap[carrier] = state
             finally:
-                self._reach(stretch, stretch.instructions[0])
+                self._reach(block, block.instructions[0])
                 self._paused = carrier, start
 
         try:
             self._paused = carrier, start
-            if not stretch.loop:
+            if not block.loop:
                 control.repeat(body)
                 return
             try:
@@ -173,31 +170,30 @@ class Frame:
             self.stack.pop()
         else:
             self.stack.append(None)
-        self.go(stretch.target)  # type: ignore[arg-type]
+        self.go(block.target)  # type: ignore[arg-type]
 
-    def _execute(self, stretch: Stretch) -> None:
+    def _execute(self, block: BasicBlock) -> None:
         now = trace()
-        for step in stretch.instructions:
-            self._reach(stretch, step)
+        for step in block.instructions:
+            self._reach(block, step)
             depth, path = len(self.stack), now.path
             try:
-                opcodes.execute(self, step, stretch)
+                opcodes.execute(self, step, block)
             except Exception as error:
                 self._fail(error)
-                if stretch.target is not None and step is stretch.instructions[-1]:
+                if block.target is not None and step is block.instructions[-1]:
                     raise Ended from None
                 now.resume(path)
                 self._poison(step, depth)
-        if stretch.following is not None:
-            self.go(stretch.following)
+        if block.following is not None:
+            self.go(block.following)
 
     def _fail(self, error: Exception) -> None:
         """Raise `error` in the lane, or refuse it and return."""
         now = trace()
         if isinstance(error, Ended):
             raise error
-        is_mistake = isinstance(error, _MISTAKES) and not now.is_handled()
-        if not is_mistake and not isinstance(error, Unsupported):
+        if not isinstance(error, MISTAKES):
             raise now.throw(Raised(type(error), now.line, error.args))
         now.refuse(error)
 

@@ -7,18 +7,27 @@ import dis
 import operator
 import sys
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from types import CellType
 from typing import Any
 
 from batchsim.engine.rules.interpreter import attributes, calls
-from batchsim.engine.rules.interpreter.bytecode import Stretch, variable_steps
+from batchsim.engine.rules.interpreter.bytecode import BasicBlock, variable_steps
 from batchsim.engine.rules.library import messages, operators
 from batchsim.engine.rules.library.language import mappings
 from batchsim.engine.rules.library.ndarrays import indexing
 from batchsim.engine.rules.model import control, sequences
 from batchsim.engine.rules.model.trace import Ended, trace
-from batchsim.engine.rules.model.values import POISON, UNBOUND, Choice, Closure, Fixed, Text
+from batchsim.engine.rules.model.values import (
+    POISON,
+    UNBOUND,
+    Choice,
+    Closure,
+    Fixed,
+    Raised,
+    Record,
+    Text,
+)
 from batchsim.engine.rules.screening import CHANGES_SHARED
 from batchsim.engine.rules.world import PYTEST_PREFIX
 from batchsim.jit.ir.arithmetic import equal
@@ -35,12 +44,17 @@ _FUNCTION_PARTS = {8: "cells", 16: "", 4: "", 2: "keyword_defaults", 1: "default
 _HANDLERS: dict[str, Callable[..., None]] = {}
 
 
-def execute(frame: Any, step: dis.Instruction, stretch: Stretch) -> None:
+@dataclass(eq=False)
+class _Handling(Record):
+    error: Any
+
+
+def execute(frame: Any, step: dis.Instruction, block: BasicBlock) -> None:
     name = step.opname
     if name in _HANDLERS:
         _HANDLERS[name](frame, step)
     elif "JUMP" in name or name == "SEND":
-        _jump(frame, name, stretch)
+        _jump(frame, name, block)
     elif "_FAST" in name:
         for verb, slot in variable_steps(step):
             if verb == "STORE":
@@ -69,11 +83,11 @@ def _on(names: str, takes: Any = 0, gives: bool = True) -> Callable[[Any], Any]:
     return register
 
 
-def _jump(frame: Any, name: str, stretch: Stretch) -> None:
+def _jump(frame: Any, name: str, block: BasicBlock) -> None:
     if "_IF_" not in name:
         if name == "SEND" and _VERSION < (3, 12):
             frame.stack.pop()
-        raise frame.go(stretch.target)
+        raise frame.go(block.target)
     value, now = frame.stack.pop(), trace()
     try:
         test = operators.is_(value, None) if "NONE" in name else operators.truth(value)
@@ -89,11 +103,11 @@ def _jump(frame: Any, name: str, stretch: Stretch) -> None:
         slots = frame.slots
         now.resume(jumping)
         frame.slots = [control.narrowed(slot, test, jumps_if_true) for slot in slots]
-        frame.go(stretch.target, *(control.narrowed(x, test, jumps_if_true) for x in kept))
+        frame.go(block.target, *(control.narrowed(x, test, jumps_if_true) for x in kept))
         now.resume(staying)
         frame.slots = [control.narrowed(slot, test, not jumps_if_true) for slot in slots]
     elif bool(test) == jumps_if_true:
-        raise frame.go(stretch.target, *kept)
+        raise frame.go(block.target, *kept)
 
 
 def _bound(frame: Any, value: Any, slot: int) -> Any:
@@ -389,8 +403,13 @@ _on("GET_YIELD_FROM_ITER", 1)(lambda frame, step, items: sequences.for_each(item
 
 @_on("RAISE_VARARGS", int)
 def _raise(frame: Any, step: Any, *operands: Any) -> None:
-    error = operands[0] if operands else frame.handled
+    handled = [item.error for item in frame.stack if isinstance(item, _Handling)]
+    if not operands and not handled:
+        raise Unsupported("a bare raise must be inside its except")
+    error = operands[0] if operands else handled[-1]
     error = calls.call(error) if isinstance(error, type) else error
+    if isinstance(error, Raised) and error.kind is Unsupported:  # From a twin.
+        raise Unsupported(*error.args)
     raise Ended() if error is POISON else trace().throw(error)
 
 
@@ -399,8 +418,7 @@ _on("RERAISE", 1)(_raise)
 
 @_on("PUSH_EXC_INFO", 1, gives=False)
 def _enter_handler(frame: Any, step: Any, error: Any) -> None:
-    frame.handled = error
-    frame.stack += [None, error]
+    frame.stack += [_Handling(error), error]
 
 
 _on("POP_EXCEPT", 1, gives=False)(lambda *_: None)

@@ -108,7 +108,10 @@ def _emit_call(signature: _Signature, closure: Closure, arguments: Any, depth: A
     signature.takes = merge.loose(merge.unify(signature.takes, state))
     size = max(len(merge.types(form)) for form in (signature.takes, signature.gives) if form)
     words = Buffer(STACK, "i64", size)
+    logged = len(now.events)
     _send(signature, signature.takes, state, words)
+    lent = [event[1] for event in now.events[logged:] if event[0] == "read"]
+    now.events += [(kind, memory) for kind in ("write", "read") for memory in lent]
     place = now.access("address", "ptr", words, constant("i64", 0))
     context = [
         value for name, value in now.function.parameters.items() if name not in ("words", "depth")
@@ -124,7 +127,7 @@ def _emit_call(signature: _Signature, closure: Closure, arguments: Any, depth: A
 def _send(signature: _Signature, form: Any, state: Same, words: Buffer) -> None:
     for place, leaf in enumerate(signature.merge.flatten(form, state.value)):
         trace().access("store", "void", words, constant("i64", place), leaf)
-    trace().sealed += [x for copied in signature.merge.taken() for x in copied]
+    trace().seal(ref for copied in signature.merge.taken() for ref in copied)
 
 
 def _receive(signature: _Signature, form: Any, words: Buffer) -> Any:
@@ -133,6 +136,6 @@ def _receive(signature: _Signature, form: Any, words: Buffer) -> Any:
     leaves: list[Value] = [now.access("load", kind, words, constant("i64", n)) for n, kind in kinds]
     values, *contents = merge.build(form, iter(leaves))
     copies = merge.taken()
-    now.sealed += copies if form is signature.takes else []
+    now.seal(copies if form is signature.takes else ())
     now.heap.update(zip(signature.refs, contents, strict=True))
     return values

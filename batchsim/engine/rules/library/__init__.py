@@ -18,6 +18,7 @@ from batchsim.engine.rules.library.ndarrays import (  # noqa: F401
     construction,
     indexing,
     joining,
+    linalg,
     methods,
     rearranging,
     reductions,

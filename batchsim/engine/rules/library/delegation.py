@@ -13,6 +13,7 @@ from batchsim.engine.rules.model import arrays, control, sequences, visiting
 from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.values import is_constant, type_of
 from batchsim.jit import helpers
+from batchsim.jit.fingerprint import is_library
 from batchsim.jit.ir import foreign
 from batchsim.jit.ir.code import NULL, POINTER, STACK, Buffer, Value, constant
 from batchsim.jit.ir.foreign import Slot
@@ -30,6 +31,8 @@ from batchsim.jit.ir.numbers import (
 )
 
 CHANGING = (np.putmask, np.place)
+# These give views, which would come back as copies, or reach beyond their array.
+_VIEWING = ("as_strided", "frombuffer", "trim_zeros", "asfortranarray", "reshape", "ravel", "view")
 _MOST_WORDS = 64
 
 
@@ -40,6 +43,9 @@ class NumbaRaised(Exception):
 def call(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
     now, leaves, lent = trace(), [], []
     name = getattr(function, "__name__", type(function).__name__)
+
+    if name in _VIEWING:
+        raise Unsupported(f"rules cannot call {name} with these arguments")
 
     def slot(value: Any) -> Any:
         value = control.promoted(value)
@@ -69,6 +75,7 @@ def call(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
     shim = foreign.compiled_call(
         function, slot(tuple(args)), {k: slot(v) for k, v in keywords.items()}
     )
+    now.world.is_keyed &= is_library(function) and not shim.holds_addresses
     now.linked.append(shim.module)
     now.extra[f'declare i32 @"{shim.symbol}"(ptr, ptr, i64, i64, i64)'] = None
     words, spare = Buffer(STACK, "i64", len(leaves) + _MOST_WORDS), Buffer(STACK, "i64", 2)

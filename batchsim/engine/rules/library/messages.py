@@ -94,7 +94,7 @@ def describe(value: Any, payload: list[Value]) -> Any:
         return later(lambda *items: tuple.__new__(type(value), items), value)
     if isinstance(value, Choice) and not any(isinstance(x, Array) for x in value.options):
         return later(lambda tag, *options: options[tag], (value.tag, *value.options))
-    if sequences.is_list(value) and isinstance(content := trace().heap[value], Items):
+    if sequences.is_list(value) and isinstance(content := trace().read(value), Items):
         return later(lambda *items: list(items), content.values)
     is_small = isinstance(value, Array) and is_static(*value.shape) and value.size <= _LARGEST_SHOWN
     if is_small:

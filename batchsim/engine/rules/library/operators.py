@@ -11,7 +11,7 @@ from batchsim.engine.rules.library.language import complex_numbers
 from batchsim.engine.rules.library.ndarrays import indexing, ufuncs
 from batchsim.engine.rules.library.ndarrays.construction import as_array, is_array
 from batchsim.engine.rules.library.registry import native
-from batchsim.engine.rules.model import control, sequences, visiting
+from batchsim.engine.rules.model import arrays, control, sequences, visiting
 from batchsim.engine.rules.model.arrays import Array, is_static
 from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.values import (
@@ -27,7 +27,8 @@ from batchsim.engine.rules.model.values import (
     type_of,
 )
 from batchsim.jit.ir.arithmetic import OPERATORS, both, equal, negate, operate
-from batchsim.jit.ir.numbers import BOOL, FLOAT, NUMBERS, Num, Unsupported, convert, pick, weak
+from batchsim.jit.ir.code import Value
+from batchsim.jit.ir.numbers import BOOL, FLOAT, INT, NUMBERS, Num, Unsupported, convert, pick, weak
 
 _ORDERINGS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
@@ -84,7 +85,7 @@ def binary(function: Any, a: Any, b: Any) -> Any:
 
 def _as_numba_would(*numbers: Any) -> Any:
     """Inside an `@njit` function nothing is narrowed to suit a Python number, or stays 8 bits."""
-    if not trace().frames[-1].is_numbas:
+    if not trace().is_numbas:
         return numbers
     dtypes = [x.dtype if isinstance(x, Num | np.generic) else np.dtype(type(x)) for x in numbers]
     if any(dtype.kind == "f" for dtype in dtypes):
@@ -146,9 +147,25 @@ def is_(a: Any, b: Any) -> Any:
         return False
     if isinstance(a, Num) or isinstance(b, Num):
         return weak(equal(a, b))
-    if isinstance(a, Array) and isinstance(b, Array):
-        return visiting.is_same_view(a, b)
+    now = trace()
+    if is_array(a) and not is_constant((a, b)):
+        a, b = as_array(a), as_array(b)
+        now.events.append(("compare", a.memory, b.memory))
+        if a.ndim != b.ndim or a.dtype != b.dtype or not visiting.overlaps(a, b):
+            return False
+        layouts = [(_number(arrays.address(x)), *x.shape, *x.strides) for x in (a, b)]
+        return visiting.is_same_view(a, b) or equals(*layouts)
+    if isinstance(a, Ref) and a is not b:
+        if a.home and b.home:
+            return weak(equal(*(_number(now.heap[ref].value) for ref in (a, b))))
+        for ref in (a, b) if not (a.home or b.home) else ():
+            now.unseal(ref)
+        now.events.append(("compare", a, b))
     return a is b
+
+
+def _number(address: Value) -> Num:
+    return Num(trace().emit("cast", "i64", address, detail="ptrtoint"), INT, True)
 
 
 @_lifted
@@ -181,7 +198,11 @@ def equals(a: Any, b: Any) -> Any:
         issubclass(kind, tuple | list) for kind in kinds
     ):
         return truth(ufuncs.operate(operator.eq, a, b))
-    return bool(a == b) if is_constant((a, b)) else a is b
+    if any(
+        isinstance(x, Ref) and x.kind is not x.python_type and not _special(x, "eq") for x in (a, b)
+    ):
+        raise Unsupported(f"rules cannot compare a {kinds[0].__name__} with a {kinds[1].__name__}")
+    return bool(a == b) if is_constant((a, b)) else is_(a, b)
 
 
 @native(resolves=False)

@@ -1,8 +1,8 @@
 """Finding where a copy could be told from its original.
 
 Where paths meet with different small arrays or lists, the result is a copy, which LLVM keeps in
-registers. That is wrong only if one of the two is then written and the other read. This looks for
-that in the trace's events, and the rule is compiled again with references at those places.
+registers. That is wrong only if one is then written and the other read, or if its identity matters.
+This looks for that in the trace's events, and the rule is compiled again with references there.
 """
 
 from collections.abc import Iterator
@@ -26,6 +26,10 @@ def wrong_copies(events: list[tuple[Any, ...]]) -> dict[Any, Any]:
                 stale[peer] |= places
         elif kind == "read":
             found |= stale[item]
+        elif kind == "compare":
+            found |= peers[item].get(rest[0], set())
+        elif kind == "seal":
+            found.update(*peers[item].values())
         else:
             source, place = rest
             found |= stale[source]

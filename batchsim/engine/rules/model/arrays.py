@@ -19,6 +19,7 @@ from batchsim.jit.ir.numbers import BOOL, FLOAT, INT, Num, convert, llvm_type, o
 
 UNROLLED = 24  # The most items that are visited without a loop.
 _LARGEST_ON_STACK, _MOST_ON_STACK = 8192, 131_072  # In bytes. A thread may have only 512 KiB.
+_LARGEST_IN_RECURSION = 16
 UNCHANGED = -1  # In `known`: the constant of which the memory is still a copy.
 _BYTE = np.dtype(np.uint8)
 
@@ -104,9 +105,10 @@ def allocate(shape: Sequence[Any], dtype: np.dtype) -> Array:
     """An array whose items are yet to be written."""
     now, size = trace(), math.prod(shape)
     needed = size * dtype.itemsize
+    largest = _LARGEST_IN_RECURSION if now.is_recursive else _LARGEST_ON_STACK
     if (
         is_static(size)
-        and needed <= min(_LARGEST_ON_STACK, _MOST_ON_STACK - now.function.stack_bytes)
+        and needed <= min(largest, _MOST_ON_STACK - now.function.stack_bytes)
         and not (now.lessons.in_arena and now.site in now.lessons.in_arena)
     ):
         now.function.stack_bytes += needed * (size > UNROLLED)
@@ -156,7 +158,7 @@ def load(memory: Memory, offset: Any) -> Any:
     note("read", memory)
     known = now.known.get(memory, {})
     if not isinstance(offset, Num):
-        if memory.contents is not None:
+        if memory.contents is not None and memory.size:
             return memory.contents[offset]
         if offset in known:
             return known[offset]

@@ -8,7 +8,7 @@ import numpy as np
 from batchsim.engine.rules.model import arrays
 from batchsim.engine.rules.model.forms import Same
 from batchsim.engine.rules.model.merging import Merge
-from batchsim.engine.rules.model.trace import Ended, Path, trace
+from batchsim.engine.rules.model.trace import MISTAKES, Ended, Path, trace
 from batchsim.engine.rules.model.values import Choice, Items, Raised, Ref, is_same
 from batchsim.jit.ir.arithmetic import equal, negate
 from batchsim.jit.ir.code import Block, Value
@@ -57,8 +57,13 @@ def attempt(label: Any, function: Callable[..., Any], *args: Any) -> None:
     try:
         value = function(*args)
     except Ended:
-        return
-    trace().leave(label, value)
+        pass
+    except MISTAKES:
+        raise
+    except Exception as error:
+        trace().throw(Raised(type(error), trace().line, error.args))
+    else:
+        trace().leave(label, value)
 
 
 def branch(
@@ -98,7 +103,7 @@ def for_options(choice: Choice, function: Callable[[Any], Any], promotes: bool =
             now.resume(chosen)
         try:
             attempt(label, run, tag)
-        except (TypeError, AttributeError, NameError) as error:
+        except MISTAKES as error:
             errors.append(error)
             if isinstance(error, Unsupported) or len(errors) == len(choice.options):
                 raise
@@ -150,7 +155,7 @@ def select(items: Sequence[Any], index: Any) -> Any:
     """`items[index]`, for an index that is known to be in range."""
     if not isinstance(index, Num):
         return items[index]
-    now = trace()
+    now, items = trace(), list(items)
     is_copied = now.site not in now.lessons.by_reference and not any(
         isinstance(x, Ref) for x in items
     )
@@ -239,6 +244,7 @@ def _roll(body: Callable[[], None]) -> None:
     rewind, site = now.mark(), now.site
     merge = Merge(entry, now.tick(), copies=site not in now.lessons.by_reference)
     forms: dict[Ref, Any] = {}
+    sealed = len(now.sealed)
     for _ in range(_MOST_ATTEMPTS):
         header = Block(phis=[Value("phi", kind) for f in forms.values() for kind in merge.types(f)])
         now.jump(header, *(x for ref, f in forms.items() for x in merge.flatten(f, entry[ref])))
@@ -264,6 +270,8 @@ def _roll(body: Callable[[], None]) -> None:
             if now.heap[ref] is not top[ref]
         }
         if wider == forms:
+            for ref in [ref for ref in now.sealed[sealed:] if ref in forms]:
+                now.write(ref, now.heap[ref])  # As the next round does.
             now.jump(
                 header, *(x for ref, f in forms.items() for x in merge.flatten(f, now.heap[ref]))
             )
@@ -293,4 +301,5 @@ def _tie(made: list[Any], *copied: list[set[Any]]) -> None:
     now = trace()
     for sources in copied:
         for copy, originals in zip(made, sources, strict=True):
+            now.sealed += [copy] * any(original in now.sealed for original in originals)
             now.events += [("tie", copy, original, (now.site, now.line)) for original in originals]

@@ -13,18 +13,17 @@ from batchsim.engine.rules.model.arrays import Array, Memory
 from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.values import (
     POISON,
+    ArenaList,
     Choice,
     Items,
     Opaque,
     Ref,
-    Run,
     is_constant,
     is_same,
     split,
 )
 from batchsim.jit.ir.code import ARENA, POINTER
 from batchsim.jit.ir.numbers import (
-    BOOL,
     FLOAT,
     INT,
     NUMBERS,
@@ -32,9 +31,6 @@ from batchsim.jit.ir.numbers import (
     dtype_of,
     is_weak,
 )
-
-# A number of these types acts as it would in the widest of them. The others wrap or round sooner.
-_WIDE = (BOOL, np.dtype(np.int32), INT, FLOAT)
 
 
 @dataclass(eq=False)
@@ -65,16 +61,18 @@ class Parts:
 
 
 @dataclass
-class Box:
+class Copied:
     """A Ref, by its content."""
 
     kind: Any
+    home: Any
     content: Any
+    sites: Any = field(compare=False)
 
 
 @dataclass
 class Listed:
-    """A Run. `header` is the form of its length, capacity and address."""
+    """An ArenaList. `header` is the form of its length, capacity and address."""
 
     item: Any
     header: Any
@@ -149,8 +147,8 @@ class Unifier:
             form = self._opened(form)
         if isinstance(form, Parts | OneOf):
             return replace(form, forms=tuple(map(self.loose, form.forms)))
-        if isinstance(form, Box):
-            return Box(form.kind, self.loose(form.content))
+        if isinstance(form, Copied):
+            return replace(form, content=self.loose(form.content))
         if isinstance(form, Listed):
             return Listed(form.item, self.loose(form.header))
         if isinstance(form, View):
@@ -185,8 +183,8 @@ class Unifier:
             sources = value.memory.sources | {value.memory}
             return View(value.dtype, value.read_only, value.memory, *layout, sources)  # type: ignore[call-arg]
         if isinstance(value, Ref):
-            return Box(value.kind, Same(heap[value], heap))
-        if isinstance(value, Run):
+            return Copied(value.kind, value.home, Same(heap[value], heap), value.sites)
+        if isinstance(value, ArenaList):
             return Listed(value.form, Same((value.length, value.capacity, value.address), heap))
         if isinstance(value, Choice):
             return OneOf(tuple(Same(option, heap) for option in value.options))
@@ -222,8 +220,8 @@ class Unifier:
             return self._number(f, g)
         if isinstance(f, Parts) and f.key == g.key:
             return Parts(f.key, tuple(map(self.unify, f.forms, g.forms)))
-        if isinstance(f, Box) and f.kind is g.kind:
-            return Box(f.kind, self.unify(f.content, g.content))
+        if isinstance(f, Copied) and f.kind is g.kind and f.home == g.home:
+            return Copied(f.kind, f.home, self.unify(f.content, g.content), f.sites | g.sites)
         if isinstance(f, View) and f.dtype == g.dtype and f.shape.key == g.shape.key:
             layout = (
                 self.unify(getattr(f, n), getattr(g, n)) for n in ("offset", "shape", "strides")
@@ -233,7 +231,7 @@ class Unifier:
         return f if isinstance(f, Word) and f == g else None
 
     def _number(self, f: Number, g: Number) -> Number | None:
-        if f.dtype == g.dtype or self.promotes or (f.dtype in _WIDE and g.dtype in _WIDE):
+        if f.dtype == g.dtype or self.promotes or (_is_wide(f) and _is_wide(g)):
             return Number(np.promote_types(f.dtype, g.dtype), f.is_weak and g.is_weak)
         if trace().narrows_floats and SINGLE in (f.dtype, g.dtype):
             return Number(SINGLE if f.is_weak or g.is_weak else FLOAT, False)
@@ -251,6 +249,11 @@ class Unifier:
             )
         length = self._opened(self.unify(*headers)).forms[0]
         return Listed(item, Parts(_HEADER.key, (length, *_HEADER.forms[1:])))
+
+
+def _is_wide(number: Number) -> bool:
+    """Whether it acts as it would in a wider type. Others wrap or round sooner, or add as `or`."""
+    return number.is_weak or number.dtype in (np.dtype(np.int32), INT, FLOAT)
 
 
 def _is_list(form: Any) -> bool:

@@ -15,7 +15,7 @@ from batchsim.engine.rules.model import arrays, slots
 from batchsim.engine.rules.model.arrays import Array
 from batchsim.engine.rules.model.forms import (
     TAG,
-    Box,
+    Copied,
     Listed,
     Number,
     OneOf,
@@ -26,9 +26,9 @@ from batchsim.engine.rules.model.forms import (
 )
 from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.values import (
+    ArenaList,
     Choice,
     Opaque,
-    Run,
     assemble,
     is_constant,
     split,
@@ -78,7 +78,7 @@ class Merge(Unifier):
                 return [operand(value.get(*index), form.dtype) for index in np.ndindex(shape)]
             parts = [value.offset, value.shape, value.strides][form.memory is None :]
             leaves = [] if form.memory else [self._pointer(value)]
-        elif isinstance(form, Box):
+        elif isinstance(form, Copied):
             self.copied.append({value})
             parts = [trace().heap[value]]
         elif isinstance(form, Listed):
@@ -99,13 +99,14 @@ class Merge(Unifier):
             return Opaque(next(leaves), form.kind)
         if isinstance(form, View):
             return self._build_array(form, leaves)
-        if isinstance(form, Box):
+        if isinstance(form, Copied):
             self.copied.append(ref := trace().new(form.kind, None))
+            ref.sites, ref.home = form.sites, form.home
             trace().heap[ref] = self.build(form.content, leaves)
             return ref
         parts = [self.build(inner, leaves) for inner in self._inside(form)]
         if isinstance(form, Listed):
-            return Run(form.item, *parts[0])
+            return ArenaList(form.item, *parts[0])
         return (
             Choice(parts[0], tuple(parts[1:]))
             if isinstance(form, OneOf)
@@ -119,8 +120,8 @@ class Merge(Unifier):
     def _inside(self, form: Any) -> tuple[Any, ...]:
         if isinstance(form, View):
             return (form.offset, form.shape, form.strides)[form.memory is None :]
-        if isinstance(form, Box | Listed):
-            return (form.content if isinstance(form, Box) else form.header,)
+        if isinstance(form, Copied | Listed):
+            return (form.content if isinstance(form, Copied) else form.header,)
         return () if isinstance(form, Same) else (TAG,) * isinstance(form, OneOf) + form.forms
 
     def _copied_shape(self, form: View) -> tuple[int, ...] | None:
@@ -128,6 +129,7 @@ class Merge(Unifier):
         if (
             form.memory
             or not self.copies
+            or trace().is_recursive  # Its pointers may lead to one array, unseen.
             or not all(isinstance(n, Same) and is_constant(n.value) for n in lengths)
         ):
             return None
@@ -162,7 +164,7 @@ class Merge(Unifier):
     def _copies_in(self, form: Any) -> int:
         if isinstance(form, Number | Word):
             return 0
-        is_copy = isinstance(form, Box) or (
+        is_copy = isinstance(form, Copied) or (
             isinstance(form, View) and self._copied_shape(form) is not None
         )
         return is_copy + sum(map(self._copies_in, self._inside(form)))

@@ -11,26 +11,26 @@ from batchsim.engine.rules.model.arrays import Array, is_static
 from batchsim.engine.rules.model.trace import Ended, trace
 from batchsim.engine.rules.model.values import (
     POISON,
+    ArenaList,
     Choice,
     Handle,
     Items,
     Lazy,
     Range,
     Ref,
-    Run,
     Symbolic,
     is_constant,
     is_same,
     type_of,
 )
-from batchsim.jit.ir.arithmetic import larger, negate
+from batchsim.jit.ir.arithmetic import difference, larger, negate
 from batchsim.jit.ir.numbers import NUMBERS, Num, Unsupported, as_index, pick
 
 _LONGEST_ITEMS = 16  # A longer list moves to the arena once it is written at a varying index.
 
 
 def new_list(items: Any = (), kind: type = list) -> Ref:
-    return trace().new(kind, Items(tuple(items)))
+    return trace().placed(trace().new(kind, Items(tuple(items))))
 
 
 def lazy(produce: Callable[..., None], *parts: Any) -> Lazy:
@@ -57,7 +57,7 @@ def length(value: Any) -> Any:
             raise TypeError("len() of unsized object")
         return value.shape[0]
     if isinstance(value, Range):
-        span, step = value.stop - value.start, value.step
+        span, step = difference(value.stop, value.start), value.step
         return larger(span if is_same(step, 1) else -(-span // step), 0)
     if isinstance(value, Num | Symbolic | Handle):
         raise TypeError(f"object of type {type_of(value).__name__!r} has no len()")
@@ -101,8 +101,6 @@ def position(index: Any, size: Any, *message: Any) -> Any:
 
 
 def _fits(index: Any, size: Any) -> Any:
-    if is_same(size, 0):
-        return False
     unsigned = np.dtype(np.uint64)
     return arrays.convert(pick(index < 0, index + size, index), unsigned) < arrays.convert(
         size, unsigned
@@ -124,7 +122,9 @@ def collected(iterable: Any) -> Ref:
     if is_list(iterable) and isinstance(content := trace().read(iterable), Items):
         return new_list(content.values)
     if is_list(iterable):
-        return trace().new(list, slots.stored(content, content.form, content.length + 4))
+        return trace().placed(
+            trace().new(list, slots.stored(content, content.form, content.length + 4))
+        )
     if isinstance(iterable, tuple | list):
         return new_list(iterable)
     result = new_list()
@@ -134,7 +134,7 @@ def collected(iterable: Any) -> Ref:
 
 def as_tuple(iterable: Any) -> Any:
     made = collected(iterable)
-    content = trace().heap[made]
+    content = trace().read(made)
     return content.values if isinstance(content, Items) else trace().new(tuple, content)
 
 
@@ -178,7 +178,7 @@ def set_item(target: Ref, index: Any, item: Any) -> None:
 
 def truncate(target: Ref, size: Any) -> None:
     """Keep the first `size` items."""
-    content: Items | Run = trace().read(target)
+    content: Items | ArenaList = trace().read(target)
     if isinstance(content, Items) and is_static(size):
         trace().write(target, Items(content.values[:size]))
     else:
@@ -221,7 +221,7 @@ def counted(size: Callable[[], Any], take: Callable[[Any], Any], must_unroll: bo
 
 def is_mixed(sequence: Any) -> bool:
     """Whether a loop over it is better unrolled, since its items are not all like numbers."""
-    content = trace().heap[sequence] if is_list(sequence) else sequence
+    content = trace().read(sequence) if is_list(sequence) else sequence
     items = content.values if isinstance(content, Items) else content
     return isinstance(items, tuple | list) and len(items) <= 64 and not all(map(_is_numeric, items))
 

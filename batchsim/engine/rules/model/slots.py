@@ -5,7 +5,7 @@ from typing import Any
 
 from batchsim.engine.rules.model import forms, merging
 from batchsim.engine.rules.model.trace import trace
-from batchsim.engine.rules.model.values import Items, Opaque, Ref, Run
+from batchsim.engine.rules.model.values import ArenaList, Items, Opaque
 from batchsim.engine.rules.model.visiting import count
 from batchsim.jit.ir.code import LIST, Buffer, Value
 from batchsim.jit.ir.numbers import INT, Unsupported, operand
@@ -14,14 +14,14 @@ _SPARE = 16  # Slots that a list has at first, beyond its items.
 _PER_WORD = {"i1": 8, "i8": 8, "i16": 4, "i32": 2, "float": 2, "i64": 1, "double": 1, "ptr": 1}
 
 
-def stored(content: Items | Run, form: Any, capacity: Any = None) -> Run:
+def stored(content: Items | ArenaList, form: Any, capacity: Any = None) -> ArenaList:
     """A list's content, with items of `form`. With a `capacity` it is always a new copy."""
-    if isinstance(content, Run) and content.form == form and capacity is None:
+    if isinstance(content, ArenaList) and content.form == form and capacity is None:
         return content
-    length = content.length if isinstance(content, Run) else len(content.values)
+    length = content.length if isinstance(content, ArenaList) else len(content.values)
     capacity = length + _SPARE if capacity is None else capacity
     size = operand(capacity * (8 * len(_types(form))), INT)
-    run = Run(form, length, capacity, Opaque(trace().emit("allocate", "ptr", size)))
+    run = ArenaList(form, length, capacity, Opaque(trace().emit("allocate", "ptr", size)))
     if isinstance(content, Items):
         for index, item in enumerate(content.values):
             put(run, index, item)
@@ -34,39 +34,58 @@ def stored(content: Items | Run, form: Any, capacity: Any = None) -> Run:
     return run
 
 
-def fitted(content: Items | Run, *items: Any) -> Run:
+def fitted(content: Items | ArenaList, *items: Any) -> ArenaList:
     """The content, stored so that `items` fit its slots too."""
     storing, heap = merging.Merge.for_slots(), trace().heap
-    form = content.form if isinstance(content, Run) else None
+    form = content.form if isinstance(content, ArenaList) else None
     for item in (*(content.values if isinstance(content, Items) else ()), *items):
         form = storing.unify(form, forms.Same(item, heap))
     return stored(content, form)
 
 
-def resized(run: Run, length: Any) -> Run:
+def resized(run: ArenaList, length: Any) -> ArenaList:
     return replace(run, length=length)
 
 
-def get(run: Run, index: Any) -> Any:
+def get(run: ArenaList, index: Any) -> Any:
     storing = merging.Merge.for_slots()
     leaves = [_access("load", run, index, place) for place in range(len(_types(run.form)))]
     item = storing.build(run.form, iter(leaves))
-    trace().sealed += storing.taken()
+    trace().seal(storing.taken())
     return item
 
 
-def put(run: Run, index: Any, item: Any) -> None:
+def put(run: ArenaList, index: Any, item: Any) -> None:
     storing = merging.Merge.for_slots()
     for place, leaf in enumerate(storing.flatten(run.form, item)):
         _access("store", run, index, place, leaf)
-    trace().sealed += [ref for refs in storing.taken() for ref in refs if isinstance(ref, Ref)]
+    trace().seal(ref for refs in storing.taken() for ref in refs)
+
+
+def load(home: Any, address: Opaque) -> Any:
+    """The content of a list or object that lies in the arena."""
+    return get(ArenaList(trace().lessons.homes[home], 1, 1, address), 0)
+
+
+def store(home: Any, content: Any, address: Opaque | None = None) -> Opaque:
+    """All that one site makes have one form. If it must widen, the kernel is compiled again."""
+    now, lasting = trace(), merging.Merge(since=-1, copies=False)
+    known = now.lessons.homes[home]
+    content = fitted(content) if isinstance(content, Items) else content
+    form = lasting.loose(lasting.unify(known, forms.Same(content, now.heap)))
+    if form != known:
+        now.lessons.homes[home] = form
+        now.lessons.widenings += 1
+    address = address or stored(Items(), form, 1).address
+    put(ArenaList(form, 1, 1, address), 0, content)
+    return address
 
 
 def _types(form: Any) -> list[str]:
     return [] if form is None else merging.Merge.for_slots().types(form)
 
 
-def _access(op: str, run: Run, index: Any, place: int, *leaf: Value) -> Value:
+def _access(op: str, run: ArenaList, index: Any, place: int, *leaf: Value) -> Value:
     kinds = _types(run.form)
     if (kind := kinds[place]) not in _PER_WORD:
         raise Unsupported("a list whose length varies cannot hold this")

@@ -1,6 +1,6 @@
 """The state of one compilation: where code goes, what the lane's objects hold, what went wrong."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,6 +9,9 @@ from batchsim.engine.rules.model.values import AlreadyRefused, Choice, Raised, R
 from batchsim.engine.rules.sources import RuleError
 from batchsim.jit.ir.code import FALSE, Block, Builder, Function, Value, builder
 from batchsim.jit.ir.numbers import BOOL, Num, Unsupported, operand
+
+# These are mistakes in any lane, so they are refused. Others are raised where a lane meets them.
+MISTAKES = (TypeError, AttributeError, NameError, RecursionError)
 
 
 class Ended(Exception):
@@ -37,13 +40,17 @@ class Lessons:
     """Those whose arrays must outlast one round of a loop."""
     recursive: set[Any] = field(default_factory=set)
     """The functions that call themselves to a depth that depends on the lane."""
+    homes: dict[Any, Any] = field(default_factory=dict)
+    """For each site whose lists or objects lie in the arena, the form of their content."""
+    widenings: int = 0
 
     def __len__(self) -> int:
-        return len(self.by_reference) + len(self.in_arena) + len(self.recursive)
+        sites = self.by_reference, self.in_arena, self.recursive, self.homes
+        return sum(map(len, sites)) + self.widenings
 
 
 class Trace(Builder):
-    """The interpreter gives it these three functions, for the library's use."""
+    """The interpreter gives it these, for the library's use."""
 
     call: Callable[..., Any]
     """`call(function, *args, **keywords)`, as a rule would."""
@@ -51,6 +58,8 @@ class Trace(Builder):
     """Of an operator, where Python code defines it for the value. Otherwise None."""
     describe: Callable[[Any, list[Value]], Any]
     """Turns a message into a template, and lists the numbers that will fill it in."""
+    arena: Any
+    """Has `load` and `store`, for the content of a Ref with a `home`."""
     wraps_indices = True
     """False in batchsim's own unchecked code, whose varying indices are never negative."""
     type_of = staticmethod(type_of)
@@ -68,6 +77,7 @@ class Trace(Builder):
         """Objects of which a list in the arena holds a copy."""
         self.refusals: list[RuleError] = []
         self.faults: list[Any] = [(MemoryError, None, ("a rule's lists and arrays are too large",))]
+        self.faults.append((RuleError, None, ("this case did not compile: use compiled=False",)))
         self.loop_starts: list[int] = []
         self.rolled: set[Any] = set()
         self.tests: dict[Value, tuple[Any, ...]] = {}
@@ -92,6 +102,15 @@ class Trace(Builder):
     def site(self) -> tuple[Any, ...]:
         """The current operation, through the calls that led to it."""
         return tuple((id(frame.program), frame.offset) for frame in self.frames)
+
+    @property
+    def is_recursive(self) -> bool:
+        return "depth" in self.function.parameters
+
+    @property
+    def is_numbas(self) -> bool:
+        """Whether this is inside an `@njit` helper, where Numba's rules for numbers hold."""
+        return self.frames[-1].is_numbas
 
     @property
     def path(self) -> Path:
@@ -138,22 +157,45 @@ class Trace(Builder):
             self.resume(path)
 
     def new(self, kind: Any, content: Any) -> Ref:
-        self.heap[ref := Ref(kind)] = content
+        self.heap[ref := Ref(kind, frozenset([self.site]))] = content
         self.events.append(("born", ref))
         return ref
 
+    def placed(self, ref: Ref) -> Ref:
+        """A new list or object, moved to the arena if it is to be changed inside another list."""
+        if self.site in self.lessons.homes:
+            ref.home = self.site
+            self.heap[ref] = self.arena.store(ref.home, self.heap[ref])
+        return ref
+
     def read(self, ref: Ref) -> Any:
+        if ref.home:
+            return self.arena.load(ref.home, self.heap[ref])
         self.events.append(("read", ref))
         return self.heap[ref]
 
     def write(self, ref: Ref, content: Any) -> None:
-        if ref in self.sealed:
-            raise Unsupported(
-                f"this {ref.python_type.__name__} cannot be changed, since it is in a list whose "
-                "length varies: replace it there, or use an array"
-            )
+        if ref.home:
+            self.arena.store(ref.home, content, self.heap[ref])
+            return
+        self.unseal(ref)
         self.events.append(("write", ref))
         self.heap[ref] = content
+
+    def seal(self, refs: Iterable[Any]) -> None:
+        """Note that a list in the arena holds a copy of each, which a change would not reach."""
+        for ref in refs:
+            if isinstance(ref, Ref) and not ref.home:
+                self.sealed.append(ref)
+                self.events.append(("seal", ref))
+
+    def unseal(self, ref: Ref) -> None:
+        if ref in self.sealed:
+            self.lessons.homes = dict.fromkeys(ref.sites) | self.lessons.homes
+            raise Unsupported(
+                f"this {ref.python_type.__name__} is in a list whose length varies, and cannot be "
+                "changed there: replace it, or use an array"
+            )
 
     def require(self, condition: Any, kind: type[Exception], *message: Any) -> None:
         """Raise `kind` in the lanes where `condition` is false."""

@@ -39,6 +39,10 @@ class Ref(Symbolic):
     """A list, a closure's cell or an object. Its content is in the heap of each path."""
 
     kind: Any
+    sites: frozenset[Any] = frozenset()
+    """Where it, or what it is a copy of, was made."""
+    home: Any = None
+    """Its one site, if its content lies in the arena. The heap then has the address."""
 
     @property
     def python_type(self) -> Any:
@@ -150,7 +154,7 @@ class Items(Record):
 
 
 @dataclass(eq=False)
-class Run(Symbolic):
+class ArenaList(Symbolic):
     """The content of a list that lies in the arena. `form` says how an item is stored."""
 
     form: Any

@@ -23,9 +23,9 @@ from batchsim.engine.rules.model.values import is_same
 from batchsim.jit.ir.arithmetic import both, either, equal
 from batchsim.jit.ir.code import CONSTANT, POINTER, Block, Value, constant
 from batchsim.jit.ir.numbers import BOOL, INT, Num, operand, pick
-from batchsim.jit.ir.rows import spreader
+from batchsim.jit.ir.rows import strided_store
 
-_LONGEST_UNSPREAD = 48
+_LONGEST_PLAIN_CHANNEL = 48
 
 
 def count(length: Any, unrolled: int = UNROLLED) -> Iterator[Any]:
@@ -140,7 +140,7 @@ def fill(target: Array, function: Any, *operands: Any) -> Array:
             views[place] = broadcast_to(given if is_safe else copy(given), target.shape)
     flat, *sources = simplified(target, *views.values())
     if _is_channel(flat):
-        _spread(
+        _store_channel(
             flat,
             fill(allocate(flat.shape, flat.dtype), function, *_replaced(operands, views, sources)),
         )
@@ -162,14 +162,14 @@ def _is_channel(row: Array) -> bool:
     is_row = row.ndim == 1 and is_static(*row.shape, *row.strides)
     return (
         is_row
-        and row.size > _LONGEST_UNSPREAD
+        and row.size > _LONGEST_PLAIN_CHANNEL
         and row.strides[0] * row.dtype.itemsize in range(2, 17)
         and row.strides[0] > 1
     )
 
 
-def _spread(row: Array, items: Array) -> None:
-    name, definition, chunk = spreader(row.memory.item, row.strides[0])
+def _store_channel(row: Array, items: Array) -> None:
+    name, definition, chunk = strided_store(row.memory.item, row.strides[0])
     trace().extra[definition] = None
     chunks = (row.size - 1) // chunk  # The last item is left out, since nothing may follow it.
     for index in count(chunks, 4):

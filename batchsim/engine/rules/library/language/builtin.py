@@ -1,11 +1,13 @@
 """Python's built-in functions that need to know what a value is while compiling."""
 
 import builtins
+import collections
 import copy
 import functools
 import operator
 from typing import Any
 
+import numba
 import numpy as np
 
 from batchsim.engine.rules.library import folding
@@ -14,7 +16,7 @@ from batchsim.engine.rules.library.registry import native, twin
 from batchsim.engine.rules.model import sequences
 from batchsim.engine.rules.model.arrays import is_static
 from batchsim.engine.rules.model.trace import trace
-from batchsim.engine.rules.model.values import Lazy, Range, Ref, Symbolic, type_of
+from batchsim.engine.rules.model.values import Handle, Lazy, Range, Ref, Symbolic, type_of
 from batchsim.jit.ir.arithmetic import equal, negate, smaller
 from batchsim.jit.ir.numbers import Num, Unsupported, as_index
 
@@ -43,7 +45,7 @@ def _isinstance(value: Any, kinds: Any) -> bool:
     )
 
 
-@native(range)
+@native(range, numba.prange, folds=False)
 def _range(*args: Any) -> Any:
     numbers = [as_index(arg) for arg in args]
     if is_static(*numbers):
@@ -74,19 +76,43 @@ def _give_items(take: Any, iterable: Any) -> None:
 
 @native(zip, folds=False)
 def _zip(*iterables: Any, strict: bool = False) -> Lazy:
+    lazy = [place for place, iterable in enumerate(iterables) if isinstance(iterable, Lazy)]
+    if lazy and not strict:
+        return trace().call(
+            _zip_lazily, iterables[: lazy[0]], iterables[lazy[0]], iterables[lazy[0] + 1 :]
+        )
     return sequences.lazy(_give_zipped, strict, *iterables)
+
+
+def _zip_lazily(before: Any, iterator: Any, after: Any) -> Any:
+    """Takes no more from `iterator` than Python would."""
+    first, last, index = [list(x) for x in before], [list(x) for x in after], 0
+    if all(first):
+        for item in iterator:
+            if any(index >= len(items) for items in last):
+                return
+            yield *[items[index] for items in first], item, *[items[index] for items in last]
+            index += 1
+            if any(index >= len(items) for items in first):
+                return
 
 
 def _give_zipped(take: Any, strict: bool, *iterables: Any) -> None:
     lists = [x if sequences.is_sequence(x) else sequences.collected(x) for x in iterables]
-    lengths = [sequences.length(items) for items in lists] or [0]
-    shortest = functools.reduce(smaller, lengths)
+
+    def shortest() -> Any:
+        return functools.reduce(smaller, [sequences.length(items) for items in lists] or [0])
+
     is_mixed = any(map(sequences.is_mixed, lists))
     sequences.counted(
-        lambda: shortest, lambda n: take(tuple(sequences.item_at(x, n) for x in lists)), is_mixed
+        shortest, lambda n: take(tuple(sequences.item_at(x, n) for x in lists)), is_mixed
     )
-    for length in lengths if strict else ():
-        trace().require(equal(length, shortest), ValueError, "zip() arguments differ in length")
+    for items in lists if strict else ():
+        trace().require(
+            equal(sequences.length(items), shortest()),
+            ValueError,
+            "zip() arguments differ in length",
+        )
 
 
 @native(np.ndindex, folds=False)
@@ -116,26 +142,39 @@ def unavailable(*args: Any, **keywords: Any) -> None:
 
 @twin(copy.copy, folds=False)
 def _copy(x: Any) -> Any:
-    return x.copy() if isinstance(x, list | dict | set | np.ndarray) else _copy_object(x)
+    return (
+        x.copy()
+        if isinstance(x, list | dict | set | np.ndarray | collections.deque)
+        else copy_object(x)
+    )
 
 
 @twin(copy.deepcopy, folds=False)
 def _deepcopy(x: Any) -> Any:
     if isinstance(x, dict):
-        return {key: _deepcopy(item) for key, item in x.items()}
+        result = x.copy()
+        for key in x:
+            result[key] = _deepcopy(x[key])
+        return result
+    if hasattr(x, "_fields"):
+        return type(x)(*[_deepcopy(item) for item in x])
     if type(x) in (list, tuple):
         return type(x)([_deepcopy(item) for item in x])
-    return x.copy() if isinstance(x, set | np.ndarray) else _copy_object(x, _deepcopy)
+    return x.copy() if isinstance(x, set | np.ndarray) else copy_object(x, _deepcopy)
 
 
 @native()
-def _copy_object(x: Any, copy_field: Any = None) -> Any:
+def copy_object(x: Any, copy_field: Any = None) -> Any:
     now = trace()
     if not isinstance(x, Ref):
+        if isinstance(x, Handle) or not (
+            isinstance(x, Num | Symbolic | tuple) or callable(x) or folding.is_plain(x)
+        ):
+            raise Unsupported("rules cannot copy this: copy its fields")
         return x
     fields = now.read(x)
     values = [now.call(copy_field, value) if copy_field else value for value in fields.values]
-    return now.new(x.kind, type(fields)(fields.names, tuple(values)))
+    return now.placed(now.new(x.kind, type(fields)(fields.names, tuple(values))))
 
 
 class _Partial:

@@ -71,6 +71,8 @@ def _max(*args: Any, key: Any = None, default: Any = _NOTHING) -> Any:
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
     items = list(in_any_order(iterable) if key is None else iterable)
     keys = items if key is None else [key(item) for item in items]
+    if any(isinstance(each, float | np.floating) and each != each for each in keys):
+        raise ValueError("NaN has no place in a sorted list")
     order = order_of(len(items), lambda i, j: keys[j] < keys[i] if reverse else keys[i] < keys[j])
     return [items[index] for index in order]
 

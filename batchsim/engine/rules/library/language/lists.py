@@ -46,13 +46,15 @@ class SequenceMethods:
         return len(self) == len(other) and all(a == b for a, b in zip(self, other, strict=False))
 
     def __lt__(self: Any, other: Any) -> Any:
+        if not _are_alike(self, other):
+            return NotImplemented
         for a, b in zip(self, other, strict=False):
             if a != b:
                 return a < b
         return len(self) < len(other)
 
     def __le__(self: Any, other: Any) -> Any:
-        return self < other or self == other
+        return self < other or self == other if _are_alike(self, other) else NotImplemented
 
     __rmul__ = __mul__
 
@@ -180,6 +182,9 @@ class _Deque:
         item = self[0]
         self._first += 1
         return item
+
+    def copy(self) -> "_Deque":
+        return _Deque(self, self.maxlen)
 
     def rotate(self, n: int = 1) -> None:
         items, cut = list(self), -n % max(len(self), 1)

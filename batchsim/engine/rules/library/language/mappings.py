@@ -4,13 +4,14 @@ Each is searched from end to end, which is quick at the sizes that rules have, a
 the keys are constants.
 """
 
-import collections
+import collections.abc
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from batchsim.engine.rules.library import folding
+from batchsim.engine.rules.library.language.builtin import copy_object
 from batchsim.engine.rules.library.operators import find
 from batchsim.engine.rules.library.registry import native, twin
 from batchsim.engine.rules.model.values import type_of
@@ -22,6 +23,24 @@ def _hashable(key: Any) -> Any:
     if type_of(key) in (list, dict, set, np.ndarray):
         raise TypeError(f"unhashable type: {type_of(key).__name__!r}")
     return key
+
+
+class _View:
+    """A dict's keys, values or items, as they are when each is read."""
+
+    STANDS_FOR = collections.abc.Collection
+
+    def __init__(self, keys: list[Any], item_at: Any) -> None:
+        self._keys, self._item_at = keys, item_at
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __getitem__(self, place: int) -> Any:
+        return self._item_at(place)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self._item_at(place) for place, _ in enumerate(self._keys))
 
 
 class MappingMethods:
@@ -74,14 +93,18 @@ class Dict(MappingMethods):
             and all(key in other and other[key] == self[key] for key in self)
         )
 
+    def __ior__(self, other: Any) -> Any:
+        self.update(other)
+        return self
+
     def keys(self) -> Any:
-        return tuple(self._keys)
+        return _View(self._keys, lambda place: self._keys[place])
 
     def values(self) -> Any:
-        return tuple(self._values)
+        return _View(self._keys, lambda place: self._values[place])
 
     def items(self) -> Any:
-        return tuple(zip(self._keys, self._values, strict=True))
+        return _View(self._keys, lambda place: (self._keys[place], self._values[place]))
 
     def update(self, items: Any = (), /, **keywords: Any) -> None:
         for key, value in items.items() if isinstance(items, dict) else items:
@@ -100,10 +123,13 @@ class Dict(MappingMethods):
         return self._values.pop(place)
 
     def clear(self) -> None:
-        self._keys, self._values = [], []
+        self._keys.clear()
+        self._values.clear()
 
     def copy(self) -> "Dict":
-        return Dict(self)
+        result = copy_object(self)
+        result._keys, result._values = self._keys.copy(), self._values.copy()
+        return result
 
     __delitem__ = pop
 

@@ -113,7 +113,7 @@ def _real(name: str, is_allowed: Any, *args: Any) -> Any:
         if hasattr(np, name)
         else maths.evaluate(name, xs[0].dtype, *xs)
     )
-    if now.is_checked and not now.frames[-1].is_numbas:
+    if now.is_checked and not now.is_numbas:
         if is_allowed:
             now.require(is_allowed(*xs), ValueError, "math domain error")
         if name in ("exp", "exp2", "expm1", "sinh", "cosh"):
@@ -188,6 +188,8 @@ def _log(x: Any, base: Any = None) -> Any:
 
 @twin(math.hypot)
 def _hypot(*coordinates: Any) -> float:
+    if len(coordinates) == 2:
+        return float(np.hypot(float(coordinates[0]), float(coordinates[1])))
     return math.sqrt(sum([float(x) * float(x) for x in coordinates]))
 
 

@@ -9,7 +9,7 @@ from batchsim.engine.rules.library.registry import native, twin
 from batchsim.engine.rules.model import arrays, control, sequences, visiting
 from batchsim.engine.rules.model.arrays import Array, is_static
 from batchsim.engine.rules.model.trace import trace
-from batchsim.engine.rules.model.values import Choice, Items, is_same, type_of
+from batchsim.engine.rules.model.values import Choice, Items, Ref, is_same, type_of
 from batchsim.jit.ir.arithmetic import equal
 from batchsim.jit.ir.numbers import (
     FLOAT,
@@ -32,6 +32,8 @@ def is_array(value: Any) -> bool:
 def as_array(value: Any, dtype: Any = None) -> Array:
     """`np.asarray`. The result of a constant may be read-only."""
     dtype = None if dtype is None else np.dtype(dtype)
+    if isinstance(value, Ref) and (special := trace().special_method(value, "__array__")):
+        value = trace().call(special)
     if not isinstance(value, (Array, *NUMBERS)) and folding.is_plain(value):
         value = np.asarray(value, dtype)
         if value.dtype.kind not in "biuf":
@@ -79,7 +81,7 @@ def _survey(value: Any) -> tuple[tuple[Any, ...], set[np.dtype]]:
         raise TypeError(f"an array in a rule must hold numbers, not {type_of(value).__name__}")
     length = sequences.length(value)
     if is_same(length, 0) or (
-        sequences.is_list(value) and getattr(trace().heap[value], "form", True) is None
+        sequences.is_list(value) and getattr(trace().read(value), "form", True) is None
     ):
         return (0,), set()
     if _is_listed(value):
@@ -91,7 +93,7 @@ def _survey(value: Any) -> tuple[tuple[Any, ...], set[np.dtype]]:
 
 def _is_listed(value: Any) -> bool:
     return isinstance(value, tuple | list) or (
-        sequences.is_list(value) and isinstance(trace().heap[value], Items)
+        sequences.is_list(value) and isinstance(trace().read(value), Items)
     )
 
 
@@ -263,8 +265,8 @@ def _fromiter(iter: Any, dtype: Any) -> Any:
 @twin(np.meshgrid)
 def _meshgrid(*xi: Any, indexing: str = "xy") -> Any:
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
-    spread = [
+    stretched = [
         np.reshape(x, [-1 if axis == own else 1 for axis in range(len(xi))])
         for x, own in zip(xi, axes, strict=True)
     ]
-    return tuple([grid.copy() for grid in np.broadcast_arrays(*spread)])
+    return tuple([grid.copy() for grid in np.broadcast_arrays(*stretched)])

@@ -12,13 +12,14 @@ from batchsim.engine.rules.library.registry import native
 from batchsim.engine.rules.model import arrays, control, sequences, visiting
 from batchsim.engine.rules.model.arrays import Array, is_static
 from batchsim.engine.rules.model.trace import trace
-from batchsim.engine.rules.model.values import Symbolic, is_same, type_of
+from batchsim.engine.rules.model.values import Choice, Symbolic, is_same, type_of
 from batchsim.engine.rules.model.visiting import indices
 from batchsim.jit.ir.arithmetic import OPERATORS, equal, larger, negate, smaller
 from batchsim.jit.ir.numbers import (
     BOOL,
     INT,
     NUMBERS,
+    Unsupported,
     as_index,
     assigned,
     convert,
@@ -35,6 +36,8 @@ _BAD_INDEX = (
 
 def sliced(key: slice, size: Any) -> tuple[Any, Any, Any]:
     """(first index, step, number of items)."""
+    if any(isinstance(control.promoted(x), Choice) for x in (key.start, key.stop, key.step)):
+        raise Unsupported("an end of a slice cannot be None on only some paths")
     start, stop, step = (
         x if x is None else as_index(control.promoted(x)) for x in (key.start, key.stop, key.step)
     )
@@ -76,7 +79,7 @@ def _keys(array: Array, key: Any) -> list[Any]:
         if isinstance(part, (Array, *NUMBERS)):
             kind = (part.dtype if isinstance(part, Array) else dtype_of(part)).kind
             if kind == "f" or (
-                kind == "b" and not isinstance(part, Array) and not trace().frames[-1].is_numbas
+                kind == "b" and not isinstance(part, Array) and not trace().is_numbas
             ):
                 raise TypeError(_BAD_INDEX)
         keys.append(part)
@@ -144,7 +147,7 @@ def _selection(array: Array, key: Any) -> tuple[Array, Callable[[Any], Any] | No
         inner = visiting.broadcast_shape(*(part.shape for part, _ in gathered))
     except ValueError as error:
         raise IndexError(*error.args) from None
-    spread = [(visiting.broadcast_to(part, inner), axis) for part, axis in gathered]
+    stretched = [(visiting.broadcast_to(part, inner), axis) for part, axis in gathered]
     view = replace(
         view,
         shape=(*shape[:first], *inner, *shape[first:]),
@@ -153,7 +156,7 @@ def _selection(array: Array, key: Any) -> tuple[Array, Callable[[Any], Any] | No
 
     def place_of(index: Any) -> Any:
         total = view.place(index)
-        for part, axis in spread:
+        for part, axis in stretched:
             chosen = weak(part.get(*index[first : first + len(inner)]))
             total = total + _position(chosen, array.shape[axis], axis) * array.strides[axis]
         return total
@@ -200,7 +203,7 @@ def put(array: Array, key: Any, value: Any) -> None:
 
 def _require_whole(array: Array, value: Any) -> None:
     """NumPy would drop the fraction in silence, and a field declared as `[0, 0]` invites that."""
-    if not trace().frames[-1].is_numbas:
+    if not trace().is_numbas:
         message = (
             f"{array.memory.label} holds integers, and cannot take ",
             value,
@@ -219,7 +222,7 @@ class Masked(Symbolic):
 
     def update(self, function: Any, operand: Any) -> Any:
         if max(self.array.memory.written, self.mask.memory.written) > self.time:
-            raise ufuncs.Unsupported("the right side of this changes its left side: split the line")
+            raise Unsupported("the right side of this changes its left side: split the line")
         if not isinstance(operand, NUMBERS):
             chosen = get(self.array, self.mask)
             return ufuncs.operate(function, chosen, operand, out=chosen)

@@ -14,6 +14,7 @@ from batchsim.engine.rules.model import arrays, sequences, visiting
 from batchsim.engine.rules.model.arrays import is_static
 from batchsim.engine.rules.model.trace import trace
 from batchsim.jit.ir.arithmetic import equal
+from batchsim.jit.ir.numbers import Unsupported
 
 
 @native(np.concatenate, np.concat)
@@ -89,7 +90,7 @@ def _block(arrays: Any) -> Any:
     if not isinstance(arrays[0], list):
         return np.hstack(arrays)
     if isinstance(arrays[0][0], list):
-        raise TypeError("rules can use block with two levels of lists at most")
+        raise Unsupported("rules can use block with two levels of lists at most")
     return np.vstack([np.hstack([np.atleast_2d(x) for x in row]) for row in arrays])
 
 

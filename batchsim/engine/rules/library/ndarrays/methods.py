@@ -1,11 +1,16 @@
 """Twins of the methods of arrays."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from batchsim.engine.rules.library.registry import twin
+from batchsim.engine.rules.library.ndarrays.construction import as_array
+from batchsim.engine.rules.library.registry import native, twin
+from batchsim.engine.rules.model import arrays, visiting
+from batchsim.engine.rules.model.trace import trace
+from batchsim.jit.ir.numbers import Num, Unsupported, bitcast, convert
 
 
 class ArrayMethods:
@@ -20,6 +25,12 @@ class ArrayMethods:
     def flatten(self: Any) -> Any:
         return np.ravel(self).copy()
 
+    def compress(self: Any, condition: Any, axis: Any = None) -> Any:
+        return np.compress(condition, self, axis)
+
+    def view(self: Any, dtype: Any = None) -> Any:
+        return self[...] if dtype is None else _reinterpreted(self, np.dtype(dtype))
+
     def fill(self: Any, value: Any) -> None:
         self[...] = value
 
@@ -33,6 +44,26 @@ class ArrayMethods:
 
     def tolist(self: Any) -> Any:
         return [row.tolist() for row in self] if self.ndim else self.item()
+
+
+@native()
+def _reinterpreted(a: Any, dtype: np.dtype) -> Any:
+    array = as_array(a)
+    if dtype.itemsize != array.dtype.itemsize or dtype.kind == "b":
+        raise Unsupported("rules can view an array only as numbers of the same size")
+
+    def item(x: Any) -> Any:
+        if isinstance(x, Num):
+            return convert(x, dtype) if x.dtype.kind == "b" else bitcast(x, dtype)
+        return x.view(dtype)
+
+    result = visiting.fill(arrays.allocate(array.shape, dtype), item, array)
+    trace().events.append(("tie", result.memory, array.memory, (trace().site, trace().line)))
+    return (
+        replace(result, read_only="a view of another dtype is read-only")
+        if result.ndim
+        else result.get()
+    )
 
 
 class Flat:
@@ -56,4 +87,4 @@ class Flat:
 
 @twin(np.put, folds=False)
 def _put(a: Any, ind: Any, v: Any) -> None:
-    a.flat[ind] = v
+    a.flat[np.ravel(ind)] = np.take(v, np.arange(np.size(ind)), mode="wrap")

@@ -12,10 +12,10 @@ from batchsim.engine.rules.library.ndarrays.joining import concatenate
 from batchsim.engine.rules.library.ndarrays.views import reshape
 from batchsim.engine.rules.library.registry import native, twin
 from batchsim.engine.rules.model.arrays import is_static
+from batchsim.jit.ir.numbers import Unsupported
 
 # Of these, NumPy is asked where each item goes. The first argument alone may vary.
 REARRANGING = (np.tile, np.resize, np.tril, np.triu, np.diagflat, np.delete, np.pad, np.repeat)
-REARRANGING += (np.lib.stride_tricks.sliding_window_view,)  # type: ignore[assignment]
 
 
 def rearranged(function: Any, a: Any, *args: Any, **keywords: Any) -> Any:
@@ -101,6 +101,23 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     return np.take(a, np.searchsorted(np.cumsum(counts), np.arange(np.sum(counts)), "right"), axis)
 
 
+@twin(np.tile)
+def _tile(A: Any, reps: Any) -> Any:
+    counts = tuple(reps) if np.ndim(reps) else (reps,)
+    result = np.array(A, ndmin=len(counts))
+    for axis in range(-len(counts), 0):
+        result = np.take(result, np.arange(result.shape[axis] * counts[axis]), axis, mode="wrap")
+    return result
+
+
+@twin(np.choose)
+def _choose(a: Any, choices: Any) -> Any:
+    index, *options = np.broadcast_arrays(a, *choices)
+    if np.any((index < 0) | (index >= len(options))):
+        raise ValueError("invalid entry in choice array")
+    return np.take_along_axis(np.stack(options), index[None].astype(np.intp), 0)[0]
+
+
 @twin(np.delete)
 def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     arr, axis = (np.ravel(arr), 0) if axis is None else (np.asarray(arr), axis)
@@ -128,7 +145,7 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
 def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
     array = np.asarray(array)
     if mode != "constant" or np.ndim(constant_values):
-        raise TypeError("rules can pad with one constant, or by edge, wrap, reflect or symmetric")
+        raise Unsupported("rules can pad with one constant, or by edge, wrap, reflect or symmetric")
     widths = np.broadcast_to(pad_width, (array.ndim, 2))
     if np.any(widths < 0):
         raise ValueError("index can't contain negative values")
@@ -190,11 +207,6 @@ twin(np.ix_)(
             for k, x in enumerate(xs)
         ]
     )
-)
-twin(np.choose)(
-    lambda a, choices: np.take_along_axis(
-        np.stack(np.broadcast_arrays(a, *choices)[1:]), np.broadcast_arrays(a, *choices)[0][None], 0
-    )[0]
 )
 twin(np.compress)(lambda condition, a, axis=None: np.take(a, np.flatnonzero(condition), axis))
 twin(np.extract)(lambda condition, arr: np.take(arr, np.flatnonzero(condition)))

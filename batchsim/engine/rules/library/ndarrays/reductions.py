@@ -16,7 +16,7 @@ from batchsim.engine.rules.model.arrays import Array, is_static
 from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.visiting import indices
 from batchsim.jit.ir.arithmetic import apply, both, either, negate
-from batchsim.jit.ir.numbers import BOOL, INT, convert, pick
+from batchsim.jit.ir.numbers import BOOL, INT, Unsupported, convert, pick
 
 _PARTIAL_SUMS, _BLOCK = 8, 128  # Of NumPy's pairwise summation.
 
@@ -53,7 +53,7 @@ def reduce(
     start = ufunc.identity if initial is None else initial
     name = ufunc.__name__
     if start is None and name not in ("minimum", "maximum", "fmin", "fmax"):
-        raise TypeError(f"rules cannot reduce with {name}")
+        raise Unsupported(f"rules cannot reduce with {name}")
 
     def one(part: Array) -> Any:
         if start is None:

@@ -229,9 +229,9 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, *b: Any) -> None:
 def item_by_item(vectorised: Any, *args: Any) -> Any:
     """A function of numbers that `np.vectorize` or Numba's has made one of arrays."""
     function, kinds = vectorised
-    spread = np.broadcast_arrays(*args)
+    stretched = np.broadcast_arrays(*args)
     results = [
-        function(*[array[index] for array in spread]) for index in np.ndindex(spread[0].shape)
+        function(*[array[index] for array in stretched]) for index in np.ndindex(stretched[0].shape)
     ]
-    result = np.array(results, kinds[0] if kinds else None).reshape(spread[0].shape)
+    result = np.array(results, kinds[0] if kinds else None).reshape(stretched[0].shape)
     return result if result.ndim else result[()]

@@ -16,7 +16,7 @@ from batchsim.engine.rules.model.arrays import Array, is_static
 from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.values import is_same
 from batchsim.jit.ir.arithmetic import equal, larger
-from batchsim.jit.ir.numbers import Unsupported
+from batchsim.jit.ir.numbers import FLOAT, Unsupported, convert
 
 
 @native(np.reshape)
@@ -30,7 +30,8 @@ def reshape(a: Any, shape: Any) -> Array:
     if len(lengths) != 1 or not is_same(lengths[0], array.size):
         for length in lengths:
             trace().require(length >= 0, ValueError, *message)
-        trace().require(equal(math.prod(lengths), array.size), ValueError, *message)
+        rough = math.prod(convert(length, FLOAT) for length in lengths)  # The product may wrap.
+        trace().require(equal(rough, convert(array.size, FLOAT)), ValueError, *message)
     if (strides := _reshaped_strides(array, lengths)) is None:
         return arrays.dense(visiting.copy(array).memory, lengths)
     return replace(array, shape=tuple(lengths), strides=strides)
@@ -94,6 +95,7 @@ def _move_axes(function: Any) -> None:
 
 for _function in (
     np.moveaxis,
+    np.rollaxis,
     np.swapaxes,
     np.squeeze,
     np.expand_dims,
@@ -126,6 +128,22 @@ def _flip(m: Any, axis: Any = None) -> Array:
     return indexing.get(
         array, tuple(slice(None, None, -1 if n in axes else None) for n in range(array.ndim))
     )
+
+
+@native(np.lib.stride_tricks.sliding_window_view)
+def _windows(x: Any, window_shape: Any, axis: Any = None) -> Array:
+    array, window = as_array(x), shape_from(window_shape)
+    axes = range(array.ndim) if axis is None else normalize_axis_tuple(axis, array.ndim)
+    shape = list(array.shape)
+    for place, length in zip(axes, window, strict=True):
+        trace().require(
+            (length >= 0) & (length <= shape[place]),
+            ValueError,
+            "the window does not fit the array",
+        )
+        shape[place] = shape[place] - length + 1
+    strides = *array.strides, *(array.strides[place] for place in axes)
+    return Array(array.memory, (*shape, *window), strides, array.offset, "windows are read-only")
 
 
 @native(np.diagonal)
