@@ -80,6 +80,7 @@ GROUPS = {
     "sorting": r"""
         np.sort(m), np.sort(g, 0), np.argsort(u), np.argsort(-state.reals), np.sort(m[m > 0])
         np.argsort(g, None, kind="stable"), np.lexsort((k, k % 2)), np.sort(np.log(u))
+        np.partition(u, 1)[1], np.sort(np.argpartition(state.reals, 3)[:3]), max(range(3), key=u.__getitem__)
         np.unique(g[0]), np.unique(k, True, True, True), np.unique(g[:, :2] % 2, axis=0)
         np.searchsorted(np.sort(state.reals), u), np.digitize(u, [-1, 0, 1]), np.bincount(k)
         np.interp(u, [-1, 0, 1.5], v), np.setdiff1d(np.arange(5), k), np.convolve(k, u, "same")
@@ -118,6 +119,7 @@ CHANGES = [
     "return state.pos, state.old, a",
     "state.pos, state.old = u[:2], v[:2]\nif x > 0:\n"
     "    state.pos, state.old = state.old, state.pos\nstate.pos[0] = 0\nreturn state.pos, state.old, u",
+    "np.putmask(k, k > 1, -k); return k, g.flatten('F'), g.reshape(3, 10, order='F')",
     "with np.errstate(all='ignore'):\n    return np.log(u)",
     "k += np.ones(4 + i % 2, int); return k",
 ]
@@ -138,4 +140,4 @@ def test_changes_in_place_and_names_for_one_array():
 
 @pytest.mark.slow
 def test_numba_compiles_what_the_library_lacks():
-    assert_agree(["np.histogram(u, 2), np.trapezoid(k)", "np.putmask(k, k > 1, -k); return k"])
+    assert_agree(["np.histogram(u, 2), np.trapezoid(k)", "np.arange(9)[np.histogram(u, 2)[0]]"])

@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import functools
+import operator
 import types
 from dataclasses import dataclass
 from typing import Any
@@ -45,6 +46,7 @@ _PROPERTIES: dict[str, Any] = {
     "flat": lambda array: calls.call(methods.Flat, array),
     "real": lambda array: array,
 }
+_IN_PLACE = ("resize", "partition")  # Unlike the functions of these names.
 _SUBSCRIPTS = ((np.r_, joining.join_first), (np.c_, joining.join_columns), (np.s_, lambda key: key))
 
 
@@ -98,6 +100,8 @@ def _methods_of(value: Any) -> Any:
 
 def _look_up(owner: Any, name: str) -> Any:
     world = trace().world
+    if name == "__getitem__" and sequences.is_sequence(owner):
+        return Method(operator.getitem, owner)
     if is_array(owner) or (isinstance(owner, NUMBERS) and not isinstance(owner, enum.Enum)):
         return _of_numbers(owner, name)
     if isinstance(owner, np.void) and name in (owner.dtype.names or ()):
@@ -187,13 +191,13 @@ def _of_numbers(owner: Any, name: str) -> Any:
     for twins in (scalars.NumberMethods,) * is_number + (methods.ArrayMethods,):
         if name in vars(twins) and not (is_fixed and name in ("tolist", "flatten")):
             return Method(getattr(twins, name), owner)
-    if stand_in_for(function := getattr(np, name, None)) and name != "resize":
+    if stand_in_for(function := getattr(np, name, None)) and name not in _IN_PLACE:
         return Method(function, owner)
     if is_fixed:
         return getattr(owner, name)
     return (
         Method(function, owner)
-        if function and not (is_number and is_weak(owner)) and name not in ("resize", "partition")
+        if function and not (is_number and is_weak(owner)) and name not in _IN_PLACE
         else MISSING
     )
 

@@ -175,7 +175,7 @@ def _call_library(function: Any, args: Any, keywords: Any) -> Any:
         if args and type_of(args[0]) is complex and function in complex_numbers.COMPLEX_UFUNCS:
             return call(complex_numbers.COMPLEX_UFUNCS[function], *args)
         return ufuncs.apply(function, *args, **keywords)
-    if may_fold and function not in delegation.CHANGING:
+    if may_fold:
         with suppress(folding.Varies, ValueError):  # It may try to change an argument.
             known_args, known_keywords = folding.settled((args, keywords))
             result = folding.fold(function, *known_args, **known_keywords)

@@ -30,7 +30,6 @@ from batchsim.jit.ir.numbers import (
     weak,
 )
 
-CHANGING = (np.putmask, np.place)
 # These give views, which would come back as copies, or reach beyond their array.
 _VIEWING = ("as_strided", "frombuffer", "trim_zeros", "asfortranarray", "reshape", "ravel", "view")
 _MOST_WORDS = 64

@@ -157,6 +157,9 @@ class _Counter(Dict):
         for key in items:
             self[key] += items[key] if isinstance(items, dict) else 1
 
+    def total(self) -> int:
+        return sum(self.values())
+
     def most_common(self, n: Any = None) -> list[Any]:
         return sorted(self.items(), key=lambda pair: pair[1], reverse=True)[:n]
 

@@ -16,14 +16,19 @@ from batchsim.jit.ir.numbers import Num, Unsupported, bitcast, convert
 class ArrayMethods:
     """Those that NumPy has no like function for."""
 
-    def reshape(self: Any, *shape: Any) -> Any:
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape)
+    def reshape(self: Any, *shape: Any, order: str = "C") -> Any:
+        lengths = shape[0] if len(shape) == 1 else shape
+        if order == "C":
+            return np.reshape(self, lengths)
+        if order != "F":
+            raise Unsupported("rules know only the orders C and F")
+        return np.reshape(self.T, lengths[::-1] if np.ndim(lengths) else lengths).T
 
     def transpose(self: Any, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def flatten(self: Any) -> Any:
-        return np.ravel(self).copy()
+    def flatten(self: Any, order: str = "C") -> Any:
+        return ArrayMethods.reshape(self, -1, order=order).copy()
 
     def compress(self: Any, condition: Any, axis: Any = None) -> Any:
         return np.compress(condition, self, axis)
@@ -88,3 +93,9 @@ class Flat:
 @twin(np.put, folds=False)
 def _put(a: Any, ind: Any, v: Any) -> None:
     a.flat[np.ravel(ind)] = np.take(v, np.arange(np.size(ind)), mode="wrap")
+
+
+@twin(np.putmask, folds=False)
+def _putmask(a: Any, mask: Any, values: Any) -> None:
+    repeated = np.take(values, np.arange(a.size), mode="wrap").reshape(a.shape)
+    a[...] = np.where(np.reshape(mask, a.shape), repeated, a)

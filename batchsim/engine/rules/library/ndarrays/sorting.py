@@ -193,3 +193,18 @@ def _bisect(is_before: Any, a: Any, lo: int, hi: Any) -> int:
 twin(bisect.bisect_left)(lambda a, x, lo=0, hi=None: _bisect(lambda item: item < x, a, lo, hi))
 twin(bisect.bisect_right)(lambda a, x, lo=0, hi=None: _bisect(lambda item: not x < item, a, lo, hi))
 twin(bisect.insort, folds=False)(lambda a, x: a.insert(bisect.bisect(a, x), x))
+
+
+@twin(np.argpartition)
+def _argpartition(a: Any, kth: Any, axis: Any = -1) -> Any:
+    """A sorted array is partitioned at every place."""
+    size = np.size(a, axis)
+    if np.any(np.less(kth, -size) | np.greater_equal(kth, size)):
+        raise ValueError(f"kth(={kth}) out of bounds ({size})")
+    return np.argsort(a, axis)
+
+
+@twin(np.partition)
+def _partition(a: Any, kth: Any, axis: Any = -1) -> Any:
+    a, axis = (np.ravel(a), 0) if axis is None else (np.asarray(a), axis)
+    return np.take_along_axis(a, np.argpartition(a, kth, axis), axis)
