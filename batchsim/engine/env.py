@@ -92,7 +92,7 @@ class BatchEnv(VectorEnv):
         # Small batches spend most of their time here. So the usual case calls no helper, and takes
         # the lock without `with`, which would cost twice as much.
         stepper = self._stepper
-        if "episode" in stepper.last_info:
+        if stepper.freezes and "episode" in stepper.last_info:
             refuse_false_episodes(self, stepper.last_info)
         lock, lanes, shape, new_observations, reward_shape, more = stepper.for_step
         try:
