@@ -6,13 +6,13 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pandas as pd
 
 from batchsim.support.text import counted, listed, quoted
 
 _JUMP = 20  # Prices seldom move by this factor in one bar; pence for pounds move them by 100.
 _ENOUGH = 5_000  # bars to judge a symbol by
 _PERIODS = {"weekly": 7, "fortnightly": 14, "monthly": 30, "quarterly": 91, "yearly": 365}
+_WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday")
 
 
 def odd_prices(dates: np.ndarray, close: np.ndarray, symbols: Sequence[str]) -> Iterator[str]:
@@ -73,18 +73,19 @@ def bar_kinds(dates: np.ndarray, close: np.ndarray) -> dict[str, int]:
         if len(steps := np.diff(own) / np.timedelta64(1, "D")) > 1:
             step = float(np.quantile(steps, 0.25, method="lower"))
             if step >= 0.9:
-                kinds.setdefault(_calendar_kind(pd.DatetimeIndex(own), step, steps), place)
+                kinds.setdefault(_calendar_kind(own.astype("datetime64[D]"), step, steps), place)
             elif np.mean(steps == step) >= 0.4:  # Ticks and thin trading show no length.
                 kinds.setdefault(f"bars of {step * 1440:g} min", place)
     return kinds
 
 
-def _calendar_kind(days: pd.DatetimeIndex, step: float, steps: np.ndarray) -> str:
+def _calendar_kind(days: np.ndarray, step: float, steps: np.ndarray) -> str:
     for period, length in _PERIODS.items():
         if abs(step - length) <= length / 6 and np.median(steps) <= 1.2 * length:
-            weekday = days.day_name().value_counts().idxmax()
-            if length < 28 and weekday not in ("Friday", "Saturday"):
-                return f"{period} bars dated {weekday}"
-            if length >= 28 and np.median(days.day) < 25:
+            if length < 28:  # Day 0 was a Thursday.
+                weekday = _WEEKDAYS[np.bincount(days.astype(int) % 7).argmax()]
+                if weekday not in ("Friday", "Saturday"):
+                    return f"{period} bars dated {weekday}"
+            elif np.median((days - days.astype("datetime64[M]")).astype(int)) < 24:
                 return f"{period} bars dated before their end"
     return "bars dated by the day of their close"
