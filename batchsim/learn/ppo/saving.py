@@ -41,8 +41,8 @@ class Saver:
 
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
         with self._exit:
-            if isinstance(error, KeyboardInterrupt):
-                error.run = self._run  # type: ignore[attr-defined]
+            if error is not None and (self._path is None or isinstance(error, KeyboardInterrupt)):
+                vars(error).setdefault("run", self._run)
             if self._path is None:
                 return
             with self._signals.deferred():

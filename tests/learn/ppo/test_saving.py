@@ -123,3 +123,12 @@ def test_only_a_run_s_own_past_is_replaced_without_a_word(tmp_path):
     for resume in (early, twin, None):
         with pytest.warns(UserWarning, match="replaces"):
             train(128, resume=resume)
+
+
+def test_without_a_checkpoint_an_error_carries_the_run():
+    def fail(run):
+        raise OSError("disk full")
+
+    with pytest.raises(OSError, match="disk full") as caught:
+        batchsim.train_ppo("CartPole-v1", total_steps=10_000, callback=fail)
+    assert caught.value.run.steps > 0
