@@ -1,5 +1,6 @@
 """What a backtest is compared with: a symbol, a baseline, or a series of the caller's."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,9 @@ from batchsim.trading.labels import as_numbers, dates_of, indexed, latest_rows
 
 # A series that lacks more of the bars is of another frequency, and its beta would mean nothing.
 _MOST_MISSING = 0.1
+# Prices are correlated with the ones before, and returns hardly. Fewer values cannot show which.
+_PRICE_LIKE, _RETURN_LIKE, _FEWEST_TO_TELL = 0.8, 0.3, 40
+_LOWEST_PRICE = 0.02  # A series that stays below this is more likely the interest on bills.
 
 
 class Benchmark(NamedTuple):
@@ -25,8 +29,7 @@ def benchmark_of(given: Any, prices: Prices, window: Window) -> Benchmark:
     if isinstance(given, Prices):
         if len(given.symbols) > 1:
             raise ValueError(f"a benchmark must have one symbol, not {len(given.symbols):,}")
-        levels = _on_dates(_total_return(given, 0), given.dates, dates)
-        return Benchmark(given.symbols[0], _returns(levels, dates))
+        return _symbol(given, 0, dates)
     if not isinstance(given, str):
         name = getattr(given, "name", None)
         levels = _levels(indexed(given), prices, window)
@@ -36,8 +39,14 @@ def benchmark_of(given: Any, prices: Prices, window: Window) -> Benchmark:
     known_names("benchmark", [given], [*baselines.NAMES, *prices.symbols])
     if given not in prices.symbols:
         return Benchmark(given, None)
-    levels = _total_return(prices, prices.symbols.index(given))
-    return Benchmark(given, _returns(levels[bars], dates))
+    return _symbol(prices, prices.symbols.index(given), dates)
+
+
+def _symbol(prices: Prices, column: int, dates: np.ndarray) -> Benchmark:
+    """A close that was filled in is none: it would pass for a return of 0."""
+    levels = np.where(prices.tradable[:, column], _total_return(prices, column), np.nan)
+    returns = _returns(_on_dates(levels, prices.dates, dates), dates)
+    return Benchmark(prices.symbols[column], returns)
 
 
 def _total_return(prices: Prices, column: int) -> np.ndarray:
@@ -64,6 +73,8 @@ def _levels(series: Any, prices: Prices, window: Window) -> np.ndarray:
     if labels is not None:
         order = np.argsort(labels)
         values, labels = values[order], labels[order]
+    _doubt(values[np.isfinite(values)], are_returns)
+    if labels is not None:
         if not are_returns:
             return _on_dates(values, labels, dates)
         known = np.isfinite(values)  # The value before the first return is 1.
@@ -78,6 +89,22 @@ def _levels(series: Any, prices: Prices, window: Window) -> np.ndarray:
             f"bars, or for the {len(dates):,} of the window, not {len(values):,}"
         )
     return np.cumprod(np.r_[1.0, 1 + values[1:]]) if are_returns else values
+
+
+def _doubt(values: np.ndarray, are_returns: bool) -> None:
+    """Warn of cumulative returns, of 1 + returns, and of returns that are never negative."""
+    is_odd = not are_returns and 0 < values.max(initial=0) < _LOWEST_PRICE
+    if len(values) >= _FEWEST_TO_TELL and np.ptp(values):
+        centred = values - values.mean()
+        correlation = centred[1:] @ centred[:-1] / (centred @ centred)
+        is_odd |= correlation > _PRICE_LIKE if are_returns else correlation < _RETURN_LIKE
+    if is_odd:
+        reading = "returns, since a value is" if are_returns else "prices, since no value is"
+        warnings.warn(
+            f"the benchmark is read as {reading} negative, but does not move like them. "
+            "Give its level at each date, such as (1 + returns).cumprod()",
+            stacklevel=5,
+        )
 
 
 def _on_dates(

@@ -45,7 +45,7 @@ def plan_of(table: Any, prices: Prices, window: Window, options: Mapping[str, An
 
 def _rows(table: Any, prices: Prices) -> tuple[np.ndarray, np.ndarray]:
     """The weights (rows, symbols) in order of time, and the first bar that may trade each row."""
-    table, shape = indexed(table), prices.close.shape
+    table, shape = _stacked_if_long(indexed(table)), prices.close.shape
     if is_pandas(table) and table.ndim == 1:
         if table.index.nlevels == 2:
             table = table.unstack(int(table.index.levels[0].dtype.kind == "M"), fill_value=0.0)
@@ -68,10 +68,21 @@ def _rows(table: Any, prices: Prices) -> tuple[np.ndarray, np.ndarray]:
     return weights[warm_up:], due[warm_up:]
 
 
+def _stacked_if_long(table: Any) -> Any:
+    """A DataFrame with a row for each date and symbol becomes a Series, indexed by both."""
+    if not is_pandas(table) or table.ndim == 1:
+        return table
+    if table.shape[1] == 2 and table.index.nlevels == 1:
+        text = [name for name, column in table.items() if isinstance(next(iter(column), 0), str)]
+        if len(text) == 1:
+            table = table.set_index(text[0], append=True)
+    return table.iloc[:, 0] if table.shape[1] == 1 and table.index.nlevels == 2 else table
+
+
 def _first_bars(dates: np.ndarray, bars: np.ndarray) -> np.ndarray:
     """A row for a whole day may rest on that day's close, so it waits for the day's last bar."""
     due = np.searchsorted(bars, dates)
-    if (dates != dates.astype("M8[D]")).any() or (bars.take(due, mode="clip") == dates).all():
+    if (dates != dates.astype("M8[D]")).any():
         return due
     return np.maximum(due, np.searchsorted(bars, dates + _DAY) - 1)
 

@@ -9,8 +9,10 @@ import numpy as np
 
 from batchsim.prices.lookahead import LookAhead, check_lookahead
 from batchsim.prices.panel import Prices, Window
+from batchsim.support.text import listed
 from batchsim.trading.labels import (
     as_numbers,
+    bar_dates,
     check_oldest_first,
     dates_of,
     indexed,
@@ -18,6 +20,7 @@ from batchsim.trading.labels import (
     matching_rows,
     names_symbols,
     symbol_columns,
+    symbols_of,
 )
 
 # So few unlabelled columns may be the market's, also where there are as many symbols.
@@ -71,9 +74,8 @@ def features_of(given: Any, prices: Any) -> Features:
 
 def _check(build: Callable[[Any], Any], prices: Any) -> None:
     def rows(panel: Prices) -> Any:
-        if isinstance(prices, Prices):
-            return _by_date(build(panel), panel)
-        return _by_date(build(_like(prices, panel.close)), None)
+        given = panel if isinstance(prices, Prices) else _like(prices, panel.close)
+        return _by_date(build(given), given)
 
     dated = prices
     if not isinstance(prices, Prices):
@@ -102,16 +104,18 @@ def _by_date(given: Any, prices: Any) -> Any:
     if given.index.nlevels == 2:  # A row for each date and symbol.
         dated = [level.dtype.kind == "M" for level in given.index.levels]
         given = given.unstack(0 if dated == [False, True] else 1)
-    if not isinstance(prices, Prices):
+    if is_pandas(prices) and given.index.equals(prices.index):
+        return given
+    if (bars := bar_dates(prices)) is None:
         check_oldest_first("features", given, "the prices have no dates to match")
         return given
     if (dates := dates_of("features", given)) is None:
         return given
-    rows = matching_rows(dates, prices.dates)
+    rows = matching_rows(dates, bars)
     if (rows < 0).all():
         raise ValueError(
-            f"features has none of the prices' dates, which run from {prices.dates[0]} to "
-            f"{prices.dates[-1]}; its own are like {dates[:1].astype(str).tolist()}"
+            f"features has none of the prices' dates, which run from {bars[0]} to "
+            f"{bars[-1]}; its own are like {dates[:1].astype(str).tolist()}"
         )
     return given.reset_index(drop=True).reindex(rows)
 
@@ -128,7 +132,7 @@ def _arranged(given: Any, prices: Any) -> Features:
     columns, nobody = np.arange(table.shape[1]), np.zeros((count, 0), int)
     if is_own:
         return Features(table, columns.reshape(count, -1), columns[:0])
-    symbols = prices.symbols if isinstance(prices, Prices) else ()
+    symbols = symbols_of(prices)
     if is_pandas(given) and given.ndim == 2 and names_symbols(given.columns, symbols):
         own = _own_columns(given.columns, symbols)
         if own is None:
@@ -146,7 +150,14 @@ def _own_columns(labels: Any, symbols: tuple[str, ...]) -> np.ndarray | None:
     """(symbols, F), if some level of the labels names every symbol."""
     for level in range(labels.nlevels):
         names = [str(name) for name in labels.get_level_values(level)]
-        if not symbols or not set(symbols) <= set(names):
+        absent = sorted(set(symbols) - set(names))
+        if 0 < len(absent) < len(symbols) / 2:  # A few may be indices, for all symbols to see.
+            warnings.warn(
+                f"the features have no column for {listed(absent)}, so none counts as a symbol's "
+                "own: all are shared, in the order given",
+                stacklevel=2,
+            )
+        if absent or not symbols:
             continue
         kinds = labels.droplevel(level) if labels.nlevels > 1 else [None] * len(names)
         known = set(symbols)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.prices.panel import Prices
 from batchsim.prices.times import as_dates
 from batchsim.support.checks import suggestion
 
@@ -26,6 +27,21 @@ def indexed(table: Any) -> Any:
             if dtype.kind == "M" or str(name).lower() == "date":
                 return table.set_index(name)
     return table
+
+
+def symbols_of(prices: Any) -> tuple[str, ...]:
+    """Of a Prices or a DataFrame of closes; none if its columns are only numbered."""
+    if isinstance(prices, Prices):
+        return prices.symbols
+    is_labelled = is_pandas(prices) and prices.ndim == 2 and prices.columns.nlevels == 1
+    return tuple(map(str, prices)) if is_labelled and names_symbols(prices, ()) else ()
+
+
+def bar_dates(prices: Any) -> np.ndarray | None:
+    """Of a Prices, or of closes in a Series or DataFrame that is indexed by date."""
+    if isinstance(prices, Prices):
+        return prices.dates
+    return as_dates(prices.index) if is_pandas(prices) and prices.index.dtype.kind == "M" else None
 
 
 def as_numbers(name: str, value: Any, dtype: type = np.float64) -> np.ndarray:
@@ -101,6 +117,10 @@ def names_symbols(labels: Any, symbols: Sequence[str]) -> bool:
 
 def by_symbol(weights: Any, symbols: Sequence[str], absent: float = 0.0) -> Any:
     """Weights in a dict, Series or DataFrame as an array (..., symbols); others as they are."""
+    if isinstance(weights, list | tuple):  # One for each lane.
+        if not any(isinstance(row, Mapping) or is_pandas(row) for row in weights):
+            return weights
+        return [by_symbol(row, symbols, absent) for row in weights]
     if isinstance(weights, Mapping):
         labels, values = list(weights), as_numbers("weights", list(weights.values())).T
     elif is_pandas(weights) and names_symbols(weights.axes[-1], symbols):

@@ -12,7 +12,7 @@ from batchsim.support.checks import choice, integer
 from batchsim.support.machine import check_memory
 from batchsim.trading import calendars, lane
 from batchsim.trading.costs import Costs, costs_of
-from batchsim.trading.labels import check_oldest_first
+from batchsim.trading.labels import check_oldest_first, symbols_of
 from batchsim.trading.scenarios import MAX_SEED, MODES
 
 
@@ -38,6 +38,7 @@ class Panel(NamedTuple):
 
     close: np.ndarray
     dated: Prices | None
+    symbols: tuple[str, ...]
 
 
 class Markets:
@@ -60,7 +61,7 @@ class Markets:
         self.widest: int = max(self.params["_symbols"])
         self.scenario_days: int = max(each["_days"] * (each["_row"] < 0) for each in lanes)
         """Of the longest scenario; 0 if there is none."""
-        self.names = list({p.dated.symbols: None for p in self.panels.values() if p.dated})
+        self.names = list({p.symbols: None for p in self.panels.values() if p.symbols})
         """Each distinct tuple of symbols."""
 
     def price_tables(self, next_open: bool) -> dict[str, np.ndarray]:
@@ -73,10 +74,12 @@ class Markets:
         waits = {
             row: calendars.waits(p.tradable) for row, p in dated.items() if not p.tradable.all()
         }
-        for row, wait in waits.items():  # A symbol that never trades again keeps its last close.
+        # A symbol has no price until it lists, and keeps its last once it never trades again.
+        for row, wait in waits.items():
+            listed = np.logical_or.accumulate(wait > 0)
             last = closes[row][(wait >= 0).sum(axis=0) - 1, np.arange(wait.shape[1])]
             for quotes in (closes, opens) if next_open else (closes,):
-                quotes[row] = np.where(wait < 0, last, quotes[row])
+                quotes[row] = np.where(wait < 0, last, np.where(listed, quotes[row], 0.0))
         paid = {row: p.dividends for row, p in dated.items() if p.dividends is not None}
         return {
             "close": self._stacked(closes) if closes else np.zeros((0, self.widest)),
@@ -182,7 +185,7 @@ def bars_in(prices: Any) -> int:
 
 def _panel(prices: Any) -> Panel:
     if isinstance(prices, Prices):
-        return Panel(prices.close, prices)
+        return Panel(prices.close, prices, prices.symbols)
     try:
         close = np.asarray(prices)
     except ValueError:
@@ -201,7 +204,7 @@ def _panel(prices: Any) -> Panel:
         raise ValueError(
             f"prices must be finite: {close[day, symbol]} at bar {day}, symbol {symbol}"
         )
-    return Panel(close, None)
+    return Panel(close, None, symbols_of(prices))
 
 
 def _opens(prices: Prices | None) -> np.ndarray:

@@ -136,3 +136,18 @@ def test_the_report_says_whether_it_may_be_luck(weight, drift, days, trials, wor
     prices = priced(np.cumprod(1 + drift + 0.01 * (-1.0) ** np.arange(days)))
     report = batchsim.backtest(prices, constant(weight), costs="none", trials=trials)
     assert words in " ".join(str(report).split())
+
+
+@pytest.mark.parametrize(
+    "series", [np.cumprod(1 + TOTAL) / np.cumprod(1 + TOTAL).mean() - 1, 1 + TOTAL, TOTAL**2 + 1e-4]
+)
+def test_a_benchmark_of_neither_prices_nor_signed_returns_warns(series):
+    with pytest.warns(UserWarning, match="does not move like them"):
+        batchsim.backtest(PRICES, benchmark=series)
+
+
+def test_a_delisted_symbol_is_no_benchmark():
+    tradable = np.ones(PRICES.close.shape, bool)
+    tradable[-30:, 1] = False
+    with pytest.raises(ValueError, match="lacks 30 of"):
+        batchsim.backtest(priced(PRICES.close, tradable=tradable), benchmark="S1")

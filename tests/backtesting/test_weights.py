@@ -7,6 +7,7 @@ from backtesting.markets import market, priced
 from numpy.testing import assert_allclose, assert_array_equal
 
 import batchsim
+from batchsim.prices.loading import load_table
 
 PRICES = market(dividends=True)  # Weekdays from Wednesday 2020-01-01.
 
@@ -106,3 +107,21 @@ def test_weights_that_are_not_traded_as_given_warn(weight, words):
     with pytest.warns(UserWarning, match=words) as caught:
         batchsim.backtest(PRICES, table(["2020-01-02"], [weight, 0, 0]))
     assert caught[0].filename == __file__
+
+
+def test_a_days_row_waits_for_its_last_bar_in_a_market_that_never_shuts():
+    hours = np.arange("2020-01-01T00", "2020-01-05T00", dtype="M8[h]")
+    prices = batchsim.Prices(hours, PRICES.symbols, PRICES.close[:96])
+    report = batchsim.backtest(prices, table(["2020-01-02", "2020-01-03"], [1, 0, 0], [0, 1, 0]))
+    fills = report.fills[report.fills["shares"] != 0]
+    assert_array_equal(np.unique(fills["date"]), hours[[47, 71]])
+
+
+def test_a_long_table_holds_only_what_it_lists(tmp_path):
+    wide = table(["2020-01-02", "2020-02-03"], [0.5, -0.2, 0], [0, 0.3, 0.1])
+    long = wide.rename_axis(index="date", columns="symbol").stack().rename("weight")
+    long = long[long != 0]
+    long.to_csv(tmp_path / "weights.csv")
+    expected = batchsim.backtest(PRICES, wide).nav["policy"]
+    for form in (long, long.to_frame(), long.reset_index(), load_table(tmp_path / "weights.csv")):
+        assert_array_equal(batchsim.backtest(PRICES, form).nav["policy"], expected)

@@ -142,3 +142,41 @@ def test_an_env_and_a_rollout_follow_the_labels_too():
     expected = [[0.2, 0, 0.5], [0.3, 0, 0.1]]
     assert_allclose(env.get_attr("shares") * PRICES.close[0], expected)
     assert_allclose(batchsim.collect(env, lambda _: weights, 1).actions[0], expected, rtol=1e-6)
+
+
+CLOSES = pd.DataFrame(PRICES.close, INDEX, PRICES.symbols)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", SAME)
+def test_features_follow_the_labels_of_a_frame_of_closes(name):
+    assert_array_equal(seen(SAME[name](), CLOSES), VALUES)
+
+
+def test_features_of_other_dates_than_a_frame_of_closes_are_refused():
+    with pytest.raises(ValueError, match="features must be finite"):
+        seen(FRAME.shift(1, "B"), CLOSES)
+
+
+def test_features_that_miss_a_symbol_warn():
+    with pytest.warns(UserWarning, match="no column for 'S1'"):
+        seen(FRAME[["S2", "S0"]].stack())
+
+
+@pytest.mark.parametrize("prices", [PRICES, CLOSES], ids=["Prices", "frame"])
+@pytest.mark.parametrize("form", [pd.DataFrame, list, lambda rows: list(map(pd.Series, rows))])
+def test_each_lanes_weights_go_to_their_symbols(prices, form):
+    env = batchsim.make("Trading-v0", 2, prices=prices, costs="none")
+    env.reset(seed=0)
+    env.step(form([{"S2": 0.5, "S1": 0, "S0": 0.1}, {"S1": 0.3, "S0": 0, "S2": 0}]))
+    assert_allclose(env.get_attr("shares") * PRICES.close[0], [[0.1, 0, 0.5], [0, 0.3, 0]])
+
+
+def test_a_close_filled_in_before_a_listing_is_neither_seen_nor_budgeted_for():
+    close = np.tile([10.0, 20.0], (4, 1))
+    prices = priced(close, tradable=np.array([[True, False]] * 2 + [[True, True]] * 2))
+    options = {"observation": "raw", "lookback": 1, "max_gross": 1, "costs": "none"}
+    env = batchsim.make("Trading-v0", prices=prices, **options)
+    assert_array_equal(env.reset(seed=0)[0][0, :2], [10, 0])
+    env.step(np.ones((1, 2)))
+    assert_allclose(env.get_attr("shares"), [[0.1, 0]])

@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from batchsim.prices.loading.job import Job, Options
 from batchsim.prices.panel import Prices
 from batchsim.support.extras import require
@@ -61,14 +63,21 @@ def load_and_report(source: object, options: Options) -> tuple[Prices, Job]:
 
 
 def load_table(source: object, **given: Any) -> Any:
-    """Numbers other than prices, as a DataFrame of dates × symbols with NaN for a gap."""
+    """Numbers other than prices, as a DataFrame of dates × symbols.
+
+    An empty cell is NaN. Where a long table has no row for a date and symbol, the number is 0.
+    """
     pieces = _read(source, job := Job(**given))
     import pandas as pd
 
     from batchsim.prices.loading.grid import arrange
 
+    for piece in pieces:
+        for series in piece.series:
+            series["row"] = np.ones(len(piece.stamps))
     grid = arrange(pieces, job)
-    return pd.DataFrame(grid.arrays["close"], grid.dates, grid.symbols)
+    table = pd.DataFrame(grid.arrays["close"], grid.dates, grid.symbols)
+    return table.where(grid.arrays["row"] == 1, 0.0)
 
 
 def _read(source: object, job: Job) -> list[Any]:
