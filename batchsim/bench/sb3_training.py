@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from batchsim.bench.zoo import ZOO
 from batchsim.engine.state.seeds import derive_seeds
@@ -62,7 +63,9 @@ def train(task: str, target: float, seed: int) -> tuple[int, float, int, bool]:
 def _minigrid(task: str) -> gymnasium.Env:
     from minigrid.wrappers import ImgObsWrapper
 
-    return gymnasium.wrappers.FlattenObservation(ImgObsWrapper(gymnasium.make(task)))
+    flat = gymnasium.wrappers.FlattenObservation(ImgObsWrapper(gymnasium.make(task)))
+    # Its rollouts have the space's dtype, and uint8 would ruin the normalised observations.
+    return gymnasium.wrappers.DtypeObservation(flat, np.float32)
 
 
 def _scheduled(value: Any) -> Any:
