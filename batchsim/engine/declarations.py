@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Final, get_args, get_origin
 
 import numpy as np
 
-from batchsim.support.checks import as_array
+from batchsim.support.checks import as_array, kept_by_cast
 
 _NUMBER_TYPES = {"bool": bool, "int": int, "float": float}
 
@@ -71,7 +71,8 @@ def typed_as(label: str, value: np.ndarray, dtype: Any) -> np.ndarray:
     with np.errstate(all="ignore"):
         typed = value.astype(dtype, copy=False)
     if typed is not value:
-        changed = np.isinf(typed) != np.isinf(value) if typed.dtype.kind == "f" else typed != value
+        is_float = typed.dtype.kind == "f"
+        changed = np.isinf(typed) != np.isinf(value) if is_float else ~kept_by_cast(typed, value)
         if changed.any():
             raise TypeError(
                 f"{label} holds {typed.dtype}, and cannot be {value!s:.80}: declare another type"

@@ -92,3 +92,12 @@ def real(name: str, value: object, low: float = -math.inf, high: float = math.in
     if number > high:
         raise ValueError(f"{name} must be at most {high:g}, not {number:g}")
     return number
+
+
+def kept_by_cast(cast: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """Where `cast`, which is `given` as integers or booleans, has the same value."""
+    same = cast == given
+    if cast.dtype.kind in "iu" and given.dtype.kind == "f":
+        # Arm casts 2.0**63 to the largest int64, which as a float is 2.0**63 again.
+        same = same & (given < np.float64(np.iinfo(cast.dtype).max + 1))
+    return np.asarray(same)

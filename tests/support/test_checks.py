@@ -59,3 +59,9 @@ def test_a_missing_extra_says_how_to_install_it():
 
 def test_printable_spells_out_control_characters():
     assert printable("é 日本\x1b[2J\n\u202e") == r"é 日本\x1b[2J\n\u202e"
+
+
+def test_a_float_just_past_the_integers_is_not_kept_where_a_cast_saturates():
+    given = np.array([2.0**63, -(2.0**63), 3.0, 3.5])
+    saturated = np.array([2**63 - 1, -(2**63), 3, 3])
+    assert checks.kept_by_cast(saturated, given).tolist() == [False, True, True, False]

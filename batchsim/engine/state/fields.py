@@ -10,6 +10,7 @@ from batchsim.engine.declarations import declared_fields
 from batchsim.engine.state import layout as at
 from batchsim.engine.state.storage import Storage
 from batchsim.engine.task import Task
+from batchsim.support import checks
 from batchsim.support.checks import as_array, real, suggestion
 
 
@@ -135,7 +136,7 @@ class Fields:
         with np.errstate(all="ignore"):
             array = given.astype(self._storage.columns[key].dtype)
         if array.dtype.kind != "f":
-            good = array == given
+            good = checks.kept_by_cast(array, given)
         else:  # A field that is declared infinite, as a limit that never binds, may be so again.
             holder = self._task.Params if key.startswith("params") else self._task.State
             may_be_infinite = np.isinf(declared_fields(holder)[name]).any()
