@@ -48,9 +48,9 @@ def _trade(
     for own_weights, own_rows in rules:
         rows.append(np.where(own_rows == HOLD, HOLD, own_rows + len(weights)))
         weights = np.r_[weights, own_weights]
-    plan = Plan(np.array(rows), weights)
+    budgets = [budget if name == "buy_and_hold" else math.inf for name in NAMES]
+    plan = Plan(np.array(rows), weights, budgets=np.array(budgets))
     env = accounts(prices, window, plan, market_options(options), keeps_fills=False)
-    env.set_attr("max_gross", [budget if name == "buy_and_hold" else math.inf for name in NAMES])
     return dict(zip(NAMES, trade_plan(env, seed), strict=True))
 
 

@@ -27,6 +27,8 @@ class Plan(NamedTuple):
     """(rows, symbols). NaN places no order."""
     rebalances: np.ndarray | None = None
     """bool (days,): the bars that place orders, where the option `rebalance` is not to say."""
+    budgets: np.ndarray | None = None
+    """(accounts,): each one's own `max_gross`."""
 
 
 class State(fields.State):
@@ -131,6 +133,8 @@ class Journalled(Trading):
         self.tables.rows, self.tables.weights = plan.rows.astype(np.int64), plan.weights
         if plan.rebalances is not None:
             self.tables.period, self.tables.ages = 0, calendars.ages(plan.rebalances)
+        if plan.budgets is not None:
+            self.params.max_gross = plan.budgets
         self.state._weights = np.zeros(symbols)
         self.state.journal = np.zeros((bars, len(COLUMNS)))
         self.state.all_fills = np.broadcast_to(0.0, (bars * keeps_fills, 2, symbols))
