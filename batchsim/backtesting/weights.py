@@ -60,7 +60,7 @@ def _rows(table: Any, prices: Prices) -> tuple[np.ndarray, np.ndarray]:
             "the weights must be a DataFrame with dates as its index and symbols as its columns, "
             f"or have the prices' shape, {shape}; not {weights.shape}"
         )
-    due = np.arange(shape[0]) if dates is None else _first_bars(dates, prices.dates)
+    due = np.arange(shape[0]) if dates is None else _first_bars(dates, table.index, prices.dates)
     if dates is not None and (dates[1:] < dates[:-1]).any():
         order = np.argsort(dates)
         weights, due = weights[order], due[order]
@@ -79,12 +79,22 @@ def _stacked_if_long(table: Any) -> Any:
     return table.iloc[:, 0] if table.shape[1] == 1 and table.index.nlevels == 2 else table
 
 
-def _first_bars(dates: np.ndarray, bars: np.ndarray) -> np.ndarray:
+def _first_bars(dates: np.ndarray, index: Any, bars: np.ndarray) -> np.ndarray:
     """A row for a whole day may rest on that day's close, so it waits for the day's last bar."""
-    due = np.searchsorted(bars, dates)
-    if (dates != dates.astype("M8[D]")).any():
-        return due
-    return np.maximum(due, np.searchsorted(bars, dates + _DAY) - 1)
+    if _has_times(dates):
+        return np.searchsorted(bars, dates)
+    ends = dates + _DAY
+    if getattr(index, "tz", None) and _has_times(bars):  # Those are in UTC, and `dates` are local.
+        local = index.tz_localize(None)
+        if _has_times(local.to_numpy()):
+            return np.searchsorted(bars, index.tz_convert(None).to_numpy())
+        midnights = (local + _DAY).tz_localize(index.tz, False, "shift_forward")
+        ends = np.maximum(ends, midnights.tz_convert(None).to_numpy())
+    return np.maximum(np.searchsorted(bars, dates), np.searchsorted(bars, ends) - 1)
+
+
+def _has_times(dates: np.ndarray) -> bool:
+    return bool((dates != dates.astype("M8[D]")).any())
 
 
 def _rebalances(rebalance: Any, dates: np.ndarray, window: Window) -> np.ndarray:

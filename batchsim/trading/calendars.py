@@ -74,7 +74,7 @@ def accrual(name: str, rate: Any, dates: np.ndarray, window: Window) -> np.ndarr
             f"{name} must be a yearly rate of at least {lowest:g} throughout the window, "
             f"and is {rates[bad[0]]} on {dates[start + bad[0]]}"
         )
-    if name != "borrow_rate" and rates.max(initial=0) > 1:
+    if rates.max(initial=0) > 1:
         advice = "a rate is a share: 5% is 0.05"
         warnings.warn(f"{name} reaches {rates.max():.0%} a year; {advice}", stacklevel=2)
     table = np.zeros(days)

@@ -1,5 +1,6 @@
 """What each lane trades: a scenario or a given panel, over a window of its bars."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from batchsim.jit.compiler import kernel
+from batchsim.prices.doubts import odd_prices
 from batchsim.prices.panel import Prices, Window
 from batchsim.support.checks import choice, integer
 from batchsim.support.machine import check_memory
@@ -163,6 +165,8 @@ class Markets:
         if id(prices) not in self._row_of:
             self._row_of[id(prices)] = self._rows
             panel = self.panels[self._rows] = _panel(prices)
+            if panel.dated is None:
+                _doubt(panel)
             self._rows += len(panel.close) + self._lookback - 1
         return self._row_of[id(prices)]
 
@@ -205,6 +209,14 @@ def _panel(prices: Any) -> Panel:
             f"prices must be finite: {close[day, symbol]} at bar {day}, symbol {symbol}"
         )
     return Panel(close, None, symbols_of(prices))
+
+
+def _doubt(panel: Panel) -> None:
+    """An array has not been past the loader, which warns of what is no price."""
+    days, count = panel.close.shape
+    names = panel.symbols or [f"column {at}" for at in range(count)]
+    for doubt in odd_prices(np.char.add("bar ", np.arange(days).astype(str)), panel.close, names):
+        warnings.warn(doubt, stacklevel=2)
 
 
 def _opens(prices: Prices | None) -> np.ndarray:

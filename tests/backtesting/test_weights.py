@@ -125,3 +125,12 @@ def test_a_long_table_holds_only_what_it_lists(tmp_path):
     expected = batchsim.backtest(PRICES, wide).nav["policy"]
     for form in (long, long.to_frame(), long.reset_index(), load_table(tmp_path / "weights.csv")):
         assert_array_equal(batchsim.backtest(PRICES, form).nav["policy"], expected)
+
+
+@pytest.mark.parametrize(("time", "bars"), [("00:00", [47, 71]), ("10:00", [34, 58])])
+def test_rows_in_a_zone_trade_by_its_clock(time, bars):
+    hours = pd.date_range("2020-01-01", periods=96, freq="h", tz="America/New_York")
+    prices = batchsim.Prices(hours, PRICES.symbols, PRICES.close[:96])
+    weights = table([f"2020-01-02 {time}", f"2020-01-03 {time}"], [1, 0, 0], [0, 1, 0])
+    fills = batchsim.backtest(prices, weights.tz_localize(hours.tz)).fills
+    assert_array_equal(np.unique(fills["date"][fills["shares"] != 0]), prices.dates[bars])

@@ -180,3 +180,17 @@ def test_a_close_filled_in_before_a_listing_is_neither_seen_nor_budgeted_for():
     assert_array_equal(env.reset(seed=0)[0][0, :2], [10, 0])
     env.step(np.ones((1, 2)))
     assert_allclose(env.get_attr("shares"), [[0.1, 0]])
+
+
+@pytest.mark.parametrize(
+    ("close", "words"),
+    [(1 + CLOSES.pct_change()[1:], "like returns"), ([1.5, 1.6, 160.0], "1.6 to 160 on bar 2")],
+)
+def test_an_array_that_holds_no_prices_warns(close, words):
+    with pytest.warns(UserWarning, match=words):
+        batchsim.make("Trading-v0", prices=close)
+
+
+def test_a_borrow_rate_in_percent_warns():
+    with pytest.warns(UserWarning, match="borrow_rate reaches 300%"):
+        batchsim.make("Trading-v0", prices=PRICES, borrow_rate=3)
