@@ -241,6 +241,7 @@ class World:
 
     def _freeze_function(self, function: FunctionType) -> None:
         self.functions.append(function)
+        self._owners += [(function, set())] * bool(vars(function))
         names, used = _names_in(function.__code__)
         self._names |= dict.fromkeys(names)
         scope = {name: function.__globals__[name] for name in used if name in function.__globals__}

@@ -120,6 +120,8 @@ CHANGES = [
     "state.pos, state.old = u[:2], v[:2]\nif x > 0:\n"
     "    state.pos, state.old = state.old, state.pos\nstate.pos[0] = 0\nreturn state.pos, state.old, u",
     "np.putmask(k, k > 1, -k); return k, g.flatten('F'), g.reshape(3, 10, order='F')",
+    "a, b, c = m.T * 2, np.array(m.T), m.T.copy()\nfor each in (a, b, c): each.ravel()[1] = 99\n"
+    "return a, b, c, np.matmul(m, u, out=u), np.linalg.svd(g, compute_uv=False)",
     "with np.errstate(all='ignore'):\n    return np.log(u)",
     "k += np.ones(4 + i % 2, int); return k",
 ]

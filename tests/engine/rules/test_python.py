@@ -161,6 +161,9 @@ GROUPS = {
         "def mark(a, r):\n    if 0 <= r < 2 and not a[r]:\n        a[r] = 1\n"
         "        for d in (-1, 1): mark(a, r + d)\nmark(state.pos, i % 2); return state.pos",
         "def deep(n): a = np.full(1000, x); return deep(n - 1) + a[n] if n else 0\nreturn deep(i * 200)",
+        "def sums(n):\n    if n == 0: return [0]\n    r = sums(n - 1); return r + [a + n for a in r]\n"
+        "return sums(i)",
+        "d = defaultdict(Counter)\nfor n in k: d[int(n) % 2][int(n)] += 1\nreturn d[0][i], len(d[1])",
         "def fill(r):\n    if 0 <= r < 5 and k[r] != 9:\n        k[r] = 9\n"
         "        for d in (-1, 1): fill(r + d)\nfill(i); return k",
     ],

@@ -32,6 +32,13 @@ def jitted(value, signature=None):
     return numba.njit(*[signature] * bool(signature))(lambda: value)
 
 
+def with_attribute(value):
+    def helper(): ...
+
+    helper.gain = value
+    return helper
+
+
 def overloaded(value):
     def helper():
         raise NotImplementedError
@@ -60,6 +67,7 @@ def long_array(value):
         lambda value: jitted(1.5, f"float{16 * value}()"),
         Settings,
         jitted,
+        with_attribute,
         overloaded,
         long_array,
     ],

@@ -189,7 +189,7 @@ def _of_numbers(owner: Any, name: str) -> Any:
     if name in _PROPERTIES:
         return _PROPERTIES[name](as_array(owner))
     for twins in (scalars.NumberMethods,) * is_number + (methods.ArrayMethods,):
-        if name in vars(twins) and not (is_fixed and name in ("tolist", "flatten")):
+        if name in vars(twins) and not (is_fixed and name in ("tolist", "flatten", "copy")):
             return Method(getattr(twins, name), owner)
     if stand_in_for(function := getattr(np, name, None)) and name not in _IN_PLACE:
         return Method(function, owner)

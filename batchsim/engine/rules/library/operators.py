@@ -208,6 +208,8 @@ def equals(a: Any, b: Any) -> Any:
 @native(resolves=False)
 def find(items: Any, wanted: Any) -> Any:
     """The first index of `wanted` in a sequence, or -1."""
+    if isinstance(items, Choice):
+        return control.for_options(items, lambda option: find(option, wanted))
     if not is_static(sequences.length(items)):
         return trace().call(_search, items, wanted)
     if isinstance(wanted, Choice):

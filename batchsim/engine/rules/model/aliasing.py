@@ -15,13 +15,15 @@ def wrong_copies(events: list[tuple[Any, ...]]) -> dict[Any, Any]:
     kept = [event for event in events if len(event) == 1 or event[1] in tied]
     peers: dict[Any, dict[Any, Any]] = {item: {} for item in tied}
     stale: dict[Any, set[Any]] = {item: set() for item in tied}
+    frozen: dict[Any, set[Any]] = {item: set() for item in tied}
     found: set[Any] = set()
     for kind, item, *rest in _loops_twice(iter(kept)):
         if kind == "born":
             for peer in peers[item]:
                 peers[peer].pop(item, None)
-            peers[item], stale[item] = {}, set()
+            peers[item], stale[item], frozen[item] = {}, set(), set()
         elif kind == "write":
+            found |= frozen[item]
             for peer, places in peers[item].items():
                 stale[peer] |= places
         elif kind == "read":
@@ -29,7 +31,8 @@ def wrong_copies(events: list[tuple[Any, ...]]) -> dict[Any, Any]:
         elif kind == "compare":
             found |= peers[item].get(rest[0], set())
         elif kind == "seal":
-            found.update(*peers[item].values())
+            for peer, places in peers[item].items():
+                frozen[peer] |= places
         else:
             source, place = rest
             found |= stale[source]

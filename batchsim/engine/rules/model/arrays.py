@@ -122,6 +122,14 @@ def allocate(shape: Sequence[Any], dtype: np.dtype) -> Array:
     return dense(memory, shape)
 
 
+def allocate_like(models: Sequence[Array], shape: Sequence[Any], dtype: np.dtype) -> Array:
+    """As NumPy does, in Fortran's order where all the `models` of several axes are in it."""
+    orders = [model.strides for model in models if model.ndim > 1]
+    if orders and all(is_static(*order) and 0 < abs(order[0]) < abs(order[-1]) for order in orders):
+        return allocate(shape[::-1], dtype).transposed(range(len(shape))[::-1])
+    return allocate(shape, dtype)
+
+
 def constant_array(array: np.ndarray) -> Array:
     made = trace().constants
     if id(array) not in made:

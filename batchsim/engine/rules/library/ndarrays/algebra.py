@@ -55,7 +55,9 @@ def contract(operands: list[Array], labels: list[Any], output: Any) -> Any:
 
 
 @native(np.matmul)
-def _matmul(x1: Any, x2: Any) -> Any:
+def _matmul(x1: Any, x2: Any, out: Any = None) -> Any:
+    if out is not None:
+        return trace().call(np.positive, _matmul(x1, x2), out=out)
     a, b = as_array(x1), as_array(x2)
     if not a.ndim or not b.ndim:
         raise ValueError("matmul: an operand does not have enough dimensions")

@@ -40,11 +40,15 @@ def as_array(value: Any, dtype: Any = None) -> Array:
             raise Unsupported(f"an array in a rule must hold numbers, not {value.dtype.name}")
         value = arrays.constant_array(value)
     if isinstance(value, Array):
-        return value if dtype is None or dtype == value.dtype else visiting.copy(value, dtype)
+        return value if dtype is None or dtype == value.dtype else _converted(value, dtype)
     shape, dtypes = _survey(value)
     result = arrays.allocate(shape, dtype or (np.result_type(*dtypes) if dtypes else FLOAT))
     _write(result, value, is_checked=dtype is not None)
     return result
+
+
+def _converted(array: Array, dtype: np.dtype) -> Array:
+    return visiting.copy_into(arrays.allocate_like([array], array.shape, dtype), array)
 
 
 def writable(value: Any) -> Array:
@@ -129,7 +133,7 @@ def array(
         if not is_array(object)
         else copy and result.memory is as_array(object).memory
     ):
-        result = visiting.copy(result)
+        result = _converted(result, result.dtype)
     extra = max(ndmin - result.ndim, 0)
     return Array(
         result.memory,
@@ -146,8 +150,8 @@ def _asarray(a: Any, dtype: Any = None) -> Array:
 
 
 @native(np.copy)
-def _copy(a: Any, order: Any = None) -> Array:
-    return array(a)
+def _copy(a: Any, order: str = "K") -> Array:
+    return visiting.copy(as_array(a)) if order == "C" else array(a)
 
 
 @native(np.ascontiguousarray)

@@ -202,3 +202,11 @@ def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
 
 
 twin(np.linalg.cond)(lambda x: _singular_values(x)[0] / _singular_values(x)[-1])
+
+
+@twin(np.linalg.svd)
+def _svd(a: Any, *, compute_uv: bool) -> Any:
+    """Without the keyword the call goes to LAPACK, whose signs for the vectors are its own."""
+    if compute_uv:
+        raise Unsupported("leave out compute_uv=True, which is the default")
+    return _singular_values(a)

@@ -36,6 +36,9 @@ class ArrayMethods:
     def view(self: Any, dtype: Any = None) -> Any:
         return self[...] if dtype is None else _reinterpreted(self, np.dtype(dtype))
 
+    def copy(self: Any) -> Any:
+        return np.copy(self, "C")
+
     def fill(self: Any, value: Any) -> None:
         self[...] = value
 

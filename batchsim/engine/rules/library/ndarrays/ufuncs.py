@@ -22,13 +22,14 @@ def operands(*values: Any) -> list[Any]:
 
 
 def elementwise(function: Any, dtype: np.dtype, *values: Any, out: Any = None) -> Any:
-    shapes = [x.shape for x in values if isinstance(x, Array)]
+    models = [x for x in values if isinstance(x, Array)]
+    shapes = [x.shape for x in models]
     if out is not None:
         return visiting.fill(out, function, *values)
     if not any(shapes):
         return convert(function(*(x.get() if isinstance(x, Array) else x for x in values)), dtype)
     return visiting.fill(
-        arrays.allocate(visiting.broadcast_shape(*shapes), dtype), function, *values
+        arrays.allocate_like(models, visiting.broadcast_shape(*shapes), dtype), function, *values
     )
 
 
