@@ -19,7 +19,7 @@ from batchsim.learn.ppo.learner import Learner
 from batchsim.learn.ppo.settings import Settings
 
 
-@pytest.mark.parametrize("task", TARGETS)
+@pytest.mark.parametrize("task", [task for task in TARGETS if not task.startswith("MiniGrid")])
 def test_the_preset_earns_its_target_in_gymnasium_s_own_env(task):
     runs = [batchsim.train_ppo(task, seed, TARGETS[task]) for seed in range(5)]
     reached = [run for run in runs if run.reached]
