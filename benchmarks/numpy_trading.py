@@ -43,7 +43,8 @@ class NumpyTrading:
         concentrated = (np.abs(order, out=size) > 0.5) & allowed
         order *= nav[:, None]
         order -= np.multiply(shares, price, out=size)
-        filled = (np.abs(order, out=size) >= 1e-9) & allowed
+        dust = np.where(nav > 0, 1e-9 * nav, np.inf)[:, None]  # A ruined account places no order.
+        filled = (np.abs(order, out=size) >= dust) & allowed
         if not filled.all():
             order *= filled
             size *= filled
@@ -51,7 +52,7 @@ class NumpyTrading:
         # The fill is price × (1 ± slip), so the money that changes hands is order + size × slip.
         slip = self._slippage(filled)
         impact = np.sqrt(size, out=self.shifted.view(np.float64))
-        impact *= (IMPACT / np.sqrt(np.maximum(nav, 1e-9)))[:, None]
+        impact *= (IMPACT / np.sqrt(np.maximum(nav, 1e-300)))[:, None]
         slip += impact
         slip *= size
         slip += order
