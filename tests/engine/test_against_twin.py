@@ -143,8 +143,9 @@ def run_sequences(count):
     EnvAndTwin.TestCase().runTest()
 
 
-def test_any_sequence_of_calls_matches_the_twin():
-    run_sequences(60)
+@pytest.mark.parametrize("count", [8, pytest.param(60, marks=pytest.mark.slow)])
+def test_any_sequence_of_calls_matches_the_twin(count):
+    run_sequences(count)
 
 
 @pytest.mark.slow

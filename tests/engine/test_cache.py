@@ -58,6 +58,7 @@ def test_a_warm_cache_compiles_nothing_and_leaves_the_parallel_kernel_parallel(w
     assert run_python(code, 2, BATCHSIM_CACHE_DIR=warm) == f"{digest()} loaded"
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_is_rebuilt(warm):
     paths = sorted(warm.iterdir(), key=lambda path: path.stat().st_size)
     whole = [path.read_bytes() for path in paths]

@@ -176,6 +176,8 @@ def _looks_negative(exponent: Any) -> bool:
     if not isinstance(exponent, Num):
         return exponent < 0
     value = exponent.value
+    if value.detail == "xor":  # ~n
+        return value.args[1].detail == -1
     return value.detail == "sub" and value.args[0].op == "constant" and not value.args[0].detail
 
 

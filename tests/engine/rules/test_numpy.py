@@ -60,7 +60,7 @@ GROUPS = {
         np.cumsum(g, 1), k.cumprod(), np.diff(g, axis=0), np.diff(u, prepend=0), np.trace(m)
         np.count_nonzero(g, 0), np.maximum.accumulate(k), np.add.reduce(m), np.nanmax(np.log(m))
         np.percentile(state.reals, [10, 75]), np.apply_along_axis(lambda r: r.max() - r[0], 0, g)
-        np.sum(m, where=m > 0), np.gradient(m), np.gcd(k, 6), np.lcm(i, k)
+        np.sum(m, where=m > 0), np.gradient(m), np.trapezoid(k > 1), np.gcd(k, 6), np.lcm(i, k)
         np.average(k.astype(np.uint8) * 70, weights=k.astype(np.uint8) + 9)
         g[g > i].max()
         g[g > i].max(initial=-1), u[:i].sum()
@@ -142,4 +142,4 @@ def test_changes_in_place_and_names_for_one_array():
 
 @pytest.mark.slow
 def test_numba_compiles_what_the_library_lacks():
-    assert_agree(["np.histogram(u, 2), np.trapezoid(k)", "np.arange(9)[np.histogram(u, 2)[0]]"])
+    assert_agree(["np.histogram(u, 2), np.ediff1d(k)", "np.arange(9)[np.histogram(u, 2)[0]]"])

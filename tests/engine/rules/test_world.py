@@ -110,6 +110,7 @@ def test_a_rule_in_a_test_file_can_assert():
         reward(batchsim.make(Strict))
 
 
+@pytest.mark.slow
 def test_a_rule_that_names_a_framework_is_made_quickly():
     world = World(lambda: pytest.main(sys.argv))
     assert len(world.functions) < 2000

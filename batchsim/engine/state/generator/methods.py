@@ -223,7 +223,8 @@ class Generator:
     # NumPyGenerator replaces those below. These take a fixed number of words, and have no branch.
 
     def _up_to(self, top: int) -> int:
-        return int(unit(self.words) * (top + 1))
+        scaled = unit(self.words) * (top + 1)
+        return int(scaled) if top < 2**63 else int(np.uint64(scaled))  # Compiled, it must wrap.
 
     def _up_to_in(self, bits: int) -> choosing.UpTo:
         """For one call's integers, of a dtype with this many bits."""

@@ -276,3 +276,9 @@ def _of_list(function: Any, data: Any) -> float:
     if not (items := list(data)):
         raise statistics.StatisticsError("there must be at least one data point")
     return float(function(items))
+
+
+@twin(np.trapezoid)
+def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
+    y = np.asarray(y)
+    return np.sum((dx if x is None else np.diff(x)) * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
