@@ -21,7 +21,7 @@ def recorded(loop, calls=CALLS):
         if isinstance(result, dict):
             values = [result[key] for key in ("obs", "rewards", "terminated", "truncated")]
         ended = np.any([each for each in values[2:4] if each.shape == values[2].shape], axis=0)
-        seen = values[0]["image"] if isinstance(values[0], dict) else values[0]
+        seen = values[0].get("image") if isinstance(values[0], dict) else values[0]
         row = [np.array(each) for each in (actions, seen, values[1], ended)]
         rows.extend(zip(*row, strict=True) if ended.ndim == 2 else [row])
         return result

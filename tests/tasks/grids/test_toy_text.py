@@ -17,7 +17,7 @@ needs_v4 = pytest.mark.skipif("Taxi-v4" not in gymnasium.registry, reason="an ol
 @pytest.mark.parametrize(
     "options",
     [
-        {},
+        pytest.param({}, marks=needs_v4),  # Older ones round a slip's probability otherwise.
         {"is_slippery": False, "max_episode_steps": 4},
         pytest.param({"success_rate": 0.7, "reward_schedule": (5, -2, -0.5)}, marks=needs_v4),
         pytest.param({"desc": ["SFSFH", "GHFSG"]}, marks=pytest.mark.slow),
