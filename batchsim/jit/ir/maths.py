@@ -156,8 +156,10 @@ def _two_to(k: Any) -> Any:
 
 
 def _exp(x: Any) -> Any:
-    k, p = _split_exp(pick(x > 710.0, 710.0, pick(x < -746.0, -746.0, x)))
-    return (1.0 + p) * _two_to(k >> 1) * _two_to(k - (k >> 1))  # Either half is in range.
+    """It never makes a subnormal number, which stalls the processor even in an idle lane."""
+    k, p = _split_exp(pick(x > 710.0, 710.0, pick(x < -708.0, 0.0, x)))
+    result = (1.0 + p) * _two_to(k >> 1) * _two_to(k - (k >> 1))  # Either half is in range.
+    return _library("exp", (x < -708.0) & (x > -746.0), pick(x < -708.0, 0.0, result), x)
 
 
 def _grown(x: Any) -> Any:
