@@ -39,12 +39,11 @@ def address_of(name: str, key: str, source: Callable[[str], Source], tidy: bool 
             return _addresses.setdefault(key, _load(symbol, needed, code))
         made = source(symbol)
         module = optimised(made, symbol) if tidy else _in_registers(made.text)
+        if not made.is_keyed:  # A key and a symbol of its own, which no other build can find.
+            suffix = f"_{len(_addresses)}"
+            module.get_function(symbol).name = symbol + suffix
+            key, symbol, path = key + suffix, symbol + suffix, None
         needed, code = cache.symbols_needed(module), codegen._tm.emit_object(module)
-        if not made.is_keyed:
-            unique = f"{symbol}_{len(_addresses)}"
-            module.get_function(symbol).name = unique
-            _addresses[unique] = _load(unique, needed, codegen._tm.emit_object(module))
-            return _addresses[unique]
         cache.write(path, pickle.dumps((needed, code)))
         return _addresses.setdefault(key, _load(symbol, needed, code))
 
