@@ -94,8 +94,9 @@ def _code(signature):
 
 
 def _prose(docstring):
-    """Lines that each begin `name: ` are a list of fields."""
-    text = re.sub(r"\bdocs/(\w+\.md)", r"[\1](\1)", docstring or "")
+    """Less any internal paragraph. Lines that each begin `name: ` are a list of fields."""
+    text = re.sub(r"\n\nInternal:.*(\n.+)*", "", docstring or "")
+    text = re.sub(r"\bdocs/(\w+\.md)", r"[\1](\1)", text)
     summary, _, fields = text.partition("Attributes:\n")
     text = summary + textwrap.dedent(fields)
     return re.sub(r"^([a-z_]+(?:, \w+)*): ", r"- `\1`: ", text, flags=re.M)
