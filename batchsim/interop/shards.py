@@ -58,7 +58,7 @@ class Split:
     def __post_init__(self) -> None:
         self._collector = Collector(self.env, self.policy, self.infos)
         self._collector.catch_up()
-        self._rollout = self._collector.allocate(self.steps)
+        self._memory = self._collector.memory_for(self.steps)
         self._before = self.env.snapshot()
 
     def job(self) -> Job:
@@ -86,10 +86,9 @@ class Split:
             for key, each in self._before.arrays.items()
         }
         self.env.restore(Snapshot(self._before.meta, arrays))
-        self._collector.join([piece.rollout for piece in pieces], self._rollout)
         if isinstance(self.policy, Player):
             self.policy.step += self.steps
-        return self._rollout
+        return self._collector.join([piece.rollout for piece in pieces], self._memory)
 
 
 def run_shard(job: Job, shard: Shard) -> Piece:

@@ -14,13 +14,15 @@ from batchsim.learn.nn.player import Player
 from batchsim.learn.nn.policy import Policy
 from batchsim.learn.rollout.cursor import Cursor, cursor_of
 from batchsim.learn.rollout.episodes import Log
+from batchsim.learn.rollout.form import AGENT, FIRST, MASK, VALID
 from batchsim.learn.rollout.infos import InfoKeeper
 from batchsim.learn.rollout.masks import require_legal
-from batchsim.learn.rollout.record import Memory, Rollout, reclaim, record_actions, record_extras
+from batchsim.learn.rollout.record import Memory, Rollout, check_out
 from batchsim.learn.rollout.recorder import Recorder
 from batchsim.support import checks
 from batchsim.support.tensors import REQUIRED, as_array, parameters_of, policy_caller
 
+_MOST_SCRATCH = 2**24  # Bytes of what the lanes show.
 # The policy that last suited each env. Checking takes as long as a short rollout.
 _SUITED: WeakKeyDictionary[Cursor, Policy] = WeakKeyDictionary()
 
@@ -47,7 +49,10 @@ def collect(
     steps = checks.integer("steps", steps)
     collector = Collector(env, policy, infos)
     collector.catch_up()
-    out = collector.allocate(steps) if out is None else reclaim(out, collector.cursor.form, steps)
+    if out is None:
+        collector.record(memory := collector.memory_for(steps))
+        return Rollout(**memory.fields())
+    check_out(out, collector.cursor.form, steps)
     collector.fill(out)
     return out
 
@@ -63,11 +68,11 @@ class Collector:
         self.env, self.cursor = env, cursor_of(env)
         self._policy = player_for(env, policy)
         self._infos = InfoKeeper(env, infos)
-        self._direct = Direct(env) if Direct.suits(env) else None
+        self._direct = Direct(env) if self.cursor.fits_kernel and Direct.suits(env) else None
         self.compiled = isinstance(self._policy, Player) and self._direct is not None
         """Whether rollouts need no Python for each step."""
         self._call: Any = None if self.compiled else policy_caller(self._policy)
-        self._scratch: Rollout | None = None
+        self._scratch: Memory | None = None
         form = self.cursor.form
         self._resets = form.autoreset_mode is AutoresetMode.DISABLED
         self._action_shape = (*form.deciders, *form.action[0])
@@ -83,68 +88,83 @@ class Collector:
         if is_needed:
             cursor.restart(self.env, None)
 
-    def allocate(self, steps: int) -> Rollout:
+    def memory_for(self, steps: int) -> Memory:
         """Room for `steps` steps. Envs of other libraries must have been reset through `cursor`."""
-        return Rollout(**Memory(self.cursor.form, self.cursor.shown, steps).fields())
+        return Memory(self.cursor.form, self.cursor.shown, steps)
 
-    def scratch(self) -> Rollout:
-        """Room, kept from call to call, for as many steps as are best played between two looks."""
-        form = self.cursor.form
-        if self._scratch is None or self._scratch._memory.form != form:
-            # A compiled step costs less than a return to Python, so it pays to overshoot a little.
-            steps = max(1, min(250, 16_384 // form.lanes)) if self.compiled else 1
-            self._scratch = self.allocate(steps)
-        return self._scratch
+    def allocate(self, steps: int) -> Rollout:
+        return Rollout(**self.memory_for(steps).fields())
 
     def fill(self, rollout: Rollout) -> None:
-        """Write over `rollout`, going on from where the cursor stands.
+        """`record`, into a rollout."""
+        memory = rollout._memory
+        if not memory.filling.acquire(blocking=False):
+            raise RuntimeError("another call is filling this rollout: give each its own out")
+        try:
+            self.record(memory)
+        finally:
+            memory.filling.release()
+            vars(rollout).update(memory.fields())
+
+    def play_on(self, steps: int, episodes: int) -> Mapping[str, np.ndarray]:
+        """Take a few steps, and give the `Memory.episodes` that they end.
+
+        A Python policy is not asked beyond so many more `steps` or `episodes`. A compiled step
+        costs less than a return to Python, so there it pays to overshoot a little.
+        """
+        form = self.cursor.form
+        if self._scratch is None or self._scratch.form != form:
+            rows = _MOST_SCRATCH // sum(each.nbytes for each in self.cursor.shown.values())
+            rows = min(250, 16_384 // form.lanes, rows) if self._direct else 1
+            self._scratch = self.memory_for(max(rows, 1))
+        self.record(self._scratch, steps, episodes)
+        return self._scratch.episodes
+
+    def record(self, memory: Memory, steps: int | None = None, episodes: int | None = None) -> None:
+        """Write over `memory`, going on from where the cursor stands. The limits are `play_on`'s.
 
         If the policy fails or is interrupted, the steps so far still count towards their episodes.
         """
-        memory = rollout._memory
         if self._resets:
             self.cursor.reset_ended(self.env)
         self._infos.make_room(memory)
-        rollout.infos = memory.infos
         if self._direct is None:
-            self._fill_by_steps(rollout, memory)
-        else:
-            self._fill_by_recorder(rollout, memory, self._direct)
-
-    def join(self, shards: Sequence[Rollout], rollout: Rollout) -> None:
-        """Fill `rollout` from those of the env's shards. The env must stand where they end."""
-        rows = rollout._memory.fields()
-        del rows["_memory"], rows["actions"]
-        for name, whole in rows.items():
-            _concatenate([getattr(shard, name) for shard in shards], whole)
-        rollout.actions = np.concatenate([shard.actions for shard in shards], axis=1)
-        for name in ("extras", "infos"):
-            kept = [getattr(shard, name) for shard in shards]
-            setattr(rollout, name, _concatenate(kept, dict.fromkeys(kept[0])))
-        Log.of(rollout._memory, self.cursor.tally).count(rollout, len(rollout.valid))
-        self.cursor.follow(self.env)
-
-    def _fill_by_recorder(self, rollout: Rollout, memory: Memory, direct: Direct) -> None:
-        shown, recorder = self.cursor.shown, Recorder.of(direct, memory, self.cursor.tally)
+            return self._record_by_steps(memory)
+        shown, recorder = self.cursor.shown, Recorder.of(self._direct, memory, self.cursor.tally)
         for key, now in shown.items():
             memory.before[key][0] = now
-        recorder.begin(rollout)
+        recorder.begin(memory)
         try:
             if self.compiled:
-                recorder.play(rollout, self._policy)
-                self._check_masks(rollout, slice(None))
-            else:
-                pack = memory.form.observation.pack
-                parts: Sequence[np.ndarray] = [shown[key].copy() for key in memory.form.parts]
-                for row in range(memory.steps):
-                    parts = recorder.step(rollout, row, self._ask(rollout, row, pack(parts)))
+                recorder.play(memory, self._policy)
+                return self._check_masks(memory, slice(None))
+            pack, ended = memory.form.observation.pack, 0
+            parts: Sequence[np.ndarray] = [shown[key].copy() for key in memory.form.parts]
+            for row in range(min(memory.steps, steps or memory.steps)):
+                parts = recorder.step(memory, row, self._ask(memory, row, pack(parts)))
+                if episodes and (ended := ended + recorder.ends_in(row)) >= episodes:
+                    break
         finally:
             done = recorder.done
             for key, now in shown.items():
                 now[:] = memory.before[key][done]
-            recorder.log.report(rollout)
+            recorder.log.report(memory)
 
-    def _fill_by_steps(self, rollout: Rollout, memory: Memory) -> None:
+    def join(self, shards: Sequence[Rollout], memory: Memory) -> Rollout:
+        """One rollout from those of the env's shards. The env must stand where they end."""
+        for name, whole in memory.arrays().items():
+            pieces = [getattr(shard, name) for shard in shards]
+            if name == "actions":  # The policy decides their dtype, as it does the extras.
+                memory.actions = _concatenate(pieces, None)
+            elif name in ("extras", "infos"):
+                whole.update(_concatenate(pieces, dict.fromkeys(pieces[0])))
+            else:
+                _concatenate(pieces, whole)
+        Log.of(memory, self.cursor.tally).count(memory, memory.steps)
+        self.cursor.follow(self.env)
+        return Rollout(**memory.fields())
+
+    def _record_by_steps(self, memory: Memory) -> None:
         env, cursor, form, done = self.env, self.cursor, memory.form, 0
         task = getattr(getattr(env, "unwrapped", None), "task", None)
         allows_nan = getattr(task, "allows_nan_actions", False)
@@ -153,8 +173,8 @@ class Collector:
                 for key, rows in memory.before.items():
                     rows[row] = cursor.shown[key]
                 observations = form.observation.map(np.copy, form.observations(cursor.shown))
-                actions = self._ask(rollout, row, observations)
-                record_actions(rollout, row, actions)
+                actions = self._ask(memory, row, observations)
+                memory.record_actions(row, actions)
                 if actions.dtype.kind == "f" and not allows_nan and np.isnan(actions).any():
                     lane = np.argwhere(np.isnan(actions))[0, 0]
                     raise ValueError(f"lane {lane}: the policy gave the action NaN")
@@ -164,7 +184,7 @@ class Collector:
                 if self._resets:
                     cursor.reset_ended(env)
         finally:
-            Log.of(memory, cursor.tally).count(rollout, done)
+            Log.of(memory, cursor.tally).count(memory, done)
             cursor.leave(env)
         self._infos.fill_in(memory)
         if cursor.lacks_masks and "action_mask" in parameters_of(self._policy):
@@ -174,20 +194,22 @@ class Collector:
                 stacklevel=4,
             )
 
-    def _check_masks(self, rollout: Rollout, rows: slice) -> None:
-        if rollout.action_masks is not None:
-            require_legal(rollout.action_masks[rows], rollout.valid[rows], self.cursor.choices)
+    def _check_masks(self, memory: Memory, rows: slice) -> None:
+        if MASK in memory.rows:
+            require_legal(memory.rows[MASK][rows], memory.rows[VALID][rows], self.cursor.choices)
 
-    def _ask(self, rollout: Rollout, row: int, observations: Any) -> np.ndarray:
+    def _ask(self, memory: Memory, row: int, observations: Any) -> np.ndarray:
         """The policy's actions. It may keep or change `observations`. Its extras are recorded."""
-        if (masks := rollout.action_masks) is not None:
-            self._check_masks(rollout, slice(row, row + 1))
-        answer = self._call(observations, rollout.first, row, masks, rollout.agents)
-        is_plain = type(answer) is np.ndarray and answer.dtype.kind in "biuf" and not rollout.extras
+        rows = memory.rows
+        if (masks := rows.get(MASK)) is not None:
+            self._check_masks(memory, slice(row, row + 1))
+        answer = self._call(observations, rows[FIRST], row, masks, rows.get(AGENT))
+        is_plain = type(answer) is np.ndarray and answer.dtype.kind in "biuf" and not memory.extras
         if is_plain and answer.shape == self._action_shape:  # Usual, and calls cost too much here.
             return answer
         actions, extras = read_answer(answer, self._action_shape, self.env)
-        record_extras(rollout, row, extras)
+        if memory is not self._scratch:
+            memory.record_extras(row, extras)
         return actions
 
 

@@ -58,6 +58,8 @@ class Cursor:
         self._mask_shape = (*form.deciders, int(self.choices.sum()))
         if isinstance(env, BatchEnv) and env.has_action_mask:
             self._expect_masks()
+        self.fits_kernel = isinstance(env, BatchEnv) and self._fits(env)
+        """False also where a caller has changed the env's spaces, which its kernel never sees."""
         self.tally = Tally(form.earners)
         self.lacks_masks = False
         """Whether the env is known to have masks, but the present ones went to someone else."""
@@ -182,6 +184,12 @@ class Cursor:
             lanes = info.get("_action_mask", ...) if is_partial else ...
             self.shown[MASK][lanes] = masks[lanes]
         return True
+
+    def _fits(self, env: BatchEnv) -> bool:
+        kinds = {key: (array.shape[1:], array.dtype) for key, array in self.shown.items()}
+        written = {(each.role, each.name): (each.shape, each.dtype) for each in env.outputs}
+        takes = env.action_shape == (*self.form.deciders, *self.form.action[0])
+        return takes and all(written.get(key) == kinds[key] for key in kinds.keys() - {VALID})
 
     def _expect_masks(self) -> None:
         self.form = self.form._replace(action_mask=True)

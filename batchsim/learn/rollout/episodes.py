@@ -21,11 +21,12 @@ from batchsim.jit.staging import (
 )
 from batchsim.jit.staging.calls import lowest_bit
 from batchsim.learn.rollout.form import REWARD, TERMINATED, TRUNCATED, VALID
-from batchsim.learn.rollout.record import Memory, Rollout
+from batchsim.learn.rollout.record import Memory
 
 _UNSEEN = -(2**62)
 _GROUP = 64  # Lanes whose ends fit in one word.
 _LANE, _LENGTH, _RETURNS = range(3)  # The columns of a Log's entry.
+_EACH = slice(_RETURNS, None)  # Each agent's return.
 
 
 class Tally:
@@ -80,17 +81,19 @@ class Log(Record):
             counts=np.zeros((steps, granules), np.int64),
         )
 
-    def count(self, rollout: Rollout, steps: int) -> None:
-        """Take in the rollout's first rows, where no Recorder has, and `report`."""
+    def count(self, memory: Memory, steps: int) -> None:
+        """Take in the first rows of `memory`, where no Recorder has, and `report`."""
         _add_rows(self, steps)
-        self.report(rollout)
+        self.report(memory)
 
-    def report(self, rollout: Rollout) -> None:
-        """Tell `rollout` of the episodes logged, in the order of steps and lanes."""
+    def report(self, memory: Memory) -> None:
+        """Tell `memory` of the episodes logged, in the order of steps and lanes."""
         found = self.entries[: _close_up(self)]
-        rollout.episode_lanes = found[:, _LANE].astype(np.int64)
-        rollout.episode_lengths = found[:, _LENGTH].astype(np.int64)
-        rollout.episode_returns = found[:, _RETURNS:].copy().reshape(-1, *self.returns.shape[1:])
+        memory.episodes = {
+            "episode_lanes": found[:, _LANE].astype(np.int64),
+            "episode_lengths": found[:, _LENGTH].astype(np.int64),
+            "episode_returns": found[:, _RETURNS if self.returns.ndim == 1 else _EACH].copy(),
+        }
 
 
 def add_row(log: Log, row: Any, start: Any, stop: Any) -> None:

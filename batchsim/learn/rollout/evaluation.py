@@ -1,6 +1,7 @@
 """Measuring a policy's return."""
 
 import numbers
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +12,8 @@ from batchsim.learn.nn.policy import Policy
 from batchsim.learn.rollout.collection import Collector
 from batchsim.learn.rollout.cursor import cursor_of, seeds_for
 from batchsim.learn.rollout.matches import Match, policy_named
-from batchsim.learn.rollout.record import Rollout
 from batchsim.support import checks
 from batchsim.support.machine import check_memory
-
-MAX_STEPS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +35,7 @@ def evaluate(
     episodes: int,
     seed: Any = None,
     *,
-    max_steps: int = MAX_STEPS,
+    max_steps: int = 1_000_000,
     opponent: Any = None,
     seat: int | None = None,
 ) -> Evaluation:
@@ -60,6 +58,7 @@ def evaluate(
     max_steps = checks.integer("max_steps", max_steps)
     tally = cursor_of(env).tally
     check_memory((8 + tally.returns[0].nbytes) * episodes, f"recording {episodes:,} episodes")
+    checks.unmasked("seed", seed)
     if isinstance(seed, np.ndarray) and seed.ndim == 0:
         seed = seed.item()
     if isinstance(seed, numbers.Number):
@@ -76,34 +75,36 @@ def evaluate(
     return play(collector, episodes, seed, max_steps)
 
 
-def play(collector: Collector, episodes: int, seed: Any, max_steps: int = MAX_STEPS) -> Evaluation:
+def play(collector: Collector, episodes: int, seed: Any, max_steps: int = 1_000_000) -> Evaluation:
     """`evaluate`, with arguments that are known to be right. `seed` goes to `reset` as it is."""
     cursor = collector.cursor
     cursor.restart(collector.env, seed)
     lanes, *agents = cursor.form.earners
     result = Evaluation(np.empty((episodes, *agents)), np.empty(episodes, np.int64))
     slots = np.arange(lanes)  # Where each lane's next episode goes; past the end, nowhere.
-    rollout = collector.scratch()
-    while (waiting := slots < episodes).any():
-        if (endless := waiting & (cursor.tally.lengths >= max_steps)).any():
+    missing = episodes
+    while missing:
+        lengths = np.where(slots < episodes, cursor.tally.lengths, 0)
+        if (steps_left := max_steps - int(lengths.max())) <= 0:
             raise RuntimeError(
-                f"lane {endless.argmax()}'s episode has not ended after {max_steps:,} steps: "
+                f"lane {lengths.argmax()}'s episode has not ended after {max_steps:,} steps: "
                 "give the env a time limit, or raise max_steps"
             )
-        collector.fill(rollout)
-        if len(rollout.episode_lanes):
-            _file(rollout, slots, result)
+        ended = collector.play_on(steps_left, missing)
+        if len(ended["episode_lanes"]):
+            missing -= _file(ended, slots, result)
     return result
 
 
-def _file(rollout: Rollout, slots: np.ndarray, result: Evaluation) -> None:
-    """Put each episode that ended in its lane's next slot."""
-    order = np.argsort(rollout.episode_lanes, kind="stable")
-    lanes = rollout.episode_lanes[order]
-    earlier = np.arange(len(lanes)) - np.searchsorted(lanes, lanes)  # In the same lane.
+def _file(ended: Mapping[str, np.ndarray], slots: np.ndarray, result: Evaluation) -> int:
+    """Put each episode that ended in its lane's next slot, and count those that found one."""
+    order = ended["episode_lanes"].argsort(kind="stable")
+    lanes = ended["episode_lanes"][order]
+    earlier = np.arange(len(lanes)) - lanes.searchsorted(lanes)  # In the same lane.
     places = slots[lanes] + earlier * len(slots)
     is_wanted = places < len(result.lengths)
     places, order = places[is_wanted], order[is_wanted]
-    result.returns[places] = rollout.episode_returns[order]
-    result.lengths[places] = rollout.episode_lengths[order]
+    result.returns[places] = ended["episode_returns"][order]
+    result.lengths[places] = ended["episode_lengths"][order]
     slots += np.bincount(lanes, minlength=len(slots)) * len(slots)
+    return len(places)

@@ -1,6 +1,7 @@
 """The record of T steps in B lanes, and the memory behind it."""
 
 import math
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +23,7 @@ from batchsim.learn.rollout.form import (
     Key,
     Kind,
 )
+from batchsim.support import checks
 from batchsim.support.machine import check_memory
 from batchsim.support.tensors import as_array
 
@@ -105,10 +107,11 @@ class Rollout:
 
 
 class Memory:
-    """The arrays behind a rollout. Kernels write through raw addresses, so only these will do.
+    """The arrays behind a rollout. Kernels trust their shapes, so a Rollout gets only views.
 
     `before` holds what is known before each step, like a Cursor's `shown`, with one more row for
-    where the last step leaves the lanes. `after` holds each step's outcome, before any reset.
+    where the last step leaves the lanes, and `rows` the same without it. `after` holds each step's
+    outcome, before any reset.
     """
 
     def __init__(self, form: Form, shown: Mapping[Key, np.ndarray], steps: int) -> None:
@@ -131,14 +134,19 @@ class Memory:
         self.before = dict(zip(kinds, arrays, strict=False))
         self.after = {key: self.before[key][1:] for key in finals}
         self.after |= zip(outcomes, arrays[len(kinds) :], strict=True)
+        self.rows = {key: array[:-1] for key, array in self.before.items()}
         self.infos: dict[str, np.ndarray] = {}
-        self._rows = {key: array[:-1] for key, array in self.before.items()}
+        self.extras: dict[str, np.ndarray] = {}
+        self.episodes: dict[str, np.ndarray] = {}
+        """A Rollout's three fields on the episodes that ended."""
         self.recorder: Any = None
         """The latest Recorder to fill these arrays."""
+        self.filling = threading.Lock()
+        self._lent: dict[Any, tuple[np.ndarray, np.ndarray]] = {}
 
-    def fields(self) -> dict[str, Any]:
-        """What a Rollout shows of it."""
-        before, after = self._rows, self.after
+    def arrays(self) -> dict[str, Any]:
+        """Those that have a row for each step, by their names in a Rollout."""
+        before, after = self.rows, self.after
         return {
             "observations": self.form.observations(before),
             "next_observations": self.form.observations(after),
@@ -151,12 +159,56 @@ class Memory:
             "action_masks": before.get(MASK),
             "agents": before.get(AGENT),
             "next_agents": after.get(AGENT),
-            "_memory": self,
+            "extras": self.extras,
+            "infos": self.infos,
         }
 
+    def fields(self) -> dict[str, Any]:
+        """What a Rollout shows of it."""
+        fields = self.arrays()
+        for name, value in fields.items():
+            if type(value) is dict:
+                fields[name] = {key: self._lend((name, key), each) for key, each in value.items()}
+            elif value is not None:
+                fields[name] = self._lend(name, value)
+        return {**fields, **self.episodes, "_memory": self}
 
-def reclaim(out: Any, form: Form, steps: int) -> Rollout:
-    """Make `out` ready to be filled again, also if some of its arrays have been replaced."""
+    def _lend(self, name: Any, array: np.ndarray) -> np.ndarray:
+        """The view that was given out last time, unless its holder has altered it."""
+        source, view = self._lent.get(name, (None, array))
+        is_alike = source is array and view.shape == array.shape and view.dtype is array.dtype
+        if not (is_alike and view.flags.carray):
+            self._lent[name] = (array, view := array.view())
+        return view
+
+    def record_actions(self, row: int, actions: np.ndarray) -> None:
+        self.actions = widened(self.actions, actions, row)
+        self.actions[row] = actions
+
+    def record_extras(self, row: int, extras: Mapping[str, Any]) -> None:
+        if extras.keys() != self.extras.keys():
+            if row:
+                raise ValueError(
+                    f"the policy gave the extras {list(extras)} at step {row}, "
+                    f"and {list(self.extras)} before"
+                )
+            self.extras = {name: np.empty(0) for name in extras}
+        for name, given in extras.items():
+            checks.unmasked("the policy's extras", given)
+            values, kept = as_array(given), self.extras[name]
+            if row == 0:
+                kept = reused(kept, (self.steps, self.form.lanes, *values.shape[1:]), values.dtype)
+            if values.shape != kept.shape[1:]:
+                raise ValueError(
+                    f"the policy's extra {name!r} must have shape {kept.shape[1:]}, "
+                    f"not {values.shape}"
+                )
+            self.extras[name] = kept = widened(kept, values, row)
+            kept[row] = values
+
+
+def check_out(out: Any, form: Form, steps: int) -> None:
+    """Refuse an `out` that cannot be filled again."""
     if not isinstance(out, Rollout) or out._memory is None:
         raise TypeError(f"out must be a Rollout as collect returned it, not {out!r:.80}")
     memory = out._memory
@@ -168,40 +220,13 @@ def reclaim(out: Any, form: Form, steps: int) -> Rollout:
                     f"out does not fit, in its {name.replace('_', ' ')}: it has {found}, "
                     f"and this call needs {needed}"
                 )
-    vars(out).update(memory.fields())
-    return out
-
-
-def record_actions(rollout: Rollout, row: int, actions: np.ndarray) -> None:
-    rollout.actions = rollout._memory.actions = widened(rollout.actions, actions, row)
-    rollout.actions[row] = actions
-
-
-def record_extras(rollout: Rollout, row: int, extras: Mapping[str, Any]) -> None:
-    steps, lanes = rollout.valid.shape
-    if extras.keys() != rollout.extras.keys():
-        if row:
-            raise ValueError(
-                f"the policy gave the extras {list(extras)} at step {row}, "
-                f"and {list(rollout.extras)} before"
-            )
-        rollout.extras = {name: np.empty(0) for name in extras}
-    for name, given in extras.items():
-        values, kept = as_array(given), rollout.extras[name]
-        if row == 0:
-            kept = reused(kept, (steps, lanes, *values.shape[1:]), values.dtype)
-        if values.shape != kept.shape[1:]:
-            raise ValueError(
-                f"the policy's extra {name!r} must have shape {kept.shape[1:]}, not {values.shape}"
-            )
-        rollout.extras[name] = kept = widened(kept, values, row)
-        kept[row] = values
 
 
 def reused(array: np.ndarray | None, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """`array` if it can be written over as one of this shape and dtype, else a new one."""
-    fits = array is not None and (array.shape, array.dtype) == (shape, dtype) and array.flags.carray
-    return array if array is not None and fits else np.empty(shape, dtype)
+    if array is not None and (array.shape, array.dtype) == (shape, dtype):
+        return array
+    return np.empty(shape, dtype)
 
 
 def widened(kept: np.ndarray, values: np.ndarray, row: int) -> np.ndarray:

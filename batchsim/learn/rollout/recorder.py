@@ -14,8 +14,8 @@ from batchsim.jit.staging import run_together
 from batchsim.learn.nn.player import Acting, Player
 from batchsim.learn.rollout import steps
 from batchsim.learn.rollout.episodes import Log, Tally
-from batchsim.learn.rollout.form import FIRST, VALID, Key
-from batchsim.learn.rollout.record import Memory, Rollout, record_actions, reused
+from batchsim.learn.rollout.form import FIRST, MASK, VALID, Key
+from batchsim.learn.rollout.record import Memory, reused
 from batchsim.learn.rollout.steps import DONE, ROW, Book, places
 
 _WORK_FOR_A_THREAD = 8_000_000  # Multiplications: several times what it costs to wake one.
@@ -76,26 +76,30 @@ class Recorder:
         """The rows filled since `begin`."""
         return int(self._progress[DONE])
 
-    def begin(self, rollout: Rollout) -> None:
+    def ends_in(self, row: int) -> int:
+        """How many episodes ended in a row that has been filled."""
+        return sum(self.log.counts[row].tolist())
+
+    def begin(self, memory: Memory) -> None:
         self._progress[DONE] = 0
         self.log.counts.fill(0)
-        if self._aimed[0] is not rollout.actions:
+        if self._aimed[0] is not memory.actions:
             self._ready = None
 
-    def step(self, rollout: Rollout, row: int, actions: np.ndarray) -> tuple[np.ndarray, ...]:
+    def step(self, memory: Memory, row: int, actions: np.ndarray) -> tuple[np.ndarray, ...]:
         """Take `actions` of the right shape. Returns the next observations' parts, anew."""
         if actions.dtype is not self._ready or not actions.flags.carray:
-            record_actions(rollout, row, actions)
+            memory.record_actions(row, actions)
             actions = self._direct.accept(actions)
-            self._aim(rollout.actions, actions.dtype)
+            self._aim(memory.actions, actions.dtype)
         self._progress[ROW], parts = row, tuple(map(np.empty, self._shapes, self._dtypes))
         self._direct.step(steps.step.entry, self._address, actions, parts)
         return parts
 
-    def play(self, rollout: Rollout, player: Player) -> None:
-        """Fill the rollout with the built-in policy."""
-        self._bind(rollout, player)
-        shares, total, row = self._shares, len(rollout.valid), 0
+    def play(self, memory: Memory, player: Player) -> None:
+        """Fill `memory` with the built-in policy."""
+        self._bind(memory, player)
+        shares, total, row = self._shares, memory.steps, 0
         done, codes, count = shares["done"], shares["code"], len(shares)
         done[:] = codes[:] = 0
         for actor in self._actors:
@@ -115,7 +119,7 @@ class Recorder:
             index = min(np.flatnonzero(codes), key=lambda each: (codes[each] != FAULT, done[each]))
             if codes[index] == steps.BAD_OBSERVATION:
                 raise self._actors[index].error(done[index])
-            self._direct.fail(codes[index], rollout.actions[done[index]])
+            self._direct.fail(codes[index], memory.actions[done[index]])
 
     def _aim(self, actions: np.ndarray, dtype: np.dtype) -> None:
         """Keep actions in this array, and give them to the kernel in this dtype."""
@@ -125,23 +129,32 @@ class Recorder:
             self._book.actions = places([] if self._ready is None else [actions])
             self._aimed = (actions, dtype)
 
-    def _bind(self, rollout: Rollout, player: Player) -> None:
+    def _bind(self, memory: Memory, player: Player) -> None:
         """Share out the lanes. They need nothing from each other, so threads seldom meet."""
-        memory, dtype = rollout._memory, player.action_dtype
-        rows = (memory.steps, *memory.form.deciders)
-        rollout.actions = memory.actions = reused(rollout.actions, rollout.actions.shape, dtype)
-        self._aim(rollout.actions, dtype)
-        rollout.extras = {
-            name: reused(rollout.extras.get(name), rows + shape, np.float32)
+        form, dtype = memory.form, player.action_dtype
+        rows = (memory.steps, *form.deciders)
+        memory.actions = reused(memory.actions, memory.actions.shape, dtype)
+        self._aim(memory.actions, dtype)
+        memory.extras = {
+            name: reused(memory.extras.get(name), rows + shape, np.float32)
             for name, shape in player.extras_shapes.items()
         }
-        bound = (player.policy, rollout.actions, *rollout.extras.values())
+        bound = (player.policy, memory.actions, *memory.extras.values())
         if _are_same(bound, self._bound):
             return
+        spaces = player.policy.spaces
+        seen = ([part.shape for part in each.observation.parts] for each in (spaces, form))
+        if (next(seen), spaces.low.shape) != (next(seen), form.action[0]):
+            raise ValueError(f"this policy has {spaces}, and the env was made with other spaces")
         lanes, work = self._direct.lanes, math.prod(rows) * (player.policy.work + _WORK_OF_A_STEP)
         threads = min(self._direct.most_threads, work // _WORK_FOR_A_THREAD or 1)
         size = -(-lanes // (threads * GRANULE)) * GRANULE
-        arrays = (rollout.observations, rollout.action_masks, rollout.actions, rollout.extras)
+        arrays = (
+            form.observations(memory.rows),
+            memory.rows.get(MASK),
+            memory.actions,
+            memory.extras,
+        )
         actors = {start: player.bind(*arrays) for start in range(0, lanes, size)}
         shares = [(a.entry, a.address, at, min(at + size, lanes), 0, 0) for at, a in actors.items()]
         self._actors, self._shares = list(actors.values()), np.array(shares, steps.SHARE)

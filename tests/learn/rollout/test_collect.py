@@ -180,6 +180,22 @@ def test_out_is_written_over(mode):
     ]
 
 
+def test_an_out_that_is_being_filled_is_refused():
+    rollout = batchsim.collect(started(), lean, 4)
+    with pytest.raises(RuntimeError, match="another call is filling"):
+        batchsim.collect(
+            started(), lambda _: batchsim.collect(started(), lean, 4, rollout), 4, rollout
+        )
+    assert_same_rollouts(*(batchsim.collect(started(), lean, 4, out) for out in (rollout, None)))
+
+
+def test_a_space_that_was_given_another_dtype_gets_the_same_numbers():
+    env = started()
+    env.single_observation_space.dtype = np.dtype(np.float64)
+    got, wanted = (batchsim.collect(each, lean, 30).observations for each in (env, started()))
+    np.testing.assert_array_equal(got, wanted.astype(np.float64), strict=True)
+
+
 def test_an_out_that_does_not_fit_is_refused():
     rollout = batchsim.collect(started(), lean, 4)
     for env, steps in ((started(), 5), (started(lanes=6), 4), (started(frame_stack=2), 4)):

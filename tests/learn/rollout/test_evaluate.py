@@ -44,6 +44,20 @@ def test_an_endless_episode_is_an_error():
         batchsim.evaluate(zeros, clocks("batchsim", [2, 900]), 2, max_steps=50)
 
 
+def test_a_python_policy_is_asked_no_more_often_than_needed():
+    calls = []
+
+    def counted(observations):
+        calls.append(None)
+        return zeros(observations), {f"step {len(calls)}": np.zeros(2)}
+
+    env = clocks("batchsim", [2, 300], "same_step")
+    assert batchsim.evaluate(counted, env, 3, max_steps=300).lengths.tolist() == [2, 300, 2]
+    with pytest.raises(RuntimeError, match="not ended after 299"):
+        batchsim.evaluate(counted, env, 3, max_steps=299)
+    assert len(calls) == 300 + 299
+
+
 @pytest.mark.parametrize("kind", ["batchsim", "sync", "wrapped", "vectorised"])
 def test_neighbouring_seeds_share_no_episodes(kind):
     def starts(seed):
