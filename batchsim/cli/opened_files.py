@@ -1,4 +1,4 @@
-"""A program that makes a task, and prints as JSON the files that this opened."""
+"""A program that makes and draws a task, and prints as JSON the files that this opened."""
 
 import json
 import os
@@ -8,7 +8,8 @@ from contextlib import suppress
 from importlib.util import source_from_cache
 from typing import Any
 
-from batchsim.tasks import make
+from batchsim.learn.ppo.arguments import options_of
+from batchsim.tasks import find_task, make
 
 
 def main() -> None:
@@ -26,8 +27,23 @@ def main() -> None:
         sys.addaudithook(note)
         for options in option_sets:
             with suppress(Exception):  # The command itself will meet it, and report it.
-                make(task, **options | {"compiled": False})
+                _try_out(find_task(task), options)
         json.dump(sorted(opened), answer)
+
+
+def _try_out(task: Any, given: dict[str, Any]) -> None:
+    """`given` may hold settings of PPO too."""
+    known = options_of(task) or given
+    options = {name: value for name, value in given.items() if name in known}
+    sets = [options, task.training_options(options)]
+    with suppress(Exception):
+        if plan := task.validation_plan(options):
+            sets += [plan.training, plan.held_back]
+    for each in sets:
+        with suppress(Exception):
+            env = make(task, **{**each, "compiled": False})
+            env.reset(seed=0)
+            env.render()[0]
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import numpy as np
 from batchsim.cli.options import add_task, env_for, names_task, whole
 from batchsim.cli.outputs import check_outputs
 from batchsim.engine.env import BatchEnv
-from batchsim.learn.nn.policy import load_policy
+from batchsim.learn.nn.policy import Policy, load_policy
 from batchsim.learn.rollout import RandomPlay
 from batchsim.support import checks
 from batchsim.support.extras import require
@@ -47,9 +47,11 @@ def run(args: argparse.Namespace) -> None:
     steps = _EPISODE_STEPS if one_episode else checks.integer("--steps", args.steps, 1, _MAX_STEPS)
     if not args.out.lower().endswith(".gif"):
         raise ValueError(f"--out must end in .gif, not {args.out!r}")
-    check_outputs([Path(args.out)], [args.policy], [args.task or args.policy], dict(args.option))
+    policy = None if names_task(args.policy) and not args.task else load_policy(args.policy)
+    options = (policy.options if policy else {}) | dict(args.option)
+    check_outputs([Path(args.out)], [args.policy], [args.task or args.policy], options)
     images = require("PIL.Image", "plot", "Saving a GIF")
-    env, act = _player(args, lanes, seed, "disabled" if one_episode else "next_step")
+    env, act = _player(args, policy, lanes, seed, "disabled" if one_episode else "next_step")
 
     with atomic_write(args.out) as stream:
         frames = islice(_frames(env, act, seed), steps + 1)
@@ -63,15 +65,13 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _player(
-    args: argparse.Namespace, lanes: int, seed: int, mode: str
+    args: argparse.Namespace, policy: Policy | None, lanes: int, seed: int, mode: str
 ) -> tuple[BatchEnv, Callable[[Any, Any], Any]]:
     """The env, and what chooses its actions from the observations and any masks."""
-    word = args.policy
-    if names_task(word) and not args.task:
+    if policy is None:
         options: dict[str, Any] = dict(args.option, autoreset_mode=mode)
-        env = make(word, lanes, **options)
+        env = make(args.policy, lanes, **options)
         return env, RandomPlay(env, np.random.default_rng(seed))
-    policy = load_policy(word)
     env = env_for(policy, args, lanes, autoreset_mode=mode)
     policy.check_env(env)
     return env, policy

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from batchsim.cli.options import task_file
 from batchsim.cli.outputs import check_outputs
 from batchsim.learn.ppo.checkpoint import load_checkpoint
 from batchsim.learn.ppo.logs import TABLE
@@ -69,7 +70,10 @@ def files_for(args: argparse.Namespace, jobs: list[Job]) -> dict[str, Files]:
         if read and Path(read).resolve() not in [path.resolve() for path in saved if path]:
             inputs.append(read)
     points = {job.label: job.point for job in jobs}.values()
-    options = (dict(args.option) | _options_in(point) for point in points)
+    # A grid's runs differ only by its points, so any checkpoint tells the other options.
+    resumed = next((each.resumed for each in files if each.resumed), None)
+    stored = load_checkpoint(resumed).policy.options if resumed and task_file(args.task) else {}
+    options = (stored | dict(args.option) | _options_in(point) for point in points)
     check_outputs([*outputs, args.plot], inputs, [args.task], *options)
     if args.plot:
         check_plot(args.plot)

@@ -20,6 +20,9 @@ class Paid(batchsim.Task):
     def reset(): pass
     def step(): return 0.0, True
     def observe(): return 0.0
+    def render(): return np.full((2, 2, 3), np.loadtxt("sprite.gif"), np.uint8)
+    @classmethod
+    def validation_plan(cls, options): return batchsim.Validation(options, {"table": "held"}, 1)
 """
 
 
@@ -30,6 +33,7 @@ def folder(tmp_path, monkeypatch):
     for name in ("data", "links"):
         Path(name).mkdir()
     texts = {"data/x.csv": "Date,Close\n", "pay.gif": "1", "other.gif": "2", "bench.json": "{}"}
+    texts |= {"sprite.gif": "3", "held.gif": "4"}
     texts |= {"inner.py": TASK, "outer.py": "from inner import Paid"}
     for name, text in texts.items():
         Path(name).write_text(text)
@@ -64,9 +68,17 @@ def slow(line):
         slow("train outer.py:Paid --grid table=pay,other --grid gamma=0.5 --plot link.png"),
         slow("render outer.py:Paid --option table=other --out other.gif"),
         slow("bench outer.py:Paid --json alias.json"),
+        slow("render outer.py:Paid --out sprite.gif"),
+        slow("train outer.py:Paid --out held.gif"),
+        slow("train outer.py:Paid --option gamma=0.5 --out pay.gif"),
+        slow("render run.npz outer.py:Paid --out other.gif"),
+        slow("train outer.py:Paid --resume run.npz --best other.gif"),
     ],
 )
 def test_an_input_is_never_replaced(folder, capsys, line):
+    if "run.npz" in line:  # Only the options stored in it lead to other.gif.
+        batchsim.train_ppo("outer.py:Paid", total_steps=1, table="other").save("run.npz")
+
     def contents():
         files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc")
         return {path: path.read_bytes() for path in files}
