@@ -17,7 +17,7 @@ from batchsim.backtesting.weights import is_table, plan_of
 from batchsim.engine.env import BatchEnv
 from batchsim.prices.doubts import odd_prices
 from batchsim.prices.panel import Prices, Window
-from batchsim.support.checks import integer
+from batchsim.support.checks import integer, unmasked
 from batchsim.support.tensors import as_array, policy_caller
 from batchsim.trading.features import features_of
 from batchsim.trading.lane import RATES
@@ -162,6 +162,7 @@ def _acting(policy: Any, start: int, env: BatchEnv) -> Callable[[np.ndarray, int
         if type(answer) is not np.ndarray:
             if isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping):
                 answer = answer[0]
+            unmasked("the policy's actions", answer)
             answer = as_array(env.task.actions_by_label(answer))
         return answer[None] if answer.shape == shape else answer
 

@@ -1,9 +1,10 @@
 """Refusing to assign an attribute of an env that would be taken and then ignored."""
 
 import functools
+import inspect
 
 import gymnasium
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import find_highest_version, load_env_creator
 
 from batchsim.engine.task import Task
 
@@ -17,8 +18,9 @@ def refuse_if_ignored(task: Task, name: str) -> None:
         return
     if name in vars(task.state) or name in vars(task.params):
         raise AttributeError(f"to change {name} in the lanes, call set_attr({name!r}, values)")
-    names = {task.name, *(vars(kind).get("name") for kind in type(task).__mro__)}
-    if name in vars(task.tables) or any(name in _of_original(each) for each in names):
+    ids = {task.name, *(vars(kind).get("name") for kind in type(task).__mro__)}
+    is_fixed = name in vars(task.tables) or name in _options_of(type(task))
+    if is_fixed or any(name in _of_original(each) for each in ids):
         fields = [n for n in (*vars(task.params), *vars(task.state)) if not n.startswith("_")]
         raise AttributeError(
             f"setting {name} would change nothing in {task.name}. "
@@ -26,8 +28,18 @@ def refuse_if_ignored(task: Task, name: str) -> None:
         )
 
 
+def _options_of(kind: type[Task]) -> set[str]:
+    """What the constructors of a task and of its bases take."""
+    functions = (vars(base).get("__init__") for base in kind.__mro__)
+    codes = [each.__code__ for each in functions if inspect.isfunction(each)]
+    return {n for c in codes for n in c.co_varnames[1 : c.co_argcount + c.co_kwonlyargcount]}
+
+
 def _of_original(env_id: str | None) -> frozenset[str]:
-    """The attributes of the Gymnasium env that has a task's name, if there is one."""
+    """The attributes of the Gymnasium env that has a task's id, in this version or its newest."""
+    name, _, version = (env_id or "").rpartition("-v")
+    if env_id not in gymnasium.registry and version.isdigit():
+        env_id = f"{name}-v{find_highest_version(None, name)}"
     spec = gymnasium.registry.get(env_id or "")
     return _attributes_of(spec.id) if spec and spec.entry_point else frozenset()
 

@@ -92,7 +92,7 @@ class BatchEnv(VectorEnv):
         # Small batches spend most of their time here. So the usual case calls no helper, and takes
         # the lock without `with`, which would cost twice as much.
         stepper = self._stepper
-        if stepper.freezes and "episode" in stepper.last_info:
+        if stepper.freezes and len(stepper.last_info) != stepper.info_size:
             refuse_false_episodes(self, stepper.last_info)
         lock, lanes, shape, new_observations, reward_shape, more = stepper.for_step
         try:
@@ -125,7 +125,7 @@ class BatchEnv(VectorEnv):
             return observations, rewards, terminated, truncated, {"first": first}
         result = stepper.outputs.of_step(outputs)
         if stepper.freezes:
-            stepper.last_info = result[4]
+            stepper.last_info, stepper.info_size = result[4], len(result[4])
         return result
 
     def reset_batch(self, seed: Any = None) -> Any:
@@ -143,6 +143,7 @@ class BatchEnv(VectorEnv):
         return tuple.__new__(BatchStep, step)
 
     def close_extras(self, **kwargs: Any) -> None:
+        """Internal. Gymnasium's `close` calls it."""
         if hasattr(self, "_stepper"):  # Older Gymnasiums also close an env that `make` refused.
             self._stepper.close()
 

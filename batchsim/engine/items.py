@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.support.checks import unmasked
+
 PLAIN = "mlp"
 """The name of the network that takes the whole observation at once."""
 
@@ -43,6 +45,7 @@ class Items:
     """The network's, in `train_ppo(network=)`."""
 
     def __post_init__(self) -> None:
+        unmasked("Items", [self.inputs, self.shared, self.present, self.emphasis])
         for name, axes in (("inputs", 2), ("shared", 1), ("present", 1)):
             if name != "present" or self.present is not None:
                 object.__setattr__(self, name, _places(name, getattr(self, name), axes))

@@ -78,10 +78,10 @@ def wrapper_attr(env: Any, name: str, reuses_arrays: bool = False) -> Any:
 def refuse_false_episodes(env: Any, last_info: dict[str, Any]) -> None:
     """Gymnasium's RecordEpisodeStatistics takes each step of a frozen lane for another episode.
 
-    It gives itself away by what it wrote into the info of the step before.
+    It gives itself away by what it wrote, under any key, into the info of the step before.
     """
-    written = last_info.get("episode")
-    if isinstance(written, dict) and written.keys() == {"r", "l", "t"} and env.ended.any():
+    written = (set(each) for each in last_info.values() if isinstance(each, dict))
+    if {"r", "l", "t"} in written and env.ended.any():
         raise ResetNeeded(
             f"lane {env.ended.argmax()} has ended, and RecordEpisodeStatistics would record a "
             'false episode at each step that it waits: call reset(options={"reset_mask": '

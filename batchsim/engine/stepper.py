@@ -5,7 +5,6 @@ only under `lock`. Whatever else reads or changes the lanes holds that lock too,
 several threads take effect one after another.
 """
 
-import threading
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NoReturn
@@ -31,6 +30,7 @@ from batchsim.engine.state.outputs import FIRST, OBSERVATION, REWARD, Outputs
 from batchsim.engine.state.storage import Storage
 from batchsim.engine.task import Task
 from batchsim.jit.entries import BAD_ACTION, RESET, RESET_ALL
+from batchsim.support.locks import fork_safe_lock
 
 Arrays = tuple[np.ndarray, ...]
 
@@ -57,7 +57,7 @@ class Stepper:
         self.world = world or _world_of(task)
         self.rules = rules = Rules(*self.world.roots)
         self.settings = settings = settings.for_task(task)
-        self.task, self.lanes, self.lock = task, settings.num_envs, threading.RLock()
+        self.task, self.lanes, self.lock = task, settings.num_envs, fork_safe_lock()
         self.same_step = settings.autoreset_mode is AutoresetMode.SAME_STEP
         self.actions = actions = Actions(task, settings.rescale_action, bool(rules.action_mask))
         self.outputs = Outputs(task, actions.mask_size, settings.frame_stack, self.same_step)
@@ -78,7 +78,9 @@ class Stepper:
         self.action_shape = (self.lanes, *actions.row_shape)
         self.freezes = settings.autoreset_mode is AutoresetMode.DISABLED
         used, self.is_usual = self.outputs.used, self.outputs.are_usual and not self.freezes
-        self.last_info: dict[str, Any] = {}  # Kept only where lanes freeze.
+        # Only where lanes freeze: the latest step's info, and its length as it was returned.
+        self.last_info: dict[str, Any] = {}
+        self.info_size = 0
         self._allocators = [allocator((self.lanes, *each.shape), each.dtype) for each in used]
         self.for_step = (
             self.lock,

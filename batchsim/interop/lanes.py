@@ -39,11 +39,12 @@ class LaneView(gymnasium.Env):
         if self._batch.num_envs > 1:
             raise TypeError("the lanes of a batch step together: step the batch")
         action = self._batch.task.actions_by_label(action)
+        unmasked("the action", action)
         if np.shape(action) != self.action_space.shape:
             raise ValueError(
                 f"the action must have shape {self.action_space.shape}, not {np.shape(action)}"
             )
-        observations, *outcome, info = self._batch.step(np.asanyarray(action)[None])
+        observations, *outcome, info = self._batch.step(np.asarray(action)[None])
         observation, info = self._own(observations, info)
         reward, terminated, truncated = (each.item() for each in outcome)
         return observation, reward, terminated, truncated, info
@@ -115,6 +116,7 @@ class _Attribute(np.ndarray):
         return array
 
     def __setitem__(self, index: Any, value: Any) -> None:
+        unmasked("the value", value)
         super().__setitem__(index, value)
         # As in Gymnasium, an array from before a step is no longer the env's.
         if self._source and self._stored.tobytes() == getattr(*self._source).tobytes():

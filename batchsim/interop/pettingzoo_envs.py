@@ -9,9 +9,11 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
+from batchsim.engine.attributes import refuse_if_ignored
 from batchsim.engine.protocol import ResetNeeded
 from batchsim.interop.infos import BATCH_KEYS, Info, kept, split_infos
 from batchsim.interop.lanes import LaneView, is_field, row_of
+from batchsim.support.checks import unmasked
 
 _PETTINGZOOS = {*AECEnv.__annotations__, "batch", "render_mode", "state_space"}
 
@@ -35,19 +37,20 @@ class _OneLane:
         self.action_spaces = {name: copy.deepcopy(actions) for name in self.possible_agents}
 
     def __getattr__(self, name: str) -> Any:
-        if self._is_field(name):
+        if self._is_for_task(name) and is_field(self.batch, name):
             return getattr(LaneView(self.batch, 0), name)
         return object.__getattribute__(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if self._is_field(name):
-            return setattr(LaneView(self.batch, 0), name, value)
+        if self._is_for_task(name):
+            if is_field(self.batch, name):
+                return setattr(LaneView(self.batch, 0), name, value)
+            refuse_if_ignored(self.batch.task, name)
         return super().__setattr__(name, value)
 
-    def _is_field(self, name: str) -> bool:
+    def _is_for_task(self, name: str) -> bool:
         """The task's fields are attributes, but for those whose names PettingZoo uses."""
-        is_taken = name in _PETTINGZOOS or hasattr(type(self), name)
-        return not is_taken and "batch" in vars(self) and is_field(self.batch, name)
+        return "batch" in vars(self) and not (name in _PETTINGZOOS or hasattr(type(self), name))
 
     def observation_space(self, agent: str) -> gymnasium.Space:
         return self.observation_spaces[agent]
@@ -75,6 +78,7 @@ class _OneLane:
         """(observations, info, each agent's reward and two flags), given the movers' actions."""
         shape = self.batch.single_action_space.shape
         for agent, action in actions.items():
+            unmasked(f"the action of {agent}", action)
             if action is None or np.shape(action) != shape:
                 raise ValueError(f"the action of {agent} must have shape {shape}: {action!r:.60}")
         batched = np.reshape([*actions.values()], self.batch.action_shape)

@@ -19,8 +19,8 @@ from batchsim.engine.protocol import (
 )
 from batchsim.engine.state.resets import read_mask
 from batchsim.engine.state.seeds import lane_seeds
-from batchsim.interop.infos import BATCH_KEYS, Info, join_infos, kept
-from batchsim.support.checks import unmasked
+from batchsim.interop.infos import Info, join_infos, kept
+from batchsim.support.checks import kept_by_cast, unmasked
 
 
 def from_gymnasium(
@@ -80,8 +80,7 @@ class _Lane(gymnasium.Wrapper):
         return float(np.asarray(reward).item())
 
     def _show(self, observation: Any, info: Info) -> None:
-        self.observation = kept(observation)
-        self.info = {f"env_{k}" if k in BATCH_KEYS else k: kept(v) for k, v in info.items()}
+        self.observation, self.info = kept(observation), kept(dict(info))
 
 
 class PythonEnvs(VectorEnv):
@@ -172,22 +171,31 @@ class PythonEnvs(VectorEnv):
         self._last_info = step.infos
         return step.observations, step.rewards, step.terminated, step.truncated, step.infos
 
-    def step_batch(self, actions: Any) -> BatchStep:
+    @property
+    def lane_infos(self) -> list[Info]:
+        """Internal. The info that came with each lane's observation, as its env gave it."""
+        return [lane.info for lane in self._lanes]
+
+    def step_lanes(self, actions: Any) -> tuple[Any, ...]:
+        """Internal. A step's four arrays, then each lane's observation and info before a reset."""
         self._require_reset()
         actions, lanes = self._checked(actions), self._lanes
         self._ready = False
         for lane in lanes:
             lane.stepped = None
         observations, rewards, *_ = self._batch.step(actions)
-        self._ready, first = True, self.first
+        self._ready = True
         outcomes = (lane.stepped or (lane.observation, lane.flags, lane.info) for lane in lanes)
         last, flags, infos = zip(*outcomes, strict=True)
-        terminated, truncated = np.array(flags).T.copy()
-        step = (observations, rewards, terminated, truncated, first)
+        return observations, rewards, *np.array(flags).T.copy(), last, infos
+
+    def step_batch(self, actions: Any) -> BatchStep:
+        observations, rewards, terminated, truncated, last, infos = self.step_lanes(actions)
+        step = (observations, rewards, terminated, truncated, first := self.first)
         if self.autoreset_mode is not AutoresetMode.SAME_STEP:
             return BatchStep(*step, {**join_infos(infos), "first": first.copy()})
 
-        resets = [lane.info if lane.is_first else {} for lane in lanes]
+        resets = [lane.info if lane.is_first else {} for lane in self._lanes]
         # The step's info comes before the reset's, but a mask belongs to the observation shown.
         masks = [{key: own[key] for key in own.keys() & {"action_mask"}} for own in resets]
         info = join_infos([a | b | c for a, b, c in zip(resets, infos, masks, strict=True)])
@@ -244,6 +252,10 @@ class PythonEnvs(VectorEnv):
                 raise TypeError(f"actions must be numbers, not {actions.dtype}")
             if actions.shape != shape:
                 raise ValueError(f"actions must have shape {shape}, not {actions.shape}")
+            if not isinstance(space, Box):  # `in` refuses a wider dtype, whatever the value.
+                with np.errstate(invalid="ignore"):
+                    cast = actions.astype(space.dtype)
+                actions = cast if kept_by_cast(cast, actions).all() else actions
         lane_actions = list(iterate(self.action_space, actions))
         if len(lane_actions) != self.num_envs:
             raise ValueError(f"actions are for {len(lane_actions)} lanes, not {self.num_envs}")

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -14,9 +15,11 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
 from batchsim.engine.env import BatchEnv
-from batchsim.interop.infos import Info, kept, split_infos
+from batchsim.interop.infos import BATCH_KEYS, Info, kept, split_infos
 from batchsim.interop.lanes import LaneView, is_field, set_fields
 from batchsim.interop.python_envs import PythonEnvs
+
+_RUNNING = {"TimeLimit.truncated": False}
 
 
 class BatchVecEnv(VecEnv):
@@ -31,6 +34,8 @@ class BatchVecEnv(VecEnv):
         self.metadata: dict[str, Any] = {**getattr(env, "metadata", {}), **self.metadata}
         self.actions: Any = None
         self._is_vector_env = isinstance(env, VectorEnv)
+        self._is_python = isinstance(env, PythonEnvs)  # Then each lane's info is passed on whole.
+        self._is_fresh = type(env) is BatchEnv and env.settings.copy
         self._info_is_the_resets = isinstance(self._inner, SyncVectorEnv | AsyncVectorEnv)
         self._has_masks = isinstance(self._inner, BatchEnv) and self._inner.has_action_mask
         self._resets_have_info = self._has_masks or isinstance(
@@ -51,7 +56,7 @@ class BatchVecEnv(VecEnv):
     def envs(self) -> list[Any]:
         """Each lane as an env of its own, as in DummyVecEnv."""
         if isinstance(self._inner, BatchEnv):
-            return [LaneView(self._inner, lane) for lane in range(self.num_envs)]
+            return [_Lane(self._inner, lane, self._begin_episode) for lane in range(self.num_envs)]
         return self._inner.envs
 
     def reset(self) -> Any:
@@ -71,6 +76,8 @@ class BatchVecEnv(VecEnv):
         self.actions = actions
 
     def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[Info]]:
+        if self._is_python:
+            return self._step_python_envs()
         if self._is_vector_env:
             observations, rewards, terminated, truncated, info = self.env.step(self.actions)
         else:
@@ -79,28 +86,39 @@ class BatchVecEnv(VecEnv):
             info = {**step.infos, "final_obs": step.final_obs, "final_info": step.final_info}
         self._steps += 1
         self._returns += rewards
-        dones, infos = terminated | truncated, split_infos(info, self.num_envs)
-        ended = dones.nonzero()[0]
-        if len(ended):
-            self._report_endings(ended, terminated, info, infos)
+        dones = terminated | truncated
+        infos = split_infos(info, self.num_envs, BATCH_KEYS, _RUNNING)
+        if lanes := (ended := dones.nonzero()[0]).tolist():
+            if self._resets_have_info:
+                self._part_from_resets(lanes, info, infos)
+            self._report_endings(lanes, terminated, _rows(info["final_obs"], ended), infos)
         # Trainers keep the observations across the next step, and edit the rewards in place.
-        return kept(observations), rewards.astype(np.float32), dones, infos
+        observations = observations if self._is_fresh else kept(observations)
+        return observations, rewards.astype(np.float32), dones, infos
+
+    def _step_python_envs(self) -> tuple[Any, np.ndarray, np.ndarray, list[Info]]:
+        observations, rewards, terminated, truncated, last, own = self.env.step_lanes(self.actions)
+        self._steps += 1
+        self._returns += rewards
+        dones, infos = terminated | truncated, [kept(each) | _RUNNING for each in own]
+        lanes, shown = np.flatnonzero(dones).tolist(), self.env.lane_infos
+        for lane in lanes:
+            self.reset_infos[lane] = kept(shown[lane])
+        self._report_endings(lanes, terminated, [last[lane] for lane in lanes], infos)
+        return observations, rewards.astype(np.float32), dones, infos
 
     def _report_endings(
-        self, ended: np.ndarray, terminated: np.ndarray, info: Info, infos: list[Info]
+        self, lanes: list[int], terminated: np.ndarray, finals: Any, infos: list[Info]
     ) -> None:
-        lanes, steps, starts = ended.tolist(), self._steps, self._starts
-        if self._resets_have_info:
-            self._part_from_resets(lanes, info, infos)
+        steps, starts, monitored = self._steps, self._starts, self._monitored
         seconds = time.time() - self._began
         # Few lanes end at once, and memoryviews reach those sooner than NumPy's indexing does.
         failed, returns = terminated.data, self._returns.data
-        finals = _rows(info["final_obs"], ended)
         for place, lane in enumerate(lanes):
             own = infos[lane]
             own["terminal_observation"] = finals[place]
             own["TimeLimit.truncated"] = not failed[lane]
-            if "episode" not in own and lane not in self._monitored:
+            if "episode" not in own and lane not in monitored:
                 own["episode"] = {"r": returns[lane], "l": steps - starts[lane], "t": seconds}
             starts[lane], returns[lane] = steps, 0
 
@@ -111,7 +129,7 @@ class BatchVecEnv(VecEnv):
         for lane in lanes:
             own, reset = infos[lane], resets[lane]
             if self._info_is_the_resets:
-                reset = own
+                reset = {key: own[key] for key in own if key not in _RUNNING}
             elif self._has_masks:
                 reset = {"action_mask": own["action_mask"]}
             self.reset_infos[lane] = reset
@@ -124,12 +142,13 @@ class BatchVecEnv(VecEnv):
         lanes, seeds, common = self.num_envs, self._seed_argument(), self._options[0]
         if len(self._options) != lanes:
             raise ValueError(f"set_options takes one dict, or {lanes}: one for each lane")
-        takes_each = isinstance(self.env, PythonEnvs)
-        options = list(self._options) if takes_each else dict(common or {}) or None
-        observations, info = self.env.reset(seed=seeds, options=options)
+        if self._is_python:
+            observations, _ = self.env.reset(seed=seeds, options=list(self._options))
+            return observations, kept(self.env.lane_infos)
+        observations, info = self.env.reset(seed=seeds, options=dict(common or {}) or None)
         infos = split_infos(info, lanes)
         # Other batches take one set of options, so lanes that want others are reset again.
-        for lane, own in enumerate(() if takes_each else self._options):
+        for lane, own in enumerate(self._options):
             if (own or common) and not data_equivalence(own, common, exact=True):
                 options = {**(own or {}), "reset_mask": np.arange(lanes) == lane}
                 observations, info = self.env.reset(seed=seeds, options=options)
@@ -188,7 +207,7 @@ class BatchVecEnv(VecEnv):
             raise TypeError("the lanes of a batch step together: call step")
         results = [method(*args, **kwargs) for method in self.get_attr(method_name, lanes)]
         for lane in lanes if method_name == "reset" else ():
-            self._starts[lane], self._returns[lane] = self._steps, 0.0
+            self._begin_episode(lane)
         return results
 
     def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
@@ -198,6 +217,9 @@ class BatchVecEnv(VecEnv):
             return [is_wrapped(inner.envs[lane], wrapper_class) for lane in lanes]
         is_limited = wrapper_class is TimeLimit and bool(getattr(inner, "max_episode_steps", None))
         return [wrapper_class is Monitor or is_limited] * len(lanes)
+
+    def _begin_episode(self, lane: int) -> None:
+        self._starts[lane], self._returns[lane] = self._steps, 0.0
 
     def _has_envs_for(self, name: str) -> bool:
         """Whether `name` is to be read lane by lane. A task's field is read for all at once."""
@@ -209,6 +231,19 @@ class BatchVecEnv(VecEnv):
         if indices is None:
             return list(every)
         return [every[index] for index in (indices if np.iterable(indices) else [indices])]
+
+
+class _Lane(LaneView):
+    """Says when it is reset on its own, so that its next episode is counted from there."""
+
+    def __init__(self, batch: BatchEnv, index: int, on_reset: Callable[[int], None]) -> None:
+        super().__init__(batch, index)
+        self._on_reset = on_reset
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Info]:
+        outcome = super().reset(seed=seed, options=options)
+        self._on_reset(self._index)
+        return outcome
 
 
 def _rows(batched: Any, lanes: np.ndarray) -> Any:

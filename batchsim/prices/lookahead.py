@@ -53,7 +53,7 @@ def _as_array(features: Any, days: int) -> np.ndarray:
         if hasattr(features, "columns") and hasattr(features, "astype"):
             single = all(dtype == np.float32 for dtype in features.dtypes)
             features = features.astype(np.float32 if single else np.float64)
-        array = np.asarray(features)
+        array = np.asanyarray(features)
         array = array.astype(array.dtype if array.dtype in _TOLERANCE else np.float64)
     except (TypeError, ValueError) as error:
         raise TypeError(f"build_features must return an array of numbers: {error}") from None
@@ -63,7 +63,7 @@ def _as_array(features: Any, days: int) -> np.ndarray:
             f"(days, features) or (days, symbols, features): {array.shape}. "
             "Keep warm-up rows, as NaN"
         )
-    return array
+    return np.asarray(np.ma.filled(array, np.nan))  # A mask, too, may depend on later bars.
 
 
 def _slack(features: np.ndarray) -> np.ndarray:

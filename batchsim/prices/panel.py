@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.prices.times import as_dates, as_moment
-from batchsim.support.checks import integer
+from batchsim.support.checks import integer, unmasked
 
 __all__ = ["Prices"]
 
@@ -39,6 +39,8 @@ class Prices:
     tradable: np.ndarray = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
+        for name in ("dates", "close", "open", "dividends", "tradable"):
+            unmasked(name, getattr(self, name))
         object.__setattr__(self, "dates", _dates(self.dates))
         object.__setattr__(self, "symbols", _symbols(self.symbols))
         object.__setattr__(self, "notes", tuple(self.notes))

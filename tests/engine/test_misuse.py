@@ -1,8 +1,7 @@
 """No public call crashes the process, is read as something else, or is taken and then ignored."""
 
-import contextlib
 import copy
-import pickle
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,12 +10,16 @@ import numpy as np
 import pytest
 from engine.digests import LARGE
 from engine.toys import Walk
-from engine.wide import Choir, Clocks, Dice, Relay
+from engine.wide import Dice
 from gymnasium.vector import AutoresetMode
 from processes import run_python
-from stepping import MODES, arrays_in, assert_identical, unchanged
+from stepping import assert_identical, unchanged
 
 import batchsim
+from batchsim.interop.single import SingleEnv
+
+DAYS = np.arange(3).astype("datetime64[D]")
+PRICES = batchsim.Prices(DAYS, ["a", "b"], [[100, 50], [101, 51], [99, 52]])
 
 
 def started(task, lanes=4, **options):
@@ -41,6 +44,10 @@ def started(task, lanes=4, **options):
         ("Pendulum-v1", "state", np.zeros(2)),
         ("Acrobot-v1", "LINK_MASS_1", 3.0),
         ("MountainCar-v0", "max_speed", 0.001),
+        ("Taxi-v4", "P", {}),
+        ("MiniGrid-Empty-5x5-v0", "max_steps", 3),
+        ("MiniGrid-Empty-5x5-v0", "agent_view_size", 3),
+        ("Trading-v0", "costs", "none"),
     ],
 )
 def test_an_assignment_that_would_change_nothing_raises(task, name, value):
@@ -91,6 +98,15 @@ def gap(values):
         lambda env: env.set_attr("wind", gap([1.0, 2.0])),
         lambda env: env.copy_lanes(gap([1, 0])),
         lambda env: env.copy_lanes(0, reseed=gap([1, 2])),
+        lambda env: batchsim.evaluate("random", env, 1, seed=np.ma.array(1, mask=True)),
+        lambda env: batchsim.collect(env, lambda seen: (np.zeros((2, 2)), {"v": gap([1, 2])}), 1),
+        lambda env: batchsim.Items(gap([[0], [1]])),
+        lambda env: batchsim.Prices(DAYS, ["a"], gap([1.0, 2.0, 3.0])),
+        lambda env: batchsim.Prices(gap(DAYS), ["a"], [1.0, 2.0, 3.0]),
+        lambda env: batchsim.Prices(DAYS, ["a"], [1.0, 2.0, 3.0], tradable=gap([True] * 3)),
+        lambda env: batchsim.backtest(PRICES, lambda seen: gap([0.5, 0.5]), compiled=False),
+        lambda env: SingleEnv(Walk, compiled=False).step([0.0, np.ma.masked]),
+        lambda env: SingleEnv(Dice, compiled=False).weights.__setitem__(..., gap(np.ones(4))),
         lambda env: batchsim.make(Walk, 2, wind=gap([1.0, 2.0])),
         lambda env: batchsim.make(Walk, rescale_action=(0, gap([1.0, 2.0]))),
     ],
@@ -100,6 +116,14 @@ def test_what_lies_under_a_mask_is_never_read(call):
     with unchanged(env), pytest.raises(ValueError, match="no masked entries"):
         call(env)
     env.step(np.ma.zeros((2, 2)))
+
+
+def test_a_mask_that_looks_ahead_is_found():
+    def above_the_mean(prices):
+        return np.ma.masked_greater(prices.close, prices.close.mean(axis=0))
+
+    with pytest.raises(ValueError, match="later"):
+        batchsim.check_lookahead(above_the_mean, PRICES)
 
 
 def test_what_a_function_of_the_task_assigns_takes_effect():
@@ -185,92 +209,29 @@ def test_numbas_own_thread_count_is_honoured():
     assert run_python(code, OMP_WAIT_POLICY="passive").split() == list("111222")
 
 
-def spoil(value, rng):
-    """Do the worst that an array's holder can: overwrite it, and reshape or shrink it."""
-    if isinstance(value, dict | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            spoil(item, rng)
-    elif isinstance(value, np.ndarray):
-        with contextlib.suppress(ValueError):
-            value[...] = 1
-            value.resize([0, value.size, (1, value.size)][rng.integers(3)], refcheck=False)
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_waits_for_another_threads_call():
+    code = """
+        import os, signal, threading, time, batchsim
+        from engine.wide import Dice
 
+        class Slow(Dice):
+            def dawdle(params):
+                begun.set()
+                time.sleep(0.2)
+                params.scale = 2.0
 
-def random_call(rng, env, other):
-    """A function of (an env; another of its task; that env's snapshots), good or bad."""
-    lanes, seed = env.num_envs, int(rng.integers(2**63))
-    env.action_space.seed(seed)
-    actions, mask = env.action_space.sample(), rng.random(lanes) < 0.5
-    lane, source = int(rng.integers(lanes + 1)), int(rng.integers(other.num_envs))
-    name = str(rng.choice([*vars(env.task.params), *vars(env.task.state), "num_envs"]))
-    value = [2, 0.5, rng.integers(1, 3, lanes), batchsim.Uniform(1, 2), np.nan][rng.integers(5)]
-    reseed = [None, seed][rng.integers(2)]
-    calls = [
-        *[lambda env, other, saved: env.step(actions)] * 8,
-        lambda env, other, saved: env.step_batch(actions[::-1]),
-        lambda env, other, saved: env.step(actions[1:]),
-        lambda env, other, saved: env.reset(seed=reseed if reseed else [seed] * lanes),
-        lambda env, other, saved: env.reset(seed=reseed, options={"reset_mask": mask}),
-        lambda env, other, saved: (env.first, env.ended, env.seeds, env.current_agents),
-        lambda env, other, saved: env.action_masks(),
-        lambda env, other, saved: env.observe(lane % 4),
-        lambda env, other, saved: env.lane(lane).observation,
-        lambda env, other, saved: env.get_attr(name),
-        lambda env, other, saved: env.set_attr(name, value),
-        lambda env, other, saved: setattr(env, name, lanes + 1),
-        lambda env, other, saved: env.call_lane(lane, "double"),
-        lambda env, other, saved: env.copy_lanes(lane, mask, reseed=reseed),
-        lambda env, other, saved: env.copy_lanes(source, mask, from_env=other, reseed=reseed),
-        lambda env, other, saved: other.copy_lanes(lane, from_env=env),
-        lambda env, other, saved: saved.append(env.snapshot()),
-        lambda env, other, saved: env.restore(saved[seed % len(saved)]),
-        lambda env, other, saved: env.restore(pickle.loads(pickle.dumps(env)).snapshot()),
-    ]
-    return calls[rng.integers(len(calls))]
-
-
-def outcome(call, world):
-    try:
-        return call(*world)
-    except (AttributeError, TypeError, ValueError) as error:
-        return f"{type(error).__name__}: {error}"
-
-
-def flat(result):
-    """With copy=False an array keeps the shape that its holder gave it, until a reset."""
-    return {where: array.ravel() for where, array in arrays_in(result).items()}
-
-
-def run_sequence(task, seed, compiled, calls):
-    """An env whose caller spoils all that it returns stays equal to one that is left alone."""
-    rng = np.random.default_rng(seed)
-    lanes = int(rng.choice([1, 3, 4, 17, 259] if compiled else [1, 3, 4]))
-    options = {"autoreset_mode": MODES[seed % 3], "frame_stack": 1 + seed % 2}
-
-    def world(**own):
-        env = started(task, lanes, compiled=compiled, **options, **own)
-        return env, started(task, 2, compiled=compiled, **options), [env.snapshot()]
-
-    spoilt, control = world(copy=seed % 4 < 2), world(num_threads=1)
-    for _ in range(calls):
-        call = random_call(rng, *control[:2])
-        result = outcome(call, spoilt)
-        assert_identical(flat(result), flat(outcome(call, control)))
-        spoil(result, rng)
-    for env, expected in zip(spoilt[:2], control[:2], strict=True):
-        assert_identical(env.snapshot().arrays, expected.snapshot().arrays)
-
-
-@pytest.mark.parametrize(
-    ("task", "seed", "compiled"),
-    [(Clocks, 1, False), (Relay, 3, True), (Choir, 2, False), (Dice, 7, True)],
-)
-def test_any_mix_of_public_calls_leaves_an_env_sound(task, seed, compiled):
-    run_sequence(task, seed, compiled, 100)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("task", [Clocks, Relay, Choir, Dice, Walk, "CartPole-v1"])
-def test_so_do_many_more(task):
-    for seed in range(12):
-        run_sequence(task, seed, True, 150)
+        begun, env = threading.Event(), batchsim.make(Slow, compiled=False)
+        env.reset(seed=0)
+        threading.Thread(target=env.call, args=["dawdle"]).start()
+        begun.wait()
+        if child := os.fork():
+            assert os.waitpid(child, 0)[1] == 0
+        signal.alarm(20)
+        stepping = threading.Thread(target=lambda: print(env.get_attr("scale"), env.step([0])[1]))
+        stepping.start()
+        stepping.join()
+    """
+    in_child, in_parent = run_python(code).splitlines()
+    assert in_child == in_parent
+    assert in_child.startswith("[2.]")

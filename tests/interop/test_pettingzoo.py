@@ -117,3 +117,12 @@ def test_a_parameter_is_an_attribute():
     env.local_ratio = 0.25
     assert env.local_ratio == env.batch.get_attr("local_ratio")[0] == 0.25
     assert not hasattr(env, "global_ratio")
+
+
+def test_what_would_be_ignored_or_misread_is_refused():
+    env = batchsim.to_pettingzoo("SimpleSpread-v4", compiled=False)
+    env.reset(seed=0)
+    with pytest.raises(AttributeError, match="max_cycles would change nothing"):
+        env.max_cycles = 3
+    with pytest.raises(ValueError, match="no masked entries"):
+        env.step(dict.fromkeys(env.agents, np.ma.array(1, mask=True)))

@@ -108,6 +108,8 @@ class Reporter(gymnasium.Env):
         (np.ones(2), np.ones(3)),
         (np.ones(2), 1.0),
         (np.array(["a"]), np.array(["long"])),
+        (np.array(["a"]), np.array(["2020-01-31"], "datetime64[D]")),
+        (np.zeros(1, [("a", "f4")]), np.zeros(1, [("b", "f4")])),
     ],
     ids=str,
 )
@@ -155,3 +157,29 @@ def test_an_envs_own_key_is_not_read_as_a_mask():
     env = batchsim.from_gymnasium([partial(Reporter, {"x": 5, "_x": 0})])
     env.reset()
     assert split_infos(env.step([0])[4], 1)[0]["said"] == {"x": 5, "env__x": 0}
+
+
+def test_keys_that_would_meet_are_all_kept():
+    said = [{1: 1, "1": 2, "x": 3, "_x": 4, "env__x": 5}, {1: 6, "took": np.timedelta64(7, "ns")}]
+    env = batchsim.from_gymnasium([partial(Reporter, each) for each in said])
+    env.reset()
+    for info, own in zip(split_infos(env.step([0, 0])[4], 2), said, strict=True):
+        assert repr(list(info["said"].values())) == repr(list(own.values()))
+
+
+def test_whole_numbers_of_any_dtype_are_discrete_actions():
+    class Narrow(Reporter):
+        action_space = gymnasium.spaces.MultiDiscrete([2], np.int8)
+
+        def step(self, action):
+            self.said = action
+            return super().step(action)
+
+    env = batchsim.from_gymnasium([Narrow] * 2)
+    env.reset()
+    np.testing.assert_array_equal(
+        env.step([[1.0], [0]])[4]["said"], np.int8([[1], [0]]), strict=True
+    )
+    for wrong in (257, 0.5):
+        with pytest.raises(ValueError, match="is not in"):
+            env.step([[0], [wrong]])

@@ -82,11 +82,11 @@ def assert_same_play(env, reference):
         for got, expected in zip(step[:3], wanted[:3], strict=True):
             np.testing.assert_allclose(got, expected, atol=1e-4, strict=True)
         for done, info, expected in zip(step[2], step[3], wanted[3], strict=True):
-            assert info.keys() == (expected.keys() if done else set())
+            assert info.keys() == expected.keys()
+            assert info["TimeLimit.truncated"] is expected["TimeLimit.truncated"]
             if done:
                 key = "terminal_observation"
                 np.testing.assert_allclose(info[key], expected[key], atol=1e-4, strict=True)
-                assert info["TimeLimit.truncated"] is expected["TimeLimit.truncated"]
                 assert [info["episode"][k] for k in "rl"] == [expected["episode"][k] for k in "rl"]
                 timeouts.add((info["episode"]["l"] == LIMIT, info["TimeLimit.truncated"]))
     assert timeouts == {(False, False), (True, False), (True, True)}

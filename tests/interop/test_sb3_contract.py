@@ -35,7 +35,6 @@ def transcript(env, steps=8):
     for step in range(steps):
         *outcome, infos = env.step(np.full(env.num_envs, step % 2))
         for info in infos:
-            info.setdefault("TimeLimit.truncated", False)
             info.get("episode", {}).pop("t", None)
         rows.append((*outcome, infos, list(env.reset_infos)))
     return rows
@@ -81,6 +80,33 @@ def test_an_inner_monitor_has_the_last_word(kind, recorder, outer):
     assert env.env_is_wrapped(Lives) == [outer is Lives] * 2
 
 
+def test_a_python_envs_info_arrives_as_it_was_given():
+    class Says(gymnasium.Wrapper):
+        def step(self, action):
+            said = {"first": self.said, "_first": 0, "TimeLimit.truncated": True}
+            return *self.env.step(action)[:4], said
+
+    def maker(said):
+        env = Says(Monitor(SingleEnv(Clocks, compiled=False)))
+        env.said = said
+        return env
+
+    makers = [partial(maker, said) for said in (True, 3, np.float32(0.1))]
+    envs = (batchsim.to_sb3(OF_MAKERS["python"](makers)), DummyVecEnv(makers))
+    for env in envs:
+        env.reset()
+    got, wanted = (repr(env.step(np.zeros(3, int))[3]) for env in envs)
+    assert got == wanted
+
+
+def test_each_lane_has_an_info_of_its_own():
+    env = ours(Dice)
+    env.reset()
+    infos = env.step([0, 0])[3]
+    infos[0].clear()
+    assert [infos[1], *env.step([0, 0])[3]] == [{"TimeLimit.truncated": False}] * 3
+
+
 def test_each_python_env_is_reset_once_with_its_own_options():
     makers = [lambda: Monitor(gymnasium.make("CartPole-v1"))] * 2
     starts = []
@@ -111,10 +137,17 @@ def test_every_setter_takes_effect():
     assert env.env.get_attr("weights")[:, 2].tolist() == [3, 9, 3, 0.5]
 
 
-def test_one_lane_can_be_reset_and_placed():
+@pytest.mark.parametrize(
+    "reset",
+    [
+        lambda env: env.env_method("reset", seed=4, indices=1)[0],
+        lambda env: env.envs[1].reset(seed=4),
+    ],
+)
+def test_one_lane_can_be_reset_and_placed(reset):
     env = ours("CartPole-v1", max_episode_steps=3)
     env.reset(), env.step([0, 0])
-    ((observation, _),) = env.env_method("reset", seed=4, indices=1)
+    observation, _ = reset(env)
     np.testing.assert_array_equal(observation, gymnasium.make("CartPole-v1").reset(seed=4)[0])
     env.set_attr("state", [0, 0, 0.1, 0], indices=0)
     assert env.get_attr("state", 0)[0].tolist() == [0, 0, 0.1, 0]

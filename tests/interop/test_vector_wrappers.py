@@ -126,11 +126,13 @@ def test_episode_statistics_are_the_true_ones(mode, copy):
     assert lengths == [{length, length - drops_a_step} for length in (2, 3, 5)]
 
 
+@pytest.mark.parametrize("key", ["episode", "statistics"])
 @pytest.mark.parametrize("kind", ["batch", "python"])
-def test_a_frozen_lane_is_not_recorded_as_more_episodes(kind):
+def test_a_frozen_lane_is_not_recorded_as_more_episodes(kind, key):
     makers = [lambda n=n: SingleEnv(Clocks, **options_of(Clocks, n)) for n in range(LANES)]
     python = batchsim.from_gymnasium(makers, autoreset_mode=DISABLED)
-    env = vector.RecordEpisodeStatistics(python if kind == "python" else batch(Clocks, DISABLED))
+    inner = python if kind == "python" else batch(Clocks, DISABLED)
+    env = vector.RecordEpisodeStatistics(inner, stats_key=key)
     env.reset()
     actions = np.zeros(LANES, int)
     env.step(actions)

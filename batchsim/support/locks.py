@@ -1,0 +1,36 @@
+"""Locks that a fork waits for.
+
+A child has only the thread that forked. It would inherit another thread's lock as held for good,
+and what the lock guards as half changed.
+"""
+
+import os
+import threading
+import weakref
+from typing import Any
+
+_LOCKS: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
+_forking = threading.local()
+
+
+def fork_safe_lock() -> Any:
+    """A `threading.RLock`."""
+    _LOCKS[lock := threading.RLock()] = None
+    return lock
+
+
+def _take_all() -> None:
+    _forking.held = []
+    for reference in _LOCKS.keyrefs():  # Oldest first, so two forks cannot wait for each other.
+        if (lock := reference()) is not None:
+            lock.acquire()
+            _forking.held.append(lock)
+
+
+def _release_all() -> None:
+    for lock in vars(_forking).pop("held", ()):
+        lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_take_all, after_in_parent=_release_all, after_in_child=_release_all)
