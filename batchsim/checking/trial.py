@@ -15,6 +15,7 @@ from batchsim.engine.state.snapshots import Snapshot
 from batchsim.engine.task import Task, rule_arguments
 from batchsim.support.checks import integer
 from batchsim.tasks import find_task, make
+from batchsim.tasks.oversights import unfilled_observation
 
 _LANES = 20  # A whole vector of the compiled loop, and some of its scalar remainder.
 # These are the engine's business. With them fixed, every observation and state can be seen.
@@ -47,6 +48,8 @@ def check_task(
     lanes = _LANES if num_envs is None and not env.task.num_lanes else env.num_envs
     options.pop("compiled", None)
     _warn_of_unused_mask(env)
+    if cause := unfilled_observation(env.task):
+        raise ValueError(cause)
     with np.errstate(all="ignore"):
         trial = _Trial(task, lanes, seed, options | _FIXED)
         trial.run(steps)

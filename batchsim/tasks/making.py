@@ -1,13 +1,17 @@
 """`make`: sorts its arguments among the engine, the task's constructor and its parameters."""
 
 import inspect
+import warnings
 from typing import Any
 
-from batchsim.engine.declarations import declared_fields
+import numpy as np
+
+from batchsim.engine.declarations import declared_fields, is_built_in
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.settings import Settings
 from batchsim.engine.task import Task
 from batchsim.support.checks import suggestion
+from batchsim.tasks.oversights import oversights
 from batchsim.tasks.registry import find_task
 
 
@@ -66,7 +70,34 @@ def make(
         _check_keywords(task_options, [*own, *parameters, *vars(settings)])
     params = {k: v for k, v in task_options.items() if k in parameters and k not in own}
     arguments = {name: value for name, value in task_options.items() if name not in params}
-    return BatchEnv(found(**arguments) if isinstance(found, type) else found, settings, params)
+    if isinstance(found, type):
+        found, unset = _constructed(found, arguments, parameters)
+        params |= unset
+    for oversight in oversights(found, params):
+        warnings.warn(oversight, stacklevel=1)  # From one place, so that each is shown once.
+    return BatchEnv(found, settings, params)
+
+
+def _constructed(
+    kind: type[Task], arguments: dict[str, Any], parameters: list[str]
+) -> tuple[Task, dict[str, Any]]:
+    """The task, and the values for parameters that its `__init__` took and did not set."""
+    shared = {
+        name: value
+        for name, value in arguments.items()
+        if name in parameters and not isinstance(value, str | None)
+    }
+    if not shared or is_built_in(kind):
+        return kind(**arguments), {}
+    task = kind.__new__(kind)
+    before, declared = dict(vars(task.params)), declared_fields(kind.Params)
+    kind.__init__(task, **arguments)
+    now = vars(task.params)
+    return task, {
+        name: value
+        for name, value in shared.items()
+        if now.get(name) is before[name] and np.array_equal(now[name], declared[name], True)
+    }
 
 
 def _check_keywords(given: dict[str, Any], known: list[str]) -> None:

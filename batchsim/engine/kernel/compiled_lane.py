@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.engine.kernel import plain_lane as plain
-from batchsim.engine.kernel.plain_lane import BINDING
+from batchsim.engine.kernel import lane_fields as fields
+from batchsim.engine.kernel.lane_fields import BINDING
 from batchsim.engine.rules.library.ndarrays.construction import as_array, is_array
 from batchsim.engine.rules.model import arrays, control, sequences, visiting
 from batchsim.engine.rules.model.arrays import Array
@@ -31,7 +31,7 @@ class Lane(Handle):
     def attribute(self, name: str) -> Any:
         if self.group == "lane" and not self.layout.find("lane", name):
             return self.parameter("phase") if name == "phase" else replace(self, group=name)
-        column = plain.column_of(self.layout, self.group, name)
+        column = fields.column_of(self.layout, self.group, name)
         if column.shape:
             return (
                 trace().heap[trace().fields[column.key]]
@@ -42,12 +42,10 @@ class Lane(Handle):
             value = self._once(("value", column.key), lambda: self.row(column).get())
         else:
             value = self.row(column).get()
-        return value if column.dtype in plain.NUMPY_TYPES else weak(value)
+        return value if column.dtype in fields.NUMPY_TYPES else weak(value)
 
     def set_attribute(self, name: str, value: Any) -> None:
-        column = plain.column_of(self.layout, self.group, name)
-        if plain.is_read_only(column):
-            raise AttributeError(plain.NOT_WRITABLE.format(column.key))
+        column = fields.writable_column(self.layout, self.group, name)
         if value is POISON:
             return
         if isinstance(value, Choice):
@@ -59,27 +57,28 @@ class Lane(Handle):
             or is_array(value)
             or (column.shape and sequences.is_sequence(value))
         ):
-            raise TypeError(plain.bad_shape(column))
+            raise TypeError(fields.bad_shape(column))
         given: Any = value if isinstance(value, NUMBERS) else as_array(value)
         shape, dtype = (
             (given.shape, given.dtype) if isinstance(given, Array) else ((), dtype_of(given))
         )
-        if len(shape) != row.ndim or any(
+        may_fit = len(shape) == row.ndim and not any(
             arrays.is_static(a, b) and a != b for a, b in zip(shape, row.shape, strict=True)
-        ):
-            raise TypeError(plain.bad_shape(column))
-        if row.dtype.kind in "iu" and dtype.kind == "f":
-            raise TypeError(plain.NEEDS_INTEGER.format(column.key))
+        )
+        fields.check_assigned(column, dtype, may_fit)
         if not column.shape:
             row.put((), given.get() if isinstance(given, Array) else assigned(given, row.dtype))
             return
         for have, wanted in zip(shape, row.shape, strict=True):
-            trace().require(equal(have, wanted), ValueError, plain.bad_shape(column))
+            trace().require(equal(have, wanted), ValueError, fields.bad_shape(column))
         given = replace(given if is_array(value) else as_array(value, row.dtype), shape=row.shape)
         if column.group in BINDING:
             self._bind(column, given)
         else:
             visiting.assign(row, given)
+
+    def subscript_error(self, key: Any) -> Exception:
+        return fields.subscript_error(self.group, key)
 
     def _bind(self, column: Column, array: Array) -> None:
         """As in Python, the field becomes another name of the array, unless that is shared."""
@@ -132,7 +131,7 @@ class Lane(Handle):
             for axis, n in enumerate(column.shape)
         ]
         size, address = arrays.dense(None, shape).size, self.word(slot + at.ADDRESS)  # type: ignore[arg-type]
-        read_only = plain.NOT_WRITABLE.format(column.key) if plain.is_read_only(column) else ""
+        read_only = fields.NOT_WRITABLE.format(column.key) if fields.is_read_only(column) else ""
         if column.storage == at.SHARED:
             table = arrays.dense(now.columns[now.function, "table"], ())
             base = (

@@ -1,21 +1,14 @@
 """The uncompiled `lane`: the same attributes as the compiled one, on NumPy arrays."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from batchsim.engine.kernel import lane_fields as fields
 from batchsim.engine.rules.world import World
 from batchsim.engine.state import layout as at
 from batchsim.engine.state.layout import Column, Layout
 from batchsim.engine.state.storage import Storage
-from batchsim.support.checks import suggestion
-
-BINDING = ("state", "info")  # The groups that rules write.
-# Fields of other types read as Python's numbers. NumPy's floats divide by zero without raising.
-NUMPY_TYPES = ("float32", "float64", "uint64")
-# Compiled rules are refused in the same words.
-NOT_WRITABLE = "{} is read-only: keep what changes in State"
-NEEDS_INTEGER = "{} holds integers, and cannot take a float: use int(), or declare it with floats"
 
 
 class Place(NamedTuple):
@@ -43,24 +36,6 @@ class Place(NamedTuple):
         return array[self.lane :] if len(array) == self.storage.num_envs else array
 
 
-def column_of(layout: Layout, group: str, name: str) -> Column:
-    if column := layout.find(group, name):
-        return column
-    known = [column.name for column in layout.group(group)]
-    raise AttributeError(f"{group} has no field {name!r}. {suggestion(name, known)}")
-
-
-def is_read_only(column: Column) -> bool:
-    is_given = column.group == "lane" and column.position == at.ACTIONS
-    return is_given or column.group not in (*BINDING, "lane")
-
-
-def bad_shape(column: Column) -> str:
-    if column.shape:
-        return f"{column.key} is an array, and must keep its shape"
-    return f"{column.key} holds one number, and cannot take an array or anything else"
-
-
 class PlainLane:
     """One group of a lane's fields."""
 
@@ -74,33 +49,34 @@ class PlainLane:
         place = self.place_
         if self.group_ == "lane" and not place.layout.find("lane", name):
             return place.phase if name == "phase" else PlainLane(place, name)
-        column = column_of(place.layout, self.group_, name)
+        column = fields.column_of(place.layout, self.group_, name)
         if column in place.bound:
             return place.bound[column]
         value = place.rows(column)[0]
         if column.shape:
-            value.flags.writeable &= not is_read_only(column)
+            value.flags.writeable &= not fields.is_read_only(column)
             return value
-        return value if column.dtype in NUMPY_TYPES else value.item()
+        return value if column.dtype in fields.NUMPY_TYPES else value.item()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        column = column_of(self.place_.layout, self.group_, name)
-        if is_read_only(column):
-            raise AttributeError(NOT_WRITABLE.format(column.key))
+        column = fields.writable_column(self.place_.layout, self.group_, name)
         rows = self.place_.rows(column)
         given = np.asarray(value)
-        if given.shape != rows.shape[1:] or given.dtype.kind not in "biuf":
-            raise TypeError(bad_shape(column))
-        if rows.dtype.kind in "iu" and given.dtype.kind == "f":
-            raise TypeError(NEEDS_INTEGER.format(column.key))
-        if column.shape and column.group in BINDING:
+        fields.check_assigned(column, given.dtype, given.shape == rows.shape[1:])
+        if column.shape and column.group in fields.BINDING:
             self._bind(column, np.asarray(value, rows.dtype))
         else:
             rows[0] = value
 
+    def __getitem__(self, key: Any) -> NoReturn:
+        raise fields.subscript_error(self.group_, key)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise fields.subscript_error(self.group_, key)
+
     def __repr__(self) -> str:
-        fields = (column.name for column in self.place_.layout.group(self.group_))
-        return f"{self.group_}({', '.join(f'{name}={getattr(self, name)!r}' for name in fields)})"
+        names = (column.name for column in self.place_.layout.group(self.group_))
+        return f"{self.group_}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
     def _bind(self, column: Column, array: np.ndarray) -> None:
         """As in Python, the field becomes another name of the array, unless that is shared."""

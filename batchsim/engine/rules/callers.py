@@ -67,7 +67,7 @@ def returning_line(rule: FunctionType) -> Line:
     return lines.pop() if len(lines) == 1 else Line.of(rule.__code__)
 
 
-def _function(task: Task, name: str) -> FunctionType | None:
+def function_of(task: Task, name: str) -> FunctionType | None:
     function = inspect.getattr_static(task, name, None)
     function = getattr(function, "__func__", function)
     function = getattr(function, "py_func", function)
@@ -76,7 +76,7 @@ def _function(task: Task, name: str) -> FunctionType | None:
 
 def _has_mask(task: Task, *rules: FunctionType) -> bool:
     """A task may also use the name for an Info field, or for a helper of its own."""
-    function = _function(task, "action_mask")
+    function = function_of(task, "action_mask")
     if function is None or "action_mask" in declared_fields(task.Info):
         return False
     if not set(inspect.signature(function).parameters) <= set(rule_arguments(task, "action_mask")):
@@ -86,7 +86,7 @@ def _has_mask(task: Task, *rules: FunctionType) -> bool:
 
 
 def _rule(task: Task, name: str) -> FunctionType:
-    function, allowed = _function(task, name), rule_arguments(task, name)
+    function, allowed = function_of(task, name), rule_arguments(task, name)
     if function is None:
         raise TypeError(f"{task.name} needs a function {name}({', '.join(allowed)})")
     line = Line.of(function.__code__)
@@ -101,6 +101,8 @@ def _rule(task: Task, name: str) -> FunctionType:
             hint = suggestion(argument, allowed)
             if argument == "agent" and not agents_of(task):
                 hint = "Give the task several, as in agents = batchsim.Agents(2)"
+            elif argument == "rng":
+                hint = "It also runs between steps: draw in reset and step, and keep that in State"
             raise RuleError(f"{task.name}.{name} cannot take {str(parameter)!r}. {hint}", line)
     if arguments_of(function) != tuple(inspect.signature(function).parameters):
         raise RuleError(f"{task.name}.{name} must be a plain function, with no decorator", line)

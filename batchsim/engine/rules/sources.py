@@ -2,6 +2,7 @@
 
 import inspect
 import traceback
+from collections import deque
 from pathlib import Path
 from types import CodeType
 from typing import NamedTuple
@@ -42,6 +43,13 @@ class RuleError(TypeError):
 
     def __init__(self, cause: str, line: Line | None = None) -> None:
         super().__init__(f"{cause} ({line})" if line else cause)
+
+
+def list_hint(kind: type, name: str | None) -> str:
+    """The end of the message for a missing attribute, where an array was taken for a list."""
+    if kind is not np.ndarray or not hasattr(deque, name or ""):
+        return ""
+    return ". A field is an array of fixed size, even if declared as a list: keep a count beside it"
 
 
 def is_machinery(file: str) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 
 from batchsim.engine.kernel.program import Program, Recipe
 from batchsim.engine.rules.screening import screen
-from batchsim.engine.rules.sources import raising_line
+from batchsim.engine.rules.sources import list_hint, raising_line
 from batchsim.engine.run.governor import Governor
 from batchsim.engine.state.storage import Storage
 from batchsim.jit import pool
@@ -93,6 +93,8 @@ class Runner:
             line = raising_line(error)
         where = f"lane {records[0][0] - 1} of {self._name}"
         text = str(error) or type(error).__name__
+        if isinstance(error, AttributeError):
+            text += list_hint(type(error.obj), error.name)
         error.args = (f"{where}: {text}" + (f" ({line})" if line else ""),)
         if where not in str(error):  # The class words its own message.
             error.add_note(f"Raised in {where}" + (f" ({line})." if line else "."))

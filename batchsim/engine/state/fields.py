@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.engine.declarations import declared_fields
+from batchsim.engine.declarations import declared_fields, is_built_in
 from batchsim.engine.state import layout as at
 from batchsim.engine.state.storage import Storage
 from batchsim.engine.task import Task
@@ -145,5 +145,8 @@ class Fields:
             place = np.argwhere(~np.atleast_1d(good))[0]
             lane = f"lane {place[0]}: " if given.ndim > len(row) else ""
             bad = np.atleast_1d(given)[tuple(place)]
-            raise ValueError(f"{lane}{name} holds {array.dtype} and cannot be {bad}")
+            is_fraction = array.dtype.kind in "iu" and np.isfinite(bad) and bad % 1
+            is_own = is_fraction and not is_built_in(type(self._task))
+            hint = ". For fractions, declare it with floats: 1.0, not 1" if is_own else ""
+            raise ValueError(f"{lane}{name} holds {array.dtype} and cannot be {bad}{hint}")
         return array

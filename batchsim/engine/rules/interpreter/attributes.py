@@ -31,6 +31,7 @@ from batchsim.engine.rules.model.values import (
     Symbolic,
     type_of,
 )
+from batchsim.engine.rules.sources import list_hint
 from batchsim.engine.rules.world import MISSING
 from batchsim.jit.fingerprint import is_library
 from batchsim.jit.ir.numbers import NUMBERS, Num, Unsupported, is_weak
@@ -72,7 +73,7 @@ def attribute(owner: Any, name: str) -> Any:
             if isinstance(owner, types.ModuleType)
             else repr(type_of(owner).__name__)
         )
-        raise AttributeError(f"{label} has no attribute {name!r}")
+        raise AttributeError(f"{label} has no attribute {name!r}{list_hint(type_of(owner), name)}")
     return calls.screened(found, f"np.{name}" if owner is np else name)
 
 

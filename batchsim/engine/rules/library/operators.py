@@ -255,7 +255,9 @@ def contains(container: Any, item: Any) -> Any:
 def get_item(container: Any, key: Any) -> Any:
     if isinstance(container, dict):
         return _look_up(container, key)
-    is_fixed = not isinstance(container, Symbolic | Num | Handle)
+    if isinstance(container, Handle):
+        raise container.subscript_error(key)
+    is_fixed = not isinstance(container, Symbolic | Num)
     if is_fixed and folding.is_plain(key) and not (special := _special(container, "getitem")):
         result = container[key]
         is_new = not isinstance(container, tuple | list) or isinstance(key, slice)
@@ -331,6 +333,8 @@ def set_item(container: Any, key: Any, value: Any) -> None:
         raise Unsupported(
             "this would change a constant that all lanes share: keep what changes in State"
         )
+    elif isinstance(container, Handle):
+        raise container.subscript_error(key)
     elif special := _special(container, "setitem"):
         trace().call(special, key, value)
     else:

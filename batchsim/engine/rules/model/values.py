@@ -74,6 +74,9 @@ class Handle:
     def set_attribute(self, name: str, value: Any) -> None:
         raise NotImplementedError
 
+    def subscript_error(self, key: Any) -> Exception:
+        raise NotImplementedError
+
 
 class Record(Symbolic):
     """An immutable group of values. Two merge field by field, if their first FIXED fields agree."""
