@@ -252,10 +252,12 @@ class PythonEnvs(VectorEnv):
                 raise TypeError(f"actions must be numbers, not {actions.dtype}")
             if actions.shape != shape:
                 raise ValueError(f"actions must have shape {shape}, not {actions.shape}")
-            if not isinstance(space, Box):  # `in` refuses a wider dtype, whatever the value.
+            if not isinstance(space, Box):  # Gymnasium's `in` judges by dtype, or allows 0.5.
                 with np.errstate(invalid="ignore"):
                     cast = actions.astype(space.dtype)
-                actions = cast if kept_by_cast(cast, actions).all() else actions
+                for lane, *_ in np.argwhere(~kept_by_cast(cast, actions)):
+                    raise ValueError(f"lane {lane}: the action {actions[lane]} is not in {space}")
+                actions = cast
         lane_actions = list(iterate(self.action_space, actions))
         if len(lane_actions) != self.num_envs:
             raise ValueError(f"actions are for {len(lane_actions)} lanes, not {self.num_envs}")
