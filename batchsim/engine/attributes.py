@@ -10,6 +10,7 @@ from batchsim.engine.task import Task
 
 # Every Gymnasium env has these, and its callers may set them.
 _GENERAL = {*dir(gymnasium.Env), *gymnasium.Env.__annotations__}
+_GROUPS = ("state", "params", "tables")
 
 
 def refuse_if_ignored(task: Task, name: str) -> None:
@@ -17,15 +18,25 @@ def refuse_if_ignored(task: Task, name: str) -> None:
     if name.startswith("_") or name in _GENERAL:
         return
     if name in vars(task.state) or name in vars(task.params):
-        raise AttributeError(f"to change {name} in the lanes, call set_attr({name!r}, values)")
+        raise _for_set_attr(name)
     ids = {task.name, *(vars(kind).get("name") for kind in type(task).__mro__)}
-    is_fixed = name in vars(task.tables) or name in _options_of(type(task))
+    is_fixed = name in (*_GROUPS, *vars(task.tables), *_options_of(type(task)))
     if is_fixed or any(name in _of_original(each) for each in ids):
         fields = [n for n in (*vars(task.params), *vars(task.state)) if not n.startswith("_")]
         raise AttributeError(
             f"setting {name} would change nothing in {task.name}. "
             f"set_attr can change: {', '.join(fields) or 'no field'}"
         )
+
+
+def refuse_if_in_lane(env: gymnasium.Env, name: str) -> None:
+    """For a batch of Python envs, of which `env` is one."""
+    if not (name.startswith("_") or name in _GENERAL) and env.has_wrapper_attr(name):
+        raise _for_set_attr(name)
+
+
+def _for_set_attr(name: str) -> AttributeError:
+    return AttributeError(f"to change {name} in the lanes, call set_attr({name!r}, values)")
 
 
 def _options_of(kind: type[Task]) -> set[str]:

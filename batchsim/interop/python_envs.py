@@ -10,6 +10,7 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
+from batchsim.engine.attributes import refuse_if_in_lane
 from batchsim.engine.protocol import (
     BatchStep,
     ResetNeeded,
@@ -106,6 +107,11 @@ class PythonEnvs(VectorEnv):
         self.single_action_space = batch.single_action_space
         self._ready = False
         self._last_info: Info = {}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_ready" in vars(self) and not hasattr(self, name):
+            refuse_if_in_lane(self.envs[0], name)
+        super().__setattr__(name, value)
 
     @property
     def observations(self) -> Any:

@@ -10,6 +10,12 @@ def require(module: str, extra: str, purpose: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise ImportError(
-            f"{purpose} needs {module.partition('.')[0]} ({error}). "
-            f'In your batchsim checkout, run: pip install ".[{extra}]"'
+            f"{purpose} needs {module.partition('.')[0]} ({error}). {how_to_install(extra)}"
         ) from error
+
+
+def how_to_install(extra: str) -> str:
+    return (
+        f'Install batchsim again with its extra: pip install ".[{extra}]" in a clone, '
+        f'or else "batchsim[{extra}] @ URL", with the URL of the repository or wheel'
+    )

@@ -36,6 +36,7 @@ def started(task, lanes=4, **options):
         (Dice, "task", Walk()),
         (Dice, "frame_stack", 9),
         (Dice, "scale", 2.0),
+        (Dice, "state", np.zeros(4)),
         (Dice, "sides", np.ones(6)),
         ("CartPole-v1", "theta_threshold_radians", 1.0),
         ("CartPole-v1", "state", np.zeros((4, 4))),

@@ -148,6 +148,9 @@ def test_attributes_seeds_and_an_empty_mask():
     env = batchsim.from_gymnasium([lambda: gymnasium.make("CartPole-v1")] * 2)
     observations, _ = env.reset(seed=5)
     assert env.np_random.random() == np.random.default_rng(5).random()
+    with pytest.raises(AttributeError, match="call set_attr"):
+        env.gravity = 1.0
+    env.label = "the caller's own"
     env.set_attr("gravity", [1.0, 2.0])
     assert env.get_attr("gravity") == tuple(e.unwrapped.gravity for e in env.envs) == (1, 2)
     np.testing.assert_array_equal(env.reset(options={"reset_mask": [False] * 2})[0], observations)

@@ -232,6 +232,8 @@ def read_answer(
     if isinstance(task := getattr(getattr(env, "unwrapped", env), "task", None), Task):
         answer = task.actions_by_label(answer)
     wanted = "the policy must return an array of numbers, or (that array, {name: array})"
+    if isinstance(answer, tuple) and len(answer) == 2 and answer[1] is None:
+        raise TypeError(f"{wanted}, not (actions, None): return model.predict(observations)[0]")
     try:
         actions = as_array(answer)
     except ValueError as error:

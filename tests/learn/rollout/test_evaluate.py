@@ -44,6 +44,11 @@ def test_an_endless_episode_is_an_error():
         batchsim.evaluate(zeros, clocks("batchsim", [2, 900]), 2, max_steps=50)
 
 
+def test_a_predict_method_is_told_what_to_return():
+    with pytest.raises(TypeError, match=r"predict\(observations\)\[0\]"):
+        batchsim.evaluate(lambda seen: (zeros(seen), None), clocks("batchsim", [2, 3]), 2)
+
+
 def test_a_python_policy_is_asked_no_more_often_than_needed():
     calls = []
 
