@@ -53,8 +53,9 @@ def backtest(
 
     policy: maps observations (1, D) to actions (1, symbols), as on a batch of one lane. Or a list
         of (window, policy) pairs in order of time, each taking over the holdings of the one
-        before. Or a DataFrame of target weights by date and symbol. Or None, for the baselines.
-    weights: a name for that DataFrame, in place of `policy`.
+        before. Or a DataFrame of target weights by date and symbol. Or a dict or Series of weights
+        by symbol, to return to as `rebalance` says. Or None, for the baselines.
+    weights: a name for those weights, in place of `policy`.
     seed: of the execution noise.
     benchmark: a symbol, a baseline, or a series of prices or returns, for alpha and beta.
     trials: how many variants were tried to arrive at this one. It deflates the Sharpe ratio.
@@ -82,8 +83,9 @@ def backtest(
     _doubt(prices)
 
     ledgers = {}
+    notes: list[str] = []
     if is_table(policy):
-        plan = plan_of(policy, prices, window, options)
+        plan, notes = plan_of(policy, prices, window, options)
         env = account.accounts(prices, window, plan, options)
         (ledgers["policy"],) = account.trade_plan(env, seed)
     else:
@@ -108,7 +110,7 @@ def backtest(
     quotes: Any = prices.open if options.get("fill") == "next_open" else prices.close
     bars = slice(start, end)
     market = Market(prices.dates[bars], prices.symbols, quotes[bars], prices.tradable[bars])
-    return Report(market, ledgers, against, trials)
+    return Report(market, ledgers, against, trials, notes)
 
 
 def _doubt(prices: Prices) -> None:
@@ -130,7 +132,9 @@ def _warn_if_forgotten(trained: Mapping[str, Any], options: Mapping[str, Any]) -
 
 
 def _pairs(policy: Any, window: Any, days: int) -> list[tuple[Window, Any]]:
-    wanted = "policy must be callable, a table of weights, or a list of (window, policy) pairs"
+    wanted = (
+        "policy must be callable, a table or dict of weights, or a list of (window, policy) pairs"
+    )
     if policy is None or callable(policy) or is_table(policy):
         return [(window_of(window, days), policy)]
     if not isinstance(policy, list | tuple):

@@ -1,6 +1,6 @@
 """The result of a backtest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -26,10 +26,11 @@ class Report:
         ledgers: Mapping[str, Ledger],
         benchmark: Benchmark | None,
         trials: int,
+        notes: Sequence[str] = (),
     ) -> None:
         self.dates = dates = market.dates
         self._market, self._policy, self._trials = market, ledgers.get("policy"), trials
-        self._benchmark = benchmark.name if benchmark else None
+        self._benchmark, self._notes = benchmark.name if benchmark else None, notes
         riskless, against = metrics.returns_of(ledgers["cash"].nav), benchmark and benchmark.returns
         if benchmark and against is None:
             against = metrics.returns_of(ledgers[benchmark.name].nav)
@@ -58,4 +59,6 @@ class Report:
         return vars(self) | {"fills": self.fills, "_policy": None}
 
     def __repr__(self) -> str:
-        return summary.text(self.dates, self.nav, self.metrics, self._benchmark, self._trials)
+        return summary.text(
+            self.dates, self.nav, self.metrics, self._benchmark, self._trials, self._notes
+        )

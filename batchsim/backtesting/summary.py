@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -41,8 +41,10 @@ def text(
     metrics: Metrics,
     benchmark: str | None,
     trials: int,
+    remarks: Sequence[str],
 ) -> str:
-    notes = [
+    notes = [*remarks]
+    notes += [
         f"The {_spoken(name)} account was ruined on {dates[(nav <= 0).argmax()]}."
         for name, nav in navs.items()
         if nav[-1] <= 0

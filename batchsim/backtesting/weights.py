@@ -1,13 +1,14 @@
 """A table of target weights by date and symbol, as the plan of an account."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from batchsim.prices.panel import Prices, Window
 from batchsim.support.checks import flag
+from batchsim.support.text import counted
 from batchsim.trading import calendars
 from batchsim.trading.journal import HOLD, Plan
 from batchsim.trading.labels import as_numbers, by_symbol, dates_of, indexed, is_pandas
@@ -17,17 +18,27 @@ _DAY = np.timedelta64(1, "D")
 
 
 def is_table(policy: Any) -> bool:
-    return not callable(policy) and (hasattr(policy, "columns") or hasattr(policy, "__array__"))
+    is_array = hasattr(policy, "columns") or hasattr(policy, "__array__")
+    return not callable(policy) and (is_array or isinstance(policy, Mapping))
 
 
-def plan_of(table: Any, prices: Prices, window: Window, options: Mapping[str, Any]) -> Plan:
-    """Each row is traded once, on the first bar of the window and the calendar that it is due."""
+def plan_of(
+    table: Any, prices: Prices, window: Window, options: Mapping[str, Any]
+) -> tuple[Plan, list[str]]:
+    """Each row is traded once, on the first bar of the window and the calendar that it is due.
+
+    A fixed mix is due on every bar of the calendar. The notes are for the report.
+    """
     for name in ("discrete", "rescale_action"):
         if options.get(name) is not None and options[name] is not False:
             raise ValueError(f"a table holds the weights themselves; drop {name}")
-    weights, due = _rows(table, prices)
     start, end = window
     allowed = _rebalances(options.get("rebalance"), prices.dates, window)
+    mix = _fixed_mix(table, prices)
+    if mix is None:
+        weights, due = _rows(table, prices)
+    else:
+        weights, due = np.tile(mix, (len(allowed), 1)), allowed
     due = np.r_[allowed, end][np.searchsorted(allowed, due)]
     used = (due < end) & np.r_[due[1:] > due[:-1], True]  # Of those due together, the latest.
     if not used.any():
@@ -40,7 +51,46 @@ def plan_of(table: Any, prices: Prices, window: Window, options: Mapping[str, An
     rebalances = np.zeros(len(prices.dates), bool)
     rebalances[due] = True
     rows = np.cumsum(rebalances[start:end]) - 1
-    return Plan(np.where(rows < 0, HOLD, rows)[None], weights, rebalances)
+    notes = _idle_notes(due, allowed, prices.dates, options.get("rebalance"))
+    return Plan(np.where(rows < 0, HOLD, rows)[None], weights, rebalances), list(notes)
+
+
+def _fixed_mix(given: Any, prices: Prices) -> np.ndarray | None:
+    """One weight for each symbol, from a dict, a Series by symbol or a flat array. Else None."""
+    if is_pandas(given):
+        if given.ndim != 1 or given.index.nlevels != 1:
+            return None
+        names_one = any(str(label) in prices.symbols for label in given.index)
+        # With one symbol, a Series of any length may be its column of a table.
+        if not names_one and (len(prices.symbols) == 1 or given.index.dtype.kind == "M"):
+            return None
+    elif not isinstance(given, Mapping) and (hasattr(given, "columns") or np.ndim(given) != 1):
+        return None
+    mix = as_numbers("the weights", by_symbol(given, prices.symbols))
+    if mix.shape != (len(prices.symbols),):
+        raise ValueError(
+            f"a fixed mix has one weight for each symbol, not the shape {mix.shape}; weights that "
+            "change need a DataFrame, with dates as its index and symbols as its columns"
+        )
+    return mix
+
+
+def _idle_notes(
+    due: np.ndarray, allowed: np.ndarray, dates: np.ndarray, rebalance: Any
+) -> Iterator[str]:
+    """On the bars at which a reader would expect orders, and no row is due."""
+    if waited := due[0] - allowed[0]:
+        yield (
+            f"The weights first trade on {dates[due[0]]}, so the policy is in cash for "
+            f"{counted(waited, 'bar')} while the baselines trade. To compare them, start there."
+        )
+    later = np.count_nonzero(allowed >= due[0])
+    if rebalance is not None and len(due) < later:
+        yield (
+            f"The weights have a row for {len(due):,} of {later:,} rebalancing dates, and the "
+            "account holds on the others. To return to a mix on each, repeat its row, or in Python "
+            "give it as a dict."
+        )
 
 
 def _rows(table: Any, prices: Prices) -> tuple[np.ndarray, np.ndarray]:

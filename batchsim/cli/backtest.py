@@ -17,7 +17,6 @@ from batchsim.prices.panel import Prices, Window
 from batchsim.prices.times import as_moment
 from batchsim.support.plots import check_plot
 from batchsim.support.text import printable
-from batchsim.trading.task import priced_symbols
 
 _OF_MAKE = ("frame_stack", "rescale_action")
 _OF_ACTIONS = ("discrete", "max_weight", "allow_short")
@@ -47,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
         args.policy, args.weights = None, args.policy
     _check_files(args)
     policy = None if args.policy is None else load_policy(args.policy)
-    prices = prices_from(args.prices, args, priced_symbols(policy.signature) if policy else None)
+    prices = prices_from(args.prices, args, policy)
     window = _window(prices, args.start, args.end, policy)
     traded = policy if args.weights is None else _weights(args)
     judged = {"seed": args.seed, "benchmark": _benchmark(args, prices), "trials": args.trials}

@@ -1,16 +1,22 @@
 """The price loader's options as flags, for every command that reads prices."""
 
 import argparse
+import shlex
 import sys
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
 from batchsim.prices.loading import load_and_report
 from batchsim.prices.loading.job import DECIMALS, DUPLICATES, MISSING, Options
 from batchsim.prices.panel import Prices
 from batchsim.support.text import printable
 
+if TYPE_CHECKING:
+    from batchsim.learn.nn.policy import Policy
+
 _MOST_NOTES = 3
+_FLAGS = [option.name for option in fields(Options) if option.name != "symbols"]
 
 
 def add_price_options(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +24,6 @@ def add_price_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--missing",
         choices=MISSING,
-        default="drop",
         help="drop dates that some symbol lacks (the default); forward: keep those after all have "
         "started; mask: keep every date. No order fills in a gap",
     )
@@ -31,8 +36,7 @@ def add_price_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--duplicates",
         choices=DUPLICATES,
-        default="error",
-        help="which row to keep when a date repeats with different prices",
+        help="which row to keep when a date repeats with different prices (default: error)",
     )
     add("--adjusted", action=either, help="whether the closes already include the dividends")
     add(
@@ -43,24 +47,50 @@ def add_price_options(parser: argparse.ArgumentParser) -> None:
 
 
 def options_from(args: argparse.Namespace) -> Options:
-    return Options(**{option.name: getattr(args, option.name) for option in fields(Options)})
+    return Options(symbols=args.symbols, **loading_flags(args))
+
+
+def loading_flags(args: argparse.Namespace, policy: "Policy | None" = None) -> dict[str, Any]:
+    """Those given, or else given when `policy` was trained. An empty value drops one of those."""
+    trained = policy.loading if policy else {}
+    flags = {
+        name: trained.get(name) if getattr(args, name) is None else getattr(args, name)
+        for name in _FLAGS
+    }
+    return {name: value for name, value in flags.items() if value not in (None, "")}
 
 
 def prices_from(
-    paths: Sequence[str], args: argparse.Namespace, symbols: list[str] | None = None
+    paths: Sequence[str], args: argparse.Namespace, policy: "Policy | None" = None
 ) -> Prices:
     """Load `paths` with the flags that `add_price_options` added, and say what was dropped.
 
-    `symbols` is the default of --symbols.
+    Flags that are left out, --symbols too, are as they were when `policy` was trained.
     """
-    options = replace(options_from(args), symbols=args.symbols or symbols)
-    prices, report = load_and_report(paths, options)
+    from batchsim.trading.task import priced_symbols  # `prices` starts without it.
+
+    flags = loading_flags(args, policy)
+    if kept := [_as_flag(name, flags[name]) for name in flags if getattr(args, name) is None]:
+        _note(f"reading the prices as in training, with {' '.join(kept)}")
+    symbols = args.symbols or priced_symbols(policy.signature if policy else None)
+    prices, report = load_and_report(paths, Options(symbols=symbols, **flags))
     notes = [note for note, was_warned in report.notes.items() if not was_warned]
     if len(notes) > _MOST_NOTES:  # Those on the whole panel come last.
         notes = ["`batchsim prices` lists more notes than these", *notes[-_MOST_NOTES:]]
     for note in notes:
-        print(f"batchsim: note: {printable(note)}", file=sys.stderr)
+        _note(note)
     return prices
+
+
+def _note(text: str) -> None:
+    print(f"batchsim: note: {printable(text)}", file=sys.stderr)
+
+
+def _as_flag(name: str, value: Any) -> str:
+    name = name.replace("_", "-")
+    if isinstance(value, bool):
+        return f"--{name}" if value else f"--no-{name}"
+    return f"--{name} {shlex.quote(str(value))}"
 
 
 def _names(text: str) -> list[str]:

@@ -3,6 +3,7 @@
 import argparse
 import math
 import statistics
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -114,7 +115,8 @@ class _Runs(Sweep):
         plan = make_plan(
             self.task, given, load_checkpoint(files.resumed) if files.resumed else None
         )
-        return replace(plan, gap=self._split.gap) if self._split else plan
+        split = self._split
+        return replace(plan, gap=split.gap, loading=split.loading) if split else plan
 
     def train(self, job: Job, plan: Plan) -> Run:
         result, files = train(plan), self._files[job.name]
@@ -167,6 +169,12 @@ def _keywords(args: argparse.Namespace, task: Any, point: Mapping[str, Any]) -> 
         flag = "--option" if min(taken) in dict(args.option) else "--grid"
         raise ValueError(f"{flag} cannot set {min(taken)}; see the flags in --help")
     others = {name: options.pop(name) for name in list(options) if name not in own}
+    for name in sorted(others.keys() & dict(args.option).keys() & {*NAMES} - {"num_envs"}):
+        warnings.warn(
+            f"{task.name} has no option {name}, so --option {name} was taken for PPO's setting: "
+            f"write --set {name}=...",
+            stacklevel=1,
+        )
     settings = others | settings
     if isinstance(settings.get("hidden"), int):
         settings["hidden"] = (settings["hidden"],)
@@ -175,7 +183,7 @@ def _keywords(args: argparse.Namespace, task: Any, point: Mapping[str, Any]) -> 
 
 def _outcome(trial: Trial, target: float | None) -> str:
     effort = f"{trial.steps:,} steps in {trial.seconds:.3g} s"
-    greedy = "" if math.isnan(trial.eval_return) else f" (greedy return {trial.eval_return:.4g})"
+    greedy = f" (greedy return {trial.eval_return:.4g})" if trial.evaluations else ""
     if not (trial.reached or math.isnan(trial.validation_score)):
         kept = f"that of step {trial.best_steps:,}" if trial.best_steps else "the untrained one"
         effort += f" (the best policy on held-back data is {kept})"

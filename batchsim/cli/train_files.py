@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from batchsim.cli.options import task_file
 from batchsim.cli.outputs import check_outputs
 from batchsim.learn.ppo.checkpoint import load_checkpoint
-from batchsim.learn.ppo.logs import TABLE
+from batchsim.learn.ppo.plan import LOG_TABLE
 from batchsim.learn.ppo.saving import holds_other_work
 from batchsim.learn.ppo.settings import NAMES
 from batchsim.learn.ppo.sweeps import Job
@@ -63,7 +63,9 @@ def files_for(args: argparse.Namespace, jobs: list[Job]) -> dict[str, Files]:
     if args.resume is not None and not any(each.resumed for each in files):
         files[0] = files[0]._replace(resumed=Path(args.resume or files[0].checkpoint or out))
     outputs = [path for each in files for path in (each.policy, each.checkpoint, each.best)]
-    outputs += [each.log_dir / TABLE for each in files if each.log_dir and each.log_dir.is_dir()]
+    outputs += [
+        each.log_dir / LOG_TABLE for each in files if each.log_dir and each.log_dir.is_dir()
+    ]
     inputs = [*(args.prices or [])]
     # Only a run that is saved in place may replace what it resumes from.
     for read, saved in ((files[0].resumed, [files[0].checkpoint]), (args.resume, files[0][:2])):

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from batchsim.cli.backtest import print_report
-from batchsim.cli.price_options import add_price_options, prices_from
+from batchsim.cli.price_options import add_price_options, loading_flags, prices_from
 from batchsim.learn.nn.policy import Policy
 from batchsim.learn.ppo.checkpoint import Checkpoint
 from batchsim.prices.panel import Prices, Window
 from batchsim.prices.times import as_moment
-from batchsim.trading.task import priced_symbols
 
 _TRAINING_SHARE = 0.8
 
@@ -22,6 +21,7 @@ class Split:
     prices: Prices
     train: Window
     test: Window
+    loading: dict[str, Any]
 
     @property
     def gap(self) -> int:
@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def prepare(args: argparse.Namespace, saved: Checkpoint | None) -> Split | None:
     """Load and split the prices, and say how. None without --prices.
 
-    The symbols, the split and the gap default to those of the run to resume.
+    The loader's flags, the split and the gap default to those of the run to resume.
     """
     if args.prices is None:
         if args.split is not None or args.gap:
@@ -58,9 +58,8 @@ def prepare(args: argparse.Namespace, saved: Checkpoint | None) -> Split | None:
         raise ValueError(f"--prices is for Trading-v0, not {args.task}")
     if dict(args.option).keys() & {"prices", "window"}:
         raise ValueError("--prices and --split set the prices and the window; drop that --option")
-    prices = prices_from(
-        args.prices, args, priced_symbols(saved.policy.signature) if saved else None
-    )
+    trained = saved.policy if saved else None
+    prices = prices_from(args.prices, args, trained)
     dates = prices.dates
     cut = _usual_cut(dates, saved) if args.split is None else args.split
     usual_gap = saved.gap if saved else 0
@@ -70,7 +69,7 @@ def prepare(args: argparse.Namespace, saved: Checkpoint | None) -> Split | None:
             raise ValueError(f"splitting at {cut} leaves one bar to {what} on; change --split")
     for what, (start, end) in (("train", train), ("test", test)):
         print(f"{what:<5} on {dates[start]} to {dates[end - 1]} ({end - start:,} bars)")
-    return Split(prices, train, test)
+    return Split(prices, train, test, loading_flags(args, trained))
 
 
 def _usual_cut(dates: np.ndarray, saved: Checkpoint | None) -> np.datetime64:

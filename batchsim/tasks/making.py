@@ -73,8 +73,8 @@ def make(
     if isinstance(found, type):
         found, unset = _constructed(found, arguments, parameters)
         params |= unset
-    for oversight in oversights(found, params):
-        warnings.warn(oversight, stacklevel=1)  # From one place, so that each is shown once.
+    for oversight in oversights(found, params):  # From one line, so that Python drops repeats.
+        warnings.warn(oversight, stacklevel=1)
     return BatchEnv(found, settings, params)
 
 

@@ -163,3 +163,18 @@ def test_a_file_of_weights_gives_the_report_of_its_table(run, flag):
     assert (status, err) == (0, "")
     assert out.startswith(str(expected))
     assert len(pd.read_csv("fills.csv")) == len(expected.fills) == 3
+
+
+def test_prices_are_read_as_in_training_unless_a_flag_says_otherwise(run):
+    pd.read_csv("prices/S1.csv")[:90].to_csv("prices/S1.csv", index=False)
+    flags = "--missing mask --price-column Open"
+    trained = run(f"train Trading-v0 --prices prices {flags} --steps 2000 --out p.npz")[1]
+    status, out, err = run("backtest p.npz --prices prices")
+    assert status == 0
+    assert f"as in training, with {flags}" in err
+    assert trained.endswith(out)
+    assert run("train Trading-v0 --prices prices --resume --out p.npz")[1].endswith(out)
+    _, out, err = run("backtest p.npz --prices prices --missing drop --price-column=")
+    assert out.startswith("2020-04-22 to 2020-05-05")
+    assert "as in training" not in err
+    assert "end by 2020-05-05, the last date of 'S1'" in err

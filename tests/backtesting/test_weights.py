@@ -94,7 +94,9 @@ def test_a_row_for_a_day_waits_for_that_days_last_bar():
         (table(["2020-01-02"], [0] * 3).rename(columns=str.lower), {}, "Did you mean 'S0'"),
         (table(["2020-01-02"], [0] * 3), {"discrete": True}, "drop discrete"),
         (pd.DataFrame([[0.1] * 3]), {}, "dates as its index"),
-        (pd.Series({"S0": 1.0}), {}, "a row for each date"),
+        (pd.Series(0.1, PRICES.dates), {}, "a row for each date"),
+        ({"s0": 1.0}, {}, "Did you mean 'S0'"),
+        ({"S0": [0.1, 0.2]}, {}, "one weight for each symbol"),
     ],
 )
 def test_a_bad_table_is_named(weights, options, words):
@@ -134,3 +136,21 @@ def test_rows_in_a_zone_trade_by_its_clock(time, bars):
     weights = table([f"2020-01-02 {time}", f"2020-01-03 {time}"], [1, 0, 0], [0, 1, 0])
     fills = batchsim.backtest(prices, weights.tz_localize(hours.tz)).fills
     assert_array_equal(np.unique(fills["date"][fills["shares"] != 0]), prices.dates[bars])
+
+
+@pytest.mark.parametrize("rebalance", [None, "monthly", 7])
+def test_a_fixed_mix_equals_the_policy_that_always_gives_it(rebalance):
+    mix, options = {"S2": 0.4, "S0": 0.6}, {"window": (5, 100), "rebalance": rebalance}
+    expected = batchsim.backtest(PRICES, lambda _: mix, **options)
+    for given in (mix, pd.Series(mix), np.array([0.6, 0, 0.4])):
+        report = batchsim.backtest(PRICES, given, **options)
+        assert_array_equal(report.fills, expected.fills)
+        assert str(report) == str(expected)
+
+
+def test_the_report_says_when_a_table_leaves_the_account_idle():
+    report = batchsim.backtest(PRICES, table(["2020-02-03"], [0.3] * 3), rebalance="monthly")
+    text = " ".join(str(report).split())
+    assert traded(report) == ["2020-02-03"]
+    assert "first trade on 2020-02-03, so the policy is in cash for 23 bars" in text
+    assert "a row for 1 of 5 rebalancing dates" in text

@@ -37,7 +37,8 @@ def folder(tmp_path, monkeypatch):
     texts |= {"inner.py": TASK, "outer.py": "from inner import Paid"}
     for name, text in texts.items():
         Path(name).write_text(text)
-    batchsim.train_ppo("CartPole-v1", total_steps=1).policy.save("policy.onnx")
+    batchsim.train_ppo("CartPole-v1", total_steps=1).policy.save("policy.npz")
+    Path("policy.npz").rename("policy.onnx")
     Path("links/x.csv").symlink_to("../data/x.csv")
     Path("alias.json").symlink_to("inner.py")
     Path("link.png").symlink_to("other.gif")

@@ -57,6 +57,15 @@ class ObservationSpec:
         self.flat_size = sum(part.flat_size for part in self.parts)
 
     @classmethod
+    def of_env(cls, env: Any) -> "ObservationSpec":
+        """What one lane of any library's vector env shows."""
+        try:
+            return cls(env.single_observation_space, "the env's observation space")
+        except TypeError as error:
+            wrapper = "gymnasium.wrappers.FlattenObservation"
+            raise TypeError(f"{error}. Wrap each env in {wrapper}, to get a Box") from None
+
+    @classmethod
     def of_task(cls, task: Any) -> "ObservationSpec":
         """One frame of a task. A vector comes out in float32, whatever its Box says."""
         spec = cls(copy.deepcopy(task.observation_space), f"{task.name}.observation_space")

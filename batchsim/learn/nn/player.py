@@ -73,6 +73,11 @@ class Player:
         self, observations: Any, action_mask: ArrayLike | None = None
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         spaces, spec = self.policy.spaces, self.policy.spaces.observation
+        if type(observations) is tuple and observations and isinstance(observations[-1], Mapping):
+            raise TypeError(
+                "a policy takes the observations alone, and this tuple ends in an info: "
+                "write observations, info = env.reset()"
+            )
         given = spec.unpack(observations)
         for each in (*given, action_mask):
             checks.unmasked("observations and masks", each)

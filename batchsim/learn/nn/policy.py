@@ -3,9 +3,11 @@
 import json
 import math
 import warnings
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,12 +22,14 @@ from batchsim.learn.nn.network import OUTPUTS, lay_out, matrices, network_of, we
 from batchsim.learn.nn.player import Noise, Player
 from batchsim.learn.nn.spaces import Spaces
 from batchsim.learn.nn.stored import damage_reported, finite_array
+from batchsim.learn.nn.wrappers import wrappers_of
 from batchsim.support import checks
 from batchsim.support.files import PathLike, load_archive, save_archive
 from batchsim.support.machine import check_memory
 
 FORMAT = 2  # Of checkpoints too: they are policy files with more in them.
 _MAX_LAYERS, _MAX_WIDTH = 8, 4096
+_OTHER_FORMATS = (".onnx", ".pt", ".pth", ".safetensors")
 
 
 def hidden_sizes(value: Any) -> tuple[int, ...]:
@@ -58,6 +62,8 @@ class Policy:
     `signature` describes the batchsim env that it was trained on, and `dates` are the first and
     last dates traded there. Either may be None. `options` are those that `train_ppo` was given for
     `make`, as far as they are JSON values. `masked` says whether it was trained with action masks.
+    `wrappers` names those that may have changed its observations or actions in training, and
+    `loading` holds the flags with which `batchsim train` read its data.
     """
 
     inputs: Inputs
@@ -69,6 +75,8 @@ class Policy:
     dates: tuple[str, str] | None
     options: dict[str, Any] = field(default_factory=dict)
     masked: bool = False
+    wrappers: tuple[str, ...] = ()
+    loading: dict[str, Any] = field(default_factory=dict)
 
     @property
     def spaces(self) -> Spaces:
@@ -159,7 +167,10 @@ class Policy:
         return Player(self, noise, checks.integer("step", step, 0, 2**62))
 
     def check_env(self, env: Any) -> None:
-        """Refuse an env whose signature or spaces differ from those trained on."""
+        """Refuse an env whose signature or spaces differ from those trained on.
+
+        Warn if it lacks any of the `wrappers`.
+        """
         signature, _ = provenance(env)
         if self.signature is not None and signature is not None:
             for name in {**self.signature, **signature}:
@@ -169,8 +180,18 @@ class Policy:
                         f"this policy was trained with {name}={trained!r}, "
                         f"and the env has {name}={found!r}"
                     )
+        if self.wrappers:
+            self._warn_of_wrappers(wrappers_of(env), "this env")
         if not self.spaces.matches(spaces := Spaces.of(env)):
             raise ValueError(f"this policy was trained on {self.spaces}; the env has {spaces}")
+
+    def _warn_of_wrappers(self, present: tuple[str, ...], lacking: str) -> None:
+        if missing := Counter(self.wrappers) - Counter(present):
+            warnings.warn(
+                f"this policy was trained through {', '.join(missing)}, which {lacking} lacks, so "
+                "it may act badly: wrap the env as in training, with any statistics kept there",
+                stacklevel=3,
+            )
 
     def warn_if_in_sample(self, env: Any) -> None:
         """Warn if `env` trades on any of the dates trained on."""
@@ -187,9 +208,16 @@ class Policy:
     def save(self, path: PathLike) -> None:
         """Write a file for `load_policy`. An existing one is replaced whole, or not at all."""
         save_archive(path, "policy", FORMAT, *pack(self))
+        if Path(path).suffix.lower() in _OTHER_FORMATS:
+            warnings.warn(
+                f"{path} is in batchsim's own format, .npz, whatever its name says: for another, "
+                "use `batchsim export`, to_onnx or to_torch",
+                stacklevel=2,
+            )
 
     def to_torch(self) -> Any:
         """A `torch.nn.Module` that acts as this policy does, on tensors."""
+        self._warn_of_wrappers((), "the module")
         return export.to_torch(self)
 
     def to_onnx(self, path: PathLike) -> None:
@@ -198,6 +226,7 @@ class Policy:
         Its input is "observations", (B, …), or one for each key of a Dict, and "action_mask",
         bool (B, n), if it was trained with masks. Its output is "actions", (B, …).
         """
+        self._warn_of_wrappers((), "the model")
         export.to_onnx(self, path)
 
 
@@ -225,6 +254,8 @@ def pack(policy: Policy) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "signature": policy.signature,
         "dates": policy.dates,
         "options": policy.options,
+        "wrappers": policy.wrappers,
+        "loading": policy.loading,
     }
     arrays |= {"weights": policy.weights, "scaling": policy.scaling}
     return meta, {**arrays, "action_low": spaces.low, "action_high": spaces.high}
@@ -252,7 +283,8 @@ def unpack(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Policy:
         first, last = (str(np.datetime64(date)) for date in dates)
         dates = (first, last)
     options, masked = dict(meta["options"]), checks.flag("masked", meta["masked"])
-    return Policy(inputs, hidden, weights, scaling, signature, dates, options, masked)
+    training = tuple(map(str, meta.get("wrappers", ()))), dict(meta.get("loading", {}))
+    return Policy(inputs, hidden, weights, scaling, signature, dates, options, masked, *training)
 
 
 def _from_format_1(meta: Mapping[str, Any]) -> dict[str, Any]:

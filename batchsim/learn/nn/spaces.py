@@ -37,7 +37,7 @@ class Spaces:
 
     @classmethod
     def of(cls, env: Any) -> "Spaces":
-        seen = ObservationSpec(env.single_observation_space, "the built-in policy's observations")
+        seen = ObservationSpec.of_env(env)
         action = env.single_action_space
         low: Any
         high: Any

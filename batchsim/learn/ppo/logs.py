@@ -9,12 +9,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from batchsim.learn.ppo.plan import LOG_EVENTS, LOG_TABLE
 from batchsim.learn.ppo.run import HISTORY, Run
 from batchsim.support.extras import require
 from batchsim.support.files import atomic_write
-
-TABLE = "progress.csv"
-_EVENTS = "events.out.tfevents.{}.batchsim"
 
 Row = dict[str, float]
 
@@ -43,7 +41,9 @@ def progress_bar(run: Run) -> Iterator[Callable[[], None]]:
 
 
 def _returns(run: Run) -> str:
-    means = {"return": run.recent_return, "greedy return": run.eval_return}
+    means = {"return": run.recent_return}
+    if run._evaluates or (run.evaluations and run.evaluations[-1][0] == run.steps):
+        means["greedy return"] = run.eval_return
     return "".join(f", {name} {mean:.4g}" for name, mean in means.items() if not math.isnan(mean))
 
 
@@ -94,16 +94,16 @@ def _begin(folder: Path, columns: list[str], rows: list[Row]) -> dict[Path, Call
         return (",".join(str(row[name]) for name in columns) + "\n").encode()
 
     folder.mkdir(parents=True, exist_ok=True)
-    table, stale = folder / TABLE, set(folder.glob(_EVENTS.format("*")))
+    table, stale = folder / LOG_TABLE, set(folder.glob(LOG_EVENTS.format("*")))
     if _is_of_another_run(table, line(rows[0]) if rows else None):
         warnings.warn(f"this run replaces the logs of another in {folder}", stacklevel=6)
     files: dict[Path, tuple[bytes, Callable[[Row], bytes]]]
     files = {table: ((",".join(columns) + "\n").encode(), line)}
     try:
         # TensorBoard notices a new name, and not a file that has become shorter.
-        files[folder / _EVENTS.format(time.time_ns())] = _events()
+        files[folder / LOG_EVENTS.format(time.time_ns())] = _events()
     except ImportError as error:
-        warnings.warn(f"only {TABLE} is written. {error}", stacklevel=6)
+        warnings.warn(f"only {LOG_TABLE} is written. {error}", stacklevel=6)
     for path, (head, encode) in files.items():
         with atomic_write(path) as stream:
             stream.writelines([head, *map(encode, rows)])

@@ -27,6 +27,7 @@ from batchsim.support import checks
 from batchsim.support.files import PathLike, check_writable
 from batchsim.tasks import TASKS, find_task, make
 
+LOG_TABLE, LOG_EVENTS = "progress.csv", "events.out.tfevents.{}.batchsim"
 _LONGEST_OPTION = 100_000  # Characters. Anything longer is data rather than an option.
 _USUAL_STEPS = 1_000_000
 _SELF_PLAY_EVAL_EVERY = 100_000  # Its training returns show no progress.
@@ -76,6 +77,8 @@ class Plan:
     started: float
     gap: int
     """For the checkpoint to keep."""
+    loading: dict[str, Any]
+    """For the policy to keep."""
 
 
 def make_plan(task_or_env: Any, given: Mapping[str, Any], saved: Checkpoint | None = None) -> Plan:
@@ -116,6 +119,7 @@ def make_plan(task_or_env: Any, given: Mapping[str, Any], saved: Checkpoint | No
         saved,
         started,
         saved.gap if saved else 0,
+        saved.policy.loading if saved else {},
     )
 
 
@@ -151,10 +155,18 @@ def _check_run(run: dict[str, Any]) -> None:
     run["seed"] = checked_seed(run["seed"])
     if run["checkpoint"] is not None:
         folder, logs = Path(run["checkpoint"]).parent, run["log_dir"]
+        if logs and _is_of_logs(Path(run["checkpoint"]).expanduser().resolve(), logs.resolve()):
+            raise ValueError(f"the logs need {run['checkpoint']}: give checkpoint another name")
         if folder.exists() or not (logs and logs.resolve().is_relative_to(folder.resolve())):
             check_writable(run["checkpoint"])  # Otherwise its folder is made with the logs'.
     if not (run["callback"] is None or callable(run["callback"])):
         raise TypeError(f"callback must be callable, not {type(run['callback']).__name__}")
+
+
+def _is_of_logs(path: Path, logs: Path) -> bool:
+    """In any letter case, since some file systems ignore it."""
+    is_log = path.name.lower() == LOG_TABLE or path.match(LOG_EVENTS.format("*"))
+    return logs.is_relative_to(path) or (path.parent == logs and is_log)
 
 
 def _steps(value: Any) -> int:

@@ -13,6 +13,7 @@ from batchsim.engine.state.seeds import derive_seeds
 from batchsim.engine.state.snapshots import Snapshot
 from batchsim.learn.nn.policy import Policy
 from batchsim.learn.nn.stored import damage_reported, finite_array
+from batchsim.learn.nn.wrappers import wrappers_of
 from batchsim.learn.ppo import resuming
 from batchsim.learn.ppo.checkpoint import Checkpoint, Counters, Kept
 from batchsim.learn.ppo.examining import SCREEN_EPISODES, Examiner, plays_itself
@@ -47,7 +48,7 @@ class Run:
         self._learner = Learner(
             self._env, plan.settings, plan.seed, plan.envs.options, plan.threads
         )
-        self._dates = plan.envs.dates()
+        self._dates, self._wrappers = plan.envs.dates(), wrappers_of(self._env)
         self._rows: list[list[float]] = []
         self._recent = np.empty(0)  # The returns of the latest training episodes.
         self._reached_target: float | None = None
@@ -71,7 +72,10 @@ class Run:
 
     @property
     def eval_return(self) -> float:
-        """The greedy policy's mean return at its latest evaluation; NaN if there was none."""
+        """The greedy policy's mean return at its latest evaluation; NaN if there was none.
+
+        A run that has made any, also before it was resumed, makes one as it ends.
+        """
         return self.evaluations[-1][1] if self.evaluations else math.nan
 
     @property
@@ -135,11 +139,12 @@ class Run:
 
     def _seeds(self, count: int, judging: bool = False) -> np.ndarray:
         """Lane seeds that belong to this point of this run."""
-        return derive_seeds((2 * self.steps + judging) << SEED_BITS | self.seed, count)
+        return _seeds(self.seed, self.steps, count, judging)
 
     def _latest(self) -> Policy:
         masked = cursor_of(self._env).form.action_mask  # Another library's env shows it only now.
-        return replace(self._learner.policy.frozen(), dates=self._dates, masked=masked)
+        training: dict[str, Any] = {"wrappers": self._wrappers, "loading": self._plan.loading}
+        return replace(self._learner.policy.frozen(), dates=self._dates, masked=masked, **training)
 
     # Choosing the best policy.
 
@@ -179,15 +184,10 @@ class Run:
             self._candidates = [each for each in self._candidates if each.steps in due]
             self._candidates.append(Kept(self.steps, math.nan, self._latest()))
 
-    def _examiner(self) -> Examiner:
-        lanes = min(SCREEN_EPISODES, self.settings.eval_episodes)
-        spare = self._plan.envs.spare(lanes, self._plan.threads)
-        return Examiner(self._env if spare is None else spare, self.settings)
-
     def _choose(self) -> Policy:
         earlier = [each for each in (self._best, *self._candidates) if each]
         policies = [self._latest(), *(e.policy for e in reversed(earlier) if e.steps < self.steps)]
-        examiner = self._examiner()
+        examiner = examiner_for(self._plan)
         seeds = self._seeds(examiner.env.num_envs, judging=True)
         episodes = self.settings.eval_episodes
         best = max(policies, key=lambda each: examiner.play(each, episodes, seeds)[0].mean())
@@ -250,6 +250,22 @@ class Run:
     def _tallies(self) -> dict[str, np.ndarray]:
         tally = cursor_of(self._env).tally
         return {"returns": tally.returns, "lengths": tally.lengths}
+
+
+def examiner_for(plan: Plan) -> Examiner:
+    spare = plan.envs.spare(min(SCREEN_EPISODES, plan.settings.eval_episodes), plan.threads)
+    return Examiner(plan.envs.env if spare is None else spare, plan.settings)
+
+
+def final_return(plan: Plan, policy: Policy, steps: int) -> float:
+    """What a run that ended with `policy` after so many `steps` would have found by evaluating."""
+    examiner = examiner_for(plan)
+    seeds = _seeds(plan.seed, steps, 2 * examiner.env.num_envs, judging=True)
+    return examiner.examine(policy, None, seeds).mean_return
+
+
+def _seeds(seed: int, steps: int, count: int, judging: bool) -> np.ndarray:
+    return derive_seeds((2 * steps + judging) << SEED_BITS | seed, count)
 
 
 def _scores(table: Any) -> Scores:

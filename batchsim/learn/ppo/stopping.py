@@ -2,7 +2,8 @@
 
 from batchsim.engine.state.seeds import derive_seeds
 from batchsim.engine.task import Validation
-from batchsim.learn.ppo.run import Run
+from batchsim.learn.ppo.examining import Examiner, Verdict
+from batchsim.learn.ppo.run import Run, examiner_for
 from batchsim.learn.rollout import collect
 
 _PLAYED_PER_TRAINED = 4  # Steps. Playing one costs a small part of learning from one.
@@ -14,35 +15,44 @@ class Judge:
 
     def __init__(self, run: Run) -> None:
         self._run, self._target, self._last = run, run._plan.target, run.steps
-        self._examiner = run._examiner() if run._evaluates else None
+        # A resumed run that has earlier evaluations makes a last one, even if it asks for none.
+        self._examiner = examiner_for(run._plan) if run._evaluates or run.evaluations else None
 
     def check(self) -> None:
         """Evaluate, if that is due or the run is over, and note the result in the run."""
         run, examiner, target = self._run, self._examiner, self._target
         if examiner is None:
             return
-        lanes, borrows, every = (
-            examiner.env.num_envs,
-            examiner.env is run._env,
-            run.settings.eval_every,
-        )
-        due = run.steps >= run._next_check
-        if borrows and not every and run.steps < self._last + _PATIENCE * lanes:
+        due, every = run._evaluates and run.steps >= run._next_check, run.settings.eval_every
+        is_early = run.steps < self._last + _PATIENCE * examiner.env.num_envs
+        if examiner.env is run._env and not every and is_early:
             # An evaluation cuts the training episodes short.
             due = due and target is not None and run.recent_return >= target
         if not due and run.steps < run.total_steps:
             return
-        verdict = examiner.examine(run._learner.policy, target, run._seeds(2 * lanes, judging=True))
-        run.evaluations.append((run.steps, verdict.mean_return))
-        self._last = run.steps
+        verdict = self._evaluate(examiner, target)
         if verdict.reached:
             run._reached_target = target
         if due:
             run._next_check = run.steps + (every or verdict.steps // _PLAYED_PER_TRAINED)
             if run._scores is run.evaluations:
                 run._offer(verdict.mean_return)
-        if borrows:
+
+    def finish(self) -> None:
+        """However the run has stopped, its `eval_return` is not to be that of an earlier policy."""
+        evaluations = self._run.evaluations
+        if self._examiner and evaluations and evaluations[-1][0] != self._run.steps:
+            self._evaluate(self._examiner, None)
+
+    def _evaluate(self, examiner: Examiner, target: float | None) -> Verdict:
+        run = self._run
+        seeds = run._seeds(2 * examiner.env.num_envs, judging=True)
+        verdict = examiner.examine(run._learner.policy, target, seeds)
+        run.evaluations.append((run.steps, verdict.mean_return))
+        self._last = run.steps
+        if examiner.env is run._env:
             run._restart_env()
+        return verdict
 
 
 class Validator:

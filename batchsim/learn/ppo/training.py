@@ -95,4 +95,5 @@ def train(plan: Plan) -> Run:
                 if answer is False or answer is np.False_:
                     break
                 collector.catch_up()
+        judge.finish()
     return run

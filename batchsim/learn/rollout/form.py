@@ -38,7 +38,7 @@ class Form(NamedTuple):
         action = env.single_action_space
         if action.shape is None or action.dtype is None:
             raise TypeError(f"actions must be arrays, not {action}: flatten them with a wrapper")
-        spec = ObservationSpec(env.single_observation_space, "the env's observation space")
+        spec = ObservationSpec.of_env(env)
         agents = getattr(getattr(env, "unwrapped", env), "agents", None)
         agents = agents if isinstance(agents, Agents) else None
         return cls(env.num_envs, spec, (action.shape, action.dtype), mode_of(env), agents)

@@ -79,20 +79,22 @@ def _check_timing(grid: Grid, pieces: list[Bars], job: Job) -> None:
 
 def _dates_to_keep(grid: Grid, present: np.ndarray, job: Job) -> np.ndarray:
     dates, starts = grid.dates, present.argmax(axis=0)
-    late = quoted(grid.symbols[starts.argmax()])
+    ends = len(dates) - 1 - present[::-1].argmax(axis=0)
+    late, early = quoted(grid.symbols[starts.argmax()]), quoted(grid.symbols[ends.argmin()])
     keep = np.arange(starts.max() if job.missing == "forward" else 0, len(dates))
     gaps = (~present[keep]).sum(axis=0)
     most = f"{gaps.max():,} of them for {quoted(grid.symbols[gaps.argmax()])}"
     why = f"before the first price of {late}"
     if job.missing == "drop":
         keep, why = np.flatnonzero(present.all(axis=1)), f"that lack a price, {most}"
+        if ends.min() < len(dates) - 1:
+            why += f"; all prices end by {dates[ends.min()]}, the last date of {early}"
     elif gaps.any():
         job.note(f"filled {counted(gaps.sum(), 'gap')}, where no order fills, {most}")
     if not len(keep):
-        ends = len(dates) - 1 - present[::-1].argmax(axis=0)
         raise ValueError(
             f"{grid.source}: the symbols share no date; {late} starts on {dates[starts.max()]} "
-            f"and {quoted(grid.symbols[ends.argmin()])} ends on {dates[ends.min()]}. Choose some "
+            f"and {early} ends on {dates[ends.min()]}. Choose some "
             f"with {hint('symbols', '[...]')}, or keep every date with " + hint("missing", "'mask'")
         )
     if len(lost := np.delete(dates, keep)):

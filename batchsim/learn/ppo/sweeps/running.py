@@ -11,12 +11,14 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from batchsim.jit.pool import allowed_threads
+from batchsim.learn.nn.policy import Policy
 from batchsim.learn.ppo.logs import new_bar
 from batchsim.learn.ppo.plan import Plan
-from batchsim.learn.ppo.run import Run
+from batchsim.learn.ppo.run import Run, final_return
 from batchsim.learn.ppo.sweeps.jobs import Job, jobs_of
 from batchsim.learn.ppo.sweeps.trials import Trial, Trials
 from batchsim.learn.ppo.training import train
@@ -106,7 +108,8 @@ class Sweep:
         pool = ThreadPoolExecutor(cores // max(threads), "batchsim-sweep")
         try:
             jobs = enumerate(threads)
-            pending = {pool.submit(self._run_job, *job, stop, starting) for job in jobs}
+            with starting:  # The pool loses a thread if Ctrl-C comes while it starts one.
+                pending = {pool.submit(self._run_job, *job, stop, starting) for job in jobs}
             while pending:
                 done, pending = wait(pending, _SECONDS_BETWEEN_DRAWINGS, FIRST_EXCEPTION)
                 for future in done:
@@ -146,10 +149,16 @@ class Sweep:
             finally:
                 self._under_way.pop(index, None)
 
+    def _evaluate(self, index: int, policy: Policy, steps: int) -> float:
+        return final_return(self.plan(self.jobs[index], 1), policy, steps)
+
     def _result(self) -> Trials:
         count = len(self.jobs)
         trials = Trials(self.finished[index] for index in sorted(self.finished))
         trials.interrupted = len(trials) < count
+        for index, trial in self.finished.items():
+            if trial.policy and not trial.evaluations:
+                trial._evaluate_later(partial(self._evaluate, index, trial.policy, trial.steps))
         if failed := [trial for trial in trials if trial.error]:
             first = f"seed {failed[0].seed} at {failed[0].point}: {failed[0].error}"
             if len(failed) == count:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,8 +23,9 @@ _RESAMPLES, _POINTS = 2000, 200
 class Trial:
     """One run of a sweep: its seed, its `point` of the grid, and its results or its `error`.
 
-    The results are those of the same names in a run. `best_policy` is None unless the run scored
-    its policies as it trained; `best_steps` is then when it was taken, and `validation_score` its
+    The results are those of the same names in a run. Where that made no evaluation, `policy` is
+    evaluated when `eval_return` is first read. `best_policy` is None unless the run scored its
+    policies as it trained; `best_steps` is then when it was taken, and `validation_score` its
     score on any held-back data. `label` names the point.
     """
 
@@ -32,7 +34,8 @@ class Trial:
     steps: int = 0
     seconds: float = 0.0
     reached: bool = False
-    eval_return: float = math.nan
+    # With no default in the class, a trial that lacks it reaches `__getattr__`.
+    eval_return: float = field(default_factory=lambda: math.nan, repr=False)
     policy: Policy | None = field(default=None, repr=False)
     history: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
     error: str | None = None
@@ -44,6 +47,7 @@ class Trial:
 
     @classmethod
     def of(cls, run: Run, point: dict[str, Any], label: str) -> "Trial":
+        """Internal. The results of a run that has ended."""
         outcome = (run.steps, run.seconds, run.reached, run.eval_return, run.policy, run.history)
         trial = cls(run.seed, dict(point), *outcome, evaluations=run.evaluations, label=label)
         if run._scores is None:
@@ -53,6 +57,24 @@ class Trial:
         return replace(
             trial, best_policy=best.policy, best_steps=best.steps, validation_score=score
         )
+
+    def _evaluate_later(self, evaluate: Callable[[], float]) -> None:
+        del vars(self)["eval_return"]
+        vars(self)["_evaluate"] = evaluate
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> float:
+            if name != "eval_return":
+                raise AttributeError(f"a Trial has no attribute {name!r}")
+            return vars(self).setdefault(name, self._evaluate())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The evaluation, rather than the sweep that can make it."""
+        state = {"eval_return": math.nan}
+        with suppress(RuntimeError):  # Its episodes never end.
+            state["eval_return"] = self.eval_return
+        return state | {name: value for name, value in vars(self).items() if name != "_evaluate"}
 
 
 class Table(list[dict[str, Any]]):
@@ -86,16 +108,18 @@ class Trials(list[Trial]):
 
         `metric` is "eval_return", "validation_score", "steps", "seconds", "reached", a name in
         `history` for its last value, or a function of a trial. By default it is the first of
-        those two scores that the runs have, and else "return". A row has the point's values,
+        those two scores that the runs took, and else "return". A row has the point's values,
         `runs`, `failed`, `mean`, `mean_low`, `mean_high`, `iqm`, `iqm_low` and `iqm_high`. The
         intervals are percentile bootstraps.
         """
         if metric is None:
             sound = [trial for trial in self if trial.error is None]
-            had = (m for m in _OF_A_TRIAL[:2] if not np.isnan([_value(t, m) for t in sound]).any())
-            metric = next(had, "return")
+            validated = not np.isnan([trial.validation_score for trial in sound]).any()
+            other = "validation_score" if validated else "return"
+            metric = "eval_return" if all(trial.evaluations for trial in sound) else other
         if not callable(metric):
             checks.choice("metric", metric, dict.fromkeys([*_OF_A_TRIAL, *HISTORY]))
+        if metric == "eval_return" and all(math.isnan(trial.eval_return) for trial in self):
             self._require(metric)
         rows = {}
         for label, group in self._by_point().items():
