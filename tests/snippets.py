@@ -27,6 +27,8 @@ def record(out, at, value, has_types):
         out[at] = len(value)
         return at + 1
     array = np.asarray(-99 if value is None else value)
+    if array.dtype.kind == "c":
+        return record(out, at, (array.real, array.imag, -98), has_types)
     head = np.array([array.dtype.num * has_types, *array.shape])
     both = np.concatenate((head, array), None)
     out[at : at + len(both)] = both
@@ -86,6 +88,7 @@ def assert_agree(snippets, top=""):
     """Values and shapes agree; for an expression, so do dtypes. Or both raise the same class."""
     task = task_of(snippets, top)
     compiled, plain = (batchsim.make(task, compiled=flag) for flag in (True, False))
+    assert compiled.compiled
     for index, snippet in enumerate(snippets):
         outcomes = [_outcome(plain, index, seed) for seed in range(INPUTS)]
         assert "raises" in snippet or any(isinstance(each, np.ndarray) for each in outcomes), (

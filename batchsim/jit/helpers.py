@@ -6,10 +6,12 @@ from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 from numba.core.ccallback import CFunc
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
 from numba.core.typing.templates import builtin_registry
+from numba.np.numpy_support import as_dtype
 from numba.np.ufunc.dufunc import DUFunc
 
 PARTIAL, ITEMWISE, JITTED, OVERLOADED, INTRINSIC = range(5)
@@ -51,6 +53,11 @@ def unwrapped(value: Any) -> Wrapper | None:
     _seen[0] = len(builtin_registry.globals)
     choosers = _overloads.get(id(value))
     return Wrapper(OVERLOADED, value, tuple(choosers[::-1])) if choosers else None
+
+
+def numpy_type(value: Any) -> Any:
+    """`np.float32` for `numba.float32`, and so on. Anything else is given back."""
+    return as_dtype(value).type if isinstance(value, types.Number | types.Boolean) else value
 
 
 def typed_container(function: Any) -> type | None:

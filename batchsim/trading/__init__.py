@@ -1,4 +1,4 @@
-"""The trading task, its scenarios, price loading and reports."""
+"""The trading task, its costs and its scenarios."""
 
 from batchsim.prices.panel import Prices
 from batchsim.trading.costs import Costs

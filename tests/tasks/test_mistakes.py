@@ -80,10 +80,8 @@ def test_a_mistake_is_named_compiled_or_not(parts, words, compiled):
         ({"top": "D = {}", "step": "D[action] = 1  # !"}, "all lanes share"),
         ({"top": "A = np.zeros(2)", "step": "A[0] += 1  # !"}, "read-only"),
         ({"top": "import time", "step": "state.x = time.time()  # !"}, "cannot call time"),
-        ({"step": "for v in {action, 3}: state.x = v  # !"}, "use sorted()"),
-        ({"step": "state.x = len(f'{state.x}')  # !"}, "has no len()"),
-        ({"step": "state.x = np.sqrt(np.int8(action))  # !"}, "float16"),
-        ({"step": "z = zip(state.pos, state.pos); list(z); list(z)  # !"}, "only once"),
+        ({"step": "np.lib.stride_tricks.as_strided(state.pos, (9,), (8,))  # !"}, "another lane"),
+        ({"step": "n = len(str(action))\nprint(action)  # !"}, "compiled=False"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -9,6 +9,7 @@ import numpy as np
 
 from batchsim.engine.kernel import step as kernels
 from batchsim.engine.rules.callers import Rules, observe_caller, reset_caller, step_caller
+from batchsim.engine.rules.screening import screen
 from batchsim.engine.rules.sources import RuleError
 from batchsim.engine.rules.world import World
 from batchsim.engine.state.layout import Layout
@@ -41,6 +42,13 @@ class Program:
             observe_caller(rules, layout, self.recipe.check_bounds),
         )
         return kernels.build(layout, getattr(np, self.recipe.floats), *callers)
+
+    @functools.cached_property
+    def screened(self) -> Callable[..., int]:
+        """`function`, to be run uncompiled."""
+        for function in self.recipe.world.functions:
+            screen(function)
+        return self.function
 
     @functools.cached_property
     def address(self) -> int:

@@ -13,13 +13,13 @@ from batchsim.engine.rules.model import slots
 from batchsim.engine.rules.model.aliasing import wrong_copies
 from batchsim.engine.rules.model.trace import Ended, Lessons, Trace
 from batchsim.engine.rules.model.values import Opaque
-from batchsim.engine.rules.sources import Line, RuleError
+from batchsim.engine.rules.sources import Line, PythonOnly, RuleError
 from batchsim.engine.rules.world import World
 from batchsim.jit import drivers
 from batchsim.jit.compiler import compiling
 from batchsim.jit.ir import costs, module
 from batchsim.jit.ir.code import Function, building
-from batchsim.jit.ir.numbers import INT, Num, operand
+from batchsim.jit.ir.numbers import INT, NeedsPython, Num, operand
 from batchsim.jit.native import Source
 
 _PYTHON_FRAMES = 6000  # The interpreter takes some thirty for each call that it follows.
@@ -84,7 +84,9 @@ def translate(kernel: Callable[..., int], world: World, **options: Any) -> Trans
     refusals = trace.refusals or [RuleError(cause, line) for line in conflicts.values()]
     if refusals:
         texts = list(dict.fromkeys(map(str, refusals)))[:_MOST_REFUSALS]
-        raise RuleError("\n  ".join([""] * (len(texts) > 1) + texts)) from refusals[0].__cause__
+        are_legal = all(isinstance(each.__cause__, NeedsPython) for each in trace.refusals)
+        kind = PythonOnly if are_legal else RuleError
+        raise kind("\n  ".join([""] * (len(texts) > 1) + texts)) from refusals[0].__cause__
     for function in (entry, *(function for function, _ in trace.functions)):
         function.prune()
     return Translation(entry, trace)

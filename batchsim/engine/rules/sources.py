@@ -52,6 +52,10 @@ def list_hint(kind: type, name: str | None) -> str:
     return ". A field is an array of fixed size, even if declared as a list: keep a count beside it"
 
 
+class PythonOnly(Exception):
+    """Nothing is wrong with the rules, but only Python can run the lines that this names."""
+
+
 def is_machinery(file: str) -> bool:
     return file.startswith(_MACHINERY)
 

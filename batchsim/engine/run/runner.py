@@ -1,8 +1,10 @@
 """How one env's kernel is run: compiled or not, on how many threads, and what a failure means."""
 
 import ctypes
+import warnings
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from time import perf_counter
 from types import MethodType
 from typing import Any, NoReturn
@@ -11,8 +13,7 @@ import numba
 import numpy as np
 
 from batchsim.engine.kernel.program import Program, Recipe
-from batchsim.engine.rules.screening import screen
-from batchsim.engine.rules.sources import list_hint, raising_line
+from batchsim.engine.rules.sources import PythonOnly, RuleError, list_hint, raising_line
 from batchsim.engine.run.governor import Governor
 from batchsim.engine.state.storage import Storage
 from batchsim.jit import pool
@@ -32,7 +33,8 @@ class Runner:
     def __init__(
         self, storage: Storage, recipe: Recipe, name: str, num_threads: int | None, compiled: bool
     ) -> None:
-        self.compiled = compiled and not numba.config.DISABLE_JIT
+        self._compiles = compiled and not numba.config.DISABLE_JIT
+        self._python_lines: list[str] = []
         self._storage, self._recipe, self._name = storage, recipe, name
         self._programs: dict[np.dtype, Program] = {}
         self._plain_error: Exception | None = None
@@ -44,14 +46,20 @@ class Runner:
         """What the caller and the machine allow."""
         work = lanes * storage.frame_size
         self._threads = min(self.most_threads, max(work // _LEAST_WORK, 1))
-        if not self.compiled:
-            self.run, self._threads = self._run_plain, 1
+        if not self._compiles:
+            self._use_python()
         elif num_threads is None and self.most_threads > 1:
-            self.run, self._governor = self._run_governed, Governor(self.most_threads)
+            self.run, self._governor = self._weakly(self._run_governed), Governor(self.most_threads)
         else:
-            self.run = self._run_fixed if self._threads > 1 else serial_driver()
-        if isinstance(self.run, MethodType):  # A cycle would keep a dropped env's lanes for long.
-            self.run = MethodType(self.run.__func__, weakref.proxy(self))
+            self.run = self._weakly(self._run_fixed) if self._threads > 1 else serial_driver()
+
+    @property
+    def compiled(self) -> bool:
+        """To know that, the rules must be translated."""
+        if self._compiles and not self._programs:
+            with suppress(RuleError):
+                self.entry(np.dtype(self._recipe.layout.action_dtype))
+        return self._compiles
 
     @property
     def threads(self) -> int:
@@ -62,11 +70,12 @@ class Runner:
     def entry(self, dtype: np.dtype) -> Any:
         """The kernel for actions of `dtype`: its address or, uncompiled, the function."""
         program = self.program(dtype)
-        if self.compiled:
-            return program.address
-        for function in self._recipe.world.functions:
-            screen(function)
-        return program.function
+        if self._compiles:
+            try:
+                return program.address
+            except PythonOnly as error:
+                self._give_up_compiling(error)
+        return program.screened
 
     def program(self, dtype: np.dtype) -> Program:
         if dtype not in self._programs:
@@ -75,7 +84,9 @@ class Runner:
         return self._programs[dtype]
 
     def slow_lines(self, dtype: np.dtype) -> list[str]:
-        causes = self.program(dtype).translation.slow_lines() if self.compiled else {}
+        if not self.compiled:
+            return [f"only Python can run this: {line}" for line in self._python_lines]
+        causes = self.program(dtype).translation.slow_lines()
         return [f"{line} runs a lane at a time: {cause}" for line, cause in causes.items()]
 
     def raise_fault(self, entry: Any) -> NoReturn:
@@ -99,6 +110,25 @@ class Runner:
         if where not in str(error):  # The class words its own message.
             error.add_note(f"Raised in {where}" + (f" ({line})." if line else "."))
         raise error
+
+    def _weakly(self, method: Any) -> Callable[..., int]:
+        """A cycle would keep a dropped env's lanes for long."""
+        return MethodType(method.__func__, weakref.proxy(self))
+
+    def _use_python(self) -> None:
+        self.run = self._weakly(self._run_plain)
+        self._compiles, self._threads, self._governor = False, 1, None
+
+    def _give_up_compiling(self, error: PythonOnly) -> None:
+        if any("address" in vars(program) for program in self._programs.values()):
+            raise RuleError(f"{self._name} does not compile for these actions: {error}") from None
+        warnings.warn(
+            f"{self._name} runs as plain Python, which is far slower: {error}",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+        self._python_lines = [line.strip() for line in str(error).strip().splitlines()]
+        self._use_python()
 
     def _run_fixed(self, *arguments: int) -> int:
         return pool.run(self._threads, *arguments)

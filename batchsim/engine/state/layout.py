@@ -100,6 +100,10 @@ class Layout(NamedTuple):
     def column(self, key: str) -> Column:
         return next(column for column in self.columns if column.key == key)
 
+    @property
+    def action_dtype(self) -> str:
+        return next(column.dtype for column in self.columns if column.position == ACTIONS)
+
     def with_actions(self, dtype: str) -> "Layout":
         """The same layout, for actions of another dtype."""
         columns = (c._replace(dtype=dtype) if c.position == ACTIONS else c for c in self.columns)

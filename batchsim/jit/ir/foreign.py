@@ -16,7 +16,7 @@ from numba.core.errors import NumbaError
 from numba.extending import intrinsic
 from numba.np.numpy_support import as_dtype
 
-from batchsim.jit.ir.numbers import Unsupported
+from batchsim.jit.ir.numbers import NeedsPython, Unsupported
 
 
 class Slot(NamedTuple):
@@ -135,11 +135,13 @@ def compiled_call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]
         ).signature.return_type
         result = slot_of(returns)
         if (result is None and returns != types.none) or (type(result) is tuple and None in result):
-            raise Unsupported(f"rules cannot use the result of {label}, which is a {returns}")
+            raise NeedsPython(f"rules cannot use the result of {label}, which is a {returns}")
         lines = ["result = call(words)", *write(result, "result", count())]
         build = compiled("shim", "words, arena, allocator", lines)
     except (NumbaError, ImportError) as error:
-        raise Unsupported(f"rules cannot call {label} with these arguments") from error
+        if "scipy" in str(error).lower():  # Numba borrows its LAPACK.
+            raise Unsupported(f"{label} needs SciPy in rules: pip install scipy") from error
+        raise Unsupported(f"rules cannot call {label}, or not with these arguments") from error
     return Call(
         build.fndesc.llvm_func_name,
         build.library._final_module.clone(),

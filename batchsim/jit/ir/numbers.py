@@ -21,6 +21,10 @@ class Unsupported(TypeError):
     """Python would run this, but it cannot be compiled."""
 
 
+class NeedsPython(Unsupported):
+    """Numba compiles this, so a task may count on it. That task runs uncompiled, with a warning."""
+
+
 class Num:
     """`is_weak` marks one of Python's own numbers, which takes the type of a NumPy operand.
 
@@ -34,7 +38,7 @@ class Num:
         self.value, self.dtype, self.is_weak = value, dtype, is_weak
 
     def __bool__(self) -> bool:
-        raise Unsupported("this value must be known when compiling, not depend on the lane")
+        raise NeedsPython("this value must be known when compiling, not depend on the lane")
 
     __index__ = __bool__
 
@@ -51,7 +55,7 @@ NUMBERS = (Num, int, float, np.integer, np.floating, np.bool_)
 def llvm_type(dtype: np.dtype) -> str:
     if dtype not in _TYPES:
         hint = ": convert to float first" if dtype == np.float16 else ""
-        raise Unsupported(f"rules cannot compute in {dtype}{hint}")
+        raise NeedsPython(f"rules cannot compute in {dtype}{hint}")
     return _TYPES[dtype]
 
 

@@ -18,7 +18,8 @@ GROUPS = {
         np.int8(i * 100)
         np.uint8(j) + (i - 2)
         (i * 37).bit_length(), (i * 37).bit_count(), (x * 0).is_integer(), u[0].item(), ~i, -(x > 0)
-        abs(complex(x, y) * 1j + 2), cmath.phase(np.exp(1j * x) / complex(y, 1))
+        np.modf(u), u.imag, u.nbytes, np.logaddexp.reduce(m, 1), np.gcd.reduce(k * 2)
+        np.subtract.reduce(u), np.logaddexp.reduce(u[:i])
     """,
     "construction": r"""
         np.array([x, i]), np.array([[i, j], [1, True]]), np.array([u, v], np.float32), np.array(i)

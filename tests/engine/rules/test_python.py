@@ -80,6 +80,10 @@ TOP = """
     def widened(a):
         return a[0] * 200
 
+    @numba.njit
+    def typed(x):
+        return np.zeros(2, numba.float32), np.full(2, x).astype(numba.int64)
+
     @numba.vectorize
     def gap(a, b):
         return a - b if a > b else 0.0
@@ -103,7 +107,7 @@ GROUPS = {
         "a, d = numba.typed.List.empty_list(numba.float64), numba.typed.Dict.empty(numba.int64, numba.int64)\n"
         "a.append(x); d[i] = j; return a[0], d[i]",
         "return min(zip(k, u), key=[lambda p: p[1], lambda p: (p[0], -p[1])][i % 2])",
-        "narrowed(x, i), widened(k.astype(np.uint8)), gap(u, v), np.vectorize(max)(u, 0.0)",
+        "typed(x), narrowed(x, i), widened(k.astype(np.uint8)), gap(u, v), np.vectorize(max)(u, 0.0)",
     ],
     "control": [
         "n = 0\nwhile True:\n    n += 1\n    if n % 3 == i: continue\n    if n > 5 + j: break\nreturn n",
@@ -182,6 +186,9 @@ GROUPS = {
                     queue.append((*cell, steps + 1))
         return steps, len(seen)
         """,
+        "s = {i, j} ^ {1, 2}; s.difference_update({0}); s.symmetric_difference_update(k[:2])\n"
+        "return sorted(s), {i} < {i, j}, {i: x, j: y}.popitem()",
+        "h = sorted(u); return heapq.heappushpop(h, x), heapq.heapreplace(h, y), h",
         "h = []\nfor n in range(5): heapq.heappush(h, (k[n], n))\n"
         "return [heapq.heappop(h) for _ in range(i)], bisect.bisect([0, 1, 2], x)",
         "p = Point(x); q = p._replace(y=i); return p.y + q.y, q, replace(UNITS[0], hp=j).power",

@@ -34,7 +34,7 @@ from batchsim.engine.rules.model.values import (
 from batchsim.engine.rules.sources import list_hint
 from batchsim.engine.rules.world import MISSING
 from batchsim.jit.fingerprint import is_library
-from batchsim.jit.ir.numbers import NUMBERS, Num, Unsupported, is_weak
+from batchsim.jit.ir.numbers import NUMBERS, NeedsPython, Num, Unsupported, is_weak
 
 _PROPERTIES: dict[str, Any] = {
     **{
@@ -46,6 +46,8 @@ _PROPERTIES: dict[str, Any] = {
     "mT": lambda array: calls.call(np.matrix_transpose, array),
     "flat": lambda array: calls.call(methods.Flat, array),
     "real": lambda array: array,
+    "imag": lambda array: calls.call(np.broadcast_to, array.dtype.type(0), array.shape),
+    "nbytes": lambda array: array.size * array.dtype.itemsize,
 }
 _IN_PLACE = ("resize", "partition")  # Unlike the functions of these names.
 _SUBSCRIPTS = ((np.r_, joining.join_first), (np.c_, joining.join_columns), (np.s_, lambda key: key))
@@ -67,7 +69,7 @@ def attribute(owner: Any, name: str) -> Any:
         return owner.attribute(name)
     if (found := _look_up(owner, name)) is MISSING:
         if isinstance(owner, Num | Symbolic) and hasattr(type_of(owner), name):
-            raise Unsupported(f"rules cannot use {type_of(owner).__name__}.{name}")
+            raise NeedsPython(f"rules cannot use {type_of(owner).__name__}.{name}")
         label = (
             f"module {owner.__name__!r}"
             if isinstance(owner, types.ModuleType)

@@ -13,8 +13,13 @@ import numpy as np
 from batchsim.engine.rules import screening
 from batchsim.engine.rules.interpreter import attributes, frames, recursion
 from batchsim.engine.rules.library import delegation, folding, messages, operators
-from batchsim.engine.rules.library.language import builtin, complex_numbers, mappings
-from batchsim.engine.rules.library.ndarrays import rearranging, reductions, ufuncs
+from batchsim.engine.rules.library.language import builtin, mappings
+from batchsim.engine.rules.library.ndarrays import (
+    complex_functions,
+    rearranging,
+    reductions,
+    ufuncs,
+)
 from batchsim.engine.rules.library.registry import native, stand_in_for
 from batchsim.engine.rules.model import control, sequences
 from batchsim.engine.rules.model.trace import trace
@@ -142,6 +147,8 @@ def _call_wrapped(function: Any, wrapper: helpers.Wrapper, args: Any, keywords: 
 
 def _call_library(function: Any, args: Any, keywords: Any) -> Any:
     stand_in = stand_in_for(function)
+    args = tuple(map(helpers.numpy_type, args))
+    keywords = {name: helpers.numpy_type(value) for name, value in keywords.items()}
     if stand_in is None or (stand_in.is_native and stand_in.resolves):
         values = (*args, *keywords.values())
         if any(isinstance(value, Choice) for value in values):
@@ -155,6 +162,8 @@ def _call_library(function: Any, args: Any, keywords: Any) -> Any:
     may_fold = (stand_in is None or stand_in.folds) and folding.is_pure(function)
     if may_fold and folding.is_plain((args, keywords)) and "out" not in keywords:
         return folding.fold(function, *args, **keywords)
+    if complex_functions.applies(function, args, keywords):
+        return complex_functions.call(function, args, keywords)
     if any(function is other for other in rearranging.REARRANGING) and args:
         with suppress(folding.Varies):
             return rearranging.rearranged(function, *args, **keywords)
@@ -172,8 +181,6 @@ def _call_library(function: Any, args: Any, keywords: Any) -> Any:
             else functools.partial(call, str.join)
         )(owner, *args, **keywords)
     if isinstance(function, np.ufunc) and arithmetic.is_compiled(function):
-        if args and type_of(args[0]) is complex and function in complex_numbers.COMPLEX_UFUNCS:
-            return call(complex_numbers.COMPLEX_UFUNCS[function], *args)
         return ufuncs.apply(function, *args, **keywords)
     if may_fold:
         with suppress(folding.Varies, ValueError):  # It may try to change an argument.

@@ -408,8 +408,8 @@ def _raise(frame: Any, step: Any, *operands: Any) -> None:
         raise Unsupported("a bare raise must be inside its except")
     error = operands[0] if operands else handled[-1]
     error = calls.call(error) if isinstance(error, type) else error
-    if isinstance(error, Raised) and error.kind is Unsupported:  # From a twin.
-        raise Unsupported(*error.args)
+    if isinstance(error, Raised) and issubclass(error.kind, Unsupported):  # From a twin.
+        raise error.kind(*error.args)
     raise Ended() if error is POISON else trace().throw(error)
 
 

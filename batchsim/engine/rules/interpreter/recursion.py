@@ -16,7 +16,7 @@ from batchsim.engine.rules.model.trace import Ended, trace
 from batchsim.engine.rules.model.values import Choice, Closure, Ref, split
 from batchsim.jit.ir.code import NULL, POINTER, STACK, Buffer, Value, constant
 from batchsim.jit.ir.module import lane_function
-from batchsim.jit.ir.numbers import INT, Num, Unsupported, operand
+from batchsim.jit.ir.numbers import INT, NeedsPython, Num, operand
 
 _INLINED = 3  # Levels, before giving up on a depth that is a constant.
 _DEEPEST = 1000  # As in Python.
@@ -50,7 +50,7 @@ def is_needed(closure: Closure) -> bool:
 def call(closure: Closure, arguments: tuple[Any, ...], is_numbas: bool) -> Any:
     now = trace()
     if now.is_handled():
-        raise Unsupported("a function that calls itself cannot be inside try")
+        raise NeedsPython("a function that calls itself cannot be inside try")
     if signature := now.recursions.get(closure.code):
         return _emit_call(
             signature, closure, arguments, Num(now.function.parameters["depth"], INT, True)
@@ -70,7 +70,7 @@ def call(closure: Closure, arguments: tuple[Any, ...], is_numbas: bool) -> Any:
             rewind()
     finally:
         del now.recursions[closure.code]
-    raise Unsupported("this function's arguments get a new type or shape with each call")
+    raise NeedsPython("this function's arguments get a new type or shape with each call")
 
 
 def _reachable(value: Any, found: dict[Ref, None]) -> dict[Ref, None]:

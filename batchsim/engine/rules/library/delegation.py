@@ -11,7 +11,7 @@ from batchsim.engine.rules.library import folding
 from batchsim.engine.rules.library.ndarrays.construction import as_array, contiguous, is_array
 from batchsim.engine.rules.model import arrays, control, sequences, visiting
 from batchsim.engine.rules.model.trace import trace
-from batchsim.engine.rules.model.values import is_constant, type_of
+from batchsim.engine.rules.model.values import is_constant, misuse, type_of
 from batchsim.jit import helpers
 from batchsim.jit.fingerprint import is_library
 from batchsim.jit.ir import foreign
@@ -21,6 +21,7 @@ from batchsim.jit.ir.numbers import (
     BOOL,
     INT,
     NUMBERS,
+    NeedsPython,
     Num,
     Unsupported,
     convert,
@@ -30,8 +31,9 @@ from batchsim.jit.ir.numbers import (
     weak,
 )
 
-# These give views, which would come back as copies, or reach beyond their array.
-_VIEWING = ("as_strided", "frombuffer", "trim_zeros", "asfortranarray", "reshape", "ravel", "view")
+# These give views, which would come back as copies, or make sense only inside a Numba function.
+_LEFT_TO_PYTHON = ("frombuffer", "trim_zeros", "asfortranarray", "reshape", "ravel", "view")
+_LEFT_TO_PYTHON += ("indices", "typeof", type(numba.objmode).__name__)  # type: ignore[assignment]
 _MOST_WORDS = 64
 
 
@@ -43,8 +45,10 @@ def call(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
     now, leaves, lent = trace(), [], []
     name = getattr(function, "__name__", type(function).__name__)
 
-    if name in _VIEWING:
-        raise Unsupported(f"rules cannot call {name} with these arguments")
+    if name == "as_strided":
+        raise Unsupported("as_strided could reach another lane: use sliding_window_view")
+    if name in _LEFT_TO_PYTHON:
+        raise NeedsPython(f"rules cannot call {name} with these arguments")
 
     def slot(value: Any) -> Any:
         value = control.promoted(value)
@@ -68,7 +72,7 @@ def call(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
             lent.append((original, array))
             return Slot(array.dtype, array.ndim)
         if not folding.is_plain(value):
-            raise Unsupported(f"rules cannot call {name} with a {type_of(value).__name__}")
+            raise misuse(f"rules cannot call {name} with a {type_of(value).__name__}", value)
         return value
 
     shim = foreign.compiled_call(
@@ -93,7 +97,7 @@ def call(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
     now.emit("call", "i32", *pointers, *numbers, detail=f'"{shim.symbol}"')
     exception = Num(now.access("load", "i64", spare, constant("i64", 1)), INT, True)
     if now.is_handled():
-        raise Unsupported(f"{name} cannot be called inside try")
+        raise NeedsPython(f"{name} cannot be called inside try")
     now.require(exception <= 0, NumbaRaised, exception)  # type: ignore[operator]
     for original, array in lent:
         arrays.forget(array.memory)

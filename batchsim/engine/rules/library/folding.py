@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.engine.rules.library.language.complex_numbers import ComplexArray
 from batchsim.engine.rules.model import arrays, sequences, visiting
 from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.values import Items, assemble, is_constant, split
@@ -81,6 +82,9 @@ def fold(function: Any, /, *args: Any, **keywords: Any) -> Any:
 def adopted(value: Any) -> Any:
     """A new result, as the lane's own, so that a rule can change it."""
     if isinstance(value, np.ndarray):
+        if value.flags.writeable and value.dtype == complex:
+            parts = (visiting.fresh_copy(part.copy()) for part in (value.real, value.imag))
+            return trace().call(ComplexArray, *parts)
         is_own = value.flags.writeable and value.dtype.kind in "biuf"
         return visiting.fresh_copy(value) if is_own else value
     if type(value) is list:

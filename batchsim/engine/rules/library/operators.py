@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.engine.rules.library import folding, messages, vectors
-from batchsim.engine.rules.library.language import complex_numbers
-from batchsim.engine.rules.library.ndarrays import indexing, ufuncs
+from batchsim.engine.rules.library.ndarrays import complex_functions, indexing, ufuncs
 from batchsim.engine.rules.library.ndarrays.construction import as_array, is_array
 from batchsim.engine.rules.library.registry import native
 from batchsim.engine.rules.model import arrays, control, sequences, visiting
@@ -24,12 +23,25 @@ from batchsim.engine.rules.model.values import (
     Symbolic,
     Text,
     is_constant,
+    misuse,
     type_of,
 )
 from batchsim.jit.ir.arithmetic import OPERATORS, both, equal, negate, operate
 from batchsim.jit.ir.code import Value
-from batchsim.jit.ir.numbers import BOOL, FLOAT, INT, NUMBERS, Num, Unsupported, convert, pick, weak
+from batchsim.jit.ir.numbers import (
+    BOOL,
+    FLOAT,
+    INT,
+    NUMBERS,
+    NeedsPython,
+    Num,
+    Unsupported,
+    convert,
+    pick,
+    weak,
+)
 
+_ONLY_A_MESSAGE = "a string with a lane's values in it can only be a message"
 _ORDERINGS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -58,13 +70,11 @@ def binary(function: Any, a: Any, b: Any) -> Any:
         return vectors.operate(name, a, b)
     if folding.is_plain((a, b)):
         return folding.fold(function, a, b)
-    a, b = (
-        trace().call(complex_numbers.Complex, x.real, x.imag) if isinstance(x, complex) else x
-        for x in (a, b)
-    )
-    if (is_array(a) or is_array(b)) and not any(x is None or isinstance(x, str) for x in (a, b)):
+    if any(type_of(x) not in (list, tuple) and complex_functions.is_complex(x) for x in (a, b)):
+        a, b = map(complex_functions.lifted, (a, b))
+    elif (is_array(a) or is_array(b)) and not any(x is None or isinstance(x, str) for x in (a, b)):
         return trace().call(np.matmul, a, b) if name == "matmul" else ufuncs.operate(function, a, b)
-    if name in ("eq", "ne"):
+    elif name in ("eq", "ne"):
         return equals(a, b) if name == "eq" else negate(equals(a, b))
     for owner, other, method in ((a, b, name), (b, a, _ORDERINGS.get(name, f"r{name}"))):
         if (special := _special(owner, method)) and (
@@ -80,7 +90,7 @@ def binary(function: Any, a: Any, b: Any) -> Any:
     ):
         return ufuncs.operate(function, a, b)
     kinds = f"{type_of(a).__name__!r} and {type_of(b).__name__!r}"
-    raise TypeError(f"unsupported operand types for {name}: {kinds}")
+    raise misuse(f"unsupported operand types for {name}: {kinds}", a, b)
 
 
 def _as_numba_would(*numbers: Any) -> Any:
@@ -121,7 +131,7 @@ def unary(function: Any, value: Any) -> Any:
         return ufuncs.apply(OPERATORS[function], value)
     if special := _special(value, function.__name__):
         return trace().call(special)
-    raise TypeError(f"bad operand type for {function.__name__}: {type_of(value).__name__!r}")
+    raise misuse(f"bad operand type for {function.__name__}: {type_of(value).__name__!r}", value)
 
 
 @_lifted
@@ -135,7 +145,7 @@ def truth(value: Any) -> Any:
     if sequences.is_list(value) or isinstance(value, Range):
         return sequences.length(value) > 0
     if isinstance(value, Text):
-        raise Unsupported("a string with a lane's values in it can only be a message")
+        raise NeedsPython(_ONLY_A_MESSAGE)
     if special := _special(value, "bool") or _special(value, "len"):
         return truth(trace().call(special))
     return bool(value)
@@ -174,7 +184,7 @@ def equals(a: Any, b: Any) -> Any:
     if isinstance(a, NUMBERS) and isinstance(b, NUMBERS):
         return weak(operate(operator.eq, a, b))
     if isinstance(a, Text) or isinstance(b, Text):
-        raise Unsupported("a string with a lane's values in it can only be a message")
+        raise NeedsPython(_ONLY_A_MESSAGE)
     if any(x is None or isinstance(x, str | enum.Enum) for x in (a, b)):
         return is_constant((a, b)) and not is_array(a) and not is_array(b) and a == b
     kinds = type_of(a), type_of(b)
@@ -242,7 +252,7 @@ def contains(container: Any, item: Any) -> Any:
     elif special := _special(container, "contains"):
         return truth(trace().call(special, item))
     elif isinstance(container, str | Text):
-        raise TypeError(f"'in <string>' requires a string, not {type_of(item).__name__}")
+        raise misuse(f"rules cannot look for this {type_of(item).__name__} in a string", item)
     return (
         find(
             container if sequences.is_sequence(container) else sequences.collected(container), item
@@ -268,6 +278,7 @@ def get_item(container: Any, key: Any) -> Any:
             if is_new and isinstance(result, np.ndarray)
             else result
         )
+    container = complex_functions.lifted(container)
     if is_array(container) and (isinstance(container, Array) or container.dtype.kind in "biuf"):
         return indexing.get(as_array(container), key)
     if isinstance(container, np.ndarray) and isinstance(key, tuple):  # Of strings, say.
@@ -296,7 +307,7 @@ def get_item(container: Any, key: Any) -> Any:
         return trace().call(special, key)
     if issubclass(type_of(container), np.generic):
         return indexing.get(as_array(container), key)
-    raise TypeError(f"{type_of(container).__name__!r} cannot be indexed")
+    raise misuse(f"{type_of(container).__name__!r} cannot be indexed", container)
 
 
 def _look_up(mapping: dict[Any, Any], key: Any) -> Any:

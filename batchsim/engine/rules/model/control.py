@@ -12,7 +12,16 @@ from batchsim.engine.rules.model.trace import MISTAKES, Ended, Path, trace
 from batchsim.engine.rules.model.values import Choice, Items, Raised, Ref, is_same
 from batchsim.jit.ir.arithmetic import equal, negate
 from batchsim.jit.ir.code import Block, Value
-from batchsim.jit.ir.numbers import BOOL, NUMBERS, Num, Unsupported, as_index, llvm_type, operand
+from batchsim.jit.ir.numbers import (
+    BOOL,
+    NUMBERS,
+    NeedsPython,
+    Num,
+    Unsupported,
+    as_index,
+    llvm_type,
+    operand,
+)
 
 # A loop is unrolled while that takes no more operations, and no more rounds, than these.
 _OPERATIONS, _ROUNDS = 600, 128
@@ -281,7 +290,7 @@ def _roll(body: Callable[[], None]) -> None:
         forms, refusals = wider, list(now.refusals)
         rewind()
         now.refusals[:] = refusals  # The next attempt would meet only their POISON.
-    raise Unsupported("a value in this loop gets a new type or shape each time round")
+    raise NeedsPython("a value in this loop gets a new type or shape each time round")
 
 
 def _header(merge: Merge, form: Any) -> Block:

@@ -28,6 +28,7 @@ from batchsim.jit.ir.numbers import (
     INT,
     NUMBERS,
     SINGLE,
+    NeedsPython,
     dtype_of,
     is_weak,
 )
@@ -96,6 +97,7 @@ class OneOf:
     forms: tuple[Any, ...]
 
 
+_MOST_OPTIONS = 256  # Each has code of its own wherever the value is used.
 TAG = Number(INT, True)
 _HEADER = Parts((tuple, 3), (TAG, TAG, Word("ptr", None)))
 
@@ -122,14 +124,17 @@ class Unifier:
             return self.loose(f or g) if f or g else None
         if (merged := self._merged(f, g)) is not None:
             return merged
-        forms: list[Any] = []
-        for form in (*self._options(f), *self._options(g)):
+        is_sifted = isinstance(f, OneOf)
+        forms: list[Any] = [self.loose(form) for form in f.forms] if is_sifted else []
+        for form in (*(() if is_sifted else self._options(f)), *self._options(g)):
             for place, other in enumerate(forms):
                 if (merged := self._merged(other, form)) is not None:
                     forms[place] = self.loose(merged)
                     break
             else:
                 forms.append(self.loose(form))
+        if len(forms) > _MOST_OPTIONS:
+            raise NeedsPython(f"a value here is one of over {_MOST_OPTIONS} strings or objects")
         return forms[0] if len(forms) == 1 else OneOf(tuple(forms))
 
     def common(self, forms: list[Any]) -> Any:

@@ -21,10 +21,11 @@ from batchsim.engine.rules.model.values import (
     Symbolic,
     is_constant,
     is_same,
+    misuse,
     type_of,
 )
 from batchsim.jit.ir.arithmetic import difference, larger, negate
-from batchsim.jit.ir.numbers import NUMBERS, Num, Unsupported, as_index, pick
+from batchsim.jit.ir.numbers import NUMBERS, NeedsPython, Num, as_index, pick
 
 _LONGEST_ITEMS = 16  # A longer list moves to the arena once it is written at a varying index.
 
@@ -60,7 +61,7 @@ def length(value: Any) -> Any:
         span, step = difference(value.stop, value.start), value.step
         return larger(span if is_same(step, 1) else -(-span // step), 0)
     if isinstance(value, Num | Symbolic | Handle):
-        raise TypeError(f"object of type {type_of(value).__name__!r} has no len()")
+        raise misuse(f"object of type {type_of(value).__name__!r} has no len()", value)
     return len(value)
 
 
@@ -194,7 +195,7 @@ def for_each(iterable: Any, take: Callable[[Any], Any]) -> None:
         control.for_options(iterable, lambda option: for_each(option, take))
     elif isinstance(iterable, Lazy):
         if now.read(iterable.is_used) is not False:
-            raise Unsupported("an iterator can be used only once in a rule: make a list of it")
+            raise NeedsPython("an iterator can be used only once in a rule: make a list of it")
         now.write(iterable.is_used, True)
         iterable.produce(take, *iterable.parts)
     elif is_sequence(iterable):

@@ -8,7 +8,7 @@ from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.values import ArenaList, Items, Opaque
 from batchsim.engine.rules.model.visiting import count
 from batchsim.jit.ir.code import LIST, Buffer, Value
-from batchsim.jit.ir.numbers import INT, Unsupported, operand
+from batchsim.jit.ir.numbers import INT, NeedsPython, operand
 
 _SPARE = 16  # Slots that a list has at first, beyond its items.
 _PER_WORD = {"i1": 8, "i8": 8, "i16": 4, "i32": 2, "float": 2, "i64": 1, "double": 1, "ptr": 1}
@@ -88,7 +88,7 @@ def _types(form: Any) -> list[str]:
 def _access(op: str, run: ArenaList, index: Any, place: int, *leaf: Value) -> Value:
     kinds = _types(run.form)
     if (kind := kinds[place]) not in _PER_WORD:
-        raise Unsupported("a list whose length varies cannot hold this")
+        raise NeedsPython("a list whose length varies cannot hold this")
     offset = operand((index * len(kinds) + place) * _PER_WORD[kind], INT)
     buffer = Buffer(LIST, kind, base=run.address.value, name="lists")
     return trace().access(op, "void" if leaf else kind, buffer, offset, *leaf)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from batchsim.engine.rules.model.values import AlreadyRefused, Choice, Raised, Ref, Text, type_of
 from batchsim.engine.rules.sources import RuleError
 from batchsim.jit.ir.code import FALSE, Block, Builder, Function, Value, builder
-from batchsim.jit.ir.numbers import BOOL, Num, Unsupported, operand
+from batchsim.jit.ir.numbers import BOOL, NeedsPython, Num, operand
 
 # These are mistakes in any lane, so they are refused. Others are raised where a lane meets them.
 MISTAKES = (TypeError, AttributeError, NameError, RecursionError)
@@ -192,7 +192,7 @@ class Trace(Builder):
     def unseal(self, ref: Ref) -> None:
         if ref in self.sealed:
             self.lessons.homes = dict.fromkeys(ref.sites) | self.lessons.homes
-            raise Unsupported(
+            raise NeedsPython(
                 f"this {ref.python_type.__name__} is in a list whose length varies, and cannot be "
                 "changed there: replace it, or use an array"
             )

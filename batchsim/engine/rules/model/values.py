@@ -12,7 +12,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from batchsim.jit.ir.code import Value
-from batchsim.jit.ir.numbers import Num, Unsupported
+from batchsim.jit.ir.numbers import NeedsPython, Num, Unsupported
+
+_PARTLY_KNOWN = (str, bytes, complex, set, np.datetime64, np.timedelta64)
 
 
 @dataclass(frozen=True)
@@ -218,6 +220,15 @@ def is_same(a: Any, b: Any) -> bool:
     if isinstance(a, Num | Opaque):
         return a.value is b.value and type_of(a) is type_of(b)
     return isinstance(a, int | str | range | np.integer | np.dtype) and bool(a == b)
+
+
+def misuse(message: str, *values: Any) -> TypeError:
+    """For an operation that is not known. Of some types, only part of what Python can do is."""
+    is_partly_known = any(
+        issubclass(type_of(x), _PARTLY_KNOWN) or (isinstance(x, Ref) and type_of(x) is np.ndarray)
+        for x in values
+    )
+    return NeedsPython(message) if is_partly_known else TypeError(message)
 
 
 def type_of(value: Any) -> Any:

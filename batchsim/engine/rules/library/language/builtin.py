@@ -16,9 +16,9 @@ from batchsim.engine.rules.library.registry import native, twin
 from batchsim.engine.rules.model import sequences
 from batchsim.engine.rules.model.arrays import is_static
 from batchsim.engine.rules.model.trace import trace
-from batchsim.engine.rules.model.values import Handle, Lazy, Range, Ref, Symbolic, type_of
+from batchsim.engine.rules.model.values import Handle, Lazy, Range, Ref, Symbolic, misuse, type_of
 from batchsim.jit.ir.arithmetic import equal, negate, smaller
-from batchsim.jit.ir.numbers import Num, Unsupported, as_index
+from batchsim.jit.ir.numbers import NeedsPython, Num, Unsupported, as_index
 
 NEEDS_PLAIN = "{} cannot be compiled: use it with compiled=False"
 
@@ -65,7 +65,7 @@ def _iter(iterable: Any) -> Any:
         return trace().call(special)
     if not sequences.is_sequence(iterable):
         if isinstance(iterable, Num | Symbolic):
-            raise TypeError(f"{type_of(iterable).__name__!r} object is not iterable")
+            raise misuse(f"{type_of(iterable).__name__!r} object is not iterable", iterable)
         iterable = trace().world.items_of(iterable)
     return sequences.lazy(_give_items, iterable)
 
@@ -130,7 +130,7 @@ def _give_indices(take: Any, first: tuple[Any, ...], shape: tuple[Any, ...]) -> 
 @native(str.join)
 def _join(separator: str, iterable: Any) -> Any:
     if (items := sequences.known_items(iterable)) is None or not folding.is_plain(items):
-        raise Unsupported("rules cannot build a string from a lane's values: use numbers")
+        raise NeedsPython("rules cannot build a string from a lane's values: use numbers")
     return separator.join(items)
 
 

@@ -227,6 +227,18 @@ def _heappop(heap: list[Any]) -> Any:
     return least
 
 
+@twin(heapq.heapreplace, folds=False)
+def _heapreplace(heap: list[Any], item: Any) -> Any:
+    least = heap[0]
+    _sink(heap, 0, item)
+    return least
+
+
+@twin(heapq.heappushpop, folds=False)
+def _heappushpop(heap: list[Any], item: Any) -> Any:
+    return _heapreplace(heap, item) if heap and heap[0] < item else item
+
+
 @twin(heapq.heapify, folds=False)
 def _heapify(heap: list[Any]) -> None:
     for top in reversed(range(len(heap) // 2)):

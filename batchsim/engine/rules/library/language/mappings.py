@@ -15,7 +15,7 @@ from batchsim.engine.rules.library.language.builtin import copy_object
 from batchsim.engine.rules.library.operators import find
 from batchsim.engine.rules.library.registry import native, twin
 from batchsim.engine.rules.model.values import type_of
-from batchsim.jit.ir.numbers import Unsupported
+from batchsim.jit.ir.numbers import NeedsPython
 
 
 @native()
@@ -122,6 +122,11 @@ class Dict(MappingMethods):
         self._keys.pop(place)
         return self._values.pop(place)
 
+    def popitem(self) -> Any:
+        if not self._keys:
+            raise KeyError("popitem(): dictionary is empty")
+        return self._keys.pop(), self._values.pop()
+
     def clear(self) -> None:
         self._keys.clear()
         self._values.clear()
@@ -184,6 +189,19 @@ class Set:
     def __le__(self, other: Any) -> bool:
         return all(item in other for item in self.members)
 
+    def __lt__(self, other: Any) -> bool:
+        return len(self) < len(other) and self <= other
+
+    def __gt__(self, other: Any) -> bool:
+        return Set(other) < self
+
+    def __xor__(self, other: Any) -> "Set":
+        return self.difference(other) | (Set(other) - self)
+
+    def __ixor__(self, other: Any) -> "Set":
+        self.members = self.symmetric_difference(other).members
+        return self
+
     def __ge__(self, other: Any) -> bool:
         return Set(other) <= self
 
@@ -240,6 +258,16 @@ class Set:
     def isdisjoint(self, other: Any) -> bool:
         return not self.intersection(other)
 
+    def difference_update(self, other: Any) -> None:
+        self.__isub__(other)
+
+    def intersection_update(self, other: Any) -> None:
+        self.__iand__(other)
+
+    def symmetric_difference_update(self, other: Any) -> None:
+        self.__ixor__(other)
+
+    symmetric_difference = __rxor__ = __xor__
     union = __ror__ = __or__
     intersection = __rand__ = __and__
     difference, issubset, issuperset = __sub__, __le__, __ge__
@@ -254,4 +282,4 @@ def _in_hash_order(members: Any) -> tuple[Any, ...]:
     try:
         return tuple(set(folding.settled(members)))
     except folding.Varies:
-        raise Unsupported("rules cannot go through a set in Python's order: use sorted()") from None
+        raise NeedsPython("rules cannot go through a set in Python's order: use sorted()") from None

@@ -11,7 +11,7 @@ from batchsim.engine.rules.library.ndarrays.construction import array, as_array,
 from batchsim.engine.rules.library.registry import native, twin
 from batchsim.engine.rules.model import sequences
 from batchsim.engine.rules.model.trace import trace
-from batchsim.engine.rules.model.values import type_of
+from batchsim.engine.rules.model.values import misuse, type_of
 from batchsim.jit.ir import maths
 from batchsim.jit.ir.arithmetic import apply, both, either, equal, negate
 from batchsim.jit.ir.numbers import (
@@ -37,7 +37,7 @@ def number(value: Any) -> Any:
             )
         return as_array(value).get()
     if not isinstance(value, NUMBERS):
-        raise TypeError(f"a number is needed here, not {type_of(value).__name__}")
+        raise misuse(f"a number is needed here, not {type_of(value).__name__}", value)
     return value
 
 

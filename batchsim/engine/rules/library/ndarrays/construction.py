@@ -9,11 +9,12 @@ from batchsim.engine.rules.library.registry import native, twin
 from batchsim.engine.rules.model import arrays, control, sequences, visiting
 from batchsim.engine.rules.model.arrays import Array, is_static
 from batchsim.engine.rules.model.trace import trace
-from batchsim.engine.rules.model.values import Choice, Items, Ref, is_same, type_of
+from batchsim.engine.rules.model.values import Choice, Items, Ref, is_same, misuse, type_of
 from batchsim.jit.ir.arithmetic import equal
 from batchsim.jit.ir.numbers import (
     FLOAT,
     NUMBERS,
+    NeedsPython,
     Unsupported,
     as_index,
     assigned,
@@ -22,6 +23,7 @@ from batchsim.jit.ir.numbers import (
     pick,
 )
 
+_REAL = "an array in a rule must hold real numbers, not {}"
 _RAGGED = "setting an array element with a sequence: the items do not all have one shape"
 
 
@@ -37,7 +39,7 @@ def as_array(value: Any, dtype: Any = None) -> Array:
     if not isinstance(value, (Array, *NUMBERS)) and folding.is_plain(value):
         value = np.asarray(value, dtype)
         if value.dtype.kind not in "biuf":
-            raise Unsupported(f"an array in a rule must hold numbers, not {value.dtype.name}")
+            raise (Unsupported if value.dtype.hasobject else NeedsPython)(_REAL.format(value.dtype))
         value = arrays.constant_array(value)
     if isinstance(value, Array):
         return value if dtype is None or dtype == value.dtype else _converted(value, dtype)
@@ -82,7 +84,7 @@ def _survey(value: Any) -> tuple[tuple[Any, ...], set[np.dtype]]:
 
         return control.for_options(value, shape_of), dtypes
     if not sequences.is_sequence(value) or isinstance(value, str):
-        raise TypeError(f"an array in a rule must hold numbers, not {type_of(value).__name__}")
+        raise misuse(_REAL.format(type_of(value).__name__), value)
     length = sequences.length(value)
     if is_same(length, 0) or (
         sequences.is_list(value) and getattr(trace().read(value), "form", True) is None

@@ -19,7 +19,7 @@ from batchsim.jit.ir.numbers import (
     BOOL,
     INT,
     NUMBERS,
-    Unsupported,
+    NeedsPython,
     as_index,
     assigned,
     convert,
@@ -37,7 +37,7 @@ _BAD_INDEX = (
 def sliced(key: slice, size: Any) -> tuple[Any, Any, Any]:
     """(first index, step, number of items)."""
     if any(isinstance(control.promoted(x), Choice) for x in (key.start, key.stop, key.step)):
-        raise Unsupported("an end of a slice cannot be None on only some paths")
+        raise NeedsPython("an end of a slice cannot be None on only some paths")
     start, stop, step = (
         x if x is None else as_index(control.promoted(x)) for x in (key.start, key.stop, key.step)
     )
@@ -222,7 +222,7 @@ class Masked(Symbolic):
 
     def update(self, function: Any, operand: Any) -> Any:
         if max(self.array.memory.written, self.mask.memory.written) > self.time:
-            raise Unsupported("the right side of this changes its left side: split the line")
+            raise NeedsPython("the right side of this changes its left side: split the line")
         if not isinstance(operand, NUMBERS):
             chosen = get(self.array, self.mask)
             return ufuncs.operate(function, chosen, operand, out=chosen)

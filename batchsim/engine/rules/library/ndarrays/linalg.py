@@ -6,7 +6,7 @@ import numpy as np
 
 from batchsim.engine.rules.library.ndarrays.rearranging import is_known
 from batchsim.engine.rules.library.registry import twin
-from batchsim.jit.ir.numbers import Unsupported
+from batchsim.jit.ir.numbers import NeedsPython, Unsupported
 
 
 def _floats(a: Any) -> np.ndarray:
@@ -22,7 +22,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
         return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
     if is_matrix:
         if axis is not None or keepdims or ord not in (1, 2, np.inf):
-            raise Unsupported("of a matrix, rules can take the Frobenius, 1, 2 and infinity norms")
+            raise NeedsPython("of a matrix, rules can take the Frobenius, 1, 2 and infinity norms")
         if ord == 2:
             return _singular_values(x)[0]
         return np.max(np.sum(np.abs(x), 0 if ord == 1 else 1))

@@ -10,7 +10,7 @@ from batchsim.engine.rules.library.ndarrays.construction import as_array
 from batchsim.engine.rules.library.registry import native, twin
 from batchsim.engine.rules.model import arrays, visiting
 from batchsim.engine.rules.model.trace import trace
-from batchsim.jit.ir.numbers import Num, Unsupported, bitcast, convert
+from batchsim.jit.ir.numbers import NeedsPython, Num, Unsupported, bitcast, convert
 
 
 class ArrayMethods:
@@ -58,7 +58,7 @@ class ArrayMethods:
 def _reinterpreted(a: Any, dtype: np.dtype) -> Any:
     array = as_array(a)
     if dtype.itemsize != array.dtype.itemsize or dtype.kind == "b":
-        raise Unsupported("rules can view an array only as numbers of the same size")
+        raise NeedsPython("rules can view an array only as numbers of the same size")
 
     def item(x: Any) -> Any:
         if isinstance(x, Num):

@@ -15,8 +15,8 @@ from batchsim.engine.rules.model import arrays, visiting
 from batchsim.engine.rules.model.arrays import Array, is_static
 from batchsim.engine.rules.model.trace import trace
 from batchsim.engine.rules.model.visiting import indices
-from batchsim.jit.ir.arithmetic import apply, both, either, negate
-from batchsim.jit.ir.numbers import BOOL, INT, Unsupported, convert, pick
+from batchsim.jit.ir.arithmetic import apply, both, either, is_compiled, negate
+from batchsim.jit.ir.numbers import BOOL, INT, NeedsPython, Unsupported, convert, pick
 
 _PARTIAL_SUMS, _BLOCK = 8, 128  # Of NumPy's pairwise summation.
 
@@ -25,6 +25,8 @@ def _along(
     array: Array, axis: Any, keepdims: bool, dtype: np.dtype, one: Callable[[Array], Any]
 ) -> Any:
     """`one` of each part of `array` that lies along `axis`."""
+    if not is_static(axis):
+        raise NeedsPython("the axis must not depend on the lane")
     axes = range(array.ndim) if axis is None else sorted(normalize_axis_tuple(axis, array.ndim))
     kept = [place for place in range(array.ndim) if place not in axes]
     part = visiting.simplified(array.transposed(axes))[0]
@@ -39,6 +41,11 @@ def _along(
     return arrays.dense(result.memory, shape) if keepdims else result
 
 
+@native()
+def _reduced_type(ufunc: np.ufunc, given: np.dtype, wanted: Any) -> np.dtype:
+    return ufunc.reduce(np.ones(1, given), dtype=wanted).dtype
+
+
 def reduce(
     ufunc: np.ufunc,
     a: Any,
@@ -49,10 +56,13 @@ def reduce(
     initial: Any = None,
 ) -> Any:
     array = as_array(a)
-    kind = ufunc.reduce(np.ones(1, array.dtype), dtype=dtype).dtype
+    kind = _reduced_type(ufunc, array.dtype, dtype)
     start = ufunc.identity if initial is None else initial
     name = ufunc.__name__
-    if start is None and name not in ("minimum", "maximum", "fmin", "fmax"):
+    is_extreme = name in ("minimum", "maximum", "fmin", "fmax")
+    if not is_compiled(ufunc) or (start is None and not is_extreme):
+        if initial is None and not keepdims and isinstance(axis, int):
+            return trace().call(_reduce_in_order, ufunc, array, axis, kind)
         raise Unsupported(f"rules cannot reduce with {name}")
 
     def one(part: Array) -> Any:
@@ -77,6 +87,14 @@ def reduce(
         return total.get()
 
     return _along(array, axis, keepdims, kind, one)
+
+
+def _reduce_in_order(ufunc: np.ufunc, a: np.ndarray, axis: int, dtype: np.dtype) -> Any:
+    if a.shape[axis]:
+        return np.moveaxis(accumulate(ufunc, a, axis, dtype), axis, 0)[-1]
+    if ufunc.identity is None:
+        raise ValueError("zero-size array to reduction operation which has no identity")
+    return np.sum(a, axis, dtype) + dtype.type(ufunc.identity)
 
 
 def _pairwise(row: Array, dtype: np.dtype) -> Any:
@@ -217,7 +235,7 @@ def _nanmean(a: Any, axis: Any = None) -> Any:
 
 def accumulate(ufunc: np.ufunc, a: Any, axis: Any = 0, dtype: Any = None) -> Any:
     a = np.asarray(a)
-    result = a.astype(ufunc.reduce(np.ones(1, a.dtype), dtype=dtype).dtype)
+    result = a.astype(_reduced_type(ufunc, a.dtype, dtype))
     rows = np.moveaxis(result, axis, 0)
     for index in range(1, len(rows)):
         rows[index] = ufunc(rows[index - 1], rows[index])

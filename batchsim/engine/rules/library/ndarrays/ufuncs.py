@@ -201,6 +201,7 @@ def _sinc(x: Any) -> Any:
 twin(np.divmod)(lambda a, b: (np.floor_divide(a, b), np.remainder(a, b)))
 twin(np.gcd)(lambda a, b: item_by_item((math.gcd, [np.result_type(a, b)]), a, b))
 twin(np.lcm)(lambda a, b: item_by_item((math.lcm, [np.result_type(a, b)]), a, b))
+twin(np.modf)(lambda x: (np.copysign(np.where(np.isinf(x), 0, x - np.trunc(x)), x), np.trunc(x)))
 twin(np.fix)(lambda x: np.trunc(x))
 twin(np.isposinf)(lambda x: np.equal(x, np.inf))
 twin(np.isneginf)(lambda x: np.equal(x, -np.inf))
