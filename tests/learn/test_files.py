@@ -155,6 +155,15 @@ def test_files_of_the_first_format_still_open():
     assert run.history["steps"].tolist() == [32, 64, 96, 128]
 
 
+def test_files_of_the_second_format_still_open():
+    policy = batchsim.load_policy(SAMPLES / "policy-2.npz")
+    assert policy.masked
+    assert policy.hidden == (2,)
+    assert policy([328, 17, 499], ~np.eye(3, 6, 1, bool)).tolist() == [2, 1, 2]
+    run = batchsim.train_ppo("Taxi-v4", total_steps=100, resume=SAMPLES / "checkpoint-2.npz")
+    assert run.history["steps"].tolist() == [32, 64, 96, 128]
+
+
 def use(kind, path):
     if kind == "policy":
         return batchsim.evaluate(
