@@ -19,7 +19,6 @@ from batchsim.jit.cache import CodeCache
 from batchsim.jit.inline_library import InlineCompiler
 
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
-ENTRY_SIGNATURE = numba.int64(*[numba.int64] * 5)
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:

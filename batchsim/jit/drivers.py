@@ -13,11 +13,10 @@ from numba.core import cgutils
 from numba.core.callconv import RETCODE_USEREXC
 from numba.extending import intrinsic
 
-from batchsim.jit.compiler import ENTRY_SIGNATURE, kernel
+from batchsim.jit.compiler import kernel
 from batchsim.jit.entries import (
     AFTER_HEADER,
     CHECK,
-    FAULT,
     GRANULE,
     MAX_ADDRESSES,
     STEP,
@@ -43,15 +42,10 @@ def call_entry(
     """Call the kernel at `entry`."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        returns, takes = ENTRY_SIGNATURE.return_type, ENTRY_SIGNATURE.args
-        kind = context.call_conv.get_function_type(returns, takes)
-        function = builder.inttoptr(args[0], kind.as_pointer())
-        status, result = context.call_conv.call_function(
-            builder, function, returns, takes, args[1:]
-        )
-        return builder.select(status.is_error, _WORD(FAULT), result)
+        kind = ir.FunctionType(_WORD, [_WORD] * 5)
+        return builder.call(builder.inttoptr(args[0], kind.as_pointer()), args[1:])
 
-    return types.int64(types.int64, *ENTRY_SIGNATURE.args), codegen
+    return types.int64(*[types.int64] * 6), codegen
 
 
 @intrinsic

@@ -1,4 +1,7 @@
-"""What the drivers and the functions that they run agree on."""
+"""What the drivers and the functions that they run agree on.
+
+Each is a C function of five 64-bit words, (table, call, start, stop, phase), and gives one.
+"""
 
 # Ranges of lanes start at multiples of this, and each such granule has one fault record.
 GRANULE = 16

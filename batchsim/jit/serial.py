@@ -17,7 +17,7 @@ _READ = """
   %{name}.place = getelementptr ptr, ptr %args, i64 {place}
   %{name}.object = load ptr, ptr %{name}.place
   %{name} = call i64 @PyLong_AsLongLong(ptr %{name}.object)"""
-_CALL = "call i32 %kernel(ptr %code, ptr null, i64 %table, ptr %list, i64 0, i64 %lanes, i64 {})"
+_CALL = "call i64 %kernel(i64 %table, ptr %list, i64 0, i64 %lanes, i64 {})"
 _TEXT = f"""
 declare i64 @PyLong_AsLongLong(ptr)
 declare ptr @PyLong_FromLongLong(i64)
@@ -34,7 +34,6 @@ define internal i64 @word(i64 %object, i64 %offset) alwaysinline {{
 define ptr @SYMBOL(ptr %self, ptr %args, i64 %count) {{
 start:
   %list = alloca [{MAX_ADDRESSES} x i64]
-  %code = alloca i64
   {"".join(_READ.format(name=name, place=place) for place, name in enumerate(_NAMES))}
   %kernel = inttoptr i64 %entry to ptr
   %length = call i64 @word(i64 %outputs, i64 {AFTER_HEADER})
@@ -58,16 +57,15 @@ listed:
   %is_step = icmp eq i64 %phase, {STEP}
   br i1 %is_step, label %check, label %run
 check:
-  {_CALL.format(CHECK)}
-  %verdict = load i64, ptr %code
+  %verdict = {_CALL.format(CHECK)}
   %is_allowed = icmp eq i64 %verdict, 0
   br i1 %is_allowed, label %run, label %done
 run:
-  {_CALL.format("%phase")}
+  %code = {_CALL.format("%phase")}
   br label %done
 done:
+  %result = phi i64 [%verdict, %check], [%code, %run]
   call void @PyEval_RestoreThread(ptr %thread)
-  %result = load i64, ptr %code
   %boxed = call ptr @PyLong_FromLongLong(i64 %result)
   ret ptr %boxed
 }}

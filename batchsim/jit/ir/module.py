@@ -209,13 +209,10 @@ next:
   %below = sub i64 %left, 1
   %rest = and i64 %left, %below
   br label %test"""
-# Numba's calling convention, by which the drivers call a kernel.
 _ENTRY = """
-define i32 @{symbol}(ptr %result, ptr %exception, ptr %table, ptr %call, i64 %start, i64 %stop,
-                     i64 %phase) {attributes} {{
+define ptr @{symbol}(ptr %table, ptr %call, i64 %start, i64 %stop, i64 %phase) {attributes} {{
   %code = call ptr @{name}(ptr %table, ptr %call, i64 %start, i64 %stop, i64 %phase)
-  store ptr %code, ptr %result
-  ret i32 0
+  ret ptr %code
 }}
 !0 = distinct !{{!0, !{{!"llvm.loop.unroll.disable"}}, !{{!"llvm.loop.isvectorized", i32 1}}}}
 """

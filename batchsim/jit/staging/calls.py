@@ -5,35 +5,14 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from batchsim.jit.entries import FAULT, MAX_ADDRESSES
-from batchsim.jit.native import Source
-from batchsim.jit.staging.entries import Native
-from batchsim.jit.staging.flow import POINTER, WORD, Pointer, word
-from batchsim.jit.staging.values import Value, builder, call, emitting, where
-
-# Numba's convention: where to put the result and an exception, then the arguments. 0 is success.
-_STATUS = ir.IntType(32)
-_ENTRY = ir.FunctionType(_STATUS, [POINTER, POINTER, *[WORD] * 5])
-
-
-class Entry(Native):
-    """A function of (table, call, start, stop, phase) whose `entry` the drivers can run."""
-
-    def source(self, symbol: str) -> Source:
-        function = ir.Function(ir.Module(), _ENTRY, symbol)
-        with emitting(ir.IRBuilder(function.append_basic_block())):
-            builder().store(self.emit(function.args[2:]).ir, function.args[0])
-            builder().ret(_STATUS(0))
-        return Source(str(function.module))
+from batchsim.jit.entries import MAX_ADDRESSES
+from batchsim.jit.staging.flow import POINTER, WORD, Pointer, call_address
+from batchsim.jit.staging.values import Value, builder, call
 
 
 def call_entry(entry: Value, *arguments: Any) -> Value:
-    """Call a kernel with (table, call, start, stop, phase), as `drivers.call_entry` does."""
-    room = new_list(2)
-    function = builder().inttoptr(entry.ir, _ENTRY.as_pointer())
-    words = (each.address if isinstance(each, Pointer) else word(each) for each in arguments)
-    status = builder().call(function, [room.ir, (room + 1).ir, *(each.ir for each in words)])
-    return where(Value(status, np.int32) == 0, room[0], FAULT)
+    """Call a kernel with (table, call, start, stop, phase)."""
+    return call_address(entry, *(x.address if isinstance(x, Pointer) else x for x in arguments))
 
 
 def new_list(length: int = MAX_ADDRESSES) -> Pointer:

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -56,15 +56,10 @@ class Native:
         module = ir.Module()
         function = ir.Function(module, ir.FunctionType(WORD, [WORD] * len(self._kinds)), symbol)
         with emitting(ir.IRBuilder(function.append_basic_block())):
-            builder().ret(self.emit(function.args).ir)
+            pairs = zip(self._kinds, function.args, strict=True)
+            result = self.inline(*(kind.decode(Value(each, "int64")) for kind, each in pairs))
+            builder().ret(word(0 if result is None else result).ir)
         return Source(str(module))
-
-    def emit(self, words: Sequence[Any]) -> Value:
-        """The function's body, given LLVM's word for each parameter."""
-        pairs = zip(self._kinds, words, strict=True)
-        arguments = [kind.decode(Value(each, "int64")) for kind, each in pairs]
-        result = self.inline(*arguments)
-        return word(0 if result is None else result)
 
 
 @functools.cache

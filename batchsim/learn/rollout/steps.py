@@ -30,7 +30,7 @@ from batchsim.jit.staging import (
     when,
     where,
 )
-from batchsim.jit.staging.calls import Entry, call_entry, copy_bytes, new_list
+from batchsim.jit.staging.calls import call_entry, copy_bytes, new_list
 from batchsim.learn.rollout.episodes import Log, add_row
 
 BAD_OBSERVATION = FAULT + 1
@@ -68,7 +68,7 @@ class Book(Record):
     progress: Ints
 
 
-@Entry
+@Native
 def step(book: Book, call: Ints, start: Int, stop: Int, phase: Int) -> Any:
     """One step, for a Python policy. `call` lists its actions, then arrays for it to keep."""
     code, row = Variable(OK), book.progress[ROW]
