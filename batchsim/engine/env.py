@@ -123,6 +123,10 @@ class BatchEnv(VectorEnv):
         if stepper.is_usual:
             observations, rewards, terminated, truncated, first = outputs
             return observations, rewards, terminated, truncated, {"first": first}
+        if stepper.outputs.are_usual:  # And lanes freeze.
+            observations, rewards, terminated, truncated, first = outputs
+            stepper.last_info = info = {"first": first}
+            return observations, rewards, terminated, truncated, info
         result = stepper.outputs.of_step(outputs)
         if stepper.freezes:
             stepper.last_info, stepper.info_size = result[4], len(result[4])

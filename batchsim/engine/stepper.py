@@ -79,8 +79,8 @@ class Stepper:
         self.freezes = settings.autoreset_mode is AutoresetMode.DISABLED
         used, self.is_usual = self.outputs.used, self.outputs.are_usual and not self.freezes
         # Only where lanes freeze: the latest step's info, and its length as it was returned.
-        self.last_info: dict[str, Any] = {}
-        self.info_size = 0
+        self.last_info: dict[str, Any] = {"first": None}
+        self.info_size = 1
         self._allocators = [allocator((self.lanes, *each.shape), each.dtype) for each in used]
         self.for_step = (
             self.lock,

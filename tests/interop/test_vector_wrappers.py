@@ -10,6 +10,7 @@ from gymnasium import wrappers as single
 from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import vector
+from learn.toys import Clock
 
 import batchsim
 from batchsim.interop.single import SingleEnv
@@ -127,11 +128,11 @@ def test_episode_statistics_are_the_true_ones(mode, copy):
 
 
 @pytest.mark.parametrize("key", ["episode", "statistics"])
-@pytest.mark.parametrize("kind", ["batch", "python"])
+@pytest.mark.parametrize("kind", ["batch", "without masks", "python"])
 def test_a_frozen_lane_is_not_recorded_as_more_episodes(kind, key):
     makers = [lambda n=n: SingleEnv(Clocks, **options_of(Clocks, n)) for n in range(LANES)]
     python = batchsim.from_gymnasium(makers, autoreset_mode=DISABLED)
-    inner = python if kind == "python" else batch(Clocks, DISABLED)
+    inner = python if kind == "python" else batch(Clocks if kind == "batch" else Clock, DISABLED)
     env = vector.RecordEpisodeStatistics(inner, stats_key=key)
     env.reset()
     actions = np.zeros(LANES, int)
