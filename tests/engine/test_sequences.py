@@ -111,6 +111,15 @@ def act(w, a):
     return w.policy(w.env.observations, masks), w.policy.exploring(a.seed)(w.env.observations)
 
 
+def alter_policy(w, a):
+    """Its numbers are the caller's to change, but not its size."""
+    policy, seen = pickle.loads(pickle.dumps(w.policy)), w.env.observations
+    before = policy(seen)
+    for array in (policy.weights, policy.scaling, *leaves(policy.layers())):
+        alter(array, np.random.default_rng(a.seed))
+    assert_identical(policy(seen), before)
+
+
 def other_spaces(w, a):
     """On a copy, which may or may not have collected before."""
     env = copy.deepcopy(w.env)
@@ -166,6 +175,7 @@ CALLS = {
     "evaluate, a match": lambda w, a: batchsim.evaluate("random", w.env, 3, 0, opponent=w.policy),
     "load_snapshot, load_policy": through_a_file,
     "policy": act,
+    "policy, altered": alter_policy,
     "spaces": other_spaces,
     "to_sb3": use_sb3,
 }

@@ -134,6 +134,13 @@ class Policy:
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        type(self).__init__(self, **state)
+
+    def __post_init__(self) -> None:
+        """Machine code keeps the addresses of these arrays, and a view cannot be resized."""
+        vars(self).update(weights=self.weights.view(), scaling=self.scaling.view())
+
     def __repr__(self) -> str:
         return f"Policy(hidden={self.hidden}, {self.spaces})"
 
