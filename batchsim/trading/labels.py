@@ -9,7 +9,7 @@ import numpy as np
 
 from batchsim.prices.panel import Prices
 from batchsim.prices.times import as_dates
-from batchsim.support.checks import suggestion
+from batchsim.support.checks import suggestion, unmasked
 
 
 def is_pandas(value: Any) -> bool:
@@ -45,6 +45,7 @@ def bar_dates(prices: Any) -> np.ndarray | None:
 
 
 def as_numbers(name: str, value: Any, dtype: type = np.float64) -> np.ndarray:
+    unmasked(name, value)
     try:
         with np.errstate(over="ignore"):
             if is_pandas(value):

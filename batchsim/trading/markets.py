@@ -10,7 +10,7 @@ import numpy as np
 from batchsim.jit.compiler import kernel
 from batchsim.prices.doubts import odd_prices
 from batchsim.prices.panel import Prices, Window
-from batchsim.support.checks import choice, integer
+from batchsim.support.checks import choice, integer, unmasked
 from batchsim.support.machine import check_memory
 from batchsim.trading import calendars, lane
 from batchsim.trading.costs import Costs, costs_of
@@ -190,6 +190,7 @@ def bars_in(prices: Any) -> int:
 def _panel(prices: Any) -> Panel:
     if isinstance(prices, Prices):
         return Panel(prices.close, prices, prices.symbols)
+    unmasked("prices", prices)
     try:
         close = np.asarray(prices)
     except ValueError:
