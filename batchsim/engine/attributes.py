@@ -6,11 +6,11 @@ import inspect
 import gymnasium
 from gymnasium.envs.registration import find_highest_version, load_env_creator
 
+from batchsim.engine.sealing import GROUPS
 from batchsim.engine.task import Task
 
 # Every Gymnasium env has these, and its callers may set them.
 _GENERAL = {*dir(gymnasium.Env), *gymnasium.Env.__annotations__}
-_GROUPS = ("state", "params", "tables")
 
 
 def refuse_if_ignored(task: Task, name: str) -> None:
@@ -20,7 +20,7 @@ def refuse_if_ignored(task: Task, name: str) -> None:
     if name in vars(task.state) or name in vars(task.params):
         raise _for_set_attr(name)
     ids = {task.name, *(vars(kind).get("name") for kind in type(task).__mro__)}
-    is_fixed = name in (*_GROUPS, *vars(task.tables), *_options_of(type(task)))
+    is_fixed = name in (*GROUPS, *vars(task.tables), *_options_of(type(task)))
     if is_fixed or any(name in _of_original(each) for each in ids):
         fields = [n for n in (*vars(task.params), *vars(task.state)) if not n.startswith("_")]
         raise AttributeError(

@@ -15,6 +15,7 @@ from numpy import empty, ndarray
 
 from batchsim.engine.attributes import refuse_if_ignored
 from batchsim.engine.protocol import BatchStep, refuse_false_episodes, wrapper_attr
+from batchsim.engine.sealing import seal
 from batchsim.engine.settings import Settings
 from batchsim.engine.state import inspection, snapshots
 from batchsim.engine.state.observations import ObservationSpec
@@ -394,6 +395,7 @@ class BatchEnv(VectorEnv):
     def __setstate__(self, state: dict[str, Any]) -> None:
         task, world = pickle.loads(state["task"])
         self._rebuild(task, world, state)
+        seal(task)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "BatchEnv":
         twin = memo[id(self)] = object.__new__(type(self))

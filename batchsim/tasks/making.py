@@ -8,6 +8,7 @@ import numpy as np
 
 from batchsim.engine.declarations import declared_fields, is_built_in
 from batchsim.engine.env import BatchEnv
+from batchsim.engine.sealing import seal
 from batchsim.engine.settings import Settings
 from batchsim.engine.task import Task
 from batchsim.support.checks import suggestion
@@ -70,12 +71,16 @@ def make(
         _check_keywords(task_options, [*own, *parameters, *vars(settings)])
     params = {k: v for k, v in task_options.items() if k in parameters and k not in own}
     arguments = {name: value for name, value in task_options.items() if name not in params}
+    is_given = not isinstance(found, type)
     if isinstance(found, type):
         found, unset = _constructed(found, arguments, parameters)
         params |= unset
     for oversight in oversights(found, params):  # From one line, so that Python drops repeats.
         warnings.warn(oversight, stacklevel=1)
-    return BatchEnv(found, settings, params)
+    env = BatchEnv(found, settings, params)
+    if not is_given:
+        seal(found)
+    return env
 
 
 def _constructed(

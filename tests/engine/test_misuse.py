@@ -2,6 +2,7 @@
 
 import copy
 import os
+import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -55,6 +56,33 @@ def test_an_assignment_that_would_change_nothing_raises(task, name, value):
     env = started(task)
     with unchanged(env), pytest.raises(AttributeError, match=name):
         setattr(env, name, value)
+
+
+@pytest.mark.parametrize(
+    "twin", [lambda env: env, copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))]
+)
+def test_so_does_a_change_to_an_envs_task(twin):
+    task = twin(started(Dice)).task
+    for holder, name in [
+        (task.params, "scale"),
+        (task.state, "total"),
+        (task, "max_episode_steps"),
+    ]:
+        with pytest.raises(AttributeError, match=f"setting {name}"):
+            setattr(holder, name, 5)
+    with pytest.raises(ValueError, match="read-only"):
+        task.tables.sides[0] = 5
+
+
+def test_a_callers_own_task_can_be_changed_for_the_next_env():
+    for task in (Dice(), copy.deepcopy(started(Dice).task)):
+        before = started(task, 1)
+        task.params.scale, task.max_episode_steps, task.tables.sides[0] = 2.0, 5, 3
+        after = started(task, 1)
+        assert [(e.get_attr("scale")[0], e.max_episode_steps) for e in (before, after)] == [
+            (1, None),
+            (2, 5),
+        ]
 
 
 def test_a_callers_own_attributes_are_kept():

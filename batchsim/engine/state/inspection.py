@@ -11,11 +11,10 @@ from typing import Any, overload
 
 import numpy as np
 
+from batchsim.engine.sealing import GROUPS
 from batchsim.engine.state import layout as at
 from batchsim.engine.task import Task
 from batchsim.support.checks import suggestion, unmasked
-
-_GROUPS = ("state", "params", "tables")
 
 Values = Mapping[str, np.ndarray]
 
@@ -91,7 +90,7 @@ def call_on_lanes(
             raise TypeError(f"{task.name}.{name} sets one of Tables, which are fixed by make")
         for field, value in _assigned(task, view, values, lane):
             changes.setdefault(field, {})[lane] = value
-        vars(task).update({k: v for k, v in vars(view).items() if k not in _GROUPS})
+        vars(task).update({k: v for k, v in vars(view).items() if k not in GROUPS})
     tried = [field for field in changes if field in vars(task.state)]
     if tried and any(result is not None for result in results):
         warnings.warn(
@@ -125,7 +124,7 @@ def _view(task: Task, values: Values, lane: int, tables: Any) -> Any:
 def _call(function: FunctionType, view: Any, args: Any, kwargs: Any) -> Any:
     """Call `function` with the `self`, `state`, `params` and `tables` that it starts with."""
     names = inspect.signature(function).parameters
-    leading = itertools.takewhile(("self", *_GROUPS).__contains__, names)
+    leading = itertools.takewhile(("self", *GROUPS).__contains__, names)
     return function(*(view if n == "self" else getattr(view, n) for n in leading), *args, **kwargs)
 
 
