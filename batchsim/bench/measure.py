@@ -19,6 +19,7 @@ from batchsim.bench.stepping import env_loop, warm_loop
 from batchsim.bench.timing import ROUNDS, Sampler, race
 from batchsim.engine.settings import Settings
 from batchsim.jit import cache
+from batchsim.support.extras import how_to_install
 from batchsim.support.machine import usable_cores
 from batchsim.tasks import find_task, make
 
@@ -112,10 +113,7 @@ def _usable_peers(plan: Plan, results: Results) -> list[str]:
             if max(plan.lanes) > peer.most_lanes:
                 results.notes.append(f"{name} is timed up to {peer.most_lanes:,} lanes.")
     if missing:
-        results.notes.append(
-            f"Not installed: {', '.join(missing)}. "
-            'In your batchsim checkout, run: pip install ".[peers]"'
-        )
+        results.notes.append(f"Not installed: {', '.join(missing)}. {how_to_install('peers')}")
     return usable
 
 

@@ -8,6 +8,7 @@ from batchsim.bench.learning import TARGETS, TRAINERS, rollout_rates, time_to_ta
 from batchsim.bench.measure import Plan
 from batchsim.bench.results import Results, Rollouts, Training
 from batchsim.bench.zoo import ZOO
+from batchsim.support.extras import how_to_install
 
 _MOST_ROLLOUT_LANES = 4096
 _WAYS = 4  # Of stepping, among which `rollout_rates` shares its time.
@@ -30,9 +31,7 @@ def add_training(results: Results, plan: Plan, seeds: int, announce: Callable[[s
     ours, theirs = TRAINERS
     has_peer = bool(plan.peers and importlib.util.find_spec("stable_baselines3"))
     if plan.peers and not has_peer:
-        results.notes.append(
-            f'Not installed: {theirs}. In your batchsim checkout, run: pip install ".[sb3]"'
-        )
+        results.notes.append(f"Not installed: {theirs}. {how_to_install('sb3')}")
     for task in plan.tasks:
         if task not in TARGETS:
             results.notes.append(f"{task} has no target return, so it is not trained.")

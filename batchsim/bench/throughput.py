@@ -11,6 +11,7 @@ from batchsim.bench.peers.process import PeerProcess
 from batchsim.bench.results import OURS, Results, Throughput
 from batchsim.bench.timing import Sampler, race
 from batchsim.learn import sweep, train_ppo
+from batchsim.support.extras import how_to_install
 
 RUNS = (1, 8)
 
@@ -48,8 +49,7 @@ def add_throughput(results: Results, plan: Plan, announce: Callable[[str], None]
     if peers and PEERS["rejax"].version is None:
         peers = {}
         results.notes.append(
-            "Not installed: rejax. In your batchsim checkout, and a virtual environment of its "
-            'own, run: pip install ".[rejax]"'
+            f"Not installed: rejax, which needs its own environment. {how_to_install('rejax')}"
         )
     elif peers:
         results.machine.versions |= {name: str(PEERS[name].version) for name in ("rejax", "jax")}

@@ -67,6 +67,7 @@ class Policy:
     """
 
     inputs: Inputs
+    """Internal."""
     hidden: tuple[int, ...]
     weights: np.ndarray
     scaling: np.ndarray
@@ -80,6 +81,7 @@ class Policy:
 
     @property
     def spaces(self) -> Spaces:
+        """Internal."""
         return self.inputs.spaces
 
     @property
