@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.engine.kernel.lane_access import copy_items, prefetch
+from batchsim.engine.kernel.lane_access import copy_items, exact_log, prefetch
 from batchsim.engine.task import Rng
 from batchsim.jit import quads
 from batchsim.jit.compiler import inlined
@@ -131,7 +131,7 @@ def _reward(state: State, kind: int, change: float) -> float:
     if kind == SIMPLE:
         return change
     if kind == LOG:
-        return math.log(max(1.0 + change, _LEAST_GROWTH))
+        return exact_log(max(1.0 + change, _LEAST_GROWTH))
     # Moody and Saffell's differential Sharpe ratio.
     mean, mean_square = state._mean, state._mean_square
     state._mean += _SHARPE_RATE * (change - mean)

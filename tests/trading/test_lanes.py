@@ -1,5 +1,7 @@
 """Trading lanes: seeds, lanes that differ, given prices, drawn episodes and bad options."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -22,6 +24,13 @@ def test_a_worked_example():
     env.reset(seed=7)
     expected = [-0.0037612629189862634, 0.0016530620770558446]
     assert [env.step([[0.6, -0.3]])[1][0] for _ in range(2)] == pytest.approx(expected, abs=1e-15)
+
+
+def test_the_log_reward_is_the_c_librarys_to_the_bit():
+    simple, log = (make(64, distribution_mode="hard", reward=kind) for kind in ("simple", "log"))
+    simple.reset(seed=0)
+    log.reset(seed=0)
+    assert rewards_of(log).ravel().tolist() == [math.log(1 + r) for r in rewards_of(simple).flat]
 
 
 def test_an_unseeded_reset_draws_scenarios_once_and_episodes_replay():

@@ -1,5 +1,6 @@
 """The kernel's primitives, as they run uncompiled. `lane_code` has what each compiles to."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -51,6 +52,11 @@ def set_param(lane: Any, slot: int, value: Any) -> None:
 
 def prefetch(array: np.ndarray, index: int) -> None:
     """Start to bring the item at a flat `index` into the cache. Any index is harmless."""
+
+
+def exact_log(x: float) -> float:
+    """The C library's logarithm of a positive number, with or without `exact`."""
+    return math.log(x)
 
 
 def copy_items(target: Any, target_at: int, source: Any, source_at: int, count: int) -> None:

@@ -12,9 +12,10 @@ from batchsim.engine.rules.model.arrays import Array
 from batchsim.engine.rules.model.trace import Ended, trace
 from batchsim.engine.rules.model.values import is_same
 from batchsim.engine.state.layout import Layout
+from batchsim.jit.ir import maths
 from batchsim.jit.ir.code import NULL, POINTER
 from batchsim.jit.ir.module import lane_function
-from batchsim.jit.ir.numbers import INT, Num, dtype_of, operand
+from batchsim.jit.ir.numbers import FLOAT, INT, Num, dtype_of, operand
 
 
 @native(lane_access.open_block, folds=False)
@@ -70,6 +71,11 @@ def _set_param(lane: Lane, slot: Any, value: Any) -> None:
 @native(lane_access.prefetch, folds=False)
 def _prefetch(array: Array, index: Any) -> None:
     trace().emit("call", "void", arrays.address(array, index), detail="prefetch")
+
+
+@native(lane_access.exact_log)
+def _exact_log(x: Any) -> Num:
+    return maths.evaluate("log", FLOAT, x, exact=True)
 
 
 @native(lane_access.copy_items, folds=False)

@@ -84,14 +84,15 @@ _PRECISIONS = {
 }
 
 
-def evaluate(name: str, dtype: np.dtype, *xs: Any) -> Any:
+def evaluate(name: str, dtype: np.dtype, *xs: Any, exact: bool = False) -> Any:
     """One of FUNCTIONS, in the float type `dtype`."""
     args = [Num(operand(x, dtype), dtype) for x in xs]
+    exact = exact or builder().exact
     if name == "fmod" and has_fma():
         return _fmod(*args)
-    if builder().exact and name in ("sin", "cos"):  # LLVM makes one call of a pair.
+    if exact and name in ("sin", "cos"):  # LLVM makes one call of a pair.
         return intrinsic(name, dtype, *args)
-    if builder().exact or name not in _POLYNOMIALS:
+    if exact or name not in _POLYNOMIALS:
         return _library(name, True, 0.0, *args)
     if name in ("sin", "cos") and has_fma():
         return _POLYNOMIALS[name](*args)
