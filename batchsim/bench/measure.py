@@ -94,6 +94,8 @@ def _start(
         announce(f"compiling {task}")
         env = timed(task, min(max(plan.lanes), _START_LANES), lambda env: env_loop(env).run())
         results.notes += [f"{task}: {line}" for line in env.slow_lines()]
+        if not env.compiled:
+            del starts[task]
     results.starts += starts.values()
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from batchsim.engine.declarations import declared_fields
 from batchsim.engine.items import Items
-from batchsim.engine.sealing import refuse_if_sealed
+from batchsim.engine.sealing import warn_if_sealed
 from batchsim.engine.state.generator import Generator
 from batchsim.support.checks import flag, integer
 
@@ -155,7 +155,7 @@ class Task:
         """A subclass's arguments here are its options in `make`."""
 
     def __setattr__(self, name: str, value: Any) -> None:
-        refuse_if_sealed(self, name)
+        warn_if_sealed(self, name)
         super().__setattr__(name, value)
 
     def __init_subclass__(cls) -> None:

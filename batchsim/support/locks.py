@@ -4,6 +4,8 @@ A child has only the thread that forked. It would inherit another thread's lock 
 and what the lock guards as half changed.
 """
 
+import concurrent.futures.thread  # noqa: F401
+import logging  # noqa: F401
 import os
 import threading
 import weakref
@@ -32,5 +34,7 @@ def _release_all() -> None:
         lock.release()
 
 
+# The latest hook runs first. Those of the two modules above take locks that a holder of ours may
+# need, so they are imported before this.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_take_all, after_in_parent=_release_all, after_in_child=_release_all)

@@ -4,9 +4,7 @@ import inspect
 import warnings
 from typing import Any
 
-import numpy as np
-
-from batchsim.engine.declarations import declared_fields, is_built_in
+from batchsim.engine.declarations import declared_fields
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.sealing import seal
 from batchsim.engine.settings import Settings
@@ -73,36 +71,13 @@ def make(
     arguments = {name: value for name, value in task_options.items() if name not in params}
     is_given = not isinstance(found, type)
     if isinstance(found, type):
-        found, unset = _constructed(found, arguments, parameters)
-        params |= unset
+        found = found(**arguments)
     for oversight in oversights(found, params):  # From one line, so that Python drops repeats.
         warnings.warn(oversight, stacklevel=1)
     env = BatchEnv(found, settings, params)
     if not is_given:
         seal(found)
     return env
-
-
-def _constructed(
-    kind: type[Task], arguments: dict[str, Any], parameters: list[str]
-) -> tuple[Task, dict[str, Any]]:
-    """The task, and the values for parameters that its `__init__` took and did not set."""
-    shared = {
-        name: value
-        for name, value in arguments.items()
-        if name in parameters and not isinstance(value, str | None)
-    }
-    if not shared or is_built_in(kind):
-        return kind(**arguments), {}
-    task = kind.__new__(kind)
-    before, declared = dict(vars(task.params)), declared_fields(kind.Params)
-    kind.__init__(task, **arguments)
-    now = vars(task.params)
-    return task, {
-        name: value
-        for name, value in shared.items()
-        if now.get(name) is before[name] and np.array_equal(now[name], declared[name], True)
-    }
 
 
 def _check_keywords(given: dict[str, Any], known: list[str]) -> None:

@@ -20,7 +20,7 @@ from batchsim.jit.fingerprint import globals_used
 _NEAR = 0.8  # Of difflib's ratio.
 _RULES = ("reset", "step", "observe", "action_mask", "next_agent", "render")
 # Too like ordinary words for a near miss to mean anything, or not the author's to write.
-_NOT_SUGGESTED = ("name", "kept", "agents", "state", "params", "tables")
+_NOT_SUGGESTED = ("name", "kept", "num_lanes", "agents", "state", "params", "tables")
 _ELSEWHERE = {  # What other libraries call them.
     "observe": ("observation", "get_obs", "get_observation"),
     "action_mask": ("mask", "legal_actions", "legal_moves", "valid_actions", "legal_action_mask"),
@@ -67,8 +67,9 @@ def _near_misses(task: Task) -> Iterator[str]:
             if name.startswith("__") or name in known or name in defaults:
                 continue
             meant = _meant(name, value, [each for each in known if known[each] == _sort(value)])
-            # A setting may come from anywhere. A function is meant to replace an inherited one.
-            rivals = owners if _sort(value) == "value" else owners[: place + 1]
+            # Another library's name for a rule is meant to replace an inherited one.
+            replaces = _sort(value) != "value" and name.lower() in _ELSEWHERE.get(meant or "", ())
+            rivals = owners[: place + 1] if replaces else owners
             if meant is None or any(each.get(meant) is not None for each in rivals):
                 continue
             if name not in _names_read(owners):
@@ -149,7 +150,9 @@ def _lost_at(rule: FunctionType, name: str) -> Line | None:
             for before, step in itertools.pairwise(steps)
         )
         return Line.of(rule.__code__) if name == "out" and works and not returns else None
-    return next((line for use, line in (uses[0], uses[-1]) if use == "STORE"), None)
+    keywords = [each for each in rule.__code__.co_consts if isinstance(each, tuple)]
+    ends = uses[:1] if any("out" in each for each in keywords) else (uses[0], uses[-1])
+    return next((line for use, line in ends if use == "STORE"), None)
 
 
 def _uses(rule: FunctionType, name: str) -> list[tuple[str, Line]]:

@@ -61,17 +61,16 @@ def test_an_assignment_that_would_change_nothing_raises(task, name, value):
 @pytest.mark.parametrize(
     "twin", [lambda env: env, copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))]
 )
-def test_so_does_a_change_to_an_envs_task(twin):
+def test_a_change_to_an_envs_task_warns_and_reaches_the_next_env(twin):
     task = twin(started(Dice)).task
     for holder, name in [
         (task.params, "scale"),
         (task.state, "total"),
         (task, "max_episode_steps"),
     ]:
-        with pytest.raises(AttributeError, match=f"setting {name}"):
+        with pytest.warns(UserWarning, match=f"setting {name}"):
             setattr(holder, name, 5)
-    with pytest.raises(ValueError, match="read-only"):
-        task.tables.sides[0] = 5
+    assert started(task, 1).get_attr("scale")[0] == 5
 
 
 def test_a_callers_own_task_can_be_changed_for_the_next_env():

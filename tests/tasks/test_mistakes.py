@@ -81,7 +81,8 @@ def test_a_mistake_is_named_compiled_or_not(parts, words, compiled):
         ({"top": "A = np.zeros(2)", "step": "A[0] += 1  # !"}, "read-only"),
         ({"top": "import time", "step": "state.x = time.time()  # !"}, "cannot call time"),
         ({"step": "np.lib.stride_tricks.as_strided(state.pos, (9,), (8,))  # !"}, "another lane"),
-        ({"step": "n = len(str(action))\nprint(action)  # !"}, "compiled=False"),
+        ({"step": "n = len(str(action))\nprint(n)  # !"}, "compiled=False"),
+        ({"top": "import os", "step": "n = len(str(action))\nos.urandom(n)  # !"}, "urandom"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -103,7 +104,7 @@ def test_all_refusals_are_reported_together():
     with pytest.raises(TypeError) as caught:
         batchsim.make(task).reset()
     lines = str(caught.value).splitlines()[1:]
-    wanted = ["'sped'", "'undefined'", "'cuont'", "read-only", "'y'", "lane's seed"]
+    wanted = ["'sped'", "'undefined'", "'cuont'", "print", "read-only", "'y'", "lane's seed"]
     assert len(lines) == len(wanted)
     for words, line in zip(wanted, lines, strict=True):
         assert re.search(rf"{words}.* \(<cell>, line \d+\)$", line)

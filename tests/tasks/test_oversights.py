@@ -80,6 +80,8 @@ def test_what_would_be_ignored_is_named(member, words):
         ["def observe(state, out): out = out.reshape(1, 1); out[0, 0] = state.x"],
         ["def observe(state, out): [out.fill(state.x) for _ in range(1)]"],
         ["def observe(out): pass"],
+        ["def observe(state, out): out = np.multiply(state.x, [2], out=out)"],
+        ["def preset(): pass", "def observer(): pass", "num_planes = 3", "class Stats: pass"],
         ["def observe(state): state = [state.x]; return state"],
     ],
 )
@@ -98,14 +100,18 @@ def test_check_task_fails_an_observation_that_is_never_filled():
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
-        ("self.gain = gain", 5),
-        ("self.params.mass = int(gain)", 5),
+        ("self.params.gain = min(self.params.gain, gain)", 1),
         ("self.params.gain = 2 * gain", 10),
         ("self.params.gain = gain / 5", 1),
     ],
 )
-def test_a_parameter_that_init_takes_and_does_not_set_gets_its_value(body, expected):
+def test_init_decides_on_a_parameter_that_it_takes(body, expected):
     assert rewards(task(f"def __init__(self, gain=1.0): {body}"), gain=5.0) == [expected] * 2
+
+
+def test_a_value_that_init_keeps_from_its_parameter_is_named():
+    with pytest.warns(UserWarning, match=r"is 5\.0, and the rules read params\.gain"):
+        batchsim.make(task("def __init__(self, gain=1.0): self.gain = gain"), gain=5.0)
 
 
 def test_a_refusal_says_what_to_write():

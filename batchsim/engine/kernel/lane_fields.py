@@ -35,6 +35,8 @@ def is_read_only(column: Column) -> bool:
 
 def check_assigned(column: Column, dtype: np.dtype, has_its_shape: bool) -> None:
     """Refuse a value of this `dtype` that the field would change."""
+    if dtype.kind == "c":
+        raise TypeError(f"{column.key} holds real numbers: keep the two parts of a complex one")
     if not has_its_shape or dtype.kind not in "biuf":
         raise TypeError(bad_shape(column))
     if np.dtype(column.dtype).kind in "iu" and dtype.kind == "f":

@@ -15,6 +15,7 @@ import numpy as np
 from batchsim.engine.kernel.program import Program, Recipe
 from batchsim.engine.rules.sources import PythonOnly, RuleError, list_hint, raising_line
 from batchsim.engine.run.governor import Governor
+from batchsim.engine.run.watch import Watch
 from batchsim.engine.state.storage import Storage
 from batchsim.jit import pool
 from batchsim.jit.entries import CHECK, FAULT, GRANULE, OK, STEP
@@ -35,6 +36,7 @@ class Runner:
     ) -> None:
         self._compiles = compiled and not numba.config.DISABLE_JIT
         self._python_lines: list[str] = []
+        self._watch: Watch | None = None
         self._storage, self._recipe, self._name = storage, recipe, name
         self._programs: dict[np.dtype, Program] = {}
         self._plain_error: Exception | None = None
@@ -128,6 +130,7 @@ class Runner:
             stacklevel=2,
         )
         self._python_lines = [line.strip() for line in str(error).strip().splitlines()]
+        self._watch = Watch(self._recipe.world.roots)
         self._use_python()
 
     def _run_fixed(self, *arguments: int) -> int:
@@ -152,10 +155,14 @@ class Runner:
             ctypes.cast(address, ctypes.py_object).value for address in (actions, outputs)
         )
         call, own = (given, *made), (self._storage, self._recipe.world)
+
+        def work() -> int:
+            code = kernel(own, call, 0, lanes, CHECK) if phase == STEP else OK
+            return code or kernel(own, call, 0, lanes, phase)
+
         try:
             with np.errstate(over="ignore"):  # Unsigned words wrap on purpose.
-                code = kernel(own, call, 0, lanes, CHECK) if phase == STEP else OK
-                return code or kernel(own, call, 0, lanes, phase)
+                return self._watch.run(work) if self._watch else work()
         except Exception as error:
             self._plain_error = error
             return FAULT

@@ -22,6 +22,8 @@ GROUPS = {
         "GATE @ u, u @ GATE, GATE @ (1j * m), GATE[i % 3], GATE[i % 3, j % 3], GATE.conj().T * x",
         "np.vdot(u * 1j, v + 1j), np.dot(u, v + 1j), np.outer(u + 1j, v), np.kron(GATE, u)",
         "np.linalg.norm(u + 1j * v), np.linalg.solve(m + 1j, u * 1j), np.linalg.inv(GATE * x)",
+        "return np.where(k * 1j, 1, 2), (u + 1j) / 0, np.exp(u * 0j + 800), (k * 0j) ** 1j",
+        "return np.exp(1j * u.astype(np.float32))",
         "np.fft.fft(u), np.fft.ifft(m + 1j), np.fft.rfft(k), k * 1j == 1j, k * 1j != 0",
     ],
     "shapes": [
@@ -36,6 +38,7 @@ GROUPS = {
         "z = np.array([1, 1j, 2]); z[:] = z[::-1] * 1j; z /= np.linalg.norm(z * x); return z",
         "z = u + 1j * v; w = z.copy(); z[u > 0] = 0; z[:2] = z.imag[:2] * 1j; z.real[0] = 5\n"
         "return z, w",
+        "z = u + 1j; w = z[:]; z.real = v; z *= 2; w.imag = 0; return z, v",
         "z = u + 0j\nfor n in range(i * 3): z = GATE @ z if n % 2 else z * 1j\nreturn z",
         "z = u + 1j * v; z[:] = z.real; w = v * 1j; w[u > 0] += 2; return z, w",
     ],

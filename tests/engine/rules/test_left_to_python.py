@@ -42,3 +42,21 @@ def test_it_is_collected_and_trained_before_any_reset():
     rollout = batchsim.collect(batchsim.make(task, 2), lambda obs: np.ones(2, int), 3)
     assert rollout.rewards.tolist() == [[1, 1]] * 3
     assert batchsim.train_ppo(task, num_envs=4, total_steps=256).steps >= 256
+
+
+@pytest.mark.filterwarnings("ignore:Toy runs as plain Python")
+@pytest.mark.parametrize(
+    ("top", "change"),
+    [
+        ("A = np.zeros(2)", "A[0] += n"),
+        ("A = np.zeros((2, 2))", "row = A[n]; row[0] += 1"),
+        ("A = np.zeros(2, complex)", "A[0] += 1"),
+        ("D = {'n': 0}", "D['n'] += n"),
+        ("L = []\ndef note(n): L.append(n)", "note(n)"),
+    ],
+)
+def test_its_lanes_still_share_nothing(top, change):
+    env = batchsim.make(toy(f"n = len(str(action))\n{change}", top=top), 2)
+    env.reset(seed=0)
+    with pytest.raises(TypeError, match="all lanes share"):
+        env.step([0, 1])

@@ -57,6 +57,7 @@ native(np.vectorize, folds=False)(
 
 def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
     if function is POISON or any(arg is POISON for arg in (*args, *keywords.values())):
+        _refuse_if_impure(function)
         return POISON
     if isinstance(function, Choice):
         return control.for_options(function, lambda option: call(option, *args, **keywords))
@@ -98,6 +99,15 @@ def screened(value: Any, name: str) -> Any:
     if isinstance(value, Unusable):
         raise Unsupported(f"{name} is a {value.kind}: make it a plain array")
     return builtin.unavailable if name == "print" and callable(value) else value
+
+
+def _refuse_if_impure(function: Any) -> None:
+    """Whatever its arguments are. The refusal that hides them may leave the task to Python."""
+    if function is builtin.unavailable:
+        function()
+    is_unknown = isinstance(function, types.BuiltinFunctionType) and not stand_in_for(function)
+    if is_unknown and not folding.is_pure(function):
+        raise Unsupported(f"rules cannot call {function.__name__}")
 
 
 def _is_librarys(function: Any) -> bool:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from batchsim.engine.rules.library.registry import twin
-from batchsim.jit.ir.numbers import NeedsPython
 
 
 def joined(real: Any, imag: Any) -> Any:
@@ -21,11 +20,9 @@ def parts(z: Any) -> tuple[Any, Any]:
     if isinstance(z, tuple | list):
         pairs = [parts(item) for item in z]
         return np.array([real for real, _ in pairs]), np.array([imag for _, imag in pairs])
-    if hasattr(z, "dtype") and z.dtype in (np.float32, np.complex64):
-        raise NeedsPython("rules cannot compute in complex64")
     if isinstance(z, np.ndarray):
         real = np.asarray(z.real, float)  # Both parts are to have one order in memory.
-        return real, z.imag if z.dtype.kind == "c" else np.isnan(real) * 0.0
+        return real, np.asarray(z.imag, float) if z.dtype.kind == "c" else np.isnan(real) * 0.0
     return np.float64(z.real), np.float64(z.imag)
 
 
@@ -47,7 +44,7 @@ def subtract(z: Any, w: Any) -> Any:
 def divide(z: Any, w: Any) -> Any:
     (a, b), (c, d) = parts(z), parts(w)
     scale = np.maximum(np.abs(c), np.abs(d))  # The squares could overflow.
-    c, d = c / scale, d / scale
+    c, d = np.where(scale == 0, 1.0, c / scale), np.where(scale == 0, 0.0, d / scale)
     size = (c * c + d * d) * scale
     return joined((a * c + b * d) / size, (b * c - a * d) / size)
 
@@ -72,7 +69,7 @@ def conjugate(z: Any) -> Any:
 
 def exp(z: Any) -> Any:
     a, b = parts(z)
-    return joined(np.exp(a) * np.cos(b), np.exp(a) * np.sin(b))
+    return joined(np.exp(a) * np.cos(b), np.where(b == 0, b, np.exp(a) * np.sin(b))[()])
 
 
 def log(z: Any) -> Any:
@@ -105,8 +102,12 @@ def power(z: Any, exponent: Any) -> Any:
             result, base, left = result * base if left & 1 else result, base * base, left >> 1
         return divide(1.0, result) if exponent < 0 else result
     a, b = parts(exp(log(z) * exponent))
-    is_zero = equal(z, 0) & (parts(exponent)[0] >= 0)
+    is_zero = equal(z, 0) & ((parts(exponent)[0] > 0) | equal(exponent, 0))
     return joined(np.where(is_zero, equal(exponent, 0), a)[()], np.where(is_zero, 0.0, b)[()])
+
+
+def _fill(part: np.ndarray, value: Any) -> None:
+    part[...] = value
 
 
 class _Arithmetic:
@@ -171,8 +172,10 @@ class ComplexArray(_Arithmetic):
     dtype = np.dtype(complex)
 
     def __init__(self, real: np.ndarray, imag: np.ndarray) -> None:
-        self.real, self.imag = real, imag
+        self._real, self._imag = real, imag
 
+    real = property(lambda self: self._real, lambda self, value: _fill(self._real, value))
+    imag = property(lambda self: self._imag, lambda self, value: _fill(self._imag, value))
     shape = property(lambda self: self.real.shape)
     ndim = property(lambda self: self.real.ndim)
     size = property(lambda self: self.real.size)

@@ -102,6 +102,8 @@ def _of_several(function: Any, items: Any, *args: Any, **options: Any) -> Any:
 
 
 def _where(_: Any, condition: Any, z: Any, w: Any) -> Any:
+    if np.asarray(condition).dtype.kind == "c":
+        return np.where(~numbers.equal(condition, 0), z, w)
     (a, b), (c, d) = parts(z), parts(w)
     return joined(np.where(condition, a, c), np.where(condition, b, d))
 
