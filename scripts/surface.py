@@ -102,8 +102,13 @@ def _members(kind):
 
 
 def _arguments(function):
-    """`*` marks one that must be named, and `=` one that may be left out."""
-    marks = {"KEYWORD_ONLY": "*", "VAR_POSITIONAL": "**", "VAR_KEYWORD": "**"}
+    """`*` marks one that must be named, `/` one that cannot, and `=` one that may be left out."""
+    marks = {
+        "KEYWORD_ONLY": "*",
+        "POSITIONAL_ONLY": "/",
+        "VAR_POSITIONAL": "**",
+        "VAR_KEYWORD": "**",
+    }
     return [
         marks.get(each.kind.name, "") + each.name + "=" * (each.default is not each.empty)
         for each in inspect.signature(function).parameters.values()

@@ -15,6 +15,8 @@ RELEASED = json.loads(Path(__file__).with_name("released.json").read_text())
 
 def breaks(released, now):
     """Why a call that worked with the `released` arguments might not with those of `now`."""
+    yield from (f"{each.strip('=')} cannot be named" for each in released if f"/{each}" in now)
+    released, now = ([each.lstrip("/") for each in side] for side in (released, now))
     places = [each.strip("=") for each in now if not each.startswith("*")]
     is_optional = {each.strip("*="): each.endswith("=") for each in now if "**" not in each}
     for place, each in enumerate(released):
@@ -43,6 +45,7 @@ def test_nothing_that_was_released_is_gone():
     [
         ("a b= c= *key= *more= **rest", []),
         ("a= b= key= **rest", []),
+        ("/a b= *key= **rest", ["a cannot be named"]),
         ("a b= **rest", ["key is gone"]),
         ("a b= *key=", ["**rest is gone"]),
         ("a c= b= *key= **rest", ["b has moved"]),

@@ -320,7 +320,7 @@ class BatchEnv(VectorEnv):
         """The names of the task's functions that `call` can call."""
         return [name for name in dir(self.task) if inspection.lane_function(self.task, name)]
 
-    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """For each lane, the result of a function of the task, or the value of a field.
 
         What the function assigns to `state` or `params` takes effect, as through `set_attr`.

@@ -210,7 +210,7 @@ class PythonEnvs(VectorEnv):
         info |= extras | {f"_{name}": first.copy() for name in extras} | {"first": first.copy()}
         return BatchStep(*step, info, extras["final_obs"], extras["final_info"])
 
-    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """For each env, the result of its method `name`, or the value of that attribute."""
         found = (env.get_wrapper_attr(name) for env in self.envs)
         return tuple(each(*args, **kwargs) if callable(each) else each for each in found)

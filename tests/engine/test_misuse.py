@@ -161,6 +161,7 @@ def test_a_mask_that_looks_ahead_is_found():
 def test_what_a_function_of_the_task_assigns_takes_effect():
     env = started(Dice, 3, scale=batchsim.Uniform(1, 2))
     env.call("set_scale", 0.25)
+    assert env.call(name="scale") == (0.25,) * 3
     assert env.call_lane(1, "double") == 0.5
     env.reset()
     assert env.get_attr("scale").tolist() == [0.25, 0.5, 0.25]
