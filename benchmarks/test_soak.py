@@ -1,4 +1,4 @@
-"""Ten billion transitions, over every task and mode: memory stays flat and results stay finite."""
+"""Ten billion transitions, over the classic tasks and trading: flat memory, finite results."""
 
 import os
 from pathlib import Path
