@@ -17,6 +17,7 @@ from batchsim.bench.peers.process import PeerProcess
 from batchsim.bench.results import OURS, Machine, Results, Speed, Start
 from batchsim.bench.stepping import env_loop, warm_loop
 from batchsim.bench.timing import ROUNDS, Sampler, race
+from batchsim.engine.declarations import is_built_in
 from batchsim.engine.settings import Settings
 from batchsim.jit import cache
 from batchsim.support.extras import how_to_install
@@ -93,7 +94,8 @@ def _start(
     for task in found:
         announce(f"compiling {task}")
         env = timed(task, min(max(plan.lanes), _START_LANES), lambda env: env_loop(env).run())
-        results.notes += [f"{task}: {line}" for line in env.slow_lines()]
+        if not is_built_in(type(env.task)):
+            results.notes += [f"{task}: {line}" for line in env.slow_lines()]
         if not env.compiled:
             del starts[task]
     results.starts += starts.values()

@@ -19,7 +19,8 @@ def plot_speeds(results: Results, path: Path) -> None:
     columns, rows = min(len(tasks), _COLUMNS), -(-len(tasks) // _COLUMNS)
     size = (1.5 + 3.6 * columns, 0.6 + 3.4 * rows)
     figure = new_figure(path, size)
-    colours = {name: f"C{place}" for place, name in enumerate(PEERS)}
+    timed = [name for name in PEERS if any(each.simulator == name for each in results.speeds)]
+    colours = {name: f"C{place}" for place, name in enumerate(timed)}
     first, legend = None, {}
     for place, (task, speeds) in enumerate(tasks.items()):
         axes = figure.add_subplot(rows, columns, place + 1, sharey=first)

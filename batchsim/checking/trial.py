@@ -7,7 +7,7 @@ import numpy as np
 
 from batchsim.checking.blame import line_of_bad_arithmetic, lines_that_set
 from batchsim.checking.playing import OUTCOMES, RandomPlayer, Values, labelled, mask_parts, play
-from batchsim.engine.declarations import declared_fields
+from batchsim.engine.declarations import declared_fields, is_built_in
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.rules.callers import Rules, returning_line
 from batchsim.engine.rules.sources import Line
@@ -53,7 +53,7 @@ def check_task(
     with np.errstate(all="ignore"):
         trial = _Trial(task, lanes, seed, options | _FIXED)
         trial.run(steps)
-    for line in trial.slow_lines():
+    for line in () if is_built_in(type(env.task)) else trial.slow_lines():
         print(line)
 
 

@@ -240,3 +240,8 @@ def test_list_describes_every_task(capsys):
     assert [line.split()[0] for line in out.splitlines()[1:]] == list(TASKS)
     assert cells(out, "CartPole-v1")[:3] == ["4 numbers", "one of 2", "500"]
     assert cells(out, "Pendulum-v1")[:3] == ["3 numbers", "1 in [-2, 2]", "200"]
+
+
+def test_only_a_users_own_slow_lines_are_named(bench):
+    assert "a lane at a time" not in bench("Trading-v0", *QUICK)
+    assert "a lane at a time" in bench(f"{SHOP.with_name('snake.py')}:Snake", *QUICK)
