@@ -112,7 +112,7 @@ def _of_any_size(task: Task) -> Task:
     """A copy that describes no single lane. A snapshot then brings each lane's parameters."""
     declared, twin = declared_fields(task.Params), copy.copy(task)
     twin.num_lanes = None
-    twin.params = SimpleNamespace(
+    vars(twin)["params"] = SimpleNamespace(
         **{
             name: value[0] if np.ndim(value) and not declared[name].ndim else value
             for name, value in vars(task.params).items()

@@ -77,7 +77,7 @@ def test_each_fault_is_explained_with_its_line(parts, words):
 )
 def test_leaving_the_seed_or_the_lane_is_refused(parts):
     task = toy(**parts)
-    with pytest.raises(TypeError, match="rules cannot call") as caught:
+    with pytest.raises(TypeError, match=r"cannot call urandom|could reach another lane") as caught:
         batchsim.check_task(task, steps=20)
     assert str(caught.value).endswith(task.marked)
 
