@@ -1,6 +1,7 @@
 """One lane behind PettingZoo's two interfaces."""
 
 import copy
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -45,8 +46,12 @@ class _OneLane:
         if self._is_for_task(name):
             if is_field(self.batch, name):
                 return setattr(LaneView(self.batch, 0), name, value)
-            if name != "max_cycles":  # PettingZoo's parallel_api_test sets this on every env.
+            try:
                 refuse_if_ignored(self.batch.task, name)
+            except AttributeError as error:
+                if name != "max_cycles":  # PettingZoo's parallel_api_test sets this on every env.
+                    raise
+                warnings.warn(str(error), stacklevel=2)
         return super().__setattr__(name, value)
 
     def _is_for_task(self, name: str) -> bool:

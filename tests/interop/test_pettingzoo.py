@@ -122,7 +122,9 @@ def test_a_parameter_is_an_attribute():
 def test_what_would_be_ignored_or_misread_is_refused():
     env = batchsim.to_pettingzoo("SimpleSpread-v4", compiled=False)
     env.reset(seed=0)
-    with pytest.raises(AttributeError, match="max_cycles would change nothing"):
+    with pytest.raises(AttributeError, match="N would change nothing"):
+        env.N = 2
+    with pytest.warns(UserWarning, match="max_cycles would change nothing"):
         env.max_cycles = 3
     with pytest.raises(ValueError, match="no masked entries"):
         env.step(dict.fromkeys(env.agents, np.ma.array(1, mask=True)))
