@@ -69,14 +69,12 @@ def make(
         _check_keywords(task_options, [*own, *parameters, *vars(settings)])
     params = {k: v for k, v in task_options.items() if k in parameters and k not in own}
     arguments = {name: value for name, value in task_options.items() if name not in params}
-    is_given = not isinstance(found, type)
-    if isinstance(found, type):
-        found = found(**arguments)
-    for oversight in oversights(found, params):  # From one line, so that Python drops repeats.
+    instance = found(**arguments) if isinstance(found, type) else found
+    for oversight in oversights(instance, params):  # From one line, so Python drops repeats.
         warnings.warn(oversight, stacklevel=1)
-    env = BatchEnv(found, settings, params)
-    if not is_given:
-        seal(found)
+    env = BatchEnv(instance, settings, params)
+    if instance is not found:
+        seal(instance)
     return env
 
 

@@ -14,13 +14,14 @@ from batchsim.engine.declarations import declared_fields, is_built_in
 from batchsim.engine.rules.callers import arguments_of, function_of
 from batchsim.engine.rules.screening import instructions
 from batchsim.engine.rules.sources import Line
+from batchsim.engine.sealing import GROUPS
 from batchsim.engine.task import Agents, Task
 from batchsim.jit.fingerprint import globals_used
 
 _NEAR = 0.8  # Of difflib's ratio.
 _RULES = ("reset", "step", "observe", "action_mask", "next_agent", "render")
 # Too like ordinary words for a near miss to mean anything, or not the author's to write.
-_NOT_SUGGESTED = ("name", "kept", "num_lanes", "agents", "state", "params", "tables")
+_NOT_SUGGESTED = ("name", "kept", "num_lanes", "agents", *GROUPS)
 _ELSEWHERE = {  # What other libraries call them.
     "observe": ("observation", "get_obs", "get_observation"),
     "action_mask": ("mask", "legal_actions", "legal_moves", "valid_actions", "legal_action_mask"),
@@ -113,7 +114,7 @@ def _names_read(owners: list[Any]) -> set[Any]:
 
 def _shadowed_fields(task: Task, given: Container[str]) -> Iterator[str]:
     """Attributes such as `self.gain`, which differ from the field that the rules read."""
-    for group in ("state", "params", "tables"):
+    for group in GROUPS:
         for name, declared in declared_fields(getattr(task, group.title())).items():
             value = inspect.getattr_static(task, name, None)
             is_numbers = isinstance(value, int | float | np.number | np.ndarray)

@@ -15,6 +15,8 @@ from batchsim.learn.rollout.matches import Match, policy_named
 from batchsim.support import checks
 from batchsim.support.machine import check_memory
 
+MAX_STEPS = 1_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
@@ -35,7 +37,7 @@ def evaluate(
     episodes: int,
     seed: Any = None,
     *,
-    max_steps: int = 1_000_000,
+    max_steps: int = MAX_STEPS,
     opponent: Any = None,
     seat: int | None = None,
 ) -> Evaluation:
@@ -75,7 +77,7 @@ def evaluate(
     return play(collector, episodes, seed, max_steps)
 
 
-def play(collector: Collector, episodes: int, seed: Any, max_steps: int = 1_000_000) -> Evaluation:
+def play(collector: Collector, episodes: int, seed: Any, max_steps: int = MAX_STEPS) -> Evaluation:
     """`evaluate`, with arguments that are known to be right. `seed` goes to `reset` as it is."""
     cursor = collector.cursor
     cursor.restart(collector.env, seed)

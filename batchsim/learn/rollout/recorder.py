@@ -143,8 +143,8 @@ class Recorder:
         if _are_same(bound, self._bound):
             return
         spaces = player.policy.spaces
-        seen = ([part.shape for part in each.observation.parts] for each in (spaces, form))
-        if (next(seen), spaces.low.shape) != (next(seen), form.action[0]):
+        taken, shown = ([part.shape for part in each.observation.parts] for each in (spaces, form))
+        if taken != shown or spaces.low.shape != form.action[0]:
             raise ValueError(f"this policy has {spaces}, and the env was made with other spaces")
         lanes, work = self._direct.lanes, math.prod(rows) * (player.policy.work + _WORK_OF_A_STEP)
         threads = min(self._direct.most_threads, work // _WORK_FOR_A_THREAD or 1)
