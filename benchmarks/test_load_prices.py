@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pytest
 
-from batchsim.prices.loading import load_prices
+from batchsim.trading.prices.loading import load_prices
 
 ROWS, LIMIT, ROUNDS = 5_000_000, 3.0, 2
 

@@ -23,7 +23,7 @@ MODULES = ("batchsim", "batchsim.trading", "batchsim.interop.ray")
 RETURNED = {
     "Evaluation": "learn",
     "Policy": "learn",
-    "Report": "backtesting",
+    "Report": "trading.backtesting",
     "Rollout": "learn",
     "Run": "learn",
     "Trial": "learn",

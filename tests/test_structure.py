@@ -12,10 +12,10 @@ from batchsim.tasks import TASKS
 SOURCE = Path(batchsim.__file__).parent
 PATHS = [path.relative_to(SOURCE) for path in sorted(SOURCE.glob("*/**/*.py"))]
 MOST_FILES = 18
-# A package imports only from those after it.
+# A layer imports only from those after it. Backtests lie in trading's folder, but need learning.
 ORDER = (
-    *("cli", "bench", "interop", "backtesting", "checking", "learn", "tasks", "trading"),
-    *("rendering", "prices", "engine", "jit", "support"),
+    *("cli", "bench", "interop", "trading.backtesting", "checking", "learn", "tasks", "trading"),
+    *("engine", "compiler", "support"),
 )
 COMPILER_INTERNALS = ("numba.core", "numba.np", "numba.cpython", "llvmlite")
 # What every NamedTuple has.
@@ -27,12 +27,17 @@ def nodes_of(path):
     return list(ast.walk(ast.parse((SOURCE / path).read_bytes())))
 
 
+def layer_of(dotted):
+    """Of a name within batchsim, such as "engine.env"."""
+    return next((layer for layer in ORDER if f"{dotted}.".startswith(f"{layer}.")), dotted)
+
+
 def each_node(*kinds):
     """(package, "file:line", node)"""
     for path in PATHS:
         for node in nodes_of(path):
             if isinstance(node, kinds):
-                yield path.parts[0], f"{path.as_posix()}:{node.lineno}", node
+                yield layer_of(".".join(path.parts)), f"{path.as_posix()}:{node.lineno}", node
 
 
 def each_import():
@@ -47,21 +52,21 @@ def is_private(name):
 
 
 def test_imports_point_one_way():
-    assert {path.parts[0] for path in PATHS} == set(ORDER)
+    assert {layer_of(".".join(path.parts)) for path in PATHS} == set(ORDER)
     wrong = []
     for package, place, name in each_import():
-        top, inner, *_ = [*name.split("."), ""]
-        allowed = (*ORDER[ORDER.index(package) :], "_version")
-        if not top or (top == "batchsim" and inner not in allowed):
+        top, _, inner = name.partition(".")
+        allowed = (*ORDER[ORDER.index(package) :], "_version.__version__")
+        if not top or (top == "batchsim" and layer_of(inner) not in allowed):
             wrong.append(f"{place} imports {name}")
     assert wrong == []
 
 
-def test_only_jit_knows_the_compilers_internals():
+def test_only_the_compiler_knows_numbas_and_llvms_internals():
     wrong = [
         f"{place} imports {name}"
         for package, place, name in each_import()
-        if package != "jit" and name.startswith(COMPILER_INTERNALS)
+        if package != "compiler" and name.startswith(COMPILER_INTERNALS)
     ]
     assert wrong == []
 
@@ -103,7 +108,8 @@ def test_no_package_reads_anothers_private_names():
         if package not in defined[name] and defined[name] & {*ORDER[ORDER.index(package) :]}
     ]
     for package, place, name in each_import():
-        top, inner, *rest = [*name.split("."), ""]
-        if top == "batchsim" and inner != package and any(map(is_private, rest)):
+        top, _, inner = name.partition(".")
+        is_others = top == "batchsim" and layer_of(inner) != package
+        if is_others and any(map(is_private, inner.split(".")[1:])):
             wrong.append(f"{place} imports {name}")
     assert wrong == []

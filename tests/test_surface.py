@@ -58,7 +58,7 @@ def test_a_change_of_arguments_is_judged(now, problems):
 
 
 def test_every_public_name_loads():
-    assert sorted(batchsim.__all__) == sorted([*batchsim._HOMES, "trading", "__version__"])
+    assert sorted(batchsim.__all__) == sorted([*batchsim._MODULES, "trading", "__version__"])
     assert all(getattr(batchsim, name) is not None for name in batchsim.__all__)
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from batchsim.compiler.backend.compiler import kernel
 from batchsim.engine.env import BatchEnv
-from batchsim.jit.compiler import kernel
 
 _TRIAL_BYTES = 2**28  # For each thread: some milliseconds' worth.
 _LARGEST_SET = 2**30  # No cache is this large, so a larger set streams no differently.

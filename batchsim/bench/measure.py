@@ -17,9 +17,9 @@ from batchsim.bench.peers.process import PeerProcess
 from batchsim.bench.results import OURS, Machine, Results, Speed, Start
 from batchsim.bench.stepping import env_loop, warm_loop
 from batchsim.bench.timing import ROUNDS, Sampler, race
+from batchsim.compiler.backend import cache
 from batchsim.engine.declarations import is_built_in
 from batchsim.engine.settings import Settings
-from batchsim.jit import cache
 from batchsim.support.extras import how_to_install
 from batchsim.support.machine import usable_cores
 from batchsim.tasks import find_task, make

@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 
 from batchsim.bench.zoo import ZOO
-from batchsim.engine.state.seeds import derive_seeds
+from batchsim.engine.storage.seeds import derive_seeds
 from batchsim.learn.ppo.examining import SCREEN_EPISODES, Examiner
 from batchsim.learn.ppo.plan import preset_of
 from batchsim.tasks import make

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.errors import Line
 from batchsim.engine.env import BatchEnv
-from batchsim.engine.rules.sources import Line, is_machinery, raising_line
+from batchsim.engine.tracebacks import is_machinery, raising_line
 
 
 def lines_that_set(env: BatchEnv, lane: int, call: Callable[[], Any]) -> dict[str, Line]:

@@ -7,11 +7,11 @@ import numpy as np
 
 from batchsim.checking.blame import line_of_bad_arithmetic, lines_that_set
 from batchsim.checking.playing import OUTCOMES, RandomPlayer, Values, labelled, mask_parts, play
+from batchsim.compiler.errors import Line
 from batchsim.engine.declarations import declared_fields, is_built_in
 from batchsim.engine.env import BatchEnv
-from batchsim.engine.rules.callers import Rules, returning_line
-from batchsim.engine.rules.sources import Line
-from batchsim.engine.state.snapshots import Snapshot
+from batchsim.engine.rules import Rules, returning_line
+from batchsim.engine.storage.snapshots import Snapshot
 from batchsim.engine.task import Task, rule_arguments
 from batchsim.support.checks import integer
 from batchsim.tasks import find_task, make

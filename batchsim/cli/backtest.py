@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.backtesting import Report, backtest, baselines
-from batchsim.backtesting.backtesting import EPISODE_OPTIONS
 from batchsim.cli.options import add_pairs, whole
 from batchsim.cli.outputs import check_outputs
 from batchsim.cli.price_options import add_price_options, prices_from
 from batchsim.learn.nn.policy import Policy, load_policy
-from batchsim.prices.loading import load_prices, load_table
-from batchsim.prices.panel import Prices, Window
-from batchsim.prices.times import as_moment
 from batchsim.support.plots import check_plot
 from batchsim.support.text import printable
+from batchsim.trading.backtesting import Report, backtest, baselines
+from batchsim.trading.backtesting.backtesting import EPISODE_OPTIONS
+from batchsim.trading.prices.loading import load_prices, load_table
+from batchsim.trading.prices.panel import Prices, Window
+from batchsim.trading.prices.times import as_moment
 
 _OF_MAKE = ("frame_stack", "rescale_action")
 _OF_ACTIONS = ("discrete", "max_weight", "allow_short")

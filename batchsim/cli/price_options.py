@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
-from batchsim.prices.loading import load_and_report
-from batchsim.prices.loading.job import DECIMALS, DUPLICATES, MISSING, Options
-from batchsim.prices.panel import Prices
 from batchsim.support.text import printable
+from batchsim.trading.prices.loading import load_and_report
+from batchsim.trading.prices.loading.job import DECIMALS, DUPLICATES, MISSING, Options
+from batchsim.trading.prices.panel import Prices
 
 if TYPE_CHECKING:
     from batchsim.learn.nn.policy import Policy

@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Iterator
 
 from batchsim.cli.price_options import add_price_options, options_from
-from batchsim.prices.loading import load_and_report
-from batchsim.prices.loading.job import Job
-from batchsim.prices.panel import Prices
 from batchsim.support.text import printable
+from batchsim.trading.prices.loading import load_and_report
+from batchsim.trading.prices.loading.job import Job
+from batchsim.trading.prices.panel import Prices
 
 _MOST_LINES = 40  # of files, of symbols and of notes
 

@@ -10,8 +10,8 @@ from batchsim.cli.backtest import print_report
 from batchsim.cli.price_options import add_price_options, loading_flags, prices_from
 from batchsim.learn.nn.policy import Policy
 from batchsim.learn.ppo.checkpoint import Checkpoint
-from batchsim.prices.panel import Prices, Window
-from batchsim.prices.times import as_moment
+from batchsim.trading.prices.panel import Prices, Window
+from batchsim.trading.prices.times import as_moment
 
 _TRAINING_SHARE = 0.8
 

@@ -14,15 +14,15 @@ from gymnasium.vector.utils import batch_space
 from numpy import empty, ndarray
 
 from batchsim.engine.attributes import refuse_if_ignored
+from batchsim.engine.kernel.calling import STEP
 from batchsim.engine.protocol import BatchStep, refuse_false_episodes, wrapper_attr
 from batchsim.engine.sealing import seal
 from batchsim.engine.settings import Settings
-from batchsim.engine.state import inspection, snapshots
-from batchsim.engine.state.observations import ObservationSpec
-from batchsim.engine.state.outputs import Output
 from batchsim.engine.stepper import Stepper
+from batchsim.engine.storage import inspection, snapshots
+from batchsim.engine.storage.observations import ObservationSpec
+from batchsim.engine.storage.outputs import Output
 from batchsim.engine.task import Agents, Task
-from batchsim.jit.entries import STEP
 from batchsim.support.checks import integer
 
 # What `make` decides for good.
@@ -40,8 +40,8 @@ class BatchEnv(VectorEnv):
     def __init__(self, task: Task, settings: Settings, params: Mapping[str, Any]) -> None:
         self._start(task, settings, params, None)
 
-    def _start(self, task: Task, settings: Settings, params: Mapping[str, Any], world: Any) -> None:
-        self._stepper = Stepper(task, settings, params, world)
+    def _start(self, task: Task, settings: Settings, params: Mapping[str, Any], scope: Any) -> None:
+        self._stepper = Stepper(task, settings, params, scope)
         mode = self._stepper.settings.autoreset_mode
         self.task, self.num_envs, self.autoreset_mode = task, self._stepper.lanes, mode
         self.render_mode = settings.render_mode
@@ -390,26 +390,26 @@ class BatchEnv(VectorEnv):
 
     def __getstate__(self) -> dict[str, Any]:
         # cloudpickle carries a task from a script or notebook to a process that lacks it.
-        return {"task": cloudpickle.dumps((self.task, self._stepper.world)), **self._carried()}
+        return {"task": cloudpickle.dumps((self.task, self._stepper.scope)), **self._carried()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        task, world = pickle.loads(state["task"])
-        self._rebuild(task, world, state)
+        task, scope = pickle.loads(state["task"])
+        self._rebuild(task, scope, state)
         seal(task)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "BatchEnv":
         twin = memo[id(self)] = object.__new__(type(self))
         carried = self._carried()
         carried["others"] = copy.deepcopy(carried["others"], memo)
-        twin._rebuild(self.task, self._stepper.world, carried)
+        twin._rebuild(self.task, self._stepper.scope, carried)
         return twin
 
     def _carried(self) -> dict[str, Any]:
         others = {k: v for k, v in vars(self).items() if k not in ("task", "_stepper")}
         return {"settings": self.settings, "snapshot": self.snapshot(), "others": others}
 
-    def _rebuild(self, task: Task, world: Any, carried: dict[str, Any]) -> None:
-        self._start(task, carried["settings"], {}, world)
+    def _rebuild(self, task: Task, scope: Any, carried: dict[str, Any]) -> None:
+        self._start(task, carried["settings"], {}, scope)
         self.restore(carried["snapshot"])
         vars(self).update(carried["others"])
         if self.closed:

@@ -13,49 +13,49 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from batchsim.compiler.frontend.scope import Scope
 from batchsim.engine.declarations import is_built_in
+from batchsim.engine.kernel.calling import BAD_ACTION, RESET, RESET_ALL
 from batchsim.engine.kernel.program import Recipe
+from batchsim.engine.kernel.runner import Runner
 from batchsim.engine.protocol import MODES, ResetNeeded
-from batchsim.engine.rules.callers import Rules
-from batchsim.engine.rules.world import World
-from batchsim.engine.run.recycling import allocator, lent
-from batchsim.engine.run.runner import Runner
+from batchsim.engine.rules import Rules
 from batchsim.engine.settings import LONGEST_EPISODE, Settings
-from batchsim.engine.state import cloning, resets, seeds, snapshots
-from batchsim.engine.state import layout as at
-from batchsim.engine.state.actions import Actions
-from batchsim.engine.state.fields import Fields
-from batchsim.engine.state.inspection import call_on_lanes
-from batchsim.engine.state.outputs import FIRST, OBSERVATION, REWARD, Outputs
-from batchsim.engine.state.storage import Storage
+from batchsim.engine.storage import cloning, resets, seeds, snapshots
+from batchsim.engine.storage import layout as at
+from batchsim.engine.storage.actions import Actions
+from batchsim.engine.storage.arrays import Storage
+from batchsim.engine.storage.fields import Fields
+from batchsim.engine.storage.inspection import call_on_lanes
+from batchsim.engine.storage.outputs import FIRST, OBSERVATION, REWARD, Outputs
+from batchsim.engine.storage.recycling import allocator, lent
 from batchsim.engine.task import Task
-from batchsim.jit.entries import BAD_ACTION, RESET, RESET_ALL
 from batchsim.support.locks import fork_safe_lock
 
 Arrays = tuple[np.ndarray, ...]
 
 
-_BUILT_IN_WORLDS: dict[type, World] = {}
+_BUILT_IN_SCOPES: dict[type, Scope] = {}
 
 
-def _world_of(task: Task) -> World:
+def _scope_of(task: Task) -> Scope:
     """Reading the rules takes as long as all the rest of making an env."""
     kind = type(task)
     if not is_built_in(kind) or vars(task).keys() & {"agents", *Rules._fields}:
-        return World(*Rules.of(task))
-    if kind not in _BUILT_IN_WORLDS:
-        _BUILT_IN_WORLDS[kind] = World(*Rules.of(task))
-    return _BUILT_IN_WORLDS[kind]
+        return Scope(*Rules.of(task))
+    if kind not in _BUILT_IN_SCOPES:
+        _BUILT_IN_SCOPES[kind] = Scope(*Rules.of(task))
+    return _BUILT_IN_SCOPES[kind]
 
 
 class Stepper:
     """All of a BatchEnv that is not Gymnasium's interface. `BatchEnv.step` works on it directly."""
 
     def __init__(
-        self, task: Task, settings: Settings, params: Mapping[str, Any], world: World | None = None
+        self, task: Task, settings: Settings, params: Mapping[str, Any], scope: Scope | None = None
     ) -> None:
-        self.world = world or _world_of(task)
-        self.rules = rules = Rules(*self.world.roots)
+        self.scope = scope or _scope_of(task)
+        self.rules = rules = Rules(*self.scope.roots)
         self.settings = settings = settings.for_task(task)
         self.task, self.lanes, self.lock = task, settings.num_envs, fork_safe_lock()
         self.same_step = settings.autoreset_mode is AutoresetMode.SAME_STEP
@@ -70,7 +70,7 @@ class Stepper:
         self.storage = storage = Storage(task, self.lanes, actions, self.outputs, config, floats)
         self.fields = Fields(task, storage)
         self.fields.set(params)
-        recipe = Recipe(self.world, storage.layout, settings.exact, floats, task.check_bounds)
+        recipe = Recipe(self.scope, storage.layout, settings.exact, floats, task.check_bounds)
         self.runner = Runner(storage, recipe, task.name, settings.num_threads, settings.compiled)
 
         # `step` reads these, and little else.

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
+from batchsim.compiler.lib.random import Generator
+from batchsim.compiler.marks import namespace
 from batchsim.engine.declarations import declared_fields
 from batchsim.engine.items import Items
 from batchsim.engine.sealing import warn_if_sealed
-from batchsim.engine.state.generator import Generator
 from batchsim.support.checks import flag, integer
 
 _RULE_ARGUMENTS = {
@@ -63,6 +64,7 @@ class Validation(NamedTuple):
     """By how much a policy must beat the untrained one to replace it."""
 
 
+@namespace
 class Task:
     """Subclass this, declare fields, and write `reset`, `step` and `observe` for one lane.
 

@@ -18,8 +18,8 @@ from batchsim.engine.protocol import (
     refuse_false_episodes,
     wrapper_attr,
 )
-from batchsim.engine.state.resets import read_mask
-from batchsim.engine.state.seeds import lane_seeds
+from batchsim.engine.storage.resets import read_mask
+from batchsim.engine.storage.seeds import lane_seeds
 from batchsim.interop.infos import Info, join_infos, kept
 from batchsim.support.checks import kept_by_cast, unmasked
 

@@ -17,7 +17,7 @@ import numpy as np
 from batchsim.engine.declarations import declared_fields
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.settings import Settings
-from batchsim.engine.state.snapshots import Snapshot
+from batchsim.engine.storage.snapshots import Snapshot
 from batchsim.engine.task import Task
 from batchsim.learn.nn import Player, Policy
 from batchsim.learn.rollout import Collector, Rollout, collect

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.errors import Line
+from batchsim.compiler.frontend.inspection import globals_used
+from batchsim.compiler.frontend.screening import instructions
 from batchsim.engine.declarations import declared_fields, is_built_in
-from batchsim.engine.rules.callers import arguments_of, function_of
-from batchsim.engine.rules.screening import instructions
-from batchsim.engine.rules.sources import Line
+from batchsim.engine.rules import arguments_of, function_of
 from batchsim.engine.sealing import GROUPS
 from batchsim.engine.task import Agents, Task
-from batchsim.jit.fingerprint import globals_used
 
 _NEAR = 0.8  # Of difflib's ratio.
 _RULES = ("reset", "step", "observe", "action_mask", "next_agent", "render")

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.prices.panel import Window
 from batchsim.support.checks import choice, integer
 from batchsim.trading.labels import as_numbers, dates_of, latest_rows
+from batchsim.trading.prices.panel import Window
 
 PERIODS = ("weekly", "monthly", "quarterly")
 YEAR = np.timedelta64(int(365.25 * 86_400), "s")

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.prices.lookahead import LookAhead, check_lookahead
-from batchsim.prices.panel import Prices, Window
 from batchsim.support.text import listed
 from batchsim.trading.labels import (
     as_numbers,
@@ -22,6 +20,8 @@ from batchsim.trading.labels import (
     symbol_columns,
     symbols_of,
 )
+from batchsim.trading.prices.lookahead import LookAhead, check_lookahead
+from batchsim.trading.prices.panel import Prices, Window
 
 # So few unlabelled columns may be the market's, also where there are as many symbols.
 _FEW_COLUMNS = 8

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchsim.jit import quads
-from batchsim.jit.quads import add_up, load, magnitude, store
+from batchsim.compiler.lib import quads
+from batchsim.compiler.lib.quads import add_up, load, magnitude, store
+from batchsim.compiler.marks import no_negative_indices
 from batchsim.trading import calendars, fields, lane
 from batchsim.trading.markets import Markets
 from batchsim.trading.task import Trading
@@ -52,6 +53,7 @@ class Tables(fields.Tables):
     asks: bool
 
 
+@no_negative_indices
 def step(
     state: State, params: Params, tables: Tables, action: np.ndarray
 ) -> tuple[float, bool, bool]:
@@ -65,6 +67,7 @@ def step(
             return reward, ruined, is_last
 
 
+@no_negative_indices
 def observe(state: State, params: Params, tables: Tables, out: np.ndarray) -> None:
     if tables.asks:
         lane.observe(state, params, tables, out)

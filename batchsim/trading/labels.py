@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.prices.panel import Prices
-from batchsim.prices.times import as_dates
 from batchsim.support.checks import suggestion, unmasked
+from batchsim.trading.prices.panel import Prices
+from batchsim.trading.prices.times import as_dates
 
 
 def is_pandas(value: Any) -> bool:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.backend.compiler import inlined
+from batchsim.compiler.lib import quads
+from batchsim.compiler.lib.quads import load, store
+from batchsim.compiler.marks import no_negative_indices
 from batchsim.engine.kernel.lane_access import copy_items, exact_log, prefetch
 from batchsim.engine.task import Rng
-from batchsim.jit import quads
-from batchsim.jit.compiler import inlined
-from batchsim.jit.quads import load, store
 from batchsim.trading.fields import Params, State, Tables
 from batchsim.trading.orders import first_bar, trade, worth
 from batchsim.trading.scenarios import fill_scenario
@@ -24,6 +25,7 @@ _SHARPE_RATE = 0.01
 _LEAST_VARIANCE = 1e-8
 
 
+@no_negative_indices
 def reset(state: Any, params: Params, tables: Tables, rng: Rng, seed: np.uint64) -> None:
     if params._pins_seed:
         seed = params._pinned_seed
@@ -41,6 +43,7 @@ def reset(state: Any, params: Params, tables: Tables, rng: Rng, seed: np.uint64)
         state._end = state.bar + tables.episode_length
 
 
+@no_negative_indices
 def step(
     state: State, params: Params, tables: Tables, action: np.ndarray, info: Any
 ) -> tuple[float, bool, bool]:
@@ -72,6 +75,7 @@ def step(
     return _reward(state, tables.reward, change), nav <= 0.0, is_last
 
 
+@no_negative_indices
 def observe(state: State, params: Params, tables: Tables, out: np.ndarray) -> None:
     close, shares, lookback = _closes(state, params, tables), state.shares, tables.lookback
     history = tables.history if params._row >= 0 else state._history

@@ -10,12 +10,12 @@ import numpy as np
 
 from batchsim.engine.items import Items
 from batchsim.engine.task import Validation
-from batchsim.prices.panel import Prices
 from batchsim.trading.calendars import accrual
 from batchsim.trading.costs import LANE_OPTIONS
 from batchsim.trading.features import Features, features_of
 from batchsim.trading.lane import DIFFERENTIAL_SHARPE
 from batchsim.trading.markets import bars_in, window_of
+from batchsim.trading.prices.panel import Prices
 
 # A position pays within a few bars, so a longer horizon would add only noise.
 PRESET = {

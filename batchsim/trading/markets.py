@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchsim.jit.compiler import kernel
-from batchsim.prices.doubts import odd_prices
-from batchsim.prices.panel import Prices, Window
+from batchsim.compiler.backend.compiler import kernel
 from batchsim.support.checks import choice, integer, unmasked
 from batchsim.support.machine import check_memory
 from batchsim.trading import calendars, lane
 from batchsim.trading.costs import Costs, costs_of
 from batchsim.trading.labels import check_oldest_first, symbols_of
+from batchsim.trading.prices.doubts import odd_prices
+from batchsim.trading.prices.panel import Prices, Window
 from batchsim.trading.scenarios import MAX_SEED, MODES
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.jit import quads
-from batchsim.jit.quads import copysign, count, load, magnitude, store, where
+from batchsim.compiler.lib import quads
+from batchsim.compiler.lib.quads import copysign, count, load, magnitude, store, where
 from batchsim.trading.fields import Params, Tables
 
 REJECTED_ABOVE = 5.0

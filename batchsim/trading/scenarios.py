@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from batchsim.jit.compiler import inlined, kernel
-from batchsim.jit.splitmix import splitmix
+from batchsim.compiler.backend.compiler import inlined, kernel
+from batchsim.compiler.lib.random.splitmix import splitmix
 from batchsim.support.checks import choice, integer
 from batchsim.support.machine import check_memory
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.rendering.canvas import BLUE, FAINT, GREEN, GREY, INK, ORANGE, RED, WIDTH, Canvas
+from batchsim.support.canvas import BLUE, FAINT, GREEN, GREY, INK, ORANGE, RED, WIDTH, Canvas
 
 _COLOURS = (BLUE, ORANGE, GREEN, RED, (204, 121, 167), (86, 180, 233), GREY, INK)
 _BARS, _SYMBOLS = 120, 32  # The most that are shown.

@@ -8,7 +8,6 @@ from gymnasium.spaces import Box, MultiDiscrete
 
 from batchsim.engine.items import Items
 from batchsim.engine.task import Task, Validation
-from batchsim.prices.panel import Prices, Window
 from batchsim.support.checks import choice, flag, integer, real
 from batchsim.support.machine import check_memory
 from batchsim.trading import calendars, fields, lane, learning
@@ -17,6 +16,7 @@ from batchsim.trading.features import Features, features_of
 from batchsim.trading.labels import by_symbol
 from batchsim.trading.markets import LaneConfig, Markets, window_of
 from batchsim.trading.orders import REJECTED_ABOVE
+from batchsim.trading.prices.panel import Prices, Window
 from batchsim.trading.scenarios import MAX_SEED, MODES
 from batchsim.trading.scene import account
 

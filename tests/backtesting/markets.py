@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from batchsim.prices.panel import Prices
+from batchsim.trading.prices.panel import Prices
 
 
 def market(days=120, symbols=3, seed=0, dividends=False):

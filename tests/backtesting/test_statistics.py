@@ -6,7 +6,7 @@ import pytest
 from backtesting.markets import constant, market, priced, restless
 
 import batchsim
-from batchsim.backtesting.statistics import Sharpe, expected_maximum
+from batchsim.trading.backtesting.statistics import Sharpe, expected_maximum
 
 PRICES = market(500, dividends=True)
 A_YEAR = 499 * 365.25 / np.ptp(PRICES.dates).astype(float)

@@ -7,7 +7,7 @@ from backtesting.markets import market, priced
 from numpy.testing import assert_allclose, assert_array_equal
 
 import batchsim
-from batchsim.prices.loading import load_table
+from batchsim.trading.prices.loading import load_table
 
 PRICES = market(dividends=True)  # Weekdays from Wednesday 2020-01-01.
 

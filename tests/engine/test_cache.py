@@ -10,7 +10,7 @@ from engine.digests import digest
 from processes import output_of, run_python, start_python
 
 import batchsim
-from batchsim.jit.cache import cache_folder
+from batchsim.compiler.backend.cache import cache_folder
 
 DIGEST = "from engine.digests import digest; print(digest())"
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions and limits")

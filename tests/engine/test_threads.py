@@ -22,7 +22,7 @@ from stepping import (
 )
 
 import batchsim
-from batchsim.engine.run import runner
+from batchsim.engine.kernel import runner
 
 
 @pytest.mark.parametrize("mode", MODES)

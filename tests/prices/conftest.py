@@ -1,6 +1,6 @@
 import pytest
 
-from batchsim.prices.loading import load_prices
+from batchsim.trading.prices.loading import load_prices
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from prices.downloads import CLOSE, DAYS, DOWNLOADS, assert_same, download
 
-from batchsim.prices.loading import load_prices
+from batchsim.trading.prices.loading import load_prices
 
 
 def rewritten(text, delimiter=",", pad=0, **style):

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from prices.downloads import CLOSE, DAYS, DOWNLOADS
 
-from batchsim.prices.loading import load_prices
+from batchsim.trading.prices.loading import load_prices
 
 CASES = int(os.environ.get("BATCHSIM_FUZZ", 200))
 JUNK = [*'",;\t\n\r\0 :.-+/()e%$€²٣', "", "\n\n", "9" * 400, "1e999", "nan", "Date", "Close"]

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from batchsim.prices.lookahead import check_lookahead
-from batchsim.prices.panel import Prices
+from batchsim.trading.prices.lookahead import check_lookahead
+from batchsim.trading.prices.panel import Prices
 
 _rng = np.random.default_rng(0)
 _close = 100 * np.exp(np.cumsum(_rng.normal(0, 0.01, (200, 2)), axis=0))

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from prices.downloads import CLOSE, DAYS, DOWNLOADS, FRAMES, assert_same, download
 
-from batchsim.prices.loading import load_prices, load_table
+from batchsim.trading.prices.loading import load_prices, load_table
 
 A, B, C, D = map(str, DAYS[:4])
 

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from prices.downloads import OHLC, download
 
-from batchsim.prices.loading import limits, load_prices
+from batchsim.trading.prices.loading import limits, load_prices
 
 A, B, C = "2021-03-01", "2021-03-02", "2021-03-03"
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from prices.downloads import CLOSE, DAYS
 
-from batchsim.prices.panel import Prices
+from batchsim.trading.prices.panel import Prices
 
 PRICES = Prices(DAYS, ["X"], CLOSE)
 

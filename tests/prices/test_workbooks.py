@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 from prices.downloads import CLOSE, DAYS, DOWNLOADS, FRAMES, OPEN, assert_same
 
-from batchsim.prices.loading import load_prices
+from batchsim.trading.prices.loading import load_prices
 
 ROWS = [list(row) for row in zip(DAYS.tolist(), OPEN.tolist(), CLOSE.tolist(), strict=True)]
 HEADER = ["Date", "Open", "Close"]

@@ -9,7 +9,7 @@ from gymnasium.utils.env_checker import check_env
 from stepping import GAMES, GRIDS, assert_identical
 
 import batchsim
-from batchsim.rendering.canvas import HEIGHT, WIDTH
+from batchsim.support.canvas import HEIGHT, WIDTH
 
 
 def played(task, **options):

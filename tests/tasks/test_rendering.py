@@ -7,7 +7,7 @@ from tasks.cells import toy
 
 import batchsim
 from batchsim.cli.main import main
-from batchsim.rendering.canvas import BLUE, HEIGHT, ORANGE, PAPER, WIDTH, Canvas
+from batchsim.support.canvas import BLUE, HEIGHT, ORANGE, PAPER, WIDTH, Canvas
 
 
 def centre_of(colour, frame):

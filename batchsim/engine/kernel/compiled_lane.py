@@ -5,22 +5,31 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.ir.code import ARENA, COLUMN, SHARED, STACK, Value
+from batchsim.compiler.lib.numpy.construction import as_array, is_array
+from batchsim.compiler.values import arrays, control, sequences, visiting
+from batchsim.compiler.values.arithmetic import equal
+from batchsim.compiler.values.arrays import Array
+from batchsim.compiler.values.base import POISON, Choice, Handle
+from batchsim.compiler.values.numbers import (
+    INT,
+    NUMBERS,
+    Num,
+    assigned,
+    dtype_of,
+    operand,
+    pick,
+    weak,
+)
+from batchsim.compiler.values.trace import trace
 from batchsim.engine.kernel import lane_fields as fields
 from batchsim.engine.kernel.lane_fields import BINDING
-from batchsim.engine.rules.library.ndarrays.construction import as_array, is_array
-from batchsim.engine.rules.model import arrays, control, sequences, visiting
-from batchsim.engine.rules.model.arrays import Array
-from batchsim.engine.rules.model.trace import trace
-from batchsim.engine.rules.model.values import POISON, Choice, Handle
-from batchsim.engine.state import layout as at
-from batchsim.engine.state.layout import Column, Layout
-from batchsim.jit.ir.arithmetic import equal
-from batchsim.jit.ir.code import ARENA, COLUMN, SHARED, STACK, Value
-from batchsim.jit.ir.numbers import INT, NUMBERS, Num, assigned, dtype_of, operand, pick, weak
+from batchsim.engine.storage import layout as at
+from batchsim.engine.storage.layout import Column, Layout
 
 
 @dataclass(eq=False)
-class Lane(Handle):
+class CompiledLane(Handle):
     """One group of a lane's fields."""
 
     layout: Layout
@@ -146,7 +155,7 @@ class Lane(Handle):
         rows = arrays.new_memory(SHARED, dtype, None, self.pointer(address))
         lane = first + self.parameter("lane") if self.start is None else first
         base = arrays.address(arrays.dense(rows, ()), lane * size)
-        is_drafted = not column.shape and column.group != "lane" and not now.lessons.recursive
+        is_drafted = not column.shape and column.group != "lane" and not now.findings.recursive
         label = column.key if column.group in BINDING else ""
         memory = arrays.new_memory(
             COLUMN, dtype, size, base, name=column.key, is_drafted=is_drafted, label=label

@@ -6,17 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.marks import unchecked
+from batchsim.engine.kernel.calling import GRANULE
 from batchsim.engine.kernel.plain_lane import Place, PlainLane
-from batchsim.engine.state.layout import Layout
-from batchsim.jit.entries import GRANULE
+from batchsim.engine.storage.layout import Layout
 
 
+@unchecked
 def open_block(layout: Layout, table: Any, call: Any, start: int, phase: int) -> Any:
-    """The lane at `start`, where a block's loops begin. Here `table` is (storage, world)."""
-    storage, world = table
-    return PlainLane(Place(layout, storage, world, call, start, phase, {}))
+    """The lane at `start`, where a block's loops begin. Here `table` is (storage, scope)."""
+    storage, scope = table
+    return PlainLane(Place(layout, storage, scope, call, start, phase, {}))
 
 
+@unchecked
 def each_lane(
     block: Any, count: int, rule: Callable[[Any], None], only_first: bool = False
 ) -> bool:
@@ -32,6 +35,7 @@ def each_lane(
     return False
 
 
+@unchecked
 def save(lane: Any) -> None:
     """Copy the arrays that a rule has assigned to fields into the lane's own memory."""
     for column, array in lane.place_.bound.items():
@@ -39,26 +43,31 @@ def save(lane: Any) -> None:
     lane.place_.bound.clear()
 
 
+@unchecked
 def span(lane: Any, name: str, count: int) -> np.ndarray:
     """The rows of `count` lanes in one of the engine's columns, as a flat array."""
     return lane.place_.rows(lane.place_.layout.column(f"lane.{name}"))[:count].reshape(-1)
 
 
+@unchecked
 def set_param(lane: Any, slot: int, value: Any) -> None:
     """Write a parameter chosen at run time. It has a row for each lane, and `value`'s type."""
     column = next(column for column in lane.place_.layout.columns if column.slot == slot)
     lane.place_.rows(column)[0] = value
 
 
+@unchecked
 def prefetch(array: np.ndarray, index: int) -> None:
     """Start to bring the item at a flat `index` into the cache. Any index is harmless."""
 
 
+@unchecked
 def exact_log(x: float) -> float:
     """The C library's logarithm of a positive number, with or without `exact`."""
     return math.log(x)
 
 
+@unchecked
 def copy_items(target: Any, target_at: int, source: Any, source_at: int, count: int) -> None:
     """Copy `count` items between contiguous arrays of one dtype, at flat offsets."""
     values = source.reshape(-1)[source_at : source_at + count]

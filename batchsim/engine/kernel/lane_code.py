@@ -4,28 +4,27 @@ from contextlib import suppress
 from types import CellType
 from typing import Any
 
+from batchsim.compiler.ir.code import NULL, POINTER
+from batchsim.compiler.ir.module import lane_function
+from batchsim.compiler.lib.registry import intrinsic
+from batchsim.compiler.values import arrays, maths, visiting
+from batchsim.compiler.values.arrays import Array
+from batchsim.compiler.values.base import is_same
+from batchsim.compiler.values.numbers import FLOAT, INT, Num, dtype_of, operand
+from batchsim.compiler.values.trace import Ended, trace
 from batchsim.engine.kernel import lane_access
-from batchsim.engine.kernel.compiled_lane import BINDING, Lane
-from batchsim.engine.rules.library.registry import native
-from batchsim.engine.rules.model import arrays, visiting
-from batchsim.engine.rules.model.arrays import Array
-from batchsim.engine.rules.model.trace import Ended, trace
-from batchsim.engine.rules.model.values import is_same
-from batchsim.engine.state.layout import Layout
-from batchsim.jit.ir import maths
-from batchsim.jit.ir.code import NULL, POINTER
-from batchsim.jit.ir.module import lane_function
-from batchsim.jit.ir.numbers import FLOAT, INT, Num, dtype_of, operand
+from batchsim.engine.kernel.compiled_lane import BINDING, CompiledLane
+from batchsim.engine.storage.layout import Layout
 
 
-@native(lane_access.open_block, folds=False)
-def _open_block(layout: Layout, table: Any, call: Any, start: Any, phase: Any) -> Lane:
-    return Lane(layout, start=start)
+@intrinsic(lane_access.open_block, folds=False)
+def _open_block(layout: Layout, table: Any, call: Any, start: Any, phase: Any) -> CompiledLane:
+    return CompiledLane(layout, start=start)
 
 
-@native(lane_access.each_lane, folds=False)
-def _each_lane(block: Lane, count: Any, rule: Any, only_first: bool = False) -> Any:
-    now, lane = trace(), Lane(block.layout)
+@intrinsic(lane_access.each_lane, folds=False)
+def _each_lane(block: CompiledLane, count: Any, rule: Any, only_first: bool = False) -> Any:
+    now, lane = trace(), CompiledLane(block.layout)
     function = lane_function(f"lanes.{now.tick()}")
     with now.inside(function), suppress(Ended):
         now.functions.append((function, only_first))
@@ -43,8 +42,8 @@ def _each_lane(block: Lane, count: Any, rule: Any, only_first: bool = False) -> 
     return Num(code, INT, True) > 0  # type: ignore[operator]
 
 
-@native(lane_access.save, folds=False)
-def _save(lane: Lane) -> None:
+@intrinsic(lane_access.save, folds=False)
+def _save(lane: CompiledLane) -> None:
     now = trace()
     for key, cell in now.fields.items():
         row, array = lane.row(lane.layout.column(key)), now.heap[cell]
@@ -56,29 +55,29 @@ def _save(lane: Lane) -> None:
         now.heap[cell] = row
 
 
-@native(lane_access.span, folds=False)
-def _span(lane: Lane, name: str, count: Any) -> Array:
+@intrinsic(lane_access.span, folds=False)
+def _span(lane: CompiledLane, name: str, count: Any) -> Array:
     row = lane.row(lane.layout.column(f"lane.{name}"))
     return arrays.dense(row.memory, [row.size if is_same(count, 1) else row.size * count])
 
 
-@native(lane_access.set_param, folds=False)
-def _set_param(lane: Lane, slot: Any, value: Any) -> None:
+@intrinsic(lane_access.set_param, folds=False)
+def _set_param(lane: CompiledLane, slot: Any, value: Any) -> None:
     memory = arrays.new_memory(POINTER, dtype_of(value), None, lane.pointer(lane.word(slot)))
     arrays.store(memory, lane.parameter("start") + lane.parameter("lane"), value)
 
 
-@native(lane_access.prefetch, folds=False)
+@intrinsic(lane_access.prefetch, folds=False)
 def _prefetch(array: Array, index: Any) -> None:
     trace().emit("call", "void", arrays.address(array, index), detail="prefetch")
 
 
-@native(lane_access.exact_log)
+@intrinsic(lane_access.exact_log)
 def _exact_log(x: Any) -> Num:
     return maths.evaluate("log", FLOAT, x, exact=True)
 
 
-@native(lane_access.copy_items, folds=False)
+@intrinsic(lane_access.copy_items, folds=False)
 def _copy_items(target: Array, target_at: Any, source: Array, source_at: Any, count: Any) -> None:
     size = operand(count * target.dtype.itemsize, INT)
     places = arrays.address(target, target_at), arrays.address(source, source_at)

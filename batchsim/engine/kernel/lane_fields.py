@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.engine.state import layout as at
-from batchsim.engine.state.layout import Column, Layout
+from batchsim.engine.storage import layout as at
+from batchsim.engine.storage.layout import Column, Layout
 from batchsim.support.checks import suggestion
 
 BINDING = ("state", "info")  # The groups that rules write.

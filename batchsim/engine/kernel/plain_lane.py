@@ -4,11 +4,11 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from batchsim.compiler.frontend.scope import Scope
 from batchsim.engine.kernel import lane_fields as fields
-from batchsim.engine.rules.world import World
-from batchsim.engine.state import layout as at
-from batchsim.engine.state.layout import Column, Layout
-from batchsim.engine.state.storage import Storage
+from batchsim.engine.storage import layout as at
+from batchsim.engine.storage.arrays import Storage
+from batchsim.engine.storage.layout import Column, Layout
 
 
 class Place(NamedTuple):
@@ -16,7 +16,7 @@ class Place(NamedTuple):
 
     layout: Layout
     storage: Storage
-    world: World
+    scope: Scope
     call: tuple[Any, ...]
     lane: int
     phase: int
@@ -85,5 +85,5 @@ class PlainLane:
             return
         others = [*place.storage.arrays.values(), *place.call]
         others += [bound for other, bound in place.bound.items() if other != column]
-        is_shared = place.world.holds(array) or any(np.may_share_memory(array, x) for x in others)
+        is_shared = place.scope.holds(array) or any(np.may_share_memory(array, x) for x in others)
         place.bound[column] = array.copy() if is_shared or not array.flags.writeable else array

@@ -5,13 +5,15 @@ With turns, a frame goes only into the ring of the agent that it was made for.
 
 from typing import Any
 
+from batchsim.compiler.marks import unchecked
+from batchsim.engine.kernel.calling import STEP
 from batchsim.engine.kernel.lane_access import copy_items, prefetch, span
-from batchsim.engine.state.layout import IDLE_BIT, Layout, part_column
-from batchsim.jit.entries import STEP
+from batchsim.engine.storage.layout import IDLE_BIT, Layout, part_column
 
 _A_PAGE_ON = 1024  # In float32 items. The processor's own prefetching stops at the end of a page.
 
 
+@unchecked
 def stacker(layout: Layout) -> Any:
     """`stack(lane)`: put the lane's frame on top of its ring, and show the ring oldest first.
 
@@ -40,11 +42,13 @@ def stacker(layout: Layout) -> Any:
     return stack
 
 
+@unchecked
 def _wrapped(slot: int, depth: int) -> int:
     """Without a branch, which would be guessed wrongly: lanes are at different slots."""
     return slot - (depth & (depth - 1 - slot) >> 63)
 
 
+@unchecked
 def _part_stacker(layout: Layout, key: str | None) -> Any:
     names = [part_column(name, key) for name in ("frame", "ring", "observation")]
     depth, together = layout.stack, layout.together

@@ -10,6 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.lib.random.splitmix import splitmix
+from batchsim.compiler.marks import unchecked
+from batchsim.engine.kernel.calling import BAD_ACTION, BLOCK, CHECK, FAULT, OK, RESET_ALL, STEP
 from batchsim.engine.kernel.lane_access import (
     copy_items,
     each_lane,
@@ -20,7 +23,7 @@ from batchsim.engine.kernel.lane_access import (
     span,
 )
 from batchsim.engine.kernel.stacks import stacker
-from batchsim.engine.state.layout import (
+from batchsim.engine.storage.layout import (
     IDLE_BIT,
     NEXT_STEP,
     SAME_STEP,
@@ -29,10 +32,9 @@ from batchsim.engine.state.layout import (
     Layout,
     part_column,
 )
-from batchsim.jit.entries import BAD_ACTION, BLOCK, CHECK, FAULT, OK, RESET_ALL, STEP
-from batchsim.jit.splitmix import splitmix
 
 
+@unchecked
 def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> Callable[..., int]:
     """`run_lanes(table, call, start, stop, phase)`, for a task whose parameters are `floats`."""
     is_box = layout.column("lane.given").dtype != "int64"
@@ -128,6 +130,7 @@ def _names(layout: Layout, group: str) -> list[str]:
     return [column.name for column in layout.group(group)]
 
 
+@unchecked
 def _copy_fields(target: Any, source: Any, names: list[str]) -> None:
     for name in names:
         value = getattr(source, name)
@@ -137,6 +140,7 @@ def _copy_fields(target: Any, source: Any, names: list[str]) -> None:
             setattr(target, name, value)
 
 
+@unchecked
 def _rescale(block: Any, count: int) -> None:
     given, action, size = (
         span(block, "given", count),
@@ -153,6 +157,7 @@ def _rescale(block: Any, count: int) -> None:
 # The checks run to the end rather than stop at a bad action, so that they vectorise.
 
 
+@unchecked
 def _is_finite(block: Any, count: int) -> bool:
     given, infinite, missing = span(block, "given", count), False, False
     for index in range(len(given)):
@@ -161,6 +166,7 @@ def _is_finite(block: Any, count: int) -> bool:
     return not infinite and (block.config.allows_nan or not missing)
 
 
+@unchecked
 def _is_choice(block: Any, count: int) -> bool:
     given, signs = span(block, "given", count), 0
     lowest = block.config.lowest[0]
@@ -170,6 +176,7 @@ def _is_choice(block: Any, count: int) -> bool:
     return signs >= 0
 
 
+@unchecked
 def _is_in_range(block: Any, count: int) -> bool:
     given, signs = span(block, "given", count), 0
     lowest, choices, size = block.config.lowest, block.config.choices, len(span(block, "given", 1))

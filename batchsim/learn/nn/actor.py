@@ -7,13 +7,13 @@ import functools
 
 import numpy as np
 
-from batchsim.jit.staging import (
+from batchsim.compiler.staging import (
     Bytes,
     Doubles,
     Floats,
     Int,
     Ints,
-    Native,
+    Kernel,
     Pointer,
     Real,
     Record,
@@ -27,7 +27,7 @@ from batchsim.jit.staging import (
     when,
     where,
 )
-from batchsim.jit.staging.simd import WIDTH, before, half_to_single
+from batchsim.compiler.staging.simd import WIDTH, before, half_to_single
 from batchsim.learn.nn import distribution, noise
 from batchsim.learn.nn.distribution import Head, part_count
 from batchsim.learn.nn.inputs import Reader, read_columns, read_inputs
@@ -86,7 +86,7 @@ class _Scratch:
         self.chosen = Pointer.at((self.log_probs + 1).address, np.float64)  # WIDTH whole actions.
 
 
-@Native
+@Kernel
 def act(call: Call, row: Int, start: Int, stop: Int, step: Int) -> Value:
     """Fill a row's lanes from `start` to `stop`. Gives 1 if an observation is not allowed, or 0."""
     actor, scratch, refused = call.actor, _Scratch(call), Variable(0)
@@ -122,9 +122,9 @@ def act(call: Call, row: Int, start: Int, stop: Int, step: Int) -> Value:
 
 
 @functools.cache
-def converter(dtype: np.dtype) -> Native:
+def converter(dtype: np.dtype) -> Kernel:
     """`_to_numbers` for a part of this dtype."""
-    return Native(_to_numbers, dtype.name)
+    return Kernel(_to_numbers, dtype.name)
 
 
 def _to_numbers(dtype: str, source: Int, size: Int, count: Int, target: Floats, step: Int) -> None:

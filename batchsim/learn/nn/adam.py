@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from batchsim.jit.staging import (
+from batchsim.compiler.staging import (
     Floats,
     Int,
     Real,
@@ -18,7 +18,7 @@ from batchsim.jit.staging import (
     minimum,
     where,
 )
-from batchsim.jit.staging.simd import WIDTH, aligned_zeros, before, filled, power, sqrt, total
+from batchsim.compiler.staging.simd import WIDTH, aligned_zeros, before, filled, power, sqrt, total
 from batchsim.learn.nn.network import OVERRUN, Network, network_of, weight_count
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-5

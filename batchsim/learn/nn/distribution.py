@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from batchsim.jit.staging import (
+from batchsim.compiler.staging import (
     Floats,
     Int,
     Ints,
@@ -24,7 +24,7 @@ from batchsim.jit.staging import (
     maximum,
     where,
 )
-from batchsim.jit.staging.simd import exp, filled, log
+from batchsim.compiler.staging.simd import exp, filled, log
 
 HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
 

@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.engine.items import PLAIN, Items
-from batchsim.jit.staging import (
+from batchsim.compiler.staging import (
     Floats,
     Int,
     Ints,
@@ -27,7 +26,8 @@ from batchsim.jit.staging import (
     when,
     where,
 )
-from batchsim.jit.staging.simd import WIDTH, before, clip
+from batchsim.compiler.staging.simd import WIDTH, before, clip
+from batchsim.engine.items import PLAIN, Items
 from batchsim.learn.nn.spaces import Spaces
 from batchsim.support import checks
 

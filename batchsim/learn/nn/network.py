@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.jit.staging import (
+from batchsim.compiler.staging import (
     Floats,
     Int,
     Ints,
@@ -26,7 +26,7 @@ from batchsim.jit.staging import (
     when,
     where,
 )
-from batchsim.jit.staging.simd import REGISTER, REGISTERS, WIDTH, before, filled, tanh, totals
+from batchsim.compiler.staging.simd import REGISTER, REGISTERS, WIDTH, before, filled, tanh, totals
 
 # The columns of a `layers` table. WEIGHTS starts an (outputs, inputs) matrix; its biases follow it.
 INPUTS, OUTPUTS, WEIGHTS, SOURCE, TARGET = _COLUMNS = range(5)

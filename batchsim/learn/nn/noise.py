@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.jit.splitmix import SPLITMIX_FACTORS, SPLITMIX_STEP
-from batchsim.jit.staging import Pointer, Value, loop
-from batchsim.jit.staging.simd import scalar_cos, scalar_log, sqrt
+from batchsim.compiler.lib.random.splitmix import SPLITMIX_FACTORS, SPLITMIX_STEP
+from batchsim.compiler.staging import Pointer, Value, loop
+from batchsim.compiler.staging.simd import scalar_cos, scalar_log, sqrt
 
 
 def branch(key: Value, counter: Any) -> Value:

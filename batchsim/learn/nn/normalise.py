@@ -5,8 +5,8 @@ Moments are a float64 array (3, n): each number's count, mean and variance.
 
 import numpy as np
 
-from batchsim.jit.staging import Pointer, Value, Variable, constant, loop, maximum, when
-from batchsim.jit.staging.simd import clip, sqrt
+from batchsim.compiler.staging import Pointer, Value, Variable, constant, loop, maximum, when
+from batchsim.compiler.staging.simd import clip, sqrt
 from batchsim.learn.nn.inputs import Inputs, Reader, numbers_of
 
 COUNT, MEAN, VARIANCE = range(3)

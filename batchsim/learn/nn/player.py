@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from batchsim.compiler.staging.simd import WIDTH, aligned_zeros
 from batchsim.engine.items import PLAIN
-from batchsim.jit.staging.simd import WIDTH, aligned_zeros
 from batchsim.learn.nn.actor import Call, act, converter, scratch_vectors
 from batchsim.support import checks
 from batchsim.support.tensors import as_array

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from batchsim.engine.state.observations import ObservationSpec
+from batchsim.engine.storage.observations import ObservationSpec
 from batchsim.learn.nn import export
 from batchsim.learn.nn.actor import Actor
 from batchsim.learn.nn.distribution import Head

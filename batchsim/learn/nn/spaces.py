@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from batchsim.engine.state.observations import ObservationSpec
+from batchsim.engine.storage.observations import ObservationSpec
 from batchsim.support.machine import check_memory
 
 _MAX_OUTPUTS = 65_536

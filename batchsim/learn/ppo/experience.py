@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.jit.staging import Bytes, Doubles, Floats, Int, Ints, Record
+from batchsim.compiler.staging import Bytes, Doubles, Floats, Int, Ints, Record
 from batchsim.learn.nn.inputs import Inputs
 from batchsim.learn.rollout import Form, Rollout
 from batchsim.learn.rollout.advantages import AHEAD

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.staging import run_together
+from batchsim.compiler.staging.simd import WIDTH, aligned_zeros
 from batchsim.engine.items import Items
-from batchsim.jit.staging import run_together
-from batchsim.jit.staging.simd import WIDTH, aligned_zeros
 from batchsim.learn.nn import normalise
 from batchsim.learn.nn.adam import Trained, padded_size, untrained
 from batchsim.learn.nn.choosing import inputs_for

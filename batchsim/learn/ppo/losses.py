@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from batchsim.jit.staging import (
+from batchsim.compiler.staging import (
     Pointer,
     Real,
     Record,
@@ -15,7 +15,7 @@ from batchsim.jit.staging import (
     when,
     where,
 )
-from batchsim.jit.staging.simd import before, clip, exp, filled, total
+from batchsim.compiler.staging.simd import before, clip, exp, filled, total
 from batchsim.learn.nn import distribution
 from batchsim.learn.nn.distribution import HALF_LOG_TAU, Head, part_count, probability, softmaxes
 from batchsim.learn.nn.inputs import read_columns

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.engine.env import BatchEnv
-from batchsim.engine.state.snapshots import Snapshot
+from batchsim.engine.storage.snapshots import Snapshot
 from batchsim.learn.nn.policy import provenance
 from batchsim.learn.ppo.arguments import options_of
 from batchsim.learn.ppo.checkpoint import Checkpoint

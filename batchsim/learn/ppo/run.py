@@ -9,8 +9,8 @@ import cloudpickle
 import numpy as np
 
 from batchsim.engine.env import BatchEnv
-from batchsim.engine.state.seeds import derive_seeds
-from batchsim.engine.state.snapshots import Snapshot
+from batchsim.engine.storage.seeds import derive_seeds
+from batchsim.engine.storage.snapshots import Snapshot
 from batchsim.learn.nn.policy import Policy
 from batchsim.learn.nn.stored import damage_reported, finite_array
 from batchsim.learn.nn.wrappers import wrappers_of

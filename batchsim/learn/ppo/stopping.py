@@ -1,6 +1,6 @@
 """What may end a run early: reaching its target, or getting no better on held-back data."""
 
-from batchsim.engine.state.seeds import derive_seeds
+from batchsim.engine.storage.seeds import derive_seeds
 from batchsim.engine.task import Validation
 from batchsim.learn.ppo.examining import Examiner, Verdict
 from batchsim.learn.ppo.run import Run, examiner_for

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from batchsim.jit.staging import (
+from batchsim.compiler.staging import (
     Doubles,
     Int,
     Member,
@@ -16,7 +16,7 @@ from batchsim.jit.staging import (
     when,
     where,
 )
-from batchsim.jit.staging.simd import WIDTH, sqrt
+from batchsim.compiler.staging.simd import WIDTH, sqrt
 from batchsim.learn.nn import normalise
 from batchsim.learn.nn.inputs import Reader, read_inputs
 from batchsim.learn.nn.network import Network, forward, unit_count

@@ -7,13 +7,13 @@ out the same, bit for bit, on any number of threads.
 
 import numpy as np
 
-from batchsim.jit.staging import (
+from batchsim.compiler.staging import (
     Doubles,
     Floats,
     Int,
     Ints,
+    Kernel,
     Member,
-    Native,
     Pointer,
     Real,
     Record,
@@ -28,7 +28,7 @@ from batchsim.jit.staging import (
     when,
     where,
 )
-from batchsim.jit.staging.simd import WIDTH, filled, sqrt, total
+from batchsim.compiler.staging.simd import WIDTH, filled, sqrt, total
 from batchsim.learn.nn import adam, noise, normalise
 from batchsim.learn.nn.adam import Trained
 from batchsim.learn.nn.distribution import Head
@@ -80,7 +80,7 @@ def room_for(reader: Reader, head: Head, actor: Trained) -> int:
     return tiles + reader.taken + spare_vectors(head)
 
 
-@Native
+@Kernel
 def learn(
     team: Team, thread: Int, model: Model, seen: Statistics, batch: Batch, plan: Schedule
 ) -> None:
@@ -162,7 +162,7 @@ def _shrink(model: Model, plan: Schedule) -> Value:
     return minimum(plan.max_grad_norm.astype(np.float32) / (sqrt(squares.value) + 1e-6), 1.0)
 
 
-@Native
+@Kernel
 def conclude(model: Model, means: Doubles, visits: Real, observation_moments: Doubles) -> Value:
     """Move the measures' sums into `means`, and rescale the inputs unless the moments are None.
 

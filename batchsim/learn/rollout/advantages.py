@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from batchsim.jit.staging import Bytes, Doubles, Int, Ints, Native, Real, loop, when, where
+from batchsim.compiler.staging import Bytes, Doubles, Int, Ints, Kernel, Real, loop, when, where
 from batchsim.support import checks
 from batchsim.support.tensors import as_array
 
@@ -107,7 +107,7 @@ def _columns(shape: tuple[int, ...], dtype: type, **given: Any) -> list[np.ndarr
     return columns
 
 
-@Native
+@Kernel
 def estimate(
     rewards: Doubles,
     values: Doubles,
@@ -134,7 +134,7 @@ def estimate(
         advantages[here] = where(valid[here] != 0, advantages[here], 0.0)
 
 
-@Native
+@Kernel
 def estimate_by_turns(
     rewards: Doubles,
     values: Doubles,

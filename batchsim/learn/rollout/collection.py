@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from batchsim.engine.run.direct import Direct
+from batchsim.engine.kernel.direct import Direct
 from batchsim.engine.task import Task
 from batchsim.learn.nn.player import Player
 from batchsim.learn.nn.policy import Policy

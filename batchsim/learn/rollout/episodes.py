@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.jit.entries import GRANULE
-from batchsim.jit.staging import (
+from batchsim.compiler.staging import (
     Bytes,
     Doubles,
     Int,
     Ints,
-    Native,
+    Kernel,
     Record,
     Variable,
     constant,
@@ -19,7 +18,8 @@ from batchsim.jit.staging import (
     repeat_while,
     where,
 )
-from batchsim.jit.staging.calls import lowest_bit
+from batchsim.compiler.staging.calls import lowest_bit
+from batchsim.engine.kernel.calling import GRANULE
 from batchsim.learn.rollout.form import REWARD, TERMINATED, TRUNCATED, VALID
 from batchsim.learn.rollout.record import Memory
 
@@ -126,13 +126,13 @@ def add_row(log: Log, row: Any, start: Any, stop: Any) -> None:
     log.counts[row * log.granules + start // GRANULE] = count.value
 
 
-@Native
+@Kernel
 def _add_rows(log: Log, steps: Int) -> None:
     for row in loop(steps):
         add_row(log, row, constant(0, np.int64), log.lanes)
 
 
-@Native
+@Kernel
 def _close_up(log: Log) -> Any:
     """Move the entries to the start, and count them."""
     width, done = _RETURNS + log.agents, Variable(0)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.engine.state.seeds import derive_seeds
+from batchsim.engine.storage.seeds import derive_seeds
 from batchsim.learn.nn.policy import Policy
 from batchsim.learn.rollout.collection import Collector
 from batchsim.learn.rollout.cursor import cursor_of, seeds_for

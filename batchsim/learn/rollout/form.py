@@ -8,7 +8,7 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 from gymnasium.vector import AutoresetMode
 
 from batchsim.engine.protocol import mode_of
-from batchsim.engine.state.observations import ObservationSpec
+from batchsim.engine.storage.observations import ObservationSpec
 from batchsim.engine.task import Agents
 
 Key = tuple[str, str | None]

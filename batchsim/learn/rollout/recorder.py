@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from batchsim.engine.run.direct import Direct
-from batchsim.jit.entries import FAULT, GRANULE
-from batchsim.jit.staging import run_together
+from batchsim.compiler.staging import run_together
+from batchsim.engine.kernel.calling import FAULT, GRANULE
+from batchsim.engine.kernel.direct import Direct
 from batchsim.learn.nn.player import Acting, Player
 from batchsim.learn.rollout import steps
 from batchsim.learn.rollout.episodes import Log, Tally

@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.jit.entries import CHECK, FAULT, OK, RESET, STEP
-from batchsim.jit.staging import (
+from batchsim.compiler.staging import (
     Bytes,
     Int,
     Ints,
+    Kernel,
     Member,
-    Native,
     Pointer,
     Record,
     Team,
@@ -30,7 +29,8 @@ from batchsim.jit.staging import (
     when,
     where,
 )
-from batchsim.jit.staging.calls import call_entry, copy_bytes, new_list
+from batchsim.compiler.staging.calls import call_entry, copy_bytes, new_list
+from batchsim.engine.kernel.calling import CHECK, FAULT, OK, RESET, STEP
 from batchsim.learn.rollout.episodes import Log, add_row
 
 BAD_OBSERVATION = FAULT + 1
@@ -68,7 +68,7 @@ class Book(Record):
     progress: Ints
 
 
-@Native
+@Kernel
 def step(book: Book, call: Ints, start: Int, stop: Int, phase: Int) -> Any:
     """One step, for a Python policy. `call` lists its actions, then arrays for it to keep."""
     code, row = Variable(OK), book.progress[ROW]
@@ -85,7 +85,7 @@ def step(book: Book, call: Ints, start: Int, stop: Int, phase: Int) -> Any:
     return code.value
 
 
-@Native
+@Kernel
 def play(
     team: Team, thread: Int, book: Book, shares: Ints, count: Int, end: Int, first_step: Int
 ) -> None:

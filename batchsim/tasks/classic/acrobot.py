@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from batchsim.engine.task import Rng, Task
-from batchsim.rendering import classic
+from batchsim.tasks.classic import pictures
 from batchsim.tasks.classic.common import SMALL_PRESET, check_positive, check_start, clip, wrapped
 
 MAX_SPEED_1 = 4 * math.pi
@@ -53,7 +53,7 @@ class Acrobot(Task):
     action_space = Discrete(3)
     max_episode_steps = 500
     render_fps = 15
-    render = classic.acrobot
+    render = pictures.acrobot
     ppo_preset = SMALL_PRESET | {"total_steps": 500_000, "entropy_coef": 0.0}
 
     class State:

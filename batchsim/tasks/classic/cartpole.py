@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from batchsim.engine.task import Rng, Task
-from batchsim.rendering import classic
+from batchsim.tasks.classic import pictures
 from batchsim.tasks.classic.common import check_positive, check_start
 
 TRACK = 2.4
@@ -24,7 +24,7 @@ class CartPole(Task):
     action_space = Discrete(2)
     max_episode_steps = 500
     render_fps = 50
-    render = classic.cartpole
+    render = pictures.cartpole
     ppo_preset = {
         "total_steps": 200_000,
         "num_envs": 32,

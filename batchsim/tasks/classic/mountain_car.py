@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from batchsim.engine.task import Rng, Task
-from batchsim.rendering import classic
+from batchsim.tasks.classic import pictures
 from batchsim.tasks.classic.common import SMALL_PRESET, check_start, clip
 
 LEFT_WALL, RIGHT_WALL = -1.2, 0.6
@@ -24,7 +24,7 @@ class MountainCar(Task):
     )
     action_space = Discrete(3)
     max_episode_steps = 200
-    render = classic.mountain_car
+    render = pictures.mountain_car
     # Fresh noise at each step cancels out, and the car never leaves the valley.
     ppo_preset = SMALL_PRESET | {"noise_steps": 16}
 

@@ -13,7 +13,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from batchsim.engine.task import Rng, Task
-from batchsim.rendering import classic
+from batchsim.tasks.classic import pictures
 from batchsim.tasks.classic.common import SMALL_PRESET, check_start, clip
 from batchsim.tasks.classic.mountain_car import LEFT_WALL, MAX_SPEED, RIGHT_WALL, MountainCar
 
@@ -30,7 +30,7 @@ class MountainCarContinuous(Task):
     observation_space = MountainCar.observation_space
     action_space = Box(-1.0, 1.0, (1,))
     max_episode_steps = 999
-    render = classic.mountain_car
+    render = pictures.mountain_car
     ppo_preset = SMALL_PRESET | {
         "total_steps": 500_000,
         "noise_steps": 16,

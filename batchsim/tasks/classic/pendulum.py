@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from batchsim.engine.task import Rng, Task
-from batchsim.rendering import classic
+from batchsim.tasks.classic import pictures
 from batchsim.tasks.classic.common import check_positive, check_start, clip, wrapped
 
 MAX_SPEED = 8.0
@@ -23,7 +23,7 @@ class Pendulum(Task):
     observation_space = Box(-_BOUNDS, _BOUNDS)
     action_space = Box(-MAX_TORQUE, MAX_TORQUE, (1,))
     max_episode_steps = 200
-    render = classic.pendulum
+    render = pictures.pendulum
     # Wide, lasting noise swings the pole up; the entropy bonus keeps it from shrinking too soon.
     ppo_preset = {
         "total_steps": 500_000,

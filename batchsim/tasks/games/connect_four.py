@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from batchsim.engine.task import Agents, Task
-from batchsim.rendering import games
+from batchsim.tasks.games import pictures
 from batchsim.tasks.ranges import check_range
 
 ROWS, COLUMNS = 6, 7
@@ -88,7 +88,7 @@ class ConnectFour(Task):
         return state.player
 
     def render(self, state: Any) -> np.ndarray:
-        return games.connect_four(self.observe(state, 0))
+        return pictures.connect_four(self.observe(state, 0))
 
     def validate(self, values: Mapping[str, np.ndarray]) -> None:
         check_range(values, 0, 1, "player")

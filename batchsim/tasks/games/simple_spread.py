@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from batchsim.engine.task import Agents, Rng, Task
-from batchsim.rendering import games
 from batchsim.support.checks import flag, integer
+from batchsim.tasks.games import pictures
 from batchsim.tasks.ranges import check_range
 
 DT, DAMPING, THRUST = 0.1, 0.25, 5.0
@@ -104,7 +104,7 @@ class SimpleSpread(Task):
         return np.concatenate([state.velocities[agent], here, *ways, np.zeros(others.size)])
 
     def render(self, state: Any) -> np.ndarray:
-        return games.particles(state.positions, RADIUS, state.landmarks)
+        return pictures.particles(state.positions, RADIUS, state.landmarks)
 
     def validate(self, values: Mapping[str, np.ndarray]) -> None:
         check_range(values, 0, 1, "local_ratio")

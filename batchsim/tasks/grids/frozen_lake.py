@@ -9,9 +9,8 @@ from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from gymnasium.spaces import Discrete
 
 from batchsim.engine.task import Rng, Task
-from batchsim.rendering import grids
 from batchsim.support.checks import choice, integer, real
-from batchsim.tasks.grids import toy_text
+from batchsim.tasks.grids import pictures, toy_text
 from batchsim.tasks.ranges import check_range
 
 # S is a start, F frozen, H a hole and G a goal.
@@ -34,7 +33,7 @@ class FrozenLake(Task):
     action_space = Discrete(4)
     max_episode_steps = 100
     render_fps = 4
-    render = grids.frozen_lake
+    render = pictures.frozen_lake
     # Luck decides much, so batches are large; the safe way is slow, so the horizon is long.
     ppo_preset: Mapping[str, Any] = {
         "total_steps": 1_000_000,

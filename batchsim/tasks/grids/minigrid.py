@@ -10,8 +10,8 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 
 from batchsim.engine.task import Rng, Task
-from batchsim.rendering import grids
 from batchsim.support.checks import integer
+from batchsim.tasks.grids import pictures
 from batchsim.tasks.ranges import check_range
 
 LEFT, RIGHT, FORWARD, PICK_UP, DROP, TOGGLE, DONE = range(7)
@@ -123,7 +123,7 @@ class MiniGrid(Task):
         self.observe(state, params, {"image": image, "direction": np.zeros(())})
         seen = np.add.outer(*_in_view(state, len(image)))[image[:, ::-1, 0].T > 0]
         names = np.array(list(TILES))[state.grid]
-        return grids.minigrid(names, seen, (state.x, state.y), HEADINGS[state.direction])
+        return pictures.minigrid(names, seen, (state.x, state.y), HEADINGS[state.direction])
 
     def validate(self, values: Mapping[str, np.ndarray]) -> None:
         check_range(values, 1, len(self.state.grid) - 2, "x", "y")

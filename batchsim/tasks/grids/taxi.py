@@ -7,8 +7,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from batchsim.engine.task import Rng, Task
-from batchsim.rendering import grids
-from batchsim.tasks.grids import toy_text
+from batchsim.tasks.grids import pictures, toy_text
 from batchsim.tasks.ranges import check_range
 
 SOUTH, NORTH, EAST, WEST, PICK_UP, DROP_OFF = range(6)
@@ -103,7 +102,7 @@ class Taxi(Task):
 
     def render(self, state: Any) -> np.ndarray:
         waiting = None if state.passenger == IN_TAXI else STOPS[state.passenger]
-        return grids.taxi(WALLS, STOPS, state.cell, waiting, STOPS[state.destination])
+        return pictures.taxi(WALLS, STOPS, state.cell, waiting, STOPS[state.destination])
 
     def validate(self, values: Mapping[str, np.ndarray]) -> None:
         check_range(values, 0, 1, "rainy_probability", "fickle_probability")

@@ -58,7 +58,7 @@ def test_steps_are_adams_on_the_clipped_gradient(case):
 
 @pytest.mark.parametrize("action", [Discrete(5), Box(-1, 1, (2,))], ids=str)
 def test_any_number_of_threads_gives_the_same_bits(action, monkeypatch):
-    monkeypatch.setattr("batchsim.jit.pool.allowed_threads", lambda: 8)
+    monkeypatch.setattr("batchsim.compiler.backend.pool.allowed_threads", lambda: 8)
 
     def trained(threads):
         options = {"threads": threads, "minibatch_size": 1000, "epochs": 4}

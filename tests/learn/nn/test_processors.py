@@ -7,8 +7,8 @@ import pytest
 from processes import run_python
 
 import batchsim
-from batchsim.jit.native import assembly
-from batchsim.jit.staging.simd import REGISTER
+from batchsim.compiler.backend.machine import assembly
+from batchsim.compiler.staging.simd import REGISTER
 from batchsim.learn.ppo.update import learn
 
 pytestmark = pytest.mark.slow
@@ -19,7 +19,7 @@ def test_a_checkpoint_goes_on_with_other_vectors_and_no_library_call(tmp_path):
     batchsim.train_ppo("Acrobot-v1", total_steps=2000, **SIZES).save(tmp_path / "run")
     code = """
     import re, sys, batchsim
-    from batchsim.jit.native import assembly
+    from batchsim.compiler.backend.machine import assembly
     from batchsim.learn.nn.actor import act
     from batchsim.learn.ppo.update import learn
 

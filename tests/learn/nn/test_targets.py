@@ -59,7 +59,7 @@ def test_running_moments_equal_numpys_far_from_zero():
 
 
 def test_one_seed_gives_one_run_on_any_number_of_threads(monkeypatch):
-    monkeypatch.setattr("batchsim.jit.pool.allowed_threads", lambda: 8)
+    monkeypatch.setattr("batchsim.compiler.backend.pool.allowed_threads", lambda: 8)
     sizes = {"num_envs": 128, "minibatch_size": 600, "hidden": (48, 48), "total_steps": 12_000}
     one, *others = (batchsim.train_ppo("Pendulum-v1", num_threads=n, **sizes) for n in (1, 2, 5))
     for other in others:

@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from batchsim.jit.pool import allowed_threads
+from batchsim.compiler.backend.pool import allowed_threads
 from batchsim.learn.nn.policy import Policy
 from batchsim.learn.ppo.logs import new_bar
 from batchsim.learn.ppo.plan import Plan

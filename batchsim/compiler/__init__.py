@@ -1,0 +1,1 @@
+"""From Python to machine code. `pipeline` names the stages, and docs/design.md follows one rule."""

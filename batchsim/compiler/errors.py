@@ -1,0 +1,43 @@
+"""Why a rule is not compiled, and at which of the user's lines."""
+
+from collections import deque
+from types import CodeType
+from typing import NamedTuple
+
+import numpy as np
+
+from batchsim.support.text import printable
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+
+    @classmethod
+    def of(cls, code: CodeType) -> "Line":
+        return cls(code.co_filename, code.co_firstlineno)
+
+    def __str__(self) -> str:
+        return f"{printable(self.file)}, line {self.number}"
+
+
+class RuleError(TypeError):
+    """What users get: a task's rules cannot be run as they are written."""
+
+    def __init__(self, cause: str, line: Line | None = None) -> None:
+        super().__init__(f"{cause} ({line})" if line else cause)
+
+
+class Unsupported(TypeError):
+    """Python would run this, but it cannot be compiled. The refusal offers `compiled=False`."""
+
+
+class Forbidden(Unsupported):
+    """Python would run this, but lanes would then share a variable or a random stream."""
+
+
+def list_hint(kind: type, name: str | None) -> str:
+    """The end of the message for a missing attribute, where an array was taken for a list."""
+    if kind is not np.ndarray or not hasattr(deque, name or ""):
+        return ""
+    return ". A field is an array of fixed size, even if declared as a list: keep a count beside it"

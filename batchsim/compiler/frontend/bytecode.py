@@ -1,0 +1,138 @@
+"""A function's bytecode as blocks, in the order in which to run them."""
+
+import dis
+import functools
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import Any, NamedTuple
+
+from batchsim.compiler.ir.flow import nested_order
+
+_JUMPS = {*dis.hasjrel, *dis.hasjabs}
+_ALWAYS_JUMPS = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "SEND")
+_ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
+_USES_CELL = ("LOAD_DEREF", "STORE_DEREF", "DELETE_DEREF", "LOAD_CLOSURE", "MAKE_CELL")
+
+
+class Handler(NamedTuple):
+    target: int
+    depth: int
+    takes_offset: bool
+
+
+@dataclass(eq=False)
+class BasicBlock:
+    """Instructions that run one after the other."""
+
+    handler: Handler | None
+    instructions: list[dis.Instruction] = field(default_factory=list)
+    following: int | None = None
+    target: int | None = None
+    live: tuple[int, ...] = ()
+    """The variables that may be read before they are next assigned."""
+
+    @property
+    def loop(self) -> dis.Instruction | None:
+        """The FOR_ITER with which it starts, if it does."""
+        return next((step for step in self.instructions if step.opname == "FOR_ITER"), None)
+
+
+class ControlFlow:
+    def __init__(self, code: CodeType) -> None:
+        self.code = code
+        cells = [name for name in code.co_cellvars if name not in code.co_varnames]
+        self.names = (*code.co_varnames, *cells, *code.co_freevars)
+        self.blocks = _blocks(code)
+        self.order = nested_order(0, self._successors)
+        self._find_live()
+
+    def _successors(self, start: int) -> list[int]:
+        block = self.blocks[start]
+        again = start if block.loop else None  # A loop even if its body always leaves it.
+        places = (
+            block.following,
+            block.target,
+            block.handler and block.handler.target,
+            again,
+        )
+        return [place for place in places if place is not None]
+
+    def _find_live(self) -> None:
+        live: dict[int, set[int]] = {start: set() for start in self.blocks}
+        is_settled = False
+        while not is_settled:
+            is_settled = True
+            for start, block in reversed(self.blocks.items()):
+                slots = set().union(*(live[after] for after in self._successors(start)))
+                for is_read, slot in reversed(
+                    [x for step in block.instructions for x in _accesses(step)]
+                ):
+                    slots = slots | {slot} if is_read else slots - {slot}
+                slots |= live[block.handler.target] if block.handler else set()
+                is_settled &= slots == live[start]
+                live[start] = slots
+        for start, block in self.blocks.items():
+            block.live = tuple(sorted(live[start]))
+
+
+def program_of(code: CodeType) -> ControlFlow:
+    return _program_of(code, code.co_filename, code.co_linetable)
+
+
+@functools.lru_cache(maxsize=2048)
+def _program_of(code: CodeType, *unlike: Any) -> ControlFlow:
+    """Code objects that differ only in their file compare equal."""
+    return ControlFlow(code)
+
+
+def variable_steps(step: dis.Instruction) -> Iterator[tuple[str, int]]:
+    """("LOAD" or "STORE", slot) for each of the one or two steps of a plain *_FAST instruction."""
+    verbs = [word for word in step.opname.split("_") if word in ("LOAD", "STORE")]
+    slot = step.arg or 0
+    return zip(verbs, (slot,) if len(verbs) == 1 else divmod(slot, 16), strict=True)
+
+
+def _accesses(step: dis.Instruction) -> list[tuple[bool, int]]:
+    if step.opname in _USES_CELL or step.opname == "DELETE_FAST":
+        return [(step.opname != "DELETE_FAST", step.arg or 0)]
+    if "_FAST" in step.opname:
+        return [(verb == "LOAD", slot) for verb, slot in variable_steps(step)]
+    if step.argval == "super":  # It looks at the first argument.
+        return [(True, 0)]
+    return []
+
+
+def _blocks(code: CodeType) -> dict[int, BasicBlock]:
+    listing = dis.Bytecode(code)
+    steps, entries = list(listing), listing.exception_entries  # type: ignore[attr-defined]
+    names = {step.offset: (step.opname, after.opname) for step, after in itertools.pairwise(steps)}
+
+    def handler_of(offset: int) -> Handler | None:
+        """That of a `try`. The others only tidy up and raise again."""
+        entry = next((e for e in entries if e.start <= offset < e.end), None)
+        if entry is None:
+            return None
+        first, second = names.get(entry.target, ("", ""))
+        if first == "PUSH_EXC_INFO" and second != "WITH_EXCEPT_START":
+            return Handler(entry.target, entry.depth, entry.lasti)
+        return handler_of(entry.target) if entry.target != offset else None
+
+    starts = {step.argval for step in steps if step.opcode in _JUMPS} | {e.target for e in entries}
+    for before, step in itertools.pairwise(steps):
+        is_loop = step.opname == "FOR_ITER" and before.opname != "EXTENDED_ARG"
+        if is_loop or before.opname == "GET_ITER":  # No jump leads here if the body always leaves.
+            starts.add(step.offset)
+    blocks: dict[int, BasicBlock] = {}
+    current, is_open = None, False
+    for step in steps:
+        handler = handler_of(step.offset)
+        if current is None or not is_open or step.offset in starts or handler != current.handler:
+            if current and current.instructions[-1].opname not in (*_ENDS, *_ALWAYS_JUMPS):
+                current.following = step.offset
+            current = blocks[step.offset] = BasicBlock(handler)
+        current.instructions.append(step)
+        current.target = step.argval if step.opcode in _JUMPS else None
+        is_open = current.target is None and step.opname not in _ENDS
+    return blocks

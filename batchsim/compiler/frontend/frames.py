@@ -1,0 +1,216 @@
+"""One call of a Python function: its variables, and the order in which its blocks are run."""
+
+import dis
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from types import CellType
+from typing import Any
+
+from batchsim.compiler.errors import Line, Unsupported
+from batchsim.compiler.frontend import opcodes
+from batchsim.compiler.frontend.bytecode import BasicBlock, Handler, program_of
+from batchsim.compiler.ir.flow import Loop
+from batchsim.compiler.marks import Role, is_users, role_of
+from batchsim.compiler.values import control, sequences
+from batchsim.compiler.values.base import POISON, UNBOUND, Closure, Raised, Ref
+from batchsim.compiler.values.trace import MISTAKES, Ended, trace
+
+_RETURN = -1
+_DEEPEST = 150
+
+
+class Frame:
+    def __init__(
+        self, closure: Closure, arguments: tuple[Any, ...], is_numbas: bool = False
+    ) -> None:
+        now, code = trace(), closure.code
+        if len(now.frames) > _DEEPEST:
+            raise Unsupported(f"calls are nested more than {_DEEPEST} deep")
+        self.closure, self.program = closure, program_of(code)
+        self.slots: list[Any] = [
+            *arguments,
+            *[UNBOUND] * (len(self.program.names) - len(arguments)),
+        ]
+        self.stack: list[Any] = []
+        self.offset = 0
+        self.handler: Handler | None = None
+        self.keywords: tuple[str, ...] = ()
+        self.on_yield: Callable[[Any], Any] | None = None
+        self.has_branched = False
+        self._paused: tuple[Ref, int] | None = None
+        caller = now.frames[-1] if now.frames else None
+        self.is_users = is_users(code)
+        self.is_numbas = is_numbas or bool(self.is_users and caller and caller.is_numbas)
+        self.line = now.line
+        self.is_checked, self.wraps_indices = now.is_checked, now.wraps_indices
+        role = role_of(code)
+        self.has_no_negative_indices: bool = role is Role.USER_WITHOUT_NEGATIVE_INDICES or bool(
+            caller and caller.has_no_negative_indices
+        )
+        if role is Role.UNCHECKED:
+            self.is_checked = self.wraps_indices = False
+        elif self.is_users:
+            self.is_checked = now.checks_bounds
+            self.wraps_indices = self.is_checked or not self.has_no_negative_indices
+
+    def run(self) -> Any:
+        now = trace()
+        with self._on_top_of(now.frames):
+            self.go(0)
+            self._run(self.program.order)
+            return control.arrive((self, _RETURN))
+
+    def generate(self, take: Callable[[Any], Any]) -> None:
+        now, below = trace(), trace().frames
+
+        def give(item: Any) -> None:
+            frames, now.frames = now.frames, below
+            try:
+                below[-1].activate()
+                take(item)
+            finally:
+                now.frames = frames
+                self.activate()
+
+        self.on_yield = give
+        self.run()
+
+    def activate(self) -> None:
+        now = trace()
+        now.line, now.is_checked, now.wraps_indices = self.line, self.is_checked, self.wraps_indices
+
+    def go(self, offset: int, *pushed: Any) -> Ended:
+        return trace().leave((self, offset), self._state(offset, *pushed))
+
+    def give_back(self, value: Any) -> Ended:
+        return trace().leave((self, _RETURN), value)
+
+    def catch(self, error: Any) -> Ended:
+        assert self.handler is not None
+        slots, stack = self.slots, self.stack
+        if self._paused:
+            self._restore(self._paused[1], trace().heap[self._paused[0]])
+        self.stack = self.stack[: self.handler.depth] + [0] * self.handler.takes_offset
+        ended = self.go(self.handler.target, error)
+        self.slots, self.stack = slots, stack
+        return ended
+
+    @contextmanager
+    def _on_top_of(self, frames: list[Any]) -> Iterator[None]:
+        now = trace()
+        before = now.line, now.is_checked, now.wraps_indices
+        now.frames = [*frames, self]
+        try:
+            yield
+        finally:
+            now.frames = frames
+            now.line, now.is_checked, now.wraps_indices = before
+
+    def _state(self, offset: int, *pushed: Any) -> tuple[Any, ...]:
+        live = self.program.blocks[offset].live
+        return *(self.slots[slot] for slot in live), *self.stack, *pushed
+
+    def _restore(self, offset: int, state: tuple[Any, ...]) -> None:
+        live = self.program.blocks[offset].live
+        self.slots, self.stack = [UNBOUND] * len(self.slots), list(state[len(live) :])
+        for slot, value in zip(live, state, strict=False):
+            self.slots[slot] = value
+
+    def _arrive(self, offset: int) -> tuple[Any, ...]:
+        self._reach(self.program.blocks[offset], self.program.blocks[offset].instructions[0])
+        return control.arrive((self, offset))
+
+    def _reach(self, block: BasicBlock, step: dis.Instruction) -> None:
+        self.offset, self.handler = step.offset, block.handler
+        if self.is_users and step.positions and step.positions.lineno:
+            self.line = Line(self.program.code.co_filename, step.positions.lineno)
+        self.activate()
+
+    def _run(self, order: list[Any]) -> None:
+        for node in order:
+            with suppress(Ended):
+                if isinstance(node, Loop):
+                    self._loop(node)
+                else:
+                    self._restore(node, self._arrive(node))
+                    self._execute(self.program.blocks[node])
+
+    def _loop(self, loop: Loop) -> None:
+        now, start, block = trace(), loop.header, self.program.blocks[loop.header]
+        state = self._arrive(start)
+        carrier = now.new(CellType, state)  # Loops keep what changes in the heap.
+        paused = self._paused
+
+        def body(*item: Any) -> None:
+            self._restore(start, now.heap[carrier])
+            self._paused = paused
+            try:
+                with suppress(Ended):
+                    if item:
+                        self.go(block.following, *item)  # type: ignore[arg-type]
+                    else:
+                        self._execute(block)
+                self._run(loop.body)
+                state = self._arrive(start)
+                now.heap[carrier] = state
+            finally:
+                self._reach(block, block.instructions[0])
+                self._paused = carrier, start
+
+        try:
+            self._paused = carrier, start
+            if not block.loop:
+                control.repeat(body)
+                return
+            try:
+                sequences.for_each(state[-1], body)
+            except Exception as error:
+                self._fail(error)
+                sequences.for_each(POISON, body)
+        finally:
+            self._paused = paused
+        self._restore(start, now.heap.pop(carrier))
+        if sys.version_info < (3, 12):
+            self.stack.pop()
+        else:
+            self.stack.append(None)
+        self.go(block.target)  # type: ignore[arg-type]
+
+    def _execute(self, block: BasicBlock) -> None:
+        now = trace()
+        for step in block.instructions:
+            self._reach(block, step)
+            depth, path = len(self.stack), now.path
+            try:
+                opcodes.execute(self, step, block)
+            except Exception as error:
+                self._fail(error)
+                if block.target is not None and step is block.instructions[-1]:
+                    raise Ended from None
+                now.resume(path)
+                self._poison(step, depth)
+        if block.following is not None:
+            self.go(block.following)
+
+    def _fail(self, error: Exception) -> None:
+        """Raise `error` in the lane, or refuse it and return."""
+        now = trace()
+        if isinstance(error, Ended):
+            raise error
+        if not isinstance(error, MISTAKES):
+            raise now.throw(Raised(type(error), now.line, error.args))
+        now.refuse(error)
+
+    def _poison(self, step: dis.Instruction, depth: int) -> None:
+        """Leave the stack as `step` would have."""
+        if step.opname == "CALL" and sys.version_info < (3, 12):
+            depth -= step.arg or 0  # PRECALL has this part of the effect.
+        depth += dis.stack_effect(step.opcode, step.arg)
+        self.stack[depth:] = []
+        self.stack += [POISON] * (depth - len(self.stack))
+
+
+def is_generator(closure: Closure) -> bool:
+    return bool(closure.code.co_flags & inspect.CO_GENERATOR)

@@ -1,0 +1,178 @@
+"""NumPy's functions where an argument, or the dtype that is asked for, is complex.
+
+The overloads for real numbers would be wrong here, so a function that is not listed is refused.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib.python import complex_numbers as numbers
+from batchsim.compiler.lib.python.complex_numbers import bilinear, joined, parts
+from batchsim.compiler.lib.registry import intrinsic
+from batchsim.compiler.values import sequences
+from batchsim.compiler.values.base import Choice, KnownItems, Ref
+from batchsim.compiler.values.trace import trace
+
+_LONGEST_TRANSFORM = 256  # It is a product with a matrix.
+_DOUBLE = (complex, np.complex128, np.dtype(complex))
+
+
+def is_complex(value: Any) -> bool:
+    """Whether it is a complex number or array, or a sequence with one in it."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind == "c"
+    if isinstance(value, Choice):
+        return any(map(is_complex, value.options))
+    if sequences.is_list(value) and not value.home:
+        content = trace().heap[value]
+        return isinstance(content, KnownItems) and is_complex(content.values)
+    if isinstance(value, tuple | list):
+        return any(map(is_complex, value))
+    kind = value.kind if isinstance(value, Ref) else type(value)
+    return kind in (complex, numbers.Complex, numbers.ComplexArray)
+
+
+def lifted(value: Any) -> Any:
+    """A complex constant, as the overload that has its operators. Anything else is given back."""
+    if isinstance(value, complex | np.ndarray | np.generic) and is_complex(value):
+        return trace().call(joined, *trace().call(parts, value))
+    return value
+
+
+def applies(function: Any, args: Any, keywords: dict[str, Any]) -> bool:
+    module = str(getattr(function, "__module__", ""))
+    is_numpys = isinstance(function, np.ufunc) or module.startswith("numpy")
+    if not is_numpys or isinstance(function, type):
+        return False
+    given = (*args, *keywords.values())
+    return function in _FOURIER or any(map(_is_dtype, given)) or is_complex(given)
+
+
+def call(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
+    now, options = trace(), dict(keywords)
+    if _is_dtype(options.get("dtype")):
+        args = *args, options.pop("dtype")
+    if function is np.fft.rfft and is_complex(args):
+        raise TypeError("rfft takes real numbers")
+    if function in _MAKERS and len(args) == 2 and _is_dtype(args[1]) and not options:
+        return now.call(_MAKERS[function], function, args[0])
+    overload, fewest, most = _OVERLOADS.get(function, (None, 1, 0))
+    takes_options = overload in (_linear, _of_several, _norm)
+    if (
+        fewest <= len(args) <= most
+        and not any(map(_is_dtype, args))
+        and options.keys() <= ({"axis", "axes", "keepdims"} if takes_options else set())
+    ):
+        return now.call(overload, function, *args, **options)
+    raise Unsupported(f"rules cannot call {function.__name__} like this with complex numbers")
+
+
+def _is_dtype(value: Any) -> bool:
+    return any(value is kind for kind in _DOUBLE)
+
+
+def _copied(_: Any, z: Any) -> Any:
+    a, b = parts(z)
+    return joined(np.array(a), np.array(b))
+
+
+def _as_array(_: Any, z: Any) -> Any:
+    return z if isinstance(z, numbers.ComplexArray) else _copied(_, z)
+
+
+def _filled(function: Any, shape: Any) -> Any:
+    real = function(shape)
+    return joined(real, np.zeros(real.shape))
+
+
+def _filled_like(function: Any, z: Any) -> Any:
+    return _filled(np.ones if function is np.ones_like else np.zeros, np.shape(z))
+
+
+def _linear(function: Any, z: Any, *args: Any, **options: Any) -> Any:
+    a, b = parts(z)
+    return joined(function(a, *args, **options), function(b, *args, **options))
+
+
+def _of_several(function: Any, items: Any, *args: Any, **options: Any) -> Any:
+    pairs = [parts(item) for item in items]
+    return joined(*[function([pair[n] for pair in pairs], *args, **options) for n in range(2)])
+
+
+def _where(_: Any, condition: Any, z: Any, w: Any) -> Any:
+    if np.asarray(condition).dtype.kind == "c":
+        return np.where(~numbers.equal(condition, 0), z, w)
+    (a, b), (c, d) = parts(z), parts(w)
+    return joined(np.where(condition, a, c), np.where(condition, b, d))
+
+
+def _solve(_: Any, matrix: Any, z: Any) -> Any:
+    (a, b), (c, d) = parts(matrix), parts(z)
+    if a.ndim != 2 or c.ndim > 2:
+        raise Unsupported("rules can solve one complex system at a time")
+    both = np.linalg.solve(np.block([[a, -b], [b, a]]), np.concatenate((c, d)))
+    return joined(both[: len(a)].copy(), both[len(a) :].copy())
+
+
+def _norm(_: Any, z: Any, **options: Any) -> Any:
+    return np.linalg.norm(numbers.absolute(z), **options)
+
+
+def _fourier(function: Any, z: Any) -> Any:
+    return bilinear(np.matmul, z, _transform_matrix(function, np.shape(z)[-1]))
+
+
+@intrinsic()
+def _transform_matrix(function: Any, size: int) -> np.ndarray:
+    if size > _LONGEST_TRANSFORM:
+        raise Unsupported(f"rules can transform {_LONGEST_TRANSFORM} numbers at most")
+    matrix = function(np.eye(size))
+    matrix.flags.writeable = False
+    return matrix
+
+
+_FOURIER = (np.fft.fft, np.fft.ifft, np.fft.rfft)
+_MAKERS: dict[Any, Any] = {np.array: _copied, np.astype: _copied, np.asarray: _as_array}
+_FILLERS: list[Any] = [np.zeros, np.empty, np.ones, np.eye, np.identity]
+_MAKERS |= dict.fromkeys(_FILLERS, _filled)
+_MAKERS |= dict.fromkeys([np.zeros_like, np.empty_like, np.ones_like], _filled_like)
+_PLAIN: dict[Any, Any] = {
+    np.add: numbers.add,
+    np.subtract: numbers.subtract,
+    np.divide: numbers.divide,
+    np.power: numbers.power,
+    np.equal: numbers.equal,
+    np.absolute: numbers.absolute,
+    np.conjugate: numbers.conjugate,
+    np.exp: numbers.exp,
+    np.log: numbers.log,
+    np.sqrt: numbers.sqrt,
+    np.sin: numbers.sin,
+    np.cos: numbers.cos,
+    np.square: lambda z: bilinear(np.multiply, z, z),
+}
+_LINEAR: list[Any] = [np.sum, np.mean, np.cumsum, np.trace, np.diag, np.diff]
+_LINEAR += [np.reshape, np.ravel, np.transpose, np.flip, np.tile, np.repeat]
+# Each overload, and the fewest and most arguments that it takes by position.
+_OVERLOADS: dict[Any, tuple[Any, int, int]] = {
+    **{ufunc: (lambda f, *args: _PLAIN[f](*args), ufunc.nin, ufunc.nin) for ufunc in _PLAIN},
+    **{f: (_MAKERS[f], 1, 1) for f in (np.array, np.asarray, np.zeros_like, np.empty_like)},
+    **dict.fromkeys(_LINEAR, (_linear, 1, 2)),
+    **dict.fromkeys([np.multiply, np.matmul, np.dot, np.outer, np.kron], (bilinear, 2, 2)),
+    **dict.fromkeys([np.concatenate, np.stack, np.hstack, np.vstack], (_of_several, 1, 2)),
+    **dict.fromkeys(_FOURIER, (_fourier, 1, 1)),
+    np.negative: (_linear, 1, 1),
+    np.roll: (_linear, 2, 3),
+    np.copy: (_copied, 1, 1),
+    np.where: (_where, 3, 3),
+    np.real: (lambda _, z: parts(z)[0], 1, 1),
+    np.imag: (lambda _, z: parts(z)[1], 1, 1),
+    np.shape: (lambda _, z: parts(z)[0].shape, 1, 1),
+    np.angle: (lambda _, z: numbers.angle(z), 1, 1),
+    np.vdot: (lambda _, z, w: bilinear(np.vdot, numbers.conjugate(z), w), 2, 2),
+    np.linalg.norm: (_norm, 1, 1),
+    np.linalg.solve: (_solve, 2, 2),
+    np.linalg.inv: (lambda _, z: _solve(_, z, np.eye(len(z))), 1, 1),
+}

@@ -1,0 +1,271 @@
+"""Subscripts of arrays: integers, slices, masks and arrays of indices."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib.numpy import ufuncs
+from batchsim.compiler.lib.numpy.construction import as_array, is_array, writable
+from batchsim.compiler.lib.registry import intrinsic
+from batchsim.compiler.values import arrays, control, sequences, visiting
+from batchsim.compiler.values.arithmetic import OPERATORS, equal, larger, negate, smaller
+from batchsim.compiler.values.arrays import Array, is_static
+from batchsim.compiler.values.base import AbstractValue, Choice, is_same, type_of
+from batchsim.compiler.values.numbers import (
+    BOOL,
+    INT,
+    NUMBERS,
+    as_index,
+    assigned,
+    convert,
+    dtype_of,
+    pick,
+    weak,
+)
+from batchsim.compiler.values.trace import trace
+from batchsim.compiler.values.visiting import indices
+
+STORED = object()  # What is left to assign after `array[mask] += 1`.
+_BAD_INDEX = (
+    "only integers, slices, and arrays of integers or booleans can index an array: use int() or //"
+)
+
+
+def sliced(key: slice, size: Any) -> tuple[Any, Any, Any]:
+    """(first index, step, number of items)."""
+    if any(isinstance(control.promoted(x), Choice) for x in (key.start, key.stop, key.step)):
+        raise Unsupported("an end of a slice cannot be None on only some paths")
+    start, stop, step = (
+        x if x is None else as_index(control.promoted(x)) for x in (key.start, key.stop, key.step)
+    )
+    if is_static(start, stop, step, size):
+        chosen = range(size)[start:stop:step]
+        return chosen.start if chosen else 0, chosen.step, len(chosen)
+    step = 1 if step is None else step
+    trace().require(negate(equal(step, 0)), ValueError, "slice step cannot be zero")
+    lowest = pick(step < 0, -1, 0)
+    highest = size + lowest
+
+    def clamped(bound: Any, default: Any) -> Any:
+        if bound is None or (is_same(bound, 0) and is_same(step, 1)):
+            return default if bound is None else 0
+        return pick(bound < 0, larger(bound + size, lowest), smaller(bound, highest))
+
+    start = clamped(start, pick(step < 0, highest, lowest))
+    stop = clamped(stop, pick(step < 0, lowest, highest))
+    span = stop if is_same(start, 0) else stop - start
+    return start, step, larger(span if is_same(step, 1) else -(-span // step), 0)
+
+
+def _position(index: Any, size: Any, axis: int) -> Any:
+    return sequences.position(
+        index, size, "index ", index, f" is out of bounds for axis {axis} with size ", size
+    )
+
+
+def _keys(array: Array, key: Any) -> list[Any]:
+    """One integer, slice or array of integers for each axis, with None for a new one."""
+    keys = []
+    for part in map(control.promoted, key if isinstance(key, tuple) else (key,)):
+        if not (part is None or part is ... or isinstance(part, (slice, *NUMBERS))):
+            if not sequences.is_sequence(part) or isinstance(part, str):
+                raise TypeError(f"an array cannot be indexed by {type_of(part).__name__}")
+            is_empty = not is_array(part) and is_same(sequences.length(part), 0)
+            part = as_array(part, INT if is_empty else None)
+            part = part if part.ndim else part.get()
+        if isinstance(part, (Array, *NUMBERS)):
+            kind = (part.dtype if isinstance(part, Array) else dtype_of(part)).kind
+            if kind == "f" or (
+                kind == "b" and not isinstance(part, Array) and not trace().is_numbas
+            ):
+                raise TypeError(_BAD_INDEX)
+        keys.append(part)
+    used = sum(
+        x.ndim if isinstance(x, Array) and x.dtype == BOOL else x is not None and x is not ...
+        for x in keys
+    )
+    if used > array.ndim:
+        raise IndexError(
+            f"too many indices: the array is {array.ndim}-dimensional, but {used} were given"
+        )
+    result: list[Any] = []
+    for part in keys if any(x is ... for x in keys) else [*keys, ...]:
+        if part is ...:
+            result += [slice(None)] * (array.ndim - used)
+        elif isinstance(part, Array) and part.dtype == BOOL:
+            _require_mask_fits(array.shape[sum(x is not None for x in result) :], part)
+            result += nonzero(part)
+        else:
+            result.append(part)
+    return result
+
+
+def _require_mask_fits(shape: tuple[Any, ...], mask: Array) -> None:
+    for have, given in zip(shape, mask.shape, strict=False):
+        message = "boolean index did not match indexed array: its size is ", given, ", not ", have
+        trace().require(equal(have, given), IndexError, *message)
+
+
+def _selection(array: Array, key: Any) -> tuple[Array, Callable[[Any], Any] | None, list[Array]]:
+    """(a view; if there are arrays of indices, the offset of each of its items; those arrays)."""
+    keys = _keys(array, key)
+    is_advanced = any(isinstance(part, Array) for part in keys)
+    offset, shape, strides, axis = array.offset, [], [], 0
+    places: list[int] = []
+    gathered, first = [], 0
+    for place, part in enumerate(keys):
+        if part is None:
+            shape.append(1)
+            strides.append(0)
+            continue
+        size, stride = array.shape[axis], array.strides[axis]
+        if isinstance(part, slice):
+            start, step, length = (0, 1, size) if part == slice(None) else sliced(part, size)
+            offset = offset + start * stride
+            shape.append(length)
+            strides.append(stride * step)
+        else:
+            first = first if places else len(shape)
+            places.append(place)
+            if isinstance(part, Array):
+                gathered.append(
+                    (visiting.copy(part) if visiting.overlaps(part, array) else part, axis)
+                )
+            else:
+                offset = offset + _position(part, size, axis) * stride
+        axis += 1
+    view = Array(array.memory, tuple(shape), tuple(strides), offset, array.read_only)
+    if not is_advanced:
+        return view, None, []
+
+    # As in NumPy, the indices' axes go first if they are not side by side.
+    first = first if places == list(range(places[0], places[-1] + 1)) else 0
+    try:
+        inner = visiting.broadcast_shape(*(part.shape for part, _ in gathered))
+    except ValueError as error:
+        raise IndexError(*error.args) from None
+    stretched = [(visiting.broadcast_to(part, inner), axis) for part, axis in gathered]
+    view = replace(
+        view,
+        shape=(*shape[:first], *inner, *shape[first:]),
+        strides=(*strides[:first], *[0] * len(inner), *strides[first:]),
+    )
+
+    def place_of(index: Any) -> Any:
+        total = view.place(index)
+        for part, axis in stretched:
+            chosen = weak(part.get(*index[first : first + len(inner)]))
+            total = total + _position(chosen, array.shape[axis], axis) * array.strides[axis]
+        return total
+
+    return view, place_of, [part for part, _ in gathered]
+
+
+def get(array: Array, key: Any) -> Any:
+    view, place_of, _ = _selection(array, key)
+    if place_of is None:
+        keeps_array = key is ... or (isinstance(key, tuple) and any(x is ... for x in key))
+        return view if view.ndim or keeps_array else view.get()
+    result = arrays.allocate(view.shape, array.dtype)
+    for index in indices(view.shape):
+        result.put(index, arrays.load(array.memory, place_of(index)))
+    return result
+
+
+def put(array: Array, key: Any, value: Any) -> None:
+    if isinstance(value, NUMBERS):
+        if array.memory.label and array.dtype.kind in "iu" and dtype_of(value).kind == "f":
+            _require_whole(array, value)
+        value = assigned(value, array.dtype)
+        if selected := masked(array, key):
+            selected.change(lambda item: value)
+            return
+    else:
+        value = as_array(value, None if is_array(value) else array.dtype)
+    view, place_of, _ = _selection(array, key)
+    if place_of is None:
+        if isinstance(value, Array) and value.ndim and not view.ndim:
+            raise ValueError("setting an array element with a sequence.")
+        visiting.assign(view, value)
+        return
+    if isinstance(value, Array):
+        value = visiting.broadcast_to(
+            visiting.copy(value) if visiting.overlaps(value, array) else value, view.shape
+        )
+    for index in indices(view.shape):
+        arrays.store(
+            array.memory, place_of(index), value.get(*index) if isinstance(value, Array) else value
+        )
+
+
+def _require_whole(array: Array, value: Any) -> None:
+    """NumPy would drop the fraction in silence, and a field declared as `[0, 0]` invites that."""
+    if not trace().is_numbas:
+        message = (
+            f"{array.memory.label} holds integers, and cannot take ",
+            value,
+            ": use int(), or declare it with floats",
+        )
+        trace().require(equal(value, ufuncs.apply(np.floor, value)), TypeError, *message)
+
+
+@dataclass(eq=False)
+class Masked(AbstractValue):
+    """`array[mask]` where it is about to be changed and put back, which needs no copy."""
+
+    array: Array
+    mask: Array
+    time: int
+
+    def update(self, function: Any, operand: Any) -> Any:
+        if max(self.array.memory.written, self.mask.memory.written) > self.time:
+            raise Unsupported("the right side of this changes its left side: split the line")
+        if not isinstance(operand, NUMBERS):
+            chosen = get(self.array, self.mask)
+            return ufuncs.operate(function, chosen, operand, out=chosen)
+        ufunc = OPERATORS[function]
+        ufuncs.require_castable(ufunc, (self.array, operand), writable(self.array))
+        self.change(lambda item: ufuncs.arithmetic.apply(ufunc, item, operand))
+        return STORED
+
+    def change(self, function: Callable[[Any], Any]) -> None:
+        _require_mask_fits(self.array.shape, self.mask)
+        array, extra = self.array, self.array.ndim - self.mask.ndim
+        mask = replace(self.mask, shape=array.shape, strides=(*self.mask.strides, *[0] * extra))
+        visiting.fill(
+            array,
+            lambda item, flag: pick(flag, convert(function(item), array.dtype), item),
+            array,
+            mask,
+        )
+
+
+def masked(array: Any, key: Any) -> Masked | None:
+    is_mask = isinstance(key, Array) and key.dtype == BOOL
+    if is_mask and isinstance(array, Array) and 0 < key.ndim <= array.ndim:
+        return Masked(array, key, trace().clock)
+    return None
+
+
+@intrinsic(np.argwhere)
+def argwhere(a: Any) -> Array:
+    """Every index is written, and the count moves on only past those that are kept."""
+    array = as_array(a)
+    if (known := arrays.known_contents(array)) is not None:
+        return visiting.fresh_copy(np.argwhere(known))
+    found, total = arrays.allocate((array.size + 1, array.ndim), INT), visiting.variable(0, INT)
+    for index in indices(array.shape):
+        at = weak(total.get())
+        for axis, place in enumerate(index):
+            found.put((at, axis), place)
+        total.put((), at + weak(convert(array.get(*index), BOOL)))
+    return replace(found, shape=(weak(total.get()), array.ndim))
+
+
+@intrinsic(np.nonzero)
+def nonzero(a: Any) -> tuple[Array, ...]:
+    columns = argwhere(a).transposed((1, 0))
+    return tuple(columns.row(axis) for axis in range(columns.shape[0]))

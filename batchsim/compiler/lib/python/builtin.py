@@ -1,0 +1,191 @@
+"""Python's built-in functions that need to know what a value is while compiling."""
+
+import builtins
+import collections
+import copy
+import functools
+import operator
+from typing import Any
+
+import numba
+import numpy as np
+
+from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib import folding
+from batchsim.compiler.lib.numpy.construction import shape_from
+from batchsim.compiler.lib.registry import intrinsic, overload
+from batchsim.compiler.values import sequences
+from batchsim.compiler.values.arithmetic import equal, negate, smaller
+from batchsim.compiler.values.arrays import is_static
+from batchsim.compiler.values.base import AbstractValue, Handle, Lazy, Range, Ref, misuse, type_of
+from batchsim.compiler.values.numbers import Num, as_index
+from batchsim.compiler.values.trace import trace
+
+
+@intrinsic(len, folds=False)
+def _len(value: Any) -> Any:
+    special = not sequences.is_sequence(value) and trace().special_method(value, "__len__")
+    return trace().call(special) if special else sequences.length(value)
+
+
+intrinsic(type, folds=False)(lambda value: type_of(value))
+intrinsic(callable, folds=False)(lambda value: hasattr(type_of(value), "__call__"))  # noqa: B004
+intrinsic(slice, folds=False)(lambda *parts: slice(*parts))
+intrinsic(list, folds=False)(lambda iterable=(): sequences.collected(iterable))
+intrinsic(tuple, folds=False)(
+    lambda iterable=(): iterable if type(iterable) is tuple else sequences.as_tuple(iterable)
+)
+
+
+@intrinsic(isinstance, folds=False)
+def _isinstance(value: Any, kinds: Any) -> bool:
+    return issubclass(type_of(value), kinds) or (
+        isinstance(value, Ref) and issubclass(value.kind, kinds)
+    )
+
+
+@intrinsic(range, numba.prange, folds=False)
+def _range(*args: Any) -> Any:
+    numbers = [as_index(arg) for arg in args]
+    if is_static(*numbers):
+        return range(*numbers)
+    start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
+    trace().require(negate(equal(step, 0)), ValueError, "range() arg 3 must not be zero")
+    return Range(start, stop, step)
+
+
+@intrinsic(iter, folds=False)
+def _iter(iterable: Any) -> Any:
+    if isinstance(iterable, Lazy):
+        return iterable
+    if special := not sequences.is_sequence(iterable) and trace().special_method(
+        iterable, "__iter__"
+    ):
+        return trace().call(special)
+    if not sequences.is_sequence(iterable):
+        if isinstance(iterable, Num | AbstractValue):
+            raise misuse(f"{type_of(iterable).__name__!r} object is not iterable", iterable)
+        iterable = trace().scope.items_of(iterable)
+    return sequences.lazy(_give_items, iterable)
+
+
+def _give_items(take: Any, iterable: Any) -> None:
+    sequences.for_each(iterable, take)
+
+
+@intrinsic(zip, folds=False)
+def _zip(*iterables: Any, strict: bool = False) -> Lazy:
+    lazy = [place for place, iterable in enumerate(iterables) if isinstance(iterable, Lazy)]
+    if lazy and not strict:
+        return trace().call(
+            _zip_lazily, iterables[: lazy[0]], iterables[lazy[0]], iterables[lazy[0] + 1 :]
+        )
+    return sequences.lazy(_give_zipped, strict, *iterables)
+
+
+def _zip_lazily(before: Any, iterator: Any, after: Any) -> Any:
+    """Takes no more from `iterator` than Python would."""
+    first, last, index = [list(x) for x in before], [list(x) for x in after], 0
+    if all(first):
+        for item in iterator:
+            if any(index >= len(items) for items in last):
+                return
+            yield *[items[index] for items in first], item, *[items[index] for items in last]
+            index += 1
+            if any(index >= len(items) for items in first):
+                return
+
+
+def _give_zipped(take: Any, strict: bool, *iterables: Any) -> None:
+    lists = [x if sequences.is_sequence(x) else sequences.collected(x) for x in iterables]
+
+    def shortest() -> Any:
+        return functools.reduce(smaller, [sequences.length(items) for items in lists] or [0])
+
+    is_mixed = any(map(sequences.is_mixed, lists))
+    sequences.counted(
+        shortest, lambda n: take(tuple(sequences.item_at(x, n) for x in lists)), is_mixed
+    )
+    for items in lists if strict else ():
+        trace().require(
+            equal(sequences.length(items), shortest()),
+            ValueError,
+            "zip() arguments differ in length",
+        )
+
+
+@intrinsic(np.ndindex, folds=False)
+def _ndindex(*shape: Any) -> Lazy:
+    return sequences.lazy(_give_indices, (), shape_from(shape if len(shape) != 1 else shape[0]))
+
+
+def _give_indices(take: Any, first: tuple[Any, ...], shape: tuple[Any, ...]) -> None:
+    if shape:
+        sequences.counted(lambda: shape[0], lambda n: _give_indices(take, (*first, n), shape[1:]))
+    else:
+        take(first)
+
+
+@intrinsic(str.join)
+def _join(separator: str, iterable: Any) -> Any:
+    if (items := sequences.known_items(iterable)) is None or not folding.is_plain(items):
+        raise Unsupported("rules cannot build a string from a lane's values: use numbers")
+    return separator.join(items)
+
+
+@intrinsic()
+@intrinsic(builtins.print, builtins.breakpoint, builtins.input, folds=False, resolves=False)
+def unavailable(*args: Any, **keywords: Any) -> None:
+    raise Unsupported("print and breakpoint cannot be compiled")
+
+
+@overload(copy.copy, folds=False)
+def _copy(x: Any) -> Any:
+    return (
+        x.copy()
+        if isinstance(x, list | dict | set | np.ndarray | collections.deque)
+        else copy_object(x)
+    )
+
+
+@overload(copy.deepcopy, folds=False)
+def _deepcopy(x: Any) -> Any:
+    if isinstance(x, dict):
+        result = x.copy()
+        for key in x:
+            result[key] = _deepcopy(x[key])
+        return result
+    if hasattr(x, "_fields"):
+        return type(x)(*[_deepcopy(item) for item in x])
+    if type(x) in (list, tuple):
+        return type(x)([_deepcopy(item) for item in x])
+    return x.copy() if isinstance(x, set | np.ndarray) else copy_object(x, _deepcopy)
+
+
+@intrinsic()
+def copy_object(x: Any, copy_field: Any = None) -> Any:
+    now = trace()
+    if not isinstance(x, Ref):
+        if isinstance(x, Handle) or not (
+            isinstance(x, Num | AbstractValue | tuple) or callable(x) or folding.is_plain(x)
+        ):
+            raise Unsupported("rules cannot copy this: copy its fields")
+        return x
+    fields = now.read(x)
+    values = [now.call(copy_field, value) if copy_field else value for value in fields.values]
+    return now.placed(now.new(x.kind, type(fields)(fields.names, tuple(values))))
+
+
+class _Partial:
+    def __init__(self, function: Any, /, *args: Any, **keywords: Any) -> None:
+        self.func, self.args, self.keywords = function, args, keywords
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self.func(*self.args, *args, **{**self.keywords, **keywords})
+
+
+overload(functools.partial, folds=False)(_Partial)
+overload(operator.itemgetter, folds=False)(
+    lambda *keys: lambda x: x[keys[0]] if len(keys) == 1 else tuple([x[k] for k in keys])
+)
+overload(operator.attrgetter, folds=False)(lambda name: lambda x: getattr(x, name))

@@ -1,0 +1,210 @@
+"""Overloads of the functions that go through an iterable."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from batchsim.compiler.lib.numpy.sorting import order_of
+from batchsim.compiler.lib.python.mappings import in_any_order
+from batchsim.compiler.lib.registry import overload
+
+_NOTHING = ...
+
+
+@overload(sum)
+def _sum(iterable: Any, /, start: Any = 0) -> Any:
+    for item in in_any_order(iterable):
+        start = start + item
+    return start
+
+
+@overload(any)
+def _any(iterable: Any) -> bool:
+    for item in in_any_order(iterable):  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+@overload(all)
+def _all(iterable: Any) -> bool:
+    for item in in_any_order(iterable):  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def _extreme(is_max: bool, args: Any, key: Any, default: Any) -> Any:
+    items = args if len(args) > 1 else in_any_order(args[0]) if key is None else args[0]
+    items = items if isinstance(items, tuple | np.ndarray) else list(items)
+    if len(items) == 0:
+        if default is _NOTHING:
+            raise ValueError(f"{'max' if is_max else 'min'}() iterable argument is empty")
+        return default
+    best = items[0]
+    score = best if key is None else key(best)
+    for item in items[1:]:
+        other = item if key is None else key(item)
+        if other > score if is_max else other < score:
+            best, score = item, other
+    return best
+
+
+@overload(min)
+def _min(*args: Any, key: Any = None, default: Any = _NOTHING) -> Any:
+    if len(args) == 2 and key is None:
+        return args[1] if args[1] < args[0] else args[0]
+    return _extreme(False, args, key, default)
+
+
+@overload(max)
+def _max(*args: Any, key: Any = None, default: Any = _NOTHING) -> Any:
+    if len(args) == 2 and key is None:
+        return args[1] if args[1] > args[0] else args[0]
+    return _extreme(True, args, key, default)
+
+
+@overload(sorted)
+def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
+    items = list(in_any_order(iterable) if key is None else iterable)
+    keys = items if key is None else [key(item) for item in items]
+    if any(isinstance(each, float | np.floating) and each != each for each in keys):
+        raise ValueError("NaN has no place in a sorted list")
+    order = order_of(len(items), lambda i, j: keys[j] < keys[i] if reverse else keys[i] < keys[j])
+    return [items[index] for index in order]
+
+
+@overload(next, folds=False)
+def _next(iterator: Any, default: Any = _NOTHING) -> Any:
+    for item in iterator:
+        return item
+    if default is _NOTHING:
+        raise StopIteration
+    return default
+
+
+@overload(enumerate, folds=False)
+def _enumerate(iterable: Any, start: int = 0) -> Iterator[Any]:
+    for item in iterable:
+        yield start, item
+        start += 1
+
+
+@overload(reversed, folds=False)
+def _reversed(sequence: Any) -> Iterator[Any]:
+    if isinstance(sequence, tuple):
+        yield from sequence[::-1]
+    else:
+        for index in range(len(sequence) - 1, -1, -1):
+            yield sequence[index]
+
+
+@overload(map, folds=False)
+def _map(function: Any, *iterables: Any) -> Iterator[Any]:
+    if len(iterables) == 1:
+        return (function(item) for item in iterables[0])
+    return (function(*items) for items in zip(*iterables, strict=False))
+
+
+@overload(filter, folds=False)
+def _filter(function: Any, iterable: Any) -> Iterator[Any]:
+    return (item for item in iterable if (item if function is None else function(item)))
+
+
+@overload(functools.reduce)
+def _reduce(function: Any, iterable: Any, *initial: Any) -> Any:
+    items = list(iterable)
+    total = initial[0] if initial else items[0]
+    for item in items if initial else items[1:]:
+        total = function(total, item)
+    return total
+
+
+@overload(itertools.product, folds=False)
+def _product(*iterables: Any, repeat: int = 1) -> Iterator[Any]:
+    return _extended(
+        (), tuple([x if isinstance(x, range | tuple) else list(x) for x in iterables]) * repeat
+    )
+
+
+def _extended(first: tuple[Any, ...], pools: tuple[Any, ...]) -> Iterator[Any]:
+    if not pools:
+        yield first
+        return
+    for item in pools[0]:
+        yield from _extended((*first, item), pools[1:])
+
+
+@overload(itertools.combinations)
+def _combinations(iterable: Any, r: int) -> Iterator[Any]:
+    return _chosen((), list(iterable), 0, r)
+
+
+def _chosen(first: tuple[Any, ...], pool: list[Any], start: int, left: int) -> Iterator[Any]:
+    if not left:
+        yield first
+        return
+    for index in range(start, len(pool)):
+        yield from _chosen((*first, pool[index]), pool, index + 1, left - 1)
+
+
+@overload(itertools.permutations)
+def _permutations(iterable: Any, r: Any = None) -> Iterator[Any]:
+    pool = list(iterable)
+    for places in itertools.permutations(range(len(pool)), r):
+        yield tuple([pool[place] for place in places])
+
+
+@overload(itertools.accumulate)
+def _accumulate(iterable: Any, func: Any = None) -> Iterator[Any]:
+    totals: list[Any] = []
+    for item in iterable:
+        totals.append(item if not totals else func(totals[-1], item) if func else totals[-1] + item)
+    return iter(totals)
+
+
+@overload(itertools.count, folds=False)
+def _count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
+    while True:
+        yield start
+        start += step
+
+
+@overload(itertools.islice, folds=False)
+def _islice(iterable: Any, *bounds: Any) -> Iterator[Any]:
+    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    if stop is not None and stop <= 0:
+        return
+    for index, item in enumerate(iterable):
+        if index >= (start or 0) and (index - (start or 0)) % (step or 1) == 0:
+            yield item
+        if stop is not None and index + 1 >= stop:
+            return
+
+
+@overload(itertools.takewhile, folds=False)
+def _takewhile(predicate: Any, iterable: Any) -> Iterator[Any]:
+    for item in iterable:
+        if not predicate(item):
+            return
+        yield item
+
+
+@overload(itertools.pairwise)
+def _pairwise(iterable: Any) -> Iterator[Any]:
+    items = list(iterable)
+    return zip(items, items[1:], strict=False)  # noqa: RUF007
+
+
+overload(itertools.chain, folds=False)(lambda *parts: (item for part in parts for item in part))
+overload(itertools.chain.from_iterable, folds=False)(
+    lambda parts: (item for part in parts for item in part)
+)
+overload(itertools.repeat, folds=False)(lambda object, times: (object for _ in range(times)))
+overload(itertools.starmap, folds=False)(lambda function, rows: (function(*row) for row in rows))
+overload(np.ndenumerate, folds=False)(
+    lambda arr: ((index, arr[index]) for index in np.ndindex(arr.shape))
+)

@@ -1,0 +1,284 @@
+"""Python's and NumPy's number types, and the `math` module."""
+
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from batchsim.compiler.lib.numpy.construction import array, as_array, is_array
+from batchsim.compiler.lib.registry import intrinsic, overload
+from batchsim.compiler.values import maths, sequences
+from batchsim.compiler.values.arithmetic import apply, both, either, equal, negate
+from batchsim.compiler.values.base import misuse, type_of
+from batchsim.compiler.values.numbers import (
+    FLOAT,
+    INT,
+    NUMBERS,
+    SINGLE,
+    Num,
+    as_index,
+    convert,
+    dtype_of,
+    is_weak,
+    require_fits,
+    weak,
+)
+from batchsim.compiler.values.trace import trace
+
+
+def number(value: Any) -> Any:
+    if is_array(value):
+        if value.ndim:
+            raise TypeError(
+                "only 0-dimensional arrays can be converted to Python scalars: index it"
+            )
+        return as_array(value).get()
+    if not isinstance(value, NUMBERS):
+        raise misuse(f"a number is needed here, not {type_of(value).__name__}", value)
+    return value
+
+
+@intrinsic(int, math.trunc)
+def _int(value: Any) -> Any:
+    if isinstance(value := number(value), Num) and value.dtype.kind == "f":
+        require_fits(value, INT)
+    return weak(convert(value, INT)) if isinstance(value, Num) else int(value)
+
+
+intrinsic(float)(lambda value: weak(convert(number(value), FLOAT)))
+intrinsic(operator.index)(lambda value: as_index(number(value)))
+
+
+def _construct(dtype: np.dtype, value: Any = 0) -> Any:
+    if sequences.is_sequence(value):
+        return array(value, dtype)
+    if not isinstance(value := number(value), Num):
+        return dtype.type(value)
+    if dtype.kind in "iu" and is_weak(value) and dtype != np.uint64:
+        require_fits(value, dtype)
+    return convert(value, dtype)
+
+
+for _code in "?bhilqBHILQfd":
+    intrinsic(np.dtype(_code).type)(functools.partial(_construct, np.dtype(_code)))
+
+
+@intrinsic(round)
+def _round(value: Any, ndigits: Any = None) -> Any:
+    if ndigits is None:
+        return _whole(np.rint, value)
+    if not is_weak(value) or dtype_of(value).kind != "f":
+        rounded = trace().call(np.round, value, ndigits)
+        return weak(rounded) if is_weak(value) else rounded
+    return trace().call(_round_decimal, value, ndigits)
+
+
+def _round_decimal(value: float, digits: int) -> float:
+    """Python rounds the exact value, so a tie in the product is settled by its rounding error."""
+    if digits < 0:
+        return float(np.round(value, digits))
+    scale = float(10**digits)
+    scaled = value * scale
+    if not abs(scaled) < 2.0**52:
+        return value
+    halves = [(x * 134217729.0 - (x * 134217729.0 - x)) for x in (value, scale)]  # Dekker's split.
+    rests = value - halves[0], scale - halves[1]
+    error = (
+        halves[0] * halves[1]
+        - scaled
+        + halves[0] * rests[1]
+        + rests[0] * halves[1]
+        + rests[0] * rests[1]
+    )
+    is_tie = abs(scaled - np.rint(scaled)) == 0.5
+    return (
+        float(scaled + math.copysign(0.5, error) if is_tie and error else np.rint(scaled)) / scale
+    )
+
+
+def _real(name: str, is_allowed: Any, *args: Any) -> Any:
+    """A function of `math`, which raises outside its domain and where it overflows."""
+    now, given = trace(), [number(arg) for arg in args]
+    is_single = (
+        now.narrows_floats
+        and SINGLE in map(dtype_of, given)
+        and all(is_weak(x) or x.dtype == SINGLE for x in given)
+    )
+    xs = [convert(x, SINGLE if is_single else FLOAT) for x in given]
+    result = (
+        apply(getattr(np, name), *xs)
+        if hasattr(np, name)
+        else maths.evaluate(name, xs[0].dtype, *xs)
+    )
+    if now.is_checked and not now.is_numbas:
+        if is_allowed:
+            now.require(is_allowed(*xs), ValueError, "math domain error")
+        if name in ("exp", "exp2", "expm1", "sinh", "cosh"):
+            now.require(
+                either(negate(apply(np.isinf, result)), apply(np.isinf, xs[0])),
+                OverflowError,
+                "math range error",
+            )
+    return result if is_single and dtype_of(result) == SINGLE else weak(result)
+
+
+# Each test lets NaN through, as Python does.
+_DOMAINS: dict[str, Any] = {
+    "sqrt": lambda x: negate(x < 0),
+    **dict.fromkeys(["log", "log2", "log10"], lambda x: negate(x <= 0)),
+    "log1p": lambda x: negate(x <= -1),
+    **dict.fromkeys(["asin", "acos"], lambda x: negate(abs(x) > 1)),
+    "acosh": lambda x: negate(x < 1),
+    "atanh": lambda x: negate(abs(x) >= 1),
+    "fmod": lambda x, y: negate(equal(y, 0)),
+    "pow": lambda x, y: negate(
+        either(both(x < 0, apply(np.floor, y) < y), both(equal(x, 0), y < 0))
+    ),
+}
+for _name in (
+    *_DOMAINS,
+    *(
+        "sin",
+        "cos",
+        "tan",
+        "atan",
+        "atan2",
+        "sinh",
+        "cosh",
+        "tanh",
+        "asinh",
+        "exp",
+        "exp2",
+        "expm1",
+    ),
+    *(
+        "cbrt",
+        "fabs",
+        "copysign",
+        "radians",
+        "degrees",
+        "isnan",
+        "isinf",
+        "isfinite",
+        "erf",
+        "erfc",
+    ),
+    *("lgamma", "gamma", "nextafter"),
+):
+    _ufunc = {"pow": "power", "gamma": "tgamma"}.get(_name, _name)
+    intrinsic(getattr(math, _name))(functools.partial(_real, _ufunc, _DOMAINS.get(_name)))
+
+
+def _whole(rounding: np.ufunc, x: Any) -> Any:
+    return _int(apply(rounding, x) if dtype_of(x := number(x)).kind == "f" else x)
+
+
+intrinsic(math.floor)(functools.partial(_whole, np.floor))
+intrinsic(math.ceil)(functools.partial(_whole, np.ceil))
+
+
+@intrinsic(math.log)
+def _log(x: Any, base: Any = None) -> Any:
+    result = _real("log", _DOMAINS["log"], x)
+    return result if base is None else result / _log(base)
+
+
+@overload(math.hypot)
+def _hypot(*coordinates: Any) -> float:
+    if len(coordinates) == 2:
+        return float(np.hypot(float(coordinates[0]), float(coordinates[1])))
+    return math.sqrt(sum([float(x) * float(x) for x in coordinates]))
+
+
+@overload(math.isclose)
+def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> bool:
+    gap = abs(float(a) - float(b))
+    return bool(a == b or (gap < math.inf and gap <= max(rel_tol * max(abs(a), abs(b)), abs_tol)))
+
+
+@overload(math.prod)
+def _prod(iterable: Any, *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start
+
+
+@overload(math.gcd)
+def _gcd(a: Any, b: Any) -> int:
+    a, b = abs(operator.index(a)), abs(operator.index(b))
+    while b:
+        a, b = b, a % b
+    return a
+
+
+@overload(math.perm)
+def _perm(n: int, k: Any = None) -> int:
+    if n < 0 or (k is not None and k < 0):
+        raise ValueError("the arguments must not be negative")
+    factors = range(n - (n if k is None else k) + 1, n + 1)
+    return 0 if k is not None and k > n else math.prod(factors)
+
+
+@overload(math.comb)
+def _comb(n: int, k: int) -> int:
+    if n < 0 or k < 0:
+        raise ValueError("the arguments must not be negative")
+    result = int(k <= n)
+    for step in range(min(k, n - k)):
+        result = result * (n - step) // (step + 1)
+    return result
+
+
+@overload(math.isqrt)
+def _isqrt(n: int) -> int:
+    root = int(math.sqrt(operator.index(n)))
+    return root - int(root * root > n)
+
+
+@overload(pow)
+def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return base**exp
+    if exp < 0:
+        raise ValueError("rules cannot take a negative power with a modulus")
+    result = 1 % mod
+    while exp:
+        result, base, exp = result * base % mod if exp & 1 else result, base * base % mod, exp >> 1
+    return result
+
+
+overload(math.factorial)(lambda n: math.perm(n))
+overload(math.lcm)(lambda a, b: abs(a * b) // max(math.gcd(a, b), 1))
+overload(math.dist)(
+    lambda p, q: math.hypot(*[float(a) - float(b) for a, b in zip(p, q, strict=True)])
+)
+overload(math.fsum)(lambda seq: sum(float(x) for x in seq) + 0.0)
+overload(math.modf)(lambda x: (math.copysign(x - np.trunc(x), x), float(np.trunc(x))))
+overload(math.remainder)(lambda x, y: float(x - y * np.rint(x / y)))
+overload(divmod)(lambda a, b: (a // b, a % b))
+
+
+class NumberMethods:
+    def item(self: Any) -> Any:
+        return _item(self)
+
+    def is_integer(self: Any) -> bool:
+        return bool(self % 1 == 0)
+
+    def bit_count(self: Any) -> int:
+        return int(np.bitwise_count(self))
+
+    def bit_length(self: Any) -> int:
+        return sum(abs(self) >> shift != 0 for shift in range(64))
+
+    def copy(self: Any) -> Any:
+        return self
+
+    tolist, conjugate = item, copy
+
+
+@intrinsic()
+def _item(value: Any) -> Any:
+    return weak(value)

@@ -1,0 +1,83 @@
+"""Which of a population's indices `choice` takes, in the order that NumPy takes them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from batchsim.compiler.lib.random.bits import unit
+from batchsim.compiler.lib.random.reals import refuse, require
+
+UpTo = Callable[[int], int]
+"""Draws from 0 to its argument, both included."""
+
+
+def checked_chances(p: Any, population: int) -> np.ndarray:
+    given = np.asarray(p)
+    precision = np.float32 if given.dtype == np.float32 else np.float64
+    chances = given.astype(np.float64)
+    require(chances.ndim == 1, "p must be 1-dimensional")
+    require(len(chances) == population, "a and p must have same size")
+    total = chances.sum()
+    refuse(np.isnan(total), "Probabilities contain NaN")
+    refuse(np.any(chances < 0), "Probabilities are not non-negative")
+    refuse(abs(total - 1.0) > np.finfo(precision).eps ** 0.5, "Probabilities do not sum to 1")
+    return chances
+
+
+def cumulative(chances: np.ndarray) -> np.ndarray:
+    sums = np.cumsum(chances)
+    return sums / sums[-1]
+
+
+def weighted(words: np.ndarray, sums: np.ndarray) -> int:
+    return int(np.searchsorted(sums, unit(words), side="right"))
+
+
+def distinct_weighted(words: np.ndarray, chances: np.ndarray, out: np.ndarray) -> None:
+    """Each round draws all that are missing, and keeps the new ones. `chances` is overwritten."""
+    refuse(np.count_nonzero(chances) < len(out), "Fewer non-zero entries in p than size")
+    found = 0
+    while found < len(out):
+        sums = cumulative(chances)
+        for _ in range(len(out) - found):
+            index = weighted(words, sums)
+            if chances[index] > 0:
+                chances[index] = 0
+                out[found] = index
+                found += 1
+
+
+def distinct(up_to: UpTo, population: int, shuffle: bool, out: np.ndarray) -> None:
+    count = len(out)
+    if population > 10_000 and count > population // (50 if shuffle else 20):
+        everyone = np.arange(population)
+        shuffle_from(up_to, everyone, max(population - count, 1))
+        out[:] = everyone[population - count :]
+        return
+    taken = np.full(2 * count, -1)  # Floyd's algorithm, with a hash table.
+    for i in range(count):
+        last = population - count + i
+        index = up_to(last)
+        if taken[_slot(taken, index)] == index:
+            index = last
+        taken[_slot(taken, index)] = index
+        out[i] = index
+    if shuffle:
+        shuffle_from(up_to, out, 1)
+
+
+def _slot(table: np.ndarray, index: int) -> int:
+    slot = index % len(table)
+    while table[slot] != -1 and table[slot] != index:
+        slot = (slot + 1) % len(table)
+    return slot
+
+
+def shuffle_from(up_to: UpTo, items: Any, first: int) -> None:
+    """Fisher and Yates's shuffle of a list, or of an array's rows, from its end down to `first`."""
+    for i in range(len(items) - 1, first - 1, -1):
+        j = up_to(i)
+        held = items[j].copy() if isinstance(items, np.ndarray) and items.ndim > 1 else items[j]
+        items[j] = items[i]
+        items[i] = held

@@ -1,0 +1,192 @@
+"""One draw from each distribution of counts, by the algorithm and in the order that NumPy uses."""
+
+import math
+
+import numpy as np
+
+from batchsim.compiler.lib.random.bits import unit
+from batchsim.compiler.lib.random.reals import gamma, refuse, require, standard_exponential
+
+_LARGEST = 2**63 - 1
+_LARGEST_RATE = _LARGEST - 10 * math.sqrt(_LARGEST)
+# Of Stirling's series for log Γ, highest power first.
+_STIRLING = (
+    -1.39243221690590,
+    1.796443723688307e-01,
+    -2.955065359477124e-02,
+    6.410256410256410e-03,
+    -1.917526917526918e-03,
+    8.417508417508418e-04,
+    -5.952380952380952e-04,
+    7.936507936507937e-04,
+    -2.777777777777778e-03,
+    8.333333333333333e-02,
+)
+# NumPy 2.5 corrected a constant and two signs in the binomial's last test, and so its stream.
+_CORRECTED = np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0"
+_LEADING, _SIGN = (13860.0, -1.0) if _CORRECTED else (13680.0, 1.0)
+
+
+def poisson(words: np.ndarray, lam: float) -> int:
+    require(lam >= 0, "lam < 0 or lam is NaN")
+    require(lam <= _LARGEST_RATE, "lam value too large")
+    if lam >= 10:
+        return _large_poisson(words, lam)
+    count = 0
+    if lam > 0:
+        floor, product = math.exp(-lam), unit(words)
+        while product > floor:
+            count += 1
+            product *= unit(words)
+    return count
+
+
+def _large_poisson(words: np.ndarray, lam: float) -> int:
+    """Hörmann's transformed rejection with a squeeze, PTRS."""
+    b = 0.931 + 2.53 * math.sqrt(lam)
+    a = -0.059 + 0.02483 * b
+    while True:
+        u, v = unit(words) - 0.5, unit(words)
+        margin = 0.5 - abs(u)
+        k = math.floor((2 * a / margin + b) * u + lam + 0.43)
+        if margin >= 0.07 and v <= 0.9277 - 3.6224 / (b - 2):
+            return k
+        if k >= 0 and (margin >= 0.013 or v <= margin):
+            height = math.log(v) + math.log(1.1239 + 1.1328 / (b - 3.4))
+            height -= math.log(a / (margin * margin) + b)
+            if height <= -lam + k * math.log(lam) - _log_factorial(k):
+                return k
+
+
+def _log_factorial(k: int) -> float:
+    """Rounded as NumPy's is, which decides some draws at large rates."""
+    x = float(max(k + 1, 7))
+    series = 0.0
+    for coefficient in _STIRLING:
+        series = series * ((1.0 / x) * (1.0 / x)) + coefficient
+    result = series / x + 0.5 * math.log(math.tau) + (x - 0.5) * math.log(x) - x
+    for factor in range(6, k, -1):
+        result -= math.log(factor)
+    return result
+
+
+def binomial(words: np.ndarray, trials: float, p: float) -> int:
+    n = int(trials)
+    require(0 <= p <= 1, "p < 0, p > 1 or p is NaN")
+    refuse(n < 0, "n < 0")
+    if n == 0 or p == 0.0:
+        return 0
+    rarer = p if p <= 0.5 else 1.0 - p
+    count = _few(words, n, rarer) if rarer * n <= 30.0 else _many(words, n, rarer)
+    return count if p <= 0.5 else n - count
+
+
+def _few(words: np.ndarray, n: int, p: float) -> int:
+    """By inversion, which starts again if rounding carries it far into the tail."""
+    q = 1.0 - p
+    none = math.exp(n * math.log1p(-p))
+    bound = min(float(n), n * p + 10.0 * math.sqrt(n * p * q + 1))
+    count, chance, u = 0, none, unit(words)
+    while u > chance:
+        count += 1
+        if count > bound:
+            count, chance, u = 0, none, unit(words)
+        else:
+            u -= chance
+            chance = (n - count + 1) * p * chance / (count * q)
+    return count
+
+
+def _many(words: np.ndarray, n: int, p: float) -> int:
+    """Kachitvichyanukul and Schmeiser's BTPE: a triangle, parallelograms and exponential tails."""
+    q, peak = 1.0 - p, n * p + p
+    mode = math.floor(peak)
+    triangle = math.floor(2.195 * math.sqrt(n * p * q) - 4.6 * q) + 0.5
+    middle = mode + 0.5
+    left, right = middle - triangle, middle + triangle
+    c = 0.134 + 20.5 / (15.3 + mode)
+    left_rate = _tail_rate((peak - left) / (peak - left * p))
+    right_rate = _tail_rate((right - peak) / (right * q))
+    body = triangle * (1.0 + 2.0 * c)
+    with_left = body + c / left_rate
+    whole = with_left + c / right_rate
+    while True:
+        u, v = unit(words) * whole, unit(words)
+        if u <= triangle:
+            return math.floor(middle - triangle * v + u)
+        if u <= body:
+            x = left + (u - triangle) / c
+            v = v * c + 1.0 - abs(mode - x + 0.5) / triangle
+        elif u <= with_left:
+            x = left + math.log(v) / left_rate
+            v = v * (u - body) * left_rate
+        else:
+            x = right - math.log(v) / right_rate
+            v = v * (u - with_left) * right_rate
+        count = math.floor(x)
+        if v <= 1.0 and 0 <= count <= n and _under_binomial(v, count, mode, n, p):
+            return count
+
+
+def _tail_rate(a: float) -> float:
+    return a * (1.0 + a / 2.0)
+
+
+def _under_binomial(v: float, count: int, mode: int, n: int, p: float) -> bool:
+    """Whether `v` is at most the chance of `count` over that of the mode."""
+    q, k = 1.0 - p, abs(count - mode)
+    variance = n * p * q
+    if k <= 20 or k >= variance / 2.0 - 1:
+        odds, ratio = p / q, 1.0
+        for i in range(min(mode, count) + 1, max(mode, count) + 1):
+            factor = odds * (n + 1) / i - odds
+            ratio = ratio * factor if mode < count else ratio / factor
+        return v <= ratio
+    height, normal = math.log(v), -float(k) * k / (2 * variance)
+    doubt = (k / variance) * ((k * (k / 3.0 + 0.625) + 1 / 6) / variance + 0.5)
+    if abs(height - normal) > doubt:
+        return height < normal
+    x, f, z, w = count + 1.0, mode + 1.0, n + 1.0 - mode, n - count + 1.0
+    bound = (mode + 0.5) * math.log(f / x) + (n - mode + 0.5) * math.log(z / w)
+    bound += (count - mode) * math.log(w * p / (x * q))
+    return height <= bound + _rest(f) + _rest(z) + _SIGN * _rest(x) + _SIGN * _rest(w)
+
+
+def _rest(x: float) -> float:
+    """What Stirling's formula leaves out."""
+    x2 = x * x
+    return (_LEADING - (462.0 - (132.0 - (99.0 - 140.0 / x2) / x2) / x2) / x2) / x / 166320.0
+
+
+def geometric(words: np.ndarray, p: float) -> int:
+    require(0 < p <= 1, "p <= 0, p > 1 or p contains NaNs")
+    if p < 1 / 3:
+        trials = -standard_exponential(words) / math.log1p(-p)
+        return _LARGEST if trials >= 2.0**63 else math.ceil(trials)
+    count, chance, total, u = 1, p, p, unit(words)
+    while u > total:
+        chance *= 1.0 - p
+        total += chance
+        count += 1
+    return count
+
+
+def negative_binomial(words: np.ndarray, n: float, p: float) -> int:
+    require(n > 0, "n <= 0")
+    require(0 < p <= 1, "p <= 0, p > 1 or p contains NaNs")
+    return poisson(words, gamma(words, n, (1 - p) / p))
+
+
+def multinomial(words: np.ndarray, n: int, chances: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out`, which starts as zeros. The last outcome gets whatever chance is left."""
+    refuse(n < 0, "n < 0")
+    require(np.all((chances >= 0) & (chances <= 1)), "pvals < 0, pvals > 1 or pvals contains NaNs")
+    refuse(chances[:-1].sum() > 1.0 + 1e-12, "sum(pvals[:-1]) > 1.0")
+    left = 1.0
+    for i in range(len(chances) - 1):
+        if n > 0:
+            count = binomial(words, n, min(float(chances[i]) / left, 1.0))
+            out[i] = count
+            n -= count
+            left -= float(chances[i])
+    out[-1] = n

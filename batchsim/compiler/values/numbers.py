@@ -1,0 +1,183 @@
+"""Numbers that are known only when the kernel runs, and conversions between their types.
+
+Wherever a `Num` is taken, so is a Python or NumPy number, which stands for a constant.
+"""
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.ir.code import Value, builder, constant
+
+BOOL, INT, UINT = np.dtype(bool), np.dtype(np.int64), np.dtype(np.uint64)
+FLOAT, SINGLE = np.dtype(np.float64), np.dtype(np.float32)
+_TYPES = {BOOL: "i1", FLOAT: "double", SINGLE: "float"} | {
+    np.dtype(f"{kind}{size}"): f"i{8 * size}" for kind in "iu" for size in (1, 2, 4, 8)
+}
+
+
+class Num:
+    """`is_weak` marks one of Python's own numbers, which takes the type of a NumPy operand.
+
+    Its operators, but for == and !=, come from `arithmetic`.
+    """
+
+    __slots__ = ("dtype", "is_weak", "value")
+    __array_ufunc__ = None
+
+    def __init__(self, value: Value, dtype: np.dtype, is_weak: bool = False) -> None:
+        self.value, self.dtype, self.is_weak = value, dtype, is_weak
+
+    def __bool__(self) -> bool:
+        raise Unsupported("this value must be known when compiling, not depend on the lane")
+
+    __index__ = __bool__
+
+    if TYPE_CHECKING:
+        __and__: Any
+        __or__: Any
+        __sub__: Any
+        __ge__: Any
+
+
+NUMBERS = (Num, int, float, np.integer, np.floating, np.bool_)
+
+
+def llvm_type(dtype: np.dtype) -> str:
+    if dtype not in _TYPES:
+        hint = ": convert to float first" if dtype == np.float16 else ""
+        raise Unsupported(f"rules cannot compute in {dtype}{hint}")
+    return _TYPES[dtype]
+
+
+def dtype_of(x: Any) -> np.dtype:
+    if isinstance(x, Num | np.generic):
+        return x.dtype
+    if isinstance(x, int):
+        return BOOL if isinstance(x, bool) else INT
+    if isinstance(x, float):
+        return FLOAT
+    raise TypeError(f"a number is needed here, not {builder().type_of(x).__name__}")
+
+
+def is_weak(x: Any) -> bool:
+    return x.is_weak if isinstance(x, Num) else not isinstance(x, np.generic)
+
+
+def weak(x: Any) -> Any:
+    """`x.item()`. A uint64 wraps."""
+    if not isinstance(x, Num):
+        return x.item() if isinstance(x, np.generic) else x
+    dtype = {"b": BOOL, "f": FLOAT}.get(x.dtype.kind, INT)
+    return x if x.is_weak else Num(operand(x, dtype), dtype, True)
+
+
+def convert(x: Any, dtype: np.dtype) -> Any:
+    """`x.astype(dtype)`, which wraps."""
+    if isinstance(x, Num):
+        return x if x.dtype == dtype and not x.is_weak else Num(operand(x, dtype), dtype)
+    if type(x) is dtype.type:
+        return x
+    if isinstance(x, int) and not -(2**63) <= x < 2**64 and dtype.kind != "f":
+        raise Unsupported(f"{x} does not fit the 64 bits that integers have in rules")
+    dtype_of(x)
+    with np.errstate(all="ignore"):
+        return np.asarray(x).astype(dtype)[()]
+
+
+def assigned(x: Any, dtype: np.dtype) -> Any:
+    """What an array of `dtype` holds after `array[0] = x`. NumPy raises unless it fits."""
+    if not isinstance(x, Num):
+        if type(x) is dtype.type:
+            return x
+        dtype_of(x)
+        held = np.empty(1, dtype)
+        with np.errstate(all="ignore"):
+            held[0] = x
+        return held[0]
+    if dtype.kind == "i" or (dtype.kind == "u" and x.is_weak):
+        require_fits(x, dtype)
+    return convert(x, dtype)
+
+
+def require_fits(x: Any, dtype: np.dtype) -> None:
+    """Raise as Python or NumPy does when a number is to become an integer of `dtype`."""
+    code, limits = builder(), np.iinfo(dtype)
+    if not code.is_checked or np.can_cast(x.dtype, dtype):
+        return
+    if x.dtype.kind == "f":
+        x = convert(x, FLOAT)
+        code.require(x >= -np.inf, ValueError, "cannot convert float NaN to integer")
+        fits = (
+            x > np.nextafter(limits.min - 1.0, -np.inf)
+            if limits.bits == 64
+            else x > limits.min - 1.0
+        ) & (x < limits.max + 1.0)
+    else:
+        fits = (x >= limits.min) & (x <= limits.max)
+    code.require(fits, OverflowError, x, f" is out of bounds for {dtype}")
+
+
+def operand(x: Any, dtype: np.dtype) -> Value:
+    """`x`, converted, as an argument for an operation."""
+    target = llvm_type(dtype)
+    if not isinstance(x, Num):
+        return constant(target, convert(x, dtype).item())
+    value, source, emit = x.value, x.dtype, builder().emit
+    if value.type == target:
+        return value
+    if dtype == BOOL:
+        test = "fcmp une" if source.kind == "f" else "icmp ne"
+        return emit("compare", "i1", value, constant(value.type, 0), detail=test)
+    if source.kind == "f" and dtype.kind != "f":
+        whole = emit("freeze", "i64", emit("cast", "i64", value, detail="fptosi"))
+        if dtype == UINT:
+            large = emit("freeze", "i64", emit("cast", "i64", value, detail="fptoui"))
+            whole = emit("select", "i64", (x >= 2.0**63).value, large, whole)
+        return operand(Num(whole, INT), dtype)
+    if source.kind == "f":
+        how = "fpext" if dtype == FLOAT else "fptrunc"
+    elif dtype.kind == "f":
+        how = "sitofp" if source.kind == "i" else "uitofp"
+    elif dtype.itemsize < source.itemsize:
+        how = "trunc"
+    else:
+        how = "sext" if source.kind == "i" else "zext"
+    return emit("cast", target, value, detail=how)
+
+
+def as_index(x: Any) -> Any:
+    """`operator.index(x)`."""
+    if not isinstance(x, NUMBERS):
+        raise TypeError(f"an integer is needed here, not {builder().type_of(x).__name__}")
+    if not isinstance(x, Num):
+        return operator.index(x)  # type: ignore[arg-type]
+    if x.dtype.kind == "f":
+        raise TypeError("an integer is needed here, not a float: use int() or //")
+    return x if x.is_weak and x.dtype == INT else Num(operand(x, INT), INT, True)
+
+
+def bitcast(x: Num, dtype: np.dtype) -> Any:
+    return Num(builder().emit("cast", llvm_type(dtype), x.value, detail="bitcast"), dtype)
+
+
+def instruction(name: str, a: Any, b: Any, dtype: np.dtype) -> Any:
+    args = operand(a, dtype), operand(b, dtype)
+    return Num(builder().emit("binary", args[0].type, *args, detail=name), dtype)
+
+
+def llvm_intrinsic(name: str, dtype: np.dtype, *xs: Any) -> Any:
+    args = [operand(x, dtype) for x in xs]
+    return Num(builder().emit("intrinsic", args[0].type, *args, detail=name), dtype)
+
+
+def pick(condition: Any, chosen: Any, otherwise: Any) -> Any:
+    """One of two numbers, in the type of the one that is a Num."""
+    if not isinstance(condition, Num):
+        return chosen if condition else otherwise
+    model = otherwise if isinstance(otherwise, Num) and not isinstance(chosen, Num) else chosen
+    dtype = dtype_of(model)
+    args = operand(condition, BOOL), operand(chosen, dtype), operand(otherwise, dtype)
+    return Num(builder().emit("select", args[1].type, *args), dtype, is_weak(model))

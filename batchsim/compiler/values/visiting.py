@@ -1,0 +1,216 @@
+"""Loops over the items of arrays, with broadcasting. Small arrays are unrolled."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from batchsim.compiler.ir.code import CONSTANT, POINTER, Block, Value, constant
+from batchsim.compiler.ir.rows import strided_store
+from batchsim.compiler.values.arithmetic import both, either, equal
+from batchsim.compiler.values.arrays import (
+    UNCHANGED,
+    UNROLLED,
+    Array,
+    address,
+    allocate,
+    constant_array,
+    forget,
+    is_static,
+    note,
+)
+from batchsim.compiler.values.base import is_same
+from batchsim.compiler.values.numbers import BOOL, INT, Num, operand, pick
+from batchsim.compiler.values.trace import trace
+
+_LONGEST_PLAIN_CHANNEL = 48
+
+
+def count(length: Any, unrolled: int = UNROLLED) -> Iterator[Any]:
+    """Like `range`. A loop gives its counter once, and its body must not change the heap."""
+    if is_static(length) and length <= unrolled:
+        yield from range(length)
+        return
+    now = trace()
+    began, before, header = now.tick(), now.known, Block(phis=[Value("phi", "i64")])
+    counter: Any = Num(header.phis[0], INT, True)
+    now.jump(header, constant("i64", 0))
+    now.block, now.known = header, {}
+    now.block, after = now.split(operand(counter < length, BOOL))
+    yield counter
+    now.jump(
+        header, now.emit("binary", "i64", counter.value, constant("i64", 1), detail="add nuw nsw")
+    )
+    now.block = after
+    kept = before.items() if now.wrote_anywhere < began else ()
+    now.known = {memory: known for memory, known in kept if memory.written < began}
+
+
+def indices(shape: Sequence[Any], unrolled: int = UNROLLED) -> Iterator[tuple[Any, ...]]:
+    """Like `np.ndindex`. Of a large shape, only a short last axis is unrolled."""
+    if not shape:
+        yield ()
+        return
+    is_small = is_static(*shape) and math.prod(shape) <= unrolled
+    for first in count(shape[0], unrolled if is_small else 1):
+        for rest in indices(shape[1:], unrolled if is_small else 4):
+            yield first, *rest
+
+
+def simplified(*arrays: Array) -> list[Array]:
+    """Views of arrays of one shape, with neighbouring axes merged wherever all of them allow it."""
+    shape: list[Any] = []
+    strides: list[list[Any]] = []
+    for axis, length in enumerate(arrays[0].shape):
+        steps = [array.strides[axis] for array in arrays]
+        if is_same(length, 1):
+            continue
+        if shape and all(
+            _spans(outer, step, length) for outer, step in zip(strides[-1], steps, strict=True)
+        ):
+            shape[-1], strides[-1] = shape[-1] * length, steps
+        else:
+            shape.append(length)
+            strides.append(steps)
+    return [
+        replace(array, shape=tuple(shape), strides=tuple(steps[place] for steps in strides))
+        for place, array in enumerate(arrays)
+    ]
+
+
+def _spans(outer: Any, step: Any, length: Any) -> bool:
+    if is_static(step, length):
+        return is_same(outer, step * length)
+    return (is_same(step, 0) and is_same(outer, 0)) or (is_same(step, 1) and is_same(outer, length))
+
+
+def broadcast_shape(*shapes: Sequence[Any]) -> tuple[Any, ...]:
+    result: list[Any] = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis in range(-len(shape), 0):
+            a, b = result[axis], shape[axis]
+            if is_same(a, 1):
+                result[axis] = b
+            elif not is_same(a, b) and not is_same(b, 1):
+                fits = either(equal(a, b), either(equal(a, 1), equal(b, 1)))
+                shown = [piece for shape in shapes for piece in (" ", tuple(shape))]
+                trace().require(
+                    fits, ValueError, "operands could not be broadcast together with shapes", *shown
+                )
+                result[axis] = a if is_static(a) else b if is_static(b) else pick(equal(a, 1), b, a)
+    return tuple(result)
+
+
+def broadcast_to(array: Array, shape: Sequence[Any]) -> Array:
+    extra = array.ndim - len(shape)  # Leading axes of length 1 may be dropped.
+    wanted = [1] * extra + list(shape)
+    fits, strides = True, [0] * -extra
+    for have, step, want in zip(array.shape, array.strides, wanted[max(-extra, 0) :], strict=True):
+        is_kept = is_same(have, want)
+        fits = both(fits, is_kept or either(equal(have, want), equal(have, 1)))
+        strides.append(step if is_kept else pick(equal(have, 1), 0, step))
+    message = (
+        "could not broadcast input array from shape ",
+        array.shape,
+        " into shape ",
+        tuple(shape),
+    )
+    trace().require(fits, ValueError, *message)
+    return replace(array, shape=tuple(shape), strides=tuple(strides[max(extra, 0) :]))
+
+
+def overlaps(a: Array, b: Array) -> bool:
+    kinds = {a.memory.kind, b.memory.kind}
+    return a.memory is b.memory or (POINTER in kinds and CONSTANT not in kinds)
+
+
+def is_same_view(a: Array, b: Array) -> bool:
+    layouts = [(array.offset, *array.shape, *array.strides) for array in (a, b)]
+    return a.memory is b.memory and a.ndim == b.ndim and all(map(is_same, *layouts))
+
+
+def fill(target: Array, function: Any, *operands: Any) -> Array:
+    """`target[...] = function(*operands)`, item by item. Operands are numbers or Arrays."""
+    views = {}
+    for place, given in enumerate(operands):
+        if isinstance(given, Array):
+            is_safe = not overlaps(given, target) or is_same_view(given, target)
+            views[place] = broadcast_to(given if is_safe else copy(given), target.shape)
+    flat, *sources = simplified(target, *views.values())
+    if _is_channel(flat):
+        _store_channel(
+            flat,
+            fill(allocate(flat.shape, flat.dtype), function, *_replaced(operands, views, sources)),
+        )
+        return target
+    items = list(operands)
+    for index in indices(flat.shape):
+        for place, source in zip(views, sources, strict=True):
+            items[place] = source.get(*index)
+        flat.put(index, function(*items))
+    return target
+
+
+def _replaced(operands: Any, places: Any, views: list[Array]) -> list[Any]:
+    new = dict(zip(places, views, strict=True))
+    return [new.get(place, given) for place, given in enumerate(operands)]
+
+
+def _is_channel(row: Array) -> bool:
+    is_row = row.ndim == 1 and is_static(*row.shape, *row.strides)
+    return (
+        is_row
+        and row.size > _LONGEST_PLAIN_CHANNEL
+        and row.strides[0] * row.dtype.itemsize in range(2, 17)
+        and row.strides[0] > 1
+    )
+
+
+def _store_channel(row: Array, items: Array) -> None:
+    name, definition, chunk = strided_store(row.memory.item, row.strides[0])
+    trace().extra[definition] = None
+    chunks = (row.size - 1) // chunk  # The last item is left out, since nothing may follow it.
+    for index in count(chunks, 4):
+        places = address(row, index * chunk * row.strides[0]), address(items, index * chunk)
+        trace().emit("call", "void", *places, detail=name)
+    forget(row.memory)
+    for index in count(row.size - chunks * chunk, 8):
+        row.put([chunks * chunk + index], items.get(chunks * chunk + index))
+
+
+def assign(target: Array, source: Any) -> Array:
+    if isinstance(source, Array) and is_same_view(source, target):
+        return copy_into(target, source)
+    return fill(target, lambda item: item, source)
+
+
+def copy(array: Array, dtype: np.dtype | None = None) -> Array:
+    return copy_into(allocate(array.shape, array.dtype if dtype is None else dtype), array)
+
+
+def copy_into(target: Array, array: Array) -> Array:
+    """For arrays of one shape, which either coincide or do not overlap."""
+    note("read", array.memory)
+    if not is_same_view(target, array):
+        flat, source = simplified(target, array)
+        for index in indices(flat.shape):
+            flat.put(index, source.get(*index))
+    return target
+
+
+def variable(value: Any, dtype: np.dtype) -> Array:
+    """One number that a loop may change."""
+    return assign(allocate((), dtype), value)
+
+
+def fresh_copy(array: np.ndarray) -> Array:
+    """A lane's own array, which starts with the items of a constant."""
+    source = constant_array(array)
+    result = allocate(array.shape, source.dtype)
+    data = source.memory.data
+    is_filled = data and data == data[: array.itemsize] * array.size
+    assign(result, source.memory.contents[0] if is_filled else source)
+    trace().known.setdefault(result.memory, {})[UNCHANGED] = source.memory
+    return result

@@ -1,0 +1,227 @@
+"""Calling a task's rules from a kernel: each gets the arguments that it names, and its result is
+checked and stored. This is plain Python, which is compiled with the rule or run as it is."""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from batchsim.compiler.errors import Line, RuleError
+from batchsim.compiler.lib.random import Generator, NumPyGenerator
+from batchsim.compiler.marks import internal
+from batchsim.engine.rules import Rules, arguments_of, returning_line
+from batchsim.engine.storage import float16
+from batchsim.engine.storage.layout import MOVER, Layout, part_column
+
+BAD_START = "reset must set the fields of state, and return nothing"
+BAD_OUTCOME = (
+    "step must return (reward, terminated) or (reward, terminated, truncated): "
+    "one number, then True or False (to report more, declare Info)"
+)
+BAD_FRAME = "observe must return a tuple of numbers or a flat array, or else fill the array out"
+BAD_WIDTH = "observe must return one number for each entry of observation_space"
+_BAD_OUTCOMES = (
+    "step must return (rewards, terminated) or (rewards, terminated, truncated): "
+    "one reward for all agents or one for each, then True or False"
+)
+_NUMBER = (int, float, np.number, np.bool_)
+
+
+@internal
+def reset_caller(rules: Rules, layout: Layout) -> Callable[[Any], None]:
+    """`reset(lane)`."""
+    call, line = _caller(rules.reset, layout), returning_line(rules.reset)
+
+    def reset(lane: Any) -> None:
+        if call(lane, None, None) is not None:
+            raise RuleError(BAD_START, line)
+
+    return reset
+
+
+@internal
+def step_caller(rules: Rules, layout: Layout) -> Callable[[Any], tuple[Any, bool, bool]]:
+    """`step(lane)`, which gives (reward, terminated, truncated); with agents, a reward for each."""
+    call, line = _caller(rules.step, layout), returning_line(rules.step)
+    mover = _mover(rules, layout) if "agent" in arguments_of(rules.step) else None
+    each_agent: Any = layout.column("lane.reward").shape
+    cause = _BAD_OUTCOMES if each_agent else BAD_OUTCOME
+
+    def step(lane: Any) -> tuple[Any, bool, bool]:
+        result = call(lane, None if mover is None else mover(lane), None)
+        if not (
+            isinstance(result, tuple)
+            and len(result) in (2, 3)
+            and _shape(result[0]) in ((), each_agent)
+            and all(isinstance(flag, int | np.integer | np.bool_) for flag in result[1:])
+        ):
+            raise RuleError(f"{cause}, not {result!r:.80}", line)
+        reward = np.full(each_agent, result[0], np.float64) if each_agent else float(result[0])
+        return reward, bool(result[1]), len(result) == 3 and bool(result[2])
+
+    return step
+
+
+@internal
+def observe_caller(rules: Rules, layout: Layout, check_bounds: bool) -> Callable[[Any], None]:
+    """`observe(lane)`, which fills in the lane's frames, its mask, and who is to move."""
+    frames = {key: part_column("frame", key) for key in layout.keys}
+    views = [_viewer(rules.observe, layout, frames, check_bounds)]
+    if rules.action_mask:
+        views.append(_viewer(rules.action_mask, layout, {None: "action_mask"}, check_bounds))
+    mover = _mover(rules, layout) if layout.takes_turns else None
+
+    def observe(lane: Any) -> None:
+        agent = None
+        if mover is not None:
+            agent = mover(lane) if lane.config.viewer == MOVER else lane.config.viewer
+            lane.agent = agent
+        for view in views:
+            view(lane, agent)
+
+    return observe
+
+
+@internal
+def _mover(rules: Any, layout: Any) -> Callable[[Any], int]:
+    call, line = _caller(rules.next_agent, layout), returning_line(rules.next_agent)
+    count = layout.agents.count
+
+    def mover(lane: Any) -> int:
+        agent = call(lane, None, None)
+        if not isinstance(agent, int | np.integer | np.bool_):
+            raise RuleError(f"next_agent must return an integer, not {agent!r:.80}", line)
+        if agent < 0 or agent >= count:
+            raise ValueError(f"next_agent must return 0 to {count - 1}, not {agent} ({line})")
+        return int(agent)
+
+    return mover
+
+
+@internal
+def _viewer(
+    rule: FunctionType, layout: Layout, columns: dict[Any, str], check_bounds: bool
+) -> Callable[[Any, Any], None]:
+    """`view(lane, agent)`, which stores what `rule` shows, by its keys, in these `columns`."""
+    call, line, names = _caller(rule, layout), returning_line(rule), arguments_of(rule)
+    together = layout.agents is not None and not layout.takes_turns
+    is_dict, fills_out = None not in columns, "out" in names
+    first_column = next(iter(columns.values()))
+    row_axes = len(layout.column(f"lane.{first_column}").shape) - together
+    in_place = fills_out and not is_dict and row_axes > 0 and ("agent" in names or not together)
+    as_bits = [part_column("frame", key) for key in layout.float16_keys]
+    in_place &= not as_bits
+    stores = {
+        key: _storer(name, key, together, check_bounds, name in as_bits, line)
+        for key, name in columns.items()
+    }
+    count, keys = layout.together if "agent" in names else 0, list(columns)
+
+    def blank(lane: Any, column: str) -> np.ndarray:
+        rows = getattr(lane, column)
+        dtype = np.float64 if column in as_bits else rows.dtype
+        return np.zeros(rows.shape[1:] if together else rows.shape, dtype)
+
+    def show(lane: Any, agent: Any, row: Any) -> None:
+        out: Any = None
+        if in_place:
+            out = getattr(lane, first_column)[row]
+            if check_bounds:  # A task that is trusted with its indices also writes all of `out`.
+                out[...] = 0
+        elif fills_out:
+            blanks = {key: blank(lane, column) for key, column in columns.items()}
+            out = blanks if is_dict else blanks[None]
+        result = call(lane, agent, out)
+        if fills_out:
+            if result is not None:
+                raise RuleError(BAD_FRAME, line)
+            if in_place:
+                return
+            result = out
+        if not is_dict:
+            stores[None](lane, row, result)
+            return
+        if not (
+            isinstance(result, dict) and len(result) == len(keys) and all(k in result for k in keys)
+        ):
+            raise RuleError(f"observe must return a dict with the keys {keys}", line)
+        for key, store in stores.items():
+            store(lane, row, result[key])
+
+    def view(lane: Any, agent: Any) -> None:
+        if together and count:
+            for each in range(count):
+                show(lane, each, each)
+        else:
+            show(lane, agent, ...)
+
+    return view
+
+
+@internal
+def _storer(
+    column: str, key: str | None, together: bool, check_bounds: bool, as_bits: bool, line: Line
+) -> Callable[[Any, Any, Any], None]:
+    """`store(lane, row, value)`. `row` is one of the agents that act together, or `...` for all."""
+    is_mask = column == "action_mask"
+    rule = "action_mask" if is_mask else "observe"
+    space = "observation_space" if key is None else f"observation_space[{key!r}]"
+    each = "True or False for each action" if is_mask else f"one number for each entry of {space}"
+    bad_kind = BAD_FRAME if column == "frame" else f"{rule} must return {each}"
+
+    def store(lane: Any, row: Any, value: Any) -> None:
+        rows, given = getattr(lane, column), _shape(value)
+        shape = rows.shape[1:] if together else rows.shape
+        if given is None or (column == "frame" and not together and len(given) > len(shape) == 1):
+            raise RuleError(bad_kind, line)
+        is_for_all = together and row is ... and given == rows.shape
+        if not (given == shape or is_for_all or (given == () and shape == (1,))):
+            raise RuleError(f"{rule} must return {each}: {_size(shape)}, not {_size(given)}", line)
+        numbers = float16.to_bits(np.asarray(value)) if as_bits else np.asarray(value)
+        rows[row] = numbers
+        may_change = rows.dtype.kind != "f" and not np.can_cast(numbers.dtype, rows.dtype)
+        if check_bounds and may_change and np.any(rows[row] != numbers):
+            held = "a mask" if is_mask else space
+            raise ValueError(
+                f"{rule} returns a number that {held}, of {rows.dtype}, cannot hold ({line})"
+            )
+
+    return store
+
+
+@internal
+def _shape(value: Any) -> tuple[int, ...] | None:
+    """None for what is not a number or an array of numbers."""
+    if isinstance(value, _NUMBER):
+        return ()
+    if isinstance(value, tuple | list) and len(value):
+        inner = _shape(value[0])
+        is_array = inner is not None and all(_shape(item) == inner for item in value)
+        return (len(value), *inner) if is_array else None  # type: ignore[misc]
+    return value.shape if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" else None
+
+
+@internal
+def _size(shape: tuple[int, ...]) -> Any:
+    return shape if len(shape) > 1 else shape[0] if shape else 1
+
+
+@internal
+def _caller(rule: FunctionType, layout: Layout) -> Callable[[Any, Any, Any], Any]:
+    """`call(lane, agent, out)`."""
+    names = arguments_of(rule)
+    has_numpy_streams = layout.column("lane.stream").shape == (NumPyGenerator.WORDS,)
+    generator = NumPyGenerator if has_numpy_streams else Generator
+
+    def argument(lane: Any, name: str, agent: Any, out: Any) -> Any:
+        if name == "rng":
+            return generator(lane.stream)
+        if name == "max_episode_steps":
+            return lane.config.limit
+        return agent if name == "agent" else out if name == "out" else getattr(lane, name)
+
+    def call(lane: Any, agent: Any, out: Any) -> Any:
+        return rule(*[argument(lane, name, agent, out) for name in names])
+
+    return call

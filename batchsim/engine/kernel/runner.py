@@ -1,0 +1,131 @@
+"""How one env's kernel is run: compiled or not, on how many threads, and what a failure means."""
+
+import ctypes
+import weakref
+from collections.abc import Callable
+from time import perf_counter
+from types import MethodType
+from typing import Any, NoReturn
+
+import numba
+import numpy as np
+
+from batchsim.compiler.backend import pool
+from batchsim.compiler.backend.serial import serial_driver
+from batchsim.compiler.errors import list_hint
+from batchsim.engine.kernel.calling import CHECK, FAULT, GRANULE, OK, STEP
+from batchsim.engine.kernel.governor import Governor
+from batchsim.engine.kernel.program import Program, Recipe
+from batchsim.engine.storage.arrays import Storage
+from batchsim.engine.tracebacks import raising_line
+from batchsim.support.machine import usable_cores
+
+# A thread is given at least this many observation entries, whatever `num_threads` allows.
+_LEAST_WORK = 1024
+
+
+class Runner:
+    """`run(entry, table, lanes, id(actions), id(outputs), phase)` gives OK, BAD_ACTION or FAULT."""
+
+    run: Callable[..., int]
+
+    def __init__(
+        self, storage: Storage, recipe: Recipe, name: str, num_threads: int | None, compiled: bool
+    ) -> None:
+        self.compiled = compiled and not numba.config.DISABLE_JIT
+        self._storage, self._recipe, self._name = storage, recipe, name
+        self._programs: dict[np.dtype, Program] = {}
+        self._plain_error: Exception | None = None
+        self._governor: Governor | None = None
+        lanes = storage.num_envs
+        self.most_threads = min(
+            num_threads or usable_cores(), pool.pool_size(), -(-lanes // GRANULE)
+        )
+        """What the caller and the machine allow."""
+        work = lanes * storage.frame_size
+        self._threads = min(self.most_threads, max(work // _LEAST_WORK, 1))
+        if not self.compiled:
+            self.run, self._threads = self._weakly(self._run_plain), 1
+        elif num_threads is None and self.most_threads > 1:
+            self.run, self._governor = self._weakly(self._run_governed), Governor(self.most_threads)
+        else:
+            self.run = self._weakly(self._run_fixed) if self._threads > 1 else serial_driver()
+
+    @property
+    def threads(self) -> int:
+        return min(
+            self._governor.chosen if self._governor else self._threads, pool.allowed_threads()
+        )
+
+    def entry(self, dtype: np.dtype) -> Any:
+        """The kernel for actions of `dtype`: its address or, uncompiled, the function."""
+        program = self.program(dtype)
+        return program.address if self.compiled else program.screened
+
+    def program(self, dtype: np.dtype) -> Program:
+        if dtype not in self._programs:
+            recipe = self._recipe._replace(layout=self._recipe.layout.with_actions(dtype.name))
+            self._programs[dtype] = Program(recipe, self._name)
+        return self._programs[dtype]
+
+    def slow_lines(self, dtype: np.dtype) -> list[str]:
+        if not self.compiled:
+            return []
+        causes = self.program(dtype).translation.slow_lines()
+        return [f"{line} runs a lane at a time: {cause}" for line, cause in causes.items()]
+
+    def raise_fault(self, entry: Any) -> NoReturn:
+        """Raise what a rule raised, naming the first lane in which it did."""
+        faults = self._storage.arrays["config.faults"]
+        records = faults[faults[:, 0] > 0].tolist()
+        faults[:] = 0
+        error, self._plain_error = self._plain_error, None
+        if not records:
+            raise error or RuntimeError(f"the kernel of {self._name} failed")
+        if error is None:
+            program = next(p for p in self._programs.values() if vars(p).get("address") == entry)
+            error, line = program.translation.fault([address for _, address in records])
+        else:
+            line = raising_line(error)
+        where = f"lane {records[0][0] - 1} of {self._name}"
+        text = str(error) or type(error).__name__
+        if isinstance(error, AttributeError):
+            text += list_hint(type(error.obj), error.name)
+        error.args = (f"{where}: {text}" + (f" ({line})" if line else ""),)
+        if where not in str(error):  # The class words its own message.
+            error.add_note(f"Raised in {where}" + (f" ({line})." if line else "."))
+        raise error
+
+    def _weakly(self, method: Any) -> Callable[..., int]:
+        """A cycle would keep a dropped env's lanes for long."""
+        return MethodType(method.__func__, weakref.proxy(self))
+
+    def _run_fixed(self, *arguments: int) -> int:
+        return pool.run(self._threads, *arguments)
+
+    def _run_governed(
+        self, entry: int, table: int, lanes: int, actions: int, outputs: int, phase: int
+    ) -> int:
+        governor: Any = self._governor
+        began = perf_counter()
+        code = pool.run(governor.threads, entry, table, lanes, actions, outputs, phase)
+        if phase == STEP and not code:
+            governor.record(perf_counter() - began)
+            if governor.settled:
+                self.run = serial_driver()
+        return code
+
+    def _run_plain(
+        self, kernel: Any, table: int, lanes: int, actions: int, outputs: int, phase: int
+    ) -> int:
+        given, made = (
+            ctypes.cast(address, ctypes.py_object).value for address in (actions, outputs)
+        )
+        call, own = (given, *made), (self._storage, self._recipe.scope)
+        try:
+            with np.errstate(over="ignore"):  # Unsigned words wrap on purpose.
+                code = kernel(own, call, 0, lanes, CHECK) if phase == STEP else OK
+                return code or kernel(own, call, 0, lanes, phase)
+        except Exception as error:
+            self._plain_error = error
+            return FAULT

@@ -1,0 +1,90 @@
+"""Finding a task's rules, and refusing those that cannot be called as they are written."""
+
+import inspect
+import itertools
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from gymnasium.spaces import Box
+
+from batchsim.compiler.errors import Line, RuleError
+from batchsim.compiler.frontend.screening import instructions
+from batchsim.engine.task import Task, agents_of, declared_fields, rule_arguments
+from batchsim.support.checks import suggestion
+
+
+class Rules(NamedTuple):
+    """Plain functions. The last two may be None."""
+
+    reset: Any
+    step: Any
+    observe: Any
+    action_mask: Any
+    next_agent: Any
+
+    @classmethod
+    def of(cls, task: Task) -> "Rules":
+        agents = agents_of(task)
+        reset, step, observe = (_rule(task, name) for name in ("reset", "step", "observe"))
+        action_mask = _rule(task, "action_mask") if _has_mask(task, reset, step, observe) else None
+        next_agent = _rule(task, "next_agent") if agents and agents.take_turns else None
+        for rule in filter(None, (observe, action_mask, next_agent)):
+            for (before, _), (instruction, line) in itertools.pairwise(instructions(rule)):
+                # These also run when no step is taken. `+=` swaps its object to the top.
+                is_states = before.opname == "SWAP" or "state" in str(before.argval)
+                if instruction.opname == "STORE_ATTR" and is_states:
+                    cause = f"{rule.__name__} only reads: set {instruction.argval} in step or reset"
+                    raise RuleError(cause, line)
+        return cls(reset, step, observe, action_mask, next_agent)
+
+
+def arguments_of(function: FunctionType) -> tuple[str, ...]:
+    return function.__code__.co_varnames[: function.__code__.co_argcount]
+
+
+def returning_line(rule: FunctionType) -> Line:
+    """The line of the rule's `return` if it has just one, else that of its `def`."""
+    lines = {line for step, line in instructions(rule) if step.opname.startswith("RETURN_")}
+    return lines.pop() if len(lines) == 1 else Line.of(rule.__code__)
+
+
+def function_of(task: Task, name: str) -> FunctionType | None:
+    function = inspect.getattr_static(task, name, None)
+    function = getattr(function, "__func__", function)
+    function = getattr(function, "py_func", function)
+    return function if isinstance(function, FunctionType) else None
+
+
+def _has_mask(task: Task, *rules: FunctionType) -> bool:
+    """A task may also use the name for an Info field, or for a helper of its own."""
+    function = function_of(task, "action_mask")
+    if function is None or "action_mask" in declared_fields(task.Info):
+        return False
+    if not set(inspect.signature(function).parameters) <= set(rule_arguments(task, "action_mask")):
+        return False
+    is_helper = any("action_mask" in rule.__code__.co_names for rule in rules)
+    return not (is_helper and isinstance(getattr(task, "action_space", None), Box))
+
+
+def _rule(task: Task, name: str) -> FunctionType:
+    function, allowed = function_of(task, name), rule_arguments(task, name)
+    if function is None:
+        raise TypeError(f"{task.name} needs a function {name}({', '.join(allowed)})")
+    line = Line.of(function.__code__)
+    for argument, parameter in inspect.signature(function).parameters.items():
+        if argument in ("self", "cls"):
+            raise RuleError(
+                f"{task.name}.{name} is compiled for one lane and takes no {argument}: "
+                "keep what changes in State, settings in Params, and sizes in Tables",
+                line,
+            )
+        if argument not in allowed or parameter.kind > parameter.POSITIONAL_OR_KEYWORD:
+            hint = suggestion(argument, allowed)
+            if argument == "agent" and not agents_of(task):
+                hint = "Give the task several, as in agents = batchsim.Agents(2)"
+            elif argument == "rng":
+                hint = "It also runs between steps: draw in reset and step, and keep that in State"
+            raise RuleError(f"{task.name}.{name} cannot take {str(parameter)!r}. {hint}", line)
+    if arguments_of(function) != tuple(inspect.signature(function).parameters):
+        raise RuleError(f"{task.name}.{name} must be a plain function, with no decorator", line)
+    return function

@@ -1,1 +1,0 @@
-"""Running a kernel: threads, outputs and failures. Other packages may use `direct`."""

@@ -1,0 +1,116 @@
+"""The columns that a task needs, each with a row of its initial values."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from batchsim.compiler.lib.random import Generator, NumPyGenerator
+from batchsim.engine.declarations import declared_fields, typed_as
+from batchsim.engine.storage import float16
+from batchsim.engine.storage import layout as at
+from batchsim.engine.storage.actions import Actions
+from batchsim.engine.storage.layout import PARAM, PER_CALL, PER_LANE, SHARED, Column, part_column
+from batchsim.engine.storage.observations import Part
+from batchsim.engine.storage.outputs import Output, Outputs
+from batchsim.engine.task import Task, agents_of
+from batchsim.support.checks import as_array, known_names
+
+Declared = Iterator[tuple[Column, np.ndarray]]
+
+
+def engine_columns(
+    task: Task, actions: Actions, outputs: Outputs, config: Mapping[str, int]
+) -> Declared:
+    agents = agents_of(task)
+    each_agent = (agents.count,) if agents else ()
+    each_turn = each_agent if agents and agents.take_turns else ()
+    yield _lane("elapsed", np.int32)
+    yield _lane("ended", np.uint8)
+    yield _lane("seed", np.uint64)
+    generator = NumPyGenerator if task.numpy_streams is True else Generator
+    yield _lane("stream", np.uint64, (generator.WORDS,))
+    yield _lane("redraw_stream", np.uint64)
+    # The newest frame's place in the ring. With turns, -1 until the agent has seen one.
+    yield _lane("newest", np.int32, each_turn if config["stack"] > 1 else ())
+    varying = len(actions.row_shape) if task.sizes_vary else 0
+    for name in ("given", "action"):  # Before and after rescaling.
+        yield _lane(name, actions.dtype, actions.row_shape, at.ACTIONS, varying)
+    parts = {part.key: part for part in outputs.frame.parts}
+    for position, output in enumerate(outputs.all, at.ACTIONS + 1):
+        if output.role == "observation":
+            yield from _part_columns(task, parts[output.name], output, position, config["stack"])
+        elif output.role != "info":
+            name = f"final_{output.role}" if output.final else output.role
+            yield _lane(name, output.dtype, output.shape, position)
+    shared = {
+        **config,
+        **actions.config,
+        **({"viewer": at.MOVER} if each_turn else {}),
+        "redraw_slots": np.zeros(0, np.int64),
+        "redraw_bounds": np.zeros((0, 2)),
+        "faults": np.zeros((0, 2), np.int64),
+    }
+    for name, setting in shared.items():
+        value = np.asarray(setting)
+        yield Column("config", name, value.dtype.name, (None,) * value.ndim, SHARED), value
+
+
+def task_columns(task: Task, outputs: Outputs, floats: str) -> Declared:
+    groups: list[tuple[str, type, dict[str, Any], str]] = [
+        ("state", task.State, vars(task.state), PER_LANE),
+        ("params", task.Params, vars(task.params), PARAM),
+        ("tables", task.Tables, vars(task.tables), SHARED),
+        ("options", task.Options, {}, SHARED),
+        ("info", task.Info, {}, PER_CALL),
+    ]
+    for group, holder, replaced, storage in groups:
+        fields = declared_fields(holder)
+        known_names(f"{holder.__name__} field", replaced, fields)
+        for name, declared in fields.items():
+            is_number, label = declared.ndim == 0, f"{holder.__name__}.{name}"
+            value = as_array(label, replaced.get(name, declared))
+            if is_number and value.ndim and group != "params":
+                raise TypeError(f"{label} is declared as a number, not an array")
+            value = typed_as(label, value, declared.dtype if is_number else value.dtype)
+            mirrored = (
+                np.shape(getattr(task.state, name, value)) if group == "info" else value.shape
+            )
+            if mirrored != value.shape:
+                raise TypeError(f"{label} mirrors State.{name}, and must have its shape {mirrored}")
+            vary = task.sizes_vary
+            dims = () if is_number else tuple(None if vary else n for n in value.shape)
+            narrowed = group in ("state", "params") and value.dtype == np.float64
+            dtype = floats if narrowed else value.dtype.name
+            kind = PER_LANE if storage == PARAM and dims else storage
+            position = at.ACTIONS + 1 + outputs.place("info", name) if group == "info" else -1
+            yield Column(group, name, dtype, dims, kind, position), value
+            if group in ("state", "info") and not (group == "state" and name in task.kept):
+                yield Column(f"initial_{group}", name, dtype, dims, SHARED), value
+
+
+def _part_columns(task: Task, part: Part, output: Output, position: int, depth: int) -> Declared:
+    """What a caller is shown, and behind it the latest frame and the ring of earlier ones."""
+    agents = agents_of(task)
+    together, each_agent = (agents.axis, (agents.count,)) if agents else ((), ())
+    varying = len(part.shape) if task.sizes_vary else 0
+    dtype = float16.BITS if part.dtype == "float16" else part.dtype
+
+    def column(name: str, leading: tuple[int, ...], place: int = -1) -> tuple[Column, np.ndarray]:
+        shape = (*leading, *part.shape) or (1,)  # Always an array, which a rule's result can fill.
+        return _lane(part_column(name, part.key), dtype, shape, place, varying)
+
+    yield column("final" if output.final else "observation", (*together, depth), position)
+    if not output.final:
+        yield column("frame", together, position)  # Without a stack, it is the output itself.
+        yield column("ring", (*each_agent, depth if depth > 1 else 0))
+
+
+def _lane(
+    name: str, dtype: Any, shape: tuple[int, ...] = (), position: int = -1, varying: int = 0
+) -> tuple[Column, np.ndarray]:
+    """The sizes of the last `varying` axes are left out of the compiled code."""
+    dims = shape[: len(shape) - varying] + (None,) * varying
+    storage = PER_LANE if position < 0 else PER_CALL
+    column = Column("lane", name, np.dtype(dtype).name, dims, storage, position)
+    return column, np.broadcast_to(np.zeros((), dtype), shape)

@@ -1,0 +1,177 @@
+"""Looking at single lanes from Python: their values, a task's own functions, and frames."""
+
+import copy
+import inspect
+import itertools
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from types import FunctionType, SimpleNamespace
+from typing import Any, overload
+
+import numpy as np
+
+from batchsim.engine.sealing import GROUPS
+from batchsim.engine.storage import layout as at
+from batchsim.engine.task import Task
+from batchsim.support.checks import suggestion, unmasked
+
+Values = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Lane:
+    """A copy of what one lane holds."""
+
+    index: int
+    state: Any
+    params: Any
+    observation: Any
+    elapsed: int
+    """Steps since the episode began."""
+    terminated: bool
+    truncated: bool
+    seed: int
+
+    @classmethod
+    def of(
+        cls, task: Task, values: Values, arrays: Values, index: int, observation: Any, seed: int
+    ) -> "Lane":
+        state, params = (
+            _row_of(values, [name for name in vars(group) if not name.startswith("_")], index)
+            for group in (task.state, task.params)
+        )
+        elapsed, ended = (int(arrays[key][index]) for key in ("lane.elapsed", "lane.ended"))
+        flags = (bool(ended & at.TERMINATED_BIT), bool(ended & at.TRUNCATED_BIT))
+        return cls(index, state, params, observation, elapsed, *flags, seed)
+
+
+def lane_indices(name: str, given: Any, num_envs: int) -> np.ndarray:
+    """Lane numbers, from one number, several, or a mask."""
+    unmasked(name, given)
+    lanes = np.atleast_1d(given)
+    if lanes.dtype == np.bool_ and lanes.shape == (num_envs,) and np.ndim(given):
+        return np.flatnonzero(lanes)
+    if lanes.ndim != 1 or (lanes.size and lanes.dtype.kind not in "iu"):
+        raise TypeError(f"{name} must be lane numbers or a mask of {num_envs}, not {given!r:.60}")
+    if (outside := lanes[(lanes < 0) | (lanes >= num_envs)]).size:
+        raise ValueError(f"{name}: there is no lane {outside[0]}, only 0 to {num_envs - 1}")
+    return lanes.astype(np.intp)
+
+
+def _row_of(values: Values, names: Any, lane: int) -> SimpleNamespace:
+    rows = {name: values[name][lane] for name in names}
+    return SimpleNamespace(**{k: v.copy() if v.ndim else v.item() for k, v in rows.items()})
+
+
+def lane_function(task: Task, name: str) -> FunctionType | None:
+    """The task's own function `name`, if it has one that is about a lane."""
+    found = inspect.getattr_static(task, name, None)
+    function = getattr(found, "__func__", found)
+    if name.startswith("_") or name in ("reset", "step") or callable(getattr(Task, name, None)):
+        return None
+    return function if isinstance(function, FunctionType) else None
+
+
+def call_on_lanes(
+    task: Task, name: str, values: Values, lanes: Sequence[int], args: Any, kwargs: Any
+) -> tuple[tuple[Any, ...], dict[str, dict[int, Any]]]:
+    """(the results of the task's function `name`; what it set, as {field: {lane: value}}).
+
+    A function that returns a value may work on its copy of the state, as in trying a move.
+    """
+    function: Any = lane_function(task, name)
+    results, tables = [], _read_only(task.tables)
+    changes: dict[str, dict[int, Any]] = {}
+    for lane in lanes:
+        view = _view(task, values, lane, tables)
+        results.append(_call(function, view, args, kwargs))
+        if _identities(view.tables) != _identities(tables):
+            raise TypeError(f"{task.name}.{name} sets one of Tables, which are fixed by make")
+        for field, value in _assigned(task, view, values, lane):
+            changes.setdefault(field, {})[lane] = value
+        vars(task).update({k: v for k, v in vars(view).items() if k not in GROUPS})
+    tried = [field for field in changes if field in vars(task.state)]
+    if tried and any(result is not None for result in results):
+        warnings.warn(
+            f"{task.name}.{name} returns a value, so it changed only a copy of state.{tried[0]}. "
+            "To change the lanes, return nothing",
+            stacklevel=4,
+        )
+        changes = {field: rows for field, rows in changes.items() if field not in tried}
+    return tuple(results), changes
+
+
+def _assigned(task: Task, view: Any, values: Values, lane: int) -> Iterator[tuple[str, Any]]:
+    for group in ("state", "params"):
+        known = vars(getattr(task, group))
+        for field, value in vars(getattr(view, group)).items():
+            if field not in known:
+                raise AttributeError(f"{group} has no field {field!r}. {suggestion(field, known)}")
+            is_number = np.asarray(value).dtype.kind in "biuf"
+            if not (is_number and np.array_equal(value, values[field][lane], equal_nan=True)):
+                yield field, value
+
+
+def _view(task: Task, values: Values, lane: int, tables: Any) -> Any:
+    """The task as one lane has it: with copies of that lane's `state` and `params`."""
+    view: Any = object.__new__(type(task))
+    state, params = (_row_of(values, vars(group), lane) for group in (task.state, task.params))
+    vars(view).update(vars(task), state=state, params=params, tables=copy.copy(tables))
+    return view
+
+
+def _call(function: FunctionType, view: Any, args: Any, kwargs: Any) -> Any:
+    """Call `function` with the `self`, `state`, `params` and `tables` that it starts with."""
+    names = inspect.signature(function).parameters
+    leading = itertools.takewhile(("self", *GROUPS).__contains__, names)
+    return function(*(view if n == "self" else getattr(view, n) for n in leading), *args, **kwargs)
+
+
+def _read_only(tables: Any) -> SimpleNamespace:
+    return SimpleNamespace(
+        **{
+            name: np.broadcast_to(value, value.shape) if isinstance(value, np.ndarray) else value
+            for name, value in vars(tables).items()
+        }
+    )
+
+
+def _identities(group: Any) -> dict[str, int]:
+    return {name: id(value) for name, value in vars(group).items()}
+
+
+class Frames(Sequence[np.ndarray]):
+    """RGB frames of some lanes as they stood, each drawn when it is first asked for."""
+
+    def __init__(self, task: Task, values: Values, lanes: np.ndarray) -> None:
+        draw = lane_function(task, "render")
+        if draw is None:
+            raise TypeError(f"{task.name} has no function render(state, params, tables)")
+        self._task, self._draw, self._count = task, draw, len(lanes)
+        self._values = {name: array[lanes] for name, array in values.items()}
+        self._drawn: dict[int, np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return self._count
+
+    @overload
+    def __getitem__(self, index: int) -> np.ndarray: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[np.ndarray]: ...
+
+    def __getitem__(self, index: int | slice) -> Any:
+        chosen = range(self._count)[index]
+        if isinstance(chosen, range):
+            return [self[place] for place in chosen]
+        if chosen not in self._drawn:
+            view = _view(self._task, self._values, chosen, self._task.tables)
+            frame = np.asarray(_call(self._draw, view, (), {}))
+            if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3:
+                raise ValueError(
+                    f"{self._task.name}.render must return uint8 of shape (height, width, 3), "
+                    f"not {frame.dtype} of shape {frame.shape}"
+                )
+            self._drawn[chosen] = frame
+        return self._drawn[chosen]

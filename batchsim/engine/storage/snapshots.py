@@ -1,0 +1,167 @@
+"""Snapshots: all that an env's lanes hold, in memory or in a file.
+
+A change in what the engine stores needs one more step in `MIGRATIONS`. A field that a task has
+gained needs only a place in its `added_fields`.
+"""
+
+import copy
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from batchsim.engine.declarations import declared_fields
+from batchsim.engine.settings import Settings
+from batchsim.engine.storage import layout as at
+from batchsim.engine.storage.arrays import Storage
+from batchsim.engine.storage.fields import Fields, Uniform
+from batchsim.engine.task import Task
+from batchsim.support.files import PathLike, load_archive, save_archive
+from batchsim.support.machine import check_memory
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Snapshot:
+    """What `env.snapshot()` gives and `env.restore` takes. Its two members are not public."""
+
+    meta: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+
+    def save(self, path: PathLike) -> None:
+        save_archive(path, "snapshot", self.meta.get("format", 1), self.meta, self.arrays)
+
+    def __repr__(self) -> str:
+        return f"Snapshot({self.meta.get('num_envs')!r} lanes of {self.meta.get('task')!r})"
+
+
+# The step at index i turns a snapshot of format i + 1 into one of the next, and changes neither.
+MIGRATIONS: list[Callable[[Snapshot], Snapshot]] = []
+
+
+def newest_format() -> int:
+    return len(MIGRATIONS) + 1
+
+
+def load_snapshot(path: PathLike) -> Snapshot:
+    """Read a file written by `Snapshot.save`."""
+    version, meta, arrays = load_archive(path, "snapshot", newest_format())
+    return Snapshot(meta | {"format": version}, arrays)
+
+
+def identity(task: Task, settings: Settings, storage: Storage) -> dict[str, Any]:
+    """What a snapshot must agree with."""
+    return {
+        "task": task.name,
+        "num_envs": settings.num_envs,
+        "autoreset_mode": settings.autoreset_mode.value,
+        "frame_stack": settings.frame_stack,
+        "max_episode_steps": settings.max_episode_steps,
+        "state_dtype": settings.state_dtype,
+        "tables": _data_digests(task, storage),
+    }
+
+
+def _data_digests(task: Task, storage: Storage) -> dict[str, str]:
+    """Of what a restore must not change: the tables, and the private parameters as made."""
+    data = {column.name: storage.arrays[column.key] for column in storage.layout.group("tables")}
+    for name, value in vars(task.params).items():
+        if name.startswith("_"):
+            data[name[1:]] = np.array(value, storage.columns[f"params.{name}"].dtype)
+    digests = {}
+    for name, array in data.items():
+        digest = hashlib.sha256(f"{array.dtype}{array.shape}".encode())
+        digest.update(array.reshape(-1).data)
+        digests[name] = digest.hexdigest()[:16]
+    return digests
+
+
+def take(storage: Storage, fields: Fields, identity: Mapping[str, Any], started: bool) -> Snapshot:
+    check_memory(sum(storage.arrays[key].nbytes for key in fields.lane_keys), "a snapshot")
+    arrays = {}
+    for key in fields.lane_keys:
+        array = storage.arrays[key]
+        arrays[key] = np.array(array if len(array) == storage.num_envs else array[0])
+    redrawn = {name: [bounds.low, bounds.high] for name, bounds in fields.redrawn.items()}
+    meta = {"format": newest_format(), "started": started, "redrawn": redrawn}
+    return Snapshot(copy.deepcopy(dict(identity)) | meta, arrays)
+
+
+def restore(
+    snapshot: Snapshot, task: Task, storage: Storage, fields: Fields, identity: Mapping[str, Any]
+) -> bool:
+    """Check all of `snapshot`, then put it in place. Returns whether its lanes had been reset."""
+    if not isinstance(snapshot, Snapshot):
+        raise TypeError(
+            f"restore takes a Snapshot, not {type(snapshot).__name__}; "
+            "batchsim.load_snapshot reads one from a file"
+        )
+    snapshot = _migrated(snapshot)
+    meta, arrays = snapshot.meta, _added_fields(task, storage) | snapshot.arrays
+    for name, own in identity.items():
+        if name != "tables" and meta.get(name) != own:
+            raise ValueError(f"the snapshot has {name}={meta.get(name)!r:.80}, this env {own!r}")
+    try:
+        changed = [k for k, digest in meta["tables"].items() if identity["tables"].get(k) != digest]
+        redrawn = {name: Uniform(*bounds) for name, bounds in meta["redrawn"].items()}
+        started = bool(meta["started"])
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise ValueError(f"the snapshot is damaged: {error!r}") from None
+    if changed:
+        raise ValueError(
+            f"the snapshot is of an env with other data or options: {changed[0]!r:.80} differs"
+        )
+    _check_arrays(arrays, storage, fields)
+    try:
+        fields.replace(arrays, redrawn)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the snapshot does not fit this env: {error}") from None
+    return started
+
+
+def _migrated(snapshot: Snapshot) -> Snapshot:
+    """Done here and not on loading, since a checkpoint holds a snapshot too."""
+    version = snapshot.meta.get("format", 1)
+    if type(version) is not int or not 1 <= version <= newest_format():
+        raise ValueError(
+            f"the snapshot has format {version!r:.20}, and this batchsim reads up to format "
+            f"{newest_format()}: upgrade batchsim"
+        )
+    for migrate in MIGRATIONS[version - 1 :]:
+        snapshot = migrate(snapshot)
+    return snapshot
+
+
+def _added_fields(task: Task, storage: Storage) -> dict[str, np.ndarray]:
+    arrays = {}
+    for group, holder in (("state", task.State), ("params", task.Params)):
+        for name, value in declared_fields(holder).items() if task.added_fields else ():
+            if name in task.added_fields:
+                own = storage.read(key := f"{group}.{name}")
+                # An array's size may depend on the task's options, and so its value must too.
+                row = getattr(getattr(task, group), name) if value.ndim else value
+                arrays[key] = np.broadcast_to(np.asarray(row, own.dtype), own.shape)
+    return arrays
+
+
+def _check_arrays(arrays: Mapping[str, np.ndarray], storage: Storage, fields: Fields) -> None:
+    if odd := set(arrays).symmetric_difference(fields.lane_keys):
+        raise ValueError(f"the snapshot and this env differ in the field {min(odd)!r:.80}")
+    for key, array in arrays.items():
+        own = storage.read(key)
+        shapes = [own.shape, ()] if storage.columns[key].storage == at.PARAM else [own.shape]
+        if array.dtype != own.dtype or array.shape not in shapes:
+            raise ValueError(
+                f"the snapshot's {key} is {array.dtype} {array.shape}, "
+                f"this env's {own.dtype} {own.shape}"
+            )
+    layout = storage.layout
+    ranges = {
+        "lane.newest": (-layout.takes_turns, layout.stack - 1),
+        "lane.ended": (0, at.TERMINATED_BIT | at.TRUNCATED_BIT | at.IDLE_BIT),
+        "lane.elapsed": (0, storage.arrays["config.limit"]),
+    }
+    for key, (low, high) in ranges.items():
+        if arrays[key].min() < low or arrays[key].max() > high:
+            raise ValueError(f"the snapshot is damaged: {key} is out of range")

@@ -1,1 +1,0 @@
-"""The only package that knows Numba's and LLVM's internals."""

@@ -1,1 +1,0 @@
-"""Pictures of the built-in tasks, drawn with NumPy alone: no display, no graphics library."""

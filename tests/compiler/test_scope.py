@@ -1,0 +1,116 @@
+"""Whatever a kernel freezes is read once, at `make`, and is in its key."""
+
+import copy
+import functools
+import pickle
+import sys
+from collections import deque
+from dataclasses import dataclass
+from types import MappingProxyType, SimpleNamespace
+
+import numba
+import numpy as np
+import pytest
+from numba.extending import overload
+from tasks.cells import toy
+
+import batchsim
+from batchsim.compiler.frontend.scope import Scope
+
+
+def reward(env):
+    env.reset(seed=0)
+    return env.step([1])[1][0]
+
+
+@dataclass
+class Settings:
+    gain: float
+
+
+def jitted(value, signature=None):
+    return numba.njit(*[signature] * bool(signature))(lambda: value)
+
+
+def with_attribute(value):
+    def helper(): ...
+
+    helper.gain = value
+    return helper
+
+
+def overloaded(value):
+    def helper():
+        raise NotImplementedError
+
+    overload(helper)(lambda: lambda: value)
+    return helper
+
+
+def long_array(value):
+    return np.r_[np.zeros(5000), value, np.zeros(5000)]
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        lambda value: slice(0, value),
+        lambda value: {"a": [value]},
+        lambda value: {value},
+        lambda value: MappingProxyType({"a": value}),
+        lambda value: deque([value]),
+        lambda value: type("Mass", (float,), {})(value),
+        lambda value: SimpleNamespace(gain=value),
+        lambda value: type("Constants", (), {"gain": value}),
+        lambda value: functools.partial(min, value),
+        lambda value: lambda *, gain=value: gain,
+        lambda value: jitted(1.5, f"float{16 * value}()"),
+        Settings,
+        jitted,
+        with_attribute,
+        overloaded,
+        long_array,
+    ],
+)
+def test_values_that_differ_have_other_keys(holder):
+    def digest(value):
+        held = holder(value)
+        return Scope(lambda: held.gain).digest
+
+    assert digest(2) == digest(2) != digest(4)
+
+
+def test_constants_are_read_at_make_and_travel_with_a_copy():
+    top = "import numba\nGAINS, BASE = [np.ones(1)], 1\n@numba.njit\ndef base(): return BASE"
+    task = toy(top=top, outcome="GAINS[0][0] + base(), False")
+    scope, before = task.step.__globals__, batchsim.make(task)
+    assert scope["base"]() == 1  # Numba now has the old value for good.
+    scope["GAINS"][0][0], scope["BASE"] = 10, 20
+    after = batchsim.make(task)
+    envs = [before, after, copy.deepcopy(before), pickle.loads(pickle.dumps(before))]
+    assert [reward(env) for env in envs] == [2, 30, 2, 2]
+
+
+def test_what_cannot_be_keyed_is_not_cached(monkeypatch, tmp_path):
+    monkeypatch.setenv("BATCHSIM_CACHE_DIR", str(tmp_path))
+    task = toy(top="class C: gain = 1", outcome="getattr(C, 'GAIN'.lower()), False")
+    assert reward(batchsim.make(task)) == 1
+    task.step.__globals__["C"].gain = 2
+    assert reward(batchsim.make(task)) == 2
+    assert not list(tmp_path.glob("kernel-*"))
+
+
+def test_a_rule_in_a_test_file_can_assert():
+    class Strict(toy()):
+        def step(state, action):
+            assert action < 1 or state.count
+            return 0.0, False
+
+    with pytest.raises(AssertionError, match=r"^lane 0 of Strict: .*test_scope.py, line"):
+        reward(batchsim.make(Strict))
+
+
+@pytest.mark.slow
+def test_a_rule_that_names_a_framework_is_made_quickly():
+    scope = Scope(lambda: pytest.main(sys.argv))
+    assert len(scope.functions) < 2000
