@@ -13,6 +13,7 @@ from batchsim.compiler.lib.random import Generator
 from batchsim.compiler.marks import namespace
 from batchsim.engine.declarations import declared_fields
 from batchsim.engine.items import Items
+from batchsim.engine.notes import PolicyNotes
 from batchsim.engine.sealing import warn_if_sealed
 from batchsim.support.checks import flag, integer
 
@@ -177,6 +178,10 @@ class Task:
     def signature(self) -> dict[str, Any]:
         """JSON values that a policy trained on this task depends on."""
         return {}
+
+    def policy_notes(self) -> PolicyNotes:
+        """Internal. What a policy trained on this task is to remember of the task's data."""
+        return PolicyNotes()
 
     def like_items(self) -> Items | None:
         """Ask `train_ppo` for one small network, shared by the task's many like items."""

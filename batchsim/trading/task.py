@@ -15,6 +15,7 @@ from batchsim.trading.costs import LANE_OPTIONS, Costs
 from batchsim.trading.features import Features, features_of
 from batchsim.trading.labels import by_symbol
 from batchsim.trading.markets import LaneConfig, Markets, window_of
+from batchsim.trading.notes import TradedDates
 from batchsim.trading.orders import REJECTED_ABOVE
 from batchsim.trading.prices.panel import Prices, Window
 from batchsim.trading.scenarios import MAX_SEED, MODES
@@ -138,6 +139,9 @@ class Trading(Task):
             "max_weight": tables.highest_weight,
             "allow_short": tables.lowest_weight < 0,
         } | ({"observe_tradable": True} if self._observes_tradable else {})
+
+    def policy_notes(self) -> TradedDates:
+        return TradedDates(self.dates)
 
     def like_items(self) -> Items:
         (lag, symbols), budget = self.state._waiting.shape, self.params.max_gross
