@@ -158,7 +158,7 @@ class _Trial:
             differs = (own != other) & ~(np.isnan(own) & np.isnan(other))
             if rounding and own.dtype.kind == "f":
                 size = np.abs(own).max(0, where=np.isfinite(own), initial=1)
-                differs &= ~(np.abs(own - other) <= rounding * size)
+                differs &= ~(np.abs(own - other) <= max(rounding, np.finfo(own.dtype).eps) * size)
             if place := _first(differs):
                 cause = words.format(_label(name, place), str(own[place]), str(other[place]))
                 self._fail(place[0], f"{cause}. {advice}", self._line(values, name, place))
@@ -168,7 +168,8 @@ class _Trial:
         lane, value = place[0], values[name][place]
         lines = self._replayed(lane, lambda call: lines_that_set(self._plain, 0, call))
         for field, line in lines.items():
-            row = values[f"state.{field}"][lane].astype(np.float32)
+            row = values[f"state.{field}"][lane]
+            row = row.astype(value.dtype) if value.dtype.kind == "f" else row
             is_shown = np.any((row == value) | np.isnan(row) & np.isnan(value))
             if name == f"state.{field}" or (name.startswith("observation") and is_shown):
                 return line

@@ -21,7 +21,7 @@ from batchsim.engine.kernel.runner import Runner
 from batchsim.engine.protocol import MODES, ResetNeeded
 from batchsim.engine.rules import Rules
 from batchsim.engine.settings import LONGEST_EPISODE, Settings
-from batchsim.engine.storage import cloning, resets, seeds, snapshots
+from batchsim.engine.storage import cloning, migrations, resets, seeds, snapshots
 from batchsim.engine.storage import layout as at
 from batchsim.engine.storage.actions import Actions
 from batchsim.engine.storage.arrays import Storage
@@ -207,6 +207,8 @@ class Stepper:
                 snapshot, self.task, self.storage, self.fields, self.identity
             )
             self.dtype, self.entry = kernel if started else (None, None)
+            if snapshot.format < migrations.newest_format():
+                self._renew_stacks()  # An older format may have rounded the newest frame.
 
     @cached_property
     def identity(self) -> dict[str, Any]:

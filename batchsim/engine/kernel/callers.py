@@ -178,7 +178,14 @@ def _storer(
         is_for_all = together and row is ... and given == rows.shape
         if not (given == shape or is_for_all or (given == () and shape == (1,))):
             raise RuleError(f"{rule} must return {each}: {_size(shape)}, not {_size(given)}", line)
-        numbers = float16.to_bits(np.asarray(value)) if as_bits else np.asarray(value)
+        holds_wide_integers = rows.dtype in (np.int64, np.uint64)
+        if holds_wide_integers and isinstance(value, tuple | list) and len(given) == 1:
+            for index, number in enumerate(value):  # One array of mixed types would be of floats.
+                write(rows[row], (..., index), np.asarray(number))
+        else:
+            write(rows, row, float16.to_bits(np.asarray(value)) if as_bits else np.asarray(value))
+
+    def write(rows: np.ndarray, row: Any, numbers: np.ndarray) -> None:
         rows[row] = numbers
         may_change = rows.dtype.kind != "f" and not np.can_cast(numbers.dtype, rows.dtype)
         if check_bounds and may_change and np.any(rows[row] != numbers):

@@ -67,13 +67,13 @@ class ObservationSpec:
 
     @classmethod
     def of_task(cls, task: Any) -> "ObservationSpec":
-        """One frame of a task. A vector comes out in float32, whatever its Box says."""
+        """One frame of a task, before any stacking."""
         spec = cls(copy.deepcopy(task.observation_space), f"{task.name}.observation_space")
-        if not spec.is_vector:
-            return spec
-        with np.errstate(over="ignore"):
-            low, high = (edge.astype(np.float32) for edge in spec.bounds()[0])
-        return cls(Box(low, high, dtype=np.float32))
+        if wide := [part for part in spec.parts if np.dtype(part.dtype).itemsize > 8]:
+            raise TypeError(
+                f"{task.name}.observation_space cannot hold {wide[0].dtype}: declare float64"
+            )
+        return spec
 
     @property
     def is_vector(self) -> bool:

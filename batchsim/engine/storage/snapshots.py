@@ -1,12 +1,12 @@
 """Snapshots: all that an env's lanes hold, in memory or in a file.
 
-A change in what the engine stores needs one more step in `MIGRATIONS`. A field that a task has
+A change in what the engine stores needs one more step in migrations.py. A field that a task has
 gained needs only a place in its `added_fields`.
 """
 
 import copy
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from batchsim.engine.settings import Settings
 from batchsim.engine.storage import layout as at
 from batchsim.engine.storage.arrays import Storage
 from batchsim.engine.storage.fields import Fields, Uniform
+from batchsim.engine.storage.migrations import migrated, newest_format
 from batchsim.engine.task import Task
 from batchsim.support.files import PathLike, load_archive, save_archive
 from batchsim.support.machine import check_memory
@@ -29,19 +30,16 @@ class Snapshot:
     meta: dict[str, Any]
     arrays: dict[str, np.ndarray]
 
+    @property
+    def format(self) -> int:
+        """Internal. The version of the layout of `arrays`. The first release recorded none."""
+        return self.meta.get("format", 1)
+
     def save(self, path: PathLike) -> None:
-        save_archive(path, "snapshot", self.meta.get("format", 1), self.meta, self.arrays)
+        save_archive(path, "snapshot", self.format, self.meta, self.arrays)
 
     def __repr__(self) -> str:
         return f"Snapshot({self.meta.get('num_envs')!r} lanes of {self.meta.get('task')!r})"
-
-
-# The step at index i turns a snapshot of format i + 1 into one of the next, and changes neither.
-MIGRATIONS: list[Callable[[Snapshot], Snapshot]] = []
-
-
-def newest_format() -> int:
-    return len(MIGRATIONS) + 1
 
 
 def load_snapshot(path: PathLike) -> Snapshot:
@@ -97,8 +95,9 @@ def restore(
             f"restore takes a Snapshot, not {type(snapshot).__name__}; "
             "batchsim.load_snapshot reads one from a file"
         )
-    snapshot = _migrated(snapshot)
-    meta, arrays = snapshot.meta, _added_fields(task, storage) | snapshot.arrays
+    # Migrated here and not on loading, since a checkpoint holds a snapshot too.
+    meta = snapshot.meta
+    arrays = _added_fields(task, storage) | migrated(snapshot.arrays, snapshot.format, task)
     for name, own in identity.items():
         if name != "tables" and meta.get(name) != own:
             raise ValueError(f"the snapshot has {name}={meta.get(name)!r:.80}, this env {own!r}")
@@ -118,19 +117,6 @@ def restore(
     except (TypeError, ValueError) as error:
         raise ValueError(f"the snapshot does not fit this env: {error}") from None
     return started
-
-
-def _migrated(snapshot: Snapshot) -> Snapshot:
-    """Done here and not on loading, since a checkpoint holds a snapshot too."""
-    version = snapshot.meta.get("format", 1)
-    if type(version) is not int or not 1 <= version <= newest_format():
-        raise ValueError(
-            f"the snapshot has format {version!r:.20}, and this batchsim reads up to format "
-            f"{newest_format()}: upgrade batchsim"
-        )
-    for migrate in MIGRATIONS[version - 1 :]:
-        snapshot = migrate(snapshot)
-    return snapshot
 
 
 def _added_fields(task: Task, storage: Storage) -> dict[str, np.ndarray]:

@@ -6,7 +6,7 @@ from engine.toys import Walk
 from stepping import assert_identical, play, random_actions
 
 import batchsim
-from batchsim.engine.storage import snapshots
+from batchsim.engine.storage import migrations
 
 
 def started(task=Walk, **options):
@@ -17,9 +17,8 @@ def started(task=Walk, **options):
 
 
 def renaming(old, new):
-    def migrate(snapshot):
-        arrays = {new if key == old else key: array for key, array in snapshot.arrays.items()}
-        return batchsim.Snapshot(snapshot.meta, arrays)
+    def migrate(arrays, task):
+        return {new if key == old else key: array for key, array in arrays.items()}
 
     return migrate
 
@@ -30,10 +29,12 @@ def renaming(old, new):
 def test_a_file_takes_the_migrations_from_its_format_on(monkeypatch, tmp_path, version, name):
     steps = [renaming("lane.age", "lane.steps"), renaming("lane.steps", "lane.elapsed")]
     env, path = started(), tmp_path / "lanes.npz"
-    monkeypatch.setattr(snapshots, "MIGRATIONS", steps[: version - 1])
-    renaming("lane.elapsed", name)(env.snapshot()).save(path)
+    monkeypatch.setattr(migrations, "MIGRATIONS", steps[: version - 1])
+    snapshot = env.snapshot()
+    arrays = renaming("lane.elapsed", name)(snapshot.arrays, env.task)
+    batchsim.Snapshot(snapshot.meta, arrays).save(path)
 
-    monkeypatch.setattr(snapshots, "MIGRATIONS", steps)
+    monkeypatch.setattr(migrations, "MIGRATIONS", steps)
     batchsim.load_snapshot(path).save(path)  # Saved again, it is still of its own format.
     later = batchsim.make(Walk, 3, compiled=False)
     later.restore(batchsim.load_snapshot(path))
@@ -44,9 +45,9 @@ def test_a_file_takes_the_migrations_from_its_format_on(monkeypatch, tmp_path, v
 def test_a_later_format_is_refused_also_within_another_file(monkeypatch):
     env = started()
     with monkeypatch.context() as later:
-        later.setattr(snapshots, "MIGRATIONS", [lambda snapshot: snapshot])
+        later.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, renaming("", "")])
         snapshot = env.snapshot()
-    with pytest.raises(ValueError, match=r"format 2.*upgrade batchsim"):
+    with pytest.raises(ValueError, match=rf"format {snapshot.format}.*upgrade batchsim"):
         env.restore(snapshot)
 
 

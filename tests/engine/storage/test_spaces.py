@@ -64,10 +64,10 @@ def test_a_bare_space_stacks_on_a_new_axis(key, compiled):
     assert env.observations in env.observation_space
 
 
-def test_a_bare_vector_is_float32_and_stacks_flat(compiled):
+def test_a_bare_vector_keeps_its_dtype_and_stacks_flat(compiled):
     env = batchsim.make(clock_of("vector"), frame_stack=2, compiled=compiled)
     env.reset()
-    assert_identical(env.step([0])[0], np.float32([[10.1, 0.5, 11.1, 0.5]]))
+    assert_identical(env.step([0])[0], np.float64([[10.1, 0.5, 11.1, 0.5]]))
 
 
 def test_copies_of_a_stacked_dict_go_on_alike(compiled, tmp_path):
