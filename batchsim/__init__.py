@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from batchsim._version import __version__
+from batchsim.compiler.frontend import versions as _versions  # noqa: F401  It refuses other Pythons.
 from batchsim.interop.registration import register as _register
 
 if TYPE_CHECKING:

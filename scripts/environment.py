@@ -12,10 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 
-_VERSION_CHECK = """import sys
-if sys.version_info < (3, 11):
-    sys.exit("batchsim needs Python 3.11 or later: run this with one, or set PYTHON to one")
-"""
+_VERSIONS = ROOT / "batchsim" / "compiler" / "frontend" / "versions.py"
 
 
 def install(extras=""):
@@ -27,9 +24,11 @@ def install(extras=""):
     if stamp.exists() and stamp.read_bytes() == project:
         return python
 
-    if not any(programs.glob("pip*")):
+    if any(programs.glob("pip*")):
+        _check(python, f"Delete {venv}, and run this again with such a Python")
+    else:
         base = os.environ.get("PYTHON", sys.executable)
-        _call(base, "-c", _VERSION_CHECK)
+        _check(base, "Run this with such a Python, or set the variable PYTHON to one")
         _call(base, "-m", "venv", str(venv))
     print(f"Installing batchsim into {venv}", file=sys.stderr)
     wanted = f".[{extras}]" if extras else "."
@@ -47,6 +46,12 @@ def run(extras, *words):
     # Windows has no exec. Ctrl-C reaches the child too, which decides what it means.
     signal.signal(signal.SIGINT, lambda *_: None)
     sys.exit(subprocess.call(command))
+
+
+def _check(python, advice):
+    """Leave if batchsim refuses this Python. It says why, more plainly than pip would."""
+    if subprocess.call([python, "-I", str(_VERSIONS)]):
+        sys.exit(advice)
 
 
 def _call(*command):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from gymnasium.spaces import Box
 
 from batchsim.compiler.errors import Line, RuleError
+from batchsim.compiler.frontend.bytecode import last_operand
 from batchsim.compiler.frontend.screening import instructions
 from batchsim.engine.task import Task, agents_of, declared_fields, rule_arguments
 from batchsim.support.checks import suggestion
@@ -31,7 +32,7 @@ class Rules(NamedTuple):
         for rule in filter(None, (observe, action_mask, next_agent)):
             for (before, _), (instruction, line) in itertools.pairwise(instructions(rule)):
                 # These also run when no step is taken. `+=` swaps its object to the top.
-                is_states = before.opname == "SWAP" or "state" in str(before.argval)
+                is_states = before.opname == "SWAP" or "state" in str(last_operand(before))
                 if instruction.opname == "STORE_ATTR" and is_states:
                     cause = f"{rule.__name__} only reads: set {instruction.argval} in step or reset"
                     raise RuleError(cause, line)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler.errors import Line
+from batchsim.compiler.frontend.bytecode import loads_constant
 from batchsim.compiler.frontend.inspection import globals_used
 from batchsim.compiler.frontend.screening import instructions
 from batchsim.engine.declarations import declared_fields, is_built_in
@@ -147,7 +148,7 @@ def _lost_at(rule: FunctionType, name: str) -> Line | None:
         works = any(step.opname.startswith(("LOAD_ATTR", "CALL")) for step in steps)
         # The kernel refuses a rule that takes `out` and returns its result.
         returns = any(
-            step.opname == "RETURN_VALUE" and before.opname != "LOAD_CONST"
+            step.opname == "RETURN_VALUE" and not loads_constant(before)
             for before, step in itertools.pairwise(steps)
         )
         return Line.of(rule.__code__) if name == "out" and works and not returns else None

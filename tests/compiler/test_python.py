@@ -2,6 +2,8 @@
 
 # ruff: noqa: E501
 
+import sys
+
 import pytest
 from snippets import assert_agree
 
@@ -121,6 +123,27 @@ GROUPS = {
         "any(n < 3 and u[n] > 0 for n in k), all(k), next((n for n in range(5) if k[n]), -1)",
         "best = np.float32(x)\nfor a in range(i): best = max(best, 0.1)\nreturn best * 0.3",
     ],
+    "what versions compile differently": [
+        "def both(a): yield from a; yield from (n * 2 for n in a if n)\nreturn list(both(k))",
+        "def low(a):\n    for n in a:\n        if n < 2: yield from range(n + 1)\n"
+        "        if n == j: return\nreturn sum(low(k)), next(low(k), -1)",
+        "for a in k:\n    for b in u:\n        if b > x: break\n        if a == i: return a, b\nreturn -1",
+        "for a in k[:i]:\n" + "    x += a * y - 1\n" * 40 + "    break\nreturn x",
+        "list(n for n in k if n), tuple(a for a in u), len(set(n for n in k)), all(n for n in k[:i])",
+        "list = tuple = any = sum; return list(n for n in k), tuple(a for a in u), any(n for n in k)",
+        "None, True, False, -1, len(''), i is None, (x > 0) is True, k[-1], k[:-1]",
+        "import math; import numpy.linalg as la; from math import tau; return math.e * tau, la.norm(u)",
+        "with np.errstate(all='ignore'):\n    for a in u:\n        if a > 0: return a\nreturn -1",
+        "def f(a: int, b: float = 2) -> float: return a * b\nreturn f(i), f(*k[:1], **{'b': x})",
+        "match Point(i, [j, x]):\n    case Point(0, y=[a, *_]): return a\n"
+        "    case Point(a, None): return -1\nreturn Unit(i) == Unit(j)",
+        "a = u * 1; a[a > 0] += 1; a[1:] *= 2; assert a[0] < 9, f'{a[0]!r:>9} at {i}'; return a",
+        "n = 7\ntry: a = [u[n] for n in k]\nexcept IndexError: a = []\nreturn n, a",
+        "n, c = x, 8\ntry: a = {n: [u[c] for c in range(n + 1)] for n in k[:2]}\n"
+        "except IndexError: a = {}\nfinally: n += c\nreturn n, c, len(a)",
+        "def picks():\n    for n in k: yield u[n]\n"
+        "a = 5\ntry: b = [a for a in picks()]\nexcept IndexError: return a\nreturn b, (lambda: a)()",
+    ],
     "lists": [
         "a = [n for n in k if n]; a += [7, 8]; a.insert(i, 9); a.pop(0); a.reverse(); return a, a[-2:]",
         "a = [0] * 40; a[i * 9] = x; a[j] += 1; del a[3:30]; return a, a.count(0), a + [1] == a",
@@ -198,11 +221,17 @@ GROUPS = {
         "a = Vector(0.0, 0)\nfor n in range(i): a = a + Scaled(x, n)\nreturn a.x, a.y",
     ],
 }
+if sys.version_info >= (3, 15):
+    GROUPS["what versions compile differently"] += [
+        "return [*row for row in m], sum(*k[:n] for n in range(i)), sorted({*k[n:] for n in (i, j)})",
+        "return list({**d for d in ({0: x}, {i: y})}.items())",
+    ]
+QUICK = ("control", "what versions compile differently")
 
 
 @pytest.mark.parametrize(
     "group",
-    [pytest.param(name, marks=() if name == "control" else pytest.mark.slow) for name in GROUPS],
+    [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in GROUPS],
 )
 def test_snippets(group):
     assert_agree(GROUPS[group], TOP)

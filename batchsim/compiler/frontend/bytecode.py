@@ -13,6 +13,7 @@ from batchsim.compiler.ir.flow import nested_order
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 _ALWAYS_JUMPS = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "SEND")
 _ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
+_LOADS_CONSTANT = ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT")
 _USES_CELL = ("LOAD_DEREF", "STORE_DEREF", "DELETE_DEREF", "LOAD_CLOSURE", "MAKE_CELL")
 
 
@@ -94,6 +95,15 @@ def variable_steps(step: dis.Instruction) -> Iterator[tuple[str, int]]:
     return zip(verbs, (slot,) if len(verbs) == 1 else divmod(slot, 16), strict=True)
 
 
+def last_operand(step: dis.Instruction) -> Any:
+    """Its `argval`. Of one that is two in one, as LOAD_FAST_LOAD_FAST is, that of the second."""
+    return step.argval[-1] if step.opname.count("_FAST") == 2 else step.argval
+
+
+def loads_constant(step: dis.Instruction) -> bool:
+    return step.opname in _LOADS_CONSTANT
+
+
 def _accesses(step: dis.Instruction) -> list[tuple[bool, int]]:
     if step.opname in _USES_CELL or step.opname == "DELETE_FAST":
         return [(step.opname != "DELETE_FAST", step.arg or 0)]
@@ -110,20 +120,27 @@ def _blocks(code: CodeType) -> dict[int, BasicBlock]:
     names = {step.offset: (step.opname, after.opname) for step, after in itertools.pairwise(steps)}
 
     def handler_of(offset: int) -> Handler | None:
-        """That of a `try`. The others only tidy up and raise again."""
+        """That of a `try`, or of an inlined comprehension that is inside one.
+
+        The comprehension's puts back the variables that it hid, which the `except` may read.
+        The others only tidy up and raise again.
+        """
         entry = next((e for e in entries if e.start <= offset < e.end), None)
         if entry is None:
             return None
         first, second = names.get(entry.target, ("", ""))
+        own = Handler(entry.target, entry.depth, entry.lasti)
         if first == "PUSH_EXC_INFO" and second != "WITH_EXCEPT_START":
-            return Handler(entry.target, entry.depth, entry.lasti)
-        return handler_of(entry.target) if entry.target != offset else None
+            return own
+        outer = handler_of(entry.target) if entry.target != offset else None
+        return own if outer and (first, second) == ("SWAP", "POP_TOP") else outer
 
     starts = {step.argval for step in steps if step.opcode in _JUMPS} | {e.target for e in entries}
+    start = 0  # Of an instruction, with the EXTENDED_ARGs that come before it.
     for before, step in itertools.pairwise(steps):
-        is_loop = step.opname == "FOR_ITER" and before.opname != "EXTENDED_ARG"
-        if is_loop or before.opname == "GET_ITER":  # No jump leads here if the body always leaves.
-            starts.add(step.offset)
+        start = start if before.opname == "EXTENDED_ARG" else step.offset
+        if step.opname == "FOR_ITER":  # No jump leads here if the body always leaves.
+            starts.add(start)
     blocks: dict[int, BasicBlock] = {}
     current, is_open = None, False
     for step in steps:

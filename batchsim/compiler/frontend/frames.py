@@ -2,14 +2,13 @@
 
 import dis
 import inspect
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from types import CellType
 from typing import Any
 
 from batchsim.compiler.errors import Line, Unsupported
-from batchsim.compiler.frontend import opcodes
+from batchsim.compiler.frontend import opcodes, versions
 from batchsim.compiler.frontend.bytecode import BasicBlock, Handler, program_of
 from batchsim.compiler.ir.flow import Loop
 from batchsim.compiler.marks import Role, is_users, role_of
@@ -165,17 +164,17 @@ class Frame:
                 control.repeat(body)
                 return
             try:
-                sequences.for_each(state[-1], body)
+                sequences.for_each(state[-versions.ITERATOR_SLOTS], body)
             except Exception as error:
                 self._fail(error)
                 sequences.for_each(POISON, body)
         finally:
             self._paused = paused
         self._restore(start, now.heap.pop(carrier))
-        if sys.version_info < (3, 12):
-            self.stack.pop()
+        if versions.HAS_END_INSTRUCTIONS:
+            self.stack.append(None)  # In the place of an item, for END_FOR to drop.
         else:
-            self.stack.append(None)
+            self.stack.pop()
         self.go(block.target)  # type: ignore[arg-type]
 
     def _execute(self, block: BasicBlock) -> None:
@@ -205,8 +204,8 @@ class Frame:
 
     def _poison(self, step: dis.Instruction, depth: int) -> None:
         """Leave the stack as `step` would have."""
-        if step.opname == "CALL" and sys.version_info < (3, 12):
-            depth -= step.arg or 0  # PRECALL has this part of the effect.
+        if step.opname == "CALL" and versions.HAS_PRECALL:
+            depth -= step.arg or 0
         depth += dis.stack_effect(step.opcode, step.arg)
         self.stack[depth:] = []
         self.stack += [POISON] * (depth - len(self.stack))

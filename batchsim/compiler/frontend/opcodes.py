@@ -1,18 +1,17 @@
-"""What each of CPython's instructions does, from 3.11 to 3.14.
+"""What each of CPython's instructions does, in every version that `versions` lists.
 
 An instruction takes its operands off the stack before anything that may fail.
 """
 
 import dis
 import operator
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import CellType
 from typing import Any
 
 from batchsim.compiler.errors import Forbidden, Unsupported
-from batchsim.compiler.frontend import attributes, calls
+from batchsim.compiler.frontend import attributes, calls, versions
 from batchsim.compiler.frontend.bytecode import BasicBlock, variable_steps
 from batchsim.compiler.frontend.scope import PYTEST_PREFIX
 from batchsim.compiler.frontend.screening import CHANGES_SHARED
@@ -34,13 +33,12 @@ from batchsim.compiler.values.base import (
 from batchsim.compiler.values.numbers import Num
 from batchsim.compiler.values.trace import Ended, trace
 
-_VERSION = sys.version_info[:2]
 _NULL = object()
 _SYMBOLS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod"}
 _SYMBOLS |= {"**": "pow", "<<": "lshift", ">>": "rshift", "&": "and_", "|": "or_", "^": "xor"}
 _SYMBOLS |= {"@": "matmul", "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 _UNARY = {"NEGATIVE": operator.neg, "POSITIVE": operator.pos, "INVERT": operator.invert}
-_IGNORED = ("NOP", "RESUME", "PRECALL", "EXTENDED_ARG", "NOT_TAKEN", "GET_ITER", "CACHE")
+_IGNORED = ("NOP", "RESUME", "PRECALL", "EXTENDED_ARG", "NOT_TAKEN", "CACHE")
 _FUNCTION_PARTS = {8: "cells", 16: "", 4: "", 2: "keyword_defaults", 1: "defaults"}
 _HANDLERS: dict[str, Callable[..., None]] = {}
 
@@ -86,7 +84,7 @@ def _on(names: str, takes: Any = 0, gives: bool = True) -> Callable[[Any], Any]:
 
 def _jump(frame: Any, name: str, block: BasicBlock) -> None:
     if "_IF_" not in name:
-        if name == "SEND" and _VERSION < (3, 12):
+        if name == "SEND" and not versions.HAS_END_INSTRUCTIONS:
             frame.stack.pop()
         raise frame.go(block.target)
     value, now = frame.stack.pop(), trace()
@@ -121,21 +119,19 @@ def _bound(frame: Any, value: Any, slot: int) -> Any:
 
 
 def _push_callable(frame: Any, value: Any, with_null: Any) -> None:
-    frame.stack += (
-        ([value, _NULL] if _VERSION >= (3, 13) else [_NULL, value]) if with_null else [value]
-    )
+    pair = [value, _NULL] if versions.NULL_FOLLOWS_CALLABLE else [_NULL, value]
+    frame.stack += pair if with_null else [value]
 
 
-_on("POP_TOP POP_ITER", 1, gives=False)(lambda frame, step, value: None)
-_on("END_FOR", 2 if _VERSION == (3, 12) else 1, gives=False)(lambda *_: None)
-_on("END_SEND", 2)(lambda *_: None)
+_on("POP_TOP", 1, gives=False)(lambda *_: None)
+_on("POP_ITER", versions.ITERATOR_SLOTS, gives=False)(lambda *_: None)
+_on("END_FOR", versions.END_FOR_POPS, gives=False)(lambda *_: None)
+_on("END_SEND", versions.ITERATOR_SLOTS + 1)(lambda *_: None)
 _on("RETURN_GENERATOR")(lambda *_: None)
 _on("PUSH_NULL")(lambda *_: _NULL)
 _on("LOAD_CONST LOAD_SMALL_INT")(lambda frame, step: step.argval)
 _on("LOAD_ASSERTION_ERROR")(lambda *_: AssertionError)
-_on("LOAD_COMMON_CONSTANT")(
-    lambda frame, step: (AssertionError, NotImplementedError, tuple, all, any)[step.arg]
-)
+_on("LOAD_COMMON_CONSTANT")(lambda frame, step: versions.COMMON_CONSTANTS[step.arg])
 _on("COPY")(lambda frame, step: frame.stack[-step.arg])
 _on("LOAD_CLOSURE")(lambda frame, step: frame.slots[step.arg])
 _on("BUILD_TUPLE", int)(lambda frame, step, *items: items)
@@ -244,7 +240,7 @@ _on("IMPORT_FROM")(lambda frame, step: attributes.attribute(frame.stack[-1], ste
 
 @_on("LOAD_ATTR LOAD_METHOD", 1, gives=False)
 def _read_attribute(frame: Any, step: Any, owner: Any) -> None:
-    is_method = step.opname == "LOAD_METHOD" or (_VERSION >= (3, 12) and step.arg & 1)
+    is_method = step.opname == "LOAD_METHOD" or (versions.LOAD_ATTR_LOADS_METHODS and step.arg & 1)
     _push_callable(frame, attributes.attribute(owner, step.argval), is_method)
 
 
@@ -358,7 +354,7 @@ _on("CALL", lambda arg: arg + 2)(_call)
 _on("CALL_KW", lambda arg: arg + 3)(_call)
 
 
-@_on("CALL_FUNCTION_EX", lambda arg: 4 if _VERSION >= (3, 14) else 3 + (arg & 1))
+@_on("CALL_FUNCTION_EX", lambda arg: 4 if versions.CALL_EX_ALWAYS_HAS_KEYWORDS else 3 + (arg & 1))
 def _call_unpacked(frame: Any, step: Any, *operands: Any) -> Any:
     def call(function: Any, args: Any, keywords: Any = None) -> Any:
         if (items := sequences.known_items(args)) is None:
@@ -399,7 +395,15 @@ def _return(frame: Any, step: Any, value: Any) -> None:
 
 _on("RETURN_CONST")(lambda frame, step: _return(frame, step, step.argval))
 _on("YIELD_VALUE", 1)(lambda frame, step, value: frame.on_yield(value) and None)
-_on("GET_YIELD_FROM_ITER", 1)(lambda frame, step, items: sequences.for_each(items, frame.on_yield))
+
+
+@_on("GET_ITER GET_YIELD_FROM_ITER", 1, gives=False)
+def _start_iterating(frame: Any, step: Any, items: Any) -> None:
+    """An iterable stands for its own iterator. A `yield from` is run to its end here."""
+    if step.opname == "GET_YIELD_FROM_ITER" or step.arg:  # GET_ITER has an argument only for that.
+        sequences.for_each(items, frame.on_yield)
+        items = None
+    frame.stack += [items, *[_NULL] * (versions.ITERATOR_SLOTS - 1)]
 
 
 @_on("RAISE_VARARGS", int)
