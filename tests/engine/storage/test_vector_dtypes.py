@@ -97,4 +97,5 @@ def test_the_adapters_keep_it():
     pair = type("Pair", (Calendar,), {"agents": batchsim.Agents(2)})
     assert_identical(list(batchsim.to_pettingzoo(pair).reset()[0].values()), [wanted] * 2)
     pytest.importorskip("stable_baselines3")
-    assert_identical(batchsim.to_sb3(batchsim.make(Calendar)).reset()[0], wanted)
+    batch = batchsim.make(Calendar, autoreset_mode="same_step")
+    assert_identical(batchsim.to_sb3(batch).reset()[0], wanted)
