@@ -17,7 +17,7 @@ _INTRODUCTION = """\
 # API reference
 
 Made from the docstrings by `python scripts/reference.py`. Shapes use B for lanes, T for steps and A
-for agents; the [glossary](glossary.md) has the other words. A class with no module in its name is
+for agents; [Environments](envs.md) defines the main terms. A class with no module in its name is
 returned by a function here, and is not imported.
 """
 

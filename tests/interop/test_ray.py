@@ -184,7 +184,7 @@ def test_a_task_travels_to_workers_that_lack_its_file(cluster, tmp_path):
 
 def test_the_manuals_examples_run(cluster, tmp_path, monkeypatch):
     """They need a cluster, so they are marked `py` and run here, not with the other pages'."""
-    page = (Path(__file__).parents[2] / "docs" / "ray.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "trainers.md").read_text()
     _joining, *blocks = re.findall(r"```py\n(.*?)```", page, re.DOTALL)
     monkeypatch.chdir(tmp_path)
     exec("".join(blocks), {})
