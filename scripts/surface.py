@@ -55,6 +55,7 @@ def surface():
     for name in TASKS:
         task = find_task(name)
         found[name] = [f"*{each.lstrip('*')}" for each in _arguments(task) if "**" not in each]
+        found |= {f"batchsim.BatchEnv.{each}": [] for each in task().env_attributes()}
         for group in ("State", "Params", "Options", "Info"):
             found |= {f"{name} {group}.{field}": [] for field in _members(getattr(task, group))}
     for command in COMMANDS:

@@ -6,6 +6,8 @@ import functools
 import re
 from pathlib import Path
 
+import pytest
+
 import batchsim
 from batchsim.tasks import TASKS
 
@@ -20,6 +22,13 @@ ORDER = (
 COMPILER_INTERNALS = ("numba.core", "numba.np", "numba.cpython", "llvmlite")
 # What every NamedTuple has.
 NOT_PRIVATE = {"_asdict", "_field_defaults", "_fields", "_make", "_replace"}
+# Every task nests its own.
+FIELD_CLASSES = {"State", "Params", "Tables", "Options", "Info"}
+# Also as parts of a name. A linker has a "symbol" too, and things are kept up to "date".
+TRADING_WORDS = re.compile(
+    r"(?<![a-z])(symbols|symbol_mask|prices?|dates|scenarios?|trade[sd]?|trading|portfolios?"
+    r"|markets?|tickers?|backtests?)(?![a-z])"
+)
 
 
 @functools.cache
@@ -86,6 +95,26 @@ def test_the_engine_and_learning_name_no_task():
         for name in set(pattern.findall((SOURCE / path).read_text(encoding="utf-8")))
     ]
     assert wrong == []
+
+
+@pytest.mark.parametrize("package", ["engine"])
+def test_the_core_uses_none_of_tradings_words(package):
+    wrong = [
+        f"{path.as_posix()} has {word}"
+        for path in PATHS
+        if path.parts[0] == package
+        for word in set(TRADING_WORDS.findall((SOURCE / path).read_text(encoding="utf-8").lower()))
+    ]
+    assert wrong == []
+
+
+def test_no_two_classes_share_a_name():
+    nested = {id(member) for *_, node in each_node(ast.ClassDef) for member in node.body}
+    places = collections.defaultdict(list)
+    for _, place, node in each_node(ast.ClassDef):
+        if not (id(node) in nested and node.name in FIELD_CLASSES):
+            places[node.name.lstrip("_")].append(place)
+    assert {name: found for name, found in places.items() if len(found) > 1} == {}
 
 
 def test_no_package_reads_anothers_private_names():

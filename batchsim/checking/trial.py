@@ -1,6 +1,5 @@
 """`check_task`: four envs of one task play side by side, and must be sound and agree."""
 
-import warnings
 from typing import Any, NoReturn
 
 import numpy as np
@@ -8,11 +7,11 @@ import numpy as np
 from batchsim.checking.blame import line_of_bad_arithmetic, lines_that_set
 from batchsim.checking.playing import OUTCOMES, RandomPlayer, Values, labelled, mask_parts, play
 from batchsim.compiler.errors import Line
-from batchsim.engine.declarations import declared_fields, is_built_in
+from batchsim.engine.declarations import is_built_in
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.rules import Rules, returning_line
 from batchsim.engine.storage.snapshots import Snapshot
-from batchsim.engine.task import Task, rule_arguments
+from batchsim.engine.task import Task
 from batchsim.support.checks import integer
 from batchsim.tasks import find_task, make
 from batchsim.tasks.oversights import unfilled_observation
@@ -47,7 +46,6 @@ def check_task(
     env = make(task, 1 if num_envs is None else num_envs, **options)
     lanes = _LANES if num_envs is None and not env.task.num_lanes else env.num_envs
     options.pop("compiled", None)
-    _warn_of_unused_mask(env)
     if cause := unfilled_observation(env.task):
         raise ValueError(cause)
     with np.errstate(all="ignore"):
@@ -55,17 +53,6 @@ def check_task(
         trial.run(steps)
     for line in () if is_built_in(type(env.task)) else trial.slow_lines():
         print(line)
-
-
-def _warn_of_unused_mask(env: BatchEnv) -> None:
-    task = env.task
-    is_unused = "action_mask" in env.lane_functions and not env.has_action_mask
-    if is_unused and "action_mask" not in declared_fields(task.Info):
-        warnings.warn(
-            f"{task.name}.action_mask is taken for a helper, and masks nothing. The rule needs "
-            f"discrete actions, and takes only {', '.join(rule_arguments(task, 'action_mask'))}",
-            stacklevel=3,
-        )
 
 
 class _Trial:

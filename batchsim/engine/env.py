@@ -31,6 +31,22 @@ _BOOL = np.dtype(np.bool_)
 _FINAL_KEYS = ("final_obs", "_final_obs", "final_info", "_final_info")
 
 
+class _TaskAttribute:
+    """Reads one of `Task.env_attributes`. On an env whose task lacks it, it is not there.
+
+    One is added to BatchEnv for each name, since a `__getattr__` would slow down every attribute
+    of the class, and with them `step`.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, env: "BatchEnv | None", owner: type) -> Any:
+        if env is None or self._name not in env._stepper.task_attributes:
+            raise AttributeError(f"{env or owner.__name__} has no attribute {self._name!r}")
+        return env._stepper.task_attribute(self._name)
+
+
 class BatchEnv(VectorEnv):
     """B lanes of one task. `batchsim.make` builds it, and docs/envs.md describes it."""
 
@@ -53,14 +69,22 @@ class BatchEnv(VectorEnv):
         self._spec = self._stepper.outputs.frame.stacked(self.frame_stack)
         self.single_observation_space = self._spec.space
         self.single_action_space = copy.deepcopy(self._stepper.actions.space)
+        for name in self._stepper.task_attributes.keys() - {"seeds"}:
+            if not isinstance(vars(BatchEnv).get(name), _TaskAttribute):
+                if hasattr(BatchEnv, name) or name in vars(self):
+                    raise TypeError(f"{task.name}.env_attributes cannot replace the env's {name}")
+                setattr(BatchEnv, name, _TaskAttribute(name))
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _FIXED:
             own = getattr(self, name, value)
             if type(own) is not type(value) or own != value:
                 raise AttributeError(f"{name} cannot be changed: make another env")
-        elif not (name in VectorEnv.__annotations__ or hasattr(type(self), name) or name[0] == "_"):
-            refuse_if_ignored(self.task, name)
+        elif not (name[0] == "_" or name in VectorEnv.__annotations__):
+            if name in self._stepper.task_attributes:
+                raise AttributeError(f"{name} comes from the task, and cannot be set")
+            if not hasattr(type(self), name):
+                refuse_if_ignored(self.task, name)
         super().__setattr__(name, value)
 
     def get_wrapper_attr(self, name: str) -> Any:
@@ -283,22 +307,11 @@ class BatchEnv(VectorEnv):
 
     @property
     def seeds(self) -> np.ndarray:
-        """Each lane's seed, uint64, or what the task's `scenario_seeds` gives in its place."""
+        """Each lane's seed, uint64, unless the task's `env_attributes` give others."""
+        if "seeds" in self._stepper.task_attributes:
+            return np.array(self._stepper.task_attribute("seeds"))
         with self._stepper.lock:
-            if scenario_seeds := getattr(self.task, "scenario_seeds", None):
-                return np.array(scenario_seeds(self._stepper.fields.values()))
             return self._stepper.storage.arrays["lane.seed"].copy()
-
-    @property
-    def symbol_mask(self) -> np.ndarray:
-        """What the task's function of this name gives: which symbols are real, not padding."""
-        with self._stepper.lock:
-            return self.task.symbol_mask(self._stepper.fields.values())  # type: ignore[attr-defined]
-
-    @property
-    def dates(self) -> tuple[np.datetime64, np.datetime64] | None:
-        """The first and last date of the task's data, if it has `dates`."""
-        return getattr(self.task, "dates", None)
 
     # Single lanes.
 
@@ -398,11 +411,11 @@ class BatchEnv(VectorEnv):
         seal(task)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "BatchEnv":
-        twin = memo[id(self)] = object.__new__(type(self))
+        duplicate = memo[id(self)] = object.__new__(type(self))
         carried = self._carried()
         carried["others"] = copy.deepcopy(carried["others"], memo)
-        twin._rebuild(self.task, self._stepper.scope, carried)
-        return twin
+        duplicate._rebuild(self.task, self._stepper.scope, carried)
+        return duplicate
 
     def _carried(self) -> dict[str, Any]:
         others = {k: v for k, v in vars(self).items() if k not in ("task", "_stepper")}

@@ -5,12 +5,10 @@ import itertools
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from gymnasium.spaces import Box
-
 from batchsim.compiler.errors import Line, RuleError
 from batchsim.compiler.frontend.bytecode import last_operand
 from batchsim.compiler.frontend.screening import instructions
-from batchsim.engine.task import Task, agents_of, declared_fields, rule_arguments
+from batchsim.engine.task import Task, rule_arguments
 from batchsim.support.checks import suggestion
 
 
@@ -25,13 +23,19 @@ class Rules(NamedTuple):
 
     @classmethod
     def of(cls, task: Task) -> "Rules":
-        agents = agents_of(task)
+        takes_turns = task.agents is not None and task.agents.take_turns
+        if _is_defined(task, "next_agent") and not takes_turns:
+            raise TypeError(
+                f"{task.name}.next_agent is the rule for agents that take turns: "
+                "set agents = batchsim.Agents(count, take_turns=True), or rename it"
+            )
         reset, step, observe = (_rule(task, name) for name in ("reset", "step", "observe"))
-        action_mask = _rule(task, "action_mask") if _has_mask(task, reset, step, observe) else None
-        next_agent = _rule(task, "next_agent") if agents and agents.take_turns else None
+        action_mask = _rule(task, "action_mask") if _is_defined(task, "action_mask") else None
+        next_agent = _rule(task, "next_agent") if takes_turns else None
         for rule in filter(None, (observe, action_mask, next_agent)):
             for (before, _), (instruction, line) in itertools.pairwise(instructions(rule)):
-                # These also run when no step is taken. `+=` swaps its object to the top.
+                # These rules also run between steps, so they must not assign to the state.
+                # `state.x = 1` loads `state` just before the store, and `state.x += 1` swaps.
                 is_states = before.opname == "SWAP" or "state" in str(last_operand(before))
                 if instruction.opname == "STORE_ATTR" and is_states:
                     cause = f"{rule.__name__} only reads: set {instruction.argval} in step or reset"
@@ -49,28 +53,25 @@ def returning_line(rule: FunctionType) -> Line:
     return lines.pop() if len(lines) == 1 else Line.of(rule.__code__)
 
 
-def function_of(task: Task, name: str) -> FunctionType | None:
+def function_of(task: Task | type[Task], name: str) -> FunctionType | None:
+    """The plain function behind a method, a static method or an `@njit` function."""
     function = inspect.getattr_static(task, name, None)
     function = getattr(function, "__func__", function)
     function = getattr(function, "py_func", function)
     return function if isinstance(function, FunctionType) else None
 
 
-def _has_mask(task: Task, *rules: FunctionType) -> bool:
-    """A task may also use the name for an Info field, or for a helper of its own."""
-    function = function_of(task, "action_mask")
-    if function is None or "action_mask" in declared_fields(task.Info):
-        return False
-    if not set(inspect.signature(function).parameters) <= set(rule_arguments(task, "action_mask")):
-        return False
-    is_helper = any("action_mask" in rule.__code__.co_names for rule in rules)
-    return not (is_helper and isinstance(getattr(task, "action_space", None), Box))
+def _is_defined(task: Task, name: str) -> bool:
+    """A subclass sets an optional rule to None to go without the one that it inherits."""
+    return inspect.getattr_static(task, name, None) is not None
 
 
 def _rule(task: Task, name: str) -> FunctionType:
     function, allowed = function_of(task, name), rule_arguments(task, name)
     if function is None:
-        raise TypeError(f"{task.name} needs a function {name}({', '.join(allowed)})")
+        found = inspect.getattr_static(task, name, None)
+        instead = "" if found is None else f", not {found!r:.80}"
+        raise TypeError(f"{task.name} needs a function {name}({', '.join(allowed)}){instead}")
     line = Line.of(function.__code__)
     for argument, parameter in inspect.signature(function).parameters.items():
         if argument in ("self", "cls"):
@@ -81,7 +82,7 @@ def _rule(task: Task, name: str) -> FunctionType:
             )
         if argument not in allowed or parameter.kind > parameter.POSITIONAL_OR_KEYWORD:
             hint = suggestion(argument, allowed)
-            if argument == "agent" and not agents_of(task):
+            if argument == "agent" and not task.agents:
                 hint = "Give the task several, as in agents = batchsim.Agents(2)"
             elif argument == "rng":
                 hint = "It also runs between steps: draw in reset and step, and keep that in State"

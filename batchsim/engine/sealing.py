@@ -1,24 +1,23 @@
-"""An env's own task, once its lanes have copied what they need: a change would reach none.
+"""Refusing changes to an env's own task. Its lanes have their copies, and would ignore them."""
 
-It is only warned of, since the task may yet be given to `make` again.
-"""
-
-import warnings
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 GROUPS = ("state", "params", "tables")
-_READ_ONCE = {*GROUPS, "observation_space", "action_space", "agents", "max_episode_steps"}
-_READ_ONCE |= {"reset", "step", "observe", "action_mask", "next_agent"}
-_READ_ONCE |= {"numpy_streams", "check_bounds", "allows_nan_actions"}
+# The attributes of a task that only `make` reads.
+_READ_ONCE = {
+    *GROUPS,
+    *("observation_space", "action_space", "agents", "max_episode_steps", "num_lanes"),
+    *("reset", "step", "observe", "action_mask", "next_agent", "kept", "render_fps"),
+    *("numpy_streams", "check_bounds", "allows_nan_actions", "allows_float32_state", "sizes_vary"),
+}
 
 
 class _Sealed(SimpleNamespace):
-    """One of the `GROUPS`. A copy of it is an ordinary namespace again."""
+    """A read-only `state`, `params` or `tables`. A copy of it is an ordinary namespace again."""
 
     def __setattr__(self, name: str, value: Any) -> None:
-        _warn(name, 3)
-        super().__setattr__(name, value)
+        _refuse(name)
 
     def __repr__(self) -> str:
         return repr(SimpleNamespace(**vars(self)))
@@ -28,18 +27,17 @@ class _Sealed(SimpleNamespace):
 
 
 def seal(task: Any) -> None:
-    """Only for a task that the caller has no other hold on."""
+    """Only for a task that the env built. A caller may change its own, to `make` another env."""
     vars(task).update({name: _Sealed(**vars(getattr(task, name))) for name in GROUPS})
 
 
-def warn_if_sealed(task: Any, name: str) -> None:
+def refuse_if_sealed(task: Any, name: str) -> None:
     if name in _READ_ONCE and isinstance(vars(task).get("params"), _Sealed):
-        _warn(name, 4)
+        _refuse(name)
 
 
-def _warn(name: str, stacklevel: int) -> None:
-    warnings.warn(
-        f"setting {name} on an env's task changes none of its lanes: "
-        "use env.set_attr for the state and parameters, and make another env for the rest",
-        stacklevel=stacklevel,
+def _refuse(name: str) -> NoReturn:
+    raise AttributeError(
+        f"setting {name} on an env's task would change none of its lanes: use env.set_attr for "
+        "the state and parameters, or change copy.deepcopy(env.task) and make another env of that"
     )

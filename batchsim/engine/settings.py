@@ -48,9 +48,6 @@ class Settings:
 
     def for_task(self, task: Task) -> "Settings":
         """With what the task decides filled in. Refuses a task that cannot run with these."""
-        for name in ("observation_space", "action_space"):
-            if not hasattr(task, name):
-                raise TypeError(f"{task.name} needs an attribute {name}, a gymnasium space")
         if self.state_dtype == "float32" and not task.allows_float32_state:
             raise ValueError(f"{task.name} keeps its state in float64 only")
         if task.num_lanes and self.num_envs not in (1, task.num_lanes):

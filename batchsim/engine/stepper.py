@@ -1,6 +1,6 @@
 """An env's lanes and their kernel: resetting them, looking at them, and putting them back.
 
-Native code gets its sizes and addresses only from here, where no caller can change them, and runs
+Machine code gets its sizes and addresses only from here, where no caller can change them, and runs
 only under `lock`. Whatever else reads or changes the lanes holds that lock too, so that calls from
 several threads take effect one after another.
 """
@@ -70,6 +70,7 @@ class Stepper:
         self.storage = storage = Storage(task, self.lanes, actions, self.outputs, config, floats)
         self.fields = Fields(task, storage)
         self.fields.set(params)
+        self.task_attributes = task.env_attributes()
         recipe = Recipe(self.scope, storage.layout, settings.exact, floats, task.check_bounds)
         self.runner = Runner(storage, recipe, task.name, settings.num_threads, settings.compiled)
 
@@ -163,6 +164,10 @@ class Stepper:
         with self.lock:
             self.fields.set(values)
             self._renew_stacks()
+
+    def task_attribute(self, name: str) -> Any:
+        with self.lock:
+            return self.task_attributes[name](self.fields.values())
 
     def call(self, lanes: Sequence[int], name: str, args: Any, kwargs: Any) -> tuple[Any, ...]:
         """Call a function of the task in these lanes, and apply what it sets."""

@@ -14,7 +14,7 @@ from batchsim.compiler.marks import namespace
 from batchsim.engine.declarations import declared_fields
 from batchsim.engine.items import Items
 from batchsim.engine.notes import PolicyNotes
-from batchsim.engine.sealing import warn_if_sealed
+from batchsim.engine.sealing import refuse_if_sealed
 from batchsim.support.checks import flag, integer
 
 _RULE_ARGUMENTS = {
@@ -84,8 +84,7 @@ class Task:
     Any other function may start with `self`, `state`, `params` and `tables`. It is plain Python,
     which `env.call` calls for each lane. One named `render` returns uint8 (height, width, 3).
 
-    Internal: `env.seeds`, `env.symbol_mask` and `env.dates` give what a task's own
-    `scenario_seeds(values)`, `symbol_mask(values)` and `dates` do, where it has them.
+    Every name that is described here is reserved: `make` refuses another kind of value for it.
 
     Fields are declared in nested classes, as `x: float`, `lives: int = 3` or `grid = np.zeros(9)`.
     `__init__` may replace their values through `self.state`, `self.params` and `self.tables`.
@@ -158,7 +157,7 @@ class Task:
         """A subclass's arguments here are its options in `make`."""
 
     def __setattr__(self, name: str, value: Any) -> None:
-        warn_if_sealed(self, name)
+        refuse_if_sealed(self, name)
         super().__setattr__(name, value)
 
     def __init_subclass__(cls) -> None:
@@ -177,6 +176,13 @@ class Task:
 
     def signature(self) -> dict[str, Any]:
         """JSON values that a policy trained on this task depends on."""
+        return {}
+
+    def env_attributes(self) -> Mapping[str, Callable[[Mapping[str, np.ndarray]], Any]]:
+        """Read-only attributes for this task's envs. One named `seeds` replaces the env's own.
+
+        Each is a function of all the lanes' State and Params values, as `validate` gets them.
+        """
         return {}
 
     def policy_notes(self) -> PolicyNotes:
@@ -207,14 +213,9 @@ class Task:
         return None
 
 
-def agents_of(task: Task | type[Task]) -> Agents | None:
-    """A task may also use the name `agents` for something of its own."""
-    return task.agents if isinstance(task.agents, Agents) else None
-
-
 def rule_arguments(task: Task, rule: str) -> tuple[str, ...]:
     """The arguments that a rule may ask for, by name and in any order."""
-    agents = agents_of(task)
+    agents = task.agents
     knows_agent = agents and (
         rule in ("observe", "action_mask") or (rule == "step" and agents.take_turns)
     )

@@ -49,7 +49,8 @@ class _OneLane:
             try:
                 refuse_if_ignored(self.batch.task, name)
             except AttributeError as error:
-                if name != "max_cycles":  # PettingZoo's parallel_api_test sets this on every env.
+                # PettingZoo's parallel_api_test sets max_cycles on every env, and must pass.
+                if name != "max_cycles":
                     raise
                 warnings.warn(str(error), stacklevel=2)
         return super().__setattr__(name, value)

@@ -110,15 +110,14 @@ def run_shard(job: Job, shard: Shard) -> Piece:
 
 def _of_any_size(task: Task) -> Task:
     """A copy that describes no single lane. A snapshot then brings each lane's parameters."""
-    declared, twin = declared_fields(task.Params), copy.copy(task)
-    twin.num_lanes = None
-    vars(twin)["params"] = SimpleNamespace(
-        **{
-            name: value[0] if np.ndim(value) and not declared[name].ndim else value
-            for name, value in vars(task.params).items()
-        }
-    )
-    return twin
+    declared, resizable = declared_fields(task.Params), copy.copy(task)
+    params = {
+        name: value[0] if np.ndim(value) and not declared[name].ndim else value
+        for name, value in vars(task.params).items()
+    }
+    # An env's own task refuses ordinary assignments, and so does its shallow copy.
+    vars(resizable).update(num_lanes=None, params=SimpleNamespace(**params))
+    return resizable
 
 
 def _refuse_if_unrepeatable(env: BatchEnv, policy: Any) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from batchsim.engine.declarations import declared_fields
 from batchsim.engine.env import BatchEnv
+from batchsim.engine.reserved import check_instance
 from batchsim.engine.sealing import seal
 from batchsim.engine.settings import Settings
 from batchsim.engine.task import Task
@@ -37,7 +38,7 @@ def make(
     """`num_envs` lanes of a task: an id, a Task class or instance, or "file.py:Task".
 
     autoreset_mode: "next_step", "same_step" or "disabled", or Gymnasium's enum.
-    frame_stack: observations hold this many frames, flat, oldest first.
+    frame_stack: observations hold this many frames, oldest first.
     rescale_action: (low, high), the box that is mapped onto the task's own.
     max_episode_steps: None keeps the task's limit.
     num_threads: at most this many; None measures what is fastest.
@@ -70,6 +71,7 @@ def make(
     params = {k: v for k, v in task_options.items() if k in parameters and k not in own}
     arguments = {name: value for name, value in task_options.items() if name not in params}
     instance = found(**arguments) if isinstance(found, type) else found
+    check_instance(instance)
     for oversight in oversights(instance, params):  # From one line, so Python drops repeats.
         warnings.warn(oversight, stacklevel=1)
     env = BatchEnv(instance, settings, params)

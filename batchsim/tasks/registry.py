@@ -4,6 +4,7 @@ import importlib
 from pathlib import Path
 from typing import Any
 
+from batchsim.engine.reserved import check_class
 from batchsim.engine.task import Task
 from batchsim.support.checks import known_names, suggestion
 from batchsim.tasks.task_files import run_file
@@ -44,6 +45,12 @@ TASKS = {
 
 def find_task(task: Any) -> type[Task] | Task:
     """The class that an id or "file.py:Name" stands for. A Task class or instance is itself."""
+    found = _look_up(task)
+    check_class(found)
+    return found
+
+
+def _look_up(task: Any) -> type[Task] | Task:
     if isinstance(task, str):
         file, _, name = task.rpartition(":")
         if file.endswith(".py"):

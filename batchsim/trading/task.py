@@ -115,9 +115,10 @@ class Trading(Task):
         dated = markets.panels[0].dated if prices is not None else None
         self._named = markets.names
         self._symbols = dated and list(dated.symbols)
-        self.dates = dated and tuple(
-            dated.dates[np.subtract(window_of(window, len(dated.dates)), (0, 1))]
-        )
+        self.dates: tuple[np.datetime64, np.datetime64] | None = None
+        if dated:
+            start, end = window_of(window, len(dated.dates))
+            self.dates = dated.dates[start], dated.dates[end - 1]
 
     def actions_by_label(self, actions: Any) -> Any:
         if not self._named:
@@ -167,10 +168,18 @@ class Trading(Task):
                 "give them again, with --prices or prices="
             )
 
-    def symbol_mask(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+    def env_attributes(self) -> dict[str, Any]:
+        return {
+            "seeds": self._scenario_seeds,
+            "symbol_mask": self._symbol_mask,
+            "dates": lambda values: self.dates,
+        }
+
+    def _symbol_mask(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        """bool (B, symbols): which of a lane's symbols are real, and not padding."""
         return np.arange(len(self.state.shares)) < values["_symbols"][:, None]
 
-    def scenario_seeds(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+    def _scenario_seeds(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
         return np.where(values["_pins_seed"], values["_pinned_seed"], values["_seed"])
 
     def validate(self, values: Mapping[str, np.ndarray]) -> None:
@@ -195,7 +204,7 @@ class Trading(Task):
                 raise ValueError(
                     f"lane {at}: {name} must be from {low[at]} to {high[at]}, not {value[at]}"
                 )
-        if (held := np.argwhere(values["shares"] * ~self.symbol_mask(values))).size:
+        if (held := np.argwhere(values["shares"] * ~self._symbol_mask(values))).size:
             at, symbol = held[0]
             raise ValueError(f"lane {at}: symbol {symbol} is padding, and can have no shares")
 

@@ -59,18 +59,28 @@ def test_an_assignment_that_would_change_nothing_raises(task, name, value):
 
 
 @pytest.mark.parametrize(
-    "twin", [lambda env: env, copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))]
+    "copied", [lambda env: env, copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))]
 )
-def test_a_change_to_an_envs_task_warns_and_reaches_the_next_env(twin):
-    task = twin(started(Dice)).task
+def test_a_change_to_an_envs_task_is_refused(copied):
+    task = copied(started(Dice)).task
     for holder, name in [
         (task.params, "scale"),
         (task.state, "total"),
         (task, "max_episode_steps"),
+        (task, "kept"),
     ]:
-        with pytest.warns(UserWarning, match=f"setting {name}"):
+        with pytest.raises(AttributeError, match=f"setting {name}"):
             setattr(holder, name, 5)
-    assert started(task, 1).get_attr("scale")[0] == 5
+    assert started(task, 1).get_attr("scale")[0] == 1
+
+
+def test_a_function_of_the_task_cannot_make_that_change_either():
+    class Hurried(Dice):
+        def hurry(self):
+            self.max_episode_steps = 2
+
+    with pytest.raises(AttributeError, match="setting max_episode_steps"):
+        started(Hurried).call("hurry")
 
 
 def test_a_callers_own_task_can_be_changed_for_the_next_env():

@@ -12,8 +12,6 @@ from engine.wide import Choir, Clocks, Relay
 import batchsim
 from batchsim.interop.shards import Split, run_shard
 
-pytestmark = pytest.mark.filterwarnings("error:setting .* task")
-
 LANES = 11
 MARKETS = [batchsim.LaneConfig(1 + i % 3, 8 + i, seed=i, costs="worst_case") for i in range(LANES)]
 CASES = {

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
-from batchsim.engine.task import Task, agents_of
+from batchsim.engine.task import Task
 from batchsim.support.checks import unmasked
 
 
@@ -37,7 +37,7 @@ class Actions:
                 f"{task.name}.action_mask needs Discrete or MultiDiscrete actions, not {space}"
             )
         self.mask_size = int(self.config["choices"].sum()) if has_mask else None
-        agents = agents_of(task)
+        agents = task.agents
         axis = agents.axis if agents else ()
         self.row_shape: tuple[int, ...] = (*axis, *(space.shape or ()))
         if rescale is not None:

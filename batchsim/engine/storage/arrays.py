@@ -11,8 +11,7 @@ from batchsim.engine.storage.actions import Actions
 from batchsim.engine.storage.columns import engine_columns, task_columns
 from batchsim.engine.storage.layout import PARAM, PER_LANE, SHARED, Column, Layout, part_column
 from batchsim.engine.storage.outputs import Outputs
-from batchsim.engine.task import Task, agents_of
-from batchsim.support.checks import known_names
+from batchsim.engine.task import Task
 from batchsim.support.machine import check_memory
 
 _CACHE_LINE = 64
@@ -35,10 +34,9 @@ class Storage:
             *engine_columns(task, actions, outputs, config),
             *task_columns(task, outputs, floats),
         ]
-        known_names("kept field", task.kept, vars(task.state))
         columns, keys = tuple(c for c, _ in declared), tuple(p.key for p in outputs.frame.parts)
         narrow = tuple(part.key for part in outputs.frame.parts if part.dtype == "float16")
-        self.layout = Layout(columns, keys, agents_of(task), config["stack"], narrow).placed()
+        self.layout = Layout(columns, keys, task.agents, config["stack"], narrow).placed()
         self.frame_size = self.layout.together * sum(part.size for part in outputs.frame.parts)
         self.rings = [f"lane.{part_column('ring', key)}" for key in keys]
         self.columns = {column.key: column for column in self.layout.columns}

@@ -13,7 +13,7 @@ from batchsim.engine.storage.actions import Actions
 from batchsim.engine.storage.layout import PARAM, PER_CALL, PER_LANE, SHARED, Column, part_column
 from batchsim.engine.storage.observations import Part
 from batchsim.engine.storage.outputs import Output, Outputs
-from batchsim.engine.task import Task, agents_of
+from batchsim.engine.task import Task
 from batchsim.support.checks import as_array, known_names
 
 Declared = Iterator[tuple[Column, np.ndarray]]
@@ -22,13 +22,13 @@ Declared = Iterator[tuple[Column, np.ndarray]]
 def engine_columns(
     task: Task, actions: Actions, outputs: Outputs, config: Mapping[str, int]
 ) -> Declared:
-    agents = agents_of(task)
+    agents = task.agents
     each_agent = (agents.count,) if agents else ()
     each_turn = each_agent if agents and agents.take_turns else ()
     yield _lane("elapsed", np.int32)
     yield _lane("ended", np.uint8)
     yield _lane("seed", np.uint64)
-    generator = NumPyGenerator if task.numpy_streams is True else Generator
+    generator = NumPyGenerator if task.numpy_streams else Generator
     yield _lane("stream", np.uint64, (generator.WORDS,))
     yield _lane("redraw_stream", np.uint64)
     # The newest frame's place in the ring. With turns, -1 until the agent has seen one.
@@ -91,7 +91,7 @@ def task_columns(task: Task, outputs: Outputs, floats: str) -> Declared:
 
 def _part_columns(task: Task, part: Part, output: Output, position: int, depth: int) -> Declared:
     """What a caller is shown, and behind it the latest frame and the ring of earlier ones."""
-    agents = agents_of(task)
+    agents = task.agents
     together, each_agent = (agents.axis, (agents.count,)) if agents else ((), ())
     varying = len(part.shape) if task.sizes_vary else 0
     dtype = float16.BITS if part.dtype == "float16" else part.dtype

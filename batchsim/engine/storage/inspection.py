@@ -11,7 +11,8 @@ from typing import Any, overload
 
 import numpy as np
 
-from batchsim.engine.sealing import GROUPS
+from batchsim.engine.rules import function_of
+from batchsim.engine.sealing import GROUPS, refuse_if_sealed
 from batchsim.engine.storage import layout as at
 from batchsim.engine.task import Task
 from batchsim.support.checks import suggestion, unmasked
@@ -66,11 +67,9 @@ def _row_of(values: Values, names: Any, lane: int) -> SimpleNamespace:
 
 def lane_function(task: Task, name: str) -> FunctionType | None:
     """The task's own function `name`, if it has one that is about a lane."""
-    found = inspect.getattr_static(task, name, None)
-    function = getattr(found, "__func__", found)
     if name.startswith("_") or name in ("reset", "step") or callable(getattr(Task, name, None)):
         return None
-    return function if isinstance(function, FunctionType) else None
+    return function_of(task, name)
 
 
 def call_on_lanes(
@@ -90,7 +89,11 @@ def call_on_lanes(
             raise TypeError(f"{task.name}.{name} sets one of Tables, which are fixed by make")
         for field, value in _assigned(task, view, values, lane):
             changes.setdefault(field, {})[lane] = value
-        vars(task).update({k: v for k, v in vars(view).items() if k not in GROUPS})
+        for attribute, value in vars(view).items():
+            is_assigned = attribute not in vars(task) or value is not vars(task)[attribute]
+            if is_assigned and attribute not in GROUPS:
+                refuse_if_sealed(task, attribute)
+                vars(task)[attribute] = value
     tried = [field for field in changes if field in vars(task.state)]
     if tried and any(result is not None for result in results):
         warnings.warn(
@@ -121,11 +124,15 @@ def _view(task: Task, values: Values, lane: int, tables: Any) -> Any:
     return view
 
 
-def _call(function: FunctionType, view: Any, args: Any, kwargs: Any) -> Any:
-    """Call `function` with the `self`, `state`, `params` and `tables` that it starts with."""
+def leading_arguments(function: FunctionType) -> list[str]:
+    """Those of `self`, `state`, `params` and `tables` that `function` starts with."""
     names = inspect.signature(function).parameters
-    leading = itertools.takewhile(("self", *GROUPS).__contains__, names)
-    return function(*(view if n == "self" else getattr(view, n) for n in leading), *args, **kwargs)
+    return list(itertools.takewhile(("self", *GROUPS).__contains__, names))
+
+
+def _call(function: FunctionType, view: Any, args: Any, kwargs: Any) -> Any:
+    leading = (view if n == "self" else getattr(view, n) for n in leading_arguments(function))
+    return function(*leading, *args, **kwargs)
 
 
 def _read_only(tables: Any) -> SimpleNamespace:

@@ -9,7 +9,7 @@ import numpy as np
 from batchsim.engine.declarations import declared_fields
 from batchsim.engine.kernel.calling import MAX_ADDRESSES
 from batchsim.engine.storage.observations import ObservationSpec
-from batchsim.engine.task import Task, agents_of
+from batchsim.engine.task import Task
 
 # Every lane has every info key, so none needs a mask, but these versions' DictInfoToList asks.
 _NEEDS_MASKS = gymnasium.__version__ in ("1.2.0", "1.2.1")
@@ -37,7 +37,7 @@ class Outputs:
 
     def __init__(self, task: Task, mask_size: int | None, stack: int, same_step: bool) -> None:
         self.frame = frame = ObservationSpec.of_task(task)
-        agents, infos = agents_of(task), declared_fields(task.Info)
+        agents, infos = task.agents, declared_fields(task.Info)
         together, each_agent = (agents.axis, (agents.count,)) if agents else ((), ())
 
         def output(role: str, dtype: Any, shape: Any = (), name: str | None = None) -> Output:

@@ -193,25 +193,14 @@ def test_a_mask_of_the_wrong_size_or_for_a_box_is_refused(compiled):
         batchsim.make(variant(action_space=Box(0, 1, (1,)), action_mask=lambda: (True,)))
 
 
-@pytest.mark.parametrize(
-    "members",
-    [
-        {"agents": 3},
-        {"next_agent": lambda state, skip: 1},
-        {"action_mask": lambda board, player: 1},
-        {"action_mask": np.ones(2)},
-        {"action_mask": lambda state: 1, "Info": type("Info", (), {"action_mask": 7, "agent": 1})},
-    ],
-    ids=lambda members: next(iter(members)),
-)
 @pytest.mark.slow
-def test_a_task_may_use_the_names_of_the_contract_for_its_own_things(members, compiled):
-    env = batchsim.make(variant(**members), 2, compiled=compiled)
+def test_info_may_have_the_names_of_what_the_env_does_not_report(compiled):
+    task = variant(Info=type("Info", (), {"action_mask": 7, "agent": 1}))
+    env = batchsim.make(task, 2, compiled=compiled)
     env.reset()
-    observations, rewards, *_, info = env.step([0, 1])
-    assert (observations.shape, rewards.shape) == ((2, 1), (2,))
+    info = env.step([0, 1])[4]
     assert (env.agents, env.has_action_mask) == (None, False)
-    assert list(info.get("action_mask", [])) == ([7, 7] if "Info" in members else [])
+    assert (info["action_mask"].tolist(), info["agent"].tolist()) == ([7, 7], [1, 1])
 
 
 def test_check_task_plays_only_legal_actions(compiled):
@@ -238,9 +227,3 @@ def test_check_task_plays_only_legal_actions(compiled):
 def test_check_task_finds_an_empty_mask_and_a_choice_outside_its_space(members, words, compiled):
     with pytest.raises(ValueError, match=f"lane 0 .*{words}.*test_spaces.py, line"):
         batchsim.check_task(variant(**members), 2, steps=2)
-
-
-@pytest.mark.slow
-def test_check_task_warns_of_a_mask_that_is_no_rule(compiled):
-    with pytest.warns(UserWarning, match="masks nothing"):
-        batchsim.check_task(variant(action_mask=lambda self, state: (True, True)), 2, steps=1)
