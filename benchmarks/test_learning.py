@@ -6,7 +6,7 @@ import pytest
 
 import batchsim
 from batchsim.bench.learning import TARGETS, median_seconds, rollout_rates, time_to_target
-from batchsim.bench.measure import Plan, describe_machine
+from batchsim.bench.measure import BenchPlan, describe_machine
 from batchsim.bench.results import OURS, Results
 from batchsim.bench.throughput import RUNS, add_throughput
 
@@ -35,7 +35,7 @@ def test_against_stable_baselines3(task, benchmark, figure, quick, seeds):
 
 
 def test_against_rejax(benchmark, figure):
-    results, plan = Results(describe_machine(), {}), Plan(["Pendulum-v1"], [])
+    results, plan = Results(describe_machine(), {}), BenchPlan(["Pendulum-v1"], [])
     benchmark.pedantic(add_throughput, (results, plan, lambda stage: None))
     assert not [note for note in results.notes if "failed" in note]
     rates = {(entry.trainer, entry.runs): entry.rate for entry in results.throughputs}

@@ -5,7 +5,7 @@ import functools
 import pytest
 
 from batchsim import make
-from batchsim.bench.measure import Plan, measure
+from batchsim.bench.measure import BenchPlan, measure
 from batchsim.bench.results import OURS
 from batchsim.bench.stepping import warm_loop
 from batchsim.bench.tables import as_markdown
@@ -38,7 +38,7 @@ CASES = [
 def results_of(seconds, show_table):
     @functools.cache
     def run(tasks, lanes, copy):
-        results = measure(Plan(tasks, lanes, options={"copy": copy}, seconds=seconds / 2))
+        results = measure(BenchPlan(tasks, lanes, options={"copy": copy}, seconds=seconds / 2))
         show_table(as_markdown(results))
         assert not [note for note in results.notes if "failed" in note]
         return results
@@ -66,7 +66,9 @@ def test_against_the_fastest_peer(results_of, figure, time_step, task, copy, lan
 @pytest.mark.parametrize("task", PORTS)
 def test_against_another_port(figure, seconds, show_table, time_step, task):
     peer, goal = PORTS[task]
-    results = measure(Plan([task], [4096], peers={peer, "envpool"}, seconds=seconds, timeout=120))
+    results = measure(
+        BenchPlan([task], [4096], peers={peer, "envpool"}, seconds=seconds, timeout=120)
+    )
     show_table(as_markdown(results))
     assert not [note for note in results.notes if "failed" in note]
     rates = {speed.simulator: speed.rate for speed in results.speeds}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from batchsim import make
-from batchsim.bench.measure import Plan, measure
+from batchsim.bench.measure import BenchPlan, measure
 from batchsim.bench.results import OURS
 from batchsim.bench.stepping import env_loop, warm_loop
 from batchsim.bench.tables import as_markdown
@@ -15,7 +15,7 @@ LANES = 4096
 @pytest.mark.parametrize("name", ["hexacopter.py:Hexacopter", "chain.py:Chain"])
 def test_against_the_same_rules_under_jax(figure, seconds, show_table, task_file, time_step, name):
     task = task_file(name)
-    results = measure(Plan([task], [LANES], peers=["jax"], seconds=2 * seconds, timeout=120))
+    results = measure(BenchPlan([task], [LANES], peers=["jax"], seconds=2 * seconds, timeout=120))
     show_table(as_markdown(results))
     assert not [note for note in results.notes if "failed" in note]
     rates = {speed.simulator: speed.rate for speed in results.speeds}

@@ -5,7 +5,7 @@ import pytest
 
 from batchsim import make
 from batchsim.bench.stepping import warm_loop
-from batchsim.bench.timing import Loop
+from batchsim.bench.timing import TimedLoop
 from batchsim.trading import scenario
 
 from .numpy_trading import NumpyTrading
@@ -46,7 +46,7 @@ def test_against_the_numpy_twin(rates, figure, length):
     rng = np.random.default_rng(0)
     starts = length and (lambda mask: rng.integers(DAYS - length + 1, size=mask.sum()))
     twin = NumpyTrading(scenario(0, SYMBOLS, DAYS, "calm"), LANES, 2 / SYMBOLS, length, starts)
-    ours, serial, numpy = rates(*loops, Loop(twin.step, loops[0].pool, LANES, True), longer=2)
+    ours, serial, numpy = rates(*loops, TimedLoop(twin.step, loops[0].pool, LANES, True), longer=2)
     name = f"{SYMBOLS} symbols, {LANES:,} lanes, {'random starts' if length else 'one start'}"
     figure(f"{name}, against NumPy", ours / numpy, at_least=5)
     figure(f"{name}, on one thread, against NumPy", serial / numpy)

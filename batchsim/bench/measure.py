@@ -30,7 +30,7 @@ _START_LANES = 4096  # Enough to use threads, whose driver is compiled apart.
 
 
 @dataclass(frozen=True)
-class Plan:
+class BenchPlan:
     tasks: Sequence[str]
     lanes: Sequence[int]
     threads: Sequence[int | None] = (None,)
@@ -47,7 +47,7 @@ class Plan:
         return len(self.tasks) * (1 + len(self.lanes))
 
 
-def measure(plan: Plan, announce: Callable[[str], None] = lambda stage: None) -> Results:
+def measure(plan: BenchPlan, announce: Callable[[str], None] = lambda stage: None) -> Results:
     found = {task: find_task(task) for task in plan.tasks}
     options = {name: repr(value) for name, value in plan.options.items()}
     results = Results(describe_machine(), options)
@@ -75,7 +75,7 @@ def describe_machine() -> Machine:
 
 
 def _start(
-    plan: Plan, found: Mapping[str, Any], results: Results, announce: Callable[[str], None]
+    plan: BenchPlan, found: Mapping[str, Any], results: Results, announce: Callable[[str], None]
 ) -> None:
     """Compile everything while no peer is running. Bad arguments are refused before that."""
     threads = max(count or usable_cores() for count in plan.threads)
@@ -101,7 +101,7 @@ def _start(
     results.starts += starts.values()
 
 
-def _usable_peers(plan: Plan, results: Results) -> list[str]:
+def _usable_peers(plan: BenchPlan, results: Results) -> list[str]:
     usable, missing = [], []
     for name in plan.peers:
         peer = PEERS[name]
@@ -122,7 +122,7 @@ def _usable_peers(plan: Plan, results: Results) -> list[str]:
 
 
 def _race(
-    plan: Plan,
+    plan: BenchPlan,
     task: str,
     found: Any,
     lanes: int,

@@ -5,7 +5,7 @@ import importlib.util
 from collections.abc import Callable
 
 from batchsim.bench.learning import TARGETS, TRAINERS, rollout_rates, time_to_target
-from batchsim.bench.measure import Plan
+from batchsim.bench.measure import BenchPlan
 from batchsim.bench.results import Results, Rollouts, Training
 from batchsim.bench.zoo import ZOO
 from batchsim.support.extras import how_to_install
@@ -14,7 +14,7 @@ _MOST_ROLLOUT_LANES = 4096
 _WAYS = 4  # Of stepping, among which `rollout_rates` shares its time.
 
 
-def add_rollouts(results: Results, plan: Plan, announce: Callable[[str], None]) -> None:
+def add_rollouts(results: Results, plan: BenchPlan, announce: Callable[[str], None]) -> None:
     """Announces each task."""
     sizes = [lanes for lanes in plan.lanes if lanes <= _MOST_ROLLOUT_LANES]
     if len(sizes) < len(plan.lanes):
@@ -26,7 +26,9 @@ def add_rollouts(results: Results, plan: Plan, announce: Callable[[str], None]) 
             results.rollouts.append(Rollouts(task, lanes, rates))
 
 
-def add_training(results: Results, plan: Plan, seeds: int, announce: Callable[[str], None]) -> None:
+def add_training(
+    results: Results, plan: BenchPlan, seeds: int, announce: Callable[[str], None]
+) -> None:
     """Announces each task for each trainer. With no peers in the plan, only batchsim trains."""
     ours, theirs = TRAINERS
     has_peer = bool(plan.peers and importlib.util.find_spec("stable_baselines3"))

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from batchsim.bench.timing import Loop, action_pool, made_legal
+from batchsim.bench.timing import TimedLoop, action_pool, made_legal
 from batchsim.engine.env import BatchEnv
 
 # Enough for an env to have tried other thread counts, and for episodes to have begun to end.
 _WARM_UP_SECONDS, _WARM_UP_STEPS = 0.05, 24
 
 
-def env_loop(env: BatchEnv) -> Loop:
+def env_loop(env: BatchEnv) -> TimedLoop:
     """Reset `env`, and give the loop that steps it with random legal actions."""
     env.reset(seed=0)
 
@@ -29,10 +29,10 @@ def env_loop(env: BatchEnv) -> Loop:
     step = step_and_reset if mode is AutoresetMode.DISABLED else env.step
     pool = action_pool(env.single_action_space, env.num_envs, env.agents.axis if env.agents else ())
     prepare = legal if env.has_action_mask else None
-    return Loop(step, pool, env.num_envs, mode is AutoresetMode.NEXT_STEP, prepare)
+    return TimedLoop(step, pool, env.num_envs, mode is AutoresetMode.NEXT_STEP, prepare)
 
 
-def warm_loop(env: BatchEnv) -> Loop:
+def warm_loop(env: BatchEnv) -> TimedLoop:
     loop = env_loop(env)
     loop.run(_WARM_UP_SECONDS, _WARM_UP_STEPS)
     return loop

@@ -20,7 +20,7 @@ _WAYS = {
 Series = dict[int, Speed]  # By lanes.
 
 
-class Table(NamedTuple):
+class ResultTable(NamedTuple):
     title: str
     rows: list[list[str]]
     """The first is the header."""
@@ -101,9 +101,9 @@ def _footing(results: Results) -> Iterator[str]:
     yield from results.notes
 
 
-def _tables(results: Results) -> Iterator[Table]:
+def _tables(results: Results) -> Iterator[ResultTable]:
     for task, speeds in results.by_task().items():
-        yield Table(f"{task}: transitions a second", list(_speed_rows(speeds)))
+        yield ResultTable(f"{task}: transitions a second", list(_speed_rows(speeds)))
     for task in dict.fromkeys(entry.task for entry in results.rollouts):
         rates = {entry.lanes: entry.rates for entry in results.rollouts if entry.task == task}
         rows = [
@@ -112,13 +112,13 @@ def _tables(results: Results) -> Iterator[Table]:
             if any(way in each for each in rates.values())
         ]
         header = ["lanes", *(f"{lanes:,}" for lanes in rates)]
-        yield Table(f"{task}: rollouts, transitions a second", [header, *rows])
+        yield ResultTable(f"{task}: rollouts, transitions a second", [header, *rows])
     for task, target in {run.task: run.target for run in results.training}.items():
         runs = [run for run in results.training if run.task == task]
-        yield Table(f"{task}: PPO to a return of {target:g}", list(_training_rows(runs)))
+        yield ResultTable(f"{task}: PPO to a return of {target:g}", list(_training_rows(runs)))
     for task in dict.fromkeys(entry.task for entry in results.throughputs):
         entries = [entry for entry in results.throughputs if entry.task == task]
-        yield Table(f"{task}: PPO, steps a second", list(_throughput_rows(entries)))
+        yield ResultTable(f"{task}: PPO, steps a second", list(_throughput_rows(entries)))
 
 
 def _speed_rows(speeds: list[Speed]) -> Iterator[list[str]]:

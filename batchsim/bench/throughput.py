@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from time import perf_counter
 from typing import Any
 
-from batchsim.bench.measure import Plan
+from batchsim.bench.measure import BenchPlan
 from batchsim.bench.peers import PEERS, jax_training
 from batchsim.bench.peers.process import PeerProcess
 from batchsim.bench.results import OURS, Results, Throughput
@@ -42,7 +42,7 @@ class _Training:
         return steps / (perf_counter() - began)
 
 
-def add_throughput(results: Results, plan: Plan, announce: Callable[[str], None]) -> None:
+def add_throughput(results: Results, plan: BenchPlan, announce: Callable[[str], None]) -> None:
     """Announces each task for each of RUNS."""
     peers = {name: PEERS[name] for name in plan.peers if PEERS[name].trains}
     peers = {name: peer for name, peer in peers.items() if any(map(peer.runs, plan.tasks))}

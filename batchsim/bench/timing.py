@@ -20,7 +20,7 @@ _LEAD_IN = 0.25  # Of a sample's length.
 Key = TypeVar("Key")
 
 
-class Tally(NamedTuple):
+class Timing(NamedTuple):
     calls: int
     transitions: int
     seconds: float
@@ -31,7 +31,7 @@ class Sampler(Protocol):
         """Real transitions a second, over about `seconds`."""
 
 
-class Loop:
+class TimedLoop:
     """Calls `step(actions)` on a pool of actions in turn. Each call steps `rows` lanes.
 
     With `resets_next_step`, `step` gives Gymnasium's five results, and a lane that ended spends its
@@ -55,7 +55,7 @@ class Loop:
         self._pace = 0.0
         self._result: Any = None
 
-    def run(self, seconds: float = 0.0, calls: int = 1) -> Tally:
+    def run(self, seconds: float = 0.0, calls: int = 1) -> Timing:
         """Step for at least `seconds`, at least `calls` times, and at least one real transition."""
         step, rows, resetting = self.step, self.rows, self._resetting
         # Held as a caller would hold it, so that freeing it is part of the next call's time.
@@ -76,7 +76,7 @@ class Loop:
             if now >= deadline and made >= calls and transitions:
                 break
         self._result, self._resetting, self._pace = result, resetting, spent / made
-        return Tally(made, transitions, spent)
+        return Timing(made, transitions, spent)
 
     def sample(self, seconds: float) -> float:
         # The lead-in refills the caches, and lets the previous runner's threads stop spinning.
@@ -86,7 +86,7 @@ class Loop:
         return tally.transitions / tally.seconds
 
 
-Settings = Iterator[tuple[str, Loop]]
+NamedLoops = Iterator[tuple[str, TimedLoop]]
 """A peer's loops, each with the name of its setting."""
 
 

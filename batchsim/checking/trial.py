@@ -49,15 +49,15 @@ def check_task(
     if cause := unfilled_observation(env.task):
         raise ValueError(cause)
     with np.errstate(all="ignore"):
-        trial = _Trial(task, lanes, seed, options | _FIXED)
-        trial.run(steps)
-    for line in () if is_built_in(type(env.task)) else trial.slow_lines():
+        check = _TaskCheck(task, lanes, seed, options | _FIXED)
+        check.run(steps)
+    for line in () if is_built_in(type(env.task)) else check.slow_lines():
         print(line)
 
 
-class _Trial:
+class _TaskCheck:
     def __init__(self, task: Any, lanes: int, seed: int, options: dict[str, Any]) -> None:
-        self._env, self._twin, self._mixed, self._plain = (
+        self._env, self._repeat, self._mixed, self._plain = (
             make(task, lanes, compiled=compiled, **options)
             for compiled in (True, True, True, False)
         )
@@ -68,7 +68,7 @@ class _Trial:
 
     def run(self, steps: int) -> None:
         env, mixed = self._env, self._mixed
-        if self._before.meta["tables"] != self._twin.snapshot().meta["tables"]:
+        if self._before.meta["tables"] != self._repeat.snapshot().meta["tables"]:
             cause = "its Tables differ each time it is made: give __init__'s generator a fixed seed"
             self._fail(0, cause, Line.of(type(env.task).__init__.__code__))
         self._advance()
@@ -98,7 +98,7 @@ class _Trial:
     def _advance(self) -> Values:
         """Make the call under way. Plain Python goes first, since its errors say more."""
         self._plain.restore(self._before)
-        plain, values, again = (self._play(env) for env in (self._plain, self._env, self._twin))
+        plain, values, again = (self._play(env) for env in (self._plain, self._env, self._repeat))
         self._compare(values, again, "{} is {}, and with the same seed and actions {}", _UNSEEDED)
         self._check_numbers(values)
         rounding = _ROUNDING[self._before.meta["state_dtype"]]

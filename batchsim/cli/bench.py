@@ -116,9 +116,9 @@ def _plan_fields(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _measure(args: argparse.Namespace) -> Results:
-    from batchsim.bench.measure import Plan, measure
+    from batchsim.bench.measure import BenchPlan, measure
 
-    plan = Plan(**_plan_fields(args))
+    plan = BenchPlan(**_plan_fields(args))
     seeds = checks.integer("--seeds", 5 if args.seeds is None else args.seeds, 1, 1000)
     extras = bool(args.rollouts) + 2 * bool(args.train) + 2 * bool(args.throughput)
     if extras and plan.options:

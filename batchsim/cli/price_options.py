@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from batchsim.support.text import printable
 from batchsim.trading.prices.loading import load_and_report
-from batchsim.trading.prices.loading.job import DECIMALS, DUPLICATES, MISSING, Options
+from batchsim.trading.prices.loading.job import DECIMALS, DUPLICATES, MISSING, LoadOptions
 from batchsim.trading.prices.panel import Prices
 
 if TYPE_CHECKING:
     from batchsim.learn.nn.policy import Policy
 
 _MOST_NOTES = 3
-_FLAGS = [option.name for option in fields(Options) if option.name != "symbols"]
+_FLAGS = [option.name for option in fields(LoadOptions) if option.name != "symbols"]
 
 
 def add_price_options(parser: argparse.ArgumentParser) -> None:
@@ -46,8 +46,8 @@ def add_price_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def options_from(args: argparse.Namespace) -> Options:
-    return Options(symbols=args.symbols, **loading_flags(args))
+def options_from(args: argparse.Namespace) -> LoadOptions:
+    return LoadOptions(symbols=args.symbols, **loading_flags(args))
 
 
 def loading_flags(args: argparse.Namespace, policy: "Policy | None" = None) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def prices_from(
     if kept := [_as_flag(name, flags[name]) for name in flags if getattr(args, name) is None]:
         _note(f"reading the prices as in training, with {' '.join(kept)}")
     symbols = args.symbols or priced_symbols(policy.signature if policy else None)
-    prices, report = load_and_report(paths, Options(symbols=symbols, **flags))
+    prices, report = load_and_report(paths, LoadOptions(symbols=symbols, **flags))
     notes = [note for note, was_warned in report.notes.items() if not was_warned]
     if len(notes) > _MOST_NOTES:  # Those on the whole panel come last.
         notes = ["`batchsim prices` lists more notes than these", *notes[-_MOST_NOTES:]]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from batchsim.cli.price_options import add_price_options, options_from
 from batchsim.support.text import printable
 from batchsim.trading.prices.loading import load_and_report
-from batchsim.trading.prices.loading.job import Job
+from batchsim.trading.prices.loading.job import LoadJob
 from batchsim.trading.prices.panel import Prices
 
 _MOST_LINES = 40  # of files, of symbols and of notes
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
             print(f"  and {len(lines) - len(shown):,} more (--all lists them)")
 
 
-def _sections(prices: Prices, report: Job) -> Iterator[tuple[str, list[str]]]:
+def _sections(prices: Prices, report: LoadJob) -> Iterator[tuple[str, list[str]]]:
     yield "Files", [f"{source}: {layout}" for source, layout in report.layouts]
     opens = "not usable" if prices.open_problem else "none" if prices.open is None else "yes"
     panel = [

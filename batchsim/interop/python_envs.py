@@ -39,7 +39,7 @@ def from_gymnasium(
     return PythonEnvs(functions, mode)
 
 
-class _Lane(gymnasium.Wrapper):
+class _RecordingEnv(gymnasium.Wrapper):
     """Keeps all that its env reports, which SyncVectorEnv would narrow, and names it in errors."""
 
     def __init__(self, env: gymnasium.Env, number: int, freezes: bool) -> None:
@@ -97,7 +97,7 @@ class PythonEnvs(VectorEnv):
             self.close()
             raise
         freezes = mode is AutoresetMode.DISABLED
-        self._lanes = [_Lane(env, lane, freezes) for lane, env in enumerate(self.envs)]
+        self._lanes = [_RecordingEnv(env, lane, freezes) for lane, env in enumerate(self.envs)]
         makers = [partial(self._lanes.__getitem__, lane) for lane in range(len(self.envs))]
         self._batch = batch = SyncVectorEnv(makers, autoreset_mode=mode)
         self.num_envs, self.autoreset_mode = batch.num_envs, mode

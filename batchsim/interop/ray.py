@@ -12,7 +12,7 @@ from typing import Any
 import cloudpickle
 
 from batchsim.engine.env import BatchEnv
-from batchsim.interop.shards import Split, run_shard
+from batchsim.interop.shards import ShardedRollout, run_shard
 from batchsim.learn.ppo.sweeps import Job, Sweep, Trial, Trials
 from batchsim.learn.ppo.training import train
 from batchsim.learn.rollout import Rollout
@@ -44,7 +44,7 @@ def collect(
     wanted = None if shards is None else checks.integer("shards", shards)
     _require_cluster(ray)
     count = wanted or _cpus(ray)
-    split = Split(env, policy, steps, [infos] if isinstance(infos, str) else list(infos))
+    split = ShardedRollout(env, policy, steps, [infos] if isinstance(infos, str) else list(infos))
     parts = split.shards(min(count, env.num_envs))
     pieces = dict(_map(ray, run_shard, split.job(), parts, [1] * len(parts)))
     return split.join([pieces[index] for index in range(len(parts))])

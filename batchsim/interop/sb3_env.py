@@ -56,7 +56,10 @@ class BatchVecEnv(VecEnv):
     def envs(self) -> list[Any]:
         """Each lane as an env of its own, as in DummyVecEnv."""
         if isinstance(self._inner, BatchEnv):
-            return [_Lane(self._inner, lane, self._begin_episode) for lane in range(self.num_envs)]
+            return [
+                _MonitoredLane(self._inner, lane, self._begin_episode)
+                for lane in range(self.num_envs)
+            ]
         return self._inner.envs
 
     def reset(self) -> Any:
@@ -233,7 +236,7 @@ class BatchVecEnv(VecEnv):
         return [every[index] for index in (indices if np.iterable(indices) else [indices])]
 
 
-class _Lane(LaneView):
+class _MonitoredLane(LaneView):
     """Says when it is reset on its own, so that its next episode is counted from there."""
 
     def __init__(self, batch: BatchEnv, index: int, on_reset: Callable[[int], None]) -> None:

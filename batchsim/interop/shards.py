@@ -24,7 +24,7 @@ from batchsim.learn.rollout import Collector, Rollout, collect
 from batchsim.support.tensors import as_array, policy_caller
 
 
-class Job(NamedTuple):
+class RolloutJob(NamedTuple):
     """What all the pieces of one rollout share."""
 
     task: Task
@@ -47,7 +47,7 @@ class Piece(NamedTuple):
 
 
 @dataclass
-class Split:
+class ShardedRollout:
     """One rollout of `env`, from its cutting to its joining. Only `join` moves the env."""
 
     env: BatchEnv
@@ -61,9 +61,11 @@ class Split:
         self._memory = self._collector.memory_for(self.steps)
         self._before = self.env.snapshot()
 
-    def job(self) -> Job:
+    def job(self) -> RolloutJob:
         settings = replace(self.env.settings, num_threads=1)
-        return Job(_of_any_size(self.env.task), settings, self.policy, self.steps, self.infos)
+        return RolloutJob(
+            _of_any_size(self.env.task), settings, self.policy, self.steps, self.infos
+        )
 
     def shards(self, count: int) -> list[Shard]:
         edges = [self.env.num_envs * index // count for index in range(count + 1)]
@@ -91,7 +93,7 @@ class Split:
         return self._collector.join([piece.rollout for piece in pieces], self._memory)
 
 
-def run_shard(job: Job, shard: Shard) -> Piece:
+def run_shard(job: RolloutJob, shard: Shard) -> Piece:
     env = BatchEnv(job.task, replace(job.settings, num_envs=shard.snapshot.meta["num_envs"]), {})
     env.restore(shard.snapshot)
     policy = job.policy

@@ -37,7 +37,7 @@ def _imports_from(folder: Path) -> Iterator[None]:
         Path(each).resolve() for each in (*site.getsitepackages(), site.getusersitepackages())
     }
     others = own - sys.stdlib_module_names
-    hidden = _unlist({name for name in others if _home(name) not in {None, folder, *installed}})
+    hidden = _unlist({name for name in others if _found_in(name) not in {None, folder, *installed}})
     loaded, is_searched = set(sys.modules), folder in _search_path()
     sys.path.insert(0, str(folder))
     searched = _search_path()
@@ -47,7 +47,7 @@ def _imports_from(folder: Path) -> Iterator[None]:
         # The file may have added folders too. The program's own keep their modules, as usual.
         added = {*(_search_path() - searched), *([] if is_searched else [folder])} - installed
         new = {name for name in set(sys.modules) - loaded if "." not in name}
-        _unlist({name for name in new if name in hidden or _home(name) in added})
+        _unlist({name for name in new if name in hidden or _found_in(name) in added})
         sys.modules.update(hidden)
         sys.path.remove(str(folder))
 
@@ -56,7 +56,7 @@ def _search_path() -> Counter[Path]:
     return Counter(Path(entry).resolve() for entry in sys.path)
 
 
-def _home(name: str) -> Path | None:
+def _found_in(name: str) -> Path | None:
     """The folder of the search path in which a loaded top-level module was found."""
     spec = getattr(sys.modules.get(name), "__spec__", None)
     places = spec and (spec.submodule_search_locations or (spec.has_location and [spec.origin]))

@@ -15,11 +15,12 @@ from batchsim.trading.task import Trading
 # The columns of `journal`: sums over the symbols, in units of the starting cash.
 COLUMNS = ("nav", "dividends", "interest", "financing", "traded", "costs", "gross", "net")
 NAV, DIVIDENDS, INTEREST, FINANCING, TRADED, COSTS, GROSS, NET = range(len(COLUMNS))
-# Where `Plan.rows` names no row: trade the action; place no order; and let open ones lapse too.
+# What `OrderSchedule.rows` holds in place of a row: trade the action (ASK); place no order (HOLD);
+# or place none, and let the open ones lapse too (LAPSE).
 ASK, HOLD, LAPSE = -1, -2, -3
 
 
-class Plan(NamedTuple):
+class OrderSchedule(NamedTuple):
     """What each of some accounts does at each bar of the window."""
 
     rows: np.ndarray
@@ -126,7 +127,7 @@ class Journalled(Trading):
     class Info:  # type: ignore[override]
         """State has the counts, for all bars together."""
 
-    def __init__(self, plan: Plan, keeps_fills: bool, **options: Any) -> None:
+    def __init__(self, plan: OrderSchedule, keeps_fills: bool, **options: Any) -> None:
         self.tables.asks = bool((plan.rows == ASK).any())
         unobserved: dict[str, Any] = {} if self.tables.asks else {"lookback": 1}
         options |= unobserved | {"ledger": True}

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from batchsim.bench.measure import Plan, measure
+from batchsim.bench.measure import BenchPlan, measure
 from batchsim.bench.peers import PEERS
 
 FAKE = """
@@ -35,7 +35,7 @@ def with_fake_rlox(tmp_path, monkeypatch):
         monkeypatch.syspath_prepend(tmp_path)
         monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
         plan = {"peers": ["rlox", "gymnasium-numpy"], "seconds": 0.01} | plan
-        results = measure(Plan(["CartPole-v1"], [2, 3], **plan))
+        results = measure(BenchPlan(["CartPole-v1"], [2, 3], **plan))
         figures = {(speed.simulator, speed.lanes): speed for speed in results.speeds}
         return figures, " ".join(results.notes)
 
@@ -78,7 +78,7 @@ def test_a_peer_that_hangs_is_stopped(with_fake_rlox):
 def test_peers_that_cannot_be_compared_are_named(monkeypatch):
     monkeypatch.setitem(PEERS, "rlox", PEERS["rlox"]._replace(package="batchsim-absent-peer"))
     peers = ["rlox", "gymnasium-sync", "sharpearena"]
-    results = measure(Plan(["CartPole-v1"], [2], [1], {"gravity": 2.0}, peers, seconds=0.01))
+    results = measure(BenchPlan(["CartPole-v1"], [2], [1], {"gravity": 2.0}, peers, seconds=0.01))
     assert [speed.simulator for speed in results.speeds] == ["batchsim"]
     assert results.notes[0] == "gymnasium-sync is left out: it is not run with gravity."
     assert results.notes[1].startswith("Not installed: rlox.")

@@ -10,7 +10,7 @@ from batchsim import make
 from batchsim.bench import timing
 from batchsim.bench.ceiling import streaming_rate, traffic
 from batchsim.bench.stepping import env_loop
-from batchsim.bench.timing import POOL, ROUNDS, Loop, action_pool, made_legal, race
+from batchsim.bench.timing import POOL, ROUNDS, TimedLoop, action_pool, made_legal, race
 
 
 @pytest.mark.parametrize("copy", [True, False])
@@ -51,7 +51,7 @@ def test_a_rate_is_transitions_over_the_time_in_step(monkeypatch):
         return None, None, Flags(), None, {}
 
     monkeypatch.setattr(timing, "perf_counter", lambda: now[0])
-    assert Loop(step, [0], 4, resets_next_step=True).sample(100.0) == 3 / 2
+    assert TimedLoop(step, [0], 4, resets_next_step=True).sample(100.0) == 3 / 2
 
 
 def test_runners_take_turns_and_a_failed_one_is_left_out():

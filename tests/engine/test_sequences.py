@@ -36,7 +36,7 @@ def leaves(value):
 
 
 def alter(array, rng):
-    """Change in place what native code might take for the array's size or type."""
+    """Change in place what machine code might take for the array's size or type."""
     with contextlib.suppress(ValueError, AttributeError, TypeError):
         match rng.integers(5):
             case 0:
@@ -168,7 +168,7 @@ CALLS = {
     "restore": lambda w, a: w.env.restore(w.saved[a.seed % len(w.saved)]),
     "restore, altered": restore_altered,
     "pickle": lambda w, a: w.env.restore(pickle.loads(pickle.dumps(w.env)).snapshot()),
-    "close": lambda w, a: ((twin := copy.copy(w.env)).close(), twin.snapshot().arrays),
+    "close": lambda w, a: ((copied := copy.copy(w.env)).close(), copied.snapshot().arrays),
     "collect": collect,
     "gae": gae,
     "evaluate": lambda w, a: batchsim.evaluate(player(w, a), w.env, 3, a.seed, max_steps=10**4),

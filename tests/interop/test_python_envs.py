@@ -16,17 +16,20 @@ from batchsim.interop.infos import split_infos
 @pytest.mark.parametrize("mode", MODES)
 def test_steps_like_a_batch_env(mode):
     env = batchsim.from_gymnasium([lambda: gymnasium.make("CartPole-v1")] * 3, autoreset_mode=mode)
-    twin = batchsim.make("CartPole-v1", 3, autoreset_mode=mode, exact=True)
+    batch = batchsim.make("CartPole-v1", 3, autoreset_mode=mode, exact=True)
     assert isinstance(env, batchsim.BatchSteppable)
-    np.testing.assert_array_equal(env.reset_batch(4), twin.reset_batch(4))
+    np.testing.assert_array_equal(env.reset_batch(4), batch.reset_batch(4))
     for row, actions in enumerate(np.random.default_rng(0).integers(2, size=(150, 3))):
-        step, expected = env.step_batch(actions), twin.step_batch(actions)
+        step, expected = env.step_batch(actions), batch.step_batch(actions)
         np.testing.assert_equal(step[:5], expected[:5])
         np.testing.assert_equal(step.final_obs, expected.final_obs)
         if row % 50 == 49:
             options = {"reset_mask": np.array([True, False, True])}
-            (seen, info), (wanted, twins) = env.reset(options=options), twin.reset(options=options)
-            np.testing.assert_equal((seen, info), (wanted, {"first": twins["first"]}))
+            (seen, info), (wanted, batch_info) = (
+                env.reset(options=options),
+                batch.reset(options=options),
+            )
+            np.testing.assert_equal((seen, info), (wanted, {"first": batch_info["first"]}))
 
 
 def test_info_describes_the_step_that_was_executed():

@@ -54,7 +54,7 @@ def cluster():
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def twins(lanes=37):
+def equal_envs(lanes=37):
     env = batchsim.make("CartPole-v1", lanes)
     env.reset(seed=0)
     return env, copy.deepcopy(env)
@@ -81,7 +81,7 @@ def killer(marker):
 def test_without_a_cluster_the_error_says_how_to_join_one(monkeypatch):
     monkeypatch.setattr(ray, "is_initialized", lambda: False)  # Whichever tests ran before.
     with pytest.raises(RuntimeError, match=r"ray\.init"):
-        collect(twins()[0], np.sign, 5)
+        collect(equal_envs()[0], np.sign, 5)
 
 
 def test_a_bad_sweep_is_refused_before_anything_runs():
@@ -90,7 +90,7 @@ def test_a_bad_sweep_is_refused_before_anything_runs():
 
 
 def test_sharded_rollouts_equal_one_process(cluster):
-    (env, whole), policy = twins(), batchsim.train_ppo("CartPole-v1", total_steps=1).policy
+    (env, whole), policy = equal_envs(), batchsim.train_ppo("CartPole-v1", total_steps=1).policy
     ours, theirs = policy.exploring(3), policy.exploring(3)
     for shards in (None, 5):
         assert_same(collect(env, ours, 30, shards=shards), batchsim.collect(whole, theirs, 30))
@@ -100,7 +100,7 @@ def test_sharded_rollouts_equal_one_process(cluster):
 
 
 def test_a_worker_killed_mid_rollout_changes_nothing(cluster, tmp_path):
-    (env, whole), kill_once, driver = twins(), killer(tmp_path / "killed"), os.getpid()
+    (env, whole), kill_once, driver = equal_envs(), killer(tmp_path / "killed"), os.getpid()
 
     def push(seen):
         if os.getpid() != driver and (seen[:, 1] > 1).any():  # Some steps into an episode.
@@ -193,7 +193,7 @@ def test_the_manuals_examples_run(cluster, tmp_path, monkeypatch):
 
 def test_a_node_lost_mid_rollout_changes_nothing(cluster, tmp_path):
     """This one comes last: it leaves the cluster a node short."""
-    (env, whole), (doomed,), marker = twins(), cluster.worker_nodes, tmp_path / "reached"
+    (env, whole), (doomed,), marker = equal_envs(), cluster.worker_nodes, tmp_path / "reached"
     doomed_id = doomed.node_id
 
     def wait_for_marker():

@@ -157,11 +157,11 @@ def test_a_reset_forgets_the_episode_so_far():
 def test_each_lane_has_an_info_of_its_own():
     env = ours("Trading-v0", 3, n_days=4)
     env.reset()
-    twin, weights = copy.deepcopy(env.env), np.full((3, 4), 0.2)
+    replica, weights = copy.deepcopy(env.env), np.full((3, 4), 0.2)
     for _ in range(6):
         infos = env.step(weights)[3]
         infos[0]["mine"] = True
-        assert [info["nav"] for info in infos] == twin.step(weights)[4]["nav"].tolist()
+        assert [info["nav"] for info in infos] == replica.step(weights)[4]["nav"].tolist()
         assert "mine" not in infos[1]
 
 

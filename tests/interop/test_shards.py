@@ -10,7 +10,7 @@ import pytest
 from engine.wide import Choir, Clocks, Relay
 
 import batchsim
-from batchsim.interop.shards import Split, run_shard
+from batchsim.interop.shards import ShardedRollout, run_shard
 
 LANES = 11
 MARKETS = [batchsim.LaneConfig(1 + i % 3, 8 + i, seed=i, costs="worst_case") for i in range(LANES)]
@@ -22,7 +22,7 @@ CASES = {
 
 
 def sharded(env, policy, steps, count, infos=()):
-    split = Split(env, policy, steps, infos)
+    split = ShardedRollout(env, policy, steps, infos)
     sent = [cloudpickle.dumps((split.job(), shard)) for shard in split.shards(count)]
     return split.join([run_shard(*pickle.loads(each)) for each in sent])
 

@@ -33,16 +33,16 @@ def test_a_collector_gets_every_true_next_observation(task, options, mode):
     env = wrapped(task, mode, **options)
     env.set_seed(0)
     collector = Collector(env, None, frames_per_batch=LANES * STEPS, total_frames=LANES * STEPS)
-    # The collector has reset the lanes. A twin that starts there replays its actions.
-    twin = batchsim.make(task, LANES, autoreset_mode=mode, **options)
-    twin.restore(env._env.snapshot())
+    # The collector has reset the lanes. A replica that starts there replays its actions.
+    replica = batchsim.make(task, LANES, autoreset_mode=mode, **options)
+    replica.restore(env._env.snapshot())
     data = next(iter(collector))
     collector.shutdown()
 
     assert data["next", "done"].sum() >= 2 * LANES
     for row in data.unbind(1):
-        np.testing.assert_array_equal(row["observation"], twin.observations)
-        seen, rewards, terminated, truncated, info = twin.step(row["action"].numpy())
+        np.testing.assert_array_equal(row["observation"], replica.observations)
+        seen, rewards, terminated, truncated, info = replica.step(row["action"].numpy())
         ended, outcome = terminated | truncated, row["next"]
         reached = np.where(ended[:, None], info.get("final_obs", seen), seen)
         np.testing.assert_array_equal(outcome["observation"], reached)
@@ -50,7 +50,7 @@ def test_a_collector_gets_every_true_next_observation(task, options, mode):
         np.testing.assert_array_equal(outcome["terminated"][:, 0], terminated)
         np.testing.assert_array_equal(outcome["truncated"][:, 0], truncated)
         if mode == "disabled" or ended.all():  # TorchRL resets a batch that ends all at once.
-            twin.reset(options={"reset_mask": ended})
+            replica.reset(options={"reset_mask": ended})
 
 
 def test_next_step_mode_is_refused_with_the_modes_that_work():

@@ -40,10 +40,10 @@ def test_its_scene_shows_the_state_and_changes_nothing(task):
 @pytest.mark.parametrize("task", [*GRIDS, *GAMES])
 def test_a_pickled_env_goes_on_alike(task):
     env = played(task, compiled=False, max_episode_steps=3)
-    twin = pickle.loads(pickle.dumps(env))
+    replica = pickle.loads(pickle.dumps(env))
     for _ in range(5):
         actions = env.action_space.sample()
-        assert_identical(twin.step(actions), env.step(actions))
+        assert_identical(replica.step(actions), env.step(actions))
 
 
 @pytest.mark.parametrize("task", GRIDS)

@@ -164,11 +164,11 @@ def test_features_that_miss_a_symbol_warn():
 
 
 @pytest.mark.parametrize("prices", [PRICES, CLOSES], ids=["Prices", "frame"])
-@pytest.mark.parametrize("form", [pd.DataFrame, list, lambda rows: list(map(pd.Series, rows))])
-def test_each_lanes_weights_go_to_their_symbols(prices, form):
+@pytest.mark.parametrize("container", [pd.DataFrame, list, lambda rows: list(map(pd.Series, rows))])
+def test_each_lanes_weights_go_to_their_symbols(prices, container):
     env = batchsim.make("Trading-v0", 2, prices=prices, costs="none")
     env.reset(seed=0)
-    env.step(form([{"S2": 0.5, "S1": 0, "S0": 0.1}, {"S1": 0.3, "S0": 0, "S2": 0}]))
+    env.step(container([{"S2": 0.5, "S1": 0, "S0": 0.1}, {"S1": 0.3, "S0": 0, "S2": 0}]))
     assert_allclose(env.get_attr("shares") * PRICES.close[0], [[0.1, 0, 0.5], [0, 0.3, 0]])
 
 

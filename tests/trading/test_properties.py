@@ -116,7 +116,12 @@ def spliced(prices, other, bars):
 
 def test_every_option_is_mixed_in():
     elsewhere = {"prices", "ledger", "lanes", "levels", "n_symbols", "n_days", "distribution_mode"}
-    elsewhere |= {"max_gross", "rebalance", "observe_tradable", *RATES}  # The twin mixes these in.
+    elsewhere |= {
+        "max_gross",
+        "rebalance",
+        "observe_tradable",
+        *RATES,
+    }  # The reference mixes these in.
     assert set(inspect.signature(Trading).parameters) <= CHOICES.keys() | elsewhere
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from batchsim.bench.peers import jax_envs, jax_rules, jax_training, numpy_envs
-from batchsim.bench.timing import Settings
+from batchsim.bench.timing import NamedLoops
 
 __all__ = ["PEERS", "Peer"]
 
@@ -31,7 +31,7 @@ _GRIDS = tuple(
 class Peer(NamedTuple):
     package: str
     tasks: Collection[str]
-    settings: Callable[..., Settings]
+    settings: Callable[..., NamedLoops]
     """`settings(task, lanes, **options)` gives each setting's name and loop, already reset."""
     most_lanes: int = 2**20
     options: Collection[str] = ()

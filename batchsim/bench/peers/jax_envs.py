@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from batchsim.bench.timing import POOL, Loop, Settings, action_pool, made_legal
+from batchsim.bench.timing import POOL, NamedLoops, TimedLoop, action_pool, made_legal
 
 _RESET_CHUNK = 1024
 _IN_GYMNAX = {
@@ -47,14 +47,17 @@ def caller(step: Step, carry: Any) -> Callable[[Any], Any]:
     return call
 
 
-def gymnax(task: str, lanes: int, scan: bool = False) -> Settings:
+def gymnax(task: str, lanes: int, scan: bool = False) -> NamedLoops:
     jax, (reset, step) = load_jax(), _gymnax_task(task)
     carry, pool = _start(reset, lanes), action_pool(gymnasium.make(task).action_space, lanes)
     if scan:
         call = caller(functools.partial(jax.lax.scan, step), carry)
-        yield f"{POOL} steps a call", Loop(call, [jax.device_put(np.stack(pool))], POOL * lanes)
+        yield (
+            f"{POOL} steps a call",
+            TimedLoop(call, [jax.device_put(np.stack(pool))], POOL * lanes),
+        )
     else:
-        yield "jit and vmap", Loop(caller(step, carry), jax.device_put(pool), lanes)
+        yield "jit and vmap", TimedLoop(caller(step, carry), jax.device_put(pool), lanes)
 
 
 @functools.cache
@@ -71,7 +74,7 @@ def _gymnax_task(task: str) -> tuple[Any, Step]:
     return _batched(lambda key: env.reset(key, params)[1]), _with_keys(step)
 
 
-def xminigrid(task: str, lanes: int) -> Settings:
+def xminigrid(task: str, lanes: int) -> NamedLoops:
     jax = load_jax()
     import xminigrid
     from xminigrid.wrappers import GymAutoResetWrapper
@@ -85,10 +88,10 @@ def xminigrid(task: str, lanes: int) -> Settings:
 
     reset = _batched(lambda key: env.reset(params, key).replace(observation=None))
     pool = jax.device_put(action_pool(Discrete(env.num_actions(params)), lanes))
-    yield "jit and vmap", Loop(caller(jax.vmap(step), _start(reset, lanes)[1]), pool, lanes)
+    yield "jit and vmap", TimedLoop(caller(jax.vmap(step), _start(reset, lanes)[1]), pool, lanes)
 
 
-def pgx(task: str, lanes: int) -> Settings:
+def pgx(task: str, lanes: int) -> NamedLoops:
     jax = load_jax()
     import pgx
     from pgx.experimental import auto_reset
@@ -107,10 +110,10 @@ def pgx(task: str, lanes: int) -> Settings:
         return jax.device_put(actions).block_until_ready()
 
     call = caller(_with_keys(step), _start(_batched(env.init), lanes))
-    yield "jit and vmap", Loop(call, action_pool(space, lanes), lanes, prepare=legal)
+    yield "jit and vmap", TimedLoop(call, action_pool(space, lanes), lanes, prepare=legal)
 
 
-def jaxmarl(task: str, lanes: int) -> Settings:
+def jaxmarl(task: str, lanes: int) -> NamedLoops:
     jax = load_jax()
     import jaxmarl
 
@@ -125,7 +128,7 @@ def jaxmarl(task: str, lanes: int) -> Settings:
     space = Discrete(env.action_space(env.agents[0]).n)
     pool = jax.device_put(action_pool(space, lanes, (env.num_agents,)))
     carry = _start(_batched(lambda key: env.reset(key)[1]), lanes)
-    yield "jit and vmap", Loop(caller(_with_keys(step), carry), pool, lanes)
+    yield "jit and vmap", TimedLoop(caller(_with_keys(step), carry), pool, lanes)
 
 
 def _batched(reset: Callable[[Any], Any]) -> Callable[[int], Any]:

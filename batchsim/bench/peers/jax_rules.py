@@ -17,19 +17,19 @@ from typing import Any
 import numpy as np
 
 from batchsim.bench.peers.jax_envs import Step, caller, load_jax
-from batchsim.bench.timing import Loop, Settings, action_pool
+from batchsim.bench.timing import NamedLoops, TimedLoop, action_pool
 
 _FIRST_STATES, _CHECKED_STEPS, _TOLERANCE = 64, 3, 1e-3
 
 
-def same_rules(task: str, lanes: int) -> Settings:
+def same_rules(task: str, lanes: int) -> NamedLoops:
     jax, port = load_jax(), _port_of(task)
     first = {name: np.resize(v, (lanes, *v.shape[1:])) for name, v in port.first.items()}
     pool = jax.device_put(action_pool(port.env.single_action_space, lanes))
     for name, axis in (("lanes first", 0), ("lanes last", -1)):
         states = {field: np.moveaxis(values, 0, axis) for field, values in first.items()}
         carry = (states, np.zeros(lanes, np.int32), states)
-        yield name, Loop(caller(port.batched(axis), carry), pool, lanes)
+        yield name, TimedLoop(caller(port.batched(axis), carry), pool, lanes)
 
 
 class _Port:

@@ -1,14 +1,14 @@
 """Rejax's PPO, which is one compiled program from the first weights to the last."""
 
 from batchsim.bench.peers.jax_envs import load_jax
-from batchsim.bench.timing import Loop, Settings
+from batchsim.bench.timing import NamedLoops, TimedLoop
 
 # What each trainer does in one run, in the words of `train_ppo`.
 LANES, ROLLOUT_STEPS, EPOCHS, MINIBATCH_SIZE, HIDDEN = 64, 32, 4, 256, (64, 64)
 TOTAL_STEPS = 2**16
 
 
-def rejax(task: str, runs: int, **compiler_options: bool) -> Settings:
+def rejax(task: str, runs: int, **compiler_options: bool) -> NamedLoops:
     """It neither normalises nor evaluates, which leaves it the least to do."""
     jax = load_jax()
     from rejax import PPO
@@ -32,4 +32,7 @@ def rejax(task: str, runs: int, **compiler_options: bool) -> Settings:
     keys = jax.random.split(jax.random.PRNGKey(0), runs)
     name, given = ("jit", keys[0]) if runs == 1 else ("jit and vmap", keys)
     jitted = jax.jit(train if runs == 1 else jax.vmap(train), compiler_options=compiler_options)
-    yield name, Loop(lambda key: jax.block_until_ready(jitted(key)), [given], runs * TOTAL_STEPS)
+    yield (
+        name,
+        TimedLoop(lambda key: jax.block_until_ready(jitted(key)), [given], runs * TOTAL_STEPS),
+    )

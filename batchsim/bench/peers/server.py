@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 from batchsim.bench.peers import PEERS, Peer
-from batchsim.bench.timing import Loop
+from batchsim.bench.timing import TimedLoop
 
 _WARM_UP_SECONDS = 0.03
 
@@ -16,7 +16,7 @@ _WARM_UP_SECONDS = 0.03
 class Server:
     def __init__(self, peer: Peer) -> None:
         self._peer = peer
-        self._loops: dict[str, Loop] = {}
+        self._loops: dict[str, TimedLoop] = {}
 
     def build(self, task: str, lanes: int, options: dict[str, Any]) -> None:
         """Import, construct and compile: all that may be done while other peers do the same."""

@@ -13,7 +13,7 @@ from batchsim.tasks import make
 from batchsim.trading import journal
 from batchsim.trading.backtesting.ledger import Ledger
 from batchsim.trading.costs import LANE_OPTIONS, Costs
-from batchsim.trading.journal import Journalled, Plan
+from batchsim.trading.journal import Journalled, OrderSchedule
 from batchsim.trading.lane import RATES
 from batchsim.trading.prices.panel import Prices, Window
 from batchsim.trading.task import Trading
@@ -39,7 +39,11 @@ def market_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def accounts(
-    prices: Prices, window: Window, plan: Plan, options: Mapping[str, Any], keeps_fills: bool = True
+    prices: Prices,
+    window: Window,
+    plan: OrderSchedule,
+    options: Mapping[str, Any],
+    keeps_fills: bool = True,
 ) -> BatchEnv:
     """A lane for each account of `plan`."""
     known_names("option", options, [*_OF_TASK, *_OF_MAKE, *LANE_OPTIONS])
@@ -55,13 +59,13 @@ def costs_in(env: BatchEnv) -> Costs:
     return Costs(**{name: env.get_attr(name)[0] for name in vars(Costs())})
 
 
-def asking(windows: Sequence[Window]) -> Plan:
+def asking(windows: Sequence[Window]) -> OrderSchedule:
     """One account, which takes actions in these windows and holds between them."""
     first = windows[0][0]
     rows = np.full((1, windows[-1][1] - first), journal.LAPSE)
     for start, end in windows:
         rows[0, start - first : end - first] = journal.ASK
-    return Plan(rows)
+    return OrderSchedule(rows)
 
 
 def trade_stages(env: BatchEnv, stages: Sequence[Stage], seed: int) -> Ledger:

@@ -11,7 +11,7 @@ from batchsim.engine.env import BatchEnv
 from batchsim.trading.backtesting.account import accounts, costs_in, market_options, trade_plan
 from batchsim.trading.backtesting.ledger import Ledger
 from batchsim.trading.costs import Costs
-from batchsim.trading.journal import HOLD, Plan
+from batchsim.trading.journal import HOLD, OrderSchedule
 from batchsim.trading.prices.panel import Prices, Window
 
 NAMES = ("cash", "buy_and_hold", "equal_weights", "momentum")
@@ -49,7 +49,7 @@ def _trade(
         rows.append(np.where(own_rows == HOLD, HOLD, own_rows + len(weights)))
         weights = np.r_[weights, own_weights]
     budgets = [budget if name == "buy_and_hold" else math.inf for name in NAMES]
-    plan = Plan(np.array(rows), weights, budgets=np.array(budgets))
+    plan = OrderSchedule(np.array(rows), weights, budgets=np.array(budgets))
     env = accounts(prices, window, plan, market_options(options), keeps_fills=False)
     return dict(zip(NAMES, trade_plan(env, seed), strict=True))
 

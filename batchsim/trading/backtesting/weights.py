@@ -9,7 +9,7 @@ import numpy as np
 from batchsim.support.checks import flag
 from batchsim.support.text import counted
 from batchsim.trading import calendars
-from batchsim.trading.journal import HOLD, Plan
+from batchsim.trading.journal import HOLD, OrderSchedule
 from batchsim.trading.labels import as_numbers, by_symbol, dates_of, indexed, is_pandas
 from batchsim.trading.orders import REJECTED_ABOVE
 from batchsim.trading.prices.panel import Prices, Window
@@ -24,7 +24,7 @@ def is_table(policy: Any) -> bool:
 
 def plan_of(
     table: Any, prices: Prices, window: Window, options: Mapping[str, Any]
-) -> tuple[Plan, list[str]]:
+) -> tuple[OrderSchedule, list[str]]:
     """Each row is traded once, on the first bar of the window and the calendar that it is due.
 
     A fixed mix is due on every bar of the calendar. The notes are for the report.
@@ -52,7 +52,7 @@ def plan_of(
     rebalances[due] = True
     rows = np.cumsum(rebalances[start:end]) - 1
     notes = _idle_notes(due, allowed, prices.dates, options.get("rebalance"))
-    return Plan(np.where(rows < 0, HOLD, rows)[None], weights, rebalances), list(notes)
+    return OrderSchedule(np.where(rows < 0, HOLD, rows)[None], weights, rebalances), list(notes)
 
 
 def _fixed_mix(given: Any, prices: Prices) -> np.ndarray | None:

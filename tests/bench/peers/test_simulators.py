@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from batchsim.bench.measure import Plan, measure
+from batchsim.bench.measure import BenchPlan, measure
 from batchsim.bench.peers import PEERS
 
 pytestmark = pytest.mark.slow
@@ -60,7 +60,7 @@ def test_jax_runs_a_files_own_rules_or_says_why_not(tmp_path):
     (tmp_path / "pushed.py").write_text(CHANGED_BY_A_HELPER)
     ported = [f"{TASKS / 'hexacopter.py'}:Hexacopter", f"{TASKS / 'chain.py'}:Chain"]
     others = [f"{TASKS / 'snake.py'}:Snake", f"{tmp_path / 'pushed.py'}:Pushed"]
-    results = measure(Plan(ported + others, [2], peers=["jax"], seconds=0.01, timeout=120))
+    results = measure(BenchPlan(ported + others, [2], peers=["jax"], seconds=0.01, timeout=120))
     assert [speed.task for speed in results.speeds if speed.simulator == "jax"] == ported
     snake, pushed = (note for note in results.notes if note.startswith("jax failed"))
     assert "cannot trace these rules" in snake

@@ -28,7 +28,7 @@ def stack_at(time, depth):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(("key", "depth"), [(None, 1), (None, 3), ("image", 2), ("choice", 1)])
-def test_each_key_keeps_its_form_through_an_episodes_end(key, depth, mode, compiled):
+def test_each_key_keeps_its_shape_and_dtype_through_an_episodes_end(key, depth, mode, compiled):
     task, lengths = Clocks if key is None else clock_of(key), np.array([2, 4])
     options = {"autoreset_mode": mode, "frame_stack": depth, "compiled": compiled}
     env = batchsim.make(task, 2, length=lengths, **options)
@@ -81,11 +81,11 @@ def test_copies_of_a_stacked_dict_go_on_alike(compiled, tmp_path):
     env.snapshot().save(tmp_path / "lanes.npz")
     restored.restore(batchsim.load_snapshot(tmp_path / "lanes.npz"))
     cloned.copy_lanes([0, 1, 2], from_env=env)
-    twins = [restored, cloned, pickle.loads(pickle.dumps(env))]
+    copies = [restored, cloned, pickle.loads(pickle.dumps(env))]
     assert_identical(env.lane(2).observation, {k: v[2] for k, v in env.observations.items()})
     wanted = play(env, actions)
-    for twin in twins:
-        assert_identical(play(twin, actions), wanted)
+    for copied in copies:
+        assert_identical(play(copied, actions), wanted)
 
 
 def test_setting_a_field_replaces_the_newest_frame_of_each_key(compiled):

@@ -1,6 +1,6 @@
 """Loading prices from files and data frames.
 
-`files`, `text`, `workbooks` and `frames` turn a source into a `Table`; `layout` says what its
+`files`, `text`, `workbooks` and `frames` turn a source into a `SourceTable`; `layout` says what its
 columns mean; `bars` reads them, with `dates` and `numbers`; `grid` puts all rows on common dates;
 `panel` deals with splits and gaps.
 """
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.support.extras import require
-from batchsim.trading.prices.loading.job import Job, Options
+from batchsim.trading.prices.loading.job import LoadJob, LoadOptions
 from batchsim.trading.prices.panel import Prices
 
 __all__ = ["load_and_report", "load_prices", "load_table"]
@@ -48,12 +48,14 @@ def load_prices(
     encoding: of text files that are not Unicode, Windows-1252 or Shift-JIS.
     """
     columns = (price_column, date_column, symbol_column)
-    options = Options(missing, symbols, *columns, dayfirst, decimal, duplicates, adjusted, encoding)
+    options = LoadOptions(
+        missing, symbols, *columns, dayfirst, decimal, duplicates, adjusted, encoding
+    )
     return load_and_report(source, options)[0]
 
 
-def load_and_report(source: object, options: Options) -> tuple[Prices, Job]:
-    pieces = _read(source, job := Job(**vars(options)))
+def load_and_report(source: object, options: LoadOptions) -> tuple[Prices, LoadJob]:
+    pieces = _read(source, job := LoadJob(**vars(options)))
     from batchsim.trading.prices.loading import panel
 
     prices = panel.join(pieces, job)
@@ -67,7 +69,7 @@ def load_table(source: object, **given: Any) -> Any:
 
     An empty cell is NaN. Where a long table has no row for a date and symbol, the number is 0.
     """
-    pieces = _read(source, job := Job(**given))
+    pieces = _read(source, job := LoadJob(**given))
     import pandas as pd
 
     from batchsim.trading.prices.loading.grid import arrange
@@ -80,7 +82,7 @@ def load_table(source: object, **given: Any) -> Any:
     return table.where(grid.arrays["row"] == 1, 0.0)
 
 
-def _read(source: object, job: Job) -> list[Any]:
+def _read(source: object, job: LoadJob) -> list[Any]:
     for module in ("pandas", "pyarrow", "charset_normalizer"):
         require(module, "data", "Loading prices")
     from batchsim.trading.prices.loading import bars, files

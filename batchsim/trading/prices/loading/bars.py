@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from batchsim.trading.prices.loading.dates import to_times
-from batchsim.trading.prices.loading.job import Job, hint
-from batchsim.trading.prices.loading.layout import Fields, find_layout
+from batchsim.trading.prices.loading.job import LoadJob, hint
+from batchsim.trading.prices.loading.layout import SeriesColumns, find_layout
 from batchsim.trading.prices.loading.names import key
 from batchsim.trading.prices.loading.numbers import find_decimal, to_numbers
-from batchsim.trading.prices.loading.table import Column, Table
+from batchsim.trading.prices.loading.table import SourceColumn, SourceTable
 from batchsim.trading.prices.times import DAY, SECOND, without_zones
 
 _ROUNDING = 1e-4  # How far a close may lie outside its bar, as a share of the price.
@@ -28,7 +28,7 @@ class Bars:
     and "raw open" where only the close is adjusted.
     """
 
-    table: Table  # without its cells
+    table: SourceTable  # without its cells
     date_column: int
     stamps: np.ndarray  # microseconds since 1970
     symbols: list[str]
@@ -42,7 +42,7 @@ class Bars:
         return len(self.stamps) * len(self.series)
 
 
-def read(table: Table, job: Job) -> Bars:
+def read(table: SourceTable, job: LoadJob) -> Bars:
     layout = find_layout(table, job)
     job.layouts.append((table.source, layout.describe(table)))
     if layout.symbol is None and (wanted := layout.fields.keys() & (job.symbols or ())):
@@ -52,8 +52,8 @@ def read(table: Table, job: Job) -> Bars:
     keys = [at for at in (layout.date, layout.time, layout.symbol) if at is not None]
     table.drop_rows_without(keys + used)
 
-    clock = None if layout.time is None else Column(table, layout.time)
-    local, offsets = to_times(Column(table, layout.date), clock, job.dayfirst)
+    clock = None if layout.time is None else SourceColumn(table, layout.time)
+    local, offsets = to_times(SourceColumn(table, layout.date), clock, job.dayfirst)
     stamps, zone, hours = local, "UTC", []
     if offsets is None:
         first = table.sample[layout.date if clock is None else clock.position][0]
@@ -65,16 +65,16 @@ def read(table: Table, job: Job) -> Bars:
         if any(hours) and (stamps % DAY).any():
             job.note(f"{table.source}: times are converted to UTC")
 
-    decimal = job.decimal or find_decimal([Column(table, at) for at in used])
+    decimal = job.decimal or find_decimal([SourceColumn(table, at) for at in used])
     series = [_series(table, fields, decimal, job) for fields in layout.fields.values()]
     symbols, codes = list(layout.fields), np.arange(len(series))[:, None]
     if layout.symbol is not None:
-        symbols, codes = _symbols(Column(table, layout.symbol))
+        symbols, codes = _symbols(SourceColumn(table, layout.symbol))
     table.cells = []
     return Bars(table, layout.date, stamps, symbols, codes, series, zone, hours)
 
 
-def _symbols(column: Column) -> tuple[list[str], np.ndarray]:
+def _symbols(column: SourceColumn) -> tuple[list[str], np.ndarray]:
     """The distinct symbols in sorted order, and each row's place among them."""
     encoded = column.cells.dictionary_encode(null_encoding="encode").combine_chunks()
     names = pc.utf8_trim_whitespace(encoded.dictionary.cast(pa.string())).fill_null("")
@@ -84,11 +84,13 @@ def _symbols(column: Column) -> tuple[list[str], np.ndarray]:
     return symbols.tolist(), codes[None]
 
 
-def _series(table: Table, fields: Fields, decimal: str, job: Job) -> dict[str, np.ndarray]:
+def _series(
+    table: SourceTable, fields: SeriesColumns, decimal: str, job: LoadJob
+) -> dict[str, np.ndarray]:
     """Closes, opens and payouts that agree with each other."""
 
     def numbers(role: str, strict: bool = True) -> np.ndarray:
-        return to_numbers(Column(table, fields[role]), decimal, strict)
+        return to_numbers(SourceColumn(table, fields[role]), decimal, strict)
 
     close = numbers("price")
     adjusted = fields["price"] == fields.get("adjusted")
@@ -114,7 +116,7 @@ def _series(table: Table, fields: Fields, decimal: str, job: Job) -> dict[str, n
                 if (outside := ((raw + slack < low) | (raw - slack > high)) & (high != 0)).any():
                     series["outside"] = outside.astype(float)
         if "splits" in fields:
-            series["splits"] = _splits(Column(table, fields["splits"]), decimal)
+            series["splits"] = _splits(SourceColumn(table, fields["splits"]), decimal)
         payouts = [role for role in ("dividends", "gains") if role in fields]
         # yfinance leaves out Adj Close exactly when it has adjusted Close itself.
         yahoo = "splits" in fields and "stocksplits" in key(table.names[fields["splits"]])
@@ -132,7 +134,7 @@ def _series(table: Table, fields: Fields, decimal: str, job: Job) -> dict[str, n
     return series
 
 
-def _splits(column: Column, decimal: str) -> np.ndarray:
+def _splits(column: SourceColumn, decimal: str) -> np.ndarray:
     """Factors, given as numbers or as 4:1, 4/1 or 4-for-1."""
     factors = to_numbers(column, decimal, strict=False)
     if column.is_text and np.isnan(factors).any():

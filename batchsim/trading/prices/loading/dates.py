@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from batchsim.trading.prices.loading.job import hint
 from batchsim.trading.prices.loading.numbers import cast, looks_like_number, to_numbers
 from batchsim.trading.prices.loading.spelling import read_clock, read_day
-from batchsim.trading.prices.loading.table import Column
+from batchsim.trading.prices.loading.table import SourceColumn
 from batchsim.trading.prices.times import DAY, SECOND
 
 # Local times in microseconds since 1970, and how far each is ahead of UTC, if the source says.
@@ -42,7 +42,7 @@ def looks_like_date(cell: str, serials: bool = False) -> bool:
     return _is_spelt(re.split(f"{_BARE_HOUR}|..:", cell)[0])
 
 
-def to_times(column: Column, clock: Column | None, dayfirst: bool | None) -> Times:
+def to_times(column: SourceColumn, clock: SourceColumn | None, dayfirst: bool | None) -> Times:
     column.refuse(np.asarray(column.cells.is_null()), _NOT_A_DATE)
     local, offsets = _local_times(column, dayfirst)
     column.refuse((local < _EARLIEST) | (local >= _LATEST), "is not a date from 1700 to 2199")
@@ -57,7 +57,7 @@ def to_times(column: Column, clock: Column | None, dayfirst: bool | None) -> Tim
     return local + times, offsets
 
 
-def _local_times(column: Column, dayfirst: bool | None) -> Times:
+def _local_times(column: SourceColumn, dayfirst: bool | None) -> Times:
     cells = column.cells
     if pa.types.is_temporal(cells.type):
         stamps = pd.DatetimeIndex(cells.to_pandas(date_as_object=False))
@@ -88,7 +88,7 @@ def _with_colons(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_rtrim(cells, ":")
 
 
-def _from_numbers(column: Column, dayfirst: bool | None) -> Times:
+def _from_numbers(column: SourceColumn, dayfirst: bool | None) -> Times:
     commas = any("," in cell for cell in column.table.sample[column.position])
     values = to_numbers(column, "," if commas else ".", strict=False)
     column.refuse(~(np.abs(values) < 9e18), _NOT_A_DATE)
@@ -111,7 +111,7 @@ def _from_numbers(column: Column, dayfirst: bool | None) -> Times:
     return np.rint(values * (SECOND / unit)).astype(np.int64), np.zeros(1, np.int64)
 
 
-def _from_text(column: Column, cells: pa.ChunkedArray, dayfirst: bool | None) -> Times:
+def _from_text(column: SourceColumn, cells: pa.ChunkedArray, dayfirst: bool | None) -> Times:
     """Days and times of day repeat, so each distinct one is read once."""
     clocks = None
     if pc.any(pc.match_substring(cells, ":")).as_py():
@@ -136,7 +136,7 @@ def _from_text(column: Column, cells: pa.ChunkedArray, dayfirst: bool | None) ->
     return (days.astype(np.int64) * DAY)[codes] + times, offsets
 
 
-def _clocks(column: Column, cells: pa.ChunkedArray) -> Times:
+def _clocks(column: SourceColumn, cells: pa.ChunkedArray) -> Times:
     codes, texts = pd.factorize(pd.arrays.ArrowExtensionArray(cells))
     times, offsets = np.array([read_clock(text) or (None, None) for text in texts], np.float64).T
     column.refuse(np.isnan(times)[codes], "has no valid time of day")

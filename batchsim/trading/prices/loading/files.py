@@ -17,8 +17,8 @@ import pandas as pd
 from batchsim.support.machine import check_memory
 from batchsim.support.text import listed, printable
 from batchsim.trading.prices.loading import frames, limits, text, workbooks
-from batchsim.trading.prices.loading.job import Job
-from batchsim.trading.prices.loading.table import Table
+from batchsim.trading.prices.loading.job import LoadJob
+from batchsim.trading.prices.loading.table import SourceTable
 
 _SUFFIX = re.compile(r"(\.(csv|tsv|txt|parquet|pq))?(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
 _WORKBOOK = re.compile(r"\.(xls[xmb]?|ods)$", re.IGNORECASE)
@@ -28,7 +28,7 @@ _DAMAGED = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile
 _ZIP, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
-def tables(source: object, job: Job) -> Iterator[Table]:
+def tables(source: object, job: LoadJob) -> Iterator[SourceTable]:
     if isinstance(source, pd.DataFrame | pd.Series):
         yield frames.from_frame(source, "the DataFrame", "asset")
         return
@@ -48,7 +48,7 @@ def tables(source: object, job: Job) -> Iterator[Table]:
             yield text.from_utf8(data, name, stem, job)
 
 
-def _paths(source: Any, job: Job) -> list[Path]:
+def _paths(source: Any, job: LoadJob) -> list[Path]:
     one = isinstance(source, str | bytes | dict | io.IOBase) or not isinstance(source, Iterable)
     paths: list[Path] = []
     for item in [source] if one else source:
@@ -65,7 +65,7 @@ def _paths(source: Any, job: Job) -> list[Path]:
     return sorted(set(paths))
 
 
-def _folder(folder: Path, job: Job) -> list[Path]:
+def _folder(folder: Path, job: LoadJob) -> list[Path]:
     """Its data files, or else its workbooks: one beside data files is mostly a copy or a study."""
     entries = sorted(entry for entry in folder.iterdir() if not _CLUTTER.match(entry.name))
     files = [path for path in entries if path.is_file() and _SUFFIX.sub("", path.name) != path.name]

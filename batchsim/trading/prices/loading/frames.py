@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 from batchsim.support.machine import check_memory
 from batchsim.support.text import printable
 from batchsim.trading.prices.loading import limits, names
-from batchsim.trading.prices.loading.table import Table
+from batchsim.trading.prices.loading.table import SourceTable
 
 
-def from_frame(frame: pd.DataFrame | pd.Series, source: str, stem: str) -> Table:
+def from_frame(frame: pd.DataFrame | pd.Series, source: str, stem: str) -> SourceTable:
     """The frame's columns, followed by the levels of its index."""
     if isinstance(frame, pd.Series):
         frame = frame.to_frame("close" if frame.name is None else frame.name)
@@ -30,10 +30,10 @@ def from_frame(frame: pd.DataFrame | pd.Series, source: str, stem: str) -> Table
     labels += ["" if name is None else str(name) for name, _ in index]
     owners = levels[1] + [""] * len(index) if len(levels) == 2 else None
     cells = [_cells(pd.Series(column), source) for _, column in (*frame.items(), *index)]
-    return Table(source, stem, labels, owners, cells, np.arange(len(frame)))
+    return SourceTable(source, stem, labels, owners, cells, np.arange(len(frame)))
 
 
-def from_parquet(data: bytes, source: str, stem: str) -> Table:
+def from_parquet(data: bytes, source: str, stem: str) -> SourceTable:
     try:
         metadata = pq.read_metadata(pa.BufferReader(data))
         schema = [metadata.schema.column(i) for i in range(metadata.num_columns)]
@@ -74,7 +74,7 @@ def _cells(column: pd.Series, source: str) -> pa.ChunkedArray:
             limit = max(limits.UNPACKED_FLOOR, min(limits.MAX_BYTES - 1, 200 * len(codes)))
             limits.check(source, size, limit, "bytes of text in one column")
         return values.take(pa.array(codes, mask=codes < 0))
-    native = column.dtype.kind in "iufM"
-    if not native and pd.api.types.infer_dtype(column) != "string":
+    is_typed = column.dtype.kind in "iufM"
+    if not is_typed and pd.api.types.infer_dtype(column) != "string":
         column = column.astype(object).map(str, na_action="ignore").astype(object)
-    return pa.chunked_array(pa.array(column, None if native else pa.string(), from_pandas=True))
+    return pa.chunked_array(pa.array(column, None if is_typed else pa.string(), from_pandas=True))

@@ -10,7 +10,7 @@ from batchsim.support.machine import check_memory
 from batchsim.support.text import counted, listed, quoted
 from batchsim.trading.prices.loading import limits
 from batchsim.trading.prices.loading.bars import Bars
-from batchsim.trading.prices.loading.job import Job, hint
+from batchsim.trading.prices.loading.job import LoadJob, hint
 from batchsim.trading.prices.times import as_dates
 
 
@@ -22,7 +22,7 @@ class Grid:
     arrays: dict[str, np.ndarray]  # a series' values, as (dates, symbols) with NaN for a gap
 
 
-def arrange(pieces: list[Bars], job: Job) -> Grid:
+def arrange(pieces: list[Bars], job: LoadJob) -> Grid:
     source = pieces[0].table.source if len(pieces) == 1 else f"the {len(pieces):,} files"
     stamps = np.concatenate([piece.stamps for piece in pieces])
     in_order = (stamps[1:] > stamps[:-1]).all()
@@ -86,7 +86,7 @@ def _clash(pieces: list[Bars], grid: Grid, slot: int, group: pd.Series) -> Value
     )
 
 
-def _select(grid: Grid, job: Job) -> Grid:
+def _select(grid: Grid, job: LoadJob) -> Grid:
     """Keep the symbols that were asked for, or else those that have any price."""
     empty = np.isnan(grid.arrays["close"]).all(axis=0)
     places = {symbol: place for place, symbol in enumerate(grid.symbols) if not empty[place]}

@@ -12,7 +12,7 @@ DUPLICATES = ("error", "first", "last")
 
 
 @dataclass
-class Options:
+class LoadOptions:
     """The arguments of `load_prices`, checked."""
 
     missing: str = "drop"
@@ -47,7 +47,7 @@ class Options:
 
 
 @dataclass
-class Job(Options):
+class LoadJob(LoadOptions):
     layouts: list[tuple[str, str]] = field(default_factory=list)  # (source, how it was read)
     notes: dict[str, bool] = field(default_factory=dict)  # whether each is a warning
 

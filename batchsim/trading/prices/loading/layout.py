@@ -12,23 +12,23 @@ from batchsim.support.checks import suggestion
 from batchsim.support.text import listed, quoted
 from batchsim.trading.prices.loading import names
 from batchsim.trading.prices.loading.dates import looks_like_date
-from batchsim.trading.prices.loading.job import Job, hint
+from batchsim.trading.prices.loading.job import LoadJob, hint
 from batchsim.trading.prices.loading.numbers import MISSING, looks_like_number, sample_numbers
 from batchsim.trading.prices.loading.spelling import read_clock
-from batchsim.trading.prices.loading.table import Table
+from batchsim.trading.prices.loading.table import SourceTable
 
 # The columns of one symbol (or, in a long table, of all), by role. "price" is the one to trade.
-Fields = dict[str, int]
+SeriesColumns = dict[str, int]
 
 
 @dataclass
-class Layout:
+class ColumnRoles:
     date: int
     time: int | None = None
     symbol: int | None = None
-    fields: dict[str, Fields] = field(default_factory=dict)  # by symbol
+    fields: dict[str, SeriesColumns] = field(default_factory=dict)  # by symbol
 
-    def describe(self, table: Table) -> str:
+    def describe(self, table: SourceTable) -> str:
         first = next(iter(self.fields.values()))
         kind = "wide" if len(self.fields) > 1 else "one symbol" if self.symbol is None else "long"
         parts = {"dates": self.date, "times": self.time, "symbols": self.symbol}
@@ -38,8 +38,8 @@ class Layout:
         return f"{kind}; {', '.join(chosen)}{more}"
 
 
-def find_layout(table: Table, job: Job) -> Layout:
-    layout = Layout(_date_column(table, job))
+def find_layout(table: SourceTable, job: LoadJob) -> ColumnRoles:
+    layout = ColumnRoles(_date_column(table, job))
     layout.time = _time_column(table, layout.date)
     rest = [c for c in range(len(table.names)) if c not in (layout.date, layout.time)]
     if table.owners is None:
@@ -56,21 +56,21 @@ def find_layout(table: Table, job: Job) -> Layout:
     return layout
 
 
-def _mostly(table: Table, column: int, test: Callable[[str], object]) -> bool:
+def _mostly(table: SourceTable, column: int, test: Callable[[str], object]) -> bool:
     cells = [cell for cell in table.sample[column][:9] if cell]
     return 2 * sum(bool(test(cell)) for cell in cells) > len(cells)
 
 
-def _is_numeric(table: Table, column: int) -> bool:
+def _is_numeric(table: SourceTable, column: int) -> bool:
     """Any number is enough, so that a bad cell is reported and its column is not passed over."""
     return any(map(looks_like_number, table.sample[column])) or _is_empty(table, column)
 
 
-def _is_empty(table: Table, column: int) -> bool:
+def _is_empty(table: SourceTable, column: int) -> bool:
     return {cell.lower() for cell in table.sample[column]} <= MISSING
 
 
-def _named(table: Table, columns: dict[int, str], option: str, wanted: str | int) -> int:
+def _named(table: SourceTable, columns: dict[int, str], option: str, wanted: str | int) -> int:
     """The one of `columns` that an option names."""
     found = [column for column, name in columns.items() if name == wanted] or [
         column for column, name in columns.items() if names.key(name) == names.key(str(wanted))
@@ -85,12 +85,12 @@ def _named(table: Table, columns: dict[int, str], option: str, wanted: str | int
     return found[0]
 
 
-def _two_candidates(table: Table, columns: list[int], what: str, option: str) -> ValueError:
+def _two_candidates(table: SourceTable, columns: list[int], what: str, option: str) -> ValueError:
     labels = " and ".join(map(table.label, columns[:6]))
     return table.error(f"{labels} could each hold the {what}; choose with {hint(option)}")
 
 
-def _which_price(table: Table, columns: list[int]) -> ValueError:
+def _which_price(table: SourceTable, columns: list[int]) -> ValueError:
     known = listed([table.names[column] or column + 1 for column in columns], 12)
     return table.error(
         f"cannot tell which column holds the closing price, among {known}; give "
@@ -98,7 +98,7 @@ def _which_price(table: Table, columns: list[int]) -> ValueError:
     )
 
 
-def _date_column(table: Table, job: Job) -> int:
+def _date_column(table: SourceTable, job: LoadJob) -> int:
     if job.date_column is not None:
         return _named(table, dict(enumerate(table.names)), "date_column", job.date_column)
     columns = range(len(table.names))
@@ -129,7 +129,7 @@ def _date_column(table: Table, job: Job) -> int:
     raise table.error(f"no column of dates among {listed(table.names)}; give {hint('date_column')}")
 
 
-def _time_column(table: Table, date: int) -> int | None:
+def _time_column(table: SourceTable, date: int) -> int | None:
     has_close = any(names.role(name) in names.PRICES for name in table.names)
     for column, name in enumerate(table.names):
         if column == date or not (names.role(name) == "date" or column == date + 1):
@@ -140,7 +140,7 @@ def _time_column(table: Table, date: int) -> int | None:
     return None
 
 
-def _symbol_column(table: Table, columns: list[int], job: Job) -> int | None:
+def _symbol_column(table: SourceTable, columns: list[int], job: LoadJob) -> int | None:
     if job.symbol_column is not None:
         choices = {column: table.names[column] for column in columns}
         return _named(table, choices, "symbol_column", job.symbol_column)
@@ -164,7 +164,7 @@ def _symbol_column(table: Table, columns: list[int], job: Job) -> int | None:
     return unnamed[0] if len(unnamed) == 1 else None
 
 
-def _groups(table: Table, columns: list[int], job: Job) -> dict[str, dict[int, str]]:
+def _groups(table: SourceTable, columns: list[int], job: LoadJob) -> dict[str, dict[int, str]]:
     """Each symbol's columns and their field names; nothing if no name is that of a price."""
     own = {column: table.names[column] for column in columns}
     parts: dict[int, tuple[str, str] | None]
@@ -193,7 +193,7 @@ def _groups(table: Table, columns: list[int], job: Job) -> dict[str, dict[int, s
     return groups if priced else {}
 
 
-def _fields(table: Table, group: dict[int, str], job: Job) -> Fields:
+def _fields(table: SourceTable, group: dict[int, str], job: LoadJob) -> SeriesColumns:
     by_role: dict[str, list[int]] = {}
     for column, name in group.items():
         by_role.setdefault(names.role(name) or "", []).append(column)
@@ -219,7 +219,9 @@ def _fields(table: Table, group: dict[int, str], job: Job) -> Fields:
     return fields | {"price": candidates[0]}
 
 
-def _price_columns(table: Table, columns: list[int], long: bool, job: Job) -> dict[str, Fields]:
+def _price_columns(
+    table: SourceTable, columns: list[int], long: bool, job: LoadJob
+) -> dict[str, SeriesColumns]:
     """A table whose names are symbols, or which has only one column that could be a price."""
     roles = {column: names.role(table.names[column]) for column in columns}
     tickers = {column for column in columns if names.is_ticker(table.names[column])}
@@ -255,7 +257,7 @@ def _price_columns(table: Table, columns: list[int], long: bool, job: Job) -> di
     return {table.names[column]: {"price": column} for column in numeric}
 
 
-def _initials(table: Table, columns: list[int]) -> Fields | None:
+def _initials(table: SourceTable, columns: list[int]) -> SeriesColumns | None:
     """The columns o, h, l and c. Each is a ticker too, so capitals count only in a narrow table."""
     narrow = len(columns) <= 7
     places = {table.names[c].lower() if narrow else table.names[c]: c for c in columns}
@@ -264,7 +266,7 @@ def _initials(table: Table, columns: list[int]) -> Fields | None:
     return {"open": places["o"], "high": places["h"], "low": places["l"], "price": places["c"]}
 
 
-def _unnamed_fields(table: Table, columns: list[int], job: Job) -> Fields:
+def _unnamed_fields(table: SourceTable, columns: list[int], job: LoadJob) -> SeriesColumns:
     if (wanted := job.price_column) is not None:
         return {"price": _named(table, dict.fromkeys(columns, ""), "price_column", wanted)}
     numeric = [c for c in columns if any(map(looks_like_number, table.sample[c]))]
@@ -281,7 +283,7 @@ def _unnamed_fields(table: Table, columns: list[int], job: Job) -> Fields:
     )
 
 
-def _holds_bars(table: Table, columns: list[int]) -> bool:
+def _holds_bars(table: SourceTable, columns: list[int]) -> bool:
     """Whether four neighbours move as open, high, low and close do, in any order."""
     values = sample_numbers([table.sample[column] for column in columns])
     for start in range(len(columns) - 3 if values.shape[1] >= 10 else 0):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from batchsim.trading.prices.loading.job import DECIMALS, hint
-from batchsim.trading.prices.loading.table import SAMPLE_ROWS, Column
+from batchsim.trading.prices.loading.table import SAMPLE_ROWS, SourceColumn
 
 MISSING = {"", ".", "-", "--", "---", "–", "—", "na", "n/a", "n.a.", "nd", "n/d", "nan", "null"}
 MISSING |= {"none", "<na>", "#n/a", "#n/a n/a", "#nv", "\\n"}
@@ -25,7 +25,7 @@ def looks_like_number(cell: str) -> bool:
     return len(cell) <= 60 and _LOOSE.fullmatch(cell) is not None
 
 
-def find_decimal(columns: Sequence[Column]) -> str:
+def find_decimal(columns: Sequence[SourceColumn]) -> str:
     """The decimal mark of these columns of one table, from the cells that can have only one."""
     if not (columns := [column for column in columns if column.is_text]):
         return "."
@@ -45,7 +45,7 @@ def find_decimal(columns: Sequence[Column]) -> str:
     return "."
 
 
-def to_numbers(column: Column, decimal: str, strict: bool = True) -> np.ndarray:
+def to_numbers(column: SourceColumn, decimal: str, strict: bool = True) -> np.ndarray:
     """float64, with NaN for a missing value. Unless `strict`, a bad cell counts as missing."""
     column.refuse(strict and pa.types.is_temporal(column.cells.type), "is not a number")
     values = _from_text(column.cells, decimal) if column.is_text else np.asarray(column.cells)

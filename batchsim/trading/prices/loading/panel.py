@@ -6,14 +6,14 @@ from batchsim.support.text import counted, listed, quoted
 from batchsim.trading.prices import adjustments, doubts
 from batchsim.trading.prices.loading.bars import Bars
 from batchsim.trading.prices.loading.grid import Grid, arrange
-from batchsim.trading.prices.loading.job import Job, hint
+from batchsim.trading.prices.loading.job import LoadJob, hint
 from batchsim.trading.prices.panel import Prices
 from batchsim.trading.prices.times import DAY
 
 _STRAY_CLOSES = 0.05  # The share of a symbol's closes that may lie outside their bars by mistake.
 
 
-def join(pieces: list[Bars], job: Job) -> Prices:
+def join(pieces: list[Bars], job: LoadJob) -> Prices:
     grid = arrange(pieces, job)
     _check_timing(grid, pieces, job)
     arrays, symbols, close = grid.arrays, tuple(grid.symbols), grid.arrays["close"]
@@ -49,7 +49,7 @@ def join(pieces: list[Bars], job: Job) -> Prices:
     return Prices(dates, symbols, close[keep], opens, dividends, notes, problem, present[keep])
 
 
-def _check_timing(grid: Grid, pieces: list[Bars], job: Job) -> None:
+def _check_timing(grid: Grid, pieces: list[Bars], job: LoadJob) -> None:
     """No symbol's close may be seen while another's earlier one can still be traded."""
     timed = {bool((p.stamps % DAY).any()): p.table.source for p in pieces if np.ptp(p.stamps)}
     if len(timed) == 2:
@@ -77,7 +77,7 @@ def _check_timing(grid: Grid, pieces: list[Bars], job: Job) -> None:
         )
 
 
-def _dates_to_keep(grid: Grid, present: np.ndarray, job: Job) -> np.ndarray:
+def _dates_to_keep(grid: Grid, present: np.ndarray, job: LoadJob) -> np.ndarray:
     dates, starts = grid.dates, present.argmax(axis=0)
     ends = len(dates) - 1 - present[::-1].argmax(axis=0)
     late, early = quoted(grid.symbols[starts.argmax()]), quoted(grid.symbols[ends.argmin()])

@@ -14,7 +14,7 @@ SAMPLE_ROWS = 50
 
 
 @dataclass
-class Table:
+class SourceTable:
     source: str  # how messages name it
     stem: str  # the symbol, if the table names none
     names: list[str]  # "" for a column without one
@@ -53,8 +53,8 @@ class Table:
         return ValueError(f"{self.source}: {problem}")
 
 
-class Column:
-    def __init__(self, table: Table, position: int) -> None:
+class SourceColumn:
+    def __init__(self, table: SourceTable, position: int) -> None:
         self.table, self.position, self.cells = table, position, table.cells[position]
         self.is_text = pa.types.is_string(self.cells.type)
 

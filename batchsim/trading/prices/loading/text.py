@@ -12,8 +12,8 @@ import pyarrow.csv
 from batchsim.support.text import counted, printable, quoted
 from batchsim.trading.prices.loading import limits
 from batchsim.trading.prices.loading.header import find_header, find_separator, is_footer, split
-from batchsim.trading.prices.loading.job import Job, hint
-from batchsim.trading.prices.loading.table import SAMPLE_ROWS, Table
+from batchsim.trading.prices.loading.job import LoadJob, hint
+from batchsim.trading.prices.loading.table import SAMPLE_ROWS, SourceTable
 
 HEAD_LINES, _FOOTER_LINES, _MAX_LINE, _MAX_BLANKS = 120, 20, 2**22, 100_000
 # Likeliest first. A price file has too few letters for `best()`, which reads £ and ó as Japanese.
@@ -22,7 +22,7 @@ _ENCODINGS += ["latin_1", "utf_16_le", "utf_16_be"]
 _GARBLED = 2  # Dense accents reach a chaos of 1.7, and UTF-16 taken for bytes one of 4.
 
 
-def to_utf8(data: bytes, source: str, job: Job) -> bytes:
+def to_utf8(data: bytes, source: str, job: LoadJob) -> bytes:
     if encoding := job.encoding:
         try:
             return data.decode(encoding).encode()
@@ -35,7 +35,7 @@ def to_utf8(data: bytes, source: str, job: Job) -> bytes:
     return data if match.encoding in ("ascii", "utf_8") else str(match).encode()
 
 
-def from_utf8(data: bytes, source: str, stem: str, job: Job) -> Table:
+def from_utf8(data: bytes, source: str, stem: str, job: LoadJob) -> SourceTable:
     if b"\0" in data[:4096]:
         raise ValueError(f"{source} is neither text nor Parquet nor a workbook")
     data = data.removeprefix("\ufeff".encode())
@@ -65,7 +65,7 @@ def from_utf8(data: bytes, source: str, stem: str, job: Job) -> Table:
     cut = max(begin, data.rfind(b"\n", 0, max(len(data) - _MAX_LINE, 0)))
     body = memoryview(data)[begin : cut + len(_without_footer(data[cut:], separator, source, job))]
     cells, numbers = _read_rows(body, header.start + 1, width, separator, source)
-    table = Table(source, stem, names, header.owners and owners, cells, numbers, separator)
+    table = SourceTable(source, stem, names, header.owners and owners, cells, numbers, separator)
     table.has_header = bool(named)
     table.drop_rows_without(range(width))
     return table
@@ -133,7 +133,7 @@ def _head(data: bytes, source: str) -> list[str]:
     return lines
 
 
-def _without_footer(body: bytes, separator: str, source: str, job: Job) -> bytes:
+def _without_footer(body: bytes, separator: str, source: str, job: LoadJob) -> bytes:
     """The rows above any blank lines, remarks and totals."""
     for _ in range(_FOOTER_LINES):
         last = len(body.rstrip(b" \t\n\x1a" + separator.encode()))

@@ -11,11 +11,11 @@ from batchsim.support.text import listed, printable, quoted
 from batchsim.trading.prices.loading import limits, text
 from batchsim.trading.prices.loading.dates import looks_like_date
 from batchsim.trading.prices.loading.header import holds_prices
-from batchsim.trading.prices.loading.job import Job
-from batchsim.trading.prices.loading.table import Table
+from batchsim.trading.prices.loading.job import LoadJob
+from batchsim.trading.prices.loading.table import SourceTable
 
 
-def from_workbook(data: bytes, source: str, stem: str, job: Job) -> Iterator[Table]:
+def from_workbook(data: bytes, source: str, stem: str, job: LoadJob) -> Iterator[SourceTable]:
     """Each sheet that holds prices. Among several, a sheet's name is its default symbol."""
     try:
         parts = zipfile.ZipFile(io.BytesIO(data)).filelist if data.startswith(b"PK") else []

@@ -1,12 +1,12 @@
-"""Random sequences of calls, on a BatchEnv and on its slow plain twin."""
+"""Random sequences of calls, on a BatchEnv and on its slow plain reference."""
 
 import copy
 import pickle
 
 import numpy as np
 import pytest
+from engine.reference import Reference
 from engine.toys import Walk
-from engine.twin import Twin
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -34,7 +34,7 @@ BAD_CALLS = [
 ]
 
 
-class EnvAndTwin(RuleBasedStateMachine):
+class EnvAndReference(RuleBasedStateMachine):
     @initialize(
         lanes=st.sampled_from([1, 2, 3, 17, 65, 259]),  # Around vectors, scans and blocks.
         mode=st.sampled_from(MODES),
@@ -52,7 +52,7 @@ class EnvAndTwin(RuleBasedStateMachine):
             "rescale_action": rescale,
         }
         self.env = batchsim.make(Walk, lanes, copy=fresh_arrays, **options)
-        self.twin, self.lanes, self.saved = Twin(lanes, **options), lanes, []
+        self.reference, self.lanes, self.saved = Reference(lanes, **options), lanes, []
         self.reseed(seed)
 
     @rule(rng=generators, count=st.integers(1, 7), dtype=st.sampled_from([np.float32, np.float64]))
@@ -66,11 +66,11 @@ class EnvAndTwin(RuleBasedStateMachine):
             if "final_obs" in info:  # They hold only where their masks say so.
                 info["final_obs"] = info["final_obs"][info["_final_obs"]]
                 info["final_info"] = {"gust": info["final_info"]["gust"][info["_final_info"]]}
-            assert_identical((*result, info), self.twin.step(actions))
+            assert_identical((*result, info), self.reference.step(actions))
 
     @rule(seed=seeds)
     def reseed(self, seed):
-        expected = self.twin.reset(range(seed, seed + self.lanes), [True] * self.lanes, {})
+        expected = self.reference.reset(range(seed, seed + self.lanes), [True] * self.lanes, {})
         assert_identical(self.env.reset(seed=seed)[0], expected)
 
     @rule(
@@ -83,8 +83,8 @@ class EnvAndTwin(RuleBasedStateMachine):
         mask = rng.random(self.lanes) < share
         each = [int(rng.integers(2**63)) if rng.random() < seeded else None for _ in mask]
         observations, info = self.env.reset(seed=each, options={"reset_mask": mask, **options})
-        assert_identical(observations, self.twin.reset(each, mask, options))
-        assert_identical(info["first"], self.twin.each("elapsed") == 0)
+        assert_identical(observations, self.reference.reset(each, mask, options))
+        assert_identical(info["first"], self.reference.each("elapsed") == 0)
 
     @rule(
         rng=generators,
@@ -95,7 +95,7 @@ class EnvAndTwin(RuleBasedStateMachine):
         values = rng.uniform(0, 3, (self.lanes, 2) if name == "position" else self.lanes)
         values = values.astype(int) if name == "stamina" else values
         self.env.set_attr(name, values[0] if for_all else values)
-        for index, lane in enumerate(self.twin.lanes):
+        for index, lane in enumerate(self.reference.lanes):
             lane.set(name, values[0 if for_all else index])
 
     @rule(rng=generators)
@@ -103,20 +103,20 @@ class EnvAndTwin(RuleBasedStateMachine):
         targets = rng.permutation(self.lanes)[: self.lanes // 2 + 1]
         sources = rng.integers(0, self.lanes, len(targets))
         self.env.copy_lanes(sources, targets)
-        clones = [copy.deepcopy(self.twin.lanes[source]) for source in sources]
+        clones = [copy.deepcopy(self.reference.lanes[source]) for source in sources]
         for target, clone in zip(targets, clones, strict=True):
-            self.twin.lanes[target] = clone
+            self.reference.lanes[target] = clone
 
     @rule()
     def snapshot(self):
-        self.saved.append((self.env.snapshot(), pickle.dumps(self.twin)))
+        self.saved.append((self.env.snapshot(), pickle.dumps(self.reference)))
 
     @precondition(lambda self: self.saved)
     @rule(index=st.integers(0, 9))
     def restore(self, index):
-        snapshot, twin = self.saved[index % len(self.saved)]
+        snapshot, reference = self.saved[index % len(self.saved)]
         self.env.restore(snapshot)
-        self.twin = pickle.loads(twin)
+        self.reference = pickle.loads(reference)
 
     @rule(deep=st.booleans())
     def go_on_with_a_copy(self, deep):
@@ -129,22 +129,22 @@ class EnvAndTwin(RuleBasedStateMachine):
 
     @invariant()
     def both_stand_alike(self):
-        assert_identical(self.env.observations, self.twin.each("observation"))
-        assert_identical(self.env.first, self.twin.each("elapsed") == 0)
-        assert_identical(self.env.ended, self.twin.each("ended"))
+        assert_identical(self.env.observations, self.reference.each("observation"))
+        assert_identical(self.env.first, self.reference.each("elapsed") == 0)
+        assert_identical(self.env.ended, self.reference.each("ended"))
         for name in ("position", "stamina", "wind", "reach"):
-            assert_identical(self.env.get_attr(name), self.twin.each(name))
+            assert_identical(self.env.get_attr(name), self.reference.each(name))
 
 
 def run_sequences(count):
-    EnvAndTwin.TestCase.settings = settings(
+    EnvAndReference.TestCase.settings = settings(
         max_examples=count, stateful_step_count=25, deadline=None, derandomize=True, database=None
     )
-    EnvAndTwin.TestCase().runTest()
+    EnvAndReference.TestCase().runTest()
 
 
 @pytest.mark.parametrize("count", [8, pytest.param(60, marks=pytest.mark.slow)])
-def test_any_sequence_of_calls_matches_the_twin(count):
+def test_any_sequence_of_calls_matches_the_reference(count):
     run_sequences(count)
 
 
@@ -152,7 +152,7 @@ def test_any_sequence_of_calls_matches_the_twin(count):
 def test_no_sequence_of_calls_indexes_out_of_bounds(tmp_path):
     code = """
         import numba
-        from engine.test_against_twin import run_sequences
+        from engine.test_against_reference import run_sequences
         run_sequences(20)
         print(numba.config.BOUNDSCHECK)
     """

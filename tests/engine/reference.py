@@ -6,7 +6,7 @@ It follows docs/envs.md, and shares no code with the engine.
 import numpy as np
 
 
-class TwinLane:
+class ReferenceLane:
     def __init__(self, stack):
         self.stack, self.wind, self.reach = stack, 0.25, 1.5
 
@@ -46,9 +46,9 @@ class TwinLane:
         return np.concatenate(self.frames)
 
 
-class Twin:
+class Reference:
     def __init__(self, num_envs, autoreset_mode, frame_stack, max_episode_steps, rescale_action):
-        self.lanes = [TwinLane(frame_stack) for _ in range(num_envs)]
+        self.lanes = [ReferenceLane(frame_stack) for _ in range(num_envs)]
         self.mode, self.limit, self.rescale = autoreset_mode, max_episode_steps, rescale_action
 
     def each(self, name):

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from prices.downloads import CLOSE, DAYS
+from trading.prices.downloads import CLOSE, DAYS
 
 from batchsim.trading.prices.panel import Prices
 

@@ -9,7 +9,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from prices.downloads import CLOSE, DAYS, DOWNLOADS, assert_same, download
+from trading.prices.downloads import CLOSE, DAYS, DOWNLOADS, assert_same, download
 
 from batchsim.trading.prices.loading import load_prices
 

@@ -5,7 +5,7 @@ import datetime as dt
 import numpy as np
 import openpyxl
 import pytest
-from prices.downloads import CLOSE, DAYS, DOWNLOADS, FRAMES, OPEN, assert_same
+from trading.prices.downloads import CLOSE, DAYS, DOWNLOADS, FRAMES, OPEN, assert_same
 
 from batchsim.trading.prices.loading import load_prices
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from prices.downloads import CLOSE, DAYS, DOWNLOADS, FRAMES, assert_same, download
+from trading.prices.downloads import CLOSE, DAYS, DOWNLOADS, FRAMES, assert_same, download
 
 from batchsim.trading.prices.loading import load_prices, load_table
 

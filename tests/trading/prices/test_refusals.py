@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from prices.downloads import OHLC, download
+from trading.prices.downloads import OHLC, download
 
 from batchsim.trading.prices.loading import limits, load_prices
 

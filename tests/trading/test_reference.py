@@ -139,7 +139,7 @@ class Account:
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_random_options_equal_the_twin(seed):
+def test_random_options_equal_the_reference(seed):
     rng = np.random.default_rng(seed)
 
     def pick(*choices):
@@ -184,18 +184,18 @@ def test_random_options_equal_the_twin(seed):
             start, length = int(env.get_attr("bar")[0]), options["episode_length"]
             end = start + length if length else options["window"][1]
             assert options["window"][0] <= start < end <= options["window"][1]
-            twin = Account(prices, seed, start, end, options)
-            np.testing.assert_allclose(observation[0], twin.observe(), rtol=1e-6)
+            reference = Account(prices, seed, start, end, options)
+            np.testing.assert_allclose(observation[0], reference.observe(), rtol=1e-6)
         action = rng.integers(0, 3, SYMBOLS) if options["discrete"] else rng.normal(0, 3, SYMBOLS)
         if not options["discrete"]:
             action[rng.random(SYMBOLS) < 0.1] = np.nan
         observation, reward, terminated, truncated, info = env.step(action[None])
-        expected, *flags, events = twin.step(action)
+        expected, *flags, events = reference.step(action)
         assert reward[0] == pytest.approx(expected, rel=1e-9, abs=1e-11)
-        assert info["nav"][0] == pytest.approx(twin.nav, rel=1e-11, abs=1e-12)
+        assert info["nav"][0] == pytest.approx(reference.nav, rel=1e-11, abs=1e-12)
         assert [terminated[0], truncated[0]] == flags
         for name in ("filled", "rejected", "concentrated"):
             assert info[name][0] == events.count(name)
-        np.testing.assert_allclose(observation[0], twin.observe(), rtol=1e-6, atol=1e-12)
+        np.testing.assert_allclose(observation[0], reference.observe(), rtol=1e-6, atol=1e-12)
         if ended := any(flags):
             observation = env.step(action[None])[0]

@@ -10,7 +10,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from prices.downloads import CLOSE, DAYS, DOWNLOADS
+from trading.prices.downloads import CLOSE, DAYS, DOWNLOADS
 
 from batchsim.trading.prices.loading import load_prices
 
