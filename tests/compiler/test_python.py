@@ -144,6 +144,17 @@ GROUPS = {
         "def picks():\n    for n in k: yield u[n]\n"
         "a = 5\ntry: b = [a for a in picks()]\nexcept IndexError: return a\nreturn b, (lambda: a)()",
     ],
+    # What 1e16 swallows comes back only where this version of Python compensates.
+    "sums": [
+        "sum([0.1 + 0 * x] * 10) >= 1, sum(0.1 for _ in range(i * 10)) == i, sum([x, 1e16, y, -1e16])",
+        "sum([1e16, i, x, -1e16]), sum([j, 1e16, x > 0, y, -1e16]), sum([1e16, Level.HIGH, x, -1e16])",
+        "sum([x, y, -1e16], 1e16), sum([x, 1e16, y, -1e16], False), sum([Level.HIGH, x, 1e16, y, -1e16])",
+        "sum([1e16, x, y, u[0], y, -1e16]), sum([k[0], 1e16, x, -1e16]), sum(np.r_[1e16, u, -1e16])",
+        "return sum([1e16, *[float(a) for a in u if a > x], -1e16]), sum(u[:i].tolist()), sum(m[: i % 3], v)",
+        "return sum(1e16 if n == 0 else -1e16 if n == i + 3 else [x, y][k[n % 5] % 2] for n in range(i + 4))",
+        "return sum([x, 1e308, 1e308, y]), math.copysign(1, sum([-0.0 * i], -0.0)), sum([[x], [y]], [])",
+        "return sum([1e16, x, y, -1e16, complex(x, y)]).real, sum(complex(a, x) for a in u[: i + 1]).imag",
+    ],
     "lists": [
         "a = [n for n in k if n]; a += [7, 8]; a.insert(i, 9); a.pop(0); a.reverse(); return a, a[-2:]",
         "a = [0] * 40; a[i * 9] = x; a[j] += 1; del a[3:30]; return a, a.count(0), a + [1] == a",
@@ -226,7 +237,7 @@ if sys.version_info >= (3, 15):
         "return [*row for row in m], sum(*k[:n] for n in range(i)), sorted({*k[n:] for n in (i, j)})",
         "return list({**d for d in ({0: x}, {i: y})}.items())",
     ]
-QUICK = ("control", "what versions compile differently")
+QUICK = ("control", "sums", "what versions compile differently")
 
 
 @pytest.mark.parametrize(

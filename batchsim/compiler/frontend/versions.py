@@ -1,7 +1,7 @@
 """The Pythons whose bytecode the compiler knows, and how they differ. Any other is refused.
 
 An instruction that only some versions have needs nothing here: `opcodes` knows it by its name.
-These are the cases in which one name means different things.
+These are the cases in which one instruction, or one built-in function, means different things.
 
 `import batchsim` loads this first, and scripts/ runs it alone, so it must work on old Pythons too.
 """
@@ -31,6 +31,11 @@ HAS_PRECALL = _RUNNING < (3, 12)
 LOAD_ATTR_LOADS_METHODS = _RUNNING >= (3, 12)
 NULL_FOLLOWS_CALLABLE = _RUNNING >= (3, 13)
 CALL_EX_ALWAYS_HAS_KEYWORDS = _RUNNING >= (3, 14)
+
+# Whether `sum` keeps track of what rounding loses.
+SUM_COMPENSATES_FLOATS = _RUNNING >= (3, 12)
+SUM_COMPENSATES_INTS = _RUNNING >= (3, 14)
+"""Those added to a float. From then on it compensates complex numbers too, which we do not."""
 
 # What LOAD_COMMON_CONSTANT gives, by its argument. 3.14 has only the first five.
 COMMON_CONSTANTS = (

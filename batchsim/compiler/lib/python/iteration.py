@@ -2,23 +2,61 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.frontend import versions
 from batchsim.compiler.lib.numpy.sorting import order_of
 from batchsim.compiler.lib.python.mappings import in_any_order
-from batchsim.compiler.lib.registry import overload
+from batchsim.compiler.lib.registry import intrinsic, overload
+from batchsim.compiler.values.base import type_of
 
 _NOTHING = ...
 
 
 @overload(sum)
 def _sum(iterable: Any, /, start: Any = 0) -> Any:
+    """CPython has a fast loop for a total that is an int, and then one for a float.
+
+    It leaves each for good at the first item that does not suit it, such as one of NumPy's
+    numbers. Only the loop for a float keeps what rounding loses, and adds that as it ends.
+    """
+    total, lost = start, 0.0
+    is_fast = versions.SUM_COMPENSATES_FLOATS and _is_exactly(start, int, float)
     for item in in_any_order(iterable):
-        start = start + item
-    return start
+        if is_fast and _is_exactly(total, float) and _is_exactly(item, float):
+            total, lost = _compensated(total, lost, item)
+        elif is_fast and _is_exactly(total, float) and isinstance(item, int):
+            if versions.SUM_COMPENSATES_INTS:
+                total, lost = _compensated(total, lost, float(item))
+            else:
+                total += item
+        else:
+            was_int = is_fast and _is_exactly(total, int)
+            total, lost = _corrected(total, lost) + item, 0.0
+            is_fast = was_int and (_is_exactly(item, int, bool) or _is_exactly(total, float))
+    return _corrected(total, lost)
+
+
+@intrinsic()
+def _is_exactly(value: Any, *kinds: type) -> bool:
+    """`type(value) in kinds`, as one test, so that a branch on it knows the type of `value`."""
+    return type_of(value) in kinds
+
+
+def _compensated(total: float, lost: float, item: float) -> tuple[float, float]:
+    """One step of Neumaier's summation."""
+    after = total + item
+    larger, smaller = (total, item) if abs(total) >= abs(item) else (item, total)
+    return after, lost + ((larger - after) + smaller)
+
+
+def _corrected(total: Any, lost: float) -> Any:
+    # Adding 0 would lose the sign of -0.0, and after an overflow `lost` means nothing.
+    return total + lost if _is_exactly(total, float) and lost and math.isfinite(lost) else total
 
 
 @overload(any)
