@@ -106,7 +106,7 @@ def _suits_the_torch_loop(env: Any) -> bool:
     return bool(is_vector and is_plain and not env.has_action_mask and not env.agents)
 
 
-class _Rollouts:
+class _RolloutSampler:
     """`work()` fills a rollout. `transitions()` then counts its real ones, off the clock."""
 
     def __init__(self, work: Callable[[], object], transitions: Callable[[], Any]) -> None:
@@ -125,7 +125,7 @@ class _Rollouts:
 
 def _collecting(env: Any, policy: Any) -> Sampler:
     rollout = collect(env, policy, _STEPS)
-    return _Rollouts(
+    return _RolloutSampler(
         lambda: collect(env, policy, _STEPS, out=rollout), lambda: np.count_nonzero(rollout.valid)
     )
 
@@ -162,8 +162,8 @@ def _torch_loop(env: Any) -> Sampler:
             seen[row], taken[row] = observations, actions.numpy()
             observations, rewards[row], flags[row, 0], flags[row, 1], _ = env.step(taken[row])
 
-    # Each episode's end costs a row.
-    return _BestThreads(torch, _Rollouts(work, lambda: np.count_nonzero(~flags.any(axis=1))))
+    # The row after an episode's end only resets its lane, and is not a transition.
+    return _BestThreads(torch, _RolloutSampler(work, lambda: np.count_nonzero(~flags.any(axis=1))))
 
 
 class _BestThreads:

@@ -24,7 +24,7 @@ from batchsim.support.extras import how_to_install
 from batchsim.support.machine import usable_cores
 from batchsim.tasks import find_task, make
 
-# Arguments of `make` that leave the task as its peers know it.
+# Arguments of `make` that do not change the task, so that peers can still be compared with it.
 _OF_THE_ENGINE = {each.name for each in dataclasses.fields(Settings)} - {"max_episode_steps"}
 _START_LANES = 4096  # Enough to use threads, whose driver is compiled apart.
 

@@ -11,11 +11,11 @@ from batchsim.bench.zoo import ZOO
 from batchsim.support.extras import how_to_install
 
 _MOST_ROLLOUT_LANES = 4096
-_WAYS = 4  # Of stepping, among which `rollout_rates` shares its time.
+_WAYS = 4  # The ways of stepping among which `rollout_rates` shares its time.
 
 
 def add_rollouts(results: Results, plan: BenchPlan, announce: Callable[[str], None]) -> None:
-    """Announces each task."""
+    """Time rollouts of each task at each size. Calls `announce` once for each task."""
     sizes = [lanes for lanes in plan.lanes if lanes <= _MOST_ROLLOUT_LANES]
     if len(sizes) < len(plan.lanes):
         results.notes.append(f"Rollouts are timed up to {_MOST_ROLLOUT_LANES:,} lanes.")
@@ -29,7 +29,10 @@ def add_rollouts(results: Results, plan: BenchPlan, announce: Callable[[str], No
 def add_training(
     results: Results, plan: BenchPlan, seeds: int, announce: Callable[[str], None]
 ) -> None:
-    """Announces each task for each trainer. With no peers in the plan, only batchsim trains."""
+    """Time training to each task's target, calling `announce` for each task and trainer.
+
+    With no peers in the plan, only batchsim trains.
+    """
     ours, theirs = TRAINERS
     has_peer = bool(plan.peers and importlib.util.find_spec("stable_baselines3"))
     if plan.peers and not has_peer:

@@ -17,7 +17,7 @@ from batchsim.tasks import make
 
 
 def train(task: str, target: float, seed: int) -> tuple[int, float, int, bool]:
-    """The fields of an Attempt."""
+    """Train one seed to the target, and return the fields of a `learning.Attempt`."""
     from stable_baselines3 import PPO
     from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.env_util import make_vec_env
@@ -56,7 +56,7 @@ def train(task: str, target: float, seed: int) -> tuple[int, float, int, bool]:
     referee, began = Referee(), time.perf_counter()
     model.learn(budget, referee)
     if not referee.reached:
-        referee._on_rollout_start()  # The last update is owed its test.
+        referee._on_rollout_start()  # Evaluate after the last update too.
     return seed, time.perf_counter() - began - referee.testing, referee.steps, referee.reached
 
 

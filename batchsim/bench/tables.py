@@ -162,7 +162,8 @@ def _training_rows(runs: list[Training]) -> Iterator[list[str]]:
     ours = math.nan
     for trainer in dict.fromkeys(run.trainer for run in runs):
         own = [run for run in runs if run.trainer == trainer]
-        # A run that fell short counts as endless for batchsim, and for a peer as if it had arrived.
+        # To favour the peer, its runs that missed the target count at the time that they stopped,
+        # and batchsim's as infinite.
         seconds = statistics.median(
             run.seconds if run.reached or trainer != OURS else math.inf for run in own
         )

@@ -26,8 +26,8 @@ _WORK: dict[str, Any] = {
 }
 
 
-class _Training:
-    """Whole public calls, however long a sample is asked for."""
+class _TrainingSampler:
+    """A sampler of training speed. Each sample is one whole run or sweep, whatever `seconds` is."""
 
     def __init__(self, task: str, runs: int) -> None:
         self._task, self._runs = task, runs
@@ -43,7 +43,7 @@ class _Training:
 
 
 def add_throughput(results: Results, plan: BenchPlan, announce: Callable[[str], None]) -> None:
-    """Announces each task for each of RUNS."""
+    """Time PPO's steps a second, calling `announce` for each task and each count in RUNS."""
     peers = {name: PEERS[name] for name in plan.peers if PEERS[name].trains}
     peers = {name: peer for name, peer in peers.items() if any(map(peer.runs, plan.tasks))}
     if peers and PEERS["rejax"].version is None:
@@ -66,7 +66,7 @@ def add_throughput(results: Results, plan: BenchPlan, announce: Callable[[str], 
 
 
 def _race(results: Results, task: str, runs: int, peers: dict[str, PeerProcess]) -> None:
-    ours = _Training(task, runs)
+    ours = _TrainingSampler(task, runs)
     for process in peers.values():
         process.start_building(task, runs, {})
     for process in peers.values():

@@ -12,10 +12,10 @@ import numpy as np
 from gymnasium.vector.utils import batch_space
 
 ROUNDS = 5
-POOL = 64  # Batches of actions.
+POOL = 64  # How many batches of actions a loop cycles through.
 
 _SHIFT = 16  # Lanes from one batch of the pool to the next.
-_LEAD_IN = 0.25  # Of a sample's length.
+_LEAD_IN = 0.25  # The untimed stepping before a sample, as a share of its length.
 
 Key = TypeVar("Key")
 

@@ -1,4 +1,4 @@
-"""Trying a task out before it is trusted."""
+"""`check_task`, which plays a task at random and names the line behind any mistake."""
 
 from batchsim.checking.trial import check_task
 

@@ -17,9 +17,10 @@ from batchsim.tasks import find_task, make
 from batchsim.tasks.oversights import unfilled_observation
 
 _LANES = 20  # A whole vector of the compiled loop, and some of its scalar remainder.
-# These are the engine's business. With them fixed, every observation and state can be seen.
+# Settings that do not concern the task. With these, every observation and state can be seen.
 _FIXED = {"autoreset_mode": "next_step", "frame_stack": 1, "copy": True}
-_ROUNDING = {"float64": 1e-5, "float32": 1e-3}  # Of a value's largest size in any lane, or of 1.
+# Tolerances, relative to a value's largest size in any lane, or to 1 if that is more.
+_ROUNDING = {"float64": 1e-5, "float32": 1e-3}
 
 _UNSEEDED = "Draw random numbers only from rng, and read nothing from np.empty"
 _SHARING = "A rule must read and write its own lane alone"
@@ -63,7 +64,7 @@ class _TaskCheck:
         )
         self._rules: Any = Rules.of(self._env.task)
         self._seed, self._step = seed, 0
-        self._actions: np.ndarray | None = None  # Of the call under way; None for the reset.
+        self._actions: np.ndarray | None = None  # Those of the current step; None for the reset.
         self._before: Snapshot = self._env.snapshot()
 
     def run(self, steps: int) -> None:
@@ -96,7 +97,7 @@ class _TaskCheck:
         return self._env.slow_lines()
 
     def _advance(self) -> Values:
-        """Make the call under way. Plain Python goes first, since its errors say more."""
+        """Reset or step the envs, and compare. Plain Python goes first: its errors say more."""
         self._plain.restore(self._before)
         plain, values, again = (self._play(env) for env in (self._plain, self._env, self._repeat))
         self._compare(values, again, "{} is {}, and with the same seed and actions {}", _UNSEEDED)
@@ -151,7 +152,7 @@ class _TaskCheck:
                 self._fail(place[0], f"{cause}. {advice}", self._line(values, name, place))
 
     def _line(self, values: Values, name: str, place: tuple[int, ...]) -> Line:
-        """Where a state field was last set, also if an observation shows it; else a `return`."""
+        """The line that last set the state field that holds this value, else a `return`."""
         lane, value = place[0], values[name][place]
         lines = self._replayed(lane, lambda call: lines_that_set(self._plain, 0, call))
         for field, line in lines.items():
@@ -170,7 +171,7 @@ class _TaskCheck:
         return Line.of((self._rules.reset if is_start else self._rules.step).__code__)
 
     def _replayed(self, lane: int, watch: Any) -> Any:
-        """`watch(call)`, where `call` does in every plain lane what `lane` has just done."""
+        """`watch(call)`, where `call` repeats `lane`'s latest call in every uncompiled lane."""
         plain, actions = self._plain, self._actions
         meta, arrays = self._before.meta, self._before.arrays
         clones = {k: np.broadcast_to(a[lane], a.shape) if a.ndim else a for k, a in arrays.items()}

@@ -1,5 +1,6 @@
-"""Everything that tasks share: storage, kernels, streams, threads and the env itself.
+"""Running many copies of a task side by side. Each copy is a lane.
 
-Other packages may use the modules of this folder but `stepper`, and whatever the `__init__` of a
-folder below offers them.
+`task` is what a task's author writes to, and `reserved`, `rules` and `declarations` read and check
+what was written. `env` is Gymnasium's interface to the lanes, and `stepper` does the work behind
+it. storage/ holds the lanes' arrays, and kernel/ the loop that steps them.
 """

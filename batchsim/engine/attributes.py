@@ -9,7 +9,7 @@ from gymnasium.envs.registration import find_highest_version, load_env_creator
 from batchsim.engine.sealing import GROUPS
 from batchsim.engine.task import Task
 
-# Every Gymnasium env has these, and its callers may set them.
+# Attributes that every Gymnasium env has, and that wrappers and callers may set.
 _GENERAL = {*dir(gymnasium.Env), *gymnasium.Env.__annotations__}
 
 
@@ -30,7 +30,7 @@ def refuse_if_ignored(task: Task, name: str) -> None:
 
 
 def refuse_if_in_lane(env: gymnasium.Env, name: str) -> None:
-    """For a batch of Python envs, of which `env` is one."""
+    """Raise if `name` is an attribute of `env`, one of a batch: setting it there would miss it."""
     if not (name.startswith("_") or name in _GENERAL) and env.has_wrapper_attr(name):
         raise _for_set_attr(name)
 
@@ -67,5 +67,5 @@ def _attributes_of(env_id: str) -> frozenset[str]:
 
 
 def _assigned_by(kind: type) -> tuple[str, ...]:
-    """The names in `reset`, which may be the first to set an env's state."""
+    """The names that `reset` uses, since an env may have no such attribute until it is reset."""
     return getattr(getattr(getattr(kind, "reset", None), "__code__", None), "co_names", ())

@@ -19,7 +19,7 @@ if sys.version_info >= (3, 14):
     from annotationlib import Format, get_annotations
 
     def _annotations(holder: type) -> dict[str, Any]:
-        """They are evaluated only now, and may name what was imported for type checkers alone."""
+        """Annotations may name what only type checkers import, so those are left unevaluated."""
         return get_annotations(holder, format=Format.FORWARDREF)
 else:
     _annotations = inspect.get_annotations
@@ -102,7 +102,8 @@ def _instance_values(holder: type, fields: dict[str, np.ndarray]) -> dict[str, A
     needed = code.co_varnames[1 : code.co_argcount - len(defaults)]
     if unknown := [name for name in needed if name not in fields]:
         raise TypeError(f"{holder.__qualname__}.__init__ needs a default for {unknown[0]}")
-    if dataclasses.is_dataclass(holder):  # Its defaults miss those of a plain subclass.
+    # Pass every field, since a plain subclass may have overridden a default.
+    if dataclasses.is_dataclass(holder):
         needed = tuple(field.name for field in dataclasses.fields(holder) if field.init)
     instance = holder(**{name: fields[name].copy()[()] for name in needed})
     names = [*fields, *getattr(instance, "__dict__", ()), *getattr(holder, "__slots__", ())]

@@ -25,7 +25,7 @@ from batchsim.engine.storage.outputs import Output
 from batchsim.engine.task import Agents, Task
 from batchsim.support.checks import integer
 
-# What `make` decides for good.
+# Attributes that cannot change after `make`.
 _FIXED = ("task", "num_envs", "autoreset_mode")
 _BOOL = np.dtype(np.bool_)
 _FINAL_KEYS = ("final_obs", "_final_obs", "final_info", "_final_info")
@@ -148,7 +148,7 @@ class BatchEnv(VectorEnv):
         if stepper.is_usual:
             observations, rewards, terminated, truncated, first = outputs
             return observations, rewards, terminated, truncated, {"first": first}
-        if stepper.outputs.are_usual:  # And lanes freeze.
+        if stepper.outputs.are_usual:  # As above, in disabled mode, which must remember the info.
             observations, rewards, terminated, truncated, first = outputs
             stepper.last_info = info = {"first": first}
             return observations, rewards, terminated, truncated, info
@@ -255,7 +255,9 @@ class BatchEnv(VectorEnv):
         is_rescaled = self._stepper.actions.rescaled
         rescaling = [box.low.tolist(), box.high.tolist()] if is_rescaled else None
         own = {"task": self.task.name, "frame_stack": self.frame_stack, "rescale_action": rescaling}
-        return own | self.task.signature()
+        if not isinstance(declared := self.task.signature(), Mapping):
+            raise TypeError(f"{self.task.name}.signature must return a dict, not {declared!r:.80}")
+        return {**own, **declared}
 
     def slow_lines(self) -> list[str]:
         """A sentence for each line that keeps the task from running several lanes at a time."""

@@ -1,4 +1,4 @@
-"""What a batched environment offers, whoever steps it."""
+"""The interface that all batched envs share, whether batchsim or Python steps them."""
 
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -76,9 +76,10 @@ def wrapper_attr(env: Any, name: str, reuses_arrays: bool = False) -> Any:
 
 
 def refuse_false_episodes(env: Any, last_info: dict[str, Any]) -> None:
-    """Gymnasium's RecordEpisodeStatistics takes each step of a frozen lane for another episode.
+    """Raise if RecordEpisodeStatistics wraps `env`, and a lane that has ended is stepped again.
 
-    It gives itself away by what it wrote, under any key, into the info of the step before.
+    That wrapper would count each such step as another episode. It is recognised by the dict of r, l
+    and t that it wrote, under any key, into the info of the step before.
     """
     written = (set(each) for each in last_info.values() if isinstance(each, dict))
     if {"r", "l", "t"} in written and env.ended.any():

@@ -39,7 +39,7 @@ _BUILT_IN_SCOPES: dict[type, Scope] = {}
 
 
 def _scope_of(task: Task) -> Scope:
-    """Reading the rules takes as long as all the rest of making an env."""
+    """The rules and the globals that they read. Cached for built-in tasks: it is half of `make`."""
     kind = type(task)
     if not is_built_in(kind) or vars(task).keys() & {"agents", *Rules._fields}:
         return Scope(*Rules.of(task))
@@ -133,7 +133,7 @@ class Stepper:
             self.dtype, self.closed = None, True
 
     def look(self, what: str) -> Arrays:
-        """New outputs with what the lanes show now: a reset of no lane."""
+        """New outputs with what the lanes show now, got by running a reset with an empty mask."""
         with self.lock:
             self.require_started(what)
             outputs = self.new_outputs()
@@ -142,7 +142,7 @@ class Stepper:
             return outputs
 
     def look_as(self, agent: int) -> Arrays:
-        """`look`, for one agent. With turns, as if it were to move; it does not remember that."""
+        """`look`, for one agent. With turns, as if it were to move, leaving its stack unchanged."""
         if not self.storage.layout.takes_turns:
             return tuple(a[:, agent] if a.ndim > 1 else a for a in self.look("observing"))
         arrays, depth = self.storage.arrays, self.settings.frame_stack
@@ -151,7 +151,9 @@ class Stepper:
             before = {key: arrays[key].copy() for key in ("lane.newest", *self.storage.rings)}
             try:
                 arrays["config.viewer"][...] = agent
-                if depth > 1:  # A look replaces the newest frame. Let it replace the oldest.
+                # Looking overwrites the newest frame. For an agent that waits, advance its ring
+                # first, so that the oldest is lost instead.
+                if depth > 1:
                     newest = arrays["lane.newest"][:, agent]
                     np.copyto(newest, (newest + 1) % depth, where=waits & (newest >= 0))
                 return self.look("observing")
@@ -229,7 +231,8 @@ class Stepper:
     def accept(self, actions: Any) -> np.ndarray:
         self.require_started("step")
         array = self.actions.accept(self.task.actions_by_label(actions), self.lanes)
-        if array.dtype is not self.dtype:  # Equal ones too: `step` looks for this very object.
+        # By identity, because that is how `BatchEnv.step` compares it.
+        if array.dtype is not self.dtype:
             self.entry, self.dtype = self.runner.entry(array.dtype), array.dtype
         return array
 
@@ -249,7 +252,7 @@ class Stepper:
             self.fail(code, unused, entry)
 
     def fail(self, code: int, actions: np.ndarray, entry: Any = None) -> NoReturn:
-        """`entry` is the kernel that gave `code`. By default it is the one for these actions."""
+        """Raise the error for a kernel's `code`. `entry` is by default the kernel for `actions`."""
         if code == BAD_ACTION:
             self.actions.refuse_bad(actions)
         self.dtype = None  # Some lanes have stepped and others have not.

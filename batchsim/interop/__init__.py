@@ -1,1 +1,4 @@
-"""Meeting other libraries. Each module imports its library only when it is used."""
+"""Adapters for Gymnasium, Stable-Baselines3, PettingZoo and Ray.
+
+An optional library is imported only when its adapter is used.
+"""

@@ -13,7 +13,7 @@ BATCH_KEYS = frozenset(
     for name in ("first", "final_obs", "final_info", "reset_info")
     for prefix in ("", "_")
 )
-"""What a batch says of its lanes, as opposed to what they say."""
+"""The info keys that a batch adds, as opposed to those that its lanes report."""
 _EMPTY: Info = {}
 
 

@@ -70,7 +70,8 @@ class LaneView(gymnasium.Env):
         set_fields(self._batch, [self._index], dict(zip(names, values, strict=True)))
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
-        if not hasattr(self, name):  # The wrapper that asks would keep the value to itself.
+        # Otherwise the calling wrapper would set it on itself, to no effect.
+        if not hasattr(self, name):
             refuse_if_ignored(self._batch.task, name)
         return super().set_wrapper_attr(name, value, force=force)
 
@@ -106,7 +107,8 @@ class LaneView(gymnasium.Env):
 class _Attribute(np.ndarray):
     """A copy of a lane's array, through which `env.state[2] = 0.1` reaches the lane."""
 
-    _source: tuple[LaneView, str] | None = None  # Views and copies have none.
+    # The lane and attribute to write to; None in a view or copy.
+    _source: tuple[LaneView, str] | None = None
     _stored: np.ndarray  # What the lane held when this was last read from it or written to it.
 
     @classmethod

@@ -40,17 +40,18 @@ def from_gymnasium(
 
 
 class _RecordingEnv(gymnasium.Wrapper):
-    """Keeps all that its env reports, which SyncVectorEnv would narrow, and names it in errors."""
+    """Records its env's results before SyncVectorEnv casts them, and names its lane in errors."""
 
     def __init__(self, env: gymnasium.Env, number: int, freezes: bool) -> None:
         super().__init__(env)
         self.metadata = dict(env.metadata)  # SyncVectorEnv may write its mode there.
         self.number, self._freezes = number, freezes
-        self.options: Any = None  # of the next reset
+        self.options: Any = None  # For the next reset.
         self.is_first, self.flags = False, (False, False)
         self.observation: Any = None
-        self.info: Info = {}  # that came with `observation`
-        self.stepped: tuple[Any, tuple[bool, bool], Info] | None = None  # in the batch's last step
+        self.info: Info = {}  # The one that came with `observation`.
+        # The observation, flags and info of the latest step, before any reset.
+        self.stepped: tuple[Any, tuple[bool, bool], Info] | None = None
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Info]:
         options, self.options = self.options, None

@@ -237,7 +237,7 @@ class BatchVecEnv(VecEnv):
 
 
 class _MonitoredLane(LaneView):
-    """Says when it is reset on its own, so that its next episode is counted from there."""
+    """A lane that reports its own resets, so that episode statistics start again from there."""
 
     def __init__(self, batch: BatchEnv, index: int, on_reset: Callable[[int], None]) -> None:
         super().__init__(batch, index)

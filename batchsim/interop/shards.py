@@ -69,7 +69,7 @@ class ShardedRollout:
 
     def shards(self, count: int) -> list[Shard]:
         edges = [self.env.num_envs * index // count for index in range(count + 1)]
-        # A job's task has this env's data, but not its list of lanes, which the digests cover.
+        # Drop the hashes of the data: they cover per-lane parameters, which the job's task lacks.
         meta, arrays = {**self._before.meta, "tables": {}}, self._before.arrays
         return [
             Shard(
@@ -111,7 +111,7 @@ def run_shard(job: RolloutJob, shard: Shard) -> Piece:
 
 
 def _of_any_size(task: Task) -> Task:
-    """A copy that describes no single lane. A snapshot then brings each lane's parameters."""
+    """A copy of `task` that fits any number of lanes. A snapshot restores their parameters."""
     declared, resizable = declared_fields(task.Params), copy.copy(task)
     params = {
         name: value[0] if np.ndim(value) and not declared[name].ndim else value

@@ -1,1 +1,1 @@
-"""Plumbing with no simulation in it: argument checks, files, extras and machine facts."""
+"""Helpers that know nothing of simulation: argument checks, files, locks, signals, drawing."""

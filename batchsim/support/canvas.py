@@ -36,7 +36,7 @@ class Canvas:
         self._centre, self._scale = centre, scale
 
     def line(self, start: Point, end: Point, width: float, colour: Colour) -> None:
-        """With round ends."""
+        """A straight line with round ends."""
         (x0, y0), (x1, y1) = self._pixel(*start), self._pixel(*end)
         radius = width / 2
 

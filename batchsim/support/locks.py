@@ -16,7 +16,7 @@ _forking = threading.local()
 
 
 def fork_safe_lock() -> Any:
-    """A `threading.RLock`."""
+    """A `threading.RLock` that a fork waits for."""
     _LOCKS[lock := threading.RLock()] = None
     return lock
 
@@ -34,7 +34,8 @@ def _release_all() -> None:
         lock.release()
 
 
-# The latest hook runs first. Those of the two modules above take locks that a holder of ours may
-# need, so they are imported before this.
+# Before a fork, hooks run in reverse order of registration. logging and concurrent.futures take
+# locks in theirs, which a thread that holds one of ours may need. They are imported above so that
+# our hook runs first.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_take_all, after_in_parent=_release_all, after_in_child=_release_all)

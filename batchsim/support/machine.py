@@ -25,7 +25,7 @@ def usable_cores() -> int:
 
 def usable_memory() -> int:
     """Bytes that could be allocated now, beside what is in use, without swapping or throttling."""
-    import psutil  # Only large jobs ask.
+    import psutil  # Slow to import, and needed only for large jobs.
 
     room = [psutil.virtual_memory().available]
     if hasattr(psutil, "RLIMIT_AS"):
@@ -48,7 +48,7 @@ def check_memory(needed: int, what: str) -> None:
 
 
 def _memory_in_use(group: Path) -> int:
-    """Less the cached files, which the kernel drops when it needs the room."""
+    """A cgroup's memory use without its file cache, which the kernel drops when it needs room."""
     used = _numbers(group / "memory.current") + _numbers(group / "memory.usage_in_bytes")
     stat = dict(line.split() for line in _lines(group / "memory.stat"))
     cached = (

@@ -54,7 +54,7 @@ class StopSignals:
             waiting, self._waiting = self._waiting, None
             if waiting is not None:
                 self._receive(*waiting)
-        if self._fatal is not None:  # Again, in case some code swallowed it.
+        if self._fatal is not None:  # Raise it again, in case the block caught the exception.
             raise Terminated
 
     def _receive(self, number: int, frame: Any) -> None:

@@ -1,4 +1,4 @@
-"""Meeting PyTorch without importing it."""
+"""Calling policies and reading tensors, without importing PyTorch."""
 
 import inspect
 import sys
@@ -34,7 +34,8 @@ def policy_caller(policy: Any) -> Callable[..., Any]:
     defaults = parameters_of(policy)
     run = _on_tensors(torch, policy) if is_module else policy
     takes_first, takes_mask = "first" in defaults, "action_mask" in defaults
-    # With another default it is no more than a name, as in `lambda seen, agent=agent: agent(seen)`.
+    # An `agent` with another default just binds a variable: `lambda seen, agent=agent:
+    # agent(seen)`.
     takes_agent = any(defaults.get("agent", 0) is each for each in (None, REQUIRED))
     if not (takes_first or takes_mask or takes_agent):
         return lambda observations, first, row, masks=None, agents=None: run(observations)

@@ -16,7 +16,7 @@ from batchsim.tasks.registry import find_task
 
 
 class UnknownOption(TypeError, ValueError):
-    """TorchRL tries a keyword, and drops it on Python's own error: a TypeError in these words."""
+    """Also a TypeError, in Python's wording: on that, TorchRL retries without the keyword."""
 
 
 def make(
@@ -72,7 +72,8 @@ def make(
     arguments = {name: value for name, value in task_options.items() if name not in params}
     instance = found(**arguments) if isinstance(found, type) else found
     check_instance(instance)
-    for oversight in oversights(instance, params):  # From one line, so Python drops repeats.
+    # All are raised from this line, so Python shows each only once.
+    for oversight in oversights(instance, params):
         warnings.warn(oversight, stacklevel=1)
     env = BatchEnv(instance, settings, params)
     if instance is not found:

@@ -19,7 +19,7 @@ from batchsim.engine.rules import arguments_of, function_of
 from batchsim.engine.sealing import GROUPS
 from batchsim.engine.task import Agents, Task
 
-_NEAR = 0.8  # Of difflib's ratio.
+_NEAR = 0.8  # The least similarity, as difflib measures it, of a near miss.
 _RULES = ("reset", "step", "observe", "action_mask", "next_agent", "render")
 # Too like ordinary words for a near miss to mean anything, or not the author's to write.
 _NOT_SUGGESTED = ("name", "kept", "num_lanes", "agents", *GROUPS)
@@ -35,7 +35,7 @@ _FILLED_BY = {"reset": ("state",), "step": ("state", "info"), "observe": ("out",
 
 
 def oversights(task: Task, given: Container[str]) -> Iterator[str]:
-    """A sentence for each, to warn with. `given` names the parameters that `make` sets."""
+    """A warning for each oversight. `given` names the parameters that `make` sets."""
     if is_built_in(type(task)):
         return
     yield from _near_misses(task)

@@ -44,7 +44,8 @@ def _imports_from(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        # The file may have added folders too. The program's own keep their modules, as usual.
+        # Forget the modules that came from this folder, or from any that the file put on sys.path.
+        # Those from folders that the program already searched stay loaded.
         added = {*(_search_path() - searched), *([] if is_searched else [folder])} - installed
         new = {name for name in set(sys.modules) - loaded if "." not in name}
         _unlist({name for name in new if name in hidden or _found_in(name) in added})

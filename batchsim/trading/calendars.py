@@ -14,10 +14,10 @@ YEAR = np.timedelta64(int(365.25 * 86_400), "s")
 
 
 def waits(tradable: np.ndarray) -> np.ndarray:
-    """int32 (days, symbols): how many bars' orders a symbol's bar is the first chance to fill.
+    """int32 (days, symbols): how many bars have passed since each symbol last traded.
 
-    That is 1 as a rule, and 3 after a holiday of two bars. It is 0 where the symbol does not trade,
-    and -1 once it never will again.
+    That is 1 as a rule, and 3 after a holiday of two bars: so many bars' orders are waiting. It is
+    0 where the symbol does not trade, and -1 once it never will again.
     """
     bars = np.arange(len(tradable), dtype=np.int32)[:, None]
     latest = np.maximum.accumulate(np.where(tradable, bars, -1))

@@ -1,4 +1,4 @@
-"""The caller's features, as a row for each bar, and whose each column is."""
+"""The caller's features as a table: a row for each bar, and the symbol of each column."""
 
 import warnings
 from collections.abc import Callable
@@ -23,7 +23,8 @@ from batchsim.trading.labels import (
 from batchsim.trading.prices.lookahead import LookAhead, check_lookahead
 from batchsim.trading.prices.panel import Prices, Window
 
-# So few unlabelled columns may be the market's, also where there are as many symbols.
+# Up to this many unlabelled columns may describe the whole market, even if their number equals that
+# of the symbols.
 _FEW_COLUMNS = 8
 
 
@@ -91,7 +92,7 @@ def _check(build: Callable[[Any], Any], prices: Any) -> None:
 
 
 def _like(prices: Any, close: np.ndarray) -> Any:
-    """`close` in the form of undated `prices`."""
+    """`close` as the same kind of array or data frame as `prices`, which have no dates."""
     array = close.reshape(-1, *np.shape(prices)[1:]).copy()
     return prices.iloc[: len(array)] * 0.0 + array if is_pandas(prices) else array
 
@@ -147,7 +148,7 @@ def _arranged(given: Any, prices: Any) -> Features:
 
 
 def _own_columns(labels: Any, symbols: tuple[str, ...]) -> np.ndarray | None:
-    """(symbols, F), if some level of the labels names every symbol."""
+    """Each symbol's F columns, (symbols, F), if some level of the labels names every symbol."""
     for level in range(labels.nlevels):
         names = [str(name) for name in labels.get_level_values(level)]
         absent = sorted(set(symbols) - set(names))

@@ -11,7 +11,7 @@ class State:
     cash: float = 1.0
     shares = _NO_ITEMS
     nav: float = 1.0  # As the latest step left it.
-    bar: int  # The one that is observed, and that the next step trades.
+    bar: int  # The bar that is observed, and that the next step trades.
     # The latest step's ledger. The three arrays are empty unless ledger=True.
     fill_shares = _NO_ITEMS
     fill_price = _NO_ITEMS
@@ -20,7 +20,7 @@ class State:
     interest_received: float
     financing_paid: float
 
-    _end: int  # Of the episode's bars.
+    _end: int  # The bar at which the episode ends.
     _noise: np.uint64
     _waiting = _NO_ROWS  # Delayed target weights, (lag, symbols). NaN places no order.
     # Moving moments of the return. A standard deviation of 1% keeps early rewards moderate.
@@ -55,8 +55,9 @@ class Params:
 
 
 class Tables:
-    # Given panels, one below the other. Each is followed by lookback - 1 unused rows, so that one
-    # offset finds it in `history` too. `open` and `dividends` are empty where they are not used.
+    # The caller's price panels, one below the other. Each is followed by lookback - 1 unused rows,
+    # so that its offset is the same in `history`. `open` and `dividends` are empty if they are not
+    # used.
     close = _NO_ROWS
     open = _NO_ROWS
     dividends = _NO_ROWS

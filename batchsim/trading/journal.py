@@ -1,4 +1,4 @@
-"""A trading lane that writes down each bar, and can follow a plan without returning to Python."""
+"""A trading lane that records each bar, and can follow a schedule without returning to Python."""
 
 import math
 from typing import Any, NamedTuple
@@ -58,7 +58,7 @@ class Tables(fields.Tables):
 def step(
     state: State, params: Params, tables: Tables, action: np.ndarray
 ) -> tuple[float, bool, bool]:
-    """One bar where the plan asks for actions, and else all of them."""
+    """Trade one bar if the schedule takes the caller's actions, and else every bar to the end."""
     while True:
         bar = state.bar
         _choose(state, tables, tables.rows[params._account, state.bars_written], action)
@@ -125,7 +125,7 @@ class Journalled(Trading):
     kept = (*Trading.kept, "all_fills")  # type: ignore[assignment]
 
     class Info:  # type: ignore[override]
-        """State has the counts, for all bars together."""
+        """Empty, since State counts the orders of all bars together."""
 
     def __init__(self, plan: OrderSchedule, keeps_fills: bool, **options: Any) -> None:
         self.tables.asks = bool((plan.rows == ASK).any())

@@ -85,6 +85,11 @@ def test_training_refuses_a_hook_before_it_calls_it():
         batchsim.train_ppo(variant(training_options={"frame_stack": 2}))
 
 
+def test_a_signature_must_be_a_dict():
+    with pytest.raises(TypeError, match="signature must return a dict"):
+        dict(batchsim.make(variant(signature=lambda self: [2])).signature)
+
+
 def test_none_takes_an_inherited_function_away():
     parent = variant(agents=TURNS, next_agent=lambda: 0, action_mask=lambda: 0, render=lambda: 0)
     members = dict.fromkeys(["agents", "next_agent", "action_mask", "render"])

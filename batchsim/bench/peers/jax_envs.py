@@ -132,7 +132,7 @@ def jaxmarl(task: str, lanes: int) -> NamedLoops:
 
 
 def _batched(reset: Callable[[Any], Any]) -> Callable[[int], Any]:
-    """From a seed to the states of a chunk of lanes, so that one compilation serves all sizes."""
+    """A jitted function from a seed to a fixed number of lanes' states: it compiles only once."""
     jax = load_jax()
     lanes, random = jax.vmap(reset), jax.random
     return jax.jit(lambda seed: lanes(random.split(random.PRNGKey(seed), _RESET_CHUNK)))
@@ -146,7 +146,7 @@ def _start(reset: Callable[[int], Any], lanes: int) -> tuple[np.ndarray, Any]:
 
 
 def _with_keys(step: Callable[[Any, Any, Any], Any]) -> Step:
-    """From `step(key, state, action)` of one lane."""
+    """The step of a batch, given `step(key, state, action)` for one lane."""
     jax = load_jax()
 
     def batched(carry: Any, actions: Any) -> Any:

@@ -9,7 +9,7 @@ TOTAL_STEPS = 2**16
 
 
 def rejax(task: str, runs: int, **compiler_options: bool) -> NamedLoops:
-    """It neither normalises nor evaluates, which leaves it the least to do."""
+    """Rejax's PPO with normalisation and evaluation off, which is its fastest setting."""
     jax = load_jax()
     from rejax import PPO
 

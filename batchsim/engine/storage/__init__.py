@@ -1,5 +1,5 @@
-"""What lanes hold: fields, storage, spaces, random streams and snapshots.
+"""The arrays that hold an env's lanes, and the ways to read, change, copy and save them.
 
-Other packages may use `observations`, `seeds`, `snapshots`, `resets.read_mask`, and
-`fields.Uniform`.
+Each array is a column, with a row for each lane. `columns` lists those that a task needs, `arrays`
+allocates them, and `layout` tells a kernel where they are.
 """

@@ -61,7 +61,7 @@ class Storage:
         self.bind("config.faults", np.zeros((num_envs // GRANULE + 1, 2), np.int64))
         for key in frames:
             self.bind(key, self._zeros(self.columns[key], num_envs))
-        if actions.rescaled:  # Wide enough for either float type.
+        if actions.rescaled:  # float64 has room for float32 actions too.
             self.bind("lane.action", np.zeros((num_envs, *actions.row_shape)))
 
     def bind(self, key: str, array: np.ndarray) -> None:
@@ -74,7 +74,8 @@ class Storage:
             changed[at.SHAPE :] = array.shape
         elif column.storage == PARAM:
             changed[at.ROW_MASK] = -1 if len(array) == self.num_envs else 0
-        # With no call between these stores, Ctrl-C cannot leave the table at freed memory.
+        # Python handles Ctrl-C at calls, and this line has none. So the table never points at an
+        # array that has been freed.
         words[:], self.arrays[key] = changed, array
 
     def read(self, key: str) -> np.ndarray:
@@ -116,7 +117,8 @@ class Storage:
         """Aligned, and staggered so that columns read together fall in different cache sets."""
         size = rows * self.row_bytes(column.key)
         period = 4096 if size >= 4096 else _CACHE_LINE
-        raw = np.full(size + period, 0, np.uint8)  # Written now, so that it counts as in use.
+        # Unlike np.zeros, this touches the pages, so memory checks count them as in use.
+        raw = np.full(size + period, 0, np.uint8)
         start = (column.slot * 5 * _CACHE_LINE - raw.ctypes.data) % period
         shape = (rows, *self.row_shapes[column.key])
         return raw[start : start + size].view(column.dtype).reshape(shape)

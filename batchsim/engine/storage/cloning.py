@@ -81,7 +81,7 @@ def write_rows(
 ) -> None:
     for key, values in rows.items():
         array = storage.arrays[key]
-        if len(array) < storage.num_envs:  # One value for all lanes, so far.
+        if len(array) < storage.num_envs:  # A parameter that all lanes have shared until now.
             if (values == array[0]).all():
                 continue
             storage.write(key, storage.read(key).copy())

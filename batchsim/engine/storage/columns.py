@@ -90,7 +90,7 @@ def task_columns(task: Task, outputs: Outputs, floats: str) -> Declared:
 
 
 def _part_columns(task: Task, part: Part, output: Output, position: int, depth: int) -> Declared:
-    """What a caller is shown, and behind it the latest frame and the ring of earlier ones."""
+    """The columns of one part of an observation: the output, the latest frame, and the stack."""
     agents = task.agents
     together, each_agent = (agents.axis, (agents.count,)) if agents else ((), ())
     varying = len(part.shape) if task.sizes_vary else 0

@@ -106,7 +106,8 @@ class Fields:
                 drawn = self._converted(name, column.key, edge)
                 self._task.validate(values | {name: np.broadcast_to(drawn, values[name].shape)})
 
-        storage.bind("config.redraw_slots", np.zeros(0, np.int64))  # Its columns may now shrink.
+        # Stop redrawing first: a redrawn column may be about to shrink to one shared value.
+        storage.bind("config.redraw_slots", np.zeros(0, np.int64))
         for key, array in arrays.items():
             storage.write(key, array)
         self.redrawn = {name: redrawn[name] for name in self._keys if name in redrawn}

@@ -66,7 +66,7 @@ def _row_of(values: Values, names: Any, lane: int) -> SimpleNamespace:
 
 
 def lane_function(task: Task, name: str) -> FunctionType | None:
-    """The task's own function `name`, if it has one that is about a lane."""
+    """The task's function `name`, if `env.call` may run it: not a hook of Task, reset or step."""
     if name.startswith("_") or name in ("reset", "step") or callable(getattr(Task, name, None)):
         return None
     return function_of(task, name)

@@ -26,7 +26,7 @@ ACTIONS = 0
 TERMINATED_BIT, TRUNCATED_BIT, IDLE_BIT = 1, 2, 4
 # `config.mode`.
 NEXT_STEP, SAME_STEP, DISABLED = range(3)
-# `config.viewer`, unless a caller asks what some other agent would see.
+# The usual `config.viewer`: observe for the agent that is to move, not for a given one.
 MOVER = -1
 
 
@@ -40,7 +40,7 @@ class Column(NamedTuple):
     name: str
     dtype: str
     shape: tuple[int | None, ...]
-    """Of one row. None is a size that the kernel reads from the table."""
+    """The shape of one row. None is a size that the kernel reads from the table."""
     storage: str
     position: int = -1
     """Of a PER_CALL column, its place among the call's addresses."""
@@ -57,14 +57,14 @@ class Layout(NamedTuple):
 
     columns: tuple[Column, ...]
     keys: tuple[str | None, ...]
-    """Of the observation's parts."""
+    """The key of each part of the observation: just None, unless it is a Dict."""
     agents: Agents | None
     stack: int
     float16_keys: tuple[str | None, ...]
     """The parts whose columns hold the bits of a float16."""
 
     def holds_only_plain_values(self) -> None:
-        """A mark, which lets its repr be its fingerprint."""
+        """Having this method tells the compiler that it may key its cache by this object's repr."""
 
     def placed(self) -> "Layout":
         """With each column's slot in the table filled in."""

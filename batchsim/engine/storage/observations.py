@@ -90,7 +90,7 @@ class ObservationSpec:
         return self._with_spaces([_repeated(space, depth) for space in self.spaces])
 
     def stacked_shape(self, part: Part, depth: int) -> tuple[int, ...]:
-        """That of `part` in `stacked(depth)`, whose bounds may be too large to build."""
+        """The shape of `part` in `stacked(depth)`, without building bounds that may be huge."""
         if depth == 1:
             return part.shape
         return (depth * part.size,) if self.is_vector else (depth, *part.shape)
@@ -211,7 +211,7 @@ def _bounds(space: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _repeated(space: Any, depth: int) -> Space:
-    """Unlike Gymnasium's `batch_space`, this keeps choices apart from quantities."""
+    """`depth` copies of `space` on a new first axis. Discrete values stay discrete."""
     if isinstance(space, MultiBinary):
         return MultiBinary((depth, *space.shape))
     low, high = (np.repeat(edge[None], depth, 0) for edge in _bounds(space))

@@ -11,7 +11,7 @@ from batchsim.engine.kernel.calling import MAX_ADDRESSES
 from batchsim.engine.storage.observations import ObservationSpec
 from batchsim.engine.task import Task
 
-# Every lane has every info key, so none needs a mask, but these versions' DictInfoToList asks.
+# In these versions, DictInfoToList needs a `_key` mask even for a key that every lane has.
 _NEEDS_MASKS = gymnasium.__version__ in ("1.2.0", "1.2.1")
 
 # Every call starts with these outputs. OBSERVATION is the observation's first part.
@@ -26,7 +26,7 @@ class Output(NamedTuple):
     name: str | None
     """The key of an observation's part, or the field of an info."""
     shape: tuple[int, ...]
-    """Of one lane's row."""
+    """The shape of one lane's row."""
     dtype: np.dtype
     final: bool = False
     """Whether it is as it stood before a same-step reset."""

@@ -24,7 +24,7 @@ def allocator(shape: tuple[int, ...], dtype: np.dtype) -> Callable[[], np.ndarra
 
 
 def lent(array: np.ndarray) -> np.ndarray:
-    """`array`, in a form that its holder cannot resize: the memory stays where it is."""
+    """A view of `array` that does not own its memory, and so cannot be resized in place."""
     return np.asarray(_Loan(array, []))
 
 

@@ -62,7 +62,7 @@ def identity(task: Task, settings: Settings, storage: Storage) -> dict[str, Any]
 
 
 def _data_digests(task: Task, storage: Storage) -> dict[str, str]:
-    """Of what a restore must not change: the tables, and the private parameters as made."""
+    """Hashes of the tables and of the private parameters, which a restore must not change."""
     data = {column.name: storage.arrays[column.key] for column in storage.layout.group("tables")}
     for name, value in vars(task.params).items():
         if name.startswith("_"):

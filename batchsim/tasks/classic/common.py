@@ -25,12 +25,12 @@ def clip(value: Any, low: Any, high: Any) -> Any:
 
 def wrapped(angle: float) -> float:
     """The same direction, from -π to π."""
-    turn = np.float64(type(angle)(math.tau))  # Rounded as the angle is, and then kept wide.
+    turn = np.float64(type(angle)(math.tau))  # 2π as the angle's type rounds it, in float64.
     return angle - turn * np.rint(angle * (1 / turn))
 
 
 def check_start(options: Mapping[str, Any]) -> None:
-    """Of the reset options `low` and `high`, or of half-widths."""
+    """Check reset options that bound the first state: `low` and `high`, or half-widths."""
     for name, value in options.items():
         if abs(value) > _WIDEST_START:
             raise ValueError(f"the reset option {name} must lie within ±{_WIDEST_START:g}: {value}")

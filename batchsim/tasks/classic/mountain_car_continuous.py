@@ -62,9 +62,8 @@ class MountainCarContinuous(Task):
     @staticmethod
     def step(state: State, params: Params, action: np.ndarray) -> tuple[float, bool]:
         throttle = type(state.position)(action[0])
-        clipped = (
-            abs(throttle) > 1.0
-        )  # It then becomes a Python float, which NumPy never widens to.
+        # In Gymnasium a clipped throttle is a Python float, which leaves float32 values float32.
+        clipped = abs(throttle) > 1.0
         single = action.itemsize == 4 and not clipped
         push = rounded(clip(throttle, -1.0, 1.0) * rounded(params.power, single), single)
         hill = params.gravity * math.cos(rounded(3.0 * state.position, state._stepped))

@@ -132,7 +132,7 @@ class MiniGrid(Task):
 
 
 def _spread(seen: int, clear: int, side: int) -> int:
-    """Light runs along a row from the clear cells that are seen, up to and onto what blocks it."""
+    """The visible cells of a row, as bits: sight spreads sideways up to and onto what blocks it."""
     lit = seen & clear
     for _ in range(side - 1):
         lit |= (lit << 1 | lit >> 1) & clear
@@ -140,9 +140,10 @@ def _spread(seen: int, clear: int, side: int) -> int:
 
 
 def _in_view(state: Any, side: int) -> tuple[np.ndarray, np.ndarray]:
-    """The view's rows, nearest first, and its columns, whose sums are places in the flat grid.
+    """An offset for each row of the view, nearest first, and one for each column.
 
-    What lies beyond the grid looks like the wall around it.
+    A row's plus a column's is that cell's index in the flat grid. What lies beyond the grid looks
+    like the wall around it.
     """
     size, ahead, right = len(state.grid), np.arange(side), np.arange(side) - side // 2
     dx, dy = HEADINGS[state.direction]

@@ -1,4 +1,4 @@
-"""Listed splits and payouts, held against what the closes show.
+"""Checking the splits and dividends that a source lists against its closes.
 
 Arrays are (dates, symbols), with NaN for a gap.
 """
@@ -9,8 +9,8 @@ import numpy as np
 
 from batchsim.support.text import listed
 
-_CLEAR_SPLIT = 1.2  # A smaller one cannot be told from a day's move.
-_CLEAR_PAYOUTS = 3.5  # standard errors
+_CLEAR_SPLIT = 1.2  # A smaller split cannot be told from a day's move.
+_CLEAR_PAYOUTS = 3.5  # The fall, in standard errors, that shows closes not to include payouts.
 
 
 def apply_splits(
@@ -29,7 +29,8 @@ def apply_splits(
             factor = max(splits[day, symbol], 1 / splits[day, symbol])
             is_clear, at = bool(factor >= _CLEAR_SPLIT), int(np.searchsorted(rows, day))
             near = rows[max(at - 1 - is_clear, 0) : at + 1 + is_clear]
-            moves = np.diff(np.log(close[near, symbol])) / np.log(factor)  # ±1 if it shows
+            # ±1 at a bar where the close jumps by the split's factor.
+            moves = np.diff(np.log(close[near, symbol])) / np.log(factor)
             misses = np.abs(np.abs(moves) - 1)
             if is_clear and (misses < 1 / 3).any():
                 best = misses.argmin()

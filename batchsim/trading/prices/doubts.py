@@ -10,7 +10,7 @@ import numpy as np
 from batchsim.support.text import counted, listed, quoted
 
 _JUMP = 20  # Prices seldom move by this factor in one bar; pence for pounds move them by 100.
-_ENOUGH = 5_000  # bars to judge a symbol by
+_ENOUGH = 5_000  # The most bars that are examined for each symbol.
 _PERIODS = {"weekly": 7, "fortnightly": 14, "monthly": 30, "quarterly": 91, "yearly": 365}
 _WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday")
 

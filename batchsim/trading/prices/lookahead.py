@@ -11,12 +11,13 @@ from batchsim.trading.prices.panel import Prices
 __all__ = ["check_lookahead"]
 
 _CUTS = 24
-# Sums may round differently on a panel of another length. Both are shares of a feature's size.
+# Sums may round differently on a panel of another length, so a feature may change by this share of
+# its size.
 _TOLERANCE = {np.dtype(np.float32): 1e-5, np.dtype(np.float64): 1e-9}
 
 
 class LookAhead(ValueError):
-    """The check's verdict, as opposed to a function that could not be checked."""
+    """A feature does look ahead. Other errors mean that it could not be checked."""
 
 
 def check_lookahead(build_features: Callable[[Prices], Any], prices: Prices) -> None:

@@ -89,7 +89,8 @@ class Prices:
         given = np.array(True if self.tradable is None else self.tradable, order="C")
         if given.dtype != bool:
             raise TypeError(f"tradable must be an array of booleans, not of {given.dtype}")
-        # With no false in it, a mask fits any panel, so `dataclasses.replace` may cut the others.
+        # A mask that is all true is remade for this panel, so that `dataclasses.replace` can
+        # shorten the prices without being given a new one.
         if given.all():
             given = np.ones((len(self.dates), len(self.symbols)), bool)
         tradable = self._shaped("tradable", given)

@@ -21,20 +21,21 @@ _ROUNDING = 1e-4  # How far a close may lie outside its bar, as a share of the p
 
 @dataclass
 class Bars:
-    """A table's rows. Each series is a symbol of a wide table, or all those of a long one.
+    """A source table's rows, parsed.
 
-    It maps "close" and any of "open", "dividends", "left out" (the payouts that the closes include)
-    and "splits" to a value for each row. "outside" is 1 where a close is outside low to high,
-    and "raw open" where only the close is adjusted.
+    A wide table gives one of `series` for each symbol, and a long table one for all. Each maps
+    "close" and any of "open", "dividends", "left out" (the payouts that the closes include) and
+    "splits" to a value for each row. "outside" is 1 where a close is outside low to high, and "raw
+    open" is 1 where only the close is adjusted.
     """
 
-    table: SourceTable  # without its cells
+    table: SourceTable  # For messages only: its cells have been dropped.
     date_column: int
     stamps: np.ndarray  # microseconds since 1970
     symbols: list[str]
     codes: np.ndarray  # places in `symbols`, broadcast to (series, rows)
     series: list[dict[str, np.ndarray]]
-    zone: str  # that the stamps are in, if they have times of day
+    zone: str  # The time zone of the stamps, if they have times of day.
     hours: list[float]  # the least and most that the source's times are ahead of UTC
 
     @property

@@ -66,7 +66,7 @@ def _paths(source: Any, job: LoadJob) -> list[Path]:
 
 
 def _folder(folder: Path, job: LoadJob) -> list[Path]:
-    """Its data files, or else its workbooks: one beside data files is mostly a copy or a study."""
+    """A folder's data files, or else its workbooks. A workbook beside data is mostly a copy."""
     entries = sorted(entry for entry in folder.iterdir() if not _CLUTTER.match(entry.name))
     files = [path for path in entries if path.is_file() and _SUFFIX.sub("", path.name) != path.name]
     files = files or [path for path in entries if path.is_file() and _WORKBOOK.search(path.name)]

@@ -68,7 +68,7 @@ def arrange(pieces: list[Bars], job: LoadJob) -> Grid:
 
 
 def _clash(pieces: list[Bars], grid: Grid, slot: int, group: pd.Series) -> ValueError:
-    """The error for values that fill one slot differently. `group` has them by position."""
+    """The error for two prices of one symbol and date. `group` is indexed by their positions."""
     ends, places = np.cumsum([piece.size for piece in pieces]), []
     for position in sorted((group.idxmin(), group.idxmax())):
         piece = pieces[at := int(np.searchsorted(ends, position, "right"))]

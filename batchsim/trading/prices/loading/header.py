@@ -134,14 +134,17 @@ def _could_name(row: Row, wanted: list[int]) -> bool:
 
 
 def _known(row: Row) -> tuple[bool, int, bool]:
-    """How much `row` is like a header. Names differ from each other, and units seldom do."""
+    """A sort key for how much `row` is like a header. A row of units repeats itself more."""
     roles = {names.role(cell) for cell in row} - {None}
     has_price = roles >= {"date", "close"} or any(names.role(c) in names.PRICES for c in row[1:])
     return has_price, len(roles & {"date", *names.FIELDS}), len(set(row)) == len(row)
 
 
 def _is_data(row: Row, anchor: Row, top: int) -> bool:
-    """Whether a row above the anchor is data, even if damaged. `top` is -1 without a header."""
+    """Whether `row` is data, even if damaged, like the later row `anchor`.
+
+    `top` is the header's row, or -1 without one.
+    """
     if names.role(row[0]) == "symbol":
         return False
     numbers = sum(map(looks_like_number, row))
@@ -167,6 +170,6 @@ def _owners(row: Row, fields: Row) -> Row | None:
 
 
 def _unmerged(row: Row) -> Row:
-    """A merged cell is saved as one value and then blanks."""
+    """Fill each blank from the left, since a merged cell is saved as a value and then blanks."""
     left = ""
     return [left := cell or left for cell in row]

@@ -55,7 +55,7 @@ class LoadJob(LoadOptions):
         self.notes.setdefault(text, False)
 
     def warn(self, *notes: str) -> None:
-        """Notes that should not wait to be looked up."""
+        """Add notes that are also given as warnings."""
         self.notes |= dict.fromkeys(notes, True)
 
 

@@ -62,7 +62,7 @@ def _mostly(table: SourceTable, column: int, test: Callable[[str], object]) -> b
 
 
 def _is_numeric(table: SourceTable, column: int) -> bool:
-    """Any number is enough, so that a bad cell is reported and its column is not passed over."""
+    """Whether a column has any number. Then a bad cell in it is reported, not passed over."""
     return any(map(looks_like_number, table.sample[column])) or _is_empty(table, column)
 
 
@@ -118,7 +118,7 @@ def _date_column(table: SourceTable, job: LoadJob) -> int:
         ([] if table.names[0] else [0], lambda cell: looks_like_date(cell, serials=True)),
     ):
         found = sorted({column for column in candidates if _mostly(table, column, test)})
-        if found:  # Of a date and the same date with its time, the latter.
+        if found:  # Prefer a column with times to one with the same dates alone.
             finest = max(found, key=lambda column: len(table.sample[column][0]))
             for column in found:
                 if not all(map(str.startswith, table.sample[finest], table.sample[column])):
@@ -197,7 +197,7 @@ def _fields(table: SourceTable, group: dict[int, str], job: LoadJob) -> SeriesCo
     by_role: dict[str, list[int]] = {}
     for column, name in group.items():
         by_role.setdefault(names.role(name) or "", []).append(column)
-    for role in names.PRICES:  # An empty column is no rival to a full one.
+    for role in names.PRICES:  # Where one of a role's columns is empty, prefer the other.
         if filled := [c for c in by_role.get(role, []) if not _is_empty(table, c)]:
             by_role[role] = filled
     fields = {role: at[0] for role, at in by_role.items() if role in names.FIELDS and len(at) == 1}

@@ -67,13 +67,13 @@ def sample_numbers(sample: list[list[str]]) -> np.ndarray:
 
 
 def _from_text(cells: pa.ChunkedArray, decimal: str) -> np.ndarray:
-    """Infinity marks a bad cell. Each step costs more than the last, and most files stop early."""
+    """Parse text as float64, with infinity for a bad cell. Cheap readings are tried first."""
     if decimal == "." and (values := cast(cells, pa.float64())) is not None:
         return values
     cells = pc.utf8_trim(cells, _SPACES)
     missing = pc.is_in(pc.ascii_lower(cells), pa.array(MISSING))
     cells = pc.utf8_trim(pc.if_else(missing, None, cells), _SPACES + _SIGNS)
-    for old, new in (".\n", ",.", "\n,") if decimal == "," else ():  # The marks change places.
+    for old, new in (".\n", ",.", "\n,") if decimal == "," else ():  # Swap points and commas.
         cells = pc.replace_substring(cells, old, new)
     if (values := cast(cells, pa.float64())) is not None:
         return values
@@ -111,6 +111,7 @@ def _match(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:
 
 def _vote(parts: list[pa.ChunkedArray]) -> str | None:
     cells = pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string())
-    cells = _bare(cells) if cast(cells, pa.float64()) is None else cells  # It is slow.
+    # `_bare` is slow, so only where it is needed.
+    cells = _bare(cells) if cast(cells, pa.float64()) is None else cells
     point, comma = (_match(cells, _grammar(decimal)).sum() for decimal in DECIMALS)
     return None if point == comma else "." if point > comma else ","

@@ -40,10 +40,10 @@ def join(pieces: list[Bars], job: LoadJob) -> Prices:
         opens = opens if (np.isfinite(opens) == present[keep]).all() else None
     kept = np.arange(len(close))[keep]
     if dividends is not None:
-        # One that falls on a dropped date is paid on the next date that is kept.
+        # A dividend on a dropped date is paid on the next date that is kept.
         starts = np.r_[kept[0], kept[:-1] + 1]
         dividends = np.add.reduceat(np.nan_to_num(dividends[: kept[-1] + 1]), starts, axis=0)
-    # The first bar that is kept may be in a gap.
+    # The first bar that is kept may be in a gap: give it the last close before that.
     close[kept[0]] = close[kept[0] - present[kept[0] :: -1].argmax(axis=0), range(len(symbols))]
     dates, notes = grid.dates[keep], tuple(job.notes)
     return Prices(dates, symbols, close[keep], opens, dividends, notes, problem, present[keep])
@@ -70,7 +70,8 @@ def _check_timing(grid: Grid, pieces: list[Bars], job: LoadJob) -> None:
     if True in timed and len(zones := sorted({piece.zone for piece in pieces})) > 1:
         job.warn(f"times in {listed(zones)} are taken as one time zone; give each its offset")
     hours = [hour for piece in pieces for hour in piece.hours]
-    if True not in timed and hours and np.ptp(hours) > 2:  # Neighbours, and summer time.
+    # Two hours allow for neighbouring zones and summer time.
+    if True not in timed and hours and np.ptp(hours) > 2:
         job.warn(
             f"daily bars from time zones UTC{min(hours):+g} to UTC{max(hours):+g} share their "
             "dates, so a western close is seen early, hours after the eastern market has shut"

@@ -16,10 +16,13 @@ from batchsim.trading.prices.loading.job import LoadJob, hint
 from batchsim.trading.prices.loading.table import SAMPLE_ROWS, SourceTable
 
 HEAD_LINES, _FOOTER_LINES, _MAX_LINE, _MAX_BLANKS = 120, 20, 2**22, 100_000
-# Likeliest first. A price file has too few letters for `best()`, which reads £ and ó as Japanese.
+# Likeliest first. charset_normalizer's own choice needs more letters than a price file has: it
+# reads £ and ó as Japanese.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "cp932"]
 _ENCODINGS += ["latin_1", "utf_16_le", "utf_16_be"]
-_GARBLED = 2  # Dense accents reach a chaos of 1.7, and UTF-16 taken for bytes one of 4.
+# A limit on charset_normalizer's `chaos` score. Text full of accents reaches 1.7, and UTF-16 read
+# as single bytes 4.
+_GARBLED = 2
 
 
 def to_utf8(data: bytes, source: str, job: LoadJob) -> bytes:
