@@ -4,7 +4,6 @@ python scripts/surface.py > tests/released.json
 """
 
 import argparse
-import dataclasses
 import importlib
 import inspect
 import json
@@ -14,8 +13,9 @@ from pathlib import Path
 
 import batchsim
 from batchsim.cli.main import COMMANDS
-from batchsim.learn.ppo.settings import Settings
+from batchsim.learn.ppo import PPOSettings
 from batchsim.tasks import TASKS, find_task
+from batchsim.tasks.notes import NOTE_DEFAULTS
 
 ROOT = Path(batchsim.__file__).parents[1]
 MODULES = ("batchsim", "batchsim.trading", "batchsim.interop.ray")
@@ -44,7 +44,8 @@ def public_objects():
 
 def surface():
     """{what: its arguments or words, in order}."""
-    found = {"train_ppo settings": [f"*{field.name}=" for field in dataclasses.fields(Settings)]}
+    found = {"train_ppo settings": [f"*{name}=" for name in PPOSettings.names()]}
+    found |= {f"Policy.{name}": [] for name in NOTE_DEFAULTS}
     for name, value in public_objects().items():
         is_called = name.startswith("batchsim.") and value is not batchsim.BatchEnv
         found[name] = _arguments(value) if is_called else []

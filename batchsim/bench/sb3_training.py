@@ -11,8 +11,8 @@ import numpy as np
 
 from batchsim.bench.zoo import ZOO
 from batchsim.engine.storage.seeds import derive_seeds
-from batchsim.learn.ppo.examining import SCREEN_EPISODES, Examiner
-from batchsim.learn.ppo.plan import preset_of
+from batchsim.learn.train.evaluation import SCREEN_EPISODES, Evaluator
+from batchsim.learn.train.presets import preset_of
 from batchsim.tasks import make
 
 
@@ -39,7 +39,7 @@ def train(task: str, target: float, seed: int) -> tuple[int, float, int, bool]:
     # The Zoo samples MiniGrid's actions, as a greedy agent can go round in circles. Either counts.
     policies = [partial(act, deterministic=each) for each in (True, False)[: 1 + is_grid]]
 
-    examiner = Examiner(make(task, SCREEN_EPISODES, num_threads=1), preset_of(task)[0])
+    evaluator = Evaluator(make(task, SCREEN_EPISODES, num_threads=1), preset_of(PPO, task)[0])
 
     class Referee(BaseCallback):
         testing, reached, steps = 0.0, False, 0
@@ -47,7 +47,7 @@ def train(task: str, target: float, seed: int) -> tuple[int, float, int, bool]:
         def _on_rollout_start(self) -> None:
             began, self.steps = time.perf_counter(), model.num_timesteps
             seeds = derive_seeds(self.steps << 32 | seed, 2 * SCREEN_EPISODES)
-            self.reached = any(examiner.examine(each, target, seeds).reached for each in policies)
+            self.reached = any(evaluator.score(each, target, seeds).reached for each in policies)
             self.testing += time.perf_counter() - began
 
         def _on_step(self) -> bool:

@@ -9,11 +9,12 @@ import numpy as np
 from batchsim.cli.options import add_pairs, whole
 from batchsim.cli.outputs import check_outputs
 from batchsim.cli.price_options import add_price_options, prices_from
-from batchsim.learn.nn.policy import Policy, load_policy
+from batchsim.learn.policy import Policy, load_policy
 from batchsim.support.plots import check_plot
 from batchsim.support.text import printable
 from batchsim.trading.backtesting import Report, backtest, baselines
 from batchsim.trading.backtesting.backtesting import EPISODE_OPTIONS
+from batchsim.trading.notes import trained_dates
 from batchsim.trading.prices.loading import load_prices, load_table
 from batchsim.trading.prices.panel import Prices, Window
 from batchsim.trading.prices.times import as_moment
@@ -106,9 +107,9 @@ def _window(prices: Prices, first: str | None, last: str | None, policy: Policy 
     since = f"from {first or dates[0]}"
     if first is not None:
         start = int(np.count_nonzero(dates < as_moment(first)))
-    elif policy is not None and policy.dates:
-        start = int(np.count_nonzero(dates <= as_moment(policy.dates[1])))
-        since = f"from the end of training ({policy.dates[1]})"
+    elif policy is not None and (trained := trained_dates(policy.notes)):
+        start = int(np.count_nonzero(dates <= trained[1]))
+        since = f"from the end of training ({trained[1]})"
     if end - start < 2:
         raise ValueError(
             f"there are fewer than 2 bars {since} to {last or dates[-1]}; the prices run from "

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.cli.options import add_task, env_for, names_task
-from batchsim.learn.nn.policy import load_policy
+from batchsim.learn.policy import load_policy
 from batchsim.learn.rollout import Evaluation, evaluate
 from batchsim.support import checks
 

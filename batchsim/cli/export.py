@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from batchsim.cli.outputs import check_outputs
-from batchsim.learn.nn.policy import load_policy
+from batchsim.learn.policy import load_policy
 from batchsim.support.text import printable
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from importlib.util import source_from_cache
 from typing import Any
 
-from batchsim.learn.ppo.arguments import options_of
+from batchsim.learn.train.arguments import options_of
 from batchsim.tasks import find_task, make
 
 

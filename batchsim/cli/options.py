@@ -9,7 +9,7 @@ from batchsim.engine.env import BatchEnv
 from batchsim.tasks import TASKS, make
 
 if TYPE_CHECKING:
-    from batchsim.learn.nn.policy import Policy
+    from batchsim.learn.policy import Policy
 
 _WORDS = {"true": True, "false": False}  # "none" stays text: it is a name, as in costs=none.
 _OF_MAKE = ("frame_stack", "rescale_action")

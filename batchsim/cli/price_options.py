@@ -13,7 +13,7 @@ from batchsim.trading.prices.loading.job import DECIMALS, DUPLICATES, MISSING, L
 from batchsim.trading.prices.panel import Prices
 
 if TYPE_CHECKING:
-    from batchsim.learn.nn.policy import Policy
+    from batchsim.learn.policy import Policy
 
 _MOST_NOTES = 3
 _FLAGS = [option.name for option in fields(LoadOptions) if option.name != "symbols"]
@@ -52,7 +52,9 @@ def options_from(args: argparse.Namespace) -> LoadOptions:
 
 def loading_flags(args: argparse.Namespace, policy: "Policy | None" = None) -> dict[str, Any]:
     """Those given, or else given when `policy` was trained. An empty value drops one of those."""
-    trained = policy.loading if policy else {}
+    trained = policy.notes.get("loading", {}) if policy else {}
+    if not isinstance(trained, dict):
+        raise ValueError(f"the policy is damaged: its loading flags are {trained!r:.80}")
     flags = {
         name: trained.get(name) if getattr(args, name) is None else getattr(args, name)
         for name in _FLAGS

@@ -12,7 +12,7 @@ import numpy as np
 from batchsim.cli.options import add_task, env_for, names_task, whole
 from batchsim.cli.outputs import check_outputs
 from batchsim.engine.env import BatchEnv
-from batchsim.learn.nn.policy import Policy, load_policy
+from batchsim.learn.policy import Policy, load_policy
 from batchsim.learn.rollout import RandomPlay
 from batchsim.support import checks
 from batchsim.support.extras import require

@@ -3,7 +3,6 @@
 import argparse
 import math
 import statistics
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,14 +10,14 @@ from typing import Any
 
 from batchsim.cli import train_prices
 from batchsim.cli.options import add_pairs, add_task, pair, whole
-from batchsim.cli.train_files import Files, files_for, note_replaced
-from batchsim.learn.ppo import arguments
-from batchsim.learn.ppo.checkpoint import load_checkpoint
-from batchsim.learn.ppo.plan import Plan, make_plan
-from batchsim.learn.ppo.run import Run
-from batchsim.learn.ppo.settings import NAMES
-from batchsim.learn.ppo.sweeps import MAX_TRIALS, Job, Sweep, Trial, Trials, jobs_of
-from batchsim.learn.ppo.training import train
+from batchsim.cli.train_files import RunFiles, files_for, note_replaced
+from batchsim.learn.ppo import PPO, PPOSettings
+from batchsim.learn.train import arguments
+from batchsim.learn.train.checkpoint import load_checkpoint
+from batchsim.learn.train.loop import train
+from batchsim.learn.train.plan import RunPlan, make_plan
+from batchsim.learn.train.run import Run
+from batchsim.learn.train.sweeps import MAX_TRIALS, Sweep, SweepJob, Trial, Trials, jobs_of
 from batchsim.support import checks
 from batchsim.support.signals import StopSignals
 from batchsim.support.text import printable
@@ -68,8 +67,8 @@ def run(args: argparse.Namespace) -> None:
     grid = _grid(args)
     files = files_for(args, jobs_of(seeds, grid, {}))
     resumed = next((each.resumed for each in files.values() if each.resumed), None)
-    split = train_prices.prepare(args, load_checkpoint(resumed) if resumed else None)
-    work = _Runs(args, seeds, grid, files, split)
+    split = train_prices.prepare(args, load_checkpoint(resumed, PPO) if resumed else None)
+    work = _SavedSweep(args, seeds, grid, files, split)
 
     for job in work.jobs:
         note_replaced(files[job.name])
@@ -94,31 +93,34 @@ def run(args: argparse.Namespace) -> None:
         raise RuntimeError(f"{failed:,} of {len(trials):,} runs failed")
 
 
-class _Runs(Sweep):
+class _SavedSweep(Sweep):
     """A sweep whose runs each have their files."""
 
     def __init__(
-        self, args: argparse.Namespace, seeds: range, grid: Any, files: dict[str, Files], split: Any
+        self,
+        args: argparse.Namespace,
+        seeds: range,
+        grid: dict[str, list[Any]],
+        files: dict[str, RunFiles],
+        split: train_prices.PriceSplit | None,
     ) -> None:
         self._args, self._files, self._split = args, files, split
-        super().__init__(args.task, seeds, grid, {})
+        super().__init__(PPO, args.task, seeds, grid, {})
 
-    def threads_of(self, job: Job) -> int | None:
+    def threads_of(self, job: SweepJob) -> int | None:
         return dict(self._args.option).get("num_threads")
 
-    def plan(self, job: Job, threads: int | None) -> Plan:
+    def plan(self, job: SweepJob, threads: int | None) -> RunPlan:
         args, files = self._args, self._files[job.name]
         given = _keywords(args, self.task, job.point)
         given["task_options"] |= self._split.options if self._split else {}
         given |= {"seed": job.seed, "target_return": args.target, "total_steps": args.steps}
         given |= {"checkpoint": files.checkpoint, "log_dir": files.log_dir, "num_threads": threads}
-        plan = make_plan(
-            self.task, given, load_checkpoint(files.resumed) if files.resumed else None
-        )
-        split = self._split
-        return replace(plan, gap=split.gap, loading=split.loading) if split else plan
+        saved = load_checkpoint(files.resumed, PPO) if files.resumed else None
+        plan = make_plan(PPO, self.task, given, saved)
+        return replace(plan, notes=plan.notes | self._split.notes) if self._split else plan
 
-    def train(self, job: Job, plan: Plan) -> Run:
+    def train(self, job: SweepJob, plan: RunPlan) -> Run:
         result, files = train(plan), self._files[job.name]
         result.policy.save(files.policy)
         if files.best:
@@ -154,27 +156,26 @@ def _grid(args: argparse.Namespace) -> dict[str, list[Any]]:
 def _keywords(args: argparse.Namespace, task: Any, point: Mapping[str, Any]) -> dict[str, Any]:
     """For `train_ppo`. What --option names is the task's, if it has that name."""
     own, settings, options = arguments.own_options(task), dict(args.set), dict(args.option)
+    names = PPOSettings.names()
     for name, value in point.items():
         whose, _, bare = name.rpartition(".")
-        if not whose and bare in own and bare in NAMES:
+        if not whose and bare in own and bare in names:
             raise ValueError(
                 f"{name} is a name of both PPO and {task.name}: write --grid set.{name}=... or "
                 f"--grid option.{name}=..."
             )
         checks.choice("--grid prefix", whose or "option", ("set", "option"))
         (settings if whose == "set" else options)[bare] = value
-    checks.known_names("setting", settings, NAMES)
+    checks.known_names("setting", settings, names)
     options.pop("num_threads", None)
     if taken := options.keys() & {*arguments.OF_THE_RUN, "resume"} - own:
         flag = "--option" if min(taken) in dict(args.option) else "--grid"
         raise ValueError(f"{flag} cannot set {min(taken)}; see the flags in --help")
     others = {name: options.pop(name) for name in list(options) if name not in own}
-    for name in sorted(others.keys() & dict(args.option).keys() & {*NAMES} - {"num_envs"}):
-        warnings.warn(
-            f"{task.name} has no option {name}, so --option {name} was taken for PPO's setting: "
-            f"write --set {name}=...",
-            stacklevel=1,
-        )
+    # `make` has a num_envs too, which means the same.
+    if misplaced := others.keys() & dict(args.option).keys() & {*names} - {"num_envs"}:
+        name = min(misplaced)
+        raise ValueError(f"{task.name} has no option {name}. For PPO's, write --set {name}=...")
     settings = others | settings
     if isinstance(settings.get("hidden"), int):
         settings["hidden"] = (settings["hidden"],)

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 
 from batchsim.cli.options import task_file
 from batchsim.cli.outputs import check_outputs
-from batchsim.learn.ppo.checkpoint import load_checkpoint
-from batchsim.learn.ppo.plan import LOG_TABLE
-from batchsim.learn.ppo.saving import holds_other_work
-from batchsim.learn.ppo.settings import NAMES
-from batchsim.learn.ppo.sweeps import Job
+from batchsim.learn.ppo import PPO, PPOSettings
+from batchsim.learn.train.checkpoint import load_checkpoint
+from batchsim.learn.train.plan import LOG_TABLE
+from batchsim.learn.train.saving import holds_other_work
+from batchsim.learn.train.sweeps import SweepJob
 from batchsim.support.files import check_writable
 from batchsim.support.plots import check_plot
 from batchsim.support.text import printable
 
 
-class Files(NamedTuple):
-    """One run's. `resumed` is the checkpoint that it goes on from."""
+class RunFiles(NamedTuple):
+    """The files of one run. `resumed` is the checkpoint that it goes on from."""
 
     policy: Path
     checkpoint: Path | None
@@ -28,8 +28,8 @@ class Files(NamedTuple):
     resumed: Path | None
 
 
-def files_for(args: argparse.Namespace, jobs: list[Job]) -> dict[str, Files]:
-    """Each job's, once it is known that they can be saved and that no input is lost by it."""
+def files_for(args: argparse.Namespace, jobs: list[SweepJob]) -> dict[str, RunFiles]:
+    """Each job's files, once it is known that they can be saved and that no input is lost by it."""
     several = len(jobs) > 1
     if args.resume and several:
         raise ValueError(
@@ -42,7 +42,7 @@ def files_for(args: argparse.Namespace, jobs: list[Job]) -> dict[str, Files]:
     out = args.out or Path(re.sub(r"\W", "-", args.task.rpartition(":")[2]) + ".npz")
     check_writable(out)
 
-    def files_of(job: Job) -> Files:
+    def files_of(job: SweepJob) -> RunFiles:
         def own(path: Path) -> Path:
             return path.with_stem(f"{path.stem}-{job.name}") if several else path
 
@@ -50,7 +50,7 @@ def files_for(args: argparse.Namespace, jobs: list[Job]) -> dict[str, Files]:
         is_device = policy.exists() and not policy.is_file()
         best = own(Path(args.best)) if args.best else _beside(policy, "best")
         resumed = _beside(Path(args.resume or policy), "checkpoint")
-        return Files(
+        return RunFiles(
             policy,
             None if is_device else _beside(policy, "checkpoint"),
             None if args.best is None else best,
@@ -74,7 +74,9 @@ def files_for(args: argparse.Namespace, jobs: list[Job]) -> dict[str, Files]:
     points = {job.label: job.point for job in jobs}.values()
     # A grid's runs differ only by its points, so any checkpoint tells the other options.
     resumed = next((each.resumed for each in files if each.resumed), None)
-    stored = load_checkpoint(resumed).policy.options if resumed and task_file(args.task) else {}
+    stored = (
+        load_checkpoint(resumed, PPO).policy.options if resumed and task_file(args.task) else {}
+    )
     options = (stored | dict(args.option) | _options_in(point) for point in points)
     check_outputs([*outputs, args.plot], inputs, [args.task], *options)
     if args.plot:
@@ -83,7 +85,9 @@ def files_for(args: argparse.Namespace, jobs: list[Job]) -> dict[str, Files]:
 
 
 def _options_in(point: dict[str, Any]) -> dict[str, Any]:
-    named = {name: point[name] for name in point if name.removeprefix("set.") not in NAMES}
+    """The task's options at a point of the grid, without PPO's settings."""
+    settings = PPOSettings.names()
+    named = {name: point[name] for name in point if name.removeprefix("set.") not in settings}
     return {name.removeprefix("option."): value for name, value in named.items()}
 
 
@@ -91,10 +95,10 @@ def _beside(policy: Path, kind: str) -> Path:
     return policy.with_stem(f"{policy.stem}.{kind}")
 
 
-def note_replaced(files: Files) -> None:
-    """Unless they are what the run to resume saved."""
+def note_replaced(files: RunFiles) -> None:
+    """Say which existing files the run will replace, unless the run that it resumes saved them."""
     old = [path for path in (files.policy, files.checkpoint, files.best) if path and path.is_file()]
-    resumed = load_checkpoint(files.resumed) if files.resumed else None
+    resumed = load_checkpoint(files.resumed, PPO) if files.resumed else None
     ours = files.checkpoint if files.checkpoint in old else None
     if old and (ours is None or holds_other_work(ours, resumed)):
         advice = "" if files.resumed else "; --resume goes on from a checkpoint"

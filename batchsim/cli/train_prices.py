@@ -8,24 +8,27 @@ import numpy as np
 
 from batchsim.cli.backtest import print_report
 from batchsim.cli.price_options import add_price_options, loading_flags, prices_from
-from batchsim.learn.nn.policy import Policy
-from batchsim.learn.ppo.checkpoint import Checkpoint
+from batchsim.learn.policy import Policy
+from batchsim.learn.train.checkpoint import Checkpoint
+from batchsim.trading.notes import trained_dates
 from batchsim.trading.prices.panel import Prices, Window
-from batchsim.trading.prices.times import as_moment
 
 _TRAINING_SHARE = 0.8
 
 
 @dataclass(frozen=True)
-class Split:
+class PriceSplit:
+    """The bars to train and to test on, and the loader's flags that the prices were read with."""
+
     prices: Prices
     train: Window
     test: Window
     loading: dict[str, Any]
 
     @property
-    def gap(self) -> int:
-        return self.test[0] - self.train[1]
+    def notes(self) -> dict[str, Any]:
+        """For the policy to keep, so that --resume and backtests read and split prices alike."""
+        return {"loading": self.loading, "gap": self.test[0] - self.train[1]}
 
     @property
     def options(self) -> dict[str, Any]:
@@ -45,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_price_options(parser)
 
 
-def prepare(args: argparse.Namespace, saved: Checkpoint | None) -> Split | None:
+def prepare(args: argparse.Namespace, saved: Checkpoint | None) -> PriceSplit | None:
     """Load and split the prices, and say how. None without --prices.
 
     The loader's flags, the split and the gap default to those of the run to resume.
@@ -62,21 +65,22 @@ def prepare(args: argparse.Namespace, saved: Checkpoint | None) -> Split | None:
     prices = prices_from(args.prices, args, trained)
     dates = prices.dates
     cut = _usual_cut(dates, saved) if args.split is None else args.split
-    usual_gap = saved.gap if saved else 0
+    usual_gap = trained.notes.get("gap", 0) if trained else 0
     train, test = prices.split(cut, usual_gap if args.gap is None else args.gap)
     for what, (start, end) in (("train", train), ("test", test)):
         if end - start < 2:
             raise ValueError(f"splitting at {cut} leaves one bar to {what} on; change --split")
     for what, (start, end) in (("train", train), ("test", test)):
         print(f"{what:<5} on {dates[start]} to {dates[end - 1]} ({end - start:,} bars)")
-    return Split(prices, train, test, loading_flags(args, trained))
+    return PriceSplit(prices, train, test, loading_flags(args, trained))
 
 
 def _usual_cut(dates: np.ndarray, saved: Checkpoint | None) -> np.datetime64:
-    if saved is None or saved.policy.dates is None:
+    """The first bar after those that `saved` was trained on, or else that of the last fifth."""
+    if saved is None or (trained := trained_dates(saved.policy.notes)) is None:
         return dates[int(_TRAINING_SHARE * len(dates))]
-    last = saved.policy.dates[1]
-    later = dates[dates > as_moment(last)]
+    last = trained[1]
+    later = dates[dates > last]
     if not later.size:
         raise ValueError(f"the run to resume was trained up to {last}, and no later bar is left")
     return later[0]

@@ -13,9 +13,10 @@ import cloudpickle
 
 from batchsim.engine.env import BatchEnv
 from batchsim.interop.shards import ShardedRollout, run_shard
-from batchsim.learn.ppo.sweeps import Job, Sweep, Trial, Trials
-from batchsim.learn.ppo.training import train
+from batchsim.learn.ppo import PPO
 from batchsim.learn.rollout import Rollout
+from batchsim.learn.train.loop import train
+from batchsim.learn.train.sweeps import Sweep, SweepJob, Trial, Trials
 from batchsim.support import checks
 from batchsim.support.extras import require
 
@@ -60,7 +61,7 @@ def sweep(
 ) -> Trials:
     """`batchsim.sweep`, on the cluster. Each run takes `num_threads` CPUs: by default, one."""
     ray = require("ray", "ray", "A sweep")
-    work = Sweep(task, seeds, grid, arguments)
+    work = Sweep(PPO, task, seeds, grid, arguments)
     _require_cluster(ray)
     largest = max(int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"])
     threads = [min(work.threads_of(job) or 1, max(largest, 1)) for job in work.jobs]
@@ -74,9 +75,9 @@ def sweep(
     return work.gather(execute, progress)
 
 
-def _train(shared: tuple[Any, dict[str, Any]], own: tuple[Job, int]) -> Trial:
+def _train(shared: tuple[Any, dict[str, Any]], own: tuple[SweepJob, int]) -> Trial:
     job, threads = own
-    return job.attempt(lambda: train(job.plan(*shared, threads)))
+    return job.attempt(lambda: train(job.plan(PPO, *shared, threads)))
 
 
 def _require_cluster(ray: Any) -> None:

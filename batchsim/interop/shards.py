@@ -19,7 +19,7 @@ from batchsim.engine.env import BatchEnv
 from batchsim.engine.settings import Settings
 from batchsim.engine.storage.snapshots import Snapshot
 from batchsim.engine.task import Task
-from batchsim.learn.nn import Player, Policy
+from batchsim.learn.policy import Player, Policy
 from batchsim.learn.rollout import Collector, Rollout, collect
 from batchsim.support.tensors import as_array, policy_caller
 
@@ -58,7 +58,7 @@ class ShardedRollout:
     def __post_init__(self) -> None:
         self._collector = Collector(self.env, self.policy, self.infos)
         self._collector.catch_up()
-        self._memory = self._collector.memory_for(self.steps)
+        self._buffer = self._collector.buffer_for(self.steps)
         self._before = self.env.snapshot()
 
     def job(self) -> RolloutJob:
@@ -90,7 +90,7 @@ class ShardedRollout:
         self.env.restore(Snapshot(self._before.meta, arrays))
         if isinstance(self.policy, Player):
             self.policy.step += self.steps
-        return self._collector.join([piece.rollout for piece in pieces], self._memory)
+        return self._collector.join([piece.rollout for piece in pieces], self._buffer)
 
 
 def run_shard(job: RolloutJob, shard: Shard) -> Piece:

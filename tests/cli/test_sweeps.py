@@ -84,8 +84,9 @@ def test_a_stopped_sweep_goes_on(train, tmp_path, name, status):
     code = f"""
         import signal, sys
         from batchsim.cli.main import main
-        from batchsim.learn.ppo.stopping import Judge
-        Judge.check = lambda self: self._run.updates == 2 and signal.raise_signal(signal.{name})
+        from batchsim.learn.train.stopping import EvaluationSchedule
+        stop = lambda self: self._run.updates == 2 and signal.raise_signal(signal.{name})
+        EvaluationSchedule.check = stop
         sys.exit(main("train {line} 1e12".split()))
     """
     with start_python(code, cwd=tmp_path) as process:

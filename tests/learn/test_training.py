@@ -15,8 +15,7 @@ import batchsim
 from batchsim.bench.learning import TARGETS
 from batchsim.engine.protocol import MODES
 from batchsim.learn.nn.normalise import COUNT
-from batchsim.learn.ppo.learner import Learner
-from batchsim.learn.ppo.settings import Settings
+from batchsim.learn.ppo import PPO, PPOSettings
 
 
 @pytest.mark.parametrize("task", [task for task in TARGETS if not task.startswith("MiniGrid")])
@@ -99,7 +98,7 @@ def test_only_real_transitions_are_counted(kind, mode):
 def test_junk_in_reset_rows_changes_no_loss():
     def learn(junk):
         env = clocks("batchsim", [3, 4])
-        learner = Learner(env, Settings(), 0, {})
+        learner = PPO(env, PPOSettings(), 0)
         rollout = batchsim.collect(env, learner.policy.exploring(0), 8)
         rollout = replace(rollout, observations=rollout.observations.copy())
         if junk:

@@ -1,11 +1,11 @@
-"""The built-in policy: its networks, its actions, its optimiser and its files.
+"""Neural networks in staged code, and how they are trained.
 
-`policy` is the way in. `spaces` and `inputs` say what a network sees, and `player` binds one to
-arrays. `actor`, `network`, `distribution`, `noise`, `normalise` and `adam` are staged code, which
-PPO's update builds on too.
+Each layer has a file, with its forward pass, its backward pass and its export. In the order that
+an observation meets them: inputs.py, dense.py, categorical.py or gaussian.py (heads.py picks one),
+and actions.py. An export adds operators to a `Graph`, from which ONNX and PyTorch models are made.
+
+Layers work on a *tile*: WIDTH samples at once, held as one SIMD vector for each unit. A sample's
+place in those vectors is its *slot*. A *delta* is the gradient of the loss at a unit.
+
+actor_critic.py holds two networks in training, and minibatches.py fits them to any losses.
 """
-
-from batchsim.learn.nn.player import Player
-from batchsim.learn.nn.policy import Policy, load_policy
-
-__all__ = ["Player", "Policy", "load_policy"]

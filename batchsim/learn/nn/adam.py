@@ -19,13 +19,13 @@ from batchsim.compiler.staging import (
     where,
 )
 from batchsim.compiler.staging.simd import WIDTH, aligned_zeros, before, filled, power, sqrt, total
-from batchsim.learn.nn.network import OVERRUN, Network, network_of, weight_count
+from batchsim.learn.nn.dense import OVERRUN, Network, network_of, weight_count
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-5
 _NEGLIGIBLE = 1e-30  # A moment that fades would otherwise turn subnormal, which is very slow.
 
 
-class Trained(Record):
+class Trainable(Record):
     """A network with its optimiser's state. Each array is padded with zeros to `size` vectors."""
 
     network: Network
@@ -41,9 +41,9 @@ def padded_size(layers: np.ndarray) -> int:
     return math.ceil((weight_count(layers) + OVERRUN) / WIDTH)
 
 
-def untrained(layers: np.ndarray, shards: int, capped: int = 0, ceiling: float = 0.0) -> Trained:
+def untrained(layers: np.ndarray, shards: int, capped: int = 0, ceiling: float = 0.0) -> Trainable:
     size = padded_size(layers)
-    return Trained(
+    return Trainable(
         network=network_of(layers, aligned_zeros(size * WIDTH)),
         size=size,
         momentum=aligned_zeros(size * WIDTH),
@@ -54,14 +54,18 @@ def untrained(layers: np.ndarray, shards: int, capped: int = 0, ceiling: float =
     )
 
 
-def _slice(trained: Trained, index: Value, slices: Value) -> Iterator[Value]:
-    return loop(trained.size * index // slices, trained.size * (index + 1) // slices)
+def _slice(trainable: Trainable, index: Value, slices: Value) -> Iterator[Value]:
+    return loop(trainable.size * index // slices, trainable.size * (index + 1) // slices)
 
 
-def add_shards(trained: Trained, index: Value, shards: Value) -> Value:
-    """Sum a slice of the gradients into the first, in order. Gives the sum of its squares."""
-    gradients, size, squares = trained.gradients.vectors(WIDTH), trained.size, Variable(filled(0.0))
-    for place in _slice(trained, index, shards):
+def add_shards(trainable: Trainable, index: Value, shards: Value) -> Value:
+    """Sum slice `index` of all shards' gradients into the first's. Gives its sum of squares."""
+    gradients, size, squares = (
+        trainable.gradients.vectors(WIDTH),
+        trainable.size,
+        Variable(filled(0.0)),
+    )
+    for place in _slice(trainable, index, shards):
         summed = Variable(gradients[place])
         for shard in loop(1, shards):
             summed.value += gradients[shard * size + place]
@@ -71,21 +75,29 @@ def add_shards(trained: Trained, index: Value, shards: Value) -> Value:
 
 
 def take_step(
-    trained: Trained, index: Value, slices: Value, shrink: Value, rate: Value, count: Value
+    trainable: Trainable, index: Value, slices: Value, shrink: Value, rate: Value, count: Value
 ) -> None:
-    """Step number `count` for a slice of the weights, with the first gradient times `shrink`."""
+    """Take Adam's step number `count` for slice `index` of the weights.
+
+    The gradient is the one that `add_shards` left in the first shard, times `shrink`.
+    """
     steps = count.astype(np.float64)
     rate = (rate / (1 - power(_BETA_1, steps))).astype(np.float32)
     correction = (1 / (1 - power(_BETA_2, steps))).astype(np.float32)
-    arrays = (trained.network.weights, trained.gradients, trained.momentum, trained.variance)
+    arrays = (
+        trainable.network.weights,
+        trainable.gradients,
+        trainable.momentum,
+        trainable.variance,
+    )
     weights, gradients, momenta, variances = (array.vectors(WIDTH) for array in arrays)
-    for place in _slice(trained, index, slices):
+    for place in _slice(trainable, index, slices):
         gradient = gradients[place] * shrink
         momentum = fma(momenta[place], _BETA_1, gradient * (1 - _BETA_1))
         variance = fma(variances[place], _BETA_2, gradient * gradient * (1 - _BETA_2))
         momenta[place] = where(abs(momentum) < _NEGLIGIBLE, 0.0, momentum)
         variances[place] = where(variance < _NEGLIGIBLE, 0.0, variance)
         weight = weights[place] - momentum * rate / (sqrt(variance * correction) + _EPSILON)
-        is_capped = before(maximum(trained.capped - place * WIDTH, 0))
-        lowered = minimum(weight, trained.ceiling.astype(np.float32))
+        is_capped = before(maximum(trainable.capped - place * WIDTH, 0))
+        lowered = minimum(weight, trainable.ceiling.astype(np.float32))
         weights[place] = where(is_capped, lowered, weight)

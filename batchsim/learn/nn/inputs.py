@@ -1,11 +1,13 @@
-"""From an observation's numbers to a network's inputs.
+"""The first layer: from an observation's numbers to scaled or one-hot inputs.
 
 The *numbers* are the observation's entries as float32, its parts side by side. The network is
 applied once for each *item*: a task's like items (see `Items`), or else the whole observation as
 one. A *sample* is one item of one row, and is numbered `row * items + item`.
+
+The scaling comes from running statistics (normalise.py), so there is no backward pass.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -28,6 +30,7 @@ from batchsim.compiler.staging import (
 )
 from batchsim.compiler.staging.simd import WIDTH, before, clip
 from batchsim.engine.items import PLAIN, Items
+from batchsim.learn.nn.graph import Graph, Tensor
 from batchsim.learn.nn.spaces import Spaces
 from batchsim.support import checks
 
@@ -39,12 +42,12 @@ class Reader(Record):
 
     numbers: Int  # In a row.
     items: Int
-    places: Ints
-    taken: Int  # The columns of `places`.
-    sources: Ints
-    equals: Floats
-    emphasis: Floats
-    features: Int
+    places: Ints  # (items, taken)
+    taken: Int  # How many numbers each item takes.
+    sources: Ints  # (features,)
+    equals: Floats  # (features,)
+    emphasis: Floats  # (features,)
+    features: Int  # The inputs of the first dense layer.
     scaling: Floats  # (3, features): the mean, 1 / the standard deviation, and a limit.
 
 
@@ -200,7 +203,7 @@ def numbers_of(reader: Reader, numbers: Pointer, sample: Value) -> tuple[Pointer
 
 
 @routine
-def read_inputs(
+def forward(
     reader: Reader, numbers: Pointer, samples: Pointer, count: Value, taken: Pointer, units: Pointer
 ) -> None:
     """Fill a tile's inputs for `count` samples. Their unscaled numbers are left in `taken`."""
@@ -215,13 +218,33 @@ def read_inputs(
     used, sources, equals = before(count), reader.sources, reader.equals
     for feature in loop(features):
         number, category = taken[sources[feature]], equals[feature]
+        # NaN, which is unequal to itself, marks an input that is not one-hot.
         value = where(category == category, (number == category).astype(np.float32), number)
         mean, factor, limit = (scaling[row * features + feature] for row in range(3))
         units[feature] = where(used, clip((value - mean) * factor, -limit, limit), 0.0)
 
 
+def export(
+    graph: Graph, inputs: Inputs, scaling: np.ndarray, parts: Sequence[Tensor]
+) -> tuple[Tensor, Tensor]:
+    """`forward`. From an observation's parts to its numbers, and to inputs (B, items, features)."""
+    columns = [
+        graph("Reshape", graph("Cast", tensor, to=np.float32), [-1, part.size])
+        for tensor, part in zip(parts, inputs.spaces.observation.parts, strict=True)
+    ]
+    numbers = graph("Concat", *columns, axis=1)
+    units = graph("Gather", numbers, graph.constant("index", inputs.index), axis=1)
+    if (one_hot := ~np.isnan(inputs.equals)).any():
+        category = graph.constant("category", np.nan_to_num(inputs.equals))
+        hot = graph("Cast", graph("Equal", units, category), to=np.float32)
+        units = graph("Where", graph.constant("one_hot", one_hot), hot, units)
+    mean, factor, limit = map(graph.constant, ("mean", "factor", "limit"), scaling)
+    units = graph("Mul", graph("Sub", units, mean), factor)
+    return numbers, graph.clip(units, graph("Neg", limit), limit)
+
+
 def read_columns(
-    table: Pointer, columns: Any, samples: Pointer, count: Value, target: Pointer
+    table: Pointer, columns: Value | int, samples: Pointer, count: Value, target: Pointer
 ) -> None:
     """Fill `columns` vectors from the rows of a table that has one for each sample."""
     for column in loop(columns):

@@ -1,7 +1,6 @@
 """Random numbers addressed by counters, in staged code: a draw depends on no earlier draw."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from batchsim.compiler.staging import Pointer, Value, loop
 from batchsim.compiler.staging.simd import scalar_cos, scalar_log, sqrt
 
 
-def branch(key: Value, counter: Any) -> Value:
+def branch(key: Value, counter: Value) -> Value:
     """64 random bits, which also serve as a new key: draw `counter` of SplitMix64 from `key`."""
     z = key.view(np.uint64) + (counter + 1).view(np.uint64) * SPLITMIX_STEP
     for shift, factor in zip((30, 27), SPLITMIX_FACTORS, strict=True):

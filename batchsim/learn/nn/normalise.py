@@ -29,7 +29,10 @@ def first_scaling(inputs: Inputs) -> np.ndarray:
 
 
 def set_scaling(reader: Reader, moments: Pointer) -> None:
-    """One-hot inputs stay as they are, since a rare value would otherwise drown the rest."""
+    """Scale each input by the moments of its number.
+
+    One-hot inputs stay as they are, since a rare value would otherwise drown the rest.
+    """
     for feature in loop(reader.features):
         with when(reader.equals[feature] != reader.equals[feature]):
             own = moments + reader.sources[feature]
@@ -41,14 +44,14 @@ def set_scaling(reader: Reader, moments: Pointer) -> None:
 
 
 def scale_rewards(rewards: Pointer, count: Value, moments: Pointer, scaled: Pointer) -> None:
-    """In units of the discounted return's standard deviation."""
+    """Set `scaled` to the rewards over the standard deviation in `moments`, clipped."""
     factor = 1 / sqrt(moments[VARIANCE] + _TINY)
     for place in loop(count):
         scaled[place] = clip(rewards[place] * factor, -_LIMIT, _LIMIT)
 
 
 class Sums:
-    """Of values' offsets from an `origin` near them, which keeps the variance from cancelling."""
+    """Accumulates moments. Offsets from an `origin` near the values keep the variance precise."""
 
     def __init__(self, origin: Value) -> None:
         self._origin = origin
@@ -72,7 +75,10 @@ def _moments(
 
 
 def merge(moments: Pointer, step: Value | int, count: Value, mean: Value, variance: Value) -> None:
-    """Take new moments into one number's, which lie `step` apart, by Chan's formula."""
+    """Merge a batch's moments into one number's running ones, by Chan's formula.
+
+    That number's count, mean and variance lie `step` apart in `moments`.
+    """
     moments[COUNT * step] += count
     new, gap = count / moments[COUNT * step], mean - moments[MEAN * step]
     moments[MEAN * step] += new * gap
@@ -88,7 +94,7 @@ def add_observations(
     count: Value,
     room: Pointer,
 ) -> None:
-    """Take the numbers of these samples' inputs into `moments`. `room` is as large as those."""
+    """Take the numbers of these samples' inputs into `moments`. `room` is scratch of that size."""
     columns = reader.taken
     origins, sums, squares = room, room + columns, room + 2 * columns
     row, places = numbers_of(reader, numbers, samples[0])
@@ -104,3 +110,14 @@ def add_observations(
     for column in loop(columns):
         found = _moments(origins[column], count.astype(np.float64), sums[column], squares[column])
         merge(moments + column, columns, *found)
+
+
+def standardise(values: Pointer, places: Pointer, count: Value) -> None:
+    """Give the values at `count` of the `places` a mean of 0 and a standard deviation of 1."""
+    sums = Sums(values[places[0]])
+    for index in loop(count):
+        sums.add(values[places[index]])
+    _, mean, variance = sums.moments()
+    factor = 1 / (sqrt(variance) + 1e-8)
+    for index in loop(count):
+        values[places[index]] = (values[places[index]] - mean) * factor

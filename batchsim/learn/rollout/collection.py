@@ -10,15 +10,15 @@ from gymnasium.vector import AutoresetMode
 
 from batchsim.engine.kernel.direct import Direct
 from batchsim.engine.task import Task
-from batchsim.learn.nn.player import Player
-from batchsim.learn.nn.policy import Policy
+from batchsim.learn.policy import Policy
+from batchsim.learn.policy.player import Player
 from batchsim.learn.rollout.cursor import Cursor, cursor_of
-from batchsim.learn.rollout.episodes import Log
-from batchsim.learn.rollout.form import AGENT, FIRST, MASK, VALID
+from batchsim.learn.rollout.episodes import EpisodeLog
 from batchsim.learn.rollout.infos import InfoKeeper
 from batchsim.learn.rollout.masks import require_legal
-from batchsim.learn.rollout.record import Memory, Rollout, check_out
+from batchsim.learn.rollout.record import Rollout, RolloutBuffer, check_out
 from batchsim.learn.rollout.recorder import Recorder
+from batchsim.learn.rollout.spec import AGENT, FIRST, MASK, VALID
 from batchsim.support import checks
 from batchsim.support.tensors import REQUIRED, as_array, parameters_of, policy_caller
 
@@ -50,9 +50,9 @@ def collect(
     collector = Collector(env, policy, infos)
     collector.catch_up()
     if out is None:
-        collector.record(memory := collector.memory_for(steps))
-        return Rollout(**memory.fields())
-    check_out(out, collector.cursor.form, steps)
+        collector.record(buffer := collector.buffer_for(steps))
+        return Rollout(**buffer.fields())
+    check_out(out, collector.cursor.spec, steps)
     collector.fill(out)
     return out
 
@@ -72,121 +72,124 @@ class Collector:
         self.compiled = isinstance(self._policy, Player) and self._direct is not None
         """Whether rollouts need no Python for each step."""
         self._call: Any = None if self.compiled else policy_caller(self._policy)
-        self._scratch: Memory | None = None
-        form = self.cursor.form
-        self._resets = form.autoreset_mode is AutoresetMode.DISABLED
-        self._action_shape = (*form.deciders, *form.action[0])
+        self._scratch: RolloutBuffer | None = None
+        spec = self.cursor.spec
+        self._resets = spec.autoreset_mode is AutoresetMode.DISABLED
+        self._action_shape = (*spec.deciders, *spec.action[0])
 
     def catch_up(self) -> None:
         """Find out where the env stands, after others may have moved it."""
         cursor = self.cursor
         cursor.catch_up(self.env)
-        if cursor.lacks_masks and cursor.form.action_mask:
+        if cursor.lacks_masks and cursor.spec.action_mask:
             is_needed = "action_mask" in parameters_of(self._policy)
         else:
             is_needed = cursor.may_hide_masks(self.env) and _needs_masks(self._policy)
         if is_needed:
             cursor.restart(self.env, None)
 
-    def memory_for(self, steps: int) -> Memory:
+    def buffer_for(self, steps: int) -> RolloutBuffer:
         """Room for `steps` steps. Envs of other libraries must have been reset through `cursor`."""
-        return Memory(self.cursor.form, self.cursor.shown, steps)
+        return RolloutBuffer(self.cursor.spec, self.cursor.shown, steps)
 
     def allocate(self, steps: int) -> Rollout:
-        return Rollout(**self.memory_for(steps).fields())
+        return Rollout(**self.buffer_for(steps).fields())
 
     def fill(self, rollout: Rollout) -> None:
-        """`record`, into a rollout."""
-        memory = rollout._memory
-        if not memory.filling.acquire(blocking=False):
+        """Write over `rollout` with new steps. Only one thread at a time may fill it."""
+        buffer = rollout._buffer
+        if not buffer.filling.acquire(blocking=False):
             raise RuntimeError("another call is filling this rollout: give each its own out")
         try:
-            self.record(memory)
+            self.record(buffer)
         finally:
-            memory.filling.release()
-            vars(rollout).update(memory.fields())
+            buffer.filling.release()
+            vars(rollout).update(buffer.fields())
 
     def play_on(self, steps: int, episodes: int) -> Mapping[str, np.ndarray]:
-        """Take a few steps, and give the `Memory.episodes` that they end.
+        """Take a few steps, and give the `RolloutBuffer.episodes` that they end.
 
         A Python policy is not asked beyond so many more `steps` or `episodes`. A compiled step
         costs less than a return to Python, so there it pays to overshoot a little.
         """
-        form = self.cursor.form
-        if self._scratch is None or self._scratch.form != form:
+        spec = self.cursor.spec
+        if self._scratch is None or self._scratch.spec != spec:
             rows = _MOST_SCRATCH // sum(each.nbytes for each in self.cursor.shown.values())
-            rows = min(250, 16_384 // form.lanes, rows) if self._direct else 1
-            self._scratch = self.memory_for(max(rows, 1))
+            rows = min(250, 16_384 // spec.lanes, rows) if self._direct else 1
+            self._scratch = self.buffer_for(max(rows, 1))
         self.record(self._scratch, steps, episodes)
         return self._scratch.episodes
 
-    def record(self, memory: Memory, steps: int | None = None, episodes: int | None = None) -> None:
-        """Write over `memory`, going on from where the cursor stands. The limits are `play_on`'s.
+    def record(
+        self, buffer: RolloutBuffer, steps: int | None = None, episodes: int | None = None
+    ) -> None:
+        """Write over `buffer`, going on from where the cursor stands.
 
+        A Python policy on one of batchsim's envs stops early after so many `steps` or `episodes`.
         If the policy fails or is interrupted, the steps so far still count towards their episodes.
         """
         if self._resets:
             self.cursor.reset_ended(self.env)
-        self._infos.make_room(memory)
+        self._infos.make_room(buffer)
         if self._direct is None:
-            return self._record_by_steps(memory)
-        shown, recorder = self.cursor.shown, Recorder.of(self._direct, memory, self.cursor.tally)
+            return self._record_by_steps(buffer)
+        shown, recorder = self.cursor.shown, Recorder.of(self._direct, buffer, self.cursor.totals)
         for key, now in shown.items():
-            memory.before[key][0] = now
-        recorder.begin(memory)
+            buffer.before[key][0] = now
+        recorder.begin(buffer)
         try:
             if self.compiled:
-                recorder.play(memory, self._policy)
-                return self._check_masks(memory, slice(None))
-            pack, ended = memory.form.observation.pack, 0
-            parts: Sequence[np.ndarray] = [shown[key].copy() for key in memory.form.parts]
-            for row in range(min(memory.steps, steps or memory.steps)):
-                parts = recorder.step(memory, row, self._ask(memory, row, pack(parts)))
+                recorder.play(buffer, self._policy)
+                return self._check_masks(buffer, slice(None))
+            pack, ended = buffer.spec.observation.pack, 0
+            parts: Sequence[np.ndarray] = [shown[key].copy() for key in buffer.spec.parts]
+            for row in range(min(buffer.steps, steps or buffer.steps)):
+                parts = recorder.step(buffer, row, self._ask(buffer, row, pack(parts)))
                 if episodes and (ended := ended + recorder.ends_in(row)) >= episodes:
                     break
         finally:
             done = recorder.done
             for key, now in shown.items():
-                now[:] = memory.before[key][done]
-            recorder.log.report(memory)
+                now[:] = buffer.before[key][done]
+            recorder.log.report(buffer)
 
-    def join(self, shards: Sequence[Rollout], memory: Memory) -> Rollout:
+    def join(self, shards: Sequence[Rollout], buffer: RolloutBuffer) -> Rollout:
         """One rollout from those of the env's shards. The env must stand where they end."""
-        for name, whole in memory.arrays().items():
+        for name, whole in buffer.arrays().items():
             pieces = [getattr(shard, name) for shard in shards]
             if name == "actions":  # The policy decides their dtype, as it does the extras.
-                memory.actions = _concatenate(pieces, None)
+                buffer.actions = _concatenate(pieces, None)
             elif name in ("extras", "infos"):
                 whole.update(_concatenate(pieces, dict.fromkeys(pieces[0])))
             else:
                 _concatenate(pieces, whole)
-        Log.of(memory, self.cursor.tally).count(memory, memory.steps)
+        EpisodeLog.of(buffer, self.cursor.totals).count(buffer, buffer.steps)
         self.cursor.follow(self.env)
-        return Rollout(**memory.fields())
+        return Rollout(**buffer.fields())
 
-    def _record_by_steps(self, memory: Memory) -> None:
-        env, cursor, form, done = self.env, self.cursor, memory.form, 0
+    def _record_by_steps(self, buffer: RolloutBuffer) -> None:
+        env, cursor, spec, done = self.env, self.cursor, buffer.spec, 0
         task = getattr(getattr(env, "unwrapped", None), "task", None)
         allows_nan = getattr(task, "allows_nan_actions", False)
         try:
-            for row in range(memory.steps):
-                for key, rows in memory.before.items():
+            for row in range(buffer.steps):
+                for key, rows in buffer.before.items():
                     rows[row] = cursor.shown[key]
-                observations = form.observation.map(np.copy, form.observations(cursor.shown))
-                actions = self._ask(memory, row, observations)
-                memory.record_actions(row, actions)
+                observations = spec.observation.map(np.copy, spec.observations(cursor.shown))
+                actions = self._ask(buffer, row, observations)
+                buffer.record_actions(row, actions)
                 if actions.dtype.kind == "f" and not allows_nan and np.isnan(actions).any():
                     lane = np.argwhere(np.isnan(actions))[0, 0]
                     raise ValueError(f"lane {lane}: the policy gave the action NaN")
-                info, final_info = cursor.step(env, actions, memory.after, row)
+                info, final_info = cursor.step(env, actions, buffer.after, row)
                 done += 1
-                self._infos.record(memory, row, info, final_info, cursor.first)
+                self._infos.record(buffer, row, info, final_info, cursor.first)
                 if self._resets:
                     cursor.reset_ended(env)
         finally:
-            Log.of(memory, cursor.tally).count(memory, done)
+            EpisodeLog.of(buffer, cursor.totals).count(buffer, done)
             cursor.leave(env)
-        self._infos.fill_in(memory)
+        self._infos.fill_in(buffer)
         if cursor.lacks_masks and "action_mask" in parameters_of(self._policy):
             warnings.warn(
                 "this env has action masks, which the policy was not given since the env was reset "
@@ -194,22 +197,22 @@ class Collector:
                 stacklevel=4,
             )
 
-    def _check_masks(self, memory: Memory, rows: slice) -> None:
-        if MASK in memory.rows:
-            require_legal(memory.rows[MASK][rows], memory.rows[VALID][rows], self.cursor.choices)
+    def _check_masks(self, buffer: RolloutBuffer, rows: slice) -> None:
+        if MASK in buffer.rows:
+            require_legal(buffer.rows[MASK][rows], buffer.rows[VALID][rows], self.cursor.choices)
 
-    def _ask(self, memory: Memory, row: int, observations: Any) -> np.ndarray:
+    def _ask(self, buffer: RolloutBuffer, row: int, observations: Any) -> np.ndarray:
         """The policy's actions. It may keep or change `observations`. Its extras are recorded."""
-        rows = memory.rows
+        rows = buffer.rows
         if (masks := rows.get(MASK)) is not None:
-            self._check_masks(memory, slice(row, row + 1))
+            self._check_masks(buffer, slice(row, row + 1))
         answer = self._call(observations, rows[FIRST], row, masks, rows.get(AGENT))
-        is_plain = type(answer) is np.ndarray and answer.dtype.kind in "biuf" and not memory.extras
+        is_plain = type(answer) is np.ndarray and answer.dtype.kind in "biuf" and not buffer.extras
         if is_plain and answer.shape == self._action_shape:  # Usual, and calls cost too much here.
             return answer
         actions, extras = read_answer(answer, self._action_shape, self.env)
-        if memory is not self._scratch:
-            memory.record_extras(row, extras)
+        if buffer is not self._scratch:
+            buffer.record_extras(row, extras)
         return actions
 
 

@@ -16,8 +16,9 @@ from gymnasium.wrappers.vector import NormalizeReward, RecordEpisodeStatistics
 
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.protocol import BatchSteppable
-from batchsim.learn.rollout.episodes import Tally
-from batchsim.learn.rollout.form import (
+from batchsim.learn.rollout.episodes import EpisodeTotals
+from batchsim.learn.rollout.masks import masks_of
+from batchsim.learn.rollout.spec import (
     AGENT,
     FIRST,
     MASK,
@@ -25,11 +26,10 @@ from batchsim.learn.rollout.form import (
     TERMINATED,
     TRUNCATED,
     VALID,
-    Form,
     Key,
+    RolloutSpec,
     choices_of,
 )
-from batchsim.learn.rollout.masks import masks_of
 
 _KEPT_AS = "_batchsim_cursor"
 
@@ -47,51 +47,51 @@ class Cursor:
                 f"env must be a BatchSteppable or a Gymnasium VectorEnv, not {type(env).__name__}: "
                 "see batchsim.make and batchsim.from_gymnasium"
             )
-        self.form = form = Form.of(env)
+        self.spec = spec = RolloutSpec.of(env)
         self.choices = choices_of(env.single_action_space)
-        self.first, self.valid = np.zeros(form.lanes, np.bool_), np.ones(form.lanes, np.bool_)
-        self._parts = form.observation.unpack(form.observation.zeros(*form.deciders))
-        self.shown: dict[Key, np.ndarray] = dict(zip(form.parts, self._parts, strict=True))
+        self.first, self.valid = np.zeros(spec.lanes, np.bool_), np.ones(spec.lanes, np.bool_)
+        self._parts = spec.observation.unpack(spec.observation.zeros(*spec.deciders))
+        self.shown: dict[Key, np.ndarray] = dict(zip(spec.parts, self._parts, strict=True))
         self.shown |= {FIRST: self.first, VALID: self.valid}
-        if form.takes_turns:
-            self.shown[AGENT] = np.zeros(form.lanes, np.int64)
-        self._mask_shape = (*form.deciders, int(self.choices.sum()))
+        if spec.takes_turns:
+            self.shown[AGENT] = np.zeros(spec.lanes, np.int64)
+        self._mask_shape = (*spec.deciders, int(self.choices.sum()))
         if isinstance(env, BatchEnv) and env.has_action_mask:
             self._expect_masks()
         self.fits_kernel = isinstance(env, BatchEnv) and self._fits(env)
         """False also where a caller has changed the env's spaces, which its kernel never sees."""
-        self.tally = Tally(form.earners)
+        self.totals = EpisodeTotals(spec.earners)
         self.lacks_masks = False
         """Whether the env is known to have masks, but the present ones went to someone else."""
         self._started = False
         self._inner: bytes | None = None
 
     def catch_up(self, env: Any) -> None:
-        """Find out where `env` stands now. Reset it if it has not started, or will not tell."""
+        """Find out where `env` stands now. Reset it if it has not started, or cannot report."""
         try:
-            told = _told_by(env)
+            reported = _reported_state(env)
         except ResetNeeded:
             return self.restart(env, None)
-        if told is None:
+        if reported is None:
             stands = self._started and self._inner == _inner_state(env)
             return None if stands else self.restart(env, None)
-        observations, first, ended = told
+        observations, first, ended = reported
         moved = (ended == self.valid) | (False if first is None else first != self.first)
-        for old, new in zip(self._parts, self.form.observation.unpack(observations), strict=True):
+        for old, new in zip(self._parts, self.spec.observation.unpack(observations), strict=True):
             if new.tobytes() != old.tobytes():
                 moved |= (new != old).reshape(len(ended), -1).any(axis=1)
         moved |= not self._started
         if has_moved := moved.any():
             self.valid[:], self._started = ~ended, True
             self.first[moved] = (_at_start(env) if first is None else first)[moved]
-            self.tally.forget(moved, self.first | ended)
+            self.totals.forget(moved, self.first | ended)
         if has_moved or isinstance(env, BatchEnv):  # There a mask may change on its own.
             is_masked = self._see(env, observations, None, learns=True)
             if MASK in self.shown and not is_masked:
                 self.shown[MASK][:] = self.lacks_masks = True
 
     def follow(self, env: Any) -> None:
-        """Move to where one of batchsim's envs stands, by steps that `tally` knows of."""
+        """Move to where one of batchsim's envs stands, by steps that `totals` knows of."""
         self._see(env, env.observations, None)
         self.first[:], self.valid[:] = env.first, ~env.ended
 
@@ -101,7 +101,7 @@ class Cursor:
         return MASK not in self.shown and not hasattr(inner, "action_masks")
 
     def leave(self, env: Any) -> None:
-        """Note enough for `catch_up` to see whether others have moved an env that will not tell."""
+        """Note enough for `catch_up` to see whether others have moved an env that cannot report."""
         if isinstance(env, VectorWrapper):
             self._inner = _inner_state(env)
 
@@ -114,7 +114,7 @@ class Cursor:
         self._see(env, observations, info, learns=True)
         self.first[:], self.valid[:], self._started = True, True, True
         self.lacks_masks = False
-        self.tally.forget(self.first, self.first)
+        self.totals.forget(self.first, self.first)
         self.leave(env)
 
     def reset_ended(self, env: Any) -> None:
@@ -129,11 +129,11 @@ class Cursor:
         self.valid[:] = True
 
     def step(self, env: Any, actions: np.ndarray, after: Mapping[Key, Any], row: int) -> Any:
-        """Take a step, and write its outcome into that `row` of a Memory's `after`.
+        """Take a step, and write its outcome into that `row` of a RolloutBuffer's `after`.
 
         Returns its info, and if lanes were reset in it, their info from before.
         """
-        mode = self.form.autoreset_mode
+        mode = self.spec.autoreset_mode
         final_info: Any
         if hasattr(env, "step_batch"):
             step = env.step_batch(actions)
@@ -159,7 +159,7 @@ class Cursor:
             return info, None
         self.first[:] = ended
         if ended.any():
-            for key, part in zip(self.form.parts, self._final_parts(final, ended), strict=True):
+            for key, part in zip(self.spec.parts, self._final_parts(final, ended), strict=True):
                 after[key][row, ended] = part
             if AGENT in after:
                 after[AGENT][row, ended] = final_info["agent"][ended]
@@ -170,7 +170,7 @@ class Cursor:
 
         Only between rollouts can the cursor learn that there are any.
         """
-        for kept, part in zip(self._parts, self.form.observation.unpack(observations), strict=True):
+        for kept, part in zip(self._parts, self.spec.observation.unpack(observations), strict=True):
             kept[:] = part
         inner: Any = getattr(env, "unwrapped", env)
         if AGENT in self.shown:
@@ -188,17 +188,17 @@ class Cursor:
     def _fits(self, env: BatchEnv) -> bool:
         kinds = {key: (array.shape[1:], array.dtype) for key, array in self.shown.items()}
         written = {(each.role, each.name): (each.shape, each.dtype) for each in env.outputs}
-        takes = env.action_shape == (*self.form.deciders, *self.form.action[0])
+        takes = env.action_shape == (*self.spec.deciders, *self.spec.action[0])
         return takes and all(written.get(key) == kinds[key] for key in kinds.keys() - {VALID})
 
     def _expect_masks(self) -> None:
-        self.form = self.form._replace(action_mask=True)
+        self.spec = self.spec._replace(action_mask=True)
         self.shown[MASK] = np.ones(self._mask_shape, np.bool_)
 
     def _final_parts(self, final: Any, ended: np.ndarray) -> list[np.ndarray]:
         if final is None:
             raise ValueError('an episode ended in same-step mode with no info["final_obs"]')
-        unpack = self.form.observation.unpack
+        unpack = self.spec.observation.unpack
         if isinstance(final, np.ndarray) and final.dtype == object:  # Gymnasium's: one by one.
             return [np.stack(each) for each in zip(*map(unpack, final[ended]), strict=True)]
         return [part[ended] for part in unpack(final)]
@@ -215,11 +215,11 @@ def cursor_of(env: Any) -> Cursor:
 def seeds_for(env: Any, seeds: np.ndarray) -> Any:
     """These `seeds`, one for each lane; or a single small one, for an env that may take no more."""
     inner = getattr(env, "unwrapped", env)
-    takes_many = isinstance(inner, SyncVectorEnv | AsyncVectorEnv) or _tells(inner)
+    takes_many = isinstance(inner, SyncVectorEnv | AsyncVectorEnv) or _reports_state(inner)
     return seeds if takes_many else int(seeds[0]) % 2**31
 
 
-def _tells(env: Any) -> bool:
+def _reports_state(env: Any) -> bool:
     return all(hasattr(type(env), name) for name in ("observations", "first", "ended"))
 
 
@@ -228,11 +228,11 @@ def _keeps_observations(wrapper: VectorWrapper) -> bool:
     return not own_reset or type(wrapper) in (NormalizeReward, RecordEpisodeStatistics)
 
 
-def _told_by(env: Any) -> tuple[Any, np.ndarray | None, np.ndarray] | None:
-    """(observations, first if known, ended), from the envs that can tell."""
+def _reported_state(env: Any) -> tuple[Any, np.ndarray | None, np.ndarray] | None:
+    """An env's (observations, first if known, ended), or None if it does not keep them."""
     while isinstance(env, VectorWrapper) and _keeps_observations(env):
         env = env.env
-    if _tells(env):
+    if _reports_state(env):
         return env.observations, env.first, env.ended
     if type(env) is SyncVectorEnv and hasattr(env, "_env_obs"):
         if env._env_obs[0] is None:
@@ -245,9 +245,10 @@ def _told_by(env: Any) -> tuple[Any, np.ndarray | None, np.ndarray] | None:
 
 
 def _inner_state(env: Any) -> bytes | None:
+    """The observations beneath all wrappers, which show whether someone has stepped the env."""
     with suppress(ResetNeeded):
-        if told := _told_by(getattr(env, "unwrapped", None)):
-            return b"".join(part.tobytes() for part in _arrays_in(told[0]))
+        if reported := _reported_state(getattr(env, "unwrapped", None)):
+            return b"".join(part.tobytes() for part in _arrays_in(reported[0]))
     return None
 
 

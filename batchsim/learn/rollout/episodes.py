@@ -1,7 +1,5 @@
 """Returns and lengths of episodes, which may span several rollouts."""
 
-from typing import Any
-
 import numpy as np
 
 from batchsim.compiler.staging import (
@@ -11,6 +9,7 @@ from batchsim.compiler.staging import (
     Ints,
     Kernel,
     Record,
+    Value,
     Variable,
     constant,
     in_vectors,
@@ -20,16 +19,16 @@ from batchsim.compiler.staging import (
 )
 from batchsim.compiler.staging.calls import lowest_bit
 from batchsim.engine.kernel.calling import GRANULE
-from batchsim.learn.rollout.form import REWARD, TERMINATED, TRUNCATED, VALID
-from batchsim.learn.rollout.record import Memory
+from batchsim.learn.rollout.record import RolloutBuffer
+from batchsim.learn.rollout.spec import REWARD, TERMINATED, TRUNCATED, VALID
 
 _UNSEEN = -(2**62)
 _GROUP = 64  # Lanes whose ends fit in one word.
-_LANE, _LENGTH, _RETURNS = range(3)  # The columns of a Log's entry.
+_LANE, _LENGTH, _RETURNS = range(3)  # The columns of an EpisodeLog's entry.
 _EACH = slice(_RETURNS, None)  # Each agent's return.
 
 
-class Tally:
+class EpisodeTotals:
     """Each lane's episode so far. A length below 0 marks one whose start was not seen."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
@@ -42,11 +41,11 @@ class Tally:
         self.lengths[lanes] = np.where(first[lanes], 0, _UNSEEN)
 
 
-class Log(Record):
+class EpisodeLog(Record):
     """The episodes that end in one rollout, as `add_row` finds them.
 
-    There is an entry for each step of each lane, so that threads can log their lanes in any order.
-    Few are ever touched: a range of lanes fills its own from the start, and leaves their count.
+    There is room for an entry at each step of each lane, so that threads can log their lanes in
+    any order. A range of lanes fills its room from the start, and notes in `counts` how far.
     """
 
     steps: Int
@@ -57,47 +56,50 @@ class Log(Record):
     terminated: Bytes
     truncated: Bytes
     valid: Bytes
-    returns: Doubles  # The Tally's.
+    returns: Doubles  # The EpisodeTotals', as are the lengths.
     lengths: Ints
     entries: Doubles  # (T * B, 2 + A)
     counts: Ints  # (T, granules)
 
     @classmethod
-    def of(cls, memory: Memory, tally: Tally) -> "Log":
-        steps, lanes = memory.steps, len(tally.lengths)
-        agents, granules = tally.returns.size // lanes, -(-lanes // GRANULE)
+    def of(cls, buffer: RolloutBuffer, totals: EpisodeTotals) -> "EpisodeLog":
+        steps, lanes = buffer.steps, len(totals.lengths)
+        agents, granules = totals.returns.size // lanes, -(-lanes // GRANULE)
         return cls(
             steps=steps,
             lanes=lanes,
             agents=agents,
             granules=granules,
-            rewards=memory.after[REWARD],
-            terminated=memory.after[TERMINATED].view(np.uint8),
-            truncated=memory.after[TRUNCATED].view(np.uint8),
-            valid=memory.before[VALID].view(np.uint8),
-            returns=tally.returns,
-            lengths=tally.lengths,
+            rewards=buffer.after[REWARD],
+            terminated=buffer.after[TERMINATED].view(np.uint8),
+            truncated=buffer.after[TRUNCATED].view(np.uint8),
+            valid=buffer.before[VALID].view(np.uint8),
+            returns=totals.returns,
+            lengths=totals.lengths,
             entries=np.empty((steps * lanes, _RETURNS + agents)),
             counts=np.zeros((steps, granules), np.int64),
         )
 
-    def count(self, memory: Memory, steps: int) -> None:
-        """Take in the first rows of `memory`, where no Recorder has, and `report`."""
+    def count(self, buffer: RolloutBuffer, steps: int) -> None:
+        """Take in the first rows of `buffer`, where no Recorder has, and `report`."""
         _add_rows(self, steps)
-        self.report(memory)
+        self.report(buffer)
 
-    def report(self, memory: Memory) -> None:
-        """Tell `memory` of the episodes logged, in the order of steps and lanes."""
-        found = self.entries[: _close_up(self)]
-        memory.episodes = {
+    def report(self, buffer: RolloutBuffer) -> None:
+        """Tell `buffer` of the episodes logged, in the order of steps and lanes."""
+        found = self.entries[: _compact(self)]
+        buffer.episodes = {
             "episode_lanes": found[:, _LANE].astype(np.int64),
             "episode_lengths": found[:, _LENGTH].astype(np.int64),
             "episode_returns": found[:, _RETURNS if self.returns.ndim == 1 else _EACH].copy(),
         }
 
 
-def add_row(log: Log, row: Any, start: Any, stop: Any) -> None:
-    """Staged: add a step of some lanes to a Log and its Tally. `start` is a multiple of GRANULE."""
+def add_row(log: EpisodeLog, row: Value, start: Value, stop: Value) -> None:
+    """Staged: add a step of some lanes to the log and the totals.
+
+    `start` is a multiple of GRANULE.
+    """
     agents, before, returns, lengths = log.agents, row * log.lanes, log.returns, log.lengths
     for at in in_vectors(start * agents, stop * agents, 8):
         at(returns)[0] += at(log.rewards + before * agents)[0]
@@ -127,13 +129,13 @@ def add_row(log: Log, row: Any, start: Any, stop: Any) -> None:
 
 
 @Kernel
-def _add_rows(log: Log, steps: Int) -> None:
+def _add_rows(log: EpisodeLog, steps: Int) -> None:
     for row in loop(steps):
         add_row(log, row, constant(0, np.int64), log.lanes)
 
 
 @Kernel
-def _close_up(log: Log) -> Any:
+def _compact(log: EpisodeLog) -> Value:
     """Move the entries to the start, and count them."""
     width, done = _RETURNS + log.agents, Variable(0)
     for row in loop(log.steps):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.engine.storage.seeds import derive_seeds
-from batchsim.learn.nn.policy import Policy
+from batchsim.learn.policy.policy import Policy, notes_of
 from batchsim.learn.rollout.collection import Collector
 from batchsim.learn.rollout.cursor import cursor_of, seeds_for
 from batchsim.learn.rollout.matches import Match, policy_named
@@ -58,8 +58,8 @@ def evaluate(
     """
     episodes = checks.integer("episodes", episodes)
     max_steps = checks.integer("max_steps", max_steps)
-    tally = cursor_of(env).tally
-    check_memory((8 + tally.returns[0].nbytes) * episodes, f"recording {episodes:,} episodes")
+    totals = cursor_of(env).totals
+    check_memory((8 + totals.returns[0].nbytes) * episodes, f"recording {episodes:,} episodes")
     checks.unmasked("seed", seed)
     if isinstance(seed, np.ndarray) and seed.ndim == 0:
         seed = seed.item()
@@ -73,7 +73,7 @@ def evaluate(
         raise ValueError('seat needs an opponent for the other seats: a policy, or "random"')
     collector = Collector(env, players)
     if isinstance(policy, Policy):
-        policy.warn_if_in_sample(env)
+        notes_of(env).check_evaluation(policy.notes)
     return play(collector, episodes, seed, max_steps)
 
 
@@ -81,12 +81,12 @@ def play(collector: Collector, episodes: int, seed: Any, max_steps: int = MAX_ST
     """`evaluate`, with arguments that are known to be right. `seed` goes to `reset` as it is."""
     cursor = collector.cursor
     cursor.restart(collector.env, seed)
-    lanes, *agents = cursor.form.earners
+    lanes, *agents = cursor.spec.earners
     result = Evaluation(np.empty((episodes, *agents)), np.empty(episodes, np.int64))
     slots = np.arange(lanes)  # Where each lane's next episode goes; past the end, nowhere.
     missing = episodes
     while missing:
-        lengths = np.where(slots < episodes, cursor.tally.lengths, 0)
+        lengths = np.where(slots < episodes, cursor.totals.lengths, 0)
         if (steps_left := max_steps - int(lengths.max())) <= 0:
             raise RuntimeError(
                 f"lane {lengths.argmax()}'s episode has not ended after {max_steps:,} steps: "
@@ -94,11 +94,11 @@ def play(collector: Collector, episodes: int, seed: Any, max_steps: int = MAX_ST
             )
         ended = collector.play_on(steps_left, missing)
         if len(ended["episode_lanes"]):
-            missing -= _file(ended, slots, result)
+            missing -= _store(ended, slots, result)
     return result
 
 
-def _file(ended: Mapping[str, np.ndarray], slots: np.ndarray, result: Evaluation) -> int:
+def _store(ended: Mapping[str, np.ndarray], slots: np.ndarray, result: Evaluation) -> int:
     """Put each episode that ended in its lane's next slot, and count those that found one."""
     order = ended["episode_lanes"].argsort(kind="stable")
     lanes = ended["episode_lanes"][order]

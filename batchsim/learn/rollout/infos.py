@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.engine.env import BatchEnv
-from batchsim.learn.rollout.record import Memory, reused, widened
+from batchsim.learn.rollout.record import RolloutBuffer, reused, widened
 from batchsim.support import checks
 from batchsim.support.machine import check_memory
 
@@ -24,18 +24,20 @@ class InfoKeeper:
             self._declared = {each.name: each for each in env.outputs if each.role == "info"}
             checks.known_names("info field", self.names, self._declared)
 
-    def make_room(self, memory: Memory) -> None:
+    def make_room(self, buffer: RolloutBuffer) -> None:
         """Arrays for the fields that the env declares. Others get theirs when they first show."""
-        old, memory.infos = memory.infos, {}
+        old, buffer.infos = buffer.infos, {}
         for name in self.names if self._declared else ():
             output = self._declared[name]
-            shape = (memory.steps, memory.form.lanes, *output.shape)
+            shape = (buffer.steps, buffer.spec.lanes, *output.shape)
             check_memory(
                 np.broadcast_to(np.zeros((), output.dtype), shape).nbytes, f"info {name!r}"
             )
-            memory.infos[name] = reused(old.get(name), shape, output.dtype)
+            buffer.infos[name] = reused(old.get(name), shape, output.dtype)
 
-    def record(self, memory: Memory, row: int, info: Any, final_info: Any, reset: Any) -> None:
+    def record(
+        self, buffer: RolloutBuffer, row: int, info: Any, final_info: Any, reset: Any
+    ) -> None:
         """From any env's step. `final_info` is of the `reset` lanes. What a lane lacks is 0."""
         for name in self.names:
             given = [(info, ...)] if final_info is None else [(info, ~reset), (final_info, reset)]
@@ -43,15 +45,15 @@ class InfoKeeper:
                 if not isinstance(source, Mapping) or name not in source:
                     continue
                 values = np.asarray(source[name])
-                if values.shape[:1] != (memory.form.lanes,):
+                if values.shape[:1] != (buffer.spec.lanes,):
                     raise TypeError(f"info[{name!r}] is not an array with an entry for each lane")
-                if name not in memory.infos:
-                    memory.infos[name] = np.zeros((memory.steps, *values.shape), values.dtype)
-                memory.infos[name] = kept = widened(memory.infos[name], values, row + 1)
+                if name not in buffer.infos:
+                    buffer.infos[name] = np.zeros((buffer.steps, *values.shape), values.dtype)
+                buffer.infos[name] = kept = widened(buffer.infos[name], values, row + 1)
                 kept[row, lanes] = values[lanes]
 
-    def fill_in(self, memory: Memory) -> None:
+    def fill_in(self, buffer: RolloutBuffer) -> None:
         for name in self.names:
-            if name not in memory.infos:
+            if name not in buffer.infos:
                 warnings.warn(f"no step of this rollout had info[{name!r}]", stacklevel=5)
-                memory.infos[name] = np.zeros((memory.steps, memory.form.lanes))
+                buffer.infos[name] = np.zeros((buffer.steps, buffer.spec.lanes))

@@ -22,12 +22,12 @@ class RandomPlay:
         cursor = cursor_of(env)
         self._rng, self._choices = rng, cursor.choices
         self._space = copy.deepcopy(env.single_action_space)
-        self._shape = (*cursor.form.deciders, *self._space.shape)
+        self._shape = (*cursor.spec.deciders, *self._space.shape)
         if not len(self._choices):
-            for count in reversed(cursor.form.deciders):
+            for count in reversed(cursor.spec.deciders):
                 self._space = batch_space(self._space, count)
             self._space.seed(int(rng.integers(2**63)))
-        self._all = np.broadcast_to(True, (*cursor.form.deciders, self._choices.sum()))
+        self._all = np.broadcast_to(True, (*cursor.spec.deciders, self._choices.sum()))
 
     def __call__(self, observations: Any, action_mask: np.ndarray | None = None) -> np.ndarray:
         if not len(self._choices):
@@ -55,12 +55,12 @@ class Match:
     """
 
     def __init__(self, env: Any, policy: Any, opponent: Any, seat: int, seed: Any = None) -> None:
-        form = cursor_of(env).form
-        if form.agents is None or form.agents.count < 2:
+        spec = cursor_of(env).spec
+        if spec.agents is None or spec.agents.count < 2:
             raise ValueError("an opponent needs a task with several agents")
-        self._seat = checks.integer("seat", seat, 0, form.agents.count - 1)
-        self._shape = (*form.deciders, *form.action[0])
-        self._spec, self._seats = form.observation, np.arange(form.agents.count)[None]
+        self._seat = checks.integer("seat", seat, 0, spec.agents.count - 1)
+        self._shape = (*spec.deciders, *spec.action[0])
+        self._observation, self._seats = spec.observation, np.arange(spec.agents.count)[None]
         self._calls = [
             policy_caller(player_for(env, policy_named(env, each, seed, stream)))
             for stream, each in enumerate((policy, opponent))
@@ -72,7 +72,8 @@ class Match:
         tables = [None if each is None else each[None] for each in (action_mask, agent)]
         own, others = (
             read_answer(
-                call(self._spec.map(np.copy, observations), first[None], 0, *tables), self._shape
+                call(self._observation.map(np.copy, observations), first[None], 0, *tables),
+                self._shape,
             )[0]
             for call in self._calls
         )

@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import ArrayLike
 
 from batchsim.learn.rollout.advantages import gae, gae_by_turns
-from batchsim.learn.rollout.form import (
+from batchsim.learn.rollout.spec import (
     AGENT,
     FIRST,
     MASK,
@@ -19,17 +19,17 @@ from batchsim.learn.rollout.form import (
     TERMINATED,
     TRUNCATED,
     VALID,
-    Form,
+    ArrayType,
     Key,
-    Kind,
+    RolloutSpec,
 )
 from batchsim.support import checks
 from batchsim.support.machine import check_memory
 from batchsim.support.tensors import as_array
 
 _CACHE_LINE = 64
-# Between arrays, so that rows written together fall in different cache sets. `add_row` reads
-# into it.
+# Between arrays, so that rows written together fall in different cache sets. It also lets
+# `episodes.add_row` read a whole vector of flags at an array's end.
 _GAP = 7 * _CACHE_LINE
 
 
@@ -75,10 +75,10 @@ class Rollout:
     agents: np.ndarray | None = None
     next_agents: np.ndarray | None = None
     infos: dict[str, np.ndarray] = field(default_factory=dict)
-    _memory: Any = None
+    _buffer: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_memory": None}
+        return vars(self) | {"_buffer": None}
 
     def __repr__(self) -> str:
         steps, lanes = self.valid.shape
@@ -106,7 +106,7 @@ class Rollout:
         return gae_by_turns(*given, self.valid, self.agents, self.next_agents)
 
 
-class Memory:
+class RolloutBuffer:
     """The arrays behind a rollout. Kernels trust their shapes, so a Rollout gets only views.
 
     `before` holds what is known before each step, like a Cursor's `shown`, with one more row for
@@ -114,20 +114,20 @@ class Memory:
     outcome, before any reset.
     """
 
-    def __init__(self, form: Form, shown: Mapping[Key, np.ndarray], steps: int) -> None:
-        self.form, self.steps = form, steps
-        shifted = form.autoreset_mode is AutoresetMode.NEXT_STEP
+    def __init__(self, spec: RolloutSpec, shown: Mapping[Key, np.ndarray], steps: int) -> None:
+        self.spec, self.steps = spec, steps
+        shifted = spec.autoreset_mode is AutoresetMode.NEXT_STEP
         kinds = {key: (array.shape, array.dtype) for key, array in shown.items()}
-        finals = {key: kinds[key] for key in (*form.parts, AGENT) if key in kinds}
-        outcomes: dict[Key, Kind] = {
-            REWARD: (form.earners, np.float64),
-            TERMINATED: ((form.lanes,), np.bool_),
-            TRUNCATED: ((form.lanes,), np.bool_),
+        finals = {key: kinds[key] for key in (*spec.parts, AGENT) if key in kinds}
+        outcomes: dict[Key, ArrayType] = {
+            REWARD: (spec.earners, np.float64),
+            TERMINATED: ((spec.lanes,), np.bool_),
+            TRUNCATED: ((spec.lanes,), np.bool_),
             **({} if shifted else finals),
         }
         self.actions, *arrays = _carve(
-            f"a rollout of {steps:,} steps × {form.lanes:,} lanes",
-            ((steps, *form.deciders, *form.action[0]), form.action[1]),
+            f"a rollout of {steps:,} steps × {spec.lanes:,} lanes",
+            ((steps, *spec.deciders, *spec.action[0]), spec.action[1]),
             *(((steps + 1, *shape), dtype) for shape, dtype in kinds.values()),
             *(((steps, *shape), dtype) for shape, dtype in outcomes.values()),
         )
@@ -148,8 +148,8 @@ class Memory:
         """Those that have a row for each step, by their names in a Rollout."""
         before, after = self.rows, self.after
         return {
-            "observations": self.form.observations(before),
-            "next_observations": self.form.observations(after),
+            "observations": self.spec.observations(before),
+            "next_observations": self.spec.observations(after),
             "actions": self.actions,
             "rewards": after[REWARD],
             "terminated": after[TERMINATED],
@@ -171,7 +171,7 @@ class Memory:
                 fields[name] = {key: self._lend((name, key), each) for key, each in value.items()}
             elif value is not None:
                 fields[name] = self._lend(name, value)
-        return {**fields, **self.episodes, "_memory": self}
+        return {**fields, **self.episodes, "_buffer": self}
 
     def _lend(self, name: Any, array: np.ndarray) -> np.ndarray:
         """The view that was given out last time, unless its holder has altered it."""
@@ -197,7 +197,7 @@ class Memory:
             checks.unmasked("the policy's extras", given)
             values, kept = as_array(given), self.extras[name]
             if row == 0:
-                kept = reused(kept, (self.steps, self.form.lanes, *values.shape[1:]), values.dtype)
+                kept = reused(kept, (self.steps, self.spec.lanes, *values.shape[1:]), values.dtype)
             if values.shape != kept.shape[1:]:
                 raise ValueError(
                     f"the policy's extra {name!r} must have shape {kept.shape[1:]}, "
@@ -207,14 +207,14 @@ class Memory:
             kept[row] = values
 
 
-def check_out(out: Any, form: Form, steps: int) -> None:
+def check_out(out: Any, spec: RolloutSpec, steps: int) -> None:
     """Refuse an `out` that cannot be filled again."""
-    if not isinstance(out, Rollout) or out._memory is None:
+    if not isinstance(out, Rollout) or out._buffer is None:
         raise TypeError(f"out must be a Rollout as collect returned it, not {out!r:.80}")
-    memory = out._memory
-    if (memory.steps, memory.form) != (steps, form):
-        pairs = zip((memory.steps, *memory.form), (steps, *form), strict=True)
-        for name, (found, needed) in zip(("steps", *form._fields), pairs, strict=True):
+    buffer = out._buffer
+    if (buffer.steps, buffer.spec) != (steps, spec):
+        pairs = zip((buffer.steps, *buffer.spec), (steps, *spec), strict=True)
+        for name, (found, needed) in zip(("steps", *spec._fields), pairs, strict=True):
             if found != needed:
                 raise ValueError(
                     f"out does not fit, in its {name.replace('_', ' ')}: it has {found}, "
@@ -238,7 +238,7 @@ def widened(kept: np.ndarray, values: np.ndarray, row: int) -> np.ndarray:
     return wider
 
 
-def _carve(what: str, *kinds: Kind) -> list[np.ndarray]:
+def _carve(what: str, *kinds: ArrayType) -> list[np.ndarray]:
     """Arrays that start on cache lines of one block, which the allocator reuses without faults."""
     sizes = [math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in kinds]
     total = sum(sizes) + (len(sizes) + 1) * _GAP

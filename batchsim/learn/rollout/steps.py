@@ -7,7 +7,6 @@ Kernel and policy are called by address, so this compiles once, whatever the tas
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from batchsim.compiler.staging import (
     Pointer,
     Record,
     Team,
+    Value,
     Variable,
     call_address,
     in_vectors,
@@ -31,13 +31,13 @@ from batchsim.compiler.staging import (
 )
 from batchsim.compiler.staging.calls import call_entry, copy_bytes, new_list
 from batchsim.engine.kernel.calling import CHECK, FAULT, OK, RESET, STEP
-from batchsim.learn.rollout.episodes import Log, add_row
+from batchsim.learn.rollout.episodes import EpisodeLog, add_row
 
 BAD_OBSERVATION = FAULT + 1
 # One thread's lanes: the actor's function and table, the lanes, the rows done, and why no more.
 _SHARED = ("actor", "table", "start", "stop", "done", "code")
 SHARE = np.dtype([(name, np.int64) for name in _SHARED])
-ROW, DONE = range(2)  # `Book.progress`: the row that `step` is to fill, and how many it has.
+ROW, DONE = range(2)  # `Recording.progress`: the row that `step` is to fill, and how many it has.
 
 _CHUNK = 4096  # Lanes stepped, then recorded.
 _ADDRESS, _ROW_BYTES, _LANE_BYTES, _PLACE = range(4)
@@ -49,45 +49,60 @@ def places(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return np.array([len(arrays), *(word for words in each for word in words)], np.int64)
 
 
-class Book(Record):
-    """An env and a rollout. Arrays of many types are given by their `places`."""
+class Recording(Record):
+    """An env's kernel and the rollout that it fills. Arrays of any dtype go by their `places`."""
 
     kernel: Int
     table: Int
-    log: Log
-    waits: Int  # 1 in next-step mode,
-    resets: Int  # and in disabled mode.
-    first: Bytes  # (T, B), of the observation after each step,
-    valid: Bytes  # and of the step after it.
-    step_outputs: Ints  # Places of what the kernel writes in a step,
-    reset_outputs: Ints  # and in a reset.
-    shown: Ints  # Places of what a reset writes over, the observations' `parts` first,
-    finals: Ints  # and of where that is kept.
-    parts: Int
-    actions: Ints  # The rollout's place, or none where Python records them.
+    log: EpisodeLog
+    waits: Int  # 1 in next-step mode, where an ended lane waits for the next step to reset it.
+    resets: Int  # 1 in disabled mode, where `_step_row` resets an ended lane.
+    first: Bytes  # (T, B): whether the observation after each step starts an episode.
+    valid: Bytes  # (T, B): whether the step after each is a real transition.
+    step_outputs: Ints  # Places of what the kernel writes in a step.
+    reset_outputs: Ints  # Places of what it writes in a reset.
+    shown: Ints  # Places of what a reset writes over. The observation's parts come first.
+    finals: Ints  # Places that keep those values from before the reset.
+    parts: Int  # Of an observation.
+    actions: Ints  # The place of the rollout's actions, or no place if Python records them.
     progress: Ints
 
 
 @Kernel
-def step(book: Book, call: Ints, start: Int, stop: Int, phase: Int) -> Any:
+def step(recording: Recording, call: Ints, start: Int, stop: Int, phase: Int) -> Value:
     """One step, for a Python policy. `call` lists its actions, then arrays for it to keep."""
-    code, row = Variable(OK), book.progress[ROW]
+    code, row = Variable(OK), recording.progress[ROW]
     with when(phase == CHECK):
-        code.value = call_entry(book.kernel, book.table, call, start, stop, CHECK)
+        code.value = call_entry(recording.kernel, recording.table, call, start, stop, CHECK)
     for first in loop(start, where(phase == CHECK, start, stop), _CHUNK):
         last = minimum(first + _CHUNK, stop)
         with when(code.value == OK):
-            code.value = _step_row(book, call[0], row, first, last)
+            code.value = _step_row(recording, call[0], row, first, last)
         with when(code.value == OK):
-            _copy(_row(book.actions, row), call, book.actions, book.actions[0], first, last)
-            _copy(call + 1, _row(book.shown, row), book.shown, book.parts, first, last)
-            book.progress[DONE] = row + 1
+            _copy(
+                _row(recording.actions, row),
+                call,
+                recording.actions,
+                recording.actions[0],
+                first,
+                last,
+            )
+            _copy(
+                call + 1, _row(recording.shown, row), recording.shown, recording.parts, first, last
+            )
+            recording.progress[DONE] = row + 1
     return code.value
 
 
 @Kernel
 def play(
-    team: Team, thread: Int, book: Book, shares: Ints, count: Int, end: Int, first_step: Int
+    team: Team,
+    thread: Int,
+    recording: Recording,
+    shares: Ints,
+    count: Int,
+    end: Int,
+    first_step: Int,
 ) -> None:
     """Take each of `count` shares up to the row `end`, with the built-in policy."""
     for index in Member(team, thread).share(count):
@@ -95,43 +110,47 @@ def play(
         actor, table, start, stop, done, code = (share + place for place in range(len(_SHARED)))
         for _ in repeat_while(lambda: (done[0] < end) & (code[0] == OK)):  # noqa: B023
             row, lanes = done[0], (start[0], stop[0])
-            actions = _row(book.actions, row)
+            actions = _row(recording.actions, row)
             code[0] = BAD_OBSERVATION
             with when(call_address(actor[0], table[0], row, *lanes, first_step + row) == 0):
-                code[0] = call_entry(book.kernel, book.table, actions, *lanes, CHECK)
+                code[0] = call_entry(recording.kernel, recording.table, actions, *lanes, CHECK)
             with when(code[0] == OK):
-                code[0] = _step_row(book, actions[0], row, *lanes)
+                code[0] = _step_row(recording, actions[0], row, *lanes)
             done[0] += (code[0] == OK).astype(np.int64)
 
 
-def _step_row(book: Book, actions: Any, row: Any, start: Any, stop: Any) -> Any:
+def _step_row(recording: Recording, actions: Value, row: Value, start: Value, stop: Value) -> Value:
     """Step some lanes into a row, by all lanes' `actions` at that address, and count episodes.
 
     In disabled mode those that end are reset, so that the rows come out as in same-step mode.
     """
 
-    def run(outputs: Pointer, phase: int) -> Any:
+    def run(outputs: Pointer, phase: int) -> Value:
         call = _row(outputs, row, skip=1)
         call[0] = actions
-        return call_entry(book.kernel, book.table, call, start, stop, phase)
+        return call_entry(recording.kernel, recording.table, call, start, stop, phase)
 
-    code, log, before = Variable(run(book.step_outputs, STEP)), book.log, row * book.log.lanes
+    code, log, before = (
+        Variable(run(recording.step_outputs, STEP)),
+        recording.log,
+        row * recording.log.lanes,
+    )
     with when(code.value == OK):
         add_row(log, row, start, stop)
         for at in in_vectors(start, stop, 32):
             ended = at(log.terminated + before)[0] | at(log.truncated + before)[0]
             # A step that only starts a new episode is no transition.
-            at(book.valid + before)[0] = ended & book.waits.astype(np.uint8) ^ 1
-            with when(book.resets != 0):
-                at(book.first + before)[0] = ended
-        with when(book.resets != 0):
-            shown = book.shown
-            _copy(_row(book.finals, row), _row(shown, row), shown, shown[0], start, stop)
-            code.value = run(book.reset_outputs, RESET)
+            at(recording.valid + before)[0] = ended & recording.waits.astype(np.uint8) ^ 1
+            with when(recording.resets != 0):
+                at(recording.first + before)[0] = ended
+        with when(recording.resets != 0):
+            shown = recording.shown
+            _copy(_row(recording.finals, row), _row(shown, row), shown, shown[0], start, stop)
+            code.value = run(recording.reset_outputs, RESET)
     return code.value
 
 
-def _row(table: Pointer, row: Any, skip: int = 0) -> Pointer:
+def _row(table: Pointer, row: Value, skip: int = 0) -> Pointer:
     """A list of the address of that `row` in each of some `places`, after `skip` free words."""
     addresses = new_list()
     for index in loop(table[0]):
@@ -140,8 +159,10 @@ def _row(table: Pointer, row: Any, skip: int = 0) -> Pointer:
     return addresses
 
 
-def _copy(targets: Any, sources: Any, like: Pointer, count: Any, start: Any, stop: Any) -> None:
-    """Copy lanes between two lists of addresses of rows, like the first `count` of some places."""
+def _copy(
+    targets: Pointer, sources: Pointer, like: Pointer, count: Value, start: Value, stop: Value
+) -> None:
+    """Copy lanes from `count` rows to others, by address. The `places` `like` give their sizes."""
     for index in loop(count):
         size = like[1 + index * _PLACE + _LANE_BYTES]
         copy_bytes(

@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from types import SimpleNamespace
 from typing import Any
 from weakref import WeakSet
 
 import numpy as np
 
 from batchsim.engine.env import BatchEnv
+from batchsim.learn.policy import Policy
 from batchsim.support.checks import integer, unmasked
 from batchsim.support.tensors import as_array, policy_caller
 from batchsim.trading.backtesting import account
@@ -20,6 +20,7 @@ from batchsim.trading.backtesting.weights import is_table, plan_of
 from batchsim.trading.features import features_of
 from batchsim.trading.lane import RATES
 from batchsim.trading.markets import window_of
+from batchsim.trading.notes import TradedDates
 from batchsim.trading.orders import REJECTED_ABOVE
 from batchsim.trading.prices.doubts import odd_prices
 from batchsim.trading.prices.panel import Prices, Window
@@ -92,10 +93,10 @@ def backtest(
         env = account.accounts(prices, window, account.asking([bars for bars, _ in pairs]), options)
         if policy is not None:
             for (first, stop), own in pairs:
-                if hasattr(own, "warn_if_in_sample"):  # A trained policy knows its training.
+                if isinstance(own, Policy):
                     own.check_env(env)
                     dates = prices.dates[first], prices.dates[stop - 1]
-                    own.warn_if_in_sample(SimpleNamespace(signature=env.signature, dates=dates))
+                    TradedDates(dates).check_evaluation(own.notes)
                     _warn_if_forgotten(own.options, options)
             stages = [account.Stage(*w, _acting(own, w[0], env)) for w, own in pairs]
             ledgers["policy"] = account.trade_stages(env, stages, seed)

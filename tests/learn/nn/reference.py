@@ -7,15 +7,14 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
-from batchsim.learn.ppo.learner import Learner
-from batchsim.learn.ppo.settings import Settings
+from batchsim.learn.ppo import PPO, PPOSettings
 
 
 def learner_for(seen, action, threads=1, lanes=1, **settings):
     """With weights and a scaling far from their start."""
     env = SimpleNamespace(num_envs=lanes, single_observation_space=seen, single_action_space=action)
     env.autoreset_mode = "same_step"
-    learner = Learner(env, Settings(**settings), 0, {}, threads)
+    learner = PPO(env, PPOSettings(**settings), 0, threads)
     random, state = np.random.default_rng(0), learner.arrays()
     state["weights"] += random.normal(0, 0.15, len(state["weights"]))
     size = state["scaling"].shape[1]

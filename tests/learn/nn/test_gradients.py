@@ -40,7 +40,7 @@ def test_gradient_and_measures_agree_with_finite_differences(case):
 def test_steps_are_adams_on_the_clipped_gradient(case):
     learner, batch, flat, _ = problem(*case, epochs=3, max_grad_norm=0.3, **COEFFICIENTS)
     weights = learner.arrays()["weights"].astype(float)
-    stds, momentum, variance = learner.policy.actor.head.gaussians, 0, 0
+    stds, momentum, variance = learner.policy.actor.head.gaussian.parts, 0, 0
     for step in (1, 2, 3):
         gradient = finite_differences(learner, weights, batch, flat)
         gradient *= min(1, 0.3 / np.linalg.norm(gradient))

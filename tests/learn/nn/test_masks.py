@@ -7,7 +7,7 @@ from learn.nn.reference import learner_for, problem
 from numpy.testing import assert_allclose, assert_array_equal
 
 import batchsim
-from batchsim.learn.ppo.losses import MEASURES
+from batchsim.learn.ppo import MEASURES
 
 SEEN = Box(-1, 1, (1,))
 

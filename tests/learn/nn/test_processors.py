@@ -9,7 +9,7 @@ from processes import run_python
 import batchsim
 from batchsim.compiler.backend.machine import assembly
 from batchsim.compiler.staging.simd import REGISTER
-from batchsim.learn.ppo.update import learn
+from batchsim.learn.ppo import update
 
 pytestmark = pytest.mark.slow
 SIZES = {"num_envs": 20, "minibatch_size": 300, "hidden": (19, 7), "epochs": 1}
@@ -20,10 +20,10 @@ def test_a_checkpoint_goes_on_with_other_vectors_and_no_library_call(tmp_path):
     code = """
     import re, sys, batchsim
     from batchsim.compiler.backend.machine import assembly
-    from batchsim.learn.nn.actor import act
-    from batchsim.learn.ppo.update import learn
+    from batchsim.learn.policy.actor import act
+    from batchsim.learn.ppo import update
 
-    for kernel in (act, learn):
+    for kernel in (act, update):
         assert not re.search(r"\\b_?(fmaf?|floorf?)\\b", assembly(kernel.source("f"), "f"))
     batchsim.train_ppo("Acrobot-v1", total_steps=6000, resume=sys.argv[1]).save(sys.argv[2])
     """
@@ -37,5 +37,5 @@ def test_a_checkpoint_goes_on_with_other_vectors_and_no_library_call(tmp_path):
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="reads x86 code")
 def test_the_update_fills_the_widest_registers():
     register = {4: "xmm", 8: "ymm", 16: "zmm"}[REGISTER]
-    lines = assembly(learn.source("f"), "f").splitlines()
+    lines = assembly(update.source("f"), "f").splitlines()
     assert sum(register in line and ("fmadd" in line or "mulps" in line) for line in lines) > 50

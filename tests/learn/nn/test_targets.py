@@ -8,8 +8,7 @@ from learn.toys import assert_same_runs
 from numpy.testing import assert_allclose
 
 import batchsim
-from batchsim.learn.ppo.learner import Learner
-from batchsim.learn.ppo.settings import Settings
+from batchsim.learn.ppo import PPO, PPOSettings
 
 
 def values_of(learner, observations):
@@ -24,11 +23,11 @@ def test_targets_are_those_of_gae_on_scaled_rewards(task, mode):
     options = {"autoreset_mode": mode, "max_episode_steps": 9 if task == "CartPole-v1" else 5}
     env = batchsim.make(task, 5, **options)
     env.reset(seed=0)
-    settings = Settings(hidden=(4,), gamma=0.9, lam=0.8, normalize_observations=False)
-    learner = Learner(env, settings, 0, {})
+    settings = PPOSettings(hidden=(4,), gamma=0.9, lam=0.8, normalize_observations=False)
+    learner = PPO(env, settings, 0)
     rollout = batchsim.collect(env, learner.policy.exploring(0), 23)
     learner.learn(rollout, 0.0)
-    batch, valid = learner._experience.batch_of(rollout), rollout.valid
+    batch, valid = learner._batches.batch_of(rollout), rollout.valid
 
     sums = rollout.rewards.copy()
     for step in range(1, 23):
@@ -47,7 +46,7 @@ def test_targets_are_those_of_gae_on_scaled_rewards(task, mode):
 
 def test_running_moments_equal_numpys_far_from_zero():
     env = batchsim.make("Pendulum-v1", 3, autoreset_mode="same_step")
-    learner, random, tables = Learner(env, Settings(), 0, {}), np.random.default_rng(0), []
+    learner, random, tables = PPO(env, PPOSettings(), 0), np.random.default_rng(0), []
     for steps in (1, 40, 1, 70):
         rollout = batchsim.collect(env, learner.policy.exploring(0), steps)
         rollout.observations[:] = random.normal(1e6, 3, rollout.observations.shape)

@@ -1,0 +1,69 @@
+"""The versions of the policy and checkpoint files, and checks of what such a file holds.
+
+A checkpoint is a policy's file with more in it, so the two have one version number. A change in
+what either stores needs one more step in `_MIGRATIONS`.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from batchsim.support.files import PathLike, load_archive
+
+Meta = dict[str, Any]
+
+
+def _from_format_1(meta: Meta) -> Meta:
+    """Its observation was one Box. It had no items, no masks and no held-back data."""
+    meta = dict(meta)
+    part = {"key": None, "shape": meta.pop("observation_shape"), "dtype": "float32", "choices": ()}
+    if "settings" in meta:
+        meta["settings"] = {"validation": False, "network": "mlp"} | meta["settings"]
+    return meta | {"observation": [part], "items": None, "masked": False}
+
+
+def _from_format_2(meta: Meta) -> Meta:
+    """Its notes lay among the other keys, even when they were empty. Every run was PPO's."""
+    own = {"observation", "items", "masked", "hidden", "signature", "options", "wrappers"}
+    own |= {"counters", "settings", "kept", "env"}  # Of a checkpoint.
+    notes = {name: value for name, value in meta.items() if name not in own and value}
+    kept = {name: value for name, value in meta.items() if name in own}
+    return {"wrappers": (), "kept": {}, "algorithm": "PPO", "notes": notes} | kept
+
+
+# The step at index i turns the metadata of format i + 1 into that of the next.
+_MIGRATIONS: list[Callable[[Meta], Meta]] = [_from_format_1, _from_format_2]
+FORMAT = len(_MIGRATIONS) + 1
+
+
+def read(path: PathLike, kind: str) -> tuple[Meta, dict[str, np.ndarray]]:
+    """The metadata, in the newest format, and the arrays of a "policy" or a "checkpoint"."""
+    version, meta, arrays = load_archive(path, kind, FORMAT)
+    with damage_reported(path, kind):
+        for migrate in _MIGRATIONS[version - 1 :]:
+            meta = migrate(meta)
+    return meta, arrays
+
+
+@contextmanager
+def damage_reported(path: PathLike, kind: str) -> Iterator[None]:
+    """Whatever goes wrong while a file's contents are taken apart is the file's fault."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise ValueError(f"{os.fspath(path)} is a damaged {kind}: {reason[:300]}") from error
+
+
+def finite_array(
+    arrays: Mapping[str, np.ndarray], name: str, shape: tuple[int, ...], dtype: object
+) -> np.ndarray:
+    array = arrays[name]
+    if array.shape != shape or array.dtype != dtype:
+        raise ValueError(f"{name} is {array.dtype} {array.shape}, where {shape} is needed")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} holds NaN or infinity")
+    return np.ascontiguousarray(array)

@@ -1,0 +1,176 @@
+"""The built-in policy: a network, and a record of what it was trained on."""
+
+import json
+import warnings
+from collections import Counter
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from batchsim.engine.env import BatchEnv
+from batchsim.engine.notes import PolicyNotes
+from batchsim.learn.nn.spaces import Spaces
+from batchsim.learn.policy import formats
+from batchsim.learn.policy.network import PolicyNetwork, pack_network, unpack_network
+from batchsim.learn.policy.onnx_export import save_onnx
+from batchsim.learn.policy.player import Noise, Player
+from batchsim.learn.policy.wrappers import wrappers_of
+from batchsim.support import checks
+from batchsim.support.extras import require
+from batchsim.support.files import PathLike, save_archive
+from batchsim.tasks.notes import NOTE_DEFAULTS
+
+_OTHER_FORMATS = (".onnx", ".pt", ".pth", ".safetensors")
+
+
+def signature_of(env: Any) -> dict[str, Any] | None:
+    """That of one of batchsim's envs, as a file would hold it. Other envs have none."""
+    inner = getattr(env, "unwrapped", env)
+    return json.loads(json.dumps(inner.signature)) if isinstance(inner, BatchEnv) else None
+
+
+def notes_of(env: Any) -> PolicyNotes:
+    """What the env's task wants stored with a policy. Other libraries' envs want nothing."""
+    inner = getattr(env, "unwrapped", env)
+    return inner.task.policy_notes() if isinstance(inner, BatchEnv) else PolicyNotes()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy(PolicyNetwork):
+    """Maps raw observations to greedy actions. `train_ppo` and `load_policy` make one.
+
+    `signature` describes the batchsim env that it was trained on, and is None for any other.
+    `options` are those that `train_ppo` was given for `make`, as far as they are JSON values.
+    `masked` says whether it was trained with action masks. `wrappers` names those that may have
+    changed its observations or actions in training. `notes` are the JSON values that its task, or
+    `batchsim train`, had stored with it. Each is also an attribute, where a list is a tuple.
+    """
+
+    signature: dict[str, Any] | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    masked: bool = False
+    wrappers: tuple[str, ...] = ()
+    notes: dict[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"Policy(hidden={self.hidden}, {self.spaces})"
+
+    if not TYPE_CHECKING:  # Or a type checker would accept any misspelt attribute.
+
+        def __getattr__(self, name: str) -> Any:
+            notes = NOTE_DEFAULTS | vars(self).get("notes", {})
+            if name not in notes or name.startswith("_"):
+                raise AttributeError(f"a Policy has no attribute {name!r}", name=name, obj=self)
+            value = deepcopy(notes[name])
+            return tuple(value) if isinstance(value, list) else value
+
+    def __call__(self, observations: Any, action_mask: ArrayLike | None = None) -> np.ndarray:
+        """Actions for a batch of observations, (B, …) or (B, A, …), or the action for a single one.
+
+        `action_mask` has a boolean for each choice, and only those that are true can be chosen.
+        """
+        return Player(self)(observations, action_mask)[0]
+
+    def exploring(self, seed: int, first_lane: int = 0, step: int = 0) -> Player:
+        """A policy for `collect` that draws its actions, as in training.
+
+        A lane's noise depends only on `seed`, `first_lane` plus its index, and a count of calls
+        that starts at `step`. So shards of a batch draw what the whole batch would.
+        """
+        key = np.random.SeedSequence(checks.integer("seed", seed, 0)).generate_state(1, np.uint64)
+        first_lane = checks.integer("first_lane", first_lane, 0, 2**62)
+        noise = Noise(True, key[0], first_lane)
+        return Player(self, noise, checks.integer("step", step, 0, 2**62))
+
+    def check_env(self, env: Any) -> None:
+        """Refuse an env whose signature or spaces differ from those trained on.
+
+        Warn if it lacks any of the `wrappers`.
+        """
+        signature = signature_of(env)
+        if self.signature is not None and signature is not None:
+            for name in {**self.signature, **signature}:
+                trained, found = self.signature.get(name), signature.get(name)
+                if trained != found:
+                    raise ValueError(
+                        f"this policy was trained with {name}={trained!r}, "
+                        f"and the env has {name}={found!r}"
+                    )
+        if self.wrappers:
+            self._warn_of_wrappers(wrappers_of(env), "this env")
+        if not self.spaces.matches(spaces := Spaces.of(env)):
+            raise ValueError(f"this policy was trained on {self.spaces}; the env has {spaces}")
+
+    def _warn_of_wrappers(self, present: tuple[str, ...], lacking: str) -> None:
+        if missing := Counter(self.wrappers) - Counter(present):
+            warnings.warn(
+                f"this policy was trained through {', '.join(missing)}, which {lacking} lacks, so "
+                "it may act badly: wrap the env as in training, with any statistics kept there",
+                stacklevel=3,
+            )
+
+    def save(self, path: PathLike) -> None:
+        """Write a file for `load_policy`. An existing one is replaced whole, or not at all."""
+        save_archive(path, "policy", formats.FORMAT, *pack(self))
+        if Path(path).suffix.lower() in _OTHER_FORMATS:
+            warnings.warn(
+                f"{path} is in batchsim's own format, .npz, whatever its name says: for another, "
+                "use `batchsim export`, to_onnx or to_torch",
+                stacklevel=2,
+            )
+
+    def to_torch(self) -> Any:
+        """A `torch.nn.Module` that acts as this policy does, on tensors."""
+        self._warn_of_wrappers((), "the module")
+        require("torch", "torch", "to_torch")
+        from batchsim.learn.policy.torch_export import TorchPolicy
+
+        return TorchPolicy(self)
+
+    def to_onnx(self, path: PathLike) -> None:
+        """Write this policy as an ONNX model, with its normalisation, masks and clipping inside.
+
+        Its input is "observations", (B, …), or one for each key of a Dict, and "action_mask",
+        bool (B, n), if it was trained with masks. Its output is "actions", (B, …).
+        """
+        self._warn_of_wrappers((), "the model")
+        save_onnx(path, self, self.masked, {"signature": json.dumps(self.signature)})
+
+
+def load_policy(path: PathLike) -> Policy:
+    """Read a policy's file, or the policy in a checkpoint. A damaged file is a ValueError."""
+    try:
+        meta, arrays = formats.read(path, "policy")
+    except ValueError as refusal:
+        try:
+            meta, arrays = formats.read(path, "checkpoint")
+        except ValueError:
+            raise refusal from refusal.__cause__
+    with formats.damage_reported(path, "policy"):
+        return unpack(meta, arrays)
+
+
+def pack(policy: Policy) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The metadata and arrays of a policy's file."""
+    meta, arrays = pack_network(policy)
+    names = ("signature", "options", "masked", "wrappers", "notes")
+    return meta | {name: getattr(policy, name) for name in names}, arrays
+
+
+def unpack(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Policy:
+    """The reverse of `pack`."""
+    if not isinstance(meta["signature"], dict | None):
+        raise TypeError("its signature is not a mapping")
+    return Policy(
+        *unpack_network(meta, arrays),
+        signature=meta["signature"],
+        options=dict(meta["options"]),
+        masked=checks.flag("masked", meta["masked"]),
+        wrappers=tuple(map(str, meta["wrappers"])),
+        notes=dict(meta["notes"]),
+    )

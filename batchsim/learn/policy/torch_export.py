@@ -1,0 +1,82 @@
+"""A policy's network as a PyTorch module. Importing this module imports PyTorch."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from batchsim.learn.nn.graph import PREFIX, Node, Tensor
+from batchsim.learn.policy.network import PolicyNetwork
+
+_MASK = "mask"
+# The ONNX operators that the layers' exports use.
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "Abs": torch.abs,
+    "Add": torch.add,
+    "ArgMax": lambda values, axis, keepdims: values.argmax(axis, bool(keepdims)),
+    "Cast": lambda values, to: values.to(getattr(torch, np.dtype(to).name)),
+    "Concat": lambda *parts, axis: torch.cat(parts, axis),
+    "Div": torch.div,
+    "Equal": torch.eq,
+    "Gather": lambda values, index, axis: values[(slice(None),) * axis + (index,)],
+    "MatMul": torch.matmul,
+    "Max": torch.clamp_min,
+    "Min": torch.clamp_max,
+    "Mul": torch.mul,
+    "Neg": torch.neg,
+    "ReduceMax": lambda values, axes: values.amax(axes, keepdim=True),
+    "ReduceSum": lambda values, axes: values.sum(axes, keepdim=True),
+    "Reshape": torch.reshape,
+    "Sub": torch.sub,
+    "Where": torch.where,
+}
+
+
+class TorchPolicy(torch.nn.Module):
+    """The layers' weights and biases are its parameters, frozen until `requires_grad_()`."""
+
+    def __init__(self, network: PolicyNetwork) -> None:
+        super().__init__()
+        self._network = network.frozen()  # Only its shapes are used.
+        self._parts = [f"part{index}" for index in range(len(network.spaces.observation.parts))]
+        graph = network.to_graph(self._parts, None)
+        self._nodes, self._masked_nodes = graph.nodes, network.to_graph(self._parts, _MASK).nodes
+        self._constants = {tensor: tensor.removeprefix(PREFIX) for tensor in graph.constants}
+        for tensor, name in self._constants.items():
+            values = torch.from_numpy(graph.constants[tensor])
+            if tensor in graph.parameters:
+                self.register_parameter(name, torch.nn.Parameter(values, requires_grad=False))
+            else:
+                self.register_buffer(name, values)
+
+    def forward(self, observations: Any, action_mask: Any = None) -> torch.Tensor:
+        """Greedy actions for raw observations (a dict, for a Dict) with any leading axes."""
+        network, spec = self._network, self._network.spaces.observation
+        parts = [self._tensor(part) for part in spec.unpack(observations)]
+        leading = spec.leading_shape(spec.pack(parts))
+        if action_mask is not None:
+            action_mask, shape = self._tensor(action_mask), (*leading, network.mask_size())
+            if action_mask.shape != shape:
+                found = tuple(action_mask.shape)
+                raise ValueError(f"action_mask must have shape {shape}, not {found}")
+            action_mask = action_mask.reshape(-1, shape[-1]) != 0
+        known = {tensor: getattr(self, name) for tensor, name in self._constants.items()}
+        known |= {_MASK: action_mask, **dict(zip(self._parts, parts, strict=True))}
+        actions = _run(self._nodes if action_mask is None else self._masked_nodes, known)
+        return actions.reshape((*leading, *network.spaces.low.shape))
+
+    def _tensor(self, values: Any) -> torch.Tensor:
+        return values if torch.is_tensor(values) else torch.tensor(values, device=self.mean.device)
+
+
+def _run(nodes: list[Node], known: dict[Tensor, torch.Tensor]) -> torch.Tensor:
+    """The last node's result. A tensor is dropped from `known` after its last use, to free it."""
+    last_use = {each: node for node in nodes for each in node.operands if isinstance(each, Tensor)}
+    for node in nodes:
+        operands = [known[each] if isinstance(each, Tensor) else each for each in node.operands]
+        known[node.result] = _OPERATORS[node.operator](*operands, **node.attributes)
+        for each in node.operands:
+            if isinstance(each, Tensor) and last_use[each] is node:
+                known.pop(each, None)
+    return known[nodes[-1].result]

@@ -1,0 +1,73 @@
+"""The shapes that an env gives to a rollout."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.spaces import Discrete, MultiDiscrete
+from gymnasium.vector import AutoresetMode
+
+from batchsim.engine.protocol import mode_of
+from batchsim.engine.storage.observations import ObservationSpec
+from batchsim.engine.task import Agents
+
+Key = tuple[str, str | None]
+"""An array's role and name, as in `BatchEnv.outputs`."""
+ArrayType = tuple[tuple[int, ...], Any]
+"""A shape and a dtype."""
+
+FIRST, MASK, AGENT = ("first", None), ("action_mask", None), ("agent", None)
+REWARD, TERMINATED, TRUNCATED = ("reward", None), ("terminated", None), ("truncated", None)
+VALID = ("valid", None)
+
+
+class RolloutSpec(NamedTuple):
+    """Envs with equal specs can fill the same rollout."""
+
+    lanes: int
+    observation: ObservationSpec
+    action: ArrayType
+    """Of one agent."""
+    autoreset_mode: AutoresetMode
+    agents: Agents | None
+    action_mask: bool = False
+
+    @classmethod
+    def of(cls, env: Any) -> "RolloutSpec":
+        """Without masks, since most envs tell of those only when they are reset."""
+        action = env.single_action_space
+        if action.shape is None or action.dtype is None:
+            raise TypeError(f"actions must be arrays, not {action}: flatten them with a wrapper")
+        seen = ObservationSpec.of_env(env)
+        agents = getattr(getattr(env, "unwrapped", env), "agents", None)
+        agents = agents if isinstance(agents, Agents) else None
+        return cls(env.num_envs, seen, (action.shape, action.dtype), mode_of(env), agents)
+
+    @property
+    def deciders(self) -> tuple[int, ...]:
+        """The leading axes of a step's observations, masks and actions: (B,) or (B, A)."""
+        return (self.lanes, *(self.agents.axis if self.agents else ()))
+
+    @property
+    def earners(self) -> tuple[int, ...]:
+        """The shape of a step's rewards: (B,) or (B, A)."""
+        return (self.lanes, self.agents.count) if self.agents else (self.lanes,)
+
+    @property
+    def takes_turns(self) -> bool:
+        return self.agents is not None and self.agents.take_turns
+
+    @property
+    def parts(self) -> list[Key]:
+        return [("observation", part.key) for part in self.observation.parts]
+
+    def observations(self, arrays: Mapping[Key, np.ndarray]) -> Any:
+        """An array, or a dict of them, as the env gives it."""
+        return self.observation.pack([arrays[key] for key in self.parts])
+
+
+def choices_of(space: Any) -> np.ndarray:
+    """How many actions each part of a mask covers. Empty if the space can have no mask."""
+    if not isinstance(space, Discrete | MultiDiscrete):
+        return np.zeros(0, np.int64)
+    return np.ravel(space.n if isinstance(space, Discrete) else space.nvec).astype(np.int64)

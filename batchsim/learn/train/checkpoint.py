@@ -1,0 +1,98 @@
+"""The checkpoint file: a policy, and all that its run needs to go on as if it had never stopped."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batchsim.learn.policy.formats import FORMAT, damage_reported, read
+from batchsim.learn.policy.policy import Policy, pack, unpack
+from batchsim.learn.train.learner import Algorithm
+from batchsim.learn.train.settings import RunSettings, checked_seed
+from batchsim.support import checks
+from batchsim.support.files import PathLike, save_archive
+
+
+@dataclass(frozen=True)
+class Counters:
+    seed: int
+    total_steps: int
+    steps: int
+    adam_steps: int
+    next_check: int  # The steps at which the next evaluation is due.
+    seconds: float
+    reached_target: float | None
+
+
+class ScoredPolicy(NamedTuple):
+    """The policy after so many `steps`, and its score, or NaN."""
+
+    steps: int
+    score: float
+    policy: Policy
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`snapshot` is the (meta, arrays) of a batchsim env; other envs cannot be saved.
+
+    `best` and `candidates` are what `Run.best_policy` chooses from.
+    """
+
+    algorithm: Algorithm
+    counters: Counters
+    settings: RunSettings
+    policy: Policy
+    arrays: Mapping[str, np.ndarray]
+    snapshot: tuple[dict[str, Any], dict[str, np.ndarray]] | None
+    best: ScoredPolicy | None
+    candidates: tuple[ScoredPolicy, ...]
+    source: PathLike = "the run to resume"
+
+    def save(self, path: PathLike) -> None:
+        meta, arrays = pack(self.policy)
+        env_meta, env_arrays = self.snapshot or (None, {})
+        meta |= {"counters": asdict(self.counters), "settings": asdict(self.settings)}
+        meta |= {"algorithm": self.algorithm.name, "env": env_meta}
+        arrays |= {f"run.{name}": array for name, array in self.arrays.items()}
+        arrays |= {f"env.{name}": array for name, array in env_arrays.items()}
+        kept = {"best": self.best} if self.best else {}
+        kept |= {f"candidate{place}": each for place, each in enumerate(self.candidates)}
+        meta["kept"] = {name: each[:2] for name, each in kept.items()}
+        for name, each in kept.items():
+            arrays |= {f"{name}.{key}": array for key, array in pack(each.policy)[1].items()}
+        save_archive(path, "checkpoint", FORMAT, meta, arrays)
+
+
+def load_checkpoint(path: PathLike, algorithm: Algorithm) -> Checkpoint:
+    """The shapes of `arrays` depend on the env, so they are left for the run to check."""
+    meta, arrays = read(path, "checkpoint")
+    if (trained_by := meta.get("algorithm")) != algorithm.name:
+        raise ValueError(f"{path} is a checkpoint of {trained_by!r:.40}, not of {algorithm.name}")
+    with damage_reported(path, "checkpoint"):
+        run, env = _under("run", arrays), _under("env", arrays)
+        counters = Counters(**meta["counters"])
+        settings = algorithm.settings_class(**meta["settings"])
+        checked_seed(counters.seed)
+        for name in ("total_steps", "steps", "adam_steps", "next_check"):
+            checks.integer(name, getattr(counters, name), 0, 2**62)
+        checks.real("seconds", counters.seconds, 0)
+        policy = unpack(meta, arrays)
+        if (settings.hidden, settings.num_envs) != (policy.hidden, len(run["returns"])):
+            raise ValueError("its settings do not fit its arrays")
+        snapshot = None if meta["env"] is None else (dict(meta["env"]), env)
+        kept = {
+            name: ScoredPolicy(int(steps), float(score), unpack(meta, _under(name, arrays)))
+            for name, (steps, score) in meta["kept"].items()
+        }
+        best, candidates = kept.pop("best", None), tuple(kept.values())
+        return Checkpoint(
+            algorithm, counters, settings, policy, run, snapshot, best, candidates, path
+        )
+
+
+def _under(group: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The arrays named "<group>.<name>", by that name."""
+    split = ((key.partition("."), array) for key, array in arrays.items())
+    return {name: array for (first, _, name), array in split if first == group}

@@ -1,0 +1,112 @@
+"""The envs of a run: to train on, to evaluate on, and of held-back data."""
+
+import copy
+import json
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from batchsim.engine.env import BatchEnv
+from batchsim.engine.task import Task, Validation
+from batchsim.learn.policy.choosing import items_for
+from batchsim.learn.policy.policy import notes_of
+from batchsim.learn.train import resuming
+from batchsim.learn.train.checkpoint import Checkpoint
+from batchsim.learn.train.learner import Algorithm
+from batchsim.learn.train.presets import preset_of
+from batchsim.tasks import make
+
+_LONGEST_OPTION = 100_000  # Characters. Anything longer is data rather than an option.
+
+
+@dataclass(frozen=True)
+class Envs:
+    """The env to train on, and the others that a run may need."""
+
+    env: Any
+    options: dict[str, Any]
+    """The caller's options for `make` that a file can hold."""
+    made_here: bool = False
+    """Whether `env` was made from a task, rather than given."""
+    recipe: Callable[[int], BatchEnv] | None = None
+    """Makes more like `env`, with any number of lanes."""
+    validation: Validation | None = None
+    held_back: BatchEnv | None = None
+
+    def spare(self, lanes: int, threads: int | None) -> BatchEnv | None:
+        """An env to evaluate on without disturbing training, where there can be one."""
+        if self.recipe is not None:
+            return self.recipe(lanes)
+        return copy_env(self.env, threads) if isinstance(self.env, BatchEnv) else None
+
+    def notes(self) -> dict[str, Any]:
+        """What the task wants stored with the policy, as a file would hold it."""
+        held_back = None if self.held_back is None else notes_of(self.held_back)
+        return json.loads(json.dumps(notes_of(self.env).to_store(held_back)))
+
+
+def copy_env(env: Any, threads: int | None) -> Any:
+    """A copy of `env` as it stands. One of batchsim's then uses at most `threads`."""
+    if type(env) is not BatchEnv or threads is None:
+        return copy.deepcopy(env)
+    copied = BatchEnv(env.task, replace(env.settings, num_threads=threads), {})
+    copied.restore(env.snapshot())
+    return copied
+
+
+def make_envs(
+    algorithm: Algorithm,
+    task: Task | type[Task],
+    given: dict[str, Any],
+    chosen: Mapping[str, Any],
+    threads: int | None,
+    saved: Checkpoint | None,
+) -> Envs:
+    """`given` are the caller's options for `make`, and `chosen` the caller's settings."""
+    options = given if saved is None else resuming.inherited_options(saved, task, given) | given
+    threads = options.pop("num_threads", threads)
+    settings = replace(preset_of(algorithm, task)[0], **chosen)
+    validation = task.validation_plan(options) if settings.validation else None
+    # Same-step mode wastes no row on a reset.
+    usual = {"autoreset_mode": "same_step", "num_threads": threads}
+    training = usual | task.training_options(validation.training if validation else options)
+
+    def recipe(lanes: int) -> BatchEnv:
+        return make(task, lanes, **training)
+
+    lists_lanes = training.get("lanes") is not None or task.num_lanes
+    try:
+        env = recipe(1 if lists_lanes and "num_envs" not in chosen else settings.num_envs)
+    except (TypeError, ValueError) as error:
+        resuming.check_task(saved, task.name)
+        source = "training" if saved is None else "the run to resume"
+        added = {"num_envs": settings.num_envs} | training
+        _explain_options(error, source, {n: added[n] for n in added.keys() - given - usual.keys()})
+        raise
+    preset, _ = preset_of(algorithm, env.task, items_for(env, chosen.get("network")))
+    wanted = chosen.get("num_envs", preset.num_envs)
+    if not lists_lanes and wanted != env.num_envs:  # The constructor has replaced the preset.
+        env = recipe(wanted)
+    held_back = validation and make(task, validation.lanes, **usual | dict(validation.held_back))
+    stored = _storable(task.stored_options(options))
+    return Envs(env, stored, True, None if lists_lanes else recipe, validation, held_back)
+
+
+def _explain_options(error: Exception, source: str, added: Mapping[str, Any]) -> None:
+    """If `error` names an option that `source` has `added` to the caller's, make it say so."""
+    named = [name for name in sorted(added) if re.search(rf"\b{re.escape(name)}\b", str(error))]
+    if named and len(error.args) == 1:
+        values = ", ".join(f"{name}={added[name]!r:.60}" for name in named)
+        error.args = (f"{error} ({source} has {values})",)
+
+
+def _storable(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are short JSON values, as a file would give them back."""
+    kept = {}
+    for name, value in options.items():
+        with suppress(TypeError, ValueError):
+            if len(text := json.dumps(value)) <= _LONGEST_OPTION:
+                kept[name] = json.loads(text)
+    return kept

@@ -1,0 +1,76 @@
+"""Measuring a policy in training, and deciding that it has reached a target.
+
+Training returns lag behind the policy and include its exploration, and the best of many noisy
+checks flatters it. So the greedy policy plays on fresh seeds: a few episodes as a screen, then many
+others, whose mean must clear the target by a margin.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batchsim.learn.rollout import Collector, Evaluation, Match, cursor_of, play, seeds_for
+from batchsim.learn.train.settings import RunSettings
+
+SCREEN_EPISODES = 32
+_STANDARD_ERRORS = 3.0
+
+
+class Score(NamedTuple):
+    reached: bool
+    mean_return: float
+    steps: int  # About how many were played.
+
+
+def is_self_play(env: Any) -> bool:
+    """Whether several agents take turns, so that training is self-play."""
+    agents = cursor_of(env).spec.agents
+    return agents is not None and agents.take_turns and agents.count > 1
+
+
+class Evaluator:
+    """Plays policies on `env`, which it resets.
+
+    Self-play says nothing of a policy's strength, since one side's win is the other's loss. There
+    it meets random legal moves instead, in each seat in turn.
+    """
+
+    def __init__(self, env: Any, settings: RunSettings) -> None:
+        self.env, self._settings = env, settings
+        self._against_random = is_self_play(env) and settings.eval_opponent == "random"
+        self._policy: Any = None
+
+    def play(self, policy: Any, episodes: int, seeds: np.ndarray) -> tuple[np.ndarray, int]:
+        """Each episode's return, and about how many steps were played. `seeds` are the lanes'."""
+        env = self.env
+        if self._against_random:
+            seats = range(cursor_of(env).totals.returns.shape[1])
+            episodes = math.ceil(episodes / len(seats))
+            results = [self._match(policy, seat, episodes, seeds ^ seat) for seat in seats]
+            returns = np.concatenate([results[seat].returns[:, seat] for seat in seats])
+        else:
+            if policy is not self._policy:
+                self._policy, self._collector = policy, Collector(env, policy)
+            results = [play(self._collector, episodes, seeds_for(env, seeds))]
+            returns = results[0].returns.reshape(episodes, -1).mean(axis=1)
+        steps = sum(int(result.lengths.sum()) for result in results)
+        return returns, steps * max(1, env.num_envs // episodes)
+
+    def _match(self, policy: Any, seat: int, episodes: int, seeds: np.ndarray) -> Evaluation:
+        seed = seeds_for(self.env, seeds)
+        return play(
+            Collector(self.env, Match(self.env, policy, "random", seat, seed)), episodes, seed
+        )
+
+    def score(self, policy: Any, target: float | None, seeds: np.ndarray) -> Score:
+        """The mean return, and whether it surely reaches `target`. `seeds` has two per lane."""
+        episodes, steps = self._settings.eval_episodes, 0
+        if target is not None:
+            returns, steps = self.play(policy, min(SCREEN_EPISODES, episodes), seeds[::2])
+            if not returns.mean() >= target:
+                return Score(False, float(returns.mean()), steps)
+        returns, more = self.play(policy, episodes, seeds[1::2])
+        margin = _STANDARD_ERRORS * returns.std(ddof=1) / math.sqrt(len(returns))
+        reached = target is not None and returns.mean() - margin >= target
+        return Score(bool(reached), float(returns.mean()), steps + more)

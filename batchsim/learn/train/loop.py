@@ -1,0 +1,69 @@
+"""The training loop."""
+
+import time
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from batchsim.learn.rollout import Collector
+from batchsim.learn.train.checkpoint import Checkpoint, load_checkpoint
+from batchsim.learn.train.learner import Algorithm
+from batchsim.learn.train.logs import log_files, progress_bar
+from batchsim.learn.train.plan import RunPlan, make_plan
+from batchsim.learn.train.run import Run
+from batchsim.learn.train.saving import Saver, holds_other_work
+from batchsim.learn.train.stopping import EvaluationSchedule, Validator
+from batchsim.support.files import PathLike
+
+
+def prepare(
+    algorithm: Algorithm,
+    task_or_env: Any,
+    arguments: Mapping[str, Any],
+    resume: PathLike | Run | None,
+) -> RunPlan:
+    """The plan for a public call such as `train_ppo`, which is to call this directly."""
+    if isinstance(resume, Run):
+        saved: Checkpoint | None = resume._checkpoint()
+    else:
+        saved = None if resume is None else load_checkpoint(resume, algorithm)
+    plan = make_plan(algorithm, task_or_env, arguments, saved)
+    if (path := plan.checkpoint) is not None and holds_other_work(path, saved):
+        warnings.warn(f"this run replaces {path}; resume= goes on from one", stacklevel=3)
+    return plan
+
+
+def train(plan: RunPlan) -> Run:
+    """Roll out, learn and evaluate, until the run is over."""
+    run = Run(plan)
+    env, learner, settings = run._env, run._learner, run.settings
+    explorer = run._policy.exploring(run.seed, step=run.updates * settings.rollout_steps)
+    collector = Collector(env, explorer)
+    rollout = collector.allocate(settings.rollout_steps)
+    evaluations, validator = EvaluationSchedule(run), Validator(run)
+    started = plan.started - run.seconds
+
+    with Saver(run, plan.checkpoint) as saver, log_files(run) as log, progress_bar(run) as show:
+        while run.steps < run.total_steps and not (run.reached or validator.out_of_patience):
+            with saver.updating():
+                before = time.perf_counter()
+                decay = 1 / (1 + run.steps / settings.decay_steps)
+                explorer.hold_noise(round(settings.noise_steps * decay) or 1)
+                collector.fill(rollout)
+                measures = learner.learn(rollout, settings.learning_rate * decay)
+                run._record(rollout, measures, time.perf_counter() - before)
+
+                evaluations.check()
+                validator.check()
+                run.seconds = time.perf_counter() - started
+                log()
+            show()
+            if plan.callback is not None:
+                answer = plan.callback(run)
+                if answer is False or answer is np.False_:
+                    break
+                collector.catch_up()
+        evaluations.finish()
+    return run

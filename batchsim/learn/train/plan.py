@@ -1,0 +1,140 @@
+"""From a run's arguments to its envs and settings."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+
+from batchsim.engine.task import Task
+from batchsim.learn.train import arguments, resuming
+from batchsim.learn.train.checkpoint import Checkpoint
+from batchsim.learn.train.envs import Envs, make_envs
+from batchsim.learn.train.evaluation import is_self_play
+from batchsim.learn.train.learner import Algorithm
+from batchsim.learn.train.presets import checked_steps, fitted_preset
+from batchsim.learn.train.settings import RunSettings, checked_seed
+from batchsim.support import checks
+from batchsim.support.files import PathLike, check_writable
+from batchsim.tasks import find_task
+
+LOG_TABLE, LOG_EVENTS = "progress.csv", "events.out.tfevents.{}.batchsim"
+_SELF_PLAY_EVAL_EVERY = 100_000  # Its training returns show no progress.
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    """All of a run's arguments, checked. Nothing has been trained or written yet."""
+
+    algorithm: Algorithm
+    envs: Envs
+    settings: RunSettings
+    seed: int
+    total_steps: int
+    target: float | None
+    threads: int | None
+    callback: Callable[[Any], object] | None
+    progress: bool
+    checkpoint: PathLike | None
+    log_dir: Path | None
+    saved: Checkpoint | None
+    started: float
+    notes: dict[str, Any]
+    """For the policy to keep."""
+
+
+def make_plan(
+    algorithm: Algorithm,
+    task_or_env: Any,
+    given: Mapping[str, Any],
+    saved: Checkpoint | None = None,
+) -> RunPlan:
+    """What the caller has `given` comes first, then what is `saved`, then the task's preset."""
+    started = time.perf_counter()
+    task = find_task(task_or_env) if isinstance(task_or_env, str | type | Task) else None
+    run, chosen, options = arguments.sort(algorithm, given, task)
+    _check_run(run)
+    seed, total_steps, threads = run["seed"], run["total_steps"], run["num_threads"]
+    if task is None:
+        _check_env(task_or_env, chosen)
+        threads = threads or getattr(task_or_env, "num_threads", None)
+    if saved is not None:
+        resuming.check_settings(saved, seed, chosen)
+        seed, total_steps = saved.counters.seed, total_steps or saved.counters.total_steps
+        chosen = asdict(saved.settings) | chosen
+
+    if task is None:
+        envs = Envs(task_or_env, {})
+    else:
+        envs = make_envs(algorithm, task, options, chosen, threads, saved)
+    notes = envs.notes()
+    if saved is not None:
+        resuming.check_env(saved, envs.env, envs.options, notes)
+        notes = saved.policy.notes | notes
+    preset, usual_steps = fitted_preset(algorithm, envs.env, chosen.get("network"))
+    if is_self_play(envs.env) and run["target_return"] is None:
+        preset = replace(preset, eval_every=preset.eval_every or _SELF_PLAY_EVAL_EVERY)
+    return RunPlan(
+        algorithm,
+        envs,
+        replace(preset, **chosen | {"num_envs": envs.env.num_envs}),
+        seed,
+        total_steps or usual_steps,
+        run["target_return"],
+        threads,
+        run["callback"],
+        run["progress"],
+        run["checkpoint"],
+        run["log_dir"],
+        saved,
+        started,
+        notes,
+    )
+
+
+def _check_run(run: dict[str, Any]) -> None:
+    checked: dict[str, Callable[[Any], Any]] = {
+        "total_steps": checked_steps,
+        "target_return": lambda value: checks.real("target_return", value),
+        "num_threads": lambda value: checks.integer("num_threads", value),
+        "log_dir": _folder,
+    }
+    run |= {name: check(run[name]) for name, check in checked.items() if run[name] is not None}
+    run["seed"] = checked_seed(run["seed"])
+    if run["checkpoint"] is not None:
+        folder, logs = Path(run["checkpoint"]).parent, run["log_dir"]
+        if logs and _is_of_logs(Path(run["checkpoint"]).expanduser().resolve(), logs.resolve()):
+            raise ValueError(f"the logs need {run['checkpoint']}: give checkpoint another name")
+        if folder.exists() or not (logs and logs.resolve().is_relative_to(folder.resolve())):
+            check_writable(run["checkpoint"])  # Otherwise its folder is made with the logs'.
+    if not (run["callback"] is None or callable(run["callback"])):
+        raise TypeError(f"callback must be callable, not {type(run['callback']).__name__}")
+
+
+def _is_of_logs(path: Path, logs: Path) -> bool:
+    """Whether the logs need `path`, in any letter case, since some file systems ignore case."""
+    is_log = path.name.lower() == LOG_TABLE or path.match(LOG_EVENTS.format("*"))
+    return logs.is_relative_to(path) or (path.parent == logs and is_log)
+
+
+def _folder(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"log_dir must be a path, not {type(path).__name__}")
+    folder = Path(path).expanduser()
+    if file := next((each for each in (folder, *folder.parents) if each.is_file()), None):
+        raise NotADirectoryError(f"log_dir must be a folder, and {file} is a file")
+    return folder
+
+
+def _check_env(env: Any, chosen: Mapping[str, Any]) -> None:
+    lanes = getattr(env, "num_envs", None)
+    if lanes is None or isinstance(env, gymnasium.Env):
+        raise TypeError(
+            "training needs a task, a BatchSteppable or a Gymnasium VectorEnv, not "
+            f"{type(env).__name__}: see batchsim.make and batchsim.from_gymnasium"
+        )
+    if chosen.get("num_envs", lanes) != lanes:
+        raise ValueError(f"num_envs is {chosen['num_envs']:,}, and the env has {lanes:,} lanes")

@@ -1,0 +1,219 @@
+"""The result of a sweep: its trials, their table and their plot."""
+
+import math
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from batchsim.learn.policy import Policy
+from batchsim.learn.train.run import Run
+from batchsim.support import checks
+from batchsim.support.files import PathLike
+from batchsim.support.plots import literal, new_figure, save_figure
+from batchsim.support.text import printable
+
+_OF_A_TRIAL = ("eval_return", "validation_score", "steps", "seconds", "reached")
+_RESAMPLES, _POINTS = 2000, 200
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One run of a sweep: its seed, its `point` of the grid, and its results or its `error`.
+
+    The results are those of the same names in a run. Where that made no evaluation, `policy` is
+    evaluated when `eval_return` is first read. `best_policy` is None unless the run scored its
+    policies as it trained; `best_steps` is then when it was taken, and `validation_score` its
+    score on any held-back data. `label` names the point.
+    """
+
+    seed: int
+    point: dict[str, Any]
+    steps: int = 0
+    seconds: float = 0.0
+    reached: bool = False
+    # With no default in the class, a trial that lacks it reaches `__getattr__`.
+    eval_return: float = field(default_factory=lambda: math.nan, repr=False)
+    policy: Policy | None = field(default=None, repr=False)
+    history: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    error: str | None = None
+    best_policy: Policy | None = field(default=None, repr=False)
+    evaluations: list[tuple[int, float]] = field(default_factory=list, repr=False)
+    label: str = field(default="", repr=False)
+    best_steps: int | None = field(default=None, repr=False)
+    validation_score: float = field(default=math.nan, repr=False)
+
+    @classmethod
+    def of(cls, run: Run, point: dict[str, Any], label: str) -> "Trial":
+        """Internal. The results of a run that has ended."""
+        outcome = (run.steps, run.seconds, run.reached, run.eval_return, run.policy, run.history)
+        trial = cls(run.seed, dict(point), *outcome, evaluations=run.evaluations, label=label)
+        if run._scores is None:
+            return trial
+        best = run._best_scored()
+        score = dict(run.validations).get(best.steps, math.nan)
+        return replace(
+            trial, best_policy=best.policy, best_steps=best.steps, validation_score=score
+        )
+
+    def _evaluate_later(self, evaluate: Callable[[], float]) -> None:
+        del vars(self)["eval_return"]
+        vars(self)["_evaluate"] = evaluate
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> float:
+            if name != "eval_return":
+                raise AttributeError(f"a Trial has no attribute {name!r}")
+            return vars(self).setdefault(name, self._evaluate())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pending evaluation is made now, since the sweep that can make it is not pickled."""
+        state = {"eval_return": math.nan}
+        with suppress(RuntimeError):  # Its episodes never end.
+            state["eval_return"] = self.eval_return
+        return state | {name: value for name, value in vars(self).items() if name != "_evaluate"}
+
+
+class SweepTable(list[dict[str, Any]]):
+    """A dict for each point of a grid. It prints as text, and `pandas.DataFrame` takes it."""
+
+    def __init__(self, metric: str, rows: dict[str, dict[str, Any]]) -> None:
+        super().__init__(rows.values())
+        self.metric, self._rows = metric, rows
+
+    def __repr__(self) -> str:
+        lines = [[self.metric, "runs", "mean [95% interval]", "interquartile mean [95% interval]"]]
+        for label, row in self._rows.items():
+            runs = f"{row['runs']:,}" + f" (+{row['failed']:,} failed)" * bool(row["failed"])
+            cells = [
+                f"{row[name]:.4g} [{row[f'{name}_low']:.4g}, {row[f'{name}_high']:.4g}]"
+                for name in ("mean", "iqm")
+            ]
+            shown = [cell.replace(" [nan, nan]", "") for cell in cells]
+            lines.append([printable(label) or "all seeds", runs, *shown])
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+class Trials(list[Trial]):
+    """A list of trials, in the grid's order. It is `interrupted` if Ctrl-C left some out."""
+
+    interrupted = False
+
+    def table(self, metric: str | Callable[[Trial], float] | None = None) -> SweepTable:
+        """For each point, the mean and the interquartile mean over seeds, with 95% intervals.
+
+        `metric` is "eval_return", "validation_score", "steps", "seconds", "reached", a name in
+        `history` for its last value, or a function of a trial. By default it is the first of
+        those two scores that the runs took, and else "return". A row has the point's values,
+        `runs`, `failed`, `mean`, `mean_low`, `mean_high`, `iqm`, `iqm_low` and `iqm_high`. The
+        intervals are percentile bootstraps.
+        """
+        if metric is None:
+            sound = [trial for trial in self if trial.error is None]
+            validated = not np.isnan([trial.validation_score for trial in sound]).any()
+            other = "validation_score" if validated else "return"
+            metric = "eval_return" if all(trial.evaluations for trial in sound) else other
+        if not callable(metric):
+            checks.choice("metric", metric, dict.fromkeys([*_OF_A_TRIAL, *self._measures()]))
+        if metric == "eval_return" and all(math.isnan(trial.eval_return) for trial in self):
+            self._require(metric)
+        rows = {}
+        for label, group in self._by_point().items():
+            values = np.array([_value(t, metric) for t in group if t.error is None], float)
+            row = {**group[0].point, "runs": len(values), "failed": len(group) - len(values)}
+            for name, statistic in (("mean", _mean), ("iqm", _interquartile_mean)):
+                figures = map(float, _estimate(statistic, values))
+                row |= zip((name, f"{name}_low", f"{name}_high"), figures, strict=True)
+            rows[label] = row
+        return SweepTable(metric if isinstance(metric, str) else "metric", rows)
+
+    def plot(self, path: PathLike | None = None, metric: str = "return", title: str = "") -> Any:
+        """A Matplotlib figure of `metric` against steps, saved to `path` if that is given.
+
+        Each point has a line for the mean over seeds, and a band for its 95% interval. `metric` is
+        a name in `history`, or "eval_return", which is also drawn, dotted, beside "return". A run
+        that stopped early counts with its last value.
+        """
+        checks.choice("metric", metric, [*self._measures(), "eval_return"])
+        self._require(metric)
+        figure = new_figure(path, (7, 4))
+        axes = figure.subplots()
+        dotted = metric == "return" and any(trial.evaluations for trial in self)
+        for place, (label, group) in enumerate(self._by_point().items()):
+            runs, colour = [trial for trial in group if trial.error is None], f"C{place}"
+            name = label or (f"seed {runs[0].seed}" if len(runs) == 1 else f"{len(runs)} seeds")
+            _draw(axes, (_curve(t, metric) for t in runs), colour, label=literal(name))
+            if dotted:  # A quick run can end before any of its training episodes has.
+                _draw(axes, (_curve(t, "eval_return") for t in runs), colour, linestyle=":")
+        what = "return (solid: training; dotted: greedy)" if dotted else metric
+        axes.set(xlabel="steps", ylabel=what.replace("_", " "), title=literal(title))
+        axes.grid(alpha=0.3)
+        axes.legend()
+        return save_figure(figure, path)
+
+    def _measures(self) -> list[str]:
+        """The names in the trials' histories, but for "steps"."""
+        names = ["return", *(name for trial in self for name in trial.history)]
+        return [name for name in dict.fromkeys(names) if name != "steps"]
+
+    def _require(self, metric: str) -> None:
+        if metric == "eval_return" and not any(trial.evaluations for trial in self):
+            raise ValueError("no run was evaluated: give the sweep eval_every or target_return")
+
+    def _by_point(self) -> dict[str, list[Trial]]:
+        groups: dict[str, list[Trial]] = {}
+        for trial in self:
+            groups.setdefault(trial.label, []).append(trial)
+        return groups
+
+
+def _value(trial: Trial, metric: str | Callable[[Trial], float]) -> float:
+    if callable(metric):
+        return metric(trial)
+    return getattr(trial, metric) if metric in _OF_A_TRIAL else trial.history[metric][-1]
+
+
+def _mean(values: np.ndarray) -> np.ndarray:
+    return values.mean(axis=0)
+
+
+def _interquartile_mean(values: np.ndarray) -> np.ndarray:
+    """Without the lowest and the highest quarter, each rounded down."""
+    cut = len(values) // 4
+    middle = np.sort(values, axis=0)[cut : len(values) - cut].mean(axis=0)
+    return np.where(np.isnan(values).any(axis=0), np.nan, middle)
+
+
+def _estimate(statistic: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> list[Any]:
+    """A statistic over the first axis, and the ends of its 95% interval. One value has none."""
+    count, unknown = len(values), np.full(values.shape[1:], np.nan)
+    if count < 2:
+        return [statistic(values) if count else unknown, unknown, unknown]
+    random = np.random.default_rng(0)
+    resampled = [statistic(values[random.integers(count, size=count)]) for _ in range(_RESAMPLES)]
+    return [statistic(values), *np.quantile(resampled, (0.025, 0.975), axis=0)]
+
+
+def _curve(trial: Trial, metric: str) -> np.ndarray:
+    """(2, N): the steps, and the values that are not NaN."""
+    if metric == "eval_return":
+        curve = np.reshape(trial.evaluations, (-1, 2)).T
+    else:
+        curve = np.array([trial.history["steps"], trial.history[metric]])
+    return curve[:, ~np.isnan(curve[1])]
+
+
+def _draw(axes: Any, given: Iterable[np.ndarray], colour: str, **style: Any) -> None:
+    curves = [curve for curve in given if curve.size]
+    steps = np.unique(np.concatenate([np.empty(0), *(curve[0] for curve in curves)]))
+    steps = steps[steps >= max((curve[0, 0] for curve in curves), default=0)]
+    if len(steps) > _POINTS:
+        steps = np.linspace(steps[0], steps[-1], _POINTS)
+    values = np.reshape([np.interp(steps, *curve) for curve in curves], (len(curves), len(steps)))
+    mean, low, high = _estimate(_mean, values)
+    axes.plot(steps, mean, color=colour, marker="o" if len(steps) == 1 else "", **style)
+    axes.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)

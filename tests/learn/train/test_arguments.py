@@ -1,0 +1,86 @@
+"""Names that PPO and a task share, and messages that blame only what the caller gave."""
+
+import pytest
+from learn.toys import Clock
+
+import batchsim
+
+
+class Arrivals(Clock):
+    ppo_preset = {"num_envs": 2, "total_steps": 1, "hidden": (2,)}
+
+    class Params(Clock.Params):
+        lam: float = 5.0
+
+    def __init__(self, network="ring", target_return=0):
+        self.network = network
+
+
+def lams(run):
+    return run.settings.lam, run._env.get_attr("lam")[0]
+
+
+@pytest.mark.parametrize("given", [{"lam": 0.5}, {"network": "star"}, {"target_return": 3}])
+def test_a_shared_name_is_refused_with_both_ways_to_give_it(given):
+    (name,) = given
+    advice = rf"{name} is a name of both.*task_options={{'{name}': \.\.\.}}.*task_options={{}}"
+    with pytest.raises(TypeError, match=advice):
+        batchsim.train_ppo(Arrivals, **given)
+    with pytest.raises(TypeError, match=advice):
+        batchsim.sweep(Arrivals, [0], {name: [given[name]]}, progress=False)
+
+
+@pytest.mark.filterwarnings("error")
+def test_with_task_options_each_can_be_given():
+    assert lams(batchsim.train_ppo(Arrivals, lam=0.5, task_options={})) == (0.5, 5)
+    both = batchsim.train_ppo(Arrivals, lam=0.5, task_options={"lam": 3})
+    assert lams(both) == lams(batchsim.train_ppo(Arrivals, resume=both)) == (0.5, 3)
+    assert batchsim.train_ppo(Arrivals, target_return=3, task_options={}).reached
+    named = batchsim.train_ppo(Arrivals, task_options={"network": "star"})
+    assert (named._env.task.network, named.settings.network) == ("star", "mlp")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_sweep_s_seeds_are_never_the_task_s():
+    class Seeded(Arrivals):
+        def __init__(self, seed=7):
+            assert seed == 7
+
+    assert [trial.seed for trial in batchsim.sweep(Seeded, [1, 2], progress=False)] == [1, 2]
+
+
+def test_resuming_with_another_task_says_so():
+    run = batchsim.train_ppo("Pendulum-v1", total_steps=1, g=9.0, rescale_action=(0, 1))
+    plain = batchsim.train_ppo("Pendulum-v1", total_steps=1, rescale_action=(0, 1))
+    for saved in (run, plain):
+        for task in ("CartPole-v1", batchsim.make("CartPole-v1", 3)):
+            with pytest.raises(ValueError, match=r"trained on Pendulum-v1, not on CartPole-v1$"):
+                batchsim.train_ppo(task, resume=saved)
+    with pytest.raises(ValueError, match="env has 3 lanes, and the run to resume had 96"):
+        batchsim.train_ppo(batchsim.make("Pendulum-v1", 3), resume=plain)
+
+
+def test_an_option_that_the_task_has_since_lost():
+    run = batchsim.train_ppo(Arrivals, task_options={"lam": 3})
+    with pytest.raises(ValueError, match="made with lam=3, which Arrivals no longer takes"):
+        batchsim.train_ppo(type("Arrivals", (Clock,), {}), resume=run)
+
+
+def test_what_training_or_a_preset_adds_is_owned_up_to():
+    class Padded(Clock):
+        @classmethod
+        def training_options(cls, options):
+            return {"frame_stack": 0, **options}
+
+    with pytest.raises(ValueError, match=r"\(training has frame_stack=0\)"):
+        batchsim.train_ppo(Padded)
+    with pytest.raises(ValueError, match=r"Odd\.ppo_preset: unknown setting 'gama'"):
+        batchsim.train_ppo(type("Odd", (Clock,), {"ppo_preset": {"gama": 1}}))
+
+
+def test_a_constructor_may_replace_the_preset():
+    class Sized(Clock):
+        def __init__(self, size=1):
+            self.ppo_preset = {"num_envs": size, "total_steps": 5, "rollout_steps": 3}
+
+    assert batchsim.train_ppo(Sized, size=4).history["steps"].tolist() == [12]
