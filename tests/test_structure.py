@@ -97,7 +97,7 @@ def test_the_engine_and_learning_name_no_task():
     assert wrong == []
 
 
-@pytest.mark.parametrize("package", ["engine"])
+@pytest.mark.parametrize("package", ["engine", "learn"])
 def test_the_core_uses_none_of_tradings_words(package):
     wrong = [
         f"{path.as_posix()} has {word}"
