@@ -4,13 +4,12 @@ import re
 
 import numpy as np
 import pytest
-from random_rules import FIELDS, LANES, generate
+from random_rules import FIELDS, LANES, RAISED, drops_a_fraction, generate
 from rule_templates import FAMILIES
 
 import batchsim
 
 SEEDS_IN_A_TEST = 5
-RAISED = (IndexError, ValueError, AssertionError)
 
 
 def outcome(env, inputs, lanes):
@@ -30,8 +29,11 @@ def outcome(env, inputs, lanes):
     return {"reward": reward, **info, **state}
 
 
-def compiles_to_the_same(folder, family, seed):
-    """False if the rule is refused as it should be. Any difference fails the test."""
+def compare(folder, family, seed):
+    """The number of lanes whose values were compared. None if the rule is refused as it should be.
+
+    Every other lane must raise the right exception. Any difference fails the test.
+    """
     source, inputs = generate(family, seed)
     path = folder / f"{family}_{seed}.py"
     path.write_text(source, encoding="utf-8")
@@ -39,34 +41,40 @@ def compiles_to_the_same(folder, family, seed):
     label = f"python tests/random_rules.py {family} {seed}\n{step}"
 
     alone = batchsim.make(task, 1, compiled=False)
-    raised = {lane: outcome(alone, inputs, [lane]) for lane in range(LANES)}
-    sound = [lane for lane, result in raised.items() if isinstance(result, dict)]
-    lanes = np.resize(sound, LANES + 3)  # Whole vectors, and a remainder.
+    expected = [
+        TypeError if drops_a_fraction(source, inputs, lane) else outcome(alone, inputs, [lane])
+        for lane in range(LANES)
+    ]
+    sound = [lane for lane in range(LANES) if isinstance(expected[lane], dict)]
+    size = LANES + 3  # Whole vectors, and a remainder.
     try:
-        compiled = batchsim.make(task, len(lanes))
+        compiled = batchsim.make(task, size)
         compiled.reset(seed=0)
     except TypeError as refusal:
         if not re.search(rf"{path.name}, line \d+", str(refusal)):
             pytest.fail(f"the refusal names no line: {refusal}\n{label}")
-        return False
+        return None
 
-    if (actual := outcome(compiled, inputs, lanes)) is TypeError:
-        return False
-    assert isinstance(actual, dict), f"only compiled code raises {actual.__name__}: {label}"
-    for name, values in actual.items():
-        expected = np.concatenate([raised[lane][name] for lane in lanes])
-        np.testing.assert_allclose(values, expected, 1e-5, 1e-5, err_msg=f"{name} of {label}")
-    for lane in raised.keys() - sound:
-        among_others = lanes.copy()
+    if sound:
+        lanes = np.resize(sound, size)
+        actual = outcome(compiled, inputs, lanes)
+        assert isinstance(actual, dict), f"only compiled code raises {actual.__name__}: {label}"
+        assert actual.keys() == expected[sound[0]].keys()
+        for name, values in actual.items():
+            wanted = np.concatenate([expected[lane][name] for lane in lanes])
+            np.testing.assert_allclose(values, wanted, 1e-5, 1e-5, err_msg=f"{name} of {label}")
+    for lane in sorted({*range(LANES)} - {*sound}):
+        among_others = np.resize(sound or [lane], size)
         among_others[lane] = lane
-        got = outcome(compiled, inputs, among_others)
-        assert got in (raised[lane], TypeError), f"lane {lane} of {label}"
-    return True
+        assert outcome(compiled, inputs, among_others) is expected[lane], f"lane {lane} of {label}"
+    return len(sound)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_rule_of_each_family(tmp_path, family):
-    compiles_to_the_same(tmp_path, family, 0)
+    compared = compare(tmp_path, family, 0)
+    assert compared is not None, "the rule was refused"
+    assert compared >= LANES / 2
 
 
 @pytest.mark.slow
@@ -74,5 +82,5 @@ def test_a_rule_of_each_family(tmp_path, family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_many_rules_of_which_most_compile(tmp_path, family, first):
     seeds = range(first, first + SEEDS_IN_A_TEST)
-    refused = [seed for seed in seeds if not compiles_to_the_same(tmp_path, family, seed)]
-    assert len(refused) < len(seeds) / 2
+    without_values = [seed for seed in seeds if not compare(tmp_path, family, seed)]
+    assert len(without_values) < len(seeds) / 2
