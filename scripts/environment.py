@@ -50,7 +50,7 @@ def run(extras, *words):
 
 def _check(python, advice):
     """Leave if batchsim refuses this Python. It says why, more plainly than pip would."""
-    if subprocess.call([python, "-I", str(_VERSIONS)]):
+    if subprocess.call([python, str(_VERSIONS)]):
         sys.exit(advice)
 
 

@@ -83,6 +83,10 @@ def test_what_would_be_ignored_is_named(member, words):
         ["def observe(state, out): out = np.multiply(state.x, [2], out=out)"],
         ["def preset(): pass", "def observer(): pass", "num_planes = 3", "class Stats: pass"],
         ["def observe(state): state = [state.x]; return state"],
+        [
+            "class View: pass",
+            "def observe(state):\n  v = T.View()\n  v.of = state\n  return [v.of.x]",
+        ],
     ],
 )
 def test_what_is_used_passes_in_silence(members):
