@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from batchsim.compiler.backend.compiler import kernel
+from batchsim.compiler.functions import compiled
 from batchsim.engine.env import BatchEnv
 
 _TRIAL_BYTES = 2**28  # For each thread: some milliseconds' worth.
@@ -73,8 +73,7 @@ def streaming_rate(working_set: int, threads: int) -> float:
     return float(2 * share * passes * threads / seconds.min())
 
 
-@kernel
+@compiled
 def _update(values: np.ndarray, passes: int) -> None:
     for _ in range(passes):
-        for index in range(len(values)):
-            values[index] += 1.0
+        values += 1.0

@@ -1,34 +1,37 @@
-"""From a kernel in plain Python to LLVM's text, with what is needed to explain its faults."""
+"""The stages from a function in plain Python to LLVM's text.
+
+1. `frontend.scope` freezes all that the function can reach. Its digest is the cache's key, so with
+   a warm cache nothing below runs.
+2. `translate` has the interpreter in `frontend` run the bytecode on the abstract `values`. They and
+   the `lib` emit the IR. This is repeated until an attempt finds nothing new.
+3. `ir.passes` prunes each function, and `ir.vectorise` writes a vector version where that pays.
+4. `backend.llvm` writes LLVM's text, which `backend.machine` turns into machine code.
+"""
 
 import ctypes
+import dis
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
 
-from batchsim.compiler.backend import drivers
-from batchsim.compiler.backend.compiler import compiling
+from batchsim.compiler import dump
+from batchsim.compiler.backend import foreign, llvm, runtime
+from batchsim.compiler.backend.lock import compiling
 from batchsim.compiler.backend.machine import Source
 from batchsim.compiler.errors import Forbidden, Line, RuleError, Unsupported
 from batchsim.compiler.frontend import attributes, calls
 from batchsim.compiler.frontend.scope import Scope
-from batchsim.compiler.ir import costs, module
+from batchsim.compiler.ir import passes
 from batchsim.compiler.ir.code import Function, building
-from batchsim.compiler.lib import (
-    catalogue,  # noqa: F401
-    delegation,
-    messages,
-)
+from batchsim.compiler.lib import catalogue, delegation, messages  # noqa: F401
 from batchsim.compiler.values import slots
 from batchsim.compiler.values.aliasing import wrong_copies
-from batchsim.compiler.values.base import Opaque
-from batchsim.compiler.values.numbers import INT, Num, operand
-from batchsim.compiler.values.trace import Ended, Findings, Trace
+from batchsim.compiler.values.trace import Ended, Fault, Findings, Options, Trace
 
 _PYTHON_FRAMES = 6000  # The interpreter takes some thirty for each call that it follows.
 _MOST_REFUSALS = 20
-_free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
+_TWO_NAMES = "an array, list or object here has two names, and is changed through one: copy it"
 
 
 class _Interpreter(Trace):
@@ -40,60 +43,62 @@ class _Interpreter(Trace):
 
 @dataclass
 class Translation:
+    """A function in the IR, with what is needed to explain its faults."""
+
     entry: Function
-    trace: Trace
+    faults: list[Fault]
+    is_keyed: bool
 
     def source(self, symbol: str) -> Source:
-        trace = self.trace
-        text = module.module_text(symbol, self.entry, trace.functions, list(trace.extra))
-        return Source(text, trace.linked, trace.scope.is_keyed)
+        with compiling():
+            return llvm.source_of(self.entry, symbol, self.is_keyed)
 
     def fault(self, addresses: list[int]) -> tuple[BaseException, Line | None]:
-        """The exception that a lane recorded at the first address, and its line. All are freed."""
+        """The exception that is recorded at the first address, and its line. All are freed."""
         address = addresses[0]
-        kind, line, template = self.trace.faults[ctypes.c_int64.from_address(address).value]
+        kind, line, template = self.faults[ctypes.c_int64.from_address(address).value]
         words = (ctypes.string_at(address + 8 * place, 8) for place in range(1, sys.maxsize))
         args = messages.rendered(template, words)
         for each in addresses:
-            _free(each)
+            runtime.free(each)
         try:
-            if kind is delegation.NumbaRaised:
-                drivers.rethrow(int(args[0]))
-            return kind(*args), line
-        except Exception as error:
+            is_numbas = kind is delegation.NumbaRaised
+            return foreign.exception(int(args[0])) if is_numbas else kind(*args), line
+        except Exception as error:  # The class takes other arguments than it keeps.
             return error, line
 
     def slow_lines(self) -> dict[Line, str]:
-        """The first cause on each line that keeps a step to one lane at a time."""
+        """The first cause on each line that keeps a function from being vectorised."""
         found: dict[Line, str] = {}
-        for function, is_flagged in self.trace.functions:
-            causes = (*costs.obstacles(function), *costs.library_calls(function))
-            for line, cause in causes if is_flagged is False else ():
-                if line is not None:
-                    found.setdefault(line, cause)
+        with compiling():
+            for function in passes.finished(self.entry):
+                found = function.slow_lines | found
         return dict(sorted(found.items()))
 
 
-def translate(kernel: Callable[..., int], scope: Scope, **options: Any) -> Translation:
-    """`options` are attributes of the Trace. Raises RuleError, with every refusal."""
+def translate(
+    new_entry: Callable[[], Function],
+    emit: Callable[[], None],
+    scope: Scope,
+    options: Options = Options(),  # noqa: B008
+) -> Translation:
+    """`emit` fills in a `new_entry()`, through `trace()`. Raises RuleError, with every refusal."""
+    for function in scope.functions:
+        dump.show("bytecode", function.__qualname__, dis.Bytecode(function).dis)
     findings, known = Findings(), -1
     with compiling(), _deep_calls():
         while known < len(findings):
-            known, trace = len(findings), _Interpreter(scope, findings)
-            vars(trace).update(options)
-            entry = _attempt(kernel, trace)
+            known, trace = len(findings), _Interpreter(new_entry(), scope, options, findings)
+            with building(trace), suppress(Ended):
+                emit()
             conflicts = wrong_copies(trace.events)
             findings.by_reference.update(conflicts)
-    cause = "an array, list or object here has two names, and is changed through one: copy it"
-    if not trace.refusals:
-        for line in conflicts.values():
-            trace.line = line
-            trace.refuse(Unsupported(cause))
+    for line in () if trace.refusals else conflicts.values():
+        trace.line = line
+        trace.refuse(Unsupported(_TWO_NAMES))
     if trace.refusals:
         raise _refusal(trace.refusals) from trace.refusals[0].__cause__
-    for function in (entry, *(function for function, _ in trace.functions)):
-        function.prune()
-    return Translation(entry, trace)
+    return Translation(trace.function, trace.faults, scope.is_keyed)
 
 
 def _refusal(refusals: list[RuleError]) -> RuleError:
@@ -104,19 +109,6 @@ def _refusal(refusals: list[RuleError]) -> RuleError:
     if all(isinstance(x, Unsupported) and not isinstance(x, Forbidden) for x in causes):
         message += "\nWith compiled=False it runs as plain Python, which is far slower."
     return RuleError(message)
-
-
-def _attempt(kernel: Callable[..., int], trace: Trace) -> Function:
-    trace.function = entry = module.entry_function()
-    trace.block = entry.start
-    table, call, *numbers = entry.parameters.values()
-    with building(trace), suppress(Ended):
-        code = calls.call(
-            kernel, Opaque(table), Opaque(call), *(Num(n, INT, True) for n in numbers)
-        )
-        if not trace.refusals:
-            trace.block.passed = (trace.emit("cast", "ptr", operand(code, INT), detail="inttoptr"),)
-    return entry
 
 
 @contextmanager

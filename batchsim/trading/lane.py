@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.backend.compiler import inlined
 from batchsim.compiler.lib import quads
 from batchsim.compiler.lib.quads import load, store
 from batchsim.compiler.marks import no_negative_indices
-from batchsim.engine.kernel.lane_access import copy_items, exact_log, prefetch
+from batchsim.engine.kernel.lane_access import copy_items, prefetch
 from batchsim.engine.task import Rng
 from batchsim.trading.fields import Params, State, Tables
 from batchsim.trading.orders import first_bar, trade, worth
@@ -95,7 +94,6 @@ def observe(state: State, params: Params, tables: Tables, out: np.ndarray) -> No
         copy_items(account, widest + 1, tables.features, row * columns, columns)
 
 
-@inlined
 def fill_history(
     history: np.ndarray, close: np.ndarray, days: int, symbols: int, lookback: int, raw: bool
 ) -> None:
@@ -135,7 +133,7 @@ def _reward(state: State, kind: int, change: float) -> float:
     if kind == SIMPLE:
         return change
     if kind == LOG:
-        return exact_log(max(1.0 + change, _LEAST_GROWTH))
+        return math.log(max(1.0 + change, _LEAST_GROWTH))
     # Moody and Saffell's differential Sharpe ratio.
     mean, mean_square = state._mean, state._mean_square
     state._mean += _SHARPE_RATE * (change - mean)

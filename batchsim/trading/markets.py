@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchsim.compiler.backend.compiler import kernel
+from batchsim.compiler.functions import compiled
 from batchsim.support.checks import choice, integer, unmasked
 from batchsim.support.machine import check_memory
 from batchsim.trading import calendars, lane
@@ -230,7 +230,7 @@ def _opens(prices: Prices | None) -> np.ndarray:
     return prices.open
 
 
-@kernel
+@compiled
 def _fill_history(
     table: np.ndarray,
     close: np.ndarray,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from batchsim.compiler.backend.compiler import inlined, kernel
+from batchsim.compiler.functions import compiled
 from batchsim.compiler.lib.random.splitmix import splitmix
 from batchsim.support.checks import choice, integer
 from batchsim.support.machine import check_memory
@@ -24,17 +24,15 @@ def scenario(
     mode = MODES.index(choice("distribution_mode", distribution_mode, MODES))
     check_memory(8 * days * symbols, f"a scenario of {days:,} days × {symbols:,} symbols")
     close = np.empty((days, symbols))
-    with np.errstate(over="ignore"):
-        _generate(close, np.uint64(seed), mode)
+    _generate(close, np.uint64(seed), mode)
     return close
 
 
-@kernel
+@compiled
 def _generate(close: np.ndarray, seed: np.uint64, mode: int) -> None:
     fill_scenario(close, close.shape[0], close.shape[1], seed, mode)
 
 
-@inlined
 def fill_scenario(close: np.ndarray, days: int, symbols: int, seed: np.uint64, mode: int) -> None:
     """Write `close[:days, :symbols]`."""
     stream = seed ^ _STARTS[mode]
@@ -49,13 +47,11 @@ def fill_scenario(close: np.ndarray, days: int, symbols: int, seed: np.uint64, m
             _roughen(close, days, symbols, stream, vol, chance, jump)
 
 
-@inlined
 def _around_zero(stream: np.uint64, reach: float) -> tuple[np.uint64, float]:
     stream, unit = splitmix(stream)
     return stream, (unit - 0.5) * 2.0 * reach
 
 
-@inlined
 def _calm(close: np.ndarray, days: int, symbols: int, stream: np.uint64) -> None:
     for symbol in range(symbols):
         price, momentum, drift = 100.0, 0.0, 0.0002 + 0.0004 * (symbol / symbols)
@@ -66,7 +62,6 @@ def _calm(close: np.ndarray, days: int, symbols: int, stream: np.uint64) -> None
             close[day, symbol] = price
 
 
-@inlined
 def _roughen(
     close: np.ndarray,
     days: int,
@@ -92,7 +87,6 @@ def _roughen(
             close[day, symbol] = close[day - 1, symbol] * (1.0 + max(change, -0.95))
 
 
-@inlined
 def _pairs(close: np.ndarray, days: int, symbols: int, stream: np.uint64) -> None:
     for x in range(0, symbols, 2):
         is_pair, level, spread, scale_x, scale_y = x + 1 < symbols, 100.0, 0.0, 1.0, 1.0
@@ -114,7 +108,6 @@ def _pairs(close: np.ndarray, days: int, symbols: int, stream: np.uint64) -> Non
                 close[day, x + 1] = max(scale_y * level + noise_y + spread, 0.01)
 
 
-@inlined
 def _regime_shift(close: np.ndarray, days: int, symbols: int, stream: np.uint64) -> None:
     earliest = days // 3
     for symbol in range(symbols):

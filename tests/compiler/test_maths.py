@@ -85,10 +85,10 @@ def test_a_vector_loop_and_its_remainder_agree_to_the_bit(dtype):
 def test_a_processor_without_fused_multiply_add_calls_no_library_for_it():
     code = """
         import numpy as np, batchsim
-        from batchsim.jit import native
+        from batchsim.compiler.backend import machine
         from compiler.test_maths import check_against_the_library
         check_against_the_library(np.float64), check_against_the_library(np.float32)
         program = batchsim.make("Pendulum-v1")._stepper.runner.program(np.dtype("f4"))
-        print("fma" in native.assembly(program.translation.source("kernel.0"), "kernel.0"))
+        print("fma" in machine.assembly(program.translation.source("kernel.0"), "kernel.0"))
     """
     assert run_python(code, NUMBA_CPU_NAME="generic") == "False"

@@ -21,10 +21,7 @@ def step_code(env):
     """(LLVM's text, the assembly) of the loop that calls the task's `step`."""
     stepper = env._stepper
     source = stepper.runner.program(stepper.actions.dtype).translation.source("entry")
-    name = re.search(r"@(lanes\.\d+)\.loop", source.text)[1]
-    body = re.search(
-        rf"{name}\.loop:.*?(?=lanes\.\d+\.loop:)", machine.assembly(source, "entry"), re.S
-    )
+    body = re.search(r"advance\.loop:.*?\.Lfunc_end", machine.assembly(source, "entry"), re.S)
     return str(machine.optimised(source, "entry")), body[0]
 
 

@@ -1,27 +1,22 @@
 """The disk cache of machine code: one checksummed file for each build.
 
-It stands in for Numba's, which misses edits in other files, ignores compile flags, needs a
-writable folder and a source file, and loads damaged object code. Here a file that cannot be read,
-trusted or written only costs a compilation.
+A file that cannot be read, trusted or written only costs a compilation. Numba's own cache would
+miss edits in other files, and load damaged object code.
 """
 
+import functools
 import hashlib
 import os
-import pickle
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
+import llvmlite
 import numba
 import numpy as np
-from llvmlite.binding import address_of_symbol
-from numba.core import compiler, config, serialize
-from numba.core.caching import NullCache
-from numba.core.runtime import rtsys
+from numba.core import config
 
 from batchsim._version import __version__
-from batchsim.compiler.frontend.inspection import fingerprint, source_digest
 from batchsim.support.files import atomic_write
 
 _CHECKSUM_BYTES = 32
@@ -39,16 +34,26 @@ def cache_folder() -> Path | None:
 
 
 def build_key(*values: object) -> str:
-    """A name for the code compiled from `values` by this toolchain with these settings."""
-    toolchain = (
-        source_digest(__file__),
-        __version__,
-        sys.version,
-        numba.__version__,
-        np.__version__,
-    )
-    settings = (config.BOUNDSCHECK, int(config.OPT), config.LOOP_VECTORIZE, config.SLP_VECTORIZE)
-    return fingerprint(toolchain, settings, values)
+    """A name for what this batchsim and its toolchain compile from `values`, by their `repr`.
+
+    Users' code is not among them, but only its `Scope.digest`.
+    """
+    versions = __version__, sys.version, numba.__version__, llvmlite.__version__, np.__version__
+    settings = config.BOUNDSCHECK, int(config.OPT), config.LOOP_VECTORIZE, config.SLP_VECTORIZE
+    text = ascii((_own_source(), versions, settings, values))
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+@functools.cache
+def _own_source() -> str:
+    """A digest of the whole package, so that no edit or move within it leaves a stale kernel."""
+    digest, package = hashlib.sha256(), Path(__file__).parents[2]
+    for folder, inner, names in os.walk(package):
+        inner[:] = sorted(name for name in inner if name != "__pycache__")
+        for name in sorted(name for name in names if name.endswith(".py")):
+            with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                digest.update(name.encode(errors="replace") + b"\0" + file.read())
+    return digest.hexdigest()
 
 
 def builds() -> int:
@@ -80,48 +85,6 @@ def write(path: Path | None, payload: bytes) -> None:
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             with atomic_write(path) as stream:
                 stream.write(_checksum(path, payload) + payload)
-
-
-class CodeCache(NullCache):
-    """The cache of one dispatcher, with the interface that Numba calls."""
-
-    def __init__(self, dispatcher: Any) -> None:
-        self._dispatcher = dispatcher
-        self._key = ""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        if not (payload := read(self._path(signature, context.codegen()))):
-            return None
-        needed, build = pickle.loads(payload)
-        provide(needed, context)
-        return compiler.CompileResult._rebuild(context, *build)
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if not result.lifted and not result.library.has_dynamic_globals:
-            stored = symbols_needed(result.library._final_module), result._reduce()
-            write(self._path(signature, result.codegen), serialize.dumps(stored))
-
-    def _path(self, signature: Any, codegen: Any) -> Path | None:
-        function = self._dispatcher.py_func
-        self._key = self._key or build_key(self._dispatcher)
-        # Symbols are global to a process and named after the function, so two builds of one
-        # function, loaded from different runs, would otherwise take each other's place.
-        function.__qualname__ = f"{function.__name__}_{self._key[:12]}"
-        digest = fingerprint(self._key, str(signature), codegen.magic_tuple())
-        return path_of(function.__name__, digest)
-
-
-def symbols_needed(module: Any) -> list[str]:
-    names = (v.name for v in (*module.functions, *module.global_variables) if v.is_declaration)
-    return [name for name in names if not name.startswith("llvm.")]
-
-
-def provide(symbols: list[str], context: Any) -> None:
-    """Load no more of Numba than defines `symbols`: all of it takes as long as importing it."""
-    if any(symbol.startswith("NRT_") for symbol in symbols):
-        rtsys.initialize(context)
-    if not all(symbol.startswith("NRT_") or address_of_symbol(symbol) for symbol in symbols):
-        context.refresh()
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:

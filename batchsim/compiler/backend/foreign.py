@@ -1,22 +1,78 @@
-"""One call that the library of rules lacks, compiled by Numba and linked into the kernel.
+"""Having Numba compile a function, so that code in the IR can call it.
 
-Arguments and results cross in an array of words. A number takes one; an array takes its address,
-then its shape. An array that is returned is copied into the lane's arena.
+It is used for a NumPy call that the library of rules lacks, and for the loop over threads.
 """
 
-from collections.abc import Iterator
+import ctypes
+import pickle
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core.errors import NumbaError
-from numba.extending import intrinsic
+from numba.core.serialize import runtime_build_excinfo_struct
 from numba.np.numpy_support import as_dtype
 
 from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.ir.code import External
+from batchsim.compiler.staging.calls import call_c, new_list
+from batchsim.compiler.staging.values import Value
+
+
+class NumbaFunction(NamedTuple):
+    external: External
+    returns: Any
+    """Numba's type for its result."""
+    holds_addresses: bool
+    """Such code is good only in this process."""
+
+    def call(self, *arguments: Any) -> Value:
+        """In staged code, for a function without a result. Gives 0, or what `exception` takes."""
+        result = new_list(2)
+        result[1] = 0
+        call_c(self.external, "i32", result, result + 1, *arguments)
+        return result[1]
+
+
+def c_function(returns: Any, *arguments: Any) -> Any:
+    """Numba's type for an argument that is the address of a C function."""
+    return types.ExternalFunctionPointer(returns(*arguments), get_pointer=int)
+
+
+def compiled(function: Callable[..., Any], *signature: Any, **options: Any) -> NumbaFunction:
+    """There is no fast-math, and dividing by zero raises nothing."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    dispatcher = numba.njit(error_model="numpy", **wrappers, **options)(function)
+    dispatcher.compile(signature)
+    build = dispatcher.overloads[signature]
+    external = External(build.fndesc.llvm_func_name, build.library._final_module.clone())
+    return NumbaFunction(external, build.signature.return_type, build.library.has_dynamic_globals)
+
+
+class _Raised(ctypes.Structure):
+    """Numba's `excinfo`. Arguments that were worked out at run time come from `unpack(values)`."""
+
+    _fields_ = (
+        ("pickled", ctypes.c_void_p),
+        ("size", ctypes.c_int32),
+        ("values", ctypes.c_void_p),
+        ("unpack", ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p)),
+        ("has_values", ctypes.c_int32),
+    )
+
+
+def exception(address: int) -> BaseException:
+    """The one that code from Numba has raised. That code holds its class and text as a pickle."""
+    raised = _Raised.from_address(address)
+    pickled = ctypes.string_at(raised.pickled, raised.size)
+    if raised.has_values:
+        kind, args, _ = runtime_build_excinfo_struct(pickled, raised.unpack(raised.values))
+    else:
+        kind, args, _ = pickle.loads(pickled)
+    return kind(*args or ())
 
 
 class Slot(NamedTuple):
@@ -26,82 +82,36 @@ class Slot(NamedTuple):
     ndim: int | None = None
 
 
-class ForeignCall(NamedTuple):
-    symbol: str
-    """Of `i32 (ptr result, ptr exception, i64 words, i64 arena, i64 allocate)`."""
-    module: Any
-    result: Any
-    """A Slot, None, or a tuple of these."""
-    holds_addresses: bool
-    """Such code is good only in this process."""
+def compiled_call(
+    function: Any, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> tuple[NumbaFunction, Any]:
+    """(`shim(words, arena, allocate, *arrays)`; its result: a Slot, None, or a tuple of Slots).
 
-
-@intrinsic
-def _pointer(context: Any, address: Any) -> Any:
-    return types.voidptr(types.int64), lambda _, builder, __, args: builder.inttoptr(
-        args[0], ir.IntType(8).as_pointer()
-    )
-
-
-@intrinsic
-def _allocate(context: Any, function: Any, arena: Any, size: Any) -> Any:
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = ir.IntType(8).as_pointer()
-        target = builder.inttoptr(
-            args[0], ir.FunctionType(pointer, [pointer, args[2].type]).as_pointer()
-        )
-        return builder.ptrtoint(
-            builder.call(target, [builder.inttoptr(args[1], pointer), args[2]]), args[2].type
-        )
-
-    return types.int64(types.int64, types.int64, types.int64), codegen
-
-
-def numba_type(slot: Slot) -> Any:
-    number = numba.from_dtype(slot.dtype)
-    return number if slot.ndim is None else types.Array(number, slot.ndim, "C")
-
-
-def slot_of(kind: Any) -> Any:
-    """The Slot, or tuple of them, for one of Numba's types. None for any other."""
-    if isinstance(kind, types.BaseTuple):
-        return tuple(map(slot_of, kind))
-    item = kind.dtype if isinstance(kind, types.Array) else kind
-    if isinstance(item, types.Integer | types.Float | types.Boolean):
-        return Slot(as_dtype(item), getattr(kind, "ndim", None))
-    return None
-
-
-def compiled_call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> ForeignCall:
-    """The arguments are Slots, constants, and tuples of these."""
-    scope: dict[str, Any] = {
-        "np": np,
-        "carray": numba.carray,
-        "pointer": _pointer,
-        "allocate": _allocate,
-    }
+    The arguments here are Slots, constants, and tuples of these. The shim takes the address of each
+    array, and in `words` each number and each array's shape. It leaves the result there likewise,
+    with an array's address before its shape, after copying that array into the arena.
+    """
+    scope: dict[str, Any] = {"carray": numba.carray}
+    arrays: list[str] = []
 
     def named(value: Any) -> str:
         scope[name := f"k{len(scope)}"] = value
         return name
 
     def word(place: int, dtype: Any = np.int64) -> str:
-        return f"carray(pointer(words + {8 * place}), 1, {named(np.dtype(dtype).type)})[0]"
+        index = place * 8 // np.dtype(dtype).itemsize
+        return f"carray(words, {index + 1}, {named(np.dtype(dtype).type)})[{index}]"
 
     def read(value: Any, places: Iterator[int]) -> str:
+        if type(value) is tuple:
+            return f"({''.join(read(item, places) + ', ' for item in value)})"
         if not isinstance(value, Slot):
-            return (
-                f"({''.join(read(x, places) + ', ' for x in value)})"
-                if type(value) is tuple
-                else named(value)
-            )
+            return named(value)
         if value.ndim is None:
             return word(next(places), value.dtype)
-        start, shape = (
-            word(next(places)),
-            "".join(f"{word(next(places))}, " for _ in range(value.ndim)),
-        )
-        return f"carray(pointer({start}), ({shape}), {named(value.dtype.type)})"
+        arrays.append(f"array{len(arrays)}")
+        shape = "".join(f"{word(next(places))}, " for _ in range(value.ndim))
+        return f"carray({arrays[-1]}, ({shape}), {named(value.dtype.type)})"
 
     def write(slot: Any, source: str, places: Iterator[int]) -> Iterator[str]:
         if not isinstance(slot, Slot):
@@ -110,41 +120,41 @@ def compiled_call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]
         elif slot.ndim is None:
             yield f"{word(next(places), slot.dtype)} = {source}"
         else:
-            yield f"{(start := word(next(places)))} = allocate(allocator, arena, {source}.nbytes)"
-            yield f"if not {start}: raise MemoryError('this array is too large')"
-            yield f"items = carray(pointer({start}), {source}.size, {named(slot.dtype.type)})"
+            start = f"allocate(arena, {source}.nbytes)"
+            yield f"items = carray({start}, {source}.size, {named(slot.dtype.type)})"
+            yield "if not items.ctypes.data: raise MemoryError('this array is too large')"
+            yield f"{word(next(places))} = items.ctypes.data"
             yield f"for index, item in enumerate({source}.flat): items[index] = item"
             yield from (f"{word(next(places))} = {source}.shape[{n}]" for n in range(slot.ndim))
 
-    def compiled(name: str, parameters: str, lines: list[str]) -> Any:
-        exec("\n    ".join([f"def {name}({parameters}):", *lines]), scope)
-        signature = (types.int64,) * len(parameters.split())
-        options = {"boundscheck": True, "error_model": "numpy", "no_cpython_wrapper": True}
-        scope[name] = numba.njit(**options, no_cfunc_wrapper=True)(scope[name])
-        scope[name].compile(signature)
-        return scope[name].overloads[signature]
+    def shim(lines: Sequence[str]) -> NumbaFunction:
+        heading = f"def shim(words, arena, allocate, {', '.join(arrays)}):"
+        exec("\n    ".join([heading, *lines]), scope)
+        address = types.voidptr
+        signature = address, address, c_function(address, address, types.int64)
+        return compiled(scope["shim"], *signature, *[address] * len(arrays), boundscheck=True)
 
-    places = count()
-    listed = [read(arg, places) for arg in args] + [
-        f"{k}={read(v, places)}" for k, v in keywords.items()
-    ]
-    label = getattr(function, "__name__", type(function).__name__)
+    places, label = count(), getattr(function, "__name__", type(function).__name__)
+    listed = [read(arg, places) for arg in args]
+    listed += [f"{name}={read(value, places)}" for name, value in keywords.items()]
+    call = f"{named(function)}({', '.join(listed)})"
     try:
-        returns = compiled(
-            "call", "words", [f"return {named(function)}({', '.join(listed)})"]
-        ).signature.return_type
-        result = slot_of(returns)
+        returns = shim([f"return {call}"]).returns
+        result = _slot_of(returns)
         if (result is None and returns != types.none) or (type(result) is tuple and None in result):
             raise Unsupported(f"rules cannot use the result of {label}, which is a {returns}")
-        lines = ["result = call(words)", *write(result, "result", count())]
-        build = compiled("shim", "words, arena, allocator", lines)
+        return shim([f"result = {call}", *write(result, "result", count())]), result
     except (NumbaError, ImportError) as error:
         if "scipy" in str(error).lower():  # Numba borrows its LAPACK.
             raise Unsupported(f"{label} needs SciPy in rules: pip install scipy") from error
         raise Unsupported(f"rules cannot call {label}, or not with these arguments") from error
-    return ForeignCall(
-        build.fndesc.llvm_func_name,
-        build.library._final_module.clone(),
-        result,
-        build.library.has_dynamic_globals,
-    )
+
+
+def _slot_of(kind: Any) -> Any:
+    """The Slot, or tuple of them, for one of Numba's types. None for any other."""
+    if isinstance(kind, types.BaseTuple):
+        return tuple(map(_slot_of, kind))
+    item = kind.dtype if isinstance(kind, types.Array) else kind
+    if isinstance(item, types.Integer | types.Float | types.Boolean):
+        return Slot(as_dtype(item), getattr(kind, "ndim", None))
+    return None

@@ -1,128 +1,148 @@
-"""A function as LLVM's text, for one lane at a time."""
+"""Writing functions of the IR as LLVM's text. No other code does."""
 
 import struct
-from typing import Any
+from collections.abc import Callable, Iterable
 
-from batchsim.compiler.ir.code import (
-    ARENA,
-    COLUMN,
-    CONSTANT,
-    LIST,
-    SHARED,
-    STACK,
-    Block,
-    Buffer,
-    Function,
-    Value,
+from batchsim.compiler.backend import runtime
+from batchsim.compiler.backend.machine import Source
+from batchsim.compiler.ir import passes
+from batchsim.compiler.ir.code import Block, Buffer, External, Function, Node, Space
+from batchsim.compiler.ir.ops import Op
+from batchsim.compiler.ir.types import (
+    FLOATS,
+    element_bytes,
+    element_of,
+    intrinsic_name,
+    vector,
+    width_of,
 )
-from batchsim.compiler.ir.flow import nodes_in
 
-# The sites of two faults: a failed allocation, and a path whose code was never finished.
-OUT_OF_MEMORY, ABANDONED = 0, 1
-ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
-_SUFFIXES = {"double": "f64", "float": "f32", "ptr": "p0"}
-_UNLIKELY = '!prof !{!"branch_weights", i32 1, i32 2000}'
+_ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
+_READABLE = f"dereferenceable({2**24})"  # Lets LLVM take each load out of the loop around it.
+# `nobuiltin` keeps pow(x, 2) from becoming x * x, which may differ in the last bit.
+_PURE_LIBRARY = "nobuiltin nounwind willreturn memory(none)"
+_RARELY = ('!{!"branch_weights", i32 1, i32 2000}', '!{!"branch_weights", i32 2000, i32 1}')
+_ROLLED = '!0 = distinct !{!0, !{!"llvm.loop.unroll.disable"}, !{!"llvm.loop.isvectorized", i32 1}}'
 
 
-class Globals:
-    """What the functions of one module share: declarations, constants and alias tags."""
+def source_of(entry: Function, symbol: str, is_keyed: bool = True) -> Source:
+    """A module with `entry`, named `symbol`, and all that it calls."""
+    module = _Module(entry, symbol)
+    passes.finished(entry)
+    definitions = []
+    while module.unwritten:
+        definitions.append(_FunctionWriter(module.unwritten.pop(), module).text())
+    return Source("\n".join([*definitions, *module.lines, _ROLLED]), module.linked, is_keyed)
 
-    def __init__(self) -> None:
+
+class _Module:
+    """What the functions of one module share."""
+
+    def __init__(self, entry: Function, symbol: str) -> None:
+        self.entry, self.unwritten = entry, [entry]
         self.lines: dict[str, None] = {}
-        self._constants: dict[bytes, str] = {}
+        self.linked: list[object] = []
+        self._names: dict[Function | bytes, str] = {entry: f"@{symbol}"}
 
-    def declare(self, result: str, name: str, kinds: list[str], attributes: str = "") -> None:
-        self.lines[f"declare {result} @{name}({', '.join(kinds)}) {attributes}"] = None
+    def function(self, function: Function) -> str:
+        if function not in self._names:
+            name, count = f'@"{function.name}"', 0
+            while name in self._names.values():
+                name = f'@"{function.name}.{(count := count + 1)}"'
+            self._names[function] = name
+            self.unwritten.append(function)
+        return self._names[function]
+
+    def external(self, callee: External, result: str, kinds: list[str], attributes: str) -> str:
+        if callee.symbol.startswith("llvm."):  # LLVM knows their types.
+            return f"@{callee.symbol}"
+        line = f'declare {result} @"{callee.symbol}"({", ".join(kinds)}) {attributes}'
+        if callee.module and line not in self.lines:
+            self.linked.append(callee.module)
+        self.lines[line] = None
+        return f'@"{callee.symbol}"'
 
     def constant(self, data: bytes) -> str:
-        if data not in self._constants:
-            name = self._constants[data] = f"@constant.{len(self._constants)}"
-            padded = data + bytes(8)  # An idle lane reads item 0, of an empty array too.
+        if data not in self._names:
+            name = self._names[data] = f"@constant.{len(self._names)}"
+            padded = data + bytes(8)  # Masked code reads item 0, of an empty array too.
             text = "\\" + padded.hex("\\")
             self.lines[f'{name} = private constant [{len(padded)} x i8] c"{text}", align 64'] = None
-        return self._constants[data]
+        return self._names[data]
 
 
-def literal(value: Value) -> str:
-    kind, number = value.type, value.detail
-    if kind in ("double", "float"):
-        return "0x" + struct.pack(">d", number).hex()
-    if not number:
-        return "zeroinitializer"
-    bits = int(kind[1:])
-    return "true" if bits == 1 else str((int(number) + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1))
+class _FunctionWriter:
+    """Each operation has a method of its name, which writes it and gives the name of its result."""
 
-
-def suffix(kind: str) -> str:
-    """How an intrinsic's name spells a type."""
-    if kind.startswith("<"):
-        count, item = kind[1:-1].split(" x ")
-        return f"v{count}{suffix(item)}"
-    return _SUFFIXES.get(kind, kind)
-
-
-def alignment(item: str) -> int:
-    return {"double": 8, "float": 4, "i64": 8, "i32": 4, "i16": 2}.get(item, 1)
-
-
-def aliasing(buffer: Buffer) -> str:
-    """Tells LLVM that columns never overlap; it would otherwise test each pair at run time."""
-    if buffer.kind in (SHARED, CONSTANT):
-        return ", !invariant.load !{}"
-    if buffer.kind not in (COLUMN, ARENA, LIST):
-        return ""
-    kind = f'!{{!"{buffer.name.encode().hex()}", !{{!"buffers"}}, i64 0}}'
-    return f", !tbaa !{{{kind}, {kind}, i64 0}}"
-
-
-class Printer:
-    """`text()` is the function's definition. One that fails returns the address of its fault."""
-
-    def __init__(self, function: Function, shared: Globals) -> None:
-        self.function, self.shared = function, shared
-        self.order = function.order()
-        self.blocks: list[Block] = list(nodes_in(self.order))
-        self.names: dict[Any, str] = {v: f"%{name}" for name, v in function.parameters.items()}
-        self.head: list[str] = []
+    def __init__(self, function: Function, module: _Module) -> None:
+        self.function, self.module = function, module
+        self.names: dict[Node | Block | Buffer, str] = {
+            node: f"%{name}" for name, node in function.parameters.items()
+        }
+        self.variables: list[str] = []
         self.lines: list[str] = []
-        self.label, self._count = "", 0
-        values = [value for block in self.blocks for value in block.values]
-        self.accesses = [value for value in values if value.op in ("load", "store", "address")]
-        self.written = {value.detail for value in self.accesses if value.op == "store"}
+        self.label, self.count = "", 0
 
     def text(self) -> str:
-        drafts = list(dict.fromkeys(v.detail for v in self.accesses if v.detail.is_drafted))
-        for block in self.blocks:
+        blocks = self.function.blocks()
+        writers: dict[Op, Callable[[Node], str]] = {
+            op: getattr(self, f"_{op}") for op in Op if hasattr(self, f"_{op}")
+        }
+        for block in blocks:
             self.names[block] = self.fresh()
             self.names |= {phi: self.fresh() for phi in block.phis}
         self.lines.append(f"br label {self.names[self.function.prologue]}")
-        incoming: dict[Value, list[str]] = {}
-        places = {}
-        for block in self.blocks:
+        incoming: dict[Node, list[str]] = {}
+        places, written = {}, set()
+        for block in blocks:
             self.begin(self.names[block])
-            for phi in block.phis:
+            written.add(block)
+            for phi in block.phis:  # Filled in once every jump to the block is known.
                 places[phi] = len(self.lines)
                 self.lines.append("")
-            for value in block.values:
-                self.names[value] = getattr(self, f"_{value.op}", self.pure)(value)
-            if block is self.function.prologue:
-                self._move(drafts, inward=True)
+            for node in block.nodes:
+                self.names[node] = writers[node.op](node)
             if len(block.targets) == 1:
-                for phi, value in zip(block.targets[0].phis, block.passed, strict=True):
-                    incoming.setdefault(phi, []).append(f"[{self.name(value)}, {self.label}]")
-            self._end(block, [draft for draft in drafts if draft in self.written])
+                for phi, node in zip(block.targets[0].phis, block.passed, strict=True):
+                    incoming.setdefault(phi, []).append(f"[{self.name(node)}, {self.label}]")
+            self.end(block, is_back_edge=not written.isdisjoint(block.targets))
         for phi, place in places.items():
             self.lines[place] = f"{self.names[phi]} = phi {phi.type} {', '.join(incoming[phi])}"
-        return self.definition(self.function.name, self.function.returns)
+        return "\n".join([self.heading(), *self.variables, *self.lines, "}"])
 
-    def definition(self, name: str, returns: str) -> str:
-        parameters = ", ".join(map(self.typed, self.function.parameters.values()))
-        top = f"define internal {returns} @{name}({parameters}) alwaysinline {ATTRIBUTES} {{"
-        return "\n".join([top, *self.head, *self.lines, "}"])
+    def heading(self) -> str:
+        function = self.function
+        parameters = ", ".join(
+            f"{node.type} {_READABLE * (name in function.readable)} %{name}"
+            for name, node in function.parameters.items()
+        )
+        before = "" if function is self.module.entry else "internal "
+        after = "alwaysinline" if function.is_inlined else "noinline"
+        return (
+            f"define {before}{'noalias ' * function.allocates}{function.returns} "
+            f"{self.module.function(function)}({parameters}) "
+            f"{after}{' cold' * function.is_cold} {_ATTRIBUTES} {{"
+        )
+
+    def end(self, block: Block, is_back_edge: bool) -> None:
+        labels = [f"label {self.names[target]}" for target in block.targets]
+        if len(labels) == 2:
+            rare = [_RARELY[n] for n, target in enumerate(block.targets) if target.is_rare]
+            labels = [self.typed(block.passed[0]), *labels, *(f"!prof {x}" for x in rare[:1])]
+        elif is_back_edge and block.targets[0].stays_rolled:
+            labels.append("!llvm.loop !0")
+        if labels:
+            self.lines.append(f"br {', '.join(labels)}")
+        elif block.passed:
+            is_void = self.function.returns == "void"
+            self.lines.append("ret void" if is_void else f"ret {self.typed(block.passed[0])}")
+        else:  # LLVM drops this after a failed check. Elsewhere it must not assume anything.
+            self.fail_unless("false", runtime.ABANDONED, ())
+            self.lines.append("unreachable")
 
     def fresh(self) -> str:
-        self._count += 1
-        return f"%v{self._count}"
+        self.count += 1
+        return f"%v{self.count}"
 
     def let(self, text: str) -> str:
         self.lines.append(f"{(name := self.fresh())} = {text}")
@@ -132,158 +152,162 @@ class Printer:
         self.label = label
         self.lines.append(f"{label[1:]}:")
 
-    def variable(self, kind: str) -> str:
-        self.head.append(f"{(name := self.fresh())} = alloca {kind}, align 64")
-        return name
+    def name(self, node: Node) -> str:
+        if node.op is Op.CONSTANT:
+            return _literal(node.type, node.detail)
+        return self.module.function(node.detail) if node.op is Op.FUNCTION else self.names[node]
 
-    def name(self, value: Value) -> str:
-        if value.op == "symbol":
-            return f"@{value.detail}"
-        return literal(value) if value.op == "constant" else self.names[value]
+    def typed(self, node: Node) -> str:
+        return f"{node.type} {self.name(node)}"
 
-    def typed(self, value: Value) -> str:
-        return f"{value.type} {self.name(value)}"
+    def listed(self, nodes: Iterable[Node]) -> str:
+        return ", ".join(map(self.typed, nodes))
 
-    def call(
-        self, result: str, name: str, args: list[tuple[str, str]], attributes: str = ""
-    ) -> str:
-        if not name.startswith("llvm."):
-            self.shared.declare(result, name, [kind for kind, _ in args], attributes)
-        text = f"call {result} @{name}({', '.join(' '.join(arg) for arg in args)})"
-        if result == "void":
-            self.lines.append(text)
-            return ""
-        return self.let(text)
+    def call(self, result: str, callee: str, arguments: str) -> str:
+        if result != "void":
+            return self.let(f"call {result} {callee}({arguments})")
+        self.lines.append(f"call void {callee}({arguments})")
+        return ""
 
-    def pure(self, value: Value) -> str:
-        return self.compute(value, value.type, [(arg.type, self.name(arg)) for arg in value.args])
-
-    def compute(self, value: Value, result: str, args: list[tuple[str, str]]) -> str:
-        op, typed = value.op, [" ".join(arg) for arg in args]
-        if op in ("binary", "compare"):
-            return self.let(f"{value.detail} {typed[0]}, {args[1][1]}")
-        if op == "cast":
-            return self.let(f"{value.detail} {typed[0]} to {result}")
-        if op == "multiply_high":
-            return self._upper_half(result, *(name for _, name in args))
-        if op == "intrinsic":
-            return self.call(result, f"llvm.{value.detail}.{suffix(result)}", args)
-        return self.let(f"{op} {', '.join(typed)}")
-
-    def _upper_half(self, kind: str, a: str, b: str) -> str:
-        if kind == "i64":
-            a, b = (self.let(f"zext i64 {x} to i128") for x in (a, b))
-            high = self.let(f"lshr i128 {self.let(f'mul i128 {a}, {b}')}, 64")
-            return self.let(f"trunc i128 {high} to i64")
-
-        def do(how: str, x: str, y: str) -> str:
-            return self.let(f"{how} {kind} {x}, {y}")
-
-        def halves(x: str) -> tuple[str, str]:  # Vectors multiply 32 bits by 32.
-            return do("and", x, f"splat (i64 {2**32 - 1})"), do("lshr", x, "splat (i64 32)")
-
-        (a0, a1), (b0, b1) = halves(a), halves(b)
-        middle, carry = halves(do("add", do("mul", a1, b0), halves(do("mul", a0, b0))[1]))
-        more = halves(do("add", do("mul", a0, b1), middle))[1]
-        return do("add", do("add", do("mul", a1, b1), carry), more)
-
-    def base(self, buffer: Buffer) -> str:
-        if buffer.kind == CONSTANT:
-            return self.shared.constant(buffer.data)
-        if buffer.kind != STACK and not buffer.is_drafted:
-            return self.name(buffer.base)  # type: ignore[arg-type]
-        if buffer not in self.names:
-            self.names[buffer] = self.variable(f"[{buffer.size or 1} x {buffer.item}]")
-        return self.names[buffer]
-
-    def unlikely(self, condition: str, holds: bool = True) -> str:
+    def rarely(self, condition: str, holds: bool = True) -> str:
         """Start the rare block in which `condition` is `holds`, and give the label after it."""
         rare, after = self.fresh(), self.fresh()
         condition = condition if holds else self.let(f"xor i1 {condition}, true")
-        self.lines.append(f"br i1 {condition}, label {rare}, label {after}, {_UNLIKELY}")
+        self.lines.append(f"br i1 {condition}, label {rare}, label {after}, !prof {_RARELY[0]}")
         self.begin(rare)
         return after
 
-    def _address(self, value: Value) -> str:
-        buffer = value.detail
-        return self.let(
-            f"getelementptr {buffer.item}, ptr {self.base(buffer)}, {self.typed(value.args[0])}"
-        )
-
-    def _access(self, value: Value) -> str:
-        tags = "" if value.detail.is_drafted else aliasing(value.detail)
-        return f"ptr {self._address(value)}, align {alignment(value.detail.item)}{tags}"
-
-    def _load(self, value: Value) -> str:
-        return self.let(f"load {value.type}, {self._access(value)}")
-
-    def _store(self, value: Value) -> str:
-        self.lines.append(f"store {self.typed(value.args[1])}, {self._access(value)}")
-        return ""
-
-    def _call(self, value: Value) -> str:
-        text = f"call {value.type} @{value.detail}({', '.join(map(self.typed, value.args))})"
-        if value.type != "void":
-            return self.let(text)
-        self.lines.append(text)
-        return ""
-
-    def _library(self, value: Value) -> str:
-        needed, otherwise, *args = value.args
-        before, after = self.label, self.unlikely(self.name(needed))
-        result = self.library_call(value, [self.name(arg) for arg in args])
-        choices = f"[{result}, {self.label}], [{self.name(otherwise)}, {before}]"
-        self.lines.append(f"br label {after}")
-        self.begin(after)
-        return self.let(f"phi {value.type} {choices}")
-
-    def library_call(self, value: Value, args: list[str]) -> str:
-        """`nobuiltin` keeps pow(x, 2) from becoming x * x, which may differ in the last bit."""
-        attributes = "nobuiltin nounwind willreturn memory(none)"
-        return self.call(value.type, value.detail, [(value.type, arg) for arg in args], attributes)
-
-    def _allocate(self, value: Value) -> str:
-        address = self.let(f"call ptr @allocate(ptr %arena, {self.typed(value.args[0])})")
-        self._fail_unless(self.let(f"icmp ne ptr {address}, null"), OUT_OF_MEMORY, ())
-        return address
-
-    def _check(self, value: Value) -> str:
-        self._fail_unless(self.name(value.args[0]), value.detail, value.args[1:])
-        return ""
-
-    def _propagate(self, value: Value) -> str:
-        fault = self.typed(value.args[0])
-        after = self.unlikely(self.let(f"icmp ne {fault}, null"))
-        self.lines.append(f"ret {fault}")
-        self.begin(after)
-        return ""
-
-    def _fail_unless(self, condition: str, site: int, payload: tuple[Value, ...]) -> None:
-        after = self.unlikely(condition, holds=False)
-        fault = self.let(f"call ptr @new_fault(i64 {site}, i64 {len(payload)})")
+    def fail_unless(self, condition: str, number: int, payload: tuple[Node, ...]) -> None:
+        after, new_fault = self.rarely(condition, False), self.module.function(runtime.new_fault())
+        fault = self.call("ptr", new_fault, f"i64 {number}, i64 {len(payload)}")
         for place, word in enumerate(payload, 1):
             address = self.let(f"getelementptr i64, ptr {fault}, i64 {place}")
             self.lines.append(f"store {self.typed(word)}, ptr {address}")
         self.lines.append(f"ret ptr {fault}")
         self.begin(after)
 
-    def _move(self, drafts: list[Buffer], inward: bool) -> None:
-        for draft in drafts:
-            places = [f"ptr {self.name(draft.base)}{aliasing(draft)}", f"ptr {self.base(draft)}"]  # type: ignore[arg-type]
-            source, target = places if inward else places[::-1]
-            self.lines.append(
-                f"store {draft.item} {self.let(f'load {draft.item}, {source}')}, {target}"
-            )
+    def place(self, node: Node) -> str:
+        """The operands of a load or store that follow its value."""
+        buffer = node.detail
+        return f"ptr {self._address(node)}, align {element_bytes(buffer.item)}{_aliasing(buffer)}"
 
-    def _end(self, block: Block, changed: list[Buffer]) -> None:
-        labels = [f"label {self.names[target]}" for target in block.targets]
-        if len(labels) == 2:
-            labels.insert(0, self.typed(block.passed[0]))
-        if labels:
-            self.lines.append(f"br {', '.join(labels)}")
-        elif block.passed:
-            self._move(changed, inward=False)
-            self.lines.append(f"ret {self.typed(block.passed[0])}")
-        else:  # LLVM drops this after a failed check. Elsewhere it must not assume anything.
-            self._fail_unless("false", ABANDONED, ())
-            self.lines.append("unreachable")
+    def _binary(self, node: Node) -> str:
+        return self.let(f"{node.detail} {self.typed(node.args[0])}, {self.name(node.args[1])}")
+
+    _compare = _binary
+
+    def _cast(self, node: Node) -> str:
+        return self.let(f"{node.detail} {self.typed(node.args[0])} to {node.type}")
+
+    def _select(self, node: Node) -> str:
+        return self.let(f"select {self.listed(node.args)}")
+
+    def _freeze(self, node: Node) -> str:
+        return self.let(f"freeze {self.listed(node.args)}")
+
+    def _multiply_high(self, node: Node) -> str:
+        a, b = (self.let(f"zext {self.typed(arg)} to i128") for arg in node.args)
+        high = self.let(f"lshr i128 {self.let(f'mul i128 {a}, {b}')}, 64")
+        return self.let(f"trunc i128 {high} to i64")
+
+    def _math(self, node: Node) -> str:
+        callee = f"@{intrinsic_name(node.detail, node.type)}"
+        return self.call(node.type, callee, self.listed(node.args))
+
+    def _library(self, node: Node) -> str:
+        needed, otherwise, *args = node.args
+        kinds = [arg.type for arg in args]
+        callee = self.module.external(External(node.detail), node.type, kinds, _PURE_LIBRARY)
+        before, after = self.label, self.rarely(self.name(needed))
+        result = self.call(node.type, callee, self.listed(args))
+        choices = f"[{result}, {self.label}], [{self.name(otherwise)}, {before}]"
+        self.lines.append(f"br label {after}")
+        self.begin(after)
+        return self.let(f"phi {node.type} {choices}")
+
+    def _splat(self, node: Node) -> str:
+        kind, order = node.type, vector("i32", width_of(node.type))
+        first = self.let(f"insertelement {kind} poison, {self.listed(node.args)}, i32 0")
+        return self.let(f"shufflevector {kind} {first}, {kind} poison, {order} zeroinitializer")
+
+    def _extract(self, node: Node) -> str:
+        return self.let(f"extractelement {self.listed(node.args)}, i32 {node.detail}")
+
+    def _shuffle(self, node: Node) -> str:
+        order = vector("i32", len(node.detail))
+        places = f"{order} {_literal(order, node.detail)}"
+        return self.let(f"shufflevector {self.listed(node.args)}, {places}")
+
+    def _address(self, node: Node) -> str:
+        buffer = node.detail
+        if buffer.base:
+            base = self.name(node.args[-1])
+        elif buffer.space is Space.CONSTANT:
+            base = self.module.constant(buffer.data)
+        elif not (base := self.names.get(buffer, "")):
+            base = self.names[buffer] = self.fresh()
+            self.variables.append(f"{base} = alloca [{buffer.size or 1} x {buffer.item}], align 64")
+        return self.let(f"getelementptr {buffer.item}, ptr {base}, {self.typed(node.args[0])}")
+
+    def _load(self, node: Node) -> str:
+        return self.let(f"load {node.type}, {self.place(node)}")
+
+    def _store(self, node: Node) -> str:
+        self.lines.append(f"store {self.typed(node.args[1])}, {self.place(node)}")
+        return ""
+
+    def _atomic(self, node: Node) -> str:
+        if node.detail == "load":
+            return self.let(f"load atomic i64, {self.listed(node.args)} acquire, align 8")
+        return self.let(f"atomicrmw {node.detail} {self.listed(node.args)} acq_rel")
+
+    def _allocate(self, node: Node) -> str:
+        address = self.call("ptr", self.module.function(runtime.allocate()), self.listed(node.args))
+        self.fail_unless(self.let(f"icmp ne ptr {address}, null"), runtime.OUT_OF_MEMORY, ())
+        return address
+
+    def _call(self, node: Node) -> str:
+        callee, args = node.detail, node.args
+        if callee is None:
+            return self.call(node.type, self.name(args[0]), self.listed(args[1:]))
+        if isinstance(callee, Function):
+            return self.call(node.type, self.module.function(callee), self.listed(args))
+        name = self.module.external(callee, node.type, [arg.type for arg in args], "nounwind")
+        return self.call(node.type, name, self.listed(args))
+
+    def _check(self, node: Node) -> str:
+        self.fail_unless(self.name(node.args[0]), node.detail, node.args[1:])
+        return ""
+
+    def _propagate(self, node: Node) -> str:
+        fault = self.typed(node.args[0])
+        after = self.rarely(self.let(f"icmp ne {fault}, null"))
+        self.lines.append(f"ret {fault}")
+        self.begin(after)
+        return ""
+
+
+def _literal(kind: str, number: float | tuple[float, ...] | None) -> str:
+    if number is None:
+        return "poison"
+    element = element_of(kind)
+    if isinstance(number, tuple):
+        return f"<{', '.join(f'{element} {_literal(element, each)}' for each in number)}>"
+    if element != kind:
+        return f"splat ({element} {_literal(element, number)})"
+    if kind in FLOATS:
+        return "0x" + struct.pack(">d", number).hex()
+    if not number:
+        return "zeroinitializer"
+    bits = int(kind[1:])
+    return "true" if bits == 1 else str((int(number) + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1))
+
+
+def _aliasing(buffer: Buffer) -> str:
+    """Tells LLVM which buffers never overlap; it would otherwise test each pair at run time."""
+    if buffer.space in (Space.SHARED, Space.CONSTANT):
+        return ", !invariant.load !{}"
+    if buffer.space not in (Space.ROW, Space.ARENA, Space.LIST):
+        return ""
+    kind = f'!{{!"{buffer.name.encode().hex()}", !{{!"buffers"}}, i64 0}}'
+    return f", !tbaa !{{{kind}, {kind}, i64 0}}"

@@ -1,17 +1,18 @@
 """From LLVM's text to the address of machine code, through the disk cache."""
 
 import functools
-import pickle
 import platform
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from llvmlite import binding as llvm
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
+from batchsim.compiler import dump
 from batchsim.compiler.backend import cache
-from batchsim.compiler.backend.compiler import compiling
-from batchsim.compiler.frontend.inspection import fingerprint
+from batchsim.compiler.backend.lock import compiling
+from batchsim.compiler.backend.objects import undefined_symbols
 
 _addresses: dict[str, int] = {}
 
@@ -24,28 +25,29 @@ class Source(NamedTuple):
     """False if the text depends on something that its key leaves out. It is then not kept."""
 
 
-def address_of(name: str, key: str, source: Callable[[str], Source], tidy: bool = True) -> int:
+def address_of(name: str, key: str, source: Callable[[str], Source], optimise: bool = True) -> int:
     """The function that `source(symbol)` defines as `symbol`. `key` comes from `build_key`.
 
-    Code that is already as it should run can skip LLVM's optimiser, with `tidy=False`.
+    Code that is already as it should run can skip LLVM's optimiser, with `optimise=False`.
     """
     with compiling():
         if key in _addresses:
             return _addresses[key]
-        codegen, symbol = _codegen(), f"batchsim_{name}_{key}"
-        path = cache.path_of(name, fingerprint(key, codegen.magic_tuple()))
-        if stored := cache.read(path):
-            needed, code = pickle.loads(stored)
-            return _addresses.setdefault(key, _load(symbol, needed, code))
+        symbol = f"batchsim_{name}_{key}"
+        path = cache.path_of(name, cache.build_key(key, _codegen().magic_tuple()))
+        if not dump.chosen() and (code := cache.read(path)):
+            return _addresses.setdefault(key, _load(symbol, code))
         made = source(symbol)
-        module = optimised(made, symbol) if tidy else _in_registers(made.text)
+        dump.show("llvm", name, lambda: made.text)
+        module = optimised(made, symbol) if optimise else _in_registers(made.text)
+        dump.show("optimised", name, lambda: str(module))
+        dump.show("assembly", name, lambda: _codegen()._tm.emit_assembly(module.clone()))
         if not made.is_keyed:  # A key and a symbol of its own, which no other build can find.
             suffix = f"_{len(_addresses)}"
             module.get_function(symbol).name = symbol + suffix
             key, symbol, path = key + suffix, symbol + suffix, None
-        needed, code = cache.symbols_needed(module), codegen._tm.emit_object(module)
-        cache.write(path, pickle.dumps((needed, code)))
-        return _addresses.setdefault(key, _load(symbol, needed, code))
+        cache.write(path, code := _codegen()._tm.emit_object(module))
+        return _addresses.setdefault(key, _load(symbol, code))
 
 
 def optimised(source: Source, symbol: str) -> Any:
@@ -111,11 +113,27 @@ def _parsed(text: str) -> Any:
     return module
 
 
-def _load(symbol: str, needed: list[str], code: bytes) -> int:
-    cache.provide(
-        [name for name in needed if "NRT" in name or "numba" in name], cpu_target.target_context
-    )
+def _load(symbol: str, code: bytes) -> int:
+    """LLVM would abort the process on a symbol that it cannot find, so each is found first."""
+    if missing := [name for name in undefined_symbols(code) if not _provide(name)]:
+        raise OSError(
+            f"compiled code needs {', '.join(missing)}, which this system's libraries lack. "
+            "With compiled=False a task runs as plain Python."
+        )
     engine = _codegen()._engine._ee
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return engine.get_function_address(symbol)
+
+
+def _provide(name: str) -> bool:
+    """Let LLVM find the symbol `name`, if the process has it or Numba can define it."""
+    if llvm.address_of_symbol(name):
+        return True
+    if address := llvm.address_of_symbol(f"_{name}"):  # Windows has `_hypotf`, and no `hypotf`.
+        llvm.add_symbol(name, address)
+        return True
+    # Loading all of Numba takes as long as importing it, so that is the last resort.
+    context, engine = cpu_target.target_context, _codegen()._engine._ee
+    rtsys.initialize(context) if name.startswith("NRT_") else context.refresh()
+    return bool(llvm.address_of_symbol(name) or engine.get_function_address(name))

@@ -2,7 +2,7 @@
 
 Starting the pool fixes multiprocessing's start method and overwrites PyTorch's thread count. GNU
 OpenMP kills or hangs a forked child that enters it again, and the workqueue layer aborts when two
-Python threads enter it at once. Where the pool is unsafe or busy, work runs on the calling thread,
+Python threads enter it at once. Where it is unsafe, work runs on the calling thread,
 with the same results.
 """
 
@@ -17,9 +17,7 @@ from pathlib import Path
 import numba
 from numba.np.ufunc import parallel
 
-from batchsim.compiler.backend import drivers
-from batchsim.compiler.backend.compiler import direct_call
-from batchsim.compiler.backend.serial import serial_driver
+from batchsim.compiler.backend import cache, machine
 
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC.
 
@@ -62,7 +60,11 @@ def allowed_threads() -> int:
 
 
 @functools.cache
-def _parallel_driver() -> Callable[..., int]:
+def _spread() -> int:
+    """Start the pool, and give the address of `spread(job, argument, most)`.
+
+    That calls `job(argument, thread, threads)` on each of `most` threads, or of those allowed.
+    """
     start_method = multiprocessing.get_start_method(allow_none=True)
     torch = sys.modules.get("torch")
     torch_threads = torch.get_num_threads() if torch else None
@@ -72,14 +74,25 @@ def _parallel_driver() -> Callable[..., int]:
         multiprocessing.set_start_method(start_method, force=True)
         if torch and torch.get_num_threads() != torch_threads:
             torch.set_num_threads(torch_threads)
-    return direct_call(drivers.run_parallel)
+
+    def source(symbol: str) -> machine.Source:
+        from batchsim.compiler.backend import spread  # A warm start never needs it.
+
+        return spread.source(symbol)
+
+    return machine.address_of("spread", cache.build_key("spread"), source)
 
 
-def run(
-    threads: int, entry: int, table: int, lanes: int, actions: int, outputs: int, phase: int
-) -> int:
-    """As the serial driver, but on `threads` threads, or those allowed, if the pool is free."""
-    if threads > 1 and not _unsafe and not _busy.locked():
-        with _busy:
-            return _parallel_driver()(entry, table, lanes, actions, outputs, phase, threads)
-    return serial_driver()(entry, table, lanes, actions, outputs, phase)
+def run(threads: int, function: Callable[..., int], *arguments: int) -> int:
+    """`function(*arguments, threads, the address of spread)`, where the pool can be used.
+
+    Otherwise it is `function(*arguments)`, which does all the work on this thread.
+    """
+    if threads > 1 and not _unsafe:
+        spread = _spread()
+        if parallel._threading_layer != "workqueue":
+            return function(*arguments, threads, spread)
+        if not _busy.locked():
+            with _busy:
+                return function(*arguments, threads, spread)
+    return function(*arguments)

@@ -33,8 +33,8 @@ from batchsim.compiler.values.base import (
     Ref,
     type_of,
 )
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import NUMBERS, Num, is_weak
-from batchsim.compiler.values.trace import trace
 
 _PROPERTIES: dict[str, Any] = {
     **{

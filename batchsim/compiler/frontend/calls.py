@@ -30,8 +30,8 @@ from batchsim.compiler.values.base import (
     Raised,
     type_of,
 )
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import Num
-from batchsim.compiler.values.trace import trace
 
 _UFUNC_METHODS = {"reduce": reductions.reduce, "accumulate": reductions.accumulate}
 _UFUNC_METHODS |= {"outer": ufuncs.outer, "at": ufuncs.at}  # type: ignore[dict-item]
@@ -63,15 +63,17 @@ def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
         return _run(function, args, keywords)
     if isinstance(function, Num | AbstractValue):
         return _call_object(function, args, keywords)
-    if overload := decorators.typed_container(function):
-        return call(overload, *args) if function.__name__ == "List" else call(overload)
     if stand_in_for(function) or _is_librarys(function):
         return _call_library(function, args, keywords)
     if isinstance(function, type):
         return _construct(function, args, keywords)
     scope = trace().scope
     if (wrapper := scope.wrapper(function)) is not None:
-        return _call_wrapped(function, wrapper, args, keywords)
+        if isinstance(wrapper, decorators.Itemwise):
+            return call(ufuncs.item_by_item, tuple(wrapper), *args)
+        return call(
+            wrapper.function, *wrapper.args, *args, **{**(wrapper.keywords or {}), **keywords}
+        )
     if isinstance(function, FunctionType):
         return _run(scope.closure(function), args, keywords)
     return _call_object(function, args, keywords)
@@ -126,33 +128,8 @@ def _call_object(value: Any, args: Any, keywords: Any) -> Any:
     return delegation.call(value, args, keywords)
 
 
-def _call_wrapped(function: Any, wrapper: decorators.Wrapper, args: Any, keywords: Any) -> Any:
-    inner = wrapper.function
-    if wrapper.kind == decorators.PARTIAL:
-        return call(inner, *wrapper.args, *args, **{**wrapper.keywords, **keywords})
-    if wrapper.kind == decorators.ITEMWISE:
-        return call(ufuncs.item_by_item, (inner, wrapper.args), *args)
-    if wrapper.kind == decorators.INTRINSIC:
-        return delegation.call(function, args, keywords)
-    if any(isinstance(arg, Choice) for arg in args):
-        return control.resolved(lambda *got: _call_wrapped(function, wrapper, got, keywords), *args)
-    scope = trace().scope
-    if wrapper.kind == decorators.OVERLOADED:
-        kinds = {name: delegation.numba_type(value) for name, value in keywords.items()}
-        choosers = (scope.frozen_copy(chooser) for chooser in wrapper.args)
-        chosen = (chooser(*map(delegation.numba_type, args), **kinds) for chooser in choosers)
-        if (inner := next(filter(None, chosen), None)) is None:
-            raise TypeError(f"no overload of {function.__name__} takes these arguments")
-    takes, gives = delegation.signature_for(wrapper, args)
-    args = [delegation.cast(arg, kind) for arg, kind in zip(args, takes, strict=True)]
-    result = delegation.cast(_run(scope.closure(inner), args, keywords, is_numbas=True), gives)
-    return result if trace().is_numbas else delegation.boxed(result)
-
-
 def _call_library(function: Any, args: Any, keywords: Any) -> Any:
     stand_in = stand_in_for(function)
-    args = tuple(map(decorators.numpy_type, args))
-    keywords = {name: decorators.numpy_type(value) for name, value in keywords.items()}
     if stand_in is None or (stand_in.is_intrinsic and stand_in.resolves):
         values = (*args, *keywords.values())
         if any(isinstance(value, Choice) for value in values):
@@ -223,13 +200,13 @@ def _construct(kind: Any, args: Any, keywords: Any) -> Any:
     return now.placed(made)
 
 
-def _run(closure: Closure, args: Any, keywords: Any, is_numbas: bool = False) -> Any:
+def _run(closure: Closure, args: Any, keywords: Any) -> Any:
     arguments = _bound(closure, tuple(args), keywords)
     if frames.is_generator(closure):
         return sequences.lazy(_generate, closure, arguments)
     if recursion.is_needed(closure):
-        return recursion.call(closure, arguments, is_numbas)
-    return frames.Frame(closure, arguments, is_numbas).run()
+        return recursion.call(closure, arguments)
+    return frames.Frame(closure, arguments).run()
 
 
 def _generate(take: Any, closure: Closure, arguments: tuple[Any, ...]) -> None:

@@ -14,16 +14,15 @@ from batchsim.compiler.ir.flow import Loop
 from batchsim.compiler.marks import Role, is_users, role_of
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.base import POISON, UNBOUND, Closure, Raised, Ref
-from batchsim.compiler.values.trace import MISTAKES, Ended, trace
+from batchsim.compiler.values.context import trace
+from batchsim.compiler.values.trace import MISTAKES, Ended
 
 _RETURN = -1
 _DEEPEST = 150
 
 
 class Frame:
-    def __init__(
-        self, closure: Closure, arguments: tuple[Any, ...], is_numbas: bool = False
-    ) -> None:
+    def __init__(self, closure: Closure, arguments: tuple[Any, ...]) -> None:
         now, code = trace(), closure.code
         if len(now.frames) > _DEEPEST:
             raise Unsupported(f"calls are nested more than {_DEEPEST} deep")
@@ -41,7 +40,6 @@ class Frame:
         self._paused: tuple[Ref, int] | None = None
         caller = now.frames[-1] if now.frames else None
         self.is_users = is_users(code)
-        self.is_numbas = is_numbas or bool(self.is_users and caller and caller.is_numbas)
         self.line = now.line
         self.is_checked, self.wraps_indices = now.is_checked, now.wraps_indices
         role = role_of(code)
@@ -51,7 +49,7 @@ class Frame:
         if role is Role.UNCHECKED:
             self.is_checked = self.wraps_indices = False
         elif self.is_users:
-            self.is_checked = now.checks_bounds
+            self.is_checked = now.options.checks_bounds
             self.wraps_indices = self.is_checked or not self.has_no_negative_indices
 
     def run(self) -> Any:

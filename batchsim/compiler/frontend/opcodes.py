@@ -30,8 +30,9 @@ from batchsim.compiler.values.base import (
     Raised,
     Text,
 )
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import Num
-from batchsim.compiler.values.trace import Ended, trace
+from batchsim.compiler.values.trace import Ended
 
 _NULL = object()
 _SYMBOLS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod"}

@@ -11,13 +11,14 @@ from typing import Any
 from batchsim.compiler import marks
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import frames
-from batchsim.compiler.ir.code import NULL, POINTER, STACK, Buffer, Value, constant
-from batchsim.compiler.ir.module import lane_function
+from batchsim.compiler.ir.code import NULL, Buffer, Function, Node, Space, constant, parameters
+from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.values import arrays
 from batchsim.compiler.values.base import Choice, Closure, Ref, split
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.merging import Merge
 from batchsim.compiler.values.numbers import INT, Num, operand
-from batchsim.compiler.values.trace import Ended, trace
+from batchsim.compiler.values.trace import Ended
 from batchsim.compiler.values.types import Same
 
 _INLINED = 3  # Levels, before giving up on a depth that is a constant.
@@ -27,7 +28,7 @@ _MOST_ATTEMPTS = 12
 
 @dataclass
 class _Signature:
-    name: str
+    function: Function
     refs: list[Ref]
     merge: Merge
     takes: Any = None
@@ -49,7 +50,7 @@ def is_needed(closure: Closure) -> bool:
     return False
 
 
-def call(closure: Closure, arguments: tuple[Any, ...], is_numbas: bool) -> Any:
+def call(closure: Closure, arguments: tuple[Any, ...]) -> Any:
     now = trace()
     if now.is_handled():
         raise Unsupported("a function that calls itself cannot be inside try")
@@ -58,15 +59,16 @@ def call(closure: Closure, arguments: tuple[Any, ...], is_numbas: bool) -> Any:
             signature, closure, arguments, Num(now.function.parameters["depth"], INT, True)
         )
     refs = _reachable((closure, arguments, *now.fields.values()), {})
-    signature = _Signature(
-        f"recursive.{now.tick()}", list(refs), Merge(refs, since=-1, copies=False)
-    )
+    context = {name: node.type for name, node in now.function.parameters.items()}
+    own = parameters(**context | {"words": "ptr", "depth": "i64"})
+    function = Function("recursive", "ptr", own)
+    signature = _Signature(function, list(refs), Merge(refs, since=-1, copies=False))
     signature.takes = signature.merge.loose(_state(signature, closure, arguments))
     now.recursions[closure.code], rewind = signature, now.mark()
     try:
         for _ in range(_MOST_ATTEMPTS):
             before = signature.takes, signature.gives
-            _emit_function(signature, is_numbas)
+            _emit_function(signature)
             if before == (signature.takes, signature.gives):
                 return _emit_call(signature, closure, arguments, 0)
             rewind()
@@ -89,18 +91,18 @@ def _state(signature: _Signature, *values: Any) -> Same:
     return Same((values, *(heap[ref] for ref in signature.refs)), heap)
 
 
-def _emit_function(signature: _Signature, is_numbas: bool) -> None:
+def _emit_function(signature: _Signature) -> None:
     now = trace()
-    function = lane_function(signature.name, words="ptr", depth="i64")
+    function = signature.function
+    function.clear()
     with now.inside(function), suppress(Ended):
-        now.functions.append((function, None))
         now.loop_starts.append(-1)  # Its arrays outlast it, and would fill the stack.
-        words = Buffer(POINTER, "i64", base=function.parameters["words"])
+        words = Buffer(Space.POINTER, "i64", base=function.parameters["words"])
         closure, arguments = _receive(signature, signature.takes, words)
-        state = _state(signature, frames.Frame(closure, arguments, is_numbas).run())
+        state = _state(signature, frames.Frame(closure, arguments).run())
         signature.gives = signature.merge.loose(signature.merge.unify(signature.gives, state))
         _send(signature, signature.gives, state, words)
-        now.block.passed = (NULL,)
+        now.give_back(NULL)
 
 
 def _emit_call(signature: _Signature, closure: Closure, arguments: Any, depth: Any) -> Any:
@@ -109,18 +111,18 @@ def _emit_call(signature: _Signature, closure: Closure, arguments: Any, depth: A
     state = _state(signature, closure, arguments)
     signature.takes = merge.loose(merge.unify(signature.takes, state))
     size = max(len(merge.types(form)) for form in (signature.takes, signature.gives) if form)
-    words = Buffer(STACK, "i64", size)
+    words = Buffer(Space.STACK, "i64", size)
     logged = len(now.events)
     _send(signature, signature.takes, state, words)
     lent = [event[1] for event in now.events[logged:] if event[0] == "read"]
     now.events += [(kind, memory) for kind in ("write", "read") for memory in lent]
-    place = now.access("address", "ptr", words, constant("i64", 0))
+    place = now.address(words, constant("i64", 0))
     context = [
         value for name, value in now.function.parameters.items() if name not in ("words", "depth")
     ]
-    fault = now.emit("call", "ptr", *context, place, operand(depth + 1, INT), detail=signature.name)
-    now.emit("propagate", "void", fault)
-    arrays.forget(arrays.new_memory(POINTER, INT, None, place))
+    fault = now.call_function(signature.function, *context, place, operand(depth + 1, INT))
+    now.emit(Op.PROPAGATE, "void", fault)
+    arrays.forget(arrays.new_memory(Space.POINTER, INT, None, place))
     if signature.gives is None:  # So far no call has been seen to return.
         raise Ended
     return _receive(signature, signature.gives, words)[0]
@@ -128,14 +130,14 @@ def _emit_call(signature: _Signature, closure: Closure, arguments: Any, depth: A
 
 def _send(signature: _Signature, form: Any, state: Same, words: Buffer) -> None:
     for place, leaf in enumerate(signature.merge.flatten(form, state.value)):
-        trace().access("store", "void", words, constant("i64", place), leaf)
+        trace().store(words, constant("i64", place), leaf)
     trace().seal(ref for copied in signature.merge.taken() for ref in copied)
 
 
 def _receive(signature: _Signature, form: Any, words: Buffer) -> Any:
     now, merge = trace(), signature.merge
     kinds = enumerate(merge.types(form))
-    leaves: list[Value] = [now.access("load", kind, words, constant("i64", n)) for n, kind in kinds]
+    leaves: list[Node] = [now.load(words, constant("i64", n), kind) for n, kind in kinds]
     values, *contents = merge.build(form, iter(leaves))
     copies = merge.taken()
     now.seal(copies if form is signature.takes else ())

@@ -18,7 +18,6 @@ from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import gymnasium
-import numba
 import numpy as np
 
 from batchsim.compiler import marks
@@ -95,13 +94,7 @@ class Scope:
             raise NameError(f"name {name!r} is not defined")
         return getattr(builtins, name)
 
-    def frozen_copy(self, function: FunctionType) -> FunctionType:
-        """One that Python can call."""
-        code, cells, defaults, _ = self._table[id(function), "<parts>"]
-        scope = {"__builtins__": builtins, **self._table[id(function), "<globals>"]}
-        return FunctionType(code, scope, None, defaults, tuple(map(CellType, cells)))
-
-    def wrapper(self, value: Any) -> decorators.Wrapper | None:
+    def wrapper(self, value: Any) -> decorators.Partial | decorators.Itemwise | None:
         return self._table.get((id(value), "<wrapper>")) or decorators.unwrapped(value)
 
     def member(self, owner: Any, name: str) -> Any:
@@ -197,13 +190,11 @@ class Scope:
             self._freeze((type(value), value.name, value.value))
             self._owners.append((value, set()))
         elif (wrapper := decorators.unwrapped(value)) is not None:
-            self._freeze_wrapper(value, wrapper)
+            self._entries.append((value, "<wrapper>", self._freeze(wrapper)))
         elif isinstance(value, FunctionType) and not _is_fixed(value):
             self._freeze_function(value)
         elif isinstance(value, staticmethod | classmethod | property | functools.cached_property):
             self._freeze([getattr(value, name, None) for name in _METHOD_PARTS])
-        elif isinstance(value, numba.types.Type):
-            self._feed(str(value))
         elif hasattr(value, "__name__") and _is_fixed(value):
             self._feed(
                 getattr(value, "__module__", ""),
@@ -228,15 +219,6 @@ class Scope:
         else:
             self._hash.update(frozen.tobytes())
         return frozen
-
-    def _freeze_wrapper(self, value: Any, wrapper: decorators.Wrapper) -> None:
-        self._feed(wrapper.kind)
-        if wrapper.kind == decorators.JITTED:
-            self._feed([str(signature) for signature in wrapper.args])
-            self._freeze(wrapper.function)
-        else:
-            wrapper = decorators.Wrapper(*self._freeze(tuple(wrapper)))
-        self._entries.append((value, "<wrapper>", wrapper))
 
     def _freeze_function(self, function: FunctionType) -> None:
         self.functions.append(function)

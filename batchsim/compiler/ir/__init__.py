@@ -1,6 +1,6 @@
-"""A small intermediate form between a task's rules and LLVM.
+"""The intermediate representation (IR). All of batchsim's machine code is first written in it.
 
-`code` builds it, `numbers` and `maths` give it NumPy's arithmetic, `text` and `widen` print it for
-one lane or for several, `module` adds the loops over lanes, and `jit.native` compiles the result.
-`foreign` hands one call to Numba.
+A function is a graph of blocks in static single assignment form. `ops` lists the operations, `code`
+has the classes and the builder, `passes` and `vectorise` transform functions, and `printer` shows
+them.
 """

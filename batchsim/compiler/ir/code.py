@@ -1,141 +1,201 @@
 """Functions as blocks of operations, and the builder that appends to them.
 
-llvmlite's builder is ten times slower, cannot take code back, and keeps too little to widen it.
+llvmlite's builder is ten times slower, cannot take code back, and keeps too little to vectorise it.
 """
 
-from collections.abc import Iterator
+import enum
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from batchsim.compiler.ir.flow import nested_order, nodes_in
+from batchsim.compiler.errors import Line
+from batchsim.compiler.ir.flow import Loop, nested_order, nodes_in
+from batchsim.compiler.ir.ops import Op
+from batchsim.compiler.ir.types import element_of, intrinsic_name, vector
 
-# Where a buffer lies. The first two last for one lane.
-STACK, ARENA = "stack", "arena"
-COLUMN = "column"  # One lane's row; the next lane's follows it.
-SHARED = "shared"  # The same for all lanes, and not written while the kernel runs.
-CONSTANT = "constant"  # In the machine code.
-LIST = "list"  # In the arena, and overlapping only other lists.
-POINTER = "pointer"  # Anywhere, so it may overlap any other buffer.
+
+class Space(enum.StrEnum):
+    """Where a buffer lies, which decides what it may overlap."""
+
+    STACK = enum.auto()
+    ARENA = enum.auto()
+    """In memory that is handed out piece by piece, and freed all at once when the call ends."""
+    LIST = enum.auto()
+    """In the arena, and overlapping only other lists."""
+    ROW = enum.auto()
+    """One row of a table. A loop calls the function for each row in turn."""
+    SHARED = enum.auto()
+    """The same for all rows, and not written while the function runs."""
+    CONSTANT = enum.auto()
+    """In the machine code."""
+    POINTER = enum.auto()
+    """Anywhere, so it may overlap any other buffer."""
 
 
 @dataclass(eq=False, slots=True)
-class Value:
-    op: str
+class Node:
+    """An operation, which also stands for its result. `ops` says what `args` and `detail` hold."""
+
+    op: Op
     type: str
-    args: tuple["Value", ...] = ()
+    args: tuple["Node", ...] = ()
     detail: Any = None
-    line: Any = None
+    line: Line | None = None
 
 
 @dataclass(eq=False)
 class Buffer:
-    kind: str
+    """`size` items of the type `item`. One on the stack or in the machine code has no `base`."""
+
+    space: Space
     item: str
     size: int | None = None
-    base: Value | None = None
+    base: Node | None = None
     name: str = ""
+    """In the spaces that do not overlap freely, buffers with different names lie apart."""
     data: bytes = b""
-    is_drafted: bool = False
-    """Of a column of single numbers: held in a register, and written back when the lane ends."""
+    is_promoted: bool = False
+    """Of a row of one number: whether `passes.promote` is to keep it in a register."""
 
 
 @dataclass(eq=False, slots=True)
 class Block:
-    values: list[Value] = field(default_factory=list)
-    phis: list[Value] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    phis: list[Node] = field(default_factory=list)
     targets: tuple["Block", ...] = ()
     """None for a return or a failure, one for a jump, two for a branch."""
-    passed: tuple[Value, ...] = ()
+    passed: tuple[Node, ...] = ()
     """The result, the target's phis or the condition. A failure passes nothing."""
+    is_rare: bool = False
+    """Whether a branch seldom leads here."""
+    stays_rolled: bool = False
+    """Of a loop's header: whether LLVM must neither unroll nor vectorise the loop."""
+
+    @classmethod
+    def taking(cls, types: Sequence[str]) -> "Block":
+        return cls(phis=[Node(Op.PHI, kind) for kind in types])
 
 
-def constant(kind: str, number: Any) -> Value:
-    return Value("constant", kind, (), number)
+def constant(kind: str, number: float | tuple[float, ...] | None) -> Node:
+    return Node(Op.CONSTANT, kind, (), number)
 
 
 TRUE, FALSE, NULL = constant("i1", 1), constant("i1", 0), constant("ptr", 0)
+ZERO, NOTHING = constant("i64", 0), constant("void", None)
 
 
+@dataclass(eq=False)
 class Function:
-    def __init__(self, name: str, returns: str, **parameters: str) -> None:
-        self.name, self.returns = name, returns
-        self.parameters = {
-            name: Value("parameter", kind, (), name) for name, kind in parameters.items()
-        }
-        self.start = Block()
-        self.prologue = Block(targets=(self.start,))
-        self.stack_bytes = 0
+    name: str
+    returns: str
+    parameters: dict[str, Node]
+    is_inlined: bool = True
+    """Into every caller. Otherwise it never is."""
+    is_cold: bool = False
+    allocates: bool = False
+    """Whether the address that it returns overlaps nothing else."""
+    readable: tuple[str, ...] = ()
+    """Parameters that point to memory which may be read ahead of any test."""
+    define: Callable[[], None] | None = None
+    """Emits the body, if that is put off until the function is known to be called."""
+    slow_lines: dict[Line, str] = field(default_factory=dict)
+    """For each line that keeps it from being vectorised, the first cause."""
+    is_pruned: bool = False
 
-    def order(self) -> list[Any]:
+    def __post_init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        """Leave it with no code."""
+        self.start, self.stack_bytes = Block(), 0
+        self.prologue = Block(targets=(self.start,))
+
+    def order(self) -> list[Block | Loop[Block]]:
         return nested_order(self.prologue, lambda block: block.targets)
 
-    def prune(self) -> None:
-        """Drop what has no effect. Most small arrays are written and never read from memory."""
-        blocks: list[Block] = list(nodes_in(self.order()))
-        waiting: dict[Any, list[Value]] = {}
-        work: list[Value] = []
-        for block in blocks:
-            if len(block.targets) == 1:
-                for phi, value in zip(block.targets[0].phis, block.passed, strict=True):
-                    waiting.setdefault(phi, []).append(value)
-            else:
-                work += block.passed
-            for value in block.values:
-                if value.op == "store" and value.detail.kind in (STACK, ARENA):
-                    waiting.setdefault(value.detail, []).append(value)
-                elif value.op in ("store", "call", "check", "propagate"):
-                    work.append(value)
-        live = set()
-        while work:
-            if (value := work.pop()) not in live:
-                live.add(value)
-                work += value.args
-                work += waiting.pop(value.detail if value.op in ("load", "address") else value, ())
-        for block in blocks:
-            block.values = [value for value in block.values if value in live]
-            if len(block.targets) == 1:
-                pairs = zip(block.targets[0].phis, block.passed, strict=True)
-                block.passed = tuple(value for phi, value in pairs if phi in live)
-        for block in blocks:
-            block.phis = [phi for phi in block.phis if phi in live]
+    def blocks(self) -> list[Block]:
+        return list(nodes_in(self.order()))
+
+    def nodes(self) -> list[Node]:
+        return [node for block in self.blocks() for node in block.nodes]
+
+
+def parameters(**types: str) -> dict[str, Node]:
+    return {name: Node(Op.PARAMETER, kind, (), name) for name, kind in types.items()}
+
+
+class External(NamedTuple):
+    """A function that is not written in the IR: the C library's, Python's, LLVM's or Numba's."""
+
+    symbol: str
+    module: Any = None
+    """LLVM's module with its definition, unless the process has one."""
 
 
 class Builder:
-    """Appends to `block`. A subclass says what a failed requirement does."""
+    """Appends to `block`, which is in `function`."""
 
-    function: Function
-    block: Block
-    emitted = 0
-    """A measure of how long the code will take to compile."""
-    line: Any = None
+    line: Line | None = None
     """Kept with each operation, to say which line is slow."""
-    is_checked = True
-    """Whether indices and the ranges of numbers are tested."""
-    exact = False
-    """Whether to call the C library for all but arithmetic."""
 
-    def require(self, condition: Any, kind: type[Exception], *message: Any) -> None:
-        raise NotImplementedError
+    def __init__(self, function: Function) -> None:
+        self.function, self.block = function, function.start
+        self.emitted = 0
+        """A measure of how long the code will take to compile."""
 
-    def emit(self, op: str, kind: str, *args: Value, detail: Any = None) -> Value:
-        value = Value(op, kind, args, detail, self.line)
-        self.block.values.append(value)
-        self.emitted += 100 if op == "allocate" else 1
-        return value
+    def emit(self, op: Op, kind: str, *args: Node, detail: Any = None) -> Node:
+        node = Node(op, kind, args, detail, self.line)
+        self.block.nodes.append(node)
+        self.emitted += 100 if op is Op.ALLOCATE else 1
+        return node
 
-    def access(self, op: str, kind: str, buffer: Buffer, *args: Value) -> Value:
-        """A load, store or address. `args` starts with the item's index."""
-        return self.emit(op, kind, *args, *([buffer.base] if buffer.base else []), detail=buffer)
+    def binary(self, instruction: str, a: Node, b: Node) -> Node:
+        return self.emit(Op.BINARY, a.type, a, b, detail=instruction)
 
-    def jump(self, target: Block, *passed: Value) -> None:
+    def cast(self, conversion: str, node: Node, kind: str) -> Node:
+        return self.emit(Op.CAST, kind, node, detail=conversion)
+
+    def select(self, condition: Node, chosen: Node, otherwise: Node) -> Node:
+        return self.emit(Op.SELECT, chosen.type, condition, chosen, otherwise)
+
+    def shuffle(self, first: Node, second: Node, order: Sequence[int]) -> Node:
+        kind = vector(element_of(first.type), len(order))
+        return self.emit(Op.SHUFFLE, kind, first, second, detail=tuple(order))
+
+    def load(self, buffer: Buffer, index: Node = ZERO, kind: str | None = None) -> Node:
+        """The item at `index`, or a value of another `kind` that starts there."""
+        return self._access(Op.LOAD, kind or buffer.item, buffer, index)
+
+    def store(self, buffer: Buffer, index: Node, value: Node) -> None:
+        self._access(Op.STORE, "void", buffer, index, value)
+
+    def address(self, buffer: Buffer, index: Node = ZERO, kind: str = "ptr") -> Node:
+        return self._access(Op.ADDRESS, kind, buffer, index)
+
+    def allocate(self, size: Node) -> Node:
+        """So many bytes, from the function's parameter `arena`."""
+        return self.emit(Op.ALLOCATE, "ptr", self.function.parameters["arena"], size)
+
+    def call_function(self, callee: Function, *args: Node) -> Node:
+        return self.emit(Op.CALL, callee.returns, *args, detail=callee)
+
+    def call_llvm(self, name: str, spelt: Sequence[str], kind: str, *args: Node) -> Node:
+        """Call one of LLVM's intrinsics, whose full name includes the types `spelt`."""
+        return self.emit(Op.CALL, kind, *args, detail=External(intrinsic_name(name, *spelt)))
+
+    def jump(self, target: Block, *passed: Node) -> None:
         self.block.targets, self.block.passed = (target,), passed
 
-    def split(self, condition: Value) -> tuple[Block, Block]:
+    def split(self, condition: Node) -> tuple[Block, Block]:
         """End the block with a branch, and give where it goes if true and if false."""
         targets = Block(), Block()
         self.block.targets, self.block.passed = targets, (condition,)
         return targets
+
+    def give_back(self, result: Node) -> None:
+        """End the block with a return."""
+        self.block.targets, self.block.passed = (), (result,)
 
     @contextmanager
     def in_prologue(self) -> Iterator[None]:
@@ -146,11 +206,14 @@ class Builder:
         finally:
             self.block = block
 
+    def _access(self, op: Op, kind: str, buffer: Buffer, *args: Node) -> Node:
+        return self.emit(op, kind, *args, *([buffer.base] if buffer.base else []), detail=buffer)
 
-_builders: list[Any] = []
+
+_builders: list[Builder] = []
 
 
-def builder() -> Any:
+def builder() -> Builder:
     """The builder in use. Only one thread compiles at a time."""
     return _builders[-1]
 

@@ -1,97 +1,89 @@
-"""Whether a lane's function can run several lanes at a time, and whether that pays."""
+"""Whether a function can be vectorised, and whether that pays."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from batchsim.compiler.backend.llvm import alignment
-from batchsim.compiler.ir.code import (
-    ARENA,
-    COLUMN,
-    CONSTANT,
-    LIST,
-    SHARED,
-    STACK,
-    Block,
-    Function,
-    Value,
-)
+from batchsim.compiler.errors import Line
+from batchsim.compiler.ir.code import Block, Buffer, Function, Node, Space
 from batchsim.compiler.ir.flow import Loop
+from batchsim.compiler.ir.ops import ACCESSES, ELEMENTWISE, Op
+from batchsim.compiler.ir.types import FLOATS, element_bytes, width_of
 
-_LARGEST_COLUMN, _LARGEST_ARRAY = 64, 256  # In items.
-_MOST_STACK_BYTES = 12_000  # For each lane.
-# Short code and float32 get more lanes in flight: one vector at a time would wait on itself.
+_LARGEST_ROW, _LARGEST_ARRAY = 64, 256  # In items.
+_MOST_STACK_BYTES = 12_000  # For each element of a vector.
+# Short code and float32 get wider vectors: one register at a time would wait on itself.
 _SHORT, _WIDTHS = 600, (16, 8)
-_FLOATS = ("float", "double")
 _ROUNDS = 6  # Assumed of any loop.
-_ALLOCATES = "it makes a list or array that is large, or whose length varies"
+_OWN = (Space.STACK, Space.ROW)  # Each element of a vector has its own copy of these.
+_VECTORISED = ELEMENTWISE | ACCESSES | {Op.PHI, Op.CHECK}
 
 
-def obstacles(function: Function) -> Iterator[tuple[Any, str]]:
-    """(line, cause) for what keeps `function` to one lane at a time. An array is named once."""
+def obstacles(function: Function) -> Iterator[tuple[Line | None, str]]:
+    """(line, cause) for what keeps `function` from being vectorised. An array is named once."""
     buffers, held = set(), 0
-    for value, _ in _values(function.order()):
-        buffer = value.detail
-        if value.op == "allocate":
-            yield value.line, _ALLOCATES
-        elif value.op == "call":
-            yield value.line, "it calls code that takes one lane"
-        elif value.op not in ("load", "store", "address") or buffer.kind in (
-            SHARED,
-            CONSTANT,
-            ARENA,
-            LIST,
-        ):
+    for node, _ in _weighted(function.order()):
+        buffer = node.detail
+        if node.op is Op.ALLOCATE:
+            yield node.line, "it makes a list or array that is large, or whose length varies"
+        elif node.op not in _VECTORISED or width_of(node.type):
+            yield node.line, "it calls code that takes one lane"
+        elif node.op not in ACCESSES or buffer.space not in (*_OWN, Space.POINTER):
             continue
-        elif value.op == "address" or buffer.kind not in (STACK, COLUMN):
-            yield value.line, "it chooses among arrays that are large, or that it also changes"
+        elif node.op is Op.ADDRESS or buffer.space is Space.POINTER:
+            yield node.line, "it chooses among arrays that are large, or that it also changes"
         elif buffer not in buffers:
             buffers.add(buffer)
             if buffer.size is None:
-                yield value.line, "sizes_vary keeps the size of its array from being a constant"
-            elif buffer.size > (_LARGEST_COLUMN if buffer.kind == COLUMN else _LARGEST_ARRAY):
-                yield value.line, f"it works on an array of {buffer.size:,} items"
-            elif held <= _MOST_STACK_BYTES < (held := held + buffer.size * alignment(buffer.item)):
-                yield value.line, "by here the rule has made too many arrays"
+                yield node.line, "sizes_vary keeps the size of its array from being a constant"
+            elif buffer.size > (_LARGEST_ROW if buffer.space is Space.ROW else _LARGEST_ARRAY):
+                yield node.line, f"it works on an array of {buffer.size:,} items"
+            else:
+                before, held = held, held + buffer.size * element_bytes(buffer.item)
+                if before <= _MOST_STACK_BYTES < held:
+                    yield node.line, "by here the rule has made too many arrays"
 
 
-def library_calls(function: Function) -> Iterator[tuple[Any, str]]:
-    for value, _ in _values(function.order()):
-        if value.op == "library" and value.args[0].op == "constant":
-            yield value.line, f"it calls the C library's {value.detail}"
+def slow_lines(function: Function) -> dict[Line, str]:
+    """For each line with an obstacle, or with a call for each element, the first cause."""
+    calls = (
+        (node.line, f"it calls the C library's {node.detail}")
+        for node in function.nodes()
+        if node.op is Op.LIBRARY and node.args[0].op is Op.CONSTANT
+    )
+    return {line: cause for line, cause in reversed([*obstacles(function), *calls]) if line}
 
 
 def width_for(function: Function) -> int:
-    """How many lanes to run at a time.
+    """How many rows to run at a time.
 
-    Floats gain most. Loops over integers gain nothing, since LLVM vectorises those within a lane.
+    Floats gain most. Loops over integers gain nothing, since LLVM vectorises those within a row.
     Against that stand turning rows into vectors, and fetching items one by one.
     """
     if any(obstacles(function)):
         return 1
-    varying: set[Value] = set()
-    gain, count, doubles, rows = 0.0, 0, 0, set()
-    for value, weight in _values(function.order()):
+    varying: set[Node] = set()
+    rows: set[tuple[Buffer, Op]] = set()
+    gain, count, doubles = 0.0, 0, 0
+    for node, weight in _weighted(function.order()):
         count += 1
-        doubles += {"double": 1, "float": -1}.get(value.type, 0)
-        buffer = value.detail if value.op in ("load", "store") else None
-        is_own = buffer is not None and buffer.kind in (STACK, COLUMN)
-        if is_own or not varying.isdisjoint(value.args) or (value.op == "phi" and weight == 1):
-            varying.add(value)
+        doubles += {"double": 1, "float": -1}.get(node.type, 0)
+        buffer = node.detail if node.op in (Op.LOAD, Op.STORE) else None
+        is_own = buffer is not None and buffer.space in _OWN
+        if is_own or not varying.isdisjoint(node.args) or (node.op is Op.PHI and weight == 1):
+            varying.add(node)
         if buffer is None:
-            is_float = value.type in _FLOATS
-            gain += (weight if is_float else 0.25 * (weight == 1)) * (value in varying)
-        elif value.args[0] in varying:
-            gain -= weight * (1 if alignment(buffer.item) > 2 else 3)
-        elif buffer.kind == COLUMN and (buffer, value.op) not in rows:
-            rows.add((buffer, value.op))
-            gain += 1 if buffer.size <= 4 else -buffer.size * (0.7 if buffer.item in _FLOATS else 1)
+            gain += (weight if node.type in FLOATS else 0.25 * (weight == 1)) * (node in varying)
+        elif node.args[0] in varying:
+            gain -= weight * (1 if element_bytes(buffer.item) > 2 else 3)
+        elif buffer.space is Space.ROW and (buffer, node.op) not in rows:
+            rows.add((buffer, node.op))
+            gain += 1 if buffer.size <= 4 else -buffer.size * (0.7 if buffer.item in FLOATS else 1)
     return _WIDTHS[count > _SHORT and doubles > 0] if gain > 0 else 1
 
 
-def _values(order: list[Block | Loop], weight: int = 1) -> Iterator[tuple[Value, int]]:
-    """Each with how often it is taken to run."""
-    for node in order:
-        if isinstance(node, Loop):
-            yield from _values([node.header, *node.body], weight * _ROUNDS)
+def _weighted(order: list[Block | Loop[Block]], weight: int = 1) -> Iterator[tuple[Node, int]]:
+    """Each node, with how often it is taken to run."""
+    for part in order:
+        if isinstance(part, Loop):
+            yield from _weighted([part.header, *part.body], weight * _ROUNDS)
         else:
-            yield from ((value, weight) for value in (*node.phis, *node.values))
+            yield from ((node, weight) for node in (*part.phis, *part.nodes))

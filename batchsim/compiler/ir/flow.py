@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic, TypeVar, cast
+
+_N = TypeVar("_N")
 
 
 @dataclass(eq=False)
-class Loop:
-    header: Any
-    body: list[Any]
+class Loop(Generic[_N]):
+    header: _N
+    body: "list[_N | Loop[_N]]"
     """The other nodes and the inner loops, in order."""
 
 
-def nested_order(entry: Any, successors: Callable[[Any], Iterable[Any]]) -> list[Any]:
+def nested_order(entry: _N, successors: Callable[[_N], Iterable[_N]]) -> list[_N | Loop[_N]]:
     """The nodes that `entry` reaches, with each loop's in a `Loop`. A loop has one way in."""
     finished, seen = [], {entry}
-    sources: dict[Any, list[Any]] = {entry: []}
+    sources: dict[_N, list[_N]] = {entry: []}
     path = [(entry, list(successors(entry)))]
     while path:
         node, left = path[-1]
@@ -29,8 +31,9 @@ def nested_order(entry: Any, successors: Callable[[Any], Iterable[Any]]) -> list
     order = finished[::-1]
     rank = {node: place for place, node in enumerate(order)}
 
-    def nested(nodes: list[Any]) -> list[Any]:
-        result, taken = [], set()
+    def nested(nodes: list[_N]) -> list[_N | Loop[_N]]:
+        result: list[_N | Loop[_N]] = []
+        taken: set[_N] = set()
         for node in nodes:
             if node in taken:
                 continue
@@ -50,10 +53,10 @@ def nested_order(entry: Any, successors: Callable[[Any], Iterable[Any]]) -> list
     return nested(order)
 
 
-def nodes_in(order: list[Any]) -> Iterator[Any]:
+def nodes_in(order: list[_N | Loop[_N]]) -> Iterator[_N]:
     for node in order:
         if isinstance(node, Loop):
             yield node.header
-            yield from nodes_in(node.body)
+            yield from nodes_in(cast("list[_N | Loop[_N]]", node.body))
         else:
             yield node

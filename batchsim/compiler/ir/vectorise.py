@@ -1,355 +1,337 @@
-"""A lane's function as LLVM's text for several lanes at once.
+"""From a function for one row of its tables to a function for several rows at once.
 
-Each value becomes a vector, unless it is the same in all lanes. Both sides of a branch run, under
-masks, and a loop runs while any lane needs it. Columns are read at the start and written at the
-end. So where a check fails nothing has changed yet: the function returns false, and the lanes are
-run again one by one, which finds the fault.
+Each value becomes a vector with an element for each row, unless it is the same in all. A *mask*
+says which rows are on the current path: both sides of a branch run, each under its mask, and a
+loop runs while any row needs it. Rows are read at the start and written at the end. So where a
+check fails nothing has changed yet: the function returns false, and the caller runs those rows
+again one by one, which finds the fault.
 """
 
 import functools
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import replace
 
-from batchsim.compiler.backend.llvm import Globals, Printer, aliasing, alignment, literal, suffix
-from batchsim.compiler.ir.code import COLUMN, CONSTANT, STACK, Block, Buffer, Function, Value
+from batchsim.compiler import dump
+from batchsim.compiler.ir.code import (
+    FALSE,
+    TRUE,
+    ZERO,
+    Block,
+    Buffer,
+    Builder,
+    Function,
+    Node,
+    Space,
+    constant,
+)
+from batchsim.compiler.ir.divergence import Divergence
 from batchsim.compiler.ir.flow import Loop
-from batchsim.compiler.ir.rows import Rows, numbers
+from batchsim.compiler.ir.ops import ACCESSES, Op
+from batchsim.compiler.ir.printer import function_text
+from batchsim.compiler.ir.rows import Transposer
+from batchsim.compiler.ir.types import element_bytes, vector
 
 
-class WidePrinter(Printer):
-    """For a function without `costs.obstacles`. Its `lane` parameter is the first of `width`."""
+def vectorised(function: Function, width: int) -> Function:
+    """For a pruned function without `costs.obstacles`. Its arguments are those of the first row."""
+    wide = _Vectoriser(function, width).run()
+    wide.is_pruned = True
+    dump.show("vectorised", wide.name, lambda: function_text(wide))
+    return wide
 
-    def __init__(self, function: Function, shared: Globals, width: int) -> None:
-        super().__init__(function, shared)
-        self.width, self.flags = width, f"<{width} x i1>"
-        self.all = self.mask = "splat (i1 true)"
-        self._rows = Rows(self, width)
-        self._loops: dict[Any, tuple[Loop, ...]] = {}
-        self._note_loops(self.order, ())
-        self._sources: dict[Block, list[Block]] = {block: [] for block in self.blocks}
-        for block in self.blocks:
-            for target in block.targets:
-                self._sources[target].append(block)
-        self._kept: dict[Value, str] = {}
-        self._varying = self._find_varying()
-        self._slots: dict[Any, str] = {}
-        self._edges: dict[Block, list[tuple[str, list[str]]]] = {}
-        self._narrowed: dict[str, tuple[str, str]] = {}
-        self._pending: set[tuple[Block, Block]] = set()
-        self._masks: dict[Any, str] = {(frozenset(), ()): self.all}
-        self._failing = {b for b in self.blocks if not b.targets and not b.passed}
-        self._columns = list(
-            dict.fromkeys(v.detail for v in self.accesses if v.detail.kind == COLUMN)
-        )
 
-    def text(self) -> str:
-        self.lines.append("br label %begin")
-        self.begin("%begin")
-        self._run(self.order)
-        for column in self._columns:
-            if column in self.written:
-                self._write_column(column)
-        self.lines += ["ret i1 true", "bail:", "ret i1 false"]
-        return self.definition(f"{self.function.name}.wide", "i1")
+class _Vectoriser(Builder):
+    def __init__(self, scalar: Function, width: int) -> None:
+        super().__init__(Function(f"{scalar.name}.wide", "i1", scalar.parameters))
+        self._scalar, self._width, self._flow = scalar, width, Divergence(scalar)
+        self._flags = vector("i1", width)
+        self._all = self._mask = constant(self._flags, 1)
+        self._none = constant(self._flags, 0)
+        self._source = scalar.prologue
+        """The scalar block that is being visited."""
+        self._made: dict[Node, Node] = {}
+        """The vector for each scalar node that varies, and a plain copy of each that does not."""
+        self._variables: dict[Hashable, Buffer] = {}
+        self._arrays: dict[Buffer, Buffer] = {}
+        self._edges: dict[Block, list[tuple[Node, list[Node]]]] = {}
+        """For each direct block, the mask and the phis' values of the edges that lead to it."""
+        self._narrowed: dict[Node, tuple[Node, Node]] = {}
+        """For a mask that a branch made: the mask before it, and the branch's condition."""
+        self._waiting: set[tuple[Block, Block]] = set()
+        """The edges on which rows wait for their target's turn."""
+        self._masks: dict[Hashable, Node] = {(frozenset(), ()): self._all}
+        self._bail = Block(passed=(FALSE,), is_rare=True)
+        accesses = [node for node in scalar.nodes() if node.op in ACCESSES]
+        self._rows = list(dict.fromkeys(x.detail for x in accesses if x.detail.space is Space.ROW))
+        self._written = {node.detail for node in accesses if node.op is Op.STORE}
 
-    def _note_loops(self, order: list[Any], around: tuple[Loop, ...]) -> None:
-        for node in order:
-            if isinstance(node, Loop):
-                self._note_loops([node.header, *node.body], (*around, node))
-            else:
-                self._loops |= dict.fromkeys([node, *node.phis, *node.values], around)
+    def run(self) -> Function:
+        self._visit_all(self._flow.order)
+        for row in self._rows:
+            if row in self._written:
+                kind, places = self._vector(row.item), range(row.size or 0)
+                items = [self.load(self._array(row), self._start_of(n), kind) for n in places]
+                self._transposer(row).write(items)
+        self.give_back(TRUE)
+        return self.function
 
-    def _outlives(self, value: Value, user: Any) -> bool:
-        """Whether it is used after its loop, which each lane leaves in its own time."""
-        loops = self._loops.get(value, ())
-        return self._loops[user][: len(loops)] != loops
-
-    def _find_varying(self) -> set[Value]:
-        varying: set[Value] = set()
-        uses: list[tuple[Value | None, Any, tuple[Value, ...]]] = []
-        for block in self.blocks:
-            uses += [(value, block, value.args) for value in block.values]
-            varying |= {
-                v for v in block.values if v.op == "load" and v.detail.kind in (STACK, COLUMN)
-            }
-            if len(block.targets) != 1:
-                uses.append((None, block, block.passed))
-                continue
-            target = block.targets[0]
-            uses += [(phi, block, (v,)) for phi, v in zip(target.phis, block.passed, strict=True)]
-            loops = self._loops[target]
-            if not (loops and loops[-1].header is target and len(self._sources[target]) == 2):
-                varying |= set(target.phis)
-        for value, block, args in uses:
-            for arg in args:
-                if self._outlives(arg, block):
-                    self._kept[arg] = self._kept.get(arg) or self._cleared(self._vector(arg.type))
-                    varying.add(value)  # type: ignore[arg-type]
-        count = -1
-        while count < len(varying):
-            count = len(varying)
-            for value, _, args in uses:
-                if value and not varying.isdisjoint(args):
-                    varying.add(value)
-        return varying
+    # Values.
 
     def _vector(self, kind: str) -> str:
-        return f"<{self.width} x {kind}>"
+        return vector(kind, self._width)
 
-    def _cleared(self, kind: str) -> str:
-        name = self.variable(kind)
-        self.head.append(f"store {kind} zeroinitializer, ptr {name}")
-        return name
+    def _is_uniform(self, node: Node) -> bool:
+        return node not in self._flow.varying and not self._flow.escapes(node, self._source)
 
-    def _slot(self, key: Any, kind: str) -> str:
-        """A variable for a phi or for an edge's mask. LLVM turns these back into registers."""
-        self._slots[key] = self._slots.get(key) or self._cleared(kind)
-        return self._slots[key]
+    def _uniform(self, node: Node) -> Node:
+        return self._made.get(node, node)  # Constants and parameters stand for themselves.
 
-    def _is_uniform(self, value: Value) -> bool:
-        return value not in self._varying and not self._outlives(value, self._block)
+    def _wide(self, node: Node) -> Node:
+        kind = self._vector(node.type)
+        if node.op is Op.CONSTANT:
+            return constant(kind, node.detail)
+        if self._flow.escapes(node, self._source):
+            return self.load(self._variable(("last", node), kind))
+        if node in self._flow.varying:
+            return self._made[node]
+        return self.emit(Op.SPLAT, kind, self._uniform(node))
 
-    def _wide(self, value: Value) -> str:
-        kind = self._vector(value.type)
-        if value.op == "constant":
-            return f"splat ({value.type} {literal(value)})"
-        if self._outlives(value, self._block):
-            return self.let(f"load {kind}, ptr {self._kept[value]}")
-        if value in self._varying:
-            return self.names[value]
-        first = self.let(f"insertelement {kind} poison, {self.typed(value)}, i32 0")
-        order = f"{self._vector('i32')} zeroinitializer"
-        return self.let(f"shufflevector {kind} {first}, {kind} poison, {order}")
+    def _variable(self, key: Hashable, kind: str) -> Buffer:
+        """For what crosses a loop's edge. It starts as zero, and LLVM keeps it in a register."""
+        if key not in self._variables:
+            self._variables[key] = Buffer(Space.STACK, kind, 1)
+            with self.in_prologue():
+                self.store(self._variables[key], ZERO, constant(kind, 0))
+        return self._variables[key]
 
-    def _masked(self, flags: str) -> str:
-        if self.mask == self.all:
-            return flags
-        both = f"{self.flags} {self.mask}, {self.flags} {flags}"
-        return self.let(f"select {both}, {self.flags} zeroinitializer")
+    # Masks.
 
-    def _not(self, flags: str) -> str:
-        return self.let(f"xor {self.flags} {flags}, {self.all}")
+    def _masked(self, flags: Node) -> Node:
+        return flags if self._mask is self._all else self.select(self._mask, flags, self._none)
 
-    def _any(self, flags: str) -> str:
-        return self.call("i1", f"llvm.vector.reduce.or.v{self.width}i1", [(self.flags, flags)])
+    def _not(self, flags: Node) -> Node:
+        return self.binary("xor", flags, self._all)
 
-    def _blend(self, kind: str, new: str, address: str) -> None:
-        if self.mask != self.all:
-            old = self.let(f"load {kind}, ptr {address}, align 1")
-            new = self.let(f"select {self.flags} {self.mask}, {kind} {new}, {kind} {old}")
-        self.lines.append(f"store {kind} {new}, ptr {address}, align 1")
+    def _any(self, flags: Node) -> Node:
+        return self.call_llvm("vector.reduce.or", [self._flags], "i1", flags)
 
-    def _run(self, order: list[Any]) -> None:
-        for node in order:
-            if not isinstance(node, Loop):
-                if node not in self._failing:
-                    self._visit(node)
+    def _blend(self, buffer: Buffer, index: Node, new: Node) -> None:
+        """Store only in the rows that are on the current path."""
+        if self._mask is not self._all:
+            new = self.select(self._mask, new, self.load(buffer, index, new.type))
+        self.store(buffer, index, new)
+
+    def _relative(self, mask: Node) -> Node:
+        """Flags that equal `mask` in the rows that are here. Often one comparison will do."""
+        parent, flags = self._narrowed.get(mask, (None, mask))
+        return flags if parent is self._mask else mask
+
+    def _bail_if(self, flags: Node) -> None:
+        condition, after = self._any(flags), Block()
+        self.block.targets, self.block.passed = (self._bail, after), (condition,)
+        self.block = after
+
+    # Control flow.
+
+    def _visit_all(self, order: list[Block | Loop[Block]]) -> None:
+        for part in order:
+            if not isinstance(part, Loop):
+                if not _fails(part):
+                    self._visit(part)
                 continue
-            top, after = self.fresh(), self.fresh()
-            self.lines.append(f"br label {top}")
-            self.begin(top)
-            self._run([node.header, *node.body])
-            again = self.let(f"load {self.flags}, ptr {self._slot(node.header, self.flags)}")
-            self.lines.append(f"br i1 {self._any(again)}, label {top}, label {after}")
-            self.begin(after)
-            self._pending = {edge for edge in self._pending if edge[1] is not node.header}
-
-    def _is_direct(self, block: Block) -> bool:
-        """Whether no edge to it enters, leaves or closes a loop, so that it needs no variables."""
-        loops = self._loops[block]
-        is_header = loops and loops[-1].header is block
-        return not is_header and all(self._loops[other] == loops for other in self._sources[block])
+            self.jump(top := Block())
+            self.block = top
+            self._visit_all([part.header, *part.body])
+            again = self._any(self.load(self._variable(part.header, self._flags)))
+            repeating, after = self.split(again)
+            repeating.targets, self.block = (top,), after
+            self._waiting = {edge for edge in self._waiting if edge[1] is not part.header}
 
     def _visit(self, block: Block) -> None:
-        self._block = block
-        self._pending = {edge for edge in self._pending if edge[1] is not block}
-        edges = self._edges.pop(block, [])
-        if edges:
-            mask = functools.reduce(self._either, (mask for mask, _ in edges))
-        else:
-            mask = self.let(f"load {self.flags}, ptr {self._slot(block, self.flags)}")
-            self.lines.append(f"store {self.flags} zeroinitializer, ptr {self._slots[block]}")
-        # While the same lanes wait elsewhere, the same lanes are here.
-        self.mask = self._masks.setdefault((frozenset(self._pending), self._loops[block]), mask)
-        tests = [self._relative(mask) for mask, _ in edges[1:]] if block.phis else []
-        for place, phi in enumerate(block.phis):
-            kind = self._vector(phi.type) if phi in self._varying else phi.type
-            name = (
-                edges[0][1][place]
-                if edges
-                else self.let(f"load {kind}, ptr {self._slot(phi, kind)}")
-            )
-            for test, (_, passed) in zip(tests, edges[1:], strict=True):
-                name = self.let(
-                    f"select {self.flags} {test}, {kind} {passed[place]}, {kind} {name}"
-                )
-            self.names[phi] = name
-        for value in (*block.phis, *block.values):
-            if value.op != "phi":
-                self.names[value] = self._value(value)
-            if value in self._kept:
-                self._blend(self._vector(value.type), self._wide(value), self._kept[value])
-        if block is self.function.prologue:
-            for column in self._columns:
-                self._read_column(column)
+        self._source = block
+        self._enter(block)
+        for node in (*block.phis, *block.nodes):
+            self.line = node.line
+            if node.op is not Op.PHI and (made := self._operation(node)):
+                self._made[node] = made
+            if node in self._flow.escaping:
+                last = self._variable(("last", node), self._vector(node.type))
+                self._blend(last, ZERO, self._wide(node))
+        self.line = None
+        if block is self._scalar.prologue:
+            for row in self._rows:
+                for place, item in enumerate(self._transposer(row).read()):
+                    self.store(self._array(row), self._start_of(place), item)
         self._leave(block)
 
-    def _either(self, a: str, b: str) -> str:
-        return self.let(f"or {self.flags} {a}, {b}")
+    def _enter(self, block: Block) -> None:
+        """Work out the block's mask, and its phis."""
+        self._waiting = {edge for edge in self._waiting if edge[1] is not block}
+        if edges := self._edges.pop(block, []):
+            mask = functools.reduce(functools.partial(self.binary, "or"), (m for m, _ in edges))
+        else:
+            mask = self.load(arrivals := self._variable(block, self._flags))
+            self.store(arrivals, ZERO, self._none)
+        # While the same rows wait elsewhere, the same rows are here.
+        situation = frozenset(self._waiting), self._flow.loops[block]
+        self._mask = self._masks.setdefault(situation, mask)
+        tests = [self._relative(mask) for mask, _ in edges[1:]] if block.phis else []
+        for place, phi in enumerate(block.phis):
+            value = edges[0][1][place] if edges else self.load(self._phi_variable(phi))
+            for test, (_, passed) in zip(tests, edges[1:], strict=True):
+                value = self.select(test, passed[place], value)
+            self._made[phi] = value
 
-    def _relative(self, mask: str) -> str:
-        """Flags that equal `mask` in the lanes that are here. Often one comparison will do."""
-        parent, flags = self._narrowed.get(mask, (None, mask))
-        return flags if parent == self.mask else mask
+    def _phi_variable(self, phi: Node) -> Buffer:
+        return self._variable(
+            phi, self._vector(phi.type) if phi in self._flow.varying else phi.type
+        )
 
     def _leave(self, block: Block) -> None:
-        masks, passed = [self.mask] * len(block.targets), []
+        """Hand the rows that are here, and their values for phis, to the block's targets."""
+        masks, passed = [self._mask] * len(block.targets), []
         if len(block.targets) == 2:
             sides = [flags := self._wide(block.passed[0]), self._not(flags)]
             masks = [self._masked(side) for side in sides]
-            self._narrowed |= {
-                mask: (self.mask, side)
-                for mask, side in zip(masks, sides, strict=True)
-                if mask != side
-            }
-        elif block.targets and self._is_direct(block.targets[0]):
-            passed = [self._wide(value) for value in block.passed]
+            for mask, side in zip(masks, sides, strict=True):
+                if mask is not side:
+                    self._narrowed[mask] = self._mask, side
+        elif block.targets and self._flow.is_direct(block.targets[0]):
+            passed = [self._wide(node) for node in block.passed]
         elif block.targets:
-            for phi, value in zip(block.targets[0].phis, block.passed, strict=True):
-                if phi in self._varying:
-                    kind = self._vector(phi.type)
-                    self._blend(kind, self._wide(value), self._slot(phi, kind))
+            for phi, node in zip(block.targets[0].phis, block.passed, strict=True):
+                if phi in self._flow.varying:
+                    self._blend(self._phi_variable(phi), ZERO, self._wide(node))
                 else:
-                    self.lines.append(f"store {self.typed(value)}, ptr {self._slot(phi, phi.type)}")
+                    self.store(self._phi_variable(phi), ZERO, self._uniform(node))
         for target, mask in zip(block.targets, masks, strict=True):
-            if target in self._failing:
+            if _fails(target):
                 self._bail_if(mask)
                 continue
-            self._pending.add((block, target))
-            if self._is_direct(target):
+            self._waiting.add((block, target))
+            if self._flow.is_direct(target):
                 self._edges.setdefault(target, []).append((mask, passed))
-                continue
-            slot = self._slot(target, self.flags)
-            joined = self._either(self.let(f"load {self.flags}, ptr {slot}"), mask)
-            self.lines.append(f"store {self.flags} {joined}, ptr {slot}")
-        if not block.targets:  # These lanes have returned.
-            self._pending.add((block, self.function.prologue))
+            else:
+                arrivals = self._variable(target, self._flags)
+                self.store(arrivals, ZERO, self.binary("or", self.load(arrivals), mask))
+        if not block.targets:  # These rows have returned, and wait for good.
+            self._waiting.add((block, self._scalar.prologue))
 
-    def _bail_if(self, flags: str) -> None:
-        after = self.unlikely(self._any(flags))
-        self.lines.append("br label %bail")
-        self.begin(after)
+    # Operations.
 
-    def _value(self, value: Value) -> str:
-        if value.op == "check":
-            self._bail_if(self._masked(self._not(self._wide(value.args[0]))))
-            return ""
-        if value.op in ("load", "store"):
-            return self._memory(value)
-        if value.op == "address":
-            return self._address(value)
-        if value not in self._varying:
-            return self._library(value) if value.op == "library" else self.pure(value)
-        if value.op == "library" and value.args[0].op == "constant":
-            return self._library_by_lane(value)
-        if value.op == "library":  # For an unusual argument.
-            self._bail_if(self._masked(self._wide(value.args[0])))
-            return self._wide(value.args[1])
-        args = [(self._vector(arg.type), self._wide(arg)) for arg in value.args]
-        return self.compute(value, self._vector(value.type), args)
+    def _operation(self, node: Node) -> Node | None:
+        if node.op is Op.CHECK:
+            self._bail_if(self._masked(self._not(self._wide(node.args[0]))))
+            return None
+        if node.op in (Op.LOAD, Op.STORE):
+            return self._load_or_store(node)
+        if node not in self._flow.varying:
+            return self.emit(node.op, node.type, *map(self._uniform, node.args), detail=node.detail)
+        if node.op is Op.LIBRARY and node.args[0].op is Op.CONSTANT:
+            return self._call_for_each(node)
+        if node.op is Op.LIBRARY:  # It is needed only for an unusual argument.
+            self._bail_if(self._masked(self._wide(node.args[0])))
+            return self._wide(node.args[1])
+        args = [self._wide(arg) for arg in node.args]
+        if node.op is Op.MULTIPLY_HIGH:
+            return self._multiply_high(*args)
+        return self.emit(node.op, self._vector(node.type), *args, detail=node.detail)
 
-    def _library_by_lane(self, value: Value) -> str:
-        needed, otherwise, *args = map(self._wide, value.args)
-        kind, needed = self._vector(value.type), self._masked(needed)
-        before, after = self.label, self.unlikely(self._any(needed))
-        places = [self.variable(kind) for _ in range(len(args) + 1)]
-        for place, given in zip(places, (otherwise, *args), strict=True):
-            self.lines.append(f"store {kind} {given}, ptr {place}")
-        word, first, top, done, left, rest = (
-            f"i{self.width}",
-            self.label,
-            *(self.fresh() for _ in range(4)),
-        )
-        bits = self.let(f"bitcast {self.flags} {needed} to {word}")
-        self.lines.append(f"br label {top}")
-        self.begin(top)
-        self.lines.append(f"{left} = phi {word} [{bits}, {first}], [{rest}, {top}]")
-        lane = self.call(word, f"llvm.cttz.{word}", [(word, left), ("i1", "true")])
-        result, *items = (
-            self.let(f"getelementptr {value.type}, ptr {p}, {word} {lane}") for p in places
-        )
-        got = self.library_call(
-            value, [self.let(f"load {value.type}, ptr {item}") for item in items]
-        )
-        self.lines.append(f"store {value.type} {got}, ptr {result}")
-        self.lines.append(f"{rest} = and {word} {left}, {self.let(f'sub {word} {left}, 1')}")
-        self.lines.append(
-            f"br i1 {self.let(f'icmp ne {word} {rest}, 0')}, label {top}, label {done}"
-        )
-        self.begin(done)
-        results = self.let(f"load {kind}, ptr {places[0]}")
-        self.lines.append(f"br label {after}")
-        self.begin(after)
-        return self.let(f"phi {kind} [{results}, {done}], [{otherwise}, {before}]")
+    def _multiply_high(self, a: Node, b: Node) -> Node:
+        """By long multiplication, since vectors multiply only 32 bits by 32."""
+        add, multiply = (functools.partial(self.binary, name) for name in ("add", "mul"))
 
-    def _draft(self, buffer: Buffer) -> str:
-        if buffer not in self._slots:
-            self._slots[buffer] = self.variable(
-                f"[{buffer.size or 1} x {self._vector(buffer.item)}]"
-            )
-        return self._slots[buffer]
+        def halves(x: Node) -> tuple[Node, Node]:
+            low = self.binary("and", x, constant(x.type, 2**32 - 1))
+            return low, self.binary("lshr", x, constant(x.type, 32))
 
-    def _item(self, buffer: Buffer, index: Any) -> str:
-        return self.let(
-            f"getelementptr {self._vector(buffer.item)}, ptr {self._draft(buffer)}, i64 {index}"
-        )
+        (a0, a1), (b0, b1) = halves(a), halves(b)
+        middle, carry = halves(add(multiply(a1, b0), halves(multiply(a0, b0))[1]))
+        more = halves(add(multiply(a0, b1), middle))[1]
+        return add(add(multiply(a1, b1), carry), more)
 
-    def _memory(self, value: Value) -> str:
-        buffer, index = value.detail, value.args[0]
-        kind, is_own = self._vector(buffer.item), buffer.kind in (STACK, COLUMN)
-        new = self._wide(value.args[1]) if value.op == "store" else None
-        if not self._is_uniform(index):
-            words, places = self._vector("i64"), self._wide(index)
-            if is_own:
-                places = self.let(f"mul {words} {places}, splat (i64 {self.width})")
-                places = self.let(f"add {words} {places}, {numbers('i64', range(self.width))}")
-            return self._scattered(
-                buffer, self._draft(buffer) if is_own else self.base(buffer), places, new
-            )
-        place = self.name(index)
-        is_inside = index.op == "constant" and (is_own or buffer.kind == CONSTANT)
-        if self.mask != self.all and not is_inside:  # Unchecked if no lane is here.
-            place = self.let(f"select i1 {self._any(self.mask)}, i64 {place}, i64 0")
-        if not is_own:
-            address = self.let(f"getelementptr {buffer.item}, ptr {self.base(buffer)}, i64 {place}")
-            return self.let(f"load {buffer.item}, ptr {address}, align 1{aliasing(buffer)}")
-        if new is None:
-            loaded = self.let(f"load {kind}, ptr {self._item(buffer, place)}, align 1")
-            return self.let(f"freeze {kind} {loaded}") if buffer.kind == STACK else loaded
-        self._blend(kind, new, self._item(buffer, place))
-        return ""
-
-    def _scattered(self, buffer: Buffer, base: str, places: str, new: str | None) -> str:
-        kind, pointers = self._vector(buffer.item), self._vector("ptr")
-        addresses = self.let(
-            f"getelementptr {buffer.item}, ptr {base}, {self._vector('i64')} {places}"
-        )
-        args = [
-            (pointers, addresses),
-            ("i32", str(alignment(buffer.item))),
-            (self.flags, self.mask),
+    def _call_for_each(self, node: Node) -> Node:
+        """A call of the C library for each row on the path: a loop over the bits of the mask."""
+        needed, otherwise, *args = map(self._wide, node.args)
+        word, needed = f"i{self._width}", self._masked(needed)
+        results, *operands = spilt = [
+            Buffer(Space.STACK, node.type, self._width) for _ in (otherwise, *args)
         ]
-        name = f"{suffix(kind)}.{suffix(pointers)}"
+        top, after = Block.taking([word]), Block.taking([otherwise.type])
+        self.block, skipping = self.split(self._any(needed))
+        self.block.is_rare, skipping.targets, skipping.passed = True, (after,), (otherwise,)
+        for buffer, given in zip(spilt, (otherwise, *args), strict=True):
+            self.store(buffer, ZERO, given)
+        self.jump(top, self.cast("bitcast", needed, word))
+
+        self.block, (left,) = top, top.phis
+        place = self.cast("zext", self.call_llvm("cttz", [word], word, left, TRUE), "i64")
+        items = [self.load(buffer, place) for buffer in operands]
+        result = self.emit(Op.LIBRARY, node.type, TRUE, items[0], *items, detail=node.detail)
+        self.store(results, place, result)
+        rest = self.binary("and", left, self.binary("sub", left, constant(word, 1)))
+        has_more = self.emit(Op.COMPARE, "i1", rest, constant(word, 0), detail="icmp ne")
+        repeating, self.block = self.split(has_more)
+        repeating.targets, repeating.passed = (top,), (rest,)
+        self.jump(after, self.load(results, ZERO, otherwise.type))
+        self.block = after
+        return after.phis[0]
+
+    # Memory.
+
+    def _array(self, buffer: Buffer) -> Buffer:
+        """Where all rows' copies of a row or a stack array are kept: a vector for each item."""
+        size = (buffer.size or 1) * self._width
+        return self._arrays.setdefault(buffer, Buffer(Space.STACK, buffer.item, size))
+
+    def _start_of(self, item: int) -> Node:
+        return constant("i64", item * self._width)
+
+    def _rebased(self, buffer: Buffer) -> Buffer:
+        return replace(buffer, base=buffer.base and self._uniform(buffer.base), is_promoted=False)
+
+    def _transposer(self, row: Buffer) -> Transposer:
+        return Transposer(self, self._rebased(row), self._width)
+
+    def _load_or_store(self, node: Node) -> Node | None:
+        buffer, index = node.detail, node.args[0]
+        is_own = buffer.space in (Space.STACK, Space.ROW)
+        target = self._array(buffer) if is_own else self._rebased(buffer)
+        new = self._wide(node.args[1]) if node.op is Op.STORE else None
+        if not self._is_uniform(index):
+            places = self._wide(index)
+            if is_own:
+                places = self.binary("mul", places, constant(places.type, self._width))
+                places = self.binary("add", places, constant(places.type, (*range(self._width),)))
+            return self._gather_or_scatter(target, places, new)
+        place = self._uniform(index)
+        is_in_range = index.op is Op.CONSTANT and (is_own or buffer.space is Space.CONSTANT)
+        if self._mask is not self._all and not is_in_range:  # No row may be here to check it.
+            place = self.select(self._any(self._mask), place, ZERO)
+        if not is_own:
+            return self.load(target, place)
+        if place.op is Op.CONSTANT:
+            place = self._start_of(place.detail)
+        else:
+            place = self.binary("mul", place, self._start_of(1))
+        if new:
+            self._blend(target, place, new)
+            return None
+        loaded = self.load(target, place, self._vector(buffer.item))
+        # A row that is not on this path may not have written the item.
+        return self.emit(Op.FREEZE, loaded.type, loaded) if buffer.space is Space.STACK else loaded
+
+    def _gather_or_scatter(self, buffer: Buffer, places: Node, new: Node | None) -> Node:
+        kind, addresses = (
+            self._vector(buffer.item),
+            self.address(buffer, places, self._vector("ptr")),
+        )
+        spelt = kind, addresses.type
+        args = addresses, constant("i32", element_bytes(kind)), self._mask
         if new is None:
-            return self.call(kind, f"llvm.masked.gather.{name}", [*args, (kind, "zeroinitializer")])
-        return self.call("void", f"llvm.masked.scatter.{name}", [(kind, new), *args])
+            return self.call_llvm("masked.gather", spelt, kind, *args, constant(kind, 0))
+        return self.call_llvm("masked.scatter", spelt, "void", new, *args)
 
-    def _read_column(self, column: Any) -> None:
-        for item, values in enumerate(self._rows.read(column, self.name(column.base))):
-            kind, place = self._vector(column.item), self._item(column, item)
-            self.lines.append(f"store {kind} {values}, ptr {place}, align 1")
 
-    def _write_column(self, column: Any) -> None:
-        kind = self._vector(column.item)
-        places = [self._item(column, item) for item in range(column.size)]
-        items = [self.let(f"load {kind}, ptr {place}, align 1") for place in places]
-        self._rows.write(column, self.name(column.base), items)
+def _fails(block: Block) -> bool:
+    return not block.targets and not block.passed

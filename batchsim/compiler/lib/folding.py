@@ -14,7 +14,7 @@ from batchsim.compiler.frontend.inspection import is_library
 from batchsim.compiler.lib.python.complex_numbers import ComplexArray
 from batchsim.compiler.values import arrays, sequences, visiting
 from batchsim.compiler.values.base import KnownItems, assemble, is_constant, split
-from batchsim.compiler.values.trace import trace
+from batchsim.compiler.values.context import trace
 
 _PURE_MODULES = {"builtins", "math", "cmath", "numpy", "operator", "itertools", "functools"}
 _PURE_MODULES |= {"collections", "copy", "statistics", "bisect", "string", "fractions"}

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchsim.compiler.ir.code import Value
+from batchsim.compiler.ir.code import Node
 from batchsim.compiler.lib.folding import is_plain
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import sequences
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import POISON, Choice, KnownItems, Text, is_constant, type_of
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import Num
-from batchsim.compiler.values.trace import trace
 
 _LARGEST_SHOWN = 32
 _CONVERSIONS: dict[str, Any] = {"s": str, "r": repr, "a": ascii, "": lambda value: value}
@@ -79,14 +79,14 @@ def with_percent(template: str, values: Any) -> Any:
     )
 
 
-def describe(value: Any, payload: list[Value]) -> Any:
+def describe(value: Any, payload: list[Node]) -> Any:
     """A template for `rendered`. The numbers that it needs are added to `payload`."""
 
     def later(finish: Any, parts: Any) -> _Later:
         return _Later(finish, tuple(describe(part, payload) for part in parts))
 
     if isinstance(value, Num):
-        payload.append(value.value)
+        payload.append(value.node)
         return _Later(type_of(value), dtype=value.dtype)
     if isinstance(value, Text):
         return later(lambda *pieces: "".join(_piece(*piece) for piece in pieces), value.pieces)

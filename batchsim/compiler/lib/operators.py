@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler.errors import Forbidden, Unsupported
-from batchsim.compiler.ir.code import Value
+from batchsim.compiler.ir.code import Node
 from batchsim.compiler.lib import folding, messages, vectors
 from batchsim.compiler.lib.numpy import complex_functions, indexing, ufuncs
 from batchsim.compiler.lib.numpy.construction import as_array, is_array
@@ -28,8 +28,8 @@ from batchsim.compiler.values.base import (
     misuse,
     type_of,
 )
-from batchsim.compiler.values.numbers import BOOL, FLOAT, INT, NUMBERS, Num, convert, pick, weak
-from batchsim.compiler.values.trace import trace
+from batchsim.compiler.values.context import trace
+from batchsim.compiler.values.numbers import BOOL, INT, NUMBERS, Num, convert, pick, weak
 
 _ONLY_A_MESSAGE = "a string with a lane's values in it can only be a message"
 _ORDERINGS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -54,10 +54,10 @@ def _special(value: Any, name: str) -> Any:
 @_lifted
 def binary(function: Any, a: Any, b: Any) -> Any:
     if isinstance(a, NUMBERS) and isinstance(b, NUMBERS) and function in OPERATORS:
-        return operate(function, *_as_numba_would(a, b))
+        return operate(function, a, b)
     name = function.__name__.strip("_")
     if isinstance(a, Opaque) or isinstance(b, Opaque):
-        return vectors.operate(name, a, b)
+        return vectors.operate(function, a, b)
     if folding.is_plain((a, b)):
         return folding.fold(function, a, b)
     if any(type_of(x) not in (list, tuple) and complex_functions.is_complex(x) for x in (a, b)):
@@ -81,20 +81,6 @@ def binary(function: Any, a: Any, b: Any) -> Any:
         return ufuncs.operate(function, a, b)
     kinds = f"{type_of(a).__name__!r} and {type_of(b).__name__!r}"
     raise misuse(f"unsupported operand types for {name}: {kinds}", a, b)
-
-
-def _as_numba_would(*numbers: Any) -> Any:
-    """Inside an `@njit` function nothing is narrowed to suit a Python number, or stays 8 bits."""
-    if not trace().is_numbas:
-        return numbers
-    dtypes = [x.dtype if isinstance(x, Num | np.generic) else np.dtype(type(x)) for x in numbers]
-    if any(dtype.kind == "f" for dtype in dtypes):
-        return (
-            [convert(x, np.result_type(*dtypes)) for x in numbers]
-            if FLOAT not in dtypes
-            else [convert(x, FLOAT) for x in numbers]
-        )
-    return [x if dtype == np.uint64 else weak(x) for x, dtype in zip(numbers, dtypes, strict=True)]
 
 
 @_lifted
@@ -157,15 +143,15 @@ def is_(a: Any, b: Any) -> Any:
         return visiting.is_same_view(a, b) or equals(*layouts)
     if isinstance(a, Ref) and a is not b:
         if a.home and b.home:
-            return weak(equal(*(_number(now.heap[ref].value) for ref in (a, b))))
+            return weak(equal(*(_number(now.heap[ref].node) for ref in (a, b))))
         for ref in (a, b) if not (a.home or b.home) else ():
             now.unseal(ref)
         now.events.append(("compare", a, b))
     return a is b
 
 
-def _number(address: Value) -> Num:
-    return Num(trace().emit("cast", "i64", address, detail="ptrtoint"), INT, True)
+def _number(address: Node) -> Num:
+    return Num(trace().cast("ptrtoint", address, "i64"), INT, True)
 
 
 @_lifted

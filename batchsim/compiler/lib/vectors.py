@@ -1,97 +1,118 @@
-"""The primitives that need more than 64 bits: quads, and the lanes' random streams."""
+"""What `quads` and the random streams compile to: the operations on more than 64 bits."""
 
 import functools
 from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.ir import quads as code
-from batchsim.compiler.ir.code import Value
+from batchsim.compiler.ir.code import builder, constant
+from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.lib import quads
 from batchsim.compiler.lib import random as generator
-from batchsim.compiler.lib.random.splitmix import SPLITMIX_STEP
+from batchsim.compiler.lib.random.splitmix import SPLITMIX_STEP, mixed
 from batchsim.compiler.lib.registry import intrinsic
+from batchsim.compiler.staging import values as staged
+from batchsim.compiler.staging.calls import inlined_routine
+from batchsim.compiler.staging.flow import Pointer, when
+from batchsim.compiler.staging.values import Value
 from batchsim.compiler.values import arrays
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import Opaque
 from batchsim.compiler.values.numbers import FLOAT, INT, UINT, Num, convert, llvm_intrinsic, operand
-from batchsim.compiler.values.trace import trace
 
-_ARITHMETIC = {
-    "add": "fadd",
-    "sub": "fsub",
-    "mul": "fmul",
-    "truediv": "fdiv",
-    "and": "and",
-    "or": "or",
-}
 _unchanged = functools.partial(intrinsic, folds=False)
 
 
-def _call(function: tuple[str, str], result: str, *args: Value) -> Value:
-    trace().extra[function[1]] = None
-    return trace().emit("call", result, *args, detail=function[0])
+def _vector(x: Any) -> Value:
+    """Of a quad, a mask, or a number to repeat."""
+    if isinstance(x, Opaque):
+        return Value(x.node, bool if x.node.type.endswith("i1>") else FLOAT)
+    return Value(operand(x, FLOAT), FLOAT).repeated(quads.WIDTH)
 
 
-def _quad(x: Any) -> Value:
-    return (
-        x.value if isinstance(x, Opaque) else _call(code.repeated(), code.QUAD, operand(x, FLOAT))
-    )
+def operate(function: Any, *operands: Any) -> Opaque:
+    """An operator, or a function of staged values, where an operand is a quad."""
+    return Opaque(function(*map(_vector, operands)).node)
 
 
-def operate(name: str, a: Any, b: Any) -> Opaque:
-    args = _quad(a), _quad(b)
-    if name in _ARITHMETIC:
-        return Opaque(trace().emit("binary", args[0].type, *args, detail=_ARITHMETIC[name]))
-    return Opaque(
-        trace().emit(
-            "compare", code.MASK, *args, detail="fcmp une" if name == "ne" else f"fcmp o{name}"
-        )
-    )
+for _original, _function in (
+    (quads.magnitude, abs),
+    (quads.sqrt, staged.elementwise("sqrt")),
+    (quads.copysign, staged.elementwise("copysign")),
+    (quads.where, staged.where),
+):
+    _unchanged(_original)(functools.partial(operate, _function))
 
 
-def _intrinsic(name: str, *xs: Any) -> Opaque:
-    return Opaque(trace().emit("intrinsic", code.QUAD, *map(_quad, xs), detail=name))
-
-
-_unchanged(quads.magnitude)(functools.partial(_intrinsic, "fabs"))
-_unchanged(quads.sqrt)(functools.partial(_intrinsic, "sqrt"))
-_unchanged(quads.copysign)(functools.partial(_intrinsic, "copysign"))
-_unchanged(quads.where)(lambda *xs: Opaque(trace().emit("select", code.QUAD, *map(_quad, xs))))
-_unchanged(quads.add_up)(
-    lambda total, x: Num(_call(code.add_up(), "double", operand(total, FLOAT), x.value), FLOAT)
-)
+@_unchanged(quads.add_up)
+def _add_up(total: Any, x: Opaque) -> Num:
+    args = operand(total, FLOAT), x.node
+    return Num(builder().call_llvm("vector.reduce.fadd", [x.node.type], "double", *args), FLOAT)
 
 
 @_unchanged(quads.count)
 def _count(mask: Opaque) -> Num:
-    return Num(_call(code.count(), "i64", mask.value), INT, True)
+    return Num(staged.elementwise("ctpop")(_vector(mask).bits()).node, INT, True)
 
 
 @_unchanged(quads.draws)
 def _draws(stream: Any, mask: Opaque) -> tuple[Any, Opaque]:
-    units = _call(code.draws(), code.QUAD, operand(stream, UINT), mask.value)
-    return stream + convert(_count(mask), UINT) * np.uint64(SPLITMIX_STEP), Opaque(units)
+    units = _units(Value(operand(stream, UINT), UINT), _vector(mask))
+    return stream + convert(_count(mask), UINT) * np.uint64(SPLITMIX_STEP), Opaque(units.node)
 
 
-def _place(array: Array, start: Any, stop: Any) -> tuple[Value, Value]:
-    return arrays.address(array, start), operand(stop - start, INT)
+@inlined_routine
+def _units(stream: Value, mask: Value) -> Value:
+    """Each element mixes the state after its own draw: a running sum of the steps taken."""
+    steps = staged.where(mask, np.uint64(SPLITMIX_STEP), np.uint64(0))
+    for earlier in ([4, 0, 1, 2], [4, 4, 0, 1]):  # Place 4 holds a zero.
+        steps += steps.shuffled(earlier)
+    return (mixed(stream + steps) >> 11).astype(FLOAT) * 2.0**-53
+
+
+def _place(array: Array, start: Any, stop: Any) -> tuple[Pointer, Value]:
+    """(where the four items start, how many are left before `stop`)."""
+    first = Pointer(arrays.address(array, start), array.memory.stored_as, quads.WIDTH)
+    return first, Value(operand(stop - start, INT), INT)
 
 
 @_unchanged(quads.load)
 def _load(array: Array, start: Any, stop: Any) -> Opaque:
-    return Opaque(_call(code.load(array.memory.item), code.QUAD, *_place(array, start, stop)))
+    return Opaque(_load_first(*_place(array, start, stop)).node)
 
 
 @_unchanged(quads.store)
 def _store(array: Array, start: Any, stop: Any, x: Any) -> None:
-    _call(code.store(array.memory.item), "void", *_place(array, start, stop), _quad(x))
+    _store_first(*_place(array, start, stop), _vector(x))
     arrays.forget(array.memory)
+
+
+def _masked_access(place: Pointer, count: Value) -> tuple[Any, ...]:
+    """The address, alignment and mask that LLVM's masked load and store take."""
+    return place.node, constant("i32", 1), (staged.constant([0, 1, 2, 3], INT) < count).node
+
+
+@inlined_routine
+def _load_first(place: Pointer, count: Value) -> Value:
+    zeros = staged.constant(0, place.dtype, place.width).node
+    args = *_masked_access(place, count), zeros
+    items = builder().call_llvm("masked.load", [zeros.type, "ptr"], zeros.type, *args)
+    return Value(items, place.dtype).astype(FLOAT)
+
+
+@inlined_routine
+def _store_first(place: Pointer, count: Value, x: Value) -> None:
+    items = x.astype(place.dtype)
+    with when(count >= quads.WIDTH):  # Some processors are slow to store through a mask.
+        place[0] = items
+    with when(count < quads.WIDTH, is_rare=True):
+        args = items.node, *_masked_access(place, count)
+        builder().call_llvm("masked.store", [items.node.type, "ptr"], "void", *args)
 
 
 @_unchanged(generator.multiply_high)
 def _multiply_high(a: Any, b: Any) -> Any:
-    return Num(trace().emit("multiply_high", "i64", operand(a, UINT), operand(b, UINT)), UINT)
+    return Num(builder().emit(Op.MULTIPLY_HIGH, "i64", operand(a, UINT), operand(b, UINT)), UINT)
 
 
 @_unchanged(generator.next_word)

@@ -1,21 +1,20 @@
 """Kernels written as Python that runs once, and leaves machine code behind.
 
-A staged function is called with `Value`s and `Pointer`s. Arithmetic on them emits LLVM's
-instructions, as do `loop` and `when`; everything else, such as a `for` over a list, is plain Python
-and unrolls. With no types to infer, this compiles about ten times as fast as Numba does.
+A staged function is called with `Value`s and `Pointer`s. Arithmetic on them emits the IR,
+as do `loop` and `when`; everything else, such as a `for` over a list, is plain Python and unrolls.
+Unlike a rule, such code chooses its own vectors, and nothing in it is checked.
 """
 
-from batchsim.compiler.staging.entries import Kernel
+from batchsim.compiler.staging.calls import call_address, routine
 from batchsim.compiler.staging.flow import (
     Pointer,
     Variable,
-    call_address,
     in_vectors,
     loop,
     repeat_while,
-    routine,
     when,
 )
+from batchsim.compiler.staging.kernels import Kernel
 from batchsim.compiler.staging.records import (
     Bytes,
     Doubles,

@@ -1,17 +1,16 @@
-"""Memory, loops, branches and calls in staged code."""
+"""Memory, loops and branches in staged code."""
 
-import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numpy.typing import DTypeLike
 
-from batchsim.compiler.staging.values import Value, alike, builder, constant, emitting, llvm_type
-
-POINTER, WORD = ir.PointerType(), ir.IntType(64)
+from batchsim.compiler.ir.code import ZERO, Block, Buffer, Node, Space, builder
+from batchsim.compiler.ir.ops import Op
+from batchsim.compiler.ir.types import llvm_type
+from batchsim.compiler.staging.values import Value, alike, constant
 
 
 def word(number: Any) -> Value:
@@ -21,36 +20,45 @@ def word(number: Any) -> Value:
 class Pointer:
     """Indexed and moved by whole items: numbers, or with a `width`, vectors. Nothing is checked."""
 
-    def __init__(self, emitted: Any, dtype: DTypeLike, width: int | None = None) -> None:
-        self.ir, self.dtype, self.width = emitted, np.dtype(dtype), width
+    def __init__(self, node: Node, dtype: DTypeLike, width: int | None = None) -> None:
+        self.node, self.dtype, self.width = node, np.dtype(dtype), width
 
     @classmethod
     def at(cls, address: Value, dtype: DTypeLike) -> "Pointer":
-        return cls(builder().inttoptr(address.ir, POINTER), dtype)
+        return cls(builder().cast("inttoptr", address.node, "ptr"), dtype)
 
     @property
     def address(self) -> Value:
-        return Value(builder().ptrtoint(self.ir, WORD), np.int64)
+        return Value(builder().cast("ptrtoint", self.node, "i64"), np.int64)
 
     def vectors(self, width: int) -> "Pointer":
-        return Pointer(self.ir, self.dtype, width)
+        return Pointer(self.node, self.dtype, width)
 
     def scalars(self) -> "Pointer":
-        return Pointer(self.ir, self.dtype)
+        return Pointer(self.node, self.dtype)
 
     def __add__(self, items: Any) -> "Pointer":
-        item = llvm_type(self.dtype, self.width)
-        moved = builder().gep(self.ir, [word(items).ir], inbounds=True, source_etype=item)
-        return Pointer(moved, self.dtype, self.width)
+        return Pointer(builder().address(self._buffer(), word(items).node), self.dtype, self.width)
 
     def __getitem__(self, index: Any) -> Value:
-        item = llvm_type(self.dtype, self.width)
-        loaded = builder().load((self + index).ir, align=self.dtype.itemsize, typ=item)
-        return Value(loaded, self.dtype)
+        return Value(builder().load(self._buffer(), word(index).node), self.dtype)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         _, stored = alike(constant(0, self.dtype), value, width=self.width)
-        builder().store(stored.ir, (self + index).ir, align=self.dtype.itemsize)
+        builder().store(self._buffer(), word(index).node, stored.node)
+
+    def unchanging(self, index: Any) -> Value:
+        """An item that nothing writes while the code runs, so that LLVM may read it at any time."""
+        return Value(builder().load(self._buffer(Space.SHARED), word(index).node), self.dtype)
+
+    def atomic(self, operation: str, *operand: Any) -> Value:
+        """Read the int64 here ("load"), or update it ("add", "max", "or"). Gives it as it was."""
+        nodes = (word(each).node for each in operand)
+        before = builder().emit(Op.ATOMIC, "i64", self.node, *nodes, detail=operation)
+        return Value(before, np.int64)
+
+    def _buffer(self, space: Space = Space.POINTER) -> Buffer:
+        return Buffer(space, llvm_type(self.dtype, self.width), base=self.node)
 
 
 class Variable:
@@ -58,9 +66,7 @@ class Variable:
 
     def __init__(self, start: Any) -> None:
         self._like = word(start)
-        with builder().goto_entry_block():
-            builder().position_at_start(builder().block)
-            self._slot = builder().alloca(self._like.ir.type)
+        self._slot = Buffer(Space.STACK, self._like.node.type, 1)
         self.value = self._like
 
     @property
@@ -69,7 +75,7 @@ class Variable:
 
     @value.setter
     def value(self, new: Any) -> None:
-        builder().store(alike(self._like, new)[1].ir, self._slot)
+        builder().store(self._slot, ZERO, alike(self._like, new)[1].node)
 
 
 def loop(start: Any, stop: Any = None, step: Any = 1) -> Iterator[Value]:
@@ -90,57 +96,22 @@ def in_vectors(start: Any, stop: Any, width: int) -> Iterator[Callable[[Pointer]
         yield lambda pointer, index=index: pointer + index  # type: ignore[misc]
 
 
-def repeat_while(condition: Callable[[], Value]) -> Iterator[None]:
-    test, body, end = (builder().append_basic_block() for _ in range(3))
-    builder().branch(test)
-    builder().position_at_end(test)
-    builder().cbranch(condition().ir, body, end)
-    builder().position_at_end(body)
+def repeat_while(condition: Callable[[], Value], stays_rolled: bool = False) -> Iterator[None]:
+    """With `stays_rolled`, LLVM neither unrolls the loop nor vectorises it."""
+    code = builder()
+    code.jump(header := Block(stays_rolled=stays_rolled))
+    code.block = header
+    code.block, after = code.split(condition().node)
     yield
-    builder().branch(test)
-    builder().position_at_end(end)
+    code.jump(header)
+    code.block = after
 
 
 @contextmanager
-def when(condition: Value) -> Iterator[None]:
-    body, end = builder().append_basic_block(), builder().append_basic_block()
-    builder().cbranch(condition.ir, body, end)
-    builder().position_at_end(body)
+def when(condition: Value, is_rare: bool = False) -> Iterator[None]:
+    code, after = builder(), Block()
+    code.block, skipping = code.split(condition.node)
+    code.block.is_rare, skipping.targets = is_rare, (after,)
     yield
-    builder().branch(end)
-    builder().position_at_end(end)
-
-
-def call_address(address: Value, *arguments: Any) -> Value:
-    """Call a C function of integers, such as a `Kernel`'s entry."""
-    kind = ir.FunctionType(WORD, [WORD] * len(arguments))
-    function = builder().inttoptr(address.ir, kind.as_pointer())
-    return Value(builder().call(function, [word(each).ir for each in arguments]), np.int64)
-
-
-def routine(body: Callable[..., None]) -> Callable[..., None]:
-    """Emit a function once and call it, rather than repeat its code in each caller.
-
-    It takes values, pointers and records, of the same types at every call, and returns nothing.
-    """
-
-    @functools.wraps(body)
-    def emit_call(*arguments: Any) -> None:
-        module, name = builder().module, f"{body.__module__}.{body.__name__}"
-        if name not in module.globals:
-            kind = ir.FunctionType(ir.VoidType(), [each.ir.type for each in arguments])
-            function = ir.Function(module, kind, name)
-            function.linkage = "internal"
-            function.attributes.add("noinline")
-            with emitting(ir.IRBuilder(function.append_basic_block())):
-                body(*map(_standing_for, arguments, function.args))
-                builder().ret_void()
-        builder().call(module.globals[name], [each.ir for each in arguments])
-
-    return emit_call
-
-
-def _standing_for(argument: Any, parameter: Any) -> Any:
-    twin = object.__new__(type(argument))
-    vars(twin).update(vars(argument), ir=parameter)
-    return twin
+    code.jump(after)
+    code.block = after

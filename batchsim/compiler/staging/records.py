@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar, dataclass_tran
 import numpy as np
 
 from batchsim.compiler.staging.flow import Pointer
-from batchsim.compiler.staging.values import Value, builder, where
+from batchsim.compiler.staging.values import Value, where
 
 
 class Kind(NamedTuple):
@@ -52,7 +52,7 @@ def kinds_of(annotated: Any, skip: int = 0) -> dict[str, Kind]:
 
 def _kind(annotation: Any) -> Kind:
     if isinstance(annotation, type):
-        return Kind(lambda record: record.address, lambda word: _Fields(annotation, word))
+        return Kind(lambda record: record.address, lambda word: _StagedRecord(annotation, word))
     return annotation.__metadata__[0]
 
 
@@ -89,21 +89,19 @@ class Record:
         return vars(self)["_address"]
 
 
-class _Fields:
+class _StagedRecord:
     """A record as staged code sees it."""
 
     def __init__(self, record: type[Record], address: Value) -> None:
-        self.record, self.ir = record, address.ir
+        self.record, self.node = record, address.node
 
     @property
     def address(self) -> Value:
-        return Value(self.ir, np.int64)
+        return Value(self.node, np.int64)
 
     def __getattr__(self, name: str) -> Any:
         place, kind = self.record.fields[name]
-        word = Pointer.at(self.address, np.int64)[place]
-        word.ir.set_metadata("invariant.load", builder().module.add_metadata([]))
-        return kind.decode(word)
+        return kind.decode(Pointer.at(self.address, np.int64).unchanging(place))
 
 
 _R = TypeVar("_R", bound=Record)
@@ -112,4 +110,4 @@ _R = TypeVar("_R", bound=Record)
 def either(condition: Value, chosen: _R, otherwise: _R) -> _R:
     """`where`, for two records of one class."""
     address = where(condition, chosen.address, otherwise.address)
-    return _Fields(vars(chosen)["record"], address)  # type: ignore[return-value]
+    return _StagedRecord(vars(chosen)["record"], address)  # type: ignore[return-value]

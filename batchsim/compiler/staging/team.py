@@ -1,40 +1,35 @@
 """Several threads in one staged function, sharing out the jobs of each phase.
 
 Every thread runs the whole function. A job is done by whichever thread claims it first, and a phase
-ends when its jobs are done, not when all threads have come. So a thread that starts late, or never,
-holds nobody up, and where jobs write apart the result is the same for any number of threads.
+ends when its jobs are done, not when all threads have come. So the others do the jobs of a thread
+that starts late, and where jobs write apart the result is the same for any number of threads.
 """
 
-import ctypes
-import functools
-import os
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from batchsim.compiler.backend import pool
-from batchsim.compiler.staging.entries import Kernel
-from batchsim.compiler.staging.flow import Variable, call_address, loop, repeat_while, when, word
+from batchsim.compiler.staging.calls import address_of, call_address, call_c, define
+from batchsim.compiler.staging.flow import Pointer, Variable, loop, repeat_while, when, word
+from batchsim.compiler.staging.kernels import Kernel
 from batchsim.compiler.staging.records import Int, Ints, Record
-from batchsim.compiler.staging.values import Value, builder, llvm_type, where
+from batchsim.compiler.staging.values import Value, where
 
 _LINE = 16  # Words between two that different threads write.
 _SPINS = 20_000  # Some microseconds. After that the awaited thread probably needs this core.
-_SHUT = 1 << 32
+_GIVE_WAY = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 _MOST_ARGUMENTS = 6  # Of a kernel, after the team and the thread. C ignores those to spare.
 
 
 class Team(Record):
     threads: Int
-    counters: Ints  # The jobs done, the threads inside; for each job, the last phase to claim it.
-    give_way: Int  # A C function that lets another thread run.
+    counters: Ints  # The jobs done; then for each job, the last phase to claim it.
 
 
-_ALONE = Team(threads=1, counters=None, give_way=0)
+_ALONE = Team(threads=1, counters=None)
 
 
 class Member:
@@ -54,43 +49,22 @@ class Member:
         for turn in loop(first, first + jobs):
             job, is_mine = where(turn < jobs, turn, turn - jobs), Variable(team.threads == 1)
             claim = counters + (job + 1) * _LINE
-            with when(~is_mine.value), when(_read(claim) < phase):
-                is_mine.value = _update("max", claim, phase) < phase
+            with when(~is_mine.value), when(claim.atomic("load") < phase):
+                is_mine.value = claim.atomic("max", phase) < phase
             with when(is_mine.value):
                 yield job
                 done.value += 1
         with when(team.threads > 1):
-            _update("add", counters, done.value)
-            _wait_until(team, lambda: _read(counters) >= self._due.value)
+            counters.atomic("add", done.value)
+            _wait_until(lambda: counters.atomic("load") >= self._due.value)
 
 
-def _read(counter: Any) -> Value:
-    return Value(builder().load_atomic(counter.ir, "acquire", 8, typ=llvm_type(np.int64)), np.int64)
-
-
-def _update(operation: str, counter: Any, operand: Value | int) -> Value:
-    """Gives the value before."""
-    return Value(builder().atomic_rmw(operation, counter.ir, word(operand).ir, "acq_rel"), np.int64)
-
-
-def _wait_until(team: Team, condition: Callable[[], Value]) -> None:
+def _wait_until(condition: Callable[[], Value]) -> None:
     spins = Variable(0)
     for _ in repeat_while(lambda: ~condition()):
         spins.value += 1
         with when(spins.value > _SPINS):
-            call_address(team.give_way)
-
-
-@Kernel
-def _take_part(team: Team, thread: Int, kernel: Int, words: Ints) -> None:
-    """Thread 0 leaves last, and shuts out any that come after: the arguments may then change."""
-    inside = team.counters + 1
-    with when(_update("add", inside, 1) < _SHUT):
-        call_address(kernel, team.address, thread, *(words[n] for n in range(_MOST_ARGUMENTS)))
-    _update("add", inside, -1)
-    with when(thread == 0):
-        _update("or", inside, _SHUT)
-        _wait_until(team, lambda: _read(inside) == _SHUT)
+            call_c(_GIVE_WAY, "i32")
 
 
 def run_together(kernel: Kernel, threads: int, most_jobs: int, *arguments: Any) -> None:
@@ -98,34 +72,21 @@ def run_together(kernel: Kernel, threads: int, most_jobs: int, *arguments: Any) 
     if threads == 1 or (threads := min(threads, pool.allowed_threads())) == 1:
         kernel(_ALONE, 0, *arguments)
         return
-    counters = np.zeros((most_jobs + 1) * _LINE, np.int64)
-    team = Team(threads=threads, counters=counters, give_way=_give_way())
-    words = np.zeros(_MOST_ARGUMENTS, np.int64)
-    words[: len(arguments)] = kernel.encode(team, 0, *arguments)[2:]
-    entry, _ = kernel.entry, _take_part.entry  # Compiled before any thread starts.
-    try:
-        with suppress(RuntimeError):  # No thread can start, as at exit. This one does it all.
-            for thread in range(1, threads):
-                _helpers().submit(_take_part, team, thread, entry, words)
-        _take_part(team, 0, entry, words)
-    except BaseException:  # Ctrl-C, or another signal whose handler raises.
-        # The others must not go on unseen. This returns once all jobs are done, and no second
-        # Ctrl-C can cut it short, as it could a wait in Python.
-        _take_part(team, 0, entry, words)
-        raise
+    team = Team(threads=threads, counters=np.zeros((most_jobs + 1) * _LINE, np.int64))
+    words = [kernel.entry, *kernel.encode(team, 0, *arguments)]
+    call = np.array(words + [0] * (_MOST_ARGUMENTS - len(arguments)), np.int64)
+    pool.run(threads, lambda threads=1, spread=0: _start(call, threads, spread))
 
 
-@functools.cache
-def _helpers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), "batchsim")
+@Kernel
+def _start(call: Ints, threads: Int, spread: Int) -> None:
+    """`call` lists a kernel's address and its arguments."""
 
+    def take_part(address: Value, thread: Value, threads: Value) -> None:
+        words = Pointer.at(address, np.int64)
+        call_address(words[0], words[1], thread, *(words[3 + n] for n in range(_MOST_ARGUMENTS)))
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_helpers.cache_clear)
-
-
-@functools.cache
-def _give_way() -> int | None:
-    if sys.platform == "win32":
-        return ctypes.cast(ctypes.windll.kernel32.SwitchToThread, ctypes.c_void_p).value
-    return ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
+    with when(threads == 1):
+        take_part(call.address, word(0), threads)
+    with when(threads > 1):
+        call_address(spread, address_of(define(take_part, *[word(0)] * 3)), call, threads)

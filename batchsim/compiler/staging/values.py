@@ -5,55 +5,32 @@ scalar is repeated to fit a vector, and any other mixture needs `astype`. LLVM m
 width to the registers that the processor has.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
 from numpy.typing import DTypeLike
 
-_INDEX = ir.IntType(32)
-_builder: ContextVar[Any] = ContextVar("builder")
-builder = _builder.get
-
-
-@contextmanager
-def emitting(target: Any) -> Iterator[None]:
-    """Send the instructions of this block to an llvmlite builder."""
-    token = _builder.set(target)
-    try:
-        yield
-    finally:
-        _builder.reset(token)
-
-
-def llvm_type(dtype: DTypeLike, width: int | None = None) -> Any:
-    kind = np.dtype(dtype)
-    if kind.kind == "f":
-        item = ir.FloatType() if kind.itemsize == 4 else ir.DoubleType()
-    else:
-        item = ir.IntType(1 if kind.kind == "b" else 8 * kind.itemsize)
-    return item if width is None else ir.VectorType(item, width)
+from batchsim.compiler.ir import code
+from batchsim.compiler.ir.code import Node, builder
+from batchsim.compiler.ir.ops import Op
+from batchsim.compiler.ir.types import comparison, conversion, llvm_type, width_of
 
 
 def _operator(signed: str, unsigned: str, real: str = "", swapped: bool = False) -> Any:
     def apply(self: "Value", other: Any) -> "Value":
         left, right = alike(other, self) if swapped else alike(self, other)
         name = {"f": real, "i": signed}.get(left.dtype.kind, unsigned)
-        return Value(getattr(builder(), name)(left.ir, right.ir), left.dtype)
+        return Value(builder().binary(name, left.node, right.node), left.dtype)
 
     return apply
 
 
-def _comparison(symbol: str) -> Any:
+def _comparison(test: str) -> Any:
     def apply(self: "Value", other: Any) -> "Value":
         left, right = alike(self, other)
-        real = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"
-        name = {"f": real, "i": "icmp_signed"}.get(left.dtype.kind, "icmp_unsigned")
-        return Value(getattr(builder(), name)(symbol, left.ir, right.ir), bool)
+        kind, how = llvm_type(np.dtype(bool), left.width), comparison(test, left.dtype)
+        return Value(builder().emit(Op.COMPARE, kind, left.node, right.node, detail=how), bool)
 
     return apply
 
@@ -63,9 +40,9 @@ class Value:
 
     __array_ufunc__ = None  # NumPy's scalars leave the operation to this class.
 
-    def __init__(self, emitted: Any, dtype: DTypeLike) -> None:
-        self.ir, self.dtype = emitted, np.dtype(dtype)
-        self.width: Any = emitted.type.count if isinstance(emitted.type, ir.VectorType) else None
+    def __init__(self, node: Node, dtype: DTypeLike) -> None:
+        self.node, self.dtype = node, np.dtype(dtype)
+        self.width: Any = width_of(node.type)
 
     __add__ = __radd__ = _operator("add", "add", "fadd")
     __mul__ = __rmul__ = _operator("mul", "mul", "fmul")
@@ -73,10 +50,10 @@ class Value:
     __truediv__, __rtruediv__ = _operator("", "", "fdiv"), _operator("", "", "fdiv", True)
     __floordiv__, __mod__ = _operator("udiv", "udiv"), _operator("urem", "urem")
     __lshift__, __rshift__ = _operator("shl", "shl"), _operator("ashr", "lshr")
-    __and__, __or__ = _operator("and_", "and_"), _operator("or_", "or_")
+    __and__, __or__ = _operator("and", "and"), _operator("or", "or")
     __xor__ = _operator("xor", "xor")
-    __lt__, __le__, __gt__ = _comparison("<"), _comparison("<="), _comparison(">")
-    __ge__, __eq__, __ne__ = _comparison(">="), _comparison("=="), _comparison("!=")
+    __lt__, __le__, __gt__ = _comparison("lt"), _comparison("le"), _comparison("gt")
+    __ge__, __eq__, __ne__ = _comparison("ge"), _comparison("eq"), _comparison("ne")
 
     def __neg__(self) -> "Value":
         return 0 - self
@@ -85,52 +62,52 @@ class Value:
         return self ^ True
 
     def __abs__(self) -> "Value":
-        return llvm_intrinsic("fabs", self)
+        return elementwise("fabs")(self)
 
     def __bool__(self) -> bool:
         raise TypeError("a staged value is not known yet: use `when` or `where`")
 
     def __getitem__(self, place: int) -> "Value":
-        return Value(builder().extract_element(self.ir, _INDEX(place)), self.dtype)
+        element = builder().emit(Op.EXTRACT, llvm_type(self.dtype), self.node, detail=place)
+        return Value(element, self.dtype)
 
     def astype(self, dtype: DTypeLike) -> "Value":
-        old, new = self.dtype, np.dtype(dtype)
-        grows = old.kind == "b" or new.itemsize > old.itemsize
-        if old.kind == "f":
-            name = "fptosi" if new.kind != "f" else "fpext" if grows else "fptrunc"
-        elif new.kind == "f":
-            name = "sitofp" if old.kind == "i" else "uitofp"
-        else:
-            name = "trunc" if not grows else "sext" if old.kind == "i" else "zext"
-        return Value(getattr(builder(), name)(self.ir, llvm_type(new, self.width)), new)
+        return self._cast(conversion(self.dtype, np.dtype(dtype)), np.dtype(dtype))
 
     def view(self, dtype: DTypeLike) -> "Value":
         """The same bits as another type."""
-        return Value(builder().bitcast(self.ir, llvm_type(dtype, self.width)), dtype)
+        return self._cast("bitcast", np.dtype(dtype))
 
     def repeated(self, width: int) -> "Value":
-        first = builder().insert_element(llvm_type(self.dtype, 1)(None), self.ir, _INDEX(0))
-        return Value(first, self.dtype).shuffled([0] * width)
+        kind = llvm_type(self.dtype, width)
+        if self.node.op is Op.CONSTANT:
+            return Value(code.constant(kind, self.node.detail), self.dtype)
+        return Value(builder().emit(Op.SPLAT, kind, self.node), self.dtype)
 
     def shuffled(self, order: Sequence[int], second: "Value | None" = None) -> "Value":
         """The elements at these places. Those past the end are `second`'s, or else zeros."""
-        rest = self.ir.type(None) if second is None else second.ir
-        places = ir.VectorType(_INDEX, len(order))(list(order))
-        return Value(builder().shuffle_vector(self.ir, rest, places), self.dtype)
+        rest = code.constant(self.node.type, 0) if second is None else second.node
+        return Value(builder().shuffle(self.node, rest, order), self.dtype)
 
     def bits(self) -> "Value":
         """A vector of booleans as an int64, with the first in the lowest bit."""
-        packed = builder().bitcast(self.ir, ir.IntType(self.width))
-        return Value(builder().zext(packed, llvm_type(np.int64)), np.int64)
+        packed = builder().cast("bitcast", self.node, f"i{self.width}")
+        return Value(
+            packed if self.width == 64 else builder().cast("zext", packed, "i64"), np.int64
+        )
+
+    def _cast(self, how: str, dtype: np.dtype) -> "Value":
+        kind = llvm_type(dtype, self.width)
+        is_same = kind == self.node.type
+        return Value(self.node if is_same else builder().cast(how, self.node, kind), dtype)
 
 
 def constant(number: Any, dtype: DTypeLike, width: int | None = None) -> Value:
     """A scalar, `width` copies of it, or a vector of a list's numbers."""
     plain = np.asarray(number, dtype).tolist()
     if isinstance(plain, list):
-        return Value(llvm_type(dtype, len(plain))(plain), dtype)
-    scalar = Value(llvm_type(dtype)(plain), dtype)
-    return scalar if width is None else scalar.repeated(width)
+        plain, width = tuple(plain), len(plain)
+    return Value(code.constant(llvm_type(np.dtype(dtype), width), plain), dtype)
 
 
 def alike(*operands: Any, width: int | None = None) -> list[Value]:
@@ -144,27 +121,15 @@ def alike(*operands: Any, width: int | None = None) -> list[Value]:
     return [each.repeated(width) if width and not each.width else each for each in values]
 
 
-def call(name: str, result: Any, *arguments: Any) -> Any:
-    """Call one of LLVM's intrinsics by its full name, with llvmlite's own values."""
-    kind = ir.FunctionType(result, [each.type for each in arguments])
-    function = cgutils.get_or_insert_function(builder().module, kind, f"llvm.{name}")
-    return builder().call(function, arguments)
-
-
-def suffix(dtype: DTypeLike, width: int | None) -> str:
-    """How the name of an intrinsic tells its type."""
-    return (f"v{width}" if width else "") + llvm_type(dtype).intrinsic_name
-
-
-def llvm_intrinsic(name: str, *operands: Any) -> Value:
-    """One of LLVM's intrinsics whose operands and result have one type, such as "sqrt"."""
-    first, *_ = values = alike(*operands)
-    name = f"{name}.{suffix(first.dtype, first.width)}"
-    return Value(call(name, first.ir.type, *(each.ir for each in values)), first.dtype)
-
-
 def elementwise(name: str) -> Callable[..., Value]:
-    return lambda *operands: llvm_intrinsic(name, *operands)
+    """One of LLVM's intrinsics whose operands and result have one type, such as "sqrt"."""
+
+    def apply(*operands: Any) -> Value:
+        first, *_ = values = alike(*operands)
+        nodes = (each.node for each in values)
+        return Value(builder().emit(Op.MATH, first.node.type, *nodes, detail=name), first.dtype)
+
+    return apply
 
 
 fma = elementwise("fmuladd")
@@ -173,7 +138,7 @@ fma = elementwise("fmuladd")
 
 def where(condition: Value, chosen: Any, otherwise: Any) -> Value:
     first, second = alike(chosen, otherwise, width=condition.width)
-    return Value(builder().select(condition.ir, first.ir, second.ir), first.dtype)
+    return Value(builder().select(condition.node, first.node, second.node), first.dtype)
 
 
 def maximum(x: Value, low: Any) -> Value:

@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.ir.code import Block, Value, builder
+from batchsim.compiler.ir.code import Block
+from batchsim.compiler.ir.ops import Op
+from batchsim.compiler.ir.types import comparison, llvm_type
 from batchsim.compiler.values import maths
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import (
     BOOL,
     FLOAT,
@@ -22,7 +25,6 @@ from batchsim.compiler.values.numbers import (
     instruction,
     is_weak,
     llvm_intrinsic,
-    llvm_type,
     operand,
     pick,
     require_fits,
@@ -68,7 +70,7 @@ _INSTRUCTIONS = {
     "multiply": ("fmul", "mul", "and"),
     "divide": ("fdiv", "", ""),
 } | {name: ("", how, how) for name, how in _BITWISE.items()}
-_ROUNDINGS = {"floor": "floor", "ceil": "ceil", "trunc": "trunc", "rint": "roundeven"}
+_ROUNDINGS = {"floor": "floor", "ceil": "ceil", "trunc": "trunc", "rint": "rint"}
 
 
 def operate(function: Any, *xs: Any) -> Any:
@@ -89,7 +91,7 @@ def operate(function: Any, *xs: Any) -> Any:
         dtype = BOOL if name in _BITWISE and INT not in dtypes else INT
     _require_python_allows(name, dtype, *xs)
     result = _compute(name, dtype, *(convert(x, dtype) for x in xs))
-    return Num(result.value, dtype, True) if isinstance(result, Num) else result.item()
+    return Num(result.node, dtype, True) if isinstance(result, Num) else result.item()
 
 
 def apply(ufunc: np.ufunc, *xs: Any) -> Any:
@@ -175,14 +177,14 @@ def _looks_negative(exponent: Any) -> bool:
     """`2 ** -n` is a float, and `2 ** n` an integer: the type cannot wait for the value."""
     if not isinstance(exponent, Num):
         return exponent < 0
-    value = exponent.value
+    value = exponent.node
     if value.detail == "xor":  # ~n
         return value.args[1].detail == -1
-    return value.detail == "sub" and value.args[0].op == "constant" and not value.args[0].detail
+    return value.detail == "sub" and value.args[0].op is Op.CONSTANT and not value.args[0].detail
 
 
 def _require_python_allows(name: str, dtype: np.dtype, *xs: Any) -> None:
-    code = builder()
+    code = trace()
     if not code.is_checked:
         return
     if name.endswith("_shift"):
@@ -196,7 +198,6 @@ def _compare(name: str, a: Any, b: Any) -> Any:
     test, dtypes = _COMPARISONS[name], (dtype_of(a), dtype_of(b))
     if "f" in (dtypes[0].kind, dtypes[1].kind):
         dtype = loop_types(np.add, type_key(a), type_key(b))[0]
-        how = "fcmp une" if test == "ne" else f"fcmp o{test}"
     else:
         if not isinstance(a, Num) or not isinstance(b, Num):
             known, dtype = (b, a.dtype) if isinstance(a, Num) else (a, b.dtype)
@@ -207,10 +208,8 @@ def _compare(name: str, a: Any, b: Any) -> Any:
             signs = [convert(x, INT) >> 63 if x.dtype.kind == "i" else 0 for x in (a, b)]
             unsigned = _compare(name, convert(a, UINT), convert(b, UINT))
             return pick(equal(*signs), unsigned, _compare(name, *signs))
-        sign = "" if test in ("eq", "ne") else "s" if dtype.kind == "i" else "u"
-        how = f"icmp {sign}{test}"
     args = operand(a, dtype), operand(b, dtype)
-    return Num(builder().emit("compare", "i1", *args, detail=how), BOOL)
+    return Num(trace().emit(Op.COMPARE, "i1", *args, detail=comparison(test, dtype)), BOOL)
 
 
 def _compute(name: str, dtype: np.dtype, *xs: Any) -> Any:
@@ -298,7 +297,7 @@ def _fmod(dtype: np.dtype, a: Any, b: Any) -> Any:
 def _power(dtype: np.dtype, x: Any, n: Any) -> Any:
     is_known = not isinstance(n, Num)
     if dtype.kind == "f":
-        if builder().exact or not is_known or abs(n) > 16 or n * 2 != np.floor(n * 2):
+        if trace().options.exact or not is_known or abs(n) > 16 or n * 2 != np.floor(n * 2):
             return maths.evaluate("power", dtype, x, n)
         if n < 0:
             return 1 / _power(dtype, x, -n)
@@ -306,7 +305,7 @@ def _power(dtype: np.dtype, x: Any, n: Any) -> Any:
             return apply(np.sqrt, x) * _power(dtype, x, np.floor(n))
     else:
         message = "an integer to a negative power is not an integer: make the base a float"
-        builder().require(n >= 0, ValueError, message)
+        trace().require(n >= 0, ValueError, message)
         if not isinstance(x, Num) and x == 2:
             return dtype.type(1) << n
         if not is_known:
@@ -318,14 +317,14 @@ def _power(dtype: np.dtype, x: Any, n: Any) -> Any:
 
 
 def _power_by_loop(dtype: np.dtype, x: Any, n: Any) -> Any:
-    code = builder()
-    header = Block(phis=[Value("phi", llvm_type(dtype)) for _ in range(3)])
+    code = trace()
+    header = Block.taking([llvm_type(dtype)] * 3)
     code.jump(header, *(operand(start, dtype) for start in (1, x, n)))
     code.block = header
     numbers: Any = [Num(phi, dtype) for phi in header.phis]
     result, x, n = numbers
     code.block, after = code.split(operand(n > 0, BOOL))
-    code.jump(header, *(new.value for new in (pick(n & 1, result * x, result), x * x, n >> 1)))
+    code.jump(header, *(new.node for new in (pick(n & 1, result * x, result), x * x, n >> 1)))
     code.block = after
     return result
 
@@ -336,8 +335,8 @@ def difference(a: Any, b: Any) -> Any:
     def parts(x: Any) -> tuple[Any, int]:
         if not isinstance(x, Num):
             return None, x
-        value = x.value
-        if value.detail in ("add", "sub") and value.args[1].op == "constant":
+        value = x.node
+        if value.detail in ("add", "sub") and value.args[1].op is Op.CONSTANT:
             return value.args[0], value.args[1].detail * (1 if value.detail == "add" else -1)
         return value, 0
 

@@ -11,20 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.ir.code import ARENA, CONSTANT, POINTER, STACK, Buffer, Value
-from batchsim.compiler.ir.module import ARENA_LIMIT
+from batchsim.compiler.backend.runtime import ARENA_LIMIT
+from batchsim.compiler.ir.code import Buffer, Node, Space
+from batchsim.compiler.ir.types import llvm_type
 from batchsim.compiler.values.base import AbstractValue
-from batchsim.compiler.values.numbers import (
-    BOOL,
-    FLOAT,
-    INT,
-    Num,
-    convert,
-    llvm_type,
-    operand,
-    pick,
-)
-from batchsim.compiler.values.trace import trace
+from batchsim.compiler.values.context import trace
+from batchsim.compiler.values.numbers import BOOL, FLOAT, INT, Num, convert, operand, pick
 
 UNROLLED = 24  # The most items that are visited without a loop.
 _LARGEST_ON_STACK, _MOST_ON_STACK = 8192, 131_072  # In bytes. A thread may have only 512 KiB.
@@ -45,6 +37,10 @@ class ArrayMemory(Buffer):
     """Those into which a pointer may point."""
     label: str = ""
     """The field that it holds, if any."""
+
+    @property
+    def stored_as(self) -> np.dtype:
+        return _BYTE if self.dtype == BOOL else self.dtype
 
 
 @dataclass(eq=False)
@@ -103,11 +99,11 @@ def dense(memory: ArrayMemory, shape: Sequence[Any], read_only: str = "") -> Arr
 
 
 def new_memory(
-    kind: str, dtype: np.dtype, size: Any, base: Value | None = None, **more: Any
+    space: Space, dtype: np.dtype, size: Any, base: Node | None = None, **more: Any
 ) -> ArrayMemory:
     item = "i8" if dtype == BOOL else llvm_type(dtype)
     size = size if is_static(size) else None
-    return ArrayMemory(kind, item, size, base, dtype=dtype, born=trace().tick(), **more)
+    return ArrayMemory(space, item, size, base, dtype=dtype, born=trace().tick(), **more)
 
 
 def allocate(shape: Sequence[Any], dtype: np.dtype) -> Array:
@@ -121,12 +117,12 @@ def allocate(shape: Sequence[Any], dtype: np.dtype) -> Array:
         and not (now.findings.in_arena and now.site in now.findings.in_arena)
     ):
         now.function.stack_bytes += needed * (size > UNROLLED)
-        memory = new_memory(STACK, dtype, size, site=now.site)
+        memory = new_memory(Space.STACK, dtype, size, site=now.site)
     else:
         rough = math.prod(convert(length, FLOAT) for length in shape)  # The product may wrap.
         needed = pick(rough < ARENA_LIMIT, needed, ARENA_LIMIT)
-        address = now.emit("allocate", "ptr", operand(needed, INT))
-        memory = new_memory(ARENA, dtype, size, address, name=f"arena {now.clock}")
+        address = now.allocate(operand(needed, INT))
+        memory = new_memory(Space.ARENA, dtype, size, address, name=f"arena {now.clock}")
     now.events.append(("born", memory))
     return dense(memory, shape)
 
@@ -143,7 +139,9 @@ def constant_array(array: np.ndarray) -> Array:
     made = trace().constants
     if id(array) not in made:
         flat = np.ravel(array).astype(array.dtype.newbyteorder("="), copy=False)
-        memory = new_memory(CONSTANT, flat.dtype, flat.size, data=flat.tobytes(), contents=flat)
+        memory = new_memory(
+            Space.CONSTANT, flat.dtype, flat.size, data=flat.tobytes(), contents=flat
+        )
         memory.born = 0
         reason = "a constant array is read-only: copy it, or keep what changes in State"
         made[id(array)] = array, dense(memory, array.shape, reason)
@@ -181,9 +179,9 @@ def load(memory: ArrayMemory, offset: Any) -> Any:
             return known[offset]
     if UNCHANGED in known:
         return load(known[UNCHANGED], offset)
-    value = now.access("load", memory.item, memory, operand(offset, INT))
+    value = now.load(memory, operand(offset, INT), memory.item)
     item = convert(Num(value, _BYTE), BOOL) if memory.dtype == BOOL else Num(value, memory.dtype)
-    if not isinstance(offset, Num) and memory.kind != POINTER:
+    if not isinstance(offset, Num) and memory.space != Space.POINTER:
         now.known.setdefault(memory, {})[offset] = item
     return item
 
@@ -191,10 +189,10 @@ def load(memory: ArrayMemory, offset: Any) -> Any:
 def store(memory: ArrayMemory, offset: Any, item: Any) -> None:
     """Converts as `astype` does."""
     now, item = trace(), convert(item, memory.dtype)
-    value = operand(item, _BYTE if memory.dtype == BOOL else memory.dtype)
-    now.access("store", "void", memory, operand(offset, INT), value)
+    value = operand(item, memory.stored_as)
+    now.store(memory, operand(offset, INT), value)
     forget(memory, isinstance(offset, Num))
-    if not isinstance(offset, Num) and memory.kind != POINTER:
+    if not isinstance(offset, Num) and memory.space != Space.POINTER:
         known = now.known.setdefault(memory, {})
         known.pop(UNCHANGED, None)
         known[offset] = item
@@ -205,16 +203,16 @@ def forget(memory: ArrayMemory, everything: bool = True) -> None:
     now = trace()
     note("write", memory)
     memory.written = now.tick()
-    if memory.kind == POINTER:
+    if memory.space == Space.POINTER:
         now.known.clear()
         now.wrote_anywhere = memory.written
     elif everything:
         now.known.pop(memory, None)
 
 
-def address(array: Array, skipped: Any = 0) -> Value:
+def address(array: Array, skipped: Any = 0) -> Node:
     note("read", array.memory)
-    return trace().access("address", "ptr", array.memory, operand(array.offset + skipped, INT))
+    return trace().address(array.memory, operand(array.offset + skipped, INT))
 
 
 def note(kind: str, memory: ArrayMemory) -> None:

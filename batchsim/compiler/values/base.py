@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.ir.code import Value
+from batchsim.compiler.ir.code import Node
 from batchsim.compiler.values.numbers import Num
 
 _PARTLY_KNOWN = (str, bytes, complex, set, np.datetime64, np.timedelta64)
@@ -64,7 +64,7 @@ class Choice(AbstractValue):
 class Opaque(AbstractValue):
     """A value that is only passed on, such as an address or an object of Numba's."""
 
-    value: Value
+    node: Node
     kind: Any = None
 
 
@@ -219,7 +219,7 @@ def is_same(a: Any, b: Any) -> bool:
     if isinstance(a, float | np.floating):
         return repr(a) == repr(b)
     if isinstance(a, Num | Opaque):
-        return a.value is b.value and type_of(a) is type_of(b)
+        return a.node is b.node and type_of(a) is type_of(b)
     return isinstance(a, int | str | range | np.integer | np.dtype) and bool(a == b)
 
 

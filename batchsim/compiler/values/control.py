@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.ir.code import Block, Value
+from batchsim.compiler.ir.code import Block, Node
+from batchsim.compiler.ir.ops import Op
+from batchsim.compiler.ir.types import llvm_type
 from batchsim.compiler.values import arrays
 from batchsim.compiler.values.arithmetic import equal, negate
 from batchsim.compiler.values.base import Choice, KnownItems, Raised, Ref, is_same
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.merging import Merge
-from batchsim.compiler.values.numbers import BOOL, NUMBERS, Num, as_index, llvm_type, operand
-from batchsim.compiler.values.trace import MISTAKES, Ended, Path, trace
+from batchsim.compiler.values.numbers import BOOL, NUMBERS, Num, as_index, operand
+from batchsim.compiler.values.trace import MISTAKES, Ended, Path
 from batchsim.compiler.values.types import Same
 
 # A loop is unrolled while that takes no more operations, and no more rounds, than these.
@@ -112,13 +115,13 @@ def for_options(choice: Choice, function: Callable[[Any], Any], promotes: bool =
         now.resume(rest)
     if isinstance(result := arrive(label, promotes), Num) and result.dtype == BOOL:
         sides = ([tag for tag, got in results.items() if got is not no] for no in (False, True))
-        now.tests[result.value] = choice, *sides
+        now.tests[result.node] = choice, *sides
     return result
 
 
 def narrowed(value: Any, test: Num, holds: bool) -> Any:
     """`value`, without the options that `test` rules out, as `x is None` does."""
-    choice, if_true, if_false = trace().tests.get(test.value, (None, (), ()))
+    choice, if_true, if_false = trace().tests.get(test.node, (None, (), ()))
     tags = if_true if holds else if_false
     if value is not choice or len(tags) in (0, len(getattr(value, "options", ()))):
         return value
@@ -130,9 +133,9 @@ def narrowed(value: Any, test: Num, holds: bool) -> Any:
 
 def negated(test: Any) -> Any:
     result, tests = negate(test), trace().tests
-    if isinstance(test, Num) and test.value in tests:
-        choice, if_true, if_false = tests[test.value]
-        tests[result.value] = choice, if_false, if_true
+    if isinstance(test, Num) and test.node in tests:
+        choice, if_true, if_false = tests[test.node]
+        tests[result.node] = choice, if_false, if_true
     return result
 
 
@@ -172,15 +175,15 @@ def select(items: Sequence[Any], index: Any) -> Any:
     return value
 
 
-def _select_leaf(leaves: tuple[Value, ...], index: Num) -> Value:
+def _select_leaf(leaves: tuple[Node, ...], index: Num) -> Node:
     kind = leaves[0].type
-    if len(leaves) > 4 and kind in _LEAF_TYPES and all(leaf.op == "constant" for leaf in leaves):
+    if len(leaves) > 4 and kind in _LEAF_TYPES and all(leaf.op is Op.CONSTANT for leaf in leaves):
         dtype, numbers = _LEAF_TYPES[kind], [leaf.detail for leaf in leaves]
         table = np.array(numbers if dtype.kind == "f" else [np.uint64(n % 2**64) for n in numbers])
         return operand(arrays.constant_array(table.astype(dtype)).get(index), dtype)
     result = leaves[0]
     for place, leaf in enumerate(leaves[1:], 1):
-        result = trace().emit("select", kind, operand(equal(index, place), BOOL), leaf, result)
+        result = trace().emit(Op.SELECT, kind, operand(equal(index, place), BOOL), leaf, result)
     return result
 
 
@@ -247,7 +250,7 @@ def _roll(body: Callable[[], None]) -> None:
     forms: dict[Ref, Any] = {}
     sealed = len(now.sealed)
     for _ in range(_MOST_ATTEMPTS):
-        header = Block(phis=[Value("phi", kind) for f in forms.values() for kind in merge.types(f)])
+        header = Block.taking([kind for f in forms.values() for kind in merge.types(f)])
         now.jump(header, *(x for ref, f in forms.items() for x in merge.flatten(f, entry[ref])))
         copied, leaves = merge.taken(), iter(header.phis)
         now.block, now.known = header, {}
@@ -286,7 +289,7 @@ def _roll(body: Callable[[], None]) -> None:
 
 
 def _header(merge: Merge, form: Any) -> Block:
-    return Block(phis=[Value("phi", kind) for kind in merge.types(form)])
+    return Block.taking(merge.types(form))
 
 
 def _common_items(paths: list[Path]) -> dict[Any, dict[int, Any]]:

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from batchsim.compiler.backend.machine import has_fma
-from batchsim.compiler.ir.code import builder
+from batchsim.compiler.ir.ops import Op
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import (
     BOOL,
     FLOAT,
@@ -84,10 +85,10 @@ _PRECISIONS = {
 }
 
 
-def evaluate(name: str, dtype: np.dtype, *xs: Any, exact: bool = False) -> Any:
+def evaluate(name: str, dtype: np.dtype, *xs: Any) -> Any:
     """One of FUNCTIONS, in the float type `dtype`."""
     args = [Num(operand(x, dtype), dtype) for x in xs]
-    exact = exact or builder().exact
+    exact = trace().options.exact
     if name == "fmod" and has_fma():
         return _fmod(*args)
     if exact and name in ("sin", "cos"):  # LLVM makes one call of a pair.
@@ -103,8 +104,8 @@ def _library(name: str, needed: Any, otherwise: Any, *xs: Any) -> Any:
     """The C library's result where `needed`, which is the only place where it is called."""
     dtype = xs[0].dtype
     symbol = FUNCTIONS[name] + ("f" if dtype == SINGLE else "")
-    args = operand(needed, BOOL), operand(otherwise, dtype), *(x.value for x in xs)
-    return Num(builder().emit("library", args[1].type, *args, detail=symbol), dtype)
+    args = operand(needed, BOOL), operand(otherwise, dtype), *(x.node for x in xs)
+    return Num(trace().emit(Op.LIBRARY, args[1].type, *args, detail=symbol), dtype)
 
 
 def _fma(a: Any, b: Any, c: Any) -> Any:

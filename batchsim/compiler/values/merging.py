@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.ir.code import POINTER, STACK, Block, Value, constant
+from batchsim.compiler.ir.code import Block, Node, Space, constant
+from batchsim.compiler.ir.types import llvm_type
 from batchsim.compiler.values import arrays, slots
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import ArenaList, Choice, Opaque, assemble, is_constant, split
-from batchsim.compiler.values.numbers import BOOL, Num, llvm_type, operand
-from batchsim.compiler.values.trace import trace
+from batchsim.compiler.values.context import trace
+from batchsim.compiler.values.numbers import BOOL, Num, operand
 from batchsim.compiler.values.types import (
     TAG,
     Copied,
@@ -47,7 +48,7 @@ class Merge(Unifier):
         first = ["ptr"] if isinstance(form, View) and form.memory is None else []
         return first + [kind for inner in self._inside(form) for kind in self.types(inner)]
 
-    def flatten(self, form: Any, value: Any) -> list[Value]:
+    def flatten(self, form: Any, value: Any) -> list[Node]:
         if isinstance(form, Same):
             return []
         if isinstance(value, Choice):
@@ -55,10 +56,10 @@ class Merge(Unifier):
         if isinstance(form, Number):
             return [operand(value, form.dtype)]
         if isinstance(form, Word):
-            return [value.value]
+            return [value.node]
         if isinstance(form, OneOf):
             return self._flatten_option(form, value)
-        leaves: list[Value] = []
+        leaves: list[Node] = []
         if isinstance(form, View):
             value = arrays.constant_array(value) if isinstance(value, np.ndarray) else value
             if (shape := self._copied_shape(form)) is not None:
@@ -78,7 +79,7 @@ class Merge(Unifier):
             leaves += self.flatten(inner, part)
         return leaves
 
-    def build(self, form: Any, leaves: Iterator[Value]) -> Any:
+    def build(self, form: Any, leaves: Iterator[Node]) -> Any:
         if isinstance(form, Same):
             return form.value
         if isinstance(form, Number):
@@ -124,13 +125,13 @@ class Merge(Unifier):
         shape = tuple(length.value for length in lengths)
         return shape if math.prod(shape) <= _LARGEST_COPY else None
 
-    def _pointer(self, array: Array) -> Value:
+    def _pointer(self, array: Array) -> Node:
         for memory in (array.memory, *array.memory.sources):
-            if memory.kind == STACK and memory.born > self.since:
+            if memory.space == Space.STACK and memory.born > self.since:
                 trace().findings.in_arena.add(memory.site)
         return arrays.address(array)
 
-    def _build_array(self, form: View, leaves: Iterator[Value]) -> Array:
+    def _build_array(self, form: View, leaves: Iterator[Node]) -> Array:
         if (shape := self._copied_shape(form)) is not None:
             array = arrays.allocate(shape, form.dtype)
             self.copied.append(array.memory)
@@ -138,7 +139,7 @@ class Merge(Unifier):
                 array.put(index, Num(next(leaves), form.dtype))
             return replace(array, read_only=form.read_only)
         memory = form.memory or arrays.new_memory(
-            POINTER, form.dtype, None, next(leaves), sources=form.sources
+            Space.POINTER, form.dtype, None, next(leaves), sources=form.sources
         )
         offset = self.build(form.offset, leaves) if form.memory else 0
         return Array(
@@ -157,7 +158,7 @@ class Merge(Unifier):
         )
         return is_copy + sum(map(self._copies_in, self._inside(form)))
 
-    def _flatten_option(self, form: OneOf, value: Any) -> list[Value]:
+    def _flatten_option(self, form: OneOf, value: Any) -> list[Node]:
         own = Same(value, trace().heap)
         tag = next(n for n, option in enumerate(form.forms) if self._merged(option, own) == option)
         leaves = [constant("i64", tag)]
@@ -169,9 +170,9 @@ class Merge(Unifier):
                 self.copied += [set() for _ in range(self._copies_in(option))]
         return leaves
 
-    def _flatten_choice(self, form: Any, choice: Choice) -> list[Value]:
+    def _flatten_choice(self, form: Any, choice: Choice) -> list[Node]:
         now, earlier, copies = trace(), self.taken(), []
-        after, known = Block(phis=[Value("phi", kind) for kind in self.types(form)]), now.known
+        after, known = Block.taking(self.types(form)), now.known
         for tag, option in enumerate(choice.options):
             rest = after
             if tag + 1 < len(choice.options):

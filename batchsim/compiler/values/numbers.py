@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.ir.code import Value, builder, constant
+from batchsim.compiler.ir.code import Node, constant
+from batchsim.compiler.ir.ops import Op
+from batchsim.compiler.ir.types import comparison, conversion, llvm_type
+from batchsim.compiler.values.context import trace
 
 BOOL, INT, UINT = np.dtype(bool), np.dtype(np.int64), np.dtype(np.uint64)
 FLOAT, SINGLE = np.dtype(np.float64), np.dtype(np.float32)
-_TYPES = {BOOL: "i1", FLOAT: "double", SINGLE: "float"} | {
-    np.dtype(f"{kind}{size}"): f"i{8 * size}" for kind in "iu" for size in (1, 2, 4, 8)
-}
 
 
 class Num:
@@ -24,11 +24,11 @@ class Num:
     Its operators, but for == and !=, come from `arithmetic`.
     """
 
-    __slots__ = ("dtype", "is_weak", "value")
+    __slots__ = ("dtype", "is_weak", "node")
     __array_ufunc__ = None
 
-    def __init__(self, value: Value, dtype: np.dtype, is_weak: bool = False) -> None:
-        self.value, self.dtype, self.is_weak = value, dtype, is_weak
+    def __init__(self, node: Node, dtype: np.dtype, is_weak: bool = False) -> None:
+        self.node, self.dtype, self.is_weak = node, dtype, is_weak
 
     def __bool__(self) -> bool:
         raise Unsupported("this value must be known when compiling, not depend on the lane")
@@ -45,13 +45,6 @@ class Num:
 NUMBERS = (Num, int, float, np.integer, np.floating, np.bool_)
 
 
-def llvm_type(dtype: np.dtype) -> str:
-    if dtype not in _TYPES:
-        hint = ": convert to float first" if dtype == np.float16 else ""
-        raise Unsupported(f"rules cannot compute in {dtype}{hint}")
-    return _TYPES[dtype]
-
-
 def dtype_of(x: Any) -> np.dtype:
     if isinstance(x, Num | np.generic):
         return x.dtype
@@ -59,7 +52,7 @@ def dtype_of(x: Any) -> np.dtype:
         return BOOL if isinstance(x, bool) else INT
     if isinstance(x, float):
         return FLOAT
-    raise TypeError(f"a number is needed here, not {builder().type_of(x).__name__}")
+    raise TypeError(f"a number is needed here, not {trace().type_of(x).__name__}")
 
 
 def is_weak(x: Any) -> bool:
@@ -104,7 +97,7 @@ def assigned(x: Any, dtype: np.dtype) -> Any:
 
 def require_fits(x: Any, dtype: np.dtype) -> None:
     """Raise as Python or NumPy does when a number is to become an integer of `dtype`."""
-    code, limits = builder(), np.iinfo(dtype)
+    code, limits = trace(), np.iinfo(dtype)
     if not code.is_checked or np.can_cast(x.dtype, dtype):
         return
     if x.dtype.kind == "f":
@@ -120,38 +113,30 @@ def require_fits(x: Any, dtype: np.dtype) -> None:
     code.require(fits, OverflowError, x, f" is out of bounds for {dtype}")
 
 
-def operand(x: Any, dtype: np.dtype) -> Value:
+def operand(x: Any, dtype: np.dtype) -> Node:
     """`x`, converted, as an argument for an operation."""
     target = llvm_type(dtype)
     if not isinstance(x, Num):
         return constant(target, convert(x, dtype).item())
-    value, source, emit = x.value, x.dtype, builder().emit
-    if value.type == target:
-        return value
+    node, code = x.node, trace()
+    if node.type == target:
+        return node
     if dtype == BOOL:
-        test = "fcmp une" if source.kind == "f" else "icmp ne"
-        return emit("compare", "i1", value, constant(value.type, 0), detail=test)
-    if source.kind == "f" and dtype.kind != "f":
-        whole = emit("freeze", "i64", emit("cast", "i64", value, detail="fptosi"))
+        zero = constant(node.type, 0)
+        return code.emit(Op.COMPARE, "i1", node, zero, detail=comparison("ne", x.dtype))
+    if x.dtype.kind == "f" and dtype.kind != "f":
+        whole = code.emit(Op.FREEZE, "i64", code.cast("fptosi", node, "i64"))
         if dtype == UINT:
-            large = emit("freeze", "i64", emit("cast", "i64", value, detail="fptoui"))
-            whole = emit("select", "i64", (x >= 2.0**63).value, large, whole)
+            large = code.emit(Op.FREEZE, "i64", code.cast("fptoui", node, "i64"))
+            whole = code.select((x >= 2.0**63).node, large, whole)
         return operand(Num(whole, INT), dtype)
-    if source.kind == "f":
-        how = "fpext" if dtype == FLOAT else "fptrunc"
-    elif dtype.kind == "f":
-        how = "sitofp" if source.kind == "i" else "uitofp"
-    elif dtype.itemsize < source.itemsize:
-        how = "trunc"
-    else:
-        how = "sext" if source.kind == "i" else "zext"
-    return emit("cast", target, value, detail=how)
+    return code.cast(conversion(x.dtype, dtype), node, target)
 
 
 def as_index(x: Any) -> Any:
     """`operator.index(x)`."""
     if not isinstance(x, NUMBERS):
-        raise TypeError(f"an integer is needed here, not {builder().type_of(x).__name__}")
+        raise TypeError(f"an integer is needed here, not {trace().type_of(x).__name__}")
     if not isinstance(x, Num):
         return operator.index(x)  # type: ignore[arg-type]
     if x.dtype.kind == "f":
@@ -160,17 +145,17 @@ def as_index(x: Any) -> Any:
 
 
 def bitcast(x: Num, dtype: np.dtype) -> Any:
-    return Num(builder().emit("cast", llvm_type(dtype), x.value, detail="bitcast"), dtype)
+    return Num(trace().cast("bitcast", x.node, llvm_type(dtype)), dtype)
 
 
 def instruction(name: str, a: Any, b: Any, dtype: np.dtype) -> Any:
     args = operand(a, dtype), operand(b, dtype)
-    return Num(builder().emit("binary", args[0].type, *args, detail=name), dtype)
+    return Num(trace().emit(Op.BINARY, args[0].type, *args, detail=name), dtype)
 
 
 def llvm_intrinsic(name: str, dtype: np.dtype, *xs: Any) -> Any:
     args = [operand(x, dtype) for x in xs]
-    return Num(builder().emit("intrinsic", args[0].type, *args, detail=name), dtype)
+    return Num(trace().emit(Op.MATH, args[0].type, *args, detail=name), dtype)
 
 
 def pick(condition: Any, chosen: Any, otherwise: Any) -> Any:
@@ -180,4 +165,4 @@ def pick(condition: Any, chosen: Any, otherwise: Any) -> Any:
     model = otherwise if isinstance(otherwise, Num) and not isinstance(chosen, Num) else chosen
     dtype = dtype_of(model)
     args = operand(condition, BOOL), operand(chosen, dtype), operand(otherwise, dtype)
-    return Num(builder().emit("select", args[1].type, *args), dtype, is_weak(model))
+    return Num(trace().emit(Op.SELECT, args[1].type, *args), dtype, is_weak(model))

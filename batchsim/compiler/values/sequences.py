@@ -25,8 +25,9 @@ from batchsim.compiler.values.base import (
     misuse,
     type_of,
 )
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import NUMBERS, Num, as_index, pick
-from batchsim.compiler.values.trace import Ended, trace
+from batchsim.compiler.values.trace import Ended
 
 _LONGEST_ITEMS = 16  # A longer list moves to the arena once it is written at a varying index.
 

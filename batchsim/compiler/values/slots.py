@@ -4,12 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.ir.code import LIST, Buffer, Value
+from batchsim.compiler.ir.code import Buffer, Node, Space
+from batchsim.compiler.staging import Pointer, Value
+from batchsim.compiler.staging.calls import copy_bytes
 from batchsim.compiler.values import merging
 from batchsim.compiler.values import types as forms
 from batchsim.compiler.values.base import ArenaList, KnownItems, Opaque
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import INT, operand
-from batchsim.compiler.values.trace import trace
 from batchsim.compiler.values.visiting import count
 
 _SPARE = 16  # Slots that a list has at first, beyond its items.
@@ -23,13 +25,14 @@ def stored(content: KnownItems | ArenaList, form: Any, capacity: Any = None) -> 
     length = content.length if isinstance(content, ArenaList) else len(content.values)
     capacity = length + _SPARE if capacity is None else capacity
     size = operand(capacity * (8 * len(_types(form))), INT)
-    run = ArenaList(form, length, capacity, Opaque(trace().emit("allocate", "ptr", size)))
+    run = ArenaList(form, length, capacity, Opaque(trace().allocate(size)))
     if isinstance(content, KnownItems):
         for index, item in enumerate(content.values):
             put(run, index, item)
     elif content.form == form:
         used = operand(length * (8 * len(_types(form))), INT)
-        trace().emit("call", "void", run.address.value, content.address.value, used, detail="move")
+        target, source = (Pointer(each.address.node, "uint8") for each in (run, content))
+        copy_bytes(target, source, Value(used, INT))
     elif content.form is not None:
         for index in count(length, 0):
             put(run, index, get(content, index))
@@ -51,7 +54,7 @@ def resized(run: ArenaList, length: Any) -> ArenaList:
 
 def get(run: ArenaList, index: Any) -> Any:
     storing = merging.Merge.for_slots()
-    leaves = [_access("load", run, index, place) for place in range(len(_types(run.form)))]
+    leaves = [trace().load(*_slot(run, index, place)) for place in range(len(_types(run.form)))]
     item = storing.build(run.form, iter(leaves))
     trace().seal(storing.taken())
     return item
@@ -60,7 +63,7 @@ def get(run: ArenaList, index: Any) -> Any:
 def put(run: ArenaList, index: Any, item: Any) -> None:
     storing = merging.Merge.for_slots()
     for place, leaf in enumerate(storing.flatten(run.form, item)):
-        _access("store", run, index, place, leaf)
+        trace().store(*_slot(run, index, place), leaf)
     trace().seal(ref for refs in storing.taken() for ref in refs)
 
 
@@ -87,10 +90,10 @@ def _types(form: Any) -> list[str]:
     return [] if form is None else merging.Merge.for_slots().types(form)
 
 
-def _access(op: str, run: ArenaList, index: Any, place: int, *leaf: Value) -> Value:
+def _slot(run: ArenaList, index: Any, place: int) -> tuple[Buffer, Node]:
     kinds = _types(run.form)
     if (kind := kinds[place]) not in _PER_WORD:
         raise Unsupported("a list whose length varies cannot hold this")
     offset = operand((index * len(kinds) + place) * _PER_WORD[kind], INT)
-    buffer = Buffer(LIST, kind, base=run.address.value, name="lists")
-    return trace().access(op, "void" if leaf else kind, buffer, offset, *leaf)
+    buffer = Buffer(Space.LIST, kind, base=run.address.node, name="lists")
+    return buffer, offset

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from batchsim.compiler.errors import RuleError, Unsupported
-from batchsim.compiler.ir.code import FALSE, Block, Builder, Function, Value, builder
+from batchsim.compiler.errors import Line, RuleError, Unsupported
+from batchsim.compiler.ir.code import FALSE, Block, Builder, Function, Node
+from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.values.base import AlreadyRefused, Choice, Raised, Ref, Text, type_of
 from batchsim.compiler.values.numbers import BOOL, Num, operand
 
@@ -16,6 +17,24 @@ MISTAKES = (TypeError, AttributeError, NameError, RecursionError)
 
 class Ended(Exception):
     """The current path goes no further: it has raised, or left for a label."""
+
+
+class Options(NamedTuple):
+    exact: bool = False
+    """Whether to call the C library for all but arithmetic."""
+    narrows_floats: bool = False
+    """Whether a float32 stays one where it meets Python's float, as in `math.sin`."""
+    checks_bounds: bool = True
+    """Whether users' indices, and the ranges of their numbers, are tested."""
+
+
+class Fault(NamedTuple):
+    """What a failed check raises. Its place in the trace's list is the number that it records."""
+
+    kind: type[BaseException]
+    line: Line | None
+    template: Any
+    """Of the exception's arguments, for `messages.rendered`."""
 
 
 class Path(NamedTuple):
@@ -56,17 +75,19 @@ class Trace(Builder):
     """`call(function, *args, **keywords)`, as a rule would."""
     special_method: Callable[[Any, str], Any]
     """Of an operator, where Python code defines it for the value. Otherwise None."""
-    describe: Callable[[Any, list[Value]], Any]
+    describe: Callable[[Any, list[Node]], Any]
     """Turns a message into a template, and lists the numbers that will fill it in."""
     arena: Any
     """Has `load` and `store`, for the content of a Ref with a `home`."""
+    is_checked = True
+    """Whether indices and the ranges of numbers are tested here."""
     wraps_indices = True
     """False in batchsim's own unchecked code, whose varying indices are never negative."""
     type_of = staticmethod(type_of)
 
-    def __init__(self, scope: Any, findings: Findings) -> None:
-        self.scope, self.narrows_floats, self.checks_bounds = scope, False, True
-        self.findings = findings
+    def __init__(self, entry: Function, scope: Any, options: Options, findings: Findings) -> None:
+        super().__init__(entry)
+        self.scope, self.options, self.findings = scope, options, findings
         self.heap: dict[Ref, Any] = {}
         self.known: dict[Any, dict[int, Any]] = {}
         self.frames: list[Any] = []
@@ -76,21 +97,20 @@ class Trace(Builder):
         self.sealed: list[Ref] = []
         """Objects of which a list in the arena holds a copy."""
         self.refusals: list[RuleError] = []
-        self.faults: list[Any] = [(MemoryError, None, ("a rule's lists and arrays are too large",))]
-        self.faults.append((RuleError, None, ("this case did not compile: use compiled=False",)))
+        self.faults: list[Fault] = [
+            Fault(MemoryError, None, ("a rule's lists and arrays are too large",))
+        ]
+        self.faults.append(
+            Fault(RuleError, None, ("this case did not compile: use compiled=False",))
+        )
         self.loop_starts: list[int] = []
         self.rolled: set[Any] = set()
-        self.tests: dict[Value, tuple[Any, ...]] = {}
+        self.tests: dict[Node, tuple[Any, ...]] = {}
         """For a flag: a Choice, and the tags that it may have if the flag is true, and if false."""
         self.constants: dict[int, Any] = {}
-        self.functions: list[tuple[Function, bool | None]] = []
-        """Each with whether it runs only on flagged lanes, or None if no loop calls it."""
         self.fields: dict[str, Ref] = {}
         """The array that each of the lane's array fields is bound to."""
         self.columns: dict[Any, Any] = {}
-        self.extra: dict[str, None] = {}
-        """LLVM's text for functions that are called."""
-        self.linked: list[Any] = []
         self.recursions: dict[Any, Any] = {}
         self.clock = self.wrote_anywhere = 0
 
@@ -106,11 +126,6 @@ class Trace(Builder):
     @property
     def is_recursive(self) -> bool:
         return "depth" in self.function.parameters
-
-    @property
-    def is_numbas(self) -> bool:
-        """Whether this is inside an `@njit` helper, where Numba's rules for numbers hold."""
-        return self.frames[-1].is_numbas
 
     @property
     def path(self) -> Path:
@@ -130,13 +145,13 @@ class Trace(Builder):
 
     def mark(self) -> Callable[[], None]:
         """Gives a function that takes back all that is done from now on."""
-        path, length, emitted = self.path.copy(self.block), len(self.block.values), self.emitted
-        logs: list[Any] = [self.exits, self.events, self.sealed, self.refusals, self.functions]
+        path, length, emitted = self.path.copy(self.block), len(self.block.nodes), self.emitted
+        logs: list[Any] = [self.exits, self.events, self.sealed, self.refusals]
         lengths, stack_bytes = list(map(len, logs)), self.function.stack_bytes
 
         def rewind() -> None:
             self.resume(path.copy(path.block))
-            del self.block.values[length:]
+            del self.block.nodes[length:]
             self.block.targets, self.block.passed = (), ()
             self.emitted, self.function.stack_bytes = emitted, stack_bytes
             for log, kept in zip(logs, lengths, strict=True):
@@ -214,7 +229,7 @@ class Trace(Builder):
 
     def unknown(self) -> Num:
         """A condition that stands for a refused one."""
-        return Num(self.emit("freeze", "i1", FALSE), BOOL, True)
+        return Num(self.emit(Op.FREEZE, "i1", FALSE), BOOL, True)
 
     def is_handled(self) -> bool:
         return any(frame.handler is not None for frame in self.frames)
@@ -237,11 +252,7 @@ class Trace(Builder):
             refusal.__cause__ = error
         self.refusals.append(refusal)
 
-    def _check(self, passes: Value, error: Raised) -> None:
-        payload: list[Value] = []
-        self.faults.append((error.python_type, error.line, self.describe(error.args, payload)))
-        self.emit("check", "void", passes, *payload, detail=len(self.faults) - 1)
-
-
-def trace() -> Trace:
-    return builder()
+    def _check(self, passes: Node, error: Raised) -> None:
+        payload: list[Node] = []
+        self.faults.append(Fault(error.python_type, error.line, self.describe(error.args, payload)))
+        self.emit(Op.CHECK, "void", passes, *payload, detail=len(self.faults) - 1)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.ir.code import ARENA, POINTER
+from batchsim.compiler.ir.code import Space
 from batchsim.compiler.values import arrays
 from batchsim.compiler.values.arrays import Array, ArrayMemory
 from batchsim.compiler.values.base import (
@@ -23,8 +23,8 @@ from batchsim.compiler.values.base import (
     is_same,
     split,
 )
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import FLOAT, INT, NUMBERS, SINGLE, dtype_of, is_weak
-from batchsim.compiler.values.trace import trace
 
 
 @dataclass(eq=False)
@@ -151,7 +151,7 @@ class Unifier:
             return Listed(form.item, self.loose(form.header))
         if isinstance(form, View):
             is_local = form.memory is not None and (
-                form.memory.kind in (ARENA, POINTER) or form.memory.born > self.since
+                form.memory.space in (Space.ARENA, Space.POINTER) or form.memory.born > self.since
             )
             layout = {
                 name: self.loose(getattr(form, name)) for name in ("offset", "shape", "strides")
@@ -187,7 +187,7 @@ class Unifier:
         if isinstance(value, Choice):
             return OneOf(tuple(Same(option, heap) for option in value.options))
         if isinstance(value, Opaque):
-            return Word(value.value.type, value.kind)
+            return Word(value.node.type, value.kind)
         group = split(value)
         return Parts(group[0], tuple(Same(part, heap) for part in group[1])) if group else form
 
@@ -231,7 +231,7 @@ class Unifier:
     def _number(self, f: Number, g: Number) -> Number | None:
         if f.dtype == g.dtype or self.promotes or (_is_wide(f) and _is_wide(g)):
             return Number(np.promote_types(f.dtype, g.dtype), f.is_weak and g.is_weak)
-        if trace().narrows_floats and SINGLE in (f.dtype, g.dtype):
+        if trace().options.narrows_floats and SINGLE in (f.dtype, g.dtype):
             return Number(SINGLE if f.is_weak or g.is_weak else FLOAT, False)
         return None
 

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.ir.code import CONSTANT, POINTER, Block, Value, constant
-from batchsim.compiler.ir.rows import strided_store
+from batchsim.compiler.ir.code import Block, Space, constant
+from batchsim.compiler.ir.ops import Op
+from batchsim.compiler.staging import Pointer
+from batchsim.compiler.staging.calls import inlined_routine
 from batchsim.compiler.values.arithmetic import both, either, equal
 from batchsim.compiler.values.arrays import (
     UNCHANGED,
@@ -22,8 +24,8 @@ from batchsim.compiler.values.arrays import (
     note,
 )
 from batchsim.compiler.values.base import is_same
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import BOOL, INT, Num, operand, pick
-from batchsim.compiler.values.trace import trace
 
 _LONGEST_PLAIN_CHANNEL = 48
 
@@ -34,14 +36,14 @@ def count(length: Any, unrolled: int = UNROLLED) -> Iterator[Any]:
         yield from range(length)
         return
     now = trace()
-    began, before, header = now.tick(), now.known, Block(phis=[Value("phi", "i64")])
+    began, before, header = now.tick(), now.known, Block.taking(["i64"])
     counter: Any = Num(header.phis[0], INT, True)
     now.jump(header, constant("i64", 0))
     now.block, now.known = header, {}
     now.block, after = now.split(operand(counter < length, BOOL))
     yield counter
     now.jump(
-        header, now.emit("binary", "i64", counter.value, constant("i64", 1), detail="add nuw nsw")
+        header, now.emit(Op.BINARY, "i64", counter.node, constant("i64", 1), detail="add nuw nsw")
     )
     now.block = after
     kept = before.items() if now.wrote_anywhere < began else ()
@@ -122,8 +124,8 @@ def broadcast_to(array: Array, shape: Sequence[Any]) -> Array:
 
 
 def overlaps(a: Array, b: Array) -> bool:
-    kinds = {a.memory.kind, b.memory.kind}
-    return a.memory is b.memory or (POINTER in kinds and CONSTANT not in kinds)
+    kinds = {a.memory.space, b.memory.space}
+    return a.memory is b.memory or (Space.POINTER in kinds and Space.CONSTANT not in kinds)
 
 
 def is_same_view(a: Array, b: Array) -> bool:
@@ -169,15 +171,26 @@ def _is_channel(row: Array) -> bool:
 
 
 def _store_channel(row: Array, items: Array) -> None:
-    name, definition, chunk = strided_store(row.memory.item, row.strides[0])
-    trace().extra[definition] = None
+    """As in `image[..., 0] = mask`, whose items LLVM would store one at a time."""
+    dtype, chunk = row.memory.stored_as, 32 // row.dtype.itemsize
     chunks = (row.size - 1) // chunk  # The last item is left out, since nothing may follow it.
     for index in count(chunks, 4):
-        places = address(row, index * chunk * row.strides[0]), address(items, index * chunk)
-        trace().emit("call", "void", *places, detail=name)
+        target = Pointer(
+            address(row, index * chunk * row.strides[0]), dtype, chunk * row.strides[0]
+        )
+        _interleave(target, Pointer(address(items, index * chunk), dtype, chunk))
     forget(row.memory)
     for index in count(row.size - chunks * chunk, 8):
         row.put([chunks * chunk + index], items.get(chunks * chunk + index))
+
+
+@inlined_routine
+def _interleave(target: Pointer, source: Pointer) -> None:
+    """Spread one vector evenly over a longer one. The items in between are written back."""
+    old, new = target[0], source[0]
+    span, stride = old.width, old.width // new.width
+    spread = new.shuffled([place // stride for place in range(span)])
+    target[0] = old.shuffled([n if n % stride else span + n for n in range(span)], spread)
 
 
 def assign(target: Array, source: Any) -> Array:

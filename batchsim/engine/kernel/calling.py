@@ -1,4 +1,4 @@
-"""What the drivers and the functions that they run agree on.
+"""What the driver and the kernels that it runs agree on.
 
 Each is a C function of five 64-bit words, (table, call, start, stop, phase), and gives one.
 """
@@ -13,5 +13,3 @@ MAX_ADDRESSES = 64
 CHECK, STEP, RESET, RESET_ALL = range(4)
 # What it answers.
 OK, BAD_ACTION, FAULT = range(3)
-# Where CPython keeps a tuple's length and items, and NumPy an array's data pointer.
-AFTER_HEADER, TUPLE_ITEMS = object.__basicsize__, tuple.__basicsize__

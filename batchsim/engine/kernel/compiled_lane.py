@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.ir.code import ARENA, COLUMN, SHARED, STACK, Value
+from batchsim.compiler.ir.code import Node, Space
 from batchsim.compiler.lib.numpy.construction import as_array, is_array
 from batchsim.compiler.values import arrays, control, sequences, visiting
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import POISON, Choice, Handle
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import (
     INT,
     NUMBERS,
@@ -21,7 +22,6 @@ from batchsim.compiler.values.numbers import (
     pick,
     weak,
 )
-from batchsim.compiler.values.trace import trace
 from batchsim.engine.kernel import lane_fields as fields
 from batchsim.engine.kernel.lane_fields import BINDING
 from batchsim.engine.storage import layout as at
@@ -97,7 +97,8 @@ class CompiledLane(Handle):
         others = [now.heap[other] for other in now.fields.values() if other is not cell]
         taken = set().union(*(_memories(other) for other in others))
         is_own = all(
-            memory.kind in (STACK, ARENA) and memory not in taken for memory in _memories(array)
+            memory.space in (Space.STACK, Space.ARENA) and memory not in taken
+            for memory in _memories(array)
         )
         if array.read_only or array.dtype != column.dtype or not is_own:
             array = visiting.copy(array, np.dtype(column.dtype))
@@ -110,12 +111,12 @@ class CompiledLane(Handle):
         """Of the env's table, or of the call's list of addresses."""
         now = trace()
         memory = self._once(
-            of, lambda: arrays.new_memory(SHARED, INT, None, now.function.parameters[of])
+            of, lambda: arrays.new_memory(Space.SHARED, INT, None, now.function.parameters[of])
         )
         return weak(arrays.load(memory, index))
 
-    def pointer(self, address: Any) -> Value:
-        return trace().emit("cast", "ptr", operand(address, INT), detail="inttoptr")
+    def pointer(self, address: Any) -> Node:
+        return trace().cast("inttoptr", operand(address, INT), "ptr")
 
     def row(self, column: Column) -> Array:
         """The lane's own memory for a column. That of a number has no axes."""
@@ -146,19 +147,21 @@ class CompiledLane(Handle):
             base = (
                 self.pointer(address) if column.shape else arrays.address(table, slot + at.NUMBER)
             )
-            return arrays.dense(arrays.new_memory(SHARED, dtype, size, base), shape, read_only)
+            return arrays.dense(
+                arrays.new_memory(Space.SHARED, dtype, size, base), shape, read_only
+            )
         if column.storage == at.PER_CALL:
             address = pick(equal(address, 0), self.word(column.position, "call"), address)
         first = self.parameter("start") if self.start is None else self.start
         if column.storage == at.PARAM:
             first = first & self.word(slot + at.ROW_MASK)
-        rows = arrays.new_memory(SHARED, dtype, None, self.pointer(address))
+        rows = arrays.new_memory(Space.SHARED, dtype, None, self.pointer(address))
         lane = first + self.parameter("lane") if self.start is None else first
         base = arrays.address(arrays.dense(rows, ()), lane * size)
-        is_drafted = not column.shape and column.group != "lane" and not now.findings.recursive
+        is_promoted = not column.shape and column.group != "lane" and not now.findings.recursive
         label = column.key if column.group in BINDING else ""
         memory = arrays.new_memory(
-            COLUMN, dtype, size, base, name=column.key, is_drafted=is_drafted, label=label
+            Space.ROW, dtype, size, base, name=column.key, is_promoted=is_promoted, label=label
         )
         memory.born = 0
         return arrays.dense(memory, shape, read_only)

@@ -1,6 +1,5 @@
 """The kernel's primitives, as they run uncompiled. `lane_code` has what each compiles to."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -59,12 +58,6 @@ def set_param(lane: Any, slot: int, value: Any) -> None:
 @unchecked
 def prefetch(array: np.ndarray, index: int) -> None:
     """Start to bring the item at a flat `index` into the cache. Any index is harmless."""
-
-
-@unchecked
-def exact_log(x: float) -> float:
-    """The C library's logarithm of a positive number, with or without `exact`."""
-    return math.log(x)
 
 
 @unchecked

@@ -1,20 +1,44 @@
-"""What the primitives of `lane_access` compile to."""
+"""Compiling a kernel: its entry, and what the primitives of `lane_access` compile to."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from types import CellType
 from typing import Any
 
-from batchsim.compiler.ir.code import NULL, POINTER
-from batchsim.compiler.ir.module import lane_function
+import numpy as np
+
+from batchsim.compiler import pipeline
+from batchsim.compiler.ir.code import NULL, Function, Space, builder, constant, parameters
 from batchsim.compiler.lib.registry import intrinsic
-from batchsim.compiler.values import arrays, maths, visiting
+from batchsim.compiler.staging import Pointer, Value, minimum, when
+from batchsim.compiler.staging.calls import copy_bytes, inlined_routine
+from batchsim.compiler.values import arrays, visiting
 from batchsim.compiler.values.arrays import Array
-from batchsim.compiler.values.base import is_same
-from batchsim.compiler.values.numbers import FLOAT, INT, Num, dtype_of, operand
-from batchsim.compiler.values.trace import Ended, trace
-from batchsim.engine.kernel import lane_access
+from batchsim.compiler.values.base import Opaque, is_same
+from batchsim.compiler.values.context import trace
+from batchsim.compiler.values.numbers import INT, Num, dtype_of, operand
+from batchsim.compiler.values.trace import Ended, Options
+from batchsim.engine.kernel import lane_access, loops
 from batchsim.engine.kernel.compiled_lane import BINDING, CompiledLane
+from batchsim.engine.kernel.program import Recipe
 from batchsim.engine.storage.layout import Layout
+
+
+def translate_kernel(run_lanes: Callable[..., int], recipe: Recipe) -> pipeline.Translation:
+    def new_entry() -> Function:
+        words = dict.fromkeys(("start", "stop", "phase"), "i64")
+        return Function("kernel", "ptr", parameters(table="ptr", call="ptr", **words))
+
+    def emit() -> None:
+        now = trace()
+        table, call, *numbers = now.function.parameters.values()
+        words = (Num(number, INT, True) for number in numbers)
+        code = now.call(run_lanes, Opaque(table), Opaque(call), *words)
+        if not now.refusals:  # A function with checks returns an address, so the code is one too.
+            now.give_back(now.cast("inttoptr", operand(code, INT), "ptr"))
+
+    options = Options(recipe.exact, recipe.floats == "float32", recipe.check_bounds)
+    return pipeline.translate(new_entry, emit, recipe.scope, options)
 
 
 @intrinsic(lane_access.open_block, folds=False)
@@ -25,20 +49,19 @@ def _open_block(layout: Layout, table: Any, call: Any, start: Any, phase: Any) -
 @intrinsic(lane_access.each_lane, folds=False)
 def _each_lane(block: CompiledLane, count: Any, rule: Any, only_first: bool = False) -> Any:
     now, lane = trace(), CompiledLane(block.layout)
-    function = lane_function(f"lanes.{now.tick()}")
+    function = loops.lane_function(rule.__name__)
     with now.inside(function), suppress(Ended):
-        now.functions.append((function, only_first))
         fields = [c for c in block.layout.columns if c.group in BINDING and c.shape]
         now.fields = {column.key: now.new(CellType, lane.row(column)) for column in fields}
         now.call(rule, lane)
-        now.block.passed = (NULL,)
+        now.give_back(NULL)
     faults, flags = (
         arrays.address(block.row(block.layout.column(key)))
         for key in ("config.faults", "lane.first")
     )
     table, call, *_, phase = now.function.parameters.values()
     args = table, call, operand(block.start, INT), phase, operand(count, INT), faults, flags
-    code = now.emit("call", "i64", *args, detail=f"{function.name}.loop")
+    code = now.call_function(loops.loop_over(function, only_first), *args)
     return Num(code, INT, True) > 0  # type: ignore[operator]
 
 
@@ -63,23 +86,32 @@ def _span(lane: CompiledLane, name: str, count: Any) -> Array:
 
 @intrinsic(lane_access.set_param, folds=False)
 def _set_param(lane: CompiledLane, slot: Any, value: Any) -> None:
-    memory = arrays.new_memory(POINTER, dtype_of(value), None, lane.pointer(lane.word(slot)))
+    memory = arrays.new_memory(Space.POINTER, dtype_of(value), None, lane.pointer(lane.word(slot)))
     arrays.store(memory, lane.parameter("start") + lane.parameter("lane"), value)
 
 
 @intrinsic(lane_access.prefetch, folds=False)
 def _prefetch(array: Array, index: Any) -> None:
-    trace().emit("call", "void", arrays.address(array, index), detail="prefetch")
-
-
-@intrinsic(lane_access.exact_log)
-def _exact_log(x: Any) -> Num:
-    return maths.evaluate("log", FLOAT, x, exact=True)
+    to_read, into_every_level, as_data = (constant("i32", number) for number in (0, 3, 1))
+    args = arrays.address(array, index), to_read, into_every_level, as_data
+    builder().call_llvm("prefetch", ["ptr"], "void", *args)
 
 
 @intrinsic(lane_access.copy_items, folds=False)
 def _copy_items(target: Array, target_at: Any, source: Array, source_at: Any, count: Any) -> None:
     size = operand(count * target.dtype.itemsize, INT)
     places = arrays.address(target, target_at), arrays.address(source, source_at)
-    trace().emit("call", "void", *places, size, detail="copy_bytes")
+    _copy_run(*(Pointer(place, np.uint8) for place in places), Value(size, INT))
     arrays.forget(target.memory)
+
+
+@inlined_routine
+def _copy_run(target: Pointer, source: Pointer, size: Value) -> None:
+    """32 to 128 bytes move as four vectors, which may overlap: calling memcpy would cost more."""
+    last = size - 32
+    is_short = last.view(np.uint64) <= 96
+    with when(is_short):
+        for start in (minimum(last, offset) for offset in range(0, 128, 32)):
+            copy_bytes(target + start, source + start, 32)
+    with when(~is_short):
+        copy_bytes(target, source, size)

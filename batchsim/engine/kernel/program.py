@@ -2,21 +2,22 @@
 
 import functools
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from batchsim.compiler.backend import machine
 from batchsim.compiler.backend.cache import build_key
 from batchsim.compiler.errors import RuleError
-from batchsim.compiler.frontend.inspection import source_digest
 from batchsim.compiler.frontend.scope import Scope
 from batchsim.compiler.frontend.screening import screen
 from batchsim.engine.kernel import step as kernels
 from batchsim.engine.kernel.callers import observe_caller, reset_caller, step_caller
 from batchsim.engine.rules import Rules
 from batchsim.engine.storage.layout import Layout
+
+if TYPE_CHECKING:
+    from batchsim.compiler.pipeline import Translation
 
 
 class Recipe(NamedTuple):
@@ -57,26 +58,16 @@ class Program:
         return machine.address_of("kernel", key, lambda symbol: self.translation.source(symbol))
 
     @functools.cached_property
-    def translation(self) -> Any:
+    def translation(self) -> "Translation":
         """With a warm cache this is needed only to explain a fault, or a slow line."""
-        from batchsim.compiler.pipeline import translate
-        from batchsim.engine.kernel import lane_code  # noqa: F401
+        from batchsim.engine.kernel.lane_code import translate_kernel
 
-        scope, _, exact, floats, check_bounds = self.recipe
-        options = {"narrows_floats": floats == "float32", "checks_bounds": check_bounds}
         try:
-            return translate(self.function, scope, exact=exact, **options)
+            return translate_kernel(self.function, self.recipe)
         except RuleError as error:
             raise RuleError(f"{self._name} does not compile: {error}") from error.__cause__
 
 
 @functools.lru_cache(256)
 def _key(rules_digest: str, rest: tuple[Any, ...]) -> str:
-    return build_key(_engine_digest(), rules_digest, rest)
-
-
-@functools.cache
-def _engine_digest() -> list[bytes]:
-    package = Path(__file__).parents[2]
-    paths = (path for folder in ("engine", "compiler") for path in (package / folder).rglob("*.py"))
-    return [source_digest(str(path)) for path in sorted(paths)]
+    return build_key(rules_digest, rest)

@@ -11,9 +11,9 @@ import numba
 import numpy as np
 
 from batchsim.compiler.backend import pool
-from batchsim.compiler.backend.serial import serial_driver
 from batchsim.compiler.errors import list_hint
 from batchsim.engine.kernel.calling import CHECK, FAULT, GRANULE, OK, STEP
+from batchsim.engine.kernel.driver import driver
 from batchsim.engine.kernel.governor import Governor
 from batchsim.engine.kernel.program import Program, Recipe
 from batchsim.engine.storage.arrays import Storage
@@ -35,7 +35,7 @@ class Runner:
         self.compiled = compiled and not numba.config.DISABLE_JIT
         self._storage, self._recipe, self._name = storage, recipe, name
         self._programs: dict[np.dtype, Program] = {}
-        self._plain_error: Exception | None = None
+        self._plain_error: BaseException | None = None
         self._governor: Governor | None = None
         lanes = storage.num_envs
         self.most_threads = min(
@@ -49,7 +49,7 @@ class Runner:
         elif num_threads is None and self.most_threads > 1:
             self.run, self._governor = self._weakly(self._run_governed), Governor(self.most_threads)
         else:
-            self.run = self._weakly(self._run_fixed) if self._threads > 1 else serial_driver()
+            self.run = self._weakly(self._run_fixed) if self._threads > 1 else driver()
 
     @property
     def threads(self) -> int:
@@ -101,18 +101,18 @@ class Runner:
         return MethodType(method.__func__, weakref.proxy(self))
 
     def _run_fixed(self, *arguments: int) -> int:
-        return pool.run(self._threads, *arguments)
+        return pool.run(self._threads, driver(), *arguments)
 
     def _run_governed(
         self, entry: int, table: int, lanes: int, actions: int, outputs: int, phase: int
     ) -> int:
         governor: Any = self._governor
         began = perf_counter()
-        code = pool.run(governor.threads, entry, table, lanes, actions, outputs, phase)
+        code = pool.run(governor.threads, driver(), entry, table, lanes, actions, outputs, phase)
         if phase == STEP and not code:
             governor.record(perf_counter() - began)
             if governor.settled:
-                self.run = serial_driver()
+                self.run = driver()
         return code
 
     def _run_plain(

@@ -63,9 +63,6 @@ class Layout(NamedTuple):
     float16_keys: tuple[str | None, ...]
     """The parts whose columns hold the bits of a float16."""
 
-    def holds_only_plain_values(self) -> None:
-        """Having this method tells the compiler that it may key its cache by this object's repr."""
-
     def placed(self) -> "Layout":
         """With each column's slot in the table filled in."""
         columns, slot = [], 0

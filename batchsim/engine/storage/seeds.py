@@ -52,8 +52,7 @@ def seed_lanes(storage: Storage, words: np.ndarray, chosen: np.ndarray) -> None:
     lanes = slice(None) if chosen.all() else np.flatnonzero(chosen)
     seeds = words[lanes]
     streams = np.empty((len(seeds), 4), np.uint64)
-    with np.errstate(over="ignore"):
-        seed_streams(seeds.astype("<u8").view("<u4"), streams)
+    seed_streams(seeds.astype("<u8").view("<u4"), streams)
     storage.arrays["lane.stream"][lanes, :4] = streams
     storage.arrays["lane.stream"][lanes, 4:] = 0  # With numpy_streams, the half word kept.
     storage.arrays["lane.seed"][lanes] = seeds[:, 0]

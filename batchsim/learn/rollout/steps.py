@@ -29,8 +29,8 @@ from batchsim.compiler.staging import (
     when,
     where,
 )
-from batchsim.compiler.staging.calls import call_entry, copy_bytes, new_list
-from batchsim.engine.kernel.calling import CHECK, FAULT, OK, RESET, STEP
+from batchsim.compiler.staging.calls import copy_bytes, new_list
+from batchsim.engine.kernel.calling import CHECK, FAULT, MAX_ADDRESSES, OK, RESET, STEP
 from batchsim.learn.rollout.episodes import EpisodeLog, add_row
 
 BAD_OBSERVATION = FAULT + 1
@@ -73,7 +73,7 @@ def step(recording: Recording, call: Ints, start: Int, stop: Int, phase: Int) ->
     """One step, for a Python policy. `call` lists its actions, then arrays for it to keep."""
     code, row = Variable(OK), recording.progress[ROW]
     with when(phase == CHECK):
-        code.value = call_entry(recording.kernel, recording.table, call, start, stop, CHECK)
+        code.value = call_address(recording.kernel, recording.table, call, start, stop, CHECK)
     for first in loop(start, where(phase == CHECK, start, stop), _CHUNK):
         last = minimum(first + _CHUNK, stop)
         with when(code.value == OK):
@@ -113,7 +113,7 @@ def play(
             actions = _row(recording.actions, row)
             code[0] = BAD_OBSERVATION
             with when(call_address(actor[0], table[0], row, *lanes, first_step + row) == 0):
-                code[0] = call_entry(recording.kernel, recording.table, actions, *lanes, CHECK)
+                code[0] = call_address(recording.kernel, recording.table, actions, *lanes, CHECK)
             with when(code[0] == OK):
                 code[0] = _step_row(recording, actions[0], row, *lanes)
             done[0] += (code[0] == OK).astype(np.int64)
@@ -128,7 +128,7 @@ def _step_row(recording: Recording, actions: Value, row: Value, start: Value, st
     def run(outputs: Pointer, phase: int) -> Value:
         call = _row(outputs, row, skip=1)
         call[0] = actions
-        return call_entry(recording.kernel, recording.table, call, start, stop, phase)
+        return call_address(recording.kernel, recording.table, call, start, stop, phase)
 
     code, log, before = (
         Variable(run(recording.step_outputs, STEP)),
@@ -152,7 +152,7 @@ def _step_row(recording: Recording, actions: Value, row: Value, start: Value, st
 
 def _row(table: Pointer, row: Value, skip: int = 0) -> Pointer:
     """A list of the address of that `row` in each of some `places`, after `skip` free words."""
-    addresses = new_list()
+    addresses = new_list(MAX_ADDRESSES)
     for index in loop(table[0]):
         place = table + 1 + index * _PLACE
         addresses[skip + index] = place[_ADDRESS] + row * place[_ROW_BYTES]

@@ -11,8 +11,8 @@ from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, visiting
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import Array, is_static
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import convert
-from batchsim.compiler.values.trace import trace
 from batchsim.compiler.values.visiting import indices
 
 _MOST_UNROLLED = 160  # Multiplications.

@@ -13,7 +13,7 @@ from batchsim.compiler.lib.python.complex_numbers import bilinear, joined, parts
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import sequences
 from batchsim.compiler.values.base import Choice, KnownItems, Ref
-from batchsim.compiler.values.trace import trace
+from batchsim.compiler.values.context import trace
 
 _LONGEST_TRANSFORM = 256  # It is a product with a matrix.
 _DOUBLE = (complex, np.complex128, np.dtype(complex))

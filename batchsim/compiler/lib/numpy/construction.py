@@ -11,6 +11,7 @@ from batchsim.compiler.values import arrays, control, sequences, visiting
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import Choice, KnownItems, Ref, is_same, misuse, type_of
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import (
     FLOAT,
     NUMBERS,
@@ -20,7 +21,6 @@ from batchsim.compiler.values.numbers import (
     dtype_of,
     pick,
 )
-from batchsim.compiler.values.trace import trace
 
 _REAL = "an array in a rule must hold real numbers, not {}"
 _RAGGED = "setting an array element with a sequence: the items do not all have one shape"

@@ -14,6 +14,7 @@ from batchsim.compiler.values import arrays, control, sequences, visiting
 from batchsim.compiler.values.arithmetic import OPERATORS, equal, larger, negate, smaller
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import AbstractValue, Choice, is_same, type_of
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import (
     BOOL,
     INT,
@@ -25,7 +26,6 @@ from batchsim.compiler.values.numbers import (
     pick,
     weak,
 )
-from batchsim.compiler.values.trace import trace
 from batchsim.compiler.values.visiting import indices
 
 STORED = object()  # What is left to assign after `array[mask] += 1`.
@@ -78,9 +78,7 @@ def _keys(array: Array, key: Any) -> list[Any]:
             part = part if part.ndim else part.get()
         if isinstance(part, (Array, *NUMBERS)):
             kind = (part.dtype if isinstance(part, Array) else dtype_of(part)).kind
-            if kind == "f" or (
-                kind == "b" and not isinstance(part, Array) and not trace().is_numbas
-            ):
+            if kind == "f" or (kind == "b" and not isinstance(part, Array)):
                 raise TypeError(_BAD_INDEX)
         keys.append(part)
     used = sum(
@@ -203,13 +201,12 @@ def put(array: Array, key: Any, value: Any) -> None:
 
 def _require_whole(array: Array, value: Any) -> None:
     """NumPy would drop the fraction in silence, and a field declared as `[0, 0]` invites that."""
-    if not trace().is_numbas:
-        message = (
-            f"{array.memory.label} holds integers, and cannot take ",
-            value,
-            ": use int(), or declare it with floats",
-        )
-        trace().require(equal(value, ufuncs.apply(np.floor, value)), TypeError, *message)
+    message = (
+        f"{array.memory.label} holds integers, and cannot take ",
+        value,
+        ": use int(), or declare it with floats",
+    )
+    trace().require(equal(value, ufuncs.apply(np.floor, value)), TypeError, *message)
 
 
 @dataclass(eq=False)

@@ -14,7 +14,7 @@ from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, sequences, visiting
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import is_static
-from batchsim.compiler.values.trace import trace
+from batchsim.compiler.values.context import trace
 
 
 @intrinsic(np.concatenate, np.concat)

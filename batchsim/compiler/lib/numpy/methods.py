@@ -10,8 +10,8 @@ from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib.numpy.construction import as_array
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, visiting
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import Num, bitcast, convert
-from batchsim.compiler.values.trace import trace
 
 
 class ArrayMethods:

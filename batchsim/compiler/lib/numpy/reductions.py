@@ -15,8 +15,8 @@ from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, visiting
 from batchsim.compiler.values.arithmetic import apply, both, either, is_compiled, negate
 from batchsim.compiler.values.arrays import Array, is_static
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import BOOL, INT, convert, pick
-from batchsim.compiler.values.trace import trace
 from batchsim.compiler.values.visiting import indices
 
 _PARTIAL_SUMS, _BLOCK = 8, 128  # Of NumPy's pairwise summation.

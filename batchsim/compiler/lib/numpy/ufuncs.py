@@ -12,8 +12,8 @@ from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arithmetic, arrays, control, visiting
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import is_same
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import BOOL, NUMBERS, convert, pick
-from batchsim.compiler.values.trace import trace
 
 
 def operands(*values: Any) -> list[Any]:
@@ -58,7 +58,11 @@ def apply(
         require_castable(ufunc, values, out := writable(out))
     kind = result_type(ufunc, values)
     if where is True:
-        if out is None and not trace().exact and (known := _folded(ufunc, values)) is not None:
+        if (
+            out is None
+            and not trace().options.exact
+            and (known := _folded(ufunc, values)) is not None
+        ):
             return known
         return elementwise(lambda *xs: arithmetic.apply(ufunc, *xs), kind, *values, out=out)
     if out is None:

@@ -16,8 +16,8 @@ from batchsim.compiler.values import arrays, visiting
 from batchsim.compiler.values.arithmetic import equal, larger
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import is_same
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import FLOAT, convert
-from batchsim.compiler.values.trace import trace
 
 
 @intrinsic(np.reshape)

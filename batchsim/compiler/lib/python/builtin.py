@@ -18,8 +18,8 @@ from batchsim.compiler.values import sequences
 from batchsim.compiler.values.arithmetic import equal, negate, smaller
 from batchsim.compiler.values.arrays import is_static
 from batchsim.compiler.values.base import AbstractValue, Handle, Lazy, Range, Ref, misuse, type_of
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import Num, as_index
-from batchsim.compiler.values.trace import trace
 
 
 @intrinsic(len, folds=False)

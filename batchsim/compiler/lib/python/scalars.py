@@ -12,6 +12,7 @@ from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import maths, sequences
 from batchsim.compiler.values.arithmetic import apply, both, either, equal, negate
 from batchsim.compiler.values.base import misuse, type_of
+from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import (
     FLOAT,
     INT,
@@ -25,7 +26,6 @@ from batchsim.compiler.values.numbers import (
     require_fits,
     weak,
 )
-from batchsim.compiler.values.trace import trace
 
 
 def number(value: Any) -> Any:
@@ -102,7 +102,7 @@ def _real(name: str, is_allowed: Any, *args: Any) -> Any:
     """A function of `math`, which raises outside its domain and where it overflows."""
     now, given = trace(), [number(arg) for arg in args]
     is_single = (
-        now.narrows_floats
+        now.options.narrows_floats
         and SINGLE in map(dtype_of, given)
         and all(is_weak(x) or x.dtype == SINGLE for x in given)
     )
@@ -112,7 +112,7 @@ def _real(name: str, is_allowed: Any, *args: Any) -> Any:
         if hasattr(np, name)
         else maths.evaluate(name, xs[0].dtype, *xs)
     )
-    if now.is_checked and not now.is_numbas:
+    if now.is_checked:
         if is_allowed:
             now.require(is_allowed(*xs), ValueError, "math domain error")
         if name in ("exp", "exp2", "expm1", "sinh", "cosh"):

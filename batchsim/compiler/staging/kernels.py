@@ -2,21 +2,17 @@
 
 import ctypes
 import functools
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-from llvmlite import ir
-
 from batchsim.compiler.backend.cache import build_key
+from batchsim.compiler.backend.lock import compiling
 from batchsim.compiler.backend.machine import Source, address_of
-from batchsim.compiler.frontend.inspection import source_digest
-from batchsim.compiler.staging.flow import WORD, word
+from batchsim.compiler.frontend.scope import Scope
+from batchsim.compiler.staging.calls import define
+from batchsim.compiler.staging.flow import word
 from batchsim.compiler.staging.records import kinds_of
-from batchsim.compiler.staging.values import Value, builder, emitting
-
-_PACKAGE = Path(__file__).parents[2]
+from batchsim.compiler.staging.values import Value
 
 
 class Kernel:
@@ -34,8 +30,9 @@ class Kernel:
     def entry(self) -> int:
         """The address of a C function that takes a 64-bit word for each parameter and gives one."""
         module, name = self._function.__module__, self._function.__name__
-        key = build_key(module, name, self._constants, _sources(module))
-        return address_of(name, key, self.source, tidy=False)
+        # Every key already covers batchsim's own source.
+        code = module if module.startswith("batchsim.") else Scope(self._function).digest
+        return address_of(name, build_key(code, name, self._constants), self.source, optimise=False)
 
     @functools.cached_property
     def _call(self) -> Callable[..., int]:
@@ -53,19 +50,18 @@ class Kernel:
         return self._function(*self._constants, *arguments)
 
     def source(self, symbol: str) -> Source:
-        module = ir.Module()
-        function = ir.Function(module, ir.FunctionType(WORD, [WORD] * len(self._kinds)), symbol)
-        with emitting(ir.IRBuilder(function.append_basic_block())):
-            pairs = zip(self._kinds, function.args, strict=True)
-            result = self.inline(*(kind.decode(Value(each, "int64")) for kind, each in pairs))
-            builder().ret(word(0 if result is None else result).ir)
-        return Source(str(module))
+        @functools.wraps(self._function)
+        def body(*words: Value) -> Value:
+            pairs = zip(self._kinds, words, strict=True)
+            result = self.inline(*(kind.decode(each) for kind, each in pairs))
+            return word(0 if result is None else result)
+
+        return source_of_words(body, len(self._kinds), symbol)
 
 
-@functools.cache
-def _sources(module: str) -> list[bytes]:
-    """Staged code comes from this folder, and from the package that holds its function."""
-    paths = {Path(sys.modules[module].__file__ or ""), *Path(__file__).parent.glob("*.py")}
-    if module.startswith("batchsim."):
-        paths.update((_PACKAGE / module.split(".")[1]).rglob("*.py"))
-    return [source_digest(str(path)) for path in sorted(paths)]
+def source_of_words(body: Callable[..., Value], count: int, symbol: str) -> Source:
+    """Of a C function that takes `count` words and gives one."""
+    from batchsim.compiler.backend.llvm import source_of  # A warm start never needs it.
+
+    with compiling():
+        return source_of(define(body, *[word(0)] * count), symbol)
