@@ -74,17 +74,9 @@ TOP = """
         seen.append((row, column))
         return 1 + sum(flood(grid, r, c, seen) for r, c in neighbours(row, column))
 
-    @numba.njit("float32(float64, int64)")
-    def narrowed(x, n):
+    @numba.njit
+    def third(x, n):
         return x / 3 + n
-
-    @numba.njit
-    def widened(a):
-        return a[0] * 200
-
-    @numba.njit
-    def typed(x):
-        return np.zeros(2, numba.float32), np.full(2, x).astype(numba.int64)
 
     @numba.vectorize
     def gap(a, b):
@@ -106,10 +98,8 @@ GROUPS = {
         "found = first_above(u, x); return -1 if found is None else found[0] + found[1]",
         "a, *b, c = k; d, (e, f) = x, (i, j); return a, b, c, d, e, f, [*u, *b], max(*k, i)",
         "return fibonacci(i * 3), fibonacci(6), flood(g, i, j, [])",
-        "a, d = numba.typed.List.empty_list(numba.float64), numba.typed.Dict.empty(numba.int64, numba.int64)\n"
-        "a.append(x); d[i] = j; return a[0], d[i]",
         "return min(zip(k, u), key=[lambda p: p[1], lambda p: (p[0], -p[1])][i % 2])",
-        "typed(x), narrowed(x, i), widened(k.astype(np.uint8)), gap(u, v), np.vectorize(max)(u, 0.0)",
+        "third(x, i), gap(u, v), np.vectorize(max)(u, 0.0)",
     ],
     "control": [
         "n = 0\nwhile True:\n    n += 1\n    if n % 3 == i: continue\n    if n > 5 + j: break\nreturn n",

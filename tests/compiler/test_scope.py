@@ -11,7 +11,6 @@ from types import MappingProxyType, SimpleNamespace
 import numba
 import numpy as np
 import pytest
-from numba.extending import overload
 from tasks.cells import toy
 
 import batchsim
@@ -28,22 +27,14 @@ class Settings:
     gain: float
 
 
-def jitted(value, signature=None):
-    return numba.njit(*[signature] * bool(signature))(lambda: value)
+def jitted(value):
+    return numba.njit(lambda: value)
 
 
 def with_attribute(value):
     def helper(): ...
 
     helper.gain = value
-    return helper
-
-
-def overloaded(value):
-    def helper():
-        raise NotImplementedError
-
-    overload(helper)(lambda: lambda: value)
     return helper
 
 
@@ -64,11 +55,9 @@ def long_array(value):
         lambda value: type("Constants", (), {"gain": value}),
         lambda value: functools.partial(min, value),
         lambda value: lambda *, gain=value: gain,
-        lambda value: jitted(1.5, f"float{16 * value}()"),
         Settings,
         jitted,
         with_attribute,
-        overloaded,
         long_array,
     ],
 )

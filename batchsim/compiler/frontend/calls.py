@@ -125,7 +125,7 @@ def _call_object(value: Any, args: Any, keywords: Any) -> Any:
         return call(special, *args, **keywords)
     if isinstance(value, Num | AbstractValue) or not callable(value):
         raise TypeError(f"{type_of(value).__name__!r} object is not callable")
-    return delegation.call(value, args, keywords)
+    raise Unsupported(f"rules cannot call this {type(value).__name__}")
 
 
 def _call_library(function: Any, args: Any, keywords: Any) -> Any:
