@@ -33,7 +33,7 @@ class OrderSchedule(NamedTuple):
     """(accounts,): each one's own `max_gross`."""
 
 
-class State(fields.State):
+class JournalState(fields.State):
     journal = np.zeros((0, 0))
     bars_written: int
     # Each bar's `fill_shares` and `fill_price`, if the fills are kept.
@@ -44,11 +44,11 @@ class State(fields.State):
     _weights = np.zeros(0)
 
 
-class Params(fields.Params):
+class JournalParams(fields.Params):
     _account: int
 
 
-class Tables(fields.Tables):
+class JournalTables(fields.Tables):
     rows = np.zeros((0, 0), np.int64)
     weights = np.zeros((0, 0))
     asks: bool
@@ -56,7 +56,7 @@ class Tables(fields.Tables):
 
 @no_negative_indices
 def step(
-    state: State, params: Params, tables: Tables, action: np.ndarray
+    state: JournalState, params: JournalParams, tables: JournalTables, action: np.ndarray
 ) -> tuple[float, bool, bool]:
     """Trade one bar if the schedule takes the caller's actions, and else every bar to the end."""
     while True:
@@ -69,14 +69,16 @@ def step(
 
 
 @no_negative_indices
-def observe(state: State, params: Params, tables: Tables, out: np.ndarray) -> None:
+def observe(
+    state: JournalState, params: JournalParams, tables: JournalTables, out: np.ndarray
+) -> None:
     if tables.asks:
         lane.observe(state, params, tables, out)
     else:
         out[:] = 0.0
 
 
-def _choose(state: State, tables: Tables, row: int, action: np.ndarray) -> None:
+def _choose(state: JournalState, tables: JournalTables, row: int, action: np.ndarray) -> None:
     weights = state._weights
     if row >= 0:
         planned = tables.weights[row]
@@ -91,7 +93,7 @@ def _choose(state: State, tables: Tables, row: int, action: np.ndarray) -> None:
         state._waiting[:] = math.nan
 
 
-def _write(state: State, tables: Tables, bar: int) -> None:
+def _write(state: JournalState, tables: JournalTables, bar: int) -> None:
     close, at, symbols = tables.close[bar], state.bars_written, len(state.shares)
     quotes = tables.open[bar] if len(tables.open) else close
     traded = costs = gross = 0.0 * load(close, 0, symbols)
@@ -119,7 +121,7 @@ class Journalled(Trading):
     """Trading-v0 on one Prices, once through its window, with a lane for each planned account."""
 
     name = Trading.name
-    State, Params, Tables = State, Params, Tables  # type: ignore[assignment]
+    State, Params, Tables = JournalState, JournalParams, JournalTables  # type: ignore[assignment]
     step = staticmethod(step)  # type: ignore[assignment]
     observe = staticmethod(observe)  # type: ignore[assignment]
     kept = (*Trading.kept, "all_fills")  # type: ignore[assignment]
