@@ -40,7 +40,7 @@ class RolloutSpec(NamedTuple):
             raise TypeError(f"actions must be arrays, not {action}: flatten them with a wrapper")
         seen = ObservationSpec.of_env(env)
         agents = getattr(getattr(env, "unwrapped", env), "agents", None)
-        agents = agents if isinstance(agents, Agents) else None
+        agents = agents if isinstance(agents, Agents) else None  # Other libraries use the name too.
         return cls(env.num_envs, seen, (action.shape, action.dtype), mode_of(env), agents)
 
     @property

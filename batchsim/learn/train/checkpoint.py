@@ -68,8 +68,7 @@ class Checkpoint:
 def load_checkpoint(path: PathLike, algorithm: Algorithm) -> Checkpoint:
     """The shapes of `arrays` depend on the env, so they are left for the run to check."""
     meta, arrays = read(path, "checkpoint")
-    if (trained_by := meta.get("algorithm")) != algorithm.name:
-        raise ValueError(f"{path} is a checkpoint of {trained_by!r:.40}, not of {algorithm.name}")
+    check_algorithm(path, meta.get("algorithm"), algorithm)
     with damage_reported(path, "checkpoint"):
         run, env = _under("run", arrays), _under("env", arrays)
         counters = Counters(**meta["counters"])
@@ -90,6 +89,11 @@ def load_checkpoint(path: PathLike, algorithm: Algorithm) -> Checkpoint:
         return Checkpoint(
             algorithm, counters, settings, policy, run, snapshot, best, candidates, path
         )
+
+
+def check_algorithm(source: PathLike, trained_by: object, wanted: Algorithm) -> None:
+    if trained_by != wanted.name:
+        raise ValueError(f"{source} is a checkpoint of {trained_by!r:.40}, not of {wanted.name}")
 
 
 def _under(group: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.learn.rollout import Collector
-from batchsim.learn.train.checkpoint import Checkpoint, load_checkpoint
+from batchsim.learn.train.checkpoint import check_algorithm, load_checkpoint
 from batchsim.learn.train.learner import Algorithm
 from batchsim.learn.train.logs import log_files, progress_bar
 from batchsim.learn.train.plan import RunPlan, make_plan
@@ -25,10 +25,12 @@ def prepare(
     resume: PathLike | Run | None,
 ) -> RunPlan:
     """The plan for a public call such as `train_ppo`, which is to call this directly."""
+    saved = None
     if isinstance(resume, Run):
-        saved: Checkpoint | None = resume._checkpoint()
-    else:
-        saved = None if resume is None else load_checkpoint(resume, algorithm)
+        saved = resume._checkpoint()
+        check_algorithm(saved.source, saved.algorithm.name, algorithm)
+    elif resume is not None:
+        saved = load_checkpoint(resume, algorithm)
     plan = make_plan(algorithm, task_or_env, arguments, saved)
     if (path := plan.checkpoint) is not None and holds_other_work(path, saved):
         warnings.warn(f"this run replaces {path}; resume= goes on from one", stacklevel=3)
