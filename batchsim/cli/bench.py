@@ -27,7 +27,7 @@ _OF_OUTPUT = ("load", "json", "plot", "markdown")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Whatever is not given is None or []."""
+    """A flag that is not given is None or []."""
     add = parser.add_argument
     switch = functools.partial(add, action="store_const", const=True)
     tasks = f"ids from `batchsim list`, or file.py:Task (default {', '.join(_TASKS)})"
@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> None:
     try:
         if args.json:
             results.save(args.json)
-    finally:  # Neither a full disk nor a closed pipe loses both.
+    finally:  # If either printing or saving the results fails, the other still happens.
         print(as_markdown(results) if args.markdown else as_text(results), flush=True)
     if args.plot:
         from batchsim.bench.plot import plot_speeds
@@ -75,7 +75,7 @@ def _add_list(parser: argparse.ArgumentParser, flag: str, item: str, summary: st
 
 
 def _items(words: list[str] | None) -> list[str]:
-    """Given apart, or joined by commas."""
+    """A flag's values, whether given as separate words or joined by commas."""
     return list(dict.fromkeys(item.strip() for word in words or () for item in word.split(",")))
 
 

@@ -11,7 +11,7 @@ from batchsim.tasks import TASKS, find_task
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It takes none."""
+    """This command has no arguments."""
 
 
 def run(args: argparse.Namespace) -> None:

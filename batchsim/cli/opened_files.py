@@ -32,7 +32,7 @@ def main() -> None:
 
 
 def _try_out(task: Any, given: dict[str, Any]) -> None:
-    """`given` may hold settings of PPO too."""
+    """Make, reset and draw each env that training would. Settings of PPO in `given` are ignored."""
     known = options_of(task) or given
     options = {name: value for name, value in given.items() if name in known}
     sets = [options, task.training_options(options)]

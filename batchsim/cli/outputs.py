@@ -57,7 +57,7 @@ def _may_be_prices(path: Path) -> bool:
 
 
 def _identities(name: str | Path) -> Iterator[object]:
-    """Two names of one file share one of these, whatever links or letter case lie between."""
+    """Keys for a file. Any two names of it share one, whatever their links or letter case."""
     with suppress(OSError, ValueError):
         yield os.path.normcase(os.path.realpath(name))
         if (status := os.stat(name)).st_ino:
@@ -65,7 +65,10 @@ def _identities(name: str | Path) -> Iterator[object]:
 
 
 def _read_by(task: str | None, options: Iterable[Mapping[str, Any]]) -> list[str]:
-    """Found in a process of its own: an audit hook cannot be removed, and slows every step."""
+    """The files that a task opens.
+
+    They are found in another process, since an audit hook cannot be removed and slows every step.
+    """
     command = [sys.executable, "-m", "batchsim.cli.opened_files"]
     done = subprocess.run(
         command, input=pickle.dumps((task, [*options] or [{}])), capture_output=True

@@ -51,7 +51,7 @@ def options_from(args: argparse.Namespace) -> LoadOptions:
 
 
 def loading_flags(args: argparse.Namespace, policy: "Policy | None" = None) -> dict[str, Any]:
-    """Those given, or else given when `policy` was trained. An empty value drops one of those."""
+    """The loader's flags: as given, or else as in `policy`'s training. An empty value drops one."""
     trained = policy.notes.get("loading", {}) if policy else {}
     if not isinstance(trained, dict):
         raise ValueError(f"the policy is damaged: its loading flags are {trained!r:.80}")

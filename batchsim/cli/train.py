@@ -154,7 +154,7 @@ def _grid(args: argparse.Namespace) -> dict[str, list[Any]]:
 
 
 def _keywords(args: argparse.Namespace, task: Any, point: Mapping[str, Any]) -> dict[str, Any]:
-    """For `train_ppo`. What --option names is the task's, if it has that name."""
+    """Keywords for `train_ppo`, from --set, --option and a `point` of --grid."""
     own, settings, options = arguments.own_options(task), dict(args.set), dict(args.option)
     names = PPOSettings.names()
     for name, value in point.items():

@@ -30,5 +30,8 @@ def wrappers_of(env: Any) -> tuple[str, ...]:
 
 
 def _has_own_step(kind: type[VectorWrapper]) -> bool:
-    """Gymnasium's other wrappers touch only rewards, infos, pictures or the type of array."""
+    """Whether `step` is not Gymnasium's, and so may change anything.
+
+    Its wrappers outside `_CHANGING` touch only rewards, infos, pictures or array types.
+    """
     return not kind.step.__module__.startswith("gymnasium.")

@@ -18,7 +18,7 @@ from batchsim.support.machine import check_memory
 
 
 class Batch(Record):
-    """The first two arrays have a row for each decision, and the others one for each sample."""
+    """`numbers` and `next_numbers` have a row for each decision, the others one for each sample."""
 
     numbers: Floats
     next_numbers: Floats
@@ -34,7 +34,7 @@ class Batch(Record):
     truncated: Bytes
     valid: Bytes
     used: Bytes  # Valid, and of an item that is present.
-    agents: Ints  # None unless they take turns, as is the next.
+    agents: Ints  # This and `next_agents` are None unless agents take turns.
     next_agents: Ints
 
     # For `list_samples` to fill.

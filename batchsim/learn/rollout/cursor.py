@@ -85,13 +85,13 @@ class Cursor:
             self.valid[:], self._started = ~ended, True
             self.first[moved] = (_at_start(env) if first is None else first)[moved]
             self.totals.forget(moved, self.first | ended)
-        if has_moved or isinstance(env, BatchEnv):  # There a mask may change on its own.
+        if has_moved or isinstance(env, BatchEnv):  # `set_attr` may change only its mask.
             is_masked = self._see(env, observations, None, learns=True)
             if MASK in self.shown and not is_masked:
                 self.shown[MASK][:] = self.lacks_masks = True
 
     def follow(self, env: Any) -> None:
-        """Move to where one of batchsim's envs stands, by steps that `totals` knows of."""
+        """Move to where one of batchsim's envs stands. `totals` must already count its steps."""
         self._see(env, env.observations, None)
         self.first[:], self.valid[:] = env.first, ~env.ended
 

@@ -81,12 +81,12 @@ class EpisodeLog(Record):
         )
 
     def count(self, buffer: RolloutBuffer, steps: int) -> None:
-        """Take in the first rows of `buffer`, where no Recorder has, and `report`."""
+        """Log the first `steps` rows of a buffer that no Recorder has filled, then `report`."""
         _add_rows(self, steps)
         self.report(buffer)
 
     def report(self, buffer: RolloutBuffer) -> None:
-        """Tell `buffer` of the episodes logged, in the order of steps and lanes."""
+        """Set `buffer.episodes` to those logged, in the order of steps and lanes."""
         found = self.entries[: _compact(self)]
         buffer.episodes = {
             "episode_lanes": found[:, _LANE].astype(np.int64),

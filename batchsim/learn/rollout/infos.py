@@ -13,7 +13,7 @@ from batchsim.support.machine import check_memory
 
 
 class InfoKeeper:
-    """The fields called `names`, of the step that was taken, also in a lane that was then reset."""
+    """Records the fields called `names`. A lane that a step has reset keeps that step's own."""
 
     def __init__(self, env: Any, names: str | Iterable[str]) -> None:
         if not isinstance(names, Iterable):
@@ -38,7 +38,7 @@ class InfoKeeper:
     def record(
         self, buffer: RolloutBuffer, row: int, info: Any, final_info: Any, reset: Any
     ) -> None:
-        """From any env's step. `final_info` is of the `reset` lanes. What a lane lacks is 0."""
+        """Keep one step's fields: from `final_info` in the `reset` lanes, and 0 where missing."""
         for name in self.names:
             given = [(info, ...)] if final_info is None else [(info, ~reset), (final_info, reset)]
             for source, lanes in given:

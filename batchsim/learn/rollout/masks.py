@@ -9,7 +9,7 @@ from batchsim.engine.env import BatchEnv
 
 
 def masks_of(env: Any, info: Any, shape: tuple[int, ...]) -> np.ndarray | None:
-    """The masks that `env` has just shown in `info`, or else will tell of. None if it has none.
+    """The masks that `env` has just shown in `info`, or else its `action_masks()`. None if neither.
 
     Other libraries' envs may mean something else by the name, so only flags of this `shape` count.
     """

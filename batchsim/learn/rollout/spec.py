@@ -34,7 +34,7 @@ class RolloutSpec(NamedTuple):
 
     @classmethod
     def of(cls, env: Any) -> "RolloutSpec":
-        """Without masks, since most envs tell of those only when they are reset."""
+        """The env's spec without masks, since most envs tell of those only when they are reset."""
         action = env.single_action_space
         if action.shape is None or action.dtype is None:
             raise TypeError(f"actions must be arrays, not {action}: flatten them with a wrapper")

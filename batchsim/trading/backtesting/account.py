@@ -55,12 +55,12 @@ def accounts(
 
 
 def costs_in(env: BatchEnv) -> Costs:
-    """The profile, with any of its figures that were given on their own."""
+    """The env's costs: its `costs` profile, changed by any option such as `fee_bps`."""
     return Costs(**{name: env.get_attr(name)[0] for name in vars(Costs())})
 
 
 def asking(windows: Sequence[Window]) -> OrderSchedule:
-    """One account, which takes actions in these windows and holds between them."""
+    """The schedule of one account that asks a policy in these windows, and holds between them."""
     first = windows[0][0]
     rows = np.full((1, windows[-1][1] - first), journal.LAPSE)
     for start, end in windows:
@@ -69,7 +69,7 @@ def asking(windows: Sequence[Window]) -> OrderSchedule:
 
 
 def trade_stages(env: BatchEnv, stages: Sequence[Stage], seed: int) -> Ledger:
-    """`env` is made for the plan `asking` in the stages' windows."""
+    """Let each stage's policy trade its window. `env` has the schedule that `asking` gives."""
     observations, step, reached = env.reset(seed=seed)[0], env.step, stages[0].start
     unused = _unused_actions(env)
     for start, end, act in stages:
@@ -82,7 +82,7 @@ def trade_stages(env: BatchEnv, stages: Sequence[Stage], seed: int) -> Ledger:
 
 
 def trade_plan(env: BatchEnv, seed: int) -> list[Ledger]:
-    """Each account meets the same execution noise."""
+    """Trade the env's whole schedule, which takes one step. All accounts get the same noise."""
     env.reset(seed=[seed] * env.num_envs)
     env.step(_unused_actions(env))
     return _ledgers(env)
@@ -106,6 +106,6 @@ def _ledgers(env: BatchEnv) -> list[Ledger]:
 
 
 def _fills(env: BatchEnv, bars: int) -> tuple[np.ndarray, ...]:
-    """They are large and seldom read, so they stay in the env until then."""
+    """The shares, price and fee of each fill. They are large, so they are read only on demand."""
     shares, price = env.get_attr("all_fills")[0, :bars].swapaxes(0, 1)
     return shares, price, np.abs(shares * price) * (costs_in(env).fee_bps * 1e-4)

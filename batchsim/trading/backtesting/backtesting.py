@@ -81,7 +81,7 @@ def backtest(
     if options.get("features") is not None:
         options["features"] = features_of(options["features"], prices)
 
-    _doubt(prices)
+    _warn_of_odd_prices(prices)
 
     ledgers = {}
     notes: list[str] = []
@@ -114,8 +114,8 @@ def backtest(
     return Report(market, ledgers, against, trials, notes)
 
 
-def _doubt(prices: Prices) -> None:
-    """Warn once of what is no price. Where there are notes, the loader has done so."""
+def _warn_of_odd_prices(prices: Prices) -> None:
+    """Warn, once for each panel, of implausible prices. If it has notes, the loader has warned."""
     if prices.notes or prices in _EXAMINED:
         return
     _EXAMINED.add(prices)
@@ -158,7 +158,7 @@ def _pairs(policy: Any, window: Any, days: int) -> list[tuple[Window, Any]]:
 
 
 def _acting(policy: Any, start: int, env: BatchEnv) -> Callable[[np.ndarray, int], Any]:
-    """Policies are called as `collect` calls them."""
+    """`policy` as a function of the observations and the bar, called as `collect` would call it."""
     call, shape = policy_caller(policy), env.single_action_space.shape
     first = np.array([[False], [True]])
 

@@ -20,14 +20,14 @@ MOMENTUM_LOOKBACK, MOMENTUM_HOLD = 60, 20  # bars
 # Target weights (rows, symbols), and for each bar the row that is traded, or HOLD.
 Rule = tuple[np.ndarray, np.ndarray]
 
-# A study tries many strategies in one market, and Prices never change.
+# The latest baselines on each panel. A study tries many strategies there, and Prices never change.
 _LATEST: WeakKeyDictionary[Prices, tuple[Any, dict[str, Ledger]]] = WeakKeyDictionary()
 
 
 def trade_baselines(
     prices: Prices, window: Window, options: Mapping[str, Any], like: BatchEnv, seed: int
 ) -> dict[str, Ledger]:
-    """`like` is an account made with these `options`, which has checked them."""
+    """Each baseline's ledger. `like` is an env made with these `options`, so they are valid."""
     costs, tables = costs_in(like), like.task.tables
     plain = [options.get(name) for name in ("fill", "delay", "exec_seed", "compiled")]
     market = (window, seed, costs, tables.accruals.tobytes(), tables.has_margin_rate, plain)
@@ -59,7 +59,7 @@ def _lag(options: Mapping[str, Any]) -> int:
 
 
 def _listed(tradable: np.ndarray) -> np.ndarray:
-    """From a symbol's first bar to its last, holidays included. On the next, it is paid out."""
+    """For each symbol, true from its first tradable bar to its last, holidays included."""
     if tradable.all():
         return tradable
     return np.logical_or.accumulate(tradable) & np.logical_or.accumulate(tradable[::-1])[::-1]
@@ -78,7 +78,7 @@ def _distinct(chosen: np.ndarray) -> Rule:
 def _buy_and_hold(
     prices: Prices, listed: np.ndarray, window: Window, costs: Costs, lag: int
 ) -> tuple[Rule, float]:
-    """And its budget, which leaves cash for the worst that buying can cost: it never borrows."""
+    """The rule, and the share of cash that it spends. The rest covers costs: it never borrows."""
     start, end = window
     first = start + int(listed[start:end].any(axis=1).argmax())
     equal = _evenly(listed[first])

@@ -43,7 +43,7 @@ def benchmark_of(given: Any, prices: Prices, window: Window) -> Benchmark:
 
 
 def _symbol(prices: Prices, column: int, dates: np.ndarray) -> Benchmark:
-    """A close that was filled in is none: it would pass for a return of 0."""
+    """A close that was filled in counts as missing, or it would pass for a return of 0."""
     levels = np.where(prices.tradable[:, column], _total_return(prices, column), np.nan)
     returns = _returns(_on_dates(levels, prices.dates, dates), dates)
     return Benchmark(prices.symbols[column], returns)
@@ -59,7 +59,7 @@ def _total_return(prices: Prices, column: int) -> np.ndarray:
 
 
 def _levels(series: Any, prices: Prices, window: Window) -> np.ndarray:
-    """One for each bar of the window. A series with a negative value holds returns."""
+    """The benchmark's returns in the window. A series with a negative value holds returns."""
     values, dates = as_numbers("benchmark", series), prices.dates[slice(*window)]
     if values.shape[1:] not in ((), (1,)) or not values.ndim:
         raise ValueError(f"a benchmark must be a name or one series, not of shape {values.shape}")

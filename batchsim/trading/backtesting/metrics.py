@@ -31,7 +31,7 @@ def measure(
     benchmark: np.ndarray | None,
     trials: int,
 ) -> dict[str, float]:
-    """`dates`, and the returns of cash and the benchmark, run on where ruin ended the ledger."""
+    """An account's figures. After ruin its ledger is shorter than `dates` and the other series."""
     nav, years = ledger.nav, years_spanned(dates)
     bars_a_year = (len(dates) - 1) / years
     returns, root = returns_of(nav), math.sqrt(bars_a_year)

@@ -55,7 +55,7 @@ class Report:
         fills.write_csv(self.fills, path)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The table of fills, rather than the env that it is read from."""
+        """A pickle holds the table of fills, rather than the env that it is read from."""
         return vars(self) | {"fills": self.fills, "_policy": None}
 
     def __repr__(self) -> str:

@@ -29,7 +29,7 @@ class Sharpe(NamedTuple):
         return cls(ratio, math.sqrt(variance) if variance > 0 else math.nan)
 
     def interval(self) -> tuple[float, float]:
-        """Of 95%."""
+        """The ends of the ratio's 95% confidence interval."""
         return self.ratio - _Z_95 * self.standard_error, self.ratio + _Z_95 * self.standard_error
 
     def deflated(self, trials: int) -> float:
@@ -45,7 +45,7 @@ def standard_deviation(returns: np.ndarray) -> float:
 
 
 def expected_maximum(count: int) -> float:
-    """Of `count` standard normal draws, by Bailey and López de Prado's approximation."""
+    """Bailey and López de Prado's estimate of the largest of `count` standard normal draws."""
     if count == 1:
         return 0.0
     near, far = (-_NORMAL.inv_cdf(1 / (count * factor)) for factor in (1, math.e))

@@ -78,7 +78,7 @@ def _fixed_mix(given: Any, prices: Prices) -> np.ndarray | None:
 def _idle_notes(
     due: np.ndarray, allowed: np.ndarray, dates: np.ndarray, rebalance: Any
 ) -> Iterator[str]:
-    """On the bars at which a reader would expect orders, and no row is due."""
+    """Notes for the report about bars on which orders are allowed, but no row is due."""
     if waited := due[0] - allowed[0]:
         yield (
             f"The weights first trade on {dates[due[0]]}, so the policy is in cash for "
@@ -130,11 +130,14 @@ def _stacked_if_long(table: Any) -> Any:
 
 
 def _first_bars(dates: np.ndarray, index: Any, bars: np.ndarray) -> np.ndarray:
-    """A row for a whole day may rest on that day's close, so it waits for the day's last bar."""
+    """The first bar that may trade each row of these `dates`.
+
+    A row for a whole day may rest on that day's close, so it waits for the day's last bar.
+    """
     if _has_times(dates):
         return np.searchsorted(bars, dates)
     ends = dates + _DAY
-    if getattr(index, "tz", None) and _has_times(bars):  # Those are in UTC, and `dates` are local.
+    if getattr(index, "tz", None) and _has_times(bars):  # Bars are in UTC, and `dates` are local.
         local = index.tz_localize(None)
         if _has_times(local.to_numpy()):
             return np.searchsorted(bars, index.tz_convert(None).to_numpy())
