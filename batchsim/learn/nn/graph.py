@@ -13,7 +13,7 @@ Operand = Tensor | float | list[int]
 """A list is a shape or some axes, and a float stands for a float32."""
 
 
-class Node(NamedTuple):
+class GraphNode(NamedTuple):
     operator: str
     operands: tuple[Operand, ...]
     attributes: dict[str, object]
@@ -24,14 +24,14 @@ class Graph:
     """`nodes` are in the order of computing. The result of the last is the graph's output."""
 
     def __init__(self) -> None:
-        self.nodes: list[Node] = []
+        self.nodes: list[GraphNode] = []
         self.constants: dict[Tensor, np.ndarray] = {}
         self.parameters: set[Tensor] = set()
 
     def __call__(self, operator: str, *operands: Operand, **attributes: object) -> Tensor:
         """Add a node."""
         result = f"{PREFIX}{operator}{len(self.nodes)}"
-        self.nodes.append(Node(operator, operands, attributes, result))
+        self.nodes.append(GraphNode(operator, operands, attributes, result))
         return result
 
     def constant(self, name: str, array: np.ndarray) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from batchsim.learn.nn.graph import PREFIX, Node, Tensor
+from batchsim.learn.nn.graph import PREFIX, GraphNode, Tensor
 from batchsim.learn.policy.network import PolicyNetwork
 
 _MASK = "mask"
@@ -70,7 +70,7 @@ class TorchPolicy(torch.nn.Module):
         return values if torch.is_tensor(values) else torch.tensor(values, device=self.mean.device)
 
 
-def _run(nodes: list[Node], known: dict[Tensor, torch.Tensor]) -> torch.Tensor:
+def _run(nodes: list[GraphNode], known: dict[Tensor, torch.Tensor]) -> torch.Tensor:
     """The last node's result. A tensor is dropped from `known` after its last use, to free it."""
     last_use = {each: node for node in nodes for each in node.operands if isinstance(each, Tensor)}
     for node in nodes:
