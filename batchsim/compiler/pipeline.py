@@ -19,15 +19,15 @@ from batchsim.compiler import dump
 from batchsim.compiler.backend import foreign, llvm, runtime
 from batchsim.compiler.backend.lock import compiling
 from batchsim.compiler.backend.machine import Source
+from batchsim.compiler.context import Ended
 from batchsim.compiler.errors import Forbidden, Line, RuleError, Unsupported
 from batchsim.compiler.frontend import attributes, calls
 from batchsim.compiler.frontend.scope import Scope
 from batchsim.compiler.ir import passes
 from batchsim.compiler.ir.code import Function, building
 from batchsim.compiler.lib import catalogue, delegation, messages  # noqa: F401
-from batchsim.compiler.values import slots
 from batchsim.compiler.values.aliasing import wrong_copies
-from batchsim.compiler.values.trace import Ended, Fault, Findings, Options, Trace
+from batchsim.compiler.values.trace import Fault, Findings, Options, Trace
 
 _PYTHON_FRAMES = 6000  # The interpreter takes some thirty for each call that it follows.
 _MOST_REFUSALS = 20
@@ -37,7 +37,6 @@ _TWO_NAMES = "an array, list or object here has two names, and is changed throug
 class _Interpreter(Trace):
     call = staticmethod(calls.call)
     special_method = staticmethod(attributes.special_method)
-    arena = slots
     describe = staticmethod(messages.describe)
 
 

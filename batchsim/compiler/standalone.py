@@ -8,6 +8,7 @@ import numpy as np
 
 from batchsim.compiler import pipeline
 from batchsim.compiler.backend import runtime
+from batchsim.compiler.context import trace
 from batchsim.compiler.frontend.scope import Scope
 from batchsim.compiler.functions import Parameter
 from batchsim.compiler.ir.code import NULL, Buffer, Function, Space, builder, constant, parameters
@@ -15,7 +16,6 @@ from batchsim.compiler.ir.types import llvm_type
 from batchsim.compiler.staging.calls import define
 from batchsim.compiler.staging.flow import Pointer
 from batchsim.compiler.values import arrays
-from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import INT, Num
 
 

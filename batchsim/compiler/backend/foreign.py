@@ -52,7 +52,7 @@ def compiled(function: Callable[..., Any], *signature: Any, **options: Any) -> N
     return NumbaFunction(external, build.signature.return_type, build.library.has_dynamic_globals)
 
 
-class _Raised(ctypes.Structure):
+class _ExceptionInfo(ctypes.Structure):
     """Numba's `excinfo`. Arguments that were worked out at run time come from `unpack(values)`."""
 
     _fields_ = (
@@ -66,7 +66,7 @@ class _Raised(ctypes.Structure):
 
 def exception(address: int) -> BaseException:
     """The one that code from Numba has raised. That code holds its class and text as a pickle."""
-    raised = _Raised.from_address(address)
+    raised = _ExceptionInfo.from_address(address)
     pickled = ctypes.string_at(raised.pickled, raised.size)
     if raised.has_values:
         kind, args, _ = runtime_build_excinfo_struct(pickled, raised.unpack(raised.values))

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Forbidden, Unsupported, list_hint
 from batchsim.compiler.frontend import calls
 from batchsim.compiler.frontend.inspection import is_library
@@ -20,21 +21,14 @@ from batchsim.compiler.lib.numpy.construction import as_array, is_array
 from batchsim.compiler.lib.python import lists, mappings, scalars
 from batchsim.compiler.lib.registry import intrinsic, overload, stand_in_for
 from batchsim.compiler.values import control, sequences
-from batchsim.compiler.values.base import (
-    POISON,
-    AbstractValue,
-    Attributes,
-    Choice,
-    Composite,
-    Handle,
-    Method,
-    Raised,
-    Range,
-    Ref,
-    type_of,
-)
-from batchsim.compiler.values.context import trace
+from batchsim.compiler.values.arrays import Array
+from batchsim.compiler.values.base import POISON, AbstractValue, Handle, type_of
+from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.composites import Composite, Method, Raised
+from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import NUMBERS, Num, is_weak
+from batchsim.compiler.values.refs import Cell, Instance, Ref
+from batchsim.compiler.values.sequences import Range
 
 _PROPERTIES: dict[str, Any] = {
     **{
@@ -67,8 +61,10 @@ def attribute(owner: Any, name: str) -> Any:
         return control.for_options(owner, lambda option: attribute(option, name))
     if isinstance(owner, Handle):
         return owner.attribute(name)
+    if name == "__getitem__" and sequences.is_sequence(owner):
+        return Method(operator.getitem, owner)
     if (found := _look_up(owner, name)) is MISSING:
-        if isinstance(owner, Num | AbstractValue) and hasattr(type_of(owner), name):
+        if isinstance(owner, AbstractValue) and hasattr(type_of(owner), name):
             raise Unsupported(f"rules cannot use {type_of(owner).__name__}.{name}")
         label = (
             f"module {owner.__name__!r}"
@@ -94,61 +90,79 @@ def special_method(value: Any, name: str) -> Any:
 
 def _methods_of(value: Any) -> Any:
     """The class with the overloads of the value's methods, if there is one."""
-    if isinstance(value, Ref) and value.kind is list:
+    if isinstance(value, ListRef) and value.kind is list:
         return lists.ListMethods
-    if sequences.is_list(value) or isinstance(value, tuple | list):
+    if isinstance(value, ListRef | tuple | list):
         return _NamedMethods if hasattr(value, "_fields") else lists.SequenceMethods
     return mappings.MappingMethods if isinstance(value, dict) else None
 
 
-def _look_up(owner: Any, name: str) -> Any:
-    scope = trace().scope
-    if name == "__getitem__" and sequences.is_sequence(owner):
-        return Method(operator.getitem, owner)
-    if is_array(owner) or (isinstance(owner, NUMBERS) and not isinstance(owner, enum.Enum)):
-        return _of_numbers(owner, name)
-    if isinstance(owner, np.void) and name in (owner.dtype.names or ()):
-        return owner[name]
-    if isinstance(owner, Range | Raised | slice):
-        return getattr(owner, name, MISSING)
-    if isinstance(owner, _Super):
-        return _inherited(owner, name)
-    if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
-        return owner[owner._fields.index(name)]  # type: ignore[attr-defined]
-    if name in dir(overloads := _methods_of(owner)) and overloads and not hasattr(object, name):
-        return Method(getattr(overloads, name), owner)
-    if isinstance(owner, dict) and name in ("keys", "values", "items"):
-        return Method(_same, tuple(getattr(owner, name)()))
-    if isinstance(owner, Ref) and not sequences.is_list(owner):
-        fields = _fields(owner)
-        if name in fields.names:
-            return fields.values[fields.names.index(name)]
-        found = owner.python_type if name == "__class__" else scope.member(owner.kind, name)
-        return (
-            MISSING
-            if isinstance(found, types.MemberDescriptorType)
-            else _bound(found, owner, owner.kind)
-        )
-    if isinstance(owner, AbstractValue):
-        return MISSING
-    kind = owner if isinstance(owner, type) else type(owner)
-    if isinstance(owner, types.ModuleType):
-        return getattr(owner, name, MISSING) if is_library(owner) else scope.member(owner, name)
-    if is_library(kind) and (
-        folding.is_plain(owner) or isinstance(owner, np.ufunc | type | dict | list)
-    ):
-        return getattr(owner, name, MISSING)
-    if isinstance(owner, type) and not isinstance(owner, enum.EnumType):
-        found = _bound(scope.member(owner, name), None, owner)
-        return getattr(owner, name, MISSING) if found is MISSING else found
-    if isinstance(owner, enum.EnumType) or (
-        isinstance(owner, enum.Enum) and name in ("name", "value")
-    ):
+@functools.singledispatch
+def _look_up(owner: object, name: str) -> Any:
+    """The attribute, or MISSING. Here the owner is a constant; the other kinds follow."""
+    scope, kind = trace().scope, type(owner)
+    is_pythons = is_library(kind) and (folding.is_plain(owner) or isinstance(owner, np.ufunc))
+    is_members = isinstance(owner, enum.Enum) and name in ("name", "value")
+    if is_pythons or is_members:
         return getattr(owner, name, MISSING)
     found = scope.member(owner, name)
     return _bound(scope.member(kind, name), owner, kind) if found is MISSING else found
 
 
+@_look_up.register
+def _of_module(owner: types.ModuleType, name: str) -> Any:
+    return getattr(owner, name, MISSING) if is_library(owner) else trace().scope.member(owner, name)
+
+
+@_look_up.register
+def _of_class(owner: type, name: str) -> Any:
+    is_users = not is_library(owner) and not isinstance(owner, enum.EnumType)
+    found = _bound(trace().scope.member(owner, name), None, owner) if is_users else MISSING
+    return getattr(owner, name, MISSING) if found is MISSING else found
+
+
+@_look_up.register
+def _of_record(owner: np.void, name: str) -> Any:
+    return owner[name] if name in (owner.dtype.names or ()) else getattr(owner, name, MISSING)
+
+
+@_look_up.register
+def _of_container(owner: ListRef | tuple | list | dict, name: str) -> Any:
+    """Its methods are the library's overloads, since its items may be abstract."""
+    if isinstance(owner, tuple) and name in (fields := getattr(owner, "_fields", ())):
+        return owner[fields.index(name)]
+    if name in dir(overloads := _methods_of(owner)) and not hasattr(object, name):
+        return Method(getattr(overloads, name), owner)
+    if isinstance(owner, dict) and name in ("keys", "values", "items"):
+        return Method(_same, tuple(getattr(owner, name)()))
+    if isinstance(owner, ListRef):
+        return MISSING
+    if isinstance(owner, dict | list) and is_library(type(owner)):
+        return getattr(owner, name, MISSING)
+    return _look_up.dispatch(object)(owner, name)
+
+
+@_look_up.register
+def _of_instance(owner: Instance, name: str) -> Any:
+    if name in (attributes := owner.attributes()):
+        return attributes[name]
+    found = owner.python_type if name == "__class__" else trace().scope.member(owner.kind, name)
+    is_empty_slot = isinstance(found, types.MemberDescriptorType)
+    return MISSING if is_empty_slot else _bound(found, owner, owner.kind)
+
+
+@_look_up.register
+def _of_group(owner: Range | Raised | slice, name: str) -> Any:
+    """The fields of the first two have the names that Python gives them."""
+    return getattr(owner, name, MISSING) if hasattr(type_of(owner), name) else MISSING
+
+
+@_look_up.register
+def _of_other_abstract_value(owner: AbstractValue, name: str) -> Any:
+    return MISSING
+
+
+@_look_up.register
 def _inherited(proxy: _Super, name: str) -> Any:
     owner, is_class = proxy.owner, isinstance(proxy.owner, type)
     kind = owner if is_class else owner.kind if isinstance(owner, Ref) else type_of(owner)
@@ -176,13 +190,16 @@ def _bound(found: Any, owner: Any, kind: type) -> Any:
     return Method(found, owner) if hasattr(type(found), "__get__") and callable(found) else found
 
 
+@_look_up.register(Array | np.ndarray | Num | int | float | np.integer | np.floating | np.bool_)
 def _of_numbers(owner: Any, name: str) -> Any:
+    if isinstance(owner, enum.Enum):
+        return _look_up.dispatch(object)(owner, name)
     is_number = isinstance(owner, NUMBERS)
     if is_number and name in ("real", "imag"):
         return owner if name == "real" else type_of(owner)(0)
     if not hasattr(type_of(owner), name):
         return MISSING
-    is_fixed = not isinstance(owner, Num | AbstractValue)
+    is_fixed = not isinstance(owner, AbstractValue)
     if is_fixed and (
         is_number
         or name in ("shape", "ndim", "size", "dtype", "T")
@@ -205,18 +222,12 @@ def _of_numbers(owner: Any, name: str) -> Any:
     )
 
 
-def _fields(owner: Ref) -> Attributes:
-    if not isinstance(fields := trace().read(owner), Attributes):
-        raise Unsupported(f"this {owner.kind.__name__} must have the same attributes on every path")
-    return fields
-
-
 def set_attribute(owner: Any, name: str, value: Any) -> None:
     if isinstance(owner, Choice):
         control.for_options(owner, lambda option: set_attribute(option, name, value))
     elif isinstance(owner, Handle):
         owner.set_attribute(name, value)
-    elif isinstance(owner, Ref) and (special := special_method(owner, "__setattr__")):
+    elif isinstance(owner, Instance) and (special := special_method(owner, "__setattr__")):
         calls.call(special, name, value)
     elif owner is not POISON:
         _set_field(owner, name, value)
@@ -227,17 +238,14 @@ intrinsic(setattr, folds=False, resolves=False)(set_attribute)
 
 @intrinsic(object.__setattr__, folds=False, resolves=False)
 def _set_field(owner: Any, name: str, value: Any) -> None:
-    if not isinstance(owner, Ref) or sequences.is_list(owner):
+    if not isinstance(owner, Instance):
         raise Forbidden(
             f"rules cannot set {name} of this {type_of(owner).__name__}: keep what changes in State"
         )
     if isinstance(found := trace().scope.member(owner.kind, name), property):
         calls.call(found.fset, owner, value)
-        return
-    fields = _fields(owner)
-    values = dict(zip(fields.names, fields.values, strict=True)) | {name: value}
-    names = tuple(sorted(values))
-    trace().write(owner, Attributes(names, tuple(values[name] for name in names)))
+    else:
+        owner.set_attribute(name, value)
 
 
 @intrinsic(getattr, folds=False)
@@ -262,7 +270,7 @@ def _super(*args: Any) -> _Super:
         frame.slots[0],
         frame.closure.cells[frame.program.code.co_freevars.index("__class__")],
     )
-    return _Super(kind.value, trace().read(owner) if type_of(owner) is types.CellType else owner)
+    return _Super(kind.value, owner.read() if isinstance(owner, Cell) else owner)
 
 
 def _same(value: Any) -> Any:

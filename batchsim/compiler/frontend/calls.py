@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler import marks
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Forbidden, Unsupported
 from batchsim.compiler.frontend import attributes, decorators, frames, recursion, screening
 from batchsim.compiler.frontend.inspection import is_library
@@ -19,19 +20,12 @@ from batchsim.compiler.lib import delegation, folding, messages, operators
 from batchsim.compiler.lib.numpy import complex_functions, rearranging, reductions, ufuncs
 from batchsim.compiler.lib.python import builtin, mappings
 from batchsim.compiler.lib.registry import intrinsic, stand_in_for
-from batchsim.compiler.values import arithmetic, control, sequences
-from batchsim.compiler.values.base import (
-    POISON,
-    AbstractValue,
-    Attributes,
-    Choice,
-    Closure,
-    Method,
-    Raised,
-    type_of,
-)
-from batchsim.compiler.values.context import trace
-from batchsim.compiler.values.numbers import Num
+from batchsim.compiler.values import arithmetic, control
+from batchsim.compiler.values.base import POISON, AbstractValue, Varies, type_of
+from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.composites import Closure, Method, Raised
+from batchsim.compiler.values.refs import Instance
+from batchsim.compiler.values.sequences import Lazy
 
 _UFUNC_METHODS = {"reduce": reductions.reduce, "accumulate": reductions.accumulate}
 _UFUNC_METHODS |= {"outer": ufuncs.outer, "at": ufuncs.at}  # type: ignore[dict-item]
@@ -61,7 +55,7 @@ def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
         )
     if isinstance(function, Closure):
         return _run(function, args, keywords)
-    if isinstance(function, Num | AbstractValue):
+    if isinstance(function, AbstractValue):
         return _call_object(function, args, keywords)
     if stand_in_for(function) or _is_librarys(function):
         return _call_library(function, args, keywords)
@@ -123,7 +117,7 @@ def _is_librarys(function: Any) -> bool:
 def _call_object(value: Any, args: Any, keywords: Any) -> Any:
     if special := attributes.special_method(value, "__call__"):
         return call(special, *args, **keywords)
-    if isinstance(value, Num | AbstractValue) or not callable(value):
+    if isinstance(value, AbstractValue) or not callable(value):
         raise TypeError(f"{type_of(value).__name__!r} object is not callable")
     raise Unsupported(f"rules cannot call this {type(value).__name__}")
 
@@ -146,7 +140,7 @@ def _call_library(function: Any, args: Any, keywords: Any) -> Any:
     if complex_functions.applies(function, args, keywords):
         return complex_functions.call(function, args, keywords)
     if any(function is other for other in rearranging.REARRANGING) and args:
-        with suppress(folding.Varies):
+        with suppress(Varies):
             return rearranging.rearranged(function, *args, **keywords)
     if stand_in and stand_in.takes(args, keywords):
         if stand_in.is_intrinsic:
@@ -164,7 +158,7 @@ def _call_library(function: Any, args: Any, keywords: Any) -> Any:
     if isinstance(function, np.ufunc) and arithmetic.is_compiled(function):
         return ufuncs.apply(function, *args, **keywords)
     if may_fold:
-        with suppress(folding.Varies, ValueError):  # It may try to change an argument.
+        with suppress(Varies, ValueError):  # It may try to change an argument.
             known_args, known_keywords = folding.settled((args, keywords))
             result = folding.fold(function, *known_args, **known_keywords)
             if not isinstance(result, np.ndarray):  # Else it may be a view of a mere copy.
@@ -192,18 +186,18 @@ def _construct(kind: Any, args: Any, keywords: Any) -> Any:
         )
     if kind.__new__ is not object.__new__:
         raise Unsupported(f"rules cannot make a {kind.__name__}")
-    made = now.new(kind, Attributes())
+    made = Instance.of(kind, {})
     if special := attributes.special_method(made, "__init__"):
         call(special, *args, **keywords)
     elif args or keywords:
         raise TypeError(f"{kind.__name__}() takes no arguments")
-    return now.placed(made)
+    return made.boxed_if_needed()
 
 
 def _run(closure: Closure, args: Any, keywords: Any) -> Any:
     arguments = _bound(closure, tuple(args), keywords)
     if frames.is_generator(closure):
-        return sequences.lazy(_generate, closure, arguments)
+        return Lazy.of(_generate, closure, arguments)
     if recursion.is_needed(closure):
         return recursion.call(closure, arguments)
     return frames.Frame(closure, arguments).run()

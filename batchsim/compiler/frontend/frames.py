@@ -4,18 +4,18 @@ import dis
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from types import CellType
 from typing import Any
 
+from batchsim.compiler.context import MISTAKES, Ended, trace
 from batchsim.compiler.errors import Line, Unsupported
 from batchsim.compiler.frontend import opcodes, versions
 from batchsim.compiler.frontend.bytecode import BasicBlock, Handler, program_of
 from batchsim.compiler.ir.flow import Loop
 from batchsim.compiler.marks import Role, is_users, role_of
 from batchsim.compiler.values import control, sequences
-from batchsim.compiler.values.base import POISON, UNBOUND, Closure, Raised, Ref
-from batchsim.compiler.values.context import trace
-from batchsim.compiler.values.trace import MISTAKES, Ended
+from batchsim.compiler.values.base import POISON, UNBOUND
+from batchsim.compiler.values.composites import Closure, Raised
+from batchsim.compiler.values.refs import Cell
 
 _RETURN = -1
 _DEEPEST = 150
@@ -37,7 +37,7 @@ class Frame:
         self.keywords: tuple[str, ...] = ()
         self.on_yield: Callable[[Any], Any] | None = None
         self.has_branched = False
-        self._paused: tuple[Ref, int] | None = None
+        self._paused: tuple[Cell, int] | None = None
         caller = now.frames[-1] if now.frames else None
         self.is_users = is_users(code)
         self.line = now.line
@@ -95,7 +95,7 @@ class Frame:
         return ended
 
     @contextmanager
-    def _on_top_of(self, frames: list[Any]) -> Iterator[None]:
+    def _on_top_of(self, frames: list["Frame"]) -> Iterator[None]:
         now = trace()
         before = now.line, now.is_checked, now.wraps_indices
         now.frames = [*frames, self]
@@ -137,7 +137,7 @@ class Frame:
     def _loop(self, loop: Loop) -> None:
         now, start, block = trace(), loop.header, self.program.blocks[loop.header]
         state = self._arrive(start)
-        carrier = now.new(CellType, state)  # Loops keep what changes in the heap.
+        carrier = Cell.holding(state)  # Loops keep what changes in the heap.
         paused = self._paused
 
         def body(*item: Any) -> None:

@@ -7,32 +7,25 @@ import dis
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from types import CellType
 from typing import Any
 
+from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.errors import Forbidden, Unsupported
 from batchsim.compiler.frontend import attributes, calls, versions
 from batchsim.compiler.frontend.bytecode import BasicBlock, variable_steps
 from batchsim.compiler.frontend.scope import PYTEST_PREFIX
 from batchsim.compiler.frontend.screening import CHANGES_SHARED
-from batchsim.compiler.lib import messages, operators
+from batchsim.compiler.lib import messages, operators, subscripts
 from batchsim.compiler.lib.numpy import indexing
 from batchsim.compiler.lib.python import mappings
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.arithmetic import equal
-from batchsim.compiler.values.base import (
-    POISON,
-    UNBOUND,
-    Choice,
-    Closure,
-    Composite,
-    Fixed,
-    Raised,
-    Text,
-)
-from batchsim.compiler.values.context import trace
+from batchsim.compiler.values.base import POISON, UNBOUND, FrozenCell
+from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.composites import Closure, Composite, Raised, Text
+from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import Num
-from batchsim.compiler.values.trace import Ended
+from batchsim.compiler.values.refs import Cell
 
 _NULL = object()
 _SYMBOLS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod"}
@@ -136,7 +129,7 @@ _on("LOAD_COMMON_CONSTANT")(lambda frame, step: versions.COMMON_CONSTANTS[step.a
 _on("COPY")(lambda frame, step: frame.stack[-step.arg])
 _on("LOAD_CLOSURE")(lambda frame, step: frame.slots[step.arg])
 _on("BUILD_TUPLE", int)(lambda frame, step, *items: items)
-_on("BUILD_LIST", int)(lambda frame, step, *items: sequences.new_list(items))
+_on("BUILD_LIST", int)(lambda frame, step, *items: ListRef.of(items))
 _on("BUILD_SLICE", int)(lambda frame, step, *parts: slice(*parts))
 _on("BUILD_SET", int)(lambda frame, step, *items: calls.call(mappings.Set, items))
 _on("LIST_TO_TUPLE", 1)(lambda frame, step, items: calls.call(tuple, items))
@@ -144,15 +137,15 @@ _on("TO_BOOL", 1)(lambda frame, step, value: operators.truth(value))
 _on("UNARY_NOT", 1)(lambda frame, step, value: _negated(operators.truth(value), True))
 _on("IS_OP", 2)(lambda frame, step, a, b: _negated(operators.is_(a, b), step.arg))
 _on("CONTAINS_OP", 2)(lambda frame, step, a, b: _negated(operators.contains(b, a), step.arg))
-_on("BINARY_SLICE", 3)(lambda frame, step, x, *ends: operators.get_item(x, slice(*ends)))
+_on("BINARY_SLICE", 3)(lambda frame, step, x, *ends: subscripts.get_item(x, slice(*ends)))
 _on("STORE_SLICE", 4, False)(
-    lambda frame, step, new, x, *ends: operators.set_item(x, slice(*ends), new)
+    lambda frame, step, new, x, *ends: subscripts.set_item(x, slice(*ends), new)
 )
 _on("DELETE_SUBSCR", 2, False)(lambda frame, step, x, key: calls.call_method(x, "__delitem__", key))
 _on("STORE_ATTR", 2, False)(
     lambda frame, step, new, x: attributes.set_attribute(x, step.argval, new)
 )
-_on("STORE_SUBSCR", 3, False)(lambda frame, step, new, x, key: operators.set_item(x, key, new))
+_on("STORE_SUBSCR", 3, False)(lambda frame, step, new, x, key: subscripts.set_item(x, key, new))
 _on("GET_LEN")(lambda frame, step: calls.call(len, frame.stack[-1]))
 _on("MATCH_SEQUENCE")(
     lambda frame, step: calls.call(isinstance, frame.stack[-1], (tuple, list, range))
@@ -191,7 +184,7 @@ def _delete_variable(frame: Any, step: Any) -> None:
 
 @_on("MAKE_CELL", gives=False)
 def _make_cell(frame: Any, step: Any) -> None:
-    frame.slots[step.arg] = trace().new(CellType, frame.slots[step.arg])
+    frame.slots[step.arg] = Cell.holding(frame.slots[step.arg])
 
 
 @_on("COPY_FREE_VARS", gives=False)
@@ -202,18 +195,18 @@ def _copy_cells(frame: Any, step: Any) -> None:
 @_on("LOAD_DEREF")
 def _read_cell(frame: Any, step: Any) -> Any:
     def read(cell: Any) -> Any:
-        if isinstance(cell, Fixed):
+        if isinstance(cell, FrozenCell):
             return calls.screened(cell.value, step.argval)
-        return cell if cell is POISON else _bound(frame, trace().read(cell), step.arg)
+        return cell if cell is POISON else _bound(frame, cell.read(), step.arg)
 
     return control.resolved(read, frame.slots[step.arg])
 
 
 @_on("STORE_DEREF", 1, gives=False)
 def _write_cell(frame: Any, step: Any, value: Any) -> None:
-    if isinstance(frame.slots[step.arg], Fixed):
+    if isinstance(frame.slots[step.arg], FrozenCell):
         raise Forbidden(CHANGES_SHARED.format(step.argval))
-    control.resolved(lambda cell: trace().write(cell, value), frame.slots[step.arg])
+    control.resolved(lambda cell: cell.write(value), frame.slots[step.arg])
 
 
 @_on("STORE_GLOBAL", 1, gives=False)
@@ -261,7 +254,7 @@ def _subscript(frame: Any, step: Any, container: Any, key: Any) -> Any:
             masked := indexing.masked(container, key)
         ):
             return masked
-    return operators.get_item(container, key)
+    return subscripts.get_item(container, key)
 
 
 @_on("BINARY_OP COMPARE_OP", 2)
@@ -332,7 +325,7 @@ def _unpack(frame: Any, step: Any, value: Any) -> None:
         first = [sequences.item_at(items, index) for index in range(before)]
         if after is None:
             return tuple(first)
-        middle = sequences.collected(operators.get_item(items, slice(before, size - after)))
+        middle = sequences.collected(subscripts.get_item(items, slice(before, size - after)))
         return *first, middle, *(sequences.item_at(items, size - n) for n in range(after, 0, -1))
 
     count = before if after is None else before + 1 + after

@@ -4,22 +4,25 @@ It takes its arguments, and the content of every list and object that it can rea
 gives back its result and those contents in the same place.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from batchsim.compiler import marks
+from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import frames
-from batchsim.compiler.ir.code import NULL, Buffer, Function, Node, Space, constant, parameters
+from batchsim.compiler.ir.code import NULL, Buffer, Function, Space, constant, parameters
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.values import arrays
-from batchsim.compiler.values.base import Choice, Closure, Ref, split
-from batchsim.compiler.values.context import trace
+from batchsim.compiler.values.aliasing import Event, Use
+from batchsim.compiler.values.base import AbstractValue, parts_of
+from batchsim.compiler.values.composites import Closure
 from batchsim.compiler.values.merging import Merge
-from batchsim.compiler.values.numbers import INT, Num, operand
-from batchsim.compiler.values.trace import Ended
-from batchsim.compiler.values.types import Same
+from batchsim.compiler.values.numbers import INT, Num, Size, operand
+from batchsim.compiler.values.refs import Ref
+from batchsim.compiler.values.types import AbstractType, Known
 
 _INLINED = 3  # Levels, before giving up on a depth that is a constant.
 _DEEPEST = 1000  # As in Python.
@@ -27,12 +30,15 @@ _MOST_ATTEMPTS = 12
 
 
 @dataclass
-class _Signature:
+class Recursion:
     function: Function
     refs: list[Ref]
+    """All that it can reach."""
     merge: Merge
-    takes: Any = None
-    gives: Any = None
+    takes: AbstractType
+    """The type of its arguments and those Refs' contents, at every call so far."""
+    gives: AbstractType | None = None
+    """Likewise of its result, once a call has been seen to return."""
 
 
 def is_needed(closure: Closure) -> bool:
@@ -54,92 +60,90 @@ def call(closure: Closure, arguments: tuple[Any, ...]) -> Any:
     now = trace()
     if now.is_handled():
         raise Unsupported("a function that calls itself cannot be inside try")
-    if signature := now.recursions.get(closure.code):
-        return _emit_call(
-            signature, closure, arguments, Num(now.function.parameters["depth"], INT, True)
-        )
-    refs = _reachable((closure, arguments, *now.fields.values()), {})
+    if recursion := now.recursions.get(closure.code):
+        depth = Num(now.function.parameters["depth"], INT, True)
+        return _emit_call(recursion, closure, arguments, depth)
+    refs = _reachable((closure, arguments, *now.named_cells.values()), {})
     context = {name: node.type for name, node in now.function.parameters.items()}
     own = parameters(**context | {"words": "ptr", "depth": "i64"})
-    function = Function("recursive", "ptr", own)
-    signature = _Signature(function, list(refs), Merge(refs, since=-1, copies=False))
-    signature.takes = signature.merge.loose(_state(signature, closure, arguments))
-    now.recursions[closure.code], rewind = signature, now.mark()
+    merge = Merge(refs, since=-1, may_copy=False)
+    takes = _state(refs, closure, arguments).generalised(merge)
+    recursion = Recursion(Function("recursive", "ptr", own), list(refs), merge, takes)
+    now.recursions[closure.code], rewind = recursion, now.mark()
     try:
-        for _ in range(_MOST_ATTEMPTS):
-            before = signature.takes, signature.gives
-            _emit_function(signature)
-            if before == (signature.takes, signature.gives):
-                return _emit_call(signature, closure, arguments, 0)
+        for _ in range(_MOST_ATTEMPTS):  # Until the types are wide enough for every call.
+            before = recursion.takes, recursion.gives
+            _emit_function(recursion)
+            if before == (recursion.takes, recursion.gives):
+                return _emit_call(recursion, closure, arguments, 0)
             rewind()
     finally:
         del now.recursions[closure.code]
     raise Unsupported("this function's arguments get a new type or shape with each call")
 
 
-def _reachable(value: Any, found: dict[Ref, None]) -> dict[Ref, None]:
-    if isinstance(value, Ref) and value not in found:
+def _reachable(value: object, found: dict[Ref, None]) -> dict[Ref, None]:
+    if isinstance(value, Ref):
+        if value in found:
+            return found
         found[value] = None
-        _reachable(trace().heap[value], found)
-    for part in value.options if isinstance(value, Choice) else (split(value) or ((), ()))[1]:
+    for part in value.parts() if isinstance(value, AbstractValue) else parts_of(value) or ():
         _reachable(part, found)
     return found
 
 
-def _state(signature: _Signature, *values: Any) -> Same:
+def _state(refs: Iterable[Ref], *values: object) -> Known:
+    """What crosses a call or a return: the `values`, then the content of each Ref."""
     heap = trace().heap
-    return Same((values, *(heap[ref] for ref in signature.refs)), heap)
+    return Known((values, *(heap[ref] for ref in refs)), heap)
 
 
-def _emit_function(signature: _Signature) -> None:
-    now = trace()
-    function = signature.function
+def _emit_function(recursion: Recursion) -> None:
+    now, function, merge = trace(), recursion.function, recursion.merge
     function.clear()
     with now.inside(function), suppress(Ended):
         now.loop_starts.append(-1)  # Its arrays outlast it, and would fill the stack.
         words = Buffer(Space.POINTER, "i64", base=function.parameters["words"])
-        closure, arguments = _receive(signature, signature.takes, words)
-        state = _state(signature, frames.Frame(closure, arguments).run())
-        signature.gives = signature.merge.loose(signature.merge.unify(signature.gives, state))
-        _send(signature, signature.gives, state, words)
+        closure, arguments = _receive(recursion, recursion.takes, words)
+        now.seal(merge.take_copies())  # A change to one would not reach the caller's original.
+        state = _state(recursion.refs, frames.Frame(closure, arguments).run())
+        recursion.gives = merge.unify(recursion.gives, state).generalised(merge)
+        _send(recursion, recursion.gives, state, words)
         now.give_back(NULL)
 
 
-def _emit_call(signature: _Signature, closure: Closure, arguments: Any, depth: Any) -> Any:
-    now, merge = trace(), signature.merge
+def _emit_call(recursion: Recursion, closure: Closure, arguments: object, depth: Size) -> Any:
+    now, merge = trace(), recursion.merge
     now.require(depth < _DEEPEST, RecursionError, "maximum recursion depth exceeded")
-    state = _state(signature, closure, arguments)
-    signature.takes = merge.loose(merge.unify(signature.takes, state))
-    size = max(len(merge.types(form)) for form in (signature.takes, signature.gives) if form)
-    words = Buffer(Space.STACK, "i64", size)
-    logged = len(now.events)
-    _send(signature, signature.takes, state, words)
-    lent = [event[1] for event in now.events[logged:] if event[0] == "read"]
-    now.events += [(kind, memory) for kind in ("write", "read") for memory in lent]
-    place = now.address(words, constant("i64", 0))
-    context = [
-        value for name, value in now.function.parameters.items() if name not in ("words", "depth")
-    ]
-    fault = now.call_function(signature.function, *context, place, operand(depth + 1, INT))
+    state = _state(recursion.refs, closure, arguments)
+    recursion.takes = merge.unify(recursion.takes, state).generalised(merge)
+    size = max(len(kind.leaf_types(merge)) for kind in (recursion.takes, recursion.gives) if kind)
+    words, logged = Buffer(Space.STACK, "i64", size), len(now.events)
+    _send(recursion, recursion.takes, state, words)
+    lent = [event.subject for event in now.events[logged:] if event.use is Use.READ]
+    now.events += [Event(use, memory) for use in (Use.WRITE, Use.READ) for memory in lent]
+    place, own = now.address(words), now.function.parameters
+    context = [node for name, node in own.items() if name not in ("words", "depth")]
+    fault = now.call_function(recursion.function, *context, place, operand(depth + 1, INT))
     now.emit(Op.PROPAGATE, "void", fault)
     arrays.forget(arrays.new_memory(Space.POINTER, INT, None, place))
-    if signature.gives is None:  # So far no call has been seen to return.
+    if recursion.gives is None:
         raise Ended
-    return _receive(signature, signature.gives, words)[0]
+    (result,) = _receive(recursion, recursion.gives, words)
+    merge.take_copies()
+    return result
 
 
-def _send(signature: _Signature, form: Any, state: Same, words: Buffer) -> None:
-    for place, leaf in enumerate(signature.merge.flatten(form, state.value)):
+def _send(recursion: Recursion, kind: AbstractType, state: Known, words: Buffer) -> None:
+    for place, leaf in enumerate(recursion.merge.flatten(kind, state.value)):
         trace().store(words, constant("i64", place), leaf)
-    trace().seal(ref for copied in signature.merge.taken() for ref in copied)
+    trace().seal(ref for originals in recursion.merge.take_originals() for ref in originals)
 
 
-def _receive(signature: _Signature, form: Any, words: Buffer) -> Any:
-    now, merge = trace(), signature.merge
-    kinds = enumerate(merge.types(form))
-    leaves: list[Node] = [now.load(words, constant("i64", n), kind) for n, kind in kinds]
-    values, *contents = merge.build(form, iter(leaves))
-    copies = merge.taken()
-    now.seal(copies if form is signature.takes else ())
-    now.heap.update(zip(signature.refs, contents, strict=True))
+def _receive(recursion: Recursion, kind: AbstractType, words: Buffer) -> Any:
+    now, merge = trace(), recursion.merge
+    types = enumerate(kind.leaf_types(merge))
+    leaves = [now.load(words, constant("i64", place), leaf) for place, leaf in types]
+    values, *contents = kind.build(iter(leaves), merge)
+    now.heap.update(zip(recursion.refs, contents, strict=True))
     return values

@@ -24,7 +24,8 @@ from batchsim.compiler import marks
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import decorators
 from batchsim.compiler.frontend.inspection import code_objects, global_names, is_library, names_used
-from batchsim.compiler.values.base import UNBOUND, Closure, Fixed
+from batchsim.compiler.values.base import UNBOUND, FrozenCell
+from batchsim.compiler.values.composites import Closure
 
 MISSING = dataclasses.MISSING
 PYTEST_PREFIX = "@py"  # Of the globals with which pytest words an `assert` that has failed.
@@ -84,7 +85,7 @@ class Scope:
 
     def closure(self, function: FunctionType) -> Closure:
         code, cells, *defaults = self._table.get((id(function), "<parts>")) or _parts(function)
-        return Closure(code, function, tuple(map(Fixed, cells)), *defaults)
+        return Closure(code, function, tuple(map(FrozenCell, cells)), *defaults)
 
     def global_of(self, function: FunctionType, name: str) -> Any:
         scope = self._table.get((id(function), "<globals>"), function.__globals__)

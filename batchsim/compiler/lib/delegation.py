@@ -9,6 +9,7 @@ import numpy as np
 
 from batchsim.compiler.backend import foreign, runtime
 from batchsim.compiler.backend.foreign import Slot
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Forbidden, Unsupported
 from batchsim.compiler.frontend.inspection import is_library
 from batchsim.compiler.ir.code import Buffer, Node, Space, constant
@@ -19,7 +20,7 @@ from batchsim.compiler.lib.numpy.construction import as_array, contiguous, is_ar
 from batchsim.compiler.staging import Pointer
 from batchsim.compiler.values import arrays, control, sequences, visiting
 from batchsim.compiler.values.base import misuse, type_of
-from batchsim.compiler.values.context import trace
+from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import (
     BOOL,
     INT,
@@ -49,7 +50,7 @@ def call(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
 
     def slot(value: Any) -> Any:
         value = control.promoted(value)
-        if sequences.is_list(value):
+        if isinstance(value, ListRef):
             value = sequences.known_items(value) or as_array(value)
         if isinstance(value, tuple):
             return tuple(map(slot, value))

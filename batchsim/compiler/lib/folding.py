@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Forbidden, Unsupported
 from batchsim.compiler.frontend.inspection import is_library
 from batchsim.compiler.lib.python.complex_numbers import ComplexArray
-from batchsim.compiler.values import arrays, sequences, visiting
-from batchsim.compiler.values.base import KnownItems, assemble, is_constant, split
-from batchsim.compiler.values.context import trace
+from batchsim.compiler.values import visiting
+from batchsim.compiler.values.base import AbstractValue, Varies, is_constant, parts_of, with_parts
+from batchsim.compiler.values.lists import ListRef
 
 _PURE_MODULES = {"builtins", "math", "cmath", "numpy", "operator", "itertools", "functools"}
 _PURE_MODULES |= {"collections", "copy", "statistics", "bisect", "string", "fractions"}
@@ -25,10 +26,6 @@ _CHANGING |= {"add", "discard", "popitem", "setdefault", "__setitem__", "__delit
 _DATA = (int, float, complex, str, bytes, range, np.ndarray, np.generic, np.dtype, enum.Enum)
 _DATA += (set, frozenset, type(None), type(...), np.finfo, np.iinfo, UnionType)  # type: ignore[assignment]
 _LONGEST = 100_000
-
-
-class Varies(Exception):
-    """A value depends on the lane."""
 
 
 def is_pure(function: Any) -> bool:
@@ -45,13 +42,13 @@ def is_pure(function: Any) -> bool:
     return is_known and name not in _IMPURE
 
 
-def is_plain(value: Any) -> bool:
+def is_plain(value: object) -> bool:
     """Whether it is a constant, and runs none of the user's code."""
     if isinstance(value, _DATA):
         return True
     if isinstance(value, tuple | list | slice | dict):
-        group = split(dict(value) if isinstance(value, dict) else value)
-        return group is not None and all(map(is_plain, group[1]))
+        parts = parts_of(dict(value) if isinstance(value, dict) else value)
+        return parts is not None and all(map(is_plain, parts))
     return (
         is_constant(value)
         and callable(value)
@@ -59,17 +56,14 @@ def is_plain(value: Any) -> bool:
     )
 
 
-def settled(value: Any) -> Any:
+def settled(value: object) -> Any:
     """The real list or array, if its items are all known. Otherwise this raises Varies."""
     if is_plain(value):
         return value
-    if isinstance(value, arrays.Array) and (items := arrays.known_contents(value)) is not None:
-        items.flags.writeable = False
-        return items
-    if sequences.is_list(value) and isinstance(content := trace().read(value), KnownItems):
-        return value.kind(map(settled, content.values))
-    if isinstance(value, tuple | list | slice | dict) and (group := split(value)):
-        return assemble(group[0], [settled(part) for part in group[1]])
+    if isinstance(value, AbstractValue):
+        return value.as_constant(settled)
+    if (parts := parts_of(value)) is not None:
+        return with_parts(value, [settled(part) for part in parts])
     raise Varies
 
 
@@ -88,7 +82,7 @@ def adopted(value: Any) -> Any:
         is_own = value.flags.writeable and value.dtype.kind in "biuf"
         return visiting.fresh_copy(value) if is_own else value
     if type(value) is list:
-        return sequences.new_list(map(adopted, value))
+        return ListRef.of(map(adopted, value))
     if isinstance(value, tuple):
         return tuple.__new__(type(value), map(adopted, value))
     if type(value) is dict:

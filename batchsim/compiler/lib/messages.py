@@ -1,9 +1,10 @@
 """Strings with a lane's values in them. Python formats them later, if the lane raises."""
 
 import builtins
+import functools
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,11 @@ import numpy as np
 from batchsim.compiler.ir.code import Node
 from batchsim.compiler.lib.folding import is_plain
 from batchsim.compiler.lib.registry import intrinsic
-from batchsim.compiler.values import sequences
 from batchsim.compiler.values.arrays import Array, is_static
-from batchsim.compiler.values.base import POISON, Choice, KnownItems, Text, is_constant, type_of
-from batchsim.compiler.values.context import trace
+from batchsim.compiler.values.base import POISON, is_constant, with_parts
+from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.composites import Text
+from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import Num
 
 _LARGEST_SHOWN = 32
@@ -34,6 +36,9 @@ class _Unknown(str):
         return "…"
 
     __repr__ = str.__str__
+
+
+_UNKNOWN = _Unknown("…")
 
 
 def formatted(value: Any, conversion: str = "", spec: Any = "") -> Any:
@@ -79,28 +84,51 @@ def with_percent(template: str, values: Any) -> Any:
     )
 
 
-def describe(value: Any, payload: list[Node]) -> Any:
+@functools.singledispatch
+def describe(value: object, payload: list[Node]) -> object:
     """A template for `rendered`. The numbers that it needs are added to `payload`."""
+    return value if is_constant(value) else _UNKNOWN
 
-    def later(finish: Any, parts: Any) -> _Later:
-        return _Later(finish, tuple(describe(part, payload) for part in parts))
 
-    if isinstance(value, Num):
-        payload.append(value.node)
-        return _Later(type_of(value), dtype=value.dtype)
-    if isinstance(value, Text):
-        return later(lambda *pieces: "".join(_piece(*piece) for piece in pieces), value.pieces)
-    if isinstance(value, tuple):
-        return later(lambda *items: tuple.__new__(type(value), items), value)
-    if isinstance(value, Choice) and not any(isinstance(x, Array) for x in value.options):
-        return later(lambda tag, *options: options[tag], (value.tag, *value.options))
-    if sequences.is_list(value) and isinstance(content := trace().read(value), KnownItems):
-        return later(lambda *items: list(items), content.values)
-    is_small = isinstance(value, Array) and is_static(*value.shape) and value.size <= _LARGEST_SHOWN
-    if is_small:
-        items = [value.get(*index) for index in np.ndindex(value.shape)]
-        return later(lambda *items: np.array(items, value.dtype).reshape(value.shape), items)
-    return value if is_constant(value) else _Unknown("…")
+@describe.register
+def _number(value: Num, payload: list[Node]) -> _Later:
+    payload.append(value.node)
+    return _Later(value.python_type, dtype=value.dtype)
+
+
+@describe.register
+def _text(value: Text, payload: list[Node]) -> _Later:
+    return _later(lambda *pieces: "".join(_piece(*each) for each in pieces), value.pieces, payload)
+
+
+@describe.register
+def _tuple(value: tuple, payload: list[Node]) -> _Later:
+    return _later(lambda *items: with_parts(value, items), value, payload)
+
+
+@describe.register
+def _choice(value: Choice, payload: list[Node]) -> object:
+    if any(isinstance(option, Array) for option in value.options):  # Only one of them exists.
+        return _UNKNOWN
+    return _later(lambda tag, *options: options[tag], (value.tag, *value.options), payload)
+
+
+@describe.register
+def _list(value: ListRef, payload: list[Node]) -> object:
+    items = value.known_items()
+    return _UNKNOWN if items is None else _later(lambda *items: list(items), items, payload)
+
+
+@describe.register
+def _array(value: Array, payload: list[Node]) -> object:
+    if not is_static(*value.shape) or value.size > _LARGEST_SHOWN:
+        return _UNKNOWN
+    items = [value.get(*index) for index in np.ndindex(value.shape)]
+    return _later(lambda *items: np.array(items, value.dtype).reshape(value.shape), items, payload)
+
+
+def _later(finish: Callable[..., object], parts: Iterable[object], payload: list[Node]) -> _Later:
+    return _Later(finish, tuple(describe(part, payload) for part in parts))
 
 
 def rendered(template: Any, words: Iterator[bytes]) -> Any:

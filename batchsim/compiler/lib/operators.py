@@ -1,42 +1,47 @@
-"""Python's operators, tests and subscripts, for values of every kind."""
+"""Python's operators and tests, for values of every kind."""
 
 import enum
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Forbidden, Unsupported
-from batchsim.compiler.ir.code import Node
 from batchsim.compiler.lib import folding, messages, vectors
 from batchsim.compiler.lib.numpy import complex_functions, indexing, ufuncs
 from batchsim.compiler.lib.numpy.construction import as_array, is_array
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import arrays, control, sequences, visiting
+from batchsim.compiler.values.aliasing import Use
 from batchsim.compiler.values.arithmetic import OPERATORS, both, equal, negate, operate
-from batchsim.compiler.values.arrays import Array, is_static
+from batchsim.compiler.values.arrays import is_static
 from batchsim.compiler.values.base import (
     POISON,
     AbstractValue,
-    Choice,
-    Handle,
-    Opaque,
-    Range,
-    Ref,
-    Text,
     is_constant,
     misuse,
     type_of,
 )
-from batchsim.compiler.values.context import trace
-from batchsim.compiler.values.numbers import BOOL, INT, NUMBERS, Num, convert, pick, weak
+from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.composites import ONLY_A_MESSAGE, Text
+from batchsim.compiler.values.numbers import (
+    NUMBERS,
+    Num,
+    address_number,
+    pick,
+    weak,
+)
+from batchsim.compiler.values.refs import Ref
+from batchsim.compiler.values.sequences import Range
+from batchsim.compiler.values.types import Opaque
 
-_ONLY_A_MESSAGE = "a string with a lane's values in it can only be a message"
 _ORDERINGS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
-def _lifted(function: Any) -> Any:
-    """Passes POISON on, and resolves each Choice."""
+def on_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Call `function` for each option of a Choice, and not at all for POISON."""
 
     def run(*args: Any) -> Any:
         if any(arg is POISON for arg in args):
@@ -46,12 +51,12 @@ def _lifted(function: Any) -> Any:
     return run
 
 
-def _special(value: Any, name: str) -> Any:
+def special(value: Any, name: str) -> Any:
     """The method for an operator, where the value's class has one in Python."""
     return trace().special_method(value, f"__{name}__")
 
 
-@_lifted
+@on_options
 def binary(function: Any, a: Any, b: Any) -> Any:
     if isinstance(a, NUMBERS) and isinstance(b, NUMBERS) and function in OPERATORS:
         return operate(function, a, b)
@@ -66,9 +71,9 @@ def binary(function: Any, a: Any, b: Any) -> Any:
         return trace().call(np.matmul, a, b) if name == "matmul" else ufuncs.operate(function, a, b)
     elif name in ("eq", "ne"):
         return equals(a, b) if name == "eq" else negate(equals(a, b))
-    for owner, other, method in ((a, b, name), (b, a, _ORDERINGS.get(name, f"r{name}"))):
-        if (special := _special(owner, method)) and (
-            got := trace().call(special, other)
+    for owner, other, spelt in ((a, b, name), (b, a, _ORDERINGS.get(name, f"r{name}"))):
+        if (method := special(owner, spelt)) and (
+            got := trace().call(method, other)
         ) is not NotImplemented:
             return got
     if isinstance(a, str | Text) and name == "add":
@@ -83,7 +88,7 @@ def binary(function: Any, a: Any, b: Any) -> Any:
     raise misuse(f"unsupported operand types for {name}: {kinds}", a, b)
 
 
-@_lifted
+@on_options
 def in_place(function: Any, a: Any, b: Any) -> Any:
     if isinstance(a, indexing.Masked):
         return a.update(function, b)
@@ -93,11 +98,11 @@ def in_place(function: Any, a: Any, b: Any) -> Any:
         return ufuncs.operate(function, a, b, out=a)
     if isinstance(a, list | set | dict):
         raise Forbidden("this would change a constant that all lanes share: copy it first")
-    special = not isinstance(a, NUMBERS) and _special(a, "i" + function.__name__.strip("_"))
-    return trace().call(special, b) if special else binary(function, a, b)
+    method = not isinstance(a, NUMBERS) and special(a, "i" + function.__name__.strip("_"))
+    return trace().call(method, b) if method else binary(function, a, b)
 
 
-@_lifted
+@on_options
 def unary(function: Any, value: Any) -> Any:
     if isinstance(value, NUMBERS):
         return operate(function, value)
@@ -105,62 +110,43 @@ def unary(function: Any, value: Any) -> Any:
         return folding.fold(function, value)
     if is_array(value):
         return ufuncs.apply(OPERATORS[function], value)
-    if special := _special(value, function.__name__):
-        return trace().call(special)
+    if method := special(value, function.__name__):
+        return trace().call(method)
     raise misuse(f"bad operand type for {function.__name__}: {type_of(value).__name__!r}", value)
 
 
-@_lifted
+@on_options
 def truth(value: Any) -> Any:
-    if isinstance(value, Num):
-        return weak(convert(value, BOOL))
-    if isinstance(value, Array):
-        message = "The truth value of this array is ambiguous. Use a.any() or a.all()"
-        trace().require(equal(value.size, 1), ValueError, message)
-        return truth(value.get())
-    if sequences.is_list(value) or isinstance(value, Range):
-        return sequences.length(value) > 0
-    if isinstance(value, Text):
-        raise Unsupported(_ONLY_A_MESSAGE)
-    if special := _special(value, "bool") or _special(value, "len"):
-        return truth(trace().call(special))
+    if isinstance(value, AbstractValue) and (flag := value.truth()) is not None:
+        return flag
+    if method := special(value, "bool") or special(value, "len"):
+        return truth(trace().call(method))
     return bool(value)
 
 
-@_lifted
+@on_options
 def is_(a: Any, b: Any) -> Any:
     if type_of(a) is not type_of(b):
         return False
     if isinstance(a, Num) or isinstance(b, Num):
         return weak(equal(a, b))
-    now = trace()
     if is_array(a) and not is_constant((a, b)):
         a, b = as_array(a), as_array(b)
-        now.events.append(("compare", a.memory, b.memory))
+        trace().note(Use.COMPARE, a.memory, b.memory)
         if a.ndim != b.ndim or a.dtype != b.dtype or not visiting.overlaps(a, b):
             return False
-        layouts = [(_number(arrays.address(x)), *x.shape, *x.strides) for x in (a, b)]
+        layouts = [(address_number(arrays.address(x)), *x.shape, *x.strides) for x in (a, b)]
         return visiting.is_same_view(a, b) or equals(*layouts)
-    if isinstance(a, Ref) and a is not b:
-        if a.home and b.home:
-            return weak(equal(*(_number(now.heap[ref].node) for ref in (a, b))))
-        for ref in (a, b) if not (a.home or b.home) else ():
-            now.unseal(ref)
-        now.events.append(("compare", a, b))
-    return a is b
+    return a.is_identical(b) if isinstance(a, Ref) and isinstance(b, Ref) else a is b
 
 
-def _number(address: Node) -> Num:
-    return Num(trace().cast("ptrtoint", address, "i64"), INT, True)
-
-
-@_lifted
+@on_options
 def equals(a: Any, b: Any) -> Any:
     """`bool(a == b)`."""
     if isinstance(a, NUMBERS) and isinstance(b, NUMBERS):
         return weak(operate(operator.eq, a, b))
     if isinstance(a, Text) or isinstance(b, Text):
-        raise Unsupported(_ONLY_A_MESSAGE)
+        raise Unsupported(ONLY_A_MESSAGE)
     if any(x is None or isinstance(x, str | enum.Enum) for x in (a, b)):
         return is_constant((a, b)) and not is_array(a) and not is_array(b) and a == b
     kinds = type_of(a), type_of(b)
@@ -176,8 +162,8 @@ def equals(a: Any, b: Any) -> Any:
             )
         return same
     for owner, other in ((a, b), (b, a)):
-        if (special := _special(owner, "eq")) and (
-            got := trace().call(special, other)
+        if (method := special(owner, "eq")) and (
+            got := trace().call(method, other)
         ) is not NotImplemented:
             return truth(got)
     if any(issubclass(kind, np.generic) for kind in kinds) and any(
@@ -185,7 +171,7 @@ def equals(a: Any, b: Any) -> Any:
     ):
         return truth(ufuncs.operate(operator.eq, a, b))
     if any(
-        isinstance(x, Ref) and x.kind is not x.python_type and not _special(x, "eq") for x in (a, b)
+        isinstance(x, Ref) and x.kind is not x.python_type and not special(x, "eq") for x in (a, b)
     ):
         raise Unsupported(f"rules cannot compare a {kinds[0].__name__} with a {kinds[1].__name__}")
     return bool(a == b) if is_constant((a, b)) else is_(a, b)
@@ -213,7 +199,7 @@ def _search(items: Any, wanted: Any) -> int:
     return -1
 
 
-@_lifted
+@on_options
 def contains(container: Any, item: Any) -> Any:
     if folding.is_plain((container, item)):
         return item in container
@@ -225,8 +211,8 @@ def contains(container: Any, item: Any) -> Any:
         return weak(trace().call(np.any, binary(operator.eq, container, item)))
     if isinstance(container, set | frozenset | dict):
         container = tuple(container)
-    elif special := _special(container, "contains"):
-        return truth(trace().call(special, item))
+    elif method := special(container, "contains"):
+        return truth(trace().call(method, item))
     elif isinstance(container, str | Text):
         raise misuse(f"rules cannot look for this {type_of(item).__name__} in a string", item)
     return (
@@ -235,97 +221,6 @@ def contains(container: Any, item: Any) -> Any:
         )
         >= 0
     )
-
-
-@_lifted
-def get_item(container: Any, key: Any) -> Any:
-    if isinstance(container, dict):
-        return _look_up(container, key)
-    if isinstance(container, Handle):
-        raise container.subscript_error(key)
-    is_fixed = not isinstance(container, AbstractValue | Num)
-    if is_fixed and folding.is_plain(key) and not (special := _special(container, "getitem")):
-        result = container[key]
-        is_new = not isinstance(container, tuple | list) or isinstance(key, slice)
-        return (
-            sequences.new_list(result)
-            if is_new and type(result) is list
-            else folding.adopted(result)
-            if is_new and isinstance(result, np.ndarray)
-            else result
-        )
-    container = complex_functions.lifted(container)
-    if is_array(container) and (isinstance(container, Array) or container.dtype.kind in "biuf"):
-        return indexing.get(as_array(container), key)
-    if isinstance(container, np.ndarray) and isinstance(key, tuple):  # Of strings, say.
-        for index in key:
-            container = get_item(container, index)
-        return container
-    if sequences.is_sequence(container) and not isinstance(key, slice):
-        index = as_array(key).get() if is_array(key) and not as_array(key).ndim else key
-        name = type_of(container).__name__
-        return sequences.item_at(
-            container,
-            sequences.position(index, sequences.length(container), f"{name} index out of range"),
-        )
-    if sequences.is_sequence(container):
-        start, step, size = indexing.sliced(key, sequences.length(container))
-        items = sequences.new_list()
-        sequences.counted(
-            lambda: size,
-            lambda n: sequences.append(items, sequences.item_at(container, start + n * step)),
-            is_static(start, step, size),
-        )
-        if issubclass(type_of(container), str):
-            return trace().call(str.join, "", items)
-        return items if type_of(container) is list else sequences.as_tuple(items)
-    if special := _special(container, "getitem"):
-        return trace().call(special, key)
-    if issubclass(type_of(container), np.generic):
-        return indexing.get(as_array(container), key)
-    raise misuse(f"{type_of(container).__name__!r} cannot be indexed", container)
-
-
-def _look_up(mapping: dict[Any, Any], key: Any) -> Any:
-    if is_constant(key) and key in mapping:
-        return mapping[key]
-    index = find(tuple(mapping), key)
-    if default := getattr(mapping, "default_factory", None) or (
-        int if hasattr(mapping, "most_common") else None
-    ):
-        return control.branch(
-            index >= 0,
-            lambda: control.select(tuple(mapping.values()), index),
-            lambda: trace().call(default),
-        )
-    trace().require(index >= 0, KeyError, key)
-    return control.select(tuple(mapping.values()), index)
-
-
-def set_item(container: Any, key: Any, value: Any) -> None:
-    if any(x is POISON for x in (container, key, value)) or value is indexing.STORED:
-        return
-    if isinstance(container, Choice) or isinstance(key, Choice):
-        control.resolved(lambda container, key: set_item(container, key, value), container, key)
-    elif is_array(container):
-        control.resolved(
-            lambda value: indexing.put(indexing.writable(container), key, value), value
-        )
-    elif isinstance(container, Ref) and container.kind is list and not isinstance(key, slice):
-        size = sequences.length(container)
-        sequences.set_item(
-            container, sequences.position(key, size, "list assignment index out of range"), value
-        )
-    elif isinstance(container, list | dict):
-        raise Forbidden(
-            "this would change a constant that all lanes share: keep what changes in State"
-        )
-    elif isinstance(container, Handle):
-        raise container.subscript_error(key)
-    elif special := _special(container, "setitem"):
-        trace().call(special, key, value)
-    else:
-        raise TypeError(f"{type_of(container).__name__!r} does not support item assignment")
 
 
 def known_mapping(mapping: Any) -> dict[str, Any]:
@@ -343,4 +238,3 @@ for _function in (*OPERATORS, operator.matmul):
     intrinsic(_function)(lambda *xs, f=_function, run=unary if _is_unary else binary: run(f, *xs))
 intrinsic(abs)(lambda value: unary(operator.abs, value))
 intrinsic(bool, operator.truth)(lambda value: truth(value))
-intrinsic(operator.getitem)(lambda container, key: get_item(container, key))

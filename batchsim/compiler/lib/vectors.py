@@ -17,8 +17,8 @@ from batchsim.compiler.staging.flow import Pointer, when
 from batchsim.compiler.staging.values import Value
 from batchsim.compiler.values import arrays
 from batchsim.compiler.values.arrays import Array
-from batchsim.compiler.values.base import Opaque
 from batchsim.compiler.values.numbers import FLOAT, INT, UINT, Num, convert, llvm_intrinsic, operand
+from batchsim.compiler.values.types import Opaque
 
 _unchanged = functools.partial(intrinsic, folds=False)
 

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.ir.code import Block
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.ir.types import comparison, llvm_type
 from batchsim.compiler.values import maths
-from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import (
     BOOL,
     FLOAT,
     INT,
     UINT,
+    Flag,
     Num,
     bitcast,
     convert,
@@ -133,11 +134,11 @@ def loop_types(ufunc: np.ufunc, *keys: Any) -> tuple[np.dtype, ...]:
     return ufunc.resolve_dtypes((*keys, None))
 
 
-def equal(a: Any, b: Any) -> Any:
+def equal(a: object, b: object) -> Any:
     return a is b or operate(operator.eq, a, b)
 
 
-def negate(flag: Any) -> Any:
+def negate(flag: object) -> Flag:
     return (
         Num(operand(_compare("equal", flag, 0), BOOL), BOOL, True)
         if isinstance(flag, Num)

@@ -5,32 +5,57 @@ by item while compiling, and their items are remembered, so that most never reac
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from batchsim.compiler.backend.runtime import ARENA_LIMIT
+from batchsim.compiler.context import Site, trace
 from batchsim.compiler.ir.code import Buffer, Node, Space
 from batchsim.compiler.ir.types import llvm_type
-from batchsim.compiler.values.base import AbstractValue
-from batchsim.compiler.values.context import trace
-from batchsim.compiler.values.numbers import BOOL, FLOAT, INT, Num, convert, operand, pick
+from batchsim.compiler.values.aliasing import Event, Use
+from batchsim.compiler.values.arithmetic import equal
+from batchsim.compiler.values.base import AbstractValue, Varies, is_constant
+from batchsim.compiler.values.numbers import (
+    BOOL,
+    FLOAT,
+    INT,
+    Flag,
+    Num,
+    Size,
+    convert,
+    operand,
+    pick,
+)
+from batchsim.compiler.values.types import AbstractType, GroupType, Heap, Known
+
+if TYPE_CHECKING:
+    from batchsim.compiler.values.merging import Merge
 
 UNROLLED = 24  # The most items that are visited without a loop.
 _LARGEST_ON_STACK, _MOST_ON_STACK = 8192, 131_072  # In bytes. A thread may have only 512 KiB.
 _LARGEST_IN_RECURSION = 16
-UNCHANGED = -1  # In `known`: the constant of which the memory is still a copy.
+_LARGEST_COPY = 48  # In items. Where paths meet with larger arrays, the result is a pointer.
 _BYTE = np.dtype(np.uint8)
+
+KnownArrays = dict["ArrayMemory", dict[int, Any]]
+"""On one path, the items that need not be loaded, by their memory and offset."""
+UNCHANGED = -1
+"""In the place of an offset there: the constant of which the whole memory is still a copy."""
 
 
 @dataclass(eq=False)
 class ArrayMemory(Buffer):
+    """What one or more arrays are views of."""
+
     dtype: np.dtype = FLOAT
     born: int = 0
     written: int = 0
-    site: Any = None
+    """These two are readings of the trace's clock."""
+    site: Site = ()
+    """Of memory on the stack: where it was made."""
     contents: Any = None
     """Of a constant, as a flat array."""
     sources: frozenset["ArrayMemory"] = field(default_factory=frozenset)
@@ -45,7 +70,7 @@ class ArrayMemory(Buffer):
 
 @dataclass(eq=False)
 class Array(AbstractValue):
-    python_type = np.ndarray
+    python_type, is_sequence = np.ndarray, True
     memory: ArrayMemory
     shape: tuple[Any, ...]
     strides: tuple[Any, ...]
@@ -68,14 +93,35 @@ class Array(AbstractValue):
     def place(self, index: Sequence[Any]) -> Any:
         return sum((i * step for i, step in zip(index, self.strides, strict=False)), self.offset)
 
-    def get(self, *index: Any) -> Any:
+    def get(self, *index: Size) -> Any:
         return load(self.memory, self.place(index))
 
-    def put(self, index: Sequence[Any], value: Any) -> None:
+    def put(self, index: Sequence[Size], value: object) -> None:
         store(self.memory, self.place(index), value)
 
-    def row(self, index: Any) -> Any:
-        """`self[index]`, for an index that is known to be in range."""
+    def abstract_type(self, heap: Heap) -> "ArrayType":
+        shape, strides = GroupType.of(self.shape, heap), GroupType.of(self.strides, heap)
+        offset, sources = Known(self.offset, heap), self.memory.sources | {self.memory}
+        return ArrayType(self.dtype, self.read_only, self.memory, offset, shape, strides, sources)
+
+    def as_constant(self, settle: Callable[[object], object]) -> np.ndarray:
+        if (items := known_contents(self)) is None:
+            raise Varies
+        items.flags.writeable = False
+        return items
+
+    def truth(self) -> Flag:
+        message = "The truth value of this array is ambiguous. Use a.any() or a.all()"
+        trace().require(equal(self.size, 1), ValueError, message)
+        item = self.get()
+        return item.truth() if isinstance(item, Num) else bool(item)
+
+    def length(self) -> Size:
+        if not self.ndim:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def item_at(self, index: Size) -> Any:
         if self.ndim == 1:
             return self.get(index)
         return replace(
@@ -89,11 +135,102 @@ class Array(AbstractValue):
         return replace(self, shape=shape, strides=strides)
 
 
-def is_static(*sizes: Any) -> bool:
+@dataclass
+class ArrayType(AbstractType):
+    """Views of one `memory` differ only in their layout. Without one, a small array is merged by
+    copying its items, and any other through a pointer."""
+
+    dtype: np.dtype
+    read_only: str
+    memory: ArrayMemory | None
+    offset: AbstractType
+    shape: GroupType
+    strides: GroupType
+    sources: frozenset[ArrayMemory] = field(compare=False)
+    """All the memory that it may be a view of."""
+
+    def join(self, other: AbstractType, merge: "Merge") -> "ArrayType | None":
+        if not isinstance(other, ArrayType) or self.dtype != other.dtype:
+            return None
+        shape, strides = (
+            self.shape.join(other.shape, merge),
+            self.strides.join(other.strides, merge),
+        )
+        if shape is None or strides is None:
+            return None
+        memory = self.memory if self.memory is other.memory else None
+        read_only, offset = (
+            self.read_only or other.read_only,
+            merge.unify(self.offset, other.offset),
+        )
+        sources = self.sources | other.sources
+        return ArrayType(self.dtype, read_only, memory, offset, shape, strides, sources)
+
+    def generalised(self, merge: "Merge") -> "ArrayType":
+        memory = self.memory
+        if memory and (memory.space in (Space.ARENA, Space.POINTER) or memory.born > merge.since):
+            memory = None  # Its address is not the same on every path, or in every round.
+        offset = self.offset.generalised(merge)
+        shape, strides = self.shape.generalised(merge), self.strides.generalised(merge)
+        return replace(self, memory=memory, offset=offset, shape=shape, strides=strides)
+
+    def children(self) -> tuple[AbstractType, ...]:
+        return (
+            (self.offset, self.shape, self.strides) if self.memory else (self.shape, self.strides)
+        )
+
+    def leaf_types(self, merge: "Merge") -> list[str]:
+        if (shape := self._copied_shape(merge)) is not None:
+            return [llvm_type(self.dtype)] * math.prod(shape)
+        return ([] if self.memory else ["ptr"]) + super().leaf_types(merge)
+
+    def copy_count(self, merge: "Merge") -> int:
+        return int(self._copied_shape(merge) is not None)
+
+    def flatten(self, value: Array | np.ndarray, merge: "Merge") -> list[Node]:
+        array = constant_array(value) if isinstance(value, np.ndarray) else value
+        memories = {array.memory, *array.memory.sources}
+        if (shape := self._copied_shape(merge)) is not None:
+            merge.originals.append({*memories})
+            return [operand(array.get(*index), self.dtype) for index in np.ndindex(shape)]
+        if self.memory:
+            return self._flatten_children((array.offset, array.shape, array.strides), merge)
+        for memory in memories:  # The next round of a loop would write over one on the stack.
+            if memory.space is Space.STACK and memory.born > merge.since:
+                trace().findings.in_arena.add(memory.site)
+        return [address(array), *self._flatten_children((array.shape, array.strides), merge)]
+
+    def build(self, leaves: Iterator[Node], merge: "Merge") -> Array:
+        if (shape := self._copied_shape(merge)) is not None:
+            array = allocate(shape, self.dtype)
+            merge.copies.append(array.memory)
+            for index in np.ndindex(shape):
+                array.put(index, Num(next(leaves), self.dtype))
+            return replace(array, read_only=self.read_only)
+        if self.memory:
+            offset, lengths, strides = self._build_children(leaves, merge)
+            return Array(self.memory, lengths, strides, offset, self.read_only)
+        memory = new_memory(Space.POINTER, self.dtype, None, next(leaves), sources=self.sources)
+        lengths, strides = self._build_children(leaves, merge)
+        return Array(memory, lengths, strides, 0, self.read_only)
+
+    def _copied_shape(self, merge: "Merge") -> tuple[int, ...] | None:
+        """The shape, if it is to be merged as a copy."""
+        # In a recursive function, two pointers may lead to one array unseen.
+        if self.memory or not merge.may_copy or trace().is_recursive:
+            return None
+        lengths = [
+            n.value for n in self.shape.parts if isinstance(n, Known) and is_constant(n.value)
+        ]
+        is_small = len(lengths) == len(self.shape.parts) and math.prod(lengths) <= _LARGEST_COPY
+        return tuple(lengths) if is_small else None
+
+
+def is_static(*sizes: object) -> bool:
     return not any(isinstance(size, Num) for size in sizes)
 
 
-def dense(memory: ArrayMemory, shape: Sequence[Any], read_only: str = "") -> Array:
+def dense(memory: ArrayMemory, shape: Sequence[Size], read_only: str = "") -> Array:
     strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
     return Array(memory, tuple(shape), strides, 0, read_only)
 
@@ -106,9 +243,10 @@ def new_memory(
     return ArrayMemory(space, item, size, base, dtype=dtype, born=trace().tick(), **more)
 
 
-def allocate(shape: Sequence[Any], dtype: np.dtype) -> Array:
+def allocate(shape: Sequence[Size], dtype: np.dtype) -> Array:
     """An array whose items are yet to be written."""
-    now, size = trace(), math.prod(shape)
+    now = trace()
+    size: Any = math.prod(shape)
     needed = size * dtype.itemsize
     largest = _LARGEST_IN_RECURSION if now.is_recursive else _LARGEST_ON_STACK
     if (
@@ -123,11 +261,11 @@ def allocate(shape: Sequence[Any], dtype: np.dtype) -> Array:
         needed = pick(rough < ARENA_LIMIT, needed, ARENA_LIMIT)
         address = now.allocate(operand(needed, INT))
         memory = new_memory(Space.ARENA, dtype, size, address, name=f"arena {now.clock}")
-    now.events.append(("born", memory))
+    now.note(Use.BORN, memory)
     return dense(memory, shape)
 
 
-def allocate_like(models: Sequence[Array], shape: Sequence[Any], dtype: np.dtype) -> Array:
+def allocate_like(models: Sequence[Array], shape: Sequence[Size], dtype: np.dtype) -> Array:
     """As NumPy does, in Fortran's order where all the `models` of several axes are in it."""
     orders = [model.strides for model in models if model.ndim > 1]
     if orders and all(is_static(*order) and 0 < abs(order[0]) < abs(order[-1]) for order in orders):
@@ -159,18 +297,18 @@ def known_contents(array: Array) -> np.ndarray | None:
     places = np.asarray(array.place(np.indices(array.shape, sparse=True)))
     places = np.broadcast_to(places, array.shape)
     if flat is not None:
-        note("read", memory)
+        note(Use.READ, memory)
         return np.asarray(flat[places])
     items = [known.get(place) for place in places.ravel().tolist()]
     if not all(isinstance(item, np.generic) for item in items):
         return None
-    note("read", memory)
+    note(Use.READ, memory)
     return np.array(items, array.dtype).reshape(array.shape)
 
 
-def load(memory: ArrayMemory, offset: Any) -> Any:
+def load(memory: ArrayMemory, offset: Size) -> Any:
     now = trace()
-    note("read", memory)
+    note(Use.READ, memory)
     known = now.known.get(memory, {})
     if not isinstance(offset, Num):
         if memory.contents is not None and memory.size:
@@ -186,7 +324,7 @@ def load(memory: ArrayMemory, offset: Any) -> Any:
     return item
 
 
-def store(memory: ArrayMemory, offset: Any, item: Any) -> None:
+def store(memory: ArrayMemory, offset: Size, item: object) -> None:
     """Converts as `astype` does."""
     now, item = trace(), convert(item, memory.dtype)
     value = operand(item, memory.stored_as)
@@ -201,7 +339,7 @@ def store(memory: ArrayMemory, offset: Any, item: Any) -> None:
 def forget(memory: ArrayMemory, everything: bool = True) -> None:
     """Note that `memory` has been written."""
     now = trace()
-    note("write", memory)
+    note(Use.WRITE, memory)
     memory.written = now.tick()
     if memory.space == Space.POINTER:
         now.known.clear()
@@ -210,12 +348,12 @@ def forget(memory: ArrayMemory, everything: bool = True) -> None:
         now.known.pop(memory, None)
 
 
-def address(array: Array, skipped: Any = 0) -> Node:
-    note("read", array.memory)
+def address(array: Array, skipped: Size = 0) -> Node:
+    note(Use.READ, array.memory)
     return trace().address(array.memory, operand(array.offset + skipped, INT))
 
 
-def note(kind: str, memory: ArrayMemory) -> None:
+def note(use: Use, memory: ArrayMemory) -> None:
     events = trace().events
-    if not events or events[-1] != (kind, memory):
-        events += [(kind, source) for source in (*memory.sources, memory)]
+    if not events or events[-1] != Event(use, memory):
+        events += [Event(use, source) for source in (*memory.sources, memory)]

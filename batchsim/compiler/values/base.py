@@ -1,20 +1,22 @@
-"""The values of a rule while it is compiled.
+"""What all abstract values can be asked, and the same questions for any value.
 
-A constant stands for itself. A number that depends on the lane is a `Num`, and tuples and slices
-simply hold such values. So do real lists and dicts, which are read-only here: what a rule may
-change is an `Array` or a `Ref`.
+Real tuples, slices, lists and dicts may hold abstract values. The last two are read-only here:
+what a rule may change is an `Array` or a `Ref`.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from types import CodeType, FunctionType, GeneratorType, MethodType
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.ir.code import Node
-from batchsim.compiler.values.numbers import Num
 
+if TYPE_CHECKING:
+    from batchsim.compiler.values.numbers import Flag, Size
+    from batchsim.compiler.values.types import AbstractType, Heap
+
+# The library has only some of what Python can do with these.
 _PARTLY_KNOWN = (str, bytes, complex, set, np.datetime64, np.timedelta64)
 
 
@@ -31,214 +33,126 @@ class AlreadyRefused(Unsupported):
     """An operation has met POISON, so it has nothing new to report."""
 
 
+class Varies(Exception):
+    """A value was asked for as a constant, and is not one."""
+
+
 class AbstractValue:
-    """A value that is not a constant."""
+    """Stands for a value that is known only when the code runs."""
 
-    python_type: Any = object
-
-
-@dataclass(eq=False)
-class Ref(AbstractValue):
-    """A list, a closure's cell or an object. Its content is in the heap of each path."""
-
-    kind: Any
-    sites: frozenset[Any] = frozenset()
-    """Where it, or what it is a copy of, was made."""
-    home: Any = None
-    """Its one site, if its content lies in the arena. The heap then has the address."""
+    __slots__ = ()
+    is_sequence: ClassVar[bool] = False
+    """Whether it has a `length` and an `item_at` each index."""
 
     @property
-    def python_type(self) -> Any:
-        return getattr(self.kind, "STANDS_FOR", self.kind)
+    def python_type(self) -> type:
+        """What `type()` gives for it in a rule."""
+        return type(self)
+
+    @property
+    def is_partly_known(self) -> bool:
+        """Whether Python could do things with it that the library cannot."""
+        return issubclass(self.python_type, _PARTLY_KNOWN)
+
+    def abstract_type(self, heap: "Heap") -> "AbstractType | None":
+        """Its own level as a type, with its parts as `Known`. None if it merges with nothing."""
+        return None
+
+    def parts(self) -> tuple[object, ...]:
+        """The values that it holds."""
+        return ()
+
+    def is_same(self, other: Any) -> bool:
+        """Whether another of its class certainly cannot be told from it."""
+        return False
+
+    def as_constant(self, settle: Callable[[object], object]) -> object:
+        """The real object, if all of it is known after all. `settle` does this for its parts."""
+        raise Varies
+
+    def truth(self) -> "Flag | None":
+        """`bool()` of it, or None to leave that to its Python class."""
+        return self.length() > 0 if self.is_sequence else None
+
+    def length(self) -> "Size":
+        raise misuse(f"object of type {self.python_type.__name__!r} has no len()", self)
+
+    def item_at(self, index: "Size") -> Any:
+        """For an index that is known to be in range, and not negative."""
+        raise NotImplementedError
+
+    def has_grown_from(self, before: object) -> bool:
+        """Of a list's content: whether its length is a constant, and larger than it was."""
+        return False
 
 
-@dataclass(eq=False)
-class Choice(AbstractValue):
-    """`options[tag]`, where paths with values of different types have met."""
-
-    tag: Num
-    options: tuple[Any, ...]
-
-
-@dataclass(eq=False)
-class Opaque(AbstractValue):
-    """A value that is only passed on, such as an address or an object of Numba's."""
-
-    node: Node
-    kind: Any = None
-
-
-class Handle:
-    """A constant whose attributes are computed, such as `state`."""
+class Handle(AbstractValue):
+    """An object that the compiler's caller implements, such as the engine's `state`."""
 
     def attribute(self, name: str) -> Any:
         raise NotImplementedError
 
-    def set_attribute(self, name: str, value: Any) -> None:
+    def set_attribute(self, name: str, value: object) -> None:
         raise NotImplementedError
 
-    def subscript_error(self, key: Any) -> Exception:
+    def subscript_error(self, key: object) -> Exception:
         raise NotImplementedError
 
 
-class Composite(AbstractValue):
-    """An immutable group of values. Two merge field by field, if their first FIXED fields agree."""
-
-    FIXED: ClassVar[int] = 0
-
-
 @dataclass(eq=False)
-class Closure(Composite):
-    FIXED, python_type = 2, FunctionType
-    code: CodeType
-    outer: FunctionType
-    """The function that has its globals."""
-    cells: tuple[Any, ...] = ()
-    defaults: tuple[Any, ...] = ()
-    keyword_defaults: Any = None
+class FrozenCell:
+    """A cell of a function that was made outside the rules. They cannot assign to it."""
+
+    value: object
 
 
-@dataclass(eq=False)
-class Method(Composite):
-    python_type = MethodType
-    function: Any
-    owner: Any
-
-
-@dataclass(eq=False)
-class Range(Composite):
-    python_type = range
-    start: Any
-    stop: Any
-    step: Any
-
-
-@dataclass(eq=False)
-class Text(Composite):
-    """A string made of (value, conversion, format) pieces. Only a message can use it."""
-
-    python_type = str
-    pieces: tuple[Any, ...]
-
-
-@dataclass(eq=False)
-class Raised(Composite):
-    FIXED = 2
-    kind: Any
-    line: Any
-    args: tuple[Any, ...]
-
-    @property
-    def python_type(self) -> Any:
-        return self.kind
-
-
-@dataclass(eq=False)
-class Lazy(Composite):
-    """An iterator. `produce(take, *parts)` calls `take` with each item."""
-
-    FIXED, python_type = 1, GeneratorType
-    produce: Any
-    parts: tuple[Any, ...]
-    is_used: Ref
-
-
-@dataclass(eq=False)
-class Attributes(Composite):
-    """The content of an object."""
-
-    FIXED = 1
-    names: tuple[str, ...] = ()
-    values: tuple[Any, ...] = ()
-
-
-@dataclass(eq=False)
-class KnownItems(Composite):
-    """The content of a list whose items are known one by one."""
-
-    values: tuple[Any, ...] = ()
-
-
-@dataclass(eq=False)
-class ArenaList(AbstractValue):
-    """The content of a list that lies in the arena. `form` says how an item is stored."""
-
-    form: Any
-    length: Any
-    capacity: Any
-    address: Opaque
-
-
-@dataclass(eq=False)
-class Fixed:
-    """A cell of a function that was made outside the rules."""
-
-    value: Any
-
-
-def split(value: Any) -> tuple[Any, tuple[Any, ...]] | None:
-    """(key, parts) of a group of values. Groups with equal keys merge part by part."""
+def parts_of(value: object) -> tuple[object, ...] | None:
+    """The values in a real tuple, list, slice or dict. None for anything else."""
     if isinstance(value, tuple) or type(value) is list:
-        return (type(value), len(value)), tuple(value)
-    if isinstance(value, Composite):
-        fields = tuple(vars(value).values())
-        fixed = tuple(id(f) if isinstance(f, CodeType) else f for f in fields[: value.FIXED])
-        length = len(value.values) if isinstance(value, KnownItems) else 0
-        return (type(value), fields[: value.FIXED], fixed, length), fields[value.FIXED :]
+        return tuple(value)
     if isinstance(value, slice):
-        return (slice,), (value.start, value.stop, value.step)
-    if type(value) is dict:
-        return (dict, tuple(value)), tuple(value.values())
-    return None
+        return value.start, value.stop, value.step
+    return tuple(value.values()) if type(value) is dict else None
 
 
-def assemble(key: Any, parts: Any) -> Any:
-    kind = key[0]
-    if issubclass(kind, Composite):
-        return kind(*key[1], *parts)
-    if kind is slice:
+def with_parts(model: Any, parts: Iterable[object]) -> Any:
+    """A tuple, list, slice or dict like `model`, with other values in it."""
+    if isinstance(model, slice):
         return slice(*parts)
-    if kind is dict:
-        return dict(zip(key[1], parts, strict=True))
-    return list(parts) if kind is list else tuple.__new__(kind, parts)
+    if isinstance(model, dict):
+        return dict(zip(model, parts, strict=True))
+    return list(parts) if isinstance(model, list) else tuple.__new__(type(model), parts)
 
 
-def is_constant(value: Any) -> bool:
-    if isinstance(value, Num | AbstractValue | Handle | _Mark):
+def is_constant(value: object) -> bool:
+    if isinstance(value, AbstractValue | _Mark):
         return False
-    group = split(value)
-    return group is None or all(map(is_constant, group[1]))
+    return all(map(is_constant, parts_of(value) or ()))
 
 
-def is_same(a: Any, b: Any) -> bool:
+def is_same(a: object, b: object) -> bool:
     """Whether two values certainly cannot be told apart."""
     if a is b:
         return True
     if type(a) is not type(b):
         return False
+    if isinstance(a, AbstractValue):
+        return a.is_same(b)
     if isinstance(a, float | np.floating):
         return repr(a) == repr(b)
-    if isinstance(a, Num | Opaque):
-        return a.node is b.node and type_of(a) is type_of(b)
     return isinstance(a, int | str | range | np.integer | np.dtype) and bool(a == b)
 
 
-def misuse(message: str, *values: Any) -> TypeError:
-    """For an operation that is not known. Of some types, only part of what Python can do is."""
+def type_of(value: object) -> Any:
+    if value is POISON:
+        raise AlreadyRefused
+    return value.python_type if isinstance(value, AbstractValue) else type(value)
+
+
+def misuse(message: str, *values: object) -> TypeError:
+    """The error for an operation that the library lacks: a mistake, unless Python may have it."""
     is_partly_known = any(
-        issubclass(type_of(x), _PARTLY_KNOWN) or (isinstance(x, Ref) and type_of(x) is np.ndarray)
+        x.is_partly_known if isinstance(x, AbstractValue) else issubclass(type_of(x), _PARTLY_KNOWN)
         for x in values
     )
     return Unsupported(message) if is_partly_known else TypeError(message)
-
-
-def type_of(value: Any) -> Any:
-    if value is POISON:
-        raise AlreadyRefused
-    if isinstance(value, Num):
-        return (
-            {"b": bool, "i": int, "f": float}[value.dtype.kind]
-            if value.is_weak
-            else value.dtype.type
-        )
-    return value.python_type if isinstance(value, AbstractValue) else type(value)

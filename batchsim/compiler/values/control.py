@@ -1,22 +1,27 @@
 """Branches and loops on a lane's values, and the merging of the paths that they make."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.context import MISTAKES, Ended, trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.ir.code import Block, Node
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.ir.types import llvm_type
 from batchsim.compiler.values import arrays
+from batchsim.compiler.values.aliasing import Mutable, Use
 from batchsim.compiler.values.arithmetic import equal, negate
-from batchsim.compiler.values.base import Choice, KnownItems, Raised, Ref, is_same
-from batchsim.compiler.values.context import trace
+from batchsim.compiler.values.arrays import KnownArrays
+from batchsim.compiler.values.base import AbstractValue, is_same
+from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.composites import Raised
 from batchsim.compiler.values.merging import Merge
-from batchsim.compiler.values.numbers import BOOL, NUMBERS, Num, as_index, operand
-from batchsim.compiler.values.trace import MISTAKES, Ended, Path
-from batchsim.compiler.values.types import Same
+from batchsim.compiler.values.numbers import BOOL, INT, NUMBERS, Flag, Num, Size, operand
+from batchsim.compiler.values.refs import Ref
+from batchsim.compiler.values.trace import Exit, Path
+from batchsim.compiler.values.types import AbstractType, Heap, Known
 
 # A loop is unrolled while that takes no more operations, and no more rounds, than these.
 _OPERATIONS, _ROUNDS = 600, 128
@@ -25,13 +30,13 @@ _MOST_ATTEMPTS = 16
 _LEAF_TYPES = {llvm_type(dtype): dtype for dtype in map(np.dtype, "?bhiqfd")}
 
 
-def arrive(label: Any, promotes: bool = False) -> Any:
+def arrive(label: Hashable, promotes: bool = False) -> Any:
     """Go on with all the paths that left for `label`, and give the value that they brought."""
     now = trace()
     arrivals = [(path, value) for key, path, value in now.exits if key == label]
     if not arrivals:
         raise Ended
-    now.exits[:] = [entry for entry in now.exits if entry[0] != label]
+    now.exits[:] = [entry for entry in now.exits if entry.label != label]
     if len(arrivals) == 1:
         now.resume(arrivals[0][0])
         return arrivals[0][1]
@@ -41,22 +46,24 @@ def arrive(label: Any, promotes: bool = False) -> Any:
         heap = {ref: content for ref, content in heap.items() if ref in path.heap}
     changed = [ref for ref, got in heap.items() if any(p.heap[ref] is not got for p in others)]
     states = [(value, *(path.heap[ref] for ref in changed)) for path, value in arrivals]
-    merge = Merge(heap, copies=now.site not in now.findings.by_reference, promotes=promotes)
-    form = merge.common([Same(state, path.heap) for state, path in zip(states, paths, strict=True)])
+    merge = Merge(heap, may_copy=now.site not in now.findings.by_reference, promotes=promotes)
+    common = merge.common(
+        [Known(state, path.heap) for state, path in zip(states, paths, strict=True)]
+    )
 
-    after, known, copied = _header(merge, form), _common_items(paths), []
+    after, known, copied = Block.taking(common.leaf_types(merge)), _common_items(paths), []
     for path, state in zip(paths, states, strict=True):
         now.resume(path)
-        now.jump(after, *merge.flatten(form, state))
-        copied.append(merge.taken())
+        now.jump(after, *merge.flatten(common, state))
+        copied.append(merge.take_originals())
     now.resume(Path(after, heap, known))
-    value, *contents = merge.build(form, iter(after.phis))
+    value, *contents = common.build(iter(after.phis), merge)
     heap.update(zip(changed, contents, strict=True))
-    _tie(merge.taken(), *copied)
+    _note_copies(merge.take_copies(), *copied)
     return value
 
 
-def attempt(label: Any, function: Callable[..., Any], *args: Any) -> None:
+def attempt(label: Hashable, function: Callable[..., Any], *args: Any) -> None:
     """Run `function` on the current path, and leave for `label` with its result."""
     try:
         value = function(*args)
@@ -71,7 +78,7 @@ def attempt(label: Any, function: Callable[..., Any], *args: Any) -> None:
 
 
 def branch(
-    condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any] = lambda: None
+    condition: object, then: Callable[[], Any], otherwise: Callable[[], Any] = lambda: None
 ) -> Any:
     if not isinstance(condition, Num):
         return then() if condition else otherwise()
@@ -82,11 +89,11 @@ def branch(
     return arrive(label)
 
 
-def leave_if(condition: Any, label: Any, value: Any = None) -> None:
+def leave_if(condition: object, label: Hashable, value: Any = None) -> None:
     now = trace()
     if isinstance(condition, Num):
         leaving, staying = now.fork(condition)
-        now.exits.append((label, leaving, value))
+        now.exits.append(Exit(label, leaving, value))
         now.resume(staying)
     elif condition:
         raise now.leave(label, value)
@@ -114,26 +121,29 @@ def for_options(choice: Choice, function: Callable[[Any], Any], promotes: bool =
             now.throw(Raised(type(error), now.line, error.args))
         now.resume(rest)
     if isinstance(result := arrive(label, promotes), Num) and result.dtype == BOOL:
-        sides = ([tag for tag, got in results.items() if got is not no] for no in (False, True))
-        now.tests[result.node] = choice, *sides
+        if_true = [tag for tag, got in results.items() if got is not False]
+        if_false = [tag for tag, got in results.items() if got is not True]
+        now.tests[result.node] = choice, if_true, if_false
     return result
 
 
 def narrowed(value: Any, test: Num, holds: bool) -> Any:
     """`value`, without the options that `test` rules out, as `x is None` does."""
-    choice, if_true, if_false = trace().tests.get(test.node, (None, (), ()))
+    if test.node not in trace().tests:
+        return value
+    choice, if_true, if_false = trace().tests[test.node]
     tags = if_true if holds else if_false
-    if value is not choice or len(tags) in (0, len(getattr(value, "options", ()))):
+    if value is not choice or len(tags) in (0, len(choice.options)):
         return value
     if len(tags) == 1:
         return choice.options[tags[0]]
-    tag = sum(choice.tag >= old for old in tags[1:])
-    return Choice(as_index(tag), tuple(choice.options[old] for old in tags))
+    tag = sum((choice.tag >= old for old in tags[2:]), choice.tag >= tags[1])
+    return Choice(Num(operand(tag, INT), INT, True), tuple(choice.options[old] for old in tags))
 
 
-def negated(test: Any) -> Any:
+def negated(test: object) -> Flag:
     result, tests = negate(test), trace().tests
-    if isinstance(test, Num) and test.node in tests:
+    if isinstance(test, Num) and isinstance(result, Num) and test.node in tests:
         choice, if_true, if_false = tests[test.node]
         tests[result.node] = choice, if_false, if_true
     return result
@@ -155,7 +165,7 @@ def promoted(value: Any) -> Any:
     return value
 
 
-def select(items: Sequence[Any], index: Any) -> Any:
+def select(items: Sequence[Any], index: Size) -> Any:
     """`items[index]`, for an index that is known to be in range."""
     if not isinstance(index, Num):
         return items[index]
@@ -163,15 +173,15 @@ def select(items: Sequence[Any], index: Any) -> Any:
     is_copied = now.site not in now.findings.by_reference and not any(
         isinstance(x, Ref) for x in items
     )
-    merge = Merge(now.heap, copies=is_copied)
-    form, rows, copied = merge.common([Same(item, now.heap) for item in items]), [], []
+    merge = Merge(now.heap, may_copy=is_copied)
+    common, rows, copied = merge.common([Known(item, now.heap) for item in items]), [], []
     for item in items:
-        rows.append(merge.flatten(form, item))
-        copied.append(merge.taken())
-    value = merge.build(
-        form, iter([_select_leaf(leaves, index) for leaves in zip(*rows, strict=True)])
+        rows.append(merge.flatten(common, item))
+        copied.append(merge.take_originals())
+    value = common.build(
+        iter([_select_leaf(leaves, index) for leaves in zip(*rows, strict=True)]), merge
     )
-    _tie(merge.taken(), *copied)
+    _note_copies(merge.take_copies(), *copied)
     return value
 
 
@@ -187,7 +197,7 @@ def _select_leaf(leaves: tuple[Node, ...], index: Num) -> Node:
     return result
 
 
-def repeat(body: Callable[[], None], rounds: Any = None, must_unroll: bool = False) -> None:
+def repeat(body: Callable[[], None], rounds: Size | None = None, must_unroll: bool = False) -> None:
     """Run `body` until every path has left it. What it changes, it keeps in the heap.
 
     `rounds` is how often it is expected to run, if that is known.
@@ -234,65 +244,58 @@ def _unroll(body: Callable[[], None], rounds: int | None, is_forced: bool) -> bo
             return False
 
 
-def _has_grown(before: Any, after: Any) -> bool:
-    return (
-        isinstance(before, KnownItems)
-        and isinstance(after, KnownItems)
-        and len(after.values) > len(before.values)
-    )
+def _has_grown(before: object, after: object) -> bool:
+    return isinstance(after, AbstractValue) and after.has_grown_from(before)
 
 
 def _roll(body: Callable[[], None]) -> None:
-    """Emit one copy of `body`. Each attempt learns more of what differs between rounds."""
+    """Emit one copy of `body`, with phis for all in the heap that it changes.
+
+    That is not known beforehand. So the body is emitted again and again, each time with types that
+    are wide enough for what the last attempt changed, until they stay the same.
+    """
     now, entry = trace(), dict(trace().heap)
-    rewind, site = now.mark(), now.site
-    merge = Merge(entry, now.tick(), copies=site not in now.findings.by_reference)
-    forms: dict[Ref, Any] = {}
-    sealed = len(now.sealed)
+    rewind, sealed = now.mark(), len(now.sealed)
+    merge = Merge(entry, now.tick(), may_copy=now.site not in now.findings.by_reference)
+    types: dict[Ref, AbstractType] = {}
+
+    def leaves_of(heap: Heap) -> list[Node]:
+        return [leaf for ref, kind in types.items() for leaf in merge.flatten(kind, heap[ref])]
+
     for _ in range(_MOST_ATTEMPTS):
-        header = Block.taking([kind for f in forms.values() for kind in merge.types(f)])
-        now.jump(header, *(x for ref, f in forms.items() for x in merge.flatten(f, entry[ref])))
-        copied, leaves = merge.taken(), iter(header.phis)
-        now.block, now.known = header, {}
-        top = entry | {ref: merge.build(form, leaves) for ref, form in forms.items()}
+        header = Block.taking([leaf for kind in types.values() for leaf in kind.leaf_types(merge)])
+        now.jump(header, *leaves_of(entry))
+        now.block, now.known, phis = header, {}, iter(header.phis)
+        top = entry | {ref: kind.build(phis, merge) for ref, kind in types.items()}
         now.heap.update(top)
-        _tie(made := merge.taken(), copied)
-        now.events.append(("loop",))
+        _note_copies(copies := merge.take_copies(), merge.take_originals())
+        now.note(Use.LOOP)
         now.loop_starts.append(int(merge.since))
         try:
             body()
         except Ended:
-            now.events.append(("end",))
+            now.note(Use.END)
             return
         finally:
             now.loop_starts.pop()
-        wider = forms | {
-            ref: merge.unify(
-                forms.get(ref) or Same(entry[ref], entry), Same(now.heap[ref], now.heap)
-            )
-            for ref in entry
-            if now.heap[ref] is not top[ref]
-        }
-        if wider == forms:
-            for ref in [ref for ref in now.sealed[sealed:] if ref in forms]:
-                now.write(ref, now.heap[ref])  # As the next round does.
-            now.jump(
-                header, *(x for ref, f in forms.items() for x in merge.flatten(f, now.heap[ref]))
-            )
-            _tie(made, merge.taken())
-            now.events.append(("end",))
+        wider = dict(types)
+        for ref in (ref for ref in entry if now.heap[ref] is not top[ref]):
+            before = types.get(ref) or Known(entry[ref], entry)
+            wider[ref] = merge.unify(before, Known(now.heap[ref], now.heap))
+        if wider == types:
+            for ref in [ref for ref in now.sealed[sealed:] if ref in types]:
+                ref.write(now.heap[ref])  # As the next round does.
+            now.jump(header, *leaves_of(now.heap))
+            _note_copies(copies, merge.take_originals())
+            now.note(Use.END)
             return
-        forms, refusals = wider, list(now.refusals)
+        types, refusals = wider, list(now.refusals)
         rewind()
         now.refusals[:] = refusals  # The next attempt would meet only their POISON.
     raise Unsupported("a value in this loop gets a new type or shape each time round")
 
 
-def _header(merge: Merge, form: Any) -> Block:
-    return Block.taking(merge.types(form))
-
-
-def _common_items(paths: list[Path]) -> dict[Any, dict[int, Any]]:
+def _common_items(paths: list[Path]) -> KnownArrays:
     known = dict(paths[0].known)
     for path in paths[1:]:
         for memory, items in list(known.items()):
@@ -301,9 +304,12 @@ def _common_items(paths: list[Path]) -> dict[Any, dict[int, Any]]:
     return {memory: items for memory, items in known.items() if items}
 
 
-def _tie(made: list[Any], *copied: list[set[Any]]) -> None:
+def _note_copies(copies: list[Mutable], *by_path: list[set[Mutable]]) -> None:
+    """Tell `aliasing` what each copy stands for on each path. One of a sealed object is sealed."""
     now = trace()
-    for sources in copied:
-        for copy, originals in zip(made, sources, strict=True):
-            now.sealed += [copy] * any(original in now.sealed for original in originals)
-            now.events += [("tie", copy, original, (now.site, now.line)) for original in originals]
+    for sources in by_path:
+        for copy, originals in zip(copies, sources, strict=True):
+            if isinstance(copy, Ref) and any(original in now.sealed for original in originals):
+                now.sealed.append(copy)
+            for original in originals:
+                now.note_copy(copy, original)

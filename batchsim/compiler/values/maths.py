@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from batchsim.compiler.backend.machine import has_fma
+from batchsim.compiler.context import trace
 from batchsim.compiler.ir.ops import Op
-from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import (
     BOOL,
     FLOAT,

@@ -4,21 +4,29 @@ Wherever a `Num` is taken, so is a Python or NumPy number, which stands for a co
 """
 
 import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.ir.code import Node, constant
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.ir.types import comparison, conversion, llvm_type
-from batchsim.compiler.values.context import trace
+from batchsim.compiler.values.base import AbstractValue, type_of
+from batchsim.compiler.values.types import AbstractType, Heap
+
+if TYPE_CHECKING:
+    from batchsim.compiler.values.merging import Merge
 
 BOOL, INT, UINT = np.dtype(bool), np.dtype(np.int64), np.dtype(np.uint64)
 FLOAT, SINGLE = np.dtype(np.float64), np.dtype(np.float32)
+_PYTHONS = {"b": bool, "i": int, "f": float}
 
 
-class Num:
+class Num(AbstractValue):
     """`is_weak` marks one of Python's own numbers, which takes the type of a NumPy operand.
 
     Its operators, but for == and !=, come from `arithmetic`.
@@ -30,32 +38,87 @@ class Num:
     def __init__(self, node: Node, dtype: np.dtype, is_weak: bool = False) -> None:
         self.node, self.dtype, self.is_weak = node, dtype, is_weak
 
+    @property
+    def python_type(self) -> type:
+        return _PYTHONS[self.dtype.kind] if self.is_weak else self.dtype.type
+
+    def abstract_type(self, heap: Heap) -> "NumberType":
+        return NumberType(self.dtype, self.is_weak)
+
+    def is_same(self, other: "Num") -> bool:
+        return self.node is other.node and self.python_type is other.python_type
+
+    def truth(self) -> "Flag":
+        return weak(convert(self, BOOL))
+
     def __bool__(self) -> bool:
         raise Unsupported("this value must be known when compiling, not depend on the lane")
 
     __index__ = __bool__
 
     if TYPE_CHECKING:
-        __and__: Any
-        __or__: Any
-        __sub__: Any
-        __ge__: Any
+
+        def _binary(self, other: Any) -> "Num": ...
+        def __neg__(self) -> "Num": ...
+        def __invert__(self) -> "Num": ...
+        def __abs__(self) -> "Num": ...
+
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _binary
+        __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _binary
+        __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = _binary
+        __lshift__ = __rshift__ = __lt__ = __le__ = __gt__ = __ge__ = _binary
 
 
+Size = int | Num
+"""A length, an index or an offset."""
+Flag = bool | Num
+
+
+@dataclass
+class NumberType(AbstractType):
+    dtype: np.dtype
+    is_weak: bool
+
+    def join(self, other: AbstractType, merge: "Merge") -> "NumberType | None":
+        if not isinstance(other, NumberType):
+            return None
+        dtypes = self.dtype, other.dtype
+        if self.dtype == other.dtype or merge.promotes or (self._is_wide and other._is_wide):
+            return NumberType(np.promote_types(*dtypes), self.is_weak and other.is_weak)
+        if trace().options.narrows_floats and SINGLE in dtypes:
+            return NumberType(SINGLE if self.is_weak or other.is_weak else FLOAT, False)
+        return None
+
+    def leaf_types(self, merge: "Merge") -> list[str]:
+        return [llvm_type(self.dtype)]
+
+    def flatten(self, value: object, merge: "Merge") -> list[Node]:
+        return [operand(value, self.dtype)]
+
+    def build(self, leaves: Iterator[Node], merge: "Merge") -> Num:
+        return Num(next(leaves), self.dtype, self.is_weak)
+
+    @property
+    def _is_wide(self) -> bool:
+        """Whether widening changes nothing. Others wrap or round sooner, or add as `or`."""
+        return self.is_weak or self.dtype in (np.dtype(np.int32), INT, FLOAT)
+
+
+SIZE = NumberType(INT, True)
 NUMBERS = (Num, int, float, np.integer, np.floating, np.bool_)
 
 
-def dtype_of(x: Any) -> np.dtype:
+def dtype_of(x: object) -> np.dtype:
     if isinstance(x, Num | np.generic):
         return x.dtype
     if isinstance(x, int):
         return BOOL if isinstance(x, bool) else INT
     if isinstance(x, float):
         return FLOAT
-    raise TypeError(f"a number is needed here, not {trace().type_of(x).__name__}")
+    raise TypeError(f"a number is needed here, not {type_of(x).__name__}")
 
 
-def is_weak(x: Any) -> bool:
+def is_weak(x: object) -> bool:
     return x.is_weak if isinstance(x, Num) else not isinstance(x, np.generic)
 
 
@@ -67,7 +130,7 @@ def weak(x: Any) -> Any:
     return x if x.is_weak else Num(operand(x, dtype), dtype, True)
 
 
-def convert(x: Any, dtype: np.dtype) -> Any:
+def convert(x: object, dtype: np.dtype) -> Any:
     """`x.astype(dtype)`, which wraps."""
     if isinstance(x, Num):
         return x if x.dtype == dtype and not x.is_weak else Num(operand(x, dtype), dtype)
@@ -80,7 +143,7 @@ def convert(x: Any, dtype: np.dtype) -> Any:
         return np.asarray(x).astype(dtype)[()]
 
 
-def assigned(x: Any, dtype: np.dtype) -> Any:
+def assigned(x: object, dtype: np.dtype) -> Any:
     """What an array of `dtype` holds after `array[0] = x`. NumPy raises unless it fits."""
     if not isinstance(x, Num):
         if type(x) is dtype.type:
@@ -95,7 +158,7 @@ def assigned(x: Any, dtype: np.dtype) -> Any:
     return convert(x, dtype)
 
 
-def require_fits(x: Any, dtype: np.dtype) -> None:
+def require_fits(x: Num, dtype: np.dtype) -> None:
     """Raise as Python or NumPy does when a number is to become an integer of `dtype`."""
     code, limits = trace(), np.iinfo(dtype)
     if not code.is_checked or np.can_cast(x.dtype, dtype):
@@ -113,7 +176,7 @@ def require_fits(x: Any, dtype: np.dtype) -> None:
     code.require(fits, OverflowError, x, f" is out of bounds for {dtype}")
 
 
-def operand(x: Any, dtype: np.dtype) -> Node:
+def operand(x: object, dtype: np.dtype) -> Node:
     """`x`, converted, as an argument for an operation."""
     target = llvm_type(dtype)
     if not isinstance(x, Num):
@@ -133,10 +196,10 @@ def operand(x: Any, dtype: np.dtype) -> Node:
     return code.cast(conversion(x.dtype, dtype), node, target)
 
 
-def as_index(x: Any) -> Any:
+def as_index(x: object) -> Size:
     """`operator.index(x)`."""
     if not isinstance(x, NUMBERS):
-        raise TypeError(f"an integer is needed here, not {trace().type_of(x).__name__}")
+        raise TypeError(f"an integer is needed here, not {type_of(x).__name__}")
     if not isinstance(x, Num):
         return operator.index(x)  # type: ignore[arg-type]
     if x.dtype.kind == "f":
@@ -144,21 +207,25 @@ def as_index(x: Any) -> Any:
     return x if x.is_weak and x.dtype == INT else Num(operand(x, INT), INT, True)
 
 
-def bitcast(x: Num, dtype: np.dtype) -> Any:
+def address_number(address: Node) -> Num:
+    return Num(trace().cast("ptrtoint", address, "i64"), INT, True)
+
+
+def bitcast(x: Num, dtype: np.dtype) -> Num:
     return Num(trace().cast("bitcast", x.node, llvm_type(dtype)), dtype)
 
 
-def instruction(name: str, a: Any, b: Any, dtype: np.dtype) -> Any:
+def instruction(name: str, a: object, b: object, dtype: np.dtype) -> Num:
     args = operand(a, dtype), operand(b, dtype)
     return Num(trace().emit(Op.BINARY, args[0].type, *args, detail=name), dtype)
 
 
-def llvm_intrinsic(name: str, dtype: np.dtype, *xs: Any) -> Any:
+def llvm_intrinsic(name: str, dtype: np.dtype, *xs: object) -> Num:
     args = [operand(x, dtype) for x in xs]
     return Num(trace().emit(Op.MATH, args[0].type, *args, detail=name), dtype)
 
 
-def pick(condition: Any, chosen: Any, otherwise: Any) -> Any:
+def pick(condition: object, chosen: object, otherwise: object) -> Any:
     """One of two numbers, in the type of the one that is a Num."""
     if not isinstance(condition, Num):
         return chosen if condition else otherwise

@@ -1,215 +1,155 @@
-"""Lists, and going through anything that can be iterated."""
+"""Lengths, items and loops, for any sequence or iterable: a constant or an abstract value."""
 
+import functools
 from collections.abc import Callable, Sized
-from types import CellType
+from dataclasses import dataclass
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.values import arrays, control, slots
-from batchsim.compiler.values.arithmetic import difference, larger, negate
-from batchsim.compiler.values.arrays import Array, is_static
-from batchsim.compiler.values.base import (
-    POISON,
-    AbstractValue,
-    ArenaList,
-    Choice,
-    Handle,
-    KnownItems,
-    Lazy,
-    Range,
-    Ref,
-    is_constant,
-    is_same,
-    misuse,
-    type_of,
-)
-from batchsim.compiler.values.context import trace
-from batchsim.compiler.values.numbers import NUMBERS, Num, as_index, pick
-from batchsim.compiler.values.trace import Ended
+from batchsim.compiler.values import control
+from batchsim.compiler.values.arithmetic import difference, larger
+from batchsim.compiler.values.arrays import constant_array, is_static
+from batchsim.compiler.values.base import POISON, AbstractValue, is_constant, is_same
+from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.composites import Composite
+from batchsim.compiler.values.lists import ListRef
+from batchsim.compiler.values.numbers import NUMBERS, UINT, Num, Size, as_index, convert, pick
+from batchsim.compiler.values.refs import Cell
 
-_LONGEST_ITEMS = 16  # A longer list moves to the arena once it is written at a varying index.
+Take = Callable[[Any], object]
+"""The body of a loop, which gets each item. Whatever it changes must be in the heap."""
 
 
-def new_list(items: Any = (), kind: type = list) -> Ref:
-    return trace().placed(trace().new(kind, KnownItems(tuple(items))))
+@dataclass(eq=False)
+class Range(Composite):
+    python_type, is_sequence = range, True
+    start: Size
+    stop: Size
+    step: Size
+
+    def length(self) -> Size:
+        span = difference(self.stop, self.start)
+        return larger(span if is_same(self.step, 1) else -(-span // self.step), 0)
+
+    def item_at(self, index: Size) -> Size:
+        return self.start + index * self.step
 
 
-def lazy(produce: Callable[..., None], *parts: Any) -> Lazy:
-    return Lazy(produce, parts, trace().new(CellType, False))
+@dataclass(eq=False)
+class Lazy(Composite):
+    """An iterator, which runs only once it is looped over: `produce(take, *arguments)`."""
+
+    FIXED, python_type = 1, GeneratorType
+    produce: Callable[..., None]
+    arguments: tuple[object, ...]
+    is_used: Cell
+
+    @classmethod
+    def of(cls, produce: Callable[..., None], *arguments: object) -> "Lazy":
+        return cls(produce, arguments, Cell.holding(False))
 
 
-def is_list(value: Any) -> bool:
-    """Also true of a tuple whose length varies."""
-    return isinstance(value, Ref) and value.kind in (list, tuple)
-
-
-def is_sequence(value: Any) -> bool:
-    return is_list(value) or isinstance(
-        value, Array | Range | tuple | list | str | bytes | range | np.ndarray
-    )
+def is_sequence(value: object) -> bool:
+    if isinstance(value, AbstractValue):
+        return value.is_sequence
+    return isinstance(value, tuple | list | str | bytes | range | np.ndarray)
 
 
 def length(value: Any) -> Any:
-    if is_list(value):
-        content = trace().read(value)
-        return len(content.values) if isinstance(content, KnownItems) else content.length
-    if isinstance(value, Array):
-        if not value.ndim:
-            raise TypeError("len() of unsized object")
-        return value.shape[0]
-    if isinstance(value, Range):
-        span, step = difference(value.stop, value.start), value.step
-        return larger(span if is_same(step, 1) else -(-span // step), 0)
-    if isinstance(value, Num | AbstractValue | Handle):
-        raise misuse(f"object of type {type_of(value).__name__!r} has no len()", value)
-    return len(value)
+    return value.length() if isinstance(value, AbstractValue) else len(value)
 
 
-def item_at(sequence: Any, index: Any) -> Any:
+def item_at(sequence: Any, index: Size) -> Any:
     """For an index that is known to be in range, and not negative."""
-    if is_list(sequence):
-        content = trace().read(sequence)
-        if isinstance(content, KnownItems):
-            return control.select(content.values, index)
-        if content.form is None:  # Nothing is ever in it.
-            raise Ended
-        return slots.get(content, index)
-    if isinstance(sequence, Range | range):
-        return sequence.start + index * sequence.step
+    if isinstance(sequence, range):
+        sequence = Range(sequence.start, sequence.stop, sequence.step)
     if isinstance(sequence, np.ndarray) and sequence.dtype.kind in "biuf" and not is_static(index):
-        sequence = arrays.constant_array(sequence)
-    return sequence.row(index) if isinstance(sequence, Array) else control.select(sequence, index)
+        sequence = constant_array(sequence)
+    if isinstance(sequence, AbstractValue):
+        return sequence.item_at(index)
+    return control.select(sequence, index)
 
 
-def position(index: Any, size: Any, *message: Any) -> Any:
-    """An index as Python reads it, checked, and counted from the start."""
-    now, index = trace(), as_index(control.promoted(index))
-    if is_static(index, size) or now.is_checked:
-        now.require(
-            (index >= -size) & (index < size) if is_static(index) else _fits(index, size),
-            IndexError,
-            *message,
-        )
-    if not now.wraps_indices and not is_static(index):
+def position(given: object, size: Size, *message: object) -> Size:
+    """An index as Python reads it: checked, and counted from the start."""
+    now, index = trace(), as_index(control.promoted(given))
+    if not isinstance(index, Num):
+        if is_static(size) or now.is_checked:
+            now.require((index >= -size) & (index < size), IndexError, *message)
+        return index + size if index < 0 else index
+    if not (now.is_checked or now.wraps_indices):
         return index
-    return (
-        pick(index < 0, index + size, index)
-        if not is_static(index)
-        else index + size
-        if index < 0
-        else index
-    )
+    wrapped = pick(index < 0, index + size, index)
+    if now.is_checked:  # As an unsigned number, a negative one is too large.
+        now.require(convert(wrapped, UINT) < convert(size, UINT), IndexError, *message)
+    return wrapped if now.wraps_indices else index
 
 
-def _fits(index: Any, size: Any) -> Any:
-    unsigned = np.dtype(np.uint64)
-    return arrays.convert(pick(index < 0, index + size, index), unsigned) < arrays.convert(
-        size, unsigned
-    )
-
-
-def known_items(value: Any) -> tuple[Any, ...] | None:
+def known_items(value: object) -> tuple[Any, ...] | None:
     """The items of an iterable, if their number is a constant. An iterator is used up."""
     if isinstance(value, tuple):
         return tuple(value)
-    if not is_sequence(value):
-        value = collected(value)
-    size = length(value)
-    return tuple(item_at(value, index) for index in range(size)) if is_static(size) else None
+    sequence = value if is_sequence(value) else collected(value)
+    size = length(sequence)
+    return tuple(item_at(sequence, index) for index in range(size)) if is_static(size) else None
 
 
-def collected(iterable: Any) -> Ref:
+def listed_items(value: object) -> tuple[Any, ...] | None:
+    """The items of a tuple or list, if each is known apart. Unlike `known_items` it loads none."""
+    if isinstance(value, ListRef):
+        return value.known_items()
+    return tuple(value) if isinstance(value, tuple | list) else None
+
+
+def collected(iterable: object) -> ListRef:
     """`list(iterable)`."""
-    if is_list(iterable) and isinstance(content := trace().read(iterable), KnownItems):
-        return new_list(content.values)
-    if is_list(iterable):
-        return trace().placed(
-            trace().new(list, slots.stored(content, content.form, content.length + 4))
-        )
+    if isinstance(iterable, ListRef):
+        return iterable.copy()
     if isinstance(iterable, tuple | list):
-        return new_list(iterable)
-    result = new_list()
-    for_each(iterable, lambda item: append(result, item))
+        return ListRef.of(iterable)
+    result = ListRef.of()
+    for_each(iterable, result.append)
     return result
 
 
-def as_tuple(iterable: Any) -> Any:
-    made = collected(iterable)
-    content = trace().read(made)
-    return content.values if isinstance(content, KnownItems) else trace().new(tuple, content)
-
-
-def append(target: Ref, item: Any) -> None:
-    now = trace()
-    content = now.read(target)
-    if isinstance(content, KnownItems):
-        now.write(target, KnownItems((*content.values, item)))
-        return
-    run = slots.fitted(content, item)
-    run = control.branch(
-        run.length < run.capacity,
-        lambda: run,
-        lambda: slots.stored(run, run.form, 2 * run.length + 4),
-    )
-    slots.put(run, run.length, item)
-    now.write(target, slots.resized(run, run.length + 1))
-
-
-def set_item(target: Ref, index: Any, item: Any) -> None:
-    """For an index that is known to be in range, and not negative."""
-    now = trace()
-    content = now.read(target)
-    if isinstance(content, KnownItems) and is_static(index):
-        content = KnownItems((*content.values[:index], item, *content.values[index + 1 :]))
-    elif isinstance(content, KnownItems) and (
-        len(content.values) <= _LONGEST_ITEMS or isinstance(item, Ref)
-    ):
-        chosen = (pick(negate(index ^ place), 1, 0) for place in range(len(content.values)))
-        content = KnownItems(
-            tuple(
-                control.select((old, item), at)
-                for old, at in zip(content.values, chosen, strict=True)
-            )
-        )
-    else:
-        content = slots.fitted(content, item)
-        slots.put(content, index, item)
-    now.write(target, content)
-
-
-def truncate(target: Ref, size: Any) -> None:
-    """Keep the first `size` items."""
-    content: KnownItems | ArenaList = trace().read(target)
-    if isinstance(content, KnownItems) and is_static(size):
-        trace().write(target, KnownItems(content.values[:size]))
-    else:
-        trace().write(target, slots.resized(slots.fitted(content), size))
-
-
-def for_each(iterable: Any, take: Callable[[Any], Any]) -> None:
-    """Call `take` with each item. Whatever it changes must be in the heap."""
+@functools.singledispatch
+def for_each(iterable: object, take: Take) -> None:
+    """Emit a loop that calls `take` with each item."""
     now = trace()
     if iterable is POISON:
         control.branch(now.unknown(), lambda: take(POISON) and None)
-    elif isinstance(iterable, Choice):
-        control.for_options(iterable, lambda option: for_each(option, take))
-    elif isinstance(iterable, Lazy):
-        if now.read(iterable.is_used) is not False:
-            raise Unsupported("an iterator can be used only once in a rule: make a list of it")
-        now.write(iterable.is_used, True)
-        iterable.produce(take, *iterable.parts)
     elif is_sequence(iterable):
-        _for_each_index(iterable, take)
-    elif (inner := now.call(iter, iterable)) is not iterable:
-        for_each(inner, take)
+        size = length(iterable)
+        may_grow = isinstance(iterable, ListRef)
+        counted(
+            lambda: length(iterable) if may_grow else size,
+            lambda index: take(item_at(iterable, index)),
+            is_mixed(iterable),
+        )
+    elif (iterator := now.call(iter, iterable)) is not iterable:
+        for_each(iterator, take)
 
 
-def counted(size: Callable[[], Any], take: Callable[[Any], Any], must_unroll: bool = False) -> None:
+@for_each.register
+def _(iterable: Choice, take: Take) -> None:
+    control.for_options(iterable, lambda option: for_each(option, take))
+
+
+@for_each.register
+def _(iterable: Lazy, take: Take) -> None:
+    if iterable.is_used.read() is not False:
+        raise Unsupported("an iterator can be used only once in a rule: make a list of it")
+    iterable.is_used.write(True)
+    iterable.produce(take, *iterable.arguments)
+
+
+def counted(size: Callable[[], Size], take: Take, must_unroll: bool = False) -> None:
     """Call `take` with 0, 1 and so on, while that is below `size()`."""
-    now, label = trace(), object()
-    counter = now.new(CellType, 0)
+    now, label, counter = trace(), object(), Cell.holding(0)
 
     def body() -> None:
         index = now.heap[counter]
@@ -222,22 +162,15 @@ def counted(size: Callable[[], Any], take: Callable[[Any], Any], must_unroll: bo
     del now.heap[counter]
 
 
-def is_mixed(sequence: Any) -> bool:
+def is_mixed(sequence: object) -> bool:
     """Whether a loop over it is better unrolled, since its items are not all like numbers."""
-    content = trace().read(sequence) if is_list(sequence) else sequence
-    items = content.values if isinstance(content, KnownItems) else content
-    return isinstance(items, tuple | list) and len(items) <= 64 and not all(map(_is_numeric, items))
+    items = listed_items(sequence)
+    return items is not None and len(items) <= 64 and not all(map(_is_numeric, items))
 
 
-def _is_numeric(item: Any) -> bool:
+def _is_numeric(item: object) -> bool:
     if isinstance(item, tuple | list) and not hasattr(item, "_fields"):
         return all(map(_is_numeric, item))
     return isinstance(item, NUMBERS) or (
         isinstance(item, Sized) and is_constant(item) and not isinstance(item, str | tuple | dict)
     )
-
-
-def _for_each_index(sequence: Any, take: Callable[[Any], Any]) -> None:
-    size = length(sequence)
-    current = (lambda: length(sequence)) if is_list(sequence) else lambda: size  # A list may grow.
-    counted(current, lambda index: take(item_at(sequence, index)), is_mixed(sequence))

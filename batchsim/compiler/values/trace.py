@@ -1,22 +1,30 @@
-"""The state of one compilation: where code goes, what the lane's objects hold, what went wrong."""
+"""The state of one compilation: where code goes, what the rule's objects hold, what went wrong."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from types import CodeType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from batchsim.compiler.errors import Line, RuleError, Unsupported
+from batchsim.compiler.context import Ended, Site
+from batchsim.compiler.errors import Line, RuleError
 from batchsim.compiler.ir.code import FALSE, Block, Builder, Function, Node
 from batchsim.compiler.ir.ops import Op
-from batchsim.compiler.values.base import AlreadyRefused, Choice, Raised, Ref, Text, type_of
+from batchsim.compiler.values.aliasing import Event, Mutable, Use
+from batchsim.compiler.values.arrays import Array, KnownArrays
+from batchsim.compiler.values.base import AlreadyRefused
+from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.composites import Raised, Text
 from batchsim.compiler.values.numbers import BOOL, Num, operand
+from batchsim.compiler.values.refs import Cell, Ref
+from batchsim.compiler.values.types import AbstractType, Heap
 
-# These are mistakes in any lane, so they are refused. Others are raised where a lane meets them.
-MISTAKES = (TypeError, AttributeError, NameError, RecursionError)
+if TYPE_CHECKING:
+    from batchsim.compiler.frontend.frames import Frame
+    from batchsim.compiler.frontend.recursion import Recursion
+    from batchsim.compiler.frontend.scope import Scope
 
-
-class Ended(Exception):
-    """The current path goes no further: it has raised, or left for a label."""
+_T = TypeVar("_T")
 
 
 class Options(NamedTuple):
@@ -33,99 +41,119 @@ class Fault(NamedTuple):
 
     kind: type[BaseException]
     line: Line | None
-    template: Any
+    template: object
     """Of the exception's arguments, for `messages.rendered`."""
+
+
+# `runtime` has their numbers.
+_FIRST_FAULTS = (
+    Fault(MemoryError, None, ("a rule's lists and arrays are too large",)),
+    Fault(RuleError, None, ("this case did not compile: use compiled=False",)),
+)
 
 
 class Path(NamedTuple):
     """A point in the emitted code, and what is known there."""
 
     block: Block
-    heap: dict[Ref, Any]
-    known: dict[Any, dict[int, Any]]
-    """KnownItems of arrays, by memory and offset, that need not be loaded."""
+    heap: Heap
+    known: KnownArrays
 
     def copy(self, block: Block) -> "Path":
         return Path(block, dict(self.heap), {key: dict(got) for key, got in self.known.items()})
 
 
+class Exit(NamedTuple):
+    """A path that has been set aside until `control.arrive` is called for its label."""
+
+    label: Hashable
+    path: Path
+    value: Any
+
+
 @dataclass
 class Findings:
-    """What earlier attempts at a kernel have learnt. If one learns more, there is another."""
+    """What earlier attempts at a function found out. If one finds more, there is another."""
 
-    by_reference: set[Any] = field(default_factory=set)
+    by_reference: set[Site] = field(default_factory=set)
     """The sites at which a copy could be told from its original."""
-    in_arena: set[Any] = field(default_factory=set)
+    in_arena: set[Site] = field(default_factory=set)
     """Those whose arrays must outlast one round of a loop."""
-    recursive: set[Any] = field(default_factory=set)
-    """The functions that call themselves to a depth that depends on the lane."""
-    homes: dict[Any, Any] = field(default_factory=dict)
-    """For each site whose lists or objects lie in the arena, the form of their content."""
+    recursive: set[CodeType] = field(default_factory=set)
+    """The functions that call themselves to a depth that varies."""
+    boxes: dict[Site, AbstractType | None] = field(default_factory=dict)
+    """For each site whose lists or objects are boxed, the type of their content so far."""
     widenings: int = 0
+    """How often one of those types has changed."""
 
     def __len__(self) -> int:
-        sites = self.by_reference, self.in_arena, self.recursive, self.homes
-        return sum(map(len, sites)) + self.widenings
+        sites = len(self.by_reference) + len(self.in_arena) + len(self.boxes)
+        return sites + len(self.recursive) + self.widenings
 
 
 class Trace(Builder):
-    """The interpreter gives it these, for the library's use."""
+    """One attempt to compile a function. A subclass gives it the interpreter's three services."""
 
-    call: Callable[..., Any]
-    """`call(function, *args, **keywords)`, as a rule would."""
-    special_method: Callable[[Any, str], Any]
-    """Of an operator, where Python code defines it for the value. Otherwise None."""
-    describe: Callable[[Any, list[Node]], Any]
-    """Turns a message into a template, and lists the numbers that will fill it in."""
-    arena: Any
-    """Has `load` and `store`, for the content of a Ref with a `home`."""
-    is_checked = True
-    """Whether indices and the ranges of numbers are tested here."""
-    wraps_indices = True
-    """False in batchsim's own unchecked code, whose varying indices are never negative."""
-    type_of = staticmethod(type_of)
-
-    def __init__(self, entry: Function, scope: Any, options: Options, findings: Findings) -> None:
+    def __init__(
+        self, entry: Function, scope: "Scope", options: Options, findings: Findings
+    ) -> None:
         super().__init__(entry)
         self.scope, self.options, self.findings = scope, options, findings
-        self.heap: dict[Ref, Any] = {}
-        self.known: dict[Any, dict[int, Any]] = {}
-        self.frames: list[Any] = []
-        self.exits: list[tuple[Any, Path, Any]] = []
-        self.events: list[tuple[Any, ...]] = []
+        self.is_checked = True
+        """Whether indices and the ranges of numbers are tested here."""
+        self.wraps_indices = True
+        """Whether an index that varies may be negative here."""
+        self.heap: Heap = {}
+        self.known: KnownArrays = {}
+        self.frames: list[Frame] = []
+        self.exits: list[Exit] = []
+        self.events: list[Event] = []
         """For `aliasing`."""
         self.sealed: list[Ref] = []
         """Objects of which a list in the arena holds a copy."""
         self.refusals: list[RuleError] = []
-        self.faults: list[Fault] = [
-            Fault(MemoryError, None, ("a rule's lists and arrays are too large",))
-        ]
-        self.faults.append(
-            Fault(RuleError, None, ("this case did not compile: use compiled=False",))
-        )
+        self.faults = list(_FIRST_FAULTS)
         self.loop_starts: list[int] = []
-        self.rolled: set[Any] = set()
-        self.tests: dict[Node, tuple[Any, ...]] = {}
+        """The `clock` at the top of each loop that is being emitted."""
+        self.rolled: set[tuple[Site, int | None]] = set()
+        """The loops, with their numbers of rounds, that have proved too long to unroll."""
+        self.tests: dict[Node, tuple[Choice, list[int], list[int]]] = {}
         """For a flag: a Choice, and the tags that it may have if the flag is true, and if false."""
-        self.constants: dict[int, Any] = {}
-        self.fields: dict[str, Ref] = {}
-        """The array that each of the lane's array fields is bound to."""
-        self.columns: dict[Any, Any] = {}
-        self.recursions: dict[Any, Any] = {}
-        self.clock = self.wrote_anywhere = 0
+        self.constants: dict[int, tuple[object, Array]] = {}
+        """By its id, each constant array that the code reads."""
+        self.named_cells: dict[str, Cell] = {}
+        """Those that a Handle reaches by name, so that no call has them as arguments."""
+        self.recursions: dict[CodeType, Recursion] = {}
+        self.clock = 0
+        self.wrote_anywhere = 0
+        """The `clock` at the latest write through a pointer."""
+        self._hoisted: dict[tuple[Block, Hashable], Any] = {}
+
+    def call(self, function: object, /, *args: Any, **keywords: Any) -> Any:
+        """As a rule would."""
+        raise NotImplementedError
+
+    def special_method(self, value: object, name: str) -> object | None:
+        """That for an operator, such as "__add__", where Python code defines it for the value."""
+        raise NotImplementedError
+
+    def describe(self, message: object, payload: list[Node]) -> object:
+        """Turn a message into a template, and list the numbers that will fill it in."""
+        raise NotImplementedError
 
     def tick(self) -> int:
         self.clock += 1
         return self.clock
 
     @property
-    def site(self) -> tuple[Any, ...]:
-        """The current operation, through the calls that led to it."""
+    def site(self) -> Site:
         return tuple((id(frame.program), frame.offset) for frame in self.frames)
 
     @property
     def is_recursive(self) -> bool:
         return "depth" in self.function.parameters
+
+    # Paths.
 
     @property
     def path(self) -> Path:
@@ -134,19 +162,20 @@ class Trace(Builder):
     def resume(self, path: Path) -> None:
         self.block, self.heap, self.known = path
 
-    def fork(self, condition: Any) -> tuple[Path, Path]:
+    def fork(self, condition: object) -> tuple[Path, Path]:
+        """Branch, and give the paths on which `condition` is true and false."""
         true, false = self.split(operand(condition, BOOL))
         return self.path.copy(true), self.path._replace(block=false)
 
-    def leave(self, label: Any, value: Any = None) -> Ended:
+    def leave(self, label: Hashable, value: object = None) -> Ended:
         """Set the current path aside, until `control.arrive` is called for `label`."""
-        self.exits.append((label, self.path, value))
+        self.exits.append(Exit(label, self.path, value))
         return Ended()
 
     def mark(self) -> Callable[[], None]:
         """Gives a function that takes back all that is done from now on."""
         path, length, emitted = self.path.copy(self.block), len(self.block.nodes), self.emitted
-        logs: list[Any] = [self.exits, self.events, self.sealed, self.refusals]
+        logs: list[list[Any]] = [self.exits, self.events, self.sealed, self.refusals]
         lengths, stack_bytes = list(map(len, logs)), self.function.stack_bytes
 
         def rewind() -> None:
@@ -171,49 +200,36 @@ class Trace(Builder):
             self.function, path, self.loop_starts = before
             self.resume(path)
 
-    def new(self, kind: Any, content: Any) -> Ref:
-        self.heap[ref := Ref(kind, frozenset([self.site]))] = content
-        self.events.append(("born", ref))
-        return ref
+    def hoisted(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        """Work out once, at the top of the current function, what stays the same throughout."""
+        if (self.function.prologue, key) not in self._hoisted:
+            with self.in_prologue():
+                known, self.known = self.known, {}
+                self._hoisted[self.function.prologue, key] = make()
+                self.known = known
+        return self._hoisted[self.function.prologue, key]
 
-    def placed(self, ref: Ref) -> Ref:
-        """A new list or object, moved to the arena if it is to be changed inside another list."""
-        if self.site in self.findings.homes:
-            ref.home = self.site
-            self.heap[ref] = self.arena.store(ref.home, self.heap[ref])
-        return ref
+    # Aliases.
 
-    def read(self, ref: Ref) -> Any:
-        if ref.home:
-            return self.arena.load(ref.home, self.heap[ref])
-        self.events.append(("read", ref))
-        return self.heap[ref]
+    def note(
+        self, use: Use, subject: "Mutable | None" = None, other: "Mutable | None" = None
+    ) -> None:
+        self.events.append(Event(use, subject, other))
 
-    def write(self, ref: Ref, content: Any) -> None:
-        if ref.home:
-            self.arena.store(ref.home, content, self.heap[ref])
-            return
-        self.unseal(ref)
-        self.events.append(("write", ref))
-        self.heap[ref] = content
+    def note_copy(self, copy: Mutable, original: Mutable) -> None:
+        self.events.append(Event(Use.COPY, copy, original, (self.site, self.line)))
 
-    def seal(self, refs: Iterable[Any]) -> None:
+    def seal(self, mutables: Iterable[Mutable]) -> None:
         """Note that a list in the arena holds a copy of each, which a change would not reach."""
-        for ref in refs:
-            if isinstance(ref, Ref) and not ref.home:
-                self.sealed.append(ref)
-                self.events.append(("seal", ref))
+        for each in mutables:
+            if isinstance(each, Ref) and not each.box:
+                self.sealed.append(each)
+                self.note(Use.SEAL, each)
 
-    def unseal(self, ref: Ref) -> None:
-        if ref in self.sealed:
-            self.findings.homes = dict.fromkeys(ref.sites) | self.findings.homes
-            raise Unsupported(
-                f"this {ref.python_type.__name__} is in a list whose length varies, and cannot be "
-                "changed there: replace it, or use an array"
-            )
+    # Errors.
 
-    def require(self, condition: Any, kind: type[Exception], *message: Any) -> None:
-        """Raise `kind` in the lanes where `condition` is false."""
+    def require(self, condition: object, kind: type[Exception], *message: object) -> None:
+        """Raise `kind`, when the code runs, wherever `condition` is false."""
         if not isinstance(condition, Num) and condition:
             return
         error = Raised(kind, self.line, (Text(tuple((piece, "", "") for piece in message)),))
@@ -232,19 +248,23 @@ class Trace(Builder):
         return Num(self.emit(Op.FREEZE, "i1", FALSE), BOOL, True)
 
     def is_handled(self) -> bool:
+        """Whether this is inside a `try`."""
         return any(frame.handler is not None for frame in self.frames)
 
     def throw(self, error: Raised | Choice) -> Ended:
+        """Raise `error` on the current path, when the code runs."""
         for frame in reversed(self.frames):
             if frame.handler is not None:
                 return frame.catch(error)
-        for tag, option in enumerate(error.options if isinstance(error, Choice) else ()):
-            self._check(operand((error.tag ^ tag) > 0, BOOL), option)  # type: ignore
-        if isinstance(error, Raised):
+        if isinstance(error, Choice):
+            for tag, option in enumerate(error.options):
+                self._check(operand((error.tag ^ tag) > 0, BOOL), option)
+        elif isinstance(error, Raised):
             self._check(FALSE, error)
         return Ended()
 
     def refuse(self, error: BaseException) -> None:
+        """Note that the function does not compile. Interpreting goes on, to find other causes."""
         if isinstance(error, AlreadyRefused):
             return
         refusal = error if isinstance(error, RuleError) else RuleError(str(error), self.line)
@@ -254,5 +274,5 @@ class Trace(Builder):
 
     def _check(self, passes: Node, error: Raised) -> None:
         payload: list[Node] = []
-        self.faults.append(Fault(error.python_type, error.line, self.describe(error.args, payload)))
+        self.faults.append(Fault(error.kind, error.line, self.describe(error.args, payload)))
         self.emit(Op.CHECK, "void", passes, *payload, detail=len(self.faults) - 1)

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.ir.code import Block, Space, constant
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.staging import Pointer
 from batchsim.compiler.staging.calls import inlined_routine
+from batchsim.compiler.values.aliasing import Use
 from batchsim.compiler.values.arithmetic import both, either, equal
 from batchsim.compiler.values.arrays import (
     UNCHANGED,
@@ -24,20 +26,19 @@ from batchsim.compiler.values.arrays import (
     note,
 )
 from batchsim.compiler.values.base import is_same
-from batchsim.compiler.values.context import trace
-from batchsim.compiler.values.numbers import BOOL, INT, Num, operand, pick
+from batchsim.compiler.values.numbers import BOOL, INT, Num, Size, operand, pick
 
 _LONGEST_PLAIN_CHANNEL = 48
 
 
-def count(length: Any, unrolled: int = UNROLLED) -> Iterator[Any]:
+def count(length: Size, unrolled: int = UNROLLED) -> Iterator[Any]:
     """Like `range`. A loop gives its counter once, and its body must not change the heap."""
-    if is_static(length) and length <= unrolled:
+    if not isinstance(length, Num) and length <= unrolled:
         yield from range(length)
         return
     now = trace()
     began, before, header = now.tick(), now.known, Block.taking(["i64"])
-    counter: Any = Num(header.phis[0], INT, True)
+    counter = Num(header.phis[0], INT, True)
     now.jump(header, constant("i64", 0))
     now.block, now.known = header, {}
     now.block, after = now.split(operand(counter < length, BOOL))
@@ -205,7 +206,7 @@ def copy(array: Array, dtype: np.dtype | None = None) -> Array:
 
 def copy_into(target: Array, array: Array) -> Array:
     """For arrays of one shape, which either coincide or do not overlap."""
-    note("read", array.memory)
+    note(Use.READ, array.memory)
     if not is_same_view(target, array):
         flat, source = simplified(target, array)
         for index in indices(flat.shape):

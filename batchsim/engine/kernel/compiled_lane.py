@@ -1,28 +1,29 @@
 """The compiled `lane`: a handle whose attributes are one row of every column."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.ir.code import Node, Space
-from batchsim.compiler.lib.numpy.construction import as_array, is_array
-from batchsim.compiler.values import arrays, control, sequences, visiting
-from batchsim.compiler.values.arithmetic import equal
-from batchsim.compiler.values.arrays import Array
-from batchsim.compiler.values.base import POISON, Choice, Handle
-from batchsim.compiler.values.context import trace
+from batchsim.compiler.lib.numpy import complex_functions, construction
+from batchsim.compiler.values import arrays, control, visiting
+from batchsim.compiler.values.arithmetic import both, equal
+from batchsim.compiler.values.arrays import Array, ArrayMemory
+from batchsim.compiler.values.base import POISON, Handle
 from batchsim.compiler.values.numbers import (
     INT,
-    NUMBERS,
+    Flag,
     Num,
     assigned,
-    dtype_of,
     operand,
     pick,
     weak,
 )
 from batchsim.engine.kernel import lane_fields as fields
+from batchsim.engine.kernel.assignment import Field
 from batchsim.engine.kernel.lane_fields import BINDING
 from batchsim.engine.storage import layout as at
 from batchsim.engine.storage.layout import Column, Layout
@@ -43,77 +44,34 @@ class CompiledLane(Handle):
         column = fields.column_of(self.layout, self.group, name)
         if column.shape:
             return (
-                trace().heap[trace().fields[column.key]]
+                trace().heap[trace().named_cells[column.key]]
                 if column.group in BINDING
                 else self.row(column)
             )
         if column.storage == at.SHARED:  # Read once, it is known to be the same in all lanes.
-            value = self._once(("value", column.key), lambda: self.row(column).get())
+            value = trace().hoisted(("value", column.key), lambda: self.row(column).get())
         else:
             value = self.row(column).get()
         return value if column.dtype in fields.NUMPY_TYPES else weak(value)
 
     def set_attribute(self, name: str, value: Any) -> None:
         column = fields.writable_column(self.layout, self.group, name)
-        if value is POISON:
-            return
-        if isinstance(value, Choice):
-            control.for_options(value, lambda option: self.set_attribute(name, option))
-            return
-        row = self.row(column)
-        if not (
-            isinstance(value, NUMBERS)
-            or is_array(value)
-            or (column.shape and sequences.is_sequence(value))
-        ):
-            raise TypeError(fields.bad_shape(column))
-        given: Any = value if isinstance(value, NUMBERS) else as_array(value)
-        shape, dtype = (
-            (given.shape, given.dtype) if isinstance(given, Array) else ((), dtype_of(given))
-        )
-        may_fit = len(shape) == row.ndim and not any(
-            arrays.is_static(a, b) and a != b for a, b in zip(shape, row.shape, strict=True)
-        )
-        fields.check_assigned(column, dtype, may_fit)
-        if not column.shape:
-            row.put((), given.get() if isinstance(given, Array) else assigned(given, row.dtype))
-            return
-        for have, wanted in zip(shape, row.shape, strict=True):
-            trace().require(equal(have, wanted), ValueError, fields.bad_shape(column))
-        given = replace(given if is_array(value) else as_array(value, row.dtype), shape=row.shape)
-        if column.group in BINDING:
-            self._bind(column, given)
-        else:
-            visiting.assign(row, given)
+        if value is not POISON:
+            control.resolved(_CompiledField(column, self.row(column)).assign, value)
 
     def subscript_error(self, key: Any) -> Exception:
         return fields.subscript_error(self.group, key)
-
-    def _bind(self, column: Column, array: Array) -> None:
-        """As in Python, the field becomes another name of the array, unless that is shared."""
-        now = trace()
-        if visiting.is_same_view(array, now.heap[cell := now.fields[column.key]]):
-            return
-        others = [now.heap[other] for other in now.fields.values() if other is not cell]
-        taken = set().union(*(_memories(other) for other in others))
-        is_own = all(
-            memory.space in (Space.STACK, Space.ARENA) and memory not in taken
-            for memory in _memories(array)
-        )
-        if array.read_only or array.dtype != column.dtype or not is_own:
-            array = visiting.copy(array, np.dtype(column.dtype))
-        now.heap[cell] = array
 
     def parameter(self, name: str) -> Any:
         return Num(trace().function.parameters[name], INT, True)
 
     def word(self, index: Any, of: str = "table") -> Any:
         """Of the env's table, or of the call's list of addresses."""
-        now = trace()
-        memory = self._once(
-            of, lambda: arrays.new_memory(Space.SHARED, INT, None, now.function.parameters[of])
-        )
-        return weak(arrays.load(memory, index))
+        return weak(arrays.load(self._words(of), index))
+
+    def _words(self, parameter: str) -> ArrayMemory:
+        base = trace().function.parameters[parameter]
+        return trace().hoisted(parameter, lambda: arrays.new_memory(Space.SHARED, INT, None, base))
 
     def pointer(self, address: Any) -> Node:
         return trace().cast("inttoptr", operand(address, INT), "ptr")
@@ -122,17 +80,7 @@ class CompiledLane(Handle):
         """The lane's own memory for a column. That of a number has no axes."""
         if self.start is not None and column.storage != at.SHARED:
             return self._locate(column)
-        return self._once(column.key, lambda: self._locate(column))
-
-    def _once(self, key: Any, make: Any) -> Any:
-        """Work out at the top of the function what stays the same throughout."""
-        now = trace()
-        if (now.function, key) not in now.columns:
-            with now.in_prologue():
-                known, now.known = now.known, {}
-                now.columns[now.function, key] = make()
-                now.known = known
-        return now.columns[now.function, key]
+        return trace().hoisted(column.key, lambda: self._locate(column))
 
     def _locate(self, column: Column) -> Array:
         now, dtype, slot = trace(), np.dtype(column.dtype), column.slot
@@ -143,7 +91,7 @@ class CompiledLane(Handle):
         size, address = arrays.dense(None, shape).size, self.word(slot + at.ADDRESS)  # type: ignore[arg-type]
         read_only = fields.NOT_WRITABLE.format(column.key) if fields.is_read_only(column) else ""
         if column.storage == at.SHARED:
-            table = arrays.dense(now.columns[now.function, "table"], ())
+            table = arrays.dense(self._words("table"), ())
             base = (
                 self.pointer(address) if column.shape else arrays.address(table, slot + at.NUMBER)
             )
@@ -167,6 +115,56 @@ class CompiledLane(Handle):
         return arrays.dense(memory, shape, read_only)
 
 
-def _memories(array: Array) -> set[Any]:
+class _CompiledField(Field):
+    def __init__(self, column: Column, row: Array) -> None:
+        super().__init__(column)
+        self._row = row
+
+    def require(self, condition: Flag, message: str) -> None:
+        """What is wrong in every lane is refused. Otherwise the lanes are checked as they run."""
+        if isinstance(condition, Num):
+            trace().require(condition, TypeError, message)
+        elif not condition:
+            raise TypeError(message)
+
+    def is_complex(self, value: Any) -> bool:
+        return complex_functions.is_complex(value)
+
+    def as_array(self, value: Any, dtype: np.dtype | None = None) -> Array:
+        """With a dtype its shape has been checked, so it gets the field's, which is a constant."""
+        array = construction.as_array(value, dtype)
+        return array if dtype is None else replace(array, shape=self._row.shape)
+
+    def has_shape_of(self, array: Array) -> Flag:
+        lengths = map(equal, array.shape, self._row.shape)
+        return functools.reduce(both, lengths, array.ndim == self._row.ndim)
+
+    def number_in(self, array: Array) -> Any:
+        return array.get()
+
+    def store(self, value: Any) -> None:
+        if self.column.shape:
+            visiting.assign(self._row, value)
+        else:
+            self._row.put((), assigned(value, self._row.dtype))
+
+    def is_bound_to(self, array: Array) -> bool:
+        return visiting.is_same_view(array, trace().heap[trace().named_cells[self.column.key]])
+
+    def is_shared(self, array: Array) -> bool:
+        now = trace()
+        others = (now.heap[cell] for key, cell in now.named_cells.items() if key != self.column.key)
+        taken = {memory for other in others for memory in _memories(other)}
+        return bool(array.read_only) or any(
+            memory.space not in (Space.STACK, Space.ARENA) or memory in taken
+            for memory in _memories(array)
+        )
+
+    def bind(self, array: Array, as_copy: bool) -> None:
+        now = trace()
+        now.heap[now.named_cells[self.column.key]] = visiting.copy(array) if as_copy else array
+
+
+def _memories(array: Array) -> set[ArrayMemory]:
     """Where its items may lie."""
     return {memory for memory in array.memory.sources if not memory.sources} or {array.memory}

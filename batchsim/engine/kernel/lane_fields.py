@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from batchsim.engine.storage import layout as at
 from batchsim.engine.storage.layout import Column, Layout
 from batchsim.support.checks import suggestion
@@ -31,25 +29,6 @@ def writable_column(layout: Layout, group: str, name: str) -> Column:
 def is_read_only(column: Column) -> bool:
     is_given = column.group == "lane" and column.position == at.ACTIONS
     return is_given or column.group not in (*BINDING, "lane")
-
-
-def check_assigned(column: Column, dtype: np.dtype, has_its_shape: bool) -> None:
-    """Refuse a value of this `dtype` that the field would change."""
-    if dtype.kind == "c":
-        raise TypeError(f"{column.key} holds real numbers: keep the two parts of a complex one")
-    if not has_its_shape or dtype.kind not in "biuf":
-        raise TypeError(bad_shape(column))
-    if np.dtype(column.dtype).kind in "iu" and dtype.kind == "f":
-        raise TypeError(
-            f"{column.key} holds integers, and cannot take a float: "
-            "use int(), or declare it with floats"
-        )
-
-
-def bad_shape(column: Column) -> str:
-    if column.shape:
-        return f"{column.key} is an array, and must keep its shape"
-    return f"{column.key} holds one number, and cannot take an array or anything else"
 
 
 def subscript_error(group: str, key: Any) -> TypeError:

@@ -6,6 +6,7 @@ import numpy as np
 
 from batchsim.compiler.frontend.scope import Scope
 from batchsim.engine.kernel import lane_fields as fields
+from batchsim.engine.kernel.assignment import Field
 from batchsim.engine.storage import layout as at
 from batchsim.engine.storage.arrays import Storage
 from batchsim.engine.storage.layout import Column, Layout
@@ -60,13 +61,7 @@ class PlainLane:
 
     def __setattr__(self, name: str, value: Any) -> None:
         column = fields.writable_column(self.place_.layout, self.group_, name)
-        rows = self.place_.rows(column)
-        given = np.asarray(value)
-        fields.check_assigned(column, given.dtype, given.shape == rows.shape[1:])
-        if column.shape and column.group in fields.BINDING:
-            self._bind(column, np.asarray(value, rows.dtype))
-        else:
-            rows[0] = value
+        _PlainField(self.place_, column).assign(value)
 
     def __getitem__(self, key: Any) -> NoReturn:
         raise fields.subscript_error(self.group_, key)
@@ -78,12 +73,41 @@ class PlainLane:
         names = (column.name for column in self.place_.layout.group(self.group_))
         return f"{self.group_}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
-    def _bind(self, column: Column, array: np.ndarray) -> None:
-        """As in Python, the field becomes another name of the array, unless that is shared."""
-        place = self.place_
-        if array.__array_interface__ == getattr(self, column.name).__array_interface__:
-            return
+
+class _PlainField(Field):
+    def __init__(self, place: Place, column: Column) -> None:
+        super().__init__(column)
+        self._place, self._rows = place, place.rows(column)
+
+    def require(self, condition: bool, message: str) -> None:
+        if not condition:
+            raise TypeError(message)
+
+    def is_complex(self, value: Any) -> bool:
+        return np.iscomplexobj(value)
+
+    def as_array(self, value: Any, dtype: np.dtype | None = None) -> np.ndarray:
+        return np.asarray(value, dtype)
+
+    def has_shape_of(self, array: np.ndarray) -> bool:
+        return array.shape == self._rows.shape[1:]
+
+    def number_in(self, array: np.ndarray) -> Any:
+        return array[()]
+
+    def store(self, value: Any) -> None:
+        self._rows[0] = value
+
+    def is_bound_to(self, array: np.ndarray) -> bool:
+        current = self._place.bound.get(self.column, self._rows[0])
+        return array.__array_interface__ == current.__array_interface__
+
+    def is_shared(self, array: np.ndarray) -> bool:
+        place = self._place
         others = [*place.storage.arrays.values(), *place.call]
-        others += [bound for other, bound in place.bound.items() if other != column]
-        is_shared = place.scope.holds(array) or any(np.may_share_memory(array, x) for x in others)
-        place.bound[column] = array.copy() if is_shared or not array.flags.writeable else array
+        others += [bound for column, bound in place.bound.items() if column != self.column]
+        overlaps = any(np.may_share_memory(array, other) for other in others)
+        return overlaps or not array.flags.writeable or place.scope.holds(array)
+
+    def bind(self, array: np.ndarray, as_copy: bool) -> None:
+        self._place.bound[self.column] = array.copy() if as_copy else array

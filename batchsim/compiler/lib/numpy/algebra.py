@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.numpy.construction import as_array
@@ -11,7 +12,6 @@ from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, visiting
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import Array, is_static
-from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import convert
 from batchsim.compiler.values.visiting import indices
 

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib.python import complex_numbers as numbers
 from batchsim.compiler.lib.python.complex_numbers import bilinear, joined, parts
 from batchsim.compiler.lib.registry import intrinsic
-from batchsim.compiler.values import sequences
-from batchsim.compiler.values.base import Choice, KnownItems, Ref
-from batchsim.compiler.values.context import trace
+from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.lists import ListRef
+from batchsim.compiler.values.refs import Ref
 
 _LONGEST_TRANSFORM = 256  # It is a product with a matrix.
 _DOUBLE = (complex, np.complex128, np.dtype(complex))
@@ -25,9 +26,8 @@ def is_complex(value: Any) -> bool:
         return value.dtype.kind == "c"
     if isinstance(value, Choice):
         return any(map(is_complex, value.options))
-    if sequences.is_list(value) and not value.home:
-        content = trace().heap[value]
-        return isinstance(content, KnownItems) and is_complex(content.values)
+    if isinstance(value, ListRef) and not value.box:
+        return is_complex(trace().heap[value].parts())
     if isinstance(value, tuple | list):
         return any(map(is_complex, value))
     kind = value.kind if isinstance(value, Ref) else type(value)

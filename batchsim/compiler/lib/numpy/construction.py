@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Forbidden, Unsupported
 from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, control, sequences, visiting
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import Array, is_static
-from batchsim.compiler.values.base import Choice, KnownItems, Ref, is_same, misuse, type_of
-from batchsim.compiler.values.context import trace
+from batchsim.compiler.values.base import is_same, misuse, type_of
+from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import (
     FLOAT,
     NUMBERS,
@@ -21,6 +23,7 @@ from batchsim.compiler.values.numbers import (
     dtype_of,
     pick,
 )
+from batchsim.compiler.values.refs import Ref
 
 _REAL = "an array in a rule must hold real numbers, not {}"
 _RAGGED = "setting an array element with a sequence: the items do not all have one shape"
@@ -85,9 +88,7 @@ def _survey(value: Any) -> tuple[tuple[Any, ...], set[np.dtype]]:
     if not sequences.is_sequence(value) or isinstance(value, str):
         raise misuse(_REAL.format(type_of(value).__name__), value)
     length = sequences.length(value)
-    if is_same(length, 0) or (
-        sequences.is_list(value) and getattr(trace().read(value), "form", True) is None
-    ):
+    if is_same(length, 0) or (isinstance(value, ListRef) and value.is_always_empty()):
         return (0,), set()
     if _is_listed(value):
         surveys = [_survey(item) for item in sequences.known_items(value) or ()]
@@ -96,10 +97,8 @@ def _survey(value: Any) -> tuple[tuple[Any, ...], set[np.dtype]]:
     return (length, *(n if is_static(n) else pick(length > 0, n, 0) for n in inner)), dtypes
 
 
-def _is_listed(value: Any) -> bool:
-    return isinstance(value, tuple | list) or (
-        sequences.is_list(value) and isinstance(trace().read(value), KnownItems)
-    )
+def _is_listed(value: object) -> bool:
+    return sequences.listed_items(value) is not None
 
 
 def _write(target: Array, value: Any, is_checked: bool) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib.numpy import ufuncs
 from batchsim.compiler.lib.numpy.construction import as_array, is_array, writable
@@ -13,8 +14,8 @@ from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import arrays, control, sequences, visiting
 from batchsim.compiler.values.arithmetic import OPERATORS, equal, larger, negate, smaller
 from batchsim.compiler.values.arrays import Array, is_static
-from batchsim.compiler.values.base import AbstractValue, Choice, is_same, type_of
-from batchsim.compiler.values.context import trace
+from batchsim.compiler.values.base import AbstractValue, is_same, type_of
+from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.numbers import (
     BOOL,
     INT,
@@ -265,4 +266,4 @@ def argwhere(a: Any) -> Array:
 @intrinsic(np.nonzero)
 def nonzero(a: Any) -> tuple[Array, ...]:
     columns = argwhere(a).transposed((1, 0))
-    return tuple(columns.row(axis) for axis in range(columns.shape[0]))
+    return tuple(columns.item_at(axis) for axis in range(columns.shape[0]))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib.numpy.construction import as_array
 from batchsim.compiler.lib.numpy.views import reshape
@@ -14,7 +15,6 @@ from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, sequences, visiting
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import is_static
-from batchsim.compiler.values.context import trace
 
 
 @intrinsic(np.concatenate, np.concat)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib.numpy.construction import as_array
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, visiting
-from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import Num, bitcast, convert
 
 
@@ -67,7 +67,7 @@ def _reinterpreted(a: Any, dtype: np.dtype) -> Any:
         return x.view(dtype)
 
     result = visiting.fill(arrays.allocate(array.shape, dtype), item, array)
-    trace().events.append(("tie", result.memory, array.memory, (trace().site, trace().line)))
+    trace().note_copy(result.memory, array.memory)
     return (
         replace(result, read_only="a view of another dtype is read-only")
         if result.ndim

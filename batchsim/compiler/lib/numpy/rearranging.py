@@ -13,6 +13,7 @@ from batchsim.compiler.lib.numpy.joining import concatenate
 from batchsim.compiler.lib.numpy.views import reshape
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values.arrays import is_static
+from batchsim.compiler.values.base import Varies
 
 # Of these, NumPy is asked where each item goes. The first argument alone may vary.
 REARRANGING = (np.tile, np.resize, np.tril, np.triu, np.diagflat, np.delete, np.pad, np.repeat)
@@ -28,7 +29,7 @@ def rearranged(function: Any, a: Any, *args: Any, **keywords: Any) -> Any:
         "symmetric",
     }
     if not is_static(*array.shape) or modes or "constant_values" in keywords:
-        raise folding.Varies
+        raise Varies
     numbers = np.arange(1, array.size + 1).reshape(array.shape)
     padded = concatenate((array.dtype.type(0), reshape(array, -1)), None)
     result = indexing.get(padded, np.array(function(numbers, *args, **keywords)))

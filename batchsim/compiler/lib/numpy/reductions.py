@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib.numpy.construction import as_array
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, visiting
 from batchsim.compiler.values.arithmetic import apply, both, either, is_compiled, negate
 from batchsim.compiler.values.arrays import Array, is_static
-from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import BOOL, INT, convert, pick
 from batchsim.compiler.values.visiting import indices
 

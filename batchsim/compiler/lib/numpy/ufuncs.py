@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib.numpy.construction import as_array, writable
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arithmetic, arrays, control, visiting
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import is_same
-from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import BOOL, NUMBERS, convert, pick
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.numpy import indexing
@@ -16,7 +17,6 @@ from batchsim.compiler.values import arrays, visiting
 from batchsim.compiler.values.arithmetic import equal, larger
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import is_same
-from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import FLOAT, convert
 
 

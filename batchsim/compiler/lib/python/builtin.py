@@ -10,6 +10,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.numpy.construction import shape_from
@@ -17,9 +18,10 @@ from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import sequences
 from batchsim.compiler.values.arithmetic import equal, negate, smaller
 from batchsim.compiler.values.arrays import is_static
-from batchsim.compiler.values.base import AbstractValue, Handle, Lazy, Range, Ref, misuse, type_of
-from batchsim.compiler.values.context import trace
-from batchsim.compiler.values.numbers import Num, as_index
+from batchsim.compiler.values.base import AbstractValue, Handle, misuse, type_of
+from batchsim.compiler.values.numbers import as_index
+from batchsim.compiler.values.refs import Instance, Ref
+from batchsim.compiler.values.sequences import Lazy, Range
 
 
 @intrinsic(len, folds=False)
@@ -33,7 +35,9 @@ intrinsic(callable, folds=False)(lambda value: hasattr(type_of(value), "__call__
 intrinsic(slice, folds=False)(lambda *parts: slice(*parts))
 intrinsic(list, folds=False)(lambda iterable=(): sequences.collected(iterable))
 intrinsic(tuple, folds=False)(
-    lambda iterable=(): iterable if type(iterable) is tuple else sequences.as_tuple(iterable)
+    lambda iterable=(): (
+        iterable if type(iterable) is tuple else sequences.collected(iterable).as_tuple()
+    )
 )
 
 
@@ -63,10 +67,10 @@ def _iter(iterable: Any) -> Any:
     ):
         return trace().call(special)
     if not sequences.is_sequence(iterable):
-        if isinstance(iterable, Num | AbstractValue):
+        if isinstance(iterable, AbstractValue):
             raise misuse(f"{type_of(iterable).__name__!r} object is not iterable", iterable)
         iterable = trace().scope.items_of(iterable)
-    return sequences.lazy(_give_items, iterable)
+    return Lazy.of(_give_items, iterable)
 
 
 def _give_items(take: Any, iterable: Any) -> None:
@@ -80,7 +84,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Lazy:
         return trace().call(
             _zip_lazily, iterables[: lazy[0]], iterables[lazy[0]], iterables[lazy[0] + 1 :]
         )
-    return sequences.lazy(_give_zipped, strict, *iterables)
+    return Lazy.of(_give_zipped, strict, *iterables)
 
 
 def _zip_lazily(before: Any, iterator: Any, after: Any) -> Any:
@@ -116,7 +120,7 @@ def _give_zipped(take: Any, strict: bool, *iterables: Any) -> None:
 
 @intrinsic(np.ndindex, folds=False)
 def _ndindex(*shape: Any) -> Lazy:
-    return sequences.lazy(_give_indices, (), shape_from(shape if len(shape) != 1 else shape[0]))
+    return Lazy.of(_give_indices, (), shape_from(shape if len(shape) != 1 else shape[0]))
 
 
 def _give_indices(take: Any, first: tuple[Any, ...], shape: tuple[Any, ...]) -> None:
@@ -164,19 +168,18 @@ def _deepcopy(x: Any) -> Any:
 
 @intrinsic()
 def copy_object(x: Any, copy_field: Any = None) -> Any:
-    now = trace()
-    if not isinstance(x, Ref):
-        if isinstance(x, Handle) or not (
-            isinstance(x, Num | AbstractValue | tuple) or callable(x) or folding.is_plain(x)
-        ):
-            raise Unsupported("rules cannot copy this: copy its fields")
-        return x
-    fields = now.read(x)
-    values = [now.call(copy_field, value) if copy_field else value for value in fields.values]
-    return now.placed(now.new(x.kind, type(fields)(fields.names, tuple(values))))
+    if isinstance(x, Instance):
+        attributes = x.attributes()
+        if copy_field:
+            attributes = {name: trace().call(copy_field, got) for name, got in attributes.items()}
+        return Instance.of(x.kind, attributes).boxed_if_needed()
+    is_immutable = isinstance(x, AbstractValue | tuple) or callable(x) or folding.is_plain(x)
+    if isinstance(x, Handle) or not is_immutable:
+        raise Unsupported("rules cannot copy this: copy its fields")
+    return x
 
 
-class _Partial:
+class _PartialCall:
     def __init__(self, function: Any, /, *args: Any, **keywords: Any) -> None:
         self.func, self.args, self.keywords = function, args, keywords
 
@@ -184,7 +187,7 @@ class _Partial:
         return self.func(*self.args, *args, **{**self.keywords, **keywords})
 
 
-overload(functools.partial, folds=False)(_Partial)
+overload(functools.partial, folds=False)(_PartialCall)
 overload(operator.itemgetter, folds=False)(
     lambda *keys: lambda x: x[keys[0]] if len(keys) == 1 else tuple([x[k] for k in keys])
 )

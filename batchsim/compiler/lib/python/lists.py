@@ -10,9 +10,10 @@ import numpy as np
 from batchsim.compiler.lib.operators import find
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import sequences
+from batchsim.compiler.values.lists import ListRef
 
-_append = intrinsic(resolves=False)(sequences.append)
-_truncate = intrinsic()(sequences.truncate)
+_append = intrinsic(resolves=False)(ListRef.append)
+_truncate = intrinsic()(ListRef.truncate)
 
 
 class SequenceMethods:
@@ -66,11 +67,9 @@ def _are_alike(a: Any, b: Any) -> bool:
 @intrinsic()
 def _repeated(items: Any, times: Any) -> Any:
     if isinstance(times, int | np.integer) and (known := sequences.known_items(items)) is not None:
-        return sequences.new_list(known * int(times))
-    result = sequences.new_list()
-    sequences.counted(
-        lambda: times, lambda _: sequences.for_each(items, lambda x: sequences.append(result, x))
-    )
+        return ListRef.of(known * int(times))
+    result = ListRef.of()
+    sequences.counted(lambda: times, lambda _: sequences.for_each(items, result.append))
     return result
 
 

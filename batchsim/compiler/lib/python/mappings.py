@@ -15,7 +15,7 @@ from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.operators import find
 from batchsim.compiler.lib.python.builtin import copy_object
 from batchsim.compiler.lib.registry import intrinsic, overload
-from batchsim.compiler.values.base import type_of
+from batchsim.compiler.values.base import Varies, type_of
 
 
 @intrinsic()
@@ -25,7 +25,7 @@ def _hashable(key: Any) -> Any:
     return key
 
 
-class _View:
+class _DictView:
     """A dict's keys, values or items, as they are when each is read."""
 
     STANDS_FOR = collections.abc.Collection
@@ -98,13 +98,13 @@ class Dict(MappingMethods):
         return self
 
     def keys(self) -> Any:
-        return _View(self._keys, lambda place: self._keys[place])
+        return _DictView(self._keys, lambda place: self._keys[place])
 
     def values(self) -> Any:
-        return _View(self._keys, lambda place: self._values[place])
+        return _DictView(self._keys, lambda place: self._values[place])
 
     def items(self) -> Any:
-        return _View(self._keys, lambda place: (self._keys[place], self._values[place]))
+        return _DictView(self._keys, lambda place: (self._keys[place], self._values[place]))
 
     def update(self, items: Any = (), /, **keywords: Any) -> None:
         for key, value in items.items() if isinstance(items, dict) else items:
@@ -281,5 +281,5 @@ def in_any_order(iterable: Any) -> Any:
 def _in_hash_order(members: Any) -> tuple[Any, ...]:
     try:
         return tuple(set(folding.settled(members)))
-    except folding.Varies:
+    except Varies:
         raise Unsupported("rules cannot go through a set in Python's order: use sorted()") from None

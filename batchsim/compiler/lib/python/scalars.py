@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.lib.numpy.construction import array, as_array, is_array
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import maths, sequences
 from batchsim.compiler.values.arithmetic import apply, both, either, equal, negate
 from batchsim.compiler.values.base import misuse, type_of
-from batchsim.compiler.values.context import trace
 from batchsim.compiler.values.numbers import (
     FLOAT,
     INT,

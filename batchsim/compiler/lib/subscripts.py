@@ -1,0 +1,142 @@
+"""`container[key]`, read and assigned, with a function for each kind of container."""
+
+import functools
+import operator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from batchsim.compiler.context import trace
+from batchsim.compiler.errors import Forbidden
+from batchsim.compiler.lib import folding
+from batchsim.compiler.lib.numpy import complex_functions, indexing
+from batchsim.compiler.lib.numpy.construction import as_array, is_array
+from batchsim.compiler.lib.operators import find, on_options, special
+from batchsim.compiler.lib.registry import intrinsic
+from batchsim.compiler.values import control, sequences
+from batchsim.compiler.values.arrays import Array, is_static
+from batchsim.compiler.values.base import (
+    POISON,
+    AbstractValue,
+    Handle,
+    is_constant,
+    misuse,
+    type_of,
+)
+from batchsim.compiler.values.lists import ListRef
+from batchsim.compiler.values.sequences import Range
+
+
+@on_options
+def get_item(container: Any, key: Any) -> Any:
+    is_constants = not isinstance(container, AbstractValue | dict) and folding.is_plain(key)
+    if is_constants and not special(container, "getitem"):
+        return _by_python(container, key)
+    return _get(complex_functions.lifted(container), key)
+
+
+intrinsic(operator.getitem)(lambda container, key: get_item(container, key))
+
+
+def _by_python(container: Any, key: object) -> object:
+    """A list or array that the subscript makes becomes the rule's own, which it may change."""
+    result = container[key]
+    if isinstance(container, tuple | list) and not isinstance(key, slice):
+        return result
+    if type(result) is list:
+        return ListRef.of(result)
+    return folding.adopted(result) if isinstance(result, np.ndarray) else result
+
+
+@functools.singledispatch
+def _get(container: object, key: Any) -> Any:
+    if method := special(container, "getitem"):
+        return trace().call(method, key)
+    if issubclass(type_of(container), np.generic):
+        return indexing.get(as_array(container), key)
+    raise misuse(f"{type_of(container).__name__!r} cannot be indexed", container)
+
+
+@_get.register
+def _of_array(container: Array, key: Any) -> Any:
+    return indexing.get(container, key)
+
+
+@_get.register
+def _of_constant_array(container: np.ndarray, key: Any) -> Any:
+    if container.dtype.kind in "biuf":
+        return indexing.get(as_array(container), key)
+    if isinstance(key, tuple):  # An array of strings, say, is indexed like nested lists.
+        return functools.reduce(get_item, key, container)
+    return _of_sequence(container, key)
+
+
+@_get.register(ListRef | Range | tuple | list | str | bytes | range)
+def _of_sequence(container: object, key: Any) -> Any:
+    kind, size = type_of(container), sequences.length(container)
+    if not isinstance(key, slice):
+        index = as_array(key).get() if is_array(key) and not key.ndim else key
+        place = sequences.position(index, size, f"{kind.__name__} index out of range")
+        return sequences.item_at(container, place)
+    start, step, length = indexing.sliced(key, size)
+    items = ListRef.of()
+    sequences.counted(
+        lambda: length,
+        lambda n: items.append(sequences.item_at(container, start + n * step)),
+        is_static(start, step, length),
+    )
+    if issubclass(kind, str):
+        return trace().call(str.join, "", items)
+    return items if kind is list else items.copy().as_tuple()
+
+
+@_get.register
+def _of_dict(container: dict, key: Any) -> Any:
+    """A dict that is a constant. A defaultdict or a Counter gives its default, but keeps none."""
+    if is_constant(key) and key in container:
+        return container[key]
+    index, values = find(tuple(container), key), tuple(container.values())
+    is_counter = hasattr(container, "most_common")
+    if default := int if is_counter else getattr(container, "default_factory", None):
+        return control.branch(
+            index >= 0, lambda: control.select(values, index), lambda: trace().call(default)
+        )
+    trace().require(index >= 0, KeyError, key)
+    return control.select(values, index)
+
+
+def set_item(container: Any, key: Any, value: Any) -> None:
+    if not any(x is POISON for x in (container, key, value)) and value is not indexing.STORED:
+        control.resolved(lambda container, key: _set(container, key, value), container, key)
+
+
+@functools.singledispatch
+def _set(container: object, key: Any, value: Any) -> None:
+    if not (method := special(container, "setitem")):
+        raise TypeError(f"{type_of(container).__name__!r} does not support item assignment")
+    trace().call(method, key, value)
+
+
+@_set.register
+def _in_array(container: Array | np.ndarray, key: Any, value: Any) -> None:
+    control.resolved(lambda value: indexing.put(indexing.writable(container), key, value), value)
+
+
+@_set.register
+def _in_list(container: ListRef, key: Any, value: Any) -> None:
+    if container.kind is not list or isinstance(key, slice):
+        _set.dispatch(object)(container, key, value)
+        return
+    message = "list assignment index out of range"
+    container.set_item(sequences.position(key, container.length(), message), value)
+
+
+@_set.register
+def _in_constant(container: list | dict, key: Any, value: Any) -> NoReturn:
+    raise Forbidden("this would change a constant that all lanes share: keep what changes in State")
+
+
+@_get.register
+@_set.register
+def _of_handle(container: Handle, key: Any, value: Any = None) -> NoReturn:
+    raise container.subscript_error(key)

@@ -1,0 +1,61 @@
+"""A value whose type depends on the path taken, as that of `None if done else position` does."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from batchsim.compiler.context import trace
+from batchsim.compiler.ir.code import Node, constant
+from batchsim.compiler.values.base import AbstractValue
+from batchsim.compiler.values.numbers import SIZE, Num
+from batchsim.compiler.values.types import AbstractType, Heap, Known, known
+
+if TYPE_CHECKING:
+    from batchsim.compiler.values.merging import Merge
+
+
+@dataclass(eq=False)
+class Choice(AbstractValue):
+    """`options[tag]`. An operation on it has a branch for each option: see `control.resolved`."""
+
+    python_type = object
+    tag: Num
+    options: tuple[Any, ...]
+
+    def parts(self) -> tuple[object, ...]:
+        return self.options
+
+    def abstract_type(self, heap: Heap) -> "ChoiceType":
+        return ChoiceType(known(self.options, heap))
+
+
+@dataclass
+class ChoiceType(AbstractType):
+    """Its leaves are the tag, then those of every option. The options not taken have zeros."""
+
+    alternatives: tuple[AbstractType, ...]
+
+    def options(self, merge: "Merge") -> tuple[AbstractType, ...]:
+        return self.alternatives
+
+    def generalised(self, merge: "Merge") -> "ChoiceType":
+        return ChoiceType(tuple(option.generalised(merge) for option in self.alternatives))
+
+    def children(self) -> tuple[AbstractType, ...]:
+        return SIZE, *self.alternatives
+
+    def flatten(self, value: object, merge: "Merge") -> list[Node]:
+        own, options = Known(value, trace().heap), self.alternatives
+        tag = next(n for n, option in enumerate(options) if merge.join(option, own) == option)
+        leaves = [constant("i64", tag)]
+        for place, option in enumerate(options):
+            if place == tag:
+                leaves += merge.flatten(option, value)
+            else:
+                leaves += [constant(kind, 0) for kind in option.leaf_types(merge)]
+                merge.originals += [set() for _ in range(option.copy_count(merge))]
+        return leaves
+
+    def build(self, leaves: Iterator[Node], merge: "Merge") -> Choice:
+        tag, *options = self._build_children(leaves, merge)
+        return Choice(tag, tuple(options))

@@ -1,0 +1,71 @@
+"""Abstract values that cannot change, and only group other values."""
+
+from dataclasses import dataclass
+from types import CodeType, FunctionType, MethodType
+from typing import Any, ClassVar
+
+from batchsim.compiler.errors import Line, Unsupported
+from batchsim.compiler.values.base import AbstractValue
+from batchsim.compiler.values.types import GroupType, Heap, known
+
+ONLY_A_MESSAGE = "a string with a lane's values in it can only be a message"
+
+
+class Composite(AbstractValue):
+    """A dataclass of values. Two merge field by field, if their first FIXED fields are equal."""
+
+    FIXED: ClassVar[int] = 0
+
+    def parts(self) -> tuple[object, ...]:
+        return tuple(vars(self).values())[self.FIXED :]
+
+    def abstract_type(self, heap: Heap) -> GroupType:
+        kind, fixed = type(self), tuple(vars(self).values())[: self.FIXED]
+        # Code objects from different files may compare equal.
+        key = kind, *(id(each) if isinstance(each, CodeType) else each for each in fixed)
+        return GroupType(key, known(self.parts(), heap), lambda parts: kind(*fixed, *parts))
+
+
+@dataclass(eq=False)
+class Closure(Composite):
+    """A Python function, with the cells and defaults that it has captured."""
+
+    FIXED, python_type = 2, FunctionType
+    code: CodeType
+    outer: FunctionType
+    """The function that has its globals."""
+    cells: tuple[Any, ...] = ()
+    defaults: tuple[Any, ...] = ()
+    keyword_defaults: dict[str, Any] | None = None
+
+
+@dataclass(eq=False)
+class Method(Composite):
+    python_type = MethodType
+    function: Any
+    owner: Any
+
+
+@dataclass(eq=False)
+class Text(Composite):
+    """A string made of (value, conversion, format) pieces. Only a message can use it."""
+
+    python_type = str
+    pieces: tuple[tuple[Any, str, Any], ...]
+
+    def truth(self) -> None:
+        raise Unsupported(ONLY_A_MESSAGE)
+
+
+@dataclass(eq=False)
+class Raised(Composite):
+    """An exception, with the line that made it."""
+
+    FIXED = 2
+    kind: type[BaseException]
+    line: Line | None
+    args: tuple[Any, ...]
+
+    @property
+    def python_type(self) -> type[BaseException]:
+        return self.kind

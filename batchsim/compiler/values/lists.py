@@ -1,0 +1,268 @@
+"""Lists. While a list's length is a constant its items are known one by one, and cost nothing.
+Once its length varies, or a long one is written at a varying index, they move to the arena."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from batchsim.compiler.context import Ended, trace
+from batchsim.compiler.ir.code import Node
+from batchsim.compiler.values import control
+from batchsim.compiler.values.arithmetic import negate
+from batchsim.compiler.values.base import AbstractValue, Varies
+from batchsim.compiler.values.merging import Merge
+from batchsim.compiler.values.numbers import SIZE, Num, Size, pick
+from batchsim.compiler.values.refs import Ref
+from batchsim.compiler.values.slots import Slots
+from batchsim.compiler.values.types import AbstractType, Heap, Known, Opaque, OpaqueType, known
+from batchsim.compiler.values.visiting import count
+
+_LONGEST_SELECTED = 16  # A longer list moves to the arena once it is written at a varying index.
+_SPARE = 16  # Slots that a list has at first, beyond its items.
+_NO_ITEM = Known(None, {})  # Takes no room, for the slots of a list that is always empty.
+
+
+class ListRef(Ref):
+    """A list; or with the `kind` tuple, a tuple whose length varies."""
+
+    is_sequence = True
+
+    @classmethod
+    def of(cls, items: Iterable[object] = ()) -> "ListRef":
+        return cls.new(list, KnownItems(tuple(items))).boxed_if_needed()
+
+    def read(self) -> "KnownItems | ArenaList":
+        return super().read()
+
+    def known_items(self) -> tuple[Any, ...] | None:
+        """Its items, unless they lie in the arena."""
+        content = self.read()
+        return content.values if isinstance(content, KnownItems) else None
+
+    def is_always_empty(self) -> bool:
+        """Whether no item is ever put in it, whatever is known of its length."""
+        content = self.read()
+        return not content.values if isinstance(content, KnownItems) else content.item is None
+
+    def as_constant(self, settle: Callable[[object], object]) -> object:
+        if (items := self.known_items()) is None:
+            raise Varies
+        return self.kind(map(settle, items))
+
+    def length(self) -> Size:
+        return self.read().length()
+
+    def item_at(self, index: Size) -> Any:
+        return self.read().item_at(index)
+
+    def append(self, item: object) -> None:
+        self.write(self.read().appended(item))
+
+    def set_item(self, index: Size, item: object) -> None:
+        """For an index that is known to be in range, and not negative."""
+        self.write(self.read().with_item(index, item))
+
+    def truncate(self, size: Size) -> None:
+        """Keep the first `size` items."""
+        self.write(self.read().truncated(size))
+
+    def copy(self) -> "ListRef":
+        return ListRef.new(list, self.read().copy()).boxed_if_needed()
+
+    def as_tuple(self) -> "tuple[Any, ...] | ListRef":
+        """For a list that nothing else refers to."""
+        content = self.read()
+        return content.values if isinstance(content, KnownItems) else ListRef.new(tuple, content)
+
+    def _storable(self, content: "KnownItems | ArenaList") -> object:
+        return content.fitting()
+
+
+@dataclass(eq=False)
+class KnownItems(AbstractValue):
+    values: tuple[Any, ...]
+
+    def parts(self) -> tuple[object, ...]:
+        return self.values
+
+    def abstract_type(self, heap: Heap) -> "KnownItemsType":
+        return KnownItemsType(known(self.values, heap))
+
+    def has_grown_from(self, before: object) -> bool:
+        return isinstance(before, KnownItems) and len(self.values) > len(before.values)
+
+    def length(self) -> int:
+        return len(self.values)
+
+    def item_at(self, index: Size) -> Any:
+        return control.select(self.values, index)
+
+    def appended(self, item: object) -> "KnownItems":
+        return KnownItems((*self.values, item))
+
+    def with_item(self, index: Size, item: object) -> "KnownItems | ArenaList":
+        if not isinstance(index, Num):
+            return KnownItems((*self.values[:index], item, *self.values[index + 1 :]))
+        if len(self.values) > _LONGEST_SELECTED and not isinstance(item, Ref):
+            return self.fitting(item).with_item(index, item)
+        choices = ((old, pick(negate(index ^ n), 1, 0)) for n, old in enumerate(self.values))
+        return KnownItems(tuple(control.select((old, item), is_new) for old, is_new in choices))
+
+    def truncated(self, size: Size) -> "KnownItems | ArenaList":
+        if isinstance(size, Num):
+            return self.fitting().truncated(size)
+        return KnownItems(self.values[:size])
+
+    def copy(self) -> "KnownItems":
+        return KnownItems(self.values)
+
+    def fitting(self, *items: object) -> "ArenaList":
+        """In the arena, in slots that would hold these `items` too."""
+        return self.stored_as(_widened(None, (*self.values, *items)))
+
+    def stored_as(self, item: AbstractType | None) -> "ArenaList":
+        result = ArenaList.allocate(item, len(self.values), len(self.values) + _SPARE)
+        for index, value in enumerate(self.values):
+            result.slots.store(index, value)
+        return result
+
+
+@dataclass(eq=False)
+class ArenaList(AbstractValue):
+    item: AbstractType | None
+    """The type of every slot. None if nothing is ever put in one."""
+    size: Size
+    capacity: Size
+    address: Opaque
+
+    @classmethod
+    def allocate(cls, item: AbstractType | None, size: Size, capacity: Size) -> "ArenaList":
+        address = Slots.allocate(item or _NO_ITEM, capacity).address
+        return cls(item, size, capacity, Opaque(address))
+
+    @property
+    def slots(self) -> Slots:
+        return Slots(self.item or _NO_ITEM, self.address.node)
+
+    def abstract_type(self, heap: Heap) -> "ArenaListType":
+        return ArenaListType(self.item, *known((self.size, self.capacity, self.address), heap))
+
+    def length(self) -> Size:
+        return self.size
+
+    def item_at(self, index: Size) -> Any:
+        if self.item is None:
+            raise Ended
+        return self.slots.load(index)
+
+    def appended(self, item: object) -> "ArenaList":
+        fitted = self.fitting(item)
+        roomy = control.branch(
+            fitted.size < fitted.capacity,
+            lambda: fitted,
+            lambda: fitted._moved(fitted.item, 2 * fitted.size + 4),
+        )
+        roomy.slots.store(roomy.size, item)
+        return replace(roomy, size=roomy.size + 1)
+
+    def with_item(self, index: Size, item: object) -> "ArenaList":
+        (fitted := self.fitting(item)).slots.store(index, item)
+        return fitted
+
+    def truncated(self, size: Size) -> "ArenaList":
+        return replace(self, size=size)
+
+    def copy(self) -> "ArenaList":
+        return self._moved(self.item, self.size + 4)
+
+    def fitting(self, *items: object) -> "ArenaList":
+        """In slots that would hold these `items` too."""
+        return self.stored_as(_widened(self.item, items))
+
+    def stored_as(self, item: AbstractType | None) -> "ArenaList":
+        return self if item == self.item else self._moved(item, self.size + _SPARE)
+
+    def _moved(self, item: AbstractType | None, capacity: Size) -> "ArenaList":
+        result = ArenaList.allocate(item, self.size, capacity)
+        if item == self.item:
+            result.slots.copy_from(self.slots, self.size)
+        elif self.item is not None:
+            for index in count(self.size, 0):
+                result.slots.store(index, self.slots.load(index))
+        return result
+
+
+def _widened(item: AbstractType | None, values: Iterable[object]) -> AbstractType | None:
+    """The type of slots that hold what `item` does, and these values."""
+    return _slot_type(item, known(tuple(values), trace().heap))
+
+
+def _slot_type(item: AbstractType | None, more: Iterable[AbstractType]) -> AbstractType | None:
+    return functools.reduce(Merge.for_slots().unify, more, item)
+
+
+@dataclass
+class KnownItemsType(AbstractType):
+    items: tuple[AbstractType, ...]
+
+    def join(self, other: AbstractType, merge: Merge) -> AbstractType | None:
+        if isinstance(other, KnownItemsType) and len(self.items) == len(other.items):
+            return KnownItemsType(tuple(map(merge.unify, self.items, other.items)))
+        return _in_arena(self, other, merge)
+
+    def generalised(self, merge: Merge) -> "KnownItemsType":
+        return KnownItemsType(tuple(item.generalised(merge) for item in self.items))
+
+    def children(self) -> tuple[AbstractType, ...]:
+        return self.items
+
+    @property
+    def size(self) -> AbstractType:
+        return Known(len(self.items), {})
+
+    def flatten(self, value: KnownItems, merge: Merge) -> list[Node]:
+        return self._flatten_children(value.values, merge)
+
+    def build(self, leaves: Iterator[Node], merge: Merge) -> KnownItems:
+        return KnownItems(tuple(self._build_children(leaves, merge)))
+
+
+@dataclass
+class ArenaListType(AbstractType):
+    """The items stay where they are. Only the length, capacity and address are leaves."""
+
+    item: AbstractType | None
+    size: AbstractType
+    capacity: AbstractType
+    address: AbstractType
+
+    def join(self, other: AbstractType, merge: Merge) -> AbstractType | None:
+        return _in_arena(self, other, merge)
+
+    def generalised(self, merge: Merge) -> "ArenaListType":
+        return ArenaListType(self.item, *(child.generalised(merge) for child in self.children()))
+
+    def children(self) -> tuple[AbstractType, ...]:
+        return self.size, self.capacity, self.address
+
+    @property
+    def items(self) -> tuple[AbstractType, ...]:
+        return () if self.item is None else (self.item,)
+
+    def flatten(self, value: KnownItems | ArenaList, merge: Merge) -> list[Node]:
+        stored = value.stored_as(self.item)
+        return self._flatten_children((stored.size, stored.capacity, stored.address), merge)
+
+    def build(self, leaves: Iterator[Node], merge: Merge) -> ArenaList:
+        return ArenaList(self.item, *self._build_children(leaves, merge))
+
+
+def _in_arena(
+    first: KnownItemsType | ArenaListType, second: AbstractType, merge: Merge
+) -> ArenaListType | None:
+    """The type of two lists whose lengths may differ."""
+    if not isinstance(second, KnownItemsType | ArenaListType):
+        return None
+    item = _slot_type(None, (*first.items, *second.items))
+    return ArenaListType(item, merge.unify(first.size, second.size), SIZE, OpaqueType("ptr"))

@@ -1,0 +1,196 @@
+"""Objects that a rule can change. A `Ref` is the identity, and each path's heap has the content.
+
+So an object usually costs nothing when the code runs. But a list in the arena holds copies of its
+items. If one of those is then changed, the rule is compiled again with all objects from that site
+*boxed*: their content lies in the arena too, and the heap has only its address.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from types import CellType
+from typing import Any, Self
+
+import numpy as np
+
+from batchsim.compiler.context import Site, trace
+from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.ir.code import Node
+from batchsim.compiler.values.aliasing import Use
+from batchsim.compiler.values.arithmetic import equal
+from batchsim.compiler.values.base import AbstractValue
+from batchsim.compiler.values.composites import Composite
+from batchsim.compiler.values.merging import Merge
+from batchsim.compiler.values.numbers import Flag, address_number, weak
+from batchsim.compiler.values.slots import Slots
+from batchsim.compiler.values.types import AbstractType, Heap, Known, Opaque
+
+
+@dataclass(eq=False)
+class Ref(AbstractValue):
+    kind: type
+    """Its class. That may be the library's stand-in for one of Python's, named in STANDS_FOR."""
+    sites: frozenset[Site]
+    """Where it, or what it is a copy of, was made."""
+    box: Site | None = None
+    """If it is boxed, the site that made it. All boxes from one site have one abstract type."""
+
+    @classmethod
+    def new(cls, kind: type, content: object) -> Self:
+        now = trace()
+        now.heap[ref := cls(kind, frozenset([now.site]))] = content
+        now.note(Use.BORN, ref)
+        return ref
+
+    @property
+    def python_type(self) -> type:
+        return getattr(self.kind, "STANDS_FOR", self.kind)
+
+    def parts(self) -> tuple[object, ...]:
+        return (trace().heap[self],)
+
+    def abstract_type(self, heap: Heap) -> "RefType":
+        return RefType(type(self), self.kind, self.box, Known(heap[self], heap), self.sites)
+
+    def boxed_if_needed(self) -> Self:
+        """For one that has just been made: box it if an earlier attempt found that it must be."""
+        now = trace()
+        if now.site in now.findings.boxes:
+            self.box = now.site
+            now.heap[self] = Opaque(self._store(self.box, now.heap[self], None))
+        return self
+
+    def read(self) -> Any:
+        now = trace()
+        if self.box:
+            content = now.findings.boxes[self.box]
+            assert content is not None  # It was stored as the object was made.
+            return Slots(content, now.heap[self].node).load(0)
+        now.note(Use.READ, self)
+        return now.heap[self]
+
+    def write(self, content: object) -> None:
+        now = trace()
+        if self.box:
+            self._store(self.box, content, now.heap[self].node)
+            return
+        self._require_unsealed()
+        now.note(Use.WRITE, self)
+        now.heap[self] = content
+
+    def is_identical(self, other: "Ref") -> Flag:
+        """`self is other`."""
+        now = trace()
+        if self is other:
+            return True
+        if self.box and other.box:
+            return weak(equal(*(address_number(now.heap[ref].node) for ref in (self, other))))
+        if not (self.box or other.box):
+            self._require_unsealed()
+            other._require_unsealed()
+        now.note(Use.COMPARE, self, other)
+        return False
+
+    def _storable(self, content: Any) -> object:
+        """The content, as a box is to hold it."""
+        return content
+
+    def _store(self, box: Site, content: object, address: Node | None) -> Node:
+        """If the boxes' type must widen for this content, the rule is compiled again."""
+        now, merge = trace(), Merge(since=-1, may_copy=False)
+        before, content = now.findings.boxes[box], self._storable(content)
+        kind = merge.unify(before, Known(content, now.heap)).generalised(merge)
+        if kind != before:
+            now.findings.boxes[box] = kind
+            now.findings.widenings += 1
+        slots = Slots(kind, address) if address else Slots.allocate(kind, 1)
+        slots.store(0, content)
+        return slots.address
+
+    def _require_unsealed(self) -> None:
+        """Refuse what a copy in the arena would miss. The next attempt boxes it, if it can."""
+        now = trace()
+        if self in now.sealed:
+            now.findings.boxes = dict.fromkeys(self.sites) | now.findings.boxes
+            raise Unsupported(
+                f"this {self.python_type.__name__} is in a list whose length varies, and cannot be "
+                "changed there: replace it, or use an array"
+            )
+
+
+@dataclass
+class RefType(AbstractType):
+    """A Ref is merged by making a new one, whose content is merged from theirs."""
+
+    ref_class: type[Ref]
+    kind: type
+    box: Site | None
+    content: AbstractType
+    sites: frozenset[Site] = field(compare=False)
+
+    def join(self, other: AbstractType, merge: Merge) -> AbstractType | None:
+        if not (isinstance(other, RefType) and self.kind is other.kind and self.box == other.box):
+            return None
+        content = merge.unify(self.content, other.content)
+        return replace(self, content=content, sites=self.sites | other.sites)
+
+    def generalised(self, merge: Merge) -> "RefType":
+        return replace(self, content=self.content.generalised(merge))
+
+    def children(self) -> tuple[AbstractType, ...]:
+        return (self.content,)
+
+    def copy_count(self, merge: Merge) -> int:
+        return 1 + self.content.copy_count(merge)
+
+    def flatten(self, value: Ref, merge: Merge) -> list[Node]:
+        merge.originals.append({value})
+        return self._flatten_children(value.parts(), merge)
+
+    def build(self, leaves: Iterator[Node], merge: Merge) -> Ref:
+        merge.copies.append(ref := self.ref_class.new(self.kind, None))
+        ref.sites, ref.box = self.sites, self.box
+        trace().heap[ref] = self.content.build(leaves, merge)
+        return ref
+
+
+class Cell(Ref):
+    """A variable that a closure shares, or that the interpreter keeps across a loop."""
+
+    @classmethod
+    def holding(cls, value: object) -> "Cell":
+        return cls.new(CellType, value)
+
+
+@dataclass(eq=False)
+class Attributes(Composite):
+    """The content of an Instance, in the order of the names."""
+
+    FIXED = 1
+    names: tuple[str, ...] = ()
+    values: tuple[object, ...] = ()
+
+
+class Instance(Ref):
+    """An object of a class that is written in Python."""
+
+    @classmethod
+    def of(cls, kind: type, attributes: dict[str, Any]) -> "Instance":
+        return cls.new(kind, _in_order(attributes))
+
+    @property
+    def is_partly_known(self) -> bool:
+        return super().is_partly_known or self.python_type is np.ndarray  # A complex array.
+
+    def attributes(self) -> dict[str, Any]:
+        if not isinstance(content := self.read(), Attributes):
+            name = self.kind.__name__
+            raise Unsupported(f"this {name} must have the same attributes on every path")
+        return dict(zip(content.names, content.values, strict=True))
+
+    def set_attribute(self, name: str, value: object) -> None:
+        self.write(_in_order(self.attributes() | {name: value}))
+
+
+def _in_order(attributes: dict[str, Any]) -> Attributes:
+    names = tuple(sorted(attributes))
+    return Attributes(names, tuple(attributes[name] for name in names))
