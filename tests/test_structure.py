@@ -80,6 +80,13 @@ def test_only_the_compiler_knows_numbas_and_llvms_internals():
     assert wrong == []
 
 
+def test_one_module_writes_llvms_text():
+    builders = [place for _, place, name in each_import() if name.startswith("llvmlite.ir")]
+    assert builders == []
+    texts = [path for path in PATHS if "getelementptr" in (SOURCE / path).read_text("utf-8")]
+    assert texts == [Path("compiler/backend/llvm.py")]
+
+
 def test_a_folder_can_be_taken_in_at_a_glance():
     sizes = collections.Counter(path.parent.as_posix() for path in PATHS)
     assert {folder: size for folder, size in sizes.items() if size > MOST_FILES} == {}

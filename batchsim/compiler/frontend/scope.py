@@ -298,12 +298,13 @@ def _member(owner: Any, name: str) -> Any:
 
 
 def _is_fixed(value: Any) -> bool:
-    """Whether it is a library's or the engine's own, whose version is in every key."""
+    """Whether it is a library's, or a part of batchsim's machinery. Every key covers those."""
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
     if isinstance(value, FunctionType):
         if value.__code__.co_filename.startswith("<string"):  # As `dataclass` writes for a user.
             return False
-        return not marks.is_users(value.__code__) or is_library(value)
-    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+        is_internal = str(name).startswith("batchsim.") and not marks.is_users(value.__code__)
+        return is_internal or is_library(value)
     is_ours = str(name).startswith(("batchsim.engine", "batchsim.compiler"))
     is_builtin = (
         isinstance(value, np.ufunc) or inspect.isbuiltin(value) or inspect.ismethoddescriptor(value)

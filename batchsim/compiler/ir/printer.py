@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from batchsim.compiler.errors import Line
 from batchsim.compiler.ir.code import Block, Buffer, External, Function, Node
 from batchsim.compiler.ir.ops import ACCESSES, Op
 from batchsim.support.text import printable
@@ -19,9 +20,8 @@ def function_text(function: Function) -> str:
         phis = ", ".join(f"{names.of(phi)}: {phi.type}" for phi in block.phis)
         lines.append(names.of_block(block) + (f"({phis}):" if phis else ":"))
         for node in block.nodes:
-            if node.line and node.line != latest:
-                latest = node.line
-                lines.append(f"  # {printable(Path(latest.file).name)}, line {latest.number}")
+            if node.line != latest:
+                lines.append(f"  # {_origin(latest := node.line)}")
             result = "" if node.type == "void" else f"{names.of(node)}: {node.type} = "
             lines.append(f"  {result}{node.op} {_operands(node, names)}")
         lines.append(f"  {_ending(block, names)}")
@@ -48,18 +48,23 @@ class _Names:
     def of_block(self, block: Block) -> str:
         return self._blocks.setdefault(block, f"block{len(self._blocks)}")
 
-    def of_buffer(self, buffer: Buffer) -> str:
+    def of_buffer(self, access: Node) -> str:
+        buffer = access.detail
         if buffer.name:
             return printable(buffer.name)
         if buffer.base:
-            return self.of(buffer.base)
+            return self.of(access.args[-1])
         return self._buffers.setdefault(buffer, f"{buffer.space}{len(self._buffers)}")
+
+
+def _origin(line: Line | None) -> str:
+    return str(Line(Path(line.file).name, line.number)) if line else "batchsim"
 
 
 def _operands(node: Node, names: _Names) -> str:
     args, detail = [names.of(arg) for arg in node.args], node.detail
     if node.op in ACCESSES:
-        place = f"{names.of_buffer(detail)}[{args[0]}]"
+        place = f"{names.of_buffer(node)}[{args[0]}]"
         return f"{place}, {args[1]}" if node.op is Op.STORE else place
     if isinstance(detail, Function | External):
         return (
