@@ -18,7 +18,7 @@ from batchsim.compiler.ir.types import (
 )
 
 _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
-_READABLE = f"dereferenceable({2**24})"  # Lets LLVM take each load out of the loop around it.
+_READABLE = f"align 8 dereferenceable({2**24})"  # Lets LLVM take each load out of its loop.
 # `nobuiltin` keeps pow(x, 2) from becoming x * x, which may differ in the last bit.
 _PURE_LIBRARY = "nobuiltin nounwind willreturn memory(none)"
 _RARELY = ('!{!"branch_weights", i32 1, i32 2000}', '!{!"branch_weights", i32 2000, i32 1}')

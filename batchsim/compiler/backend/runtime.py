@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import numpy as np
 
 from batchsim.compiler.ir.code import NULL, Function
-from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.staging.calls import call_c, define, give_back, new_list
 from batchsim.compiler.staging.flow import Pointer, Variable, repeat_while, when, word
 from batchsim.compiler.staging.values import Value
@@ -28,9 +27,11 @@ free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythona
 
 @contextmanager
 def arena_for(function: Function) -> Iterator[Pointer]:
-    """In staged code, an empty arena for one call of `function`. It is freed afterwards."""
-    may_allocate = any(node.op in (Op.ALLOCATE, Op.CALL) for node in function.nodes())
-    arena = new_list(_HEADER_WORDS + _ON_STACK // 8 * may_allocate)
+    """In staged code, an empty arena for one call of `function`, if that uses one."""
+    if not any(function.parameters["arena"] in node.args for node in function.nodes()):
+        yield Pointer(NULL, np.int64)
+        return
+    arena = new_list(_HEADER_WORDS + _ON_STACK // 8)
     arena[_NEXT], arena[_LEFT] = (arena + _HEADER_WORDS).address, _ON_STACK
     arena[_CHUNK] = arena[_HELD] = 0
     yield arena

@@ -96,7 +96,7 @@ class Function:
     allocates: bool = False
     """Whether the address that it returns overlaps nothing else."""
     readable: tuple[str, ...] = ()
-    """Parameters that point to memory which may be read ahead of any test."""
+    """Parameters that point to words which may be read ahead of any test."""
     define: Callable[[], None] | None = None
     """Emits the body, if that is put off until the function is known to be called."""
     slow_lines: dict[Line, str] = field(default_factory=dict)
