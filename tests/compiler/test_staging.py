@@ -1,5 +1,7 @@
 """Staged code and its maths against NumPy."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -59,6 +61,19 @@ def test_each_job_is_done_once_and_after_the_phase_before(threads, monkeypatch):
     for turn in range(4000):
         expected[(turn + 1) % 2] += np.roll(expected[turn % 2], -1) + 1
     assert_array_equal(tally.counts, expected)
+
+
+def test_a_thread_that_comes_after_the_call_does_nothing(monkeypatch):
+    monkeypatch.setattr("batchsim.compiler.backend.pool.allowed_threads", lambda: 8)
+    late = []
+    pool = SimpleNamespace(submit=lambda *call: late.append(call))
+    monkeypatch.setattr("batchsim.compiler.staging.team._helpers", lambda: pool)
+    tally = Tally(counts=np.zeros(8, np.int64), jobs=2)
+    run_together(rotate, 2, 4, tally, 1)
+    tally.jobs = 4
+    [(function, *arguments)] = late
+    function(*arguments)
+    assert tally.counts.tolist() == [0, 0, 1, 1, 0, 0, 0, 0]
 
 
 def test_an_array_of_another_layout_is_refused():

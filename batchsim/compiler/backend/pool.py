@@ -2,7 +2,7 @@
 
 Starting the pool fixes multiprocessing's start method and overwrites PyTorch's thread count. GNU
 OpenMP kills or hangs a forked child that enters it again, and the workqueue layer aborts when two
-Python threads enter it at once. Where it is unsafe, work runs on the calling thread,
+Python threads enter it at once. Where the pool is unsafe or busy, work runs on the calling thread,
 with the same results.
 """
 
@@ -88,11 +88,7 @@ def run(threads: int, function: Callable[..., int], *arguments: int) -> int:
 
     Otherwise it is `function(*arguments)`, which does all the work on this thread.
     """
-    if threads > 1 and not _unsafe:
-        spread = _spread()
-        if parallel._threading_layer != "workqueue":
-            return function(*arguments, threads, spread)
-        if not _busy.locked():
-            with _busy:
-                return function(*arguments, threads, spread)
+    if threads > 1 and not _unsafe and not _busy.locked():
+        with _busy:
+            return function(*arguments, threads, _spread())
     return function(*arguments)

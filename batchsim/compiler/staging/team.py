@@ -1,32 +1,40 @@
 """Several threads in one staged function, sharing out the jobs of each phase.
 
 Every thread runs the whole function. A job is done by whichever thread claims it first, and a phase
-ends when its jobs are done, not when all threads have come. So the others do the jobs of a thread
-that starts late, and where jobs write apart the result is the same for any number of threads.
+ends when its jobs are done, not when all threads have come. So a thread that starts late, or never,
+holds nobody up, and where jobs write apart the result is the same for any number of threads.
+
+That is why these are Python's threads, and not Numba's pool, which steps the lanes. A `prange`
+waits for every thread, and docs/design.md gives what that costs training beside a busy process.
 """
 
+import functools
+import os
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from batchsim.compiler.backend import pool
-from batchsim.compiler.staging.calls import address_of, call_address, call_c, define
-from batchsim.compiler.staging.flow import Pointer, Variable, loop, repeat_while, when, word
+from batchsim.compiler.staging.calls import call_address, call_c
+from batchsim.compiler.staging.flow import Variable, loop, repeat_while, when
 from batchsim.compiler.staging.kernels import Kernel
 from batchsim.compiler.staging.records import Int, Ints, Record
 from batchsim.compiler.staging.values import Value, where
 
 _LINE = 16  # Words between two that different threads write.
 _SPINS = 20_000  # Some microseconds. After that the awaited thread probably needs this core.
+_SHUT = 1 << 32
 _GIVE_WAY = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 _MOST_ARGUMENTS = 6  # Of a kernel, after the team and the thread. C ignores those to spare.
 
 
 class Team(Record):
     threads: Int
-    counters: Ints  # The jobs done; then for each job, the last phase to claim it.
+    counters: Ints  # The jobs done, the threads inside; for each job, the last phase to claim it.
 
 
 _ALONE = Team(threads=1, counters=None)
@@ -67,26 +75,44 @@ def _wait_until(condition: Callable[[], Value]) -> None:
             call_c(_GIVE_WAY, "i32")
 
 
+@Kernel
+def _take_part(team: Team, thread: Int, kernel: Int, words: Ints) -> None:
+    """Thread 0 leaves last, and shuts out any that come after: the arguments may then change."""
+    inside = team.counters + 1
+    with when(inside.atomic("add", 1) < _SHUT):
+        call_address(kernel, team.address, thread, *(words[n] for n in range(_MOST_ARGUMENTS)))
+    inside.atomic("add", -1)
+    with when(thread == 0):
+        inside.atomic("or", _SHUT)
+        _wait_until(lambda: inside.atomic("load") == _SHUT)
+
+
 def run_together(kernel: Kernel, threads: int, most_jobs: int, *arguments: Any) -> None:
     """Call `kernel(team, thread, *arguments)` on this thread and others, `threads` at most."""
     if threads == 1 or (threads := min(threads, pool.allowed_threads())) == 1:
         kernel(_ALONE, 0, *arguments)
         return
-    team = Team(threads=threads, counters=np.zeros((most_jobs + 1) * _LINE, np.int64))
-    words = [kernel.entry, *kernel.encode(team, 0, *arguments)]
-    call = np.array(words + [0] * (_MOST_ARGUMENTS - len(arguments)), np.int64)
-    pool.run(threads, lambda threads=1, spread=0: _start(call, threads, spread))
+    counters = np.zeros((most_jobs + 1) * _LINE, np.int64)
+    team = Team(threads=threads, counters=counters)
+    words = np.zeros(_MOST_ARGUMENTS, np.int64)
+    words[: len(arguments)] = kernel.encode(team, 0, *arguments)[2:]
+    entry, _ = kernel.entry, _take_part.entry  # Compiled before any thread starts.
+    try:
+        with suppress(RuntimeError):  # No thread can start, as at exit. This one does it all.
+            for thread in range(1, threads):
+                _helpers().submit(_take_part, team, thread, entry, words)
+        _take_part(team, 0, entry, words)
+    except BaseException:  # Ctrl-C, or another signal whose handler raises.
+        # The others must not go on unseen. This returns once all jobs are done, and no second
+        # Ctrl-C can cut it short, as it could a wait in Python.
+        _take_part(team, 0, entry, words)
+        raise
 
 
-@Kernel
-def _start(call: Ints, threads: Int, spread: Int) -> None:
-    """`call` lists a kernel's address and its arguments."""
+@functools.cache
+def _helpers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), "batchsim")
 
-    def take_part(address: Value, thread: Value, threads: Value) -> None:
-        words = Pointer.at(address, np.int64)
-        call_address(words[0], words[1], thread, *(words[3 + n] for n in range(_MOST_ARGUMENTS)))
 
-    with when(threads == 1):
-        take_part(call.address, word(0), threads)
-    with when(threads > 1):
-        call_address(spread, address_of(define(take_part, *[word(0)] * 3)), call, threads)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_helpers.cache_clear)
