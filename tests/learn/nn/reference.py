@@ -67,7 +67,9 @@ def network(sizes, weights, x):
     """The outputs, and the weights that are left."""
     for index, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
         matrix, biases, weights = np.split(weights, [inputs * outputs, (inputs + 1) * outputs])
-        x = (np.tanh(x) if index else x) @ matrix.reshape(outputs, inputs).T + biases
+        # Not `@`: under Wine, NumPy's OpenBLAS can crash on a sum of more than 128 products.
+        x = np.einsum("...i,oi->...o", np.tanh(x) if index else x, matrix.reshape(outputs, inputs))
+        x += biases
     return x, weights
 
 
