@@ -29,7 +29,7 @@ class Saver:
         self._run, self._path, self._signals = run, path, StopSignals()
         self._mid_update = False
         self._copy: Checkpoint | None = None
-        self._next_copy, self._next_save = 0.0, time.monotonic() + _SECONDS_BETWEEN_SAVES
+        self._next_copy, self._next_save = 0.0, time.perf_counter() + _SECONDS_BETWEEN_SAVES
         self._exit = ExitStack()
 
     def __enter__(self) -> "Saver":
@@ -66,9 +66,10 @@ class Saver:
             self._mid_update = True
             yield
             self._mid_update = False
-        if (now := time.monotonic()) >= self._next_copy:
+        # Not `monotonic`, which on Windows can tick too seldom to time a copy.
+        if (now := time.perf_counter()) >= self._next_copy:
             self._copy = self._run._checkpoint()
-            self._next_copy = now + _TRAINED_PER_COPIED * (time.monotonic() - now)
+            self._next_copy = now + _TRAINED_PER_COPIED * (time.perf_counter() - now)
             if now >= self._next_save:
                 self._next_save = now + _SECONDS_BETWEEN_SAVES
                 self._save(self._copy)
