@@ -28,8 +28,7 @@ class SourceTable:
     def sample(self) -> list[list[str]]:
         """Each column's first cells, as text."""
         heads = (cells[:SAMPLE_ROWS] for cells in self.cells)
-        # Arrow can write dates that are beyond Python's range.
-        heads = (h.cast(pa.string()) if pa.types.is_temporal(h.type) else h for h in heads)
+        heads = (_as_local_text(h) if pa.types.is_temporal(h.type) else h for h in heads)
         return [["" if c is None else str(c).strip() for c in head.to_pylist()] for head in heads]
 
     def drop_rows_without(self, columns: Iterable[int]) -> None:
@@ -65,3 +64,9 @@ class SourceColumn:
             cell = quoted(self.cells[row]) if self.cells[row].is_valid else "an empty cell"
             where = f"{table.place(row)}, {table.label(self.position)}"
             raise ValueError(f"{table.source}, {where}: {cell} {problem}")
+
+
+def _as_local_text(times: pa.ChunkedArray) -> pa.ChunkedArray:
+    if getattr(times.type, "tz", None):  # On Windows, Arrow may have no database of time zones.
+        times = pa.chunked_array([pa.array(times.to_pandas().dt.tz_localize(None))])
+    return times.cast(pa.string())  # Arrow can write dates that are beyond Python's range.
