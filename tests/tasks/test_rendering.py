@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from gymnasium.wrappers import vector
@@ -157,7 +159,7 @@ def test_the_command_shows_random_actions_in_several_lanes(gif, capsys):
         (["CartPole-v1", "--lanes", "65"], "at most 64"),
         (["CartPole-v1", "--steps", "0"], "at least 1"),
         (["CartPole-v1", "--out", "video.mp4"], "must end in .gif"),
-        (["CartPole-v1", "--out", "nowhere/a.gif"], "nowhere/a.gif"),
+        (["CartPole-v1", "--out", "nowhere/a.gif"], str(Path("nowhere/a.gif"))),
     ],
 )
 @pytest.mark.usefixtures("gif")
