@@ -1,5 +1,6 @@
 """The code in the README and the manual runs, and their links lead somewhere."""
 
+import os
 import re
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import pytest
 import reference
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def code_of(page):
@@ -43,7 +44,24 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    paths = [page.relative_to(ROOT).as_posix() for page in PAGES[1:]]
+    assert [path for path in paths if f"({path})" not in readme] == []
+
+
+def test_the_worked_example_shows_the_ir_that_its_rule_gives(tmp_path):
+    def operations(text):
+        """Without what any change to the kernel, or another processor, would renumber."""
+        lines = [line for line in text.splitlines() if not line.lstrip().startswith("#")]
+        return re.sub(r"(%|block|stack|<)\d+", r"\1", "\n".join(lines))
+
+    page = ROOT / "docs" / "design.md"
+    script = tmp_path / "page.py"
+    script.write_text(code_of(page))
+    environment = os.environ | {"BATCHSIM_DUMP": "pruned,vectorised"}
+    run = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
+    plain, vectorised = re.findall(r"^```text\n(.*?)^```", page.read_text(), re.M | re.S)
+    assert operations(plain) in operations(run.stderr)
+    assert operations(vectorised) in operations(run.stderr)
 
 
 def test_the_api_reference_is_current():
