@@ -26,18 +26,18 @@ def test_the_numpy_twin_agrees(length, max_weight):
     env = trading(days=40, lanes=64, episode_length=length, max_weight=max_weight)
     env.reset(seed=0)
     starts = length and (lambda mask: env.get_attr("bar")[mask])
-    twin = NumpyTrading(scenario(0, SYMBOLS, 40, "calm"), 64, max_weight, length, starts)
+    plain = NumpyTrading(scenario(0, SYMBOLS, 40, "calm"), 64, max_weight, length, starts)
     rng = np.random.default_rng(0)
     for step in range(100):
         actions = rng.uniform(-1.1, 1.1, (64, SYMBOLS)).astype(np.float32) * np.float32(max_weight)
         actions *= step % 10 > 1  # Twice flat, so that some orders are not placed.
         observations, *expected, info = env.step(actions)
-        seen, *got, twin_info = twin.step(actions)
+        seen, *got, plain_info = plain.step(actions)
         np.testing.assert_allclose(seen, observations, rtol=1e-6, atol=1e-9)
         np.testing.assert_allclose(got, expected, rtol=1e-9, atol=1e-12)
-        assert twin_info.keys() == info.keys()
+        assert plain_info.keys() == info.keys()
         for name, values in info.items():
-            np.testing.assert_allclose(twin_info[name], values, rtol=1e-9, atol=1e-12)
+            np.testing.assert_allclose(plain_info[name], values, rtol=1e-9, atol=1e-12)
 
 
 @pytest.mark.parametrize("length", [None, 252])
@@ -45,8 +45,8 @@ def test_against_the_numpy_twin(rates, figure, length):
     loops = [warm_loop(trading(episode_length=length, num_threads=n)) for n in (None, 1)]
     rng = np.random.default_rng(0)
     starts = length and (lambda mask: rng.integers(DAYS - length + 1, size=mask.sum()))
-    twin = NumpyTrading(scenario(0, SYMBOLS, DAYS, "calm"), LANES, 2 / SYMBOLS, length, starts)
-    ours, serial, numpy = rates(*loops, TimedLoop(twin.step, loops[0].pool, LANES, True), longer=2)
+    plain = NumpyTrading(scenario(0, SYMBOLS, DAYS, "calm"), LANES, 2 / SYMBOLS, length, starts)
+    ours, serial, numpy = rates(*loops, TimedLoop(plain.step, loops[0].pool, LANES, True), longer=2)
     name = f"{SYMBOLS} symbols, {LANES:,} lanes, {'random starts' if length else 'one start'}"
     figure(f"{name}, against NumPy", ours / numpy, at_least=5)
     figure(f"{name}, on one thread, against NumPy", serial / numpy)

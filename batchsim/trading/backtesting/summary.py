@@ -92,7 +92,7 @@ def _table(metrics: Metrics, columns: Mapping[str, tuple[str, str]]) -> Iterator
     rows = [["", *(title for title, _ in shown.values())]]
     for name, figures in metrics.items():
         rows.append(
-            [_spoken(name), *(_cell(figures[key], form) for key, (_, form) in shown.items())]
+            [_spoken(name), *(_cell(figures[key], spec) for key, (_, spec) in shown.items())]
         )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
@@ -103,9 +103,9 @@ def _spoken(account: str) -> str:
     return account.replace("_", " ")
 
 
-def _cell(value: float, form: str) -> str:
+def _cell(value: float, spec: str) -> str:
     if math.isnan(value):
         return "-"
     if abs(value) < 1e4:
-        return format(value, "z" + form)
-    return f"{100 * value:.1e}%" if form.endswith("%") else f"{value:.1e}"
+        return format(value, "z" + spec)
+    return f"{100 * value:.1e}%" if spec.endswith("%") else f"{value:.1e}"

@@ -163,8 +163,8 @@ def test_the_module_is_an_ordinary_one():
     module = policy.to_torch()
     torch.save(module, stream := io.BytesIO())
     loaded = torch.load(io.BytesIO(stream.getvalue()), weights_only=False)
-    for twin in (loaded, torch.export.export(module, (seen,)).module()):
-        assert torch.equal(twin(seen), module(seen))
+    for other in (loaded, torch.export.export(module, (seen,)).module()):
+        assert torch.equal(other(seen), module(seen))
     assert module(seen.reshape(100, 3, 5)).shape == (100, 3, 3)
     assert module(seen[0].tolist()).shape == (3,)
     with pytest.raises(ValueError, match="shape"):

@@ -1,4 +1,4 @@
-"""The compiled networks, loss and optimiser against finite differences of a plain twin."""
+"""The compiled networks, loss and optimiser against finite differences of a plain version."""
 
 import numpy as np
 import pytest

@@ -27,9 +27,9 @@ def test_the_inputs_are_gymnasiums_flattening(space, tmp_path):
     assert_allclose(actions, expected, atol=3e-4)
 
     policy.save(tmp_path / "policy")
-    twins = batchsim.load_policy(tmp_path / "policy"), pickle.loads(pickle.dumps(policy))
-    for twin in (*twins, copy.deepcopy(policy)):
-        assert_array_equal(twin(observations), actions)
+    copies = batchsim.load_policy(tmp_path / "policy"), pickle.loads(pickle.dumps(policy))
+    for other in (*copies, copy.deepcopy(policy)):
+        assert_array_equal(other(observations), actions)
     part = policy.spaces.observation.map
     assert_array_equal(policy(part(lambda each: each[33], observations)), actions[33])
     by_agent = part(lambda each: each.reshape(7, 5, *each.shape[1:]), observations)

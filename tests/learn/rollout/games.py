@@ -1,4 +1,4 @@
-"""Small tasks that use the whole contract, and a slow twin of `collect` for them."""
+"""Small tasks that use the whole contract, and a slow version of `collect` for them."""
 
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete

@@ -17,9 +17,9 @@ import batchsim
 def test_the_env_goes_on_as_after_a_shorter_rollout(threads, is_compiled):
     policy = batchsim.train_ppo("CartPole-v1", total_steps=1, hidden=(256, 256)).policy
     env, control = (batchsim.make("CartPole-v1", 64, num_threads=threads) for _ in range(2))
-    player, twin = policy.exploring(0), policy.exploring(0)
+    player, other = policy.exploring(0), policy.exploring(0)
     playing = player if is_compiled else player.__call__
-    for each, who in ((env, playing), (control, twin)):
+    for each, who in ((env, playing), (control, other)):
         each.reset(seed=0)
         batchsim.collect(each, who, 40)  # All is compiled before the signal.
 
@@ -31,10 +31,10 @@ def test_the_env_goes_on_as_after_a_shorter_rollout(threads, is_compiled):
 
     # A Python policy may have been asked once more than the env has stepped.
     if player.step > 41:
-        batchsim.collect(control, twin, player.step - 41)
+        batchsim.collect(control, other, player.step - 41)
     if not np.array_equal(control.observations, env.observations):
-        batchsim.collect(control, twin, 1)
-    assert twin.step == player.step or not is_compiled
+        batchsim.collect(control, other, 1)
+    assert other.step == player.step or not is_compiled
     assert_same_rollouts(batchsim.collect(env, policy, 60), batchsim.collect(control, policy, 60))
 
 

@@ -117,10 +117,10 @@ def test_only_a_run_s_own_past_is_replaced_without_a_word(tmp_path):
         return batchsim.train_ppo("CartPole-v1", **arguments)
 
     with warnings.catch_warnings(action="error"):
-        early, twin = train(32), train(32, checkpoint=None)
+        early, other = train(32), train(32, checkpoint=None)
         train(64, resume=early)
         train(96, resume=tmp_path / "run")
-    for resume in (early, twin, None):
+    for resume in (early, other, None):
         with pytest.warns(UserWarning, match="replaces"):
             train(128, resume=resume)
 
