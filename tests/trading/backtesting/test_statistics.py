@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from backtesting.markets import constant, market, priced, restless
+from trading.backtesting.markets import constant, market, priced, restless
 
 import batchsim
 from batchsim.trading.backtesting.statistics import Sharpe, expected_maximum

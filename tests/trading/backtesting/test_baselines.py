@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from backtesting.markets import constant, market, priced, restless
 from numpy.testing import assert_allclose, assert_array_equal
+from trading.backtesting.markets import constant, market, priced, restless
 
 import batchsim
 

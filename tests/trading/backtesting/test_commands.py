@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from backtesting.markets import market, priced
+from trading.backtesting.markets import market, priced
 
 import batchsim
 from batchsim.cli.main import main

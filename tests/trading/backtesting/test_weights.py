@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from backtesting.markets import market, priced
 from numpy.testing import assert_allclose, assert_array_equal
+from trading.backtesting.markets import market, priced
 
 import batchsim
 from batchsim.trading.prices.loading import load_table

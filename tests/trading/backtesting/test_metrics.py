@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from backtesting.markets import constant, market, priced, restless
+from trading.backtesting.markets import constant, market, priced, restless
 
 import batchsim
 

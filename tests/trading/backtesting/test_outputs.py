@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from backtesting.markets import constant, market, priced, restless
+from trading.backtesting.markets import constant, market, priced, restless
 
 import batchsim
 
