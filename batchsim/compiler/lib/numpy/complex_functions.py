@@ -1,14 +1,18 @@
 """NumPy's functions where an argument, or the dtype that is asked for, is complex.
 
 The overloads for real numbers would be wrong here, so a function that is not listed is refused.
+Each overload here takes NumPy's function first, so that one can serve several.
 """
 
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar, ShapeLike
 from batchsim.compiler.lib.python import complex_numbers as numbers
 from batchsim.compiler.lib.python.complex_numbers import bilinear, joined, parts
 from batchsim.compiler.lib.registry import intrinsic
@@ -16,11 +20,14 @@ from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.refs import Ref
 
-_LONGEST_TRANSFORM = 256  # It is a product with a matrix.
-_DOUBLE = (complex, np.complex128, np.dtype(complex))
+_LONGEST_TRANSFORM = 256  # A Fourier transform is done as a product with a square matrix.
+_COMPLEX_DTYPES = (complex, np.complex128, np.dtype(complex))
+
+_Function = Callable[..., object]
+_Complex = numbers.Complex | numbers.ComplexArray
 
 
-def is_complex(value: Any) -> bool:
+def is_complex(value: object) -> bool:
     """Whether it is a complex number or array, or a sequence with one in it."""
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype.kind == "c"
@@ -34,81 +41,88 @@ def is_complex(value: Any) -> bool:
     return kind in (complex, numbers.Complex, numbers.ComplexArray)
 
 
-def lifted(value: Any) -> Any:
-    """A complex constant, as the overload that has its operators. Anything else is given back."""
+def lifted(value: object) -> Any:
+    """A complex constant as a `Complex` or `ComplexArray`. Any other value is returned as it is."""
     if isinstance(value, complex | np.ndarray | np.generic) and is_complex(value):
         return trace().call(joined, *trace().call(parts, value))
     return value
 
 
-def applies(function: Any, args: Any, keywords: dict[str, Any]) -> bool:
+def applies(function: object, args: Sequence[object], keywords: dict[str, object]) -> bool:
+    """Whether this calls a NumPy function that takes or makes complex numbers."""
     module = str(getattr(function, "__module__", ""))
     is_numpys = isinstance(function, np.ufunc) or module.startswith("numpy")
     if not is_numpys or isinstance(function, type):
         return False
     given = (*args, *keywords.values())
-    return function in _FOURIER or any(map(_is_dtype, given)) or is_complex(given)
+    return function in _FOURIER or any(map(_is_complex_dtype, given)) or is_complex(given)
 
 
-def call(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
+def call(function: _Function, args: Sequence[object], keywords: dict[str, object]) -> object:
+    """Run the complex overload of `function`, or refuse if none takes these arguments."""
     now, options = trace(), dict(keywords)
-    if _is_dtype(options.get("dtype")):
+    if _is_complex_dtype(options.get("dtype")):
         args = *args, options.pop("dtype")
     if function is np.fft.rfft and is_complex(args):
         raise TypeError("rfft takes real numbers")
-    if function in _MAKERS and len(args) == 2 and _is_dtype(args[1]) and not options:
+    if function in _MAKERS and len(args) == 2 and _is_complex_dtype(args[1]) and not options:
         return now.call(_MAKERS[function], function, args[0])
     overload, fewest, most = _OVERLOADS.get(function, (None, 1, 0))
     takes_options = overload in (_linear, _of_several, _norm)
     if (
         fewest <= len(args) <= most
-        and not any(map(_is_dtype, args))
+        and not any(map(_is_complex_dtype, args))
         and options.keys() <= ({"axis", "axes", "keepdims"} if takes_options else set())
     ):
         return now.call(overload, function, *args, **options)
     raise Unsupported(f"rules cannot call {function.__name__} like this with complex numbers")
 
 
-def _is_dtype(value: Any) -> bool:
-    return any(value is kind for kind in _DOUBLE)
+def _is_complex_dtype(value: object) -> bool:
+    return any(value is kind for kind in _COMPLEX_DTYPES)
 
 
-def _copied(_: Any, z: Any) -> Any:
+def _copied(_: object, z: object) -> _Complex:
     a, b = parts(z)
     return joined(np.array(a), np.array(b))
 
 
-def _as_array(_: Any, z: Any) -> Any:
+def _as_array(_: object, z: object) -> _Complex:
     return z if isinstance(z, numbers.ComplexArray) else _copied(_, z)
 
 
-def _filled(function: Any, shape: Any) -> Any:
+def _filled(function: Callable[..., np.ndarray], shape: ShapeLike) -> _Complex:
     real = function(shape)
     return joined(real, np.zeros(real.shape))
 
 
-def _filled_like(function: Any, z: Any) -> Any:
+def _filled_like(function: _Function, z: ArrayLike) -> _Complex:
     return _filled(np.ones if function is np.ones_like else np.zeros, np.shape(z))
 
 
-def _linear(function: Any, z: Any, *args: Any, **options: Any) -> Any:
+def _linear(function: _Function, z: object, *args: object, **options: object) -> _Complex:
+    """For a function that can be applied to the real and imaginary parts separately."""
     a, b = parts(z)
     return joined(function(a, *args, **options), function(b, *args, **options))
 
 
-def _of_several(function: Any, items: Any, *args: Any, **options: Any) -> Any:
+def _of_several(
+    function: _Function, items: Iterable[object], *args: object, **options: object
+) -> _Complex:
+    """Like `_linear`, for a function that takes a sequence of arrays."""
     pairs = [parts(item) for item in items]
     return joined(*[function([pair[n] for pair in pairs], *args, **options) for n in range(2)])
 
 
-def _where(_: Any, condition: Any, z: Any, w: Any) -> Any:
+def _where(_: object, condition: ArrayLike, z: ArrayLike, w: ArrayLike) -> _Complex | np.ndarray:
     if np.asarray(condition).dtype.kind == "c":
         return np.where(~numbers.equal(condition, 0), z, w)
     (a, b), (c, d) = parts(z), parts(w)
     return joined(np.where(condition, a, c), np.where(condition, b, d))
 
 
-def _solve(_: Any, matrix: Any, z: Any) -> Any:
+def _solve(_: object, matrix: object, z: object) -> _Complex:
+    """Solves the equivalent real system, which has twice as many unknowns."""
     (a, b), (c, d) = parts(matrix), parts(z)
     if a.ndim != 2 or c.ndim > 2:
         raise Unsupported("rules can solve one complex system at a time")
@@ -116,16 +130,16 @@ def _solve(_: Any, matrix: Any, z: Any) -> Any:
     return joined(both[: len(a)].copy(), both[len(a) :].copy())
 
 
-def _norm(_: Any, z: Any, **options: Any) -> Any:
+def _norm(_: object, z: object, **options: Any) -> ArrayOrScalar:
     return np.linalg.norm(numbers.absolute(z), **options)
 
 
-def _fourier(function: Any, z: Any) -> Any:
+def _fourier(function: Callable[..., np.ndarray], z: ArrayLike) -> _Complex:
     return bilinear(np.matmul, z, _transform_matrix(function, np.shape(z)[-1]))
 
 
 @intrinsic()
-def _transform_matrix(function: Any, size: int) -> np.ndarray:
+def _transform_matrix(function: Callable[..., np.ndarray], size: int) -> np.ndarray:
     if size > _LONGEST_TRANSFORM:
         raise Unsupported(f"rules can transform {_LONGEST_TRANSFORM} numbers at most")
     matrix = function(np.eye(size))
@@ -134,11 +148,12 @@ def _transform_matrix(function: Any, size: int) -> np.ndarray:
 
 
 _FOURIER = (np.fft.fft, np.fft.ifft, np.fft.rfft)
-_MAKERS: dict[Any, Any] = {np.array: _copied, np.astype: _copied, np.asarray: _as_array}
-_FILLERS: list[Any] = [np.zeros, np.empty, np.ones, np.eye, np.identity]
+# The overloads for a call with one argument and a complex dtype.
+_MAKERS: dict[_Function, _Function] = {np.array: _copied, np.astype: _copied, np.asarray: _as_array}
+_FILLERS: list[_Function] = [np.zeros, np.empty, np.ones, np.eye, np.identity]
 _MAKERS |= dict.fromkeys(_FILLERS, _filled)
 _MAKERS |= dict.fromkeys([np.zeros_like, np.empty_like, np.ones_like], _filled_like)
-_PLAIN: dict[Any, Any] = {
+_UFUNCS: dict[np.ufunc, _Function] = {
     np.add: numbers.add,
     np.subtract: numbers.subtract,
     np.divide: numbers.divide,
@@ -153,11 +168,11 @@ _PLAIN: dict[Any, Any] = {
     np.cos: numbers.cos,
     np.square: lambda z: bilinear(np.multiply, z, z),
 }
-_LINEAR: list[Any] = [np.sum, np.mean, np.cumsum, np.trace, np.diag, np.diff]
+_LINEAR: list[_Function] = [np.sum, np.mean, np.cumsum, np.trace, np.diag, np.diff]
 _LINEAR += [np.reshape, np.ravel, np.transpose, np.flip, np.tile, np.repeat]
 # Each overload, and the fewest and most arguments that it takes by position.
-_OVERLOADS: dict[Any, tuple[Any, int, int]] = {
-    **{ufunc: (lambda f, *args: _PLAIN[f](*args), ufunc.nin, ufunc.nin) for ufunc in _PLAIN},
+_OVERLOADS: dict[object, tuple[_Function, int, int]] = {
+    **{ufunc: (lambda f, *args: _UFUNCS[f](*args), ufunc.nin, ufunc.nin) for ufunc in _UFUNCS},
     **{f: (_MAKERS[f], 1, 1) for f in (np.array, np.asarray, np.zeros_like, np.empty_like)},
     **dict.fromkeys(_LINEAR, (_linear, 1, 2)),
     **dict.fromkeys([np.multiply, np.matmul, np.dot, np.outer, np.kron], (bilinear, 2, 2)),

@@ -1,12 +1,16 @@
 """Making arrays: from nested sequences, or filled with one value."""
 
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, TypeGuard
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Forbidden, Unsupported
 from batchsim.compiler.lib import folding
+from batchsim.compiler.lib.numpy.aliases import Operand, Shape
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, control, sequences, visiting
 from batchsim.compiler.values.arithmetic import equal
@@ -29,12 +33,12 @@ _REAL = "an array in a rule must hold real numbers, not {}"
 _RAGGED = "setting an array element with a sequence: the items do not all have one shape"
 
 
-def is_array(value: Any) -> bool:
+def is_array(value: object) -> TypeGuard[Array | np.ndarray]:
     return isinstance(value, Array | np.ndarray)
 
 
-def as_array(value: Any, dtype: Any = None) -> Array:
-    """`np.asarray`. The result of a constant may be read-only."""
+def as_array(value: Any, dtype: DTypeLike | None = None) -> Array:
+    """`np.asarray`. For a constant, the result may be read-only."""
     dtype = None if dtype is None else np.dtype(dtype)
     if isinstance(value, Ref) and (special := trace().special_method(value, "__array__")):
         value = trace().call(special)
@@ -55,14 +59,15 @@ def _converted(array: Array, dtype: np.dtype) -> Array:
     return visiting.copy_into(arrays.allocate_like([array], array.shape, dtype), array)
 
 
-def writable(value: Any) -> Array:
+def writable(value: object) -> Array:
     array = as_array(value)
     if array.read_only:
         raise Forbidden(array.read_only)
     return array
 
 
-def shape_from(shape: Any) -> tuple[Any, ...]:
+def shape_from(shape: object) -> tuple[Any, ...]:
+    """A `shape` argument, which is one length or a sequence of them, as a tuple of sizes."""
     shape = control.promoted(shape)
     lengths = (shape,) if isinstance(shape, NUMBERS) else sequences.known_items(shape)
     if lengths is None:
@@ -70,8 +75,8 @@ def shape_from(shape: Any) -> tuple[Any, ...]:
     return tuple(as_index(control.promoted(length)) for length in lengths)
 
 
-def _survey(value: Any) -> tuple[tuple[Any, ...], set[np.dtype]]:
-    """The shape of nested sequences, and the types of their numbers."""
+def _survey(value: object) -> tuple[Shape, set[np.dtype]]:
+    """The shape of nested sequences, going by their first items, and their numbers' dtypes."""
     if isinstance(value, NUMBERS):
         return (), {dtype_of(value)}
     if is_array(value):
@@ -79,7 +84,7 @@ def _survey(value: Any) -> tuple[tuple[Any, ...], set[np.dtype]]:
     if isinstance(value, Choice):
         dtypes: set[np.dtype] = set()
 
-        def shape_of(option: Any) -> tuple[Any, ...]:
+        def shape_of(option: object) -> Shape:
             shape, found = _survey(option)
             dtypes.update(found)
             return shape
@@ -93,15 +98,18 @@ def _survey(value: Any) -> tuple[tuple[Any, ...], set[np.dtype]]:
     if _is_listed(value):
         surveys = [_survey(item) for item in sequences.known_items(value) or ()]
         return (length, *surveys[0][0]), set().union(*(found for _, found in surveys))
-    inner, dtypes = _survey(sequences.item_at(value, 0))  # An empty list has this slot too.
+    # A list whose length varies has storage for item 0 even while it is empty.
+    inner, dtypes = _survey(sequences.item_at(value, 0))
     return (length, *(n if is_static(n) else pick(length > 0, n, 0) for n in inner)), dtypes
 
 
 def _is_listed(value: object) -> bool:
+    """Whether it is a tuple or list whose items are separate values, which may differ in type."""
     return sequences.listed_items(value) is not None
 
 
-def _write(target: Array, value: Any, is_checked: bool) -> None:
+def _write(target: Array, value: object, is_checked: bool) -> None:
+    """Copy nested sequences into `target`. With `is_checked`, a number must fit its dtype."""
     now = trace()
     if isinstance(value, Choice):
         control.for_options(value, lambda option: _write(target, option, is_checked))
@@ -125,53 +133,50 @@ def _write(target: Array, value: Any, is_checked: bool) -> None:
 
 @intrinsic(np.array)
 def array(
-    object: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, order: Any = None
+    object: object,
+    dtype: DTypeLike | None = None,
+    *,
+    copy: bool | None = True,
+    ndmin: int = 0,
+    order: object = None,
 ) -> Array:
     result = as_array(object, dtype)
-    if (
-        result.read_only
-        if not is_array(object)
-        else copy and result.memory is as_array(object).memory
-    ):
+    if is_array(object):
+        needs_copy = copy and result.memory is as_array(object).memory
+    else:  # A sequence of constants has become a constant array, which the rule could not change.
+        needs_copy = bool(result.read_only)
+    if needs_copy:
         result = _converted(result, result.dtype)
     extra = max(ndmin - result.ndim, 0)
-    return Array(
-        result.memory,
-        (1,) * extra + result.shape,
-        (0,) * extra + result.strides,
-        result.offset,
-        result.read_only,
-    )
+    return replace(result, shape=(1,) * extra + result.shape, strides=(0,) * extra + result.strides)
 
 
 @intrinsic(np.asarray, np.asanyarray)
-def _asarray(a: Any, dtype: Any = None) -> Array:
+def _asarray(a: object, dtype: DTypeLike | None = None) -> Array:
     return array(a, dtype, copy=False)
 
 
 @intrinsic(np.copy)
-def _copy(a: Any, order: str = "K") -> Array:
+def _copy(a: object, order: str = "K") -> Array:
     return visiting.copy(as_array(a)) if order == "C" else array(a)
 
 
 @intrinsic(np.ascontiguousarray)
-def contiguous(a: Any, dtype: Any = None) -> Array:
+def contiguous(a: object, dtype: DTypeLike | None = None) -> Array:
     result = array(a, dtype, copy=False, ndmin=1)
     strides = visiting.simplified(result)[0].strides
     return result if all(is_same(stride, 1) for stride in strides) else visiting.copy(result)
 
 
 @intrinsic(np.astype)
-def astype(a: Any, dtype: Any, copy: bool = True) -> Any:
-    return (
-        convert(a, np.dtype(dtype))
-        if isinstance(a, NUMBERS)
-        else array(as_array(a), dtype, copy=copy)
-    )
+def _astype(a: object, dtype: DTypeLike, copy: bool = True) -> Operand:
+    if isinstance(a, NUMBERS):
+        return convert(a, np.dtype(dtype))
+    return array(as_array(a), dtype, copy=copy)
 
 
 @intrinsic(np.full, folds=False)
-def full(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
+def _full(shape: object, fill_value: object, dtype: DTypeLike | None = None) -> Array:
     lengths, value = shape_from(shape), as_array(fill_value)
     for length in lengths:
         trace().require(length >= 0, ValueError, "negative dimensions are not allowed")
@@ -180,20 +185,21 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
 
 
 @intrinsic(np.full_like, folds=False)
-def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Array:
+def _full_like(
+    a: object, fill_value: object, dtype: DTypeLike | None = None, *, shape: object = None
+) -> Array:
     model = as_array(a)
-    return full(
-        model.shape if shape is None else shape, fill_value, model.dtype if dtype is None else dtype
-    )
+    shape = model.shape if shape is None else shape
+    return _full(shape, fill_value, model.dtype if dtype is None else dtype)
 
 
-# `empty` gives zeros too: what lay there before could be another lane's.
+# `empty` gives zeros too: uninitialised memory could hold another lane's data.
 for _value, _plain, _like in (
     (0, (np.zeros, np.empty), (np.zeros_like, np.empty_like)),
     (1, [np.ones], [np.ones_like]),
 ):
     intrinsic(*_plain, folds=False)(
-        lambda shape, dtype=None, *, _x=_value: full(shape, _x, dtype or FLOAT)
+        lambda shape, dtype=None, *, _x=_value: _full(shape, _x, dtype or FLOAT)
     )
     intrinsic(*_like, folds=False)(
         lambda a, dtype=None, *, shape=None, _x=_value: _full_like(a, _x, dtype, shape=shape)
@@ -201,7 +207,7 @@ for _value, _plain, _like in (
 
 
 @intrinsic(np.shape)
-def _shape(a: Any) -> tuple[Any, ...]:
+def _shape(a: object) -> Shape:
     return _survey(a)[0] if sequences.is_sequence(a) and not isinstance(a, str) else ()
 
 
@@ -211,20 +217,30 @@ intrinsic(np.broadcast_shapes)(lambda *shapes: visiting.broadcast_shape(*map(sha
 
 
 @intrinsic(np.result_type)
-def _result_type(*values: Any) -> np.dtype:
-    def model(x: Any) -> Any:
-        return x.dtype if isinstance(x, Array) else type_of(x)(0) if isinstance(x, NUMBERS) else x
+def _result_type(*values: object) -> np.dtype:
+    def model(x: object) -> Any:
+        """A real object that NumPy promotes as it would `x`."""
+        if isinstance(x, Array):
+            return x.dtype
+        return type_of(x)(0) if isinstance(x, NUMBERS) else x
 
     return np.result_type(*map(model, values))
 
 
+def array_and_axis(a: ArrayLike, axis: int | None) -> tuple[np.ndarray, int]:
+    """For overloads in which `axis=None` means that the array is flattened first."""
+    return (np.ravel(a), 0) if axis is None else (np.asarray(a), axis)
+
+
 @overload(np.size)
-def _size(a: Any, axis: Any = None) -> Any:
+def _size(a: ArrayLike, axis: int | None = None) -> int:
     return np.asarray(a).size if axis is None else np.shape(a)[axis]
 
 
 @overload(np.arange)
-def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
+def _arange(
+    start: float, stop: float | None = None, step: float = 1, dtype: DTypeLike | None = None
+) -> np.ndarray:
     if stop is None:
         start, stop = 0, start
     if step == 0:
@@ -233,13 +249,19 @@ def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> A
     start, stop, step = kind.type(start), kind.type(stop), kind.type(step)
     length = np.ceil((stop - start) / step) if kind.kind == "f" else -((start - stop) // step)
     result = np.empty(max(int(length), 0), kind if dtype is None else dtype)
-    for index in range(len(result)):
+    for index in range(len(result)):  # The step is rounded as NumPy rounds it.
         result[index] = start + index * ((start + step) - start)
     return result
 
 
 @overload(np.linspace)
-def _linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype: Any = None) -> Any:
+def _linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+) -> np.ndarray:
     start, stop = np.asarray(start) * 1.0, np.asarray(stop) * 1.0
     span, parts = stop - start, num - 1 if endpoint else num
     counts = np.arange(num).astype(span.dtype).reshape((-1,) + (1,) * np.ndim(span))
@@ -252,22 +274,22 @@ def _linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True, dtype:
 
 
 @overload(np.eye)
-def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
+def _eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float) -> np.ndarray:
     return (np.arange(N)[:, None] + k == np.arange(N if M is None else M)).astype(dtype)
 
 
 @overload(np.identity)
-def _identity(n: Any, dtype: Any = float) -> Any:
+def _identity(n: int, dtype: DTypeLike = float) -> np.ndarray:
     return np.eye(n, dtype=dtype)
 
 
 @overload(np.fromiter, folds=False)
-def _fromiter(iter: Any, dtype: Any) -> Any:
+def _fromiter(iter: Iterable[object], dtype: DTypeLike) -> np.ndarray:
     return np.array(list(iter), dtype)
 
 
 @overload(np.meshgrid)
-def _meshgrid(*xi: Any, indexing: str = "xy") -> Any:
+def _meshgrid(*xi: ArrayLike, indexing: str = "xy") -> tuple[np.ndarray, ...]:
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
     stretched = [
         np.reshape(x, [-1 if axis == own else 1 for axis in range(len(xi))])

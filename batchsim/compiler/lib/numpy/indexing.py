@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib.numpy import ufuncs
+from batchsim.compiler.lib.numpy.aliases import Number, Operand, Shape
 from batchsim.compiler.lib.numpy.construction import as_array, is_array, writable
 from batchsim.compiler.lib.registry import intrinsic
-from batchsim.compiler.values import arrays, control, sequences, visiting
+from batchsim.compiler.values import arithmetic, arrays, control, sequences, visiting
 from batchsim.compiler.values.arithmetic import OPERATORS, equal, larger, negate, smaller
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import AbstractValue, is_same, type_of
@@ -20,6 +22,7 @@ from batchsim.compiler.values.numbers import (
     BOOL,
     INT,
     NUMBERS,
+    Size,
     as_index,
     assigned,
     convert,
@@ -29,19 +32,22 @@ from batchsim.compiler.values.numbers import (
 )
 from batchsim.compiler.values.visiting import indices
 
-STORED = object()  # What is left to assign after `array[mask] += 1`.
+STORED = object()
+"""The result of `+=` on a `Masked`. The array has been changed, so storing this does nothing."""
 _BAD_INDEX = (
     "only integers, slices, and arrays of integers or booleans can index an array: use int() or //"
 )
 
+_Part = Operand | slice | EllipsisType | None
+"""What stands between two commas of a subscript."""
 
-def sliced(key: slice, size: Any) -> tuple[Any, Any, Any]:
-    """(first index, step, number of items)."""
-    if any(isinstance(control.promoted(x), Choice) for x in (key.start, key.stop, key.step)):
+
+def sliced(key: slice, size: Size) -> tuple[Any, Any, Any]:
+    """The first index, step and number of items that a slice takes from an axis of this size."""
+    ends = key.start, key.stop, key.step
+    if any(isinstance(control.promoted(x), Choice) for x in ends):
         raise Unsupported("an end of a slice cannot be None on only some paths")
-    start, stop, step = (
-        x if x is None else as_index(control.promoted(x)) for x in (key.start, key.stop, key.step)
-    )
+    start, stop, step = (x if x is None else as_index(control.promoted(x)) for x in ends)
     if is_static(start, stop, step, size):
         chosen = range(size)[start:stop:step]
         return chosen.start if chosen else 0, chosen.step, len(chosen)
@@ -50,9 +56,11 @@ def sliced(key: slice, size: Any) -> tuple[Any, Any, Any]:
     lowest = pick(step < 0, -1, 0)
     highest = size + lowest
 
-    def clamped(bound: Any, default: Any) -> Any:
-        if bound is None or (is_same(bound, 0) and is_same(step, 1)):
-            return default if bound is None else 0
+    def clamped(bound: Size | None, default: Size) -> Size:
+        if bound is None:
+            return default
+        if is_same(bound, 0) and is_same(step, 1):
+            return 0
         return pick(bound < 0, larger(bound + size, lowest), smaller(bound, highest))
 
     start = clamped(start, pick(step < 0, highest, lowest))
@@ -61,36 +69,44 @@ def sliced(key: slice, size: Any) -> tuple[Any, Any, Any]:
     return start, step, larger(span if is_same(step, 1) else -(-span // step), 0)
 
 
-def _position(index: Any, size: Any, axis: int) -> Any:
+def _position(index: object, size: Size, axis: int) -> Size:
     return sequences.position(
         index, size, "index ", index, f" is out of bounds for axis {axis} with size ", size
     )
 
 
-def _keys(array: Array, key: Any) -> list[Any]:
+def _checked_part(part: Any) -> _Part:
+    """One part of a subscript, with a sequence turned into an array. Floats are refused."""
+    if part is None or part is ... or isinstance(part, slice):
+        return part
+    if not isinstance(part, NUMBERS):
+        if not sequences.is_sequence(part) or isinstance(part, str):
+            raise TypeError(f"an array cannot be indexed by {type_of(part).__name__}")
+        is_empty = not is_array(part) and is_same(sequences.length(part), 0)
+        part = as_array(part, INT if is_empty else None)
+        part = part if part.ndim else part.get()
+    kind = (part.dtype if isinstance(part, Array) else dtype_of(part)).kind
+    if kind == "f" or (kind == "b" and not isinstance(part, Array)):
+        raise TypeError(_BAD_INDEX)
+    return part
+
+
+def _axes_used(part: _Part) -> int:
+    if isinstance(part, Array) and part.dtype == BOOL:
+        return part.ndim
+    return 0 if part is None or part is ... else 1
+
+
+def _keys(array: Array, key: object) -> list[_Part]:
     """One integer, slice or array of integers for each axis, with None for a new one."""
-    keys = []
-    for part in map(control.promoted, key if isinstance(key, tuple) else (key,)):
-        if not (part is None or part is ... or isinstance(part, (slice, *NUMBERS))):
-            if not sequences.is_sequence(part) or isinstance(part, str):
-                raise TypeError(f"an array cannot be indexed by {type_of(part).__name__}")
-            is_empty = not is_array(part) and is_same(sequences.length(part), 0)
-            part = as_array(part, INT if is_empty else None)
-            part = part if part.ndim else part.get()
-        if isinstance(part, (Array, *NUMBERS)):
-            kind = (part.dtype if isinstance(part, Array) else dtype_of(part)).kind
-            if kind == "f" or (kind == "b" and not isinstance(part, Array)):
-                raise TypeError(_BAD_INDEX)
-        keys.append(part)
-    used = sum(
-        x.ndim if isinstance(x, Array) and x.dtype == BOOL else x is not None and x is not ...
-        for x in keys
-    )
+    parts = key if isinstance(key, tuple) else (key,)
+    keys = [_checked_part(control.promoted(part)) for part in parts]
+    used = sum(map(_axes_used, keys))
     if used > array.ndim:
         raise IndexError(
             f"too many indices: the array is {array.ndim}-dimensional, but {used} were given"
         )
-    result: list[Any] = []
+    result: list[_Part] = []
     for part in keys if any(x is ... for x in keys) else [*keys, ...]:
         if part is ...:
             result += [slice(None)] * (array.ndim - used)
@@ -102,19 +118,23 @@ def _keys(array: Array, key: Any) -> list[Any]:
     return result
 
 
-def _require_mask_fits(shape: tuple[Any, ...], mask: Array) -> None:
+def _require_mask_fits(shape: Shape, mask: Array) -> None:
     for have, given in zip(shape, mask.shape, strict=False):
         message = "boolean index did not match indexed array: its size is ", given, ", not ", have
         trace().require(equal(have, given), IndexError, *message)
 
 
-def _selection(array: Array, key: Any) -> tuple[Array, Callable[[Any], Any] | None, list[Array]]:
-    """(a view; if there are arrays of indices, the offset of each of its items; those arrays)."""
+def _selection(array: Array, key: object) -> tuple[Array, Callable[[Shape], Size] | None]:
+    """The view `array[key]`, and None.
+
+    No view can express arrays of indices. With those, the view gives only the result's shape, and
+    the function beside it maps each index of the result to an offset in the array's memory.
+    """
     keys = _keys(array, key)
-    is_advanced = any(isinstance(part, Array) for part in keys)
     offset, shape, strides, axis = array.offset, [], [], 0
-    places: list[int] = []
-    gathered, first = [], 0
+    places: list[int] = []  # Where `keys` has integers or arrays.
+    gathered: list[tuple[Array, int]] = []  # Each array of indices, with the axis that it indexes.
+    first = 0  # Where their axes go in the result.
     for place, part in enumerate(keys):
         if part is None:
             shape.append(1)
@@ -130,17 +150,16 @@ def _selection(array: Array, key: Any) -> tuple[Array, Callable[[Any], Any] | No
             first = first if places else len(shape)
             places.append(place)
             if isinstance(part, Array):
-                gathered.append(
-                    (visiting.copy(part) if visiting.overlaps(part, array) else part, axis)
-                )
+                unshared = visiting.copy(part) if visiting.overlaps(part, array) else part
+                gathered.append((unshared, axis))
             else:
                 offset = offset + _position(part, size, axis) * stride
         axis += 1
     view = Array(array.memory, tuple(shape), tuple(strides), offset, array.read_only)
-    if not is_advanced:
-        return view, None, []
+    if not gathered:
+        return view, None
 
-    # As in NumPy, the indices' axes go first if they are not side by side.
+    # As in NumPy, the indices' axes go first unless all the integers and arrays are side by side.
     first = first if places == list(range(places[0], places[-1] + 1)) else 0
     try:
         inner = visiting.broadcast_shape(*(part.shape for part, _ in gathered))
@@ -153,18 +172,19 @@ def _selection(array: Array, key: Any) -> tuple[Array, Callable[[Any], Any] | No
         strides=(*strides[:first], *[0] * len(inner), *strides[first:]),
     )
 
-    def place_of(index: Any) -> Any:
+    def place_of(index: Shape) -> Size:
         total = view.place(index)
         for part, axis in stretched:
             chosen = weak(part.get(*index[first : first + len(inner)]))
             total = total + _position(chosen, array.shape[axis], axis) * array.strides[axis]
         return total
 
-    return view, place_of, [part for part, _ in gathered]
+    return view, place_of
 
 
-def get(array: Array, key: Any) -> Any:
-    view, place_of, _ = _selection(array, key)
+def get(array: Array, key: object) -> Any:
+    """`array[key]`."""
+    view, place_of = _selection(array, key)
     if place_of is None:
         keeps_array = key is ... or (isinstance(key, tuple) and any(x is ... for x in key))
         return view if view.ndim or keeps_array else view.get()
@@ -174,34 +194,33 @@ def get(array: Array, key: Any) -> Any:
     return result
 
 
-def put(array: Array, key: Any, value: Any) -> None:
+def put(array: Array, key: object, value: object) -> None:
+    """`array[key] = value`."""
     if isinstance(value, NUMBERS):
         if array.memory.label and array.dtype.kind in "iu" and dtype_of(value).kind == "f":
             _require_whole(array, value)
-        value = assigned(value, array.dtype)
+        value = number = assigned(value, array.dtype)
         if selected := masked(array, key):
-            selected.change(lambda item: value)
+            selected.change(lambda item: number)
             return
     else:
         value = as_array(value, None if is_array(value) else array.dtype)
-    view, place_of, _ = _selection(array, key)
+    view, place_of = _selection(array, key)
     if place_of is None:
         if isinstance(value, Array) and value.ndim and not view.ndim:
             raise ValueError("setting an array element with a sequence.")
         visiting.assign(view, value)
         return
     if isinstance(value, Array):
-        value = visiting.broadcast_to(
-            visiting.copy(value) if visiting.overlaps(value, array) else value, view.shape
-        )
+        unshared = visiting.copy(value) if visiting.overlaps(value, array) else value
+        value = visiting.broadcast_to(unshared, view.shape)
     for index in indices(view.shape):
-        arrays.store(
-            array.memory, place_of(index), value.get(*index) if isinstance(value, Array) else value
-        )
+        place = place_of(index)
+        arrays.store(array.memory, place, value.get(*index) if isinstance(value, Array) else value)
 
 
-def _require_whole(array: Array, value: Any) -> None:
-    """NumPy would drop the fraction in silence, and a field declared as `[0, 0]` invites that."""
+def _require_whole(array: Array, value: Number) -> None:
+    """NumPy would silently drop the fraction, an easy mistake with a field declared as `[0, 0]`."""
     message = (
         f"{array.memory.label} holds integers, and cannot take ",
         value,
@@ -212,13 +231,15 @@ def _require_whole(array: Array, value: Any) -> None:
 
 @dataclass(eq=False)
 class Masked(AbstractValue):
-    """`array[mask]` where it is about to be changed and put back, which needs no copy."""
+    """The left side of `array[mask] += x`. It is changed in place, without gathering its items."""
 
     array: Array
     mask: Array
     time: int
+    """The trace's clock when the subscript was evaluated."""
 
-    def update(self, function: Any, operand: Any) -> Any:
+    def update(self, function: Callable[..., object], operand: object) -> object:
+        """Apply an in-place operator. Returns what is still to be stored in `array[mask]`."""
         if max(self.array.memory.written, self.mask.memory.written) > self.time:
             raise Unsupported("the right side of this changes its left side: split the line")
         if not isinstance(operand, NUMBERS):
@@ -226,10 +247,11 @@ class Masked(AbstractValue):
             return ufuncs.operate(function, chosen, operand, out=chosen)
         ufunc = OPERATORS[function]
         ufuncs.require_castable(ufunc, (self.array, operand), writable(self.array))
-        self.change(lambda item: ufuncs.arithmetic.apply(ufunc, item, operand))
+        self.change(lambda item: arithmetic.apply(ufunc, item, operand))
         return STORED
 
-    def change(self, function: Callable[[Any], Any]) -> None:
+    def change(self, function: Callable[[Number], Number]) -> None:
+        """Replace each item under the mask with `function` of it, without a branch."""
         _require_mask_fits(self.array.shape, self.mask)
         array, extra = self.array, self.array.ndim - self.mask.ndim
         mask = replace(self.mask, shape=array.shape, strides=(*self.mask.strides, *[0] * extra))
@@ -241,16 +263,17 @@ class Masked(AbstractValue):
         )
 
 
-def masked(array: Any, key: Any) -> Masked | None:
-    is_mask = isinstance(key, Array) and key.dtype == BOOL
-    if is_mask and isinstance(array, Array) and 0 < key.ndim <= array.ndim:
-        return Masked(array, key, trace().clock)
-    return None
+def masked(array: object, key: object) -> Masked | None:
+    """`array[key]` as a `Masked`, if these are an array and a boolean mask for it."""
+    if not isinstance(array, Array) or not isinstance(key, Array):
+        return None
+    is_mask = key.dtype == BOOL and 0 < key.ndim <= array.ndim
+    return Masked(array, key, trace().clock) if is_mask else None
 
 
 @intrinsic(np.argwhere)
-def argwhere(a: Any) -> Array:
-    """Every index is written, and the count moves on only past those that are kept."""
+def argwhere(a: object) -> Array:
+    """To avoid a branch, every index is written, and the next overwrites it if its item is zero."""
     array = as_array(a)
     if (known := arrays.known_contents(array)) is not None:
         return visiting.fresh_copy(np.argwhere(known))
@@ -264,6 +287,6 @@ def argwhere(a: Any) -> Array:
 
 
 @intrinsic(np.nonzero)
-def nonzero(a: Any) -> tuple[Array, ...]:
+def nonzero(a: object) -> tuple[Array, ...]:
     columns = argwhere(a).transposed((1, 0))
     return tuple(columns.item_at(axis) for axis in range(columns.shape[0]))

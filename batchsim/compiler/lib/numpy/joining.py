@@ -1,11 +1,13 @@
 """Joining and splitting arrays."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike, DTypeLike
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
@@ -14,11 +16,13 @@ from batchsim.compiler.lib.numpy.views import reshape
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, sequences, visiting
 from batchsim.compiler.values.arithmetic import equal
-from batchsim.compiler.values.arrays import is_static
+from batchsim.compiler.values.arrays import Array, is_static
+
+_UNEQUAL = "all the input array dimensions except for the concatenation axis must match exactly"
 
 
 @intrinsic(np.concatenate, np.concat)
-def concatenate(parts: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+def concatenate(parts: object, axis: int | None = 0, *, dtype: DTypeLike | None = None) -> Array:
     if (items := sequences.known_items(parts)) is None:
         return trace().call(_concatenate_list, parts, axis)
     pieces = [as_array(item) if axis is not None else reshape(item, -1) for item in items]
@@ -29,10 +33,7 @@ def concatenate(parts: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
     axis = normalize_axis_index(axis or 0, pieces[0].ndim)
     shape = list(pieces[0].shape)
     for piece, other in itertools.product(pieces[1:], set(range(len(shape))) - {axis}):
-        message = (
-            "all the input array dimensions except for the concatenation axis must match exactly"
-        )
-        trace().require(equal(piece.shape[other], shape[other]), ValueError, message)
+        trace().require(equal(piece.shape[other], shape[other]), ValueError, _UNEQUAL)
         shape[other] = piece.shape[other] if is_static(piece.shape[other]) else shape[other]
     shape[axis] = sum(piece.shape[axis] for piece in pieces)
     kind = np.result_type(*(piece.dtype for piece in pieces)) if dtype is None else np.dtype(dtype)
@@ -45,14 +46,15 @@ def concatenate(parts: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
     return result
 
 
-def _concatenate_list(parts: Any, axis: Any) -> Any:
+def _concatenate_list(parts: Sequence[ArrayLike], axis: int | None) -> np.ndarray:
+    """The overload for a list whose length is known only at run time."""
     result = np.array(parts[0])
     for part in parts[1:]:
         result = np.concatenate((result, part), axis)
     return result
 
 
-def join_first(key: Any) -> Any:
+def join_first(key: Any) -> np.ndarray:
     """`np.r_[key]`."""
     parts = [
         np.arange(x.start or 0, x.stop, x.step or 1) if isinstance(x, slice) else x
@@ -62,31 +64,33 @@ def join_first(key: Any) -> Any:
     return np.concatenate([np.array(x, dtype, ndmin=1) for x in parts])
 
 
-def join_columns(key: Any) -> Any:
+def join_columns(key: ArrayLike | tuple[ArrayLike, ...]) -> np.ndarray:
     """`np.c_[key]`."""
     return np.column_stack(key if isinstance(key, tuple) else (key,))
 
 
 @overload(np.stack)
-def _stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Any:
+def _stack(
+    arrays: Sequence[ArrayLike], axis: int = 0, *, dtype: DTypeLike | None = None
+) -> np.ndarray:
     if len(arrays) == 0:
         raise ValueError("need at least one array to stack")
     return np.ascontiguousarray(np.moveaxis(np.array(arrays, dtype), 0, axis))
 
 
 @overload(np.hstack)
-def _hstack(tup: Any, *, dtype: Any = None) -> Any:
+def _hstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None) -> np.ndarray:
     parts = [np.atleast_1d(part) for part in tup]
     return np.concatenate(parts, 0 if parts[0].ndim == 1 else 1, dtype=dtype)
 
 
 @overload(np.column_stack)
-def _column_stack(tup: Any) -> Any:
+def _column_stack(tup: Sequence[ArrayLike]) -> np.ndarray:
     return np.concatenate([np.reshape(x, (-1, 1)) if np.ndim(x) < 2 else x for x in tup], 1)
 
 
 @overload(np.block)
-def _block(arrays: Any) -> Any:
+def _block(arrays: Sequence[Any]) -> np.ndarray:
     if not isinstance(arrays[0], list):
         return np.hstack(arrays)
     if isinstance(arrays[0][0], list):
@@ -95,7 +99,7 @@ def _block(arrays: Any) -> Any:
 
 
 @overload(np.array_split)
-def _array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+def _array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[np.ndarray]:
     rows, cuts = np.swapaxes(ary, axis, 0), indices_or_sections
     if np.ndim(cuts) == 0:
         size, extra = divmod(len(rows), cuts)
@@ -105,7 +109,7 @@ def _array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
 
 
 @overload(np.split)
-def _split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+def _split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[np.ndarray]:
     if np.ndim(indices_or_sections) == 0 and np.shape(ary)[axis] % indices_or_sections:
         raise ValueError("array split does not result in an equal division")
     return np.array_split(ary, indices_or_sections, axis)

@@ -1,21 +1,26 @@
 """Overloads of `np.linalg`, for small matrices."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar, Axis
 from batchsim.compiler.lib.numpy.rearranging import is_known
 from batchsim.compiler.lib.registry import overload
 
 
-def _floats(a: Any) -> np.ndarray:
+def _floats(a: ArrayLike) -> np.ndarray:
     a = np.asarray(a)
     return a if a.dtype.kind == "f" else a.astype(np.float64)
 
 
 @overload(np.linalg.norm)
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def _norm(
+    x: ArrayLike, ord: Any = None, axis: Axis = None, keepdims: bool = False
+) -> ArrayOrScalar:
     x = _floats(x)
     is_matrix = x.ndim == 2 if axis is None else isinstance(axis, tuple)
     if ord is None or (ord == "fro" if is_matrix else ord == 2):
@@ -32,7 +37,8 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     return total ** (1 / ord) if ord else total
 
 
-def _square(a: Any) -> np.ndarray:
+def _square(a: ArrayLike) -> np.ndarray:
+    """`a` as an array, which must be a square matrix or a stack of them."""
     a = np.asarray(a)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
@@ -40,17 +46,18 @@ def _square(a: Any) -> np.ndarray:
 
 
 def _single(a: np.ndarray) -> np.ndarray:
+    """`a`, which must not be a stack of matrices."""
     if a.ndim > 2:
         raise Unsupported("rules can take this of one matrix at a time")
     return a
 
 
-def _eliminate(rows: np.ndarray) -> Any:
-    """Make the leading square upper triangular, in place, and give the sign of the swaps."""
-    sign: Any = np.float64(1.0)
+def _eliminate(rows: np.ndarray) -> np.float64 | np.ndarray:
+    """Gaussian elimination of the leading square, in place. Returns the sign of the row swaps."""
+    sign: np.float64 | np.ndarray = np.float64(1.0)
     for column in range(len(rows)):
         top = rows[column, column:]
-        for other in range(column + 1, len(rows)):  # Pivots without a branch.
+        for other in range(column + 1, len(rows)):  # Swap the largest up, without a branch.
             row = rows[other, column:]
             swaps = abs(row[0]) > abs(top[0])
             top[:], row[:] = np.where(swaps, row, top), np.where(swaps, top, row)
@@ -62,7 +69,7 @@ def _eliminate(rows: np.ndarray) -> Any:
 
 
 @overload(np.linalg.solve)
-def _solve(a: Any, b: Any) -> Any:
+def _solve(a: ArrayLike, b: ArrayLike) -> np.ndarray:
     a, b = _floats(_square(a)), _floats(b)
     if b.ndim == 1:
         return _solve(a, b[:, None])[..., 0]
@@ -82,13 +89,13 @@ def _solve(a: Any, b: Any) -> Any:
 
 
 @overload(np.linalg.inv)
-def _inv(a: Any) -> Any:
+def _inv(a: ArrayLike) -> np.ndarray:
     a = _floats(_square(a))
     return _solve(a, np.eye(a.shape[-1], dtype=a.dtype))
 
 
 @overload(np.linalg.det)
-def _det(a: Any) -> Any:
+def _det(a: ArrayLike) -> ArrayOrScalar:
     a = _floats(_square(a))
     system, result = a.astype(np.float64), np.empty(a.shape[:-2], a.dtype)
     for index in np.ndindex(result.shape):
@@ -97,7 +104,7 @@ def _det(a: Any) -> Any:
 
 
 @overload(np.linalg.cholesky)
-def _cholesky(a: Any) -> Any:
+def _cholesky(a: ArrayLike) -> np.ndarray:
     a = _floats(_square(a))
     size = len(_single(a))
     lower = np.zeros((size, size))
@@ -111,7 +118,7 @@ def _cholesky(a: Any) -> Any:
 
 
 @overload(np.linalg.matrix_power)
-def _matrix_power(a: Any, n: int) -> Any:
+def _matrix_power(a: np.ndarray, n: int) -> np.ndarray:
     a = np.linalg.inv(a) if n < 0 else _square(a)
     result = np.eye(a.shape[-1], dtype=a.dtype)
     for _ in range(abs(n)):
@@ -120,8 +127,8 @@ def _matrix_power(a: Any, n: int) -> Any:
 
 
 @overload(np.linalg.eigvalsh)
-def _eigvalsh(a: Any) -> Any:
-    """Jacobi's rotations."""
+def _eigvalsh(a: ArrayLike) -> np.ndarray:
+    """Jacobi's method: rotate pairs of rows and columns until only the diagonal is left."""
     given = _floats(_single(_square(a)))
     a = (np.tril(given) + np.tril(given, -1).T).astype(np.float64)
     for _ in range(30):
@@ -136,7 +143,7 @@ def _eigvalsh(a: Any) -> Any:
 
 
 @overload(np.linalg.multi_dot)
-def _multi_dot(arrays: Any) -> Any:
+def _multi_dot(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return arrays[0] if len(arrays) == 1 else np.dot(_multi_dot(arrays[:-1]), arrays[-1])
 
 
@@ -158,20 +165,21 @@ def _orthogonalised(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rows[:, :width], rows[:, width:]
 
 
-def _rotate(m: np.ndarray, p: int, q: int, angle: Any) -> None:
+def _rotate(m: np.ndarray, p: int, q: int, angle: float) -> None:
+    """A Givens rotation of rows `p` and `q`, in place."""
     cos, sin = np.cos(angle), np.sin(angle)
     m[p], m[q] = cos * m[p] + sin * m[q], cos * m[q] - sin * m[p]
 
 
 @overload(np.linalg.svdvals)
-def _singular_values(x: Any) -> Any:
+def _singular_values(x: ArrayLike) -> np.ndarray:
     x = _floats(x)
     rows, _ = _orthogonalised(x if x.shape[0] <= x.shape[1] else x.T)
     return np.sort(_norm(rows, axis=1))[::-1].astype(x.dtype)
 
 
 @overload(np.linalg.pinv)
-def _pinv(a: Any, rcond: Any = 1e-15) -> Any:
+def _pinv(a: ArrayLike, rcond: float | np.floating = 1e-15) -> np.ndarray:
     a = _floats(a)
     is_tall = is_known(a.shape[0] > a.shape[1]) and a.shape[0] > a.shape[1]
     rows, turned = _orthogonalised(a.T if is_tall else a)
@@ -182,31 +190,34 @@ def _pinv(a: Any, rcond: Any = 1e-15) -> Any:
 
 
 @overload(np.linalg.matrix_rank)
-def _matrix_rank(A: Any) -> Any:
+def _matrix_rank(A: ArrayLike) -> np.integer:
     values = _singular_values(A)
     return np.sum(values > values[0] * max(np.shape(A)) * np.finfo(values.dtype).eps)
 
 
 @overload(np.linalg.lstsq)
-def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+def _lstsq(
+    a: ArrayLike, b: ArrayLike, rcond: float | None = None
+) -> tuple[np.ndarray, np.ndarray, np.int32, np.ndarray]:
     a, b, values = _floats(a), _floats(b), _singular_values(a)
     cut = np.finfo(np.float64).eps * max(a.shape) if rcond is None else rcond
     solution, rank = _pinv(a, cut) @ b, np.sum(values > values[0] * cut)
     residuals = np.atleast_1d(np.sum((a @ solution - b) ** 2, 0))
-    return (
-        solution,
-        residuals[: len(residuals) * int(rank == a.shape[1] < len(a))],
-        np.int32(rank),
-        values,
-    )
+    # NumPy gives residuals only for an overdetermined system of full rank.
+    kept = len(residuals) * int(rank == a.shape[1] < len(a))
+    return solution, residuals[:kept], np.int32(rank), values
 
 
 overload(np.linalg.cond)(lambda x: _singular_values(x)[0] / _singular_values(x)[-1])
 
 
 @overload(np.linalg.svd)
-def _svd(a: Any, *, compute_uv: bool) -> Any:
-    """Without the keyword the call goes to LAPACK, whose signs for the vectors are its own."""
+def _svd(a: ArrayLike, *, compute_uv: bool) -> np.ndarray:
+    """Only for `compute_uv=False`.
+
+    A call without the keyword does not match this overload, and goes to LAPACK. That gives the
+    singular vectors the same signs as in NumPy.
+    """
     if compute_uv:
         raise Unsupported("leave out compute_uv=True, which is the default")
     return _singular_values(a)

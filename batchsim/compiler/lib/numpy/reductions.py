@@ -2,15 +2,17 @@
 
 import functools
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike, DTypeLike
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar, Axis, Number, Operand
 from batchsim.compiler.lib.numpy.construction import as_array
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, visiting
@@ -19,13 +21,14 @@ from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.numbers import BOOL, INT, convert, pick
 from batchsim.compiler.values.visiting import indices
 
-_PARTIAL_SUMS, _BLOCK = 8, 128  # Of NumPy's pairwise summation.
+# NumPy's pairwise summation keeps 8 running sums, and halves any row of more than 128 items.
+_PARTIAL_SUMS, _BLOCK = 8, 128
 
 
 def _along(
-    array: Array, axis: Any, keepdims: bool, dtype: np.dtype, one: Callable[[Array], Any]
-) -> Any:
-    """`one` of each part of `array` that lies along `axis`."""
+    array: Array, axis: Axis, keepdims: bool, dtype: np.dtype, one: Callable[[Array], Number]
+) -> Operand:
+    """Reduce along `axis`. For each item of the result, `one` reduces a view to a number."""
     if not is_static(axis):
         raise Unsupported("the axis must not depend on the lane")
     axes = range(array.ndim) if axis is None else sorted(normalize_axis_tuple(axis, array.ndim))
@@ -43,19 +46,21 @@ def _along(
 
 
 @intrinsic()
-def _reduced_type(ufunc: np.ufunc, given: np.dtype, wanted: Any) -> np.dtype:
+def _reduced_type(ufunc: np.ufunc, given: np.dtype, wanted: DTypeLike | None) -> np.dtype:
+    """The dtype in which NumPy reduces items of dtype `given`, when called with `dtype=wanted`."""
     return ufunc.reduce(np.ones(1, given), dtype=wanted).dtype
 
 
 def reduce(
     ufunc: np.ufunc,
-    a: Any,
-    axis: Any = 0,
-    dtype: Any = None,
+    a: object,
+    axis: Axis = 0,
+    dtype: DTypeLike | None = None,
     *,
     keepdims: bool = False,
-    initial: Any = None,
-) -> Any:
+    initial: Number | None = None,
+) -> Operand:
+    """The intrinsic for `ufunc.reduce`."""
     array = as_array(a)
     kind = _reduced_type(ufunc, array.dtype, dtype)
     start = ufunc.identity if initial is None else initial
@@ -66,7 +71,7 @@ def reduce(
             return trace().call(_reduce_in_order, ufunc, array, axis, kind)
         raise Unsupported(f"rules cannot reduce with {name}")
 
-    def one(part: Array) -> Any:
+    def one(part: Array) -> Number:
         if start is None:
             trace().require(
                 part.size > 0,
@@ -75,13 +80,8 @@ def reduce(
             )
         total = visiting.variable(part.get() if start is None else start, kind)
         is_row = part.ndim == 1 and (axis is None or array.ndim == 1 or part.strides == (1,))
-        if (
-            ufunc is np.add
-            and kind.kind == "f"
-            and is_row
-            and is_static(part.size)
-            and _PARTIAL_SUMS <= part.size <= 8 * _BLOCK
-        ):
+        suits_pairwise = is_static(part.size) and _PARTIAL_SUMS <= part.size <= 8 * _BLOCK
+        if ufunc is np.add and kind.kind == "f" and is_row and suits_pairwise:
             return total.get() + _pairwise(part, kind)
         for index in indices(part.shape):
             total.put((), apply(ufunc, total.get(), convert(part.get(*index), kind)))
@@ -90,7 +90,8 @@ def reduce(
     return _along(array, axis, keepdims, kind, one)
 
 
-def _reduce_in_order(ufunc: np.ufunc, a: np.ndarray, axis: int, dtype: np.dtype) -> Any:
+def _reduce_in_order(ufunc: np.ufunc, a: np.ndarray, axis: int, dtype: np.dtype) -> ArrayOrScalar:
+    """The overload for a ufunc that `reduce` cannot emit: the last item of its accumulation."""
     if a.shape[axis]:
         return np.moveaxis(accumulate(ufunc, a, axis, dtype), axis, 0)[-1]
     if ufunc.identity is None:
@@ -99,7 +100,7 @@ def _reduce_in_order(ufunc: np.ufunc, a: np.ndarray, axis: int, dtype: np.dtype)
 
 
 def _pairwise(row: Array, dtype: np.dtype) -> Any:
-    """NumPy's order of additions, which also keeps several in flight."""
+    """The sum of a row, added in NumPy's order so that it rounds alike."""
     (size,), step = row.shape, _PARTIAL_SUMS
     if size > _BLOCK:
         half = size // 2 // step * step
@@ -118,15 +119,16 @@ def _pairwise(row: Array, dtype: np.dtype) -> Any:
 
 
 def _total(
-    ufunc: Any,
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
+    ufunc: np.ufunc,
+    a: object,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
     *,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
+    initial: Number | None = None,
+    where: object = True,
+) -> Operand:
+    """`np.sum`, `np.max` and the like. Unlike `ufunc.reduce`, they take all axes by default."""
     if where is not True:
         if (neutral := initial if ufunc.identity is None else ufunc.identity) is None:
             raise ValueError(f"{ufunc.__name__} needs initial= beside where=")
@@ -134,23 +136,22 @@ def _total(
     return reduce(ufunc, a, axis, dtype, keepdims=keepdims, initial=initial)
 
 
-def _arg_extreme(test: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    def one(part: Array) -> Any:
+def _arg_extreme(
+    test: np.ufunc, a: object, axis: int | None = None, *, keepdims: bool = False
+) -> Operand:
+    """`np.argmin` or `np.argmax`. `test` says whether an item beats the best so far."""
+
+    def one(part: Array) -> Number:
         trace().require(
             part.size > 0, ValueError, "attempt to get argmin or argmax of an empty sequence"
         )
         best, place = visiting.variable(part.get(), part.dtype), visiting.variable(0, INT)
-        numbered = arrays.dense(part.memory, part.shape)
+        numbered = arrays.dense(part.memory, part.shape)  # Its offsets are the flat indices.
         for index in indices(part.shape):
             item, old = part.get(*index), best.get()
-            wins = (
-                either(
-                    apply(test, item, old),
-                    both(apply(np.isnan, item), negate(apply(np.isnan, old))),
-                )
-                if part.dtype.kind == "f"
-                else apply(test, item, old)
-            )
+            wins = apply(test, item, old)
+            if part.dtype.kind == "f":  # As in NumPy, the first NaN wins.
+                wins = either(wins, both(apply(np.isnan, item), negate(apply(np.isnan, old))))
             best.put((), pick(wins, item, old))
             place.put((), pick(wins, convert(numbered.place(index), INT), place.get()))
         return place.get()
@@ -158,7 +159,7 @@ def _arg_extreme(test: np.ufunc, a: Any, axis: Any = None, *, keepdims: bool = F
     return _along(as_array(a), axis, keepdims, INT, one)
 
 
-_REDUCTIONS: dict[Any, list[Any]] = {
+_REDUCTIONS: dict[np.ufunc, list[object]] = {
     np.add: [np.sum],
     np.multiply: [np.prod],
     np.minimum: [np.min, np.amin],
@@ -175,37 +176,47 @@ intrinsic(np.argmax)(functools.partial(_arg_extreme, np.greater))
 
 
 @overload(np.count_nonzero)
-def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _count_nonzero(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> ArrayOrScalar:
     return np.sum(np.asarray(a, BOOL), axis, keepdims=keepdims)
 
 
-def _count(a: np.ndarray, axis: Any) -> int:
+def _count(a: np.ndarray, axis: Axis) -> int:
+    """How many items go into each result of a reduction along `axis`."""
+    if axis is None:
+        axis = tuple(range(a.ndim))
     total = 1
-    for place in range(a.ndim) if axis is None else axis if isinstance(axis, tuple) else (axis,):
+    for place in axis if isinstance(axis, tuple) else (axis,):
         total *= a.shape[place]
     return total
 
 
 @overload(np.mean)
-def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+def _mean(
+    a: ArrayLike, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> ArrayOrScalar:
     a = np.asarray(a)
-    kind = dtype if dtype is not None else a.dtype if a.dtype.kind == "f" else np.float64
-    return np.sum(a, axis, kind, keepdims=keepdims) / _count(a, axis)
+    if dtype is None:
+        dtype = a.dtype if a.dtype.kind == "f" else np.float64
+    return np.sum(a, axis, dtype, keepdims=keepdims) / _count(a, axis)
 
 
 @overload(np.var)
-def _var(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+def _var(
+    a: np.ndarray, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False
+) -> ArrayOrScalar:
     gaps = np.asarray(a) - np.mean(a, axis, keepdims=True)
     return np.sum(gaps * gaps, axis, keepdims=keepdims) / max(_count(np.asarray(a), axis) - ddof, 0)
 
 
 @overload(np.std)
-def _std(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+def _std(
+    a: np.ndarray, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False
+) -> ArrayOrScalar:
     return np.sqrt(np.var(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 @overload(np.average)
-def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+def _average(a: np.ndarray, axis: Any = None, weights: ArrayLike | None = None) -> ArrayOrScalar:
     if weights is None:
         return np.mean(a, axis)
     a = np.asarray(a)
@@ -220,21 +231,24 @@ def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
 
 
 @overload(np.ptp)
-def _ptp(a: Any, axis: Any = None) -> Any:
+def _ptp(a: ArrayLike, axis: Axis = None) -> ArrayOrScalar:
     return np.max(a, axis) - np.min(a, axis)
 
 
 @overload(np.nansum)
-def _nansum(a: Any, axis: Any = None) -> Any:
+def _nansum(a: ArrayLike, axis: Axis = None) -> ArrayOrScalar:
     return np.sum(np.where(np.isnan(a), 0, a), axis)
 
 
 @overload(np.nanmean)
-def _nanmean(a: Any, axis: Any = None) -> Any:
+def _nanmean(a: np.ndarray, axis: Axis = None) -> ArrayOrScalar:
     return np.nansum(a, axis) / np.sum(~np.isnan(a), axis)
 
 
-def accumulate(ufunc: np.ufunc, a: Any, axis: Any = 0, dtype: Any = None) -> Any:
+def accumulate(
+    ufunc: np.ufunc, a: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None
+) -> np.ndarray:
+    """The overload of `ufunc.accumulate`."""
     a = np.asarray(a)
     result = a.astype(_reduced_type(ufunc, a.dtype, dtype))
     rows = np.moveaxis(result, axis, 0)
@@ -244,25 +258,30 @@ def accumulate(ufunc: np.ufunc, a: Any, axis: Any = 0, dtype: Any = None) -> Any
 
 
 @overload(np.cumsum)
-def _cumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+def _cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None) -> np.ndarray:
     return accumulate(np.add, np.ravel(a) if axis is None else a, axis or 0, dtype)
 
 
 @overload(np.cumprod)
-def _cumprod(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+def _cumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None) -> np.ndarray:
     return accumulate(np.multiply, np.ravel(a) if axis is None else a, axis or 0, dtype)
 
 
 @overload(np.diff)
-def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+def _diff(
+    a: ArrayLike,
+    n: int = 1,
+    axis: int = -1,
+    prepend: np.ndarray | None = None,
+    append: np.ndarray | None = None,
+) -> np.ndarray:
     rows = np.moveaxis(np.asarray(a), axis, 0)
     for extra, is_first in ((prepend, True), (append, False)):
         if extra is not None:
-            edge = (
-                np.moveaxis(extra, axis, 0)
-                if np.ndim(extra)
-                else np.full((1, *rows.shape[1:]), extra)
-            )
+            if np.ndim(extra):
+                edge = np.moveaxis(extra, axis, 0)
+            else:
+                edge = np.full((1, *rows.shape[1:]), extra)
             rows = np.concatenate((edge, rows) if is_first else (rows, edge))
     for _ in range(n):
         rows = rows[1:] != rows[:-1] if rows.dtype == bool else rows[1:] - rows[:-1]
@@ -270,7 +289,9 @@ def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any =
 
 
 @overload(np.apply_along_axis, folds=False)
-def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any) -> Any:
+def _apply_along_axis(
+    func1d: Callable[..., ArrayLike], axis: int, arr: ArrayLike, *args: object
+) -> np.ndarray:
     rows = np.moveaxis(np.asarray(arr), axis, -1)
     results = np.array([func1d(row, *args) for row in rows.reshape(-1, rows.shape[-1])])
     results = results.reshape((*rows.shape[:-1], *results.shape[1:]))
@@ -278,7 +299,9 @@ def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any) -> Any:
 
 
 @overload(np.gradient)
-def _gradient(f: Any, spacing: Any = 1.0, *, axis: Any = None) -> Any:
+def _gradient(
+    f: ArrayLike, spacing: float = 1.0, *, axis: int | None = None
+) -> np.ndarray | tuple[object, ...]:
     f = np.asarray(f) * 1.0
     if axis is None and f.ndim > 1:
         return tuple([_gradient(f, spacing, axis=each) for each in range(f.ndim)])
@@ -291,13 +314,13 @@ overload(statistics.mean, statistics.fmean)(lambda data: _of_list(np.mean, data)
 overload(statistics.median)(lambda data: _of_list(np.median, data))
 
 
-def _of_list(function: Any, data: Any) -> float:
+def _of_list(function: Callable[[list[float]], np.floating], data: Iterable[float]) -> float:
     if not (items := list(data)):
         raise statistics.StatisticsError("there must be at least one data point")
     return float(function(items))
 
 
 @overload(np.trapezoid)
-def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
+def _trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: float = 1.0) -> ArrayOrScalar:
     y = np.asarray(y)
     return np.sum((dx if x is None else np.diff(x)) * (y[..., 1:] + y[..., :-1]) / 2.0, -1)

@@ -1,19 +1,28 @@
 """Sorting and searching. Every sort is stable."""
 
 import bisect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar
+from batchsim.compiler.lib.numpy.construction import array_and_axis
 from batchsim.compiler.lib.numpy.rearranging import is_known
 from batchsim.compiler.lib.registry import overload
 
-_MOST_RANKED = 24
+_MOST_RANKED = 24  # The most items that are sorted by comparing every pair.
+_MOST_SCANNED = 8  # The most items that are searched by comparing with each.
+
+_Side = Literal["left", "right"]
 
 
-def order_of(count: int, precedes: Callable[[Any, Any], Any]) -> np.ndarray:
-    """The indices in sorted order. A few items are ranked, without a branch; more are merged."""
+def order_of(count: int, precedes: Callable[[int, int], bool]) -> np.ndarray:
+    """The indices of `count` items in sorted order. `precedes(i, j)` compares items i and j.
+
+    A few items are ranked by comparing every pair, which needs no branch. More take a merge sort.
+    """
     order = np.arange(count)
     if is_known(count) and count <= _MOST_RANKED:
         ranks = np.zeros(count, np.int64)
@@ -39,13 +48,15 @@ def order_of(count: int, precedes: Callable[[Any, Any], Any]) -> np.ndarray:
 
 
 def _is_below(a: Any, b: Any) -> Any:
-    """NaN comes last."""
+    """`a < b` in the order of a sort, where NaN comes last."""
     return (a < b) | (b != b) & (a == a)
 
 
 @overload(np.argsort)
-def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    a, axis = (np.ravel(a), 0) if axis is None else (np.asarray(a), axis)
+def _argsort(
+    a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
+) -> np.ndarray:
+    a, axis = array_and_axis(a, axis)
     result = np.empty(a.shape, np.int64)
     rows, orders = np.moveaxis(a, axis, -1), np.moveaxis(result, axis, -1)
     for index in np.ndindex(rows.shape[:-1]):
@@ -58,42 +69,47 @@ def _order_row(row: np.ndarray) -> np.ndarray:
 
 
 @overload(np.sort)
-def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    a, axis = (np.ravel(a), 0) if axis is None else (np.asarray(a), axis)
+def _sort(
+    a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
+) -> np.ndarray:
+    a, axis = array_and_axis(a, axis)
     return np.take_along_axis(a, np.argsort(a, axis), axis)
 
 
 @overload(np.lexsort)
-def _lexsort(keys: Any) -> Any:
+def _lexsort(keys: Sequence[np.ndarray]) -> np.ndarray:
     order = np.arange(len(keys[0]))
     for key in keys:
         order[:] = order[np.argsort(np.asarray(key)[order])]
     return order
 
 
+def _goes_before(item: ArrayOrScalar, value: ArrayOrScalar, side: _Side) -> np.bool_:
+    """Whether `item` stays ahead of `value`, when that is inserted on this side of its equals."""
+    return _is_below(item, value) if side == "left" else ~_is_below(value, item)
+
+
 @overload(np.searchsorted)
-def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+def _searchsorted(a: ArrayLike, v: ArrayLike, side: _Side = "left") -> ArrayOrScalar:
     a, wanted = np.asarray(a), np.asarray(v)
     result = np.zeros(wanted.shape, np.int64)
     for index in np.ndindex(wanted.shape):
         low, high, value = 0, len(a), wanted[index]
-        if is_known(high) and high <= 8:
+        if is_known(high) and high <= _MOST_SCANNED:
             for item in a:
-                low += int(_is_below(item, value) if side == "left" else ~_is_below(value, item))
-            high = low
-        while not (is_known(len(a)) and len(a) <= 8) and low < high:
-            middle = (low + high) // 2
-            is_before = (
-                _is_below(a[middle], value) if side == "left" else ~_is_below(value, a[middle])
-            )
-            low, high = (middle + 1, high) if is_before else (low, middle)
+                low += int(_goes_before(item, value, side))
+        else:
+            while low < high:
+                middle = (low + high) // 2
+                is_before = _goes_before(a[middle], value, side)
+                low, high = (middle + 1, high) if is_before else (low, middle)
         result[index] = low
     return result if result.ndim else result[()]
 
 
 @overload(np.digitize)
-def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
-    side: Any = "left" if right else "right"
+def _digitize(x: np.ndarray, bins: ArrayLike, right: bool = False) -> ArrayOrScalar:
+    side: _Side = "left" if right else "right"
     bins = np.asarray(bins)
     if len(bins) > 1 and bins[0] > bins[-1]:
         return len(bins) - np.searchsorted(bins[::-1], x, side)
@@ -101,31 +117,37 @@ def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
 
 
 @overload(np.interp)
-def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+def _interp(
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: float | None = None,
+    right: float | None = None,
+) -> np.ndarray:
     x, xp, fp = np.asarray(x, float), np.asarray(xp, float), np.asarray(fp, float)
     before = np.clip(np.searchsorted(xp, x, "right") - 1, 0, max(len(xp) - 2, 0))
     after = np.minimum(before + 1, len(xp) - 1)
     result = (fp[after] - fp[before]) / (xp[after] - xp[before]) * (x - xp[before]) + fp[before]
-    result = np.where(
-        x < xp[0], fp[0] if left is None else left, np.where(x == xp[-1], fp[-1], result)
-    )
+    result = np.where(x == xp[-1], fp[-1], result)
+    result = np.where(x < xp[0], fp[0] if left is None else left, result)
     return np.where(x > xp[-1], fp[-1] if right is None else right, result)
 
 
 @overload(np.unique)
 def _unique(
-    ar: Any,
+    ar: ArrayLike,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
-    axis: Any = None,
-) -> Any:
+    axis: int | None = None,
+) -> np.ndarray | tuple[np.ndarray, ...]:
     items = np.ravel(ar) if axis is None else np.moveaxis(np.asarray(ar), axis, 0)
     rows = items.reshape(len(items), int(np.prod(items.shape[1:])))
     order = np.lexsort(rows.T[::-1])
     ordered, starts = rows[order], np.ones(len(items), bool)
+    # A row starts a group if it differs from the one before. NaNs, which come last, count as equal.
     starts[1:] = np.any((ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1]), 1)
-    results: Any = (np.moveaxis(items[order[starts]], 0, axis or 0),)
+    results: tuple[np.ndarray, ...] = (np.moveaxis(items[order[starts]], 0, axis or 0),)
     if return_index:
         results += (order[starts],)
     if return_inverse:
@@ -138,26 +160,24 @@ def _unique(
 
 
 @overload(np.bincount)
-def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
+def _bincount(x: ArrayLike, weights: np.ndarray | None = None, minlength: int = 0) -> np.ndarray:
     x = np.asarray(x).astype(np.int64) if np.asarray(x).dtype.kind == "b" else np.asarray(x)
     if np.any(x < 0):
         raise ValueError("'list' argument must have no negative elements")
-    counts = np.zeros(
-        max(int(np.max(x.astype(np.int64), initial=-1)) + 1, minlength),
-        np.int64 if weights is None else np.float64,
-    )
+    length = max(int(np.max(x.astype(np.int64), initial=-1)) + 1, minlength)
+    counts = np.zeros(length, np.int64 if weights is None else np.float64)
     for place in range(len(x)):
         counts[x[place]] += 1 if weights is None else weights[place]
     return counts
 
 
 @overload(np.isin)
-def _isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
+def _isin(element: ArrayLike, test_elements: ArrayLike, *, invert: bool = False) -> ArrayOrScalar:
     return np.any(np.asarray(element)[..., None] == np.ravel(test_elements), -1) ^ invert
 
 
 @overload(np.quantile)
-def _quantile(a: Any, q: Any, axis: Any = None) -> Any:
+def _quantile(a: ArrayLike, q: ArrayLike, axis: int | None = None) -> np.ndarray:
     rows = np.sort(np.ravel(a) if axis is None else np.moveaxis(np.asarray(a), axis, 0), 0)
     if np.any(np.less(q, 0) | np.greater(q, 1)):
         raise ValueError("Quantiles must be in the range [0, 1]")
@@ -170,7 +190,7 @@ def _quantile(a: Any, q: Any, axis: Any = None) -> Any:
 
 
 @overload(np.median)
-def _median(a: Any, axis: Any = None) -> Any:
+def _median(a: ArrayLike, axis: int | None = None) -> ArrayOrScalar:
     rows = np.sort(np.ravel(a) if axis is None else np.moveaxis(np.asarray(a), axis, 0), 0)
     middle = np.mean(rows[(len(rows) - 1) // 2 : len(rows) // 2 + 1], 0)
     return np.where(np.isnan(rows[-1]), np.nan, middle) if len(rows) else middle
@@ -182,7 +202,8 @@ overload(np.intersect1d)(lambda ar1, ar2: np.unique(np.ravel(ar1)[np.isin(np.rav
 overload(np.union1d)(lambda ar1, ar2: np.unique(np.concatenate((ar1, ar2), None)))
 
 
-def _bisect(is_before: Any, a: Any, lo: int, hi: Any) -> int:
+def _bisect(is_before: Callable[[Any], bool], a: Sequence[object], lo: int, hi: int | None) -> int:
+    """The first index from `lo` to `hi` whose item fails `is_before`."""
     hi = len(a) if hi is None else hi
     while lo < hi:
         middle = (lo + hi) // 2
@@ -198,8 +219,8 @@ overload(bisect.insort, folds=False)(lambda a, x: a.insert(bisect.bisect(a, x), 
 
 
 @overload(np.argpartition)
-def _argpartition(a: Any, kth: Any, axis: Any = -1) -> Any:
-    """A sorted array is partitioned at every place."""
+def _argpartition(a: ArrayLike, kth: int | np.ndarray, axis: int | None = -1) -> np.ndarray:
+    """Sorts fully, which is a valid partition for any `kth`."""
     size = np.size(a, axis)
     if np.any(np.less(kth, -size) | np.greater_equal(kth, size)):
         raise ValueError(f"kth(={kth}) out of bounds ({size})")
@@ -207,6 +228,6 @@ def _argpartition(a: Any, kth: Any, axis: Any = -1) -> Any:
 
 
 @overload(np.partition)
-def _partition(a: Any, kth: Any, axis: Any = -1) -> Any:
-    a, axis = (np.ravel(a), 0) if axis is None else (np.asarray(a), axis)
+def _partition(a: ArrayLike, kth: int | np.ndarray, axis: int | None = -1) -> np.ndarray:
+    a, axis = array_and_axis(a, axis)
     return np.take_along_axis(a, np.argpartition(a, kth, axis), axis)

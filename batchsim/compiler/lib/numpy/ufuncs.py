@@ -2,12 +2,15 @@
 
 import math
 import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar, Number, Operand
 from batchsim.compiler.lib.numpy.construction import as_array, writable
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arithmetic, arrays, control, visiting
@@ -16,70 +19,79 @@ from batchsim.compiler.values.base import is_same
 from batchsim.compiler.values.numbers import BOOL, NUMBERS, convert, pick
 
 
-def operands(*values: Any) -> list[Any]:
+def _operands(*values: object) -> list[Operand]:
     """Each as a number or an Array."""
     return [x if isinstance(x, NUMBERS) else as_array(x) for x in map(control.promoted, values)]
 
 
-def elementwise(function: Any, dtype: np.dtype, *values: Any, out: Any = None) -> Any:
-    models = [x for x in values if isinstance(x, Array)]
-    shapes = [x.shape for x in models]
+def _elementwise(
+    function: Callable[..., Number], dtype: np.dtype, *values: Operand, out: Array | None = None
+) -> Operand:
+    """`function` of the broadcast values' items. Without `out` or any axis, it gives a number."""
     if out is not None:
         return visiting.fill(out, function, *values)
+    models = [x for x in values if isinstance(x, Array)]
+    shapes = [x.shape for x in models]
     if not any(shapes):
         return convert(function(*(x.get() if isinstance(x, Array) else x for x in values)), dtype)
-    return visiting.fill(
-        arrays.allocate_like(models, visiting.broadcast_shape(*shapes), dtype), function, *values
-    )
+    result = arrays.allocate_like(models, visiting.broadcast_shape(*shapes), dtype)
+    return visiting.fill(result, function, *values)
 
 
-def result_type(ufunc: np.ufunc, values: Any) -> np.dtype:
+def _result_type(ufunc: np.ufunc, values: Sequence[Operand]) -> np.dtype:
     keys = (x.dtype if isinstance(x, Array) else arithmetic.type_key(x) for x in values)
     return arithmetic.loop_types(ufunc, *keys)[-1]
 
 
-def require_castable(ufunc: np.ufunc, values: Any, out: Array) -> None:
-    if not np.can_cast(dtype := result_type(ufunc, values), out.dtype, "same_kind"):
+def require_castable(ufunc: np.ufunc, values: Sequence[Operand], out: Array) -> None:
+    """Raise unless NumPy would store the ufunc's result in `out`."""
+    if not np.can_cast(dtype := _result_type(ufunc, values), out.dtype, "same_kind"):
         name = out.memory.label or "this"
         kind = "integers" if out.dtype.kind in "iu" else out.dtype
         raise TypeError(f"{name} is an array of {kind}, and cannot take {dtype} in place")
 
 
 def apply(
-    ufunc: np.ufunc, *args: Any, out: Any = None, where: Any = True, dtype: Any = None
-) -> Any:
-    values = operands(*args[: ufunc.nin])
-    out = args[ufunc.nin] if len(args) > ufunc.nin else out[0] if isinstance(out, tuple) else out
+    ufunc: np.ufunc,
+    *args: object,
+    out: Any = None,
+    where: object = True,
+    dtype: DTypeLike | None = None,
+) -> Operand:
+    """The intrinsic for every ufunc that `arithmetic` can emit."""
+    values = _operands(*args[: ufunc.nin])
+    if len(args) > ufunc.nin:
+        out = args[ufunc.nin]
+    elif isinstance(out, tuple):
+        out = out[0]
     if len(values) < ufunc.nin:
         raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} arguments")
     if dtype is not None:
         values = [as_array(x, dtype) for x in values]
     if out is not None:
         require_castable(ufunc, values, out := writable(out))
-    kind = result_type(ufunc, values)
+    kind = _result_type(ufunc, values)
     if where is True:
-        if (
-            out is None
-            and not trace().options.exact
-            and (known := _folded(ufunc, values)) is not None
-        ):
+        may_fold = out is None and not trace().options.exact
+        if may_fold and (known := _folded(ufunc, values)) is not None:
             return known
-        return elementwise(lambda *xs: arithmetic.apply(ufunc, *xs), kind, *values, out=out)
+        return _elementwise(lambda *xs: arithmetic.apply(ufunc, *xs), kind, *values, out=out)
     if out is None:
         raise Unsupported("where= needs out=, or the other items would have no value")
 
-    def chosen(flag: Any, old: Any, *xs: Any) -> Any:
+    def chosen(flag: Number, old: Number, *xs: Number) -> Number:
         return pick(flag, convert(arithmetic.apply(ufunc, *xs), out.dtype), old)
 
-    return elementwise(chosen, kind, *operands(where), out, *values, out=out)
+    return _elementwise(chosen, kind, *_operands(where), out, *values, out=out)
 
 
-def _folded(ufunc: np.ufunc, values: list[Any]) -> Array | None:
-    """Large arrays are visited in loops, which would lose what is known of their items."""
-    if not any(
-        isinstance(x, Array) and arrays.is_static(x.size) and x.size > arrays.UNROLLED
-        for x in values
-    ):
+def _folded(ufunc: np.ufunc, values: Sequence[Operand]) -> Array | None:
+    """The result as NumPy computes it now, if an operand is large and every item is a constant.
+
+    A large array is otherwise visited in a loop, after which its items are no longer constants.
+    """
+    sizes = [x.size for x in values if isinstance(x, Array)]
+    if not any(arrays.is_static(size) and size > arrays.UNROLLED for size in sizes):
         return None
     known = [arrays.known_contents(x) if isinstance(x, Array) else x for x in values]
     if any(x is None or not arrays.is_static(x) for x in known):
@@ -88,62 +100,61 @@ def _folded(ufunc: np.ufunc, values: list[Any]) -> Array | None:
         return visiting.fresh_copy(ufunc(*known))
 
 
-def operate(function: Any, a: Any, b: Any, out: Any = None) -> Any:
-    """An operator, where an operand is an array."""
+def operate(function: Callable[..., object], a: object, b: object, out: object = None) -> Operand:
+    """A binary function of the `operator` module, where an operand is an array."""
     if function is operator.pow and is_same(b, 2):
         return apply(np.square, a, out=out)
     return apply(arithmetic.OPERATORS[function], a, b, out=out)
 
 
 @intrinsic(np.where)
-def _where(condition: Any, *choices: Any) -> Any:
+def _where(condition: object, *choices: object) -> Operand | tuple[Array, ...]:
     if not choices:
         return trace().call(np.nonzero, condition)
-    flags, *values = operands(condition, *choices)
+    flags, *values = _operands(condition, *choices)
     dtype = trace().call(np.result_type, *values)
-    return elementwise(
-        lambda flag, x, y: pick(convert(flag, BOOL), convert(x, dtype), convert(y, dtype)),
-        dtype,
-        flags,
-        *values,
-    )
+
+    def chosen(flag: Number, x: Number, y: Number) -> Number:
+        return pick(convert(flag, BOOL), convert(x, dtype), convert(y, dtype))
+
+    return _elementwise(chosen, dtype, flags, *values)
 
 
 @intrinsic(np.clip)
 def _clip(
-    a: Any,
-    a_min: Any = None,
-    a_max: Any = None,
-    out: Any = None,
+    a: object,
+    a_min: object = None,
+    a_max: object = None,
+    out: object = None,
     *,
-    min: Any = None,
-    max: Any = None,
-) -> Any:
+    min: object = None,
+    max: object = None,
+) -> Operand:
     array = as_array(a)
-    bounds = []
+    bounds: list[tuple[np.ufunc, Operand]] = []
     for ufunc, bound in (
         (np.maximum, min if a_min is None else a_min),
         (np.minimum, max if a_max is None else a_max),
     ):
-        if type(bound) is int and array.dtype.kind in "iu":  # NumPy lets these lie out of range.
+        if type(bound) is int and array.dtype.kind in "iu":  # It need not fit the dtype.
             bound = sorted([np.iinfo(array.dtype).min, bound, np.iinfo(array.dtype).max])[1]
         if bound is not None:
-            bounds.append((ufunc, *operands(bound)))
+            bounds.append((ufunc, _operands(bound)[0]))
     limits = [bound for _, bound in bounds]
     dtype = trace().call(np.result_type, array, *limits)
 
-    def clipped(item: Any, *edges: Any) -> Any:
+    def clipped(item: Number, *edges: Number) -> Number:
         for (ufunc, _), edge in zip(bounds, edges, strict=True):
             item = arithmetic.apply(ufunc, convert(item, dtype), convert(edge, dtype))
         return item
 
     if out is not None:
         require_castable(np.maximum, (array, dtype.type(0)), out := writable(out))
-    return elementwise(clipped, dtype, array, *limits, out=out)
+    return _elementwise(clipped, dtype, array, *limits, out=out)
 
 
 @overload(np.round, np.around)
-def _round(a: Any, decimals: int = 0) -> Any:
+def _round(a: ArrayLike, decimals: int = 0) -> ArrayOrScalar:
     array = np.asarray(a)
     if array.dtype.kind != "f" and decimals >= 0:
         return +array
@@ -154,25 +165,31 @@ def _round(a: Any, decimals: int = 0) -> Any:
 
 
 @overload(np.isclose)
-def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+def _isclose(
+    a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> ArrayOrScalar:
     b = np.multiply(b, 1.0)
     close = (np.abs(np.subtract(a, b)) <= atol + rtol * np.abs(b)) & np.isfinite(b) | np.equal(a, b)
     return close | np.isnan(a) & np.isnan(b) if equal_nan else close
 
 
 @overload(np.allclose)
-def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+def _allclose(
+    a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
     return bool(np.all(np.isclose(a, b, rtol, atol, equal_nan)))
 
 
 @overload(np.array_equal)
-def _array_equal(a1: Any, a2: Any) -> Any:
+def _array_equal(a1: ArrayLike, a2: ArrayLike) -> bool:
     a1, a2 = np.asarray(a1), np.asarray(a2)
     return a1.shape == a2.shape and bool(np.all(a1 == a2))
 
 
 @overload(np.nan_to_num)
-def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def _nan_to_num(
+    x: ArrayLike, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> ArrayOrScalar:
     x = np.array(x)
     if x.dtype.kind != "f":
         return x[()]
@@ -183,7 +200,9 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
 
 
 @overload(np.select)
-def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+def _select(
+    condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0
+) -> ArrayLike:
     result = default
     for condition, choice in zip(condlist[::-1], choicelist[::-1], strict=True):
         result = np.where(condition, choice, result)
@@ -191,13 +210,13 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 
 @overload(np.logaddexp)
-def _logaddexp(a: Any, b: Any) -> Any:
+def _logaddexp(a: ArrayLike, b: ArrayLike) -> ArrayOrScalar:
     gap = np.where(np.equal(a, b), 0, np.abs(np.subtract(a, b)))
     return np.maximum(a, b) + np.log1p(np.exp(-gap))
 
 
 @overload(np.sinc)
-def _sinc(x: Any) -> Any:
+def _sinc(x: ArrayLike) -> ArrayOrScalar:
     angle = np.pi * np.where(np.equal(x, 0), 1e-20, x)
     return np.sin(angle) / angle
 
@@ -216,17 +235,21 @@ overload(np.imag)(lambda val: val.imag)
 
 
 @overload(np.copyto, folds=False)
-def _copyto(dst: Any, src: Any, where: Any = True) -> None:
-    np.positive(src, out=dst, where=where) if dst.dtype != bool else np.logical_or(
-        src, False, out=dst, where=where
-    )
+def _copyto(dst: np.ndarray, src: ArrayLike, where: bool | np.ndarray = True) -> None:
+    """Copies through a ufunc that changes nothing. `np.positive` does not take booleans."""
+    if dst.dtype != bool:
+        np.positive(src, out=dst, where=where)
+    else:
+        np.logical_or(src, False, out=dst, where=where)
 
 
-def outer(ufunc: np.ufunc, a: Any, b: Any) -> Any:
+def outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike) -> ArrayOrScalar:
+    """The overload of `ufunc.outer`."""
     return ufunc(np.asarray(a)[(..., *[None] * np.ndim(b))], b)
 
 
-def at(ufunc: np.ufunc, a: Any, indices: Any, *b: Any) -> None:
+def at(ufunc: np.ufunc, a: np.ndarray, indices: int | slice | np.ndarray, *b: ArrayLike) -> None:
+    """The overload of `ufunc.at`."""
     places = np.arange(a.size).reshape(a.shape)[indices]
     others = [np.broadcast_to(values, np.shape(places)).ravel() for values in b]
     for count, place in enumerate(np.ravel(places)):
@@ -234,8 +257,10 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, *b: Any) -> None:
         a[index] = ufunc(a[index], *[values[count] for values in others]).astype(a.dtype)
 
 
-def item_by_item(vectorised: Any, *args: Any) -> Any:
-    """A function of numbers that `np.vectorize` or Numba's has made one of arrays."""
+def item_by_item(
+    vectorised: tuple[Callable[..., object], Sequence[DTypeLike] | None], *args: ArrayLike
+) -> ArrayOrScalar:
+    """The overload of a vectorised function, given as the scalar function and its `otypes`."""
     function, kinds = vectorised
     stretched = np.broadcast_arrays(*args)
     results = [

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from batchsim.compiler.lib.random.bits import unit
 from batchsim.compiler.lib.random.reals import refuse, require
@@ -12,7 +13,8 @@ UpTo = Callable[[int], int]
 """Draws from 0 to its argument, both included."""
 
 
-def checked_chances(p: Any, population: int) -> np.ndarray:
+def checked_chances(p: ArrayLike, population: int) -> np.ndarray:
+    """`p` as a new array of float64, after the checks that NumPy makes."""
     given = np.asarray(p)
     precision = np.float32 if given.dtype == np.float32 else np.float64
     chances = given.astype(np.float64)
@@ -31,11 +33,15 @@ def cumulative(chances: np.ndarray) -> np.ndarray:
 
 
 def weighted(words: np.ndarray, sums: np.ndarray) -> int:
+    """Draw one index, given the cumulative chances."""
     return int(np.searchsorted(sums, unit(words), side="right"))
 
 
 def distinct_weighted(words: np.ndarray, chances: np.ndarray, out: np.ndarray) -> None:
-    """Each round draws all that are missing, and keeps the new ones. `chances` is overwritten."""
+    """Fill `out` with different indices, drawn by `chances`, which is overwritten.
+
+    Each round draws as many as are still missing, and drops the repeats.
+    """
     refuse(np.count_nonzero(chances) < len(out), "Fewer non-zero entries in p than size")
     found = 0
     while found < len(out):
@@ -49,6 +55,7 @@ def distinct_weighted(words: np.ndarray, chances: np.ndarray, out: np.ndarray) -
 
 
 def distinct(up_to: UpTo, population: int, shuffle: bool, out: np.ndarray) -> None:
+    """Fill `out` with different indices below `population`, all equally likely."""
     count = len(out)
     if population > 10_000 and count > population // (50 if shuffle else 20):
         everyone = np.arange(population)
@@ -68,6 +75,7 @@ def distinct(up_to: UpTo, population: int, shuffle: bool, out: np.ndarray) -> No
 
 
 def _slot(table: np.ndarray, index: int) -> int:
+    """Where `index` is in a hash table, or else the free slot for it. -1 marks a free slot."""
     slot = index % len(table)
     while table[slot] != -1 and table[slot] != index:
         slot = (slot + 1) % len(table)

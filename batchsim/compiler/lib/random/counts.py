@@ -9,7 +9,7 @@ from batchsim.compiler.lib.random.reals import gamma, refuse, require, standard_
 
 _LARGEST = 2**63 - 1
 _LARGEST_RATE = _LARGEST - 10 * math.sqrt(_LARGEST)
-# Of Stirling's series for log Γ, highest power first.
+# The coefficients of Stirling's series for log Γ, highest power first.
 _STIRLING = (
     -1.39243221690590,
     1.796443723688307e-01,
@@ -22,7 +22,7 @@ _STIRLING = (
     -2.777777777777778e-03,
     8.333333333333333e-02,
 )
-# NumPy 2.5 corrected a constant and two signs in the binomial's last test, and so its stream.
+# NumPy 2.5 corrected a constant and two signs in BTPE's last test, which changed its draws.
 _CORRECTED = np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0"
 _LEADING, _SIGN = (13860.0, -1.0) if _CORRECTED else (13680.0, 1.0)
 
@@ -59,7 +59,7 @@ def _large_poisson(words: np.ndarray, lam: float) -> int:
 
 
 def _log_factorial(k: int) -> float:
-    """Rounded as NumPy's is, which decides some draws at large rates."""
+    """log(k!), rounded exactly as in NumPy: at large rates the rounding decides some draws."""
     x = float(max(k + 1, 7))
     series = 0.0
     for coefficient in _STIRLING:
@@ -77,11 +77,13 @@ def binomial(words: np.ndarray, trials: float, p: float) -> int:
     if n == 0 or p == 0.0:
         return 0
     rarer = p if p <= 0.5 else 1.0 - p
-    count = _few(words, n, rarer) if rarer * n <= 30.0 else _many(words, n, rarer)
+    count = (
+        _small_binomial(words, n, rarer) if rarer * n <= 30.0 else _large_binomial(words, n, rarer)
+    )
     return count if p <= 0.5 else n - count
 
 
-def _few(words: np.ndarray, n: int, p: float) -> int:
+def _small_binomial(words: np.ndarray, n: int, p: float) -> int:
     """By inversion, which starts again if rounding carries it far into the tail."""
     q = 1.0 - p
     none = math.exp(n * math.log1p(-p))
@@ -97,7 +99,7 @@ def _few(words: np.ndarray, n: int, p: float) -> int:
     return count
 
 
-def _many(words: np.ndarray, n: int, p: float) -> int:
+def _large_binomial(words: np.ndarray, n: int, p: float) -> int:
     """Kachitvichyanukul and Schmeiser's BTPE: a triangle, parallelograms and exponential tails."""
     q, peak = 1.0 - p, n * p + p
     mode = math.floor(peak)
@@ -149,11 +151,13 @@ def _under_binomial(v: float, count: int, mode: int, n: int, p: float) -> bool:
     x, f, z, w = count + 1.0, mode + 1.0, n + 1.0 - mode, n - count + 1.0
     bound = (mode + 0.5) * math.log(f / x) + (n - mode + 0.5) * math.log(z / w)
     bound += (count - mode) * math.log(w * p / (x * q))
-    return height <= bound + _rest(f) + _rest(z) + _SIGN * _rest(x) + _SIGN * _rest(w)
+    return height <= bound + _correction(f) + _correction(z) + _SIGN * _correction(
+        x
+    ) + _SIGN * _correction(w)
 
 
-def _rest(x: float) -> float:
-    """What Stirling's formula leaves out."""
+def _correction(x: float) -> float:
+    """The correction to Stirling's formula for a log factorial."""
     x2 = x * x
     return (_LEADING - (462.0 - (132.0 - (99.0 - 140.0 / x2) / x2) / x2) / x2) / x / 166320.0
 

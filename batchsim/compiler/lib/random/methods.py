@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from batchsim.compiler.lib.random import choosing, counts, reals
 from batchsim.compiler.lib.random.bits import next_word, unit
@@ -18,23 +19,23 @@ class Generator:
     Its distributions are NumPy's. For the very same draws, a task sets `numpy_streams = True`.
     """
 
-    WORDS = 4
+    WORDS = 4  # How many uint64s hold a stream's state.
 
     def __init__(self, words: np.ndarray) -> None:
         self.words = words
 
-    def random(self, size: Size = None, dtype: Any = np.float64) -> Any:
+    def random(self, size: Size = None, dtype: DTypeLike = np.float64) -> Any:
         if _is_single(dtype):
             return draws(self._unit_32, size, np.float32)
         return self._reals(unit, size)
 
-    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Size = None) -> Any:
+    def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> Any:
         return self._reals(reals.uniform, size, low, high)
 
     def integers(
         self,
-        low: Any,
-        high: Any = None,
+        low: ArrayLike,
+        high: ArrayLike | None = None,
         size: Size = None,
         dtype: Any = np.int64,
         endpoint: bool = False,
@@ -53,7 +54,7 @@ class Generator:
         def one(start: Any, stop: Any) -> Any:
             first, last = int(start), int(stop) - (0 if endpoint else 1)
             refuse(first > last, empty)
-            if kind != np.uint64:  # Compiled, no integer is beyond the top of this one.
+            if kind != np.uint64:  # Its maximum does not fit compiled code's int64.
                 refuse(last > most, "high is out of bounds for the dtype")
             refuse(first < least, "low is out of bounds for the dtype")
             return kind.type(first + up_to(last - first))
@@ -65,11 +66,11 @@ class Generator:
         a: Any,
         size: Size = None,
         replace: bool = True,
-        p: Any = None,
+        p: ArrayLike | None = None,
         axis: int = 0,
         shuffle: bool = True,
     ) -> Any:
-        """From the items of `a`, or from `range(a)`."""
+        """Draw from the items of `a`, or from `range(a)`."""
         items, count = np.asarray(a), math.prod(shape_of(size))
         if items.ndim == 0:
             require(items.dtype.kind in "biu", "a must be a sequence or an integer")
@@ -89,7 +90,7 @@ class Generator:
         return index if items.ndim == 0 else np.take(items, index, axis)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
-        """Of a list or an array, in place."""
+        """Shuffle a list or an array in place."""
         choosing.shuffle_from(self._swap_index, x if axis == 0 else np.swapaxes(x, 0, axis), 1)
 
     def permutation(self, x: Any, axis: int = 0) -> np.ndarray:
@@ -99,19 +100,19 @@ class Generator:
         self.shuffle(items, axis)
         return items
 
-    def standard_normal(self, size: Size = None, dtype: Any = np.float64) -> Any:
+    def standard_normal(self, size: Size = None, dtype: DTypeLike = np.float64) -> Any:
         if _is_single(dtype):
             return draws(self._standard_normal_32, size, np.float32)
         return self.normal(0.0, 1.0, size)
 
-    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None) -> Any:
+    def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Any:
         def one(words: np.ndarray, loc: float, scale: float) -> float:
             refuse(scale < 0, "scale < 0")
             return self._normal(loc, scale)
 
         return self._reals(one, size, loc, scale)
 
-    def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Size = None) -> Any:
+    def lognormal(self, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: Size = None) -> Any:
         def one(words: np.ndarray, mean: float, sigma: float) -> float:
             refuse(sigma < 0, "sigma < 0")
             return math.exp(self._normal(mean, sigma))
@@ -119,7 +120,7 @@ class Generator:
         return self._reals(one, size, mean, sigma)
 
     def multivariate_normal(
-        self, mean: Any, cov: Any, size: Size = None, *, method: str = "svd"
+        self, mean: ArrayLike, cov: ArrayLike, size: Size = None, *, method: str = "svd"
     ) -> np.ndarray:
         """`method` factors the covariance: "svd" or "cholesky"."""
         mean, cov = np.asarray(mean), np.asarray(cov, np.float64)
@@ -137,80 +138,85 @@ class Generator:
     def standard_exponential(self, size: Size = None) -> Any:
         return self._reals(reals.standard_exponential, size)
 
-    def exponential(self, scale: Any = 1.0, size: Size = None) -> Any:
+    def exponential(self, scale: ArrayLike = 1.0, size: Size = None) -> Any:
         return self._reals(reals.exponential, size, scale)
 
-    def standard_gamma(self, shape: Any, size: Size = None) -> Any:
+    def standard_gamma(self, shape: ArrayLike, size: Size = None) -> Any:
         return self._reals(reals.standard_gamma, size, shape)
 
-    def gamma(self, shape: Any, scale: Any = 1.0, size: Size = None) -> Any:
+    def gamma(self, shape: ArrayLike, scale: ArrayLike = 1.0, size: Size = None) -> Any:
         return self._reals(reals.gamma, size, shape, scale)
 
-    def beta(self, a: Any, b: Any, size: Size = None) -> Any:
+    def beta(self, a: ArrayLike, b: ArrayLike, size: Size = None) -> Any:
         return self._reals(reals.beta, size, a, b)
 
-    def chisquare(self, df: Any, size: Size = None) -> Any:
+    def chisquare(self, df: ArrayLike, size: Size = None) -> Any:
         return self._reals(reals.chisquare, size, df)
 
-    def standard_t(self, df: Any, size: Size = None) -> Any:
+    def standard_t(self, df: ArrayLike, size: Size = None) -> Any:
         return self._reals(reals.standard_t, size, df)
 
     def standard_cauchy(self, size: Size = None) -> Any:
         return self._reals(reals.standard_cauchy, size)
 
-    def pareto(self, a: Any, size: Size = None) -> Any:
+    def pareto(self, a: ArrayLike, size: Size = None) -> Any:
         return self._reals(reals.pareto, size, a)
 
-    def weibull(self, a: Any, size: Size = None) -> Any:
+    def weibull(self, a: ArrayLike, size: Size = None) -> Any:
         return self._reals(reals.weibull, size, a)
 
-    def rayleigh(self, scale: Any = 1.0, size: Size = None) -> Any:
+    def rayleigh(self, scale: ArrayLike = 1.0, size: Size = None) -> Any:
         return self._reals(reals.rayleigh, size, scale)
 
-    def laplace(self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None) -> Any:
+    def laplace(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Any:
         return self._reals(reals.laplace, size, loc, scale)
 
-    def logistic(self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None) -> Any:
+    def logistic(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Any:
         return self._reals(reals.logistic, size, loc, scale)
 
-    def gumbel(self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None) -> Any:
+    def gumbel(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Any:
         return self._reals(reals.gumbel, size, loc, scale)
 
-    def triangular(self, left: Any, mode: Any, right: Any, size: Size = None) -> Any:
+    def triangular(
+        self, left: ArrayLike, mode: ArrayLike, right: ArrayLike, size: Size = None
+    ) -> Any:
         return self._reals(reals.triangular, size, left, mode, right)
 
-    def dirichlet(self, alpha: Any, size: Size = None) -> np.ndarray:
+    def dirichlet(self, alpha: ArrayLike, size: Size = None) -> np.ndarray:
         alpha = np.asarray(alpha, np.float64)
         require(alpha.ndim == 1, "alpha must be 1-dimensional")
         return rows(lambda out: reals.dirichlet(self.words, alpha, out), size, len(alpha), float)
 
-    def poisson(self, lam: Any = 1.0, size: Size = None) -> Any:
+    def poisson(self, lam: ArrayLike = 1.0, size: Size = None) -> Any:
         return self._counts(counts.poisson, size, lam)
 
-    def binomial(self, n: Any, p: Any, size: Size = None) -> Any:
+    def binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Any:
         return draws(lambda n, p: counts.binomial(self.words, n, float(p)), size, np.int64, n, p)
 
-    def negative_binomial(self, n: Any, p: Any, size: Size = None) -> Any:
+    def negative_binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Any:
         return self._counts(counts.negative_binomial, size, n, p)
 
-    def geometric(self, p: Any, size: Size = None) -> Any:
+    def geometric(self, p: ArrayLike, size: Size = None) -> Any:
         return self._counts(counts.geometric, size, p)
 
-    def multinomial(self, n: int, pvals: Any, size: Size = None) -> np.ndarray:
+    def multinomial(self, n: int, pvals: ArrayLike, size: Size = None) -> np.ndarray:
         p = np.asarray(pvals, np.float64)
         require(np.ndim(n) == 0 and p.ndim == 1, "n must be a number, and pvals 1-dimensional")
         return rows(lambda out: counts.multinomial(self.words, int(n), p, out), size, len(p), int)
 
-    def _reals(self, one: Callable[..., float], size: Size, *parameters: Any) -> Any:
+    def _reals(self, one: Callable[..., float], size: Size, *parameters: ArrayLike) -> Any:
         return draws(self._of_floats(one), size, np.float64, *parameters)
 
-    def _counts(self, one: Callable[..., int], size: Size, *parameters: Any) -> Any:
+    def _counts(self, one: Callable[..., int], size: Size, *parameters: ArrayLike) -> Any:
         return draws(self._of_floats(one), size, np.int64, *parameters)
 
-    def _of_floats(self, one: Callable[..., Any]) -> Callable[..., Any]:
+    def _of_floats(self, one: Callable[..., float]) -> Callable[..., float]:
+        """Bind `one` to this stream, and have it take its parameters as floats."""
         return lambda *values: one(self.words, *[float(value) for value in values])
 
-    def _distinct(self, population: int, count: int, chances: Any, shuffle: bool) -> np.ndarray:
+    def _distinct(
+        self, population: int, count: int, chances: np.ndarray | None, shuffle: bool
+    ) -> np.ndarray:
         too_many = "Cannot take a larger sample than population when replace is False"
         refuse(count > population, too_many)
         picked = np.empty(count, np.int64)
@@ -220,20 +226,25 @@ class Generator:
             choosing.distinct_weighted(self.words, chances, picked)
         return picked
 
-    # NumPyGenerator replaces those below. These take a fixed number of words, and have no branch.
+    # NumPyGenerator overrides most of the methods below with NumPy's own algorithms. These versions
+    # use a fixed number of words and never retry, so they can be vectorised.
 
     def _up_to(self, top: int) -> int:
+        """An integer from 0 to `top`, both included."""
         scaled = unit(self.words) * (top + 1)
-        return int(scaled) if top < 2**63 else int(np.uint64(scaled))  # Compiled, it must wrap.
+        # Compiled, `int` of a float must fit an int64, but `int` of a uint64 wraps.
+        return int(scaled) if top < 2**63 else int(np.uint64(scaled))
 
     def _up_to_in(self, bits: int) -> choosing.UpTo:
-        """For one call's integers, of a dtype with this many bits."""
+        """The `_up_to` that one call of `integers` uses, for a dtype with this many bits."""
         return self._up_to
 
     def _swap_index(self, top: int) -> int:
+        """The `_up_to` that shuffles use."""
         return self._up_to(top)
 
     def _normal(self, loc: float, scale: float) -> float:
+        """The Box-Muller transform."""
         radius = math.sqrt(-2.0 * math.log(1.0 - unit(self.words)))
         return loc + scale * radius * math.cos(2.0 * math.pi * unit(self.words))
 
@@ -247,7 +258,7 @@ class Generator:
         return (self._half_word() >> 8) * 2.0**-24
 
 
-def _is_single(dtype: Any) -> bool:
+def _is_single(dtype: DTypeLike) -> bool:
     if np.dtype(dtype) != np.float32 and np.dtype(dtype) != np.float64:
         raise TypeError("dtype must be float32 or float64")
     return np.dtype(dtype) == np.float32

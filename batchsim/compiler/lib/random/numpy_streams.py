@@ -14,9 +14,9 @@ _HALF = 2**32 - 1
 
 
 class NumPyGenerator(Generator):
-    """NumPy uses a word's halves for two small draws, so a fifth word keeps the half to come.
+    """NumPy splits a 64-bit word between two 32-bit draws, so a fifth word keeps the unused half.
 
-    That word is zero, or the half plus 2³².
+    It holds that half plus 2³², or zero if there is none.
     """
 
     WORDS = 5
@@ -38,7 +38,9 @@ class NumPyGenerator(Generator):
     def _up_to_in(self, bits: int) -> UpTo:
         if bits >= 32:
             return self._up_to
-        unused = np.ones(1, np.int64)  # Bits of a half word, under a leading 1. The call ends them.
+        # NumPy cuts narrow draws from a half word, and drops what is left when the call ends.
+        # This holds the bits that are left, below a leading 1 that marks how many there are.
+        unused = np.ones(1, np.int64)
 
         def piece() -> int:
             held = int(unused[0]) if unused[0] > 1 else self._half_word() | 2**32
@@ -61,7 +63,7 @@ class NumPyGenerator(Generator):
         return loc + scale * reals.standard_normal(self.words)
 
     def _standard_normal_32(self) -> float:
-        """The ziggurat again, on half words and in single precision."""
+        """The ziggurat of `reals.standard_normal`, on half words and in single precision."""
         accepted, widths, densities = ziggurat.NORMAL_32
         while True:
             bits = self._half_word()
@@ -98,6 +100,7 @@ def _lemire(draw: Callable[[], int], bits: int, top: int) -> int:
 
 
 def _wide_lemire(words: np.ndarray, top: np.uint64) -> int:
+    """`_lemire` on 64-bit draws, whose products have 128 bits."""
     if ~top == 0:
         return int(next_word(words))
     count = top + np.uint64(1)

@@ -1,6 +1,6 @@
 """One draw from each continuous distribution, by the algorithm and in the order that NumPy uses.
 
-Each takes a stream's words, and refuses parameters in NumPy's words.
+Each takes a stream's state as `words`, and refuses bad parameters with NumPy's messages.
 """
 
 import math
@@ -60,6 +60,7 @@ def _normal_tail(words: np.ndarray) -> float:
 
 
 def _in_wedge(words: np.ndarray, densities: np.ndarray, layer: int, log_density: float) -> bool:
+    """Whether a random height within a layer of the ziggurat lies under the density."""
     height = (densities[layer - 1] - densities[layer]) * unit(words) + densities[layer]
     return height < math.exp(log_density)
 
@@ -226,6 +227,7 @@ def dirichlet(words: np.ndarray, alpha: np.ndarray, out: np.ndarray) -> None:
 
 
 def _break_stick(words: np.ndarray, alpha: np.ndarray, out: np.ndarray) -> None:
+    """A Dirichlet draw by stick-breaking: each item takes a beta share of what is left."""
     from_here = np.cumsum(alpha[::-1])[::-1]
     left = 1.0 if from_here[0] > 0 else 0.0
     for i in range(len(alpha) - 1):

@@ -39,5 +39,6 @@ def seed_streams(seeds: np.ndarray, streams: np.ndarray) -> None:
 
 
 def _hashed(value: np.uint32, constants: np.ndarray, turn: int) -> np.uint32:
+    """SeedSequence's hash of one word, with the constants that it has reached by this turn."""
     product = (value ^ constants[turn]) * constants[turn + 1]
     return product ^ (product >> 16)

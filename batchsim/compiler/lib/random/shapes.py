@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 Size = int | tuple[int, ...] | None
 
 
-def draws(one: Callable[..., Any], size: Size, dtype: Any, *parameters: Any) -> Any:
+def draws(one: Callable[..., object], size: Size, dtype: DTypeLike, *parameters: ArrayLike) -> Any:
     """`one(*parameters)`, or an array of such draws if there is a size or an array among them."""
     shapes = [np.shape(parameter) for parameter in parameters]
     if size is None and all(shape == () for shape in shapes):
@@ -21,14 +22,17 @@ def draws(one: Callable[..., Any], size: Size, dtype: Any, *parameters: Any) -> 
     return out
 
 
-def _column(parameter: Any, shape: tuple[int, ...]) -> Any:
+def _column(parameter: ArrayLike, shape: tuple[int, ...]) -> Any:
+    """A parameter's value for each draw, as a flat array. A scalar stays as it is."""
     if np.ndim(parameter) == 0:
         return parameter
     return np.broadcast_to(np.asarray(parameter), shape).reshape(-1)
 
 
-def rows(fill: Callable[[np.ndarray], None], size: Size, length: int, dtype: Any) -> np.ndarray:
-    """Draws that are vectors. `fill` gets each as zeros."""
+def rows(
+    fill: Callable[[np.ndarray], None], size: Size, length: int, dtype: DTypeLike
+) -> np.ndarray:
+    """An array of draws that are vectors of this length. `fill` writes each into a row of zeros."""
     out = np.zeros((*shape_of(size), length), dtype)
     for row in out.reshape(-1, length):
         fill(row)

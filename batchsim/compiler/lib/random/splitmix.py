@@ -1,4 +1,4 @@
-"""SplitMix64, a generator whose state is one word that only counts."""
+"""SplitMix64, a generator whose state is one 64-bit counter."""
 
 from typing import Any
 
