@@ -28,6 +28,8 @@ GROUPS = {
         np.r_[x, u, 1], np.r_[0, u.astype(np.float32)], np.c_[u, v], np.r_[0:i, k]
         np.meshgrid(u, k), np.diag(u, 1), np.diag(m), np.fromiter((n * x for n in k), float)
         np.array([(a, a * 2) for a in k if a >= k[0]]), np.array([m[0] * a for a in range(i + 1)])
+        np.arange(x, 4, 0.6, dtype=int), np.arange(x, 3, 0.7, np.float32), np.arange(9, i, -2, np.uint8)
+        np.concatenate([u for _ in range(i + 1)], dtype=np.float32), np.concatenate([m] * (i + 1), None)
         np.array([u, v[:i]])
         np.zeros(i - 2)
     """,
@@ -38,6 +40,8 @@ GROUPS = {
         g.reshape(5, 2, 3)[k, :, 1], g.reshape(5, 2, 3)[:, [0, 1], [2, 0]], g[[]], u[np.array(0)]
         np.argwhere(g == 2), np.nonzero(m > 0), np.where(k), np.flatnonzero(g)
         np.take(g, k), np.take(g, k * 3, 1, mode="wrap"), np.choose(k % 2, [k, -k]), g.item(i, j)
+        np.take(u, k * 2, mode="clip")
+        np.take(u, k, mode="nearest")  # raises
         u[i]
         u[k]
         g[g[0, : j + 3] > 0]
@@ -56,6 +60,7 @@ GROUPS = {
     """,
     "reductions": r"""
         g.sum(), g.sum(0), m.sum(axis=1, keepdims=True), m.prod(), (g > 1).sum(1), state.reals.sum()
+        np.nanmean(u.astype(np.float32)), np.nanmean(g, 0), np.nanmean(np.log(abs(m) + 1), 1)
         g.min(1), m.max(), m.argmax(), g.argmin(0), np.ptp(u), (g > 0).all(1), np.any(m > 1, 0)
         m.mean(0), g.mean(), m.std(), m.var(1, ddof=1), np.average(m, 1, abs(u)), np.median(g, 1)
         np.cumsum(g, 1), k.cumprod(), np.diff(g, axis=0), np.diff(u, prepend=0), np.trace(m)
@@ -91,6 +96,7 @@ GROUPS = {
         np.cross(m, u), np.einsum("ij,j->i", m, u), np.einsum("...i,...i", m, m), np.polyval(u, v)
         np.linalg.norm(u), np.linalg.norm(m, axis=0), np.linalg.norm(k, 1), np.linalg.norm(m)
         np.linalg.solve(m, u), np.linalg.inv(m), np.linalg.det(m), np.linalg.matrix_power(m, i)
+        np.linalg.matrix_power(np.stack([m, m.T]), i)
         np.linalg.cholesky(m @ m.T), np.linalg.eigvalsh(m + m.T), np.stack([m, -m]) @ m
         np.linalg.pinv(g), np.linalg.pinv(np.outer(k, u), 1e-9), np.linalg.matrix_rank(g % 2)
         np.linalg.norm(m, 2), np.linalg.cond(m), np.linalg.lstsq(np.c_[u, v], m[0])

@@ -249,8 +249,14 @@ def _arange(
     start, stop, step = kind.type(start), kind.type(stop), kind.type(step)
     length = np.ceil((stop - start) / step) if kind.kind == "f" else -((start - stop) // step)
     result = np.empty(max(int(length), 0), kind if dtype is None else dtype)
-    for index in range(len(result)):  # The step is rounded as NumPy rounds it.
-        result[index] = start + index * ((start + step) - start)
+    # NumPy converts the first two items, and goes on by their difference, in the result's type.
+    first, second = np.array([start, start + step]).astype(result.dtype)
+    for index in range(len(result)):
+        result[index] = (
+            second
+            if index == 1
+            else first + np.int64(index).astype(result.dtype) * (second - first)
+        )
     return result
 
 

@@ -24,7 +24,7 @@ _UNEQUAL = "all the input array dimensions except for the concatenation axis mus
 @intrinsic(np.concatenate, np.concat)
 def concatenate(parts: object, axis: int | None = 0, *, dtype: DTypeLike | None = None) -> Array:
     if (items := sequences.known_items(parts)) is None:
-        return trace().call(_concatenate_list, parts, axis)
+        return trace().call(_concatenate_list, parts, axis, dtype)
     pieces = [as_array(item) if axis is not None else reshape(item, -1) for item in items]
     if not pieces or any(piece.ndim != pieces[0].ndim or not piece.ndim for piece in pieces):
         raise ValueError(
@@ -37,6 +37,9 @@ def concatenate(parts: object, axis: int | None = 0, *, dtype: DTypeLike | None 
         shape[other] = piece.shape[other] if is_static(piece.shape[other]) else shape[other]
     shape[axis] = sum(piece.shape[axis] for piece in pieces)
     kind = np.result_type(*(piece.dtype for piece in pieces)) if dtype is None else np.dtype(dtype)
+    for piece in pieces:
+        if not np.can_cast(piece.dtype, kind, "same_kind"):
+            raise TypeError(f"concatenate cannot cast {piece.dtype} to {kind}")
     result, start = arrays.allocate(shape, kind), 0
     for piece in pieces:
         visiting.assign(
@@ -46,11 +49,13 @@ def concatenate(parts: object, axis: int | None = 0, *, dtype: DTypeLike | None 
     return result
 
 
-def _concatenate_list(parts: Sequence[ArrayLike], axis: int | None) -> np.ndarray:
+def _concatenate_list(
+    parts: Sequence[ArrayLike], axis: int | None, dtype: DTypeLike | None
+) -> np.ndarray:
     """The overload for a list whose length is known only at run time."""
-    result = np.array(parts[0])
+    result = np.concatenate((parts[0],), axis, dtype=dtype)
     for part in parts[1:]:
-        result = np.concatenate((result, part), axis)
+        result = np.concatenate((result, part), axis, dtype=dtype)
     return result
 
 

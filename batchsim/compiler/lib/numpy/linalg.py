@@ -120,7 +120,7 @@ def _cholesky(a: ArrayLike) -> np.ndarray:
 @overload(np.linalg.matrix_power)
 def _matrix_power(a: np.ndarray, n: int) -> np.ndarray:
     a = np.linalg.inv(a) if n < 0 else _square(a)
-    result = np.eye(a.shape[-1], dtype=a.dtype)
+    result = np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape).copy()
     for _ in range(abs(n)):
         result = result @ a
     return result

@@ -74,8 +74,10 @@ def _take(
     a, axis = array_and_axis(a, axis)
     if mode == "wrap":
         indices = np.mod(indices, a.shape[axis])
-    elif mode != "raise":
+    elif mode == "clip":
         indices = np.clip(indices, 0, a.shape[axis] - 1)
+    elif mode != "raise":
+        raise ValueError("mode must be one of 'clip', 'raise' or 'wrap'")
     leading = (slice(None),) * (axis % a.ndim)
     key: tuple[slice | np.ndarray, ...] = (*leading, np.asarray(indices, np.intp))
     return a[key].copy()

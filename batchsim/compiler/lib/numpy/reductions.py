@@ -242,7 +242,8 @@ def _nansum(a: ArrayLike, axis: Axis = None) -> ArrayOrScalar:
 
 @overload(np.nanmean)
 def _nanmean(a: np.ndarray, axis: Axis = None) -> ArrayOrScalar:
-    return np.nansum(a, axis) / np.sum(~np.isnan(a), axis)
+    total = np.nansum(a, axis)
+    return (total / np.sum(~np.isnan(a), axis)).astype(np.result_type(total, 1.0))
 
 
 def accumulate(
