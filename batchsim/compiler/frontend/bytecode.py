@@ -18,9 +18,13 @@ _USES_CELL = ("LOAD_DEREF", "STORE_DEREF", "DELETE_DEREF", "LOAD_CLOSURE", "MAKE
 
 
 class Handler(NamedTuple):
+    """Where an exception goes, from the code's exception table."""
+
     target: int
     depth: int
+    """How much of the stack is kept."""
     takes_offset: bool
+    """Whether the offset of the failed instruction is pushed before the exception."""
 
 
 @dataclass(eq=False)
@@ -30,7 +34,9 @@ class BasicBlock:
     handler: Handler | None
     instructions: list[dis.Instruction] = field(default_factory=list)
     following: int | None = None
+    """The offset of the block into which it falls, if it can."""
     target: int | None = None
+    """That of the block to which its last instruction may jump."""
     live: tuple[int, ...] = ()
     """The variables that may be read before they are next assigned."""
 
@@ -41,6 +47,8 @@ class BasicBlock:
 
 
 class ControlFlow:
+    """A code object's blocks, by their offsets, and their order, with each loop's grouped."""
+
     def __init__(self, code: CodeType) -> None:
         self.code = code
         cells = [name for name in code.co_cellvars if name not in code.co_varnames]
@@ -52,24 +60,19 @@ class ControlFlow:
     def _successors(self, start: int) -> list[int]:
         block = self.blocks[start]
         again = start if block.loop else None  # A loop even if its body always leaves it.
-        places = (
-            block.following,
-            block.target,
-            block.handler and block.handler.target,
-            again,
-        )
+        places = block.following, block.target, block.handler and block.handler.target, again
         return [place for place in places if place is not None]
 
     def _find_live(self) -> None:
+        """Fill in each block's `live`, by going backwards until nothing changes."""
         live: dict[int, set[int]] = {start: set() for start in self.blocks}
         is_settled = False
         while not is_settled:
             is_settled = True
             for start, block in reversed(self.blocks.items()):
                 slots = set().union(*(live[after] for after in self._successors(start)))
-                for is_read, slot in reversed(
-                    [x for step in block.instructions for x in _accesses(step)]
-                ):
+                accesses = [each for step in block.instructions for each in _accesses(step)]
+                for is_read, slot in reversed(accesses):
                     slots = slots | {slot} if is_read else slots - {slot}
                 slots |= live[block.handler.target] if block.handler else set()
                 is_settled &= slots == live[start]
@@ -83,8 +86,8 @@ def program_of(code: CodeType) -> ControlFlow:
 
 
 @functools.lru_cache(maxsize=2048)
-def _program_of(code: CodeType, *unlike: Any) -> ControlFlow:
-    """Code objects that differ only in their file compare equal."""
+def _program_of(code: CodeType, file: str, lines: bytes) -> ControlFlow:
+    """`file` and `lines` are for the cache's key: code objects compare equal without them."""
     return ControlFlow(code)
 
 
@@ -96,7 +99,7 @@ def variable_steps(step: dis.Instruction) -> Iterator[tuple[str, int]]:
 
 
 def last_operand(step: dis.Instruction) -> Any:
-    """Its `argval`. Of one that is two in one, as LOAD_FAST_LOAD_FAST is, that of the second."""
+    """Its `argval`; or the second, for a fused instruction such as LOAD_FAST_LOAD_FAST."""
     return step.argval[-1] if step.opname.count("_FAST") == 2 else step.argval
 
 
@@ -105,6 +108,7 @@ def loads_constant(step: dis.Instruction) -> bool:
 
 
 def _accesses(step: dis.Instruction) -> list[tuple[bool, int]]:
+    """(whether it is read, slot) for each variable that the instruction reads or assigns."""
     if step.opname in _USES_CELL or step.opname == "DELETE_FAST":
         return [(step.opname != "DELETE_FAST", step.arg or 0)]
     if "_FAST" in step.opname:
@@ -120,10 +124,10 @@ def _blocks(code: CodeType) -> dict[int, BasicBlock]:
     names = {step.offset: (step.opname, after.opname) for step, after in itertools.pairwise(steps)}
 
     def handler_of(offset: int) -> Handler | None:
-        """That of a `try`, or of an inlined comprehension that is inside one.
+        """The handler for an instruction, if a user's `except` could catch its exception.
 
-        The comprehension's puts back the variables that it hid, which the `except` may read.
-        The others only tidy up and raise again.
+        CPython also has handlers that only tidy up and raise again, which are skipped. But that of
+        an inlined comprehension inside a `try` is kept: it restores variables for the `except`.
         """
         entry = next((e for e in entries if e.start <= offset < e.end), None)
         if entry is None:

@@ -3,10 +3,9 @@
 import functools
 from collections.abc import Callable, Mapping
 from types import MethodType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.core.ccallback import CFunc
 from numba.core.dispatcher import Dispatcher
 from numba.np.ufunc.dufunc import DUFunc
 
@@ -14,24 +13,23 @@ from numba.np.ufunc.dufunc import DUFunc
 class Partial(NamedTuple):
     """Stands for `function(*args, ..., **keywords)`."""
 
-    function: Callable[..., Any]
-    args: tuple[Any, ...] = ()
-    keywords: Mapping[str, Any] | None = None
+    function: Callable[..., object]
+    args: tuple[object, ...] = ()
+    keywords: Mapping[str, object] | None = None
 
 
 class Itemwise(NamedTuple):
     """Stands for `function` of each item of its arguments."""
 
-    function: Callable[..., Any]
-    result_types: Any
-    """A sequence that starts with the result's dtype, unless that is left to the function."""
+    function: Callable[..., object]
+    result_types: object
+    """As `otypes` in `np.vectorize`. None leaves the result's dtype to the function."""
 
 
 def unwrapped(value: object) -> Partial | Itemwise | None:
+    """What a call of `value` comes to, if it is a wrapper of a known kind."""
     if isinstance(value, Dispatcher):
         return Partial(value.py_func)
-    if isinstance(value, CFunc):
-        return Partial(value._pyfunc)
     if isinstance(value, DUFunc):
         return Itemwise(value._dispatcher.py_func, None)
     if isinstance(value, np.vectorize):

@@ -2,7 +2,7 @@
 
 import dis
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -14,55 +14,66 @@ from batchsim.compiler.ir.flow import Loop
 from batchsim.compiler.marks import Role, is_users, role_of
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.base import POISON, UNBOUND
+from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.composites import Closure, Raised
 from batchsim.compiler.values.refs import Cell
+from batchsim.compiler.values.sequences import Take
 
-_RETURN = -1
+_RETURN = -1  # A frame's labels are (frame, offset). This is the offset for leaving it.
 _DEEPEST = 150
 
 
 class Frame:
-    def __init__(self, closure: Closure, arguments: tuple[Any, ...]) -> None:
+    """A call that is being interpreted.
+
+    A jump sets its path aside, with the frame's *state*: its live variables, then its stack. Blocks
+    are run in order, each once all the paths that lead to it can be merged.
+    """
+
+    def __init__(self, closure: Closure, arguments: tuple[object, ...]) -> None:
         now, code = trace(), closure.code
         if len(now.frames) > _DEEPEST:
             raise Unsupported(f"calls are nested more than {_DEEPEST} deep")
         self.closure, self.program = closure, program_of(code)
-        self.slots: list[Any] = [
-            *arguments,
-            *[UNBOUND] * (len(self.program.names) - len(arguments)),
-        ]
+        self.slots: list[Any] = [UNBOUND] * len(self.program.names)
+        self.slots[: len(arguments)] = arguments
         self.stack: list[Any] = []
         self.offset = 0
         self.handler: Handler | None = None
         self.keywords: tuple[str, ...] = ()
-        self.on_yield: Callable[[Any], Any] | None = None
+        """The names of the next call's keyword arguments, from KW_NAMES."""
+        self.on_yield: Take | None = None
+        """Of a generator: the body of the loop that goes through it."""
         self.has_branched = False
+        """Whether it has tested a value that depends on the lane."""
         self._paused: tuple[Cell, int] | None = None
+        """While a loop waits for its next item: the cell with its state, and its offset."""
         caller = now.frames[-1] if now.frames else None
         self.is_users = is_users(code)
         self.line = now.line
         self.is_checked, self.wraps_indices = now.is_checked, now.wraps_indices
         role = role_of(code)
-        self.has_no_negative_indices: bool = role is Role.USER_WITHOUT_NEGATIVE_INDICES or bool(
-            caller and caller.has_no_negative_indices
-        )
+        inherits = caller is not None and caller.has_no_negative_indices
+        self.has_no_negative_indices: bool = role is Role.USER_WITHOUT_NEGATIVE_INDICES or inherits
         if role is Role.UNCHECKED:
             self.is_checked = self.wraps_indices = False
         elif self.is_users:
             self.is_checked = now.options.checks_bounds
             self.wraps_indices = self.is_checked or not self.has_no_negative_indices
 
-    def run(self) -> Any:
+    def run(self) -> object:
+        """Interpret the whole function, and give its result, merged over every `return`."""
         now = trace()
         with self._on_top_of(now.frames):
             self.go(0)
             self._run(self.program.order)
             return control.arrive((self, _RETURN))
 
-    def generate(self, take: Callable[[Any], Any]) -> None:
+    def generate(self, take: Take) -> None:
+        """Run a generator to its end. Each `yield` calls `take`, back in the consumer's frame."""
         now, below = trace(), trace().frames
 
-        def give(item: Any) -> None:
+        def give(item: object) -> None:
             frames, now.frames = now.frames, below
             try:
                 below[-1].activate()
@@ -75,16 +86,21 @@ class Frame:
         self.run()
 
     def activate(self) -> None:
+        """Give the trace this frame's line, and its settings for checks."""
         now = trace()
         now.line, now.is_checked, now.wraps_indices = self.line, self.is_checked, self.wraps_indices
 
-    def go(self, offset: int, *pushed: Any) -> Ended:
+    def go(self, offset: int | None, *pushed: object) -> Ended:
+        """Jump to the block at `offset`, with more values on the stack."""
+        assert offset is not None  # A block's `target` or `following`, where it has one.
         return trace().leave((self, offset), self._state(offset, *pushed))
 
-    def give_back(self, value: Any) -> Ended:
+    def give_back(self, value: object) -> Ended:
+        """Return `value` on the current path."""
         return trace().leave((self, _RETURN), value)
 
-    def catch(self, error: Any) -> Ended:
+    def catch(self, error: Raised | Choice) -> Ended:
+        """Send the current path to the handler. The frame is left as it was, for other paths."""
         assert self.handler is not None
         slots, stack = self.slots, self.stack
         if self._paused:
@@ -105,27 +121,29 @@ class Frame:
             now.frames = frames
             now.line, now.is_checked, now.wraps_indices = before
 
-    def _state(self, offset: int, *pushed: Any) -> tuple[Any, ...]:
+    def _state(self, offset: int, *pushed: object) -> tuple[object, ...]:
         live = self.program.blocks[offset].live
         return *(self.slots[slot] for slot in live), *self.stack, *pushed
 
-    def _restore(self, offset: int, state: tuple[Any, ...]) -> None:
+    def _restore(self, offset: int, state: tuple[object, ...]) -> None:
         live = self.program.blocks[offset].live
         self.slots, self.stack = [UNBOUND] * len(self.slots), list(state[len(live) :])
         for slot, value in zip(live, state, strict=False):
             self.slots[slot] = value
 
-    def _arrive(self, offset: int) -> tuple[Any, ...]:
+    def _arrive(self, offset: int) -> tuple[object, ...]:
+        """Merge the paths that have jumped to a block, and give their state."""
         self._reach(self.program.blocks[offset], self.program.blocks[offset].instructions[0])
         return control.arrive((self, offset))
 
     def _reach(self, block: BasicBlock, step: dis.Instruction) -> None:
+        """Make `step` the current instruction."""
         self.offset, self.handler = step.offset, block.handler
         if self.is_users and step.positions and step.positions.lineno:
             self.line = Line(self.program.code.co_filename, step.positions.lineno)
         self.activate()
 
-    def _run(self, order: list[Any]) -> None:
+    def _run(self, order: list[int | Loop[int]]) -> None:
         for node in order:
             with suppress(Ended):
                 if isinstance(node, Loop):
@@ -134,19 +152,21 @@ class Frame:
                     self._restore(node, self._arrive(node))
                     self._execute(self.program.blocks[node])
 
-    def _loop(self, loop: Loop) -> None:
+    def _loop(self, loop: Loop[int]) -> None:
+        """Emit a `for` or a `while`."""
         now, start, block = trace(), loop.header, self.program.blocks[loop.header]
         state = self._arrive(start)
         carrier = Cell.holding(state)  # Loops keep what changes in the heap.
         paused = self._paused
 
-        def body(*item: Any) -> None:
+        def body(*item: object) -> None:
+            """One round. That of a `for` gets its item, and so skips FOR_ITER."""
             self._restore(start, now.heap[carrier])
             self._paused = paused
             try:
                 with suppress(Ended):
                     if item:
-                        self.go(block.following, *item)  # type: ignore[arg-type]
+                        self.go(block.following, *item)
                     else:
                         self._execute(block)
                 self._run(loop.body)
@@ -173,7 +193,7 @@ class Frame:
             self.stack.append(None)  # In the place of an item, for END_FOR to drop.
         else:
             self.stack.pop()
-        self.go(block.target)  # type: ignore[arg-type]
+        self.go(block.target)
 
     def _execute(self, block: BasicBlock) -> None:
         now = trace()
@@ -192,7 +212,7 @@ class Frame:
             self.go(block.following)
 
     def _fail(self, error: Exception) -> None:
-        """Raise `error` in the lane, or refuse it and return."""
+        """Have the lane raise `error`; or if it is a mistake in the rule, refuse it and return."""
         now = trace()
         if isinstance(error, Ended):
             raise error
@@ -201,7 +221,7 @@ class Frame:
         now.refuse(error)
 
     def _poison(self, step: dis.Instruction, depth: int) -> None:
-        """Leave the stack as `step` would have."""
+        """After a refusal, fill the stack with POISON to the depth that `step` would leave."""
         if step.opname == "CALL" and versions.HAS_PRECALL:
             depth -= step.arg or 0
         depth += dis.stack_effect(step.opcode, step.arg)

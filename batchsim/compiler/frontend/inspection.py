@@ -13,7 +13,7 @@ _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite", "scipy", "
 
 
 def is_library(value: object) -> bool:
-    """Whether a module or function belongs to Python or to a library that Numba already knows."""
+    """Whether a module, class or function is Python's own, or from one of _LIBRARIES."""
     name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
     package = (name or "").partition(".")[0]
     if package not in _LIBRARIES or package == "__main__":
@@ -44,6 +44,7 @@ def globals_used(function: FunctionType) -> dict[str, Any]:
 
 @functools.lru_cache(maxsize=1024)
 def global_names(code: CodeType) -> list[str]:
+    """The globals that `code` reads, also in the functions nested in it."""
     return [
         instruction.argval
         for part in code_objects(code)

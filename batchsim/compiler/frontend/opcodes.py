@@ -3,17 +3,20 @@
 An instruction takes its operands off the stack before anything that may fail.
 """
 
+from __future__ import annotations
+
 import dis
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from dis import Instruction
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.errors import Forbidden, Unsupported
 from batchsim.compiler.frontend import attributes, calls, versions
 from batchsim.compiler.frontend.bytecode import BasicBlock, variable_steps
-from batchsim.compiler.frontend.scope import PYTEST_PREFIX
+from batchsim.compiler.frontend.freezing import PYTEST_PREFIX
 from batchsim.compiler.frontend.screening import CHANGES_SHARED
 from batchsim.compiler.lib import messages, operators, subscripts
 from batchsim.compiler.lib.numpy import indexing
@@ -22,27 +25,34 @@ from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.base import POISON, UNBOUND, FrozenCell
 from batchsim.compiler.values.choices import Choice
-from batchsim.compiler.values.composites import Closure, Composite, Raised, Text
+from batchsim.compiler.values.composites import Closure, Composite, Raised
 from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import Num
 from batchsim.compiler.values.refs import Cell
 
-_NULL = object()
+if TYPE_CHECKING:
+    from batchsim.compiler.frontend.frames import Frame
+
+_F = TypeVar("_F", bound=Callable[..., object])
+_NULL = object()  # CPython's empty place on the stack, as beside a function that is no method.
 _SYMBOLS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod"}
 _SYMBOLS |= {"**": "pow", "<<": "lshift", ">>": "rshift", "&": "and_", "|": "or_", "^": "xor"}
 _SYMBOLS |= {"@": "matmul", "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 _UNARY = {"NEGATIVE": operator.neg, "POSITIVE": operator.pos, "INVERT": operator.invert}
 _IGNORED = ("NOP", "RESUME", "PRECALL", "EXTENDED_ARG", "NOT_TAKEN", "CACHE")
+# By MAKE_FUNCTION's flag, the field of a Closure. Annotations have none, and are dropped.
 _FUNCTION_PARTS = {8: "cells", 16: "", 4: "", 2: "keyword_defaults", 1: "defaults"}
-_HANDLERS: dict[str, Callable[..., None]] = {}
+_HANDLERS: dict[str, Callable[[Frame, Instruction], None]] = {}
 
 
 @dataclass(eq=False)
-class _Handling(Composite):
-    error: Any
+class _Caught(Composite):
+    """On the stack during an `except`: the exception that a bare `raise` raises again."""
+
+    error: Raised | Choice
 
 
-def execute(frame: Any, step: dis.Instruction, block: BasicBlock) -> None:
+def execute(frame: Frame, step: Instruction, block: BasicBlock) -> None:
     name = step.opname
     if name in _HANDLERS:
         _HANDLERS[name](frame, step)
@@ -53,18 +63,24 @@ def execute(frame: Any, step: dis.Instruction, block: BasicBlock) -> None:
             if verb == "STORE":
                 frame.slots[slot] = frame.stack.pop()
             else:
-                frame.slots[slot] = _bound(frame, frame.slots[slot], slot)
+                frame.slots[slot] = _require_assigned(frame, frame.slots[slot], slot)
                 frame.stack.append(frame.slots[slot])
     elif name not in _IGNORED:
         raise Unsupported(f"rules cannot use this kind of statement ({name})")
 
 
-def _on(names: str, takes: Any = 0, gives: bool = True) -> Callable[[Any], Any]:
-    """Register `function(frame, step, *operands)`. `takes` is a number, or a function of `arg`."""
+def _opcode(
+    names: str, takes: int | Callable[[int], int] = 0, gives: bool = True
+) -> Callable[[_F], _F]:
+    """Register `function(frame, step, *operands)` for the instructions with these names.
 
-    def register(function: Callable[..., Any]) -> Any:
-        def handle(frame: Any, step: dis.Instruction) -> None:
-            cut = len(frame.stack) - (takes(step.arg) if callable(takes) else takes)
+    `takes` is how many operands are popped: a number, or a function of the instruction's argument.
+    `gives` is whether the function's result is pushed.
+    """
+
+    def register(function: _F) -> _F:
+        def handle(frame: Frame, step: Instruction) -> None:
+            cut = len(frame.stack) - (takes(step.arg or 0) if callable(takes) else takes)
             operands, frame.stack[cut:] = frame.stack[cut:], []
             result = function(frame, step, *operands)
             if gives:
@@ -76,7 +92,13 @@ def _on(names: str, takes: Any = 0, gives: bool = True) -> Callable[[Any], Any]:
     return register
 
 
-def _jump(frame: Any, name: str, block: BasicBlock) -> None:
+def _arg(step: Instruction) -> int:
+    """Its argument, or 0 if it takes none."""
+    return step.arg or 0
+
+
+def _jump(frame: Frame, name: str, block: BasicBlock) -> None:
+    """Any jump. If its test depends on the lane, one path jumps and the other goes on."""
     if "_IF_" not in name:
         if name == "SEND" and not versions.HAS_END_INSTRUCTIONS:
             frame.stack.pop()
@@ -103,162 +125,176 @@ def _jump(frame: Any, name: str, block: BasicBlock) -> None:
         raise frame.go(block.target, *kept)
 
 
-def _bound(frame: Any, value: Any, slot: int) -> Any:
+def _require_assigned(frame: Frame, value: object, slot: int) -> object:
+    """The value of a variable. Lanes in which it has none raise UnboundLocalError."""
     if value is UNBOUND:
         message = f"the variable {frame.program.names[slot]!r} has no value here"
         trace().require(False, UnboundLocalError, message)
     if isinstance(value, Choice) and any(option is UNBOUND for option in value.options):
-        return control.for_options(value, lambda option: _bound(frame, option, slot))
+        return control.for_options(value, lambda option: _require_assigned(frame, option, slot))
     return value
 
 
-def _push_callable(frame: Any, value: Any, with_null: Any) -> None:
+def _push_callable(frame: Frame, value: object, with_null: object) -> None:
+    """Push `value`, and _NULL beside it if the instruction has loaded it for a call."""
     pair = [value, _NULL] if versions.NULL_FOLLOWS_CALLABLE else [_NULL, value]
     frame.stack += pair if with_null else [value]
 
 
-_on("POP_TOP", 1, gives=False)(lambda *_: None)
-_on("POP_ITER", versions.ITERATOR_SLOTS, gives=False)(lambda *_: None)
-_on("END_FOR", versions.END_FOR_POPS, gives=False)(lambda *_: None)
-_on("END_SEND", versions.ITERATOR_SLOTS + 1)(lambda *_: None)
-_on("RETURN_GENERATOR")(lambda *_: None)
-_on("PUSH_NULL")(lambda *_: _NULL)
-_on("LOAD_CONST LOAD_SMALL_INT")(lambda frame, step: step.argval)
-_on("LOAD_ASSERTION_ERROR")(lambda *_: AssertionError)
-_on("LOAD_COMMON_CONSTANT")(lambda frame, step: versions.COMMON_CONSTANTS[step.arg])
-_on("COPY")(lambda frame, step: frame.stack[-step.arg])
-_on("LOAD_CLOSURE")(lambda frame, step: frame.slots[step.arg])
-_on("BUILD_TUPLE", int)(lambda frame, step, *items: items)
-_on("BUILD_LIST", int)(lambda frame, step, *items: ListRef.of(items))
-_on("BUILD_SLICE", int)(lambda frame, step, *parts: slice(*parts))
-_on("BUILD_SET", int)(lambda frame, step, *items: calls.call(mappings.Set, items))
-_on("LIST_TO_TUPLE", 1)(lambda frame, step, items: calls.call(tuple, items))
-_on("TO_BOOL", 1)(lambda frame, step, value: operators.truth(value))
-_on("UNARY_NOT", 1)(lambda frame, step, value: _negated(operators.truth(value), True))
-_on("IS_OP", 2)(lambda frame, step, a, b: _negated(operators.is_(a, b), step.arg))
-_on("CONTAINS_OP", 2)(lambda frame, step, a, b: _negated(operators.contains(b, a), step.arg))
-_on("BINARY_SLICE", 3)(lambda frame, step, x, *ends: subscripts.get_item(x, slice(*ends)))
-_on("STORE_SLICE", 4, False)(
-    lambda frame, step, new, x, *ends: subscripts.set_item(x, slice(*ends), new)
+_opcode("POP_TOP", 1, gives=False)(lambda *_: None)
+_opcode("POP_ITER", versions.ITERATOR_SLOTS, gives=False)(lambda *_: None)
+_opcode("END_FOR", versions.END_FOR_POPS, gives=False)(lambda *_: None)
+_opcode("END_SEND", versions.ITERATOR_SLOTS + 1)(lambda *_: None)
+_opcode("RETURN_GENERATOR")(lambda *_: None)
+_opcode("PUSH_NULL")(lambda *_: _NULL)
+_opcode("LOAD_CONST LOAD_SMALL_INT")(lambda frame, step: step.argval)
+_opcode("LOAD_ASSERTION_ERROR")(lambda *_: AssertionError)
+_opcode("LOAD_COMMON_CONSTANT")(lambda frame, step: versions.COMMON_CONSTANTS[step.arg])
+_opcode("COPY")(lambda frame, step: frame.stack[-step.arg])
+_opcode("LOAD_CLOSURE")(lambda frame, step: frame.slots[step.arg])
+_opcode("BUILD_TUPLE", int)(lambda frame, step, *items: items)
+_opcode("BUILD_LIST", int)(lambda frame, step, *items: ListRef.of(items))
+_opcode("BUILD_SLICE", int)(lambda frame, step, *parts: slice(*parts))
+_opcode("BUILD_SET", int)(lambda frame, step, *items: calls.call(mappings.Set, items))
+_opcode("LIST_TO_TUPLE", 1)(lambda frame, step, items: calls.call(tuple, items))
+_opcode("TO_BOOL", 1)(lambda frame, step, value: operators.truth(value))
+_opcode("UNARY_NOT", 1)(lambda frame, step, value: _negated(operators.truth(value), True))
+_opcode("IS_OP", 2)(lambda frame, step, a, b: _negated(operators.is_(a, b), step.arg))
+_opcode("CONTAINS_OP", 2)(lambda frame, step, a, b: _negated(operators.contains(b, a), step.arg))
+_opcode("BINARY_SLICE", 3)(lambda frame, step, x, *ends: subscripts.get_item(x, slice(*ends)))
+_opcode("GET_LEN")(lambda frame, step: calls.call(len, frame.stack[-1]))
+_opcode("CHECK_EXC_MATCH", 1)(
+    lambda frame, step, kind: calls.call(isinstance, frame.stack[-1], kind)
 )
-_on("DELETE_SUBSCR", 2, False)(lambda frame, step, x, key: calls.call_method(x, "__delitem__", key))
-_on("STORE_ATTR", 2, False)(
-    lambda frame, step, new, x: attributes.set_attribute(x, step.argval, new)
-)
-_on("STORE_SUBSCR", 3, False)(lambda frame, step, new, x, key: subscripts.set_item(x, key, new))
-_on("GET_LEN")(lambda frame, step: calls.call(len, frame.stack[-1]))
-_on("MATCH_SEQUENCE")(
-    lambda frame, step: calls.call(isinstance, frame.stack[-1], (tuple, list, range))
-)
-_on("CHECK_EXC_MATCH", 1)(lambda frame, step, kind: calls.call(isinstance, frame.stack[-1], kind))
-_on("BUILD_STRING", int)(lambda frame, step, *pieces: messages.joined(pieces))
-_on("FORMAT_SIMPLE", 1)(lambda frame, step, value: messages.formatted(value))
-_on("FORMAT_WITH_SPEC", 2)(lambda frame, step, value, spec: messages.formatted(value, "", spec))
-_on("CONVERT_VALUE", 1)(lambda frame, step, value: messages.formatted(value, " sra"[step.arg]))
+_opcode("BUILD_STRING", int)(lambda frame, step, *pieces: messages.joined(pieces))
+_opcode("FORMAT_SIMPLE", 1)(lambda frame, step, value: messages.formatted(value))
+_opcode("FORMAT_WITH_SPEC", 2)(lambda frame, step, x, spec: messages.formatted(x, "", spec))
+_opcode("CONVERT_VALUE", 1)(lambda frame, step, value: messages.formatted(value, " sra"[step.arg]))
 
 
-def _negated(flag: Any, is_negated: Any) -> Any:
+def _negated(flag: object, is_negated: object) -> object:
     return control.negated(flag) if is_negated and flag is not POISON else flag
 
 
-@_on("FORMAT_VALUE", lambda arg: 2 if arg & 4 else 1)
-def _format(frame: Any, step: Any, value: Any, spec: Any = "") -> str | Text:
-    return messages.formatted(value, ("", "s", "r", "a")[step.arg & 3], spec)
+@_opcode("FORMAT_VALUE", lambda arg: 2 if arg & 4 else 1)
+def _format(frame: Frame, step: Instruction, value: object, spec: object = "") -> object:
+    return messages.formatted(value, ("", "s", "r", "a")[_arg(step) & 3], spec)
 
 
-@_on("SWAP", gives=False)
-def _swap(frame: Any, step: Any) -> None:
-    frame.stack[-1], frame.stack[-step.arg] = frame.stack[-step.arg], frame.stack[-1]
+@_opcode("SWAP", gives=False)
+def _swap(frame: Frame, step: Instruction) -> None:
+    frame.stack[-1], frame.stack[-_arg(step)] = frame.stack[-_arg(step)], frame.stack[-1]
 
 
-@_on("LOAD_FAST_AND_CLEAR")
-def _take_variable(frame: Any, step: Any) -> Any:
-    value, frame.slots[step.arg] = frame.slots[step.arg], UNBOUND
+@_opcode("LOAD_FAST_AND_CLEAR")
+def _take_variable(frame: Frame, step: Instruction) -> object:
+    value, frame.slots[_arg(step)] = frame.slots[_arg(step)], UNBOUND
     return value
 
 
-@_on("DELETE_FAST", gives=False)
-def _delete_variable(frame: Any, step: Any) -> None:
-    frame.slots[step.arg] = UNBOUND
+@_opcode("DELETE_FAST", gives=False)
+def _delete_variable(frame: Frame, step: Instruction) -> None:
+    frame.slots[_arg(step)] = UNBOUND
 
 
-@_on("MAKE_CELL", gives=False)
-def _make_cell(frame: Any, step: Any) -> None:
-    frame.slots[step.arg] = Cell.holding(frame.slots[step.arg])
+@_opcode("MAKE_CELL", gives=False)
+def _make_cell(frame: Frame, step: Instruction) -> None:
+    frame.slots[_arg(step)] = Cell.holding(frame.slots[_arg(step)])
 
 
-@_on("COPY_FREE_VARS", gives=False)
-def _copy_cells(frame: Any, step: Any) -> None:
-    frame.slots[-step.arg :] = frame.closure.cells
+@_opcode("COPY_FREE_VARS", gives=False)
+def _copy_cells(frame: Frame, step: Instruction) -> None:
+    frame.slots[-_arg(step) :] = frame.closure.cells
 
 
-@_on("LOAD_DEREF")
-def _read_cell(frame: Any, step: Any) -> Any:
-    def read(cell: Any) -> Any:
+@_opcode("LOAD_DEREF")
+def _read_cell(frame: Frame, step: Instruction) -> object:
+    def read(cell: Cell | FrozenCell) -> object:
         if isinstance(cell, FrozenCell):
             return calls.screened(cell.value, step.argval)
-        return cell if cell is POISON else _bound(frame, cell.read(), step.arg)
+        return cell if cell is POISON else _require_assigned(frame, cell.read(), _arg(step))
 
-    return control.resolved(read, frame.slots[step.arg])
+    return control.resolved(read, frame.slots[_arg(step)])
 
 
-@_on("STORE_DEREF", 1, gives=False)
-def _write_cell(frame: Any, step: Any, value: Any) -> None:
-    if isinstance(frame.slots[step.arg], FrozenCell):
+@_opcode("STORE_DEREF", 1, gives=False)
+def _write_cell(frame: Frame, step: Instruction, value: object) -> None:
+    if isinstance(frame.slots[_arg(step)], FrozenCell):
         raise Forbidden(CHANGES_SHARED.format(step.argval))
-    control.resolved(lambda cell: cell.write(value), frame.slots[step.arg])
+    control.resolved(lambda cell: cell.write(value), frame.slots[_arg(step)])
 
 
-@_on("STORE_GLOBAL", 1, gives=False)
-def _write_global(frame: Any, step: Any, value: Any) -> None:
+@_opcode("STORE_GLOBAL", 1, gives=False)
+def _write_global(frame: Frame, step: Instruction, value: object) -> None:
     raise Forbidden(CHANGES_SHARED.format(step.argval))
 
 
-@_on("LOAD_GLOBAL", gives=False)
-def _read_global(frame: Any, step: Any) -> None:
+@_opcode("LOAD_GLOBAL", gives=False)
+def _read_global(frame: Frame, step: Instruction) -> None:
     if step.argval.startswith(PYTEST_PREFIX):
-        raise AssertionError
+        raise AssertionError  # Only the message of a failed `assert` reads one.
     value = trace().scope.global_of(frame.closure.outer, step.argval)
-    _push_callable(frame, calls.screened(value, step.argval), step.arg & 1)
+    _push_callable(frame, calls.screened(value, step.argval), _arg(step) & 1)
 
 
-@_on("IMPORT_NAME", 2)
-def _import(frame: Any, step: Any, level: int, names: Any) -> Any:
-    return calls.screened(
-        __import__(step.argval, frame.closure.outer.__globals__, None, names, level), step.argval
-    )
+@_opcode("IMPORT_NAME", 2)
+def _import(frame: Frame, step: Instruction, level: int, names: tuple[str, ...] | None) -> object:
+    module = __import__(step.argval, frame.closure.outer.__globals__, None, names, level)
+    return calls.screened(module, step.argval)
 
 
-_on("IMPORT_FROM")(lambda frame, step: attributes.attribute(frame.stack[-1], step.argval))
+_opcode("IMPORT_FROM")(lambda frame, step: attributes.attribute(frame.stack[-1], step.argval))
 
 
-@_on("LOAD_ATTR LOAD_METHOD", 1, gives=False)
-def _read_attribute(frame: Any, step: Any, owner: Any) -> None:
-    is_method = step.opname == "LOAD_METHOD" or (versions.LOAD_ATTR_LOADS_METHODS and step.arg & 1)
+@_opcode("LOAD_ATTR LOAD_METHOD", 1, gives=False)
+def _read_attribute(frame: Frame, step: Instruction, owner: object) -> None:
+    is_flagged = versions.LOAD_ATTR_LOADS_METHODS and _arg(step) & 1
+    is_method = step.opname == "LOAD_METHOD" or is_flagged
     _push_callable(frame, attributes.attribute(owner, step.argval), is_method)
 
 
-@_on("LOAD_SUPER_ATTR", 3, gives=False)
-def _read_inherited(frame: Any, step: Any, _: Any, kind: Any, owner: Any) -> None:
-    _push_callable(
-        frame, attributes.attribute(calls.call(super, kind, owner), step.argval), step.arg & 1
-    )
+@_opcode("STORE_ATTR", 2, gives=False)
+def _write_attribute(frame: Frame, step: Instruction, new: object, owner: object) -> None:
+    attributes.set_attribute(owner, step.argval, new)
 
 
-@_on("BINARY_SUBSCR", 2)
-def _subscript(frame: Any, step: Any, container: Any, key: Any) -> Any:
-    # In `a[mask] += 1` both stay on the stack, for the assignment.
+@_opcode("LOAD_SUPER_ATTR", 3, gives=False)
+def _read_inherited(
+    frame: Frame, step: Instruction, _: object, kind: object, owner: object
+) -> None:
+    found = attributes.attribute(calls.call(super, kind, owner), step.argval)
+    _push_callable(frame, found, _arg(step) & 1)
+
+
+@_opcode("BINARY_SUBSCR", 2)
+def _subscript(frame: Frame, step: Instruction, container: object, key: object) -> object:
+    # `a[mask] += 1` is done in place, without gathering the items. It can be told by two COPYs,
+    # which leave the array and the mask on the stack for the assignment.
     if len(frame.stack) > 1 and frame.stack[-2] is container and frame.stack[-1] is key:
         previous = frame.program.code.co_code[step.offset - 4 : step.offset : 2]
-        if all(dis.opname[opcode] == "COPY" for opcode in previous) and (
-            masked := indexing.masked(container, key)
-        ):
+        is_update = all(dis.opname[opcode] == "COPY" for opcode in previous)
+        if is_update and (masked := indexing.masked(container, key)):
             return masked
     return subscripts.get_item(container, key)
 
 
-@_on("BINARY_OP COMPARE_OP", 2)
-def _binary(frame: Any, step: Any, a: Any, b: Any) -> Any:
+@_opcode("STORE_SUBSCR", 3, gives=False)
+def _write_item(frame: Frame, step: Instruction, new: object, owner: object, key: object) -> None:
+    subscripts.set_item(owner, key, new)
+
+
+@_opcode("STORE_SLICE", 4, gives=False)
+def _write_slice(frame: Frame, step: Instruction, new: object, x: object, *ends: object) -> None:
+    subscripts.set_item(x, slice(*ends), new)
+
+
+@_opcode("DELETE_SUBSCR", 2, gives=False)
+def _delete_item(frame: Frame, step: Instruction, owner: object, key: object) -> None:
+    calls.call_method(owner, "__delitem__", key)
+
+
+@_opcode("BINARY_OP COMPARE_OP", 2)
+def _binary(frame: Frame, step: Instruction, a: object, b: object) -> object:
     if step.opname == "COMPARE_OP":
         result = operators.binary(getattr(operator, _SYMBOLS[step.argval]), a, b)
         return operators.truth(result) if step.argrepr.startswith("bool") else result
@@ -268,13 +304,13 @@ def _binary(frame: Any, step: Any, a: Any, b: Any) -> Any:
     return (operators.in_place if step.argrepr.endswith("=") else operators.binary)(function, a, b)
 
 
-@_on("UNARY_NEGATIVE UNARY_POSITIVE UNARY_INVERT", 1)
-def _unary(frame: Any, step: Any, value: Any) -> Any:
+@_opcode("UNARY_NEGATIVE UNARY_POSITIVE UNARY_INVERT", 1)
+def _unary(frame: Frame, step: Instruction, value: object) -> object:
     return operators.unary(_UNARY[step.opname.rpartition("_")[2]], value)
 
 
-@_on("CALL_INTRINSIC_1", 1)
-def _intrinsic(frame: Any, step: Any, value: Any) -> Any:
+@_opcode("CALL_INTRINSIC_1", 1)
+def _intrinsic(frame: Frame, step: Instruction, value: object) -> object:
     if step.argrepr == "INTRINSIC_LIST_TO_TUPLE":
         return calls.call(tuple, value)
     if step.argrepr == "INTRINSIC_UNARY_POSITIVE":
@@ -282,13 +318,13 @@ def _intrinsic(frame: Any, step: Any, value: Any) -> Any:
     raise Unsupported(f"rules cannot use this kind of expression ({step.argrepr})")
 
 
-@_on("BUILD_MAP", lambda arg: 2 * arg)
-def _build_dict(frame: Any, step: Any, *items: Any) -> Any:
+@_opcode("BUILD_MAP", lambda arg: 2 * arg)
+def _build_dict(frame: Frame, step: Instruction, *items: object) -> object:
     return calls.call(mappings.Dict, tuple(zip(items[::2], items[1::2], strict=True)))
 
 
-@_on("BUILD_CONST_KEY_MAP", lambda arg: arg + 1)
-def _build_keyed_dict(frame: Any, step: Any, *items: Any) -> Any:
+@_opcode("BUILD_CONST_KEY_MAP", lambda arg: arg + 1)
+def _build_keyed_dict(frame: Frame, step: Instruction, *items: Any) -> object:
     return calls.call(mappings.Dict, tuple(zip(items[-1], items[:-1], strict=True)))
 
 
@@ -300,28 +336,31 @@ _ADDERS = {
 }
 
 
-def _add(frame: Any, step: Any, *items: Any) -> None:
-    calls.call_method(frame.stack[-step.arg], _ADDERS.get(step.opname, "update"), *items)
+def _add_to_display(frame: Frame, step: Instruction, *items: object) -> None:
+    """Add to the list, set or dict that a display or comprehension is building on the stack."""
+    calls.call_method(frame.stack[-_arg(step)], _ADDERS.get(step.opname, "update"), *items)
 
 
-_on("LIST_APPEND LIST_EXTEND SET_ADD SET_UPDATE DICT_UPDATE DICT_MERGE", 1, gives=False)(_add)
-_on("MAP_ADD", 2, gives=False)(_add)
+_opcode("LIST_APPEND LIST_EXTEND SET_ADD SET_UPDATE DICT_UPDATE DICT_MERGE", 1, gives=False)(
+    _add_to_display
+)
+_opcode("MAP_ADD", 2, gives=False)(_add_to_display)
 
 
-@_on("UNPACK_SEQUENCE UNPACK_EX", 1, gives=False)
-def _unpack(frame: Any, step: Any, value: Any) -> None:
-    before, after = (
-        (step.arg & 255, step.arg >> 8) if step.opname == "UNPACK_EX" else (step.arg, None)
-    )
+@_opcode("UNPACK_SEQUENCE UNPACK_EX", 1, gives=False)
+def _unpack(frame: Frame, step: Instruction, value: object) -> None:
+    # How many names come before the starred one, and how many after it if there is one.
+    before, after = _arg(step), None
+    if step.opname == "UNPACK_EX":
+        after, before = divmod(before, 256)
 
-    def unpack(items: Any) -> tuple[Any, ...]:
+    def unpack(items: object) -> tuple[object, ...]:
         if not sequences.is_sequence(items):
             items = sequences.collected(items)
         size, wanted = sequences.length(items), before + (after or 0)
         fits = equal(size, wanted) if after is None else size >= wanted
-        trace().require(
-            fits, ValueError, f"cannot unpack this: expected {wanted} values, got ", size
-        )
+        message = f"cannot unpack this: expected {wanted} values, got "
+        trace().require(fits, ValueError, message, size)
         first = [sequences.item_at(items, index) for index in range(before)]
         if after is None:
             return tuple(first)
@@ -332,25 +371,27 @@ def _unpack(frame: Any, step: Any, value: Any) -> None:
     frame.stack += [POISON] * count if value is POISON else control.resolved(unpack, value)[::-1]
 
 
-@_on("KW_NAMES", gives=False)
-def _name_keywords(frame: Any, step: Any) -> None:
-    frame.keywords = frame.program.code.co_consts[step.arg]
+@_opcode("KW_NAMES", gives=False)
+def _name_keywords(frame: Frame, step: Instruction) -> None:
+    frame.keywords = frame.program.code.co_consts[_arg(step)]
 
 
-def _call(frame: Any, step: Any, *operands: Any) -> Any:
+def _call(frame: Frame, step: Instruction, *operands: Any) -> object:
     function, *args = (operand for operand in operands if operand is not _NULL)
     names = args.pop() if step.opname == "CALL_KW" else frame.keywords
     frame.keywords, cut = (), len(args) - len(names)
     return calls.call(function, *args[:cut], **dict(zip(names, args[cut:], strict=True)))
 
 
-_on("CALL", lambda arg: arg + 2)(_call)
-_on("CALL_KW", lambda arg: arg + 3)(_call)
+_opcode("CALL", lambda arg: arg + 2)(_call)
+_opcode("CALL_KW", lambda arg: arg + 3)(_call)
 
 
-@_on("CALL_FUNCTION_EX", lambda arg: 4 if versions.CALL_EX_ALWAYS_HAS_KEYWORDS else 3 + (arg & 1))
-def _call_unpacked(frame: Any, step: Any, *operands: Any) -> Any:
-    def call(function: Any, args: Any, keywords: Any = None) -> Any:
+@_opcode(
+    "CALL_FUNCTION_EX", lambda arg: 4 if versions.CALL_EX_ALWAYS_HAS_KEYWORDS else 3 + (arg & 1)
+)
+def _call_unpacked(frame: Frame, step: Instruction, *operands: object) -> object:
+    def call(function: object, args: object, keywords: object = None) -> object:
         if (items := sequences.known_items(args)) is None:
             return calls.call_with_unknown_count(function, args)
         return calls.call(function, *items, **operators.known_mapping(keywords or {}))
@@ -359,50 +400,51 @@ def _call_unpacked(frame: Any, step: Any, *operands: Any) -> Any:
     return POISON if any(x is POISON for x in given) else control.resolved(call, *given)
 
 
-@_on("MAKE_FUNCTION", lambda arg: 1 + (arg or 0).bit_count())
-def _make_function(frame: Any, step: Any, *operands: Any) -> Closure:
+@_opcode("MAKE_FUNCTION", lambda arg: 1 + arg.bit_count())
+def _make_function(frame: Frame, step: Instruction, *operands: Any) -> Closure:
     closure = Closure(operands[-1], frame.closure.outer)
-    flags = [flag for flag in (1, 2, 4, 8) if (step.arg or 0) & flag]
+    flags = [flag for flag in (1, 2, 4, 8) if _arg(step) & flag]
     for flag, part in zip(flags, operands, strict=False):
         closure = _with_part(closure, flag, part)
     return closure
 
 
-@_on("SET_FUNCTION_ATTRIBUTE", 2)
-def _set_function_part(frame: Any, step: Any, part: Any, closure: Closure) -> Closure:
-    return _with_part(closure, step.arg, part)
+@_opcode("SET_FUNCTION_ATTRIBUTE", 2)
+def _set_function_part(frame: Frame, step: Instruction, part: object, closure: Closure) -> Closure:
+    return _with_part(closure, _arg(step), part)
 
 
-def _with_part(closure: Any, flag: int, part: Any) -> Closure:
-    name = _FUNCTION_PARTS[flag]
-    return (
-        replace(closure, **{name: operators.known_mapping(part) if flag == 2 else part})
-        if name
-        else closure
-    )
+def _with_part(closure: Closure, flag: int, part: Any) -> Closure:
+    if not (name := _FUNCTION_PARTS[flag]):
+        return closure
+    if name == "keyword_defaults":
+        part = operators.known_mapping(part)
+    return replace(closure, **{name: part})
 
 
-@_on("RETURN_VALUE", 1)
-def _return(frame: Any, step: Any, value: Any) -> None:
+@_opcode("RETURN_VALUE", 1)
+def _return(frame: Frame, step: Instruction, value: object) -> None:
     raise frame.give_back(value)
 
 
-_on("RETURN_CONST")(lambda frame, step: _return(frame, step, step.argval))
-_on("YIELD_VALUE", 1)(lambda frame, step, value: frame.on_yield(value) and None)
+_opcode("RETURN_CONST")(lambda frame, step: _return(frame, step, step.argval))
+_opcode("YIELD_VALUE", 1)(lambda frame, step, value: frame.on_yield(value) and None)
 
 
-@_on("GET_ITER GET_YIELD_FROM_ITER", 1, gives=False)
-def _start_iterating(frame: Any, step: Any, items: Any) -> None:
+@_opcode("GET_ITER GET_YIELD_FROM_ITER", 1, gives=False)
+def _start_iterating(frame: Frame, step: Instruction, items: object) -> None:
     """An iterable stands for its own iterator. A `yield from` is run to its end here."""
-    if step.opname == "GET_YIELD_FROM_ITER" or step.arg:  # GET_ITER has an argument only for that.
+    # Newer Pythons mark a `yield from` by giving GET_ITER an argument.
+    if step.opname == "GET_YIELD_FROM_ITER" or step.arg:
+        assert frame.on_yield is not None
         sequences.for_each(items, frame.on_yield)
         items = None
     frame.stack += [items, *[_NULL] * (versions.ITERATOR_SLOTS - 1)]
 
 
-@_on("RAISE_VARARGS", int)
-def _raise(frame: Any, step: Any, *operands: Any) -> None:
-    handled = [item.error for item in frame.stack if isinstance(item, _Handling)]
+@_opcode("RAISE_VARARGS", int)
+def _raise(frame: Frame, step: Instruction, *operands: Any) -> None:
+    handled = [item.error for item in frame.stack if isinstance(item, _Caught)]
     if not operands and not handled:
         raise Unsupported("a bare raise must be inside its except")
     error = operands[0] if operands else handled[-1]
@@ -412,28 +454,35 @@ def _raise(frame: Any, step: Any, *operands: Any) -> None:
     raise Ended() if error is POISON else trace().throw(error)
 
 
-_on("RERAISE", 1)(_raise)
+_opcode("RERAISE", 1)(_raise)
 
 
-@_on("PUSH_EXC_INFO", 1, gives=False)
-def _enter_handler(frame: Any, step: Any, error: Any) -> None:
-    frame.stack += [_Handling(error), error]
+@_opcode("PUSH_EXC_INFO", 1, gives=False)
+def _enter_handler(frame: Frame, step: Instruction, error: Raised | Choice) -> None:
+    frame.stack += [_Caught(error), error]
 
 
-_on("POP_EXCEPT", 1, gives=False)(lambda *_: None)
+_opcode("POP_EXCEPT", 1, gives=False)(lambda *_: None)
 
 
-@_on("BEFORE_WITH LOAD_SPECIAL", 1, gives=False)
-def _enter_context(frame: Any, step: Any, manager: Any) -> None:
-    if manager is not calls.NOTHING and manager is not POISON:
+@_opcode("BEFORE_WITH LOAD_SPECIAL", 1, gives=False)
+def _enter_context(frame: Frame, step: Instruction, manager: object) -> None:
+    if manager is not calls.do_nothing and manager is not POISON:
         raise Unsupported("rules can use `with` only for np.errstate")
-    frame.stack += [calls.NOTHING, None if step.opname == "BEFORE_WITH" else _NULL]
+    frame.stack += [calls.do_nothing, None if step.opname == "BEFORE_WITH" else _NULL]
 
 
-@_on("MATCH_CLASS", 3)
-def _match_class(frame: Any, step: Any, subject: Any, kind: Any, names: Any) -> Any:
-    fields = (*getattr(kind, "__match_args__", ())[: step.arg], *names)
-    if len(fields) < step.arg + len(names):
+@_opcode("MATCH_SEQUENCE")
+def _match_sequence(frame: Frame, step: Instruction) -> object:
+    return calls.call(isinstance, frame.stack[-1], (tuple, list, range))
+
+
+@_opcode("MATCH_CLASS", 3)
+def _match_class(
+    frame: Frame, step: Instruction, subject: object, kind: object, names: tuple[str, ...]
+) -> object:
+    fields = (*getattr(kind, "__match_args__", ())[: _arg(step)], *names)
+    if len(fields) < _arg(step) + len(names):
         raise Unsupported("rules cannot match this class by position")
     matches = calls.call(isinstance, subject, kind)
     return control.branch(

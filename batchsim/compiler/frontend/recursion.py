@@ -24,7 +24,7 @@ from batchsim.compiler.values.numbers import INT, Num, Size, operand
 from batchsim.compiler.values.refs import Ref
 from batchsim.compiler.values.types import AbstractType, Known
 
-_INLINED = 3  # Levels, before giving up on a depth that is a constant.
+_INLINED = 3  # Levels of calls that are run in place, in case the depth proves to be a constant.
 _DEEPEST = 1000  # As in Python.
 _MOST_ATTEMPTS = 12
 
@@ -33,7 +33,7 @@ _MOST_ATTEMPTS = 12
 class Recursion:
     function: Function
     refs: list[Ref]
-    """All that it can reach."""
+    """Every list, object and cell that it can reach."""
     merge: Merge
     takes: AbstractType
     """The type of its arguments and those Refs' contents, at every call so far."""
@@ -42,21 +42,23 @@ class Recursion:
 
 
 def is_needed(closure: Closure) -> bool:
+    """Whether a call of `closure` must be a real call, and cannot be run in place.
+
+    When that is first found out, the path ends, and the next attempt at compiling knows it.
+    """
     now, code = trace(), closure.code
     if code in now.findings.recursive:
         return True
     places = [place for place, frame in enumerate(now.frames) if frame.program.code is code]
-    if (
-        len(places) >= _INLINED
-        and marks.is_users(code)
-        and any(f.has_branched for f in now.frames[places[0] :])
-    ):
+    is_deep = len(places) >= _INLINED and marks.is_users(code)
+    if is_deep and any(frame.has_branched for frame in now.frames[places[0] :]):
         now.findings.recursive.add(code)
         raise Ended
     return False
 
 
-def call(closure: Closure, arguments: tuple[Any, ...]) -> Any:
+def call(closure: Closure, arguments: tuple[object, ...]) -> object:
+    """Emit a real call. The outermost one also emits the function."""
     now = trace()
     if now.is_handled():
         raise Unsupported("a function that calls itself cannot be inside try")
@@ -83,6 +85,7 @@ def call(closure: Closure, arguments: tuple[Any, ...]) -> Any:
 
 
 def _reachable(value: object, found: dict[Ref, None]) -> dict[Ref, None]:
+    """Add every Ref in `value` to `found`, which serves as an ordered set."""
     if isinstance(value, Ref):
         if value in found:
             return found
@@ -102,7 +105,8 @@ def _emit_function(recursion: Recursion) -> None:
     now, function, merge = trace(), recursion.function, recursion.merge
     function.clear()
     with now.inside(function), suppress(Ended):
-        now.loop_starts.append(-1)  # Its arrays outlast it, and would fill the stack.
+        # As if inside a loop, so that the arrays that it passes on go to the arena, not the stack.
+        now.loop_starts.append(-1)
         words = Buffer(Space.POINTER, "i64", base=function.parameters["words"])
         closure, arguments = _receive(recursion, recursion.takes, words)
         now.seal(merge.take_copies())  # A change to one would not reach the caller's original.
@@ -112,7 +116,7 @@ def _emit_function(recursion: Recursion) -> None:
         now.give_back(NULL)
 
 
-def _emit_call(recursion: Recursion, closure: Closure, arguments: object, depth: Size) -> Any:
+def _emit_call(recursion: Recursion, closure: Closure, arguments: object, depth: Size) -> object:
     now, merge = trace(), recursion.merge
     now.require(depth < _DEEPEST, RecursionError, "maximum recursion depth exceeded")
     state = _state(recursion.refs, closure, arguments)
@@ -120,6 +124,7 @@ def _emit_call(recursion: Recursion, closure: Closure, arguments: object, depth:
     size = max(len(kind.leaf_types(merge)) for kind in (recursion.takes, recursion.gives) if kind)
     words, logged = Buffer(Space.STACK, "i64", size), len(now.events)
     _send(recursion, recursion.takes, state, words)
+    # The callee may read and write any array whose address it has just been sent.
     lent = [event.subject for event in now.events[logged:] if event.use is Use.READ]
     now.events += [Event(use, memory) for use in (Use.WRITE, Use.READ) for memory in lent]
     place, own = now.address(words), now.function.parameters
@@ -135,12 +140,14 @@ def _emit_call(recursion: Recursion, closure: Closure, arguments: object, depth:
 
 
 def _send(recursion: Recursion, kind: AbstractType, state: Known, words: Buffer) -> None:
+    """Store the leaves of `state` in `words`, for `_receive` on the other side of a call."""
     for place, leaf in enumerate(recursion.merge.flatten(kind, state.value)):
         trace().store(words, constant("i64", place), leaf)
     trace().seal(ref for originals in recursion.merge.take_originals() for ref in originals)
 
 
 def _receive(recursion: Recursion, kind: AbstractType, words: Buffer) -> Any:
+    """Load what `_send` stored: update the Refs' contents, and give the other values."""
     now, merge = trace(), recursion.merge
     types = enumerate(kind.leaf_types(merge))
     leaves = [now.load(words, constant("i64", place), leaf) for place, leaf in types]

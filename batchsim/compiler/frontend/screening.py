@@ -4,7 +4,6 @@ import dis
 import random
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,10 @@ _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.ran
 
 
 def screen(function: FunctionType) -> None:
-    """For a function that runs uncompiled. The interpreter meets these as it goes."""
+    """Raise RuleError if the function assigns to a shared variable or names a random stream.
+
+    This is for rules that run uncompiled. In others, the interpreter refuses the same things.
+    """
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     outer = {name: cell.cell_contents for name, cell in cells}
     value, label = None, ""
@@ -37,6 +39,7 @@ def screen(function: FunctionType) -> None:
 
 
 def instructions(function: FunctionType) -> Iterator[tuple[dis.Instruction, Line]]:
+    """Those of the function and of all that is nested in it, each with its line."""
     for code in code_objects(function.__code__):
         for step in dis.get_instructions(code):
             number = step.positions and step.positions.lineno
@@ -44,7 +47,8 @@ def instructions(function: FunctionType) -> Iterator[tuple[dis.Instruction, Line
                 yield step, Line(code.co_filename, number or code.co_firstlineno)
 
 
-def is_random(value: Any) -> bool:
+def is_random(value: object) -> bool:
+    """Whether it is Python's or NumPy's random module, or a generator or function from one."""
     if value is random or value is np.random or isinstance(value, _GENERATORS):
         return True
     if not callable(value):

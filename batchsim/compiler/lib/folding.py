@@ -1,8 +1,9 @@
 """Letting Python itself work out a call whose arguments do not depend on the lane."""
 
 import enum
+import functools
 import warnings
-from collections.abc import ItemsView, Iterator, KeysView, ValuesView
+from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from itertools import islice
 from types import ModuleType, UnionType
 from typing import Any
@@ -23,18 +24,21 @@ _IMPURE = {"open", "input", "exec", "eval", "compile", "id", "hash", "globals", 
 _IMPURE |= {"dir", "delattr", "load", "loadtxt", "genfromtxt", "fromfile", "save", "savetxt"}
 _CHANGING = {"append", "extend", "insert", "remove", "pop", "clear", "sort", "reverse", "update"}
 _CHANGING |= {"add", "discard", "popitem", "setdefault", "__setitem__", "__delitem__"}
-_DATA = (int, float, complex, str, bytes, range, np.ndarray, np.generic, np.dtype, enum.Enum)
-_DATA += (set, frozenset, type(None), type(...), np.finfo, np.iinfo, UnionType)  # type: ignore[assignment]
+_DATA: tuple[type, ...] = (int, float, complex, str, bytes, range, set, frozenset, enum.Enum)
+_DATA += (np.ndarray, np.generic, np.dtype, np.finfo, np.iinfo, type(None), type(...), UnionType)
 _LONGEST = 100_000
 
 
-def is_pure(function: Any) -> bool:
+def is_pure(function: object) -> bool:
+    """Whether a library function may be called while compiling, in place of in each lane.
+
+    Raises Forbidden for a method that would change a constant, such as a global list's `append`.
+    """
     name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
     if isinstance(owner, list | dict | set) and name in _CHANGING:
         kind = type(owner).__name__
-        raise Forbidden(
-            f"{name} would change a {kind} that all lanes share: keep what changes in State"
-        )
+        message = f"{name} would change a {kind} that all lanes share: keep what changes in State"
+        raise Forbidden(message)
     if owner is not None and not isinstance(owner, ModuleType):
         return isinstance(owner, np.ufunc) or is_plain(owner)
     module = (getattr(function, "__module__", None) or "builtins").lstrip("_").partition(".")[0]
@@ -43,21 +47,19 @@ def is_pure(function: Any) -> bool:
 
 
 def is_plain(value: object) -> bool:
-    """Whether it is a constant, and runs none of the user's code."""
+    """Whether it is a constant that Python can work on without running any of the user's code."""
     if isinstance(value, _DATA):
         return True
     if isinstance(value, tuple | list | slice | dict):
         parts = parts_of(dict(value) if isinstance(value, dict) else value)
         return parts is not None and all(map(is_plain, parts))
-    return (
-        is_constant(value)
-        and callable(value)
-        and (isinstance(value, np.ufunc) or is_library(value))
-    )
+    if not (is_constant(value) and callable(value)):
+        return False
+    return isinstance(value, np.ufunc) or is_library(value)
 
 
 def settled(value: object) -> Any:
-    """The real list or array, if its items are all known. Otherwise this raises Varies."""
+    """`value` with real lists and arrays for the rule's own. Raises Varies if an item varies."""
     if is_plain(value):
         return value
     if isinstance(value, AbstractValue):
@@ -67,28 +69,19 @@ def settled(value: object) -> Any:
     raise Varies
 
 
-def fold(function: Any, /, *args: Any, **keywords: Any) -> Any:
+def fold(function: Callable[..., object], /, *args: object, **keywords: object) -> object:
+    """Make the call now, without warnings, and give its result as the lane's own."""
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return adopted(function(*args, **keywords))
 
 
-def adopted(value: Any) -> Any:
-    """A new result, as the lane's own, so that a rule can change it."""
-    if isinstance(value, np.ndarray):
-        if value.flags.writeable and value.dtype == complex:
-            parts = (visiting.fresh_copy(part.copy()) for part in (value.real, value.imag))
-            return trace().call(ComplexArray, *parts)
-        is_own = value.flags.writeable and value.dtype.kind in "biuf"
-        return visiting.fresh_copy(value) if is_own else value
-    if type(value) is list:
-        return ListRef.of(map(adopted, value))
-    if isinstance(value, tuple):
-        return tuple.__new__(type(value), map(adopted, value))
-    if type(value) is dict:
-        return trace().call(dict, tuple((key, adopted(item)) for key, item in value.items()))
-    if type(value) is set:
-        return trace().call(set, tuple(value))
+@functools.singledispatch
+def adopted(value: object) -> object:
+    """Turn a result that Python has just made into the lane's own, so that a rule can change it.
+
+    A subclass of list, dict or set stays a constant, since the library lacks its methods.
+    """
     if isinstance(value, KeysView | ValuesView | ItemsView):
         return tuple(value)
     if isinstance(value, Iterator):
@@ -96,3 +89,35 @@ def adopted(value: Any) -> Any:
             raise Unsupported(f"an iterator of constants may have at most {_LONGEST:,} items")
         return trace().call(iter, items)
     return value
+
+
+@adopted.register
+def _array(value: np.ndarray) -> object:
+    if not value.flags.writeable:  # Such as a view of a constant.
+        return value
+    if value.dtype == complex:
+        parts = (visiting.fresh_copy(part.copy()) for part in (value.real, value.imag))
+        return trace().call(ComplexArray, *parts)
+    return visiting.fresh_copy(value) if value.dtype.kind in "biuf" else value
+
+
+@adopted.register
+def _tuple(value: tuple) -> object:
+    return tuple.__new__(type(value), map(adopted, value))
+
+
+@adopted.register
+def _list(value: list) -> object:
+    return ListRef.of(map(adopted, value)) if type(value) is list else value
+
+
+@adopted.register
+def _dict(value: dict) -> object:
+    if type(value) is not dict:
+        return value
+    return trace().call(dict, tuple((key, adopted(item)) for key, item in value.items()))
+
+
+@adopted.register
+def _set(value: set) -> object:
+    return trace().call(set, tuple(value)) if type(value) is set else value

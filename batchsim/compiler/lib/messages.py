@@ -4,7 +4,7 @@ import builtins
 import functools
 import re
 import string
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,18 +20,26 @@ from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import Num
 
 _LARGEST_SHOWN = 32
-_CONVERSIONS: dict[str, Any] = {"s": str, "r": repr, "a": ascii, "": lambda value: value}
+_CONVERSIONS: dict[str, Callable[[object], object]] = {
+    "s": str,
+    "r": repr,
+    "a": ascii,
+    "": lambda value: value,
+}
 
 
-class _Later(NamedTuple):
+class _Deferred(NamedTuple):
     """`finish(*parts)`, once the numbers in `parts` are known."""
 
-    finish: Any
-    parts: tuple[Any, ...] = ()
-    dtype: Any = None
+    finish: Callable[..., object]
+    parts: tuple[object, ...] = ()
+    dtype: np.dtype | None = None
+    """If given, `finish` takes one number of this type, which the failed check has recorded."""
 
 
 class _Unknown(str):
+    """Shown in the place of a value that a failed check cannot record, whatever the format."""
+
     def __format__(self, spec: str) -> str:
         return "…"
 
@@ -41,7 +49,8 @@ class _Unknown(str):
 _UNKNOWN = _Unknown("…")
 
 
-def formatted(value: Any, conversion: str = "", spec: Any = "") -> Any:
+def formatted(value: object, conversion: str = "", spec: Any = "") -> object:
+    """One field of an f-string: a real string for a constant, and otherwise a Text."""
     if value is POISON:
         return value
     if is_plain((value, spec)):
@@ -49,10 +58,10 @@ def formatted(value: Any, conversion: str = "", spec: Any = "") -> Any:
     return Text(((value, conversion, spec),))
 
 
-def joined(pieces: Any) -> Any:
-    return (
-        "".join(pieces) if is_constant(tuple(pieces)) else Text(tuple((x, "", "") for x in pieces))
-    )
+def joined(pieces: Sequence[Any]) -> str | Text:
+    if is_constant(tuple(pieces)):
+        return "".join(pieces)
+    return Text(tuple((piece, "", "") for piece in pieces))
 
 
 intrinsic(str)(lambda value: formatted(value, "s"))
@@ -60,28 +69,28 @@ intrinsic(repr)(lambda value: formatted(value, "r"))
 intrinsic(builtins.format)(lambda value, spec="": formatted(value, "", spec))
 
 
-def with_fields(template: str, /, *args: Any, **keywords: Any) -> Any:
+def with_fields(template: str, /, *args: object, **keywords: object) -> str | Text:
     """`str.format`."""
-    pieces, following = [], iter(args)
+    pieces: list[object] = []
+    following = iter(args)
     for text, name, spec, conversion in string.Formatter().parse(template):
         pieces.append(text)
         if name is not None:
-            value = (
-                args[int(name)] if name.isdigit() else keywords[name] if name else next(following)
-            )
+            if name.isdigit():
+                value = args[int(name)]
+            else:
+                value = keywords[name] if name else next(following)
             pieces.append(formatted(value, conversion or "", spec))
     return joined(pieces)
 
 
-def with_percent(template: str, values: Any) -> Any:
+def with_percent(template: str, values: object) -> Text:
+    """`template % values`."""
     following = iter(values if isinstance(values, tuple) else (values,))
     parts = re.split(r"(%[^a-zA-Z%]*[a-zA-Z])", template)
-    return Text(
-        tuple(
-            (next(following), "%", part) if n % 2 else (part, "", "")
-            for n, part in enumerate(parts)
-        )
-    )
+    # Plain text and specifiers alternate.
+    pieces = [(next(following), "%", x) if n % 2 else (x, "", "") for n, x in enumerate(parts)]
+    return Text(tuple(pieces))
 
 
 @functools.singledispatch
@@ -91,32 +100,32 @@ def describe(value: object, payload: list[Node]) -> object:
 
 
 @describe.register
-def _number(value: Num, payload: list[Node]) -> _Later:
+def _number(value: Num, payload: list[Node]) -> _Deferred:
     payload.append(value.node)
-    return _Later(value.python_type, dtype=value.dtype)
+    return _Deferred(value.python_type, dtype=value.dtype)
 
 
 @describe.register
-def _text(value: Text, payload: list[Node]) -> _Later:
-    return _later(lambda *pieces: "".join(_piece(*each) for each in pieces), value.pieces, payload)
+def _text(value: Text, payload: list[Node]) -> _Deferred:
+    return _defer(lambda *pieces: "".join(_piece(*each) for each in pieces), value.pieces, payload)
 
 
 @describe.register
-def _tuple(value: tuple, payload: list[Node]) -> _Later:
-    return _later(lambda *items: with_parts(value, items), value, payload)
+def _tuple(value: tuple, payload: list[Node]) -> _Deferred:
+    return _defer(lambda *items: with_parts(value, items), value, payload)
 
 
 @describe.register
 def _choice(value: Choice, payload: list[Node]) -> object:
     if any(isinstance(option, Array) for option in value.options):  # Only one of them exists.
         return _UNKNOWN
-    return _later(lambda tag, *options: options[tag], (value.tag, *value.options), payload)
+    return _defer(lambda tag, *options: options[tag], (value.tag, *value.options), payload)
 
 
 @describe.register
 def _list(value: ListRef, payload: list[Node]) -> object:
     items = value.known_items()
-    return _UNKNOWN if items is None else _later(lambda *items: list(items), items, payload)
+    return _UNKNOWN if items is None else _defer(lambda *items: list(items), items, payload)
 
 
 @describe.register
@@ -124,15 +133,18 @@ def _array(value: Array, payload: list[Node]) -> object:
     if not is_static(*value.shape) or value.size > _LARGEST_SHOWN:
         return _UNKNOWN
     items = [value.get(*index) for index in np.ndindex(value.shape)]
-    return _later(lambda *items: np.array(items, value.dtype).reshape(value.shape), items, payload)
+    return _defer(lambda *items: np.array(items, value.dtype).reshape(value.shape), items, payload)
 
 
-def _later(finish: Callable[..., object], parts: Iterable[object], payload: list[Node]) -> _Later:
-    return _Later(finish, tuple(describe(part, payload) for part in parts))
+def _defer(
+    finish: Callable[..., object], parts: Iterable[object], payload: list[Node]
+) -> _Deferred:
+    return _Deferred(finish, tuple(describe(part, payload) for part in parts))
 
 
-def rendered(template: Any, words: Iterator[bytes]) -> Any:
-    if not isinstance(template, _Later):
+def rendered(template: object, words: Iterator[bytes]) -> Any:
+    """Fill in a template from `describe`, with the `words` that the failed check recorded."""
+    if not isinstance(template, _Deferred):
         return template
     if template.dtype is not None:
         number = np.frombuffer(next(words), template.dtype, 1)
@@ -140,5 +152,5 @@ def rendered(template: Any, words: Iterator[bytes]) -> Any:
     return template.finish(*[rendered(part, words) for part in template.parts])
 
 
-def _piece(value: Any, conversion: str, spec: str) -> str:
+def _piece(value: object, conversion: str, spec: str) -> str:
     return spec % (value,) if conversion == "%" else format(_CONVERSIONS[conversion](value), spec)

@@ -1,56 +1,62 @@
-"""Which code stands for which library function."""
+"""For each library function, the intrinsic or overload that implements it in rules."""
 
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-_F = TypeVar("_F", bound=Callable[..., Any])
+_F = TypeVar("_F", bound=Callable[..., object])
 
 
-class StandIn(NamedTuple):
-    function: Any
+class Implementation(NamedTuple):
+    function: Callable[..., object]
     is_intrinsic: bool
     folds: bool
     """Whether the original may simply be called, when all its arguments are constants."""
     resolves: bool = True
-    """Whether it is run once for each option of a Choice."""
+    """Of an intrinsic: whether it is called for each option of a Choice, or given the Choice."""
 
-    def takes(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+    def takes(self, args: tuple[object, ...], keywords: dict[str, object]) -> bool:
+        """Whether its signature accepts these arguments."""
         return _binds(self.function, len(args), tuple(keywords))
 
 
-_STAND_INS: dict[Any, StandIn] = {}
+_IMPLEMENTATIONS: dict[object, Implementation] = {}
 
 
-def intrinsic(*originals: Any, folds: bool = True, resolves: bool = True) -> Callable[[_F], _F]:
-    """Without `originals` it is a primitive, which overloads call by its own name."""
+def intrinsic(*originals: object, folds: bool = True, resolves: bool = True) -> Callable[[_F], _F]:
+    """Register a function that emits code for calls of `originals`.
+
+    Without `originals` it is registered for itself, so that overloads can call it by name.
+    """
 
     def register(function: _F) -> _F:
-        stand_in = StandIn(function, True, folds and bool(originals), resolves)
-        _STAND_INS.update(dict.fromkeys(originals or [function], stand_in))
+        implementation = Implementation(function, True, folds and bool(originals), resolves)
+        _IMPLEMENTATIONS.update(dict.fromkeys(originals or [function], implementation))
         return function
 
     return register
 
 
-def overload(*originals: Any, folds: bool = True) -> Callable[[_F], _F]:
+def overload(*originals: object, folds: bool = True) -> Callable[[_F], _F]:
+    """Register plain Python, which the interpreter runs in place of `originals`."""
+
     def register(function: _F) -> _F:
-        _STAND_INS.update(dict.fromkeys(originals, StandIn(function, False, folds)))
+        _IMPLEMENTATIONS.update(dict.fromkeys(originals, Implementation(function, False, folds)))
         return function
 
     return register
 
 
-def stand_in_for(function: Any) -> StandIn | None:
+def implementation_of(function: object) -> Implementation | None:
     try:
-        return _STAND_INS.get(function)
+        return _IMPLEMENTATIONS.get(function)
     except TypeError:  # It cannot be hashed.
         return None
 
 
 @functools.cache
-def _binds(function: Any, count: int, names: tuple[str, ...]) -> bool:
+def _binds(function: Callable[..., object], count: int, names: tuple[str, ...]) -> bool:
     try:
         inspect.signature(function).bind(*range(count), **dict.fromkeys(names))
     except TypeError:

@@ -11,7 +11,7 @@ from batchsim.compiler.errors import Forbidden
 from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.numpy import complex_functions, indexing
 from batchsim.compiler.lib.numpy.construction import as_array, is_array
-from batchsim.compiler.lib.operators import find, on_options, special
+from batchsim.compiler.lib.operators import find, on_options, operator_method
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.arrays import Array, is_static
@@ -28,9 +28,9 @@ from batchsim.compiler.values.sequences import Range
 
 
 @on_options
-def get_item(container: Any, key: Any) -> Any:
+def get_item(container: object, key: object) -> object:
     is_constants = not isinstance(container, AbstractValue | dict) and folding.is_plain(key)
-    if is_constants and not special(container, "getitem"):
+    if is_constants and not operator_method(container, "getitem"):
         return _by_python(container, key)
     return _get(complex_functions.lifted(container), key)
 
@@ -39,7 +39,7 @@ intrinsic(operator.getitem)(lambda container, key: get_item(container, key))
 
 
 def _by_python(container: Any, key: object) -> object:
-    """A list or array that the subscript makes becomes the rule's own, which it may change."""
+    """Index a constant with a constant. A new list or array becomes the lane's own, to change."""
     result = container[key]
     if isinstance(container, tuple | list) and not isinstance(key, slice):
         return result
@@ -49,8 +49,8 @@ def _by_python(container: Any, key: object) -> object:
 
 
 @functools.singledispatch
-def _get(container: object, key: Any) -> Any:
-    if method := special(container, "getitem"):
+def _get(container: object, key: object) -> object:
+    if method := operator_method(container, "getitem"):
         return trace().call(method, key)
     if issubclass(type_of(container), np.generic):
         return indexing.get(as_array(container), key)
@@ -58,12 +58,12 @@ def _get(container: object, key: Any) -> Any:
 
 
 @_get.register
-def _of_array(container: Array, key: Any) -> Any:
+def _of_array(container: Array, key: object) -> object:
     return indexing.get(container, key)
 
 
 @_get.register
-def _of_constant_array(container: np.ndarray, key: Any) -> Any:
+def _of_constant_array(container: np.ndarray, key: object) -> object:
     if container.dtype.kind in "biuf":
         return indexing.get(as_array(container), key)
     if isinstance(key, tuple):  # An array of strings, say, is indexed like nested lists.
@@ -72,7 +72,7 @@ def _of_constant_array(container: np.ndarray, key: Any) -> Any:
 
 
 @_get.register(ListRef | Range | tuple | list | str | bytes | range)
-def _of_sequence(container: object, key: Any) -> Any:
+def _of_sequence(container: object, key: Any) -> object:
     kind, size = type_of(container), sequences.length(container)
     if not isinstance(key, slice):
         index = as_array(key).get() if is_array(key) and not key.ndim else key
@@ -91,7 +91,7 @@ def _of_sequence(container: object, key: Any) -> Any:
 
 
 @_get.register
-def _of_dict(container: dict, key: Any) -> Any:
+def _of_dict(container: dict, key: object) -> object:
     """A dict that is a constant. A defaultdict or a Counter gives its default, but keeps none."""
     if is_constant(key) and key in container:
         return container[key]
@@ -105,25 +105,25 @@ def _of_dict(container: dict, key: Any) -> Any:
     return control.select(values, index)
 
 
-def set_item(container: Any, key: Any, value: Any) -> None:
+def set_item(container: object, key: object, value: object) -> None:
     if not any(x is POISON for x in (container, key, value)) and value is not indexing.STORED:
         control.resolved(lambda container, key: _set(container, key, value), container, key)
 
 
 @functools.singledispatch
-def _set(container: object, key: Any, value: Any) -> None:
-    if not (method := special(container, "setitem")):
+def _set(container: object, key: object, value: object) -> None:
+    if not (method := operator_method(container, "setitem")):
         raise TypeError(f"{type_of(container).__name__!r} does not support item assignment")
     trace().call(method, key, value)
 
 
 @_set.register
-def _in_array(container: Array | np.ndarray, key: Any, value: Any) -> None:
+def _in_array(container: Array | np.ndarray, key: object, value: object) -> None:
     control.resolved(lambda value: indexing.put(indexing.writable(container), key, value), value)
 
 
 @_set.register
-def _in_list(container: ListRef, key: Any, value: Any) -> None:
+def _in_list(container: ListRef, key: object, value: object) -> None:
     if container.kind is not list or isinstance(key, slice):
         _set.dispatch(object)(container, key, value)
         return
@@ -132,11 +132,11 @@ def _in_list(container: ListRef, key: Any, value: Any) -> None:
 
 
 @_set.register
-def _in_constant(container: list | dict, key: Any, value: Any) -> NoReturn:
+def _in_constant(container: list | dict, key: object, value: object) -> NoReturn:
     raise Forbidden("this would change a constant that all lanes share: keep what changes in State")
 
 
 @_get.register
 @_set.register
-def _of_handle(container: Handle, key: Any, value: Any = None) -> NoReturn:
+def _of_handle(container: Handle, key: object, value: object = None) -> NoReturn:
     raise container.subscript_error(key)

@@ -1,11 +1,11 @@
 """What `quads` and the random streams compile to: the operations on more than 64 bits."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
-from batchsim.compiler.ir.code import builder, constant
+from batchsim.compiler.ir.code import Node, builder, constant
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.lib import quads
 from batchsim.compiler.lib import random as generator
@@ -17,20 +17,31 @@ from batchsim.compiler.staging.flow import Pointer, when
 from batchsim.compiler.staging.values import Value
 from batchsim.compiler.values import arrays
 from batchsim.compiler.values.arrays import Array
-from batchsim.compiler.values.numbers import FLOAT, INT, UINT, Num, convert, llvm_intrinsic, operand
+from batchsim.compiler.values.numbers import (
+    FLOAT,
+    INT,
+    UINT,
+    Num,
+    Number,
+    Size,
+    convert,
+    llvm_intrinsic,
+    operand,
+)
 from batchsim.compiler.values.types import Opaque
 
-_unchanged = functools.partial(intrinsic, folds=False)
+# These are emitted even for constants. Folding would give a NumPy array for a quad, say.
+_intrinsic = functools.partial(intrinsic, folds=False)
 
 
-def _vector(x: Any) -> Value:
-    """Of a quad, a mask, or a number to repeat."""
+def _vector(x: object) -> Value:
+    """A quad or a mask as a staged vector. A number is repeated four times."""
     if isinstance(x, Opaque):
         return Value(x.node, bool if x.node.type.endswith("i1>") else FLOAT)
     return Value(operand(x, FLOAT), FLOAT).repeated(quads.WIDTH)
 
 
-def operate(function: Any, *operands: Any) -> Opaque:
+def operate(function: Callable[..., Value], *operands: object) -> Opaque:
     """An operator, or a function of staged values, where an operand is a quad."""
     return Opaque(function(*map(_vector, operands)).node)
 
@@ -41,59 +52,63 @@ for _original, _function in (
     (quads.copysign, staged.elementwise("copysign")),
     (quads.where, staged.where),
 ):
-    _unchanged(_original)(functools.partial(operate, _function))
+    _intrinsic(_original)(functools.partial(operate, _function))
 
 
-@_unchanged(quads.add_up)
-def _add_up(total: Any, x: Opaque) -> Num:
+@_intrinsic(quads.add_up)
+def _add_up(total: Number, x: Opaque) -> Num:
     args = operand(total, FLOAT), x.node
     return Num(builder().call_llvm("vector.reduce.fadd", [x.node.type], "double", *args), FLOAT)
 
 
-@_unchanged(quads.count)
+@_intrinsic(quads.count)
 def _count(mask: Opaque) -> Num:
     return Num(staged.elementwise("ctpop")(_vector(mask).bits()).node, INT, True)
 
 
-@_unchanged(quads.draws)
-def _draws(stream: Any, mask: Opaque) -> tuple[Any, Opaque]:
+@_intrinsic(quads.draws)
+def _draws(stream: Num, mask: Opaque) -> tuple[Num, Opaque]:
     units = _units(Value(operand(stream, UINT), UINT), _vector(mask))
     return stream + convert(_count(mask), UINT) * np.uint64(SPLITMIX_STEP), Opaque(units.node)
 
 
 @inlined_routine
 def _units(stream: Value, mask: Value) -> Value:
-    """Each element mixes the state after its own draw: a running sum of the steps taken."""
+    """The next uniform draws from `stream`, in the places of `mask`.
+
+    The state after each draw is `stream` plus a running sum of the steps, so no draw waits.
+    """
     steps = staged.where(mask, np.uint64(SPLITMIX_STEP), np.uint64(0))
     for earlier in ([4, 0, 1, 2], [4, 4, 0, 1]):  # Place 4 holds a zero.
         steps += steps.shuffled(earlier)
     return (mixed(stream + steps) >> 11).astype(FLOAT) * 2.0**-53
 
 
-def _place(array: Array, start: Any, stop: Any) -> tuple[Pointer, Value]:
+def _place(array: Array, start: Size, stop: Size) -> tuple[Pointer, Value]:
     """(where the four items start, how many are left before `stop`)."""
     first = Pointer(arrays.address(array, start), array.memory.stored_as, quads.WIDTH)
     return first, Value(operand(stop - start, INT), INT)
 
 
-@_unchanged(quads.load)
-def _load(array: Array, start: Any, stop: Any) -> Opaque:
+@_intrinsic(quads.load)
+def _load(array: Array, start: Size, stop: Size) -> Opaque:
     return Opaque(_load_first(*_place(array, start, stop)).node)
 
 
-@_unchanged(quads.store)
-def _store(array: Array, start: Any, stop: Any, x: Any) -> None:
+@_intrinsic(quads.store)
+def _store(array: Array, start: Size, stop: Size, x: object) -> None:
     _store_first(*_place(array, start, stop), _vector(x))
     arrays.forget(array.memory)
 
 
-def _masked_access(place: Pointer, count: Value) -> tuple[Any, ...]:
+def _masked_access(place: Pointer, count: Value) -> tuple[Node, Node, Node]:
     """The address, alignment and mask that LLVM's masked load and store take."""
     return place.node, constant("i32", 1), (staged.constant([0, 1, 2, 3], INT) < count).node
 
 
 @inlined_routine
 def _load_first(place: Pointer, count: Value) -> Value:
+    """The first `count` of four items, and zeros for the rest."""
     zeros = staged.constant(0, place.dtype, place.width).node
     args = *_masked_access(place, count), zeros
     items = builder().call_llvm("masked.load", [zeros.type, "ptr"], zeros.type, *args)
@@ -102,6 +117,7 @@ def _load_first(place: Pointer, count: Value) -> Value:
 
 @inlined_routine
 def _store_first(place: Pointer, count: Value, x: Value) -> None:
+    """Store only the first `count` of four items."""
     items = x.astype(place.dtype)
     with when(count >= quads.WIDTH):  # Some processors are slow to store through a mask.
         place[0] = items
@@ -110,13 +126,14 @@ def _store_first(place: Pointer, count: Value, x: Value) -> None:
         builder().call_llvm("masked.store", [items.node.type, "ptr"], "void", *args)
 
 
-@_unchanged(generator.multiply_high)
-def _multiply_high(a: Any, b: Any) -> Any:
+@_intrinsic(generator.multiply_high)
+def _multiply_high(a: Num, b: Num | np.uint64) -> Num:
     return Num(builder().emit(Op.MULTIPLY_HIGH, "i64", operand(a, UINT), operand(b, UINT)), UINT)
 
 
-@_unchanged(generator.next_word)
-def _next_word(words: Array) -> Any:
+@_intrinsic(generator.next_word)
+def _next_word(words: Array) -> Num:
+    """One step of PCG64, whose 128-bit state and increment are in `words`."""
     low, high, step_low, step_high = map(words.get, range(4))
     factor_high, factor_low = map(np.uint64, divmod(generator.MULTIPLIER, 2**64))
     high = _multiply_high(low, factor_low) + low * factor_high + high * factor_low + step_high

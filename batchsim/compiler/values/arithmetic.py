@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler.context import trace
-from batchsim.compiler.ir.code import Block
+from batchsim.compiler.ir.code import Block, Node
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.ir.types import comparison, llvm_type
 from batchsim.compiler.values import maths
@@ -20,6 +20,8 @@ from batchsim.compiler.values.numbers import (
     UINT,
     Flag,
     Num,
+    Number,
+    Size,
     bitcast,
     convert,
     dtype_of,
@@ -31,7 +33,7 @@ from batchsim.compiler.values.numbers import (
     require_fits,
 )
 
-OPERATORS: dict[Any, np.ufunc] = {
+OPERATORS: dict[Callable[..., object], np.ufunc] = {
     operator.add: np.add,
     operator.sub: np.subtract,
     operator.mul: np.multiply,
@@ -64,18 +66,18 @@ _COMPARISONS = {
     "not_equal": "ne",
 }
 _BITWISE = {"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
-# For floats, integers and booleans.
+# LLVM's instruction for floats, for integers and for booleans.
 _INSTRUCTIONS = {
     "add": ("fadd", "add", "or"),
     "subtract": ("fsub", "sub", ""),
     "multiply": ("fmul", "mul", "and"),
     "divide": ("fdiv", "", ""),
 } | {name: ("", how, how) for name, how in _BITWISE.items()}
-_ROUNDINGS = {"floor": "floor", "ceil": "ceil", "trunc": "trunc", "rint": "rint"}
+_ROUNDINGS = ("floor", "ceil", "trunc", "rint")  # LLVM has the same names for them.
 
 
-def operate(function: Any, *xs: Any) -> Any:
-    """One of OPERATORS."""
+def operate(function: Callable[..., object], *xs: Any) -> Any:
+    """Apply one of OPERATORS: by Python's rules if both numbers are Python's, else by NumPy's."""
     if not isinstance(xs[0], Num) and not isinstance(xs[-1], Num):
         with np.errstate(all="ignore"):
             return function(*xs)
@@ -87,7 +89,7 @@ def operate(function: Any, *xs: Any) -> Any:
         return Num(operand(_compare(name, *xs), BOOL), BOOL, True)
     if FLOAT in dtypes or name == "divide" or (name == "power" and _looks_negative(xs[1])):
         dtype: np.dtype = FLOAT
-        loop_types(ufunc, *[FLOAT] * len(xs))
+        loop_types(ufunc, *[FLOAT] * len(xs))  # Raises if the operator takes no floats.
     else:
         dtype = BOOL if name in _BITWISE and INT not in dtypes else INT
     _require_python_allows(name, dtype, *xs)
@@ -96,7 +98,7 @@ def operate(function: Any, *xs: Any) -> Any:
 
 
 def apply(ufunc: np.ufunc, *xs: Any) -> Any:
-    """A ufunc for which `is_compiled` holds."""
+    """Apply a ufunc, for which `is_compiled` must hold, to numbers."""
     if not isinstance(xs[0], Num) and not isinstance(xs[-1], Num):
         with np.errstate(all="ignore"):
             return ufunc(*xs)
@@ -107,10 +109,13 @@ def apply(ufunc: np.ufunc, *xs: Any) -> Any:
         flags = [convert(x, BOOL) for x in xs]
         return apply(getattr(np, name.replace("logical", "bitwise")), *flags)
     dtype = loop_types(ufunc, *map(type_key, xs))[0]
-    llvm_type(dtype)
+    llvm_type(dtype)  # Refuses a type such as float16.
     for x in xs:
-        if dtype.kind in "iu" and is_weak(x):
-            require_fits(x, dtype) if isinstance(x, Num) else dtype.type(x)
+        if dtype.kind in "iu" and is_weak(x):  # NumPy raises if a Python int does not fit.
+            if isinstance(x, Num):
+                require_fits(x, dtype)
+            else:
+                dtype.type(x)
     return _compute(name, dtype, *(convert(x, dtype) for x in xs))
 
 
@@ -120,62 +125,62 @@ def is_compiled(ufunc: np.ufunc) -> bool:
     return name.startswith("logical_") or any(name in names for names in known)
 
 
-def type_key(x: Any) -> Any:
-    """What NumPy's promotion knows of a number."""
+def type_key(x: object) -> np.dtype | type:
+    """What NumPy's promotion knows of a number: its dtype, or Python's `int` or `float`."""
     dtype = dtype_of(x)
-    return dtype if dtype == BOOL or not is_weak(x) else float if dtype == FLOAT else int
+    if dtype == BOOL or not is_weak(x):
+        return dtype
+    return float if dtype == FLOAT else int
 
 
 @functools.cache
-def loop_types(ufunc: np.ufunc, *keys: Any) -> tuple[np.dtype, ...]:
-    """The types in which NumPy would compute, then that of the result."""
+def loop_types(ufunc: np.ufunc, *keys: np.dtype | type) -> tuple[np.dtype, ...]:
+    """For operands with these `type_key`s: the dtypes that NumPy computes in, then the result's."""
     if not any(isinstance(key, np.dtype) for key in keys):
         keys = tuple(map(np.dtype, keys))
     return ufunc.resolve_dtypes((*keys, None))
 
 
-def equal(a: object, b: object) -> Any:
+def equal(a: object, b: object) -> Flag:
+    """`a == b`, for numbers. A Num is taken to equal itself, so this is no test for NaN."""
     return a is b or operate(operator.eq, a, b)
 
 
 def negate(flag: object) -> Flag:
-    return (
-        Num(operand(_compare("equal", flag, 0), BOOL), BOOL, True)
-        if isinstance(flag, Num)
-        else not flag
-    )
+    """`not flag`."""
+    if isinstance(flag, Num):
+        return Num(operand(_compare("equal", flag, 0), BOOL), BOOL, True)
+    return not flag
 
 
-def both(a: Any, b: Any) -> Any:
-    return (
-        (b if a else False)
-        if not isinstance(a, Num)
-        else a & b
-        if isinstance(b, Num)
-        else both(b, a)
-    )
+def both(a: Flag, b: Flag) -> Any:
+    """`a and b`, without a branch. It emits nothing if either is a constant."""
+    if not isinstance(a, Num):
+        return b if a else False
+    return a & b if isinstance(b, Num) else both(b, a)
 
 
-def either(a: Any, b: Any) -> Any:
-    return (
-        (True if a else b)
-        if not isinstance(a, Num)
-        else a | b
-        if isinstance(b, Num)
-        else either(b, a)
-    )
+def either(a: Flag, b: Flag) -> Flag:
+    """`a or b`, without a branch. It emits nothing if either is a constant."""
+    if not isinstance(a, Num):
+        return True if a else b
+    return a | b if isinstance(b, Num) else either(b, a)
 
 
-def smaller(a: Any, b: Any) -> Any:
+def smaller(a: Number, b: Number) -> Any:
     return a if a is b else pick(b < a, b, a)
 
 
-def larger(a: Any, b: Any) -> Any:
+def larger(a: Number, b: Number) -> Any:
     return a if a is b else pick(b > a, b, a)
 
 
-def _looks_negative(exponent: Any) -> bool:
-    """`2 ** -n` is a float, and `2 ** n` an integer: the type cannot wait for the value."""
+def _looks_negative(exponent: Number) -> bool:
+    """Whether an exponent is a negative constant, or is written as `-n` or `~n`.
+
+    In Python `2 ** -n` is a float and `2 ** n` an integer. The type is needed while compiling, so
+    it is judged from how the exponent was computed.
+    """
     if not isinstance(exponent, Num):
         return exponent < 0
     value = exponent.node
@@ -184,7 +189,8 @@ def _looks_negative(exponent: Any) -> bool:
     return value.detail == "sub" and value.args[0].op is Op.CONSTANT and not value.args[0].detail
 
 
-def _require_python_allows(name: str, dtype: np.dtype, *xs: Any) -> None:
+def _require_python_allows(name: str, dtype: np.dtype, *xs: Number) -> None:
+    """Raise for the operands that NumPy's operator takes and Python's does not."""
     code = trace()
     if not code.is_checked:
         return
@@ -195,59 +201,62 @@ def _require_python_allows(name: str, dtype: np.dtype, *xs: Any) -> None:
         code.require(is_real, ValueError, "a negative number to a fractional power is complex")
 
 
-def _compare(name: str, a: Any, b: Any) -> Any:
-    test, dtypes = _COMPARISONS[name], (dtype_of(a), dtype_of(b))
+def _compare(name: str, a: Number, b: Number) -> Flag:
+    """The comparison ufunc `name`. Integers are compared by value, whatever their types."""
+    dtypes = dtype_of(a), dtype_of(b)
     if "f" in (dtypes[0].kind, dtypes[1].kind):
         dtype = loop_types(np.add, type_key(a), type_key(b))[0]
-    else:
-        if not isinstance(a, Num) or not isinstance(b, Num):
-            known, dtype = (b, a.dtype) if isinstance(a, Num) else (a, b.dtype)
-            limits = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-            if not limits[0] <= int(known) <= limits[1]:
-                return getattr(np, name)(*((0, int(known)) if known is b else (int(known), 0)))
-        elif (dtype := np.promote_types(*dtypes)) == FLOAT:  # uint64 beside a signed integer.
+    elif isinstance(a, Num) and isinstance(b, Num):
+        if (dtype := np.promote_types(*dtypes)) == FLOAT:  # uint64 beside a signed integer.
             signs = [convert(x, INT) >> 63 if x.dtype.kind == "i" else 0 for x in (a, b)]
             unsigned = _compare(name, convert(a, UINT), convert(b, UINT))
             return pick(equal(*signs), unsigned, _compare(name, *signs))
-    args = operand(a, dtype), operand(b, dtype)
-    return Num(trace().emit(Op.COMPARE, "i1", *args, detail=comparison(test, dtype)), BOOL)
+    else:
+        known, dtype = (int(b), dtypes[0]) if isinstance(a, Num) else (int(a), dtypes[1])
+        low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if not low <= known <= high:  # Then every value of the Num gives the answer that 0 does.
+            return getattr(np, name)(*((0, known) if isinstance(a, Num) else (known, 0)))
+    args, test = (operand(a, dtype), operand(b, dtype)), comparison(_COMPARISONS[name], dtype)
+    return Num(trace().emit(Op.COMPARE, "i1", *args, detail=test), BOOL)
 
 
-def _compute(name: str, dtype: np.dtype, *xs: Any) -> Any:
-    """`xs` all have the type `dtype`."""
+def _compute(name: str, dtype: np.dtype, *xs: Number) -> Any:
+    """Emit the ufunc `name`, for operands that already have the type `dtype`."""
     if name in _INSTRUCTIONS:
-        if dtype.kind == "i" and name in ("add", "multiply"):  # Indices are full of these.
+        if dtype.kind == "i" and name in ("add", "multiply"):  # Indices often have + 0 and * 1.
             for known, other in (xs, xs[::-1]):
-                if not isinstance(known, Num) and known == (name == "multiply"):
+                if not isinstance(known, Num) and known == (1 if name == "multiply" else 0):
                     return other
         how = _INSTRUCTIONS[name][{"f": 0, "b": 2}.get(dtype.kind, 1)]
         return instruction(how, xs[0], xs[1], dtype)
     if name in _ROUNDINGS:
-        return llvm_intrinsic(_ROUNDINGS[name], dtype, *xs) if dtype.kind == "f" else xs[0]
+        return llvm_intrinsic(name, dtype, *xs) if dtype.kind == "f" else xs[0]
     return _FUNCTIONS[name](dtype, *xs) if name in _FUNCTIONS else maths.evaluate(name, dtype, *xs)
 
 
-def _negative(dtype: np.dtype, x: Any) -> Any:
-    return (
-        instruction("fsub", -0.0, x, dtype)
-        if dtype.kind == "f"
-        else instruction("sub", 0, x, dtype)
-    )
+def _negative(dtype: np.dtype, x: Num) -> Num:
+    if dtype.kind == "f":
+        return instruction("fsub", -0.0, x, dtype)
+    return instruction("sub", 0, x, dtype)
 
 
-def _absolute(dtype: np.dtype, x: Any) -> Any:
+def _absolute(dtype: np.dtype, x: Num) -> Num:
     if dtype.kind == "f":
         return llvm_intrinsic("fabs", dtype, x)
     return pick(x < 0, -x, x) if dtype.kind == "i" else x
 
 
-def _extreme(test: Any, keeps_nan: bool, dtype: np.dtype, a: Any, b: Any) -> Any:
+def _extreme(
+    test: Callable[[Number, Number], Flag], keeps_nan: bool, dtype: np.dtype, a: Number, b: Number
+) -> Num:
+    """`a if test(a, b) else b`. If one is NaN, `keeps_nan` says whether that is the result."""
     if dtype.kind != "f":
         return pick(test(a, b), a, b)
     return pick(either(test(a, b), apply(np.isnan, a if keeps_nan else b)), a, b)
 
 
-def _shift(how: str, dtype: np.dtype, x: Any, by: Any) -> Any:
+def _shift(how: str, dtype: np.dtype, x: Size, by: Size) -> Num:
+    """Shifting by the width or more moves every bit out, as in NumPy. LLVM leaves it undefined."""
     bits = 8 * dtype.itemsize
     fits = convert(by, np.dtype(f"u{dtype.itemsize}")) < bits
     if how == "lshr" and dtype.kind == "i":
@@ -255,47 +264,48 @@ def _shift(how: str, dtype: np.dtype, x: Any, by: Any) -> Any:
     return pick(fits, instruction(how, x, by, dtype), dtype.type(0))
 
 
-def _divide_whole(dtype: np.dtype, a: Any, b: Any) -> tuple[Any, Any]:
+def _divmod_of_integers(dtype: np.dtype, a: Size, b: Size) -> tuple[Size, Size]:
     """Floor division and its remainder. Both are 0 where `b` is."""
-    if not isinstance(b, Num) and b > 0 and not b & (b - 1):
+    if not isinstance(b, Num) and b > 0 and not b & (b - 1):  # A power of two.
         return a >> (int(b).bit_length() - 1), a & (b - 1)
     zero, flips = equal(b, 0), dtype.kind == "i" and equal(b, -1)  # Either would trap.
     safe = pick(either(zero, flips), dtype.type(1), b)
     sign = "s" if dtype.kind == "i" else "u"
     quotient, rest = (instruction(sign + how, a, safe, dtype) for how in ("div", "rem"))
     if dtype.kind == "i":
-        under = (
-            rest < 0
-            if not isinstance(b, Num) and b > 0
-            else negate(equal(rest, 0)) & ((rest ^ b) < 0)
-        )
-        quotient, rest = (
-            pick(flips, -a, pick(under, quotient - 1, quotient)),
-            pick(under, rest + b, rest),
-        )
+        # The instruction rounds towards zero, which is one too high if the signs differ.
+        if not isinstance(b, Num) and b > 0:
+            is_high = rest < 0
+        else:
+            is_high = negate(equal(rest, 0)) & ((rest ^ b) < 0)
+        quotient = pick(flips, -a, pick(is_high, quotient - 1, quotient))
+        rest = pick(is_high, rest + b, rest)
     return pick(zero, dtype.type(0), quotient), rest
 
 
-def _divide(part: int, dtype: np.dtype, a: Any, b: Any) -> Any:
+def _divmod_part(part: int, dtype: np.dtype, a: Any, b: Any) -> Number:
+    """`divmod(a, b)[part]`, as NumPy computes it."""
     if dtype.kind != "f":
-        return _divide_whole(dtype, a, b)[part]
+        return _divmod_of_integers(dtype, a, b)[part]
     rest = maths.evaluate("fmod", dtype, a, b)
     is_whole = equal(rest, 0)
-    under = negate(is_whole) & ((b < 0) ^ (rest < 0))
+    is_high = negate(is_whole) & ((b < 0) ^ (rest < 0))
     if part:
-        return pick(is_whole, llvm_intrinsic("copysign", dtype, 0, b), pick(under, rest + b, rest))
-    quotient = apply(np.rint, (a - rest) / b - convert(under, dtype))
+        zero = llvm_intrinsic("copysign", dtype, 0, b)
+        return pick(is_whole, zero, pick(is_high, rest + b, rest))
+    quotient = apply(np.rint, (a - rest) / b - convert(is_high, dtype))
     quotient = pick(equal(quotient, 0), llvm_intrinsic("copysign", dtype, 0, a / b), quotient)
     return pick(equal(b, 0), a / b, quotient)
 
 
-def _fmod(dtype: np.dtype, a: Any, b: Any) -> Any:
+def _fmod(dtype: np.dtype, a: Any, b: Any) -> Number:
     if dtype.kind == "f":
         return maths.evaluate("fmod", dtype, a, b)
     return (abs(a) % abs(b)) * apply(np.sign, a)
 
 
-def _power(dtype: np.dtype, x: Any, n: Any) -> Any:
+def _power(dtype: np.dtype, x: Number, n: Any) -> Number:
+    """`x ** n`. A small constant exponent becomes multiplications, and perhaps a square root."""
     is_known = not isinstance(n, Num)
     if dtype.kind == "f":
         if trace().options.exact or not is_known or abs(n) > 16 or n * 2 != np.floor(n * 2):
@@ -317,23 +327,24 @@ def _power(dtype: np.dtype, x: Any, n: Any) -> Any:
     return result
 
 
-def _power_by_loop(dtype: np.dtype, x: Any, n: Any) -> Any:
+def _power_by_loop(dtype: np.dtype, x: Number, n: Size) -> Num:
+    """`x ** n` for integers, by squaring, where the exponent varies."""
     code = trace()
     header = Block.taking([llvm_type(dtype)] * 3)
     code.jump(header, *(operand(start, dtype) for start in (1, x, n)))
     code.block = header
-    numbers: Any = [Num(phi, dtype) for phi in header.phis]
-    result, x, n = numbers
+    result, x, n = (Num(phi, dtype) for phi in header.phis)
     code.block, after = code.split(operand(n > 0, BOOL))
     code.jump(header, *(new.node for new in (pick(n & 1, result * x, result), x * x, n >> 1)))
     code.block = after
     return result
 
 
-def difference(a: Any, b: Any) -> Any:
-    """`a - b` for integers. It is a constant where they differ by one, as `i + 3` and `i` do."""
+def difference(a: Size, b: Size) -> Size:
+    """`a - b` for integers. It is a constant where the gap is, as between `i + 3` and `i`."""
 
-    def parts(x: Any) -> tuple[Any, int]:
+    def parts(x: Size) -> tuple[Node | None, int]:
+        """What varies in `x`, and the constant that is added to it."""
         if not isinstance(x, Num):
             return None, x
         value = x.node
@@ -345,11 +356,12 @@ def difference(a: Any, b: Any) -> Any:
     return offset - other if first is second else a - b
 
 
-def _is_nan(dtype: np.dtype, x: Any) -> Any:
+def _is_nan(dtype: np.dtype, x: Num) -> Flag | np.bool_:
     return _compare("not_equal", x, x) if dtype.kind == "f" else np.False_
 
 
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+# By a ufunc's name, `function(dtype, *operands)`. At least one operand is a Num.
+_FUNCTIONS: dict[str, Callable[..., object]] = {
     "negative": _negative,
     "positive": lambda dtype, x: x,
     "conjugate": lambda dtype, x: x,
@@ -371,8 +383,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "fmax": functools.partial(_extreme, operator.gt, False),
     "left_shift": functools.partial(_shift, "shl"),
     "right_shift": functools.partial(_shift, "lshr"),
-    "floor_divide": functools.partial(_divide, 0),
-    "remainder": functools.partial(_divide, 1),
+    "floor_divide": functools.partial(_divmod_part, 0),
+    "remainder": functools.partial(_divmod_part, 1),
     "fmod": _fmod,
     "power": _power,
     "float_power": _power,
@@ -387,7 +399,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _add_operator(function: Any) -> None:
+def _add_operator(function: Callable[..., object]) -> None:
+    """Give Num the special method for one of OPERATORS, and its reflection."""
     name = function.__name__.strip("_")
     setattr(Num, f"__{name}__", lambda *xs: operate(function, *xs))
     setattr(Num, f"__r{name}__", lambda right, left: operate(function, left, right))

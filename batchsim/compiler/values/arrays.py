@@ -5,7 +5,7 @@ by item while compiling, and their items are remembered, so that most never reac
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -43,7 +43,7 @@ _BYTE = np.dtype(np.uint8)
 KnownArrays = dict["ArrayMemory", dict[int, Any]]
 """On one path, the items that need not be loaded, by their memory and offset."""
 UNCHANGED = -1
-"""In the place of an offset there: the constant of which the whole memory is still a copy."""
+"""A key among those offsets. Its value is the constant memory of which this is still a copy."""
 
 
 @dataclass(eq=False)
@@ -52,16 +52,17 @@ class ArrayMemory(Buffer):
 
     dtype: np.dtype = FLOAT
     born: int = 0
+    """The trace's clock when it was made."""
     written: int = 0
-    """These two are readings of the trace's clock."""
+    """The trace's clock when it was last written."""
     site: Site = ()
     """Of memory on the stack: where it was made."""
     contents: Any = None
-    """Of a constant, as a flat array."""
+    """Of constant memory: its items, as a flat NumPy array."""
     sources: frozenset["ArrayMemory"] = field(default_factory=frozenset)
-    """Those into which a pointer may point."""
+    """Of memory behind a pointer: all the memory that it may really be."""
     label: str = ""
-    """The field that it holds, if any."""
+    """The name of the task's field that it holds, if any."""
 
     @property
     def stored_as(self) -> np.dtype:
@@ -70,13 +71,15 @@ class ArrayMemory(Buffer):
 
 @dataclass(eq=False)
 class Array(AbstractValue):
+    """A view of `memory`. The item at an index lies at `offset` plus index times `strides`."""
+
     python_type, is_sequence = np.ndarray, True
     memory: ArrayMemory
     shape: tuple[Any, ...]
     strides: tuple[Any, ...]
-    offset: Any = 0
+    offset: Size = 0
     read_only: str = ""
-    """Why it cannot be written."""
+    """The message for an attempt to write it. Empty if it may be written."""
 
     @property
     def dtype(self) -> np.dtype:
@@ -90,7 +93,8 @@ class Array(AbstractValue):
     def size(self) -> Any:
         return math.prod(self.shape)
 
-    def place(self, index: Sequence[Any]) -> Any:
+    def place(self, index: Iterable[Size]) -> Size:
+        """The offset in memory of an item, or of the first under a shorter index."""
         return sum((i * step for i, step in zip(index, self.strides, strict=False)), self.offset)
 
     def get(self, *index: Size) -> Any:
@@ -129,16 +133,18 @@ class Array(AbstractValue):
         )
 
     def transposed(self, axes: Sequence[int]) -> "Array":
-        shape, strides = (
-            tuple(sizes[axis] for axis in axes) for sizes in (self.shape, self.strides)
-        )
+        shape = tuple(self.shape[axis] for axis in axes)
+        strides = tuple(self.strides[axis] for axis in axes)
         return replace(self, shape=shape, strides=strides)
 
 
 @dataclass
 class ArrayType(AbstractType):
-    """Views of one `memory` differ only in their layout. Without one, a small array is merged by
-    copying its items, and any other through a pointer."""
+    """The type of arrays with one dtype and one number of axes.
+
+    If they are all views of one `memory`, only their layouts are merged. Otherwise `memory` is
+    None: small arrays are then merged by copying their items, and others through a pointer.
+    """
 
     dtype: np.dtype
     read_only: str
@@ -152,17 +158,13 @@ class ArrayType(AbstractType):
     def join(self, other: AbstractType, merge: "Merge") -> "ArrayType | None":
         if not isinstance(other, ArrayType) or self.dtype != other.dtype:
             return None
-        shape, strides = (
-            self.shape.join(other.shape, merge),
-            self.strides.join(other.strides, merge),
-        )
+        shape = self.shape.join(other.shape, merge)
+        strides = self.strides.join(other.strides, merge)
         if shape is None or strides is None:
             return None
         memory = self.memory if self.memory is other.memory else None
-        read_only, offset = (
-            self.read_only or other.read_only,
-            merge.unify(self.offset, other.offset),
-        )
+        read_only = self.read_only or other.read_only
+        offset = merge.unify(self.offset, other.offset)
         sources = self.sources | other.sources
         return ArrayType(self.dtype, read_only, memory, offset, shape, strides, sources)
 
@@ -175,9 +177,9 @@ class ArrayType(AbstractType):
         return replace(self, memory=memory, offset=offset, shape=shape, strides=strides)
 
     def children(self) -> tuple[AbstractType, ...]:
-        return (
-            (self.offset, self.shape, self.strides) if self.memory else (self.shape, self.strides)
-        )
+        if self.memory:
+            return self.offset, self.shape, self.strides
+        return self.shape, self.strides
 
     def leaf_types(self, merge: "Merge") -> list[str]:
         if (shape := self._copied_shape(merge)) is not None:
@@ -215,7 +217,7 @@ class ArrayType(AbstractType):
         return Array(memory, lengths, strides, 0, self.read_only)
 
     def _copied_shape(self, merge: "Merge") -> tuple[int, ...] | None:
-        """The shape, if it is to be merged as a copy."""
+        """The shape if these arrays are merged by copying their items, and otherwise None."""
         # In a recursive function, two pointers may lead to one array unseen.
         if self.memory or not merge.may_copy or trace().is_recursive:
             return None
@@ -227,24 +229,26 @@ class ArrayType(AbstractType):
 
 
 def is_static(*sizes: object) -> bool:
+    """Whether all of these numbers are known while compiling."""
     return not any(isinstance(size, Num) for size in sizes)
 
 
 def dense(memory: ArrayMemory, shape: Sequence[Size], read_only: str = "") -> Array:
+    """A view of all of `memory`, in C's order."""
     strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
     return Array(memory, tuple(shape), strides, 0, read_only)
 
 
 def new_memory(
-    space: Space, dtype: np.dtype, size: Any, base: Node | None = None, **more: Any
+    space: Space, dtype: np.dtype, size: Size | None, base: Node | None = None, **more: Any
 ) -> ArrayMemory:
     item = "i8" if dtype == BOOL else llvm_type(dtype)
-    size = size if is_static(size) else None
-    return ArrayMemory(space, item, size, base, dtype=dtype, born=trace().tick(), **more)
+    count = None if isinstance(size, Num) else size
+    return ArrayMemory(space, item, count, base, dtype=dtype, born=trace().tick(), **more)
 
 
 def allocate(shape: Sequence[Size], dtype: np.dtype) -> Array:
-    """An array whose items are yet to be written."""
+    """An array whose items are yet to be written: on the stack if it fits, or else in the arena."""
     now = trace()
     size: Any = math.prod(shape)
     needed = size * dtype.itemsize
@@ -254,7 +258,7 @@ def allocate(shape: Sequence[Size], dtype: np.dtype) -> Array:
         and needed <= min(largest, _MOST_ON_STACK - now.function.stack_bytes)
         and not (now.findings.in_arena and now.site in now.findings.in_arena)
     ):
-        now.function.stack_bytes += needed * (size > UNROLLED)
+        now.function.stack_bytes += needed if size > UNROLLED else 0  # Others end up in registers.
         memory = new_memory(Space.STACK, dtype, size, site=now.site)
     else:
         rough = math.prod(convert(length, FLOAT) for length in shape)  # The product may wrap.
@@ -266,7 +270,7 @@ def allocate(shape: Sequence[Size], dtype: np.dtype) -> Array:
 
 
 def allocate_like(models: Sequence[Array], shape: Sequence[Size], dtype: np.dtype) -> Array:
-    """As NumPy does, in Fortran's order where all the `models` of several axes are in it."""
+    """Allocate in Fortran's order if all `models` of several axes have it, as NumPy does."""
     orders = [model.strides for model in models if model.ndim > 1]
     if orders and all(is_static(*order) and 0 < abs(order[0]) < abs(order[-1]) for order in orders):
         return allocate(shape[::-1], dtype).transposed(range(len(shape))[::-1])
@@ -274,6 +278,7 @@ def allocate_like(models: Sequence[Array], shape: Sequence[Size], dtype: np.dtyp
 
 
 def constant_array(array: np.ndarray) -> Array:
+    """A read-only Array whose items lie in the machine code. Each is stored only once."""
     made = trace().constants
     if id(array) not in made:
         flat = np.ravel(array).astype(array.dtype.newbyteorder("="), copy=False)
@@ -294,7 +299,8 @@ def known_contents(array: Array) -> np.ndarray | None:
     flat = known.get(UNCHANGED, memory).contents
     if flat is None and array.size > len(known):
         return None
-    places = np.asarray(array.place(np.indices(array.shape, sparse=True)))
+    grids: Any = np.indices(array.shape, sparse=True)  # In the place of one index, all at once.
+    places = np.asarray(array.place(grids))
     places = np.broadcast_to(places, array.shape)
     if flat is not None:
         note(Use.READ, memory)
@@ -307,6 +313,7 @@ def known_contents(array: Array) -> np.ndarray | None:
 
 
 def load(memory: ArrayMemory, offset: Size) -> Any:
+    """The item at `offset`. No code is emitted if it is already known on this path."""
     now = trace()
     note(Use.READ, memory)
     known = now.known.get(memory, {})
@@ -325,7 +332,7 @@ def load(memory: ArrayMemory, offset: Size) -> Any:
 
 
 def store(memory: ArrayMemory, offset: Size, item: object) -> None:
-    """Converts as `astype` does."""
+    """Write an item, converted as by `astype`, and remember it if `offset` is a constant."""
     now, item = trace(), convert(item, memory.dtype)
     value = operand(item, memory.stored_as)
     now.store(memory, operand(offset, INT), value)
@@ -337,7 +344,11 @@ def store(memory: ArrayMemory, offset: Size, item: object) -> None:
 
 
 def forget(memory: ArrayMemory, everything: bool = True) -> None:
-    """Note that `memory` has been written."""
+    """Note that `memory` has been written, and drop the known items that may now be stale.
+
+    Without `everything` its own are kept, and the caller updates the one that it wrote. A write
+    through a pointer may have changed any memory.
+    """
     now = trace()
     note(Use.WRITE, memory)
     memory.written = now.tick()
@@ -349,11 +360,13 @@ def forget(memory: ArrayMemory, everything: bool = True) -> None:
 
 
 def address(array: Array, skipped: Size = 0) -> Node:
+    """Of the array's first item, or of the one `skipped` places later in memory."""
     note(Use.READ, array.memory)
     return trace().address(array.memory, operand(array.offset + skipped, INT))
 
 
 def note(use: Use, memory: ArrayMemory) -> None:
+    """Log a use of `memory`, and of all that it may really be, for `aliasing` to check."""
     events = trace().events
     if not events or events[-1] != Event(use, memory):
         events += [Event(use, source) for source in (*memory.sources, memory)]

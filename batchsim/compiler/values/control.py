@@ -24,14 +24,18 @@ from batchsim.compiler.values.trace import Exit, Path
 from batchsim.compiler.values.types import AbstractType, Heap, Known
 
 # A loop is unrolled while that takes no more operations, and no more rounds, than these.
-_OPERATIONS, _ROUNDS = 600, 128
-_FOR_A_LIST = 12  # Times as many, to keep the length of a list that it fills a constant.
+_MOST_OPERATIONS, _MOST_ROUNDS = 600, 128
+# One that fills a list may take this many times more, so that the list's length stays a constant.
+_LIST_ALLOWANCE = 12
 _MOST_ATTEMPTS = 16
 _LEAF_TYPES = {llvm_type(dtype): dtype for dtype in map(np.dtype, "?bhiqfd")}
 
 
 def arrive(label: Hashable, promotes: bool = False) -> Any:
-    """Go on with all the paths that left for `label`, and give the value that they brought."""
+    """Merge the paths that left for `label`, go on from there, and give the value they brought.
+
+    With `promotes`, numbers of unlike types become one number, and not a Choice.
+    """
     now = trace()
     arrivals = [(path, value) for key, path, value in now.exits if key == label]
     if not arrivals:
@@ -63,8 +67,11 @@ def arrive(label: Hashable, promotes: bool = False) -> Any:
     return value
 
 
-def attempt(label: Hashable, function: Callable[..., Any], *args: Any) -> None:
-    """Run `function` on the current path, and leave for `label` with its result."""
+def attempt(label: Hashable, function: Callable[..., object], *args: object) -> None:
+    """Run `function` on the current path, and leave for `label` with its result.
+
+    An exception becomes one that the lane raises, unless it is a mistake in the rule.
+    """
     try:
         value = function(*args)
     except Ended:
@@ -78,8 +85,9 @@ def attempt(label: Hashable, function: Callable[..., Any], *args: Any) -> None:
 
 
 def branch(
-    condition: object, then: Callable[[], Any], otherwise: Callable[[], Any] = lambda: None
+    condition: object, then: Callable[[], object], otherwise: Callable[[], object] = lambda: None
 ) -> Any:
+    """`then() if condition else otherwise()`. If the condition varies, both are emitted."""
     if not isinstance(condition, Num):
         return then() if condition else otherwise()
     now, label = trace(), object()
@@ -89,7 +97,8 @@ def branch(
     return arrive(label)
 
 
-def leave_if(condition: object, label: Hashable, value: Any = None) -> None:
+def leave_if(condition: object, label: Hashable, value: object = None) -> None:
+    """Leave for `label` with `value` where `condition` holds, and go on where it does not."""
     now = trace()
     if isinstance(condition, Num):
         leaving, staying = now.fork(condition)
@@ -99,11 +108,15 @@ def leave_if(condition: object, label: Hashable, value: Any = None) -> None:
         raise now.leave(label, value)
 
 
-def for_options(choice: Choice, function: Callable[[Any], Any], promotes: bool = False) -> Any:
-    """`function` of whichever option the lane has. If only some cannot take it, those raise."""
+def for_options(choice: Choice, function: Callable[[Any], object], promotes: bool = False) -> Any:
+    """Emit a branch for each option, which calls `function` on it, and merge the results.
+
+    A mistake such as a TypeError is refused only if every option makes it. Otherwise it is raised
+    at run time, in the lanes that have such an option.
+    """
     now, label, errors, results = trace(), object(), [], {}
 
-    def run(tag: int) -> Any:
+    def run(tag: int) -> object:
         results[tag] = function(choice.options[tag])
         return results[tag]
 
@@ -121,14 +134,18 @@ def for_options(choice: Choice, function: Callable[[Any], Any], promotes: bool =
             now.throw(Raised(type(error), now.line, error.args))
         now.resume(rest)
     if isinstance(result := arrive(label, promotes), Num) and result.dtype == BOOL:
+        # Record which options can give each answer, for `narrowed`.
         if_true = [tag for tag, got in results.items() if got is not False]
         if_false = [tag for tag, got in results.items() if got is not True]
         now.tests[result.node] = choice, if_true, if_false
     return result
 
 
-def narrowed(value: Any, test: Num, holds: bool) -> Any:
-    """`value`, without the options that `test` rules out, as `x is None` does."""
+def narrowed(value: object, test: Num, holds: bool) -> object:
+    """`value`, without the options that are ruled out on the path where `test` is `holds`.
+
+    After `if x is None: return`, for example, `x` is no longer a Choice that may be None.
+    """
     if test.node not in trace().tests:
         return value
     choice, if_true, if_false = trace().tests[test.node]
@@ -142,6 +159,7 @@ def narrowed(value: Any, test: Num, holds: bool) -> Any:
 
 
 def negated(test: object) -> Flag:
+    """`not test`, keeping what `narrowed` knows about the test."""
     result, tests = negate(test), trace().tests
     if isinstance(test, Num) and isinstance(result, Num) and test.node in tests:
         choice, if_true, if_false = tests[test.node]
@@ -149,7 +167,7 @@ def negated(test: object) -> Flag:
     return result
 
 
-def resolved(function: Callable[..., Any], *args: Any) -> Any:
+def resolved(function: Callable[..., object], *args: Any) -> Any:
     """`function(*args)`, with an option in the place of each Choice."""
     place = next((n for n, arg in enumerate(args) if isinstance(arg, Choice)), None)
     if place is None:
@@ -158,34 +176,33 @@ def resolved(function: Callable[..., Any], *args: Any) -> Any:
     return for_options(args[place], lambda option: resolved(function, *before, option, *after))
 
 
-def promoted(value: Any) -> Any:
+def promoted(value: object) -> Any:
     """A Choice among numbers, as one number of the widest type."""
     if isinstance(value, Choice) and all(isinstance(x, NUMBERS) for x in value.options):
         return for_options(value, lambda option: option, promotes=True)
     return value
 
 
-def select(items: Sequence[Any], index: Size) -> Any:
+def select(items: Sequence[object], index: Size) -> Any:
     """`items[index]`, for an index that is known to be in range."""
     if not isinstance(index, Num):
         return items[index]
     now, items = trace(), list(items)
-    is_copied = now.site not in now.findings.by_reference and not any(
-        isinstance(x, Ref) for x in items
-    )
+    has_refs = any(isinstance(item, Ref) for item in items)
+    is_copied = now.site not in now.findings.by_reference and not has_refs
     merge = Merge(now.heap, may_copy=is_copied)
     common, rows, copied = merge.common([Known(item, now.heap) for item in items]), [], []
     for item in items:
         rows.append(merge.flatten(common, item))
         copied.append(merge.take_originals())
-    value = common.build(
-        iter([_select_leaf(leaves, index) for leaves in zip(*rows, strict=True)]), merge
-    )
+    selected = [_select_leaf(leaves, index) for leaves in zip(*rows, strict=True)]
+    value = common.build(iter(selected), merge)
     _note_copies(merge.take_copies(), *copied)
     return value
 
 
 def _select_leaf(leaves: tuple[Node, ...], index: Num) -> Node:
+    """`leaves[index]`: from a table if they are many constants, or else by a chain of selects."""
     kind = leaves[0].type
     if len(leaves) > 4 and kind in _LEAF_TYPES and all(leaf.op is Op.CONSTANT for leaf in leaves):
         dtype, numbers = _LEAF_TYPES[kind], [leaf.detail for leaf in leaves]
@@ -198,9 +215,10 @@ def _select_leaf(leaves: tuple[Node, ...], index: Num) -> Node:
 
 
 def repeat(body: Callable[[], None], rounds: Size | None = None, must_unroll: bool = False) -> None:
-    """Run `body` until every path has left it. What it changes, it keeps in the heap.
+    """Emit a loop that runs `body` until every path has left it, unrolled if it is short.
 
-    `rounds` is how often it is expected to run, if that is known.
+    `body` must keep whatever it changes in the heap. `rounds` is how often it is expected to run,
+    if that is known.
     """
     now = trace()
     rewind, refusals = now.mark(), len(now.refusals)
@@ -214,7 +232,8 @@ def repeat(body: Callable[[], None], rounds: Size | None = None, must_unroll: bo
         _roll(body)
     except Unsupported as error:
         now.refuse(error)
-    if len(now.refusals) > refusals and isinstance(rounds, int) and rounds <= _ROUNDS:
+    if len(now.refusals) > refusals and isinstance(rounds, int) and rounds <= _MOST_ROUNDS:
+        # What was refused may need the counter as a constant, which it is once unrolled.
         found = now.refusals[refusals:]
         rewind()
         if not _unroll(body, rounds, is_forced=True):
@@ -222,6 +241,7 @@ def repeat(body: Callable[[], None], rounds: Size | None = None, must_unroll: bo
 
 
 def _unroll(body: Callable[[], None], rounds: int | None, is_forced: bool) -> bool:
+    """Emit `body` once for each round. False if that was given up: the caller must then rewind."""
     now = trace()
     start, exits, refusals, before = now.emitted, len(now.exits), len(now.refusals), dict(now.heap)
     allowance, done = 1, 0
@@ -232,15 +252,17 @@ def _unroll(body: Callable[[], None], rounds: int | None, is_forced: bool) -> bo
             return True
         done += 1
         if done == 1 and any(_has_grown(content, now.heap[ref]) for ref, content in before.items()):
-            allowance = _FOR_A_LIST
+            allowance = _LIST_ALLOWANCE
         is_counted = rounds is not None and done <= rounds
         expected = rounds if rounds is not None and is_counted else done
         if is_forced and is_counted:
             if len(now.refusals) > refusals:
                 return False
             continue
-        is_long = (now.emitted - start) * expected > _OPERATIONS * allowance * done and expected > 1
-        if is_long or expected > _ROUNDS * allowance or (not is_counted and len(now.exits) > exits):
+        operations = (now.emitted - start) * expected / done  # By the end, at the rate so far.
+        is_long = expected > 1 and operations > _MOST_OPERATIONS * allowance
+        has_varying_end = not is_counted and len(now.exits) > exits
+        if is_long or has_varying_end or expected > _MOST_ROUNDS * allowance:
             return False
 
 
@@ -284,7 +306,7 @@ def _roll(body: Callable[[], None]) -> None:
             wider[ref] = merge.unify(before, Known(now.heap[ref], now.heap))
         if wider == types:
             for ref in [ref for ref in now.sealed[sealed:] if ref in types]:
-                ref.write(now.heap[ref])  # As the next round does.
+                ref.write(now.heap[ref])  # The next round changes it, which a sealed one refuses.
             now.jump(header, *leaves_of(now.heap))
             _note_copies(copies, merge.take_originals())
             now.note(Use.END)
@@ -296,6 +318,7 @@ def _roll(body: Callable[[], None]) -> None:
 
 
 def _common_items(paths: list[Path]) -> KnownArrays:
+    """The array items that are known, and the same, on all of these paths."""
     known = dict(paths[0].known)
     for path in paths[1:]:
         for memory, items in list(known.items()):
@@ -305,7 +328,10 @@ def _common_items(paths: list[Path]) -> KnownArrays:
 
 
 def _note_copies(copies: list[Mutable], *by_path: list[set[Mutable]]) -> None:
-    """Tell `aliasing` what each copy stands for on each path. One of a sealed object is sealed."""
+    """Tell `aliasing` which originals each of a merge's `copies` has, on each path.
+
+    The copy of a sealed object, which is one that must not change, is sealed too.
+    """
     now = trace()
     for sources in by_path:
         for copy, originals in zip(copies, sources, strict=True):

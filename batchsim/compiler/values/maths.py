@@ -7,7 +7,7 @@ operations, so they agree to the bit. With `exact`, and for the rest, the C libr
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,9 @@ from batchsim.compiler.values.numbers import (
     FLOAT,
     INT,
     SINGLE,
+    Flag,
     Num,
+    Number,
     bitcast,
     convert,
     llvm_intrinsic,
@@ -43,15 +45,18 @@ _LN2_HEAD, _LN2_TAIL = 0.6931471803691238, 1.9082149292705877e-10  # The head ha
 
 
 class _Precision(NamedTuple):
+    """What `_sine` needs to know for one float type."""
+
     rounder: float
+    """As _ROUNDER is for float64."""
     limit: float
-    """Beyond this the reduction would be wrong."""
+    """The largest angle from which quarter turns can be taken off accurately."""
     half_pi: float
     sine: tuple[float, ...]
     cosine: tuple[float, ...]
 
 
-# Chebyshev fits on ±π/4.
+# The coefficients are Chebyshev fits on ±π/4, with the highest power first.
 _PRECISIONS = {
     FLOAT: _Precision(
         _ROUNDER,
@@ -85,7 +90,7 @@ _PRECISIONS = {
 }
 
 
-def evaluate(name: str, dtype: np.dtype, *xs: Any) -> Any:
+def evaluate(name: str, dtype: np.dtype, *xs: Number) -> Num:
     """One of FUNCTIONS, in the float type `dtype`."""
     args = [Num(operand(x, dtype), dtype) for x in xs]
     exact = trace().options.exact
@@ -94,33 +99,34 @@ def evaluate(name: str, dtype: np.dtype, *xs: Any) -> Any:
     if exact and name in ("sin", "cos"):  # LLVM makes one call of a pair.
         return llvm_intrinsic(name, dtype, *args)
     if exact or name not in _POLYNOMIALS:
-        return _library(name, True, 0.0, *args)
+        return _or_library(name, True, 0.0, *args)
     if name in ("sin", "cos") and has_fma():
         return _POLYNOMIALS[name](*args)
     return convert(_POLYNOMIALS[name](*(convert(x, FLOAT) for x in args)), dtype)
 
 
-def _library(name: str, needed: Any, otherwise: Any, *xs: Any) -> Any:
-    """The C library's result where `needed`, which is the only place where it is called."""
+def _or_library(name: str, needed: Flag, otherwise: Number, *xs: Num) -> Num:
+    """The C library's `name(*xs)` if `needed`, or else `otherwise`. Only then is it called."""
     dtype = xs[0].dtype
     symbol = FUNCTIONS[name] + ("f" if dtype == SINGLE else "")
     args = operand(needed, BOOL), operand(otherwise, dtype), *(x.node for x in xs)
     return Num(trace().emit(Op.LIBRARY, args[1].type, *args, detail=symbol), dtype)
 
 
-def _fma(a: Any, b: Any, c: Any) -> Any:
-    """Without the instruction, a fused multiply-add would be a slow library call."""
+def _fma(a: Num, b: Number, c: Number) -> Num:
+    """`a * b + c`, fused only if the processor can: otherwise that is a slow library call."""
     return llvm_intrinsic("fma", a.dtype, a, b, c) if has_fma() else a * b + c
 
 
-def _polynomial(z: Any, coefficients: Sequence[float]) -> Any:
-    total = coefficients[0]
+def _polynomial(z: Num, coefficients: Sequence[float]) -> Number:
+    """Its value at `z`, by Horner's rule. The highest power comes first."""
+    total: Number = coefficients[0]
     for coefficient in coefficients[1:]:
         total = _fma(z, total, coefficient)
     return total
 
 
-def _sine(x: Any, quarter_turns: int) -> Any:
+def _sine(x: Num, quarter_turns: int) -> Num:
     """sin(x + quarter_turns·π/2). LLVM merges the work that a sine and a cosine share."""
     precision, whole = _PRECISIONS[x.dtype], np.dtype(f"i{x.dtype.itemsize}")
     rounded = _fma(x, 2 / math.pi, precision.rounder)
@@ -136,15 +142,15 @@ def _sine(x: Any, quarter_turns: int) -> Any:
     sine = _fma(r * z, _polynomial(z, precision.sine), r)
     cosine = _fma(z, _polynomial(z, precision.cosine), 1.0)
 
-    quadrant: Any = bitcast(rounded, whole)
+    quadrant = bitcast(rounded, whole)
     bits = 8 * whole.itemsize
     value = pick(quadrant << (bits - 1) < 0, *((sine, cosine) if quarter_turns else (cosine, sine)))
     sign = (quadrant + quarter_turns) << (bits - 2) & -(2 ** (bits - 1))
     result = bitcast(sign ^ bitcast(value, whole), x.dtype)
-    return _library("cos" if quarter_turns else "sin", abs(x) > limit, result, x)
+    return _or_library("cos" if quarter_turns else "sin", abs(x) > limit, result, x)
 
 
-def _split_exp(x: Any) -> tuple[Any, Any]:
+def _split_exp(x: Num) -> tuple[Num, Num]:
     """(k, p) with exp(x) = 2**k · (1 + p)."""
     rounded = _fma(x, 1 / math.log(2), _ROUNDER)
     k = rounded - _ROUNDER
@@ -153,34 +159,35 @@ def _split_exp(x: Any) -> tuple[Any, Any]:
     return bitcast(rounded, INT) - np.float64(_ROUNDER).view(INT), _fma(r * r, series, r)
 
 
-def _two_to(k: Any) -> Any:
+def _two_to(k: Num) -> Num:
+    """2.0**k, by writing `k` into a float's exponent."""
     return bitcast((k + 1023) << 52, FLOAT)
 
 
-def _exp(x: Any) -> Any:
-    """It never makes a subnormal number, which stalls the processor even in an idle lane."""
+def _exp(x: Num) -> Num:
+    """Subnormal results are left to the C library: making one stalls a whole vector."""
     k, p = _split_exp(pick(x > 710.0, 710.0, pick(x < -708.0, 0.0, x)))
     result = (1.0 + p) * _two_to(k >> 1) * _two_to(k - (k >> 1))  # Either half is in range.
-    return _library("exp", (x < -708.0) & (x > -746.0), pick(x < -708.0, 0.0, result), x)
+    return _or_library("exp", (x < -708.0) & (x > -746.0), pick(x < -708.0, 0.0, result), x)
 
 
-def _grown(x: Any) -> Any:
+def _expm1_in_range(x: Num) -> Num:
     """exp(x) - 1, for x from -40 to 700."""
     k, p = _split_exp(x)
     return _fma(p, _two_to(k), _two_to(k) - 1.0)
 
 
-def _expm1(x: Any) -> Any:
-    return _library("expm1", x > 700.0, _grown(pick(x < -40.0, -40.0, x)), x)
+def _expm1(x: Num) -> Num:
+    return _or_library("expm1", x > 700.0, _expm1_in_range(pick(x < -40.0, -40.0, x)), x)
 
 
-def _tanh(x: Any) -> Any:
-    grown = _grown(2.0 * pick(abs(x) > 20.0, 20.0, abs(x)))
-    return llvm_intrinsic("copysign", FLOAT, grown / (grown + 2.0), x)
+def _tanh(x: Num) -> Num:
+    excess = _expm1_in_range(2.0 * pick(abs(x) > 20.0, 20.0, abs(x)))
+    return llvm_intrinsic("copysign", FLOAT, excess / (excess + 2.0), x)
 
 
-def _logarithm(name: str, x: Any) -> Any:
-    """With x = 2**k · (1 + f), the series of atanh(f / (2 + f))."""
+def _logarithm(name: str, x: Num) -> Num:
+    """log, log2 or log1p: with x = 2**k · (1 + f), by the series of atanh(f / (2 + f))."""
     low, given = np.float64(math.sqrt(0.5)).view(INT), x
     x = 1.0 + given if name == "log1p" else given
     shifted = bitcast(x, INT) - low
@@ -193,16 +200,17 @@ def _logarithm(name: str, x: Any) -> Any:
     else:
         lost = (given - (x - 1.0)) / x if name == "log1p" else 0.0
         result = k * _LN2_HEAD - ((half_square - (rest + (k * _LN2_TAIL + lost))) - f)
-    return _library(name, ~((x >= 2.0**-1022) & (x < np.inf)), result, given)
+    return _or_library(name, ~((x >= 2.0**-1022) & (x < np.inf)), result, given)
 
 
-def _hypot(x: Any, y: Any) -> Any:
+def _hypot(x: Num, y: Num) -> Num:
     squares, sizes = _fma(x, x, y * y), abs(x) + abs(y)
-    is_tame = (sizes < 1e150) & ((sizes > 1e-150) | (sizes <= 0.0))
-    return _library("hypot", ~is_tame, llvm_intrinsic("sqrt", FLOAT, squares), x, y)
+    is_safe = (sizes < 1e150) & ((sizes > 1e-150) | (sizes <= 0.0))
+    return _or_library("hypot", ~is_safe, llvm_intrinsic("sqrt", FLOAT, squares), x, y)
 
 
-def _arctan2(y: Any, x: Any) -> Any:
+def _arctan2(y: Num, x: Num) -> Num:
+    """By a series for an angle within π/8 of zero, which is then reflected into its octant."""
     is_steep = abs(y) > abs(x)
     low, high = pick(is_steep, abs(x), abs(y)), pick(is_steep, abs(y), abs(x))
     is_turned = low > high * math.tan(math.pi / 8)  # Measured from the diagonal instead.
@@ -212,19 +220,21 @@ def _arctan2(y: Any, x: Any) -> Any:
     angle = pick(is_turned, math.pi / 4 + (angle + _HALF_PI_TAIL / 2), angle)
     angle = pick(is_steep, math.pi / 2 - (angle - _HALF_PI_TAIL), angle)
     angle = pick(bitcast(x, INT) < 0, math.pi - (angle - 2 * _HALF_PI_TAIL), angle)
-    return _library("arctan2", high > 2.0**1022, llvm_intrinsic("copysign", FLOAT, angle, y), y, x)
+    return _or_library(
+        "arctan2", high > 2.0**1022, llvm_intrinsic("copysign", FLOAT, angle, y), y, x
+    )
 
 
-def _fmod(a: Any, b: Any) -> Any:
-    """Exact: the rounded quotient is too large by at most one, and a remainder is representable."""
+def _fmod(a: Num, b: Num) -> Num:
+    """This is exact: the quotient is at most one too large, and a float holds any remainder."""
     quotient = llvm_intrinsic("trunc", a.dtype, abs(a) / abs(b))
     rest = _fma(-quotient, abs(b), abs(a))
     rest = llvm_intrinsic("copysign", a.dtype, pick(rest < 0, rest + abs(b), rest), a)
-    is_tame = (quotient < 2.0 ** np.finfo(a.dtype).nmant) & (abs(b) < np.inf)
-    return _library("fmod", ~is_tame, rest, a, b)
+    is_safe = (quotient < 2.0 ** np.finfo(a.dtype).nmant) & (abs(b) < np.inf)
+    return _or_library("fmod", ~is_safe, rest, a, b)
 
 
-_POLYNOMIALS: dict[str, Callable[..., Any]] = {
+_POLYNOMIALS: dict[str, Callable[..., Num]] = {
     "sin": lambda x: _sine(x, 0),
     "cos": lambda x: _sine(x, 1),
     "tan": lambda x: _sine(x, 0) / _sine(x, 1),

@@ -1,6 +1,7 @@
 """Numbers that are known only when the kernel runs, and conversions between their types.
 
-Wherever a `Num` is taken, so is a Python or NumPy number, which stands for a constant.
+Wherever a `Num` is taken, so is a Python or NumPy number, which stands for a constant. A function
+whose result is a constant for constants, and a `Num` otherwise, may give it as `Any`.
 """
 
 import operator
@@ -23,13 +24,14 @@ if TYPE_CHECKING:
 
 BOOL, INT, UINT = np.dtype(bool), np.dtype(np.int64), np.dtype(np.uint64)
 FLOAT, SINGLE = np.dtype(np.float64), np.dtype(np.float32)
-_PYTHONS = {"b": bool, "i": int, "f": float}
+_PYTHON_TYPES = {"b": bool, "i": int, "f": float}
 
 
 class Num(AbstractValue):
-    """`is_weak` marks one of Python's own numbers, which takes the type of a NumPy operand.
+    """A number that the emitted code computes.
 
-    Its operators, but for == and !=, come from `arithmetic`.
+    `is_weak` marks one of Python's own numbers, which takes the type of a NumPy operand.
+    `arithmetic` adds the operators, except for == and !=, whose work is done by `arithmetic.equal`.
     """
 
     __slots__ = ("dtype", "is_weak", "node")
@@ -40,7 +42,7 @@ class Num(AbstractValue):
 
     @property
     def python_type(self) -> type:
-        return _PYTHONS[self.dtype.kind] if self.is_weak else self.dtype.type
+        return _PYTHON_TYPES[self.dtype.kind] if self.is_weak else self.dtype.type
 
     def abstract_type(self, heap: Heap) -> "NumberType":
         return NumberType(self.dtype, self.is_weak)
@@ -58,7 +60,7 @@ class Num(AbstractValue):
 
     if TYPE_CHECKING:
 
-        def _binary(self, other: Any) -> "Num": ...
+        def _binary(self, other: object) -> "Num": ...
         def __neg__(self) -> "Num": ...
         def __invert__(self) -> "Num": ...
         def __abs__(self) -> "Num": ...
@@ -72,6 +74,9 @@ class Num(AbstractValue):
 Size = int | Num
 """A length, an index or an offset."""
 Flag = bool | Num
+"""The result of a test."""
+Number = float | Num
+"""Any number. In annotations, `float` also stands for integers and for NumPy's numbers."""
 
 
 @dataclass
@@ -100,7 +105,7 @@ class NumberType(AbstractType):
 
     @property
     def _is_wide(self) -> bool:
-        """Whether widening changes nothing. Others wrap or round sooner, or add as `or`."""
+        """Whether it acts the same in a wider type. The rest wrap or round sooner, or are bools."""
         return self.is_weak or self.dtype in (np.dtype(np.int32), INT, FLOAT)
 
 
@@ -119,11 +124,12 @@ def dtype_of(x: object) -> np.dtype:
 
 
 def is_weak(x: object) -> bool:
+    """Whether it is one of Python's own numbers, and not one of NumPy's."""
     return x.is_weak if isinstance(x, Num) else not isinstance(x, np.generic)
 
 
-def weak(x: Any) -> Any:
-    """`x.item()`. A uint64 wraps."""
+def weak(x: object) -> Any:
+    """As one of Python's own numbers, like `x.item()`. A large uint64 wraps."""
     if not isinstance(x, Num):
         return x.item() if isinstance(x, np.generic) else x
     dtype = {"b": BOOL, "f": FLOAT}.get(x.dtype.kind, INT)
@@ -138,7 +144,7 @@ def convert(x: object, dtype: np.dtype) -> Any:
         return x
     if isinstance(x, int) and not -(2**63) <= x < 2**64 and dtype.kind != "f":
         raise Unsupported(f"{x} does not fit the 64 bits that integers have in rules")
-    dtype_of(x)
+    dtype_of(x)  # Raises unless it is a number.
     with np.errstate(all="ignore"):
         return np.asarray(x).astype(dtype)[()]
 
@@ -148,7 +154,7 @@ def assigned(x: object, dtype: np.dtype) -> Any:
     if not isinstance(x, Num):
         if type(x) is dtype.type:
             return x
-        dtype_of(x)
+        dtype_of(x)  # Raises unless it is a number.
         held = np.empty(1, dtype)
         with np.errstate(all="ignore"):
             held[0] = x
@@ -166,11 +172,10 @@ def require_fits(x: Num, dtype: np.dtype) -> None:
     if x.dtype.kind == "f":
         x = convert(x, FLOAT)
         code.require(x >= -np.inf, ValueError, "cannot convert float NaN to integer")
-        fits = (
-            x > np.nextafter(limits.min - 1.0, -np.inf)
-            if limits.bits == 64
-            else x > limits.min - 1.0
-        ) & (x < limits.max + 1.0)
+        below = limits.min - 1.0
+        if limits.bits == 64:  # There a float is too coarse to show the 1 that was taken off.
+            below = np.nextafter(below, -np.inf)
+        fits = (x > below) & (x < limits.max + 1.0)
     else:
         fits = (x >= limits.min) & (x <= limits.max)
     code.require(fits, OverflowError, x, f" is out of bounds for {dtype}")
@@ -188,6 +193,7 @@ def operand(x: object, dtype: np.dtype) -> Node:
         zero = constant(node.type, 0)
         return code.emit(Op.COMPARE, "i1", node, zero, detail=comparison("ne", x.dtype))
     if x.dtype.kind == "f" and dtype.kind != "f":
+        # Out of range LLVM's cast gives poison, which FREEZE turns into some ordinary number.
         whole = code.emit(Op.FREEZE, "i64", code.cast("fptosi", node, "i64"))
         if dtype == UINT:
             large = code.emit(Op.FREEZE, "i64", code.cast("fptoui", node, "i64"))
@@ -216,6 +222,7 @@ def bitcast(x: Num, dtype: np.dtype) -> Num:
 
 
 def instruction(name: str, a: object, b: object, dtype: np.dtype) -> Num:
+    """Emit LLVM's binary instruction `name`, with both operands converted to `dtype`."""
     args = operand(a, dtype), operand(b, dtype)
     return Num(trace().emit(Op.BINARY, args[0].type, *args, detail=name), dtype)
 
@@ -226,7 +233,10 @@ def llvm_intrinsic(name: str, dtype: np.dtype, *xs: object) -> Num:
 
 
 def pick(condition: object, chosen: object, otherwise: object) -> Any:
-    """One of two numbers, in the type of the one that is a Num."""
+    """`chosen if condition else otherwise`, for numbers, without a branch.
+
+    The result has the type of `chosen`, unless only `otherwise` is a Num.
+    """
     if not isinstance(condition, Num):
         return chosen if condition else otherwise
     model = otherwise if isinstance(otherwise, Num) and not isinstance(chosen, Num) else chosen

@@ -1,9 +1,8 @@
 """Loops over the items of arrays, with broadcasting. Small arrays are unrolled."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -26,13 +25,17 @@ from batchsim.compiler.values.arrays import (
     note,
 )
 from batchsim.compiler.values.base import is_same
-from batchsim.compiler.values.numbers import BOOL, INT, Num, Size, operand, pick
+from batchsim.compiler.values.numbers import BOOL, INT, Flag, Num, Size, operand, pick
 
-_LONGEST_PLAIN_CHANNEL = 48
+_LONGEST_PLAIN_CHANNEL = 48  # In items. A longer channel is stored a vector at a time.
 
 
-def count(length: Size, unrolled: int = UNROLLED) -> Iterator[Any]:
-    """Like `range`. A loop gives its counter once, and its body must not change the heap."""
+def count(length: Size, unrolled: int = UNROLLED) -> Iterator[Size]:
+    """Like `range`, for a `for` statement in the compiler that emits a loop's body.
+
+    Up to `unrolled` rounds it gives each index. Otherwise it emits a loop and gives its counter,
+    once. The body may write arrays, but must not change the heap.
+    """
     if not isinstance(length, Num) and length <= unrolled:
         yield from range(length)
         return
@@ -43,15 +46,15 @@ def count(length: Size, unrolled: int = UNROLLED) -> Iterator[Any]:
     now.block, now.known = header, {}
     now.block, after = now.split(operand(counter < length, BOOL))
     yield counter
-    now.jump(
-        header, now.emit(Op.BINARY, "i64", counter.node, constant("i64", 1), detail="add nuw nsw")
-    )
+    following = now.emit(Op.BINARY, "i64", counter.node, constant("i64", 1), detail="add nuw nsw")
+    now.jump(header, following)
     now.block = after
+    # What was known before the loop still is, for any memory that the loop did not write.
     kept = before.items() if now.wrote_anywhere < began else ()
     now.known = {memory: known for memory, known in kept if memory.written < began}
 
 
-def indices(shape: Sequence[Any], unrolled: int = UNROLLED) -> Iterator[tuple[Any, ...]]:
+def indices(shape: Sequence[Size], unrolled: int = UNROLLED) -> Iterator[tuple[Size, ...]]:
     """Like `np.ndindex`. Of a large shape, only a short last axis is unrolled."""
     if not shape:
         yield ()
@@ -64,8 +67,8 @@ def indices(shape: Sequence[Any], unrolled: int = UNROLLED) -> Iterator[tuple[An
 
 def simplified(*arrays: Array) -> list[Array]:
     """Views of arrays of one shape, with neighbouring axes merged wherever all of them allow it."""
-    shape: list[Any] = []
-    strides: list[list[Any]] = []
+    shape: list[Size] = []
+    strides: list[list[Size]] = []
     for axis, length in enumerate(arrays[0].shape):
         steps = [array.strides[axis] for array in arrays]
         if is_same(length, 1):
@@ -83,14 +86,16 @@ def simplified(*arrays: Array) -> list[Array]:
     ]
 
 
-def _spans(outer: Any, step: Any, length: Any) -> bool:
+def _spans(outer: Size, step: Size, length: Size) -> bool:
+    """Whether the stride `outer` is certainly `step * length`, so that two axes can be one."""
     if is_static(step, length):
         return is_same(outer, step * length)
     return (is_same(step, 0) and is_same(outer, 0)) or (is_same(step, 1) and is_same(outer, length))
 
 
-def broadcast_shape(*shapes: Sequence[Any]) -> tuple[Any, ...]:
-    result: list[Any] = [1] * max(map(len, shapes), default=0)
+def broadcast_shape(*shapes: Sequence[Size]) -> tuple[Size, ...]:
+    """`np.broadcast_shapes`. Lengths that vary are checked when the code runs."""
+    result: list[Size] = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis in range(-len(shape), 0):
             a, b = result[axis], shape[axis]
@@ -99,32 +104,29 @@ def broadcast_shape(*shapes: Sequence[Any]) -> tuple[Any, ...]:
             elif not is_same(a, b) and not is_same(b, 1):
                 fits = either(equal(a, b), either(equal(a, 1), equal(b, 1)))
                 shown = [piece for shape in shapes for piece in (" ", tuple(shape))]
-                trace().require(
-                    fits, ValueError, "operands could not be broadcast together with shapes", *shown
-                )
+                message = "operands could not be broadcast together with shapes"
+                trace().require(fits, ValueError, message, *shown)
                 result[axis] = a if is_static(a) else b if is_static(b) else pick(equal(a, 1), b, a)
     return tuple(result)
 
 
-def broadcast_to(array: Array, shape: Sequence[Any]) -> Array:
+def broadcast_to(array: Array, shape: Sequence[Size]) -> Array:
+    """A view with this shape, in which an axis of length 1 is repeated by a stride of 0."""
     extra = array.ndim - len(shape)  # Leading axes of length 1 may be dropped.
     wanted = [1] * extra + list(shape)
-    fits, strides = True, [0] * -extra
+    fits: Flag = True
+    strides = [0] * -extra
     for have, step, want in zip(array.shape, array.strides, wanted[max(-extra, 0) :], strict=True):
         is_kept = is_same(have, want)
         fits = both(fits, is_kept or either(equal(have, want), equal(have, 1)))
         strides.append(step if is_kept else pick(equal(have, 1), 0, step))
-    message = (
-        "could not broadcast input array from shape ",
-        array.shape,
-        " into shape ",
-        tuple(shape),
-    )
-    trace().require(fits, ValueError, *message)
+    message = "could not broadcast input array from shape "
+    trace().require(fits, ValueError, message, array.shape, " into shape ", tuple(shape))
     return replace(array, shape=tuple(shape), strides=tuple(strides[max(extra, 0) :]))
 
 
 def overlaps(a: Array, b: Array) -> bool:
+    """Whether two arrays may share memory."""
     kinds = {a.memory.space, b.memory.space}
     return a.memory is b.memory or (Space.POINTER in kinds and Space.CONSTANT not in kinds)
 
@@ -134,7 +136,7 @@ def is_same_view(a: Array, b: Array) -> bool:
     return a.memory is b.memory and a.ndim == b.ndim and all(map(is_same, *layouts))
 
 
-def fill(target: Array, function: Any, *operands: Any) -> Array:
+def fill(target: Array, function: Callable[..., object], *operands: object) -> Array:
     """`target[...] = function(*operands)`, item by item. Operands are numbers or Arrays."""
     views = {}
     for place, given in enumerate(operands):
@@ -143,10 +145,9 @@ def fill(target: Array, function: Any, *operands: Any) -> Array:
             views[place] = broadcast_to(given if is_safe else copy(given), target.shape)
     flat, *sources = simplified(target, *views.values())
     if _is_channel(flat):
-        _store_channel(
-            flat,
-            fill(allocate(flat.shape, flat.dtype), function, *_replaced(operands, views, sources)),
-        )
+        flat_views = dict(zip(views, sources, strict=True))
+        flat_operands = [flat_views.get(place, given) for place, given in enumerate(operands)]
+        _store_channel(flat, fill(allocate(flat.shape, flat.dtype), function, *flat_operands))
         return target
     items = list(operands)
     for index in indices(flat.shape):
@@ -156,12 +157,8 @@ def fill(target: Array, function: Any, *operands: Any) -> Array:
     return target
 
 
-def _replaced(operands: Any, places: Any, views: list[Array]) -> list[Any]:
-    new = dict(zip(places, views, strict=True))
-    return [new.get(place, given) for place, given in enumerate(operands)]
-
-
 def _is_channel(row: Array) -> bool:
+    """Whether it is a long row with small gaps between its items, like one colour of an image."""
     is_row = row.ndim == 1 and is_static(*row.shape, *row.strides)
     return (
         is_row
@@ -172,13 +169,13 @@ def _is_channel(row: Array) -> bool:
 
 
 def _store_channel(row: Array, items: Array) -> None:
-    """As in `image[..., 0] = mask`, whose items LLVM would store one at a time."""
+    """`row[:] = items`, a vector at a time. LLVM would store a channel's items one by one."""
     dtype, chunk = row.memory.stored_as, 32 // row.dtype.itemsize
-    chunks = (row.size - 1) // chunk  # The last item is left out, since nothing may follow it.
+    span = chunk * row.strides[0]
+    # A chunk includes the gap after its last item. The row's last item may have no such gap.
+    chunks = (row.size - 1) // chunk
     for index in count(chunks, 4):
-        target = Pointer(
-            address(row, index * chunk * row.strides[0]), dtype, chunk * row.strides[0]
-        )
+        target = Pointer(address(row, index * chunk * row.strides[0]), dtype, span)
         _interleave(target, Pointer(address(items, index * chunk), dtype, chunk))
     forget(row.memory)
     for index in count(row.size - chunks * chunk, 8):
@@ -194,7 +191,8 @@ def _interleave(target: Pointer, source: Pointer) -> None:
     target[0] = old.shuffled([n if n % stride else span + n for n in range(span)], spread)
 
 
-def assign(target: Array, source: Any) -> Array:
+def assign(target: Array, source: object) -> Array:
+    """`target[...] = source`, for a number or an Array."""
     if isinstance(source, Array) and is_same_view(source, target):
         return copy_into(target, source)
     return fill(target, lambda item: item, source)
@@ -205,7 +203,7 @@ def copy(array: Array, dtype: np.dtype | None = None) -> Array:
 
 
 def copy_into(target: Array, array: Array) -> Array:
-    """For arrays of one shape, which either coincide or do not overlap."""
+    """`target[...] = array`, for arrays of one shape that either coincide or do not overlap."""
     note(Use.READ, array.memory)
     if not is_same_view(target, array):
         flat, source = simplified(target, array)
@@ -214,8 +212,8 @@ def copy_into(target: Array, array: Array) -> Array:
     return target
 
 
-def variable(value: Any, dtype: np.dtype) -> Array:
-    """One number that a loop may change."""
+def variable(value: object, dtype: np.dtype) -> Array:
+    """An array of no axes, to hold a number that changes in a loop made by `count`."""
     return assign(allocate((), dtype), value)
 
 

@@ -5,6 +5,7 @@ import collections
 import copy
 import functools
 import operator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numba
@@ -19,13 +20,13 @@ from batchsim.compiler.values import sequences
 from batchsim.compiler.values.arithmetic import equal, negate, smaller
 from batchsim.compiler.values.arrays import is_static
 from batchsim.compiler.values.base import AbstractValue, Handle, misuse, type_of
-from batchsim.compiler.values.numbers import as_index
+from batchsim.compiler.values.numbers import Size, as_index
 from batchsim.compiler.values.refs import Instance, Ref
-from batchsim.compiler.values.sequences import Lazy, Range
+from batchsim.compiler.values.sequences import Lazy, Range, Take
 
 
 @intrinsic(len, folds=False)
-def _len(value: Any) -> Any:
+def _len(value: object) -> Size:
     special = not sequences.is_sequence(value) and trace().special_method(value, "__len__")
     return trace().call(special) if special else sequences.length(value)
 
@@ -34,22 +35,23 @@ intrinsic(type, folds=False)(lambda value: type_of(value))
 intrinsic(callable, folds=False)(lambda value: hasattr(type_of(value), "__call__"))  # noqa: B004
 intrinsic(slice, folds=False)(lambda *parts: slice(*parts))
 intrinsic(list, folds=False)(lambda iterable=(): sequences.collected(iterable))
-intrinsic(tuple, folds=False)(
-    lambda iterable=(): (
-        iterable if type(iterable) is tuple else sequences.collected(iterable).as_tuple()
-    )
-)
+
+
+@intrinsic(tuple, folds=False)
+def _tuple(iterable: object = ()) -> object:
+    return iterable if type(iterable) is tuple else sequences.collected(iterable).as_tuple()
 
 
 @intrinsic(isinstance, folds=False)
-def _isinstance(value: Any, kinds: Any) -> bool:
-    return issubclass(type_of(value), kinds) or (
-        isinstance(value, Ref) and issubclass(value.kind, kinds)
-    )
+def _isinstance(value: object, kinds: type | tuple[type, ...]) -> bool:
+    if issubclass(type_of(value), kinds):
+        return True
+    # Overloads also ask about their own classes, such as Set, which rules see as `set`.
+    return isinstance(value, Ref) and issubclass(value.kind, kinds)
 
 
 @intrinsic(range, numba.prange, folds=False)
-def _range(*args: Any) -> Any:
+def _range(*args: object) -> range | Range:
     numbers = [as_index(arg) for arg in args]
     if is_static(*numbers):
         return range(*numbers)
@@ -59,36 +61,37 @@ def _range(*args: Any) -> Any:
 
 
 @intrinsic(iter, folds=False)
-def _iter(iterable: Any) -> Any:
+def _iter(iterable: object) -> object:
     if isinstance(iterable, Lazy):
         return iterable
-    if special := not sequences.is_sequence(iterable) and trace().special_method(
-        iterable, "__iter__"
-    ):
-        return trace().call(special)
     if not sequences.is_sequence(iterable):
+        if special := trace().special_method(iterable, "__iter__"):
+            return trace().call(special)
         if isinstance(iterable, AbstractValue):
             raise misuse(f"{type_of(iterable).__name__!r} object is not iterable", iterable)
         iterable = trace().scope.items_of(iterable)
-    return Lazy.of(_give_items, iterable)
+    return Lazy.of(_produce_items, iterable)
 
 
-def _give_items(take: Any, iterable: Any) -> None:
+def _produce_items(take: Take, iterable: object) -> None:
     sequences.for_each(iterable, take)
 
 
 @intrinsic(zip, folds=False)
-def _zip(*iterables: Any, strict: bool = False) -> Lazy:
+def _zip(*iterables: object, strict: bool = False) -> Lazy:
     lazy = [place for place, iterable in enumerate(iterables) if isinstance(iterable, Lazy)]
     if lazy and not strict:
-        return trace().call(
-            _zip_lazily, iterables[: lazy[0]], iterables[lazy[0]], iterables[lazy[0] + 1 :]
-        )
-    return Lazy.of(_give_zipped, strict, *iterables)
+        at = lazy[0]
+        return trace().call(_zip_lazily, iterables[:at], iterables[at], iterables[at + 1 :])
+    return Lazy.of(_produce_zipped, strict, *iterables)
 
 
-def _zip_lazily(before: Any, iterator: Any, after: Any) -> Any:
-    """Takes no more from `iterator` than Python would."""
+def _zip_lazily(
+    before: Iterable[Iterable[object]],
+    iterator: Iterable[object],
+    after: Iterable[Iterable[object]],
+) -> Iterator[tuple[object, ...]]:
+    """`zip(*before, iterator, *after)`, taking no more from `iterator` than Python would."""
     first, last, index = [list(x) for x in before], [list(x) for x in after], 0
     if all(first):
         for item in iterator:
@@ -100,38 +103,38 @@ def _zip_lazily(before: Any, iterator: Any, after: Any) -> Any:
                 return
 
 
-def _give_zipped(take: Any, strict: bool, *iterables: Any) -> None:
+def _produce_zipped(take: Take, strict: bool, *iterables: object) -> None:
     lists = [x if sequences.is_sequence(x) else sequences.collected(x) for x in iterables]
 
-    def shortest() -> Any:
+    def shortest() -> Size:
         return functools.reduce(smaller, [sequences.length(items) for items in lists] or [0])
 
-    is_mixed = any(map(sequences.is_mixed, lists))
-    sequences.counted(
-        shortest, lambda n: take(tuple(sequences.item_at(x, n) for x in lists)), is_mixed
-    )
+    def take_row(index: Size) -> None:
+        take(tuple(sequences.item_at(items, index) for items in lists))
+
+    sequences.counted(shortest, take_row, any(map(sequences.is_mixed, lists)))
     for items in lists if strict else ():
-        trace().require(
-            equal(sequences.length(items), shortest()),
-            ValueError,
-            "zip() arguments differ in length",
-        )
+        is_shortest = equal(sequences.length(items), shortest())
+        trace().require(is_shortest, ValueError, "zip() arguments differ in length")
 
 
 @intrinsic(np.ndindex, folds=False)
-def _ndindex(*shape: Any) -> Lazy:
-    return Lazy.of(_give_indices, (), shape_from(shape if len(shape) != 1 else shape[0]))
+def _ndindex(*shape: object) -> Lazy:
+    return Lazy.of(_produce_indices, (), shape_from(shape if len(shape) != 1 else shape[0]))
 
 
-def _give_indices(take: Any, first: tuple[Any, ...], shape: tuple[Any, ...]) -> None:
+def _produce_indices(take: Take, first: tuple[Size, ...], shape: tuple[Size, ...]) -> None:
+    """Emit a loop for each axis of `shape`, inside those whose counters are `first`."""
     if shape:
-        sequences.counted(lambda: shape[0], lambda n: _give_indices(take, (*first, n), shape[1:]))
+        sequences.counted(
+            lambda: shape[0], lambda n: _produce_indices(take, (*first, n), shape[1:])
+        )
     else:
         take(first)
 
 
 @intrinsic(str.join)
-def _join(separator: str, iterable: Any) -> Any:
+def _join(separator: str, iterable: object) -> str:
     if (items := sequences.known_items(iterable)) is None or not folding.is_plain(items):
         raise Unsupported("rules cannot build a string from a lane's values: use numbers")
     return separator.join(items)
@@ -139,17 +142,15 @@ def _join(separator: str, iterable: Any) -> Any:
 
 @intrinsic()
 @intrinsic(builtins.print, builtins.breakpoint, builtins.input, folds=False, resolves=False)
-def unavailable(*args: Any, **keywords: Any) -> None:
+def unavailable(*args: object, **keywords: object) -> None:
     raise Unsupported("print and breakpoint cannot be compiled")
 
 
 @overload(copy.copy, folds=False)
-def _copy(x: Any) -> Any:
-    return (
-        x.copy()
-        if isinstance(x, list | dict | set | np.ndarray | collections.deque)
-        else copy_object(x)
-    )
+def _copy(x: object) -> object:
+    if isinstance(x, list | dict | set | np.ndarray | collections.deque):
+        return x.copy()
+    return copy_object(x)
 
 
 @overload(copy.deepcopy, folds=False)
@@ -167,7 +168,11 @@ def _deepcopy(x: Any) -> Any:
 
 
 @intrinsic()
-def copy_object(x: Any, copy_field: Any = None) -> Any:
+def copy_object(x: object, copy_field: Callable[..., object] | None = None) -> Any:
+    """A new object with the same attributes, or with `copy_field` of each.
+
+    A value that cannot change is its own copy.
+    """
     if isinstance(x, Instance):
         attributes = x.attributes()
         if copy_field:
@@ -180,10 +185,12 @@ def copy_object(x: Any, copy_field: Any = None) -> Any:
 
 
 class _PartialCall:
-    def __init__(self, function: Any, /, *args: Any, **keywords: Any) -> None:
+    def __init__(
+        self, function: Callable[..., object], /, *args: object, **keywords: object
+    ) -> None:
         self.func, self.args, self.keywords = function, args, keywords
 
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
+    def __call__(self, *args: object, **keywords: object) -> object:
         return self.func(*self.args, *args, **{**self.keywords, **keywords})
 
 

@@ -3,8 +3,8 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,15 +14,17 @@ from batchsim.compiler.lib.python.mappings import in_any_order
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values.base import type_of
 
-_NOTHING = ...
+_T = TypeVar("_T")
+_NO_DEFAULT = ...
 
 
 @overload(sum)
-def _sum(iterable: Any, /, start: Any = 0) -> Any:
-    """CPython has a fast loop for a total that is an int, and then one for a float.
+def _sum(iterable: Iterable[Any], /, start: Any = 0) -> object:
+    """Rounds exactly as CPython's `sum` does.
 
-    It leaves each for good at the first item that does not suit it, such as one of NumPy's
-    numbers. Only the loop for a float keeps what rounding loses, and adds that as it ends.
+    That has a fast loop for a total that is an int, and then one for a float. It leaves each for
+    good at the first item that does not suit it, such as one of NumPy's numbers. Only the loop for
+    a float keeps what rounding loses, and adds that as it ends.
     """
     total, lost = start, 0.0
     is_fast = versions.SUM_COMPENSATES_FLOATS and _is_exactly(start, int, float)
@@ -42,7 +44,7 @@ def _sum(iterable: Any, /, start: Any = 0) -> Any:
 
 
 @intrinsic()
-def _is_exactly(value: Any, *kinds: type) -> bool:
+def _is_exactly(value: object, *kinds: type) -> bool:
     """`type(value) in kinds`, as one test, so that a branch on it knows the type of `value`."""
     return type_of(value) in kinds
 
@@ -60,7 +62,7 @@ def _corrected(total: Any, lost: float) -> Any:
 
 
 @overload(any)
-def _any(iterable: Any) -> bool:
+def _any(iterable: Iterable[object]) -> bool:
     for item in in_any_order(iterable):  # noqa: SIM110
         if item:
             return True
@@ -68,18 +70,19 @@ def _any(iterable: Any) -> bool:
 
 
 @overload(all)
-def _all(iterable: Any) -> bool:
+def _all(iterable: Iterable[object]) -> bool:
     for item in in_any_order(iterable):  # noqa: SIM110
         if not item:
             return False
     return True
 
 
-def _extreme(is_max: bool, args: Any, key: Any, default: Any) -> Any:
+def _extreme(is_max: bool, args: Any, key: Callable[..., Any] | None, default: object) -> object:
+    """`max` or `min`. The first of several equal items wins, as in Python."""
     items = args if len(args) > 1 else in_any_order(args[0]) if key is None else args[0]
     items = items if isinstance(items, tuple | np.ndarray) else list(items)
     if len(items) == 0:
-        if default is _NOTHING:
+        if default is _NO_DEFAULT:
             raise ValueError(f"{'max' if is_max else 'min'}() iterable argument is empty")
         return default
     best = items[0]
@@ -92,21 +95,27 @@ def _extreme(is_max: bool, args: Any, key: Any, default: Any) -> Any:
 
 
 @overload(min)
-def _min(*args: Any, key: Any = None, default: Any = _NOTHING) -> Any:
+def _min(
+    *args: Any, key: Callable[..., object] | None = None, default: object = _NO_DEFAULT
+) -> object:
     if len(args) == 2 and key is None:
         return args[1] if args[1] < args[0] else args[0]
     return _extreme(False, args, key, default)
 
 
 @overload(max)
-def _max(*args: Any, key: Any = None, default: Any = _NOTHING) -> Any:
+def _max(
+    *args: Any, key: Callable[..., object] | None = None, default: object = _NO_DEFAULT
+) -> object:
     if len(args) == 2 and key is None:
         return args[1] if args[1] > args[0] else args[0]
     return _extreme(True, args, key, default)
 
 
 @overload(sorted)
-def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
+def _sorted(
+    iterable: Iterable[Any], /, *, key: Callable[..., Any] | None = None, reverse: bool = False
+) -> list[object]:
     items = list(in_any_order(iterable) if key is None else iterable)
     keys = items if key is None else [key(item) for item in items]
     if any(isinstance(each, float | np.floating) and each != each for each in keys):
@@ -116,23 +125,23 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list
 
 
 @overload(next, folds=False)
-def _next(iterator: Any, default: Any = _NOTHING) -> Any:
+def _next(iterator: Iterable[object], default: object = _NO_DEFAULT) -> object:
     for item in iterator:
         return item
-    if default is _NOTHING:
+    if default is _NO_DEFAULT:
         raise StopIteration
     return default
 
 
 @overload(enumerate, folds=False)
-def _enumerate(iterable: Any, start: int = 0) -> Iterator[Any]:
+def _enumerate(iterable: Iterable[_T], start: int = 0) -> Iterator[tuple[int, _T]]:
     for item in iterable:
         yield start, item
         start += 1
 
 
 @overload(reversed, folds=False)
-def _reversed(sequence: Any) -> Iterator[Any]:
+def _reversed(sequence: Sequence[_T]) -> Iterator[_T]:
     if isinstance(sequence, tuple):
         yield from sequence[::-1]
     else:
@@ -141,19 +150,19 @@ def _reversed(sequence: Any) -> Iterator[Any]:
 
 
 @overload(map, folds=False)
-def _map(function: Any, *iterables: Any) -> Iterator[Any]:
+def _map(function: Callable[..., _T], *iterables: Iterable[object]) -> Iterator[_T]:
     if len(iterables) == 1:
         return (function(item) for item in iterables[0])
     return (function(*items) for items in zip(*iterables, strict=False))
 
 
 @overload(filter, folds=False)
-def _filter(function: Any, iterable: Any) -> Iterator[Any]:
+def _filter(function: Callable[[_T], object] | None, iterable: Iterable[_T]) -> Iterator[_T]:
     return (item for item in iterable if (item if function is None else function(item)))
 
 
 @overload(functools.reduce)
-def _reduce(function: Any, iterable: Any, *initial: Any) -> Any:
+def _reduce(function: Callable[[_T, _T], _T], iterable: Iterable[_T], *initial: _T) -> _T:
     items = list(iterable)
     total = initial[0] if initial else items[0]
     for item in items if initial else items[1:]:
@@ -162,57 +171,62 @@ def _reduce(function: Any, iterable: Any, *initial: Any) -> Any:
 
 
 @overload(itertools.product, folds=False)
-def _product(*iterables: Any, repeat: int = 1) -> Iterator[Any]:
-    return _extended(
-        (), tuple([x if isinstance(x, range | tuple) else list(x) for x in iterables]) * repeat
-    )
+def _product(*iterables: Iterable[object], repeat: int = 1) -> Iterator[tuple[object, ...]]:
+    pools = tuple([x if isinstance(x, range | tuple) else list(x) for x in iterables])
+    return _product_after((), pools * repeat)
 
 
-def _extended(first: tuple[Any, ...], pools: tuple[Any, ...]) -> Iterator[Any]:
+def _product_after(
+    first: tuple[_T, ...], pools: tuple[Iterable[_T], ...]
+) -> Iterator[tuple[_T, ...]]:
+    """The tuples that start with `first`, and go on with one item from each pool."""
     if not pools:
         yield first
         return
     for item in pools[0]:
-        yield from _extended((*first, item), pools[1:])
+        yield from _product_after((*first, item), pools[1:])
 
 
 @overload(itertools.combinations)
-def _combinations(iterable: Any, r: int) -> Iterator[Any]:
-    return _chosen((), list(iterable), 0, r)
+def _combinations(iterable: Iterable[_T], r: int) -> Iterator[tuple[_T, ...]]:
+    return _combinations_after((), list(iterable), 0, r)
 
 
-def _chosen(first: tuple[Any, ...], pool: list[Any], start: int, left: int) -> Iterator[Any]:
+def _combinations_after(
+    first: tuple[_T, ...], pool: list[_T], start: int, left: int
+) -> Iterator[tuple[_T, ...]]:
+    """The tuples that start with `first`, and go on with `left` items of `pool[start:]`."""
     if not left:
         yield first
         return
     for index in range(start, len(pool)):
-        yield from _chosen((*first, pool[index]), pool, index + 1, left - 1)
+        yield from _combinations_after((*first, pool[index]), pool, index + 1, left - 1)
 
 
 @overload(itertools.permutations)
-def _permutations(iterable: Any, r: Any = None) -> Iterator[Any]:
+def _permutations(iterable: Iterable[_T], r: int | None = None) -> Iterator[tuple[_T, ...]]:
     pool = list(iterable)
     for places in itertools.permutations(range(len(pool)), r):
         yield tuple([pool[place] for place in places])
 
 
 @overload(itertools.accumulate)
-def _accumulate(iterable: Any, func: Any = None) -> Iterator[Any]:
-    totals: list[Any] = []
+def _accumulate(iterable: Any, func: Callable[..., object] | None = None) -> Iterator[object]:
+    totals: list[object] = []
     for item in iterable:
         totals.append(item if not totals else func(totals[-1], item) if func else totals[-1] + item)
     return iter(totals)
 
 
 @overload(itertools.count, folds=False)
-def _count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
+def _count(start: float = 0, step: float = 1) -> Iterator[float]:
     while True:
         yield start
         start += step
 
 
 @overload(itertools.islice, folds=False)
-def _islice(iterable: Any, *bounds: Any) -> Iterator[Any]:
+def _islice(iterable: Iterable[_T], *bounds: int | None) -> Iterator[_T]:
     start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     if stop is not None and stop <= 0:
         return
@@ -224,7 +238,7 @@ def _islice(iterable: Any, *bounds: Any) -> Iterator[Any]:
 
 
 @overload(itertools.takewhile, folds=False)
-def _takewhile(predicate: Any, iterable: Any) -> Iterator[Any]:
+def _takewhile(predicate: Callable[[_T], object], iterable: Iterable[_T]) -> Iterator[_T]:
     for item in iterable:
         if not predicate(item):
             return
@@ -232,7 +246,7 @@ def _takewhile(predicate: Any, iterable: Any) -> Iterator[Any]:
 
 
 @overload(itertools.pairwise)
-def _pairwise(iterable: Any) -> Iterator[Any]:
+def _pairwise(iterable: Iterable[_T]) -> Iterator[tuple[_T, _T]]:
     items = list(iterable)
     return zip(items, items[1:], strict=False)  # noqa: RUF007
 

@@ -5,7 +5,7 @@ the keys are constants.
 """
 
 import collections.abc
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ from batchsim.compiler.values.base import Varies, type_of
 
 
 @intrinsic()
-def _hashable(key: Any) -> Any:
+def _hashable(key: object) -> object:
+    """The key itself, unless Python would refuse it as one."""
     if type_of(key) in (list, dict, set, np.ndarray):
         raise TypeError(f"unhashable type: {type_of(key).__name__!r}")
     return key
@@ -30,13 +31,13 @@ class _DictView:
 
     STANDS_FOR = collections.abc.Collection
 
-    def __init__(self, keys: list[Any], item_at: Any) -> None:
+    def __init__(self, keys: list[object], item_at: Callable[[int], object]) -> None:
         self._keys, self._item_at = keys, item_at
 
     def __len__(self) -> int:
         return len(self._keys)
 
-    def __getitem__(self, place: int) -> Any:
+    def __getitem__(self, place: int) -> object:
         return self._item_at(place)
 
     def __iter__(self) -> Iterator[Any]:
@@ -44,85 +45,85 @@ class _DictView:
 
 
 class MappingMethods:
-    """Also of dicts that are constants."""
+    """The methods that serve both a rule's own dicts and those that are constants."""
 
-    def get(self: Any, key: Any, default: Any = None) -> Any:
+    def get(self: Any, key: object, default: object = None) -> object:
         return self[key] if key in self else default  # noqa: SIM401
 
 
 @overload(dict, collections.OrderedDict, folds=False)
 class Dict(MappingMethods):
-    STANDS_FOR: Any = dict
+    STANDS_FOR = dict
 
-    def __init__(self, items: Any = (), /, **keywords: Any) -> None:
-        self._keys: list[Any] = []
-        self._values: list[Any] = []
+    def __init__(self, items: object = (), /, **keywords: object) -> None:
+        self._keys: list[object] = []
+        self._values: list[object] = []
         self.update(items)
         self.update(keywords)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         place = find(self._keys, key)
         return self.__missing__(key) if place < 0 else self._values[place]
 
-    def __missing__(self, key: Any) -> Any:
+    def __missing__(self, key: object) -> object:
         raise KeyError(key)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         if (place := find(self._keys, _hashable(key))) < 0:
             self._keys.append(key)
             self._values.append(value)
         else:
             self._values[place] = value
 
-    def __contains__(self, key: Any) -> bool:
+    def __contains__(self, key: object) -> bool:
         return key in self._keys
 
     def __len__(self) -> int:
         return len(self._keys)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         return iter(self._keys)
 
-    def __or__(self, other: Any) -> Any:
+    def __or__(self, other: Any) -> object:
         return {**self, **other}
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, dict)
             and len(self) == len(other)
             and all(key in other and other[key] == self[key] for key in self)
         )
 
-    def __ior__(self, other: Any) -> Any:
+    def __ior__(self, other: Any) -> "Dict":
         self.update(other)
         return self
 
-    def keys(self) -> Any:
+    def keys(self) -> _DictView:
         return _DictView(self._keys, lambda place: self._keys[place])
 
-    def values(self) -> Any:
+    def values(self) -> _DictView:
         return _DictView(self._keys, lambda place: self._values[place])
 
-    def items(self) -> Any:
+    def items(self) -> _DictView:
         return _DictView(self._keys, lambda place: (self._keys[place], self._values[place]))
 
-    def update(self, items: Any = (), /, **keywords: Any) -> None:
+    def update(self, items: Any = (), /, **keywords: object) -> None:
         for key, value in items.items() if isinstance(items, dict) else items:
             self[key] = value
         for key in keywords:
             self[key] = keywords[key]
 
-    def setdefault(self, key: Any, default: Any = None) -> Any:
+    def setdefault(self, key: object, default: object = None) -> object:
         self[key] = value = self.get(key, default)
         return value
 
-    def pop(self, key: Any, *default: Any) -> Any:
+    def pop(self, key: object, *default: object) -> object:
         if (place := find(self._keys, key)) < 0:
             return default[0] if default else Dict.__missing__(self, key)
         self._keys.pop(place)
         return self._values.pop(place)
 
-    def popitem(self) -> Any:
+    def popitem(self) -> tuple[object, object]:
         if not self._keys:
             raise KeyError("popitem(): dictionary is empty")
         return self._keys.pop(), self._values.pop()
@@ -144,18 +145,18 @@ overload(dict.fromkeys, folds=False)(lambda iterable, value=None: {key: value fo
 
 @overload(collections.defaultdict, folds=False)
 class _DefaultDict(Dict):
-    def __init__(self, factory: Any, items: Any = ()) -> None:
+    def __init__(self, factory: Callable[[], object], items: object = ()) -> None:
         self._factory = factory
         super().__init__(items)
 
-    def __missing__(self, key: Any) -> Any:
+    def __missing__(self, key: object) -> object:
         self[key] = value = self._factory()
         return value
 
 
 @overload(collections.Counter, folds=False)
 class _Counter(Dict):
-    def __missing__(self, key: Any) -> int:
+    def __missing__(self, key: object) -> int:
         return 0
 
     def update(self, items: Any = (), /) -> None:  # type: ignore[override]
@@ -165,7 +166,7 @@ class _Counter(Dict):
     def total(self) -> int:
         return sum(self.values())
 
-    def most_common(self, n: Any = None) -> list[Any]:
+    def most_common(self, n: int | None = None) -> list[object]:
         return sorted(self.items(), key=lambda pair: pair[1], reverse=True)[:n]
 
 
@@ -173,79 +174,79 @@ class _Counter(Dict):
 class Set:
     STANDS_FOR = set
 
-    def __init__(self, items: Any = ()) -> None:
-        self.members: list[Any] = []
+    def __init__(self, items: Iterable[object] = ()) -> None:
+        self.members: list[object] = []
         self.update(items)
 
-    def __contains__(self, item: Any) -> bool:
+    def __contains__(self, item: object) -> bool:
         return item in self.members
 
     def __len__(self) -> int:
         return len(self.members)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         return iter(_in_hash_order(self.members))
 
-    def __le__(self, other: Any) -> bool:
+    def __le__(self, other: Collection[object]) -> bool:
         return all(item in other for item in self.members)
 
-    def __lt__(self, other: Any) -> bool:
+    def __lt__(self, other: Collection[object]) -> bool:
         return len(self) < len(other) and self <= other
 
-    def __gt__(self, other: Any) -> bool:
+    def __gt__(self, other: Iterable[object]) -> bool:
         return Set(other) < self
 
-    def __xor__(self, other: Any) -> "Set":
+    def __xor__(self, other: Collection[object]) -> "Set":
         return self.difference(other) | (Set(other) - self)
 
-    def __ixor__(self, other: Any) -> "Set":
+    def __ixor__(self, other: Collection[object]) -> "Set":
         self.members = self.symmetric_difference(other).members
         return self
 
-    def __ge__(self, other: Any) -> bool:
+    def __ge__(self, other: Iterable[object]) -> bool:
         return Set(other) <= self
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: object) -> bool:
         return isinstance(other, set | frozenset) and len(self) == len(other) and self <= other
 
-    def __rsub__(self, other: Any) -> "Set":
+    def __rsub__(self, other: Iterable[object]) -> "Set":
         return Set(other) - self
 
-    def __or__(self, other: Any) -> "Set":
+    def __or__(self, other: Iterable[object]) -> "Set":
         return Set([*self.members, *in_any_order(other)])
 
-    def __and__(self, other: Any) -> "Set":
+    def __and__(self, other: Collection[object]) -> "Set":
         return Set([item for item in self.members if item in other])
 
-    def __sub__(self, other: Any) -> "Set":
+    def __sub__(self, other: Collection[object]) -> "Set":
         return Set([item for item in self.members if item not in other])
 
-    def __ior__(self, other: Any) -> "Set":
+    def __ior__(self, other: Iterable[object]) -> "Set":
         self.update(other)
         return self
 
-    def __isub__(self, other: Any) -> "Set":
+    def __isub__(self, other: Collection[object]) -> "Set":
         self.members = self.difference(other).members
         return self
 
-    def __iand__(self, other: Any) -> "Set":
+    def __iand__(self, other: Collection[object]) -> "Set":
         self.members = self.intersection(other).members
         return self
 
-    def add(self, item: Any) -> None:
+    def add(self, item: object) -> None:
         if _hashable(item) not in self.members:
             self.members.append(item)
 
-    def update(self, items: Any) -> None:
+    def update(self, items: Iterable[object]) -> None:
         for item in in_any_order(items):
             self.add(item)
 
-    def remove(self, item: Any) -> None:
+    def remove(self, item: object) -> None:
         if item not in self.members:
             raise KeyError(item)
         self.members.remove(item)
 
-    def discard(self, item: Any) -> None:
+    def discard(self, item: object) -> None:
         if item in self.members:
             self.members.remove(item)
 
@@ -255,16 +256,16 @@ class Set:
     def copy(self) -> "Set":
         return Set(self)
 
-    def isdisjoint(self, other: Any) -> bool:
+    def isdisjoint(self, other: Collection[object]) -> bool:
         return not self.intersection(other)
 
-    def difference_update(self, other: Any) -> None:
+    def difference_update(self, other: Collection[object]) -> None:
         self.__isub__(other)
 
-    def intersection_update(self, other: Any) -> None:
+    def intersection_update(self, other: Collection[object]) -> None:
         self.__iand__(other)
 
-    def symmetric_difference_update(self, other: Any) -> None:
+    def symmetric_difference_update(self, other: Collection[object]) -> None:
         self.__ixor__(other)
 
     symmetric_difference = __rxor__ = __xor__
@@ -273,12 +274,14 @@ class Set:
     difference, issubset, issuperset = __sub__, __le__, __ge__
 
 
-def in_any_order(iterable: Any) -> Any:
+def in_any_order(iterable: Iterable[object]) -> Iterable[Any]:
+    """For a loop whose result does not depend on the order. It can go through any set."""
     return iterable.members if isinstance(iterable, Set) else iterable
 
 
 @intrinsic()
-def _in_hash_order(members: Any) -> tuple[Any, ...]:
+def _in_hash_order(members: object) -> tuple[object, ...]:
+    """The members in the order of a real set, which is known only if they are constants."""
     try:
         return tuple(set(folding.settled(members)))
     except Varies:

@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,10 @@ from batchsim.compiler.values.numbers import (
     INT,
     NUMBERS,
     SINGLE,
+    Flag,
     Num,
+    Number,
+    Size,
     as_index,
     convert,
     dtype_of,
@@ -27,13 +31,15 @@ from batchsim.compiler.values.numbers import (
     weak,
 )
 
+_SPLITTER = 2.0**27 + 1
+
 
 def number(value: Any) -> Any:
+    """The number that `value` is, or that an array of no axes holds. Raises for anything else."""
     if is_array(value):
         if value.ndim:
-            raise TypeError(
-                "only 0-dimensional arrays can be converted to Python scalars: index it"
-            )
+            message = "only 0-dimensional arrays can be converted to Python scalars: index it"
+            raise TypeError(message)
         return as_array(value).get()
     if not isinstance(value, NUMBERS):
         raise misuse(f"a number is needed here, not {type_of(value).__name__}", value)
@@ -41,7 +47,7 @@ def number(value: Any) -> Any:
 
 
 @intrinsic(int, math.trunc)
-def _int(value: Any) -> Any:
+def _int(value: object) -> Size:
     if isinstance(value := number(value), Num) and value.dtype.kind == "f":
         require_fits(value, INT)
     return weak(convert(value, INT)) if isinstance(value, Num) else int(value)
@@ -51,7 +57,8 @@ intrinsic(float)(lambda value: weak(convert(number(value), FLOAT)))
 intrinsic(operator.index)(lambda value: as_index(number(value)))
 
 
-def _construct(dtype: np.dtype, value: Any = 0) -> Any:
+def _construct(dtype: np.dtype, value: Any = 0) -> object:
+    """A call of one of NumPy's number types, such as `np.int32(value)`."""
     if sequences.is_sequence(value):
         return array(value, dtype)
     if not isinstance(value := number(value), Num):
@@ -66,9 +73,9 @@ for _code in "?bhilqBHILQfd":
 
 
 @intrinsic(round)
-def _round(value: Any, ndigits: Any = None) -> Any:
+def _round(value: object, ndigits: object = None) -> object:
     if ndigits is None:
-        return _whole(np.rint, value)
+        return _round_to_int(np.rint, value)
     if not is_weak(value) or dtype_of(value).kind != "f":
         rounded = trace().call(np.round, value, ndigits)
         return weak(rounded) if is_weak(value) else rounded
@@ -76,30 +83,31 @@ def _round(value: Any, ndigits: Any = None) -> Any:
 
 
 def _round_decimal(value: float, digits: int) -> float:
-    """Python rounds the exact value, so a tie in the product is settled by its rounding error."""
+    """`round(value, digits)` for a Python float. The interpreter runs this.
+
+    Python rounds the exact value. So where `value * 10**digits` looks like a tie, the rounding
+    error of that product decides.
+    """
     if digits < 0:
         return float(np.round(value, digits))
     scale = float(10**digits)
     scaled = value * scale
     if not abs(scaled) < 2.0**52:
         return value
-    halves = [(x * 134217729.0 - (x * 134217729.0 - x)) for x in (value, scale)]  # Dekker's split.
-    rests = value - halves[0], scale - halves[1]
-    error = (
-        halves[0] * halves[1]
-        - scaled
-        + halves[0] * rests[1]
-        + rests[0] * halves[1]
-        + rests[0] * rests[1]
-    )
+    # Dekker's product: split each factor into halves whose products are exact.
+    a, b = [x * _SPLITTER - (x * _SPLITTER - x) for x in (value, scale)]
+    a_rest, b_rest = value - a, scale - b
+    error = a * b - scaled + a * b_rest + a_rest * b + a_rest * b_rest
     is_tie = abs(scaled - np.rint(scaled)) == 0.5
-    return (
-        float(scaled + math.copysign(0.5, error) if is_tie and error else np.rint(scaled)) / scale
-    )
+    whole = scaled + math.copysign(0.5, error) if is_tie and error else np.rint(scaled)
+    return float(whole) / scale
 
 
-def _real(name: str, is_allowed: Any, *args: Any) -> Any:
-    """A function of `math`, which raises outside its domain and where it overflows."""
+def _math_function(name: str, is_allowed: Callable[..., Flag] | None, *args: object) -> Number:
+    """A function of `math`, by NumPy's name or else the C library's.
+
+    Unlike NumPy's, it raises where it overflows, and where `is_allowed` of its arguments is false.
+    """
     now, given = trace(), [number(arg) for arg in args]
     is_single = (
         now.options.narrows_floats
@@ -107,25 +115,21 @@ def _real(name: str, is_allowed: Any, *args: Any) -> Any:
         and all(is_weak(x) or x.dtype == SINGLE for x in given)
     )
     xs = [convert(x, SINGLE if is_single else FLOAT) for x in given]
-    result = (
-        apply(getattr(np, name), *xs)
-        if hasattr(np, name)
-        else maths.evaluate(name, xs[0].dtype, *xs)
-    )
+    if hasattr(np, name):
+        result = apply(getattr(np, name), *xs)
+    else:
+        result = maths.evaluate(name, xs[0].dtype, *xs)
     if now.is_checked:
         if is_allowed:
             now.require(is_allowed(*xs), ValueError, "math domain error")
         if name in ("exp", "exp2", "expm1", "sinh", "cosh"):
-            now.require(
-                either(negate(apply(np.isinf, result)), apply(np.isinf, xs[0])),
-                OverflowError,
-                "math range error",
-            )
+            is_in_range = either(negate(apply(np.isinf, result)), apply(np.isinf, xs[0]))
+            now.require(is_in_range, OverflowError, "math range error")
     return result if is_single and dtype_of(result) == SINGLE else weak(result)
 
 
 # Each test lets NaN through, as Python does.
-_DOMAINS: dict[str, Any] = {
+_DOMAINS: dict[str, Callable[..., Flag]] = {
     "sqrt": lambda x: negate(x < 0),
     **dict.fromkeys(["log", "log2", "log10"], lambda x: negate(x <= 0)),
     "log1p": lambda x: negate(x <= -1),
@@ -137,76 +141,52 @@ _DOMAINS: dict[str, Any] = {
         either(both(x < 0, apply(np.floor, y) < y), both(equal(x, 0), y < 0))
     ),
 }
-for _name in (
-    *_DOMAINS,
-    *(
-        "sin",
-        "cos",
-        "tan",
-        "atan",
-        "atan2",
-        "sinh",
-        "cosh",
-        "tanh",
-        "asinh",
-        "exp",
-        "exp2",
-        "expm1",
-    ),
-    *(
-        "cbrt",
-        "fabs",
-        "copysign",
-        "radians",
-        "degrees",
-        "isnan",
-        "isinf",
-        "isfinite",
-        "erf",
-        "erfc",
-    ),
-    *("lgamma", "gamma", "nextafter"),
-):
+_WITHOUT_DOMAIN = (
+    *("sin", "cos", "tan", "atan", "atan2", "sinh", "cosh", "tanh", "asinh"),
+    *("exp", "exp2", "expm1", "cbrt", "erf", "erfc", "lgamma", "gamma"),
+    *("fabs", "copysign", "nextafter", "radians", "degrees", "isnan", "isinf", "isfinite"),
+)
+for _name in (*_DOMAINS, *_WITHOUT_DOMAIN):
     _ufunc = {"pow": "power", "gamma": "tgamma"}.get(_name, _name)
-    intrinsic(getattr(math, _name))(functools.partial(_real, _ufunc, _DOMAINS.get(_name)))
+    intrinsic(getattr(math, _name))(functools.partial(_math_function, _ufunc, _DOMAINS.get(_name)))
 
 
-def _whole(rounding: np.ufunc, x: Any) -> Any:
+def _round_to_int(rounding: np.ufunc, x: object) -> Size:
     return _int(apply(rounding, x) if dtype_of(x := number(x)).kind == "f" else x)
 
 
-intrinsic(math.floor)(functools.partial(_whole, np.floor))
-intrinsic(math.ceil)(functools.partial(_whole, np.ceil))
+intrinsic(math.floor)(functools.partial(_round_to_int, np.floor))
+intrinsic(math.ceil)(functools.partial(_round_to_int, np.ceil))
 
 
 @intrinsic(math.log)
-def _log(x: Any, base: Any = None) -> Any:
-    result = _real("log", _DOMAINS["log"], x)
+def _log(x: object, base: object = None) -> Number:
+    result = _math_function("log", _DOMAINS["log"], x)
     return result if base is None else result / _log(base)
 
 
 @overload(math.hypot)
-def _hypot(*coordinates: Any) -> float:
+def _hypot(*coordinates: float) -> float:
     if len(coordinates) == 2:
         return float(np.hypot(float(coordinates[0]), float(coordinates[1])))
     return math.sqrt(sum([float(x) * float(x) for x in coordinates]))
 
 
 @overload(math.isclose)
-def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> bool:
+def _isclose(a: float, b: float, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
     gap = abs(float(a) - float(b))
     return bool(a == b or (gap < math.inf and gap <= max(rel_tol * max(abs(a), abs(b)), abs_tol)))
 
 
 @overload(math.prod)
-def _prod(iterable: Any, *, start: Any = 1) -> Any:
+def _prod(iterable: Iterable[float], *, start: float = 1) -> float:
     for item in iterable:
         start = start * item
     return start
 
 
 @overload(math.gcd)
-def _gcd(a: Any, b: Any) -> int:
+def _gcd(a: int, b: int) -> int:
     a, b = abs(operator.index(a)), abs(operator.index(b))
     while b:
         a, b = b, a % b
@@ -214,7 +194,7 @@ def _gcd(a: Any, b: Any) -> int:
 
 
 @overload(math.perm)
-def _perm(n: int, k: Any = None) -> int:
+def _perm(n: int, k: int | None = None) -> int:
     if n < 0 or (k is not None and k < 0):
         raise ValueError("the arguments must not be negative")
     factors = range(n - (n if k is None else k) + 1, n + 1)
@@ -238,7 +218,7 @@ def _isqrt(n: int) -> int:
 
 
 @overload(pow)
-def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+def _pow(base: Any, exp: Any, mod: int | None = None) -> object:
     if mod is None:
         return base**exp
     if exp < 0:
@@ -261,7 +241,9 @@ overload(divmod)(lambda a, b: (a // b, a % b))
 
 
 class NumberMethods:
-    def item(self: Any) -> Any:
+    """Overloads of the methods of numbers. `self` is a number, never one of this class."""
+
+    def item(self: object) -> object:
         return _item(self)
 
     def is_integer(self: Any) -> bool:
@@ -273,12 +255,12 @@ class NumberMethods:
     def bit_length(self: Any) -> int:
         return sum(abs(self) >> shift != 0 for shift in range(64))
 
-    def copy(self: Any) -> Any:
+    def copy(self: object) -> object:
         return self
 
     tolist, conjugate = item, copy
 
 
 @intrinsic()
-def _item(value: Any) -> Any:
+def _item(value: object) -> object:
     return weak(value)
