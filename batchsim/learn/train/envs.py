@@ -16,6 +16,7 @@ from batchsim.learn.train import resuming
 from batchsim.learn.train.checkpoint import Checkpoint
 from batchsim.learn.train.learner import Algorithm
 from batchsim.learn.train.presets import preset_of
+from batchsim.learn.train.settings import RunSettings
 from batchsim.tasks import make
 
 _LONGEST_OPTION = 100_000  # Characters. Anything longer is data rather than an option.
@@ -76,15 +77,15 @@ def make_envs(
     def recipe(lanes: int) -> BatchEnv:
         return make(task, lanes, **training)
 
-    lists_lanes = training.get("lanes") is not None or task.num_lanes
     try:
-        env = recipe(1 if lists_lanes and "num_envs" not in chosen else settings.num_envs)
+        env = recipe(settings.num_envs) if "num_envs" in chosen else _usual_env(recipe, settings)
     except (TypeError, ValueError) as error:
         resuming.check_task(saved, task.name)
         source = "training" if saved is None else "the run to resume"
         added = {"num_envs": settings.num_envs} | training
         _explain_options(error, source, {n: added[n] for n in added.keys() - given - usual.keys()})
         raise
+    lists_lanes = bool(env.task.num_lanes)
     preset, _ = preset_of(algorithm, env.task, items_for(env, chosen.get("network")))
     wanted = chosen.get("num_envs", preset.num_envs)
     if not lists_lanes and wanted != env.num_envs:  # The constructor has replaced the preset.
@@ -94,9 +95,30 @@ def make_envs(
     return Envs(env, stored, True, None if lists_lanes else recipe, validation, held_back)
 
 
+def _usual_env(recipe: Callable[[int], BatchEnv], preset: RunSettings) -> BatchEnv:
+    """An env with the preset's number of lanes, or with the task's own if it has `num_lanes`.
+
+    A constructor may set that, so it first shows when `make` refuses another number.
+    """
+    try:
+        return recipe(preset.num_envs)
+    except ValueError as error:
+        if not _mentions(error, "num_envs"):
+            raise
+        refusal = error
+    env = recipe(1)  # `make` replaces 1, its default, with the task's number.
+    if not env.task.num_lanes:
+        raise refusal
+    return env
+
+
+def _mentions(error: Exception, name: str) -> bool:
+    return re.search(rf"\b{re.escape(name)}\b", str(error)) is not None
+
+
 def _explain_options(error: Exception, source: str, added: Mapping[str, Any]) -> None:
     """If `error` names an option that `source` has `added` to the caller's, make it say so."""
-    named = [name for name in sorted(added) if re.search(rf"\b{re.escape(name)}\b", str(error))]
+    named = [name for name in sorted(added) if _mentions(error, name)]
     if named and len(error.args) == 1:
         values = ", ".join(f"{name}={added[name]!r:.60}" for name in named)
         error.args = (f"{error} ({source} has {values})",)

@@ -4,6 +4,8 @@ import pytest
 from learn.toys import Clock
 
 import batchsim
+from batchsim.learn.ppo import PPO
+from batchsim.learn.train.plan import make_plan
 
 
 class Arrivals(Clock):
@@ -84,3 +86,31 @@ def test_a_constructor_may_replace_the_preset():
             self.ppo_preset = {"num_envs": size, "total_steps": 5, "rollout_steps": 3}
 
     assert batchsim.train_ppo(Sized, size=4).history["steps"].tolist() == [12]
+
+
+def test_an_option_named_lanes_is_like_any_other():
+    built = []
+
+    class Road(Arrivals):
+        def __init__(self, lanes=3):
+            built.append(lanes)
+
+    plan = make_plan(PPO, Road, {"lanes": 4})
+    assert (plan.settings, built) == (make_plan(PPO, Arrivals, {}).settings, [4])
+    assert plan.envs.spare(5, None).num_envs == 5
+    with pytest.raises(ValueError, match=r"lam.*\b2\b"):
+        make_plan(PPO, Road, {"task_options": {"lam": [1, 2, 3]}})
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_a_constructor_may_fix_the_number_of_lanes(count):
+    class Shops(Arrivals):
+        def __init__(self, shops=1):
+            self.num_lanes = shops
+
+    plan = make_plan(PPO, Shops, {"shops": count, "task_options": {"lam": [1] * count}})
+    assert (plan.settings.num_envs, plan.envs.recipe) == (count, None)
+    with pytest.raises(ValueError, match=f"num_envs is 7, but {count} lanes are given"):
+        make_plan(PPO, Shops, {"shops": count, "num_envs": 7})
+    with pytest.raises(ValueError, match="lam"):
+        make_plan(PPO, Shops, {"shops": count, "task_options": {"lam": [1] * 9}})
