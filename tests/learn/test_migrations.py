@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from learn import stored
 from learn.stored import RESUMED_TO, RUNS, SAMPLES, Dice
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import batchsim
 from batchsim.cli.main import main
-from batchsim.learn.policy.formats import FORMAT
+from batchsim.learn.policy.formats import FORMAT, read
 from batchsim.support.files import load_archive, save_archive
 
 STORED = [("uint8", 1), ("uint8", 2), ("int64", 2), ("float64", 2), ("float64", 3)]
@@ -49,6 +50,23 @@ def test_a_run_goes_on_as_it_would_have(name, version, tmp_path):
         assert_allclose(
             run.policy.weights, expected_of(name, version)["resumed_weights"], atol=1e-4
         )
+
+
+def test_a_checkpoint_of_format_1_is_read_as_the_newest_would_be():
+    old, new = (read(SAMPLES / f"dice/uint8-checkpoint-{v}.npz", "checkpoint")[1] for v in (1, 2))
+    for name in (name for name in new if name.startswith("run.")):
+        assert old[name].shape == new[name].shape, name
+    assert np.array_equal(old["run.weights"][: len(old["weights"])], old["weights"])
+
+
+def test_the_newest_format_gets_no_allowance_for_older_ones(tmp_path):
+    _, meta, arrays = load_archive(SAMPLES / "dice/float64-checkpoint-3.npz", "checkpoint", FORMAT)
+    padded = arrays | {"run.weights": np.resize(arrays["run.weights"], 64)}
+    del arrays["run.validations"]
+    for damaged, name in ((padded, "weights"), (arrays, "validations")):
+        save_archive(tmp_path / "run", "checkpoint", FORMAT, meta, damaged)
+        with pytest.raises(ValueError, match=f"damaged checkpoint: '?{name}"):
+            batchsim.train_ppo(Dice, resume=tmp_path / "run")
 
 
 def test_the_command_evaluates_with_an_option_that_ppo_also_has(capsys):

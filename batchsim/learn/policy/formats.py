@@ -5,8 +5,9 @@ what either stores needs one more step in `_MIGRATIONS`.
 """
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,37 +15,56 @@ import numpy as np
 from batchsim.support.files import PathLike, load_archive
 
 Meta = dict[str, Any]
+Arrays = dict[str, np.ndarray]
 
 
-def _from_format_1(meta: Meta) -> Meta:
+def _from_format_1(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
     """Its observation was one Box. It had no items, no masks and no held-back data."""
     meta = dict(meta)
     part = {"key": None, "shape": meta.pop("observation_shape"), "dtype": "float32", "choices": ()}
     if "settings" in meta:
         meta["settings"] = {"validation": False, "network": "mlp"} | meta["settings"]
-    return meta | {"observation": [part], "items": None, "masked": False}
+        arrays = _without_padding(arrays, meta["hidden"])
+    return meta | {"observation": [part], "items": None, "masked": False}, arrays
 
 
-def _from_format_2(meta: Meta) -> Meta:
-    """Its notes lay among the other keys, even when they were empty. Every run was PPO's."""
+def _without_padding(arrays: Arrays, hidden: list[int]) -> Arrays:
+    """Format 1 joined the actor's and the critic's arrays, and padded them to a multiple of 16."""
+    widths = [arrays["scaling"].shape[1], *map(int, hidden), 1]
+    of_critic = sum((inputs + 1) * outputs for inputs, outputs in pairwise(widths))
+    size = len(arrays["weights"]) + of_critic
+    joined, padded = ("run.weights", "run.momentum", "run.variance"), ((size + 3) // 16 + 1) * 16
+    return {
+        name: array[:size] if name in joined and array.shape == (padded,) else array
+        for name, array in arrays.items()
+    }
+
+
+def _from_format_2(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
+    """Its notes lay among the other keys, even when they were empty. Every run was PPO's.
+
+    A checkpoint from before data could be held back has no scores on such data.
+    """
+    if "settings" in meta:
+        arrays = {"run.validations": np.empty((0, 2))} | arrays
     own = {"observation", "items", "masked", "hidden", "signature", "options", "wrappers"}
     own |= {"counters", "settings", "kept", "env"}  # Of a checkpoint.
     notes = {name: value for name, value in meta.items() if name not in own and value}
     kept = {name: value for name, value in meta.items() if name in own}
-    return {"wrappers": (), "kept": {}, "algorithm": "PPO", "notes": notes} | kept
+    return {"wrappers": (), "kept": {}, "algorithm": "PPO", "notes": notes} | kept, arrays
 
 
-# The step at index i turns the metadata of format i + 1 into that of the next.
-_MIGRATIONS: list[Callable[[Meta], Meta]] = [_from_format_1, _from_format_2]
+# The step at index i turns the metadata and arrays of format i + 1 into those of the next.
+_MIGRATIONS = [_from_format_1, _from_format_2]
 FORMAT = len(_MIGRATIONS) + 1
 
 
-def read(path: PathLike, kind: str) -> tuple[Meta, dict[str, np.ndarray]]:
-    """The metadata, in the newest format, and the arrays of a "policy" or a "checkpoint"."""
+def read(path: PathLike, kind: str) -> tuple[Meta, Arrays]:
+    """The metadata and arrays of a "policy" or a "checkpoint", in the newest format."""
     version, meta, arrays = load_archive(path, kind, FORMAT)
     with damage_reported(path, kind):
         for migrate in _MIGRATIONS[version - 1 :]:
-            meta = migrate(meta)
+            meta, arrays = migrate(meta, arrays)
     return meta, arrays
 
 

@@ -45,13 +45,8 @@ class Learner(ABC):
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         """The reverse of `arrays`. Nothing changes unless all of them fit."""
-        state, checked = self.state(), {}
-        for name, own in self.arrays().items():
-            given = arrays[name]
-            # Checkpoints of format 1 padded each joined array to a multiple of 16 entries.
-            if len(state[name]) > 1 and given.shape == (((len(own) + 3) // 16 + 1) * 16,):
-                given = given[: len(own)]
-            checked[name] = finite_array({name: given}, name, own.shape, own.dtype)
+        state, own = self.state(), self.arrays()
+        checked = {name: finite_array(arrays, name, a.shape, a.dtype) for name, a in own.items()}
         for name, array in checked.items():
             for piece in state[name]:
                 piece[...], array = array[: len(piece)], array[len(piece) :]

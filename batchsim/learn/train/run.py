@@ -251,7 +251,7 @@ class Run:
                 saved.arrays["history"].astype(float).reshape(-1, len(self._columns)).tolist()
             )
             self.evaluations = _scores(saved.arrays["tests"])
-            self.validations = _scores(saved.arrays.get("validations", ()))
+            self.validations = _scores(saved.arrays["validations"])
         self.steps, self.seconds = counters.steps, counters.seconds
         if saved.snapshot and isinstance(self._env, BatchEnv):
             resuming.restore(self._env, Snapshot(*saved.snapshot), self._plan.envs.made_here)
