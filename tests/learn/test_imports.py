@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 from pathlib import Path
 
 import batchsim.learn
@@ -39,3 +40,13 @@ def test_each_part_imports_only_those_before_it():
 
     pairs = ((module, other) for module, others in IMPORTS.items() for other in others)
     assert [(module, other) for module, other in pairs if rank(other) > rank(module)] == []
+
+
+def test_no_module_of_train_uses_a_private_attribute_of_another():
+    for path in (ROOT / "train").rglob("*.py"):
+        nodes = list(ast.walk(ast.parse(path.read_bytes())))
+        attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+        used = {node.attr for node in attributes if re.match("_[a-z]", node.attr)}
+        own = {node.attr for node in attributes if ast.unparse(node.value) == "self"}
+        own |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+        assert used <= own, path

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 import batchsim
 from batchsim.cli.main import main
 from batchsim.learn.policy.formats import FORMAT, read
+from batchsim.learn.train.run import state_of
 from batchsim.support.files import load_archive, save_archive
 
 STORED = [("uint8", 1), ("uint8", 2), ("int64", 2), ("float64", 2), ("float64", 3)]
@@ -43,8 +44,11 @@ def test_a_run_goes_on_as_it_would_have(name, version, tmp_path):
     batchsim.train_ppo(Dice, total_steps=96, resume=sample, checkpoint=tmp_path / "run")
     run = batchsim.train_ppo(Dice, total_steps=RESUMED_TO, resume=tmp_path / "run")
     assert run.history["steps"].tolist() == [32, 64, 96, 128, 160]
-    assert run._env.observations.dtype == name
-    assert (run._env.task.network, run.settings.network) == (RUNS[name].get("network"), "mlp")
+    assert state_of(run).env.observations.dtype == name
+    assert (state_of(run).env.task.network, run.settings.network) == (
+        RUNS[name].get("network"),
+        "mlp",
+    )
     assert batchsim.evaluate(run.best_policy, batchsim.make(Dice, **RUNS[name]), 1).lengths == 5
     if version > 1:
         assert_allclose(

@@ -16,6 +16,7 @@ from batchsim.bench.learning import TARGETS
 from batchsim.engine.protocol import MODES
 from batchsim.learn.nn.normalise import COUNT
 from batchsim.learn.ppo import PPO, PPOSettings
+from batchsim.learn.train.run import state_of
 
 
 @pytest.mark.parametrize("task", [task for task in TARGETS if not task.startswith("MiniGrid")])
@@ -88,7 +89,7 @@ def test_neighbouring_seeds_share_no_lane():
 @pytest.mark.parametrize("mode", MODES)
 def test_only_real_transitions_are_counted(kind, mode):
     run = batchsim.train_ppo(clocks(kind, [3, 3], mode), total_steps=1, rollout_steps=8)
-    learner, real = run._learner, 12 if mode == "next_step" else 16
+    learner, real = state_of(run).learner, 12 if mode == "next_step" else 16
     assert run.steps == learner.arrays()["return_moments"][COUNT] == real
     assert learner.arrays()["observation_moments"][COUNT].tolist() == [real] * 2
     assert np.isfinite(run.policy.scaling).all()  # One of the features is constant.
@@ -116,7 +117,7 @@ def test_junk_in_reset_rows_changes_no_loss():
 @pytest.mark.parametrize("task", [Maze, "Pendulum-v1"])
 def test_draws_follow_their_probabilities(task):
     run = batchsim.train_ppo(task, total_steps=20_000)
-    same = np.ones((100_000, *run._env.single_observation_space.shape))
+    same = np.ones((100_000, *state_of(run).env.single_observation_space.shape))
     extras = run.policy.exploring(0)(same)[1]
     samples, chances = extras["samples"], np.exp(extras["log_probs"])
     if task is Maze:
@@ -231,7 +232,7 @@ def test_learning_keeps_to_numbas_thread_count():
         workers = set()
         batchsim.sweep(
             "Pendulum-v1", range(4), progress=False, **sizes,
-            callback=lambda run: workers.add((threading.get_ident(), run._plan.threads)),
+            callback=lambda run: workers.add((threading.get_ident(), state_of(run).plan.threads)),
         )
         print(max(seen), *(threads for _, threads in workers))
         numba.set_num_threads(2)

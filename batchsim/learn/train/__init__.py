@@ -1,6 +1,6 @@
 """A training run, whatever its algorithm. loop.py is the place to start.
 
 learner.py says what a run needs of an algorithm. plan.py turns the arguments into settings and
-envs, and run.py holds the state. Between updates, stopping.py evaluates, logs.py reports and
-saving.py writes the checkpoint. sweeps/ makes many runs.
+envs. state.py holds the state, and run.py is the user's view of it. Between updates, stopping.py
+evaluates, logs.py reports and saving.py writes the checkpoint. sweeps/ makes many runs.
 """

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from batchsim.learn.train.plan import LOG_EVENTS, LOG_TABLE
-from batchsim.learn.train.run import Run
+from batchsim.learn.train.state import RunState
 from batchsim.support.extras import require
 from batchsim.support.files import atomic_write
 
@@ -30,42 +30,44 @@ def new_bar(before: str, after: str, **options: Any) -> Any:
 
 
 @contextmanager
-def progress_bar(run: Run) -> Iterator[Callable[[], None]]:
+def progress_bar(state: RunState) -> Iterator[Callable[[], None]]:
     """Gives a function that brings the bar, on standard error, up to date."""
-    if not run._plan.progress:
+    if not state.plan.progress:
         yield lambda: None
         return
-    with new_bar(f"seed {run.seed}", "{task.completed:,} steps{task.fields[returns]}") as bar:
-        task = bar.add_task("", total=run.total_steps, completed=run.steps, returns=_returns(run))
-        yield lambda: bar.update(task, completed=run.steps, returns=_returns(run))
+    with new_bar(f"seed {state.seed}", "{task.completed:,} steps{task.fields[returns]}") as bar:
+        task = bar.add_task(
+            "", total=state.total_steps, completed=state.steps, returns=_returns(state)
+        )
+        yield lambda: bar.update(task, completed=state.steps, returns=_returns(state))
 
 
-def _returns(run: Run) -> str:
-    means = {"return": run.recent_return}
-    if run._evaluates or (run.evaluations and run.evaluations[-1][0] == run.steps):
-        means["greedy return"] = run.eval_return
+def _returns(state: RunState) -> str:
+    means = {"return": state.recent_return}
+    if state.evaluates or (state.evaluations and state.evaluations[-1][0] == state.steps):
+        means["greedy return"] = state.eval_return
     return "".join(f", {name} {mean:.4g}" for name, mean in means.items() if not math.isnan(mean))
 
 
 @contextmanager
-def log_files(run: Run) -> Iterator[Callable[[], None]]:
+def log_files(state: RunState) -> Iterator[Callable[[], None]]:
     """Gives a function that adds the latest update to the files in the run's `log_dir`.
 
     They are first written anew from the run's history, so that they hold each update once, even
     those that a killed run logged after its last checkpoint.
     """
-    if run._plan.log_dir is None:
+    if state.plan.log_dir is None:
         yield lambda: None
         return
-    columns = [*run._columns]
-    columns += ["eval_return"] * bool(run._evaluates or run.evaluations)
-    columns += ["validation_score"] * bool(run.validations)
-    contents = _begin(run._plan.log_dir, columns, len(run._columns), _rows(run, 0))
+    columns = [*state.columns]
+    columns += ["eval_return"] * bool(state.evaluates or state.evaluations)
+    columns += ["validation_score"] * bool(state.validations)
+    contents = _begin(state.plan.log_dir, columns, len(state.columns), _rows(state, 0))
     with ExitStack() as files:
         streams = {files.enter_context(open(p, "ab", 0)): encode for p, encode in contents.items()}
 
         def log() -> None:
-            (row,) = _rows(run, run.updates - 1)
+            (row,) = _rows(state, state.updates - 1)
             for stream, encode in list(streams.items()):
                 try:
                     stream.write(encode(row))
@@ -76,10 +78,13 @@ def log_files(run: Run) -> Iterator[Callable[[], None]]:
         yield log
 
 
-def _rows(run: Run, first: int) -> list[Row]:
+def _rows(state: RunState, first: int) -> list[Row]:
     """The updates from number `first` on."""
-    rows = [dict(zip(run._columns, row, strict=True)) for row in run._rows[first:]]
-    for name, scores in (("eval_return", run.evaluations), ("validation_score", run.validations)):
+    rows = [dict(zip(state.columns, row, strict=True)) for row in state.rows[first:]]
+    for name, scores in (
+        ("eval_return", state.evaluations),
+        ("validation_score", state.validations),
+    ):
         at_steps = dict(scores[-len(rows) :])
         for row in rows:
             row["steps"] = int(row["steps"])

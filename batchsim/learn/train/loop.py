@@ -12,8 +12,9 @@ from batchsim.learn.train.checkpoint import check_algorithm, load_checkpoint
 from batchsim.learn.train.learner import Algorithm
 from batchsim.learn.train.logs import log_files, progress_bar
 from batchsim.learn.train.plan import RunPlan, make_plan
-from batchsim.learn.train.run import Run
+from batchsim.learn.train.run import Run, state_of
 from batchsim.learn.train.saving import Saver, holds_other_work
+from batchsim.learn.train.state import RunState
 from batchsim.learn.train.stopping import EvaluationSchedule, Validator
 from batchsim.support.files import PathLike
 
@@ -27,7 +28,7 @@ def prepare(
     """The plan for a public call such as `train_ppo`, which is to call this directly."""
     saved = None
     if isinstance(resume, Run):
-        saved = resume._checkpoint()
+        saved = state_of(resume).checkpoint()
         check_algorithm(saved.source, saved.algorithm.name, algorithm)
     elif resume is not None:
         saved = load_checkpoint(resume, algorithm)
@@ -39,27 +40,28 @@ def prepare(
 
 def train(plan: RunPlan) -> Run:
     """Roll out, learn and evaluate, until the run is over."""
-    run = Run(plan)
-    env, learner, settings = run._env, run._learner, run.settings
-    explorer = run._policy.exploring(run.seed, step=run.updates * settings.rollout_steps)
+    state = RunState(plan)
+    run = Run(state)
+    env, learner, settings = state.env, state.learner, state.settings
+    explorer = state.live_policy.exploring(state.seed, step=state.updates * settings.rollout_steps)
     collector = Collector(env, explorer)
     rollout = collector.allocate(settings.rollout_steps)
-    evaluations, validator = EvaluationSchedule(run), Validator(run)
-    started = plan.started - run.seconds
+    evaluations, validator = EvaluationSchedule(state), Validator(state)
+    started = plan.started - state.seconds
 
-    with Saver(run, plan.checkpoint) as saver, log_files(run) as log, progress_bar(run) as show:
-        while run.steps < run.total_steps and not (run.reached or validator.out_of_patience):
+    with Saver(run, plan.checkpoint) as saver, log_files(state) as log, progress_bar(state) as show:
+        while state.steps < state.total_steps and not (state.reached or validator.out_of_patience):
             with saver.updating():
                 before = time.perf_counter()
-                decay = 1 / (1 + run.steps / settings.decay_steps)
+                decay = 1 / (1 + state.steps / settings.decay_steps)
                 explorer.hold_noise(round(settings.noise_steps * decay) or 1)
                 collector.fill(rollout)
                 measures = learner.learn(rollout, settings.learning_rate * decay)
-                run._record(rollout, measures, time.perf_counter() - before)
+                state.record(rollout, measures, time.perf_counter() - before)
 
                 evaluations.check()
                 validator.check()
-                run.seconds = time.perf_counter() - started
+                state.seconds = time.perf_counter() - started
                 log()
             show()
             if plan.callback is not None:

@@ -10,7 +10,7 @@ from types import TracebackType
 import numpy as np
 
 from batchsim.learn.train.checkpoint import Checkpoint, load_checkpoint
-from batchsim.learn.train.run import Run
+from batchsim.learn.train.run import Run, state_of
 from batchsim.support.files import PathLike
 from batchsim.support.signals import StopSignals
 
@@ -26,7 +26,8 @@ class Saver:
     """
 
     def __init__(self, run: Run, path: PathLike | None) -> None:
-        self._run, self._path, self._signals = run, path, StopSignals()
+        self._run, self._state = run, state_of(run)
+        self._path, self._signals = path, StopSignals()
         self._mid_update = False
         self._copy: Checkpoint | None = None
         self._next_copy, self._next_save = 0.0, time.perf_counter() + _SECONDS_BETWEEN_SAVES
@@ -35,7 +36,7 @@ class Saver:
     def __enter__(self) -> "Saver":
         if self._path is not None:
             if not os.path.exists(self._path):  # An untrained run never replaces a file.
-                self._copy = self._run._checkpoint()
+                self._copy = self._state.checkpoint()
             self._exit.enter_context(self._signals)
         return self
 
@@ -46,7 +47,7 @@ class Saver:
             if self._path is None:
                 return
             with self._signals.deferred():
-                last = self._copy if self._mid_update else self._run._checkpoint()
+                last = self._copy if self._mid_update else self._state.checkpoint()
                 if last is not None and self._save(last) and error is not None:
                     advice = (
                         f"stopped after {last.counters.steps:,} steps; resume from {self._path}"
@@ -61,14 +62,14 @@ class Saver:
         if self._path is None:
             yield
             return
-        copied = self._run.steps if self._copy is None else self._copy.counters.steps
-        with self._signals.deferred(copied < self._run.steps):
+        copied = self._state.steps if self._copy is None else self._copy.counters.steps
+        with self._signals.deferred(copied < self._state.steps):
             self._mid_update = True
             yield
             self._mid_update = False
         # Not `monotonic`, which on Windows can tick too seldom to time a copy.
         if (now := time.perf_counter()) >= self._next_copy:
-            self._copy = self._run._checkpoint()
+            self._copy = self._state.checkpoint()
             self._next_copy = now + _TRAINED_PER_COPIED * (time.perf_counter() - now)
             if now >= self._next_save:
                 self._next_save = now + _SECONDS_BETWEEN_SAVES

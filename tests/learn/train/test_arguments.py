@@ -6,6 +6,7 @@ from learn.toys import Clock
 import batchsim
 from batchsim.learn.ppo import PPO
 from batchsim.learn.train.plan import make_plan
+from batchsim.learn.train.run import state_of
 
 
 class Arrivals(Clock):
@@ -19,7 +20,7 @@ class Arrivals(Clock):
 
 
 def lams(run):
-    return run.settings.lam, run._env.get_attr("lam")[0]
+    return run.settings.lam, state_of(run).env.get_attr("lam")[0]
 
 
 @pytest.mark.parametrize("given", [{"lam": 0.5}, {"network": "star"}, {"target_return": 3}])
@@ -39,7 +40,7 @@ def test_with_task_options_each_can_be_given():
     assert lams(both) == lams(batchsim.train_ppo(Arrivals, resume=both)) == (0.5, 3)
     assert batchsim.train_ppo(Arrivals, target_return=3, task_options={}).reached
     named = batchsim.train_ppo(Arrivals, task_options={"network": "star"})
-    assert (named._env.task.network, named.settings.network) == ("star", "mlp")
+    assert (state_of(named).env.task.network, named.settings.network) == ("star", "mlp")
 
 
 @pytest.mark.filterwarnings("error")
@@ -114,3 +115,14 @@ def test_a_constructor_may_fix_the_number_of_lanes(count):
         make_plan(PPO, Shops, {"shops": count, "num_envs": 7})
     with pytest.raises(ValueError, match="lam"):
         make_plan(PPO, Shops, {"shops": count, "task_options": {"lam": [1] * 9}})
+
+
+def test_a_callback_gets_the_run_that_is_returned_and_may_lengthen_it():
+    seen = []
+
+    def lengthen(run):
+        seen.append(run)
+        run.total_steps = 3 * 64
+
+    run = batchsim.train_ppo(Arrivals, callback=lengthen)
+    assert (run.steps, seen) == (3 * 64, [run] * 3)

@@ -7,6 +7,7 @@ from learn.toys import assert_same_runs
 
 import batchsim
 from batchsim.engine.task import Validation
+from batchsim.learn.train.run import state_of
 
 SMALL = {"num_envs": 16, "rollout_steps": 8, "hidden": (4,), "learning_rate": 0.03}
 
@@ -47,12 +48,12 @@ def action_of(policy):
 def test_the_best_policy_outlasts_a_collapse(tmp_path, arguments):
     def mislead(run):
         if run.steps == 1280:
-            run._env.set_attr("right", 2)
+            state_of(run).env.set_attr("right", 2)
 
     run = batchsim.train_ppo(Bandit, callback=mislead, checkpoint=tmp_path / "run", **arguments)
     assert (action_of(run.best_policy), action_of(run.policy)) == (5, 2)
     assert bool(run.evaluations) == bool(arguments)
-    assert len(run._candidates) <= 16
+    assert len(state_of(run).candidates) <= 16
     env = batchsim.make(Bandit, 16, autoreset_mode="same_step", right=2)
     resumed = batchsim.train_ppo(env, total_steps=6000, resume=tmp_path / "run", **arguments)
     assert action_of(resumed.best_policy) == (5 if arguments else 2)  # Those are chosen on `env`.
@@ -78,7 +79,7 @@ def test_training_stops_when_the_held_back_score_does_not_rise(tmp_path):
 @pytest.mark.parametrize("options", [{"held_back": 3}, {"held_back": 5, "margin": 4.0}])
 def test_a_policy_that_is_no_better_there_loses_to_the_untrained_one(options):
     run = batchsim.train_ppo(Bandit, **options)
-    assert (run.steps, action_of(run._latest())) == (6 * 256, 5)
+    assert (run.steps, action_of(state_of(run).latest_policy())) == (6 * 256, 5)
     assert action_of(run.policy) == 0
 
 

@@ -10,6 +10,7 @@ import pytest
 from learn.toys import Clock, assert_same_runs
 
 import batchsim
+from batchsim.learn.train.run import state_of
 from batchsim.learn.train.sweeps import Trial, Trials, running
 
 SMALL = {"num_envs": 4, "rollout_steps": 8, "hidden": (3,), "progress": False}
@@ -54,7 +55,7 @@ def test_the_runs_use_the_cores_given_and_no_more(seeds, arguments, at_once, eac
 
     def meet(run):
         barrier.wait()
-        seen.add((threading.get_ident(), run._plan.threads, run._env.num_threads))
+        seen.add((threading.get_ident(), state_of(run).plan.threads, state_of(run).env.num_threads))
 
     batchsim.sweep("CartPole-v1", range(seeds), total_steps=1, callback=meet, **arguments, **SMALL)
     assert sorted(threads[1:] for threads in seen) == [(each, each)] * at_once

@@ -20,9 +20,10 @@ from batchsim.learn.train.learner import Algorithm
 from batchsim.learn.train.logs import new_bar
 from batchsim.learn.train.loop import train
 from batchsim.learn.train.plan import RunPlan
-from batchsim.learn.train.run import Run, final_return
+from batchsim.learn.train.run import Run
+from batchsim.learn.train.state import final_return
 from batchsim.learn.train.sweeps.jobs import SweepJob, jobs_of
-from batchsim.learn.train.sweeps.trials import Trial, Trials
+from batchsim.learn.train.sweeps.trials import Trial, Trials, evaluate_later
 from batchsim.support import checks
 from batchsim.support.machine import usable_cores
 from batchsim.tasks import find_task
@@ -141,7 +142,7 @@ class Sweep:
         trials.interrupted = len(trials) < count
         for index, trial in self.finished.items():
             if trial.policy and not trial.evaluations:
-                trial._evaluate_later(partial(self._evaluate, index, trial.policy, trial.steps))
+                evaluate_later(trial, partial(self._evaluate, index, trial.policy, trial.steps))
         if failed := [trial for trial in trials if trial.error]:
             first = f"seed {failed[0].seed} at {failed[0].point}: {failed[0].error}"
             if len(failed) == count:

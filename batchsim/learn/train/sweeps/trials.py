@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from batchsim.learn.policy import Policy
-from batchsim.learn.train.run import Run
+from batchsim.learn.train.run import Run, state_of
 from batchsim.support import checks
 from batchsim.support.files import PathLike
 from batchsim.support.plots import literal, new_figure, save_figure
@@ -50,17 +50,14 @@ class Trial:
         """Internal. The results of a run that has ended."""
         outcome = (run.steps, run.seconds, run.reached, run.eval_return, run.policy, run.history)
         trial = cls(run.seed, dict(point), *outcome, evaluations=run.evaluations, label=label)
-        if run._scores is None:
+        state = state_of(run)
+        if state.scores is None:
             return trial
-        best = run._best_scored()
+        best = state.best_scored()
         score = dict(run.validations).get(best.steps, math.nan)
         return replace(
             trial, best_policy=best.policy, best_steps=best.steps, validation_score=score
         )
-
-    def _evaluate_later(self, evaluate: Callable[[], float]) -> None:
-        del vars(self)["eval_return"]
-        vars(self)["_evaluate"] = evaluate
 
     if not TYPE_CHECKING:
 
@@ -75,6 +72,12 @@ class Trial:
         with suppress(RuntimeError):  # Its episodes never end.
             state["eval_return"] = self.eval_return
         return state | {name: value for name, value in vars(self).items() if name != "_evaluate"}
+
+
+def evaluate_later(trial: Trial, evaluate: Callable[[], float]) -> None:
+    """Have `trial` call `evaluate` when its `eval_return` is first read."""
+    del vars(trial)["eval_return"]
+    vars(trial)["_evaluate"] = evaluate
 
 
 class SweepTable(list[dict[str, Any]]):

@@ -1,0 +1,285 @@
+"""A training run's state, which the modules here share. Users see it through run.py."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from batchsim.engine.env import BatchEnv
+from batchsim.engine.storage.seeds import derive_seeds
+from batchsim.engine.storage.snapshots import Snapshot
+from batchsim.learn.policy import Policy
+from batchsim.learn.policy.formats import damage_reported, finite_array
+from batchsim.learn.policy.policy import signature_of
+from batchsim.learn.policy.wrappers import wrappers_of
+from batchsim.learn.rollout import Rollout, cursor_of, seeds_for
+from batchsim.learn.train import resuming
+from batchsim.learn.train.checkpoint import Checkpoint, Counters, ScoredPolicy
+from batchsim.learn.train.evaluation import SCREEN_EPISODES, Evaluator, is_self_play
+from batchsim.learn.train.learner import Learner
+from batchsim.learn.train.plan import RunPlan
+from batchsim.learn.train.settings import SEED_BITS, RunSettings
+
+_RECENT_EPISODES = 100
+_MOST_CANDIDATES, _CANDIDATES_WEIGHTS = 16, 2**23
+
+Scores = list[tuple[int, float]]  # The steps at which each was taken, and its value.
+
+
+class RunState:
+    """All that changes as a run goes on, and all that its checkpoint is made from."""
+
+    plan: RunPlan
+    env: Any
+    """The one to train on."""
+    learner: Learner
+    live_policy: Policy
+    """It shares its arrays with the learner. `latest_policy` gives a copy to keep."""
+    seed: int
+    total_steps: int
+    """The run ends once `steps` has reached this."""
+    steps: int = 0
+    """The real transitions so far."""
+    seconds: float = 0.0
+    """The time spent, also before the run was resumed."""
+    columns: tuple[str, ...]
+    """The names of the numbers in a row."""
+    rows: list[list[float]]
+    """The history: a row for each update."""
+    recent: np.ndarray
+    """The returns of the latest training episodes."""
+    evaluations: Scores
+    """The greedy policy's mean returns."""
+    validations: Scores
+    """The scores on the data that the task holds back."""
+    next_check: int = 0
+    """The steps at which the next evaluation is due."""
+    reached_target: float | None = None
+    """The target, once an evaluation has shown that the greedy policy earns it."""
+    best: ScoredPolicy | None = None
+    """The policy whose score was the highest of those given to `offer`."""
+    candidates: list[ScoredPolicy]
+    """Where nothing is scored in training: policies from all along the run, to choose from."""
+
+    def __init__(self, plan: RunPlan) -> None:
+        self.plan, self.env = plan, plan.envs.env
+        self.seed, self.total_steps = plan.seed, plan.total_steps
+        self.learner = plan.algorithm(self.env, plan.settings, plan.seed, plan.threads)
+        self.live_policy = replace(
+            self.learner.policy,
+            signature=signature_of(self.env),
+            options=plan.envs.options,
+            masked=cursor_of(self.env).spec.action_mask,
+            notes=plan.notes,
+        )
+        self.columns = ("steps", "return", *plan.algorithm.measures, "steps_per_second")
+        self.rows, self.recent = [], np.empty(0)
+        self.evaluations, self.validations, self.candidates = [], [], []
+        self._wrappers = wrappers_of(self.env)
+        self._chosen: ScoredPolicy | None = None  # The latest answer of `_choose`.
+        if plan.saved is None:
+            self.restart_env()
+        else:
+            self._resume(plan.saved)
+
+    # Results. `Run` describes those that it has too.
+
+    @property
+    def settings(self) -> RunSettings:
+        return self.learner.settings
+
+    @property
+    def updates(self) -> int:
+        return len(self.rows)
+
+    @property
+    def reached(self) -> bool:
+        return self.reached_target is not None
+
+    @property
+    def eval_return(self) -> float:
+        return self.evaluations[-1][1] if self.evaluations else math.nan
+
+    @property
+    def recent_return(self) -> float:
+        return float(self.recent.sum()) / len(self.recent) if len(self.recent) else math.nan
+
+    def table(self) -> np.ndarray:
+        """`rows` as an array, (updates, columns)."""
+        return np.reshape(self.rows, (-1, len(self.columns)))
+
+    def policy(self) -> Policy:
+        return self.best_policy() if self.validations and not self.reached else self.latest_policy()
+
+    def best_policy(self) -> Policy:
+        if self.scores is None:
+            if self._chosen is None or self._chosen.steps != self.steps:
+                self._chosen = ScoredPolicy(self.steps, math.nan, self._choose())
+            return self._chosen.policy
+        return self.best_scored().policy
+
+    # Training.
+
+    def record(self, rollout: Rollout, measures: list[float], took: float) -> None:
+        """Count an update, which `took` so many seconds, and add its row."""
+        steps, returns = int(np.count_nonzero(rollout.valid)), rollout.episode_returns
+        if returns.ndim > 1:  # In self-play, the mean over agents is often 0 whatever happens.
+            returns = returns[:, 0] if is_self_play(self.env) else returns.mean(axis=1)
+        if rollout.action_masks is not None:  # Other libraries' envs do not tell beforehand.
+            self._expect_masks()
+        self.steps += steps
+        self.recent = np.concatenate((self.recent, returns))[-_RECENT_EPISODES:]
+        self.rows.append([self.steps, self.recent_return, *measures, steps / took])
+        if self.scores is None:
+            self._keep_candidate()
+
+    def restart_env(self) -> None:
+        """Start a new episode in every lane."""
+        env = self.env
+        cursor_of(env).restart(env, seeds_for(env, self.seeds(env.num_envs)))
+
+    def seeds(self, count: int, for_evaluation: bool = False) -> np.ndarray:
+        """Lane seeds that depend only on the run's seed, its steps so far and their purpose."""
+        return _seeds(self.seed, self.steps, count, for_evaluation)
+
+    def _expect_masks(self) -> None:
+        if not self.live_policy.masked:
+            self.live_policy = replace(self.live_policy, masked=True)
+
+    def latest_policy(self) -> Policy:
+        """A copy of the policy as it is now."""
+        masked = cursor_of(self.env).spec.action_mask  # Other libraries' envs show it on a reset.
+        return replace(self.live_policy.frozen(), masked=masked, wrappers=self._wrappers)
+
+    # Choosing the best policy.
+
+    @property
+    def evaluates(self) -> bool:
+        """Whether the run is to evaluate its policy as it goes."""
+        return self.plan.target is not None or bool(self.settings.eval_every)
+
+    @property
+    def scores(self) -> Scores | None:
+        """The scores that decide which policy is best. None if the run takes none."""
+        if self.plan.envs.validation is not None:
+            return self.validations
+        return self.evaluations if self.evaluates else None
+
+    def offer(self, score: float) -> None:
+        """Keep the latest policy if `score` is the best so far.
+
+        A score taken only because the run ends is not offered, so that a run which is resumed
+        from there goes on to equal an unbroken one.
+        """
+        if score > (-math.inf if self.best is None else self.best.score):
+            self.best = ScoredPolicy(self.steps, score, self.latest_policy())
+
+    def best_scored(self) -> ScoredPolicy:
+        """`best`, or the latest policy if there is none or the run's last score beats it."""
+        steps, score = self.scores[-1] if self.scores else (None, math.nan)
+        if self.best is None or (steps == self.steps and score > self.best.score):
+            return ScoredPolicy(self.steps, score, self.latest_policy())
+        return self.best
+
+    def _keep_candidate(self) -> None:
+        """Keep a few policies, evenly spread over the run so far, for `best_policy` to try.
+
+        At first that is every update's, then every second one's, every fourth one's, and so on.
+        """
+        size = self.live_policy.weights.size
+        most = min(_MOST_CANDIDATES, max(2, _CANDIDATES_WEIGHTS // size))
+        stride = 1 << ((self.updates - 1) // most).bit_length()
+        if self.updates % stride == 0:
+            due = {row[0] for row in self.rows[stride - 1 :: stride]}
+            self.candidates = [each for each in self.candidates if each.steps in due]
+            self.candidates.append(ScoredPolicy(self.steps, math.nan, self.latest_policy()))
+
+    def _choose(self) -> Policy:
+        """Evaluate the latest policy and those kept, all on the same seeds, and give the best."""
+        earlier = [each for each in (self.best, *self.candidates) if each]
+        policies = [
+            self.latest_policy(),
+            *(e.policy for e in reversed(earlier) if e.steps < self.steps),
+        ]
+        evaluator = evaluator_for(self.plan)
+        seeds = self.seeds(evaluator.env.num_envs, for_evaluation=True)
+        episodes = self.settings.eval_episodes
+        best = max(policies, key=lambda each: evaluator.play(each, episodes, seeds)[0].mean())
+        if evaluator.env is self.env:
+            self.restart_env()
+        return best
+
+    # Saving and resuming.
+
+    def checkpoint(self) -> Checkpoint:
+        """A copy of the state, which further training leaves alone."""
+        progress = (self.steps, self.learner.adam_steps, self.next_check, self.seconds)
+        counters = Counters(self.seed, self.total_steps, *progress, self.reached_target)
+        arrays = {name: array.copy() for name, array in self._episode_totals().items()} | {
+            **self.learner.arrays(),
+            "recent": self.recent,
+            "history": self.table(),
+            "tests": np.reshape(self.evaluations, (-1, 2)),
+            "validations": np.reshape(self.validations, (-1, 2)),
+        }
+        snapshot = self.env.snapshot() if isinstance(self.env, BatchEnv) else None
+        parts = None if snapshot is None else (snapshot.meta, snapshot.arrays)
+        kept = (self.best, tuple(self.candidates))
+        return Checkpoint(
+            self.plan.algorithm, counters, self.settings, self.policy(), arrays, parts, *kept
+        )
+
+    def _resume(self, saved: Checkpoint) -> None:
+        """Take on a checkpoint's state. An env that has no snapshot starts new episodes."""
+        resuming.check_policy(saved, self.live_policy, self.env)
+        if saved.policy.masked:
+            self._expect_masks()
+        live, counters, cursor = self._episode_totals(), saved.counters, cursor_of(self.env)
+        with damage_reported(saved.source, "checkpoint"):
+            arrays = {k: finite_array(saved.arrays, k, v.shape, v.dtype) for k, v in live.items()}
+            self.learner.restore(saved.arrays)
+            self.recent = saved.arrays["recent"].astype(float).reshape(-1)
+            self.rows = (
+                saved.arrays["history"].astype(float).reshape(-1, len(self.columns)).tolist()
+            )
+            self.evaluations = _scores(saved.arrays["tests"])
+            self.validations = _scores(saved.arrays["validations"])
+        self.steps, self.seconds = counters.steps, counters.seconds
+        if saved.snapshot and isinstance(self.env, BatchEnv):
+            resuming.restore(self.env, Snapshot(*saved.snapshot), self.plan.envs.made_here)
+            cursor.catch_up(self.env)
+        else:
+            self.restart_env()
+            del arrays["returns"], arrays["lengths"]
+        for name, array in arrays.items():
+            live[name][...] = array
+        self.learner.adam_steps, self.next_check = counters.adam_steps, counters.next_check
+        self.best, self.candidates = saved.best, list(saved.candidates)
+        if counters.reached_target == self.plan.target:
+            self.reached_target = self.plan.target
+
+    def _episode_totals(self) -> dict[str, np.ndarray]:
+        totals = cursor_of(self.env).totals
+        return {"returns": totals.returns, "lengths": totals.lengths}
+
+
+def evaluator_for(plan: RunPlan) -> Evaluator:
+    spare = plan.envs.spare(min(SCREEN_EPISODES, plan.settings.eval_episodes), plan.threads)
+    return Evaluator(plan.envs.env if spare is None else spare, plan.settings)
+
+
+def final_return(plan: RunPlan, policy: Policy, steps: int) -> float:
+    """What a run that ended with `policy` after so many `steps` would have found by evaluating."""
+    evaluator = evaluator_for(plan)
+    seeds = _seeds(plan.seed, steps, 2 * evaluator.env.num_envs, for_evaluation=True)
+    return evaluator.score(policy, None, seeds).mean_return
+
+
+def _seeds(seed: int, steps: int, count: int, for_evaluation: bool) -> np.ndarray:
+    return derive_seeds((2 * steps + for_evaluation) << SEED_BITS | seed, count)
+
+
+def _scores(table: Iterable[Sequence[float]]) -> Scores:
+    return [(int(steps), float(score)) for steps, score in table]
