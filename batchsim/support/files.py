@@ -8,6 +8,8 @@ import json
 import math
 import os
 import secrets
+import sys
+import time
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -22,6 +24,8 @@ PathLike = str | os.PathLike[str]
 
 _HEADER = "header.json"
 _MAX_HEADER_BYTES = 16 * 2**20
+# Windows cannot replace a file that anyone has open, and a reader or a virus scanner soon lets go.
+_RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 1.0, 1.0) if sys.platform == "win32" else ()
 
 
 def check_writable(path: PathLike) -> None:
@@ -51,7 +55,7 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        os.replace(partial, target)
+        _replace(partial, target)
     except OSError as error:
         if error.errno is None:
             raise
@@ -59,6 +63,14 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def _replace(source: Path, target: Path) -> None:
+    for seconds in _RETRY_SECONDS:
+        with suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(seconds)
+    os.replace(source, target)
 
 
 def save_archive(

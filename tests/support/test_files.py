@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import sys
+import threading
 import zipfile
 
 import numpy as np
@@ -154,3 +155,11 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
             stream.write(b"through")
         assert reader.read() == b"through"
     assert (tmp_path / "pipe").is_fifo()
+
+
+def test_a_file_that_is_being_read_is_replaced(tmp_path):
+    (target := tmp_path / "busy").write_bytes(b"old")
+    with target.open("rb") as reader, atomic_write(target) as stream:
+        stream.write(b"new")
+        threading.Timer(0.2, reader.close).start()
+    assert target.read_bytes() == b"new"
