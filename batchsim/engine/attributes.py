@@ -6,7 +6,7 @@ import inspect
 import gymnasium
 from gymnasium.envs.registration import find_highest_version, load_env_creator
 
-from batchsim.engine.sealing import GROUPS
+from batchsim.engine.names import GROUPS
 from batchsim.engine.task import Task
 
 # Attributes that every Gymnasium env has, and that wrappers and callers may set.

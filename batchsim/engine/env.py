@@ -70,10 +70,15 @@ class BatchEnv(VectorEnv):
         self.single_observation_space = self._spec.space
         self.single_action_space = copy.deepcopy(self._stepper.actions.space)
         for name in self._stepper.task_attributes.keys() - {"seeds"}:
-            if not isinstance(vars(BatchEnv).get(name), _TaskAttribute):
-                if hasattr(BatchEnv, name) or name in vars(self):
-                    raise TypeError(f"{task.name}.env_attributes cannot replace the env's {name}")
+            if hasattr(BatchEnv, name) or name in vars(self):
+                raise TypeError(f"{task.name}.env_attributes cannot replace the env's {name}")
+            if name not in vars(BatchEnv):
                 setattr(BatchEnv, name, _TaskAttribute(name))
+
+    def __dir__(self) -> list[str]:
+        others = {name for name, each in vars(BatchEnv).items() if isinstance(each, _TaskAttribute)}
+        others -= self._stepper.task_attributes.keys() | vars(self).keys()
+        return [name for name in super().__dir__() if name not in others]
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _FIXED:

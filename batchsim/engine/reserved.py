@@ -1,19 +1,18 @@
 """Refusing a wrong value for a name that `Task` reserves. rules.py does the same for the rules."""
 
 import inspect
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from types import SimpleNamespace
 from typing import Any
 
+from batchsim.engine.names import FIELD_CLASSES, GROUPS
 from batchsim.engine.rules import function_of
-from batchsim.engine.sealing import GROUPS
 from batchsim.engine.settings import LONGEST_EPISODE
 from batchsim.engine.storage.inspection import leading_arguments
 from batchsim.engine.task import Agents, Task
 from batchsim.support.checks import flag, integer, known_names, real
 
 _RENAME = "If it is something of your own, rename it"
-_FIELD_CLASSES = ("State", "Params", "Tables", "Options", "Info")
 _FLAGS = [name for name, default in vars(Task).items() if isinstance(default, bool)]
 _PUBLIC = {name: member for name, member in vars(Task).items() if not name.startswith("_")}
 _METHODS = [name for name, member in _PUBLIC.items() if inspect.isfunction(member)]
@@ -22,7 +21,7 @@ _CLASS_METHODS = [name for name, member in _PUBLIC.items() if isinstance(member,
 
 def check_class(task: type[Task] | Task) -> None:
     """Check what is used before a task's `__init__` has run: its fields and class methods."""
-    for name in _FIELD_CLASSES:
+    for name in FIELD_CLASSES:
         _require(task, name, type, "a class that declares fields")
     for name in _CLASS_METHODS:
         _check_hook(task, name, "a @classmethod", "cls")
@@ -49,6 +48,20 @@ def check_instance(task: Task) -> None:
     for name in _METHODS:
         _check_hook(task, name, "a method", "self")
     _check_render(task)
+
+
+def env_attributes(task: Task) -> Mapping[str, Callable[..., Any]]:
+    """What the task's hook of this name returns, once that has been checked."""
+    found = task.env_attributes()
+    if not (
+        isinstance(found, Mapping)
+        and all(isinstance(name, str) and callable(value) for name, value in found.items())
+    ):
+        raise TypeError(
+            f"{task.name}.env_attributes must return a dict from names to functions of the "
+            f"lanes' values, not {found!r:.80}"
+        )
+    return found
 
 
 def _require(task: type[Task] | Task, name: str, kind: Any, wanted: str) -> None:

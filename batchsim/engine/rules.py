@@ -1,12 +1,10 @@
 """Finding a task's rules, and refusing those that cannot be called as they are written."""
 
 import inspect
-import itertools
 from types import FunctionType
 from typing import Any, NamedTuple
 
 from batchsim.compiler.errors import Line, RuleError
-from batchsim.compiler.frontend.bytecode import last_operand
 from batchsim.compiler.frontend.screening import instructions
 from batchsim.engine.task import Task, rule_arguments
 from batchsim.support.checks import suggestion
@@ -32,14 +30,6 @@ class Rules(NamedTuple):
         reset, step, observe = (_rule(task, name) for name in ("reset", "step", "observe"))
         action_mask = _rule(task, "action_mask") if _is_defined(task, "action_mask") else None
         next_agent = _rule(task, "next_agent") if takes_turns else None
-        for rule in filter(None, (observe, action_mask, next_agent)):
-            for (before, _), (instruction, line) in itertools.pairwise(instructions(rule)):
-                # These rules also run between steps, so they must not assign to the state.
-                # `state.x = 1` loads `state` just before the store, and `state.x += 1` swaps.
-                is_states = before.opname == "SWAP" or "state" in str(last_operand(before))
-                if instruction.opname == "STORE_ATTR" and is_states:
-                    cause = f"{rule.__name__} only reads: set {instruction.argval} in step or reset"
-                    raise RuleError(cause, line)
         return cls(reset, step, observe, action_mask, next_agent)
 
 

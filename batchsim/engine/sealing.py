@@ -3,12 +3,14 @@
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
-GROUPS = ("state", "params", "tables")
+import numpy as np
+
+from batchsim.engine.names import FIELD_CLASSES, GROUPS, RULE_ARGUMENTS
+
 # The attributes of a task that only `make` reads.
 _READ_ONCE = {
-    *GROUPS,
+    *(*FIELD_CLASSES, *GROUPS, *RULE_ARGUMENTS, "kept", "render_fps"),
     *("observation_space", "action_space", "agents", "max_episode_steps", "num_lanes"),
-    *("reset", "step", "observe", "action_mask", "next_agent", "kept", "render_fps"),
     *("numpy_streams", "check_bounds", "allows_nan_actions", "allows_float32_state", "sizes_vary"),
 }
 
@@ -28,7 +30,16 @@ class _Sealed(SimpleNamespace):
 
 def seal(task: Any) -> None:
     """Only for a task that the env built. A caller may change its own, to `make` another env."""
-    vars(task).update({name: _Sealed(**vars(getattr(task, name))) for name in GROUPS})
+    for group in GROUPS:
+        values = vars(getattr(task, group)).items()
+        vars(task)[group] = _Sealed(**{name: _read_only(value) for name, value in values})
+
+
+def _read_only(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    return value
 
 
 def refuse_if_sealed(task: Any, name: str) -> None:

@@ -46,6 +46,13 @@ class Settings:
             self.state_dtype = np.dtype(self.state_dtype).name
         choice("state_dtype", self.state_dtype, ["float64", "float32"])
 
+    def changed(self) -> dict[str, Any]:
+        """Those that differ from the defaults."""
+        usual = vars(Settings())
+        return {
+            k: v for k, v in vars(self).items() if type(v) is not type(usual[k]) or v != usual[k]
+        }
+
     def for_task(self, task: Task) -> "Settings":
         """With what the task decides filled in. Refuses a task that cannot run with these."""
         if self.state_dtype == "float32" and not task.allows_float32_state:

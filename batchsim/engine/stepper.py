@@ -19,6 +19,7 @@ from batchsim.engine.kernel.calling import BAD_ACTION, RESET, RESET_ALL
 from batchsim.engine.kernel.program import Recipe
 from batchsim.engine.kernel.runner import Runner
 from batchsim.engine.protocol import MODES, ResetNeeded
+from batchsim.engine.reserved import env_attributes
 from batchsim.engine.rules import Rules
 from batchsim.engine.settings import LONGEST_EPISODE, Settings
 from batchsim.engine.storage import cloning, migrations, resets, seeds, snapshots
@@ -70,7 +71,7 @@ class Stepper:
         self.storage = storage = Storage(task, self.lanes, actions, self.outputs, config, floats)
         self.fields = Fields(task, storage)
         self.fields.set(params)
-        self.task_attributes = task.env_attributes()
+        self.task_attributes = env_attributes(task)
         recipe = Recipe(self.scope, storage.layout, settings.exact, floats, task.check_bounds)
         self.runner = Runner(storage, recipe, task.name, settings.num_threads, settings.compiled)
 

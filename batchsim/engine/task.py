@@ -13,17 +13,10 @@ from batchsim.compiler.lib.random import Generator
 from batchsim.compiler.marks import namespace
 from batchsim.engine.declarations import declared_fields
 from batchsim.engine.items import Items
+from batchsim.engine.names import RULE_ARGUMENTS
 from batchsim.engine.notes import PolicyNotes
 from batchsim.engine.sealing import refuse_if_sealed
 from batchsim.support.checks import flag, integer
-
-_RULE_ARGUMENTS = {
-    "reset": ("state", "params", "tables", "rng", "options", "seed"),
-    "step": ("state", "params", "tables", "rng", "action", "info", "max_episode_steps"),
-    "observe": ("state", "params", "tables", "out"),
-    "action_mask": ("state", "params", "tables"),
-    "next_agent": ("state", "params", "tables"),
-}
 
 Rng = Generator
 
@@ -219,7 +212,7 @@ def rule_arguments(task: Task, rule: str) -> tuple[str, ...]:
     knows_agent = agents and (
         rule in ("observe", "action_mask") or (rule == "step" and agents.take_turns)
     )
-    return _RULE_ARGUMENTS[rule] + (("agent",) if knows_agent else ())
+    return RULE_ARGUMENTS[rule] + (("agent",) if knows_agent else ())
 
 
 def _declared_values(holder: type) -> SimpleNamespace:

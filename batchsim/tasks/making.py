@@ -14,6 +14,9 @@ from batchsim.support.checks import suggestion
 from batchsim.tasks.oversights import oversights
 from batchsim.tasks.registry import find_task
 
+# These mean the same to a task's constructor as to the engine, so both get them.
+_FOR_BOTH = {"max_episode_steps", "render_mode"}
+
 
 class UnknownOption(TypeError, ValueError):
     """Also a TypeError, in Python's wording: on that, TorchRL retries without the keyword."""
@@ -68,6 +71,13 @@ def make(
     own = [each.name for each in takes if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     if not any(each.kind == each.VAR_KEYWORD for each in takes):
         _check_keywords(task_options, [*own, *parameters, *vars(settings)])
+    changed = settings.changed()
+    task_options |= {name: changed.pop(name) for name in _FOR_BOTH & changed.keys() & set(own)}
+    if shadowed := sorted(changed.keys() & {*own, *parameters}):
+        raise TypeError(
+            f"{shadowed[0]} is a keyword of make, and would not reach the option of that name in "
+            f"{found.name}: rename the task's"
+        )
     params = {k: v for k, v in task_options.items() if k in parameters and k not in own}
     arguments = {name: value for name, value in task_options.items() if name not in params}
     instance = found(**arguments) if isinstance(found, type) else found

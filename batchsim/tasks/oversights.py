@@ -15,12 +15,12 @@ from batchsim.compiler.frontend.bytecode import loads_constant
 from batchsim.compiler.frontend.inspection import globals_used
 from batchsim.compiler.frontend.screening import instructions
 from batchsim.engine.declarations import declared_fields, is_built_in
+from batchsim.engine.names import GROUPS, RULE_ARGUMENTS
 from batchsim.engine.rules import arguments_of, function_of
-from batchsim.engine.sealing import GROUPS
 from batchsim.engine.task import Agents, Task
 
 _NEAR = 0.8  # The least similarity, as difflib measures it, of a near miss.
-_RULES = ("reset", "step", "observe", "action_mask", "next_agent", "render")
+_RULES = (*RULE_ARGUMENTS, "render")
 # Too like ordinary words for a near miss to mean anything, or not the author's to write.
 _NOT_SUGGESTED = ("name", "kept", "num_lanes", "agents", *GROUPS)
 _ELSEWHERE = {  # What other libraries call them.

@@ -148,6 +148,8 @@ def test_another_tasks_envs_do_not_get_them():
     batchsim.make(Timed)
     env = batchsim.make(Calendar)
     assert not hasattr(env, "hours")
+    assert "hours" not in dir(env)
+    assert "hours" in dir(batchsim.make(Timed))
     env.hours = 3
     assert env.hours == 3
 
@@ -156,3 +158,44 @@ def test_another_tasks_envs_do_not_get_them():
 def test_they_cannot_replace_the_envs_own(name):
     with pytest.raises(TypeError, match=f"cannot replace the env's {name}"):
         batchsim.make(variant(env_attributes=lambda self: {name: len}))
+
+
+@pytest.mark.parametrize("result", [None, {"size": 5}, {3: len}, [("size", len)]])
+def test_they_must_be_functions_by_name(result):
+    with pytest.raises(TypeError, match="env_attributes must return a dict from names to func"):
+        batchsim.make(variant(env_attributes=lambda self: result))
+
+
+def test_an_option_that_a_keyword_of_make_would_hide_is_refused():
+    class Hidden(Calendar):
+        class Params:
+            exact: bool
+
+        def __init__(self, frame_stack=1):
+            pass
+
+    assert batchsim.make(Hidden, 2).num_envs == 2
+    for name, value in (("exact", True), ("frame_stack", 3)):
+        with pytest.raises(TypeError, match=f"{name} is a keyword of make.*rename"):
+            batchsim.make(Hidden, **{name: value})
+
+
+def test_a_constructor_that_takes_the_time_limit_gets_it_too():
+    def __init__(self, max_episode_steps=100):
+        self.told = max_episode_steps
+
+    env = batchsim.make(variant(__init__=__init__), max_episode_steps=7)
+    assert (env.max_episode_steps, env.task.told) == (7, 7)
+
+
+def test_what_only_make_reads_cannot_be_changed_on_an_envs_task():
+    task = batchsim.make("ConnectFour-v3").task
+    read_later = {"name", "ppo_preset", "added_fields"}
+    declared = {name for name, value in vars(batchsim.Task).items() if isinstance(value, type)}
+    for name in (declared | batchsim.Task.__annotations__.keys()) - read_later:
+        with pytest.raises(AttributeError, match="would change none of its lanes"):
+            setattr(task, name, getattr(task, name))
+    name = next(name for name, value in vars(task.state).items() if isinstance(value, np.ndarray))
+    with pytest.raises(ValueError, match="read-only"):
+        getattr(task.state, name)[0] = 1
+    getattr(copy.deepcopy(task).state, name)[0] = 1

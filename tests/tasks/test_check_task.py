@@ -53,7 +53,7 @@ NEIGHBOUR = "np.lib.stride_tricks.as_strided(state.pos, (3,), (8,))[2]"
             {"step": "state.count = (action + 3) ** 50 % 7  # !"},
             "state.count is . compiled, and . uncompiled",
         ),
-        ({"observe": "state.pos[0] += 1\nreturn state.pos[0] + 0.5, 0  # !"}, "a second look"),
+        ({"observe": "state.pos[0] += 1  # !\nreturn state.pos[0] + 0.5, 0"}, "read-only"),
         (
             {"members": "def __init__(self):  # !\n    self.tables.prizes = np.random.rand(3)"},
             "its Tables differ each time",

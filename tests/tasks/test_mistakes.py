@@ -51,7 +51,10 @@ def failure(task, compiled=True):
         ({"top": "from random import gauss", "step": "gauss(0, 1)  # !"}, "gauss does not follow"),
         ({"top": "G = np.random.default_rng()", "step": "G.random()  # !"}, "G does not follow"),
         ({"step": "global calls\ncalls = 1  # !"}, "keep what changes in State"),
-        ({"observe": "state.x = 0  # !\nreturn 1, 2"}, "observe only reads"),
+        ({"observe": "state.x = 0  # !\nreturn 1, 2"}, "state.x is read-only in a rule that"),
+        ({"observe": "state.pos[0] += 1  # !\nreturn 1, 2"}, "read-only"),
+        ({"observe": "row = state.grid[0]\nrow *= 2  # !\nreturn 1, 2"}, "read-only"),
+        ({"top": "def f(s):\n    s.x += 1  # !", "observe": "f(state)\nreturn 1, 2"}, "read-only"),
         ({"observe": "return state.x  # !"}, "2, not 1"),
         ({"observe": "return np.zeros(3)  # !"}, "one number for each entry"),
         ({"observe": "return state.grid  # !"}, "a flat array"),
@@ -229,3 +232,11 @@ def test_print_is_refused_alike_when_a_library_has_replaced_it(monkeypatch):
     monkeypatch.setattr("builtins.print", lambda *words, **options: None)
     with pytest.raises(TypeError, match="compiled=False"):
         batchsim.make(toy(step="print(state.x + 41)")).reset()
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_observe_may_change_objects_of_its_own(compiled):
+    top = "class Tally:\n    def __init__(self):\n        self.n = 0"
+    observe = "estate = Tally()\nestate.n = 1\nestate.n += 1\nreturn estate.n, 0"
+    env = batchsim.make(toy(top=top, observe=observe), compiled=compiled)
+    assert env.reset(seed=0)[0].tolist() == [[2, 0]]

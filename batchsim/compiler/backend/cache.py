@@ -4,7 +4,6 @@ A file that cannot be read, trusted or written only costs a compilation. Numba's
 miss edits in other files, and load damaged object code.
 """
 
-import functools
 import hashlib
 import os
 import sys
@@ -40,12 +39,11 @@ def build_key(*values: object) -> str:
     """
     versions = __version__, sys.version, numba.__version__, llvmlite.__version__, np.__version__
     settings = config.BOUNDSCHECK, int(config.OPT), config.LOOP_VECTORIZE, config.SLP_VECTORIZE
-    text = ascii((_own_source(), versions, settings, values))
+    text = ascii((_OWN_SOURCE, versions, settings, values))
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-@functools.cache
-def _own_source() -> str:
+def _digest_of_package() -> str:
     """A digest of the whole package, so that no edit or move within it leaves a stale kernel."""
     digest, package = hashlib.sha256(), Path(__file__).parents[2]
     for folder, inner, names in os.walk(package):
@@ -54,6 +52,10 @@ def _own_source() -> str:
             with open(os.path.join(folder, name), "rb", buffering=0) as file:
                 digest.update(name.encode(errors="replace") + b"\0" + file.read())
     return digest.hexdigest()
+
+
+# Read at import, since the files may change before this process compiles with the code that it has.
+_OWN_SOURCE = _digest_of_package()
 
 
 def builds() -> int:

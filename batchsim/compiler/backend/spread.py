@@ -1,4 +1,4 @@
-"""The one loop over threads: Numba's `prange`, which calls a C function in each thread."""
+"""What steps lanes on several threads: Numba's `prange`, calling a C function in each."""
 
 from typing import Any
 

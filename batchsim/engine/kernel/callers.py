@@ -10,6 +10,7 @@ import numpy as np
 from batchsim.compiler.errors import Line, RuleError
 from batchsim.compiler.lib.random import Generator, NumPyGenerator
 from batchsim.compiler.marks import internal
+from batchsim.engine.kernel.lane_fields import VIEWED_STATE
 from batchsim.engine.rules import Rules, arguments_of, returning_line
 from batchsim.engine.storage import float16
 from batchsim.engine.storage.layout import MOVER, Layout, part_column
@@ -20,7 +21,6 @@ BAD_OUTCOME = (
     "one number, then True or False (to report more, declare Info)"
 )
 BAD_FRAME = "observe must return a tuple of numbers or a flat array, or else fill the array out"
-BAD_WIDTH = "observe must return one number for each entry of observation_space"
 _BAD_OUTCOMES = (
     "step must return (rewards, terminated) or (rewards, terminated, truncated): "
     "one reward for all agents or one for each, then True or False"
@@ -31,7 +31,7 @@ _NUMBER = (int, float, np.number, np.bool_)
 @internal
 def reset_caller(rules: Rules, layout: Layout) -> Callable[[Any], None]:
     """`reset(lane)`."""
-    call, line = _caller(rules.reset, layout), returning_line(rules.reset)
+    call, line = _caller(rules.reset, layout, "state"), returning_line(rules.reset)
 
     def reset(lane: Any) -> None:
         if call(lane, None, None) is not None:
@@ -43,7 +43,7 @@ def reset_caller(rules: Rules, layout: Layout) -> Callable[[Any], None]:
 @internal
 def step_caller(rules: Rules, layout: Layout) -> Callable[[Any], tuple[Any, bool, bool]]:
     """`step(lane)`, which gives (reward, terminated, truncated); with agents, a reward for each."""
-    call, line = _caller(rules.step, layout), returning_line(rules.step)
+    call, line = _caller(rules.step, layout, "state"), returning_line(rules.step)
     mover = _mover(rules, layout) if "agent" in arguments_of(rules.step) else None
     each_agent: Any = layout.column("lane.reward").shape
     cause = _BAD_OUTCOMES if each_agent else BAD_OUTCOME
@@ -85,7 +85,7 @@ def observe_caller(rules: Rules, layout: Layout, check_bounds: bool) -> Callable
 
 @internal
 def _mover(rules: Any, layout: Any) -> Callable[[Any], int]:
-    call, line = _caller(rules.next_agent, layout), returning_line(rules.next_agent)
+    call, line = _caller(rules.next_agent, layout, VIEWED_STATE), returning_line(rules.next_agent)
     count = layout.agents.count
 
     def mover(lane: Any) -> int:
@@ -104,7 +104,8 @@ def _viewer(
     rule: FunctionType, layout: Layout, columns: dict[Any, str], check_bounds: bool
 ) -> Callable[[Any, Any], None]:
     """`view(lane, agent)`, which stores what `rule` shows, by its keys, in these `columns`."""
-    call, line, names = _caller(rule, layout), returning_line(rule), arguments_of(rule)
+    call, line = _caller(rule, layout, VIEWED_STATE), returning_line(rule)
+    names = arguments_of(rule)
     together = layout.agents is not None and not layout.takes_turns
     is_dict, fills_out = None not in columns, "out" in names
     first_column = next(iter(columns.values()))
@@ -215,8 +216,8 @@ def _size(shape: tuple[int, ...]) -> Any:
 
 
 @internal
-def _caller(rule: FunctionType, layout: Layout) -> Callable[[Any, Any, Any], Any]:
-    """`call(lane, agent, out)`."""
+def _caller(rule: FunctionType, layout: Layout, state: str) -> Callable[[Any, Any, Any], Any]:
+    """`call(lane, agent, out)`. `state` names the group that the rule gets as its state."""
     names = arguments_of(rule)
     has_numpy_streams = layout.column("lane.stream").shape == (NumPyGenerator.WORDS,)
     generator = NumPyGenerator if has_numpy_streams else Generator
@@ -224,6 +225,8 @@ def _caller(rule: FunctionType, layout: Layout) -> Callable[[Any, Any, Any], Any
     def argument(lane: Any, name: str, agent: Any, out: Any) -> Any:
         if name == "rng":
             return generator(lane.stream)
+        if name == "state":
+            return getattr(lane, state)
         if name == "max_episode_steps":
             return lane.config.limit
         return agent if name == "agent" else out if name == "out" else getattr(lane, name)

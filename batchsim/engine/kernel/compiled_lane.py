@@ -42,12 +42,10 @@ class CompiledLane(Handle):
         if self.group == "lane" and not self.layout.find("lane", name):
             return self.parameter("phase") if name == "phase" else replace(self, group=name)
         column = fields.column_of(self.layout, self.group, name)
+        if column.shape and self.group in BINDING:
+            return trace().heap[trace().named_cells[column.key]]
         if column.shape:
-            return (
-                trace().heap[trace().named_cells[column.key]]
-                if column.group in BINDING
-                else self.row(column)
-            )
+            return replace(self.row(column), read_only=fields.why_read_only(self.group, column))
         if column.storage == at.SHARED:  # Read once, it is known to be the same in all lanes.
             value = trace().hoisted(("value", column.key), lambda: self.row(column).get())
         else:
@@ -89,15 +87,12 @@ class CompiledLane(Handle):
             for axis, n in enumerate(column.shape)
         ]
         size, address = arrays.dense(None, shape).size, self.word(slot + at.ADDRESS)  # type: ignore[arg-type]
-        read_only = fields.NOT_WRITABLE.format(column.key) if fields.is_read_only(column) else ""
         if column.storage == at.SHARED:
             table = arrays.dense(self._words("table"), ())
             base = (
                 self.pointer(address) if column.shape else arrays.address(table, slot + at.NUMBER)
             )
-            return arrays.dense(
-                arrays.new_memory(Space.SHARED, dtype, size, base), shape, read_only
-            )
+            return arrays.dense(arrays.new_memory(Space.SHARED, dtype, size, base), shape)
         if column.storage == at.PER_CALL:
             address = pick(equal(address, 0), self.word(column.position, "call"), address)
         first = self.parameter("start") if self.start is None else self.start
@@ -112,7 +107,7 @@ class CompiledLane(Handle):
             Space.ROW, dtype, size, base, name=column.key, is_promoted=is_promoted, label=label
         )
         memory.born = 0
-        return arrays.dense(memory, shape, read_only)
+        return arrays.dense(memory, shape)
 
 
 class _CompiledField(Field):

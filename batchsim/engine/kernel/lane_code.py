@@ -76,7 +76,8 @@ def _save(lane: CompiledLane) -> None:
             arrays.note(Use.READ, array.memory)
             logged = len(now.events)
             visiting.copy_into(row, array)
-            del now.events[logged:]  # The rule has ended, so none of its names can tell.
+            # The rule has ended, so this write cannot reveal a copy: see values/aliasing.py.
+            del now.events[logged:]
         now.heap[cell] = row
 
 

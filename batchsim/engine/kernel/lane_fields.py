@@ -9,10 +9,16 @@ from batchsim.support.checks import suggestion
 BINDING = ("state", "info")  # The groups that rules write.
 # Fields of other types read as Python's numbers. NumPy's floats divide by zero without raising.
 NUMPY_TYPES = ("float32", "float64", "uint64")
-NOT_WRITABLE = "{} is read-only: keep what changes in State"
+# The state once more, read-only, for the rules that also run between steps.
+VIEWED_STATE = "viewed_state"
+
+
+def group_name(group: str) -> str:
+    return "state" if group == VIEWED_STATE else group
 
 
 def column_of(layout: Layout, group: str, name: str) -> Column:
+    group = group_name(group)
     if column := layout.find(group, name):
         return column
     known = [column.name for column in layout.group(group)]
@@ -21,17 +27,24 @@ def column_of(layout: Layout, group: str, name: str) -> Column:
 
 
 def writable_column(layout: Layout, group: str, name: str) -> Column:
-    if is_read_only(column := column_of(layout, group, name)):
-        raise AttributeError(NOT_WRITABLE.format(column.key))
+    column = column_of(layout, group, name)
+    if cause := why_read_only(group, column):
+        raise AttributeError(cause)
     return column
 
 
-def is_read_only(column: Column) -> bool:
+def why_read_only(group: str, column: Column) -> str:
+    """The message for a write to a column that was reached through `group`. Empty if it is fine."""
+    if group == VIEWED_STATE:
+        return f"{column.key} is read-only in a rule that also runs between steps: set it in step"
     is_given = column.group == "lane" and column.position == at.ACTIONS
-    return is_given or column.group not in (*BINDING, "lane")
+    if is_given or column.group not in (*BINDING, "lane"):
+        return f"{column.key} is read-only: keep what changes in State"
+    return ""
 
 
 def subscript_error(group: str, key: Any) -> TypeError:
+    group = group_name(group)
     name = key if isinstance(key, str) and key.isidentifier() else "name"
     return TypeError(
         f"{group} is not a dict or an array: declare {name} in class {group.title()}, "

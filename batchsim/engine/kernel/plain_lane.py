@@ -55,7 +55,7 @@ class PlainLane:
             return place.bound[column]
         value = place.rows(column)[0]
         if column.shape:
-            value.flags.writeable &= not fields.is_read_only(column)
+            value.flags.writeable &= not fields.why_read_only(self.group_, column)
             return value
         return value if column.dtype in fields.NUMPY_TYPES else value.item()
 
@@ -70,8 +70,9 @@ class PlainLane:
         raise fields.subscript_error(self.group_, key)
 
     def __repr__(self) -> str:
-        names = (column.name for column in self.place_.layout.group(self.group_))
-        return f"{self.group_}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+        group = fields.group_name(self.group_)
+        names = (column.name for column in self.place_.layout.group(group))
+        return f"{group}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
 
 class _PlainField(Field):

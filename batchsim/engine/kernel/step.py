@@ -69,7 +69,8 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
         lane.first = restarts | (ended != 0) & (mode == SAME_STEP)
 
     def redraw(lane: Any) -> None:
-        """Also fetches all the streams at once: a large batch pushes them out of the cache."""
+        """Draw the `Uniform` parameters of a lane that is about to start an episode."""
+        # `reset` needs the stream next, and in a large batch that has left the processor's cache.
         prefetch(lane.stream, 0)
         config = lane.config
         for index in range(len(config.redraw_slots)):

@@ -99,7 +99,6 @@ class Storage:
     def _allocate(self, column: Column, value: np.ndarray) -> None:
         shape = self.row_shapes[column.key]
         words = self.table[column.slot :]
-        words[at.ROWS] = self.num_envs
         words[at.SHAPE : at.SHAPE + len(shape)] = shape
         if column.storage == SHARED and not column.shape:
             self.arrays[column.key] = np.ndarray((), column.dtype, words[at.NUMBER :])

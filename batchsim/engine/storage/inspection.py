@@ -11,8 +11,9 @@ from typing import Any, overload
 
 import numpy as np
 
+from batchsim.engine.names import GROUPS
 from batchsim.engine.rules import function_of
-from batchsim.engine.sealing import GROUPS, refuse_if_sealed
+from batchsim.engine.sealing import refuse_if_sealed
 from batchsim.engine.storage import layout as at
 from batchsim.engine.task import Task
 from batchsim.support.checks import suggestion, unmasked

@@ -1,7 +1,7 @@
 """Which arrays an env has, and where a kernel finds them.
 
 A kernel gets two addresses. The *table* lasts as long as the env, and holds for each column its
-address, row mask, row count and row shape. The *call* lists the addresses of one call's actions
+address, row mask and row shape. The *call* lists the addresses of one call's actions
 and outputs. Passing two integers costs a tenth of passing a dozen arrays.
 """
 
@@ -16,7 +16,7 @@ PARAM = "param"  # (B,), or (BLOCK,) read by every block while all lanes agree.
 SHARED = "shared"  # Once for all lanes.
 PER_CALL = "per call"  # (B, …), at the call's address unless the table gives one.
 
-ADDRESS, ROW_MASK, ROWS, SHAPE = range(4)
+ADDRESS, ROW_MASK, SHAPE = range(3)
 NUMBER = ROW_MASK  # A shared number has no rows, and lies in the table itself.
 
 # A call's first address. Those of its outputs follow, in the order of `Outputs`.
@@ -96,10 +96,6 @@ class Layout(NamedTuple):
 
     def column(self, key: str) -> Column:
         return next(column for column in self.columns if column.key == key)
-
-    @property
-    def action_dtype(self) -> str:
-        return next(column.dtype for column in self.columns if column.position == ACTIONS)
 
     def with_actions(self, dtype: str) -> "Layout":
         """The same layout, for actions of another dtype."""

@@ -54,7 +54,8 @@ def seed_lanes(storage: Storage, words: np.ndarray, chosen: np.ndarray) -> None:
     streams = np.empty((len(seeds), 4), np.uint64)
     seed_streams(seeds.astype("<u8").view("<u4"), streams)
     storage.arrays["lane.stream"][lanes, :4] = streams
-    storage.arrays["lane.stream"][lanes, 4:] = 0  # With numpy_streams, the half word kept.
+    # With numpy_streams, a 32-bit draw keeps the other half of its word there for the next one.
+    storage.arrays["lane.stream"][lanes, 4:] = 0
     storage.arrays["lane.seed"][lanes] = seeds[:, 0]
     # Parameters are drawn from a stream apart, so that drawing them changes no episode's start.
     storage.arrays["lane.redraw_stream"][lanes] = streams[:, 3]

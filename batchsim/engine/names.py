@@ -1,0 +1,11 @@
+"""The names under which a task declares its fields and its rules."""
+
+FIELD_CLASSES = ("State", "Params", "Tables", "Options", "Info")
+GROUPS = ("state", "params", "tables")  # A task's attributes that hold the values of its fields.
+RULE_ARGUMENTS = {
+    "reset": ("state", "params", "tables", "rng", "options", "seed"),
+    "step": ("state", "params", "tables", "rng", "action", "info", "max_episode_steps"),
+    "observe": ("state", "params", "tables", "out"),
+    "action_mask": ("state", "params", "tables"),
+    "next_agent": ("state", "params", "tables"),
+}
