@@ -4,7 +4,8 @@
    a warm cache nothing below runs.
 2. `translate` has the interpreter in `frontend` run the bytecode on the abstract `values`. They and
    the `lib` emit the IR. This is repeated until an attempt finds nothing new.
-3. `ir.passes` prunes each function, and `ir.vectorise` writes a vector version where that pays.
+3. `ir.passes` finishes each function. One that loops over another, as the engine's do over lanes,
+   has its body written only now, and asks `ir.vectorise` for a vector version where that pays.
 4. `backend.llvm` writes LLVM's text, which `backend.machine` turns into machine code.
 """
 

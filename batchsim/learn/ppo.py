@@ -26,12 +26,12 @@ from batchsim.compiler.staging import (
     when,
     where,
 )
-from batchsim.compiler.staging.simd import clip, exp
 from batchsim.learn.nn import heads, minibatches
 from batchsim.learn.nn.actor_critic import ActorCritic
 from batchsim.learn.nn.heads import Head
 from batchsim.learn.nn.minibatches import Losses, Networks, Schedule, Tile
 from batchsim.learn.nn.normalise import standardise
+from batchsim.learn.nn.simd import clip, exp
 from batchsim.learn.policy import Policy
 from batchsim.learn.policy.choosing import inputs_for
 from batchsim.learn.rollout import Rollout

@@ -78,6 +78,7 @@ def _in_registers(text: str) -> Any:
 
 
 def assembly(source: Source, symbol: str) -> str:
+    """For tests of which instructions a kernel uses."""
     return _codegen()._tm.emit_assembly(optimised(source, symbol))
 
 

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from batchsim.compiler.staging.simd import WIDTH, aligned_zeros
 from batchsim.engine.items import Items
 from batchsim.learn.nn import dense, heads, minibatches, normalise
 from batchsim.learn.nn.adam import Trainable, padded_size, untrained
 from batchsim.learn.nn.inputs import Inputs
 from batchsim.learn.nn.minibatches import Networks, Schedule
+from batchsim.learn.nn.simd import WIDTH, aligned_zeros
 from batchsim.support.checks import integer
 from batchsim.support.machine import check_memory, usable_cores
 

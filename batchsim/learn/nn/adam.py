@@ -18,8 +18,8 @@ from batchsim.compiler.staging import (
     minimum,
     where,
 )
-from batchsim.compiler.staging.simd import WIDTH, aligned_zeros, before, filled, power, sqrt, total
 from batchsim.learn.nn.dense import OVERRUN, Network, network_of, weight_count
+from batchsim.learn.nn.simd import WIDTH, aligned_zeros, before, filled, power, sqrt, total
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-5
 _NEGLIGIBLE = 1e-30  # A moment that fades would otherwise turn subnormal, which is very slow.

@@ -21,9 +21,9 @@ from batchsim.compiler.staging import (
     maximum,
     where,
 )
-from batchsim.compiler.staging.simd import WIDTH, exp, filled, log
 from batchsim.learn.nn import noise
 from batchsim.learn.nn.graph import Graph, Tensor
+from batchsim.learn.nn.simd import WIDTH, exp, filled, log
 from batchsim.learn.nn.spaces import Spaces
 
 

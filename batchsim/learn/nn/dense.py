@@ -26,8 +26,8 @@ from batchsim.compiler.staging import (
     when,
     where,
 )
-from batchsim.compiler.staging.simd import REGISTER, REGISTERS, WIDTH, before, filled, tanh, totals
 from batchsim.learn.nn.graph import Graph, Operand, Tensor
+from batchsim.learn.nn.simd import REGISTER, REGISTERS, WIDTH, before, filled, tanh, totals
 
 # The columns of a `layers` table. WEIGHTS starts an (outputs, inputs) matrix; its biases follow it.
 INPUTS, OUTPUTS, WEIGHTS, SOURCE, TARGET = _COLUMNS = range(5)

@@ -17,8 +17,8 @@ from batchsim.compiler.staging import (
     loop,
     where,
 )
-from batchsim.compiler.staging.simd import exp, filled, total
 from batchsim.learn.nn import noise
+from batchsim.learn.nn.simd import exp, filled, total
 
 _HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
 

@@ -28,9 +28,9 @@ from batchsim.compiler.staging import (
     when,
     where,
 )
-from batchsim.compiler.staging.simd import WIDTH, before, clip
 from batchsim.engine.items import PLAIN, Items
 from batchsim.learn.nn.graph import Graph, Tensor
+from batchsim.learn.nn.simd import WIDTH, before, clip
 from batchsim.learn.nn.spaces import Spaces
 from batchsim.support import checks
 

@@ -31,11 +31,11 @@ from batchsim.compiler.staging import (
     when,
     where,
 )
-from batchsim.compiler.staging.simd import WIDTH, before, filled, sqrt, total
 from batchsim.learn.nn import adam, dense, inputs, noise, normalise
 from batchsim.learn.nn.adam import Trainable
 from batchsim.learn.nn.heads import Head
 from batchsim.learn.nn.inputs import Reader
+from batchsim.learn.nn.simd import WIDTH, before, filled, sqrt, total
 
 # Samples worked on together: enough to pay for the gradient's sums, few enough to stay in cache.
 _CHUNK = 256

@@ -6,7 +6,7 @@ import numpy as np
 
 from batchsim.compiler.lib.random.splitmix import SPLITMIX_FACTORS, SPLITMIX_STEP
 from batchsim.compiler.staging import Pointer, Value, loop
-from batchsim.compiler.staging.simd import scalar_cos, scalar_log, sqrt
+from batchsim.learn.nn.simd import scalar_cos, scalar_log, sqrt
 
 
 def branch(key: Value, counter: Value) -> Value:

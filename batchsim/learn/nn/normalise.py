@@ -6,8 +6,8 @@ Moments are a float64 array (3, n): each number's count, mean and variance.
 import numpy as np
 
 from batchsim.compiler.staging import Pointer, Value, Variable, constant, loop, maximum, when
-from batchsim.compiler.staging.simd import clip, sqrt
 from batchsim.learn.nn.inputs import Inputs, Reader, numbers_of
+from batchsim.learn.nn.simd import clip, sqrt
 
 COUNT, MEAN, VARIANCE = range(3)
 

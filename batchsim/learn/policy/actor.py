@@ -23,12 +23,12 @@ from batchsim.compiler.staging import (
     minimum,
     when,
 )
-from batchsim.compiler.staging.simd import WIDTH, before, half_to_single
 from batchsim.learn.nn import actions, dense, heads, inputs, noise
 from batchsim.learn.nn.actions import ActionLimits
 from batchsim.learn.nn.dense import Network
 from batchsim.learn.nn.heads import Head
 from batchsim.learn.nn.inputs import Reader
+from batchsim.learn.nn.simd import WIDTH, before, half_to_single
 
 
 class Actor(Record):

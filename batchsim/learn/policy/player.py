@@ -8,8 +8,8 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from batchsim.compiler.staging.simd import WIDTH, aligned_zeros
 from batchsim.engine.items import PLAIN
+from batchsim.learn.nn.simd import WIDTH, aligned_zeros
 from batchsim.learn.policy.actor import ActArguments, act, converter, scratch_vectors
 from batchsim.learn.policy.network import PolicyNetwork
 from batchsim.support import checks

@@ -8,7 +8,7 @@ from processes import run_python
 
 import batchsim
 from batchsim.compiler.backend.machine import assembly
-from batchsim.compiler.staging.simd import REGISTER
+from batchsim.learn.nn.simd import REGISTER
 from batchsim.learn.ppo import update
 
 pytestmark = pytest.mark.slow
