@@ -25,7 +25,7 @@ _ROUNDING = {"float64": 1e-5, "float32": 1e-3}
 _UNSEEDED = "Draw random numbers only from rng, and read nothing from np.empty"
 _SHARING = "A rule must read and write its own lane alone"
 _UNSTEADY = "observe and action_mask must follow from the state alone, and fill all of out"
-_UNLIKE = "Compiled integers wrap at 64 bits, and globals are read only once"
+_UNLIKE = "Compiled integers wrap at 64 bits, globals are read once, and @njit's types are ignored"
 
 
 def check_task(
@@ -46,7 +46,6 @@ def check_task(
     task = find_task(task)
     env = make(task, 1 if num_envs is None else num_envs, **options)
     lanes = _LANES if num_envs is None and not env.task.num_lanes else env.num_envs
-    options.pop("compiled", None)
     if cause := unfilled_observation(env.task):
         raise ValueError(cause)
     with np.errstate(all="ignore"):
@@ -58,10 +57,8 @@ def check_task(
 
 class _TaskCheck:
     def __init__(self, task: Any, lanes: int, seed: int, options: dict[str, Any]) -> None:
-        self._env, self._repeat, self._mixed, self._plain = (
-            make(task, lanes, compiled=compiled, **options)
-            for compiled in (True, True, True, False)
-        )
+        self._env, self._repeat, self._mixed = (make(task, lanes, **options) for _ in range(3))
+        self._plain = make(task, lanes, **options | {"compiled": False})
         self._rules: Any = Rules.of(self._env.task)
         self._seed, self._step = seed, 0
         self._actions: np.ndarray | None = None  # Those of the current step; None for the reset.

@@ -61,6 +61,8 @@ def env_attributes(task: Task) -> Mapping[str, Callable[..., Any]]:
             f"{task.name}.env_attributes must return a dict from names to functions of the "
             f"lanes' values, not {found!r:.80}"
         )
+    if twice := sorted(found.keys() & (vars(task.state) | vars(task.params))):
+        raise TypeError(f"{task.name}.env_attributes names {twice[0]}, which is one of its fields")
     return found
 
 

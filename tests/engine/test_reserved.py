@@ -199,3 +199,8 @@ def test_what_only_make_reads_cannot_be_changed_on_an_envs_task():
     with pytest.raises(ValueError, match="read-only"):
         getattr(task.state, name)[0] = 1
     getattr(copy.deepcopy(task).state, name)[0] = 1
+
+
+def test_an_attribute_cannot_share_a_fields_name():
+    with pytest.raises(TypeError, match="names time, which is one of its fields"):
+        batchsim.make(variant(env_attributes=lambda self: {"time": len}))

@@ -108,3 +108,9 @@ def test_a_slow_line_is_printed(capsys):
     printed = capsys.readouterr().out.splitlines()
     assert printed == batchsim.make(Sleepy).slow_lines()
     assert "test_check_task.py, line" in printed[0]
+
+
+def test_a_task_that_does_not_compile_is_checked_as_plain_python():
+    batchsim.check_task(toy("state.count = len(f'{state.x}')"), steps=3, compiled=False)
+    with pytest.raises(ValueError, match="reward is nan"):
+        batchsim.check_task(toy("print()", outcome="math.nan, False"), steps=3, compiled=False)

@@ -63,6 +63,8 @@ class ArrayMemory(Buffer):
     """Of memory behind a pointer: all the memory that it may really be."""
     label: str = ""
     """The name of the task's field that it holds, if any."""
+    refuses_changes: str = ""
+    """If set, the message for assigning a number that its dtype would round or wrap."""
 
     @property
     def stored_as(self) -> np.dtype:

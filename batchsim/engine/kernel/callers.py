@@ -10,6 +10,7 @@ import numpy as np
 from batchsim.compiler.errors import Line, RuleError
 from batchsim.compiler.lib.random import Generator, NumPyGenerator
 from batchsim.compiler.marks import internal
+from batchsim.engine.kernel.lane_access import lossless
 from batchsim.engine.kernel.lane_fields import VIEWED_STATE
 from batchsim.engine.rules import Rules, arguments_of, returning_line
 from batchsim.engine.storage import float16
@@ -119,15 +120,20 @@ def _viewer(
     }
     count, keys = layout.together if "agent" in names else 0, list(columns)
 
+    def guarded(out: np.ndarray) -> np.ndarray:
+        if out.dtype.kind == "f" or not check_bounds:
+            return out
+        return lossless(out, f"observation_space, of {out.dtype}, cannot hold a number put in out")
+
     def blank(lane: Any, column: str) -> np.ndarray:
         rows = getattr(lane, column)
         dtype = np.float64 if column in as_bits else rows.dtype
-        return np.zeros(rows.shape[1:] if together else rows.shape, dtype)
+        return guarded(np.zeros(rows.shape[1:] if together else rows.shape, dtype))
 
     def show(lane: Any, agent: Any, row: Any) -> None:
         out: Any = None
         if in_place:
-            out = getattr(lane, first_column)[row]
+            out = guarded(getattr(lane, first_column)[row])
             if check_bounds:  # A task that is trusted with its indices also writes all of `out`.
                 out[...] = 0
         elif fills_out:

@@ -7,7 +7,7 @@ import numpy as np
 
 from batchsim.compiler.marks import unchecked
 from batchsim.engine.kernel.calling import GRANULE
-from batchsim.engine.kernel.plain_lane import Place, PlainLane
+from batchsim.engine.kernel.plain_lane import LosslessView, Place, PlainLane
 from batchsim.engine.storage.layout import Layout
 
 
@@ -46,6 +46,14 @@ def save(lane: Any) -> None:
 def span(lane: Any, name: str, count: int) -> np.ndarray:
     """The rows of `count` lanes in one of the engine's columns, as a flat array."""
     return lane.place_.rows(lane.place_.layout.column(f"lane.{name}"))[:count].reshape(-1)
+
+
+@unchecked
+def lossless(array: np.ndarray, message: str) -> np.ndarray:
+    """A view that raises ValueError if it is assigned a number that its dtype would change."""
+    view = array.view(LosslessView)
+    view.original, view.message = array, message
+    return view
 
 
 @unchecked

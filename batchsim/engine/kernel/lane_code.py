@@ -87,6 +87,12 @@ def _span(lane: CompiledLane, name: str, count: Any) -> Array:
     return arrays.dense(row.memory, [row.size if is_same(count, 1) else row.size * count])
 
 
+@intrinsic(lane_access.lossless, folds=False)
+def _lossless(array: Array, message: str) -> Array:
+    array.memory.refuses_changes = message
+    return array
+
+
 @intrinsic(lane_access.set_param, folds=False)
 def _set_param(lane: CompiledLane, slot: Any, value: Any) -> None:
     memory = arrays.new_memory(Space.POINTER, dtype_of(value), None, lane.pointer(lane.word(slot)))

@@ -75,6 +75,26 @@ class PlainLane:
         return f"{group}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
 
+class LosslessView(np.ndarray):
+    """See `lane_access.lossless`. NumPy gives copies this class too, but they check nothing."""
+
+    original: np.ndarray
+    message: str
+
+    def __array_finalize__(self, parent: Any) -> None:
+        vars(self).update(getattr(parent, "__dict__", {}))
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if np.may_share_memory(self, self.original):
+            with np.errstate(invalid="ignore"):
+                if np.any(np.asarray(value).astype(self.dtype) != value):
+                    raise ValueError(self.message)
+        super().__setitem__(key, value)
+
+
 class _PlainField(Field):
     def __init__(self, place: Place, column: Column) -> None:
         super().__init__(column)

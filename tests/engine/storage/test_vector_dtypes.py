@@ -6,6 +6,7 @@ from engine.vectors import Calendar, Reel, TurnReel, edges
 from gymnasium.spaces import Box
 from modes import COMPILED
 from stepping import assert_identical
+from tasks.cells import toy
 
 import batchsim
 from batchsim.interop.single import SingleEnv
@@ -99,3 +100,39 @@ def test_the_adapters_keep_it():
     pytest.importorskip("stable_baselines3")
     batch = batchsim.make(Calendar, autoreset_mode="same_step")
     assert_identical(batchsim.to_sb3(batch).reset()[0], wanted)
+
+
+def filling(body, space, compiled, agents=None):
+    members = f"observation_space = {space}\nagents = {agents}"
+    task = toy(
+        observe=body, reset="state.x = 1", members=members, top="from gymnasium import spaces"
+    )
+    return batchsim.make(task, compiled=compiled).reset()[0]
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize(
+    ("space", "agents", "body"),
+    [
+        ("Box(0, 9, (2,), int)", None, "out[0] = state.x / 2"),
+        ("Box(0, 255, (2, 2), np.uint8)", None, "out[0][1] = np.int64(state.x * 300)"),
+        ("Box(0, 1, (2,), bool)", None, "out[:] = [0, state.x * 2]"),
+        ("Box(0, 9, (2,), int)", "batchsim.Agents(2)", "out[...] = state.pos + state.x / 2"),
+        ("spaces.Dict(a=Box(0, 9, (2,), int))", None, "out['a'][1] += state.x / 2"),
+    ],
+)
+def test_out_refuses_what_its_dtype_would_change(space, agents, body, compiled):
+    with pytest.raises(ValueError, match=r"cannot hold a number put in out \(<cell>, line"):
+        filling(body, space, compiled, agents)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_out_takes_what_it_holds_and_its_copies_are_ordinary_arrays(compiled):
+    body = """
+        out[:3] = 2**60 + 1, state.x, True
+        out[out == 1] += 2
+        spare = out.copy()
+        spare[0] = state.x * 2.5
+        out[3] = spare[0] + (out[1:3] * 2).sum()
+    """
+    assert filling(body, "Box(0, 2**62, (4,), int)", compiled).tolist() == [[2**60 + 1, 3, 3, 14]]

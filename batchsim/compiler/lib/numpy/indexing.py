@@ -196,6 +196,8 @@ def get(array: Array, key: object) -> Any:
 
 def put(array: Array, key: object, value: object) -> None:
     """`array[key] = value`."""
+    if array.memory.refuses_changes:
+        _require_unchanged(as_array(value), array.dtype, array.memory.refuses_changes)
     if isinstance(value, NUMBERS):
         if array.memory.label and array.dtype.kind in "iu" and dtype_of(value).kind == "f":
             _require_whole(array, value)
@@ -217,6 +219,13 @@ def put(array: Array, key: object, value: object) -> None:
     for index in indices(view.shape):
         place = place_of(index)
         arrays.store(array.memory, place, value.get(*index) if isinstance(value, Array) else value)
+
+
+def _require_unchanged(given: Array, dtype: np.dtype, message: str) -> None:
+    if not np.can_cast(given.dtype, dtype):
+        for index in indices(given.shape):
+            number = given.get(*index)
+            trace().require(equal(convert(number, dtype), number), ValueError, message)
 
 
 def _require_whole(array: Array, value: Number) -> None:
