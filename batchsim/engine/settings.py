@@ -13,6 +13,10 @@ from batchsim.support.checks import choice, flag, integer
 LONGEST_EPISODE = 2**31 - 1
 
 
+class OwnLaneCount(ValueError):
+    """The task sets `num_lanes`, and `num_envs` is another number."""
+
+
 @dataclass
 class Settings:
     num_envs: int = 1
@@ -58,7 +62,7 @@ class Settings:
         if self.state_dtype == "float32" and not task.allows_float32_state:
             raise ValueError(f"{task.name} keeps its state in float64 only")
         if task.num_lanes and self.num_envs not in (1, task.num_lanes):
-            raise ValueError(f"num_envs is {self.num_envs}, but {task.num_lanes} lanes are given")
+            raise OwnLaneCount(f"num_envs is {self.num_envs}, but {task.num_lanes} lanes are given")
         decided: dict[str, Any] = {
             "num_envs": task.num_lanes or self.num_envs,
             "max_episode_steps": self.max_episode_steps or task.max_episode_steps,

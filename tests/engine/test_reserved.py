@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from engine.vectors import Calendar
 from gymnasium.spaces import Box
-from gymnasium.vector import VectorWrapper
 
 import batchsim
 
@@ -128,7 +127,7 @@ class Timed(Calendar):
 @pytest.mark.parametrize(
     "copied",
     [
-        lambda env: VectorWrapper(env).unwrapped,
+        lambda env: env,
         copy.deepcopy,
         lambda env: pickle.loads(pickle.dumps(env)),
     ],

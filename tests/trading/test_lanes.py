@@ -26,11 +26,14 @@ def test_a_worked_example():
     assert [env.step([[0.6, -0.3]])[1][0] for _ in range(2)] == pytest.approx(expected, abs=1e-15)
 
 
-def test_the_log_reward_is_the_c_librarys_to_the_bit():
-    simple, log = (make(64, distribution_mode="hard", reward=kind) for kind in ("simple", "log"))
+@pytest.mark.parametrize(("exact", "last_places"), [(True, 0), (False, 2)])
+def test_the_log_reward_is_the_c_librarys(exact, last_places):
+    options = {"distribution_mode": "hard", "exact": exact}
+    simple, log = (make(64, reward=kind, **options) for kind in ("simple", "log"))
     simple.reset(seed=0)
     log.reset(seed=0)
-    assert rewards_of(log).ravel().tolist() == [math.log(1 + r) for r in rewards_of(simple).flat]
+    wanted = [math.log(1 + r) for r in rewards_of(simple).flat]
+    np.testing.assert_array_max_ulp(rewards_of(log).ravel(), np.array(wanted), last_places)
 
 
 def test_an_unseeded_reset_draws_scenarios_once_and_episodes_replay():

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from batchsim.engine.env import BatchEnv
+from batchsim.engine.settings import OwnLaneCount
 from batchsim.engine.task import Task, Validation
 from batchsim.learn.policy.choosing import items_for
 from batchsim.learn.policy.policy import notes_of
@@ -102,14 +103,8 @@ def _usual_env(recipe: Callable[[int], BatchEnv], preset: RunSettings) -> BatchE
     """
     try:
         return recipe(preset.num_envs)
-    except ValueError as error:
-        if not _mentions(error, "num_envs"):
-            raise
-        refusal = error
-    env = recipe(1)  # `make` replaces 1, its default, with the task's number.
-    if not env.task.num_lanes:
-        raise refusal
-    return env
+    except OwnLaneCount:
+        return recipe(1)  # `make` replaces 1, its default, with the task's number.
 
 
 def _mentions(error: Exception, name: str) -> bool:
