@@ -1,5 +1,6 @@
 """Whatever a kernel freezes is read once, at `make`, and is in its key."""
 
+import builtins
 import copy
 import functools
 import pickle
@@ -87,6 +88,70 @@ def test_what_cannot_be_keyed_is_not_cached(monkeypatch, tmp_path):
     task.step.__globals__["C"].gain = 2
     assert reward(batchsim.make(task)) == 2
     assert not list(tmp_path.glob("kernel-*"))
+
+
+LIBRARIES = """
+    import datetime, fractions, itertools, operator, os, pathlib, string, sys, time
+    import gymnasium, numba
+    NAMES, double = {"ab", "cd"}, np.frompyfunc(lambda x: 2 * x, 1, 1)
+"""
+
+
+def is_cached(expression, folder, monkeypatch):
+    monkeypatch.setenv("BATCHSIM_CACHE_DIR", str(folder))
+    reward(batchsim.make(toy(top=LIBRARIES, outcome=f"float({expression}), False")))
+    return any(folder.glob("kernel-*"))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "len(os.environ['BATCHSIM_CACHE_DIR'])",
+        "len(sys.argv)",
+        "time.timezone",
+        "numba.config.NUMBA_NUM_THREADS",
+        "len(gymnasium.Env.metadata)",
+        "ADDED_TO_BUILTINS",
+        "math.added()",
+        "hasattr(sys, 'ps1')",
+        "operator.call(os.getpid)",
+        "np.datetime64('now').astype(int)",
+        "','.join(NAMES) == 'ab,cd'",
+        "double(2)",
+    ],
+)
+def test_what_may_differ_in_another_process_is_not_cached(expression, monkeypatch, tmp_path):
+    monkeypatch.setattr(builtins, "ADDED_TO_BUILTINS", 1, raising=False)
+    monkeypatch.setattr("math.added", lambda: 1, raising=False)
+    assert not is_cached(expression, tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "os.getenv('HOME')",
+        "os.getpid()",
+        "time.time()",
+        "datetime.datetime.now()",
+        "open('gain.txt')",
+        "pathlib.Path('gain.txt')",
+        "np.memmap('gain.bin')",
+        "'a'.__hash__()",
+    ],
+)
+def test_a_call_that_asks_the_system_is_refused(expression):
+    with pytest.raises(TypeError, match="rules cannot call"):
+        reward(batchsim.make(toy(expression, top=LIBRARIES)))
+
+
+def test_the_constants_and_pure_functions_of_libraries_are_cached(monkeypatch, tmp_path):
+    terms = [
+        "math.pi + np.e + np.finfo(float).eps + np.r_[1, 2][np.newaxis].sum()",
+        "sys.float_info.epsilon + 1 / sys.maxsize + string.ascii_lowercase.index('c')",
+        "max(itertools.accumulate((1, 2), operator.mul)) + len(dict.fromkeys('ab'))",
+        "('ab' in NAMES) + len(NAMES) + len(sorted(NAMES)[0]) + rng.normal() + rng.gamma(2.0)",
+    ]
+    assert is_cached(" + ".join(terms), tmp_path, monkeypatch)
 
 
 def test_a_rule_in_a_test_file_can_assert():

@@ -10,6 +10,7 @@ from engine.digests import digest
 from processes import output_of, run_python, start_python
 
 import batchsim
+from batchsim.compiler.backend import cache
 from batchsim.compiler.backend.cache import cache_folder
 
 DIGEST = "from engine.digests import digest; print(digest())"
@@ -122,6 +123,28 @@ def test_an_edited_helper_or_constant_takes_effect_in_the_next_process(warm, tmp
         (tmp_path / "rates.py").write_text(f"RATE = {rate}\n")
         variables = {"BATCHSIM_CACHE_DIR": warm, "PYTHONDONTWRITEBYTECODE": 1}
         assert run_python(code, cwd=tmp_path, **variables) == expected
+
+
+def test_a_rule_reads_the_environment_and_arguments_of_its_own_process(warm):
+    code = """
+        import batchsim
+        from tasks.cells import toy
+        for read in "os.environ['GAIN']", "sys.argv[1]":
+            env = batchsim.make(toy(top="import os, sys", outcome=f"float({read}), False"))
+            env.reset()
+            print(env.step([0])[1][0])
+    """
+    for gain in "12":
+        assert (
+            run_python(code, gain, GAIN=gain, BATCHSIM_CACHE_DIR=warm).split() == [f"{gain}.0"] * 2
+        )
+
+
+@pytest.mark.parametrize("package", ["scipy", "gymnasium"])
+def test_another_version_of_a_library_has_other_keys(package, monkeypatch):
+    before, real = cache.build_key(), cache._installed_version
+    monkeypatch.setattr(cache, "_installed_version", lambda x: "0" if x == package else real(x))
+    assert cache.build_key() != before
 
 
 def test_where_the_cache_goes(monkeypatch, tmp_path):

@@ -4,7 +4,9 @@ A file that cannot be read, trusted or written only costs a compilation. Numba's
 miss edits in other files, and load damaged object code.
 """
 
+import functools
 import hashlib
+import importlib.metadata
 import os
 import sys
 from contextlib import suppress
@@ -38,9 +40,18 @@ def build_key(*values: object) -> str:
     Users' code is not among them, but only its `Scope.digest`.
     """
     versions = __version__, sys.version, numba.__version__, llvmlite.__version__, np.__version__
+    installed = _installed_version("scipy"), _installed_version("gymnasium")
     settings = config.BOUNDSCHECK, int(config.OPT), config.LOOP_VECTORIZE, config.SLP_VECTORIZE
-    text = ascii((_OWN_SOURCE, versions, settings, values))
+    text = ascii((_OWN_SOURCE, versions, installed, settings, values))
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+@functools.cache
+def _installed_version(package: str) -> str | None:
+    """Found without importing the package. None if it is not installed."""
+    with suppress(importlib.metadata.PackageNotFoundError):
+        return importlib.metadata.version(package)
+    return None
 
 
 def _digest_of_package() -> str:

@@ -137,13 +137,17 @@ def _look_up(owner: object, name: str) -> object:
 
 @_look_up.register
 def _of_module(owner: types.ModuleType, name: str) -> object:
-    return getattr(owner, name, MISSING) if is_library(owner) else trace().scope.member(owner, name)
+    scope = trace().scope
+    return scope.library_member(owner, name) if is_library(owner) else scope.member(owner, name)
 
 
 @_look_up.register
 def _of_class(owner: type, name: str) -> object:
-    is_users = not is_library(owner) and not isinstance(owner, enum.EnumType)
-    found = _bind_member(trace().scope.member(owner, name), None, owner) if is_users else MISSING
+    scope = trace().scope
+    if is_library(owner):
+        return scope.library_member(owner, name)
+    is_enum = isinstance(owner, enum.EnumType)
+    found = MISSING if is_enum else _bind_member(scope.member(owner, name), None, owner)
     return getattr(owner, name, MISSING) if found is MISSING else found
 
 

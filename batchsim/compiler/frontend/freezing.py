@@ -235,6 +235,8 @@ def _freeze_by_name(value: object, freezer: Freezer) -> None:
     """A library's function, class or module is known by its name; a method also by its object."""
     name = getattr(value, "__qualname__", getattr(value, "__name__", ""))
     freezer.feed(getattr(value, "__module__", ""), name)
+    if isinstance(value, np.ufunc) and name.endswith("(vectorized)"):
+        freezer.is_keyed = False  # It is from `np.frompyfunc`, and hides a user's function.
     if not isinstance(owner := getattr(value, "__self__", None), ModuleType):
         freezer.freeze(owner)
 

@@ -9,13 +9,20 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+# Rules' calls into these packages are not interpreted, and a kernel's key has their versions in
+# place of their code. A package that is added here must be added to `cache.build_key` too.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite", "scipy", "gymnasium"}
+
+
+def package_of(value: object) -> str:
+    """The top package of a module, class or function. Empty if it names none."""
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+    return (name or "").partition(".")[0]
 
 
 def is_library(value: object) -> bool:
     """Whether a module, class or function is Python's own, or from one of _LIBRARIES."""
-    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-    package = (name or "").partition(".")[0]
+    package = package_of(value)
     if package not in _LIBRARIES or package == "__main__":
         return False
     # A user's file may share a name with a standard module, such as code.py or test.py.

@@ -7,6 +7,7 @@ of the same values. So the key covers what is compiled, whenever that happens.
 import builtins
 import enum
 import functools
+import sys
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -15,8 +16,14 @@ import numpy as np
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import decorators, freezing
 from batchsim.compiler.frontend.freezing import GLOBALS, MISSING, PARTS, WRAPPER, is_fixed
+from batchsim.compiler.frontend.inspection import package_of
 from batchsim.compiler.values.base import FrozenCell
 from batchsim.compiler.values.composites import Closure
+
+# The data in these packages, such as `math.pi`, is set by their version. That of any other library
+# may belong to the process, as `os.environ` and `sys.argv` do.
+_WITH_CONSTANT_DATA = {"math", "cmath", "string", "numpy", "scipy"}
+_CONSTANTS_OF_SYS = {"float_info", "maxsize", "version_info"}
 
 
 class Scope:
@@ -49,9 +56,9 @@ class Scope:
         known = self._table.get((id(function), GLOBALS), function.__globals__)
         if name in known:
             return known[name]
-        if not hasattr(builtins, name):
+        if (found := self.library_member(builtins, name)) is MISSING:
             raise NameError(f"name {name!r} is not defined")
-        return getattr(builtins, name)
+        return found
 
     def wrapper(self, value: object) -> decorators.Partial | decorators.Itemwise | None:
         """What a call of `value` comes to, if it wraps a function as `@njit` does."""
@@ -67,6 +74,12 @@ class Scope:
             self.is_keyed &= callable(found) and is_fixed(found)
         return found
 
+    def library_member(self, owner: ModuleType | type, name: str) -> object:
+        """What a library's module or class holds now, or MISSING. The digest has only its name."""
+        found = getattr(owner, name, MISSING)
+        self.is_keyed &= _is_set_by_version(owner, name, found)
+        return found
+
     def items_of(self, constant: object) -> tuple[object, ...]:
         """What a loop gets from a constant dict, set or enum."""
         if not isinstance(constant, dict | set | frozenset | enum.EnumType):
@@ -79,3 +92,12 @@ class Scope:
     def holds(self, given: np.ndarray) -> bool:
         """Whether `given` may share memory with the original of one of the frozen arrays."""
         return any(np.may_share_memory(given, constant) for constant in self._arrays)
+
+
+def _is_set_by_version(owner: ModuleType | type, name: str, member: object) -> bool:
+    """Whether a library's member is the same in every process that has this version of it."""
+    if member is NotImplemented or member is ...:
+        return True
+    if isinstance(member, ModuleType | enum.Enum) or callable(member):
+        return is_fixed(member)
+    return package_of(owner) in _WITH_CONSTANT_DATA or (owner is sys and name in _CONSTANTS_OF_SYS)

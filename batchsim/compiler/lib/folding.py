@@ -12,7 +12,8 @@ import numpy as np
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Forbidden, Unsupported
-from batchsim.compiler.frontend.inspection import is_library
+from batchsim.compiler.frontend.freezing import has_fixed_order
+from batchsim.compiler.frontend.inspection import is_library, package_of
 from batchsim.compiler.lib.python.complex_numbers import ComplexArray
 from batchsim.compiler.values import visiting
 from batchsim.compiler.values.base import AbstractValue, Varies, is_constant, parts_of, with_parts
@@ -22,6 +23,8 @@ _PURE_MODULES = {"builtins", "math", "cmath", "numpy", "operator", "itertools", 
 _PURE_MODULES |= {"collections", "copy", "statistics", "bisect", "string", "fractions"}
 _IMPURE = {"open", "input", "exec", "eval", "compile", "id", "hash", "globals", "locals", "vars"}
 _IMPURE |= {"dir", "delattr", "load", "loadtxt", "genfromtxt", "fromfile", "save", "savetxt"}
+_IMPURE |= {"fromregex", "memmap", "open_memmap", "savez", "savez_compressed", "__hash__"}
+_IMPURE |= {"geterr", "get_printoptions", "getbufsize"}
 _CHANGING = {"append", "extend", "insert", "remove", "pop", "clear", "sort", "reverse", "update"}
 _CHANGING |= {"add", "discard", "popitem", "setdefault", "__setitem__", "__delitem__"}
 _DATA: tuple[type, ...] = (int, float, complex, str, bytes, range, set, frozenset, enum.Enum)
@@ -39,11 +42,14 @@ def is_pure(function: object) -> bool:
         kind = type(owner).__name__
         message = f"{name} would change a {kind} that all lanes share: keep what changes in State"
         raise Forbidden(message)
+    if name in _IMPURE:
+        return False
+    if isinstance(owner, type):  # A class method, such as `dict.fromkeys` or `datetime.now`.
+        return is_plain(owner) and is_pure(owner)
     if owner is not None and not isinstance(owner, ModuleType):
         return isinstance(owner, np.ufunc) or is_plain(owner)
-    module = (getattr(function, "__module__", None) or "builtins").lstrip("_").partition(".")[0]
-    is_known = isinstance(function, np.ufunc | enum.EnumType) or module in _PURE_MODULES
-    return is_known and name not in _IMPURE
+    module = package_of(function).lstrip("_") or "builtins"
+    return isinstance(function, np.ufunc | enum.EnumType) or module in _PURE_MODULES
 
 
 def is_plain(value: object) -> bool:
@@ -73,7 +79,34 @@ def fold(function: Callable[..., object], /, *args: object, **keywords: object) 
     """Make the call now, without warnings, and give its result as the lane's own."""
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return adopted(function(*args, **keywords))
+        result = function(*args, **keywords)
+        trace().scope.is_keyed &= _is_repeatable(function, args, keywords, result)
+        return adopted(result)
+
+
+def _is_repeatable(
+    function: object, args: tuple[object, ...], keywords: dict[str, object], result: object
+) -> bool:
+    """Whether this call of a pure function would give the same result in another process."""
+    if isinstance(result, np.ndarray | np.generic) and result.dtype.kind == "M":
+        return False  # NumPy reads the clock for the dates "now" and "today".
+    ignores_order = isinstance(result, bool | set | frozenset)
+    ignores_order |= function in (len, sorted, min, max) and "key" not in keywords
+    for value in _leaves((getattr(function, "__self__", None), args, keywords)):
+        if isinstance(value, set | frozenset) and not (ignores_order or has_fixed_order(value)):
+            return False
+        if callable(value) and not isinstance(value, type) and not is_pure(value):
+            return False  # It may have been called, as in `operator.call(os.getpid)`.
+    return True
+
+
+def _leaves(value: object) -> Iterator[object]:
+    """All that nested tuples, lists and dicts hold."""
+    if isinstance(value, tuple | list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    else:
+        yield value
 
 
 @functools.singledispatch
