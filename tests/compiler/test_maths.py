@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 from processes import run_python
+from snippets import assert_agree
 
 import batchsim
 
@@ -92,3 +93,32 @@ def test_a_processor_without_fused_multiply_add_calls_no_library_for_it():
         print("fma" in machine.assembly(program.translation.source("kernel.0"), "kernel.0"))
     """
     assert run_python(code, NUMBA_CPU_NAME="generic") == "False"
+
+
+def test_sums_and_remainders_of_floats_are_exact():
+    assert_agree(
+        [
+            "math.fsum([1e16, x, -1e16]), math.fsum(u[:i]), math.fsum(a for a in k), math.fsum(())",
+            "(math.fsum([1e16, 1.0, x * 1e-16]) - 1e16, math.fsum([1e16, 1.0, i * 0.0]) - 1e16)",
+            "math.fsum(np.concatenate((m.ravel() * 1e20, u, m.ravel() * -1e20)))",
+            "math.fsum([x, math.inf, y * math.inf]), math.fsum([x, math.nan])",
+            "math.fsum([1e308, 1e308 * (i % 2), -1e308])",
+            "math.modf(x * math.inf), math.modf(x * 3), math.modf(i), math.modf(x * math.nan)",
+            "math.remainder(x * 1e18, y), math.remainder(2 * i - 3, 2)",
+            "math.remainder(x, i), math.remainder(x, math.inf), math.remainder(x * math.nan, 0)",
+            "math.remainder(math.inf if i % 2 else x, y)",
+        ]
+    )
+
+
+def test_an_integer_result_that_fits_does_not_wrap_on_the_way():
+    assert_agree(
+        [
+            "pow(3 + i, 100, 10**12 + 39) % 1000, pow(-7 - i, 99 + j, 2**63 - 25) % 1000",
+            "pow(2**62 + i, 3, 1000), pow(3 + i, 77, -(10**15)) % 999, pow(i, j, 1), pow(i, 0, -5)",
+            "pow(3 + i, -1 - j, 2**61 - 1) % 1000, pow(i, -1, 1)",
+            "pow(i, -1, 6)",
+            "pow(2, 3, i)",
+            "math.comb(66 - i, 33) % 1000, math.lcm(2**40 * (i + 1), -(2**41)) % 1000",
+        ]
+    )

@@ -32,6 +32,7 @@ from batchsim.compiler.values.numbers import (
 )
 
 _SPLITTER = 2.0**27 + 1
+_LARGEST_FACTOR = math.isqrt(2**63 - 1)  # The product of two such integers does not wrap.
 
 
 def number(value: Any) -> Any:
@@ -207,7 +208,8 @@ def _comb(n: int, k: int) -> int:
         raise ValueError("the arguments must not be negative")
     result = int(k <= n)
     for step in range(min(k, n - k)):
-        result = result * (n - step) // (step + 1)
+        shared = math.gcd(result, step + 1)  # Dividing first keeps the product from wrapping.
+        result = (result // shared) * ((n - step) // ((step + 1) // shared))
     return result
 
 
@@ -221,22 +223,112 @@ def _isqrt(n: int) -> int:
 def _pow(base: Any, exp: Any, mod: int | None = None) -> object:
     if mod is None:
         return base**exp
+    if mod == 0:
+        raise ValueError("pow() 3rd argument cannot be 0")
+    size = abs(operator.index(mod))
+    result, base = 1, operator.index(base) % size
     if exp < 0:
-        raise ValueError("rules cannot take a negative power with a modulus")
-    result = 1 % mod
+        base, exp = _inverse_modulo(base, size), -exp
     while exp:
-        result, base, exp = result * base % mod if exp & 1 else result, base * base % mod, exp >> 1
+        if exp & 1:
+            result = _product_modulo(result, base, size)
+        base, exp = _product_modulo(base, base, size), exp >> 1
+    return result % mod
+
+
+def _product_modulo(a: int, b: int, mod: int) -> int:
+    """`a * b % mod` without wrapping, for factors from 0 to `mod`. The interpreter runs this."""
+    if mod <= _LARGEST_FACTOR:
+        return a * b % mod
+    result = 0
+    while b:  # Long multiplication in binary. Taking `mod` away first keeps each sum small.
+        if b & 1:
+            result = (result - mod + a) % mod
+        a, b = (a - mod + a) % mod, b >> 1
     return result
 
 
+def _inverse_modulo(a: int, mod: int) -> int:
+    """`pow(a, -1, mod)`, by the extended Euclidean algorithm. The interpreter runs this."""
+    b, inverse, following = mod, 1, 0
+    while b:
+        a, b, inverse, following = b, a % b, following, inverse - a // b * following
+    if a != 1:
+        raise ValueError("base is not invertible for the given modulus")
+    return inverse % mod
+
+
+@overload(math.fsum)
+def _fsum(seq: Iterable[float]) -> float:
+    """The exact sum, rounded once. This is Shewchuk's algorithm, as CPython has it."""
+    parts: list[float] = []  # Their sum is exact. They grow in size, and share no binary digit.
+    not_finite = infinite = 0.0
+    for item in seq:
+        x = float(item)
+        if math.isfinite(x):
+            _add_exactly(parts, x)
+        else:
+            not_finite += x
+            infinite += x if math.isinf(x) else 0.0
+            parts.clear()
+    if math.isnan(infinite):
+        raise ValueError("-inf + inf in fsum")
+    return _rounded_sum(parts) if not_finite == 0 else not_finite
+
+
+def _add_exactly(parts: list[float], x: float) -> None:
+    """Add `x` to each of `parts` in turn, and keep the rounding errors as the new parts."""
+    kept = 0
+    for place in range(len(parts)):
+        large, small = (parts[place], x) if abs(x) < abs(parts[place]) else (x, parts[place])
+        x = large + small
+        if error := small - (x - large):
+            parts[kept] = error
+            kept += 1
+    if not math.isfinite(x):
+        raise OverflowError("intermediate overflow in fsum")
+    while len(parts) > kept:
+        parts.pop()
+    if x:
+        parts.append(x)
+
+
+def _rounded_sum(parts: list[float]) -> float:
+    """The float nearest to the sum of what `_add_exactly` has left."""
+    total = error = 0.0
+    while parts and not error:
+        before, part = total, parts.pop()
+        total = before + part
+        error = part - (total - before)
+    # If that rounding was a tie, a smaller part on the side of its error breaks it.
+    if parts and (error < 0) == (parts[-1] < 0) and (total + 2 * error) - total == 2 * error:
+        total += 2 * error
+    return total
+
+
+@overload(math.modf)
+def _modf(x: float) -> tuple[float, float]:
+    whole = float(np.trunc(float(x)))
+    return math.copysign(0.0 if math.isinf(x) else float(x) - whole, float(x)), whole
+
+
+@overload(math.remainder)
+def _remainder(x: float, y: float) -> float:
+    """`x` less the nearest multiple of `y`, or the even one at a tie. Every step is exact."""
+    size, unit = abs(float(x)), abs(float(y))
+    if (math.isinf(size) or unit == 0) and not (math.isnan(size) or math.isnan(unit)):
+        raise ValueError("math domain error")
+    over = float(np.fmod(size, unit))
+    under = unit - over
+    goes_up = over > under or (over == under and np.fmod(size, 2 * unit) > unit)
+    return math.copysign(1.0, float(x)) * (-under if goes_up else over)
+
+
 overload(math.factorial)(lambda n: math.perm(n))
-overload(math.lcm)(lambda a, b: abs(a * b) // max(math.gcd(a, b), 1))
+overload(math.lcm)(lambda a, b: abs(a // max(math.gcd(a, b), 1) * b))
 overload(math.dist)(
     lambda p, q: math.hypot(*[float(a) - float(b) for a, b in zip(p, q, strict=True)])
 )
-overload(math.fsum)(lambda seq: sum(float(x) for x in seq) + 0.0)
-overload(math.modf)(lambda x: (math.copysign(x - np.trunc(x), x), float(np.trunc(x))))
-overload(math.remainder)(lambda x, y: float(x - y * np.rint(x / y)))
 overload(divmod)(lambda a, b: (a // b, a % b))
 
 
