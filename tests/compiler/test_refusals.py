@@ -72,7 +72,23 @@ def test_plain_python_is_not_offered_for_a_mistake_or_for_what_lanes_would_share
 
 
 def test_an_intrinsic_of_numbas_is_refused():
-    assert "cannot call" in refusal(toy("state.x = same(state.x)  # !", top=TOP))
+    message = refusal(toy("state.x = same(state.x)  # !", top=TOP))
+    assert "@intrinsic of Numba's" in message
+    assert OFFER not in message
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        ("np.zeros(2, numba.float64)", "float64"),
+        ("np.array([action], dtype=numba.int32)", "int32"),
+        ("state.pos.astype(numba.boolean)", "bool"),
+        ("state.pos.sum(dtype=numba.float32)", "float32"),
+        ("rng.integers(3, dtype=numba.int8)", "int8"),
+    ],
+)
+def test_a_type_of_numbas_as_a_dtype_is_refused_with_numpys(call, name):
+    assert re.search(f"Numba's .* use np.{name} ", refusal(toy(f"{call}  # !", top=TOP)))
 
 
 @pytest.mark.parametrize(

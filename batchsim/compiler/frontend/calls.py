@@ -10,13 +10,15 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
+from numba import types as numba_types
+from numba.core.extending import _Intrinsic
 
 from batchsim.compiler import marks
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Forbidden, Unsupported
 from batchsim.compiler.frontend import attributes, decorators, frames, recursion, screening
 from batchsim.compiler.frontend.freezing import Unusable
-from batchsim.compiler.frontend.inspection import is_library
+from batchsim.compiler.frontend.inspection import is_library, package_of
 from batchsim.compiler.lib import delegation, folding, messages, operators
 from batchsim.compiler.lib.numpy import complex_functions, rearranging, reductions, ufuncs
 from batchsim.compiler.lib.python import builtin, mappings
@@ -111,6 +113,8 @@ def _call_object(value: object, args: tuple[object, ...], keywords: dict[str, ob
         return call(special, *args, **keywords)
     if isinstance(value, AbstractValue) or not callable(value):
         raise TypeError(f"{type_of(value).__name__!r} object is not callable")
+    if isinstance(value, _Intrinsic):
+        raise Forbidden("rules cannot call an @intrinsic of Numba's: write it as a plain function")
     raise Unsupported(f"rules cannot call this {type(value).__name__}")
 
 
@@ -144,6 +148,13 @@ def _refuse_if_impure(function: object) -> None:
         raise Forbidden(f"rules cannot call {function.__name__}")
 
 
+def _refuse_numbas_types(*args: object) -> None:
+    """Numba lets one of its own types be a dtype, but NumPy does not."""
+    for arg in args:
+        if isinstance(arg, numba_types.Number | numba_types.Boolean):
+            raise TypeError(f"Numba's type {arg} is not a dtype in rules: use np.{arg}")
+
+
 def _is_library_function(function: object) -> bool:
     if isinstance(function, type) and issubclass(function, BaseException):
         return False
@@ -159,6 +170,8 @@ def _call_library(function: Any, args: tuple[object, ...], keywords: dict[str, o
     if resolves and any(isinstance(value, Choice) for value in (*args, *keywords.values())):
         return _call_for_options(function, args, keywords)
 
+    if package_of(function) == "numpy":
+        _refuse_numbas_types(*args, *keywords.values())
     may_fold = (implementation is None or implementation.folds) and folding.is_pure(function)
     if may_fold and folding.is_plain((args, keywords)) and "out" not in keywords:
         return folding.fold(function, *args, **keywords)
