@@ -1,9 +1,12 @@
 """Handing a call to Numba, for a function that the library lacks."""
 
 import functools
+from _ctypes import FUNCFLAG_PYTHONAPI, CFuncPtr
 from collections.abc import Iterator
+from ctypes import c_double, c_float
 from dataclasses import dataclass, field
 from itertools import count
+from typing import Any
 
 import numba
 import numpy as np
@@ -24,7 +27,7 @@ from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import misuse, type_of
 from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.lists import ListRef
-from batchsim.compiler.values.numbers import BOOL, INT, Num, convert, operand
+from batchsim.compiler.values.numbers import BOOL, INT, Num, convert, operand, weak
 
 # These give views, which would come back as copies, or make sense only inside a Numba function.
 _REFUSED = {"frombuffer", "trim_zeros", "asfortranarray", "reshape", "ravel", "view"}
@@ -56,6 +59,9 @@ def call(function: object, args: tuple[object, ...], keywords: dict[str, object]
     if name in _REFUSED:
         raise Unsupported(f"rules cannot call {name} with these arguments")
 
+    if is_from_ctypes := isinstance(function, CFuncPtr):
+        _check_c_call(function, name, args)
+
     passed = _Arguments(name)
     positional = _describe_tuple(args, passed)
     named = {key: _describe(value, passed) for key, value in keywords.items()}
@@ -77,7 +83,19 @@ def call(function: object, args: tuple[object, ...], keywords: dict[str, object]
         arrays.forget(array.memory)
         if not original.read_only and original.ndim:
             visiting.assign(original, array)
-    return _result(result, words, count())
+    returned = _result(result, words, count())
+    return weak(returned) if is_from_ctypes else returned  # ctypes gives Python's own numbers.
+
+
+def _check_c_call(function: Any, name: str, args: tuple[object, ...]) -> None:
+    """Numba calls a ctypes function by its address, and skips all that ctypes does around that."""
+    if function.argtypes is None:
+        raise Unsupported(f"set the argtypes and restype of {name}, so that rules can call it")
+    if function.errcheck or function._flags_ & FUNCFLAG_PYTHONAPI:
+        raise Unsupported(f"rules cannot call {name}, which has an errcheck or is from a PyDLL")
+    for arg, kind in zip(args, function.argtypes, strict=False):
+        if issubclass(type_of(arg), float | np.floating) and kind not in (c_float, c_double):
+            raise TypeError(f"{name} takes a {kind.__name__}, not a float")
 
 
 @functools.singledispatch
