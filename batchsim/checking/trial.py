@@ -58,7 +58,8 @@ def check_task(
 class _TaskCheck:
     def __init__(self, task: Any, lanes: int, seed: int, options: dict[str, Any]) -> None:
         self._env, self._repeat, self._mixed = (make(task, lanes, **options) for _ in range(3))
-        self._plain = make(task, lanes, **options | {"compiled": False})
+        uncompiled: dict[str, Any] = options | {"compiled": False}
+        self._plain = make(task, lanes, **uncompiled)
         self._rules: Any = Rules.of(self._env.task)
         self._seed, self._step = seed, 0
         self._actions: np.ndarray | None = None  # Those of the current step; None for the reset.
