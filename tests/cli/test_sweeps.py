@@ -85,7 +85,7 @@ def test_a_stopped_sweep_goes_on(train, tmp_path, name, status):
         import signal, sys
         from batchsim.cli.main import main
         from batchsim.learn.train.stopping import EvaluationSchedule
-        stop = lambda self: self._run.updates == 2 and signal.raise_signal(signal.{name})
+        stop = lambda self: self._state.updates == 2 and signal.raise_signal(signal.{name})
         EvaluationSchedule.check = stop
         sys.exit(main("train {line} 1e12".split()))
     """

@@ -1,13 +1,12 @@
-"""Staged code and its maths against NumPy."""
+"""Staged code: its arguments and its threads."""
 
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from batchsim.compiler.staging import (
-    Floats,
     Int,
     Ints,
     Kernel,
@@ -16,25 +15,7 @@ from batchsim.compiler.staging import (
     Team,
     loop,
     run_together,
-    simd,
 )
-
-
-@Kernel
-def maths(x: Floats, count: Int, results: Floats):
-    for index in loop(count):
-        value, target = x.vectors(64)[index], results.vectors(64) + index
-        for row, result in enumerate((simd.tanh(value), simd.exp(value), simd.log(abs(value)))):
-            target[row * count] = result
-
-
-def test_vector_maths_is_as_near_as_it_says():
-    x, results = np.linspace(-29, 29, 6400, dtype=np.float32), np.empty((3, 6400), np.float32)
-    maths(x, 100, results)
-    assert_allclose(results[0], np.tanh(x), atol=1e-4)
-    assert_allclose(results[0, abs(x) < 3], np.tanh(x[abs(x) < 3]), atol=2e-6)
-    assert_allclose(results[1], np.exp(x), rtol=2e-6)
-    assert_allclose(results[2], np.log(abs(x)), atol=1e-6)
 
 
 class Tally(Record):

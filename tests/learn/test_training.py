@@ -221,6 +221,7 @@ def test_total_steps_is_suggested_and_may_be_a_whole_float():
 def test_learning_keeps_to_numbas_thread_count():
     code = """
         import threading, numba, batchsim
+        from batchsim.learn.train.run import state_of
 
         def note(run):
             seen.add(threading.active_count())

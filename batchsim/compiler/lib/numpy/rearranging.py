@@ -191,7 +191,7 @@ def _diag(v: ArrayLike, k: int = 0) -> np.ndarray:
 
 @overload(np.fill_diagonal, folds=False)
 def _fill_diagonal(a: np.ndarray, val: ArrayLike) -> None:
-    values = np.ravel(val).astype(a.dtype)
+    values = np.ravel(val).astype(a.dtype) if np.ndim(val) else (val,)
     for n in range(min(a.shape)):
         a[(n,) * a.ndim] = values[n % len(values)]
 
