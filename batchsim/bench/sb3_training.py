@@ -11,6 +11,7 @@ import numpy as np
 
 from batchsim.bench.zoo import ZOO
 from batchsim.engine.storage.seeds import derive_seeds
+from batchsim.learn import ppo
 from batchsim.learn.train.evaluation import SCREEN_EPISODES, Evaluator
 from batchsim.learn.train.presets import preset_of
 from batchsim.tasks import make
@@ -39,7 +40,7 @@ def train(task: str, target: float, seed: int) -> tuple[int, float, int, bool]:
     # The Zoo samples MiniGrid's actions, as a greedy agent can go round in circles. Either counts.
     policies = [partial(act, deterministic=each) for each in (True, False)[: 1 + is_grid]]
 
-    evaluator = Evaluator(make(task, SCREEN_EPISODES, num_threads=1), preset_of(PPO, task)[0])
+    evaluator = Evaluator(make(task, SCREEN_EPISODES, num_threads=1), preset_of(ppo.PPO, task)[0])
 
     class Referee(BaseCallback):
         testing, reached, steps = 0.0, False, 0
