@@ -31,15 +31,15 @@ class _Sealed(SimpleNamespace):
 def seal(task: Any) -> None:
     """Only for a task that the env built. A caller may change its own, to `make` another env."""
     for group in GROUPS:
-        values = vars(getattr(task, group)).items()
-        vars(task)[group] = _Sealed(**{name: _read_only(value) for name, value in values})
+        vars(task)[group] = _Sealed(**read_only_values(getattr(task, group)))
 
 
-def _read_only(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        value = value.view()
-        value.flags.writeable = False
-    return value
+def read_only_values(group: SimpleNamespace) -> dict[str, Any]:
+    """Those of a `state`, `params` or `tables`, with a read-only view for each array."""
+    return {
+        name: np.broadcast_to(value, value.shape) if isinstance(value, np.ndarray) else value
+        for name, value in vars(group).items()
+    }
 
 
 def refuse_if_sealed(task: Any, name: str) -> None:

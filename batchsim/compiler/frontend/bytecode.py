@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from batchsim.compiler.ir.flow import nested_order
 
@@ -96,11 +96,6 @@ def variable_steps(step: dis.Instruction) -> Iterator[tuple[str, int]]:
     verbs = [word for word in step.opname.split("_") if word in ("LOAD", "STORE")]
     slot = step.arg or 0
     return zip(verbs, (slot,) if len(verbs) == 1 else divmod(slot, 16), strict=True)
-
-
-def last_operand(step: dis.Instruction) -> Any:
-    """Its `argval`; or the second, for a fused instruction such as LOAD_FAST_LOAD_FAST."""
-    return step.argval[-1] if step.opname.count("_FAST") == 2 else step.argval
 
 
 def loads_constant(step: dis.Instruction) -> bool:

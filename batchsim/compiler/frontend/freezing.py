@@ -30,7 +30,7 @@ import numpy as np
 from batchsim.compiler import marks
 from batchsim.compiler.frontend import decorators
 from batchsim.compiler.frontend.inspection import code_objects, global_names, is_library, names_used
-from batchsim.compiler.values.base import UNBOUND
+from batchsim.compiler.values.base import UNBOUND, with_parts
 
 MISSING = dataclasses.MISSING
 PYTEST_PREFIX = "@py"  # Of the globals with which pytest words an `assert` that has failed.
@@ -159,8 +159,7 @@ def _sequence(value: tuple | list, freezer: Freezer) -> tuple | list:
     freezer.feed(len(value))
     if type(value) not in (tuple, list):
         freezer.freeze(type(value))
-    items = [freezer.freeze(item) for item in value]
-    return items if isinstance(value, list) else tuple.__new__(type(value), items)
+    return with_parts(value, [freezer.freeze(item) for item in value])
 
 
 @_freeze_new.register

@@ -33,6 +33,10 @@ class Space(enum.StrEnum):
     """Anywhere, so it may overlap any other buffer."""
 
 
+OWN_SPACES = (Space.STACK, Space.ROW)
+"""In vectorised code, each element of a vector has its own copy of a buffer in these."""
+
+
 @dataclass(eq=False, slots=True)
 class Node:
     """An operation, which also stands for its result. `ops` says what `args` and `detail` hold."""

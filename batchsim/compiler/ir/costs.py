@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from batchsim.compiler.errors import Line
-from batchsim.compiler.ir.code import Block, Buffer, Function, Node, Space
+from batchsim.compiler.ir.code import OWN_SPACES, Block, Buffer, Function, Node, Space
 from batchsim.compiler.ir.flow import Loop
 from batchsim.compiler.ir.ops import ACCESSES, ELEMENTWISE, Op
 from batchsim.compiler.ir.types import FLOATS, element_bytes, width_of
@@ -13,7 +13,6 @@ _MOST_STACK_BYTES = 12_000  # For each element of a vector.
 # Short code and float32 get wider vectors: one register at a time would wait on itself.
 _SHORT, _WIDTHS = 600, (16, 8)
 _ROUNDS = 6  # Assumed of any loop.
-_OWN = (Space.STACK, Space.ROW)  # Each element of a vector has its own copy of these.
 _VECTORISED = ELEMENTWISE | ACCESSES | {Op.PHI, Op.CHECK}
 
 
@@ -26,7 +25,7 @@ def obstacles(function: Function) -> Iterator[tuple[Line | None, str]]:
             yield node.line, "it makes a list or array that is large, or whose length varies"
         elif node.op not in _VECTORISED or width_of(node.type):
             yield node.line, "it calls code that takes one lane"
-        elif node.op not in ACCESSES or buffer.space not in (*_OWN, Space.POINTER):
+        elif node.op not in ACCESSES or buffer.space not in (*OWN_SPACES, Space.POINTER):
             continue
         elif node.op is Op.ADDRESS or buffer.space is Space.POINTER:
             yield node.line, "it chooses among arrays that are large, or that it also changes"
@@ -67,7 +66,7 @@ def width_for(function: Function) -> int:
         count += 1
         doubles += {"double": 1, "float": -1}.get(node.type, 0)
         buffer = node.detail if node.op in (Op.LOAD, Op.STORE) else None
-        is_own = buffer is not None and buffer.space in _OWN
+        is_own = buffer is not None and buffer.space in OWN_SPACES
         if is_own or not varying.isdisjoint(node.args) or (node.op is Op.PHI and weight == 1):
             varying.add(node)
         if buffer is None:

@@ -1,6 +1,6 @@
 """Which values of a function may differ between the rows that one vector runs together."""
 
-from batchsim.compiler.ir.code import Block, Function, Node, Space
+from batchsim.compiler.ir.code import OWN_SPACES, Block, Function, Node
 from batchsim.compiler.ir.flow import Loop, nodes_in
 from batchsim.compiler.ir.ops import Op
 
@@ -51,7 +51,7 @@ class Divergence:
         for block in self.blocks:
             uses += [(node, block, node.args) for node in block.nodes]
             loads = (node for node in block.nodes if node.op is Op.LOAD)
-            varying |= {node for node in loads if node.detail.space in (Space.STACK, Space.ROW)}
+            varying |= {node for node in loads if node.detail.space in OWN_SPACES}
             if len(block.targets) != 1:
                 uses.append((None, block, block.passed))
                 continue

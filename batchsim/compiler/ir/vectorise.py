@@ -14,6 +14,7 @@ from dataclasses import replace
 from batchsim.compiler import dump
 from batchsim.compiler.ir.code import (
     FALSE,
+    OWN_SPACES,
     TRUE,
     ZERO,
     Block,
@@ -295,7 +296,7 @@ class _Vectoriser(Builder):
 
     def _load_or_store(self, node: Node) -> Node | None:
         buffer, index = node.detail, node.args[0]
-        is_own = buffer.space in (Space.STACK, Space.ROW)
+        is_own = buffer.space in OWN_SPACES
         target = self._array(buffer) if is_own else self._rebased(buffer)
         new = self._wide(node.args[1]) if node.op is Op.STORE else None
         if not self._is_uniform(index):

@@ -136,7 +136,7 @@ def _array(value: np.ndarray) -> object:
 
 @adopted.register
 def _tuple(value: tuple) -> object:
-    return tuple.__new__(type(value), map(adopted, value))
+    return with_parts(value, map(adopted, value))
 
 
 @adopted.register

@@ -78,11 +78,13 @@ class Variable:
         builder().store(self._slot, ZERO, alike(self._like, new)[1].node)
 
 
-def loop(start: Any, stop: Any = None, step: Any = 1) -> Iterator[Value]:
+def loop(
+    start: Any, stop: Any = None, step: Any = 1, stays_rolled: bool = False
+) -> Iterator[Value]:
     """`range` with a positive step. The body is emitted once, so it must not `break`."""
     start, stop = (0, start) if stop is None else (start, stop)
     index = Variable(start)
-    for _ in repeat_while(lambda: index.value < stop):
+    for _ in repeat_while(lambda: index.value < stop, stays_rolled):
         yield index.value
         index.value += step
 

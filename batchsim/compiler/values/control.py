@@ -210,7 +210,7 @@ def _select_leaf(leaves: tuple[Node, ...], index: Num) -> Node:
         return operand(arrays.constant_array(table.astype(dtype)).get(index), dtype)
     result = leaves[0]
     for place, leaf in enumerate(leaves[1:], 1):
-        result = trace().emit(Op.SELECT, kind, operand(equal(index, place), BOOL), leaf, result)
+        result = trace().select(operand(equal(index, place), BOOL), leaf, result)
     return result
 
 

@@ -224,7 +224,7 @@ def bitcast(x: Num, dtype: np.dtype) -> Num:
 def instruction(name: str, a: object, b: object, dtype: np.dtype) -> Num:
     """Emit LLVM's binary instruction `name`, with both operands converted to `dtype`."""
     args = operand(a, dtype), operand(b, dtype)
-    return Num(trace().emit(Op.BINARY, args[0].type, *args, detail=name), dtype)
+    return Num(trace().binary(name, *args), dtype)
 
 
 def llvm_intrinsic(name: str, dtype: np.dtype, *xs: object) -> Num:
@@ -242,4 +242,4 @@ def pick(condition: object, chosen: object, otherwise: object) -> Any:
     model = otherwise if isinstance(otherwise, Num) and not isinstance(chosen, Num) else chosen
     dtype = dtype_of(model)
     args = operand(condition, BOOL), operand(chosen, dtype), operand(otherwise, dtype)
-    return Num(trace().emit(Op.SELECT, args[1].type, *args), dtype, is_weak(model))
+    return Num(trace().select(*args), dtype, is_weak(model))

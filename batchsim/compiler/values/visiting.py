@@ -8,7 +8,6 @@ import numpy as np
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.ir.code import Block, Space, constant
-from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.staging import Pointer
 from batchsim.compiler.staging.calls import inlined_routine
 from batchsim.compiler.values.aliasing import Use
@@ -46,7 +45,7 @@ def count(length: Size, unrolled: int = UNROLLED) -> Iterator[Size]:
     now.block, now.known = header, {}
     now.block, after = now.split(operand(counter < length, BOOL))
     yield counter
-    following = now.emit(Op.BINARY, "i64", counter.node, constant("i64", 1), detail="add nuw nsw")
+    following = now.binary("add nuw nsw", counter.node, constant("i64", 1))
     now.jump(header, following)
     now.block = after
     # What was known before the loop still is, for any memory that the loop did not write.

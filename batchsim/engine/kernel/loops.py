@@ -63,10 +63,8 @@ def loop_over(function: Function, only_flagged: bool) -> Function:
 
 
 def _one_by_one(start: Value, stop: Value, run_one: Callable[[Value], None]) -> None:
-    lane = Variable(start)
-    for _ in repeat_while(lambda: lane.value < stop, stays_rolled=True):
-        run_one(lane.value)
-        lane.value += 1
+    for lane in loop(start, stop, stays_rolled=True):
+        run_one(lane)
 
 
 def _in_groups(

@@ -10,6 +10,7 @@ from batchsim.engine.kernel.assignment import Field
 from batchsim.engine.storage import layout as at
 from batchsim.engine.storage.arrays import Storage
 from batchsim.engine.storage.layout import Column, Layout
+from batchsim.support.checks import kept_by_cast
 
 
 class Place(NamedTuple):
@@ -89,8 +90,9 @@ class LosslessView(np.ndarray):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if np.may_share_memory(self, self.original):
+            given = np.asarray(value)
             with np.errstate(invalid="ignore"):
-                if np.any(np.asarray(value).astype(self.dtype) != value):
+                if not kept_by_cast(given.astype(self.dtype), given).all():
                     raise ValueError(self.message)
         super().__setitem__(key, value)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from batchsim.engine.names import GROUPS
 from batchsim.engine.rules import function_of
-from batchsim.engine.sealing import refuse_if_sealed
+from batchsim.engine.sealing import read_only_values, refuse_if_sealed
 from batchsim.engine.storage import layout as at
 from batchsim.engine.task import Task
 from batchsim.support.checks import suggestion, unmasked
@@ -81,7 +81,7 @@ def call_on_lanes(
     A function that returns a value may work on its copy of the state, as in trying a move.
     """
     function: Any = lane_function(task, name)
-    results, tables = [], _read_only(task.tables)
+    results, tables = [], SimpleNamespace(**read_only_values(task.tables))
     changes: dict[str, dict[int, Any]] = {}
     for lane in lanes:
         view = _view(task, values, lane, tables)
@@ -134,15 +134,6 @@ def leading_arguments(function: FunctionType) -> list[str]:
 def _call(function: FunctionType, view: Any, args: Any, kwargs: Any) -> Any:
     leading = (view if n == "self" else getattr(view, n) for n in leading_arguments(function))
     return function(*leading, *args, **kwargs)
-
-
-def _read_only(tables: Any) -> SimpleNamespace:
-    return SimpleNamespace(
-        **{
-            name: np.broadcast_to(value, value.shape) if isinstance(value, np.ndarray) else value
-            for name, value in vars(tables).items()
-        }
-    )
 
 
 def _identities(group: Any) -> dict[str, int]:

@@ -27,7 +27,18 @@ from batchsim.compiler.staging import (
     where,
 )
 from batchsim.learn.nn.graph import Graph, Operand, Tensor
-from batchsim.learn.nn.simd import REGISTER, REGISTERS, WIDTH, before, filled, tanh, totals
+from batchsim.learn.nn.simd import (
+    REGISTER,
+    REGISTERS,
+    TANH_ABOVE,
+    TANH_BELOW,
+    TANH_LIMIT,
+    WIDTH,
+    before,
+    filled,
+    tanh,
+    totals,
+)
 
 # The columns of a `layers` table. WEIGHTS starts an (outputs, inputs) matrix; its biases follow it.
 INPUTS, OUTPUTS, WEIGHTS, SOURCE, TARGET = _COLUMNS = range(5)
@@ -37,10 +48,6 @@ _UNITS_AT_ONCE = REGISTERS // 4
 _BLOCK = (REGISTERS // 8, 4)  # The rows and columns of a matrix's gradient that are summed at once.
 OVERRUN = _BLOCK[1] - 1
 """`add_gradient` adds zeros to this many places past the last weight."""
-
-# The rational function that `simd.tanh` computes, which is up to 1e-4 off the true tanh.
-_TANH_LIMIT = 4.97
-_TANH_ABOVE, _TANH_BELOW = (1, 378, 17325, 135135), (28, 3150, 62370, 135135)
 
 
 class Network(Record):
@@ -208,7 +215,7 @@ def export(graph: Graph, layers: Sequence[tuple[np.ndarray, np.ndarray]], units:
 
 def _export_tanh(graph: Graph, values: Tensor) -> Tensor:
     """The approximation that the network was trained with, so that both choose alike."""
-    values = graph.clip(values, -_TANH_LIMIT, _TANH_LIMIT)
+    values = graph.clip(values, -TANH_LIMIT, TANH_LIMIT)
     square = graph("Mul", values, values)
 
     def polynomial(first: float, *rest: float) -> Operand:
@@ -217,4 +224,4 @@ def _export_tanh(graph: Graph, values: Tensor) -> Tensor:
             total = graph("Add", graph("Mul", square, total), float(coefficient))
         return total
 
-    return graph("Div", graph("Mul", values, polynomial(*_TANH_ABOVE)), polynomial(*_TANH_BELOW))
+    return graph("Div", graph("Mul", values, polynomial(*TANH_ABOVE)), polynomial(*TANH_BELOW))

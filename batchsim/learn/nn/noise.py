@@ -4,17 +4,14 @@ import math
 
 import numpy as np
 
-from batchsim.compiler.lib.random.splitmix import SPLITMIX_FACTORS, SPLITMIX_STEP
+from batchsim.compiler.lib.random.splitmix import SPLITMIX_STEP, mixed
 from batchsim.compiler.staging import Pointer, Value, loop
 from batchsim.learn.nn.simd import scalar_cos, scalar_log, sqrt
 
 
 def branch(key: Value, counter: Value) -> Value:
     """64 random bits, which also serve as a new key: draw `counter` of SplitMix64 from `key`."""
-    z = key.view(np.uint64) + (counter + 1).view(np.uint64) * SPLITMIX_STEP
-    for shift, factor in zip((30, 27), SPLITMIX_FACTORS, strict=True):
-        z = (z ^ (z >> shift)) * factor
-    return z ^ (z >> 31)
+    return mixed(key.view(np.uint64) + (counter + 1).view(np.uint64) * SPLITMIX_STEP)
 
 
 def uniform(bits: Value) -> Value:

@@ -26,6 +26,10 @@ REGISTER = _REGISTER_BYTES // 4
 WIDTH = 2 * REGISTER
 """Of a vector. With two registers, each weight that is loaded serves two multiplications."""
 
+# `tanh` clips x to this limit, and gives x times one polynomial in x² over another. Exports do too.
+TANH_LIMIT = 4.97
+TANH_ABOVE, TANH_BELOW = (1.0, 378.0, 17325.0, 135135.0), (28.0, 3150.0, 62370.0, 135135.0)
+
 _CACHE_LINE = 16
 _MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
 _LN2, _SQRT2 = math.log(2), math.sqrt(2)
@@ -79,10 +83,11 @@ def clip(x: Value, low: object, high: object) -> Value:
 
 def tanh(x: Value) -> Value:
     """Lambert's continued fraction: within 2e-6 for |x| < 3, and 1e-4 everywhere."""
-    x = clip(x, -4.97, 4.97)
+    (_, a1, a2, a3), (b0, b1, b2, b3) = TANH_ABOVE, TANH_BELOW
+    x = clip(x, -TANH_LIMIT, TANH_LIMIT)
     square = x * x
-    above = fma(fma(square + 378.0, square, 17325.0), square, 135135.0)
-    below = fma(fma(fma(square, 28.0, 3150.0), square, 62370.0), square, 135135.0)
+    above = fma(fma(square + a1, square, a2), square, a3)
+    below = fma(fma(fma(square, b0, b1), square, b2), square, b3)
     return x * above / below
 
 

@@ -250,11 +250,10 @@ class RunState:
         if saved.snapshot and isinstance(self.env, BatchEnv):
             resuming.restore(self.env, Snapshot(*saved.snapshot), self.plan.envs.made_here)
             cursor.catch_up(self.env)
+            for name, array in arrays.items():
+                live[name][...] = array
         else:
             self.restart_env()
-            del arrays["returns"], arrays["lengths"]
-        for name, array in arrays.items():
-            live[name][...] = array
         self.learner.adam_steps, self.next_check = counters.adam_steps, counters.next_check
         self.best, self.candidates = saved.best, list(saved.candidates)
         if counters.reached_target == self.plan.target:
