@@ -231,3 +231,12 @@ class Frame:
 
 def is_generator(closure: Closure) -> bool:
     return bool(closure.code.co_flags & inspect.CO_GENERATOR)
+
+
+def generator(closure: Closure, arguments: tuple[object, ...]) -> object:
+    """What a call of a generator function gives."""
+    return sequences.Lazy.of(_generate, closure, arguments)
+
+
+def _generate(take: Take, closure: Closure, arguments: tuple[object, ...]) -> None:
+    Frame(closure, arguments).generate(take)

@@ -18,6 +18,7 @@ from batchsim.compiler.lib.python import (  # noqa: F401
     builtin,
     complex_numbers,
     iteration,
+    iterators,
     lists,
     mappings,
     scalars,
