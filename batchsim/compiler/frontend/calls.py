@@ -28,7 +28,6 @@ from batchsim.compiler.values.base import POISON, AbstractValue, Varies, type_of
 from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.composites import Closure, Method, Raised
 from batchsim.compiler.values.refs import Instance
-from batchsim.compiler.values.sequences import Lazy, Take
 
 _UFUNC_METHODS: dict[str, Callable[..., object]] = {
     "reduce": reductions.reduce,
@@ -101,7 +100,7 @@ def _call_closure(
 ) -> object:
     arguments = _bind_arguments(closure, args, keywords)
     if frames.is_generator(closure):
-        return Lazy.of(_generate, closure, arguments)
+        return frames.generator(closure, arguments)
     if recursion.is_needed(closure):
         return recursion.call(closure, arguments)
     return frames.Frame(closure, arguments).run()
@@ -251,10 +250,6 @@ def _construct(kind: type, args: tuple[object, ...], keywords: dict[str, object]
     elif args or keywords:
         raise TypeError(f"{kind.__name__}() takes no arguments")
     return made.boxed_if_needed()
-
-
-def _generate(take: Take, closure: Closure, arguments: tuple[object, ...]) -> None:
-    frames.Frame(closure, arguments).generate(take)
 
 
 def _bind_arguments(

@@ -3,7 +3,7 @@
 import enum
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -231,8 +231,17 @@ def _contains(container: object, item: object) -> Flag:
         return truth(trace().call(method, item))
     if isinstance(container, str | Text):
         raise misuse(f"rules cannot look for this {type_of(item).__name__} in a string", item)
-    items = container if sequences.is_sequence(container) else sequences.collected(container)
-    return find(items, item) >= 0
+    if sequences.is_sequence(container):
+        return find(container, item) >= 0
+    return trace().call(_yields, container, item)
+
+
+def _yields(iterable: Iterable[object], wanted: object) -> bool:
+    """`wanted in iterable`, which takes nothing from an iterator after the first match."""
+    for item in iterable:  # noqa: SIM110
+        if wanted in (item,):
+            return True
+    return False
 
 
 @_contains.register
