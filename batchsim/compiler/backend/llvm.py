@@ -155,6 +155,9 @@ class _FunctionWriter:
     def name(self, node: Node) -> str:
         if node.op is Op.CONSTANT:
             return _literal(node.type, node.detail)
+        if node.op is Op.GLOBAL:
+            self.module.lines[f"@{node.detail} = external global i8"] = None
+            return f"@{node.detail}"
         return self.module.function(node.detail) if node.op is Op.FUNCTION else self.names[node]
 
     def typed(self, node: Node) -> str:

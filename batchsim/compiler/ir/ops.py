@@ -13,6 +13,8 @@ class Op(enum.StrEnum):
     """A block's own parameter. Each jump to the block passes a value for it."""
     FUNCTION = enum.auto()
     """No operands. The address of the Function in the detail."""
+    GLOBAL = enum.auto()
+    """No operands. The address of the process's variable whose symbol is the detail."""
 
     # These work on numbers, or on each element of vectors.
     BINARY = enum.auto()

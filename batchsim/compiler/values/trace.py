@@ -81,6 +81,8 @@ class Findings:
     """Those whose arrays must outlast one round of a loop."""
     recursive: set[CodeType] = field(default_factory=set)
     """The functions that call themselves to a depth that varies."""
+    resumed: set[Site] = field(default_factory=set)
+    """Those whose iterators are used again after a loop has gone through them."""
     boxes: dict[Site, AbstractType | None] = field(default_factory=dict)
     """For each site whose lists or objects are boxed, the type of their content so far."""
     widenings: int = 0
@@ -88,7 +90,7 @@ class Findings:
 
     def __len__(self) -> int:
         sites = len(self.by_reference) + len(self.in_arena) + len(self.boxes)
-        return sites + len(self.recursive) + self.widenings
+        return sites + len(self.resumed) + len(self.recursive) + self.widenings
 
 
 class Trace(Builder):
