@@ -15,6 +15,7 @@ from batchsim.compiler.errors import Line
 if TYPE_CHECKING:
     from batchsim.compiler.values.arrays import ArrayMemory
     from batchsim.compiler.values.refs import Ref
+    from batchsim.compiler.values.trace import Findings
 
 Mutable: TypeAlias = "Ref | ArrayMemory"
 _Places = frozenset[tuple[Site, Line | None]]
@@ -42,6 +43,13 @@ class Event(NamedTuple):
     other: "Mutable | None" = None
     place: tuple[Site, Line | None] = ((), None)
     """Of a COPY."""
+
+
+def review(events: list[Event], findings: "Findings") -> list[Line | None]:
+    """Add to `findings` what the next attempt must do otherwise, and give the lines concerned."""
+    conflicts = wrong_copies(events)
+    findings.by_reference.update(conflicts)
+    return list(conflicts.values())
 
 
 def wrong_copies(events: list[Event]) -> dict[Site, Line | None]:
