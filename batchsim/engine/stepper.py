@@ -116,8 +116,8 @@ class Stepper:
             if seed is not None or is_fresh:
                 seeded &= True if mask is None else mask
                 seeds.seed_lanes(storage, words, seeded)
-                self.fields.forget_kept(seeded)
                 if seed is not None and seeded.any():
+                    self.fields.forget_kept(seeded)
                     low, high = words[seeded.argmax()].tolist()
                     first_seed = high << 64 | low
             self.reused = self._lend()  # A caller may have reshaped or frozen the last ones.
@@ -167,6 +167,16 @@ class Stepper:
         with self.lock:
             self.fields.set(values)
             self._renew_stacks()
+
+    def set_time_limit(self, limit: int) -> None:
+        """An episode that has already reached the new limit is truncated by its next step."""
+        with self.lock:
+            arrays = self.storage.arrays
+            arrays["config.limit"][...] = self.settings.max_episode_steps = limit
+            elapsed = arrays["lane.elapsed"]
+            np.minimum(elapsed, limit - (arrays["lane.ended"] == 0), out=elapsed)
+            for cached in ("identity", "lane_identity"):
+                vars(self).pop(cached, None)
 
     def task_attribute(self, name: str) -> Any:
         with self.lock:
