@@ -27,7 +27,7 @@ from batchsim.compiler.frontend.scope import Scope
 from batchsim.compiler.ir import passes
 from batchsim.compiler.ir.code import Function, building
 from batchsim.compiler.lib import catalogue, delegation, messages  # noqa: F401
-from batchsim.compiler.values.aliasing import wrong_copies
+from batchsim.compiler.values.aliasing import review
 from batchsim.compiler.values.trace import Fault, Findings, Options, Trace
 
 _PYTHON_FRAMES = 6000  # The interpreter takes some thirty for each call that it follows.
@@ -91,9 +91,8 @@ def translate(
             known, trace = len(findings), _Interpreter(new_entry(), scope, options, findings)
             with building(trace), suppress(Ended):
                 emit()
-            conflicts = wrong_copies(trace.events)
-            findings.by_reference.update(conflicts)
-    for line in () if trace.refusals else conflicts.values():
+            conflicts = review(trace.events, findings)
+    for line in () if trace.refusals else conflicts:
         trace.line = line
         trace.refuse(Unsupported(_TWO_NAMES))
     if trace.refusals:
