@@ -4,6 +4,7 @@ An archive is an uncompressed .npz: one member for each array, and `header.json`
 the format version, the names of the arrays and the caller's metadata. It holds no pickle.
 """
 
+import functools
 import json
 import math
 import os
@@ -40,8 +41,11 @@ def check_writable(path: PathLike) -> None:
 
 
 @contextmanager
-def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
-    """A binary file that replaces `path` only once it is whole and on disk."""
+def atomic_write(path: PathLike, mode: int = 0o777) -> Iterator[IO[bytes]]:
+    """A binary file that replaces `path` only once it is whole and on disk.
+
+    It never has a permission that `mode` lacks, whatever the umask.
+    """
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         with open(path, "wb") as stream:  # A device or pipe must not be replaced; a folder raises.
@@ -49,9 +53,9 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
         return
     partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
     try:
-        with open(partial, "xb") as stream:
+        with open(partial, "xb", opener=functools.partial(os.open, mode=mode & 0o666)) as stream:
             with suppress(OSError):  # A private file stays private.
-                partial.chmod(target.stat().st_mode & 0o777)
+                partial.chmod(target.stat().st_mode & mode)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())

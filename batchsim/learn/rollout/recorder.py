@@ -116,11 +116,16 @@ class Recorder:
         finally:
             self._progress[DONE] = min(done.tolist())
             player.step += self.done
-        if any(codes.tolist()):  # A task's fault comes before any other error, else the earliest.
-            index = min(np.flatnonzero(codes), key=lambda each: (codes[each] != FAULT, done[each]))
-            if codes[index] == steps.BAD_OBSERVATION:
-                raise self._actors[index].error(done[index])
-            self._direct.fail(codes[index], buffer.actions[done[index]])
+            if any(codes.tolist()):  # Also after Ctrl-C, which stops a rule that does not end.
+                self._fail(buffer)
+
+    def _fail(self, buffer: RolloutBuffer) -> None:
+        """Raise a share's error. A task's fault comes before any other, else the earliest."""
+        done, codes = self._shares["done"], self._shares["code"]
+        index = min(np.flatnonzero(codes), key=lambda each: (codes[each] != FAULT, done[each]))
+        if codes[index] == steps.BAD_OBSERVATION:
+            raise self._actors[index].error(done[index])
+        self._direct.fail(codes[index], buffer.actions[done[index]])
 
     def _set_actions(self, actions: np.ndarray, dtype: np.dtype) -> None:
         """Keep actions in this array, and give them to the kernel in this dtype."""
