@@ -84,6 +84,12 @@ class NumberType(AbstractType):
     dtype: np.dtype
     is_weak: bool
 
+    @classmethod
+    def of(cls, x: object) -> "NumberType | None":
+        """None for a constant that needs more than 64 bits, which so stays a constant."""
+        is_long = isinstance(x, int) and not -(2**63) <= x < 2**63
+        return None if is_long else cls(dtype_of(x), is_weak(x))
+
     def join(self, other: AbstractType, merge: "Merge") -> "NumberType | None":
         if not isinstance(other, NumberType):
             return None
