@@ -25,8 +25,8 @@ def outcome(step, compiled):
     ("step", "name", "expected"),
     [
         ("state.x = np.array(action) * np.ones(())", "x", 1.0),
-        ("state.count = state.flag = action + 2", "count", 3),
-        ("state.flag = 0.5 * action", "flag", True),
+        ("state.count = state.flag = action", "count", 1),
+        ("state.flag = 1.0 * action", "flag", True),
         ("state.cell = range(action, action + 2)", "cell", [1, 2]),
         ("state.pos = state.pos[::-1]", "pos", [2.5, 1.5]),
         ("state.pos = np.arange(action + 1)", "pos", [0.0, 1.0]),

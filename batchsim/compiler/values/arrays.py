@@ -4,6 +4,7 @@ Sizes, strides and offsets count items, and each is an int or a Num. Small array
 by item while compiling, and their items are remembered, so that most never reach memory.
 """
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,9 +16,9 @@ from batchsim.compiler.backend.runtime import ARENA_LIMIT
 from batchsim.compiler.context import Site, trace
 from batchsim.compiler.ir.code import Buffer, Node, Space
 from batchsim.compiler.ir.types import llvm_type
-from batchsim.compiler.values.aliasing import Event, Use
+from batchsim.compiler.values.aliasing import FIELDS, Use
 from batchsim.compiler.values.arithmetic import equal
-from batchsim.compiler.values.base import AbstractValue, Varies, is_constant
+from batchsim.compiler.values.base import AbstractValue, Varies, is_constant, is_same
 from batchsim.compiler.values.numbers import (
     BOOL,
     FLOAT,
@@ -59,8 +60,14 @@ class ArrayMemory(Buffer):
     """Of memory on the stack: where it was made."""
     contents: Any = None
     """Of constant memory: its items, as a flat NumPy array."""
-    sources: frozenset["ArrayMemory"] = field(default_factory=frozenset)
-    """Of memory behind a pointer: all the memory that it may really be."""
+    is_merged: bool = False
+    """Whether it is a copy of others' items, or a pointer to them, made where values met."""
+    is_rearranged: bool = False
+    """Of such a copy: whether the original's items may lie in another order, or with gaps."""
+    sources: set["ArrayMemory"] = field(default_factory=set)
+    """Of a copy or pointer made where paths meet: its originals. A loop adds some at its end."""
+    kept_since: float = math.inf
+    """Its address is carried round a loop that began at this time."""
     label: str = ""
     """The name of the task's field that it holds, if any."""
     refuses_changes: str = ""
@@ -69,6 +76,20 @@ class ArrayMemory(Buffer):
     @property
     def stored_as(self) -> np.dtype:
         return _BYTE if self.dtype == BOOL else self.dtype
+
+    def keep(self, since: float) -> None:
+        """Have it outlast the rounds of a loop, the next of which would write over the stack."""
+        if since < self.kept_since:
+            self.kept_since = since
+            if self.space is Space.STACK and self.born > since:
+                trace().findings.in_arena.add(self.site)
+            for source in self.sources if self.space is Space.POINTER else ():
+                source.keep(since)
+
+    def add_source(self, source: "ArrayMemory") -> None:
+        self.sources.add(source)
+        if self.space is Space.POINTER:
+            source.keep(self.kept_since)
 
 
 @dataclass(eq=False)
@@ -82,6 +103,20 @@ class Array(AbstractValue):
     offset: Size = 0
     read_only: str = ""
     """The message for an attempt to write it. Empty if it may be written."""
+    field: str = ""
+    is_field: Flag = False
+    """Whether the rule has it from that field of the task, which checks what it is assigned."""
+
+    @functools.cached_property
+    def identity(self) -> Size:
+        """Tells it from other views of the same items, for `is`. `replace` makes another view."""
+        return trace().tick()
+
+    def described(self, **changes: Any) -> "Array":
+        """The same object of Python's, with other things known about it."""
+        array = replace(self, **changes)
+        array.identity = self.identity
+        return array
 
     @property
     def dtype(self) -> np.dtype:
@@ -107,8 +142,9 @@ class Array(AbstractValue):
 
     def abstract_type(self, heap: Heap) -> "ArrayType":
         shape, strides = GroupType.of(self.shape, heap), GroupType.of(self.strides, heap)
-        offset, sources = Known(self.offset, heap), self.memory.sources | {self.memory}
-        return ArrayType(self.dtype, self.read_only, self.memory, offset, shape, strides, sources)
+        offset, marks = Known(self.offset, heap), GroupType.of((self.identity, self.is_field), heap)
+        layout = self.memory, offset, shape, strides
+        return ArrayType(self.dtype, self.read_only, self.field, marks, *layout)
 
     def as_constant(self, settle: Callable[[object], object]) -> np.ndarray:
         if (items := known_contents(self)) is None:
@@ -150,16 +186,20 @@ class ArrayType(AbstractType):
 
     dtype: np.dtype
     read_only: str
+    field: str
+    marks: AbstractType
+    """Of their `identity` and `is_field`. These are the first leaves."""
     memory: ArrayMemory | None
     offset: AbstractType
     shape: GroupType
     strides: GroupType
-    sources: frozenset[ArrayMemory] = field(compare=False)
-    """All the memory that it may be a view of."""
 
     def join(self, other: AbstractType, merge: "Merge") -> "ArrayType | None":
         if not isinstance(other, ArrayType) or self.dtype != other.dtype:
             return None
+        is_mixed = bool(self.read_only) != bool(other.read_only)
+        if is_mixed and FIELDS in trace().findings.by_reference:
+            return None  # A field takes a copy of just one of them.
         shape = self.shape.join(other.shape, merge)
         strides = self.strides.join(other.strides, merge)
         if shape is None or strides is None:
@@ -167,8 +207,8 @@ class ArrayType(AbstractType):
         memory = self.memory if self.memory is other.memory else None
         read_only = self.read_only or other.read_only
         offset = merge.unify(self.offset, other.offset)
-        sources = self.sources | other.sources
-        return ArrayType(self.dtype, read_only, memory, offset, shape, strides, sources)
+        name, marks = self.field or other.field, merge.unify(self.marks, other.marks)
+        return ArrayType(self.dtype, read_only, name, marks, memory, offset, shape, strides)
 
     def generalised(self, merge: "Merge") -> "ArrayType":
         memory = self.memory
@@ -176,7 +216,8 @@ class ArrayType(AbstractType):
             memory = None  # Its address is not the same on every path, or in every round.
         offset = self.offset.generalised(merge)
         shape, strides = self.shape.generalised(merge), self.strides.generalised(merge)
-        return replace(self, memory=memory, offset=offset, shape=shape, strides=strides)
+        layout = self.marks.generalised(merge), memory, offset, shape, strides
+        return ArrayType(self.dtype, self.read_only, self.field, *layout)
 
     def children(self) -> tuple[AbstractType, ...]:
         if self.memory:
@@ -184,44 +225,69 @@ class ArrayType(AbstractType):
         return self.shape, self.strides
 
     def leaf_types(self, merge: "Merge") -> list[str]:
+        marks = self.marks.leaf_types(merge)
         if (shape := self._copied_shape(merge)) is not None:
-            return [llvm_type(self.dtype)] * math.prod(shape)
-        return ([] if self.memory else ["ptr"]) + super().leaf_types(merge)
+            return marks + [llvm_type(self.dtype)] * math.prod(shape)
+        return marks + ([] if self.memory else ["ptr"]) + super().leaf_types(merge)
 
     def copy_count(self, merge: "Merge") -> int:
-        return int(self._copied_shape(merge) is not None)
+        return int(not self.memory)
 
     def flatten(self, value: Array | np.ndarray, merge: "Merge") -> list[Node]:
         array = constant_array(value) if isinstance(value, np.ndarray) else value
-        memories = {array.memory, *array.memory.sources}
-        if (shape := self._copied_shape(merge)) is not None:
-            merge.originals.append({*memories})
-            return [operand(array.get(*index), self.dtype) for index in np.ndindex(shape)]
-        if self.memory:
-            return self._flatten_children((array.offset, array.shape, array.strides), merge)
-        for memory in memories:  # The next round of a loop would write over one on the stack.
-            if memory.space is Space.STACK and memory.born > merge.since:
-                trace().findings.in_arena.add(memory.site)
-        return [address(array), *self._flatten_children((array.shape, array.strides), merge)]
+        marks = merge.flatten(self.marks, (array.identity, array.is_field))
+        return marks + self._flatten_items(array, merge)
 
     def build(self, leaves: Iterator[Node], merge: "Merge") -> Array:
+        identity, is_field = self.marks.build(leaves, merge)
+        items = self._build_items(leaves, merge)
+        array = replace(items, read_only=self.read_only, field=self.field, is_field=is_field)
+        array.identity = identity
+        return array
+
+    def _flatten_items(self, array: Array, merge: "Merge") -> list[Node]:
+        if self.memory:
+            return self._flatten_children((array.offset, array.shape, array.strides), merge)
+        merge.originals.append({array.memory})
         if (shape := self._copied_shape(merge)) is not None:
-            array = allocate(shape, self.dtype)
+            return [operand(array.get(*index), self.dtype) for index in np.ndindex(shape)]
+        array.memory.keep(merge.since)
+        first = address(array, use=Use.READ if merge.is_logged else Use.ESCAPE)
+        return [first, *self._flatten_children((array.shape, array.strides), merge)]
+
+    def _build_items(self, leaves: Iterator[Node], merge: "Merge") -> Array:
+        if (shape := self._copied_shape(merge)) is not None:
+            array = self._blank_copy(shape)
             merge.copies.append(array.memory)
             for index in np.ndindex(shape):
                 array.put(index, Num(next(leaves), self.dtype))
-            return replace(array, read_only=self.read_only)
+            return array
         if self.memory:
             offset, lengths, strides = self._build_children(leaves, merge)
-            return Array(self.memory, lengths, strides, offset, self.read_only)
-        memory = new_memory(Space.POINTER, self.dtype, None, next(leaves), sources=self.sources)
+            return Array(self.memory, lengths, strides, offset)
+        memory = new_memory(Space.POINTER, self.dtype, None, next(leaves), is_merged=True)
+        merge.copies.append(memory)
         lengths, strides = self._build_children(leaves, merge)
-        return Array(memory, lengths, strides, 0, self.read_only)
+        memory.size = math.prod(lengths) if is_static(*lengths) else None
+        return Array(memory, lengths, strides)
+
+    def _blank_copy(self, shape: tuple[int, ...]) -> Array:
+        """In the originals' order, which decides whether `ravel` and its like give a view."""
+        given = [part.value if isinstance(part, Known) else None for part in self.strides.parts]
+
+        def is_like(strides: Sequence[Size]) -> bool:
+            axes = zip(shape, strides, given, strict=True)
+            return all(length == 1 or is_same(a, b) for length, a, b in axes)
+
+        array = allocate(shape, self.dtype)
+        turned = dense(array.memory, shape[::-1]).transposed(range(len(shape))[::-1])
+        array = turned if is_like(turned.strides) and not is_like(array.strides) else array
+        array.memory.is_merged, array.memory.is_rearranged = True, not is_like(array.strides)
+        return array
 
     def _copied_shape(self, merge: "Merge") -> tuple[int, ...] | None:
         """The shape if these arrays are merged by copying their items, and otherwise None."""
-        # In a recursive function, two pointers may lead to one array unseen.
-        if self.memory or not merge.may_copy or trace().is_recursive:
+        if self.memory or not merge.may_copy:
             return None
         lengths = [
             n.value for n in self.shape.parts if isinstance(n, Known) and is_constant(n.value)
@@ -361,14 +427,15 @@ def forget(memory: ArrayMemory, everything: bool = True) -> None:
         now.known.pop(memory, None)
 
 
-def address(array: Array, skipped: Size = 0) -> Node:
+def address(array: Array, skipped: Size = 0, use: Use = Use.ESCAPE) -> Node:
     """Of the array's first item, or of the one `skipped` places later in memory."""
-    note(Use.READ, array.memory)
+    note(use, array.memory)
     return trace().address(array.memory, operand(array.offset + skipped, INT))
 
 
 def note(use: Use, memory: ArrayMemory) -> None:
-    """Log a use of `memory`, and of all that it may really be, for `aliasing` to check."""
-    events = trace().events
-    if not events or events[-1] != Event(use, memory):
-        events += [Event(use, source) for source in (*memory.sources, memory)]
+    """Log a use of `memory` for `aliasing` to check, unless it only repeats the last."""
+    now = trace()
+    last = now.events[-1] if now.events else None
+    if not (last and last.subject is memory and last.use is use and last.block is now.block):
+        now.note(use, memory)

@@ -1,6 +1,6 @@
 """Branches and loops on a lane's values, and the merging of the paths that they make."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ from batchsim.compiler.ir.code import Block, Node
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.ir.types import llvm_type
 from batchsim.compiler.values import arrays
-from batchsim.compiler.values.aliasing import Mutable, Use
+from batchsim.compiler.values.aliasing import Event, Mutable, Use
 from batchsim.compiler.values.arithmetic import equal, negate
-from batchsim.compiler.values.arrays import KnownArrays
+from batchsim.compiler.values.arrays import ArrayMemory, KnownArrays
 from batchsim.compiler.values.base import AbstractValue, is_same
 from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.composites import Raised
@@ -50,20 +50,21 @@ def arrive(label: Hashable, promotes: bool = False) -> Any:
         heap = {ref: content for ref, content in heap.items() if ref in path.heap}
     changed = [ref for ref, got in heap.items() if any(p.heap[ref] is not got for p in others)]
     states = [(value, *(path.heap[ref] for ref in changed)) for path, value in arrivals]
-    merge = Merge(heap, may_copy=now.site not in now.findings.by_reference, promotes=promotes)
+    merge = _merge_here(heap, promotes=promotes)
     common = merge.common(
         [Known(state, path.heap) for state, path in zip(states, paths, strict=True)]
     )
 
-    after, known, copied = Block.taking(common.leaf_types(merge)), _common_items(paths), []
+    after, known, ways = Block.taking(common.leaf_types(merge)), _common_items(paths), []
     for path, state in zip(paths, states, strict=True):
         now.resume(path)
         now.jump(after, *merge.flatten(common, state))
-        copied.append(merge.take_originals())
+        ways.append((now.block, merge.take_originals()))
     now.resume(Path(after, heap, known))
-    value, *contents = common.build(iter(after.phis), merge)
+    value, *contents = _built(common, iter(after.phis), merge)
     heap.update(zip(changed, contents, strict=True))
-    _note_copies(merge.take_copies(), *copied)
+    for block, originals in ways:
+        _note_merge(block, merge.copies, originals)
     return value
 
 
@@ -189,15 +190,15 @@ def select(items: Sequence[object], index: Size) -> Any:
         return items[index]
     now, items = trace(), list(items)
     has_refs = any(isinstance(item, Ref) for item in items)
-    is_copied = now.site not in now.findings.by_reference and not has_refs
-    merge = Merge(now.heap, may_copy=is_copied)
+    merge = _merge_here(now.heap)
+    merge.may_copy &= not has_refs
     common, rows, copied = merge.common([Known(item, now.heap) for item in items]), [], []
     for item in items:
         rows.append(merge.flatten(common, item))
         copied.append(merge.take_originals())
     selected = [_select_leaf(leaves, index) for leaves in zip(*rows, strict=True)]
-    value = common.build(iter(selected), merge)
-    _note_copies(merge.take_copies(), *copied)
+    value = _built(common, iter(selected), merge)
+    _note_merge(now.block, merge.copies, *copied)
     return value
 
 
@@ -277,8 +278,7 @@ def _roll(body: Callable[[], None]) -> None:
     are wide enough for what the last attempt changed, until they stay the same.
     """
     now, entry = trace(), dict(trace().heap)
-    rewind, sealed = now.mark(), len(now.sealed)
-    merge = Merge(entry, now.tick(), may_copy=now.site not in now.findings.by_reference)
+    rewind, merge = now.mark(), _merge_here(entry, since=now.tick())
     types: dict[Ref, AbstractType] = {}
 
     def leaves_of(heap: Heap) -> list[Node]:
@@ -287,30 +287,25 @@ def _roll(body: Callable[[], None]) -> None:
     for _ in range(_MOST_ATTEMPTS):
         header = Block.taking([leaf for kind in types.values() for leaf in kind.leaf_types(merge)])
         now.jump(header, *leaves_of(entry))
-        now.block, now.known, phis = header, {}, iter(header.phis)
-        top = entry | {ref: kind.build(phis, merge) for ref, kind in types.items()}
+        above, now.block, now.known, phis = now.block, header, {}, iter(header.phis)
+        top = entry | {ref: _built(kind, phis, merge) for ref, kind in types.items()}
         now.heap.update(top)
-        _note_copies(copies := merge.take_copies(), merge.take_originals())
-        now.note(Use.LOOP)
+        _note_merge(above, copies := merge.take_copies(), merge.take_originals())
         now.loop_starts.append(int(merge.since))
         try:
             body()
+            wider = dict(types)
+            for ref in (ref for ref in entry if now.heap[ref] is not top[ref]):
+                before = types.get(ref) or Known(entry[ref], entry)
+                wider[ref] = merge.unify(before, Known(now.heap[ref], now.heap))
+            if wider == types:
+                now.jump(header, *leaves_of(now.heap))
+                _note_merge(now.block, copies, merge.take_originals())
+                return
         except Ended:
-            now.note(Use.END)
             return
         finally:
             now.loop_starts.pop()
-        wider = dict(types)
-        for ref in (ref for ref in entry if now.heap[ref] is not top[ref]):
-            before = types.get(ref) or Known(entry[ref], entry)
-            wider[ref] = merge.unify(before, Known(now.heap[ref], now.heap))
-        if wider == types:
-            for ref in [ref for ref in now.sealed[sealed:] if ref in types]:
-                ref.write(now.heap[ref])  # The next round changes it, which a sealed one refuses.
-            now.jump(header, *leaves_of(now.heap))
-            _note_copies(copies, merge.take_originals())
-            now.note(Use.END)
-            return
         types, refusals = wider, list(now.refusals)
         rewind()
         now.refusals[:] = refusals  # The next attempt would meet only their POISON.
@@ -327,15 +322,30 @@ def _common_items(paths: list[Path]) -> KnownArrays:
     return {memory: items for memory, items in known.items() if items}
 
 
-def _note_copies(copies: list[Mutable], *by_path: list[set[Mutable]]) -> None:
-    """Tell `aliasing` which originals each of a merge's `copies` has, on each path.
-
-    The copy of a sealed object, which is one that must not change, is sealed too.
-    """
+def _merge_here(heap: Heap, **more: Any) -> Merge:
     now = trace()
-    for sources in by_path:
-        for copy, originals in zip(copies, sources, strict=True):
-            if isinstance(copy, Ref) and any(original in now.sealed for original in originals):
-                now.sealed.append(copy)
-            for original in originals:
-                now.note_copy(copy, original)
+    # In a recursive function, two references may lead to one array or object unseen.
+    may_copy = now.site not in now.findings.by_reference and not now.is_recursive
+    return Merge(heap, may_copy=may_copy, is_logged=True, **more)
+
+
+def _built(kind: AbstractType, leaves: Iterator[Node], merge: Merge) -> Any:
+    """`kind.build`, whose copies are not logged as born or written, but by `_note_merge`."""
+    events = trace().events
+    logged, value = len(events), kind.build(leaves, merge)
+    del events[logged:]
+    return value
+
+
+def _note_merge(block: Block, made: list[Mutable], *ways: list[set[Mutable]]) -> None:
+    """Tell `aliasing` what the copies and pointers of a merge stand for, from the end of `block`.
+
+    Each of the `ways` in which it can go has the originals of each.
+    """
+    now, pairs = trace(), [dict(zip(made, originals, strict=True)) for originals in ways]
+    for new, originals in (pair for way in pairs for pair in way.items()):
+        for original in originals:
+            if isinstance(new, ArrayMemory) and isinstance(original, ArrayMemory):
+                new.add_source(original)
+    if made:
+        now.events.append(Event(Use.MERGE, place=(now.site, now.line), ways=pairs, block=block))

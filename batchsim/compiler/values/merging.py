@@ -37,10 +37,12 @@ class Merge:
     """Whether small arrays, and lasting Refs that differ between the paths, are copied."""
     promotes: bool = False
     """Whether numbers always take one type, as in an array."""
+    is_logged: bool = False
+    """Whether `aliasing` is told what each copy stands for. Otherwise addresses escape."""
     originals: list[set["Mutable"]] = field(default_factory=list)
-    """For each copy in a type, in order: what `flatten` has taken it from."""
+    """For each copy or pointer in a type, in order: what `flatten` has taken it from."""
     copies: list["Mutable"] = field(default_factory=list)
-    """In the same order, the copies that `build` has made."""
+    """In the same order, those that `build` has made."""
 
     @classmethod
     def for_slots(cls) -> Self:

@@ -1,5 +1,6 @@
 """Loops over the items of arrays, with broadcasting. Small arrays are unrolled."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -24,7 +25,17 @@ from batchsim.compiler.values.arrays import (
     note,
 )
 from batchsim.compiler.values.base import is_same
-from batchsim.compiler.values.numbers import BOOL, INT, Flag, Num, Size, operand, pick
+from batchsim.compiler.values.numbers import (
+    BOOL,
+    INT,
+    Flag,
+    Num,
+    Size,
+    address_number,
+    operand,
+    pick,
+    weak,
+)
 
 _LONGEST_PLAIN_CHANNEL = 48  # In items. A longer channel is stored a vector at a time.
 
@@ -133,6 +144,20 @@ def overlaps(a: Array, b: Array) -> bool:
 def is_same_view(a: Array, b: Array) -> bool:
     layouts = [(array.offset, *array.shape, *array.strides) for array in (a, b)]
     return a.memory is b.memory and a.ndim == b.ndim and all(map(is_same, *layouts))
+
+
+def is_identical(a: Array, b: Array) -> Flag:
+    """`a is b`. Each round of a loop gives the same `identity`, but to other memory or items."""
+    if a.dtype != b.dtype or a.ndim != b.ndim or (is_one := equal(a.identity, b.identity)) is False:
+        return False
+    trace().note(Use.COMPARE, a.memory, b.memory)
+    if not overlaps(a, b):
+        return False
+    starts = [a.offset, b.offset]
+    if a.memory is not b.memory:
+        starts = [address_number(address(array, use=Use.READ)) for array in (a, b)]
+    pairs = [starts, *zip((*a.shape, *a.strides), (*b.shape, *b.strides), strict=True)]
+    return weak(functools.reduce(both, (is_same(x, y) or equal(x, y) for x, y in pairs), is_one))
 
 
 def fill(target: Array, function: Callable[..., object], *operands: object) -> Array:

@@ -1,6 +1,5 @@
 """The compiled `lane`: a handle whose attributes are one row of every column."""
 
-import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,22 +7,19 @@ import numpy as np
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.ir.code import Node, Space
-from batchsim.compiler.lib.numpy import complex_functions, construction
-from batchsim.compiler.values import arrays, control, visiting
-from batchsim.compiler.values.arithmetic import both, equal
+from batchsim.compiler.values import arrays, control
+from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import Array, ArrayMemory
 from batchsim.compiler.values.base import POISON, Handle
 from batchsim.compiler.values.numbers import (
     INT,
-    Flag,
     Num,
-    assigned,
     operand,
     pick,
     weak,
 )
 from batchsim.engine.kernel import lane_fields as fields
-from batchsim.engine.kernel.assignment import Field
+from batchsim.engine.kernel.fields import compiled
 from batchsim.engine.kernel.lane_fields import BINDING
 from batchsim.engine.storage import layout as at
 from batchsim.engine.storage.layout import Column, Layout
@@ -43,9 +39,9 @@ class CompiledLane(Handle):
             return self.parameter("phase") if name == "phase" else replace(self, group=name)
         column = fields.column_of(self.layout, self.group, name)
         if column.shape and self.group in BINDING:
-            return trace().heap[trace().named_cells[column.key]]
+            return compiled.read(column)
         if column.shape:
-            return replace(self.row(column), read_only=fields.why_read_only(self.group, column))
+            return self.row(column).described(read_only=fields.why_read_only(self.group, column))
         if column.storage == at.SHARED:  # Read once, it is known to be the same in all lanes.
             value = trace().hoisted(("value", column.key), lambda: self.row(column).get())
         else:
@@ -55,7 +51,7 @@ class CompiledLane(Handle):
     def set_attribute(self, name: str, value: Any) -> None:
         column = fields.writable_column(self.layout, self.group, name)
         if value is not POISON:
-            control.resolved(_CompiledField(column, self.row(column)).assign, value)
+            control.resolved(compiled.CompiledField(column, self.row(column)).assign, value)
 
     def subscript_error(self, key: Any) -> Exception:
         return fields.subscript_error(self.group, key)
@@ -79,6 +75,11 @@ class CompiledLane(Handle):
         if self.start is not None and column.storage != at.SHARED:
             return self._locate(column)
         return trace().hoisted(column.key, lambda: self._locate(column))
+
+    def array_fields(self) -> dict[Column, Array]:
+        """The rows of the fields to which a rule may give other arrays."""
+        columns = self.layout.columns
+        return {each: self.row(each) for each in columns if each.group in BINDING and each.shape}
 
     def _locate(self, column: Column) -> Array:
         now, dtype, slot = trace(), np.dtype(column.dtype), column.slot
@@ -108,58 +109,3 @@ class CompiledLane(Handle):
         )
         memory.born = 0
         return arrays.dense(memory, shape)
-
-
-class _CompiledField(Field):
-    def __init__(self, column: Column, row: Array) -> None:
-        super().__init__(column)
-        self._row = row
-
-    def require(self, condition: Flag, message: str) -> None:
-        """What is wrong in every lane is refused. Otherwise the lanes are checked as they run."""
-        if isinstance(condition, Num):
-            trace().require(condition, TypeError, message)
-        elif not condition:
-            raise TypeError(message)
-
-    def is_complex(self, value: Any) -> bool:
-        return complex_functions.is_complex(value)
-
-    def as_array(self, value: Any, dtype: np.dtype | None = None) -> Array:
-        """With a dtype its shape has been checked, so it gets the field's, which is a constant."""
-        array = construction.as_array(value, dtype)
-        return array if dtype is None else replace(array, shape=self._row.shape)
-
-    def has_shape_of(self, array: Array) -> Flag:
-        lengths = map(equal, array.shape, self._row.shape)
-        return functools.reduce(both, lengths, array.ndim == self._row.ndim)
-
-    def number_in(self, array: Array) -> Any:
-        return array.get()
-
-    def store(self, value: Any) -> None:
-        if self.column.shape:
-            visiting.assign(self._row, value)
-        else:
-            self._row.put((), assigned(value, self._row.dtype))
-
-    def is_bound_to(self, array: Array) -> bool:
-        return visiting.is_same_view(array, trace().heap[trace().named_cells[self.column.key]])
-
-    def is_shared(self, array: Array) -> bool:
-        now = trace()
-        others = (now.heap[cell] for key, cell in now.named_cells.items() if key != self.column.key)
-        taken = {memory for other in others for memory in _memories(other)}
-        return bool(array.read_only) or any(
-            memory.space not in (Space.STACK, Space.ARENA) or memory in taken
-            for memory in _memories(array)
-        )
-
-    def bind(self, array: Array, as_copy: bool) -> None:
-        now = trace()
-        now.heap[now.named_cells[self.column.key]] = visiting.copy(array) if as_copy else array
-
-
-def _memories(array: Array) -> set[ArrayMemory]:
-    """Where its items may lie."""
-    return {memory for memory in array.memory.sources if not memory.sources} or {array.memory}

@@ -7,15 +7,17 @@ import numpy as np
 
 from batchsim.compiler.marks import unchecked
 from batchsim.engine.kernel.calling import GRANULE
-from batchsim.engine.kernel.plain_lane import LosslessView, Place, PlainLane
+from batchsim.engine.kernel.fields.plain import Bindings, WatchedView
+from batchsim.engine.kernel.plain_lane import Place, PlainLane
 from batchsim.engine.storage.layout import Layout
+from batchsim.support.checks import kept_by_cast
 
 
 @unchecked
 def open_block(layout: Layout, table: Any, call: Any, start: int, phase: int) -> Any:
     """The lane at `start`, where a block's loops begin. Here `table` is (storage, scope)."""
     storage, scope = table
-    return PlainLane(Place(layout, storage, scope, call, start, phase, {}))
+    return PlainLane(Place(layout, storage, scope, call, start, phase, Bindings()))
 
 
 @unchecked
@@ -24,7 +26,7 @@ def each_lane(
 ) -> bool:
     """Call `rule` with each lane, or with each whose `first` is set. Gives whether one raised."""
     for index in range(block.place_.lane, block.place_.lane + count):
-        lane = PlainLane(block.place_._replace(lane=index, bound={}))
+        lane = PlainLane(block.place_._replace(lane=index, bindings=Bindings()))
         try:
             if not only_first or lane.first:
                 rule(lane)
@@ -37,9 +39,12 @@ def each_lane(
 @unchecked
 def save(lane: Any) -> None:
     """Copy the arrays that a rule has assigned to fields into the lane's own memory."""
-    for column, array in lane.place_.bound.items():
+    bindings = lane.place_.bindings
+    copies = {column: np.array(array) for column, array in bindings.arrays.items()}
+    for column, array in copies.items():  # One may have lain in another's row.
         lane.place_.rows(column)[0] = array
-    lane.place_.bound.clear()
+    bindings.arrays.clear()
+    bindings.loans.clear()
 
 
 @unchecked
@@ -51,9 +56,14 @@ def span(lane: Any, name: str, count: int) -> np.ndarray:
 @unchecked
 def lossless(array: np.ndarray, message: str) -> np.ndarray:
     """A view that raises ValueError if it is assigned a number that its dtype would change."""
-    view = array.view(LosslessView)
-    view.original, view.message = array, message
-    return view
+
+    def check(value: Any) -> None:
+        given = np.asarray(value)
+        with np.errstate(invalid="ignore"):
+            if not kept_by_cast(given.astype(array.dtype), given).all():
+                raise ValueError(message)
+
+    return WatchedView.of(array, check)
 
 
 @unchecked

@@ -12,16 +12,15 @@ from batchsim.compiler.ir.code import NULL, Function, Space, builder, constant, 
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.staging import Pointer, Value, minimum, when
 from batchsim.compiler.staging.calls import copy_bytes, inlined_routine
-from batchsim.compiler.values import arrays, visiting
-from batchsim.compiler.values.aliasing import Use
+from batchsim.compiler.values import arrays
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import is_same
 from batchsim.compiler.values.numbers import INT, Num, dtype_of, operand
-from batchsim.compiler.values.refs import Cell
 from batchsim.compiler.values.trace import Options
 from batchsim.compiler.values.types import Opaque
 from batchsim.engine.kernel import lane_access, loops
-from batchsim.engine.kernel.compiled_lane import BINDING, CompiledLane
+from batchsim.engine.kernel.compiled_lane import CompiledLane
+from batchsim.engine.kernel.fields import compiled
 from batchsim.engine.kernel.program import Recipe
 from batchsim.engine.storage.layout import Layout
 
@@ -53,8 +52,7 @@ def _each_lane(block: CompiledLane, count: Any, rule: Any, only_first: bool = Fa
     now, lane = trace(), CompiledLane(block.layout)
     function = loops.lane_function(rule.__name__)
     with now.inside(function), suppress(Ended):
-        fields = [c for c in block.layout.columns if c.group in BINDING and c.shape]
-        now.named_cells = {column.key: Cell.holding(lane.row(column)) for column in fields}
+        compiled.open_fields(lane.array_fields())
         now.call(rule, lane)
         now.give_back(NULL)
     faults, flags = (
@@ -69,16 +67,7 @@ def _each_lane(block: CompiledLane, count: Any, rule: Any, only_first: bool = Fa
 
 @intrinsic(lane_access.save, folds=False)
 def _save(lane: CompiledLane) -> None:
-    now = trace()
-    for key, cell in now.named_cells.items():
-        row, array = lane.row(lane.layout.column(key)), now.heap[cell]
-        if isinstance(array, Array):  # It is the row itself, or else lies apart from it.
-            arrays.note(Use.READ, array.memory)
-            logged = len(now.events)
-            visiting.copy_into(row, array)
-            # The rule has ended, so this write cannot reveal a copy: see values/aliasing.py.
-            del now.events[logged:]
-        now.heap[cell] = row
+    compiled.save(lane.array_fields())
 
 
 @intrinsic(lane_access.span, folds=False)

@@ -6,11 +6,10 @@ import numpy as np
 
 from batchsim.compiler.frontend.scope import Scope
 from batchsim.engine.kernel import lane_fields as fields
-from batchsim.engine.kernel.assignment import Field
+from batchsim.engine.kernel.fields.plain import Bindings, PlainField
 from batchsim.engine.storage import layout as at
 from batchsim.engine.storage.arrays import Storage
 from batchsim.engine.storage.layout import Column, Layout
-from batchsim.support.checks import kept_by_cast
 
 
 class Place(NamedTuple):
@@ -22,8 +21,7 @@ class Place(NamedTuple):
     call: tuple[Any, ...]
     lane: int
     phase: int
-    bound: dict[Column, np.ndarray]
-    """The arrays that the running rule has assigned to fields."""
+    bindings: Bindings
 
     def rows(self, column: Column) -> np.ndarray:
         """The column from this lane on."""
@@ -52,8 +50,8 @@ class PlainLane:
         if self.group_ == "lane" and not place.layout.find("lane", name):
             return place.phase if name == "phase" else PlainLane(place, name)
         column = fields.column_of(place.layout, self.group_, name)
-        if column in place.bound:
-            return place.bound[column]
+        if column.shape and self.group_ in fields.BINDING:
+            return place.bindings.read(column, place.rows)
         value = place.rows(column)[0]
         if column.shape:
             value.flags.writeable &= not fields.why_read_only(self.group_, column)
@@ -61,8 +59,9 @@ class PlainLane:
         return value if column.dtype in fields.NUMPY_TYPES else value.item()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        column = fields.writable_column(self.place_.layout, self.group_, name)
-        _PlainField(self.place_, column).assign(value)
+        place = self.place_
+        column = fields.writable_column(place.layout, self.group_, name)
+        PlainField(column, place.rows(column), place.bindings, place.scope.holds).assign(value)
 
     def __getitem__(self, key: Any) -> NoReturn:
         raise fields.subscript_error(self.group_, key)
@@ -74,63 +73,3 @@ class PlainLane:
         group = fields.group_name(self.group_)
         names = (column.name for column in self.place_.layout.group(group))
         return f"{group}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
-
-
-class LosslessView(np.ndarray):
-    """See `lane_access.lossless`. NumPy gives copies this class too, but they check nothing."""
-
-    original: np.ndarray
-    message: str
-
-    def __array_finalize__(self, parent: Any) -> None:
-        vars(self).update(getattr(parent, "__dict__", {}))
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else array
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        if np.may_share_memory(self, self.original):
-            given = np.asarray(value)
-            with np.errstate(invalid="ignore"):
-                if not kept_by_cast(given.astype(self.dtype), given).all():
-                    raise ValueError(self.message)
-        super().__setitem__(key, value)
-
-
-class _PlainField(Field):
-    def __init__(self, place: Place, column: Column) -> None:
-        super().__init__(column)
-        self._place, self._rows = place, place.rows(column)
-
-    def require(self, condition: bool, message: str) -> None:
-        if not condition:
-            raise TypeError(message)
-
-    def is_complex(self, value: Any) -> bool:
-        return np.iscomplexobj(value)
-
-    def as_array(self, value: Any, dtype: np.dtype | None = None) -> np.ndarray:
-        return np.asarray(value, dtype)
-
-    def has_shape_of(self, array: np.ndarray) -> bool:
-        return array.shape == self._rows.shape[1:]
-
-    def number_in(self, array: np.ndarray) -> Any:
-        return array[()]
-
-    def store(self, value: Any) -> None:
-        self._rows[0] = value
-
-    def is_bound_to(self, array: np.ndarray) -> bool:
-        current = self._place.bound.get(self.column, self._rows[0])
-        return array.__array_interface__ == current.__array_interface__
-
-    def is_shared(self, array: np.ndarray) -> bool:
-        place = self._place
-        others = [*place.storage.arrays.values(), *place.call]
-        others += [bound for column, bound in place.bound.items() if column != self.column]
-        overlaps = any(np.may_share_memory(array, other) for other in others)
-        return overlaps or not array.flags.writeable or place.scope.holds(array)
-
-    def bind(self, array: np.ndarray, as_copy: bool) -> None:
-        self._place.bound[self.column] = array.copy() if as_copy else array

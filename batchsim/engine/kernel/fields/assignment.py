@@ -1,4 +1,10 @@
-"""What `state.name = value` means. Compiled and uncompiled lanes both follow `Field.assign`."""
+"""What `state.name = value` means. Compiled and uncompiled lanes both follow `Field.assign`.
+
+As in Python, an array field becomes another name of the array, until the rule ends and it is saved.
+But no two fields share an item, and none is a constant: there the field gets a copy. A copy of what
+another field has is *borrowed*. If that field is given a new array before the borrower is read, and
+the items are still the same, the borrower gets the array itself. So a swap only moves arrays.
+"""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -11,6 +17,11 @@ from batchsim.engine.storage.layout import Column
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 _NOT_ARRAYS = (type(None), str, bytes, dict, set)
+
+
+def is_watched(column: Column) -> bool:
+    """Whether what is assigned to items of this array field is checked, as all of it would be."""
+    return column.dtype != "float64"
 
 
 class Field(ABC):
@@ -41,20 +52,24 @@ class Field(ABC):
             f"{column.key} holds integers, and cannot take a float: "
             "use int(), or declare it with floats",
         )
+        if column.group in BINDING:
+            self.require_kept(value if issubclass(kind, _NUMBERS) else given)
         if not column.shape:
             self.store(value if issubclass(kind, _NUMBERS) else self.number_in(given))
             return
-        # From the value again, since a list's integers must fit the dtype, and an array's wrap.
-        array = self.as_array(value, np.dtype(column.dtype))
-        if column.group not in BINDING:
+        array = self.as_array(given, np.dtype(column.dtype))
+        if column.group in BINDING:
+            self.bind(array)
+        else:
             self.store(array)
-        elif not self.is_bound_to(array):
-            # As in Python, the field becomes another name of the array, unless that is shared.
-            self.bind(array, as_copy=self.is_shared(array))
 
     @abstractmethod
     def require(self, condition: Any, message: str) -> None:
         """Raise TypeError unless it holds."""
+
+    @abstractmethod
+    def require_kept(self, value: Any) -> None:
+        """Raise unless the field's dtype keeps this number, or the items of this array."""
 
     @abstractmethod
     def is_complex(self, value: Any) -> bool: ...
@@ -75,13 +90,5 @@ class Field(ABC):
         """Write a number, or an array of the field's shape, into the lane's own memory."""
 
     @abstractmethod
-    def is_bound_to(self, array: Any) -> bool:
-        """Whether the field is already this very view."""
-
-    @abstractmethod
-    def is_shared(self, array: Any) -> bool:
-        """Whether the array is read-only, a constant, in the lanes' memory or another field's."""
-
-    @abstractmethod
-    def bind(self, array: Any, as_copy: bool) -> None:
-        """Let the field stand for the array until the rule ends, when it is saved."""
+    def bind(self, array: Any) -> None:
+        """Give the field an array of its own shape and dtype."""

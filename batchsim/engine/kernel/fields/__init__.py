@@ -1,0 +1,1 @@
+"""Assigning to a lane's fields: `assignment` says what it means, for `plain` and `compiled`."""

@@ -1,0 +1,153 @@
+"""Fields that are NumPy's arrays, for rules that run uncompiled."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from batchsim.compiler.lib.numpy import losses
+from batchsim.engine.kernel.fields.assignment import Field, is_watched
+from batchsim.engine.storage.layout import Column
+
+
+class WatchedView(np.ndarray):
+    """A view that checks what its items are assigned. NumPy's copies of it check nothing."""
+
+    _check: Callable[[Any], None] | None = None
+
+    @classmethod
+    def of(cls, array: np.ndarray, check: Callable[[Any], None]) -> "WatchedView":
+        view = array.view(cls)
+        view._check = check
+        return view
+
+    def __array_finalize__(self, parent: Any) -> None:
+        if self.base is not None and isinstance(parent, WatchedView) and parent._check:
+            self._check = parent._check if np.may_share_memory(self, parent) else None
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.check(value)
+        super().__setitem__(key, value)
+
+    def check(self, value: Any) -> None:
+        if self._check:
+            self._check(value)
+
+    def fill(self, value: Any) -> None:
+        self.check(value)
+        super().fill(value)
+
+    def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:  # type: ignore[override]
+        self.check(values)
+        super().put(indices, values, mode)
+
+    @property
+    def flat(self) -> Any:
+        return _WatchedItems(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        self.flat[:] = value
+
+
+class _WatchedItems:
+    """`flat` of a WatchedView, since NumPy's own class cannot be extended."""
+
+    def __init__(self, view: WatchedView) -> None:
+        self._view, self._items = view, np.asarray(view).flat
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._items, name)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Any:
+        return self._items
+
+    def __next__(self) -> Any:
+        return next(self._items)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._items[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._view.check(value)
+        self._items[key] = value
+
+
+@dataclass
+class Bindings:
+    """The arrays of the fields that the running rule has used."""
+
+    arrays: dict[Column, np.ndarray] = field(default_factory=dict)
+    loans: dict[Column, np.ndarray] = field(default_factory=dict)
+    """For a field that has borrowed an array, and has not been read since: that array."""
+
+    def read(self, column: Column, rows: Callable[[Column], np.ndarray]) -> np.ndarray:
+        self.loans.pop(column, None)
+        if column not in self.arrays:
+            self._give(column, rows(column)[0])
+        return self.arrays[column]
+
+    def bind(self, column: Column, array: np.ndarray, is_constant: bool) -> None:
+        self.loans.pop(column, None)
+        if not is_constant and self._is_taken(array, column):
+            self.loans[column] = array
+        self._give(column, array.copy() if is_constant or column in self.loans else array)
+        for borrower in sorted(self.loans, key=lambda each: each.slot):
+            if not self._is_taken(self.loans[borrower], borrower):
+                original = self.loans.pop(borrower)
+                if original.tobytes() == self.arrays[borrower].tobytes():
+                    self._give(borrower, original)
+
+    def _is_taken(self, array: np.ndarray, taker: Column) -> bool:
+        others = (held for column, held in self.arrays.items() if column != taker)
+        return any(np.shares_memory(array, held) for held in others)
+
+    def _give(self, column: Column, array: np.ndarray) -> None:
+        if is_watched(column) and not getattr(array, "_check", None):
+            dtype = array.dtype
+            array = WatchedView.of(array, lambda value: losses.check(value, dtype, column.key))
+        self.arrays[column] = array
+
+
+class PlainField(Field):
+    def __init__(
+        self, column: Column, rows: np.ndarray, bindings: Bindings, is_constant: Callable[..., bool]
+    ) -> None:
+        super().__init__(column)
+        self._rows, self._bindings, self._is_constant = rows, bindings, is_constant
+
+    def require(self, condition: bool, message: str) -> None:
+        if not condition:
+            raise TypeError(message)
+
+    def require_kept(self, value: Any) -> None:
+        losses.check(value, self._rows.dtype, self.column.key)
+
+    def is_complex(self, value: Any) -> bool:
+        return np.iscomplexobj(value)
+
+    def as_array(self, value: Any, dtype: np.dtype | None = None) -> np.ndarray:
+        return (np.asanyarray if type(value) is WatchedView else np.asarray)(value, dtype)
+
+    def has_shape_of(self, array: np.ndarray) -> bool:
+        return array.shape == self._rows.shape[1:]
+
+    def number_in(self, array: np.ndarray) -> Any:
+        return array[()]
+
+    def store(self, value: Any) -> None:
+        self._rows[0] = value
+
+    def bind(self, array: np.ndarray) -> None:
+        is_constant = not array.flags.writeable or self._is_constant(array)
+        self._bindings.bind(self.column, array, is_constant)
