@@ -16,7 +16,7 @@ from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import constant_array
 from batchsim.compiler.values.base import POISON, AbstractValue, parts_of
 from batchsim.compiler.values.choices import Choice, ChoiceType
-from batchsim.compiler.values.numbers import BOOL, NUMBERS, NumberType, dtype_of, is_weak, operand
+from batchsim.compiler.values.numbers import BOOL, NUMBERS, NumberType, operand
 from batchsim.compiler.values.types import AbstractType, GroupType, Heap, Known
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Merge:
         if isinstance(value, AbstractValue):
             return value.abstract_type(heap)
         if isinstance(value, NUMBERS) and (self.promotes or not isinstance(value, enum.Enum)):
-            return NumberType(dtype_of(value), is_weak(value))
+            return NumberType.of(value)
         return None if parts_of(value) is None else GroupType.of(value, heap)
 
     def join(self, first: AbstractType, second: AbstractType) -> AbstractType | None:
