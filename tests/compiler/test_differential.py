@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from random_rules import FIELDS, LANES, RAISED, drops_a_fraction, generate
+from random_rules.expressions import FIELDS, LANES, RAISED, drops_a_fraction, generate
 from rule_templates import FAMILIES
 
 import batchsim
@@ -38,7 +38,7 @@ def compare(folder, family, seed):
     path = folder / f"{family}_{seed}.py"
     path.write_text(source, encoding="utf-8")
     task, step = f"{path}:Generated", source[source.index("    def step") :]
-    label = f"python tests/random_rules.py {family} {seed}\n{step}"
+    label = f"python -m random_rules {family} {seed}\n{step}"
 
     alone = batchsim.make(task, 1, compiled=False)
     expected = [

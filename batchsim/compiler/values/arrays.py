@@ -4,9 +4,10 @@ Sizes, strides and offsets count items, and each is an int or a Num. Small array
 by item while compiling, and their items are remembered, so that most never reach memory.
 """
 
-import functools
+import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from batchsim.compiler.backend.runtime import ARENA_LIMIT
 from batchsim.compiler.context import Site, trace
-from batchsim.compiler.ir.code import Buffer, Node, Space
+from batchsim.compiler.ir.code import ZERO, Buffer, Node, Space
 from batchsim.compiler.ir.types import llvm_type
 from batchsim.compiler.values.aliasing import FIELDS, Use
 from batchsim.compiler.values.arithmetic import equal
@@ -26,6 +27,7 @@ from batchsim.compiler.values.numbers import (
     Flag,
     Num,
     Size,
+    address_number,
     convert,
     operand,
     pick,
@@ -63,7 +65,7 @@ class ArrayMemory(Buffer):
     is_merged: bool = False
     """Whether it is a copy of others' items, or a pointer to them, made where values met."""
     is_rearranged: bool = False
-    """Of such a copy: whether the original's items may lie in another order, or with gaps."""
+    """Whether the items of NumPy's array may lie in another order than these, or with gaps."""
     sources: set["ArrayMemory"] = field(default_factory=set)
     """Of a copy or pointer made where paths meet: its originals. A loop adds some at its end."""
     kept_since: float = math.inf
@@ -92,6 +94,43 @@ class ArrayMemory(Buffer):
             source.keep(self.kept_since)
 
 
+def _new_identity() -> tuple[Size, Size]:
+    """Where an array is made, and in which round of the loops around that place."""
+    now = trace()
+    return now.tick(), 0 if now.block is now.function.prologue else _rounds()[-1]
+
+
+def _rounds() -> list[Size]:
+    """A number for this call of the function, then for the present round of each open loop."""
+    now = trace()
+    return now.hoisted("rounds", lambda: [_new_round() if now.is_recursive else 0])
+
+
+def _new_round() -> Size:
+    """A number that no other round has. Like all that is not used, it usually leaves no code."""
+    now = trace()
+    if now.is_recursive:
+        return address_number(now.allocate(operand(1, INT)))
+
+    def new_counter() -> Buffer:
+        now.store(counter := Buffer(Space.STACK, "i64", 1), ZERO, ZERO)
+        return counter
+
+    counter = now.hoisted("round", new_counter)
+    now.store(counter, ZERO, number := now.binary("add", now.load(counter), operand(1, INT)))
+    return Num(number, INT, True)
+
+
+@contextmanager
+def in_round() -> Iterator[None]:
+    """Around a loop's body, so that the arrays of one round are not taken for those of another."""
+    (rounds := _rounds()).append(_new_round())
+    try:
+        yield
+    finally:
+        rounds.pop()
+
+
 @dataclass(eq=False)
 class Array(AbstractValue):
     """A view of `memory`. The item at an index lies at `offset` plus index times `strides`."""
@@ -106,11 +145,8 @@ class Array(AbstractValue):
     field: str = ""
     is_field: Flag = False
     """Whether the rule has it from that field of the task, which checks what it is assigned."""
-
-    @functools.cached_property
-    def identity(self) -> Size:
-        """Tells it from other views of the same items, for `is`. `replace` makes another view."""
-        return trace().tick()
+    identity: tuple[Size, Size] = dataclasses.field(init=False, default_factory=_new_identity)
+    """Tells it from other views of the same items, for `is`. `replace` makes another view."""
 
     def described(self, **changes: Any) -> "Array":
         """The same object of Python's, with other things known about it."""
@@ -353,9 +389,10 @@ def constant_array(array: np.ndarray) -> Array:
         memory = new_memory(
             Space.CONSTANT, flat.dtype, flat.size, data=flat.tobytes(), contents=flat
         )
-        memory.born = 0
+        memory.born, memory.is_rearranged = 0, not array.flags.c_contiguous
         reason = "a constant array is read-only: copy it, or keep what changes in State"
-        made[id(array)] = array, dense(memory, array.shape, reason)
+        made[id(array)] = array, (result := dense(memory, array.shape, reason))
+        result.identity = result.identity[0], 0
     return made[id(array)][1]
 
 

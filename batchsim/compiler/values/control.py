@@ -293,7 +293,8 @@ def _roll(body: Callable[[], None]) -> None:
         _note_merge(above, copies := merge.take_copies(), merge.take_originals())
         now.loop_starts.append(int(merge.since))
         try:
-            body()
+            with arrays.in_round():
+                body()
             wider = dict(types)
             for ref in (ref for ref in entry if now.heap[ref] is not top[ref]):
                 before = types.get(ref) or Known(entry[ref], entry)

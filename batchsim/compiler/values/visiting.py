@@ -1,6 +1,5 @@
 """Loops over the items of arrays, with broadcasting. Small arrays are unrolled."""
 
-import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -31,7 +30,6 @@ from batchsim.compiler.values.numbers import (
     Flag,
     Num,
     Size,
-    address_number,
     operand,
     pick,
     weak,
@@ -147,17 +145,8 @@ def is_same_view(a: Array, b: Array) -> bool:
 
 
 def is_identical(a: Array, b: Array) -> Flag:
-    """`a is b`. Each round of a loop gives the same `identity`, but to other memory or items."""
-    if a.dtype != b.dtype or a.ndim != b.ndim or (is_one := equal(a.identity, b.identity)) is False:
-        return False
-    trace().note(Use.COMPARE, a.memory, b.memory)
-    if not overlaps(a, b):
-        return False
-    starts = [a.offset, b.offset]
-    if a.memory is not b.memory:
-        starts = [address_number(address(array, use=Use.READ)) for array in (a, b)]
-    pairs = [starts, *zip((*a.shape, *a.strides), (*b.shape, *b.strides), strict=True)]
-    return weak(functools.reduce(both, (is_same(x, y) or equal(x, y) for x, y in pairs), is_one))
+    """`a is b`."""
+    return weak(both(*map(equal, a.identity, b.identity)))
 
 
 def fill(target: Array, function: Callable[..., object], *operands: object) -> Array:
@@ -245,7 +234,7 @@ def fresh_copy(array: np.ndarray) -> Array:
     """A lane's own array, which starts with the items of a constant."""
     source = constant_array(array)
     result = allocate(array.shape, source.dtype)
-    data = source.memory.data
+    data, result.memory.is_rearranged = source.memory.data, source.memory.is_rearranged
     is_filled = data and data == data[: array.itemsize] * array.size
     assign(result, source.memory.contents[0] if is_filled else source)
     trace().known.setdefault(result.memory, {})[UNCHANGED] = source.memory

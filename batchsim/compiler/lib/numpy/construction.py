@@ -13,6 +13,7 @@ from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.numpy.aliases import Operand, Shape
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, control, sequences, visiting
+from batchsim.compiler.values.aliasing import Use
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import is_same, misuse, type_of
@@ -147,7 +148,8 @@ def array(
         needs_copy = bool(result.read_only)
     if needs_copy:
         result = _converted(result, result.dtype)
-    extra = max(ndmin - result.ndim, 0)
+    if (extra := ndmin - result.ndim) <= 0:
+        return result
     return replace(result, shape=(1,) * extra + result.shape, strides=(0,) * extra + result.strides)
 
 
@@ -164,6 +166,7 @@ def _copy(a: object, order: str = "K") -> Array:
 @intrinsic(np.ascontiguousarray)
 def contiguous(a: object, dtype: DTypeLike | None = None) -> Array:
     result = array(a, dtype, copy=False, ndmin=1)
+    arrays.note(Use.RESHAPE, result.memory)
     strides = visiting.simplified(result)[0].strides
     return result if all(is_same(stride, 1) for stride in strides) else visiting.copy(result)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.lib.numpy import ufuncs
+from batchsim.compiler.lib.numpy import losses, ufuncs
 from batchsim.compiler.lib.numpy.aliases import Number, Operand, Shape
 from batchsim.compiler.lib.numpy.construction import as_array, is_array, writable
 from batchsim.compiler.lib.registry import intrinsic
@@ -155,7 +155,7 @@ def _selection(array: Array, key: object) -> tuple[Array, Callable[[Shape], Size
             else:
                 offset = offset + _position(part, size, axis) * stride
         axis += 1
-    view = Array(array.memory, tuple(shape), tuple(strides), offset, array.read_only)
+    view = replace(array, shape=tuple(shape), strides=tuple(strides), offset=offset)
     if not gathered:
         return view, None
 
@@ -198,9 +198,10 @@ def put(array: Array, key: object, value: object) -> None:
     """`array[key] = value`."""
     if array.memory.refuses_changes:
         _require_unchanged(as_array(value), array.dtype, array.memory.refuses_changes)
+    if array.field:
+        given = value if isinstance(value, NUMBERS) else as_array(value)
+        losses.require_kept(given, array.dtype, array.field, array.is_field)
     if isinstance(value, NUMBERS):
-        if array.memory.label and array.dtype.kind in "iu" and dtype_of(value).kind == "f":
-            _require_whole(array, value)
         value = number = assigned(value, array.dtype)
         if selected := masked(array, key):
             selected.change(lambda item: number)
@@ -226,16 +227,6 @@ def _require_unchanged(given: Array, dtype: np.dtype, message: str) -> None:
         for index in indices(given.shape):
             number = given.get(*index)
             trace().require(equal(convert(number, dtype), number), ValueError, message)
-
-
-def _require_whole(array: Array, value: Number) -> None:
-    """NumPy would silently drop the fraction, an easy mistake with a field declared as `[0, 0]`."""
-    message = (
-        f"{array.memory.label} holds integers, and cannot take ",
-        value,
-        ": use int(), or declare it with floats",
-    )
-    trace().require(equal(value, ufuncs.apply(np.floor, value)), TypeError, *message)
 
 
 @dataclass(eq=False)

@@ -17,6 +17,7 @@ from batchsim.compiler.lib.numpy.aliases import Axis, Shape
 from batchsim.compiler.lib.numpy.construction import as_array, shape_from
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, visiting
+from batchsim.compiler.values.aliasing import Use
 from batchsim.compiler.values.arithmetic import equal, larger
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import is_same
@@ -47,6 +48,8 @@ def _reshaped_strides(array: Array, lengths: list[Any]) -> Shape | None:
     It copies if a new axis would span two old ones whose items are not evenly spaced in memory.
     """
     flat = visiting.simplified(array)[0]
+    if array.ndim > 1:
+        arrays.note(Use.RESHAPE, array.memory)
     if flat.ndim <= 1:
         step = flat.strides[0] if flat.ndim else 1
         return tuple(stride * step for stride in arrays.dense(array.memory, lengths).strides)

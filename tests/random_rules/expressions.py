@@ -1,4 +1,4 @@
-"""Random tasks for testing the compiler. `python tests/random_rules.py arrays 7` prints one.
+"""Rules that compute with numbers, arrays and lists.
 
 A `step` is grown a statement at a time, and each candidate is run by Python on all the inputs. So
 the kind and shape of every value are known, and what the docs list as differing from Python
@@ -8,7 +8,6 @@ the kind and shape of every value are known, and what the docs list as differing
 import copy
 import random
 import re
-import sys
 import textwrap
 import warnings
 from contextlib import suppress
@@ -301,7 +300,3 @@ def _report(name, values):
 
 def _indented(lines, width):
     return textwrap.indent("\n".join(lines), " " * width)
-
-
-if __name__ == "__main__":
-    print(generate(sys.argv[1], int(sys.argv[2]))[0])
