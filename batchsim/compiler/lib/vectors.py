@@ -1,4 +1,4 @@
-"""What `quads` and the random streams compile to: the operations on more than 64 bits."""
+"""What `quads` and the random streams compile to: mostly, operations on more than 64 bits."""
 
 import functools
 from collections.abc import Callable
@@ -15,12 +15,14 @@ from batchsim.compiler.staging import values as staged
 from batchsim.compiler.staging.calls import inlined_routine
 from batchsim.compiler.staging.flow import Pointer, when
 from batchsim.compiler.staging.values import Value
-from batchsim.compiler.values import arrays
+from batchsim.compiler.values import arrays, visiting
+from batchsim.compiler.values.arithmetic import both, either, equal
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.numbers import (
     FLOAT,
     INT,
     UINT,
+    Flag,
     Num,
     Number,
     Size,
@@ -124,6 +126,16 @@ def _store_first(place: Pointer, count: Value, x: Value) -> None:
     with when(count < quads.WIDTH, is_rare=True):
         args = items.node, *_masked_access(place, count)
         builder().call_llvm("masked.store", [items.node.type, "ptr"], "void", *args)
+
+
+@_intrinsic(generator.is_contiguous)
+def _is_contiguous(array: Array) -> Flag:
+    flat = visiting.simplified(array)[0]
+    holds: Flag = True
+    steps = arrays.dense(flat.memory, flat.shape).strides
+    for length, stride, step in zip(flat.shape, flat.strides, steps, strict=True):
+        holds = both(holds, either(equal(stride, step), equal(length, 1)))
+    return either(holds, equal(array.size, 0))
 
 
 @_intrinsic(generator.multiply_high)

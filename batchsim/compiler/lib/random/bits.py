@@ -1,5 +1,7 @@
 """PCG64. A stream's words are its state (low, high) and its increment (low, high)."""
 
+from typing import Any
+
 import numpy as np
 
 MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
@@ -18,6 +20,11 @@ def next_word(words: np.ndarray) -> np.uint64:
 def multiply_high(a: np.uint64, b: np.uint64) -> np.uint64:
     """The upper half of the 128-bit product."""
     return np.uint64(int(a) * int(b) >> 64)
+
+
+def wrapped(n: Any) -> np.uint64:
+    """An integer of 64 bits or fewer, in two's complement."""
+    return np.asarray(n).astype(np.uint64)[()]
 
 
 def unit(words: np.ndarray) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from batchsim.compiler.lib.random.bits import unit
-from batchsim.compiler.lib.random.reals import refuse, require
+from batchsim.compiler.lib.random.parameters import refuse, require
 
 UpTo = Callable[[int], int]
 """Draws from 0 to its argument, both included."""

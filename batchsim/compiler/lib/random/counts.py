@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from batchsim.compiler.lib.random.bits import unit
-from batchsim.compiler.lib.random.reals import gamma, refuse, require, standard_exponential
+from batchsim.compiler.lib.random.reals import gamma, standard_exponential
 
 _LARGEST = 2**63 - 1
-_LARGEST_RATE = _LARGEST - 10 * math.sqrt(_LARGEST)
 # The coefficients of Stirling's series for log Γ, highest power first.
 _STIRLING = (
     -1.39243221690590,
@@ -28,12 +27,10 @@ _LEADING, _SIGN = (13860.0, -1.0) if _CORRECTED else (13680.0, 1.0)
 
 
 def poisson(words: np.ndarray, lam: float) -> int:
-    require(lam >= 0, "lam < 0 or lam is NaN")
-    require(lam <= _LARGEST_RATE, "lam value too large")
     if lam >= 10:
         return _large_poisson(words, lam)
     count = 0
-    if lam > 0:
+    if lam != 0:
         floor, product = math.exp(-lam), unit(words)
         while product > floor:
             count += 1
@@ -48,7 +45,8 @@ def _large_poisson(words: np.ndarray, lam: float) -> int:
     while True:
         u, v = unit(words) - 0.5, unit(words)
         margin = 0.5 - abs(u)
-        k = math.floor((2 * a / margin + b) * u + lam + 0.43)
+        x = (2 * a / margin + b) * u + lam + 0.43
+        k = math.floor(x) if 0.0 <= x < 2.0**63 else -1
         if margin >= 0.07 and v <= 0.9277 - 3.6224 / (b - 2):
             return k
         if k >= 0 and (margin >= 0.013 or v <= margin):
@@ -70,10 +68,7 @@ def _log_factorial(k: int) -> float:
     return result
 
 
-def binomial(words: np.ndarray, trials: float, p: float) -> int:
-    n = int(trials)
-    require(0 <= p <= 1, "p < 0, p > 1 or p is NaN")
-    refuse(n < 0, "n < 0")
+def binomial(words: np.ndarray, n: int, p: float) -> int:
     if n == 0 or p == 0.0:
         return 0
     rarer = p if p <= 0.5 else 1.0 - p
@@ -141,7 +136,7 @@ def _under_binomial(v: float, count: int, mode: int, n: int, p: float) -> bool:
     if k <= 20 or k >= variance / 2.0 - 1:
         odds, ratio = p / q, 1.0
         for i in range(min(mode, count) + 1, max(mode, count) + 1):
-            factor = odds * (n + 1) / i - odds
+            factor = odds * (n + 1.0) / i - odds
             ratio = ratio * factor if mode < count else ratio / factor
         return v <= ratio
     height, normal = math.log(v), -float(k) * k / (2 * variance)
@@ -163,7 +158,6 @@ def _correction(x: float) -> float:
 
 
 def geometric(words: np.ndarray, p: float) -> int:
-    require(0 < p <= 1, "p <= 0, p > 1 or p contains NaNs")
     if p < 1 / 3:
         trials = -standard_exponential(words) / math.log1p(-p)
         return _LARGEST if trials >= 2.0**63 else math.ceil(trials)
@@ -176,16 +170,11 @@ def geometric(words: np.ndarray, p: float) -> int:
 
 
 def negative_binomial(words: np.ndarray, n: float, p: float) -> int:
-    require(n > 0, "n <= 0")
-    require(0 < p <= 1, "p <= 0, p > 1 or p contains NaNs")
     return poisson(words, gamma(words, n, (1 - p) / p))
 
 
 def multinomial(words: np.ndarray, n: int, chances: np.ndarray, out: np.ndarray) -> None:
     """Fill `out`, which starts as zeros. The last outcome gets whatever chance is left."""
-    refuse(n < 0, "n < 0")
-    require(np.all((chances >= 0) & (chances <= 1)), "pvals < 0, pvals > 1 or pvals contains NaNs")
-    refuse(chances[:-1].sum() > 1.0 + 1e-12, "sum(pvals[:-1]) > 1.0")
     left = 1.0
     for i in range(len(chances) - 1):
         if n > 0:

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from batchsim.compiler.lib.random import choosing, counts, reals
-from batchsim.compiler.lib.random.bits import next_word, unit
-from batchsim.compiler.lib.random.reals import refuse, require
-from batchsim.compiler.lib.random.shapes import Size, draws, rows, shape_of
+from batchsim.compiler.lib.random import choosing, counts, parameters, reals
+from batchsim.compiler.lib.random.bits import multiply_high, next_word, unit, wrapped
+from batchsim.compiler.lib.random.parameters import not_negative, positive, real, refuse, require
+from batchsim.compiler.lib.random.shapes import Size, draws, in_memory_order, shape_of
+
+Out = np.ndarray | None
 
 
 class Generator:
@@ -24,13 +26,12 @@ class Generator:
     def __init__(self, words: np.ndarray) -> None:
         self.words = words
 
-    def random(self, size: Size = None, dtype: DTypeLike = np.float64) -> Any:
-        if _is_single(dtype):
-            return draws(self._unit_32, size, np.float32)
-        return self._reals(unit, size)
+    def random(self, size: Size = None, dtype: DTypeLike = np.float64, out: Out = None) -> Any:
+        return self._either(unit, self._unit_32, size, dtype, out)
 
     def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> Any:
-        return self._reals(reals.uniform, size, low, high)
+        start = real(low)
+        return self._reals(reals.uniform, size, start, parameters.width(start, real(high)))
 
     def integers(
         self,
@@ -44,22 +45,17 @@ class Generator:
         kind = np.dtype(dtype)
         if kind.kind not in "biu":
             raise TypeError("Unsupported dtype for integers")
-        least, most = (0, 1) if kind.kind == "b" else (np.iinfo(kind).min, np.iinfo(kind).max)
         up_to = self._up_to_in(1 if kind.kind == "b" else 8 * kind.itemsize)
-        if high is None:
-            low, high, empty = 0, low, "high < 0" if endpoint else "high <= 0"
-        else:
-            empty = "low > high" if endpoint else "low >= high"
 
-        def one(start: Any, stop: Any) -> Any:
-            first, last = int(start), int(stop) - (0 if endpoint else 1)
-            refuse(first > last, empty)
-            if kind != np.uint64:  # Its maximum does not fit compiled code's int64.
-                refuse(last > most, "high is out of bounds for the dtype")
-            refuse(first < least, "low is out of bounds for the dtype")
-            return kind.type(first + up_to(last - first))
+        def one(first: np.uint64, last: np.uint64) -> Any:
+            # Unlike the operators, these functions wrap without a warning.
+            return np.add(first, up_to(np.subtract(last, first))).astype(kind)
 
-        return draws(one, size, kind, low, high)
+        if size is not None and math.prod(shape_of(size)) == 0:
+            return np.empty(size, kind)
+        drawn = draws(one, size, kind, *parameters.bounds(low, high, kind, endpoint))
+        is_pythons = (dtype is int or dtype is bool) and not isinstance(drawn, np.ndarray)
+        return dtype(drawn) if is_pythons else drawn
 
     def choice(
         self,
@@ -83,132 +79,215 @@ class Generator:
             picked = self._distinct(population, count, chances, shuffle)
             index = int(picked[0]) if size is None else picked.reshape(size)
         elif chances is None:
-            index = draws(lambda: self._up_to(population - 1), size, np.int64)
+            index = draws(lambda: self._index(population - 1), size, np.int64)
         else:
             sums = choosing.cumulative(chances)
             index = draws(lambda: choosing.weighted(self.words, sums), size, np.int64)
-        return index if items.ndim == 0 else np.take(items, index, axis)
+        if items.ndim == 0:
+            return index
+        if size is None and items.ndim == 1 and items.dtype.kind in "OU":
+            return tuple(items)[index]  # Compiled code can choose among these, but not copy them.
+        taken = np.take(items, index, axis)
+        return taken if size is None else np.asarray(taken)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         """Shuffle a list or an array in place."""
-        choosing.shuffle_from(self._swap_index, x if axis == 0 else np.swapaxes(x, 0, axis), 1)
+        if not isinstance(x, np.ndarray):
+            if axis != 0:
+                raise NotImplementedError("Axis argument is only supported on ndarray objects")
+            choosing.shuffle_from(self._swap_index, x, 1)
+        elif (rows := np.moveaxis(x, axis, 0)).size:
+            choosing.shuffle_from(self._swap_index, rows, 1)
 
     def permutation(self, x: Any, axis: int = 0) -> np.ndarray:
         """A shuffled copy of `x`, or of `range(x)`."""
-        items = np.arange(x) if isinstance(x, int | np.integer) else np.array(x)
-        require(items.ndim > 0, "x must be an integer or at least 1-dimensional")
-        self.shuffle(items, axis)
+        is_count = isinstance(x, int | np.integer)
+        items = np.arange(x) if is_count else np.array(x)
+        choosing.shuffle_from(self._swap_index, np.moveaxis(items, 0 if is_count else axis, 0), 1)
         return items
 
-    def standard_normal(self, size: Size = None, dtype: DTypeLike = np.float64) -> Any:
-        if _is_single(dtype):
-            return draws(self._standard_normal_32, size, np.float32)
-        return self.normal(0.0, 1.0, size)
+    def permuted(self, x: ArrayLike, *, axis: int | None = None, out: Out = None) -> np.ndarray:
+        """Shuffle each line along `axis` on its own, or else all items together."""
+        if out is None:
+            out = np.array(x)
+        else:
+            require(out.shape == np.shape(x), "out must have the same shape as x")
+            if not np.can_cast(np.asarray(x).dtype, out.dtype):
+                raise TypeError("x cannot be cast safely to the dtype of out")
+            out[...] = x
+        if axis is None:
+            ordered = in_memory_order(out)
+            items = ordered.flatten()
+            self.shuffle(items)
+            ordered[...] = items.reshape(ordered.shape)
+        else:
+            lines = np.moveaxis(out, axis, -1)
+            for index in np.ndindex(lines.shape[:-1]):
+                self.shuffle(lines[index])
+        return out
+
+    def standard_normal(
+        self, size: Size = None, dtype: DTypeLike = np.float64, out: Out = None
+    ) -> Any:
+        return self._either(
+            lambda words: self._normal(0.0, 1.0), self._standard_normal_32, size, dtype, out
+        )
 
     def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Any:
-        def one(words: np.ndarray, loc: float, scale: float) -> float:
-            refuse(scale < 0, "scale < 0")
-            return self._normal(loc, scale)
-
-        return self._reals(one, size, loc, scale)
+        return self._located(lambda words, loc, scale: self._normal(loc, scale), loc, scale, size)
 
     def lognormal(self, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: Size = None) -> Any:
         def one(words: np.ndarray, mean: float, sigma: float) -> float:
-            refuse(sigma < 0, "sigma < 0")
-            return math.exp(self._normal(mean, sigma))
+            return reals.exp(self._normal(mean, sigma))
 
-        return self._reals(one, size, mean, sigma)
+        return self._reals(one, size, real(mean), not_negative(sigma, "sigma"))
 
     def multivariate_normal(
-        self, mean: ArrayLike, cov: ArrayLike, size: Size = None, *, method: str = "svd"
+        self,
+        mean: ArrayLike,
+        cov: ArrayLike,
+        size: Size = None,
+        check_valid: str = "warn",
+        tol: float = 1e-8,
+        *,
+        method: str = "svd",
     ) -> np.ndarray:
-        """`method` factors the covariance: "svd" or "cholesky"."""
-        mean, cov = np.asarray(mean), np.asarray(cov, np.float64)
-        require(mean.ndim == 1, "mean must be 1 dimensional")
-        require(cov.shape == (len(mean), len(mean)), "cov must be square, and as long as mean")
-        require(method in ("svd", "cholesky"), "method must be 'svd' or 'cholesky'")
-        if method == "svd":
-            vectors, values, _ = np.linalg.svd(cov)
-            factor = vectors * np.sqrt(values)
-        else:
-            factor = np.linalg.cholesky(cov)
-        require(np.allclose(factor @ factor.T, cov), "cov is not symmetric positive-semidefinite")
-        return mean + self.standard_normal((*shape_of(size), len(mean))) @ factor.T
+        """`method` factors the covariance. A bad one raises, where NumPy would only warn."""
+        centre, spread = np.asarray(real(mean)), np.asarray(real(cov))
+        require(centre.ndim == 1, "mean must be 1 dimensional")
+        require(spread.shape == (len(centre),) * 2, "cov must be square, and as long as mean")
+        factor = parameters.covariance_factor(spread, method, check_valid, tol)
+        return centre + self.standard_normal((*shape_of(size), len(centre))) @ factor.T
 
-    def standard_exponential(self, size: Size = None) -> Any:
-        return self._reals(reals.standard_exponential, size)
+    def standard_exponential(
+        self, size: Size = None, dtype: DTypeLike = np.float64, method: str = "zig", out: Out = None
+    ) -> Any:
+        if method == "zig":
+            single = self._standard_exponential_32
+            return self._either(reals.standard_exponential, single, size, dtype, out)
+        return self._either(
+            lambda words: -math.log1p(-unit(words)), self._inverted_32, size, dtype, out
+        )
 
     def exponential(self, scale: ArrayLike = 1.0, size: Size = None) -> Any:
-        return self._reals(reals.exponential, size, scale)
+        return self._reals(reals.exponential, size, not_negative(scale, "scale"))
 
-    def standard_gamma(self, shape: ArrayLike, size: Size = None) -> Any:
-        return self._reals(reals.standard_gamma, size, shape)
+    def standard_gamma(
+        self, shape: ArrayLike, size: Size = None, dtype: DTypeLike = np.float64, out: Out = None
+    ) -> Any:
+        def single(shape: float) -> np.float32:
+            sources = self._unit_32, self._standard_exponential_32, self._standard_normal_32
+            return reals.gamma_from(*sources, np.float32(shape))
+
+        shape = not_negative(shape, "shape")
+        return self._either(reals.standard_gamma, single, size, dtype, out, shape)
 
     def gamma(self, shape: ArrayLike, scale: ArrayLike = 1.0, size: Size = None) -> Any:
+        shape, scale = not_negative(shape, "shape"), not_negative(scale, "scale")
         return self._reals(reals.gamma, size, shape, scale)
 
     def beta(self, a: ArrayLike, b: ArrayLike, size: Size = None) -> Any:
-        return self._reals(reals.beta, size, a, b)
+        return self._reals(reals.beta, size, positive(a, "a"), positive(b, "b"))
 
     def chisquare(self, df: ArrayLike, size: Size = None) -> Any:
-        return self._reals(reals.chisquare, size, df)
+        return self._reals(reals.chisquare, size, positive(df, "df"))
 
     def standard_t(self, df: ArrayLike, size: Size = None) -> Any:
-        return self._reals(reals.standard_t, size, df)
+        return self._reals(reals.standard_t, size, positive(df, "df"))
 
     def standard_cauchy(self, size: Size = None) -> Any:
         return self._reals(reals.standard_cauchy, size)
 
     def pareto(self, a: ArrayLike, size: Size = None) -> Any:
-        return self._reals(reals.pareto, size, a)
+        return self._reals(reals.pareto, size, positive(a, "a"))
 
     def weibull(self, a: ArrayLike, size: Size = None) -> Any:
-        return self._reals(reals.weibull, size, a)
+        return self._reals(reals.weibull, size, not_negative(a, "a"))
 
     def rayleigh(self, scale: ArrayLike = 1.0, size: Size = None) -> Any:
-        return self._reals(reals.rayleigh, size, scale)
+        return self._reals(reals.rayleigh, size, not_negative(scale, "scale"))
 
     def laplace(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Any:
-        return self._reals(reals.laplace, size, loc, scale)
+        return self._located(reals.laplace, loc, scale, size)
 
     def logistic(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Any:
-        return self._reals(reals.logistic, size, loc, scale)
+        return self._located(reals.logistic, loc, scale, size)
 
     def gumbel(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Any:
-        return self._reals(reals.gumbel, size, loc, scale)
+        return self._located(reals.gumbel, loc, scale, size)
 
     def triangular(
         self, left: ArrayLike, mode: ArrayLike, right: ArrayLike, size: Size = None
     ) -> Any:
-        return self._reals(reals.triangular, size, left, mode, right)
+        low, peak, high = real(left), real(mode), real(right)
+        refuse(low > peak, "left > mode")
+        refuse(peak > high, "mode > right")
+        refuse(low == high, "left == right")
+        return self._reals(reals.triangular, size, low, peak, high)
 
     def dirichlet(self, alpha: ArrayLike, size: Size = None) -> np.ndarray:
-        alpha = np.asarray(alpha, np.float64)
-        require(alpha.ndim == 1, "alpha must be 1-dimensional")
-        return rows(lambda out: reals.dirichlet(self.words, alpha, out), size, len(alpha), float)
+        length, weights = len(np.asarray(alpha)), real(alpha)
+        require(weights.ndim == 1, "alpha must be 1-dimensional")
+        refuse(weights < 0, "alpha < 0")
+        out = np.zeros((*shape_of(size), length))
+        for index in np.ndindex(out.shape[:-1]):
+            reals.dirichlet(self.words, weights, out[index])
+        return out
 
     def poisson(self, lam: ArrayLike = 1.0, size: Size = None) -> Any:
-        return self._counts(counts.poisson, size, lam)
+        return self._counts(counts.poisson, size, parameters.rate(lam))
 
     def binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Any:
-        return draws(lambda n, p: counts.binomial(self.words, n, float(p)), size, np.int64, n, p)
+        def one(n: int, p: float) -> int:
+            return counts.binomial(self.words, int(n), float(p))
+
+        return draws(one, size, np.int64, parameters.trials(n), parameters.chance(p, "p"))
 
     def negative_binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> Any:
-        return self._counts(counts.negative_binomial, size, n, p)
+        p = parameters.positive_chance(p)
+        return self._counts(counts.negative_binomial, size, parameters.successes(n, p), p)
 
     def geometric(self, p: ArrayLike, size: Size = None) -> Any:
-        return self._counts(counts.geometric, size, p)
+        return self._counts(counts.geometric, size, parameters.positive_chance(p))
 
-    def multinomial(self, n: int, pvals: ArrayLike, size: Size = None) -> np.ndarray:
-        p = np.asarray(pvals, np.float64)
-        require(np.ndim(n) == 0 and p.ndim == 1, "n must be a number, and pvals 1-dimensional")
-        return rows(lambda out: counts.multinomial(self.words, int(n), p, out), size, len(p), int)
+    def multinomial(self, n: ArrayLike, pvals: ArrayLike, size: Size = None) -> np.ndarray:
+        """The last axis of `pvals` holds the outcomes. Its others broadcast with `n`."""
+        trials, p = parameters.trials(n), np.asarray(parameters.chance(pvals, "pvals"))
+        require(p.ndim > 0 and p.shape[-1] > 0, "pvals must have at least one outcome")
+        refuse(p[..., :-1].sum(-1) > 1.0 + 1e-12, "sum(pvals[:-1]) > 1.0")
+        shape = np.broadcast_shapes(np.shape(trials), p.shape[:-1]) if size is None else size
+        out = np.zeros((*shape_of(shape), p.shape[-1]), np.int64)
+        trials, p = np.broadcast_to(trials, out.shape[:-1]), np.broadcast_to(p, out.shape)
+        for index in np.ndindex(trials.shape):
+            counts.multinomial(self.words, int(trials[index]), p[index], out[index])
+        return out
 
-    def _reals(self, one: Callable[..., float], size: Size, *parameters: ArrayLike) -> Any:
-        return draws(self._of_floats(one), size, np.float64, *parameters)
+    def _reals(self, one: Callable[..., float], size: Size, *values: ArrayLike) -> Any:
+        return draws(self._of_floats(one), size, np.float64, *values)
 
-    def _counts(self, one: Callable[..., int], size: Size, *parameters: ArrayLike) -> Any:
-        return draws(self._of_floats(one), size, np.int64, *parameters)
+    def _counts(self, one: Callable[..., int], size: Size, *values: ArrayLike) -> Any:
+        return draws(self._of_floats(one), size, np.int64, *values)
+
+    def _located(
+        self, one: Callable[..., float], loc: ArrayLike, scale: ArrayLike, size: Size
+    ) -> Any:
+        return self._reals(one, size, real(loc), not_negative(scale, "scale"))
+
+    def _either(
+        self,
+        double: Callable[..., float],
+        single: Callable[..., np.float32],
+        size: Size,
+        dtype: DTypeLike,
+        out: Out,
+        *values: ArrayLike,
+    ) -> Any:
+        """For the methods that take a `dtype` and an `out`. A lone draw is Python's float."""
+        if np.dtype(dtype) == np.float64:
+            return draws(self._of_floats(double), size, np.float64, *values, out=out)
+        if np.dtype(dtype) != np.float32:
+            raise TypeError("dtype must be float32 or float64")
+        return draws(lambda *each: float(single(*each)), size, np.float32, *values, out=out)
 
     def _of_floats(self, one: Callable[..., float]) -> Callable[..., float]:
         """Bind `one` to this stream, and have it take its parameters as floats."""
@@ -221,44 +300,53 @@ class Generator:
         refuse(count > population, too_many)
         picked = np.empty(count, np.int64)
         if chances is None:
-            choosing.distinct(self._up_to, population, shuffle, picked)
+            choosing.distinct(self._index, population, shuffle, picked)
         else:
             choosing.distinct_weighted(self.words, chances, picked)
         return picked
 
+    def _index(self, top: int) -> int:
+        """`_up_to`, for Python's integers."""
+        return int(self._up_to(wrapped(top)).astype(np.int64))
+
     # NumPyGenerator overrides most of the methods below with NumPy's own algorithms. These versions
     # use a fixed number of words and never retry, so they can be vectorised.
 
-    def _up_to(self, top: int) -> int:
-        """An integer from 0 to `top`, both included."""
-        scaled = unit(self.words) * (top + 1)
-        # Compiled, `int` of a float must fit an int64, but `int` of a uint64 wraps.
-        return int(scaled) if top < 2**63 else int(np.uint64(scaled))
+    def _up_to(self, top: np.uint64) -> np.uint64:
+        """An integer from 0 to `top`, both included: their count times a fraction, rounded down.
 
-    def _up_to_in(self, bits: int) -> choosing.UpTo:
+        For counts near 2⁶⁴ a fraction of one word would favour some results. Its next 32 bits come
+        from the top of the stream's state, which is independent of the word. No chance is then off
+        by more than a few parts in 2³².
+        """
+        word, count, half = next_word(self.words), np.add(top, np.uint64(1)), np.uint64(32)
+        carries = (self.words[1] >> half) * (count >> half) > ~np.multiply(word, count)
+        return multiply_high(word, count) + carries if count else word
+
+    def _up_to_in(self, bits: int) -> Callable[[np.uint64], np.uint64]:
         """The `_up_to` that one call of `integers` uses, for a dtype with this many bits."""
         return self._up_to
 
     def _swap_index(self, top: int) -> int:
-        """The `_up_to` that shuffles use."""
-        return self._up_to(top)
+        """The `_index` that shuffles use, for which a float has bits enough."""
+        return int(unit(self.words) * (top + 1))
 
     def _normal(self, loc: float, scale: float) -> float:
         """The Box-Muller transform."""
         radius = math.sqrt(-2.0 * math.log(1.0 - unit(self.words)))
         return loc + scale * radius * math.cos(2.0 * math.pi * unit(self.words))
 
-    def _standard_normal_32(self) -> float:
-        return float(np.float32(self._normal(0.0, 1.0)))
+    def _standard_normal_32(self) -> np.float32:
+        return np.float32(self._normal(0.0, 1.0))
+
+    def _standard_exponential_32(self) -> np.float32:
+        return np.float32(reals.standard_exponential(self.words))
+
+    def _inverted_32(self) -> np.float32:
+        return np.float32(-math.log1p(-self._unit_32()))
 
     def _half_word(self) -> int:
         return int(next_word(self.words) >> np.uint64(32))
 
-    def _unit_32(self) -> float:
-        return (self._half_word() >> 8) * 2.0**-24
-
-
-def _is_single(dtype: DTypeLike) -> bool:
-    if np.dtype(dtype) != np.float32 and np.dtype(dtype) != np.float64:
-        raise TypeError("dtype must be float32 or float64")
-    return np.dtype(dtype) == np.float32
+    def _unit_32(self) -> np.float32:
+        return np.float32((self._half_word() >> 8) * 2.0**-24)

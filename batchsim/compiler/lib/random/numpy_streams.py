@@ -7,7 +7,6 @@ import numpy as np
 
 from batchsim.compiler.lib.random import reals, ziggurat
 from batchsim.compiler.lib.random.bits import multiply_high, next_word
-from batchsim.compiler.lib.random.choosing import UpTo
 from batchsim.compiler.lib.random.methods import Generator
 
 _HALF = 2**32 - 1
@@ -30,12 +29,12 @@ class NumPyGenerator(Generator):
         self.words[4] = word >> np.uint64(32) | np.uint64(2**32)
         return int(word & np.uint64(_HALF))
 
-    def _up_to(self, top: int) -> int:
-        if np.uint64(top) <= np.uint64(_HALF):
+    def _up_to(self, top: np.uint64) -> np.uint64:
+        if top <= _HALF:
             return _lemire(self._half_word, 32, top)
-        return _wide_lemire(self.words, np.uint64(top))
+        return _wide_lemire(self.words, top)
 
-    def _up_to_in(self, bits: int) -> UpTo:
+    def _up_to_in(self, bits: int) -> Callable[[np.uint64], np.uint64]:
         if bits >= 32:
             return self._up_to
         # NumPy cuts narrow draws from a half word, and drops what is left when the call ends.
@@ -62,50 +61,66 @@ class NumPyGenerator(Generator):
     def _normal(self, loc: float, scale: float) -> float:
         return loc + scale * reals.standard_normal(self.words)
 
-    def _standard_normal_32(self) -> float:
+    def _standard_normal_32(self) -> np.float32:
         """The ziggurat of `reals.standard_normal`, on half words and in single precision."""
         accepted, widths, densities = ziggurat.NORMAL_32
         while True:
             bits = self._half_word()
             layer, size = bits & 0xFF, bits >> 9
-            x = float(np.float32(size) * widths[layer])
+            x = np.float32(size) * widths[layer]
             x = -x if bits >> 8 & 1 else x
             if size < int(accepted[layer]):
                 return x
             if layer == 0:
                 tail = self._normal_tail_32()
                 return -tail if size >> 8 & 1 else tail
-            rise = (densities[layer - 1] - densities[layer]) * np.float32(self._unit_32())
-            if float(rise + densities[layer]) < math.exp(-0.5 * x * x):
+            if float(self._height_32(densities, layer)) < math.exp(-0.5 * float(x) * float(x)):
                 return x
 
-    def _normal_tail_32(self) -> float:
+    def _standard_exponential_32(self) -> np.float32:
+        accepted, widths, densities = ziggurat.EXPONENTIAL_32
+        while True:
+            bits = self._half_word() >> 1
+            layer, size = bits & 0xFF, bits >> 8
+            x = np.float32(size) * widths[layer]
+            if size < int(accepted[layer]):
+                return x
+            if layer == 0:
+                return ziggurat.EXPONENTIAL_TAIL - np.float32(math.log1p(-self._unit_32()))
+            if self._height_32(densities, layer) < np.float32(math.exp(-x)):
+                return x
+
+    def _height_32(self, densities: np.ndarray, layer: int) -> np.float32:
+        """A random height within a layer of a ziggurat."""
+        return (densities[layer - 1] - densities[layer]) * self._unit_32() + densities[layer]
+
+    def _normal_tail_32(self) -> np.float32:
         while True:
             x = np.float32(ziggurat.NORMAL_TAIL_INVERSE) * np.float32(-math.log1p(-self._unit_32()))
             y = np.float32(-math.log1p(-self._unit_32()))
             if y + y > x * x:
-                return float(np.float32(ziggurat.NORMAL_TAIL) + x)
+                return np.float32(ziggurat.NORMAL_TAIL) + x
 
 
-def _lemire(draw: Callable[[], int], bits: int, top: int) -> int:
+def _lemire(draw: Callable[[], int], bits: int, top: np.uint64) -> np.uint64:
     """Lemire's multiply and reject, from 0 to `top`, on draws of at most 32 bits."""
     if top == 0:
-        return 0
-    count, mask = np.uint64(top + 1), np.uint64(2**bits - 1)
+        return top
+    count, mask = top + np.uint64(1), np.uint64(2**bits - 1)
     while True:
         product = np.uint64(draw()) * count
         low = product & mask
         if low >= count or low >= np.uint64(2**bits) % count:
-            return int(product >> np.uint64(bits))
+            return product >> np.uint64(bits)
 
 
-def _wide_lemire(words: np.ndarray, top: np.uint64) -> int:
+def _wide_lemire(words: np.ndarray, top: np.uint64) -> np.uint64:
     """`_lemire` on 64-bit draws, whose products have 128 bits."""
     if ~top == 0:
-        return int(next_word(words))
+        return next_word(words)
     count = top + np.uint64(1)
     while True:
         word = next_word(words)
         low = np.multiply(word, count)  # Unlike `*`, this wraps without a warning.
         if low >= count or low >= ~top % count:
-            return int(multiply_high(word, count))
+            return multiply_high(word, count)

@@ -1,9 +1,13 @@
 """One draw from each continuous distribution, by the algorithm and in the order that NumPy uses.
 
-Each takes a stream's state as `words`, and refuses bad parameters with NumPy's messages.
+Each takes a stream's state as `words`, and parameters that have passed their checks. Where C gives
+an infinity, these must not raise as Python would.
 """
 
 import math
+import sys
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -12,24 +16,17 @@ from batchsim.compiler.lib.random.bits import next_word, unit
 
 # With both shapes below this, a beta variable is 0 or 1 to within rounding.
 _TINY_SHAPE = 3e-103
+_LARGEST_EXPONENT = math.log(sys.float_info.max)
+
+Draw = Callable[[], Any]
 
 
-def require(holds: object, message: str) -> None:
-    if not holds:
-        raise ValueError(message)
+def exp(x: float) -> float:
+    """Infinity where `math.exp` would raise."""
+    return math.inf if x > _LARGEST_EXPONENT else math.exp(x)
 
 
-def refuse(fails: object, message: str) -> None:
-    """Unlike `require`, this lets a comparison with NaN through, as NumPy does."""
-    if fails:
-        raise ValueError(message)
-
-
-def uniform(words: np.ndarray, low: float, high: float) -> float:
-    width = high - low
-    if not math.isfinite(width):
-        raise OverflowError("high - low range exceeds valid bounds")
-    refuse(width < 0, "high - low < 0")
+def uniform(words: np.ndarray, low: float, width: float) -> float:
     return low + width * unit(words)
 
 
@@ -80,55 +77,61 @@ def standard_exponential(words: np.ndarray) -> float:
 
 
 def exponential(words: np.ndarray, scale: float) -> float:
-    refuse(scale < 0, "scale < 0")
     return scale * standard_exponential(words)
 
 
 def standard_gamma(words: np.ndarray, shape: float) -> float:
-    refuse(shape < 0, "shape < 0")
+    return gamma_from(
+        lambda: unit(words),
+        lambda: standard_exponential(words),
+        lambda: standard_normal(words),
+        shape,
+    )
+
+
+def gamma_from(uniform: Draw, exponential: Draw, normal: Draw, shape: Any) -> Any:
+    """A standard gamma variable, in the precision that `shape` and the three draws share."""
     if shape == 1.0:
-        return standard_exponential(words)
-    if shape > 1.0:
-        return _large_gamma(words, shape)
-    if shape > 0.0:
-        return _small_gamma(words, shape)
-    return shape  # Zero or NaN.
+        return exponential()
+    if shape == 0.0:
+        return shape
+    if shape < 1.0:
+        return _small_gamma(uniform, exponential, shape)
+    return _large_gamma(uniform, normal, shape)
 
 
-def _large_gamma(words: np.ndarray, shape: float) -> float:
+def _large_gamma(uniform: Draw, normal: Draw, shape: Any) -> Any:
     """Marsaglia and Tsang's cubed normal."""
-    d = shape - 1.0 / 3.0
-    c = 1.0 / math.sqrt(9 * d)
+    real, d = type(shape), shape - 1.0 / 3.0
+    c = 1.0 / real(math.sqrt(9 * d))
     while True:
-        x = standard_normal(words)
+        x = normal()
         root = 1.0 + c * x
-        if root > 0.0:
-            v, u = root * root * root, unit(words)
+        if not root <= 0.0:  # A shape of NaN must get through.
+            v, u = root * root * root, uniform()
             if u < 1.0 - 0.0331 * (x * x) * (x * x):
                 return d * v
-            if math.log(u) < 0.5 * x * x + d * (1.0 - v + math.log(v)):
+            if u == 0.0 or real(math.log(u)) < 0.5 * x * x + d * (1.0 - v + real(math.log(v))):
                 return d * v
 
 
-def _small_gamma(words: np.ndarray, shape: float) -> float:
+def _small_gamma(uniform: Draw, exponential: Draw, shape: Any) -> Any:
+    real = type(shape)
     while True:
-        u, room = unit(words), standard_exponential(words)
+        u, room = uniform(), exponential()
         if u > 1.0 - shape:
-            excess = -math.log((1 - u) / shape)
+            excess = -real(math.log((1 - u) / shape))
             u, room = 1.0 - shape + shape * excess, room + excess
-        x = math.pow(u, 1.0 / shape)
+        x = real(math.pow(u, 1.0 / shape))
         if x <= room:
             return x
 
 
 def gamma(words: np.ndarray, shape: float, scale: float) -> float:
-    refuse(scale < 0, "scale < 0")
     return scale * standard_gamma(words, shape)
 
 
 def beta(words: np.ndarray, a: float, b: float) -> float:
-    refuse(a <= 0, "a <= 0")
-    refuse(b <= 0, "b <= 0")
     if a < _TINY_SHAPE and b < _TINY_SHAPE:
         return float((a + b) * unit(words) < a)
     if a <= 1.0 and b <= 1.0:
@@ -150,14 +153,13 @@ def _small_beta(words: np.ndarray, a: float, b: float) -> float:
 
 
 def chisquare(words: np.ndarray, df: float) -> float:
-    refuse(df <= 0, "df <= 0")
     return 2.0 * standard_gamma(words, df / 2.0)
 
 
 def standard_t(words: np.ndarray, df: float) -> float:
-    refuse(df <= 0, "df <= 0")
     normal = standard_normal(words)
-    return math.sqrt(df / 2) * normal / math.sqrt(standard_gamma(words, df / 2))
+    top, bottom = math.sqrt(df / 2) * normal, math.sqrt(standard_gamma(words, df / 2))
+    return top / bottom if bottom else top * math.inf
 
 
 def standard_cauchy(words: np.ndarray) -> float:
@@ -165,17 +167,19 @@ def standard_cauchy(words: np.ndarray) -> float:
 
 
 def pareto(words: np.ndarray, a: float) -> float:
-    refuse(a <= 0, "a <= 0")
-    return math.expm1(standard_exponential(words) / a)
+    exponent = standard_exponential(words) / a
+    return math.inf if exponent > _LARGEST_EXPONENT else math.expm1(exponent)
 
 
 def weibull(words: np.ndarray, a: float) -> float:
-    refuse(a < 0, "a < 0")
-    return 0.0 if a == 0.0 else math.pow(standard_exponential(words), 1.0 / a)
+    if a == 0.0:
+        return 0.0
+    x = standard_exponential(words)
+    overflows = a < 0.01 and x > 1.0 and math.log(x) / a > _LARGEST_EXPONENT
+    return math.inf if overflows else math.pow(x, 1.0 / a)
 
 
 def rayleigh(words: np.ndarray, scale: float) -> float:
-    refuse(scale < 0, "scale < 0")
     return scale * math.sqrt(2.0 * standard_exponential(words))
 
 
@@ -187,26 +191,20 @@ def _above_zero(words: np.ndarray) -> float:
 
 
 def laplace(words: np.ndarray, loc: float, scale: float) -> float:
-    refuse(scale < 0, "scale < 0")
     u = _above_zero(words)
     return loc - scale * math.log(2.0 - u - u) if u >= 0.5 else loc + scale * math.log(u + u)
 
 
 def logistic(words: np.ndarray, loc: float, scale: float) -> float:
-    refuse(scale < 0, "scale < 0")
     u = _above_zero(words)
     return loc + scale * math.log(u / (1.0 - u))
 
 
 def gumbel(words: np.ndarray, loc: float, scale: float) -> float:
-    refuse(scale < 0, "scale < 0")
     return loc - scale * math.log(-math.log(1.0 - _above_zero(words)))
 
 
 def triangular(words: np.ndarray, left: float, mode: float, right: float) -> float:
-    refuse(left > mode, "left > mode")
-    refuse(mode > right, "mode > right")
-    refuse(left == right, "left == right")
     base, u = right - left, unit(words)
     if u <= (mode - left) / base:
         return left + math.sqrt(u * ((mode - left) * base))
@@ -215,7 +213,8 @@ def triangular(words: np.ndarray, left: float, mode: float, right: float) -> flo
 
 def dirichlet(words: np.ndarray, alpha: np.ndarray, out: np.ndarray) -> None:
     """Fill `out`, which starts as zeros."""
-    refuse(np.any(alpha < 0), "alpha < 0")
+    if not len(alpha):
+        return
     if alpha.max() < 0.1:  # Gammas could all underflow to zero.
         _break_stick(words, alpha, out)
         return
@@ -223,7 +222,7 @@ def dirichlet(words: np.ndarray, alpha: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(alpha)):
         out[i] = standard_gamma(words, float(alpha[i]))
         total += float(out[i])
-    out *= 1.0 / total
+    out *= 1.0 / total if total else math.inf
 
 
 def _break_stick(words: np.ndarray, alpha: np.ndarray, out: np.ndarray) -> None:

@@ -1,25 +1,56 @@
-"""From single draws to arrays: `size`, and parameters that broadcast."""
+"""From single draws to arrays: `size`, `out`, and parameters that broadcast."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from batchsim.compiler.lib.random.parameters import require
+
 Size = int | tuple[int, ...] | None
 
 
-def draws(one: Callable[..., object], size: Size, dtype: DTypeLike, *parameters: ArrayLike) -> Any:
+def draws(
+    one: Callable[..., object],
+    size: Size,
+    dtype: DTypeLike,
+    *parameters: ArrayLike,
+    out: np.ndarray | None = None,
+) -> Any:
     """`one(*parameters)`, or an array of such draws if there is a size or an array among them."""
     shapes = [np.shape(parameter) for parameter in parameters]
-    if size is None and all(shape == () for shape in shapes):
+    if out is not None:
+        target = _checked_output(out, size, dtype, any_order=not parameters)
+    elif size is None and all(shape == () for shape in shapes):
         return one(*parameters)
-    out = np.empty(np.broadcast_shapes(*shapes) if size is None else size, dtype)
-    flat = out.reshape(-1)
-    columns = [_column(parameter, out.shape) for parameter in parameters]
+    else:
+        out = target = np.empty(np.broadcast_shapes(*shapes) if size is None else size, dtype)
+    flat = target.reshape(-1)
+    columns = [_column(parameter, target.shape) for parameter in parameters]
     for i in range(len(flat)):
         flat[i] = one(*[column if np.ndim(column) == 0 else column[i] for column in columns])
     return out
+
+
+def is_contiguous(array: np.ndarray) -> bool:
+    return array.flags.c_contiguous
+
+
+def in_memory_order(array: np.ndarray) -> np.ndarray:
+    """The array, or its transpose if it has Fortran's order."""
+    return array.T if not is_contiguous(array) and is_contiguous(array.T) else array
+
+
+def _checked_output(out: np.ndarray, size: Size, dtype: DTypeLike, any_order: bool) -> np.ndarray:
+    """A contiguous view of `out`, to be filled from its start."""
+    target = in_memory_order(out) if any_order else out
+    require(is_contiguous(target), "Supplied output array must be contiguous")
+    if out.dtype != dtype:
+        raise TypeError("Supplied output array has the wrong type")
+    require(size is None or shape_of(size) == out.shape, "size must match out.shape")
+    return target
 
 
 def _column(parameter: ArrayLike, shape: tuple[int, ...]) -> Any:
@@ -29,17 +60,7 @@ def _column(parameter: ArrayLike, shape: tuple[int, ...]) -> Any:
     return np.broadcast_to(np.asarray(parameter), shape).reshape(-1)
 
 
-def rows(
-    fill: Callable[[np.ndarray], None], size: Size, length: int, dtype: DTypeLike
-) -> np.ndarray:
-    """An array of draws that are vectors of this length. `fill` writes each into a row of zeros."""
-    out = np.zeros((*shape_of(size), length), dtype)
-    for row in out.reshape(-1, length):
-        fill(row)
-    return out
-
-
 def shape_of(size: Any) -> tuple[int, ...]:
     if size is None:
         return ()
-    return (size,) if np.ndim(size) == 0 else tuple(size)
+    return tuple([operator.index(length) for length in ((size,) if np.ndim(size) == 0 else size)])

@@ -6,6 +6,7 @@ from numba.np.random import _constants as tables
 NORMAL = tables.ki_double, tables.wi_double, tables.fi_double
 NORMAL_32 = tables.ki_float, tables.wi_float, tables.fi_float
 EXPONENTIAL = tables.ke_double, tables.we_double, tables.fe_double
+EXPONENTIAL_32 = tables.ke_float, tables.we_float, tables.fe_float
 
 # Where the tail begins.
 NORMAL_TAIL, NORMAL_TAIL_INVERSE = tables.ziggurat_nor_r, tables.ziggurat_nor_inv_r
