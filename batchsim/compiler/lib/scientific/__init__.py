@@ -1,0 +1,1 @@
+"""NumPy's more specialised functions. Importing this registers them."""
