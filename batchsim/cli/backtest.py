@@ -10,6 +10,7 @@ from batchsim.cli.options import add_pairs, whole
 from batchsim.cli.outputs import check_outputs
 from batchsim.cli.price_options import add_price_options, prices_from
 from batchsim.learn.policy import Policy, load_policy
+from batchsim.support.files import check_ending
 from batchsim.support.plots import check_plot
 from batchsim.support.text import printable
 from batchsim.trading.backtesting import Report, backtest, baselines
@@ -30,7 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("policy", nargs="?", help="a file saved by `batchsim train`; else only the baselines run")
     add("--weights", metavar="FILE", help="in place of a policy: weights by date and symbol")
-    add("--prices", nargs="+", required=True, metavar="FILE", help="price files, or a folder")
+    add(
+        "--prices",
+        nargs="+",
+        action="extend",
+        required=True,
+        metavar="FILE",
+        help="price files, or a folder",
+    )
     add("--start", metavar="DATE", help="the first date (default: the first after training)")
     add("--end", metavar="DATE", help="the last date (default: the last there is)")
     add_pairs(parser, "--option", "an option of Trading-v0 (default: as in training)")
@@ -133,3 +141,5 @@ def _check_files(args: argparse.Namespace) -> None:
     check_outputs(
         [args.plot, args.fills], [*args.prices, args.policy, args.weights, args.benchmark]
     )
+    if args.fills:
+        check_ending(args.fills, "a CSV table", (".csv", ".txt"))

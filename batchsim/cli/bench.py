@@ -14,6 +14,7 @@ from batchsim.cli.options import add_pairs
 from batchsim.cli.outputs import check_outputs
 from batchsim.engine.protocol import MODES
 from batchsim.support import checks
+from batchsim.support.files import check_ending
 from batchsim.support.plots import check_plot
 from batchsim.support.text import printable
 from batchsim.tasks import find_task
@@ -89,12 +90,16 @@ def _count(flag: str, item: str) -> int:
 
 def _check_outputs(args: argparse.Namespace) -> None:
     check_outputs([args.json, args.plot], [args.load], args.tasks, dict(args.option))
+    if args.json:
+        check_ending(args.json, "JSON", (".json", ".txt"))
     if args.plot:
         check_plot(args.plot)
 
 
 def _plan_fields(args: argparse.Namespace) -> dict[str, Any]:
     options = {name: value for name in _OF_MAKE if (value := getattr(args, name)) is not None}
+    if twice := options.keys() & dict(args.option):
+        raise ValueError(f"{min(twice)} is given twice: by its own flag, and as an --option")
     options |= dict(args.option)
     for name, flag in (("num_envs", "--lanes"), ("num_threads", "--threads"), ("task", "TASK")):
         if name in options:
@@ -108,6 +113,10 @@ def _plan_fields(args: argparse.Namespace) -> dict[str, Any]:
     fields["threads"] = list(dict.fromkeys(threads)) or [None]
     if peers := _items(args.peers):
         checks.known_names("peer", peers, ["none", *PEERS])
+        if "none" in peers and len(peers) > 1:
+            raise ValueError("--peers takes none, or some names, but not both")
+        if peers == ["none"] and args.timeout is not None:
+            raise ValueError("--timeout is for the peers, and --peers none leaves them out")
         fields["peers"] = [name for name in peers if name != "none"]
     for name in ("seconds", "timeout"):
         if (seconds := getattr(args, name)) is not None:
@@ -120,6 +129,8 @@ def _measure(args: argparse.Namespace) -> Results:
 
     plan = BenchPlan(**_plan_fields(args))
     seeds = checks.integer("--seeds", 5 if args.seeds is None else args.seeds, 1, 1000)
+    if args.seeds is not None and not args.train:
+        raise ValueError("--seeds needs --train")
     extras = bool(args.rollouts) + 2 * bool(args.train) + 2 * bool(args.throughput)
     if extras and plan.options:
         raise ValueError(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.cli.options import add_task, env_for, names_task
+from batchsim.cli.options import add_ignore, add_task, as_asked, env_for, names_task
 from batchsim.learn.policy import load_policy
 from batchsim.learn.rollout import Evaluation, evaluate
 from batchsim.support import checks
@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="AGENT",
         help="whom the policy acts for; by default each",
     )
+    add_ignore(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -43,9 +44,12 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError("--seat needs --opponent: a policy's file, or `random`")
     policy = load_policy(args.policy)
     env = env_for(policy, args, min(episodes, _MAX_LANES))
+    policy = as_asked(policy, args)
     if args.opponent is None:
         return _report(evaluate(policy, env, episodes, args.seed))
-    opponent: Any = args.opponent if args.opponent == "random" else load_policy(args.opponent)
+    opponent: Any = (
+        args.opponent if args.opponent == "random" else as_asked(load_policy(args.opponent), args)
+    )
     seats = range(env.agents.count if env.agents else 1) if args.seat is None else [args.seat]
     for seat in seats:
         _report(evaluate(policy, env, episodes, args.seed, opponent=opponent, seat=seat), seat)

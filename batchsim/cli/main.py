@@ -46,7 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("BATCHSIM_TRACEBACK"):
             raise
-        _report("error", str(error) or type(error).__name__)
+        notes = getattr(error, "__notes__", ()) if isinstance(error, OSError) else ()
+        _report("error", ". ".join([str(error) or type(error).__name__, *notes]))
         return 1
 
 

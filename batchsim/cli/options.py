@@ -21,11 +21,34 @@ def add_task(parser: argparse.ArgumentParser, **task_argument: Any) -> None:
     add_pairs(parser, "--option", "an option of the task or of make, such as frame_stack=4")
 
 
+class _AddPair(argparse.Action):
+    def __call__(self, parser: Any, args: Any, new: Any, flag: str | None = None) -> None:
+        pairs = getattr(args, self.dest)
+        if dict(pairs).get(new[0], new[1]) != new[1]:
+            parser.error(f"{flag} gives {new[0]} twice")
+        setattr(args, self.dest, [*pairs, new])
+
+
+def add_ignore(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--ignore",
+        action="append",
+        default=[],
+        choices=("masks", "wrappers", "signature"),
+        help="use the policy although this differs from its training; may be repeated",
+    )
+
+
+def as_asked(policy: "Policy", args: argparse.Namespace) -> "Policy":
+    """`policy`, ignoring what `add_ignore`'s flag names."""
+    return policy.ignoring(*args.ignore) if args.ignore else policy
+
+
 def add_pairs(parser: argparse.ArgumentParser, flag: str, summary: str) -> None:
     parser.add_argument(
         flag,
         type=pair,
-        action="append",
+        action=_AddPair,
         default=[],
         metavar="NAME=VALUE",
         help=f"{summary}; may be repeated",

@@ -5,13 +5,15 @@ import os
 import pickle
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from batchsim.cli.options import task_file
-from batchsim.support.files import check_writable
+from batchsim.support.files import atomic_write, check_writable
+from batchsim.support.keeping import has_contents, set_aside
 
 _NEVER_PRICES = (".npz", ".onnx", ".png", ".svg", ".pdf")
 
@@ -50,6 +52,23 @@ def check_outputs(
         if in_prices and _may_be_prices(path):
             raise ValueError(f"{path} would be read as prices next time; save it elsewhere")
         written |= keys
+
+
+@contextmanager
+def default_kept(path: Path, is_default: bool) -> Iterator[Path]:
+    """Gives where to write an output. Under a name that the user did not give, it replaces nothing.
+
+    What was there is set aside once the new file is whole, unless they are the same.
+    """
+    if not (is_default and has_contents(path)):
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        yield (new := Path(folder, path.name))
+        if (contents := new.read_bytes()) != path.read_bytes():
+            set_aside([path])
+            with atomic_write(path) as stream:
+                stream.write(contents)
 
 
 def _may_be_prices(path: Path) -> bool:

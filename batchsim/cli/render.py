@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.cli.options import add_task, env_for, names_task, whole
-from batchsim.cli.outputs import check_outputs
+from batchsim.cli.options import add_ignore, add_task, as_asked, env_for, names_task, whole
+from batchsim.cli.outputs import check_outputs, default_kept
 from batchsim.engine.env import BatchEnv
 from batchsim.learn.policy import Policy, load_policy
 from batchsim.learn.rollout import RandomPlay
@@ -22,6 +22,7 @@ from batchsim.support.text import printable
 from batchsim.tasks import make
 
 _MAX_LANES, _MAX_STEPS, _EPISODE_STEPS = 64, 100_000, 1000
+_USUAL_NAME = "batchsim.gif"
 _SHORTEST_FRAME_MS = 20  # Viewers slow anything quicker down.
 
 
@@ -30,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "policy", help="a file saved by `batchsim train`; or a task, to act at random"
     )
     add_task(parser, nargs="?")
-    parser.add_argument("--out", default="batchsim.gif", metavar="FILE", help="default %(default)s")
+    parser.add_argument("--out", metavar="FILE", help=f"default {_USUAL_NAME}")
     parser.add_argument("--lanes", type=int, default=1, metavar="N", help="side by side; default 1")
     parser.add_argument(
         "--steps",
@@ -39,21 +40,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"default: until each lane has ended an episode, or {_EPISODE_STEPS:,}",
     )
     parser.add_argument("--seed", type=int, default=0, help="default 0")
+    add_ignore(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     lanes = checks.integer("--lanes", args.lanes, 1, _MAX_LANES)
     seed, one_episode = checks.integer("--seed", args.seed, 0), args.steps is None
     steps = _EPISODE_STEPS if one_episode else checks.integer("--steps", args.steps, 1, _MAX_STEPS)
-    if not args.out.lower().endswith(".gif"):
-        raise ValueError(f"--out must end in .gif, not {args.out!r}")
+    out = _USUAL_NAME if args.out is None else args.out
+    if not out.lower().endswith(".gif"):
+        raise ValueError(f"--out must end in .gif, not {out!r}")
+    if taken := dict(args.option).keys() & {"num_envs", "autoreset_mode"}:
+        raise ValueError(f"--option cannot set {min(taken)}; --lanes and --steps decide that")
     policy = None if names_task(args.policy) and not args.task else load_policy(args.policy)
     options = (policy.options if policy else {}) | dict(args.option)
-    check_outputs([Path(args.out)], [args.policy], [args.task or args.policy], options)
+    check_outputs([Path(out)], [args.policy], [args.task or args.policy], options)
     images = require("PIL.Image", "plot", "Saving a GIF")
     env, act = _player(args, policy, lanes, seed, "disabled" if one_episode else "next_step")
 
-    with atomic_write(args.out) as stream:
+    with default_kept(Path(out), args.out is None) as path, atomic_write(path) as stream:
         frames = islice(_frames(env, act, seed), steps + 1)
         first = images.fromarray(next(frames))
         # Pillow keeps every frame, at a byte a pixel, and at times a second copy.
@@ -61,7 +66,7 @@ def run(args: argparse.Namespace) -> None:
         rest = [images.fromarray(f).quantize(method=images.Quantize.FASTOCTREE) for f in frames]
         duration = max(round(1000 / env.metadata["render_fps"], -1), _SHORTEST_FRAME_MS)
         first.save(stream, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)
-    print(f"saved {len(rest):,} steps of {printable(env.task.name)} to {printable(args.out)}")
+    print(f"saved {len(rest):,} steps of {printable(env.task.name)} to {printable(out)}")
 
 
 def _player(
@@ -69,10 +74,13 @@ def _player(
 ) -> tuple[BatchEnv, Callable[[Any, Any], Any]]:
     """The env, and what chooses its actions from the observations and any masks."""
     if policy is None:
+        if args.ignore:
+            raise ValueError("--ignore needs a policy")
         options: dict[str, Any] = dict(args.option, autoreset_mode=mode)
         env = make(args.policy, lanes, **options)
         return env, RandomPlay(env, np.random.default_rng(seed))
     env = env_for(policy, args, lanes, autoreset_mode=mode)
+    policy = as_asked(policy, args)
     policy.check_env(env)
     return env, policy
 

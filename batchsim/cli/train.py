@@ -4,19 +4,21 @@ import argparse
 import math
 import statistics
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from batchsim.cli import train_prices
 from batchsim.cli.options import add_pairs, add_task, pair, whole
-from batchsim.cli.train_files import RunFiles, files_for, note_replaced
+from batchsim.cli.train_files import RunFiles, files_for
 from batchsim.learn.ppo import PPO, PPOSettings
 from batchsim.learn.train import arguments
 from batchsim.learn.train.checkpoint import load_checkpoint
 from batchsim.learn.train.loop import train
 from batchsim.learn.train.plan import RunPlan, make_plan
 from batchsim.learn.train.run import Run
+from batchsim.learn.train.saving import NotWritten
 from batchsim.learn.train.sweeps import MAX_TRIALS, Sweep, SweepJob, Trial, Trials, jobs_of
 from batchsim.support import checks
 from batchsim.support.signals import StopSignals
@@ -31,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_pairs(parser, "--set", "a PPO setting, such as learning_rate=1e-3 or hidden=64,64")
     add("--target", type=float, metavar="RETURN", help="stop once the policy earns this")
     add("--steps", type=whole, metavar="N", help="stop after this many steps")
-    add("--seed", type=int, default=0, help="the first seed (default 0)")
+    add("--seed", type=int, help="the first seed (default 0, or that of the run to resume)")
     add("--seeds", type=int, default=1, metavar="N", help="train N times, on successive seeds")
     add_pairs(parser, "--grid", "a setting's or an option's values to try, such as gamma=0.9,0.99")
     add("--threads", type=int, metavar="N", help="use at most N cores in all (default: every one)")
@@ -58,7 +60,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    seeds = range(args.seed, args.seed + checks.integer("--seeds", args.seeds, 1, MAX_TRIALS))
+    first = args.seed or 0
+    seeds = range(first, first + checks.integer("--seeds", args.seeds, 1, MAX_TRIALS))
     for flag, count in (("--threads", args.threads), ("--steps", args.steps)):
         if count is not None:
             checks.integer(flag, count)
@@ -70,8 +73,6 @@ def run(args: argparse.Namespace) -> None:
     split = train_prices.prepare(args, load_checkpoint(resumed, PPO) if resumed else None)
     work = _SavedSweep(args, seeds, grid, files, split)
 
-    for job in work.jobs:
-        note_replaced(files[job.name])
     trials = work.only_run() if len(work.jobs) == 1 else work.all_runs()
 
     for job, trial in ((work.jobs[index], work.finished[index]) for index in sorted(work.finished)):
@@ -114,18 +115,28 @@ class _SavedSweep(Sweep):
         args, files = self._args, self._files[job.name]
         given = _keywords(args, self.task, job.point)
         given["task_options"] |= self._split.options if self._split else {}
-        given |= {"seed": job.seed, "target_return": args.target, "total_steps": args.steps}
+        seed = job.seed if len(self.jobs) > 1 else args.seed
+        given |= {"seed": seed, "target_return": args.target, "total_steps": args.steps}
         given |= {"checkpoint": files.checkpoint, "log_dir": files.log_dir, "num_threads": threads}
         saved = load_checkpoint(files.resumed, PPO) if files.resumed else None
-        plan = make_plan(PPO, self.task, given, saved)
+        plan = replace(make_plan(PPO, self.task, given, saved), results=files.results)
         return replace(plan, notes=plan.notes | self._split.notes) if self._split else plan
 
     def train(self, job: SweepJob, plan: RunPlan) -> Run:
-        result, files = train(plan), self._files[job.name]
+        try:
+            result = train(plan)
+        except NotWritten as error:
+            with suppress(OSError):
+                self._save(job, error.run)
+            raise
+        self._save(job, result)
+        return result
+
+    def _save(self, job: SweepJob, result: Run) -> None:
+        files = self._files[job.name]
         result.policy.save(files.policy)
         if files.best:
             result.best_policy.save(files.best)
-        return result
 
     def only_run(self) -> Trials:
         (job,) = self.jobs
@@ -145,7 +156,13 @@ class _SavedSweep(Sweep):
 def _grid(args: argparse.Namespace) -> dict[str, list[Any]]:
     grid = {}
     for name, values in args.grid:
-        if name in grid or name in dict(args.set + args.option):
+        whose, _, bare = name.rpartition(".")
+        fixed = {"set": args.set, "option": args.option}.get(whose, args.set + args.option)
+        if bare == "num_threads":
+            raise ValueError("--grid cannot set num_threads, which changes no result")
+        if bare in dict(fixed) or any(
+            other in (name, bare) or other.endswith(f".{name}") for other in grid
+        ):
             raise ValueError(f"{name} is given twice; list all its values in one --grid")
         if isinstance(values, str):  # Not one literal: `none,typical`.
             values = [pair(f"{name}={value}")[1] for value in values.split(",")]
@@ -176,6 +193,8 @@ def _keywords(args: argparse.Namespace, task: Any, point: Mapping[str, Any]) -> 
     if misplaced := others.keys() & dict(args.option).keys() & {*names} - {"num_envs"}:
         name = min(misplaced)
         raise ValueError(f"{task.name} has no option {name}. For PPO's, write --set {name}=...")
+    if others.keys() & settings:
+        raise ValueError(f"{min(others.keys() & settings)} is given twice: keep it in --set")
     settings = others | settings
     if isinstance(settings.get("hidden"), int):
         settings["hidden"] = (settings["hidden"],)
@@ -196,6 +215,6 @@ def _outcome(trial: Trial, target: float | None) -> str:
 
 
 def _summarise(trials: Trials, target: float | None) -> None:
-    seconds = statistics.median(trial.seconds for trial in trials if trial.error is None)
+    seconds = statistics.median(trial.seconds for trial in trials if trial.policy)
     reached = f"{sum(trial.reached for trial in trials)} of {len(trials)} reached the target; "
     print(f"\n{trials.table()}\n{'' if target is None else reached}median time {seconds:.3g} s")

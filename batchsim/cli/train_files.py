@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,12 +9,10 @@ from batchsim.cli.options import task_file
 from batchsim.cli.outputs import check_outputs
 from batchsim.learn.ppo import PPO, PPOSettings
 from batchsim.learn.train.checkpoint import load_checkpoint
-from batchsim.learn.train.plan import LOG_TABLE
-from batchsim.learn.train.saving import holds_other_work
+from batchsim.learn.train.plan import LOG_TABLE, check_place
 from batchsim.learn.train.sweeps import SweepJob
 from batchsim.support.files import check_writable
 from batchsim.support.plots import check_plot
-from batchsim.support.text import printable
 
 
 class RunFiles(NamedTuple):
@@ -26,6 +23,11 @@ class RunFiles(NamedTuple):
     best: Path | None
     log_dir: Path | None
     resumed: Path | None
+
+    @property
+    def results(self) -> tuple[Path, ...]:
+        """Those that belong with the checkpoint, whichever run saved them."""
+        return self.policy, self.best or _beside(self.policy, "best")
 
 
 def files_for(args: argparse.Namespace, jobs: list[SweepJob]) -> dict[str, RunFiles]:
@@ -79,6 +81,9 @@ def files_for(args: argparse.Namespace, jobs: list[SweepJob]) -> dict[str, RunFi
     )
     options = (stored | dict(args.option) | _options_in(point) for point in points)
     check_outputs([*outputs, args.plot], inputs, [args.task], *options)
+    for each in files:
+        for path in filter(None, (each.policy, each.best)):
+            check_place(path, "policy")
     if args.plot:
         check_plot(args.plot)
     return {job.name: each for job, each in zip(jobs, files, strict=True)}
@@ -93,14 +98,3 @@ def _options_in(point: dict[str, Any]) -> dict[str, Any]:
 
 def _beside(policy: Path, kind: str) -> Path:
     return policy.with_stem(f"{policy.stem}.{kind}")
-
-
-def note_replaced(files: RunFiles) -> None:
-    """Say which existing files the run will replace, unless the run that it resumes saved them."""
-    old = [path for path in (files.policy, files.checkpoint, files.best) if path and path.is_file()]
-    resumed = load_checkpoint(files.resumed, PPO) if files.resumed else None
-    ours = files.checkpoint if files.checkpoint in old else None
-    if old and (ours is None or holds_other_work(ours, resumed)):
-        advice = "" if files.resumed else "; --resume goes on from a checkpoint"
-        note = f"this run replaces {' and '.join(map(str, old))}{advice}"
-        print(f"batchsim: note: {printable(note)}", file=sys.stderr)

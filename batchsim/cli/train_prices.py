@@ -42,7 +42,7 @@ class PriceSplit:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("Trading-v0 on real prices").add_argument
-    add("--prices", nargs="+", metavar="FILE", help="price files, or a folder")
+    add("--prices", nargs="+", action="extend", metavar="FILE", help="price files, or a folder")
     add("--split", metavar="DATE", help="train before it, test from it (default: the last fifth)")
     add("--gap", type=int, metavar="BARS", help="left out between the two (default 0)")
     add_price_options(parser)
@@ -54,12 +54,14 @@ def prepare(args: argparse.Namespace, saved: Checkpoint | None) -> PriceSplit | 
     The loader's flags, the split and the gap default to those of the run to resume.
     """
     if args.prices is None:
-        if args.split is not None or args.gap:
+        if args.split is not None or args.gap is not None:
             raise ValueError("--split and --gap need --prices")
+        if given := [*loading_flags(args), *["symbols"] * bool(args.symbols)]:
+            raise ValueError(f"--{given[0].replace('_', '-')} needs --prices")
         return None
     if args.task != "Trading-v0":
         raise ValueError(f"--prices is for Trading-v0, not {args.task}")
-    if dict(args.option).keys() & {"prices", "window"}:
+    if {name.removeprefix("option.") for name, _ in args.option + args.grid} & {"prices", "window"}:
         raise ValueError("--prices and --split set the prices and the window; drop that --option")
     trained = saved.policy if saved else None
     prices = prices_from(args.prices, args, trained)

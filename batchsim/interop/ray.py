@@ -7,6 +7,7 @@ dies.
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -47,7 +48,8 @@ def collect(
     count = wanted or _cpus(ray)
     split = ShardedRollout(env, policy, steps, [infos] if isinstance(infos, str) else list(infos))
     parts = split.shards(min(count, env.num_envs))
-    pieces = dict(_map(ray, run_shard, split.job(), parts, [1] * len(parts)))
+    results = _map(ray, run_shard, split.job(), parts, [1] * len(parts))
+    pieces = {index: result() for index, result in results}
     return split.join([pieces[index] for index in range(len(parts))])
 
 
@@ -68,8 +70,11 @@ def sweep(
 
     def execute() -> None:
         items = list(zip(work.jobs, threads, strict=True))
-        for index, trial in _map(ray, _train, (work.task, arguments), items, threads):
-            work.finished[index] = trial
+        for index, result in _map(ray, _train, (work.task, arguments), items, threads):
+            try:
+                work.finished[index] = result()
+            except ray.exceptions.RayError as error:  # Its worker died at every try.
+                work.finished[index] = work.jobs[index].failed(error)
             work.draw()
 
     return work.gather(execute, progress)
@@ -89,8 +94,10 @@ def _require_cluster(ray: Any) -> None:
 
 def _map(
     ray: Any, function: Callable[..., Any], shared: Any, items: Sequence[Any], cpus: Sequence[int]
-) -> Iterator[tuple[int, Any]]:
-    """Each item's index and `function(shared, item)`, as they finish. Each takes its `cpus`.
+) -> Iterator[tuple[int, Callable[[], Any]]]:
+    """As each item finishes: its index, and what fetches `function(shared, item)` or its error.
+
+    Each takes its `cpus`.
 
     Values travel as bytes: Ray would make their arrays read-only, which kernels do not take.
     Little is submitted ahead, so that a failure leaves little running. It is not cancelled: in
@@ -106,7 +113,11 @@ def _map(
             submit = remote.options(num_cpus=cpus[index]).remote
             pending[submit(function, stored, cloudpickle.dumps(items[index]))] = index
         (finished,), _ = ray.wait(list(pending))
-        yield pending.pop(finished), pickle.loads(ray.get(finished))
+        yield pending.pop(finished), partial(_fetch, ray, finished)
+
+
+def _fetch(ray: Any, reference: Any) -> Any:
+    return pickle.loads(ray.get(reference))
 
 
 def _cpus(ray: Any) -> int:

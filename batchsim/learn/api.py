@@ -14,7 +14,7 @@ Callback = Callable[[Run], object]
 
 def train_ppo(
     task_or_env: Any,
-    seed: int = 0,
+    seed: int | None = None,
     target_return: float | None = None,
     total_steps: int | None = None,
     callback: Callback | None = None,
@@ -30,13 +30,15 @@ def train_ppo(
     """Train a policy until it earns `target_return`, or has taken `total_steps` steps.
 
     task_or_env: anything that `make` takes, a BatchSteppable or a Gymnasium VectorEnv.
+    seed: by default 0, or that of the run to resume.
     callback: `callback(run)` follows each update, and ends the run by returning False.
     resume: a checkpoint or a Run to go on from.
-    checkpoint: a file that is written every minute, and however the run ends.
+    checkpoint: a file that is written every minute, and however the run ends. Another run's
+        is kept as old1-NAME.
     log_dir: a folder for progress.csv and TensorBoard events.
     num_threads: at most this many. The result is the same for any number.
-    task_options: options for `make`. Where the task shares a name with PPO, this must be given,
-        if only as {}, and the keyword is then PPO's.
+    task_options: options for `make`. A keyword whose name the task has too is PPO's if this
+        holds that name or is {}, and is otherwise refused.
     settings: these override the task's preset. Those that `make` or the task knows go to `make`.
     """
     named = {

@@ -12,7 +12,7 @@ import secrets
 import sys
 import time
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -27,6 +27,26 @@ _HEADER = "header.json"
 _MAX_HEADER_BYTES = 16 * 2**20
 # Windows cannot replace a file that anyone has open, and a reader or a virus scanner soon lets go.
 _RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 1.0, 1.0) if sys.platform == "win32" else ()
+_FORMATS = (
+    *(".npz", ".zip", ".npy", ".onnx", ".pt", ".pt2", ".pth", ".safetensors", ".h5", ".hdf5"),
+    *(".keras", ".pb", ".tflite", ".msgpack", ".pkl", ".pickle", ".joblib", ".mat", ".gz", ".tar"),
+    *(".txt", ".json", ".yaml", ".yml", ".toml", ".xml", ".html", ".md", ".py", ".ipynb"),
+    *(".csv", ".tsv", ".parquet", ".feather", ".xls", ".xlsx"),
+    *(".png", ".jpg", ".jpeg", ".gif", ".svg", ".pdf", ".mp4"),
+)
+ARCHIVE = (".npz", ".zip")
+
+
+def check_ending(path: PathLike, what: str, endings: Sequence[str]) -> None:
+    """Refuse a name that promises another format than that of `what`, which has these `endings`."""
+    ending = Path(path).suffix.lower()
+    if ending in _FORMATS and ending not in endings:
+        is_model = ending in (".onnx", ".pt", ".pt2", ".pth") and endings == ARCHIVE
+        advice = ". `batchsim export`, to_onnx and to_torch convert a policy" * is_model
+        raise ValueError(
+            f"{os.fspath(path)} would hold {what}, which is no {ending} file: "
+            f"end its name in {endings[0]}{advice}"
+        )
 
 
 def check_writable(path: PathLike) -> None:
@@ -85,6 +105,7 @@ def save_archive(
     arrays: Mapping[str, np.ndarray],
 ) -> None:
     """Write `meta` (JSON values) and `arrays` as a file of this kind and format version."""
+    check_ending(path, f"a batchsim {kind}", ARCHIVE)
     header = {"kind": kind, "format_version": version, "arrays": list(arrays), "meta": meta}
     with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header))

@@ -1,6 +1,7 @@
 """Calling policies and reading tensors, without importing PyTorch."""
 
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from types import FunctionType
@@ -9,6 +10,13 @@ from typing import Any
 import numpy as np
 
 REQUIRED = inspect.Parameter.empty
+_MASK_NAMES = ("action_mask", "action_masks")  # The second is sb3-contrib's.
+# Names that read as if they would be given the same.
+_NEAR_MISSES = {
+    "action_mask": re.compile(r"ma(sk|ks)|legal|avail(able)?_actions|valid_actions", re.IGNORECASE),
+    "first": re.compile(r"^(firsts|frist|is_first|episode_starts?)$"),
+    "agent": re.compile(r"^(agents|agent_ids?|agent_index|(current_)?player)$"),
+}
 
 
 def as_array(value: Any) -> np.ndarray:
@@ -33,24 +41,54 @@ def policy_caller(policy: Any) -> Callable[..., Any]:
     is_module = torch is not None and isinstance(policy, torch.nn.Module)
     defaults = parameters_of(policy)
     run = _on_tensors(torch, policy) if is_module else policy
-    takes_first, takes_mask = "first" in defaults, "action_mask" in defaults
-    # An `agent` with another default just binds a variable: `lambda seen, agent=agent:
-    # agent(seen)`.
-    takes_agent = any(defaults.get("agent", 0) is each for each in (None, REQUIRED))
-    if not (takes_first or takes_mask or takes_agent):
+    takes_first, mask_name = (
+        "first" in defaults,
+        next(filter(defaults.__contains__, _MASK_NAMES), ""),
+    )
+    takes_agent = _awaits_a_value(defaults.get("agent", 0))
+    missed = _near_misses(defaults)
+    if not (takes_first or mask_name or takes_agent or missed):
         return lambda observations, first, row, masks=None, agents=None: run(observations)
 
     def call(observations: Any, first: Any, row: int, masks: Any = None, agents: Any = None) -> Any:
+        for meant, name in missed.items():
+            if {"first": first, "action_mask": masks, "agent": agents}[meant] is not None:
+                raise TypeError(
+                    f"the policy's parameter {name} would be given nothing. To get the env's "
+                    f"{meant}, name it so; or else pass a function without it"
+                )
         given = {"first": first[row].copy()} if takes_first else {}
-        if takes_mask and masks is not None:
-            given["action_mask"] = masks[row].copy()
-        elif defaults.get("action_mask") is REQUIRED:
+        if mask_name and masks is not None:
+            given[mask_name] = masks[row].copy()
+        elif defaults.get(mask_name) is REQUIRED:
             raise TypeError("the policy needs an action_mask, and this env has shown none")
         if takes_agent and agents is not None:
             given["agent"] = agents[row].copy()
         return run(observations, **given)
 
     return call
+
+
+def wants_masks(policy: Any) -> bool:
+    """Whether it has a parameter for them, or one that seems to be."""
+    defaults = parameters_of(policy)
+    return any(name in defaults for name in _MASK_NAMES) or "action_mask" in _near_misses(defaults)
+
+
+def _awaits_a_value(default: Any) -> bool:
+    """Any other default just binds a variable: `lambda seen, agent=agent: agent(seen)`."""
+    return default is None or default is REQUIRED
+
+
+def _near_misses(defaults: dict[str, Any]) -> dict[str, str]:
+    """For each keyword that the policy lacks, any parameter that was probably meant for it."""
+    taken = {*defaults, *["action_mask"] * ("action_masks" in defaults)}
+    return {
+        meant: name
+        for name in list(defaults)[1:]
+        for meant, pattern in _NEAR_MISSES.items()
+        if meant not in taken and _awaits_a_value(defaults[name]) and pattern.search(name)
+    }
 
 
 def parameters_of(policy: Any) -> dict[str, Any]:

@@ -90,8 +90,18 @@ def test_an_input_is_never_replaced(folder, capsys, line):
     assert contents() == before
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(os.name != "posix", reason="needs links")
-def test_a_file_that_is_no_input_is_replaced(folder):
-    assert main(["train", "outer.py:Paid", "--steps", "1", "--out", "other.gif"]) == 0
-    assert batchsim.load_policy("other.gif").signature["task"] == "Paid"
+@pytest.mark.parametrize(
+    ("line", "name", "needs"),
+    [("render CartPole-v1 --steps 1", "batchsim.gif", "PIL"), ("export p.npz", "p.onnx", "onnx")],
+)
+def test_only_an_output_that_is_named_replaces_a_file(tmp_path, monkeypatch, line, name, needs):
+    pytest.importorskip(needs)
+    monkeypatch.chdir(tmp_path)
+    batchsim.train_ppo("CartPole-v1", total_steps=1).policy.save("p.npz")
+    Path(name).write_text("earlier")
+    assert main(line.split()) == main(line.split()) == 0  # The second gives the same file again.
+    assert Path(f"old1-{name}").read_text() == "earlier"
+    made = Path(name).read_bytes()
+    Path(name).write_text("unwanted")
+    assert main([*line.split(), "--out", name]) == 0
+    assert (Path(name).read_bytes(), len(os.listdir())) == (made, 3)

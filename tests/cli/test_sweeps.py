@@ -49,15 +49,33 @@ def test_a_failed_run_fails_the_command_and_spares_the_others(train):
     assert batchsim.load_policy("p-learning_rate=0.001-seed0.npz")
 
 
-def test_resuming_over_another_run_is_noted(train):
-    for name in "ab":
-        train(f"CartPole-v1 --steps 1 --out {name}.npz")
-    note = "replaces b.npz and b.checkpoint.npz"
-    assert note in train("CartPole-v1 --steps 2000 --resume a.npz --out b.npz").err
-    assert "replaces" not in train("CartPole-v1 --steps 3000 --resume b.npz --out b.npz").err
+def test_another_run_s_files_are_kept_together(train):
+    def files():
+        return {path.name: path.read_bytes() for path in Path().iterdir()}
+
+    train("CartPole-v1 --steps 1 --out a.npz --seed 3")
+    train("CartPole-v1 --steps 1 --out b.npz --best")
+    before = files()
+    assert "old1-b.npz" in train("CartPole-v1 --steps 2000 --resume a.npz --out b.npz").err
+    for name in ("b.npz", "b.checkpoint.npz", "b.best.npz"):
+        assert files()[f"old1-{name}"] == before[name]
+    assert "seed 3: 3,072" in train("CartPole-v1 --steps 3000 --resume --out b.npz").out
+    assert "seed 0: 2,048" in train("CartPole-v1 --steps 2000 --resume --out old1-b.npz").out
+    assert not list(Path().glob("old2*"))
+    assert "has seed 3" in train("CartPole-v1 --resume --out b.npz --seed 0", status=1).err
     assert "overwrite" in train("CartPole-v1 --resume a.npz --out b.npz --best a.npz", status=1).err
     Path("b.checkpoint.npz").unlink()
-    assert "replaces b.npz" in train("CartPole-v1 --steps 2000 --resume a.npz --out b.npz").err
+    assert "old2-b.npz" in train("CartPole-v1 --steps 2000 --resume a.npz --out b.npz").err
+
+
+def test_a_sweep_that_is_run_twice_keeps_the_first_one_s_files(train):
+    def contents():
+        return {path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+    train("CartPole-v1 --steps 1 --seeds 2 --log-dir logs")
+    before = contents()
+    train("CartPole-v1 --steps 2000 --seeds 2 --log-dir logs")
+    assert before < contents()
 
 
 class Arrivals(Clock):

@@ -154,6 +154,16 @@ def test_a_failed_run_does_not_cost_the_others(cluster):
     assert good.steps > 0
 
 
+@pytest.mark.slow
+def test_nor_does_a_run_that_kills_every_worker(cluster, monkeypatch):
+    monkeypatch.setattr("batchsim.interop.ray._RETRIES", 1)
+    with pytest.warns(UserWarning, match="1 of 2 runs failed, first seed 0 .* WorkerCrashedError"):
+        lost, good = sweep(
+            "CartPole-v1", [0, 1], total_steps=1, callback=lambda run: run.seed or os._exit(1)
+        )
+    assert (lost.policy, good.error, good.steps) == (None, None, 1024)
+
+
 WALK = """
 import batchsim
 from gymnasium.spaces import Box, Discrete

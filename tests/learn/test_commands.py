@@ -77,6 +77,23 @@ def test_a_task_in_a_file(command):
         ("train CartPole-v1 --plot p.txt", "plot file ending"),
         ("train CartPole-v1 --resume", "No such file"),
         ("train CartPole-v1 --option seed=3", "--option cannot set seed"),
+        ("train CartPole-v1 --out p.onnx", "batchsim export"),
+        ("train CartPole-v1 --best p.pt", "no .pt file"),
+        ("train CartPole-v1 --option gamma=0.1", "write --set gamma="),
+        ("train CartPole-v1 --gap 0", "need --prices"),
+        ("train CartPole-v1 --no-dayfirst", "--dayfirst needs --prices"),
+        ("train CartPole-v1 --symbols A", "--symbols needs --prices"),
+        ("train CartPole-v1 --set gamma=0.5 --grid set.gamma=0.1,0.2", "twice"),
+        ("train CartPole-v1 --grid gamma=0.5 --grid set.gamma=0.1,0.2", "twice"),
+        ("train CartPole-v1 --set num_envs=4 --option num_envs=8", "twice"),
+        ("train CartPole-v1 --grid num_threads=1,2", "changes no result"),
+        ("render CartPole-v1 --option num_envs=4", "--lanes"),
+        ("render CartPole-v1 --ignore masks", "needs a policy"),
+        ("bench CartPole-v1 --seeds 3", "needs --train"),
+        ("bench CartPole-v1 --peers none --timeout 3", "--timeout"),
+        ("bench CartPole-v1 --stack 2 --option frame_stack=3", "twice"),
+        ("bench CartPole-v1 --json results.csv", "no .csv file"),
+        ("backtest p.npz --prices p.csv --fills fills.xlsx", "no .xlsx file"),
         ("eval missing.npz", "No such file"),
         ("eval CartPole-v1", "takes a policy file"),
     ],
@@ -94,17 +111,19 @@ def test_train_never_saves_over_its_own_files(command):
     assert Path("toys.py").read_text() == source
     for plot in ("p.png", "p.checkpoint.png"):
         assert "overwrite" in command(f"train CartPole-v1 --out p.png --plot {plot}", status=1)
-    command("train CartPole-v1 --steps 1 --out p.gif")
+    command("train CartPole-v1 --steps 1 --out p.npz")
+    assert "overwrite" in command(
+        "train CartPole-v1 --resume p.npz --out p.checkpoint.npz", status=1
+    )
+    Path("p.npz").rename("p.gif")
     assert "overwrite" in command("render p.gif --out p.gif", status=1)
-    line = "train CartPole-v1 --resume p.gif --out p.checkpoint.gif"
-    assert "overwrite" in command(line, status=1)
-
-
-def test_replacing_a_run_is_noted(command, capsys):
-    for flags, noted in (("", False), ("", True), ("--resume", False)):
-        assert main(f"train CartPole-v1 --steps 1e1 --out p.npz {flags}".split()) == 0
-        assert ("replaces p.npz and p.checkpoint.npz" in capsys.readouterr().err) == noted
 
 
 def test_a_run_too_short_for_an_episode_says_so(command):
     assert "too few for an episode to end" in command("train Pendulum-v1 --steps 1")
+
+
+def test_a_setting_cannot_have_two_values(capsys):
+    with pytest.raises(SystemExit):
+        main(["train", "CartPole-v1", "--set", "gamma=0.5", "--set", "gamma=0.9"])
+    assert "--set gives gamma twice" in capsys.readouterr().err

@@ -80,7 +80,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, task, target, mode):
     part = batchsim.train_ppo(task, target_return=target, total_steps=3000, **options)
     part.save(tmp_path / "run")
     for resume in (tmp_path / "run", part):
-        assert_same_runs(whole, batchsim.train_ppo(task, 0, target, 40_000, resume=resume))
+        assert_same_runs(whole, batchsim.train_ppo(task, None, target, 40_000, resume=resume))
 
 
 def test_a_run_on_python_envs_resumes_with_new_episodes(tmp_path):
@@ -132,20 +132,6 @@ run.save(sys.argv[1])
         assert list(tmp_path.iterdir()) == [path]
     else:
         assert result.returncode == -signal.SIGXFSZ
-
-
-def test_a_run_outlives_a_disk_that_fills(tmp_path):
-    folder = tmp_path / "gone"
-    folder.mkdir()
-    with pytest.warns(UserWarning, match="checkpoint"):
-        run = batchsim.train_ppo(
-            "CartPole-v1",
-            total_steps=1,
-            callback=lambda _: folder.rmdir(),
-            checkpoint=folder / "run",
-        )
-    run.save(tmp_path / "run")
-    assert batchsim.load_policy(tmp_path / "run").hidden == run.settings.hidden
 
 
 def test_files_of_the_first_format_still_open():

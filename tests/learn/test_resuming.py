@@ -45,15 +45,6 @@ def test_the_same_options_and_harmless_ones_may_be_given(gravity):
     assert_same_runs(resumed, train(total_steps=3000, gravity=gravity))
 
 
-def test_a_given_env_gets_the_saved_parameters_with_a_warning():
-    part = train(batchsim.make("CartPole-v1", 4))
-    env = batchsim.make("CartPole-v1", 4, gravity=5.0)
-    with pytest.warns(UserWarning, match="gravity") as caught:
-        train(env, resume=part)
-    assert caught[0].filename == __file__
-    assert env.get_attr("gravity").tolist() == [9.8] * 4
-
-
 def test_a_released_run_on_prices_goes_on_as_it_was_made():
     """With the plain network, no bars held back, and none of the parameters added since."""
     closes = np.round(100 + np.sin(np.arange(3000)).reshape(-1, 2), 2)

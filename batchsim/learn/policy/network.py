@@ -40,6 +40,7 @@ class PolicyNetwork:
     weights: np.ndarray
     scaling: np.ndarray
     """(3, features): an input is clip((number - scaling[0]) * scaling[1], ±scaling[2])."""
+    masked = False  # A field of `Policy`.
 
     def __post_init__(self) -> None:
         """Machine code keeps the addresses of these arrays, and a view cannot be resized."""
@@ -76,6 +77,14 @@ class PolicyNetwork:
         if not self.spaces.discrete:
             raise ValueError("this policy's actions are a Box, so it cannot obey an action mask")
         return int(self.inputs.items * self.actor.network.outputs)
+
+    def check_mask(self, mask: object) -> None:
+        if mask is None and self.masked:
+            raise ValueError(
+                "this policy was trained with action masks, and has been given none. Call it as "
+                'policy(observations, info["action_mask"]), on an env that has them; '
+                'policy.ignoring("masks") takes every action as legal'
+            )
 
     def frozen(self) -> Self:
         """A copy that further training leaves alone."""

@@ -9,7 +9,7 @@ from batchsim._version import __version__
 from batchsim.learn.nn.graph import Operand, Tensor
 from batchsim.learn.policy.network import PolicyNetwork
 from batchsim.support.extras import require
-from batchsim.support.files import PathLike, atomic_write
+from batchsim.support.files import PathLike, atomic_write, check_ending
 
 _OPSET, _IR_VERSION, _FORMAT = 18, 8, 1
 _MASK, _ACTIONS = "action_mask", "actions"
@@ -19,6 +19,7 @@ def save_onnx(
     path: PathLike, network: PolicyNetwork, masked: bool, properties: Mapping[str, str]
 ) -> None:
     """The model takes an action mask if it is `masked`. `properties` become its metadata."""
+    check_ending(path, "an ONNX model", (".onnx", ".pb"))
     onnx = require("onnx", "export", "Exporting to ONNX")
     helper, spaces, mask = onnx.helper, network.spaces, _MASK if masked else None
 

@@ -158,6 +158,7 @@ class BoundPlayer:
         self._spaces, self.parts, self.actions, self.extras = spaces, parts, actions, extras
         self.masks: Any = masks
         row_shape = actions.shape[1 : actions.ndim - spaces.low.ndim]
+        policy.check_mask(masks)
         if masks is not None and masks.shape[-1] != policy.mask_size():
             raise ValueError(f"an action mask must have {policy.mask_size()} entries")
         if actions.dtype != player.action_dtype or not all(

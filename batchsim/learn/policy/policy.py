@@ -1,11 +1,9 @@
 """The built-in policy: a network, and a record of what it was trained on."""
 
 import json
-import warnings
-from collections import Counter
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,13 +17,13 @@ from batchsim.learn.policy import formats
 from batchsim.learn.policy.network import PolicyNetwork, pack_network, unpack_network
 from batchsim.learn.policy.onnx_export import save_onnx
 from batchsim.learn.policy.player import Noise, Player
-from batchsim.learn.policy.wrappers import wrappers_of
+from batchsim.learn.policy.wrappers import Wrapping, check_names, names_in
 from batchsim.support import checks
 from batchsim.support.extras import require
 from batchsim.support.files import PathLike, save_archive
 from batchsim.tasks.notes import NOTE_DEFAULTS
 
-_OTHER_FORMATS = (".onnx", ".pt", ".pth", ".safetensors")
+IGNORABLE = ("masks", "wrappers", "signature")
 
 
 def signature_of(env: Any) -> dict[str, Any] | None:
@@ -46,7 +44,7 @@ class Policy(PolicyNetwork):
 
     `signature` describes the batchsim env that it was trained on, and is None for any other.
     `options` are those that `train_ppo` was given for `make`, as far as they are JSON values.
-    `masked` says whether it was trained with action masks. `wrappers` names those that may have
+    `masked` says whether it was trained with action masks. `wrappers` names those that
     changed its observations or actions in training. `notes` are the JSON values that its task, or
     `batchsim train`, had stored with it. Each is also an attribute, where a list is a tuple.
     """
@@ -56,6 +54,8 @@ class Policy(PolicyNetwork):
     masked: bool = False
     wrappers: tuple[str, ...] = ()
     notes: dict[str, Any] = field(default_factory=dict)
+    wrapping: Wrapping | None = None
+    """Internal. More about the `wrappers`. Without it, an env needs only their names."""
 
     def __repr__(self) -> str:
         return f"Policy(hidden={self.hidden}, {self.spaces})"
@@ -73,6 +73,7 @@ class Policy(PolicyNetwork):
         """Actions for a batch of observations, (B, …) or (B, A, …), or the action for a single one.
 
         `action_mask` has a boolean for each choice, and only those that are true can be chosen.
+        A policy that was trained with masks needs it.
         """
         return Player(self)(observations, action_mask)[0]
 
@@ -88,10 +89,7 @@ class Policy(PolicyNetwork):
         return Player(self, noise, checks.integer("step", step, 0, 2**62))
 
     def check_env(self, env: Any) -> None:
-        """Refuse an env whose signature or spaces differ from those trained on.
-
-        Warn if it lacks any of the `wrappers`.
-        """
+        """Refuse an env whose signature, wrappers or spaces differ from those trained on."""
         signature = signature_of(env)
         if self.signature is not None and signature is not None:
             for name in {**self.signature, **signature}:
@@ -101,32 +99,46 @@ class Policy(PolicyNetwork):
                         f"this policy was trained with {name}={trained!r}, "
                         f"and the env has {name}={found!r}"
                     )
-        if self.wrappers:
-            self._warn_of_wrappers(wrappers_of(env), "this env")
+        if self.wrapping is not None:
+            self.wrapping.check(env)
+        elif self.wrappers:
+            check_names(self.wrappers, names_in(env), "this env")
         if not self.spaces.matches(spaces := Spaces.of(env)):
             raise ValueError(f"this policy was trained on {self.spaces}; the env has {spaces}")
 
-    def _warn_of_wrappers(self, present: tuple[str, ...], lacking: str) -> None:
-        if missing := Counter(self.wrappers) - Counter(present):
-            warnings.warn(
-                f"this policy was trained through {', '.join(missing)}, which {lacking} lacks, so "
-                "it may act badly: wrap the env as in training, with any statistics kept there",
-                stacklevel=3,
-            )
+    def ignoring(self, *what: str) -> "Policy":
+        """This policy, free to run and to be exported on other inputs than it learnt from.
+
+        Name any of "masks", which it then does not need, "wrappers" and "signature".
+        """
+        if not what:
+            raise TypeError(f"name what to ignore: any of {', '.join(IGNORABLE)}")
+        cleared: dict[str, dict[str, Any]] = {
+            "masks": {"masked": False},
+            "wrappers": {"wrappers": (), "wrapping": None},
+            "signature": {"signature": None},
+        }
+        chosen = [cleared[checks.choice("check", each, IGNORABLE)] for each in what]
+        return replace(self, **{name: value for each in chosen for name, value in each.items()})
+
+    def restore_statistics(self, env: Any) -> None:
+        """Give wrappers of `env`, such as NormalizeObservation, the statistics of training."""
+        if self.wrapping is None or not any(self.wrapping.statistics):
+            raise ValueError("this policy holds no statistics of wrappers")
+        self.wrapping.restore_statistics(env)
 
     def save(self, path: PathLike) -> None:
-        """Write a file for `load_policy`. An existing one is replaced whole, or not at all."""
+        """Write a file for `load_policy`. An existing one is replaced whole, or not at all.
+
+        A name that ends in .onnx gets `to_onnx`'s model, and that of any other format is refused.
+        """
+        if Path(path).suffix.lower() == ".onnx":
+            return self.to_onnx(path)
         save_archive(path, "policy", formats.FORMAT, *pack(self))
-        if Path(path).suffix.lower() in _OTHER_FORMATS:
-            warnings.warn(
-                f"{path} is in batchsim's own format, .npz, whatever its name says: for another, "
-                "use `batchsim export`, to_onnx or to_torch",
-                stacklevel=2,
-            )
 
     def to_torch(self) -> Any:
         """A `torch.nn.Module` that acts as this policy does, on tensors."""
-        self._warn_of_wrappers((), "the module")
+        check_names(self.wrappers, (), "the module")
         require("torch", "torch", "to_torch")
         from batchsim.learn.policy.torch_export import TorchPolicy
 
@@ -138,7 +150,7 @@ class Policy(PolicyNetwork):
         Its input is "observations", (B, …), or one for each key of a Dict, and "action_mask",
         bool (B, n), if it was trained with masks. Its output is "actions", (B, …).
         """
-        self._warn_of_wrappers((), "the model")
+        check_names(self.wrappers, (), "the model")
         save_onnx(path, self, self.masked, {"signature": json.dumps(self.signature)})
 
 
@@ -159,18 +171,24 @@ def pack(policy: Policy) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The metadata and arrays of a policy's file."""
     meta, arrays = pack_network(policy)
     names = ("signature", "options", "masked", "wrappers", "notes")
-    return meta | {name: getattr(policy, name) for name in names}, arrays
+    meta |= {name: getattr(policy, name) for name in names}
+    if policy.wrapping is not None:
+        meta["wrapping"], statistics = policy.wrapping.pack()
+        arrays |= statistics
+    return meta, arrays
 
 
 def unpack(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Policy:
     """The reverse of `pack`."""
     if not isinstance(meta["signature"], dict | None):
         raise TypeError("its signature is not a mapping")
+    wrappers, wrapping = tuple(map(str, meta["wrappers"])), meta.get("wrapping")
     return Policy(
         *unpack_network(meta, arrays),
         signature=meta["signature"],
         options=dict(meta["options"]),
         masked=checks.flag("masked", meta["masked"]),
-        wrappers=tuple(map(str, meta["wrappers"])),
+        wrappers=wrappers,
         notes=dict(meta["notes"]),
+        wrapping=None if wrapping is None else Wrapping.unpack(wrappers, wrapping, arrays),
     )

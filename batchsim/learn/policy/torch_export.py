@@ -55,6 +55,7 @@ class TorchPolicy(torch.nn.Module):
         network, spec = self._network, self._network.spaces.observation
         parts = [self._tensor(part) for part in spec.unpack(observations)]
         leading = spec.leading_shape(spec.pack(parts))
+        network.check_mask(action_mask)
         if action_mask is not None:
             action_mask, shape = self._tensor(action_mask), (*leading, network.mask_size())
             if action_mask.shape != shape:

@@ -1,17 +1,19 @@
 """Collecting rollouts."""
 
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from batchsim.engine.env import BatchEnv
 from batchsim.engine.kernel.direct import Direct
 from batchsim.engine.task import Task
 from batchsim.learn.policy import Policy
 from batchsim.learn.policy.player import Player
+from batchsim.learn.policy.wrappers import watching
 from batchsim.learn.rollout.cursor import Cursor, cursor_of
 from batchsim.learn.rollout.episodes import EpisodeLog
 from batchsim.learn.rollout.infos import InfoKeeper
@@ -20,10 +22,10 @@ from batchsim.learn.rollout.record import Rollout, RolloutBuffer, check_out
 from batchsim.learn.rollout.recorder import Recorder
 from batchsim.learn.rollout.spec import AGENT, FIRST, MASK, VALID
 from batchsim.support import checks
-from batchsim.support.tensors import REQUIRED, as_array, parameters_of, policy_caller
+from batchsim.support.tensors import as_array, policy_caller, wants_masks
 
 _MOST_SCRATCH = 2**24  # Bytes of what the lanes show.
-# The policy that last suited each env. Checking takes as long as a short rollout.
+# The policy that last suited each bare env. Checking takes as long as a short rollout.
 _SUITED: WeakKeyDictionary[Cursor, Policy] = WeakKeyDictionary()
 
 
@@ -44,17 +46,27 @@ def collect(
             `extras`. It is passed `first`, `action_mask` and `agent` if it has those parameters.
         steps: The rollout's length T.
         out: An earlier rollout, whose arrays are to be written over.
-        infos: Names of the fields of `info` to keep for each row, in the rollout's `infos`.
+        infos: Names of the fields of `info` to keep for each row, in the rollout's `infos`. For
+            a field that a Python env may never give, map the names to their defaults.
     """
     steps = checks.integer("steps", steps)
     collector = Collector(env, policy, infos)
     collector.catch_up()
-    if out is None:
-        collector.record(buffer := collector.buffer_for(steps))
-        return Rollout(**buffer.fields())
-    check_out(out, collector.cursor.spec, steps)
-    collector.fill(out)
-    return out
+    if isinstance(env, BatchEnv):  # Usual, and it has no wrappers to watch.
+        return collector.take(steps, out)
+    with wrappers_watched(env, policy):
+        return collector.take(steps, out)
+
+
+@contextmanager
+def wrappers_watched(env: Any, *policies: Any) -> Iterator[None]:
+    """Refuse built-in `policies` if, in this block, a wrapper turns out to change their inputs."""
+    found = [each.policy if isinstance(each, Player) else each for each in policies]
+    trained = [each for each in found if isinstance(each, Policy) and each.wrapping]
+    with watching(env if trained else None) as is_needed:
+        yield
+    for each in trained if is_needed else ():
+        each.check_env(env)
 
 
 class Collector:
@@ -81,12 +93,18 @@ class Collector:
         """Find out where the env stands, after others may have moved it."""
         cursor = self.cursor
         cursor.catch_up(self.env)
-        if cursor.lacks_masks and cursor.spec.action_mask:
-            is_needed = "action_mask" in parameters_of(self._policy)
-        else:
-            is_needed = cursor.may_hide_masks(self.env) and _needs_masks(self._policy)
-        if is_needed:
+        may_lack = cursor.lacks_masks or not cursor.knows_of_masks
+        if may_lack and wants_masks(self._policy) and cursor.hides_masks(self.env):
             cursor.restart(self.env, None)
+
+    def take(self, steps: int, out: Rollout | None) -> Rollout:
+        """A rollout of so many `steps`, which is `out` if that is given."""
+        if out is None:
+            self.record(buffer := self.buffer_for(steps))
+            return Rollout(**buffer.fields())
+        check_out(out, self.cursor.spec, steps)
+        self.fill(out)
+        return out
 
     def buffer_for(self, steps: int) -> RolloutBuffer:
         """Room for `steps` steps. Envs of other libraries must have been reset through `cursor`."""
@@ -183,6 +201,11 @@ class Collector:
                     raise ValueError(f"lane {lane}: the policy gave the action NaN")
                 info, final_info = cursor.step(env, actions, buffer.after, row)
                 done += 1
+                if cursor.lacks_masks and wants_masks(self._policy):
+                    raise ValueError(
+                        "this env's steps give action masks and its reset does not, so the policy "
+                        'would act without them: have reset give info["action_mask"] too'
+                    )
                 self._infos.record(buffer, row, info, final_info, cursor.first)
                 if self._resets:
                     cursor.reset_ended(env)
@@ -190,12 +213,6 @@ class Collector:
             EpisodeLog.of(buffer, cursor.totals).count(buffer, done)
             cursor.leave(env)
         self._infos.fill_in(buffer)
-        if cursor.lacks_masks and "action_mask" in parameters_of(self._policy):
-            warnings.warn(
-                "this env has action masks, which the policy was not given since the env was reset "
-                "elsewhere: leave the reset to collect, or use batchsim.from_gymnasium",
-                stacklevel=4,
-            )
 
     def _check_masks(self, buffer: RolloutBuffer, rows: slice) -> None:
         if MASK in buffer.rows:
@@ -221,7 +238,8 @@ def player_for(env: Any, policy: Any) -> Any:
     player = Player(policy) if isinstance(policy, Policy) else policy
     if isinstance(player, Player) and _SUITED.get(cursor_of(env)) is not player.policy:
         player.policy.check_env(env)
-        _SUITED[cursor_of(env)] = player.policy
+        if isinstance(env, BatchEnv):  # A wrapper may change between two calls.
+            _SUITED[cursor_of(env)] = player.policy
     return player
 
 
@@ -249,12 +267,6 @@ def read_answer(
             f"not {actions.shape}"
         )
     return actions, extras
-
-
-def _needs_masks(policy: Any) -> bool:
-    if isinstance(policy, Player):
-        return policy.policy.masked
-    return parameters_of(policy).get("action_mask") is REQUIRED
 
 
 def _concatenate(shards: Sequence[Any], out: Any) -> Any:

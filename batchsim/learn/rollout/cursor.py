@@ -4,11 +4,13 @@ Gymnasium's vector envs do not say what they last showed, so a Cursor remembers 
 the env, and so is copied and freed with it.
 """
 
+import copy
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from gymnasium import Wrapper
 from gymnasium.error import ResetNeeded
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import concatenate, create_empty_array
@@ -63,6 +65,10 @@ class Cursor:
         self.totals = EpisodeTotals(spec.earners)
         self.lacks_masks = False
         """Whether the env is known to have masks, but the present ones went to someone else."""
+        self.knows_of_masks = hasattr(getattr(env, "unwrapped", env), "action_masks")
+        """Whether it is settled if the env has masks. Those in `info` first show in a reset."""
+        self.infos_seen: dict[str, np.ndarray] = {}
+        """An example of each field of `info` that a rollout has kept."""
         self._started = False
         self._inner: bytes | None = None
 
@@ -95,14 +101,27 @@ class Cursor:
         self._see(env, env.observations, None)
         self.first[:], self.valid[:] = env.first, ~env.ended
 
-    def may_hide_masks(self, env: Any) -> bool:
-        """Whether `env` has shown no masks, and only a reset would."""
-        inner = getattr(env, "unwrapped", env)
-        return MASK not in self.shown and not hasattr(inner, "action_masks")
+    def hides_masks(self, env: Any) -> bool:
+        """Whether `env` has masks, and only a reset would show the present ones.
+
+        That is tried on a copy of a lane, since a reset would undo the caller's for nothing.
+        """
+        if self.lacks_masks or MASK in self.shown or not len(self.choices):
+            return self.lacks_masks
+        lanes = getattr(getattr(env, "unwrapped", env), "envs", None)
+        if not lanes:  # It has no infos, or they reach `restart` alone.
+            return False
+        try:
+            lane = copy.deepcopy(lanes[0].unwrapped if _adds_no_masks(lanes[0]) else lanes[0])
+            found = "action_mask" in lane.reset()[1]
+        except Exception:  # A lane that cannot be copied may have masks too.
+            return True
+        self.knows_of_masks = not found
+        return found
 
     def leave(self, env: Any) -> None:
         """Note enough for `catch_up` to see whether others have moved an env that cannot report."""
-        if isinstance(env, VectorWrapper):
+        if isinstance(env, VectorWrapper) or not _reports_state(env):
             self._inner = _inner_state(env)
 
     def restart(self, env: Any, seed: Any) -> None:
@@ -113,7 +132,7 @@ class Cursor:
         observations, info = env.reset(seed=seed) if has_info else (env.reset_batch(seed), None)
         self._see(env, observations, info, learns=True)
         self.first[:], self.valid[:], self._started = True, True, True
-        self.lacks_masks = False
+        self.lacks_masks, self.knows_of_masks = False, True
         self.totals.forget(self.first, self.first)
         self.leave(env)
 
@@ -219,6 +238,13 @@ def seeds_for(env: Any, seeds: np.ndarray) -> Any:
     return seeds if takes_many else int(seeds[0]) % 2**31
 
 
+def _adds_no_masks(lane: Any) -> bool:
+    """Whether its wrappers are all Gymnasium's, of which a copy might record a video or so."""
+    while isinstance(lane, Wrapper) and type(lane).__module__.startswith("gymnasium."):
+        lane = lane.env
+    return not isinstance(lane, Wrapper)
+
+
 def _reports_state(env: Any) -> bool:
     return all(hasattr(type(env), name) for name in ("observations", "first", "ended"))
 
@@ -246,9 +272,16 @@ def _reported_state(env: Any) -> tuple[Any, np.ndarray | None, np.ndarray] | Non
 
 def _inner_state(env: Any) -> bytes | None:
     """The observations beneath all wrappers, which show whether someone has stepped the env."""
+    inner = getattr(env, "unwrapped", env)
     with suppress(ResetNeeded):
-        if reported := _reported_state(getattr(env, "unwrapped", None)):
-            return b"".join(part.tobytes() for part in _arrays_in(reported[0]))
+        if reported := _reported_state(inner):
+            held = reported[0]
+        elif isinstance(inner, AsyncVectorEnv):
+            held = inner.observations
+        else:  # Its arrays that have an entry for each lane.
+            arrays = (a for a in getattr(inner, "__dict__", {}).values() if type(a) is np.ndarray)
+            held = tuple(array for array in arrays if env.num_envs in array.shape)
+        return b"".join(part.tobytes() for part in _arrays_in(held))
     return None
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from batchsim.engine.storage.seeds import derive_seeds
 from batchsim.learn.policy.policy import Policy, notes_of
-from batchsim.learn.rollout.collection import Collector
+from batchsim.learn.rollout.collection import Collector, wrappers_watched
 from batchsim.learn.rollout.cursor import cursor_of, seeds_for
 from batchsim.learn.rollout.matches import Match, policy_named
 from batchsim.support import checks
@@ -74,7 +74,8 @@ def evaluate(
     collector = Collector(env, players)
     if isinstance(policy, Policy):
         notes_of(env).check_evaluation(policy.notes)
-    return play(collector, episodes, seed, max_steps)
+    with wrappers_watched(env, policy, opponent):
+        return play(collector, episodes, seed, max_steps)
 
 
 def play(collector: Collector, episodes: int, seed: Any, max_steps: int = MAX_STEPS) -> Evaluation:

@@ -1,12 +1,12 @@
 """Keeping chosen fields of `info` for each row of a rollout."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from batchsim.engine.env import BatchEnv
+from batchsim.learn.rollout.cursor import cursor_of
 from batchsim.learn.rollout.record import RolloutBuffer, reused, widened
 from batchsim.support import checks
 from batchsim.support.machine import check_memory
@@ -19,6 +19,9 @@ class InfoKeeper:
         if not isinstance(names, Iterable):
             raise TypeError(f'infos must list names, such as ["cost"], not {names!r}')
         self.names = (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
+        self._defaults = names if isinstance(names, Mapping) else {}
+        self._seen = cursor_of(env).infos_seen
+        self._given: set[Any] = set()  # The names that the env's steps have had.
         self._declared: dict[Any, Any] = {}
         if self.names and isinstance(env, BatchEnv):
             self._declared = {each.name: each for each in env.outputs if each.role == "info"}
@@ -38,22 +41,42 @@ class InfoKeeper:
     def record(
         self, buffer: RolloutBuffer, row: int, info: Any, final_info: Any, reset: Any
     ) -> None:
-        """Keep one step's fields: from `final_info` in the `reset` lanes, and 0 where missing."""
+        """Keep one step's fields: from `final_info` in the `reset` lanes, where it has them."""
         for name in self.names:
             given = [(info, ...)] if final_info is None else [(info, ~reset), (final_info, reset)]
             for source, lanes in given:
-                if not isinstance(source, Mapping) or name not in source:
+                if not isinstance(source, Mapping):
+                    continue
+                if name not in source:
+                    self._given.update(source)
                     continue
                 values = np.asarray(source[name])
                 if values.shape[:1] != (buffer.spec.lanes,):
                     raise TypeError(f"info[{name!r}] is not an array with an entry for each lane")
                 if name not in buffer.infos:
-                    buffer.infos[name] = np.zeros((buffer.steps, *values.shape), values.dtype)
+                    self._seen[name] = values.copy()
+                    buffer.infos[name] = self._blank(name, buffer)
                 buffer.infos[name] = kept = widened(buffer.infos[name], values, row + 1)
+                if name in self._defaults and f"_{name}" in source:  # The lanes that gave it.
+                    lanes = source[f"_{name}"] & (True if lanes is ... else lanes)
                 kept[row, lanes] = values[lanes]
 
     def fill_in(self, buffer: RolloutBuffer) -> None:
         for name in self.names:
+            if name not in self._seen and name not in (*buffer.infos, *self._defaults):
+                known = sorted(str(each) for each in self._given if not str(each).startswith("_"))
+                raise ValueError(
+                    f"no step of this env has had info[{name!r}]. {checks.suggestion(name, known)} "
+                    f"For a field that may be missing, give its default: infos={{{name!r}: 0}}"
+                )
             if name not in buffer.infos:
-                warnings.warn(f"no step of this rollout had info[{name!r}]", stacklevel=5)
-                buffer.infos[name] = np.zeros((buffer.steps, buffer.spec.lanes))
+                buffer.infos[name] = self._blank(name, buffer)
+
+    def _blank(self, name: str, buffer: RolloutBuffer) -> np.ndarray:
+        """A field's array, filled with its value where the env leaves it out."""
+        like = self._seen.get(name, np.zeros(buffer.spec.lanes))
+        shape = (buffer.steps, *like.shape)
+        if name not in self._defaults:
+            return np.zeros(shape, like.dtype)
+        default = self._defaults[name]
+        return np.full(shape, default, np.result_type(like, default))

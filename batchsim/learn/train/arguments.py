@@ -12,7 +12,7 @@ from batchsim.tasks import make
 
 # The run's own arguments, with their defaults.
 OF_THE_RUN: dict[str, Any] = {
-    "seed": 0,
+    "seed": None,
     "target_return": None,
     "total_steps": None,
     "callback": None,
@@ -29,7 +29,6 @@ def sort(
 ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
     """(The run's arguments with their defaults, the settings, the options for `make`.)"""
     given, names = _without_defaults(arguments), algorithm.settings_class.names()
-    refuse_if_ambiguous(algorithm, given, task)
     explicit = given.pop("task_options", {})
     if not isinstance(explicit, Mapping):
         raise TypeError(f"task_options must map names to values, not {type(explicit).__name__}")
@@ -51,21 +50,27 @@ def refuse_if_ambiguous(
 ) -> None:
     """A keyword that the task also has is taken only if `task_options` shows it is not meant."""
     given = _without_defaults(arguments)
-    if task is None or "task_options" in given:
+    explicit = given.get("task_options")
+    if task is None or not (explicit is None or (isinstance(explicit, Mapping) and explicit)):
         return
     ours = {*OF_THE_RUN, *algorithm.settings_class.names()}
-    if shared := given.keys() & ours & own_options(task):
+    if shared := given.keys() & ours & own_options(task) - {*(explicit or ())}:
         name, function = min(shared), f"train_{algorithm.name.lower()}"
         raise TypeError(
             f"{name} is a name of both {function} and {task.name}. For the task's, write "
             f"task_options={{{name!r}: ...}} in its place. For {function}'s, keep {name}=... and "
-            "add task_options={}"
+            "give the task's too, or add task_options={}"
         )
 
 
 def own_options(task: Task | type[Task]) -> set[str]:
-    """The task's parameters, and the arguments that its constructor names."""
-    takes = [each.name for each in _constructor(task) if each.kind is not each.VAR_KEYWORD]
+    """The task's parameters, and the arguments that its constructors name."""
+    takes: list[str] = []
+    for kind in task.__mro__ if isinstance(task, type) else ():
+        parameters = _constructor(kind)
+        takes += [each.name for each in parameters if each.kind is not each.VAR_KEYWORD]
+        if all(each.kind is not each.VAR_KEYWORD for each in parameters):
+            break  # Otherwise it may hand the rest on to its base.
     return {name for name in [*takes, *declared_fields(task.Params)] if not name.startswith("_")}
 
 

@@ -23,6 +23,7 @@ class Counters:
     next_check: int  # The steps at which the next evaluation is due.
     seconds: float
     reached_target: float | None
+    scores_are_stale: bool = False  # The env has changed since the latest evaluation.
 
 
 class ScoredPolicy(NamedTuple):
@@ -37,7 +38,8 @@ class ScoredPolicy(NamedTuple):
 class Checkpoint:
     """`snapshot` is the (meta, arrays) of a batchsim env; other envs cannot be saved.
 
-    `best` and `candidates` are what `Run.best_policy` chooses from.
+    `best` and `candidates` are what `Run.best_policy` chooses from. `first_parameters` has a digest
+    of each parameter that the env had as it was given to the run.
     """
 
     algorithm: Algorithm
@@ -48,6 +50,7 @@ class Checkpoint:
     snapshot: tuple[dict[str, Any], dict[str, np.ndarray]] | None
     best: ScoredPolicy | None
     candidates: tuple[ScoredPolicy, ...]
+    first_parameters: Mapping[str, str]
     source: PathLike = "the run to resume"
 
     def save(self, path: PathLike) -> None:
@@ -55,13 +58,17 @@ class Checkpoint:
         env_meta, env_arrays = self.snapshot or (None, {})
         meta |= {"counters": asdict(self.counters), "settings": asdict(self.settings)}
         meta |= {"algorithm": self.algorithm.name, "env": env_meta}
+        meta["first_parameters"] = self.first_parameters
         arrays |= {f"run.{name}": array for name, array in self.arrays.items()}
         arrays |= {f"env.{name}": array for name, array in env_arrays.items()}
         kept = {"best": self.best} if self.best else {}
         kept |= {f"candidate{place}": each for place, each in enumerate(self.candidates)}
         meta["kept"] = {name: each[:2] for name, each in kept.items()}
+        meta["kept_wrappers"] = {}
         for name, each in kept.items():
-            arrays |= {f"{name}.{key}": array for key, array in pack(each.policy)[1].items()}
+            own, weights = pack(each.policy)
+            meta["kept_wrappers"][name] = {key: own.get(key) for key in ("wrappers", "wrapping")}
+            arrays |= {f"{name}.{key}": array for key, array in weights.items()}
         save_archive(path, "checkpoint", FORMAT, meta, arrays)
 
 
@@ -81,13 +88,14 @@ def load_checkpoint(path: PathLike, algorithm: Algorithm) -> Checkpoint:
         if (settings.hidden, settings.num_envs) != (policy.hidden, len(run["returns"])):
             raise ValueError("its settings do not fit its arrays")
         snapshot = None if meta["env"] is None else (dict(meta["env"]), env)
-        kept = {
-            name: ScoredPolicy(int(steps), float(score), unpack(meta, _under(name, arrays)))
-            for name, (steps, score) in meta["kept"].items()
-        }
+        kept = {}
+        for name, (steps, score) in meta["kept"].items():
+            own = meta | meta.get("kept_wrappers", {}).get(name, {})
+            kept[name] = ScoredPolicy(int(steps), float(score), unpack(own, _under(name, arrays)))
+        first = dict(meta.get("first_parameters", {}))
         best, candidates = kept.pop("best", None), tuple(kept.values())
         return Checkpoint(
-            algorithm, counters, settings, policy, run, snapshot, best, candidates, path
+            algorithm, counters, settings, policy, run, snapshot, best, candidates, first, path
         )
 
 

@@ -16,6 +16,7 @@ from batchsim.learn.policy.policy import notes_of
 from batchsim.learn.train import resuming
 from batchsim.learn.train.checkpoint import Checkpoint
 from batchsim.learn.train.learner import Algorithm
+from batchsim.learn.train.parameters import differing, lanes_differ, parameters_of
 from batchsim.learn.train.presets import preset_of
 from batchsim.learn.train.settings import RunSettings
 from batchsim.tasks import make
@@ -39,8 +40,11 @@ class Envs:
 
     def spare(self, lanes: int, threads: int | None) -> BatchEnv | None:
         """An env to evaluate on without disturbing training, where there can be one."""
-        if self.recipe is not None:
-            return self.recipe(lanes)
+        if self.recipe is not None and not lanes_differ(self.env):
+            spare = self.recipe(lanes)
+            # A resumed run's env may have got others from its checkpoint.
+            if not differing(parameters_of(self.env), parameters_of(spare)):
+                return spare
         return copy_env(self.env, threads) if isinstance(self.env, BatchEnv) else None
 
     def notes(self) -> dict[str, Any]:

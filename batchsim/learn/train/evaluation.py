@@ -11,6 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from batchsim.learn.rollout import Collector, Evaluation, Match, cursor_of, play, seeds_for
+from batchsim.learn.train.parameters import (
+    Parameters,
+    assign,
+    differing,
+    lanes_differ,
+    parameters_of,
+)
 from batchsim.learn.train.settings import RunSettings
 
 SCREEN_EPISODES = 32
@@ -40,22 +47,34 @@ class Evaluator:
         self.env, self._settings = env, settings
         self._against_random = is_self_play(env) and settings.eval_opponent == "random"
         self._policy: Any = None
+        self._lanes_differ = lanes_differ(env)
+
+    def follow(self, now: Parameters) -> None:
+        """Give the env the parameters that the one in training has `now`."""
+        assign(self.env, differing(now, parameters_of(self.env)))
+        self._lanes_differ = any(each.varies for each in now.values())
 
     def play(self, policy: Any, episodes: int, seeds: np.ndarray) -> tuple[np.ndarray, int]:
         """Each episode's return, and about how many steps were played. `seeds` are the lanes'."""
         env = self.env
         if self._against_random:
             seats = range(cursor_of(env).totals.returns.shape[1])
-            episodes = math.ceil(episodes / len(seats))
+            episodes = self._fair(math.ceil(episodes / len(seats)))
             results = [self._match(policy, seat, episodes, seeds ^ seat) for seat in seats]
             returns = np.concatenate([results[seat].returns[:, seat] for seat in seats])
         else:
+            episodes = self._fair(episodes)
             if policy is not self._policy:
                 self._policy, self._collector = policy, Collector(env, policy)
             results = [play(self._collector, episodes, seeds_for(env, seeds))]
             returns = results[0].returns.reshape(episodes, -1).mean(axis=1)
         steps = sum(int(result.lengths.sum()) for result in results)
         return returns, steps * max(1, env.num_envs // episodes)
+
+    def _fair(self, episodes: int) -> int:
+        """At least so many. Lanes with parameters of their own must all play equally often."""
+        lanes = self.env.num_envs
+        return math.ceil(episodes / lanes) * lanes if self._lanes_differ else episodes
 
     def _match(self, policy: Any, seat: int, episodes: int, seeds: np.ndarray) -> Evaluation:
         seed = seeds_for(self.env, seeds)

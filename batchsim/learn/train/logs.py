@@ -5,14 +5,16 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from batchsim.learn.train.plan import LOG_EVENTS, LOG_TABLE
+from batchsim.learn.train.saving import NotWritten
 from batchsim.learn.train.state import RunState
 from batchsim.support.extras import require
 from batchsim.support.files import atomic_write
+from batchsim.support.keeping import has_contents, set_aside
 
 Row = dict[str, float]
 
@@ -54,15 +56,13 @@ def log_files(state: RunState) -> Iterator[Callable[[], None]]:
     """Gives a function that adds the latest update to the files in the run's `log_dir`.
 
     They are first written anew from the run's history, so that they hold each update once, even
-    those that a killed run logged after its last checkpoint.
+    those that a killed run logged after its last checkpoint. If they fall behind, as on a full
+    disk, training goes on, and they are written anew as it ends.
     """
-    if state.plan.log_dir is None:
+    if (folder := state.plan.log_dir) is None:
         yield lambda: None
         return
-    columns = [*state.columns]
-    columns += ["eval_return"] * bool(state.evaluates or state.evaluations)
-    columns += ["validation_score"] * bool(state.validations)
-    contents = _begin(state.plan.log_dir, columns, len(state.columns), _rows(state, 0))
+    contents = _begin(folder, state)
     with ExitStack() as files:
         streams = {files.enter_context(open(p, "ab", 0)): encode for p, encode in contents.items()}
 
@@ -70,12 +70,18 @@ def log_files(state: RunState) -> Iterator[Callable[[], None]]:
             (row,) = _rows(state, state.updates - 1)
             for stream, encode in list(streams.items()):
                 try:
-                    stream.write(encode(row))
-                except OSError as error:  # An error would lose the run as well.
-                    warnings.warn(f"{stream.name} is no longer written: {error}", stacklevel=2)
+                    if stream.write(data := encode(row)) < len(data):
+                        raise OSError("the disk is full")
+                except OSError as error:
+                    warnings.warn(f"{stream.name} waits for the run's end: {error}", stacklevel=2)
                     del streams[stream]
 
         yield log
+    if len(streams) < len(contents) or not all(path.exists() for path in contents):
+        try:
+            _begin(folder, state)
+        except OSError as error:
+            raise NotWritten(f"the logs were not written: {error}") from None
 
 
 def _rows(state: RunState, first: int) -> list[Row]:
@@ -92,49 +98,53 @@ def _rows(state: RunState, first: int) -> list[Row]:
     return rows
 
 
-def _begin(
-    folder: Path, columns: list[str], of_history: int, rows: list[Row]
-) -> dict[Path, Callable[[Row], bytes]]:
-    """Write the files with these `rows`. Returns each one's path, and how it encodes a row.
-
-    The first `of_history` columns are those that every run has.
-    """
+def _begin(folder: Path, state: RunState) -> dict[Path, Callable[[Row], bytes]]:
+    """Write the files from the run's history. Returns each one's path, and how it encodes a row."""
+    rows, columns = _rows(state, 0), [*state.columns]
+    columns += ["eval_return"] * bool(state.evaluates or state.evaluations)
+    columns += ["validation_score"] * bool(state.validations)
 
     def line(row: Row) -> bytes:
         return (",".join(str(row[name]) for name in columns) + "\n").encode()
 
     folder.mkdir(parents=True, exist_ok=True)
-    table, stale = folder / LOG_TABLE, set(folder.glob(LOG_EVENTS.format("*")))
-    if _is_of_another_run(table, line(rows[0]) if rows else None, of_history):
-        warnings.warn(f"this run replaces the logs of another in {folder}", stacklevel=6)
-    files: dict[Path, tuple[bytes, Callable[[Row], bytes]]]
-    files = {table: ((",".join(columns) + "\n").encode(), line)}
+    table, header = folder / LOG_TABLE, (",".join(columns) + "\n").encode()
+    earlier = list(folder.glob(LOG_EVENTS.format("*")))
+    files: dict[Path, tuple[bytes, Callable[[Row], bytes]]] = {table: (header, line)}
     try:
         # TensorBoard notices a new name, and not a file that has become shorter.
         files[folder / LOG_EVENTS.format(time.time_ns())] = _events()
     except ImportError as error:
         warnings.warn(f"only {LOG_TABLE} is written. {error}", stacklevel=6)
+    _keep_others(table, earlier, [header, *map(line, rows)], len(state.columns))
     for path, (head, encode) in files.items():
         with atomic_write(path) as stream:
             stream.writelines([head, *map(encode, rows)])
-    for path in stale - files.keys():
-        path.unlink()
+    if len(files) > 1:
+        for path in set(earlier) - files.keys():
+            path.write_bytes(b"")  # If it were deleted, a TensorBoard that reads it would stall.
     return {path: encode for path, (_, encode) in files.items()}
 
 
-def _is_of_another_run(table: Path, first_line: bytes | None, columns: int) -> bool:
-    """Compares the first row's first `columns`. They include a timing, so no two runs agree."""
-    with suppress(FileNotFoundError), open(table, "rb") as stream:
-        _, old = stream.readline(), stream.readline()
-        ours, theirs = (each.strip().split(b",") for each in (first_line or b"", old))
-        return bool(old) and ours[:columns] != theirs[:columns]
-    return False
+def _keep_others(table: Path, events: list[Path], lines: list[bytes], columns: int) -> None:
+    """Set aside what the old files hold beyond these `lines`, going by their first `columns`.
+
+    Those include a timing, so no two runs agree.
+    """
+    found = table.read_bytes().splitlines() if has_contents(table) else []
+    old, new = ([line.strip().split(b",")[:columns] for line in each] for each in (found, lines))
+    if old and old == new[: len(old)]:
+        return
+    if old[:2] == new[:2]:  # This run's, from after its checkpoint. TensorBoard is not to show it.
+        set_aside([table], in_folder=True, quietly=True)
+    else:
+        set_aside([table, *events], in_folder=True)
 
 
 def _events() -> tuple[bytes, Callable[[Row], bytes]]:
     """The head of an event file, and a function that gives a row's event."""
     require("tensorboard", "logs", "Writing TensorBoard events")
-    from tensorboard.compat.proto.event_pb2 import Event
+    from tensorboard.compat.proto.event_pb2 import Event, SessionLog
     from tensorboard.summary.writer.record_writer import RecordWriter
 
     def record(**fields: Any) -> bytes:
@@ -147,4 +157,7 @@ def _events() -> tuple[bytes, Callable[[Row], bytes]]:
         values = [{"tag": name, "simple_value": row[name]} for name in shown]
         return record(step=row["steps"], summary={"value": values})
 
-    return record(file_version="brain.Event:2"), event
+    # A start makes a TensorBoard that is watching forget the earlier files' events. It ignores the
+    # first that it sees, and those files may have none.
+    start = record(step=0, session_log={"status": SessionLog.START})
+    return record(file_version="brain.Event:2") + 2 * start, event

@@ -1,19 +1,21 @@
 """The training loop."""
 
 import time
-import warnings
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
+from batchsim.learn.policy.wrappers import watching
 from batchsim.learn.rollout import Collector
+from batchsim.learn.train.arguments import refuse_if_ambiguous
 from batchsim.learn.train.checkpoint import check_algorithm, load_checkpoint
 from batchsim.learn.train.learner import Algorithm
 from batchsim.learn.train.logs import log_files, progress_bar
-from batchsim.learn.train.plan import RunPlan, make_plan
+from batchsim.learn.train.plan import RunPlan, make_plan, task_in
 from batchsim.learn.train.run import Run, state_of
-from batchsim.learn.train.saving import Saver, holds_other_work
+from batchsim.learn.train.saving import Saver
 from batchsim.learn.train.state import RunState
 from batchsim.learn.train.stopping import EvaluationSchedule, Validator
 from batchsim.support.files import PathLike
@@ -25,17 +27,16 @@ def prepare(
     arguments: Mapping[str, Any],
     resume: PathLike | Run | None,
 ) -> RunPlan:
-    """The plan for a public call such as `train_ppo`, which is to call this directly."""
+    """The plan for a public call such as `train_ppo`."""
+    task = task_in(task_or_env)
+    refuse_if_ambiguous(algorithm, arguments, task)
     saved = None
     if isinstance(resume, Run):
         saved = state_of(resume).checkpoint()
         check_algorithm(saved.source, saved.algorithm.name, algorithm)
     elif resume is not None:
         saved = load_checkpoint(resume, algorithm)
-    plan = make_plan(algorithm, task_or_env, arguments, saved)
-    if (path := plan.checkpoint) is not None and holds_other_work(path, saved):
-        warnings.warn(f"this run replaces {path}; resume= goes on from one", stacklevel=3)
-    return plan
+    return make_plan(algorithm, task_or_env if task is None else task, arguments, saved)
 
 
 def train(plan: RunPlan) -> Run:
@@ -49,13 +50,15 @@ def train(plan: RunPlan) -> Run:
     evaluations, validator = EvaluationSchedule(state), Validator(state)
     started = plan.started - state.seconds
 
-    with Saver(run, plan.checkpoint) as saver, log_files(state) as log, progress_bar(state) as show:
+    with Saver(run) as saver, log_files(state) as log, progress_bar(state) as show:
+        evaluations.confirm()
         while state.steps < state.total_steps and not (state.reached or validator.out_of_patience):
             with saver.updating():
                 before = time.perf_counter()
                 decay = 1 / (1 + state.steps / settings.decay_steps)
                 explorer.hold_noise(round(settings.noise_steps * decay) or 1)
-                collector.fill(rollout)
+                with watching(env) if state.wrappers.are_in_doubt else nullcontext():
+                    collector.fill(rollout)
                 measures = learner.learn(rollout, settings.learning_rate * decay)
                 state.record(rollout, measures, time.perf_counter() - before)
 
@@ -63,11 +66,14 @@ def train(plan: RunPlan) -> Run:
                 validator.check()
                 state.seconds = time.perf_counter() - started
                 log()
-            show()
-            if plan.callback is not None:
-                answer = plan.callback(run)
-                if answer is False or answer is np.False_:
-                    break
-                collector.catch_up()
+                saver.updated()
+                show()
+                if plan.callback is not None:
+                    with evaluations.noticing_changes():
+                        answer = plan.callback(run)
+                    if answer is False or answer is np.False_:
+                        break
+                    collector.catch_up()
+                    evaluations.confirm()
         evaluations.finish()
     return run

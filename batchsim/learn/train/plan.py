@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium
 
 from batchsim.engine.task import Task
+from batchsim.learn.policy import load_policy
 from batchsim.learn.train import arguments, resuming
 from batchsim.learn.train.checkpoint import Checkpoint
 from batchsim.learn.train.envs import Envs, make_envs
@@ -18,7 +19,8 @@ from batchsim.learn.train.learner import Algorithm
 from batchsim.learn.train.presets import checked_steps, fitted_preset
 from batchsim.learn.train.settings import RunSettings, checked_seed
 from batchsim.support import checks
-from batchsim.support.files import PathLike, check_writable
+from batchsim.support.files import ARCHIVE, PathLike, check_ending, check_writable
+from batchsim.support.keeping import has_contents
 from batchsim.tasks import find_task
 
 LOG_TABLE, LOG_EVENTS = "progress.csv", "events.out.tfevents.{}.batchsim"
@@ -44,6 +46,8 @@ class RunPlan:
     started: float
     notes: dict[str, Any]
     """For the policy to keep."""
+    results: tuple[Path, ...] = ()
+    """Files that the caller saves beside the checkpoint. Another run's are set aside with it."""
 
 
 def make_plan(
@@ -54,7 +58,7 @@ def make_plan(
 ) -> RunPlan:
     """What the caller has `given` comes first, then what is `saved`, then the task's preset."""
     started = time.perf_counter()
-    task = find_task(task_or_env) if isinstance(task_or_env, str | type | Task) else None
+    task = task_in(task_or_env)
     run, chosen, options = arguments.sort(algorithm, given, task)
     _check_run(run)
     seed, total_steps, threads = run["seed"], run["total_steps"], run["num_threads"]
@@ -81,7 +85,7 @@ def make_plan(
         algorithm,
         envs,
         replace(preset, **chosen | {"num_envs": envs.env.num_envs}),
-        seed,
+        seed or 0,
         total_steps or usual_steps,
         run["target_return"],
         threads,
@@ -95,23 +99,41 @@ def make_plan(
     )
 
 
+def task_in(task_or_env: Any) -> Task | type[Task] | None:
+    return find_task(task_or_env) if isinstance(task_or_env, str | type | Task) else None
+
+
 def _check_run(run: dict[str, Any]) -> None:
     checked: dict[str, Callable[[Any], Any]] = {
+        "seed": checked_seed,
         "total_steps": checked_steps,
         "target_return": lambda value: checks.real("target_return", value),
         "num_threads": lambda value: checks.integer("num_threads", value),
         "log_dir": _folder,
     }
     run |= {name: check(run[name]) for name, check in checked.items() if run[name] is not None}
-    run["seed"] = checked_seed(run["seed"])
     if run["checkpoint"] is not None:
         folder, logs = Path(run["checkpoint"]).parent, run["log_dir"]
         if logs and _is_of_logs(Path(run["checkpoint"]).expanduser().resolve(), logs.resolve()):
             raise ValueError(f"the logs need {run['checkpoint']}: give checkpoint another name")
         if folder.exists() or not (logs and logs.resolve().is_relative_to(folder.resolve())):
             check_writable(run["checkpoint"])  # Otherwise its folder is made with the logs'.
+        check_place(run["checkpoint"], "checkpoint")
     if not (run["callback"] is None or callable(run["callback"])):
         raise TypeError(f"callback must be callable, not {type(run['callback']).__name__}")
+
+
+def check_place(path: PathLike, kind: str) -> None:
+    """Refuse a name for a run's "checkpoint" or "policy" that belongs to another kind of file."""
+    check_ending(path, f"a batchsim {kind}", ARCHIVE)
+    if has_contents(path):
+        try:
+            load_policy(path)
+        except ValueError:
+            raise FileExistsError(
+                f"{os.fspath(path)} holds something other than a policy or a checkpoint, and the "
+                f"{kind} would overwrite it: choose another name, or move that file"
+            ) from None
 
 
 def _is_of_logs(path: Path, logs: Path) -> bool:

@@ -1,29 +1,36 @@
 """What a resumed run must share with the saved one, lest its files tell of options never used."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
-
-import numpy as np
+from weakref import WeakSet
 
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.storage.snapshots import Snapshot
 from batchsim.engine.task import Task
 from batchsim.learn.policy.policy import Policy, notes_of, signature_of
+from batchsim.learn.train import parameters
 from batchsim.learn.train.arguments import options_of
 from batchsim.learn.train.checkpoint import Checkpoint
 
 _CHANGE_NO_RESULT = ("copy", "render_mode", "compiled")
 _NOT_IN_SNAPSHOTS = {"exact": False}  # With its default.
+TRAINED_ON: WeakSet[BatchEnv] = WeakSet()
+"""Envs that a run has had. Whatever parameters they have now are the ones that the caller wants."""
 
 
-def check_settings(saved: Checkpoint, seed: int, chosen: Mapping[str, Any]) -> None:
-    if seed not in (0, saved.counters.seed):
+def check_settings(saved: Checkpoint, seed: int | None, chosen: Mapping[str, Any]) -> None:
+    if seed not in (None, saved.counters.seed):
         raise ValueError(f"seed is {seed}, and the run to resume has seed {saved.counters.seed}")
     wanted = replace(saved.settings, **chosen)
     for name in ("num_envs", "hidden", "network", "validation"):
         _check_same(name, getattr(wanted, name), getattr(saved.settings, name))
+    # The saved weights would override these changes: they hold the scaling, and the noise.
+    if not getattr(wanted, name := "normalize_observations", True):
+        _check_same(name, False, getattr(saved.settings, name))
+    now, before = (getattr(each, "action_noise", 0) for each in (wanted, saved.settings))
+    if now > before and not saved.policy.spaces.discrete:
+        raise ValueError(f"action_noise is {now}, and may only fall from the run's {before}")
 
 
 def check_task(saved: Checkpoint | None, name: str) -> None:
@@ -70,6 +77,8 @@ def check_env(
 
 def check_policy(saved: Checkpoint, new: Policy, env: Any) -> None:
     """Refuse to go on if the `new` run's network reads `env` differently from the saved one."""
+    if (wrapping := saved.policy.wrapping) and wrapping.lacks_statistics(env):
+        wrapping.restore_statistics(env)
     saved.policy.check_env(env)
     if not saved.policy.inputs.matches(new.inputs):
         raise ValueError(
@@ -78,29 +87,38 @@ def check_policy(saved: Checkpoint, new: Policy, env: Any) -> None:
         )
 
 
-def restore(env: BatchEnv, snapshot: Snapshot, made_here: bool) -> None:
-    """Restore `env`, and raise if that changes a parameter from what the caller asked for.
+def restore(env: Any, saved: Checkpoint, made_here: bool) -> list[str]:
+    """Restore a batchsim env. Returns the names of its parameters that differ from the saved ones.
 
-    In a caller's own env it is only a warning, since a callback may have changed it in training.
+    It keeps those that the caller has changed. A new env that is made as the run's own was has no
+    such change, and so gets what a callback had set. Under wrappers, only parameters are restored.
     """
-    asked = env.snapshot()
+    assert saved.snapshot is not None
+    inner, snapshot = env.unwrapped, Snapshot(*saved.snapshot)
+    own = inner.snapshot()
+    asked = parameters.parameters_in(own)
+    first = {} if inner in TRAINED_ON else saved.first_parameters
     try:
-        env.restore(snapshot)
+        if env is inner:
+            env.restore(snapshot)
+            snapshot = env.snapshot()  # It has any fields that the task has gained since.
+        before = parameters.parameters_in(snapshot)
+        others = parameters.differing(asked, before)
+        changed = {name: each for name, each in others.items() if each.digest != first.get(name)}
+        if env is not inner:
+            parameters.assign(inner, {name: before[name] for name in others.keys() - changed})
+        elif not made_here:
+            parameters.assign(inner, changed)
     except ValueError as error:
+        inner.restore(own)
         raise ValueError(f"cannot resume: {error}") from None
-    restored = env.snapshot()  # It has any fields that the task has gained since.
-    for key, values in asked.arrays.items():
-        group, _, name = key.partition(".")
-        if group != "params":
-            continue
-        now = asked.meta["redrawn"].get(name) or values
-        before = restored.meta["redrawn"].get(name) or restored.arrays[key]
-        if type(now) is type(before) and np.allclose(now, before, 0, 0, equal_nan=True):
-            continue
-        change = f"{name} is {_shown(now)}, and the run to resume has {name}={_shown(before)}"
-        if made_here:
-            raise ValueError(f"{change}: give the options that it had, or start a new run")
-        warnings.warn(f"{change}, which the env now has again", stacklevel=6)
+    if changed and made_here:
+        name = next(iter(changed))
+        raise ValueError(
+            f"{name} is {changed[name]}, and the run to resume has {name}={before[name]}: give "
+            "the options that it had, or an env that has the new ones"
+        )
+    return list(changed)
 
 
 def _check_same(name: str, now: Any, before: Any) -> None:
@@ -108,9 +126,3 @@ def _check_same(name: str, now: Any, before: Any) -> None:
         raise ValueError(
             f"{name} is {now!r:.200}, and the run to resume has {name}={before!r:.200}"
         )
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, list):
-        return f"Uniform{tuple(value)}"
-    return str(value.flat[0]) if np.unique(value).size == 1 else np.array2string(value, threshold=6)

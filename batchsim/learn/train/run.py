@@ -8,6 +8,7 @@ import cloudpickle
 import numpy as np
 
 from batchsim.learn.policy import Policy
+from batchsim.learn.train.arguments import OF_THE_RUN
 from batchsim.learn.train.settings import RunSettings
 from batchsim.learn.train.state import RunState, Scores
 from batchsim.support.files import PathLike
@@ -45,6 +46,15 @@ class Run:
 
     def __init__(self, state: RunState) -> None:
         self._state = state
+
+    def __setattr__(self, name: str, value: object) -> None:
+        is_new = name != "_state" and not hasattr(Run, name)
+        if is_new and name in (*self.settings.names(), *OF_THE_RUN):
+            raise AttributeError(
+                f"setting {name} would change nothing in this run: stop it, and give the new "
+                "value together with resume=run"
+            )
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         return f"Run(steps={self.steps:,}, seconds={self.seconds:.3g}, reached={self.reached})"

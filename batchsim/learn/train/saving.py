@@ -1,6 +1,7 @@
 """When a run writes its checkpoint: every minute, and however it ends."""
 
 import os
+import tempfile
 import time
 import warnings
 from collections.abc import Iterator
@@ -10,88 +11,131 @@ from types import TracebackType
 import numpy as np
 
 from batchsim.learn.train.checkpoint import Checkpoint, load_checkpoint
+from batchsim.learn.train.plan import LOG_TABLE
 from batchsim.learn.train.run import Run, state_of
 from batchsim.support.files import PathLike
+from batchsim.support.keeping import claimed, has_contents, set_aside
 from batchsim.support.signals import StopSignals
 
 _SECONDS_BETWEEN_SAVES = 60.0
 _TRAINED_PER_COPIED = 20  # Seconds of training for each that goes into copying the run's state.
 
 
+class NotWritten(OSError):
+    """A run has ended, and its checkpoint or its logs could not be written."""
+
+    run: Run
+
+
 class Saver:
-    """Saves a run as it stood after a whole update.
+    """Saves a run as it stood after a whole update and its callback.
 
     An error or a signal in the middle of an update leaves the run inconsistent, so a copy is kept
     in memory. Where updates are too quick to copy after each, a signal waits for the update's end.
     """
 
-    def __init__(self, run: Run, path: PathLike | None) -> None:
+    def __init__(self, run: Run) -> None:
         self._run, self._state = run, state_of(run)
-        self._path, self._signals = path, StopSignals()
+        self._path, self._signals = self._state.plan.checkpoint, StopSignals()
         self._mid_update = False
         self._copy: Checkpoint | None = None
         self._next_copy, self._next_save = 0.0, time.perf_counter() + _SECONDS_BETWEEN_SAVES
         self._exit = ExitStack()
 
     def __enter__(self) -> "Saver":
-        if self._path is not None:
-            if not os.path.exists(self._path):  # An untrained run never replaces a file.
+        plan = self._state.plan
+        with ExitStack() as stack:
+            if self._path is not None:
+                stack.enter_context(self._signals)
+            # The logs are claimed here too, so that a run which is refused has moved no file.
+            if plan.log_dir is not None:
+                plan.log_dir.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(claimed(plan.log_dir / LOG_TABLE))
+            if self._path is not None:
+                stack.enter_context(claimed(self._path))
+                if not _holds_the_past_of(self._path, plan.saved):
+                    set_aside([*plan.results, self._path])
                 self._copy = self._state.checkpoint()
-            self._exit.enter_context(self._signals)
+            self._exit = stack.pop_all()
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
-        with self._exit:
-            if error is not None and (self._path is None or isinstance(error, KeyboardInterrupt)):
-                vars(error).setdefault("run", self._run)
-            if self._path is None:
-                return
-            with self._signals.deferred():
-                last = self._copy if self._mid_update else self._state.checkpoint()
-                if last is not None and self._save(last) and error is not None:
-                    advice = (
-                        f"stopped after {last.counters.steps:,} steps; resume from {self._path}"
-                    )
-                    if isinstance(error, KeyboardInterrupt):
-                        error.args = (advice,)
-                    else:
-                        error.add_note(advice)
+        with self._exit, self._signals.deferred():
+            if error is not None:
+                self._report(error)
+            elif self._path is not None and (problem := self._save(last := self._last())):
+                error = NotWritten(f"{problem}. {_rescue(last)}")
+                error.run = self._run
+                raise error
+
+    def _report(self, error: BaseException) -> None:
+        """Save the run that `error` has stopped, and have the error say where it is."""
+        is_interrupt, problem = isinstance(error, KeyboardInterrupt), None
+        if self._path is None:
+            advice = _rescue(self._last()) if isinstance(error, NotWritten) else None
+        elif problem := self._save(last := self._last()):
+            advice = f"{problem}. {_rescue(last)}"
+            warnings.warn(advice, stacklevel=2)  # After a signal that kills, no error is shown.
+        else:
+            advice = f"stopped after {last.counters.steps:,} steps; resume from {self._path}"
+        if self._path is None or problem or is_interrupt or isinstance(error, NotWritten):
+            vars(error).setdefault("run", self._run)
+        if advice and is_interrupt:
+            error.args = (advice,)
+        elif advice:
+            error.add_note(advice)
+
+    def _last(self) -> Checkpoint:
+        return self._copy if self._mid_update and self._copy else self._state.checkpoint()
 
     @contextmanager
     def updating(self) -> Iterator[None]:
-        if self._path is None:
+        """For one update, with a call of `updated` as soon as that is whole, and its callback."""
+        if self._copy is None:
             yield
             return
-        copied = self._state.steps if self._copy is None else self._copy.counters.steps
-        with self._signals.deferred(copied < self._state.steps):
+        with self._signals.deferred(self._copy.counters.steps < self._state.steps):
             self._mid_update = True
             yield
-            self._mid_update = False
         # Not `monotonic`, which on Windows can tick too seldom to time a copy.
         if (now := time.perf_counter()) >= self._next_copy:
             self._copy = self._state.checkpoint()
             self._next_copy = now + _TRAINED_PER_COPIED * (time.perf_counter() - now)
             if now >= self._next_save:
                 self._next_save = now + _SECONDS_BETWEEN_SAVES
-                self._save(self._copy)
+                if problem := self._save(self._copy):
+                    warnings.warn(f"{problem}. Training goes on, and tries again", stacklevel=2)
 
-    def _save(self, checkpoint: Checkpoint) -> bool:
-        """A save that fails is only a warning, since an error would lose the run as well."""
+    def updated(self) -> None:
+        self._mid_update = False
+
+    def _save(self, checkpoint: Checkpoint) -> str | None:
+        """Returns what went wrong, if anything did."""
+        path = self._path or ""
         try:
-            checkpoint.save(self._path or "")
+            if not _holds_the_past_of(path, checkpoint):  # Someone else has saved there meanwhile.
+                set_aside([path])
+            checkpoint.save(path)
         except OSError as error:
-            warnings.warn(f"the checkpoint was not saved: {error}", stacklevel=2)
-            return False
-        return True
+            return f"the checkpoint was not saved: {error}"
+        return None
 
 
-def holds_other_work(path: PathLike, resumed: Checkpoint | None) -> bool:
-    """Whether a run that goes on from `resumed`, or starts anew, would lose what `path` holds."""
-    if not (os.path.isfile(path) and os.path.getsize(path)):
-        return False
-    if resumed is not None:
+def _rescue(checkpoint: Checkpoint) -> str:
+    """Save it among the temporary files, since an error may end the program. Says how it went."""
+    try:
+        path = os.path.join(tempfile.mkdtemp(prefix="batchsim-"), "checkpoint.npz")
+        checkpoint.save(path)
+    except OSError:
+        return "The run is this error's .run"
+    return f"The run is this error's .run, and is saved as {path}"
+
+
+def _holds_the_past_of(path: PathLike, run: Checkpoint | None) -> bool:
+    """Whether `path` is a checkpoint of `run`, as that is or as it once was."""
+    if run is not None and has_contents(path):
         with suppress(ValueError, KeyError, OSError):
-            old = load_checkpoint(path, resumed.algorithm).arrays["history"]
+            old = load_checkpoint(path, run.algorithm).arrays["history"]
             # A history includes timings, so only the same run's can match.
-            return not np.array_equal(old, resumed.arrays["history"][: len(old)], equal_nan=True)
-    return True
+            return np.array_equal(old, run.arrays["history"][: len(old)], equal_nan=True)
+    return False

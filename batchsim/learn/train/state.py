@@ -9,16 +9,16 @@ import numpy as np
 
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.storage.seeds import derive_seeds
-from batchsim.engine.storage.snapshots import Snapshot
 from batchsim.learn.policy import Policy
 from batchsim.learn.policy.formats import damage_reported, finite_array
 from batchsim.learn.policy.policy import signature_of
-from batchsim.learn.policy.wrappers import wrappers_of
+from batchsim.learn.policy.wrappers import WrappingLog
 from batchsim.learn.rollout import Rollout, cursor_of, seeds_for
 from batchsim.learn.train import resuming
 from batchsim.learn.train.checkpoint import Checkpoint, Counters, ScoredPolicy
 from batchsim.learn.train.evaluation import SCREEN_EPISODES, Evaluator, is_self_play
 from batchsim.learn.train.learner import Learner
+from batchsim.learn.train.parameters import digests, parameters_in, parameters_of
 from batchsim.learn.train.plan import RunPlan
 from batchsim.learn.train.settings import SEED_BITS, RunSettings
 
@@ -58,6 +58,11 @@ class RunState:
     """The steps at which the next evaluation is due."""
     reached_target: float | None = None
     """The target, once an evaluation has shown that the greedy policy earns it."""
+    scores_are_stale: bool = False
+    """Whether the env, or the way to evaluate, has changed since the latest evaluation."""
+    scored_under: dict[str, str]
+    """The digests of the env's parameters at that evaluation."""
+    wrappers: WrappingLog
     best: ScoredPolicy | None = None
     """The policy whose score was the highest of those given to `offer`."""
     candidates: list[ScoredPolicy]
@@ -77,12 +82,18 @@ class RunState:
         self.columns = ("steps", "return", *plan.algorithm.measures, "steps_per_second")
         self.rows, self.recent = [], np.empty(0)
         self.evaluations, self.validations, self.candidates = [], [], []
-        self._wrappers = wrappers_of(self.env)
-        self._chosen: ScoredPolicy | None = None  # The latest answer of `_choose`.
+        self._first_parameters = digests(parameters_of(self.env))
+        self.scored_under = dict(self._first_parameters)
+        self._chosen: tuple[object, Policy] | None = None  # For when, and what `_choose` gave.
+        if plan.saved is not None:
+            resuming.check_policy(plan.saved, self.live_policy, self.env)
+        self.wrappers = WrappingLog(self.env, plan.saved.policy.wrapping if plan.saved else None)
         if plan.saved is None:
             self.restart_env()
         else:
             self._resume(plan.saved)
+        if isinstance(inner := getattr(self.env, "unwrapped", None), BatchEnv):
+            resuming.TRAINED_ON.add(inner)
 
     # Results. `Run` describes those that it has too.
 
@@ -115,9 +126,10 @@ class RunState:
 
     def best_policy(self) -> Policy:
         if self.scores is None:
-            if self._chosen is None or self._chosen.steps != self.steps:
-                self._chosen = ScoredPolicy(self.steps, math.nan, self._choose())
-            return self._chosen.policy
+            now = (self.steps, digests(parameters_of(self.env)))
+            if self._chosen is None or self._chosen[0] != now:
+                self._chosen = (now, self._choose())
+            return self._chosen[1]
         return self.best_scored().policy
 
     # Training.
@@ -129,6 +141,7 @@ class RunState:
             returns = returns[:, 0] if is_self_play(self.env) else returns.mean(axis=1)
         if rollout.action_masks is not None:  # Other libraries' envs do not tell beforehand.
             self._expect_masks()
+        self.wrappers.update()
         self.steps += steps
         self.recent = np.concatenate((self.recent, returns))[-_RECENT_EPISODES:]
         self.rows.append([self.steps, self.recent_return, *measures, steps / took])
@@ -151,7 +164,18 @@ class RunState:
     def latest_policy(self) -> Policy:
         """A copy of the policy as it is now."""
         masked = cursor_of(self.env).spec.action_mask  # Other libraries' envs show it on a reset.
-        return replace(self.live_policy.frozen(), masked=masked, wrappers=self._wrappers)
+        return self._as_wrapped_now(replace(self.live_policy.frozen(), masked=masked))
+
+    def _as_wrapped_now(self, policy: Policy) -> Policy:
+        return replace(policy, wrappers=self.wrappers.latest.names, wrapping=self.wrappers.latest)
+
+    def _with_all_wrappers(self, policy: Policy) -> Policy:
+        """An earlier `policy`, with what has since been learnt of the wrappers."""
+        latest, own = self.wrappers.latest, policy.wrapping
+        if own is None or own.names != latest.names:
+            return self._as_wrapped_now(policy)
+        kept = replace(latest, statistics=own.statistics)
+        return replace(policy, wrapping=kept) if latest.names else policy
 
     # Choosing the best policy.
 
@@ -176,12 +200,19 @@ class RunState:
         if score > (-math.inf if self.best is None else self.best.score):
             self.best = ScoredPolicy(self.steps, score, self.latest_policy())
 
+    def score_best_again(self, evaluator: Evaluator, seeds: np.ndarray) -> None:
+        """Replace the score of `best`, so that it can be compared with those taken from now on."""
+        if self.best is not None and self.plan.envs.validation is None:
+            policy = self._as_wrapped_now(self.best.policy)
+            score = evaluator.score(policy, None, seeds).mean_return
+            self.best = ScoredPolicy(self.best.steps, score, policy)
+
     def best_scored(self) -> ScoredPolicy:
         """`best`, or the latest policy if there is none or the run's last score beats it."""
         steps, score = self.scores[-1] if self.scores else (None, math.nan)
         if self.best is None or (steps == self.steps and score > self.best.score):
             return ScoredPolicy(self.steps, score, self.latest_policy())
-        return self.best
+        return ScoredPolicy(*self.best[:2], self._with_all_wrappers(self.best.policy))
 
     def _keep_candidate(self) -> None:
         """Keep a few policies, evenly spread over the run so far, for `best_policy` to try.
@@ -201,7 +232,7 @@ class RunState:
         earlier = [each for each in (self.best, *self.candidates) if each]
         policies = [
             self.latest_policy(),
-            *(e.policy for e in reversed(earlier) if e.steps < self.steps),
+            *(self._as_wrapped_now(e.policy) for e in reversed(earlier) if e.steps < self.steps),
         ]
         evaluator = evaluator_for(self.plan)
         seeds = self.seeds(evaluator.env.num_envs, for_evaluation=True)
@@ -216,7 +247,12 @@ class RunState:
     def checkpoint(self) -> Checkpoint:
         """A copy of the state, which further training leaves alone."""
         progress = (self.steps, self.learner.adam_steps, self.next_check, self.seconds)
-        counters = Counters(self.seed, self.total_steps, *progress, self.reached_target)
+        inner = getattr(self.env, "unwrapped", None)
+        snapshot = inner.snapshot() if isinstance(inner, BatchEnv) else None
+        is_stale = self.scores_are_stale
+        if snapshot and self.evaluations:  # The caller may have changed the env after the run.
+            is_stale |= digests(parameters_in(snapshot)) != self.scored_under
+        counters = Counters(self.seed, self.total_steps, *progress, self.reached_target, is_stale)
         arrays = {name: array.copy() for name, array in self._episode_totals().items()} | {
             **self.learner.arrays(),
             "recent": self.recent,
@@ -224,16 +260,14 @@ class RunState:
             "tests": np.reshape(self.evaluations, (-1, 2)),
             "validations": np.reshape(self.validations, (-1, 2)),
         }
-        snapshot = self.env.snapshot() if isinstance(self.env, BatchEnv) else None
         parts = None if snapshot is None else (snapshot.meta, snapshot.arrays)
-        kept = (self.best, tuple(self.candidates))
+        kept = (self.best, tuple(self.candidates), self._first_parameters)
         return Checkpoint(
             self.plan.algorithm, counters, self.settings, self.policy(), arrays, parts, *kept
         )
 
     def _resume(self, saved: Checkpoint) -> None:
         """Take on a checkpoint's state. An env that has no snapshot starts new episodes."""
-        resuming.check_policy(saved, self.live_policy, self.env)
         if saved.policy.masked:
             self._expect_masks()
         live, counters, cursor = self._episode_totals(), saved.counters, cursor_of(self.env)
@@ -247,14 +281,28 @@ class RunState:
             self.evaluations = _scores(saved.arrays["tests"])
             self.validations = _scores(saved.arrays["validations"])
         self.steps, self.seconds = counters.steps, counters.seconds
+        changed = []
+        if saved.snapshot and isinstance(getattr(self.env, "unwrapped", None), BatchEnv):
+            changed = resuming.restore(self.env, saved, self.plan.envs.made_here)
+        self._first_parameters |= {
+            name: first for name, first in saved.first_parameters.items() if name not in changed
+        }
+        self.scored_under = digests(parameters_of(self.env))
+        self.scores_are_stale = bool(self.evaluations) and (
+            counters.scores_are_stale
+            or bool(changed)
+            or self.settings.eval_opponent != saved.settings.eval_opponent
+            or not isinstance(self.env, BatchEnv)  # No other env tells whether it has changed.
+        )
         if saved.snapshot and isinstance(self.env, BatchEnv):
-            resuming.restore(self.env, Snapshot(*saved.snapshot), self.plan.envs.made_here)
             cursor.catch_up(self.env)
             for name, array in arrays.items():
                 live[name][...] = array
         else:
             self.restart_env()
         self.learner.adam_steps, self.next_check = counters.adam_steps, counters.next_check
+        if self.settings.eval_every != saved.settings.eval_every and self.evaluations:
+            self.next_check = self.evaluations[-1][0] + self.settings.eval_every
         self.best, self.candidates = saved.best, list(saved.candidates)
         if counters.reached_target == self.plan.target:
             self.reached_target = self.plan.target
@@ -272,6 +320,8 @@ def evaluator_for(plan: RunPlan) -> Evaluator:
 def final_return(plan: RunPlan, policy: Policy, steps: int) -> float:
     """What a run that ended with `policy` after so many `steps` would have found by evaluating."""
     evaluator = evaluator_for(plan)
+    if policy.wrapping and any(policy.wrapping.statistics):
+        policy.restore_statistics(evaluator.env)
     seeds = _seeds(plan.seed, steps, 2 * evaluator.env.num_envs, for_evaluation=True)
     return evaluator.score(policy, None, seeds).mean_return
 

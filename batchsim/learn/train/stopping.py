@@ -1,9 +1,13 @@
 """What may end a run early: reaching its target, or getting no better on held-back data."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from batchsim.engine.storage.seeds import derive_seeds
 from batchsim.engine.task import Validation
 from batchsim.learn.rollout import collect
 from batchsim.learn.train.evaluation import Evaluator, Score
+from batchsim.learn.train.parameters import conditions_of, digests, parameters_of
 from batchsim.learn.train.state import RunState, evaluator_for
 
 _PLAYED_PER_TRAINED = 4  # Steps. Playing one costs a small part of learning from one.
@@ -31,23 +35,50 @@ class EvaluationSchedule:
         if not due and state.steps < state.total_steps:
             return
         score = self._evaluate(evaluator, target)
-        if score.reached:
-            state.reached_target = target
         if due:
             state.next_check = state.steps + (every or score.steps // _PLAYED_PER_TRAINED)
             if state.scores is state.evaluations:
                 state.offer(score.mean_return)
 
+    @contextmanager
+    def noticing_changes(self) -> Iterator[None]:
+        """For a callback, which may change an env that the caller gave."""
+        state = self._state
+        matters = state.evaluations and not (state.plan.envs.made_here or state.scores_are_stale)
+        before = conditions_of(state.env) if matters else None
+        try:
+            yield
+        finally:
+            if matters and conditions_of(state.env) != before:
+                state.scores_are_stale = True
+
+    def confirm(self) -> None:
+        """If the env has changed since the target was reached, see whether it still is."""
+        if self._examiner and self._state.reached and self._state.scores_are_stale:
+            self._evaluate(self._examiner, self._target)
+
     def finish(self) -> None:
-        """Evaluate the final policy, if the run's `eval_return` is still an earlier one's."""
-        evaluations = self._state.evaluations
-        if self._examiner and evaluations and evaluations[-1][0] != self._state.steps:
-            self._evaluate(self._examiner, None)
+        """Evaluate, if the run's `eval_return` is of an earlier policy or of other parameters."""
+        state = self._state
+        if self._examiner and state.evaluations:
+            if state.scores_are_stale:
+                self._evaluate(self._examiner, self._target)
+            elif state.evaluations[-1][0] != state.steps:
+                self._evaluate(self._examiner, None)
 
     def _evaluate(self, evaluator: Evaluator, target: float | None) -> Score:
         state = self._state
         seeds = state.seeds(2 * evaluator.env.num_envs, for_evaluation=True)
+        if not state.plan.envs.made_here:
+            evaluator.follow(now := parameters_of(state.env))
+            state.scores_are_stale |= digests(now) != state.scored_under
+            state.scored_under = digests(now)
+        if state.scores_are_stale:
+            state.score_best_again(evaluator, seeds)
         score = evaluator.score(state.live_policy, target, seeds)
+        state.scores_are_stale, state.reached_target = False, target if score.reached else None
+        if state.evaluations and state.evaluations[-1][0] == state.steps:
+            state.evaluations.pop()
         state.evaluations.append((state.steps, score.mean_return))
         self._last = state.steps
         if evaluator.env is state.env:

@@ -159,7 +159,7 @@ def test_items_may_have_masked_choices():
 
     run = batchsim.train_ppo(Switches(rewards=own_rewards), total_steps=1000, **SMALL)
     seen = {"on": np.ones(6), "sign": 1, "signal": [0.9, 0.9, -0.9, -0.9, 0.9, 0.9]}
-    assert run.policy(seen).tolist() == [1, 1, -1, -1, 1, 1]
+    assert run.policy.ignoring("masks")(seen).tolist() == [1, 1, -1, -1, 1, 1]
     assert run.policy(seen, np.arange(18) != 5)[1] != 1
 
 

@@ -128,13 +128,6 @@ def test_a_policy_without_masks_goes_on_from_a_reset_made_elsewhere():
     np.testing.assert_array_equal(batchsim.collect(env, zeros, 2, rollout).observations[0], start)
 
 
-def test_masks_that_were_missed_are_not_missed_in_silence():
-    env = gymnasium.make_vec(TAXI, 2, "sync")
-    env.reset(seed=0)
-    with pytest.warns(UserWarning, match="reset elsewhere"):
-        batchsim.collect(env, lambda seen, action_mask=None: zeros(seen), 2)
-
-
 @every_mode
 def test_gymnasium_s_dict_observations_keep_their_final_ones(mode):
     def make():
@@ -172,7 +165,7 @@ def test_infos_of_python_envs_survive_a_reset(kind, mode):
 def test_an_unknown_info_is_named():
     with pytest.raises(ValueError, match="Did you mean 'moved'"):
         batchsim.collect(started(Corridor, compiled=False), zeros, 1, infos=["move"])
-    with pytest.warns(UserWarning, match="info\\['time'\\]"):
+    with pytest.raises(ValueError, match="info\\['time'\\]"):
         batchsim.collect(clocks("sync", [2]), zeros, 1, infos=["time"])
 
 

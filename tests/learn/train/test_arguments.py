@@ -33,6 +33,19 @@ def test_a_shared_name_is_refused_with_both_ways_to_give_it(given):
         batchsim.sweep(Arrivals, [0], {name: [given[name]]}, progress=False)
 
 
+def test_it_is_refused_beside_other_task_options_and_in_a_base_s_constructor():
+    class Derived(Arrivals):
+        def __init__(self, **options):
+            super().__init__(**options)
+
+    for task, given in (
+        (Arrivals, {"lam": 0.5, "task_options": {"network": "star"}}),
+        (Derived, {"network": "mlp"}),
+    ):
+        with pytest.raises(TypeError, match="is a name of both"):
+            batchsim.train_ppo(task, **given)
+
+
 @pytest.mark.filterwarnings("error")
 def test_with_task_options_each_can_be_given():
     assert lams(batchsim.train_ppo(Arrivals, lam=0.5, task_options={})) == (0.5, 5)

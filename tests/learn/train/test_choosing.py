@@ -40,23 +40,31 @@ class Bandit(batchsim.Task):
         return Validation(options, held_back, steps=3, every=256, patience=6, margin=margin)
 
 
+class Fickle(Bandit):
+    """Pays for another action after 80 steps in a lane, which no evaluation takes."""
+
+    kept = ("steps",)
+
+    class State:
+        steps: int
+
+    def step(state, action):
+        state.steps += 1
+        return 1.0 * (action == (5 if state.steps <= 80 else 2)), True
+
+
 def action_of(policy):
     return int(policy([0.0]))
 
 
 @pytest.mark.parametrize("arguments", [{}, {"eval_every": 256}, {"target_return": 2}], ids=str)
 def test_the_best_policy_outlasts_a_collapse(tmp_path, arguments):
-    def mislead(run):
-        if run.steps == 1280:
-            state_of(run).env.set_attr("right", 2)
-
-    run = batchsim.train_ppo(Bandit, callback=mislead, checkpoint=tmp_path / "run", **arguments)
+    run = batchsim.train_ppo(Fickle, checkpoint=tmp_path / "run", **arguments)
     assert (action_of(run.best_policy), action_of(run.policy)) == (5, 2)
     assert bool(run.evaluations) == bool(arguments)
     assert len(state_of(run).candidates) <= 16
-    env = batchsim.make(Bandit, 16, autoreset_mode="same_step", right=2)
-    resumed = batchsim.train_ppo(env, total_steps=6000, resume=tmp_path / "run", **arguments)
-    assert action_of(resumed.best_policy) == (5 if arguments else 2)  # Those are chosen on `env`.
+    resumed = batchsim.train_ppo(Fickle, total_steps=6000, resume=tmp_path / "run", **arguments)
+    assert action_of(resumed.best_policy) == 5
 
 
 def test_evaluating_changes_no_training():

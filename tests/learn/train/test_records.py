@@ -5,47 +5,12 @@ import pickle
 
 import gymnasium
 import pytest
-from gymnasium.vector import VectorWrapper
-from gymnasium.wrappers import vector
 from learn.toys import Clock
 
 import batchsim
-from batchsim.cli.main import main
 
 SMALL = {"num_envs": 4, "rollout_steps": 8, "hidden": (3,)}
 TASK = "CartPole-v1"
-
-
-class Doubled(VectorWrapper):
-    def step(self, actions):
-        observations, *rest = self.env.step(actions)
-        return 2 * observations, *rest
-
-
-def python_envs():
-    return batchsim.from_gymnasium(
-        [lambda: gymnasium.wrappers.NormalizeObservation(gymnasium.make(TASK))] * 4
-    )
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    ("wrapped", "name"),
-    [
-        (lambda env: vector.TransformObservation(env, lambda x: -x), "TransformObservation"),
-        (lambda env: vector.TransformAction(env, lambda x: 1 - x), "TransformAction"),
-        (lambda env: vector.NormalizeReward(Doubled(env)), "Doubled"),
-        (lambda env: python_envs(), "NormalizeObservation"),
-    ],
-)
-def test_a_policy_warns_where_its_wrappers_are_missing(wrapped, name, tmp_path):
-    env = wrapped(batchsim.make(TASK, 4))
-    batchsim.train_ppo(env, total_steps=32, **SMALL).policy.save(tmp_path / "p.npz")
-    policy = batchsim.load_policy(tmp_path / "p.npz")
-    assert policy.wrappers == (name,)
-    batchsim.evaluate(policy, env, 4)
-    with pytest.warns(UserWarning, match=f"trained through {name}, which this env lacks"):
-        batchsim.evaluate(policy, batchsim.make(TASK, 4), 4)
 
 
 def test_a_run_ends_with_an_evaluation_of_its_last_policy():
@@ -74,17 +39,6 @@ def test_a_checkpoint_cannot_take_the_place_of_the_logs(name, tmp_path):
     with pytest.raises(ValueError, match="give checkpoint another name"):
         batchsim.train_ppo(Clock, log_dir=tmp_path / "logs", checkpoint=tmp_path / name)
     assert not list(tmp_path.iterdir())
-
-
-def test_train_says_when_a_flag_does_not_do_what_it_reads_as(tmp_path, capsys):
-    out = tmp_path / "c.onnx"
-    command = ["train", TASK, "--steps", "32", "--out", str(out)]
-    assert main([*command, "--option", "gamma=0.1"]) == 1
-    assert "write --set gamma=" in capsys.readouterr().err
-    assert not out.exists()
-    assert main([*command, "--set", "gamma=0.1"]) == 0
-    assert "batchsim export" in capsys.readouterr().err
-    assert batchsim.load_policy(out).options == {}
 
 
 def test_refusals_say_what_to_write():

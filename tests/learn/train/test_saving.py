@@ -1,9 +1,10 @@
-"""No way of stopping a run loses it, and none is replaced without a word."""
+"""No way of stopping a run loses it, and none replaces another."""
 
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 import warnings
 
 import pytest
@@ -12,7 +13,7 @@ from learn.toys import PythonClock, assert_same_runs
 import batchsim
 from batchsim.learn.ppo import PPO
 from batchsim.learn.train import saving
-from batchsim.learn.train.checkpoint import load_checkpoint
+from batchsim.learn.train.checkpoint import Checkpoint, load_checkpoint
 
 SMALL = {"num_envs": 4, "rollout_steps": 8, "hidden": (3,), "total_steps": 320}
 
@@ -111,18 +112,103 @@ batchsim.train_ppo("CartPole-v1", callback=stop, checkpoint=sys.argv[1], **{SMAL
     assert_goes_on(tmp_path / "run", 96)
 
 
-def test_only_a_run_s_own_past_is_replaced_without_a_word(tmp_path):
-    def train(steps, **arguments):
-        arguments = SMALL | {"total_steps": steps, "checkpoint": tmp_path / "run"} | arguments
-        return batchsim.train_ppo("CartPole-v1", **arguments)
+def train(path, steps=32, **arguments):
+    arguments = SMALL | {"total_steps": steps, "checkpoint": path} | arguments
+    return batchsim.train_ppo("CartPole-v1", **arguments)
 
+
+def test_only_a_run_s_own_past_is_replaced(tmp_path):
+    path = tmp_path / "run"
     with warnings.catch_warnings(action="error"):
-        early, other = train(32), train(32, checkpoint=None)
-        train(64, resume=early)
-        train(96, resume=tmp_path / "run")
-    for resume in (early, other, None):
-        with pytest.warns(UserWarning, match="replaces"):
-            train(128, resume=resume)
+        early, other = train(path), train(None)
+        train(path, 64, resume=early)
+        train(path, 96, resume=path)
+    assert os.listdir(tmp_path) == ["run"]
+    for number, resume in enumerate((early, other, None), 1):
+        before = path.read_bytes()
+        with pytest.warns(UserWarning, match=f"kept as old{number}-run"):
+            run = train(path, 128, resume=resume)
+        assert (tmp_path / f"old{number}-run").read_bytes() == before
+        assert_same_runs(batchsim.train_ppo("CartPole-v1", resume=path), run)
+
+
+def test_a_file_of_another_kind_stays_where_it_is(tmp_path):
+    (path := tmp_path / "data").write_text("measurements")
+    with pytest.raises(FileExistsError, match="something other than"):
+        train(path)
+    assert (os.listdir(tmp_path), path.read_text()) == (["data"], "measurements")
+
+
+@pytest.mark.filterwarnings("ignore:only progress.csv")
+@pytest.mark.parametrize("name", ["checkpoint", "log_dir"])
+def test_two_runs_cannot_write_to_one_place_at_once(tmp_path, name):
+    place = {name: tmp_path / "place"}
+
+    def intrude(run):
+        with pytest.raises(FileExistsError, match="still going"):
+            train(None, **place)
+
+    train(None, 64, resume=train(None, callback=intrude, **place), **place)
+    assert not [path for path in tmp_path.rglob("*") if path.name.startswith(("old", "."))]
+
+
+def test_what_is_saved_there_during_a_run_is_kept_too(tmp_path):
+    other = train(None, seed=1)
+    with pytest.warns(UserWarning, match="old1-run"):
+        train(tmp_path / "run", callback=lambda _: other.save(tmp_path / "run"))
+    seeds = [load_checkpoint(tmp_path / name, PPO).counters.seed for name in ("run", "old1-run")]
+    assert seeds == [0, 1]
+
+
+@pytest.fixture
+def full_disk(tmp_path, monkeypatch):
+    """No checkpoint named "run" can be saved. Gives the folder of temporary files."""
+    save = Checkpoint.save
+
+    def fail(checkpoint, path):
+        if os.path.basename(path) == "run":
+            raise OSError("No space left")
+        save(checkpoint, path)
+
+    monkeypatch.setattr(Checkpoint, "save", fail)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    return tmp_path
+
+
+def test_a_run_outlives_a_disk_that_fills(full_disk, monkeypatch):
+    monkeypatch.setattr(saving, "_SECONDS_BETWEEN_SAVES", 0)
+    with pytest.warns(UserWarning, match="tries again"), pytest.raises(saving.NotWritten) as caught:
+        train(full_disk / "run", 320)
+    (rescued,) = full_disk.glob("batchsim-*/*")
+    assert f"No space left. The run is this error's .run, and is saved as {rescued}" in str(
+        caught.value
+    )
+    assert caught.value.run.steps == 320
+    assert_goes_on(rescued, 320)
+
+
+def test_also_if_an_error_stops_it(full_disk):
+    with pytest.warns(UserWarning, match="not saved"), pytest.raises(ZeroDivisionError) as caught:
+        train(full_disk / "run", 320, callback=lambda run: 1 / (3 - run.updates))
+    assert caught.value.run.steps == 96
+    assert_goes_on(*full_disk.glob("batchsim-*/*"), 96)
+
+
+def test_a_name_never_promises_another_format(tmp_path):
+    run = train(None)
+    env = batchsim.make("CartPole-v1")
+    for save, name in (
+        *((run.policy.save, name) for name in ("p.pt", "p.PKL", "p.safetensors", "p.json")),
+        *((save, "p.onnx") for save in (run.save, train, env.snapshot().save)),
+        (run.policy.to_onnx, "p.npz"),
+    ):
+        with pytest.raises(ValueError, match="end its name in"):
+            save(tmp_path / name)
+    assert not os.listdir(tmp_path)
+    run.policy.save(tmp_path / "lr0.003")
+    onnx = pytest.importorskip("onnx")
+    run.policy.save(tmp_path / "p.onnx")
+    assert onnx.load(tmp_path / "p.onnx").graph.output[0].name == "actions"
 
 
 def test_without_a_checkpoint_an_error_carries_the_run():

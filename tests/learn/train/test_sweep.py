@@ -1,8 +1,11 @@
 """`batchsim.sweep`: its runs, its failures, its table and its plot."""
 
+import os
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 
 import numpy as np
@@ -10,8 +13,9 @@ import pytest
 from learn.toys import Clock, assert_same_runs
 
 import batchsim
+from batchsim.learn.ppo import PPO
 from batchsim.learn.train.run import state_of
-from batchsim.learn.train.sweeps import Trial, Trials, running
+from batchsim.learn.train.sweeps import Sweep, Trial, Trials, running
 
 SMALL = {"num_envs": 4, "rollout_steps": 8, "hidden": (3,), "progress": False}
 
@@ -97,7 +101,7 @@ def test_ctrl_c_keeps_the_finished_runs_and_leaves_no_thread():
         ({"seeds": 3}, TypeError, r"such as range\(5\)"),
         ({"seeds": []}, ValueError, "seeds must hold"),
         ({"seeds": range(10**12)}, ValueError, "10,000"),
-        ({"seeds": [1, 1], "log_dir": "logs"}, ValueError, "listed twice"),
+        ({"seeds": [1, 1]}, ValueError, "listed twice"),
         ({"grid": {"gamma": 0.9}}, TypeError, "gamma"),
         ({"grid": {"gamma": [0.9, 2]}}, ValueError, "gamma must be at most 1"),
         ({"grid": {"gama": [0.9]}}, ValueError, "Did you mean 'gamma'"),
@@ -180,3 +184,29 @@ def test_a_script_needs_no_main_guard(tmp_path):
 def test_evaluations_that_were_not_made_are_not_shown(show):
     with pytest.raises(ValueError, match="eval_every"):
         show(Trials([Trial(0, {})]), metric="eval_return")
+
+
+def test_finished_trials_outlast_an_error_of_the_sweep_itself():
+    work = Sweep(PPO, "CartPole-v1", [0, 1], None, {"total_steps": 1})
+
+    def execute():
+        work.finished[0] = work.jobs[0].attempt(
+            lambda: batchsim.train_ppo("CartPole-v1", 0, None, 1)
+        )
+        raise ConnectionError("the cluster is gone")
+
+    with pytest.warns(UserWarning, match="1 of 2 runs failed"):
+        kept, lost = work.gather(execute, progress=False)
+    assert (kept.steps, lost.error) == (1024, "ConnectionError: the cluster is gone")
+
+
+@pytest.mark.filterwarnings("ignore:only progress.csv")
+@pytest.mark.skipif(os.name != "posix", reason="an open file cannot be deleted")
+def test_a_trial_whose_logs_are_lost_keeps_its_results(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    logs = tmp_path / "logs"
+    spoil = {"callback": lambda _: shutil.rmtree(logs) or logs.touch(), "progress": False}
+    with pytest.warns(UserWarning, match="logs were not written"):
+        trials = batchsim.sweep("CartPole-v1", [0], total_steps=1, log_dir=logs, **spoil)
+    assert None not in (trials[0].error, trials[0].policy)
+    assert trials.table("steps")[0]["mean"] == 1024

@@ -3,7 +3,6 @@
 import itertools
 import math
 import re
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +16,7 @@ from batchsim.learn.train.envs import copy_env
 from batchsim.learn.train.learner import Algorithm
 from batchsim.learn.train.plan import RunPlan, make_plan
 from batchsim.learn.train.run import Run
+from batchsim.learn.train.saving import NotWritten
 from batchsim.learn.train.settings import checked_seed
 from batchsim.learn.train.sweeps.trials import Trial
 from batchsim.support import checks
@@ -46,17 +46,20 @@ class SweepJob:
         refuse_if_ambiguous(algorithm, given, task if is_task else None)
         # The sweep's own seed and threads are never the task's, even if it has those names.
         given |= {"seed": self.seed, "num_threads": threads}
-        if given.get("task_options") is None:
-            given["task_options"] = {}
         plan = make_plan(algorithm, task if is_task else copy_env(task, threads), given)
         return replace(plan, log_dir=plan.log_dir and Path(plan.log_dir, self.name))
 
     def attempt(self, work: Callable[[], Run]) -> Trial:
         try:
             return Trial.of(work(), self.point, self.label)
+        except NotWritten as error:
+            return replace(Trial.of(error.run, self.point, self.label), error=str(error))
         except (Exception, SystemExit) as error:  # Some settings diverge; the others must go on.
-            problem = f"{type(error).__name__}: {error}"
-            return Trial(self.seed, dict(self.point), error=problem, label=self.label)
+            return self.failed(error)
+
+    def failed(self, error: BaseException) -> Trial:
+        problem = f"{type(error).__name__}: {error}"
+        return Trial(self.seed, dict(self.point), error=problem, label=self.label)
 
 
 def jobs_of(seeds: Any, grid: Any, arguments: Mapping[str, Any]) -> list[SweepJob]:
@@ -72,9 +75,7 @@ def jobs_of(seeds: Any, grid: Any, arguments: Mapping[str, Any]) -> list[SweepJo
     count = math.prod(map(len, [seeds, *axes.values()]))
     checks.integer("the number of runs in a sweep", count, 1, MAX_TRIALS)
     if len(set(seeds)) < len(seeds):
-        if "log_dir" in {*axes, *arguments}:
-            raise ValueError("a seed is listed twice, and its runs would share their logs")
-        warnings.warn("a seed is listed twice, and gives the same run twice", stacklevel=4)
+        raise ValueError("a seed is listed twice, and its one run would count as two")
     points = itertools.product(*axes.values())
     labels = itertools.product(*(_labels(name, values) for name, values in axes.items()))
     return [

@@ -23,7 +23,7 @@ from batchsim.learn.train.plan import RunPlan
 from batchsim.learn.train.run import Run
 from batchsim.learn.train.state import final_return
 from batchsim.learn.train.sweeps.jobs import SweepJob, jobs_of
-from batchsim.learn.train.sweeps.trials import Trial, Trials, evaluate_later
+from batchsim.learn.train.sweeps.trials import Trial, Trials, evaluate_later, has_results
 from batchsim.support import checks
 from batchsim.support.machine import usable_cores
 from batchsim.tasks import find_task
@@ -74,8 +74,13 @@ class Sweep:
                 draw()
                 execute()
             except KeyboardInterrupt:
-                if not any(trial.error is None for trial in self.finished.values()):
+                if not any(map(has_results, self.finished.values())):
                     raise
+            except Exception as error:  # Such as the loss of a whole cluster.
+                if not any(map(has_results, self.finished.values())):
+                    raise
+                for index, job in enumerate(self.jobs):
+                    self.finished.setdefault(index, job.failed(error))
             finally:
                 draw()
         return self._result()
@@ -145,7 +150,7 @@ class Sweep:
                 evaluate_later(trial, partial(self._evaluate, index, trial.policy, trial.steps))
         if failed := [trial for trial in trials if trial.error]:
             first = f"seed {failed[0].seed} at {failed[0].point}: {failed[0].error}"
-            if len(failed) == count:
+            if not any(map(has_results, trials)):
                 raise RuntimeError(f"every run failed, first {first}")
             warnings.warn(f"{len(failed):,} of {count:,} runs failed, first {first}", stacklevel=4)
         if trials.interrupted:

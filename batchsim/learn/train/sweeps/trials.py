@@ -74,6 +74,11 @@ class Trial:
         return state | {name: value for name, value in vars(self).items() if name != "_evaluate"}
 
 
+def has_results(trial: Trial) -> bool:
+    """A run whose files could not be written has them too, beside its `error`."""
+    return trial.error is None or trial.policy is not None
+
+
 def evaluate_later(trial: Trial, evaluate: Callable[[], float]) -> None:
     """Have `trial` call `evaluate` when its `eval_return` is first read."""
     del vars(trial)["eval_return"]
@@ -116,7 +121,7 @@ class Trials(list[Trial]):
         intervals are percentile bootstraps.
         """
         if metric is None:
-            sound = [trial for trial in self if trial.error is None]
+            sound = [trial for trial in self if has_results(trial)]
             validated = not np.isnan([trial.validation_score for trial in sound]).any()
             other = "validation_score" if validated else "return"
             metric = "eval_return" if all(trial.evaluations for trial in sound) else other
@@ -126,7 +131,7 @@ class Trials(list[Trial]):
             self._require(metric)
         rows = {}
         for label, group in self._by_point().items():
-            values = np.array([_value(t, metric) for t in group if t.error is None], float)
+            values = np.array([_value(t, metric) for t in group if has_results(t)], float)
             row = {**group[0].point, "runs": len(values), "failed": len(group) - len(values)}
             for name, statistic in (("mean", _mean), ("iqm", _interquartile_mean)):
                 figures = map(float, _estimate(statistic, values))
@@ -147,7 +152,7 @@ class Trials(list[Trial]):
         axes = figure.subplots()
         dotted = metric == "return" and any(trial.evaluations for trial in self)
         for place, (label, group) in enumerate(self._by_point().items()):
-            runs, colour = [trial for trial in group if trial.error is None], f"C{place}"
+            runs, colour = [trial for trial in group if has_results(trial)], f"C{place}"
             name = label or (f"seed {runs[0].seed}" if len(runs) == 1 else f"{len(runs)} seeds")
             _draw(axes, (_curve(t, metric) for t in runs), colour, label=literal(name))
             if dotted:  # A quick run can end before any of its training episodes has.

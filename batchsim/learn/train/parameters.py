@@ -1,0 +1,99 @@
+"""An env's parameters, which a caller may change during a run, or before resuming it."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from batchsim.engine.env import BatchEnv
+from batchsim.engine.storage.snapshots import Snapshot
+
+_GROUP = "params."
+
+
+class ParameterValue(NamedTuple):
+    """One value for all lanes, or one for each, and the bounds if it is drawn at each reset."""
+
+    values: np.ndarray
+    bounds: list[float] | None
+
+    @property
+    def varies(self) -> bool:
+        """Whether lanes have lasting values of their own."""
+        return not self.bounds and self.values.ndim > 0 and (self.values != self.values[0]).any()
+
+    @property
+    def digest(self) -> str:
+        """Equal for equal parameters, however they are stored."""
+        if self.bounds:
+            return str(self)
+        shown = self.values if self.varies or not self.values.ndim else self.values[0]
+        return hashlib.sha256(shown.tobytes()).hexdigest()[:16]
+
+    def __str__(self) -> str:
+        if self.bounds:
+            return f"Uniform{tuple(self.bounds)}"
+        is_single = np.unique(self.values).size == 1
+        return str(self.values.flat[0]) if is_single else np.array2string(self.values, threshold=6)
+
+
+Parameters = Mapping[str, ParameterValue]
+
+
+def parameters_of(env: Any) -> Parameters:
+    """Those of a batchsim env, wrapped or not. Other envs show none."""
+    inner = getattr(env, "unwrapped", env)
+    return parameters_in(inner.snapshot()) if isinstance(inner, BatchEnv) else {}
+
+
+def parameters_in(snapshot: Snapshot) -> Parameters:
+    names = [key.removeprefix(_GROUP) for key in snapshot.arrays if key.startswith(_GROUP)]
+    redrawn = snapshot.meta["redrawn"]
+    return {n: ParameterValue(snapshot.arrays[_GROUP + n], redrawn.get(n)) for n in names}
+
+
+def lanes_differ(env: Any) -> bool:
+    return any(each.varies for each in parameters_of(env).values())
+
+
+def digests(parameters: Parameters) -> dict[str, str]:
+    return {name: each.digest for name, each in parameters.items()}
+
+
+def differing(parameters: Parameters, others: Parameters) -> Parameters:
+    """Those of `parameters` that `others` has with another value."""
+    shared = (name for name in parameters if name in others)
+    return {n: parameters[n] for n in shared if parameters[n].digest != others[n].digest}
+
+
+def assign(env: BatchEnv, parameters: Parameters) -> None:
+    """As `set_attrs` would, but also to private ones. Values for each lane must fit its lanes."""
+    if not parameters:
+        return
+    now = env.snapshot()
+    arrays, redrawn = dict(now.arrays), dict(now.meta["redrawn"])
+    for name, each in parameters.items():
+        arrays[_GROUP + name], redrawn[name] = each
+    redrawn = {name: bounds for name, bounds in redrawn.items() if bounds}
+    env.restore(Snapshot(now.meta | {"redrawn": redrawn}, arrays))
+    env.set_attrs({})  # The newest frame of a stack may show a parameter.
+
+
+def conditions_of(env: Any) -> object:
+    """A value that changes when a caller changes the env, and perhaps also when that steps.
+
+    For wrappers and other libraries' envs, it is their attributes that are numbers or arrays.
+    """
+    layers = [env, *getattr(getattr(env, "unwrapped", env), "envs", ())]
+    for layer in layers:
+        if isinstance(layer, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
+            layers.append(layer.env)
+    numbers = [
+        value.tobytes() if isinstance(value, np.ndarray | np.generic) else value
+        for layer in layers
+        for value in getattr(layer, "__dict__", {}).values()
+        if isinstance(value, int | float | str | np.ndarray | np.generic)
+    ]
+    return digests(parameters_of(env)), numbers
