@@ -14,7 +14,6 @@ from batchsim.engine.storage.snapshots import Snapshot
 from batchsim.engine.task import Task
 from batchsim.support.checks import integer
 from batchsim.tasks import find_task, make
-from batchsim.tasks.oversights import unfilled_observation
 
 _LANES = 20  # A whole vector of the compiled loop, and some of its scalar remainder.
 # Settings that do not concern the task. With these, every observation and state can be seen.
@@ -46,8 +45,6 @@ def check_task(
     task = find_task(task)
     env = make(task, 1 if num_envs is None else num_envs, **options)
     lanes = _LANES if num_envs is None and not env.task.num_lanes else env.num_envs
-    if cause := unfilled_observation(env.task):
-        raise ValueError(cause)
     with np.errstate(all="ignore"):
         check = _TaskCheck(task, lanes, seed, options | _FIXED)
         check.run(steps)

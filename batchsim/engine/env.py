@@ -13,7 +13,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy import empty, ndarray
 
-from batchsim.engine.attributes import refuse_if_ignored
+from batchsim.engine.attributes import check_general, refuse_if_ignored
 from batchsim.engine.kernel.calling import STEP
 from batchsim.engine.protocol import BatchStep, refuse_false_episodes, wrapper_attr
 from batchsim.engine.sealing import seal
@@ -27,6 +27,7 @@ from batchsim.support.checks import integer
 
 # Attributes that cannot change after `make`.
 _FIXED = ("task", "num_envs", "autoreset_mode")
+_SETTABLE = {*VectorEnv.__annotations__, "_spec"}
 _BOOL = np.dtype(np.bool_)
 _FINAL_KEYS = ("final_obs", "_final_obs", "final_info", "_final_info")
 
@@ -53,8 +54,10 @@ class BatchEnv(VectorEnv):
     task: Task
     autoreset_mode: AutoresetMode
 
-    def __init__(self, task: Task, settings: Settings, params: Mapping[str, Any]) -> None:
-        self._start(task, settings, params, None)
+    def __init__(
+        self, task: Task, settings: Settings, params: Mapping[str, Any], frozen_rules: Any = None
+    ) -> None:
+        self._start(task, settings, params, frozen_rules)
 
     def _start(self, task: Task, settings: Settings, params: Mapping[str, Any], scope: Any) -> None:
         self._stepper = Stepper(task, settings, params, scope)
@@ -81,15 +84,16 @@ class BatchEnv(VectorEnv):
         return [name for name in super().__dir__() if name not in others]
 
     def __setattr__(self, name: str, value: Any) -> None:
+        check_general(name, value)
         if name in _FIXED:
             own = getattr(self, name, value)
             if type(own) is not type(value) or own != value:
                 raise AttributeError(f"{name} cannot be changed: make another env")
-        elif not (name[0] == "_" or name in VectorEnv.__annotations__):
+        elif "_stepper" in vars(self) and name not in _SETTABLE:
             if name in self._stepper.task_attributes:
                 raise AttributeError(f"{name} comes from the task, and cannot be set")
             if not hasattr(type(self), name):
-                refuse_if_ignored(self.task, name)
+                refuse_if_ignored(self, name, value)
         super().__setattr__(name, value)
 
     def get_wrapper_attr(self, name: str) -> Any:
@@ -229,6 +233,11 @@ class BatchEnv(VectorEnv):
         return copy.deepcopy(self._stepper.settings)
 
     @property
+    def frozen_rules(self) -> Any:
+        """Internal. The rules, with their globals as `make` read them, for an env like this one."""
+        return self._stepper.scope
+
+    @property
     def compiled(self) -> bool:
         """Whether the rules run as machine code."""
         return self._stepper.runner.compiled
@@ -335,6 +344,10 @@ class BatchEnv(VectorEnv):
         """`set_attr` for several fields, which the task judges together: all change, or none."""
         self._stepper.set(values)
 
+    def set_time_limit(self, steps: int) -> None:
+        """Internal. Change `max_episode_steps`, for an adapter whose library expects that."""
+        self._stepper.set_time_limit(steps)
+
     @property
     def lane_functions(self) -> list[str]:
         """The names of the task's functions that `call` can call."""
@@ -343,7 +356,8 @@ class BatchEnv(VectorEnv):
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """For each lane, the result of a function of the task, or the value of a field.
 
-        What the function assigns to `state` or `params` takes effect, as through `set_attr`.
+        What the function assigns to `state` or `params` takes effect, as through `set_attr`,
+        whether or not it returns a value.
         """
         if inspection.lane_function(self.task, name):
             return self._stepper.call(range(self.num_envs), name, args, kwargs)
@@ -362,7 +376,7 @@ class BatchEnv(VectorEnv):
         return self.call(name, *args, **kwargs)[index]
 
     def lane(self, index: int) -> inspection.Lane:
-        """A copy of what one lane holds."""
+        """A read-only copy of what one lane holds."""
         index = integer("the lane", index, 0, self.num_envs - 1)
         with self._stepper.lock:
             shown = self.observation_spec.map(lambda each: each[index].copy(), self.observations)
@@ -380,14 +394,16 @@ class BatchEnv(VectorEnv):
         """Make `targets` (by default all lanes) clones of one `source` lane, or of one for each.
 
         from_env: the env that `source` is in, if not this one. It must have the same task.
-        reseed: None leaves a clone its source's random stream, and so its very future. A seed, or
-            one for each target, gives each clone a stream of its own.
+        reseed: True gives each clone a random stream of its own, which is the default with
+            `from_env`. So does a seed, or one for each target. False, the default within one env,
+            leaves a clone its source's stream, and so its very future.
         """
         other = self if from_env is None else getattr(from_env, "unwrapped", from_env)
         if not isinstance(other, BatchEnv):
             raise TypeError(
                 f"from_env must come from batchsim.make, not be a {type(other).__name__}"
             )
+        reseed = other is not self if reseed is None else reseed
         self._stepper.copy_lanes(other._stepper, source, targets, reseed)
 
     def render(self, lanes: Any = None) -> Sequence[np.ndarray]:  # type: ignore[override]

@@ -1,25 +1,32 @@
 """Refusing changes to an env's own task. Its lanes have their copies, and would ignore them."""
 
+import copy
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
 
 from batchsim.engine.names import FIELD_CLASSES, GROUPS, RULE_ARGUMENTS
+from batchsim.engine.near_misses import MAKES_OWN, meant_by
+from batchsim.engine.reading import Uses, members_of
 
 # The attributes of a task that only `make` reads.
-_READ_ONCE = {
+READ_ONCE = (
     *(*FIELD_CLASSES, *GROUPS, *RULE_ARGUMENTS, "kept", "render_fps"),
     *("observation_space", "action_space", "agents", "max_episode_steps", "num_lanes"),
     *("numpy_streams", "check_bounds", "allows_nan_actions", "allows_float32_state", "sizes_vary"),
-}
+)
+_READ_LATER = ("name", "ppo_preset", "added_fields", "render")
 
 
-class _Sealed(SimpleNamespace):
+class Sealed(SimpleNamespace):
     """A read-only `state`, `params` or `tables`. A copy of it is an ordinary namespace again."""
 
     def __setattr__(self, name: str, value: Any) -> None:
-        _refuse(name)
+        raise AttributeError(
+            f"setting {name} here would change none of the env's lanes: use env.set_attr for the "
+            "state and parameters, or change a copy.deepcopy of this"
+        )
 
     def __repr__(self) -> str:
         return repr(SimpleNamespace(**vars(self)))
@@ -28,10 +35,27 @@ class _Sealed(SimpleNamespace):
         return SimpleNamespace, (), dict(vars(self))
 
 
+def sealed(group: SimpleNamespace) -> Sealed:
+    return Sealed(**read_only_values(group))
+
+
 def seal(task: Any) -> None:
     """Only for a task that the env built. A caller may change its own, to `make` another env."""
     for group in GROUPS:
-        vars(task)[group] = _Sealed(**read_only_values(getattr(task, group)))
+        vars(task)[group] = sealed(getattr(task, group))
+
+
+def is_sealed(task: Any) -> bool:
+    return isinstance(vars(task).get("params"), Sealed)
+
+
+def sealed_copy(task: Any) -> Any:
+    """A caller's task as it is now, which no later change to its fields or settings reaches."""
+    duplicate = copy.copy(task)
+    if not is_sealed(task):
+        vars(duplicate).update({group: copy.deepcopy(getattr(task, group)) for group in GROUPS})
+        seal(duplicate)
+    return duplicate
 
 
 def read_only_values(group: SimpleNamespace) -> dict[str, Any]:
@@ -43,8 +67,24 @@ def read_only_values(group: SimpleNamespace) -> dict[str, Any]:
 
 
 def refuse_if_sealed(task: Any, name: str) -> None:
-    if name in _READ_ONCE and isinstance(vars(task).get("params"), _Sealed):
+    """Raise unless the attribute is the caller's own, or one that the task's methods still read."""
+    if not is_sealed(task) or name in _READ_LATER:
+        return
+    fields = [field for group in GROUPS for field in vars(getattr(task, group))]
+    if name in READ_ONCE or name in fields:
         _refuse(name)
+    members = members_of(task)
+    is_declared = hasattr(type(task), name) and not callable(getattr(type(task), name))
+    constructors = Uses(value for each, value in members if each == "__init__")
+    if (
+        is_declared
+        or constructors.is_assigned(name)
+        or constructors.takes(name)
+        or meant_by(name, [*fields, *READ_ONCE, *MAKES_OWN, "take_turns"])
+    ):
+        methods = (value for each, value in members if each not in ("__init__", *RULE_ARGUMENTS))
+        if not Uses(methods).is_read(name):
+            _refuse(name)
 
 
 def _refuse(name: str) -> NoReturn:

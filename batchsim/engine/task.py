@@ -1,5 +1,6 @@
 """The task contract: the rules for one lane, in plain Python. docs/tasks.md is its manual."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,10 +12,11 @@ import numpy as np
 
 from batchsim.compiler.lib.random import Generator
 from batchsim.compiler.marks import namespace
-from batchsim.engine.declarations import declared_fields
+from batchsim.engine.declarations import declared_fields, is_built_in
 from batchsim.engine.items import Items
 from batchsim.engine.names import RULE_ARGUMENTS
 from batchsim.engine.notes import PolicyNotes
+from batchsim.engine.reading import names_read_in_body
 from batchsim.engine.sealing import refuse_if_sealed
 from batchsim.support.checks import flag, integer
 
@@ -77,7 +79,8 @@ class Task:
     Any other function may start with `self`, `state`, `params` and `tables`. It is plain Python,
     which `env.call` calls for each lane. One named `render` returns uint8 (height, width, 3).
 
-    Every name that is described here is reserved: `make` refuses another kind of value for it.
+    Every name that is described here is reserved: `make` refuses another kind of value for it, and
+    a misspelling or another library's name for it that the task's own code does not read.
 
     Fields are declared in nested classes, as `x: float`, `lives: int = 3` or `grid = np.zeros(9)`.
     `__init__` may replace their values through `self.state`, `self.params` and `self.tables`.
@@ -131,6 +134,8 @@ class Task:
     ppo_preset: Mapping[str, Any] = MappingProxyType({})
     """The task's defaults for `train_ppo`: any of its settings, and `total_steps`."""
 
+    _names_read_in_body = ()  # type: tuple[str, ...]
+
     @cached_property
     def state(self) -> Any:
         """The values that every episode starts from. `__init__` may replace them."""
@@ -156,6 +161,9 @@ class Task:
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__
+        # Python keeps no trace of a class's body, and `make` asks which attributes were used there.
+        if not is_built_in(cls):
+            cls._names_read_in_body = names_read_in_body(cls, inspect.currentframe())
 
     def validate(self, values: Mapping[str, np.ndarray]) -> None:
         """Raise ValueError to refuse the State and Params `values`, before they take effect."""
@@ -213,6 +221,18 @@ def rule_arguments(task: Task, rule: str) -> tuple[str, ...]:
         rule in ("observe", "action_mask") or (rule == "step" and agents.take_turns)
     )
     return RULE_ARGUMENTS[rule] + (("agent",) if knows_agent else ())
+
+
+def run_check(task: Task, hook: str, values: Mapping[str, Any]) -> None:
+    """Call `validate` or `validate_options`, which can neither change values nor return others."""
+    result = getattr(task, hook)(MappingProxyType(values))
+    if result is False or result is np.False_:
+        raise ValueError(f"{task.name}.{hook} returned False for these values")
+    if not (result is None or result is True or result is np.True_):
+        raise TypeError(
+            f"{task.name}.{hook} must raise ValueError to refuse, and return nothing, "
+            f"not {result!r:.80}"
+        )
 
 
 def _declared_values(holder: type) -> SimpleNamespace:

@@ -8,9 +8,10 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
-from batchsim.engine.attributes import refuse_if_ignored
+from batchsim.engine.attributes import check_general, refuse_if_ignored
 from batchsim.engine.env import BatchEnv
 from batchsim.interop.infos import split_infos
+from batchsim.interop.lane_arrays import LaneArray
 from batchsim.support.checks import unmasked
 from batchsim.tasks import make
 
@@ -25,7 +26,8 @@ class LaneView(gymnasium.Env):
         self.action_space = batch.single_action_space
         self.render_mode = batch.render_mode
         self.metadata = {name: batch.metadata[name] for name in ("render_modes", "render_fps")}
-        self._batch, self._index = batch, index
+        self._arrays: dict[str, LaneArray] = {}
+        self._index, self._batch = index, batch
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         lanes = self._batch.num_envs
@@ -58,9 +60,7 @@ class LaneView(gymnasium.Env):
     @property
     def state(self) -> np.ndarray:
         """The state fields in one flat array, which for a classic task is Gymnasium's `state`."""
-        fields = _public(self._batch.task.state)
-        flat = np.hstack([np.ravel(self._batch.get_attr(name)[self._index]) for name in fields])
-        return _Attribute.of(self, "state", flat)
+        return self.array_for("state", self.read_array("state"))
 
     @state.setter
     def state(self, values: Any) -> None:
@@ -69,10 +69,26 @@ class LaneView(gymnasium.Env):
             raise ValueError(f"state takes one number for each of {', '.join(names)}")
         set_fields(self._batch, [self._index], dict(zip(names, values, strict=True)))
 
+    def read_array(self, name: str) -> np.ndarray:
+        """Internal. A copy of an array field, or of `state`."""
+        if name != "state":
+            return self._batch.get_attr(name)[self._index]
+        fields = _public(self._batch.task.state)
+        return np.hstack([np.ravel(self._batch.get_attr(each)[self._index]) for each in fields])
+
+    def array_for(self, name: str, values: np.ndarray) -> LaneArray:
+        """Internal. One array for as long as the lane has these `values`, as in a Python env."""
+        if name not in self._arrays or not self._arrays[name].shows(values):
+            self._arrays[name] = LaneArray.of(self, name, values)
+        return self._arrays[name]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_arrays": {}}
+
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
         # Otherwise the calling wrapper would set it on itself, to no effect.
         if not hasattr(self, name):
-            refuse_if_ignored(self._batch.task, name)
+            refuse_if_ignored(self._batch, name, value)
         return super().set_wrapper_attr(name, value, force=force)
 
     def __getattr__(self, name: str) -> Any:
@@ -84,16 +100,15 @@ class LaneView(gymnasium.Env):
         if not is_field(batch, name) and name in batch.lane_functions:
             return partial(batch.call_lane, index, name)
         row = batch.get_attr(name)[index]
-        return _Attribute.of(self, name, row) if row.ndim else row.item()
+        return self.array_for(name, row) if row.ndim else row.item()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "np_random":
-            raise AttributeError("the task does not draw from np_random: call reset(seed=...)")
+        check_general(name, value)
         batch = vars(self).get("_batch")
         if batch is not None and is_field(batch, name):
             return set_fields(batch, [self._index], {name: value})
         if batch is not None and not hasattr(type(self), name):
-            refuse_if_ignored(batch.task, name)
+            refuse_if_ignored(batch, name, value)
         return super().__setattr__(name, value)
 
     def _own(self, observations: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -102,34 +117,6 @@ class LaneView(gymnasium.Env):
             own["action_mask"] = own["action_mask"].astype(np.int8)
         observation = row_of(self.observation_space, observations, self._index)
         return observation.item() if isinstance(observation, np.generic) else observation, own
-
-
-class _Attribute(np.ndarray):
-    """A copy of a lane's array, through which `env.state[2] = 0.1` reaches the lane."""
-
-    # The lane and attribute to write to; None in a view or copy.
-    _source: tuple[LaneView, str] | None = None
-    _stored: np.ndarray  # What the lane held when this was last read from it or written to it.
-
-    @classmethod
-    def of(cls, lane: LaneView, name: str, values: np.ndarray) -> np.ndarray:
-        array = values.view(cls)
-        array._source, array._stored = (lane, name), values.copy()
-        return array
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        unmasked("the value", value)
-        super().__setitem__(index, value)
-        # As in Gymnasium, an array from before a step is no longer the env's.
-        if self._source and self._stored.tobytes() == getattr(*self._source).tobytes():
-            setattr(*self._source, np.asarray(self))
-            self._stored = getattr(*self._source)
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else array
-
-    def __repr__(self) -> str:
-        return repr(np.asarray(self))
 
 
 def make_lane(task: Any, options: dict[str, Any]) -> BatchEnv:

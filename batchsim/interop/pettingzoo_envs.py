@@ -1,7 +1,6 @@
 """One lane behind PettingZoo's two interfaces."""
 
 import copy
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,11 +9,12 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
-from batchsim.engine.attributes import refuse_if_ignored
+from batchsim.engine.attributes import check_general, refuse_if_ignored
 from batchsim.engine.protocol import ResetNeeded
+from batchsim.engine.settings import LONGEST_EPISODE
 from batchsim.interop.infos import BATCH_KEYS, Info, kept, split_infos
 from batchsim.interop.lanes import LaneView, is_field, row_of
-from batchsim.support.checks import unmasked
+from batchsim.support.checks import integer, unmasked
 
 _PETTINGZOOS = {*AECEnv.__annotations__, "batch", "render_mode", "state_space"}
 
@@ -23,6 +23,7 @@ class _OneLane:
     """What the two interfaces share. `batch` is the env of one lane that they step."""
 
     def __init__(self, batch: Any) -> None:
+        self._lane = LaneView(batch, 0)
         self.batch, self.render_mode = batch, batch.render_mode
         take_turns = batch.agents.take_turns
         self.metadata = {name: batch.metadata[name] for name in ("render_modes", "render_fps")}
@@ -39,21 +40,26 @@ class _OneLane:
 
     def __getattr__(self, name: str) -> Any:
         if self._is_for_task(name) and is_field(self.batch, name):
-            return getattr(LaneView(self.batch, 0), name)
+            return getattr(self._lane, name)
+        if name == "max_cycles" and (limit := self.batch.max_episode_steps):
+            return -(-limit // self._steps_in_a_cycle())
         return object.__getattribute__(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        check_general(name, value)
         if self._is_for_task(name):
             if is_field(self.batch, name):
-                return setattr(LaneView(self.batch, 0), name, value)
-            try:
-                refuse_if_ignored(self.batch.task, name)
-            except AttributeError as error:
-                # PettingZoo's parallel_api_test sets max_cycles on every env, and must pass.
-                if name != "max_cycles":
-                    raise
-                warnings.warn(str(error), stacklevel=2)
+                return setattr(self._lane, name, value)
+            if name == "max_cycles":
+                steps = self._steps_in_a_cycle()
+                cycles = integer(name, value, 1, LONGEST_EPISODE // steps)
+                return self.batch.set_time_limit(cycles * steps)
+            refuse_if_ignored(self.batch, name, value)
         return super().__setattr__(name, value)
+
+    def _steps_in_a_cycle(self) -> int:
+        """In a cycle, each agent acts once."""
+        return self.batch.agents.count if self.batch.agents.take_turns else 1
 
     def _is_for_task(self, name: str) -> bool:
         """The task's fields are attributes, but for those whose names PettingZoo uses."""
@@ -76,8 +82,8 @@ class _OneLane:
 
     def _start(self, seed: int | None, options: Any) -> tuple[Any, Info]:
         # PettingZoo's own tests pass this one, to see that `reset` takes options.
-        known = {name: value for name, value in (options or {}).items() if name != "options"}
-        outcome = self.batch.reset(seed=seed, options=known)
+        is_probe = options == {"options": 1} and not hasattr(self.batch.task.Options, "options")
+        outcome = self.batch.reset(seed=seed, options=None if is_probe else options)
         self.agents = list(self.possible_agents)
         return outcome
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
-from batchsim.engine.attributes import refuse_if_in_lane
+from batchsim.engine.attributes import refuse_if_in_lane, refuse_misspelt
 from batchsim.engine.protocol import (
     BatchStep,
     ResetNeeded,
@@ -77,6 +77,7 @@ class _RecordingEnv(gymnasium.Wrapper):
 
     def _step(self, action: Any) -> float:
         observation, reward, terminated, truncated, info = self.env.step(action)
+        _check_flags(reward, terminated, truncated)
         self._show(observation, info)
         self.is_first, self.flags = False, (bool(terminated), bool(truncated))
         return float(np.asarray(reward).item())
@@ -110,8 +111,13 @@ class PythonEnvs(VectorEnv):
         self._last_info: Info = {}
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if "_ready" in vars(self) and not hasattr(self, name):
-            refuse_if_in_lane(self.envs[0], name)
+        if "_last_info" in vars(self):
+            if name in ("num_envs", "autoreset_mode") and value != getattr(self, name):
+                raise AttributeError(f"{name} cannot be changed: make another batch")
+            if name == "np_random":
+                raise AttributeError("each env has its own np_random: call reset(seed=...)")
+            for env in () if hasattr(type(self), name) or name in vars(self) else self.envs:
+                refuse_if_in_lane(env, name)
         super().__setattr__(name, value)
 
     @property
@@ -137,7 +143,14 @@ class PythonEnvs(VectorEnv):
         if len(shapes) != 1:
             return None
         every = np.ones(shapes.pop())  # Some envs give no mask with an episode's last step.
-        return np.array([every if mask is None else mask for mask in masks]) != 0
+        given = np.array([every if mask is None else mask for mask in masks])
+        if isinstance(self.single_action_space, Discrete | MultiDiscrete):
+            for lane, *place in np.argwhere((given != 0) & (given != 1)):
+                raise ValueError(
+                    f"lane {lane}: an action mask holds True or False for each action, "
+                    f"not {given[lane, *place]}"
+                )
+        return given != 0
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, Info]:
         """Reset every lane, or those of `options["reset_mask"]`. A list gives each its options."""
@@ -224,6 +237,8 @@ class PythonEnvs(VectorEnv):
         each = values if isinstance(values, list | tuple) else [values] * self.num_envs
         if len(each) != self.num_envs:
             raise ValueError(f"give {self.num_envs} values, one a lane, not {len(each)}")
+        for env in self.envs:
+            refuse_misspelt(env, name)
         for env, value in zip(self.envs, each, strict=True):
             env.set_wrapper_attr(name, value)
 
@@ -281,6 +296,18 @@ class PythonEnvs(VectorEnv):
     def _require_reset(self) -> None:
         if not self._ready:
             raise ResetNeeded("reset every lane first: at the start, and after an env has failed")
+
+
+def _check_flags(reward: Any, *flags: Any) -> None:
+    """Other numbers than 0 and 1 are no flags, and a flag before a number is the wrong order."""
+    for flag in flags:
+        if not isinstance(flag, bool | np.bool_):
+            is_swapped = isinstance(reward, bool | np.bool_) and np.asarray(flag).dtype != np.bool_
+            if is_swapped or flag not in (0, 1, None):
+                raise ValueError(
+                    "step must return reward, terminated, truncated: a number and two flags, "
+                    f"not {(reward, *flags)!r:.80}"
+                )
 
 
 def _in_lane(lane: int, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -14,6 +14,7 @@ from stable_baselines3.common.env_util import is_wrapped
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
+from batchsim.engine.attributes import refuse_if_ignored, refuse_if_in_lane, refuse_misspelt
 from batchsim.engine.env import BatchEnv
 from batchsim.interop.infos import BATCH_KEYS, Info, kept, split_infos
 from batchsim.interop.lanes import LaneView, is_field, set_fields
@@ -51,6 +52,14 @@ class BatchVecEnv(VecEnv):
         self._steps = 0
         self._starts = [0] * lanes  # The value of `_steps` at which each lane's episode began.
         self._returns = np.zeros(lanes)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in self.__dict__ and "_returns" in self.__dict__:  # Not one of its own.
+            if isinstance(self._inner, BatchEnv):
+                refuse_if_ignored(self._inner, name, value)
+            for env in getattr(self._inner, "envs", ()):
+                refuse_if_in_lane(env, name)
+        super().__setattr__(name, value)
 
     @cached_property
     def envs(self) -> list[Any]:
@@ -177,11 +186,15 @@ class BatchVecEnv(VecEnv):
         if self._has_envs_for(attr_name):
             return [self.envs[lane].get_wrapper_attr(attr_name) for lane in lanes]
         values = inner.get_attr(attr_name)
+        if isinstance(inner, BatchEnv) and values.ndim > 1:  # As in DummyVecEnv, writes reach it.
+            return [self.envs[lane].array_for(attr_name, values[lane]) for lane in lanes]
         return [values[lane] for lane in lanes]
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
         lanes, inner = self._lanes(indices), self._inner
         if hasattr(inner, "envs"):
+            for lane in lanes:
+                refuse_misspelt(inner.envs[lane], attr_name)
             for lane in lanes:
                 inner.envs[lane].set_wrapper_attr(attr_name, value)
         elif isinstance(inner, BatchEnv) and attr_name == "state":
@@ -240,8 +253,8 @@ class _MonitoredLane(LaneView):
     """A lane that reports its own resets, so that episode statistics start again from there."""
 
     def __init__(self, batch: BatchEnv, index: int, on_reset: Callable[[int], None]) -> None:
-        super().__init__(batch, index)
         self._on_reset = on_reset
+        super().__init__(batch, index)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Info]:
         outcome = super().reset(seed=seed, options=options)

@@ -28,6 +28,7 @@ class RolloutJob(NamedTuple):
     """What all the pieces of one rollout share."""
 
     task: Task
+    frozen_rules: Any
     settings: Settings
     policy: Any
     steps: int
@@ -63,9 +64,8 @@ class ShardedRollout:
 
     def job(self) -> RolloutJob:
         settings = replace(self.env.settings, num_threads=1)
-        return RolloutJob(
-            _of_any_size(self.env.task), settings, self.policy, self.steps, self.infos
-        )
+        task, rules = _of_any_size(self.env.task), self.env.frozen_rules
+        return RolloutJob(task, rules, settings, self.policy, self.steps, self.infos)
 
     def shards(self, count: int) -> list[Shard]:
         edges = [self.env.num_envs * index // count for index in range(count + 1)]
@@ -94,7 +94,8 @@ class ShardedRollout:
 
 
 def run_shard(job: RolloutJob, shard: Shard) -> Piece:
-    env = BatchEnv(job.task, replace(job.settings, num_envs=shard.snapshot.meta["num_envs"]), {})
+    settings = replace(job.settings, num_envs=shard.snapshot.meta["num_envs"])
+    env = BatchEnv(job.task, settings, {}, job.frozen_rules)
     env.restore(shard.snapshot)
     policy = job.policy
     if isinstance(policy, Player):

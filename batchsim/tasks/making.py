@@ -1,17 +1,15 @@
 """`make`: sorts its arguments among the engine, the task's constructor and its parameters."""
 
 import inspect
-import warnings
 from typing import Any
 
 from batchsim.engine.declarations import declared_fields
 from batchsim.engine.env import BatchEnv
-from batchsim.engine.reserved import check_instance
-from batchsim.engine.sealing import seal
+from batchsim.engine.sealing import is_sealed, seal, sealed_copy
 from batchsim.engine.settings import Settings
 from batchsim.engine.task import Task
 from batchsim.support.checks import suggestion
-from batchsim.tasks.oversights import oversights
+from batchsim.tasks.oversights import is_dropped, refuse_oversights
 from batchsim.tasks.registry import find_task
 
 # These mean the same to a task's constructor as to the engine, so both get them.
@@ -39,6 +37,8 @@ def make(
     **task_options: Any,
 ) -> BatchEnv:
     """`num_envs` lanes of a task: an id, a Task class or instance, or "file.py:Task".
+
+    The env keeps a copy of an instance, so a later change to that affects only later envs.
 
     autoreset_mode: "next_step", "same_step" or "disabled", or Gymnasium's enum.
     frame_stack: observations hold this many frames, oldest first.
@@ -80,14 +80,20 @@ def make(
         )
     params = {k: v for k, v in task_options.items() if k in parameters and k not in own}
     arguments = {name: value for name, value in task_options.items() if name not in params}
-    instance = found(**arguments) if isinstance(found, type) else found
-    check_instance(instance)
-    # All are raised from this line, so Python shows each only once.
-    for oversight in oversights(instance, params):
-        warnings.warn(oversight, stacklevel=1)
+    if not isinstance(found, type):
+        if not is_sealed(found):
+            refuse_oversights(found, None)
+        return BatchEnv(sealed_copy(found), settings, params)
+    for name in sorted(arguments.keys() - _FOR_BOTH):
+        if is_dropped(found, name):
+            raise UnknownOption(
+                f"{found.name}.__init__ does nothing with {name} (make got an unexpected keyword "
+                f"argument {name!r}). " + suggestion(name, [*parameters, *vars(settings)])
+            )
+    instance = found(**arguments)
+    refuse_oversights(instance, arguments)
     env = BatchEnv(instance, settings, params)
-    if instance is not found:
-        seal(instance)
+    seal(instance)
     return env
 
 

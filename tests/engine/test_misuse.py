@@ -39,6 +39,14 @@ def started(task, lanes=4, **options):
         (Dice, "scale", 2.0),
         (Dice, "state", np.zeros(4)),
         (Dice, "sides", np.ones(6)),
+        (Dice, "scael", 2.0),
+        (Dice, "max_steps", 3),
+        (Dice, "_max_episode_steps", 3),
+        (Dice, "exact", True),
+        (Dice, "copy", False),
+        (Dice, "render_fps", 3),
+        (Dice, "seed", 3),
+        (Dice, "np_random", np.random.default_rng(0)),
         ("CartPole-v1", "theta_threshold_radians", 1.0),
         ("CartPole-v1", "state", np.zeros((4, 4))),
         ("CartPole-v1", "high", 0.5),
@@ -97,6 +105,7 @@ def test_a_callers_own_task_can_be_changed_for_the_next_env():
 def test_a_callers_own_attributes_are_kept():
     env = started("CartPole-v1")
     env.label, env.render_mode, env.num_envs, env.spec = "mine", "rgb_array", 4, None
+    env.n_envs, env.num_agents, env.max_steps = 4, 1, 500  # These are true.
     assert copy.deepcopy(env).label == "mine"
 
 
@@ -179,13 +188,21 @@ def test_what_a_function_of_the_task_assigns_takes_effect():
     assert env.task.params.scale == 1
 
 
-def test_a_function_that_answers_works_on_a_copy_of_the_state():
+def test_a_function_that_answers_changes_the_lanes_too():
     env = started(Dice, 2, frame_stack=2)
     env.call("add", 1.0)
     assert env.observations.tolist() == [[1, 1]] * 2
-    with unchanged(env), pytest.warns(UserWarning, match=r"only a copy of state\.total") as caught:
-        assert env.call("add", 2.0, answer=True) == (3, 3)
-    assert caught[0].filename == __file__
+    assert env.call("add", 2.0, answer=True) == (3, 3)
+    assert env.observations.tolist() == [[3, 3]] * 2
+
+
+def test_a_copy_of_a_lane_cannot_be_mistaken_for_the_lane():
+    lane = started(Dice).lane(0)
+    with pytest.raises(AttributeError, match="set_attr"):
+        lane.params.scale = 2.0
+    with pytest.raises(ValueError, match="read-only"):
+        lane.params.weights[0] = 2.0
+    copy.deepcopy(lane.params).scale = 2.0
 
 
 @pytest.mark.parametrize(

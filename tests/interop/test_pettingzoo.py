@@ -1,5 +1,7 @@
 """`to_pettingzoo` against PettingZoo's own tests and envs."""
 
+import copy
+
 import gymnasium
 import numpy as np
 import pytest
@@ -124,7 +126,31 @@ def test_what_would_be_ignored_or_misread_is_refused():
     env.reset(seed=0)
     with pytest.raises(AttributeError, match="N would change nothing"):
         env.N = 2
-    with pytest.warns(UserWarning, match="max_cycles would change nothing"):
-        env.max_cycles = 3
+    with pytest.raises(AttributeError, match="max_steps would change nothing"):
+        env.max_steps = 3
     with pytest.raises(ValueError, match="no masked entries"):
         env.step(dict.fromkeys(env.agents, np.ma.array(1, mask=True)))
+
+
+@pytest.mark.parametrize(("before", "cycles", "length"), [(0, 3, 3), (2, 30, 30), (4, 2, 5)])
+def test_max_cycles_is_the_limit_as_in_mpe(before, cycles, length):
+    original = pytest.importorskip("mpe2.simple_spread_v4").parallel_env()
+    for env in (batchsim.to_pettingzoo("SimpleSpread-v4", compiled=False), original):
+        assert env.unwrapped.max_cycles == 25
+        env.reset(seed=0)
+        for step in range(length):
+            if step == before:
+                env.unwrapped.max_cycles = cycles
+                env = env if env is original else copy.deepcopy(env)
+            env.step(dict.fromkeys(env.agents, 0))
+            assert bool(env.agents) == (step < length - 1)
+
+
+def test_with_turns_a_cycle_is_a_move_of_each_agent():
+    env = batchsim.to_pettingzoo("ConnectFour-v3", compiled=False)
+    env.max_cycles = 2
+    env.reset(seed=0)
+    for move in range(4):
+        assert not env.last()[3]
+        env.step(move)
+    assert (env.last()[3], env.max_cycles) == (True, 2)

@@ -58,6 +58,13 @@ def step_caller(rules: Rules, layout: Layout) -> Callable[[Any], tuple[Any, bool
             and all(isinstance(flag, int | np.integer | np.bool_) for flag in result[1:])
         ):
             raise RuleError(f"{cause}, not {result!r:.80}", line)
+        for flag in result[1:]:
+            if not isinstance(flag, bool | np.bool_):
+                # With a whole reward, only this tells (terminated, reward) from the right order.
+                if isinstance(result[0], bool | np.bool_):
+                    raise RuleError(f"{cause}, not a flag and then a number", line)
+                if flag != 0 and flag != 1:
+                    raise ValueError(f"{cause}, not {flag} as a flag ({line})")
         reward = np.full(each_agent, result[0], np.float64) if each_agent else float(result[0])
         return reward, bool(result[1]), len(result) == 3 and bool(result[2])
 

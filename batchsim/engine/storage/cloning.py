@@ -1,5 +1,6 @@
 """Copying lanes, within an env or from another one of the same task."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -49,15 +50,13 @@ def pairs(
     return sources, chosen
 
 
-def new_seeds(reseed: Any, targets: np.ndarray, num_envs: int) -> np.ndarray | None:
-    """The seed words of all lanes, of which those of `targets` count."""
-    if reseed is None:
-        return None
+def new_seeds(reseed: Any, targets: np.ndarray, num_envs: int) -> np.ndarray | bool:
+    """The seed words of all lanes, of which those of `targets` count; or whether to derive some."""
+    if isinstance(reseed, bool | np.bool_):
+        return bool(reseed)
     unmasked("reseed", reseed)
     if np.ndim(reseed) == 0:
-        # Derived, so that no clone replays a lane that was reset with the same number.
-        master = integer("reseed", np.asarray(reseed).item(), 0)
-        return seeds.lane_seeds(seeds.derive_seeds(master, num_envs), num_envs, False)[0]
+        return _words_from(integer("reseed", np.asarray(reseed).item(), 0), num_envs)
     if len(reseed) != len(targets):
         raise ValueError(f"reseed must be one seed, or {len(targets)}: one for each of the targets")
     words, (own, given) = (
@@ -70,6 +69,11 @@ def new_seeds(reseed: Any, targets: np.ndarray, num_envs: int) -> np.ndarray | N
     return words
 
 
+def _words_from(master: int, num_envs: int) -> np.ndarray:
+    """Derived, so that no clone replays a lane that was reset with the same number."""
+    return seeds.lane_seeds(seeds.derive_seeds(master, num_envs), num_envs, False)[0]
+
+
 def read_rows(storage: Storage, fields: Fields, lanes: np.ndarray) -> dict[str, np.ndarray]:
     """Copies of all that `lanes` hold. A parameter that all lanes share is given once."""
     arrays = ((key, storage.arrays[key]) for key in fields.lane_keys)
@@ -77,8 +81,15 @@ def read_rows(storage: Storage, fields: Fields, lanes: np.ndarray) -> dict[str, 
 
 
 def write_rows(
-    storage: Storage, rows: Mapping[str, np.ndarray], lanes: np.ndarray, words: np.ndarray | None
+    storage: Storage, rows: Mapping[str, np.ndarray], lanes: np.ndarray, words: np.ndarray | bool
 ) -> None:
+    """`words` is what `new_seeds` gave."""
+    if words is True:
+        # The sources' streams make this repeatable. The targets' seeds, which each call replaces,
+        # make the next call differ even if the sources have not moved.
+        inputs = rows["lane.stream"], storage.arrays["lane.seed"][lanes]
+        digest = hashlib.sha256(b"".join(each.astype("<u8").tobytes() for each in inputs))
+        words = _words_from(int.from_bytes(digest.digest()[:16]), storage.num_envs)
     for key, values in rows.items():
         array = storage.arrays[key]
         if len(array) < storage.num_envs:  # A parameter that all lanes have shared until now.
@@ -86,7 +97,7 @@ def write_rows(
                 continue
             storage.write(key, storage.read(key).copy())
         storage.arrays[key][lanes] = values
-    if words is not None:
+    if words is not False:
         chosen = np.zeros(storage.num_envs, np.bool_)
         chosen[lanes] = True
         seeds.seed_lanes(storage, words, chosen)

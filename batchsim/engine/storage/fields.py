@@ -9,7 +9,7 @@ import numpy as np
 from batchsim.engine.declarations import declared_fields, is_built_in
 from batchsim.engine.storage import layout as at
 from batchsim.engine.storage.arrays import Storage
-from batchsim.engine.task import Task
+from batchsim.engine.task import Task, run_check
 from batchsim.support import checks
 from batchsim.support.checks import as_array, real, suggestion
 
@@ -97,14 +97,15 @@ class Fields:
         for name, key in self._keys.items():
             if key in arrays:
                 values[name] = np.broadcast_to(arrays[key], values[name].shape)
-        self._task.validate(values)
+        run_check(self._task, "validate", values)
         for name, bounds in redrawn.items():
             column = storage.columns[self.key(name)]
             if column.storage != at.PARAM or not column.dtype.startswith("float"):
                 raise TypeError(f"only a float parameter can be drawn at each reset, not {name}")
             for edge in (bounds.low, bounds.high):
                 drawn = self._converted(name, column.key, edge)
-                self._task.validate(values | {name: np.broadcast_to(drawn, values[name].shape)})
+                at_edge = values | {name: np.broadcast_to(drawn, values[name].shape)}
+                run_check(self._task, "validate", at_edge)
 
         # Stop redrawing first: a redrawn column may be about to shrink to one shared value.
         storage.bind("config.redraw_slots", np.zeros(0, np.int64))

@@ -3,7 +3,6 @@
 import copy
 import inspect
 import itertools
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import FunctionType, SimpleNamespace
@@ -13,7 +12,7 @@ import numpy as np
 
 from batchsim.engine.names import GROUPS
 from batchsim.engine.rules import function_of
-from batchsim.engine.sealing import read_only_values, refuse_if_sealed
+from batchsim.engine.sealing import read_only_values, refuse_if_sealed, sealed
 from batchsim.engine.storage import layout as at
 from batchsim.engine.task import Task
 from batchsim.support.checks import suggestion, unmasked
@@ -23,7 +22,7 @@ Values = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Lane:
-    """A copy of what one lane holds."""
+    """A copy of what one lane holds. Its `state` and `params` are read-only."""
 
     index: int
     state: Any
@@ -40,7 +39,7 @@ class Lane:
         cls, task: Task, values: Values, arrays: Values, index: int, observation: Any, seed: int
     ) -> "Lane":
         state, params = (
-            _row_of(values, [name for name in vars(group) if not name.startswith("_")], index)
+            sealed(_row_of(values, [name for name in vars(group) if name[0] != "_"], index))
             for group in (task.state, task.params)
         )
         elapsed, ended = (int(arrays[key][index]) for key in ("lane.elapsed", "lane.ended"))
@@ -76,10 +75,7 @@ def lane_function(task: Task, name: str) -> FunctionType | None:
 def call_on_lanes(
     task: Task, name: str, values: Values, lanes: Sequence[int], args: Any, kwargs: Any
 ) -> tuple[tuple[Any, ...], dict[str, dict[int, Any]]]:
-    """(the results of the task's function `name`; what it set, as {field: {lane: value}}).
-
-    A function that returns a value may work on its copy of the state, as in trying a move.
-    """
+    """(the results of the task's function `name`; what it set, as {field: {lane: value}})."""
     function: Any = lane_function(task, name)
     results, tables = [], SimpleNamespace(**read_only_values(task.tables))
     changes: dict[str, dict[int, Any]] = {}
@@ -88,22 +84,21 @@ def call_on_lanes(
         results.append(_call(function, view, args, kwargs))
         if _identities(view.tables) != _identities(tables):
             raise TypeError(f"{task.name}.{name} sets one of Tables, which are fixed by make")
-        for field, value in _assigned(task, view, values, lane):
+        for field, value in _assigned(task, view, values, lane) if name != "render" else ():
             changes.setdefault(field, {})[lane] = value
         for attribute, value in vars(view).items():
             is_assigned = attribute not in vars(task) or value is not vars(task)[attribute]
             if is_assigned and attribute not in GROUPS:
-                refuse_if_sealed(task, attribute)
+                if not _mirrors_field(view, attribute):
+                    refuse_if_sealed(task, attribute)
                 vars(task)[attribute] = value
-    tried = [field for field in changes if field in vars(task.state)]
-    if tried and any(result is not None for result in results):
-        warnings.warn(
-            f"{task.name}.{name} returns a value, so it changed only a copy of state.{tried[0]}. "
-            "To change the lanes, return nothing",
-            stacklevel=4,
-        )
-        changes = {field: rows for field, rows in changes.items() if field not in tried}
     return tuple(results), changes
+
+
+def _mirrors_field(view: Any, name: str) -> bool:
+    """Whether the function has set both `self.gain` and `params.gain`."""
+    fields = vars(view.state) | vars(view.params)
+    return name in fields and np.array_equal(fields[name], vars(view)[name])
 
 
 def _assigned(task: Task, view: Any, values: Values, lane: int) -> Iterator[tuple[str, Any]]:

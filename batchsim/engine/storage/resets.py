@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.engine.rules import arguments_of, function_of
 from batchsim.engine.storage.arrays import Storage
-from batchsim.engine.task import Task
+from batchsim.engine.task import Task, run_check
 from batchsim.support import checks
 
 
@@ -23,7 +24,13 @@ def read_options(
     checks.known_names("reset option", options, ["reset_mask", *declared])
     given = {k: _converted(k, v, declared[k]) for k, v in options.items() if k != "reset_mask"}
     if given:
-        task.validate_options({name: value[()] for name, value in declared.items()} | given)
+        if "options" not in arguments_of(function_of(task, "reset")):  # type: ignore[arg-type]
+            raise ValueError(
+                f"the reset option {min(given)} would change nothing: "
+                f"{task.name}.reset has no argument options"
+            )
+        defaults = {name: value[()] for name, value in declared.items()}
+        run_check(task, "validate_options", defaults | given)
     mask = read_mask(options["reset_mask"], storage.num_envs) if "reset_mask" in options else None
     return mask, given
 

@@ -28,8 +28,8 @@ def test_a_clone_in_another_env_has_its_sources_parameters_stack_and_future(comp
     real = make(3, 0, scale=[0.1, 0.2, 0.3], frame_stack=2, compiled=compiled)
     model = make(300, frame_stack=2, autoreset_mode="disabled", compiled=compiled)
     wrapped = RecordEpisodeStatistics(real)  # Held: in Gymnasium 1.2, dropping it closes the env.
-    model.copy_lanes(1, from_env=wrapped)
-    model.copy_lanes([2, 0], [299, 7], from_env=real)
+    model.copy_lanes(1, from_env=wrapped, reseed=False)
+    model.copy_lanes([2, 0], [299, 7], from_env=real, reseed=False)
     sources = [{299: 2, 7: 0}.get(lane, 1) for lane in range(300)]
     assert_identical(model.observations, real.observations[sources])
     assert rolls(model) == np.take(rolls(real), sources).tolist()
@@ -51,6 +51,29 @@ def test_reseeded_clones_share_a_state_and_nothing_of_a_future():
     (first, real), (again, _), (neighbour, _) = futures(7), futures(7), futures(8)
     assert first == again
     assert len({*first, *real, *neighbour}) == 17
+
+
+def test_clones_from_another_env_draw_their_own_at_every_call():
+    def futures(seed):
+        real, model, found = make(1, seed), make(8), []
+        for _ in range(3):
+            model.copy_lanes(0, from_env=real)
+            found += rolls(model)
+        return found + rolls(real)
+
+    first = futures(7)
+    assert first == futures(7)
+    assert first[-1:] == rolls(make(1, 7))
+    assert len({*first, *futures(8)}) == 50
+
+
+def test_within_one_env_clones_keep_the_stream_unless_asked():
+    env = make(4, 0)
+    env.copy_lanes(0)
+    env.copy_lanes(0, [2, 3], reseed=True)
+    source, kept, *own = rolls(env)
+    assert source == kept == rolls(make(1, 0))[0]
+    assert len({source, *own}) == 3
 
 
 def test_only_the_targets_are_reseeded_each_with_its_own_seed_if_given():
@@ -88,7 +111,7 @@ class Loaded(Dice):
         (lambda: {"from_env": make(2)}, ResetNeeded, "call reset"),
         (lambda: {"from_env": "real"}, TypeError, "batchsim.make"),
         (lambda: {"reseed": -1}, ValueError, "reseed must be at least 0"),
-        (lambda: {"reseed": True}, TypeError, "reseed must be an integer"),
+        (lambda: {"reseed": 0.5}, TypeError, "reseed must be an integer"),
         (lambda: {"reseed": [1, 2]}, ValueError, "or 3: one for each"),
         (lambda: {"reseed": [1, None, 2]}, TypeError, "not None"),
     ],

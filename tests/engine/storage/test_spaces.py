@@ -80,7 +80,7 @@ def test_copies_of_a_stacked_dict_go_on_alike(compiled, tmp_path):
     play(env, actions[:3])
     env.snapshot().save(tmp_path / "lanes.npz")
     restored.restore(batchsim.load_snapshot(tmp_path / "lanes.npz"))
-    cloned.copy_lanes([0, 1, 2], from_env=env)
+    cloned.copy_lanes([0, 1, 2], from_env=env, reseed=False)
     copies = [restored, cloned, pickle.loads(pickle.dumps(env))]
     assert_identical(env.lane(2).observation, {k: v[2] for k, v in env.observations.items()})
     wanted = play(env, actions)
