@@ -9,14 +9,19 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from batchsim.compiler.frontend.inspection import code_objects, globals_used, is_library, names_used
-from batchsim.engine.declarations import is_built_in
+from batchsim.compiler.frontend.inspection import (
+    code_objects,
+    globals_used,
+    is_library,
+    names_used,
+    package_of,
+)
 from batchsim.engine.names import FIELD_CLASSES
 
 _SKIPPED = {"EXTENDED_ARG", "RESUME", "PRECALL", "PUSH_NULL", "NOP", "NOT_TAKEN", "COPY"}
 _KINDS = {
     **dict.fromkeys(("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"), "LOAD_ATTR"),
-    **dict.fromkeys(("LOAD_CONST", "LOAD_SMALL_INT", "KW_NAMES"), "LOAD_CONST"),
+    **dict.fromkeys(("LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT", "KW_NAMES"), "LOAD_CONST"),
     **dict.fromkeys(("BINARY_SUBSCR", "BINARY_SLICE"), "LOAD_ITEM"),
     **dict.fromkeys(("STORE_SUBSCR", "STORE_SLICE"), "STORE_ITEM"),
     **dict.fromkeys(("CALL_KW", "CALL_FUNCTION_EX"), "CALL"),
@@ -85,10 +90,10 @@ def functions_reached(roots: Iterable[Any]) -> list[FunctionType]:
         seen[id(value)] = value
         if isinstance(value, FunctionType):
             found.append(value)
-            waiting += [each for each in _named_by(value) if _is_users(each)]
+            waiting += [each for each in _named_by(value) if _is_helper(each, value)]
             waiting.append(getattr(value, "__wrapped__", None))
         elif isinstance(value, type):
-            waiting += vars(value).values() if _is_users(value) else ()
+            waiting += () if is_library(value) else vars(value).values()
         elif isinstance(value, property):
             waiting += [value.fget, value.fset]
         elif isinstance(value, staticmethod | classmethod):
@@ -116,11 +121,12 @@ def _named_by(function: FunctionType) -> Iterator[Any]:
         yield value
 
 
-def _is_users(value: Any) -> bool:
-    if not callable(value) or (home := getattr(value, "__module__", None)) is None:
-        return isinstance(value, FunctionType)  # As from `exec`.
-    is_installed = "-packages" in (getattr(sys.modules.get(home), "__file__", None) or "")
-    return not (is_library(value) or is_built_in(value) or is_installed)
+def _is_helper(value: Any, caller: FunctionType) -> bool:
+    """Whether `value` is a function or class of the user's, or of `caller`'s own package."""
+    if not callable(value) or is_library(value) or package_of(value) == "batchsim":
+        return False
+    file = getattr(sys.modules.get(package_of(value)), "__file__", None) or ""
+    return package_of(value) == package_of(caller) or "-packages" not in file
 
 
 def members_of(task: Any) -> list[tuple[str, Any]]:

@@ -51,6 +51,7 @@ def test_no_array_is_shared_with_the_caller():
         for name in ("wind", "position"):
             env.get_attr(name)[:] = 9
         lane = env.lane(1)
+        lane.state.position.flags.writeable = True
         lane.state.position[:] = lane.observation[:] = 9
         env.observations[:] = env.first[:] = env.ended[:] = env.seeds[:] = 1
 
