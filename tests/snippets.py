@@ -29,6 +29,9 @@ def record(out, at, value, has_types):
     array = np.asarray(-99 if value is None else value)
     if array.dtype.kind == "c":
         return record(out, at, (array.real, array.imag, -98), has_types)
+    if not array.ndim:  # The same as below, but far quicker to compile.
+        out[at], out[at + 1] = array.dtype.num * has_types, array[()]
+        return at + 2
     head = np.array([array.dtype.num * has_types, *array.shape])
     both = np.concatenate((head, array), None)
     out[at : at + len(both)] = both
@@ -84,13 +87,13 @@ def task_of(snippets, top=""):
     return run_cell(_TEMPLATE.format(top=textwrap.dedent(top), **parts), "Snippets")
 
 
-def assert_agree(snippets, top=""):
+def assert_agree(snippets, top="", inputs=INPUTS):
     """Values and shapes agree; for an expression, so do dtypes. Or both raise the same class."""
     task = task_of(snippets, top)
     compiled, plain = (batchsim.make(task, compiled=flag) for flag in (True, False))
     assert compiled.compiled
     for index, snippet in enumerate(snippets):
-        outcomes = [_outcome(plain, index, seed) for seed in range(INPUTS)]
+        outcomes = [_outcome(plain, index, seed) for seed in range(inputs)]
         assert "raises" in snippet or any(isinstance(each, np.ndarray) for each in outcomes), (
             f"{snippet} only raises {outcomes[0]!r}"
         )

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import NamedTuple
 
-from batchsim.compiler.ir.flow import nested_order
+from batchsim.compiler.ir.flow import Loop, nested_order, nodes_in
 
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 _ALWAYS_JUMPS = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "SEND")
 _ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
 _LOADS_CONSTANT = ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT")
 _USES_CELL = ("LOAD_DEREF", "STORE_DEREF", "DELETE_DEREF", "LOAD_CLOSURE", "MAKE_CELL")
+_CATCH_CLOSING = ("GeneratorExit", "BaseException")
 
 
 class Handler(NamedTuple):
@@ -57,6 +58,24 @@ class ControlFlow:
         self.order = nested_order(0, self._successors)
         self._find_live()
 
+    def yields_in(self, loop: Loop[int]) -> bool:
+        """Whether a round of the loop can yield, and then go on to another."""
+        steps = (step for start in nodes_in([loop]) for step in self.blocks[start].instructions)
+        return any(step.opname == "YIELD_VALUE" or starts_yield_from(step) for step in steps)
+
+    def notices_closing(self, handler: Handler | None) -> bool:
+        """Whether GeneratorExit, raised under this handler, runs a `finally` or an `except`."""
+        block = self.blocks[handler.target] if handler else None
+        while block is not None:
+            names = [step.opname for step in block.instructions]
+            if names == ["RERAISE"]:
+                return self.notices_closing(block.handler)
+            is_wide = any(step.argval in _CATCH_CLOSING for step in block.instructions)
+            if "CHECK_EXC_MATCH" not in names or block.target is None or is_wide:
+                return True
+            block = self.blocks[block.target]  # The next clause.
+        return False
+
     def _successors(self, start: int) -> list[int]:
         block = self.blocks[start]
         again = start if block.loop else None  # A loop even if its body always leaves it.
@@ -98,6 +117,11 @@ def variable_steps(step: dis.Instruction) -> Iterator[tuple[str, int]]:
     return zip(verbs, (slot,) if len(verbs) == 1 else divmod(slot, 16), strict=True)
 
 
+def starts_yield_from(step: dis.Instruction) -> bool:
+    """Newer Pythons mark one by giving GET_ITER an argument."""
+    return step.opname == "GET_YIELD_FROM_ITER" or (step.opname == "GET_ITER" and bool(step.arg))
+
+
 def loads_constant(step: dis.Instruction) -> bool:
     return step.opname in _LOADS_CONSTANT
 
@@ -105,7 +129,7 @@ def loads_constant(step: dis.Instruction) -> bool:
 def _accesses(step: dis.Instruction) -> list[tuple[bool, int]]:
     """(whether it is read, slot) for each variable that the instruction reads or assigns."""
     if step.opname in _USES_CELL or step.opname == "DELETE_FAST":
-        return [(step.opname != "DELETE_FAST", step.arg or 0)]
+        return [(True, step.arg or 0)]
     if "_FAST" in step.opname:
         return [(verb == "LOAD", slot) for verb, slot in variable_steps(step)]
     if step.argval == "super":  # It looks at the first argument.
@@ -139,6 +163,8 @@ def _blocks(code: CodeType) -> dict[int, BasicBlock]:
     for before, step in itertools.pairwise(steps):
         start = start if before.opname == "EXTENDED_ARG" else step.offset
         if step.opname == "FOR_ITER":  # No jump leads here if the body always leaves.
+            starts.add(start)
+        if before.opname == "YIELD_VALUE" or starts_yield_from(step):  # Where a generator goes on.
             starts.add(start)
     blocks: dict[int, BasicBlock] = {}
     current, is_open = None, False

@@ -2,22 +2,21 @@
 
 import dis
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from batchsim.compiler.context import MISTAKES, Ended, trace
 from batchsim.compiler.errors import Line, Unsupported
-from batchsim.compiler.frontend import opcodes, versions
+from batchsim.compiler.frontend import generators, opcodes, versions
 from batchsim.compiler.frontend.bytecode import BasicBlock, Handler, program_of
-from batchsim.compiler.ir.flow import Loop
+from batchsim.compiler.ir.flow import Loop, nodes_in
 from batchsim.compiler.marks import Role, is_users, role_of
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.base import POISON, UNBOUND
 from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.composites import Closure, Raised
 from batchsim.compiler.values.refs import Cell
-from batchsim.compiler.values.sequences import Take
 
 _RETURN = -1  # A frame's labels are (frame, offset). This is the offset for leaving it.
 _DEEPEST = 150
@@ -42,8 +41,10 @@ class Frame:
         self.handler: Handler | None = None
         self.keywords: tuple[str, ...] = ()
         """The names of the next call's keyword arguments, from KW_NAMES."""
-        self.on_yield: Take | None = None
-        """Of a generator: the body of the loop that goes through it."""
+        self.on_yield: Callable[[object, int, object], None] | None = None
+        """Of a generator: gets each item, and the offset and stack top to go on with."""
+        self.iterator: sequences.Lazy | None = None
+        """Of a generator that is pulled: the iterator that it is."""
         self.has_branched = False
         """Whether it has tested a value that depends on the lane."""
         self._paused: tuple[Cell, int] | None = None
@@ -69,21 +70,13 @@ class Frame:
             self._run(self.program.order)
             return control.arrive((self, _RETURN))
 
-    def generate(self, take: Take) -> None:
-        """Run a generator to its end. Each `yield` calls `take`, back in the consumer's frame."""
-        now, below = trace(), trace().frames
-
-        def give(item: object) -> None:
-            frames, now.frames = now.frames, below
-            try:
-                below[-1].activate()
-                take(item)
-            finally:
-                now.frames = frames
-                self.activate()
-
-        self.on_yield = give
-        self.run()
+    def resume(self, offset: int, state: tuple[object, ...]) -> object:
+        """Like `run`, but from a block that may be in the middle of loops."""
+        now = trace()
+        with self._on_top_of(now.frames):
+            now.leave((self, offset), state)
+            self._run(self.program.order, entered_at=offset)
+            return control.arrive((self, _RETURN))
 
     def activate(self) -> None:
         """Give the trace this frame's line, and its settings for checks."""
@@ -93,7 +86,7 @@ class Frame:
     def go(self, offset: int | None, *pushed: object) -> Ended:
         """Jump to the block at `offset`, with more values on the stack."""
         assert offset is not None  # A block's `target` or `following`, where it has one.
-        return trace().leave((self, offset), self._state(offset, *pushed))
+        return trace().leave((self, offset), self.state(offset, *pushed))
 
     def give_back(self, value: object) -> Ended:
         """Return `value` on the current path."""
@@ -121,7 +114,8 @@ class Frame:
             now.frames = frames
             now.line, now.is_checked, now.wraps_indices = before
 
-    def _state(self, offset: int, *pushed: object) -> tuple[object, ...]:
+    def state(self, offset: int, *pushed: object) -> tuple[object, ...]:
+        """What the block at `offset` starts with, if these values are pushed first."""
         live = self.program.blocks[offset].live
         return *(self.slots[slot] for slot in live), *self.stack, *pushed
 
@@ -143,10 +137,12 @@ class Frame:
             self.line = Line(self.program.code.co_filename, step.positions.lineno)
         self.activate()
 
-    def _run(self, order: list[int | Loop[int]]) -> None:
+    def _run(self, order: list[int | Loop[int]], entered_at: int | None = None) -> None:
         for node in order:
             with suppress(Ended):
                 if isinstance(node, Loop):
+                    if entered_at is not None and entered_at in nodes_in(node.body):
+                        self._run(node.body, entered_at)  # The rest of the round comes first.
                     self._loop(node)
                 else:
                     self._restore(node, self._arrive(node))
@@ -156,6 +152,8 @@ class Frame:
         """Emit a `for` or a `while`."""
         now, start, block = trace(), loop.header, self.program.blocks[loop.header]
         state = self._arrive(start)
+        if self.iterator and block.loop and self.program.yields_in(loop):
+            state = self._with_place_kept(state)
         carrier = Cell.holding(state)  # Loops keep what changes in the heap.
         paused = self._paused
 
@@ -194,6 +192,12 @@ class Frame:
         else:
             self.stack.pop()
         self.go(block.target)
+
+    def _with_place_kept(self, state: tuple[object, ...]) -> tuple[object, ...]:
+        """The state at a `for`, with an iterator that can be gone on with after a `yield`."""
+        place, values = -versions.ITERATOR_SLOTS, list(state)
+        values[place] = sequences.pulled(values[place])
+        return tuple(values)
 
     def _execute(self, block: BasicBlock) -> None:
         now = trace()
@@ -235,8 +239,4 @@ def is_generator(closure: Closure) -> bool:
 
 def generator(closure: Closure, arguments: tuple[object, ...]) -> object:
     """What a call of a generator function gives."""
-    return sequences.Lazy.of(_generate, closure, arguments)
-
-
-def _generate(take: Take, closure: Closure, arguments: tuple[object, ...]) -> None:
-    Frame(closure, arguments).generate(take)
+    return generators.made(closure, arguments)

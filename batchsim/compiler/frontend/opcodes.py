@@ -6,6 +6,7 @@ An instruction takes its operands off the stack before anything that may fail.
 from __future__ import annotations
 
 import dis
+import itertools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,8 +15,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.errors import Forbidden, Unsupported
-from batchsim.compiler.frontend import attributes, calls, versions
-from batchsim.compiler.frontend.bytecode import BasicBlock, variable_steps
+from batchsim.compiler.frontend import attributes, calls, generators, patterns, versions
+from batchsim.compiler.frontend.bytecode import BasicBlock, starts_yield_from, variable_steps
 from batchsim.compiler.frontend.freezing import PYTEST_PREFIX
 from batchsim.compiler.frontend.screening import CHANGES_SHARED
 from batchsim.compiler.lib import messages, operators, subscripts
@@ -129,7 +130,8 @@ def _require_assigned(frame: Frame, value: object, slot: int) -> object:
     """The value of a variable. Lanes in which it has none raise UnboundLocalError."""
     if value is UNBOUND:
         message = f"the variable {frame.program.names[slot]!r} has no value here"
-        trace().require(False, UnboundLocalError, message)
+        is_free = slot >= len(frame.slots) - len(frame.program.code.co_freevars)
+        trace().require(False, NameError if is_free else UnboundLocalError, message)
     if isinstance(value, Choice) and any(option is UNBOUND for option in value.options):
         return control.for_options(value, lambda option: _require_assigned(frame, option, slot))
     return value
@@ -144,7 +146,7 @@ def _push_callable(frame: Frame, value: object, with_null: object) -> None:
 _opcode("POP_TOP", 1, gives=False)(lambda *_: None)
 _opcode("POP_ITER", versions.ITERATOR_SLOTS, gives=False)(lambda *_: None)
 _opcode("END_FOR", versions.END_FOR_POPS, gives=False)(lambda *_: None)
-_opcode("END_SEND", versions.ITERATOR_SLOTS + 1)(lambda *_: None)
+_opcode("END_SEND", versions.ITERATOR_SLOTS + 1)(lambda frame, step, result, *_: result)
 _opcode("RETURN_GENERATOR")(lambda *_: None)
 _opcode("PUSH_NULL")(lambda *_: _NULL)
 _opcode("LOAD_CONST LOAD_SMALL_INT")(lambda frame, step: step.argval)
@@ -155,7 +157,7 @@ _opcode("LOAD_CLOSURE")(lambda frame, step: frame.slots[step.arg])
 _opcode("BUILD_TUPLE", int)(lambda frame, step, *items: items)
 _opcode("BUILD_LIST", int)(lambda frame, step, *items: ListRef.of(items))
 _opcode("BUILD_SLICE", int)(lambda frame, step, *parts: slice(*parts))
-_opcode("BUILD_SET", int)(lambda frame, step, *items: calls.call(mappings.Set, items))
+_opcode("BUILD_SET", int)(lambda frame, step, *items: calls.call(set, items))
 _opcode("LIST_TO_TUPLE", 1)(lambda frame, step, items: calls.call(tuple, items))
 _opcode("TO_BOOL", 1)(lambda frame, step, value: operators.truth(value))
 _opcode("UNARY_NOT", 1)(lambda frame, step, value: _negated(operators.truth(value), True))
@@ -194,6 +196,7 @@ def _take_variable(frame: Frame, step: Instruction) -> object:
 
 @_opcode("DELETE_FAST", gives=False)
 def _delete_variable(frame: Frame, step: Instruction) -> None:
+    _require_assigned(frame, frame.slots[_arg(step)], _arg(step))
     frame.slots[_arg(step)] = UNBOUND
 
 
@@ -211,7 +214,7 @@ def _copy_cells(frame: Frame, step: Instruction) -> None:
 def _read_cell(frame: Frame, step: Instruction) -> object:
     def read(cell: Cell | FrozenCell) -> object:
         if isinstance(cell, FrozenCell):
-            return calls.screened(cell.value, step.argval)
+            return calls.screened(_require_assigned(frame, cell.value, _arg(step)), step.argval)
         return cell if cell is POISON else _require_assigned(frame, cell.read(), _arg(step))
 
     return control.resolved(read, frame.slots[_arg(step)])
@@ -222,6 +225,12 @@ def _write_cell(frame: Frame, step: Instruction, value: object) -> None:
     if isinstance(frame.slots[_arg(step)], FrozenCell):
         raise Forbidden(CHANGES_SHARED.format(step.argval))
     control.resolved(lambda cell: cell.write(value), frame.slots[_arg(step)])
+
+
+@_opcode("DELETE_DEREF", gives=False)
+def _delete_cell(frame: Frame, step: Instruction) -> None:
+    _read_cell(frame, step)
+    _write_cell(frame, step, UNBOUND)
 
 
 @_opcode("STORE_GLOBAL", 1, gives=False)
@@ -341,10 +350,14 @@ def _add_to_display(frame: Frame, step: Instruction, *items: object) -> None:
     calls.call_method(frame.stack[-_arg(step)], _ADDERS.get(step.opname, "update"), *items)
 
 
-_opcode("LIST_APPEND LIST_EXTEND SET_ADD SET_UPDATE DICT_UPDATE DICT_MERGE", 1, gives=False)(
-    _add_to_display
-)
+_opcode("LIST_APPEND LIST_EXTEND SET_ADD SET_UPDATE", 1, gives=False)(_add_to_display)
 _opcode("MAP_ADD", 2, gives=False)(_add_to_display)
+
+
+@_opcode("DICT_UPDATE DICT_MERGE", 1, gives=False)
+def _unpack_mapping(frame: Frame, step: Instruction, mapping: object) -> None:
+    """`**mapping`, in a display or in a call."""
+    calls.call(mappings.unpack_into, frame.stack[-_arg(step)], mapping, step.opname == "DICT_MERGE")
 
 
 @_opcode("UNPACK_SEQUENCE UNPACK_EX", 1, gives=False)
@@ -356,7 +369,8 @@ def _unpack(frame: Frame, step: Instruction, value: object) -> None:
 
     def unpack(items: object) -> tuple[object, ...]:
         if not sequences.is_sequence(items):
-            items = sequences.collected(items)
+            # Python takes only one item too many.
+            items = sequences.collected(items if after is not None else _first(items, before + 1))
         size, wanted = sequences.length(items), before + (after or 0)
         fits = equal(size, wanted) if after is None else size >= wanted
         message = f"cannot unpack this: expected {wanted} values, got "
@@ -369,6 +383,10 @@ def _unpack(frame: Frame, step: Instruction, value: object) -> None:
 
     count = before if after is None else before + 1 + after
     frame.stack += [POISON] * count if value is POISON else control.resolved(unpack, value)[::-1]
+
+
+def _first(items: object, count: int) -> object:
+    return calls.call(itertools.islice, items, count)
 
 
 @_opcode("KW_NAMES", gives=False)
@@ -428,18 +446,25 @@ def _return(frame: Frame, step: Instruction, value: object) -> None:
 
 
 _opcode("RETURN_CONST")(lambda frame, step: _return(frame, step, step.argval))
-_opcode("YIELD_VALUE", 1)(lambda frame, step, value: frame.on_yield(value) and None)
+
+
+@_opcode("YIELD_VALUE", 1)
+def _yield(frame: Frame, step: Instruction, item: object) -> None:
+    """The expression's value is None, since rules cannot `send`."""
+    assert frame.on_yield is not None
+    frame.on_yield(item, step.offset + 2, None)
 
 
 @_opcode("GET_ITER GET_YIELD_FROM_ITER", 1, gives=False)
 def _start_iterating(frame: Frame, step: Instruction, items: object) -> None:
-    """An iterable stands for its own iterator. A `yield from` is run to its end here."""
-    # Newer Pythons mark a `yield from` by giving GET_ITER an argument.
-    if step.opname == "GET_YIELD_FROM_ITER" or step.arg:
-        assert frame.on_yield is not None
-        sequences.for_each(items, frame.on_yield)
-        items = None
-    frame.stack += [items, *[_NULL] * (versions.ITERATOR_SLOTS - 1)]
+    """A sequence stands for its own iterator. A `yield from` is run to its end here."""
+    if starts_yield_from(step):
+        give, source = frame.on_yield, sequences.pulled(items) if frame.iterator else items
+        assert give is not None
+        value = sequences.for_each(source, lambda item: give(item, step.offset, source))
+    else:
+        value = sequences.begun(items)
+    frame.stack += [value, *[_NULL] * (versions.ITERATOR_SLOTS - 1)]
 
 
 @_opcode("RAISE_VARARGS", int)
@@ -451,7 +476,7 @@ def _raise(frame: Frame, step: Instruction, *operands: Any) -> None:
     error = calls.call(error) if isinstance(error, type) else error
     if isinstance(error, Raised) and issubclass(error.kind, Unsupported):  # From an overload.
         raise error.kind(*error.args)
-    raise Ended() if error is POISON else trace().throw(error)
+    raise Ended() if error is POISON else generators.throw(error)
 
 
 _opcode("RERAISE", 1)(_raise)
@@ -472,19 +497,7 @@ def _enter_context(frame: Frame, step: Instruction, manager: object) -> None:
     frame.stack += [calls.do_nothing, None if step.opname == "BEFORE_WITH" else _NULL]
 
 
-@_opcode("MATCH_SEQUENCE")
-def _match_sequence(frame: Frame, step: Instruction) -> object:
-    return calls.call(isinstance, frame.stack[-1], (tuple, list, range))
-
-
-@_opcode("MATCH_CLASS", 3)
-def _match_class(
-    frame: Frame, step: Instruction, subject: object, kind: object, names: tuple[str, ...]
-) -> object:
-    fields = (*getattr(kind, "__match_args__", ())[: _arg(step)], *names)
-    if len(fields) < _arg(step) + len(names):
-        raise Unsupported("rules cannot match this class by position")
-    matches = calls.call(isinstance, subject, kind)
-    return control.branch(
-        matches, lambda: tuple(attributes.attribute(subject, name) for name in fields)
-    )
+_opcode("MATCH_SEQUENCE")(lambda frame, step: patterns.is_sequence(frame.stack[-1]))
+_opcode("MATCH_MAPPING")(lambda frame, step: patterns.is_mapping(frame.stack[-1]))
+_opcode("MATCH_KEYS")(lambda frame, step: calls.call(patterns.values_at, *frame.stack[-2:]))
+_opcode("MATCH_CLASS", 3)(lambda frame, step, *operands: patterns.fields(*operands, _arg(step)))

@@ -34,8 +34,8 @@ CALL_EX_ALWAYS_HAS_KEYWORDS = _RUNNING >= (3, 14)
 
 # Whether `sum` keeps track of what rounding loses.
 SUM_COMPENSATES_FLOATS = _RUNNING >= (3, 12)
-SUM_COMPENSATES_INTS = _RUNNING >= (3, 14)
-"""For ints that are added to a float. These versions do so for complex numbers too; we do not."""
+SUM_COMPENSATES_MORE = _RUNNING >= (3, 14)
+"""For ints that are added to a float, and for complex numbers."""
 
 # What LOAD_COMMON_CONSTANT gives, by its argument. 3.14 has only the first five.
 COMMON_CONSTANTS = (

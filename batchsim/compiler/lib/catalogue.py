@@ -1,6 +1,6 @@
 """Importing this registers every intrinsic and overload."""
 
-from batchsim.compiler.lib import subscripts, vectors  # noqa: F401
+from batchsim.compiler.lib import scientific, subscripts, vectors  # noqa: F401
 from batchsim.compiler.lib.numpy import (  # noqa: F401
     algebra,
     construction,
@@ -17,9 +17,14 @@ from batchsim.compiler.lib.numpy import (  # noqa: F401
 from batchsim.compiler.lib.python import (  # noqa: F401
     builtin,
     complex_numbers,
+    deques,
+    heaps,
     iteration,
+    iteration_tools,
     iterators,
     lists,
     mappings,
     scalars,
+    sets,
+    unbound,
 )

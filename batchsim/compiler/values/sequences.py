@@ -1,27 +1,34 @@
-"""Lengths, items and loops, for any sequence or iterable: a constant or an abstract value."""
+"""Lengths, items and loops, for any sequence or iterable: a constant or an abstract value.
+
+An iterator is gone through in one of two ways, which both keep Python's order. Usually it *pushes*
+its items: its own loops are emitted, with the consumer's body inside them. That leaves nothing to
+go on from, so one that is used again, or in turns with another, is *pulled*: it keeps its place as
+a value, and gives one item at a time.
+"""
 
 import functools
-from collections.abc import Callable, Sized
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Sized
+from dataclasses import dataclass, replace
 from types import GeneratorType
 from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.context import trace
-from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.context import Site, trace
+from batchsim.compiler.errors import RuleError
 from batchsim.compiler.values import control
-from batchsim.compiler.values.arithmetic import difference, larger
+from batchsim.compiler.values.arithmetic import difference, larger, smaller
 from batchsim.compiler.values.arrays import constant_array, is_static
-from batchsim.compiler.values.base import POISON, AbstractValue, is_constant, is_same
+from batchsim.compiler.values.base import POISON, AbstractValue, is_constant, is_same, type_of
 from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.composites import Composite
 from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import NUMBERS, UINT, Num, Size, as_index, convert, pick
-from batchsim.compiler.values.refs import Cell
+from batchsim.compiler.values.refs import Cell, Ref
 
 Take = Callable[[Any], object]
 """The body of a loop, which gets each item. Whatever it changes must be in the heap."""
+_PAST_ANY_END = 2**62
 
 
 @dataclass(eq=False)
@@ -39,18 +46,146 @@ class Range(Composite):
         return self.start + index * self.step
 
 
-@dataclass(eq=False)
-class Lazy(Composite):
-    """An iterator, which runs only once it is looped over: `produce(take, *arguments)`."""
-
-    FIXED, python_type = 1, GeneratorType
-    produce: Callable[..., None]
-    arguments: tuple[object, ...]
-    is_used: Cell
+class Lazy(Ref):
+    """An iterator. Its content is its `Progress`."""
 
     @classmethod
-    def of(cls, produce: Callable[..., None], *arguments: object) -> "Lazy":
-        return cls(produce, arguments, Cell.holding(False))
+    def at(cls, progress: "Progress") -> "Lazy":
+        return cls.new(GeneratorType, progress)
+
+    def prepare_to_pull(self) -> None:
+        """Say that it will be used again. Otherwise that takes another attempt to find out."""
+        if isinstance(progress := self.read(), Unstarted):
+            self.write(progress.start(*progress.arguments))
+        elif isinstance(progress, Stateless):
+            _prepare_sources(progress.arguments)
+
+    def made_stateless(self) -> "Lazy":
+        """For a generator of the library's that has just been made: see `Stateless`."""
+        progress = self.read()
+        self.write(Stateless(progress.push, progress.arguments))
+        return self
+
+
+class Progress(Composite):
+    """How far an iterator has got. A subclass has one of these methods, or both."""
+
+    def for_each(self, iterator: Lazy, take: Take) -> object:
+        """Emit a loop over the remaining items. Gives what a generator returns."""
+        return _pull_all(iterator, take)
+
+    def advance(self, iterator: Lazy, end: Hashable) -> object:
+        """Give the next item. If there is none, leave for `end` with what a generator returns."""
+        now, label = trace(), object()
+
+        def take(item: object) -> None:
+            raise now.leave(label, item)
+
+        control.attempt(end, self.for_each, iterator, take)
+        return control.arrive(label)
+
+
+@dataclass(eq=False)
+class Cursor(Progress):
+    """At an index of a sequence, whose items are read only as they are reached."""
+
+    sequence: Any
+    index: Size = 0
+
+    def for_each(self, iterator: Lazy, take: Take) -> object:
+        if isinstance(self.sequence, Choice) or not is_static(self.index):
+            return _pull_all(iterator, take)
+        rounds = larger(difference(length(self.sequence), self.index), 0)
+        return _pull_all(iterator, take, rounds, is_mixed(self.sequence))
+
+    def advance(self, iterator: Lazy, end: Hashable) -> object:
+        def stop(sequence: object) -> None:
+            if may_grow(sequence):  # Its iterator stays at the end all the same.
+                iterator.write(replace(self, index=_PAST_ANY_END))
+            raise trace().leave(end)
+
+        def read(sequence: object) -> object:
+            size = length(sequence)
+            control.branch(is_same(size, 0) or self.index >= size, lambda: stop(sequence))
+            iterator.write(replace(self, index=self.index + 1))
+            return item_at(sequence, self.index)
+
+        return control.resolved(read, self.sequence)
+
+
+@dataclass(eq=False)
+class Unstarted(Progress):
+    """It may yet be pushed, by `push(take, *arguments)`, or pulled, from `start(*arguments)`."""
+
+    FIXED = 2
+    push: Callable[..., object]
+    start: Callable[..., Progress]
+    arguments: tuple[object, ...]
+
+    def for_each(self, iterator: Lazy, take: Take) -> object:
+        if iterator.sites & trace().findings.resumed:
+            iterator.write(self.start(*self.arguments))
+            return for_each(iterator, take)
+        iterator.write(_Pushed(iterator.sites))
+        return self.push(take, *self.arguments)
+
+    def advance(self, iterator: Lazy, end: Hashable) -> object:
+        iterator.write(progress := self.start(*self.arguments))
+        return progress.advance(iterator, end)
+
+
+@dataclass(eq=False)
+class Stateless(Progress):
+    """Like `map`, it has no place but that of the iterators in its `arguments`.
+
+    So each use simply starts it again, even after it has ended or raised.
+    """
+
+    FIXED = 1
+    push: Callable[..., object]
+    arguments: tuple[object, ...]
+
+    def for_each(self, iterator: Lazy, take: Take) -> object:
+        return self.push(take, *self.arguments)
+
+
+@dataclass(eq=False)
+class _Pushed(Progress):
+    FIXED = 1
+    sites: frozenset[Site]
+
+    def for_each(self, iterator: Lazy, take: Take) -> None:
+        """Its place was not kept. So this attempt is void, and the next one pulls it."""
+        trace().findings.resumed |= self.sites
+
+
+class _Finished(Progress):
+    def for_each(self, iterator: Lazy, take: Take) -> None:
+        """It has no more items."""
+
+
+class _Interrupted(Progress):
+    def for_each(self, iterator: Lazy, take: Take) -> None:
+        message = "compiled code cannot go on with this iterator after it has raised"
+        trace().require(False, RuleError, message)
+
+
+FINISHED, INTERRUPTED = _Finished(), _Interrupted()
+
+
+@dataclass(eq=False)
+class Rows(Composite):
+    """Sequences side by side, as `zip` sees them. Only a Cursor holds one."""
+
+    is_sequence = True
+    columns: tuple[Any, ...]
+
+    def length(self) -> Size:
+        lengths = [control.resolved(length, column) for column in self.columns]
+        return functools.reduce(smaller, lengths or [0])
+
+    def item_at(self, index: Size) -> tuple[object, ...]:
+        return tuple(control.resolved(item_at, column, index) for column in self.columns)
 
 
 def is_sequence(value: object) -> bool:
@@ -116,35 +251,101 @@ def collected(iterable: object) -> ListRef:
     return result
 
 
-@functools.singledispatch
-def for_each(iterable: object, take: Take) -> None:
-    """Emit a loop that calls `take` with each item."""
-    now = trace()
+def iterator_of(iterable: object) -> Any:
+    """`iter(iterable)`, as a Lazy even if that gives an object with `__next__`."""
     if iterable is POISON:
-        control.branch(now.unknown(), lambda: take(POISON) and None)
-    elif is_sequence(iterable):
-        size = length(iterable)
-        may_grow = isinstance(iterable, ListRef)
-        counted(
-            lambda: length(iterable) if may_grow else size,
-            lambda index: take(item_at(iterable, index)),
-            is_mixed(iterable),
-        )
-    elif (iterator := now.call(iter, iterable)) is not iterable:
-        for_each(iterator, take)
+        return iterable
+
+    def wrapped(iterator: object) -> object:
+        if isinstance(iterator, Lazy) or iterator is POISON:
+            return iterator
+        if not (method := trace().special_method(iterator, "__next__")):
+            raise TypeError(f"iter() returned non-iterator of type {type_of(iterator).__name__!r}")
+        return trace().call(_results, method).made_stateless()
+
+    return control.resolved(wrapped, trace().call(iter, iterable))
+
+
+def _results(method: Callable[[], object]) -> Iterator[object]:
+    """The interpreter runs this, for an object's `__next__`."""
+    while True:
+        try:
+            item = method()
+        except StopIteration as stop:
+            return stop.args[0] if stop.args else None
+        yield item
+
+
+def begun(iterable: object) -> object:
+    """For one loop, which starts later: `iter(iterable)`, unless that call could not be noticed."""
+    options = iterable.options if isinstance(iterable, Choice) else (iterable,)
+    if all(isinstance(option, Lazy) or is_sequence(option) for option in options):
+        return iterable
+    return iterator_of(iterable)
+
+
+def pulled(iterable: object) -> object:
+    """An iterator that keeps its place from one loop to the next."""
+    iterator = iterator_of(iterable)
+    if isinstance(iterator, Lazy):
+        iterator.prepare_to_pull()
+    return iterator
+
+
+@functools.singledispatch
+def for_each(iterable: object, take: Take) -> object:
+    """Emit a loop that calls `take` with each item. Gives what a generator returns."""
+    if iterable is POISON:
+        control.branch(trace().unknown(), lambda: take(POISON) and None)
+        return POISON
+    if not is_sequence(iterable):
+        return for_each(iterator_of(iterable), take)
+    size = length(iterable)
+    counted(
+        lambda: length(iterable) if may_grow(iterable) else size,
+        lambda index: take(item_at(iterable, index)),
+        is_mixed(iterable),
+    )
+    return None
 
 
 @for_each.register
-def _(iterable: Choice, take: Take) -> None:
-    control.for_options(iterable, lambda option: for_each(option, take))
+def _(iterable: Choice, take: Take) -> object:
+    return control.for_options(iterable, lambda option: for_each(option, take))
 
 
 @for_each.register
-def _(iterable: Lazy, take: Take) -> None:
-    if iterable.is_used.read() is not False:
-        raise Unsupported("an iterator can be used only once in a rule: make a list of it")
-    iterable.is_used.write(True)
-    iterable.produce(take, *iterable.arguments)
+def _(iterable: Lazy, take: Take) -> object:
+    if any(frame.iterator is iterable for frame in trace().frames):
+        trace().require(False, ValueError, "generator already executing")
+    if isinstance(progress := iterable.read(), Progress):
+        return progress.for_each(iterable, take)
+    return for_each(POISON, take) if progress is POISON else _pull_all(iterable, take)
+
+
+def _prepare_sources(value: object) -> None:
+    if isinstance(value, Lazy):
+        value.prepare_to_pull()
+    for part in value if isinstance(value, tuple) else ():
+        _prepare_sources(part)
+
+
+def _pull_all(
+    iterator: Lazy, take: Take, rounds: Size | None = None, must_unroll: bool = False
+) -> object:
+    end = object()
+
+    def body() -> None:
+        take(control.resolved(lambda progress: progress.advance(iterator, end), iterator.read()))
+
+    control.repeat(body, rounds, must_unroll)
+    return control.arrive(end)
+
+
+def may_grow(sequence: object) -> bool:
+    if isinstance(sequence, Rows):
+        return any(map(may_grow, sequence.columns))
+    return isinstance(sequence, ListRef | Choice)
 
 
 def counted(size: Callable[[], Size], take: Take, must_unroll: bool = False) -> None:
@@ -164,6 +365,8 @@ def counted(size: Callable[[], Size], take: Take, must_unroll: bool = False) -> 
 
 def is_mixed(sequence: object) -> bool:
     """Whether a loop over it is better unrolled, since its items are not all like numbers."""
+    if isinstance(sequence, Rows):
+        return any(map(is_mixed, sequence.columns))
     items = listed_items(sequence)
     return items is not None and len(items) <= 64 and not all(map(_is_numeric, items))
 

@@ -1,16 +1,16 @@
-"""Overloads of the functions that go through an iterable."""
+"""Overloads of the functions that go through an iterable, and give one result."""
 
 import functools
-import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 
+from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import versions
 from batchsim.compiler.lib.numpy.sorting import order_of
-from batchsim.compiler.lib.python.mappings import in_any_order
+from batchsim.compiler.lib.python.sets import in_any_order
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values.base import type_of
 
@@ -22,25 +22,40 @@ _NO_DEFAULT = ...
 def _sum(iterable: Iterable[Any], /, start: Any = 0) -> object:
     """Rounds exactly as CPython's `sum` does.
 
-    That has a fast loop for a total that is an int, and then one for a float. It leaves each for
-    good at the first item that does not suit it, such as one of NumPy's numbers. Only the loop for
-    a float keeps what rounding loses, and adds that as it ends.
+    That has a fast loop for a total that is an int, then one for a float, and in newer versions one
+    for a complex number. It leaves each for good at the first item that does not suit it, such as
+    one of NumPy's numbers. The last two keep what rounding loses, and add that as they end.
     """
-    total, lost = start, 0.0
-    is_fast = versions.SUM_COMPENSATES_FLOATS and _is_exactly(start, int, float)
+    total, lost, lost_imag = start, 0.0, 0.0
+    has_more = versions.SUM_COMPENSATES_MORE
+    is_fast = versions.SUM_COMPENSATES_FLOATS and _is_exactly(start, int, float, complex)
     for item in in_any_order(iterable):
         if is_fast and _is_exactly(total, float) and _is_exactly(item, float):
             total, lost = _compensated(total, lost, item)
         elif is_fast and _is_exactly(total, float) and isinstance(item, int):
-            if versions.SUM_COMPENSATES_INTS:
+            if has_more:
                 total, lost = _compensated(total, lost, float(item))
             else:
                 total += item
+        elif has_more and is_fast and _is_exactly(total, complex) and _suits_complex(item):
+            real, lost = _compensated(total.real, lost, float(item.real))
+            imag = total.imag
+            if _is_exactly(item, complex):
+                imag, lost_imag = _compensated(imag, lost_imag, item.imag)
+            total = complex(real, imag)
+        elif not versions.SUM_COMPENSATES_FLOATS:
+            total = total + item
         else:
             was_int = is_fast and _is_exactly(total, int)
-            total, lost = _corrected(total, lost) + item, 0.0
+            was_real = has_more and is_fast and _is_exactly(total, int, float)
+            total, lost, lost_imag = _corrected(total, lost, lost_imag) + item, 0.0, 0.0
             is_fast = was_int and (_is_exactly(item, int, bool) or _is_exactly(total, float))
-    return _corrected(total, lost)
+            is_fast = is_fast or (was_real and _is_exactly(total, complex))
+    return _corrected(total, lost, lost_imag) if versions.SUM_COMPENSATES_FLOATS else total
+
+
+def _suits_complex(item: object) -> bool:
+    return _is_exactly(item, complex) or isinstance(item, int | float)
 
 
 @intrinsic()
@@ -56,7 +71,9 @@ def _compensated(total: float, lost: float, item: float) -> tuple[float, float]:
     return after, lost + ((larger - after) + smaller)
 
 
-def _corrected(total: Any, lost: float) -> Any:
+def _corrected(total: Any, lost: float, lost_imag: float = 0.0) -> Any:
+    if versions.SUM_COMPENSATES_MORE and _is_exactly(total, complex):
+        return complex(_corrected(total.real, lost), _corrected(total.imag, lost_imag))
     # Adding 0 would lose the sign of -0.0, and after an overflow `lost` means nothing.
     return total + lost if _is_exactly(total, float) and lost and math.isfinite(lost) else total
 
@@ -79,26 +96,37 @@ def _all(iterable: Iterable[object]) -> bool:
 
 def _extreme(is_max: bool, args: Any, key: Callable[..., Any] | None, default: object) -> object:
     """`max` or `min`. The first of several equal items wins, as in Python."""
+    if not args or (len(args) > 1 and default is not _NO_DEFAULT):
+        raise TypeError("min() and max() take an iterable, or several items and no default")
     items = args if len(args) > 1 else in_any_order(args[0]) if key is None else args[0]
-    items = items if isinstance(items, tuple | np.ndarray) else list(items)
-    if len(items) == 0:
-        if default is _NO_DEFAULT:
-            raise ValueError(f"{'max' if is_max else 'min'}() iterable argument is empty")
-        return default
-    best = items[0]
-    score = best if key is None else key(best)
-    for item in items[1:]:
-        other = item if key is None else key(item)
-        if other > score if is_max else other < score:
-            best, score = item, other
-    return best
+    if isinstance(items, tuple | np.ndarray) or (key is None and isinstance(items, list)):
+        # The same as below, but with no first round to tell apart, which makes simpler code.
+        if len(items):
+            best = items[0]
+            score = best if key is None else key(best)
+            for item in items[1:]:
+                other = item if key is None else key(item)
+                if other > score if is_max else other < score:
+                    best, score = item, other
+            return best
+    else:
+        leader = None  # (item, key), or only the item if that is its own key.
+        for item in items:
+            rival = (item,) if key is None else (item, key(item))
+            if leader is None or (rival[-1] > leader[-1] if is_max else rival[-1] < leader[-1]):
+                leader = rival
+        if leader is not None:
+            return leader[0]
+    if default is _NO_DEFAULT:
+        raise ValueError(f"{'max' if is_max else 'min'}() iterable argument is empty")
+    return default
 
 
 @overload(min)
 def _min(
     *args: Any, key: Callable[..., object] | None = None, default: object = _NO_DEFAULT
 ) -> object:
-    if len(args) == 2 and key is None:
+    if len(args) == 2 and key is None and default is _NO_DEFAULT:
         return args[1] if args[1] < args[0] else args[0]
     return _extreme(False, args, key, default)
 
@@ -107,7 +135,7 @@ def _min(
 def _max(
     *args: Any, key: Callable[..., object] | None = None, default: object = _NO_DEFAULT
 ) -> object:
-    if len(args) == 2 and key is None:
+    if len(args) == 2 and key is None and default is _NO_DEFAULT:
         return args[1] if args[1] > args[0] else args[0]
     return _extreme(True, args, key, default)
 
@@ -118,145 +146,30 @@ def _sorted(
 ) -> list[object]:
     items = list(in_any_order(iterable) if key is None else iterable)
     keys = items if key is None else [key(item) for item in items]
-    if any(isinstance(each, float | np.floating) and each != each for each in keys):
-        raise ValueError("NaN has no place in a sorted list")
+    for each in keys:
+        require_order(each)
     order = order_of(len(items), lambda i, j: keys[j] < keys[i] if reverse else keys[i] < keys[j])
     return [items[index] for index in order]
 
 
-@overload(next, folds=False)
-def _next(iterator: Iterable[object], default: object = _NO_DEFAULT) -> object:
-    for item in iterator:
-        return item
-    if default is _NO_DEFAULT:
-        raise StopIteration
-    return default
-
-
-@overload(enumerate, folds=False)
-def _enumerate(iterable: Iterable[_T], start: int = 0) -> Iterator[tuple[int, _T]]:
-    for item in iterable:
-        yield start, item
-        start += 1
-
-
-@overload(reversed, folds=False)
-def _reversed(sequence: Sequence[_T]) -> Iterator[_T]:
-    if isinstance(sequence, tuple):
-        yield from sequence[::-1]
-    else:
-        for index in range(len(sequence) - 1, -1, -1):
-            yield sequence[index]
-
-
-@overload(map, folds=False)
-def _map(function: Callable[..., _T], *iterables: Iterable[object]) -> Iterator[_T]:
-    if len(iterables) == 1:
-        return (function(item) for item in iterables[0])
-    return (function(*items) for items in zip(*iterables, strict=False))
-
-
-@overload(filter, folds=False)
-def _filter(function: Callable[[_T], object] | None, iterable: Iterable[_T]) -> Iterator[_T]:
-    return (item for item in iterable if (item if function is None else function(item)))
+def require_order(key: Any) -> None:
+    """Where keys have no consistent order, Python's result depends on the steps of its sort."""
+    if isinstance(key, tuple | list):
+        for part in key:
+            require_order(part)
+    elif isinstance(key, set | frozenset):
+        raise Unsupported("rules cannot sort sets, which have no order: give a key, such as sorted")
+    elif isinstance(key, float | np.floating) and key != key:
+        raise ValueError("NaN has no place in a sorted list")
 
 
 @overload(functools.reduce)
-def _reduce(function: Callable[[_T, _T], _T], iterable: Iterable[_T], *initial: _T) -> _T:
-    items = list(iterable)
-    total = initial[0] if initial else items[0]
-    for item in items if initial else items[1:]:
-        total = function(total, item)
-    return total
-
-
-@overload(itertools.product, folds=False)
-def _product(*iterables: Iterable[object], repeat: int = 1) -> Iterator[tuple[object, ...]]:
-    pools = tuple([x if isinstance(x, range | tuple) else list(x) for x in iterables])
-    return _product_after((), pools * repeat)
-
-
-def _product_after(
-    first: tuple[_T, ...], pools: tuple[Iterable[_T], ...]
-) -> Iterator[tuple[_T, ...]]:
-    """The tuples that start with `first`, and go on with one item from each pool."""
-    if not pools:
-        yield first
-        return
-    for item in pools[0]:
-        yield from _product_after((*first, item), pools[1:])
-
-
-@overload(itertools.combinations)
-def _combinations(iterable: Iterable[_T], r: int) -> Iterator[tuple[_T, ...]]:
-    return _combinations_after((), list(iterable), 0, r)
-
-
-def _combinations_after(
-    first: tuple[_T, ...], pool: list[_T], start: int, left: int
-) -> Iterator[tuple[_T, ...]]:
-    """The tuples that start with `first`, and go on with `left` items of `pool[start:]`."""
-    if not left:
-        yield first
-        return
-    for index in range(start, len(pool)):
-        yield from _combinations_after((*first, pool[index]), pool, index + 1, left - 1)
-
-
-@overload(itertools.permutations)
-def _permutations(iterable: Iterable[_T], r: int | None = None) -> Iterator[tuple[_T, ...]]:
-    pool = list(iterable)
-    for places in itertools.permutations(range(len(pool)), r):
-        yield tuple([pool[place] for place in places])
-
-
-@overload(itertools.accumulate)
-def _accumulate(iterable: Any, func: Callable[..., object] | None = None) -> Iterator[object]:
-    totals: list[object] = []
+def _reduce(
+    function: Callable[[_T, _T], _T], iterable: Iterable[_T], /, initial: Any = _NO_DEFAULT
+) -> _T:
+    total = None if initial is _NO_DEFAULT else (initial,)
     for item in iterable:
-        totals.append(item if not totals else func(totals[-1], item) if func else totals[-1] + item)
-    return iter(totals)
-
-
-@overload(itertools.count, folds=False)
-def _count(start: float = 0, step: float = 1) -> Iterator[float]:
-    while True:
-        yield start
-        start += step
-
-
-@overload(itertools.islice, folds=False)
-def _islice(iterable: Iterable[_T], *bounds: int | None) -> Iterator[_T]:
-    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
-    if stop is not None and stop <= 0:
-        return
-    for index, item in enumerate(iterable):
-        if index >= (start or 0) and (index - (start or 0)) % (step or 1) == 0:
-            yield item
-        if stop is not None and index + 1 >= stop:
-            return
-
-
-@overload(itertools.takewhile, folds=False)
-def _takewhile(predicate: Callable[[_T], object], iterable: Iterable[_T]) -> Iterator[_T]:
-    for item in iterable:
-        if not predicate(item):
-            return
-        yield item
-
-
-@overload(itertools.pairwise)
-def _pairwise(iterable: Iterable[_T]) -> Iterator[tuple[_T, _T]]:
-    items = list(iterable)
-    return zip(items, items[1:], strict=False)  # noqa: RUF007
-
-
-overload(itertools.chain, folds=False)(lambda *parts: (item for part in parts for item in part))
-overload(itertools.chain.from_iterable, folds=False)(
-    lambda parts: (item for part in parts for item in part)
-)
-overload(itertools.repeat, folds=False)(lambda object, times: (object for _ in range(times)))
-overload(itertools.starmap, folds=False)(lambda function, rows: (function(*row) for row in rows))
-overload(np.ndenumerate, folds=False)(
-    lambda arr: ((index, arr[index]) for index in np.ndindex(arr.shape))
-)
+        total = (item,) if total is None else (function(total[0], item),)
+    if total is None:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return total[0]

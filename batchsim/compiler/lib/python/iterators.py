@@ -1,88 +1,233 @@
-"""The functions that make iterators."""
+"""The built-in functions that make iterators, and `next`.
 
-import functools
-from collections.abc import Iterable, Iterator
+Each calls `iter` on its arguments at once, and then takes an item only when Python would.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
 from batchsim.compiler.context import trace
+from batchsim.compiler.frontend import generators
 from batchsim.compiler.lib.numpy.construction import shape_from
-from batchsim.compiler.lib.registry import intrinsic
-from batchsim.compiler.values import sequences
-from batchsim.compiler.values.arithmetic import equal, smaller
+from batchsim.compiler.lib.registry import intrinsic, overload
+from batchsim.compiler.values import control, sequences
+from batchsim.compiler.values.arithmetic import equal, larger
 from batchsim.compiler.values.base import AbstractValue, misuse, type_of
-from batchsim.compiler.values.numbers import Size
-from batchsim.compiler.values.sequences import Lazy, Take
+from batchsim.compiler.values.composites import Composite
+from batchsim.compiler.values.numbers import Size, as_index
+from batchsim.compiler.values.sequences import Cursor, Lazy, Rows, Take, Unstarted
+
+_T = TypeVar("_T")
+
+# For overloads. One takes a single item from a `pulled` iterator by `for item in it: break`.
+begun: Callable[[Any], Any] = intrinsic(resolves=False)(sequences.begun)
+pulled: Callable[[Any], Any] = intrinsic(resolves=False)(sequences.pulled)
+iterator_of: Callable[[Any], Any] = intrinsic(resolves=False)(sequences.iterator_of)
+stateless: Callable[[Any], Any] = intrinsic()(Lazy.made_stateless)
+integer: Callable[[Any], Any] = intrinsic()(lambda value: as_index(value))
 
 
 @intrinsic(iter, folds=False)
-def _iter(iterable: object) -> object:
+def _iter(iterable: object, /, *sentinel: object) -> object:
+    now = trace()
+    if sentinel:
+        return now.call(_until, iterable, *sentinel)
     if isinstance(iterable, Lazy):
         return iterable
+    if special := now.special_method(iterable, "__iter__"):
+        return now.call(special)
     if not sequences.is_sequence(iterable):
-        if special := trace().special_method(iterable, "__iter__"):
-            return trace().call(special)
+        if special := now.special_method(iterable, "__getitem__"):
+            return now.call(_by_index, special)
         if isinstance(iterable, AbstractValue):
             raise misuse(f"{type_of(iterable).__name__!r} object is not iterable", iterable)
-        iterable = trace().scope.items_of(iterable)
-    return Lazy.of(_produce_items, iterable)
+        iterable = now.scope.items_of(iterable)
+    return Lazy.at(Cursor(iterable))
 
 
-def _produce_items(take: Take, iterable: object) -> None:
-    sequences.for_each(iterable, take)
+def _until(function: Callable[[], _T], sentinel: object) -> Iterator[_T]:
+    while sentinel not in (item := function(),):
+        yield item
 
 
-@intrinsic(zip, folds=False)
-def _zip(*iterables: object, strict: bool = False) -> Lazy:
-    lazy = [place for place, iterable in enumerate(iterables) if isinstance(iterable, Lazy)]
-    if lazy and not strict:
-        at = lazy[0]
-        return trace().call(_zip_lazily, iterables[:at], iterables[at], iterables[at + 1 :])
-    return Lazy.of(_produce_zipped, strict, *iterables)
+def _by_index(item_at: Callable[[int], _T]) -> Iterator[_T]:
+    index = 0
+    while True:
+        try:
+            item = item_at(index)
+        except (IndexError, StopIteration):
+            return
+        yield item
+        index += 1
 
 
-def _zip_lazily(
-    before: Iterable[Iterable[object]],
-    iterator: Iterable[object],
-    after: Iterable[Iterable[object]],
+@intrinsic(next, folds=False, resolves=False)
+def _next(iterator: object, /, *default: object) -> object:
+    now, label = trace(), object()
+
+    def take(item: object) -> None:
+        raise now.leave(label, item)
+
+    def first(iterator: object) -> object:
+        if not isinstance(iterator, Lazy):
+            if special := now.special_method(iterator, "__next__"):
+                return now.call(_call_or, special, *default) if default else now.call(special)
+            raise TypeError(f"{type_of(iterator).__name__!r} object is not an iterator of a rule's")
+        result = sequences.for_each(iterator, take)
+        if default:
+            return default[0]
+        raise generators.throw(now.call(StopIteration, *(() if result is None else (result,))))
+
+    control.attempt(label, control.resolved, first, iterator)
+    return control.arrive(label)
+
+
+def _call_or(method: Callable[[], object], default: object) -> object:
+    try:
+        return method()
+    except StopIteration:
+        return default
+
+
+@intrinsic(zip, folds=False, resolves=False)
+def _zip(*iterables: object, strict: object = False) -> object:
+    now = trace()
+    if all(map(sequences.is_sequence, iterables)):
+        lengths = [sequences.length(each) for each in iterables]
+        is_even = all(equal(size, lengths[0]) is True for size in lengths)
+        if strict is False or (is_even and not sequences.may_grow(Rows(iterables))):
+            return Lazy.at(Cursor(Rows(iterables)))
+    first, others = sequences.iterator_of(iterables[0]), map(sequences.pulled, iterables[1:])
+    return now.call(stateless, now.call(_zipped, first, tuple(others), strict))
+
+
+def _zipped(
+    first: Iterator[object], others: tuple[Iterator[object], ...], strict: bool
 ) -> Iterator[tuple[object, ...]]:
-    """`zip(*before, iterator, *after)`, taking no more from `iterator` than Python would."""
-    first, last, index = [list(x) for x in before], [list(x) for x in after], 0
-    if all(first):
-        for item in iterator:
-            if any(index >= len(items) for items in last):
+    for item in first:
+        row: tuple[object, ...] = (item,)
+        for other in others:
+            for more in other:
+                row = (*row, more)
+                break
+            else:
+                if strict:
+                    raise ValueError(f"zip() argument {len(row) + 1} is shorter than argument 1")
                 return
-            yield *[items[index] for items in first], item, *[items[index] for items in last]
-            index += 1
-            if any(index >= len(items) for items in first):
-                return
+        yield row
+    for other in others if strict else ():
+        for _ in other:
+            raise ValueError("zip() has an argument that is longer than argument 1")
 
 
-def _produce_zipped(take: Take, strict: bool, *iterables: object) -> None:
-    lists = [x if sequences.is_sequence(x) else sequences.collected(x) for x in iterables]
+@intrinsic(enumerate, folds=False, resolves=False)
+def _enumerate(iterable: object, start: object = 0) -> object:
+    return trace().call(_numbered, sequences.begun(iterable), as_index(control.promoted(start)))
 
-    def shortest() -> Size:
-        return functools.reduce(smaller, [sequences.length(items) for items in lists] or [0])
 
-    def take_row(index: Size) -> None:
-        take(tuple(sequences.item_at(items, index) for items in lists))
+def _numbered(items: Iterable[_T], number: int) -> Iterator[tuple[int, _T]]:
+    for item in items:
+        yield number, item
+        number += 1
 
-    sequences.counted(shortest, take_row, any(map(sequences.is_mixed, lists)))
-    for items in lists if strict else ():
-        is_shortest = equal(sequences.length(items), shortest())
-        trace().require(is_shortest, ValueError, "zip() arguments differ in length")
+
+@intrinsic(reversed, folds=False)
+def _reversed(sequence: Any, /) -> object:
+    now = trace()
+    if special := now.special_method(sequence, "__reversed__"):
+        return now.call(special)
+    if isinstance(sequence, tuple | list | dict):  # It cannot change.
+        return Lazy.at(Cursor(tuple(sequence)[::-1]))
+    if not (sequences.is_sequence(sequence) or now.special_method(sequence, "__getitem__")):
+        raise misuse(f"{type_of(sequence).__name__!r} object is not reversible", sequence)
+    return now.call(_backwards, sequence, now.call(len, sequence), sequences.may_grow(sequence))
+
+
+def _backwards(sequence: Sequence[_T], size: int, may_shrink: bool) -> Iterator[_T]:
+    for index in range(size - 1, -1, -1):
+        if may_shrink and index >= len(sequence):
+            return
+        yield sequence[index]
+
+
+@overload(map, folds=False)
+def _map(
+    function: Callable[..., _T], first: Iterable[object], /, *others: Any, strict: bool = False
+) -> Iterator[_T]:
+    if others:
+        return stateless(called_with_each(function, zip(first, *others, strict=strict)))
+    return stateless(_mapped(function, iterator_of(first)))
+
+
+def _mapped(function: Callable[[Any], _T], items: Iterator[object]) -> Iterator[_T]:
+    for item in items:
+        yield function(item)
+
+
+def called_with_each(function: Callable[..., _T], rows: Iterator[Any]) -> Iterator[_T]:
+    for row in rows:
+        yield function(*row)
+
+
+@overload(filter, folds=False)
+def _filter(function: Callable[[_T], object] | None, iterable: Iterable[_T], /) -> Iterator[_T]:
+    return stateless(filtered(function, iterator_of(iterable), True))
+
+
+def filtered(
+    test: Callable[[_T], object] | None, items: Iterator[_T], wanted: bool
+) -> Iterator[_T]:
+    for item in items:
+        passes = item if test is None else test(item)
+        if passes if wanted else not passes:
+            yield item
+
+
+@dataclass(eq=False)
+class _Indices(Composite):
+    """Every index of an array with this shape, in order."""
+
+    is_sequence = True
+    shape: tuple[Size, ...]
+
+    def length(self) -> Size:
+        return math.prod(self.shape)
+
+    def item_at(self, index: Size) -> tuple[Size, ...]:
+        places = []
+        for size in reversed(self.shape):
+            places.append(index % larger(size, 1))
+            index //= larger(size, 1)
+        return tuple(reversed(places))
 
 
 @intrinsic(np.ndindex, folds=False)
 def _ndindex(*shape: object) -> Lazy:
-    return Lazy.of(_produce_indices, (), shape_from(shape if len(shape) != 1 else shape[0]))
+    sizes = shape_from(shape if len(shape) != 1 else shape[0])
+    for size in sizes if trace().frames[-1].is_users else ():
+        trace().require(size >= 0, ValueError, "negative dimensions are not allowed")
+    return Lazy.at(Unstarted(_push_indices, _first_index, (sizes,)))
 
 
-def _produce_indices(take: Take, first: tuple[Size, ...], shape: tuple[Size, ...]) -> None:
+def _first_index(shape: tuple[Size, ...]) -> Cursor:
+    return Cursor(_Indices(shape))
+
+
+def _push_indices(take: Take, shape: tuple[Size, ...], first: tuple[Size, ...] = ()) -> None:
     """Emit a loop for each axis of `shape`, inside those whose counters are `first`."""
     if shape:
-        sequences.counted(
-            lambda: shape[0], lambda n: _produce_indices(take, (*first, n), shape[1:])
-        )
+        sequences.counted(lambda: shape[0], lambda n: _push_indices(take, shape[1:], (*first, n)))
     else:
         take(first)
+
+
+overload(np.ndenumerate, folds=False)(lambda arr: _with_indices(np.asarray(arr)))
+
+
+def _with_indices(array: np.ndarray) -> Iterator[tuple[tuple[int, ...], object]]:
+    for index in np.ndindex(array.shape):
+        yield index, array[index]

@@ -1,115 +1,206 @@
-"""Overloads of dicts and sets.
+"""Overloads of dicts.
 
 Each is searched from end to end, which is quick at the sizes that rules have, and folds away where
 the keys are constants.
 """
 
 import collections.abc
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import numpy as np
-
-from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.operators import find
 from batchsim.compiler.lib.python.builtin import copy_object
+from batchsim.compiler.lib.python.sets import in_any_order, is_set, require_hashable
 from batchsim.compiler.lib.registry import intrinsic, overload
-from batchsim.compiler.values.base import Varies, type_of
 
 
-@intrinsic()
-def _hashable(key: object) -> object:
-    """The key itself, unless Python would refuse it as one."""
-    if type_of(key) in (list, dict, set, np.ndarray):
-        raise TypeError(f"unhashable type: {type_of(key).__name__!r}")
-    return key
+class _Values:
+    """A view of a dict, which reads it as it is at that moment."""
 
+    STANDS_FOR: type = type({}.values())
 
-class _DictView:
-    """A dict's keys, values or items, as they are when each is read."""
-
-    STANDS_FOR = collections.abc.Collection
-
-    def __init__(self, keys: list[object], item_at: Callable[[int], object]) -> None:
-        self._keys, self._item_at = keys, item_at
+    def __init__(self, owner: "Dict") -> None:
+        self._owner = owner
 
     def __len__(self) -> int:
-        return len(self._keys)
-
-    def __getitem__(self, place: int) -> object:
-        return self._item_at(place)
+        return len(self._owner)
 
     def __iter__(self) -> Iterator[Any]:
-        return (self._item_at(place) for place, _ in enumerate(self._keys))
+        return self._owner._watched(self._of(self._owner._keys, self._owner._values))
+
+    def __reversed__(self) -> Iterator[Any]:
+        owner = self._owner
+        return owner._watched(self._of(reversed(owner._keys), reversed(owner._values)))
+
+    def _of(self, keys: Iterable[object], values: Iterable[object]) -> Iterable[object]:
+        return values
+
+
+class _SetLike:
+    """What the views of keys and of items can do as sets."""
+
+    def __eq__(self: Any, other: Any) -> Any:
+        return len(self) == len(other) and self <= other if is_set(other) else NotImplemented
+
+    def __le__(self: Any, other: Any) -> Any:
+        return all(item in other for item in self) if is_set(other) else NotImplemented
+
+    def __lt__(self: Any, other: Any) -> Any:
+        return len(self) < len(other) and self <= other
+
+    def __ge__(self: Any, other: Any) -> Any:
+        return all(x in self for x in in_any_order(other)) if is_set(other) else NotImplemented
+
+    def __gt__(self: Any, other: Any) -> Any:
+        return len(self) > len(other) and self >= other
+
+    def __or__(self: Any, other: Any) -> Any:
+        return set(self).union(other)
+
+    def __and__(self: Any, other: Any) -> Any:
+        return set(self).intersection(other)
+
+    def __sub__(self: Any, other: Any) -> Any:
+        return set(self).difference(other)
+
+    def __rsub__(self: Any, other: Any) -> Any:
+        return set(other).difference(self)
+
+    def __xor__(self: Any, other: Any) -> Any:
+        return set(self).symmetric_difference(other)
+
+    def isdisjoint(self: Any, other: Iterable[object], /) -> bool:
+        return not any(item in self for item in in_any_order(other))
+
+    __ror__, __rand__, __rxor__ = __or__, __and__, __xor__
+
+
+class _Keys(_SetLike, _Values):
+    STANDS_FOR = type({}.keys())
+
+    def _of(self, keys: Iterable[object], values: Iterable[object]) -> Iterable[object]:
+        return keys
+
+    def __contains__(self, key: Any) -> bool:
+        return key in self._owner
+
+
+class _Items(_Keys):
+    STANDS_FOR = type({}.items())
+
+    def _of(self, keys: Iterable[object], values: Iterable[object]) -> Iterable[object]:
+        return zip(keys, values, strict=False)
+
+    def __contains__(self, item: Any) -> bool:
+        is_pair = isinstance(item, tuple) and len(item) == 2
+        return is_pair and item[0] in self._owner and item[1] in (self._owner[item[0]],)
+
+
+class _ConstantView(_SetLike, tuple):
+    """The keys or items of a dict that is a constant. Loops and folding take it for a tuple."""
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+collections.abc.Set.register(_ConstantView)
+_constant_view = intrinsic()(lambda mapping, name: _ConstantView(getattr(mapping, name)()))
 
 
 class MappingMethods:
     """The methods that serve both a rule's own dicts and those that are constants."""
 
-    def get(self: Any, key: object, default: object = None) -> object:
+    def get(self: Any, key: object, default: object = None, /) -> object:
         return self[key] if key in self else default  # noqa: SIM401
 
+    def keys(self: Any) -> Any:
+        return _constant_view(self, "keys")
 
-@overload(dict, collections.OrderedDict, folds=False)
+    def items(self: Any) -> Any:
+        return _constant_view(self, "items")
+
+
+@overload(dict, folds=False)
 class Dict(MappingMethods):
-    STANDS_FOR = dict
+    STANDS_FOR: type = dict
 
     def __init__(self, items: object = (), /, **keywords: object) -> None:
-        self._keys: list[object] = []
-        self._values: list[object] = []
+        self._keys: list[Any] = []
+        self._values: list[Any] = []
+        self._removals = 0  # For an iterator to notice.
         self.update(items)
-        self.update(keywords)
+        if keywords:
+            self.update(keywords)
 
     def __getitem__(self, key: object) -> Any:
-        place = find(self._keys, key)
+        place = self._find(key)
         return self.__missing__(key) if place < 0 else self._values[place]
 
     def __missing__(self, key: object) -> object:
         raise KeyError(key)
 
     def __setitem__(self, key: object, value: object) -> None:
-        if (place := find(self._keys, _hashable(key))) < 0:
+        if (place := self._find(key)) < 0:
             self._keys.append(key)
             self._values.append(value)
         else:
             self._values[place] = value
 
+    def __delitem__(self, key: object) -> None:
+        self.pop(key)
+
     def __contains__(self, key: object) -> bool:
-        return key in self._keys
+        return self._find(key) >= 0
 
     def __len__(self) -> int:
         return len(self._keys)
 
-    def __iter__(self) -> Iterator[object]:
-        return iter(self._keys)
+    def __iter__(self) -> Iterator[Any]:
+        return self._watched(self._keys)
 
-    def __or__(self, other: Any) -> object:
-        return {**self, **other}
+    def __reversed__(self) -> Iterator[Any]:
+        return self._watched(reversed(self._keys))
 
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, dict)
-            and len(self) == len(other)
-            and all(key in other and other[key] == self[key] for key in self)
+    def __eq__(self, other: object) -> Any:
+        if not isinstance(other, dict):
+            return NotImplemented
+        return len(self) == len(other) and all(
+            key in other and other[key] in (value,) for key, value in self.items()
         )
 
-    def __ior__(self, other: Any) -> "Dict":
+    def __or__(self, other: Any) -> Any:
+        if not isinstance(other, dict):
+            return NotImplemented
+        # The result has the class of a subclass, on whichever side that is.
+        is_special = isinstance(other, (_OrderedDict, _DefaultDict))
+        return (other if is_special and type(self) is dict else self)._like(self, other)
+
+    def __ror__(self, other: Any) -> Any:
+        return self._like(other, self) if isinstance(other, dict) else NotImplemented
+
+    def __ior__(self, other: Any) -> Any:
         self.update(other)
         return self
 
-    def keys(self) -> _DictView:
-        return _DictView(self._keys, lambda place: self._keys[place])
+    def keys(self) -> _Keys:
+        return _Keys(self)
 
-    def values(self) -> _DictView:
-        return _DictView(self._keys, lambda place: self._values[place])
+    def values(self) -> _Values:
+        return _Values(self)
 
-    def items(self) -> _DictView:
-        return _DictView(self._keys, lambda place: (self._keys[place], self._values[place]))
+    def items(self) -> _Items:
+        return _Items(self)
 
     def update(self, items: Any = (), /, **keywords: object) -> None:
-        for key, value in items.items() if isinstance(items, dict) else items:
-            self[key] = value
+        if isinstance(items, dict):
+            for key, value in items.items():
+                self[key] = value
+        elif hasattr(items, "keys"):
+            for key in list(items.keys()):
+                self[key] = items[key]
+        else:
+            for key, value in items:
+                self[key] = value
         for key in keywords:
             self[key] = keywords[key]
 
@@ -117,172 +208,232 @@ class Dict(MappingMethods):
         self[key] = value = self.get(key, default)
         return value
 
-    def pop(self, key: object, *default: object) -> object:
-        if (place := find(self._keys, key)) < 0:
-            return default[0] if default else Dict.__missing__(self, key)
-        self._keys.pop(place)
-        return self._values.pop(place)
+    def pop(self, key: object, default: object = ...) -> object:
+        if (place := self._find(key)) >= 0:
+            return self._remove(place)[1]
+        if default is ...:
+            raise KeyError(key)
+        return default
 
     def popitem(self) -> tuple[object, object]:
-        if not self._keys:
-            raise KeyError("popitem(): dictionary is empty")
-        return self._keys.pop(), self._values.pop()
+        return self._remove(None)
 
     def clear(self) -> None:
+        self._removals += len(self)
         self._keys.clear()
         self._values.clear()
 
-    def copy(self) -> "Dict":
+    def copy(self) -> Any:
         result = copy_object(self)
         result._keys, result._values = self._keys.copy(), self._values.copy()
         return result
 
-    __delitem__ = pop
+    def _find(self, key: object) -> int:
+        require_hashable(key)
+        return find(self._keys, key)
+
+    def _remove(self, place: int | None) -> tuple[object, object]:
+        """The item at `place`, or the last."""
+        if not self._keys:
+            raise KeyError("dictionary is empty")
+        self._removals += 1
+        return self._keys.pop(place), self._values.pop(place)
+
+    def _like(self, first: object, second: object) -> "Dict":
+        """One of this class, with the items of two others."""
+        result = copy_object(self)
+        result._keys, result._values = [], []
+        Dict.update(result, first)
+        Dict.update(result, second)
+        return result
+
+    def _watched(self, items: Iterable[object]) -> Iterator[Any]:
+        """An iterator that raises once the keys have changed."""
+        return self._checked(items, len(self), self._removals)
+
+    def _checked(self, items: Iterable[object], size: int, removals: int) -> Iterator[object]:
+        _require_same(self, size, removals)
+        for item in items:
+            yield item
+            _require_same(self, size, removals)
 
 
-overload(dict.fromkeys, folds=False)(lambda iterable, value=None: {key: value for key in iterable})  # noqa: C420
+def _require_same(mapping: Dict, size: int, removals: int) -> None:
+    if len(mapping._keys) != size or mapping._removals != removals:
+        raise RuntimeError("dictionary keys changed during iteration")
+
+
+@overload(dict.fromkeys, folds=False)
+def _from_keys(iterable: Iterable[object], value: object = None, /) -> object:
+    return {key: value for key in iterable}  # noqa: C420
+
+
+def unpack_into(target: Dict, mapping: Any, is_for_call: bool) -> None:
+    """`**mapping`. A call cannot be given a keyword twice."""
+    for key in mapping.keys():  # noqa: SIM118
+        if is_for_call and key in target:
+            raise TypeError(f"got multiple values for keyword argument {key!r}")
+        target[key] = mapping[key]
+
+
+@overload(collections.OrderedDict, folds=False)
+class _OrderedDict(Dict):
+    STANDS_FOR = collections.OrderedDict
+
+    def __eq__(self, other: object) -> Any:
+        if isinstance(other, collections.OrderedDict) and list(self) != list(other):
+            return False
+        return Dict.__eq__(self, other)
+
+    def popitem(self, last: bool = True) -> tuple[object, object]:
+        return self._remove(None if last else 0)
+
+    def move_to_end(self, key: object, last: bool = True) -> None:
+        if (place := self._find(key)) < 0:
+            raise KeyError(key)
+        if place != (end := len(self) - 1 if last else 0):
+            key, value = self._remove(place)
+            self._keys.insert(end, key)
+            self._values.insert(end, value)
+
+    def _checked(self, items: Iterable[object], size: int, removals: int) -> Iterator[object]:
+        """Unlike a dict's, it does not look again after the last item."""
+        for count, item in enumerate(items if size else (), 1):
+            _require_same(self, size, removals)
+            yield item
+            if count == size:
+                return
+        if size:
+            _require_same(self, size, removals)
 
 
 @overload(collections.defaultdict, folds=False)
 class _DefaultDict(Dict):
-    def __init__(self, factory: Callable[[], object], items: object = ()) -> None:
-        self._factory = factory
-        super().__init__(items)
+    STANDS_FOR = collections.defaultdict
+
+    def __init__(
+        self, factory: Callable[[], object] | None = None, items: object = (), /, **keywords: object
+    ) -> None:
+        self.default_factory = factory
+        Dict.__init__(self, items)
+        self.update(keywords)
 
     def __missing__(self, key: object) -> object:
-        self[key] = value = self._factory()
+        if self.default_factory is None:
+            raise KeyError(key)
+        self[key] = value = self.default_factory()
         return value
 
 
 @overload(collections.Counter, folds=False)
 class _Counter(Dict):
+    STANDS_FOR = collections.Counter
+
     def __missing__(self, key: object) -> int:
         return 0
 
-    def update(self, items: Any = (), /) -> None:  # type: ignore[override]
-        for key in items:
-            self[key] += items[key] if isinstance(items, dict) else 1
+    def __delitem__(self, key: object) -> None:
+        self.pop(key, None)
+
+    def __eq__(self, other: Any) -> Any:
+        if isinstance(other, collections.Counter):
+            return all(self[key] == other[key] for key in [*self, *other])
+        return Dict.__eq__(self, other)
+
+    def __le__(self, other: Any) -> Any:
+        if not isinstance(other, collections.Counter):
+            return NotImplemented
+        return all(self[key] <= other[key] for key in [*self, *other])
+
+    def __lt__(self, other: Any) -> Any:
+        return self <= other and self != other
+
+    def __ge__(self, other: Any) -> Any:
+        return _Counter(other) <= self if isinstance(other, collections.Counter) else NotImplemented
+
+    def __gt__(self, other: Any) -> Any:
+        return self >= other and self != other
+
+    def __add__(self, other: Any) -> Any:
+        return self.copy().__iadd__(other)
+
+    def __sub__(self, other: Any) -> Any:
+        return self.copy().__isub__(other)
+
+    def __and__(self, other: Any) -> Any:
+        return self.copy().__iand__(other)
+
+    def __or__(self, other: Any) -> Any:
+        if isinstance(other, collections.Counter):
+            return self.copy().__ior__(other)
+        return {**self} | other
+
+    def __radd__(self, other: Any) -> Any:
+        return _Counter(other) + self if isinstance(other, collections.Counter) else NotImplemented
+
+    def __rsub__(self, other: Any) -> Any:
+        return _Counter(other) - self if isinstance(other, collections.Counter) else NotImplemented
+
+    def __ror__(self, other: Any) -> Any:
+        return (_Counter(other) if isinstance(other, collections.Counter) else {**other}) | self
+
+    def __pos__(self) -> Any:
+        return self.copy()._keep_positive()
+
+    def __neg__(self) -> Any:
+        return _Counter() - self
+
+    def __iadd__(self, other: Any) -> Any:
+        self.update({**other})
+        return self._keep_positive()
+
+    def __isub__(self, other: Any) -> Any:
+        self.subtract({**other})
+        return self._keep_positive()
+
+    def __ior__(self, other: Any) -> Any:
+        for key, count in other.items():
+            if count > self[key]:
+                self[key] = count
+        return self._keep_positive()
+
+    def __iand__(self, other: Any) -> Any:
+        for key, count in self.items():
+            if other[key] < count:
+                self[key] = other[key]
+        return self._keep_positive()
+
+    def update(self, items: Any = None, /, **keywords: Any) -> None:
+        if isinstance(items, dict):
+            for key, count in items.items():
+                self[key] = count + self[key] if key in self else count
+        elif items is not None:
+            for key in items:
+                self[key] += 1
+        if keywords:
+            self.update(keywords)
+
+    def subtract(self, items: Any = None, /, **keywords: Any) -> None:
+        if isinstance(items, dict):
+            for key, count in items.items():
+                self[key] = self[key] - count
+        elif items is not None:
+            for key in items:
+                self[key] -= 1
+        if keywords:
+            self.subtract(keywords)
 
     def total(self) -> int:
         return sum(self.values())
 
+    def elements(self) -> Iterator[object]:
+        return (key for key, count in self.items() for _ in range(count))
+
     def most_common(self, n: int | None = None) -> list[object]:
-        return sorted(self.items(), key=lambda pair: pair[1], reverse=True)[:n]
+        ranked = sorted(self.items(), key=lambda pair: pair[1], reverse=True)
+        return ranked if n is None else ranked[: max(n, 0)]
 
-
-@overload(set, folds=False)
-class Set:
-    STANDS_FOR = set
-
-    def __init__(self, items: Iterable[object] = ()) -> None:
-        self.members: list[object] = []
-        self.update(items)
-
-    def __contains__(self, item: object) -> bool:
-        return item in self.members
-
-    def __len__(self) -> int:
-        return len(self.members)
-
-    def __iter__(self) -> Iterator[object]:
-        return iter(_in_hash_order(self.members))
-
-    def __le__(self, other: Collection[object]) -> bool:
-        return all(item in other for item in self.members)
-
-    def __lt__(self, other: Collection[object]) -> bool:
-        return len(self) < len(other) and self <= other
-
-    def __gt__(self, other: Iterable[object]) -> bool:
-        return Set(other) < self
-
-    def __xor__(self, other: Collection[object]) -> "Set":
-        return self.difference(other) | (Set(other) - self)
-
-    def __ixor__(self, other: Collection[object]) -> "Set":
-        self.members = self.symmetric_difference(other).members
+    def _keep_positive(self) -> "_Counter":
+        for key in [key for key, count in self.items() if not count > 0]:
+            del self[key]
         return self
-
-    def __ge__(self, other: Iterable[object]) -> bool:
-        return Set(other) <= self
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, set | frozenset) and len(self) == len(other) and self <= other
-
-    def __rsub__(self, other: Iterable[object]) -> "Set":
-        return Set(other) - self
-
-    def __or__(self, other: Iterable[object]) -> "Set":
-        return Set([*self.members, *in_any_order(other)])
-
-    def __and__(self, other: Collection[object]) -> "Set":
-        return Set([item for item in self.members if item in other])
-
-    def __sub__(self, other: Collection[object]) -> "Set":
-        return Set([item for item in self.members if item not in other])
-
-    def __ior__(self, other: Iterable[object]) -> "Set":
-        self.update(other)
-        return self
-
-    def __isub__(self, other: Collection[object]) -> "Set":
-        self.members = self.difference(other).members
-        return self
-
-    def __iand__(self, other: Collection[object]) -> "Set":
-        self.members = self.intersection(other).members
-        return self
-
-    def add(self, item: object) -> None:
-        if _hashable(item) not in self.members:
-            self.members.append(item)
-
-    def update(self, items: Iterable[object]) -> None:
-        for item in in_any_order(items):
-            self.add(item)
-
-    def remove(self, item: object) -> None:
-        if item not in self.members:
-            raise KeyError(item)
-        self.members.remove(item)
-
-    def discard(self, item: object) -> None:
-        if item in self.members:
-            self.members.remove(item)
-
-    def clear(self) -> None:
-        self.members = []
-
-    def copy(self) -> "Set":
-        return Set(self)
-
-    def isdisjoint(self, other: Collection[object]) -> bool:
-        return not self.intersection(other)
-
-    def difference_update(self, other: Collection[object]) -> None:
-        self.__isub__(other)
-
-    def intersection_update(self, other: Collection[object]) -> None:
-        self.__iand__(other)
-
-    def symmetric_difference_update(self, other: Collection[object]) -> None:
-        self.__ixor__(other)
-
-    symmetric_difference = __rxor__ = __xor__
-    union = __ror__ = __or__
-    intersection = __rand__ = __and__
-    difference, issubset, issuperset = __sub__, __le__, __ge__
-
-
-def in_any_order(iterable: Iterable[object]) -> Iterable[Any]:
-    """For a loop whose result does not depend on the order. It can go through any set."""
-    return iterable.members if isinstance(iterable, Set) else iterable
-
-
-@intrinsic()
-def _in_hash_order(members: object) -> tuple[object, ...]:
-    """The members in the order of a real set, which is known only if they are constants."""
-    try:
-        return tuple(set(folding.settled(members)))
-    except Varies:
-        raise Unsupported("rules cannot go through a set in Python's order: use sorted()") from None
