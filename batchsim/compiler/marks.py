@@ -22,6 +22,7 @@ class Role(enum.Enum):
 
 
 _COMPILER = f"{Path(__file__).parent / '_'}"[:-1]
+_PYTHONS_LIBRARY = f"{Path(__file__).parent / 'lib' / 'python' / '_'}"[:-1]
 _roles: dict[tuple[str, str], Role] = {}
 _namespaces: list[type] = []
 
@@ -62,6 +63,11 @@ def role_of(code: CodeType) -> Role:
 
 def is_users(code: CodeType) -> bool:
     return role_of(code) in (Role.USER, Role.USER_WITHOUT_NEGATIVE_INDICES)
+
+
+def implements_python(code: CodeType) -> bool:
+    """Whether it stands for one of Python's own functions, and so computes as its caller does."""
+    return code.co_filename.startswith(_PYTHONS_LIBRARY)
 
 
 def is_namespace(kind: object) -> bool:

@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import inspect
 import sys
-from typing import Annotated, Any, ClassVar, Final, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Final, NamedTuple, get_args, get_origin
 
 import numpy as np
 
@@ -27,7 +27,12 @@ else:
 
 def declared_fields(holder: type) -> dict[str, np.ndarray]:
     """Each field's value. An array may be the class's own, and must not be changed."""
-    return dict(_built_in_fields(holder)) if is_built_in(holder) else _fields(holder)
+    return dict(_declared(holder).values)
+
+
+def numpy_fields(holder: type) -> frozenset[str]:
+    """Those whose type is one of NumPy's, or else whose value is, if they have no type."""
+    return _declared(holder).numpys
 
 
 def is_built_in(definition: Any) -> bool:
@@ -35,12 +40,21 @@ def is_built_in(definition: Any) -> bool:
     return definition.__module__.startswith("batchsim.")
 
 
+class _Declarations(NamedTuple):
+    values: dict[str, np.ndarray]
+    numpys: frozenset[str]
+
+
+def _declared(holder: type) -> _Declarations:
+    return _built_in_fields(holder) if is_built_in(holder) else _fields(holder)
+
+
 @functools.cache
-def _built_in_fields(holder: type) -> dict[str, np.ndarray]:
+def _built_in_fields(holder: type) -> _Declarations:
     return _fields(holder)
 
 
-def _fields(holder: type) -> dict[str, np.ndarray]:
+def _fields(holder: type) -> _Declarations:
     types: dict[str, Any] = {}
     values: dict[str, Any] = {}
     for base in reversed(holder.__mro__):
@@ -59,7 +73,10 @@ def _fields(holder: type) -> dict[str, np.ndarray]:
 
     if inspect.isfunction(holder.__init__):  # type: ignore[misc]
         values |= _instance_values(holder, typed())
-    return typed()
+    fields = typed()
+    kinds = {name: types.get(name) or type(values[name]) for name in fields}
+    numpys = (name for name, kind in kinds.items() if issubclass(kind, np.generic | np.ndarray))
+    return _Declarations(fields, frozenset(numpys))
 
 
 def typed_as(label: str, value: np.ndarray, dtype: Any) -> np.ndarray:

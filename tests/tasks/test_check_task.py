@@ -50,7 +50,10 @@ NEIGHBOUR = "np.lib.stride_tricks.as_strided(state.pos, (3,), (8,))[2]"
         ({"outcome": "-math.inf, False  # !"}, "reward is -inf"),
         ({"step": "state.x = math.sqrt(state.x)  # !"}, "lane 2 of Toy: .*(domain|nonnegative)"),
         (
-            {"step": "state.count = (action + 3) ** 50 % 7  # !"},
+            {
+                "members": "check_bounds = False",
+                "step": "state.count = (action + 3) ** 50 % 7  # !",
+            },
             "state.count is . compiled, and . uncompiled",
         ),
         ({"observe": "state.pos[0] += 1  # !\nreturn state.pos[0] + 0.5, 0"}, "read-only"),

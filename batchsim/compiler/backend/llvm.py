@@ -220,13 +220,21 @@ class _FunctionWriter:
     def _library(self, node: Node) -> str:
         needed, otherwise, *args = node.args
         kinds = [arg.type for arg in args]
-        callee = self.module.external(External(node.detail), node.type, kinds, _PURE_LIBRARY)
+        if isinstance(node.detail, Function):
+            callee = self.module.function(node.detail)
+        else:
+            callee = self.module.external(External(node.detail), node.type, kinds, _PURE_LIBRARY)
         before, after = self.label, self.rarely(self.name(needed))
         result = self.call(node.type, callee, self.listed(args))
         choices = f"[{result}, {self.label}], [{self.name(otherwise)}, {before}]"
         self.lines.append(f"br label {after}")
         self.begin(after)
         return self.let(f"phi {node.type} {choices}")
+
+    def _fits(self, node: Node) -> str:
+        callee = f"@llvm.s{node.detail}.with.overflow.i64"
+        pair = self.call("{i64, i1}", callee, self.listed(node.args))
+        return self.let(f"xor i1 {self.let(f'extractvalue {{i64, i1}} {pair}, 1')}, true")
 
     def _splat(self, node: Node) -> str:
         kind, order = node.type, vector("i32", width_of(node.type))
@@ -281,6 +289,12 @@ class _FunctionWriter:
     def _check(self, node: Node) -> str:
         self.fail_unless(self.name(node.args[0]), node.detail, node.args[1:])
         return ""
+
+    _guard = _check
+
+    def _guarded(self, node: Node) -> str:
+        self.fail_unless(self.name(node.args[0]), node.detail, ())
+        return self.name(node.args[1])
 
     def _propagate(self, node: Node) -> str:
         fault = self.typed(node.args[0])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from batchsim.compiler.errors import Line
 from batchsim.compiler.ir.code import OWN_SPACES, Block, Buffer, Function, Node, Space
 from batchsim.compiler.ir.flow import Loop
-from batchsim.compiler.ir.ops import ACCESSES, ELEMENTWISE, Op
+from batchsim.compiler.ir.ops import ACCESSES, ELEMENTWISE, GUARDING, Op
 from batchsim.compiler.ir.types import FLOATS, element_bytes, width_of
 
 _LARGEST_ROW, _LARGEST_ARRAY = 64, 256  # In items.
@@ -13,7 +13,7 @@ _MOST_STACK_BYTES = 12_000  # For each element of a vector.
 # Short code and float32 get wider vectors: one register at a time would wait on itself.
 _SHORT, _WIDTHS = 600, (16, 8)
 _ROUNDS = 6  # Assumed of any loop.
-_VECTORISED = ELEMENTWISE | ACCESSES | {Op.PHI, Op.CHECK}
+_VECTORISED = ELEMENTWISE | ACCESSES | GUARDING | {Op.PHI, Op.CHECK}
 
 
 def obstacles(function: Function) -> Iterator[tuple[Line | None, str]]:
@@ -46,7 +46,7 @@ def slow_lines(function: Function) -> dict[Line, str]:
     calls = (
         (node.line, f"it calls the C library's {node.detail}")
         for node in function.nodes()
-        if node.op is Op.LIBRARY and node.args[0].op is Op.CONSTANT
+        if node.op is Op.LIBRARY and node.args[0].op is Op.CONSTANT and isinstance(node.detail, str)
     )
     return {line: cause for line, cause in reversed([*obstacles(function), *calls]) if line}
 
@@ -63,12 +63,14 @@ def width_for(function: Function) -> int:
     rows: set[tuple[Buffer, Op]] = set()
     gain, count, doubles = 0.0, 0, 0
     for node, weight in _weighted(function.order()):
-        count += 1
+        count += node.op not in GUARDING
         doubles += {"double": 1, "float": -1}.get(node.type, 0)
         buffer = node.detail if node.op in (Op.LOAD, Op.STORE) else None
         is_own = buffer is not None and buffer.space in OWN_SPACES
         if is_own or not varying.isdisjoint(node.args) or (node.op is Op.PHI and weight == 1):
             varying.add(node)
+        if node.op in GUARDING:
+            continue
         if buffer is None:
             gain += (weight if node.type in FLOATS else 0.25 * (weight == 1)) * (node in varying)
         elif node.args[0] in varying:

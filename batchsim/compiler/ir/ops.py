@@ -32,7 +32,16 @@ class Op(enum.StrEnum):
     MATH = enum.auto()
     """(a, ...), all of the result's type. The detail names an intrinsic of LLVM, such as "sqrt"."""
     LIBRARY = enum.auto()
-    """(needed, otherwise, a, ...). Where needed, a call of the C function that the detail names."""
+    """(needed, otherwise, a, ...). Where needed, a call of the C function that the detail names.
+
+    The detail may also be a Function that has no effects.
+    """
+    FITS = enum.auto()
+    """(a, b). Whether the detail, "add", "sub" or "mul", gives a result that an i64 holds.
+
+    In vectors it may be false for a result that only just fits, so it must decide no more than
+    whether to give up.
+    """
 
     # These move the elements of vectors.
     SPLAT = enum.auto()
@@ -64,6 +73,10 @@ class Op(enum.StrEnum):
 
     A fault is the number in the detail, then the values, a word each.
     """
+    GUARD = enum.auto()
+    """As CHECK, where it would be safe to go on. So vectorised code tests many at once, later."""
+    GUARDED = enum.auto()
+    """(condition, a). Gives `a`, and is a GUARD if anything uses that."""
     PROPAGATE = enum.auto()
     """(fault). Unless that address is null, the function returns it."""
 
@@ -71,6 +84,7 @@ class Op(enum.StrEnum):
 ELEMENTWISE = frozenset(
     {Op.BINARY, Op.COMPARE, Op.CAST, Op.SELECT, Op.FREEZE, Op.MULTIPLY_HIGH, Op.MATH, Op.LIBRARY}
 )
+GUARDING = frozenset({Op.FITS, Op.GUARD, Op.GUARDED})
 ACCESSES = frozenset({Op.LOAD, Op.STORE, Op.ADDRESS})
-EFFECTS = frozenset({Op.STORE, Op.ATOMIC, Op.CALL, Op.CHECK, Op.PROPAGATE})
+EFFECTS = frozenset({Op.STORE, Op.ATOMIC, Op.CALL, Op.CHECK, Op.GUARD, Op.PROPAGATE})
 """Those that matter even if nothing uses their result."""

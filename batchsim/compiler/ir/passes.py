@@ -4,6 +4,7 @@ from batchsim.compiler import dump
 from batchsim.compiler.ir.code import ZERO, Buffer, Builder, Function, Node, Space
 from batchsim.compiler.ir.ops import ACCESSES, EFFECTS, Op
 from batchsim.compiler.ir.printer import function_text
+from batchsim.compiler.ir.ranges import drop_idle_guards
 
 
 def finished(entry: Function) -> list[Function]:
@@ -27,6 +28,14 @@ def prune(function: Function) -> None:
     if function.is_pruned:
         return
     dump.show("ir", function.name, lambda: function_text(function))
+    _drop_unused(function, EFFECTS)
+    if drop_idle_guards(function):  # The ranges hold only while the other guards are tested.
+        _drop_unused(function, EFFECTS | {Op.GUARDED})
+    function.is_pruned = True
+    dump.show("pruned", function.name, lambda: function_text(function))
+
+
+def _drop_unused(function: Function, effects: frozenset[Op]) -> None:
     blocks = function.blocks()
     # What becomes live once a phi is, or once a buffer of the function's own is read.
     waiting: dict[Node | Buffer, list[Node]] = {}
@@ -40,7 +49,7 @@ def prune(function: Function) -> None:
         for node in block.nodes:
             if node.op is Op.STORE and node.detail.space in (Space.STACK, Space.ARENA):
                 waiting.setdefault(node.detail, []).append(node)
-            elif node.op in EFFECTS:
+            elif node.op in effects:
                 work.append(node)
     live = set()
     while work:
@@ -55,8 +64,6 @@ def prune(function: Function) -> None:
             block.passed = tuple(node for phi, node in pairs if phi in live)
     for block in blocks:
         block.phis = [phi for phi in block.phis if phi in live]
-    function.is_pruned = True
-    dump.show("pruned", function.name, lambda: function_text(function))
 
 
 def promote(function: Function) -> None:

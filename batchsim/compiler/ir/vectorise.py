@@ -62,12 +62,15 @@ class _Vectoriser(Builder):
         """The edges on which rows wait for their target's turn."""
         self._masks: dict[Hashable, Node] = {(frozenset(), ()): self._all}
         self._bail = Block(passed=(FALSE,), is_rare=True)
+        self._failed: Node | None = None
+        """The rows in which a guard has failed, since that was last tested."""
         accesses = [node for node in scalar.nodes() if node.op in ACCESSES]
         self._rows = list(dict.fromkeys(x.detail for x in accesses if x.detail.space is Space.ROW))
         self._written = {node.detail for node in accesses if node.op is Op.STORE}
 
     def run(self) -> Function:
         self._visit_all(self._flow.order)
+        self._test_guards()
         for row in self._rows:
             if row in self._written:
                 kind, places = self._vector(row.item), range(row.size or 0)
@@ -128,7 +131,17 @@ class _Vectoriser(Builder):
         return flags if parent is self._mask else mask
 
     def _bail_if(self, flags: Node) -> None:
-        condition, after = self._any(flags), Block()
+        self._bail_later_if(flags)
+        self._test_guards()
+
+    def _bail_later_if(self, flags: Node) -> None:
+        self._failed = self.binary("or", self._failed, flags) if self._failed else flags
+
+    def _test_guards(self) -> None:
+        """A loop might not end if it went on with a wrong number, so each round tests them too."""
+        if self._failed is None:
+            return
+        condition, after, self._failed = self._any(self._failed), Block(), None
         self.block.targets, self.block.passed = (self._bail, after), (condition,)
         self.block = after
 
@@ -140,9 +153,11 @@ class _Vectoriser(Builder):
                 if not _fails(part):
                     self._visit(part)
                 continue
+            self._test_guards()
             self.jump(top := Block())
             self.block = top
             self._visit_all([part.header, *part.body])
+            self._test_guards()
             again = self._any(self.load(self._variable(part.header, self._flags)))
             repeating, after = self.split(again)
             repeating.targets, self.block = (top,), after
@@ -224,6 +239,11 @@ class _Vectoriser(Builder):
         if node.op is Op.CHECK:
             self._bail_if(self._masked(self._not(self._wide(node.args[0]))))
             return None
+        if node.op in (Op.GUARD, Op.GUARDED):
+            self._bail_later_if(self._masked(self._not(self._wide(node.args[0]))))
+            if node.op is Op.GUARD:
+                return None
+            return (self._wide if node in self._flow.varying else self._uniform)(node.args[1])
         if node.op in (Op.LOAD, Op.STORE):
             return self._load_or_store(node)
         if node not in self._flow.varying:
@@ -236,7 +256,36 @@ class _Vectoriser(Builder):
         args = [self._wide(arg) for arg in node.args]
         if node.op is Op.MULTIPLY_HIGH:
             return self._multiply_high(*args)
+        if node.op is Op.FITS:
+            return self._fits(node.detail, *args)
         return self.emit(node.op, self._vector(node.type), *args, detail=node.detail)
+
+    def _fits(self, instruction: str, a: Node, b: Node) -> Node:
+        """Vectors have no flag for overflow, and LLVM would test their elements one by one."""
+
+        def compare(test: str, x: Node, bound: float) -> Node:
+            return self.emit(Op.COMPARE, self._flags, x, constant(x.type, bound), detail=test)
+
+        if a.op is Op.CONSTANT and instruction != "sub":
+            a, b = b, a
+        if b.op is Op.CONSTANT and instruction == "mul":
+            most = (2**63 - 1) // max(abs(b.detail), 1)
+            return compare("icmp ule", self.binary("add", a, constant(a.type, most)), 2 * most)
+        if b.op is Op.CONSTANT:
+            added = b.detail if instruction == "add" else -b.detail
+            if added > 0:
+                return compare("icmp slt", a, 2**63 - added)
+            return compare("icmp sge", a, -(2**63) - added)
+        if instruction == "mul":
+            kind = self._vector("double")
+            product = self.binary("fmul", *(self.cast("sitofp", x, kind) for x in (a, b)))
+            size = self.emit(Op.MATH, kind, product, detail="fabs")
+            return compare("fcmp olt", size, 2.0**63 - 2.0**13)
+        # A sum has wrapped if its sign is that of neither term. `a` is the sum of `a - b` and b.
+        result = self.binary(instruction, a, b)
+        total, terms = (result, (a, b)) if instruction == "add" else (a, (result, b))
+        signs = self.binary("and", *(self.binary("xor", total, term) for term in terms))
+        return compare("icmp sge", signs, 0)
 
     def _multiply_high(self, a: Node, b: Node) -> Node:
         """By long multiplication, since vectors multiply only 32 bits by 32."""

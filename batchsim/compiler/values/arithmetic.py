@@ -1,4 +1,8 @@
-"""NumPy's ufuncs and Python's operators on single numbers, with the types that those give."""
+"""NumPy's ufuncs and Python's operators on single numbers, with the types that those give.
+
+Python's integers wrap here, as NumPy's do, and nothing raises for a zero divisor. That is what the
+compiler's own arithmetic wants. A rule's operators go through `lib.python.operations`.
+"""
 
 import functools
 import math
@@ -87,12 +91,11 @@ def operate(function: Callable[..., object], *xs: Any) -> Any:
     dtypes, name = [dtype_of(x) for x in xs], ufunc.__name__
     if name in _COMPARISONS:
         return Num(operand(_compare(name, *xs), BOOL), BOOL, True)
-    if FLOAT in dtypes or name == "divide" or (name == "power" and _looks_negative(xs[1])):
+    if FLOAT in dtypes or name == "divide" or (name == "power" and looks_negative(xs[1])):
         dtype: np.dtype = FLOAT
         loop_types(ufunc, *[FLOAT] * len(xs))  # Raises if the operator takes no floats.
     else:
         dtype = BOOL if name in _BITWISE and INT not in dtypes else INT
-    _require_python_allows(name, dtype, *xs)
     result = _compute(name, dtype, *(convert(x, dtype) for x in xs))
     return Num(result.node, dtype, True) if isinstance(result, Num) else result.item()
 
@@ -175,7 +178,7 @@ def larger(a: Number, b: Number) -> Any:
     return a if a is b else pick(b > a, b, a)
 
 
-def _looks_negative(exponent: Number) -> bool:
+def looks_negative(exponent: Number) -> bool:
     """Whether an exponent is a negative constant, or is written as `-n` or `~n`.
 
     In Python `2 ** -n` is a float and `2 ** n` an integer. The type is needed while compiling, so
@@ -183,22 +186,16 @@ def _looks_negative(exponent: Number) -> bool:
     """
     if not isinstance(exponent, Num):
         return exponent < 0
-    value = exponent.node
+    value = _unguarded(exponent.node)
     if value.detail == "xor":  # ~n
         return value.args[1].detail == -1
     return value.detail == "sub" and value.args[0].op is Op.CONSTANT and not value.args[0].detail
 
 
-def _require_python_allows(name: str, dtype: np.dtype, *xs: Number) -> None:
-    """Raise for the operands that NumPy's operator takes and Python's does not."""
-    code = trace()
-    if not code.is_checked:
-        return
-    if name.endswith("_shift"):
-        code.require(xs[1] >= 0, ValueError, "negative shift count")
-    elif name == "power" and dtype == FLOAT and dtype_of(xs[1]) == FLOAT:
-        is_real = either(negate(xs[0] < 0), equal(apply(np.floor, xs[1]), xs[1]))
-        code.require(is_real, ValueError, "a negative number to a fractional power is complex")
+def _unguarded(node: Node) -> Node:
+    while node.op is Op.GUARDED:
+        node = node.args[1]
+    return node
 
 
 def _compare(name: str, a: Number, b: Number) -> Flag:
@@ -320,20 +317,20 @@ def _power(dtype: np.dtype, x: Number, n: Any) -> Number:
         if not isinstance(x, Num) and x == 2:
             return dtype.type(1) << n
         if not is_known:
-            return _power_by_loop(dtype, x, n)
+            return power_by_loop(dtype, x, n)
     result = dtype.type(1)
     for bit in range(int(n).bit_length()):
         result, x = result * x if int(n) >> bit & 1 else result, x * x
     return result
 
 
-def _power_by_loop(dtype: np.dtype, x: Number, n: Size) -> Num:
-    """`x ** n` for integers, by squaring, where the exponent varies."""
-    code = trace()
-    header = Block.taking([llvm_type(dtype)] * 3)
-    code.jump(header, *(operand(start, dtype) for start in (1, x, n)))
+def power_by_loop(dtype: np.dtype, x: Number, n: Num) -> Num:
+    """`x ** n` by squaring, where the exponent is an integer that varies."""
+    code, dtypes = trace(), (dtype, dtype, n.dtype)
+    header = Block.taking([*map(llvm_type, dtypes)])
+    code.jump(header, *map(operand, (1, x, n), dtypes))
     code.block = header
-    result, x, n = (Num(phi, dtype) for phi in header.phis)
+    result, x, n = map(Num, header.phis, dtypes)
     code.block, after = code.split(operand(n > 0, BOOL))
     code.jump(header, *(new.node for new in (pick(n & 1, result * x, result), x * x, n >> 1)))
     code.block = after
@@ -347,9 +344,10 @@ def difference(a: Size, b: Size) -> Size:
         """What varies in `x`, and the constant that is added to it."""
         if not isinstance(x, Num):
             return None, x
-        value = x.node
+        value = _unguarded(x.node)
         if value.detail in ("add", "sub") and value.args[1].op is Op.CONSTANT:
-            return value.args[0], value.args[1].detail * (1 if value.detail == "add" else -1)
+            sign = 1 if value.detail == "add" else -1
+            return _unguarded(value.args[0]), sign * value.args[1].detail
         return value, 0
 
     (first, offset), (second, other) = parts(a), parts(b)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from batchsim.compiler.context import trace
 from batchsim.compiler.ir.code import Node, constant
 from batchsim.compiler.values.base import AbstractValue
-from batchsim.compiler.values.numbers import SIZE, Num
+from batchsim.compiler.values.numbers import SIZE, Mixed, Num, by_kind, tag_of
 from batchsim.compiler.values.types import AbstractType, Heap, Known, known
 
 if TYPE_CHECKING:
@@ -27,6 +27,13 @@ class Choice(AbstractValue):
 
     def abstract_type(self, heap: Heap) -> "ChoiceType":
         return ChoiceType(known(self.options, heap))
+
+
+def as_choice(value: Any) -> Any:
+    """A Mixed as a Choice among its kinds, for an operation that can tell them apart."""
+    if not isinstance(value, Mixed) or not trace().follows_python:
+        return value
+    return Choice(by_kind(sorted(value.kinds, key=tag_of).index, value), tuple(value.options()))
 
 
 @dataclass

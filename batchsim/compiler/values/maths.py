@@ -24,6 +24,7 @@ from batchsim.compiler.values.numbers import (
     Number,
     bitcast,
     convert,
+    dtype_of,
     llvm_intrinsic,
     operand,
     pick,
@@ -99,23 +100,28 @@ def evaluate(name: str, dtype: np.dtype, *xs: Number) -> Num:
     if exact and name in ("sin", "cos"):  # LLVM makes one call of a pair.
         return llvm_intrinsic(name, dtype, *args)
     if exact or name not in _POLYNOMIALS:
-        return _or_library(name, True, 0.0, *args)
+        return or_library(name, True, 0.0, *args)
     if name in ("sin", "cos") and has_fma():
         return _POLYNOMIALS[name](*args)
     return convert(_POLYNOMIALS[name](*(convert(x, FLOAT) for x in args)), dtype)
 
 
-def _or_library(name: str, needed: Flag, otherwise: Number, *xs: Num) -> Num:
+def or_library(name: str, needed: Flag, otherwise: Number, *xs: Number) -> Num:
     """The C library's `name(*xs)` if `needed`, or else `otherwise`. Only then is it called."""
-    dtype = xs[0].dtype
+    dtype = dtype_of(xs[0])
     symbol = FUNCTIONS[name] + ("f" if dtype == SINGLE else "")
-    args = operand(needed, BOOL), operand(otherwise, dtype), *(x.node for x in xs)
+    args = operand(needed, BOOL), operand(otherwise, dtype), *(operand(x, dtype) for x in xs)
     return Num(trace().emit(Op.LIBRARY, args[1].type, *args, detail=symbol), dtype)
 
 
 def _fma(a: Num, b: Number, c: Number) -> Num:
     """`a * b + c`, fused only if the processor can: otherwise that is a slow library call."""
     return llvm_intrinsic("fma", a.dtype, a, b, c) if has_fma() else a * b + c
+
+
+def _with_sign_of(x: Num, result: Number) -> Num:
+    """A sum of zeros loses the sign of -0.0."""
+    return llvm_intrinsic("copysign", x.dtype, result, x)
 
 
 def _polynomial(z: Num, coefficients: Sequence[float]) -> Number:
@@ -139,7 +145,7 @@ def _sine(x: Num, quarter_turns: int) -> Num:
     for part in parts:
         r = _fma(turns, -part, r)
     z = r * r
-    sine = _fma(r * z, _polynomial(z, precision.sine), r)
+    sine = _with_sign_of(r, _fma(r * z, _polynomial(z, precision.sine), r))
     cosine = _fma(z, _polynomial(z, precision.cosine), 1.0)
 
     quadrant = bitcast(rounded, whole)
@@ -147,7 +153,7 @@ def _sine(x: Num, quarter_turns: int) -> Num:
     value = pick(quadrant << (bits - 1) < 0, *((sine, cosine) if quarter_turns else (cosine, sine)))
     sign = (quadrant + quarter_turns) << (bits - 2) & -(2 ** (bits - 1))
     result = bitcast(sign ^ bitcast(value, whole), x.dtype)
-    return _or_library("cos" if quarter_turns else "sin", abs(x) > limit, result, x)
+    return or_library("cos" if quarter_turns else "sin", abs(x) > limit, result, x)
 
 
 def _split_exp(x: Num) -> tuple[Num, Num]:
@@ -159,7 +165,7 @@ def _split_exp(x: Num) -> tuple[Num, Num]:
     return bitcast(rounded, INT) - np.float64(_ROUNDER).view(INT), _fma(r * r, series, r)
 
 
-def _two_to(k: Num) -> Num:
+def two_to(k: Num) -> Num:
     """2.0**k, by writing `k` into a float's exponent."""
     return bitcast((k + 1023) << 52, FLOAT)
 
@@ -167,18 +173,19 @@ def _two_to(k: Num) -> Num:
 def _exp(x: Num) -> Num:
     """Subnormal results are left to the C library: making one stalls a whole vector."""
     k, p = _split_exp(pick(x > 710.0, 710.0, pick(x < -708.0, 0.0, x)))
-    result = (1.0 + p) * _two_to(k >> 1) * _two_to(k - (k >> 1))  # Either half is in range.
-    return _or_library("exp", (x < -708.0) & (x > -746.0), pick(x < -708.0, 0.0, result), x)
+    result = (1.0 + p) * two_to(k >> 1) * two_to(k - (k >> 1))  # Either half is in range.
+    return or_library("exp", (x < -708.0) & (x > -746.0), pick(x < -708.0, 0.0, result), x)
 
 
 def _expm1_in_range(x: Num) -> Num:
     """exp(x) - 1, for x from -40 to 700."""
     k, p = _split_exp(x)
-    return _fma(p, _two_to(k), _two_to(k) - 1.0)
+    return _fma(p, two_to(k), two_to(k) - 1.0)
 
 
 def _expm1(x: Num) -> Num:
-    return _or_library("expm1", x > 700.0, _expm1_in_range(pick(x < -40.0, -40.0, x)), x)
+    result = _with_sign_of(x, _expm1_in_range(pick(x < -40.0, -40.0, x)))
+    return or_library("expm1", x > 700.0, result, x)
 
 
 def _tanh(x: Num) -> Num:
@@ -200,13 +207,14 @@ def _logarithm(name: str, x: Num) -> Num:
     else:
         lost = (given - (x - 1.0)) / x if name == "log1p" else 0.0
         result = k * _LN2_HEAD - ((half_square - (rest + (k * _LN2_TAIL + lost))) - f)
-    return _or_library(name, ~((x >= 2.0**-1022) & (x < np.inf)), result, given)
+    result = _with_sign_of(given, result) if name == "log1p" else result
+    return or_library(name, ~((x >= 2.0**-1022) & (x < np.inf)), result, given)
 
 
 def _hypot(x: Num, y: Num) -> Num:
     squares, sizes = _fma(x, x, y * y), abs(x) + abs(y)
     is_safe = (sizes < 1e150) & ((sizes > 1e-150) | (sizes <= 0.0))
-    return _or_library("hypot", ~is_safe, llvm_intrinsic("sqrt", FLOAT, squares), x, y)
+    return or_library("hypot", ~is_safe, llvm_intrinsic("sqrt", FLOAT, squares), x, y)
 
 
 def _arctan2(y: Num, x: Num) -> Num:
@@ -220,7 +228,7 @@ def _arctan2(y: Num, x: Num) -> Num:
     angle = pick(is_turned, math.pi / 4 + (angle + _HALF_PI_TAIL / 2), angle)
     angle = pick(is_steep, math.pi / 2 - (angle - _HALF_PI_TAIL), angle)
     angle = pick(bitcast(x, INT) < 0, math.pi - (angle - 2 * _HALF_PI_TAIL), angle)
-    return _or_library(
+    return or_library(
         "arctan2", high > 2.0**1022, llvm_intrinsic("copysign", FLOAT, angle, y), y, x
     )
 
@@ -231,7 +239,7 @@ def _fmod(a: Num, b: Num) -> Num:
     rest = _fma(-quotient, abs(b), abs(a))
     rest = llvm_intrinsic("copysign", a.dtype, pick(rest < 0, rest + abs(b), rest), a)
     is_safe = (quotient < 2.0 ** np.finfo(a.dtype).nmant) & (abs(b) < np.inf)
-    return _or_library("fmod", ~is_safe, rest, a, b)
+    return or_library("fmod", ~is_safe, rest, a, b)
 
 
 _POLYNOMIALS: dict[str, Callable[..., Num]] = {

@@ -4,8 +4,9 @@ Wherever a `Num` is taken, so is a Python or NumPy number, which stands for a co
 whose result is a constant for constants, and a `Num` otherwise, may give it as `Any`.
 """
 
+import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.ir.code import Node, constant
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.ir.types import comparison, conversion, llvm_type
+from batchsim.compiler.precise import PRECISE, PreciseFloat, PreciseSingle, is_pythons
 from batchsim.compiler.values.base import AbstractValue, type_of
 from batchsim.compiler.values.types import AbstractType, Heap
 
@@ -25,6 +27,18 @@ if TYPE_CHECKING:
 BOOL, INT, UINT = np.dtype(bool), np.dtype(np.int64), np.dtype(np.uint64)
 FLOAT, SINGLE = np.dtype(np.float64), np.dtype(np.float32)
 _PYTHON_TYPES = {"b": bool, "i": int, "f": float}
+# The classes that one variable may have by turns without becoming a Choice. A tag is a place here.
+MIXING: tuple[type, ...] = (
+    bool,
+    int,
+    float,
+    PreciseFloat,
+    np.bool_,
+    np.int32,
+    np.int64,
+    np.float64,
+)
+TAG = np.dtype(np.int8)
 
 
 class Num(AbstractValue):
@@ -45,7 +59,7 @@ class Num(AbstractValue):
         return _PYTHON_TYPES[self.dtype.kind] if self.is_weak else self.dtype.type
 
     def abstract_type(self, heap: Heap) -> "NumberType":
-        return NumberType(self.dtype, self.is_weak)
+        return NumberType(kinds_of(self))
 
     def is_same(self, other: "Num") -> bool:
         return self.node is other.node and self.python_type is other.python_type
@@ -71,6 +85,62 @@ class Num(AbstractValue):
         __lshift__ = __rshift__ = __lt__ = __le__ = __gt__ = __ge__ = _binary
 
 
+class Precise(Num):
+    """A float field's number, or one that is computed from it: see `compiler.precise`."""
+
+    __slots__ = ()
+
+    @property
+    def python_type(self) -> type:
+        return PRECISE[self.dtype]
+
+
+class Long(Num):
+    """One of Python's integers, which may need more than 64 bits. Its `node` raises where it does.
+
+    An operation that can give the right result without `node`, as `& 255` can, raises nothing.
+    """
+
+    __slots__ = ("bits", "is_unsigned", "real", "terms")
+
+    def __init__(self, node: Node, bits: Node, terms: tuple[Any, ...] = ()) -> None:
+        super().__init__(node, INT, True)
+        self.bits = bits
+        """Its lowest 64."""
+        self.terms = terms
+        """How it was computed, as far as `long_integers` has kept that."""
+        self.is_unsigned = False
+        """Whether it is known to equal its `bits`, read as a uint64."""
+        self.real: Node | None = None
+        """Its value as a float, if that can be had without `node`."""
+
+
+class Mixed(Num):
+    """A number whose class depends on the path taken, as that of `0 if done else 0.5` does.
+
+    To code that does not ask, it is a Num of the widest of its `kinds`. The `tag` says which it
+    has, and `whole` is its exact value where that is an integer. Both are pruned unless they count.
+    """
+
+    __slots__ = ("kinds", "tag", "whole")
+
+    def __init__(self, node: Node, kinds: frozenset[type], tag: Node, whole: Node | None) -> None:
+        widest = NumberType(kinds)
+        super().__init__(node, widest.dtype, widest.is_weak)
+        self.kinds, self.tag, self.whole = kinds, tag, whole
+
+    def is_same(self, other: Any) -> bool:
+        return (self.node, self.tag, self.whole) == (other.node, other.tag, other.whole)
+
+    def options(self) -> list[Num]:
+        """What it is for each of its kinds, in the order of their tags."""
+        options = []
+        for kind in sorted(self.kinds, key=tag_of):
+            held = whole_part(self) if is_integral(kind) else self
+            options.append(as_kind(kind, held))
+        return options
+
+
 Size = int | Num
 """A length, an index or an offset."""
 Flag = bool | Num
@@ -81,33 +151,66 @@ Number = float | Num
 
 @dataclass
 class NumberType(AbstractType):
-    dtype: np.dtype
-    is_weak: bool
+    """With several `kinds` it is a Mixed, whose further leaves are its tag and its whole part."""
+
+    kinds: frozenset[type]
 
     @classmethod
     def of(cls, x: object) -> "NumberType | None":
         """None for a constant that needs more than 64 bits, which so stays a constant."""
-        is_long = isinstance(x, int) and not -(2**63) <= x < 2**63
-        return None if is_long else cls(dtype_of(x), is_weak(x))
+        return None if is_long(x) else cls(kinds_of(x))
+
+    @property
+    def dtype(self) -> np.dtype:
+        return _widest(self.kinds)
+
+    @property
+    def is_weak(self) -> bool:
+        return self.kinds <= {bool, int, float}
 
     def join(self, other: AbstractType, merge: "Merge") -> "NumberType | None":
         if not isinstance(other, NumberType):
             return None
-        dtypes = self.dtype, other.dtype
+        if self == other and not merge.promotes:
+            return self
+        now, dtypes, kinds = trace(), (self.dtype, other.dtype), self.kinds | other.kinds
+        are_pythons = all(map(is_pythons, kinds))
         if self.dtype == other.dtype or merge.promotes or (self._is_wide and other._is_wide):
-            return NumberType(np.promote_types(*dtypes), self.is_weak and other.is_weak)
-        if trace().options.narrows_floats and SINGLE in dtypes:
-            return NumberType(SINGLE if self.is_weak or other.is_weak else FLOAT, False)
-        return None
+            are_mixed = len(self.kinds) > 1 or len(other.kinds) > 1
+            if not merge.promotes and kinds <= {*MIXING} and (are_mixed or now.follows_python):
+                return NumberType(canonical(kinds))
+            dtype = np.promote_types(*dtypes)
+        elif now.options.narrows_floats and SINGLE in dtypes:
+            dtype = SINGLE if self.is_weak or other.is_weak else FLOAT
+        else:
+            return None
+        if self.is_weak and other.is_weak:
+            return NumberType(frozenset({_PYTHON_TYPES[dtype.kind]}))
+        return NumberType(frozenset({PRECISE[dtype] if are_pythons else dtype.type}))
 
     def leaf_types(self, merge: "Merge") -> list[str]:
-        return [llvm_type(self.dtype)]
+        return [llvm_type(dtype) for dtype in self._leaf_dtypes]
 
     def flatten(self, value: object, merge: "Merge") -> list[Node]:
-        return [operand(value, self.dtype)]
+        leaves = [operand(value, self.dtype)]
+        if len(self.kinds) > 1:
+            with trace().uncounted():
+                tag = tag_by(lambda kind: _within(kind, self.kinds), value)
+                leaves += map(operand, (tag, whole_part(value)), self._leaf_dtypes[1:])
+        return leaves
 
     def build(self, leaves: Iterator[Node], merge: "Merge") -> Num:
-        return Num(next(leaves), self.dtype, self.is_weak)
+        node, *others = (next(leaves) for _ in self._leaf_dtypes)
+        if not others:
+            return number_of(*self.kinds, node)
+        return Mixed(node, self.kinds, others[0], others[1] if others[1:] else None)
+
+    @property
+    def _leaf_dtypes(self) -> tuple[np.dtype, ...]:
+        if len(self.kinds) == 1:
+            return (self.dtype,)
+        has_whole = self.dtype == FLOAT and any(map(is_integral, self.kinds))
+        return (self.dtype, TAG, INT) if has_whole else (self.dtype, TAG)
 
     @property
     def _is_wide(self) -> bool:
@@ -115,7 +218,7 @@ class NumberType(AbstractType):
         return self.is_weak or self.dtype in (np.dtype(np.int32), INT, FLOAT)
 
 
-SIZE = NumberType(INT, True)
+SIZE = NumberType(frozenset({int}))
 NUMBERS = (Num, int, float, np.integer, np.floating, np.bool_)
 
 
@@ -134,6 +237,103 @@ def is_weak(x: object) -> bool:
     return x.is_weak if isinstance(x, Num) else not isinstance(x, np.generic)
 
 
+def is_long(x: object) -> bool:
+    """Whether it is a constant integer that an int64 does not hold."""
+    return isinstance(x, int) and not -(2**63) <= x < 2**63
+
+
+def kinds_of(x: object) -> frozenset[type]:
+    """The classes that a number may have."""
+    if isinstance(x, Mixed):
+        return x.kinds
+    dtype = dtype_of(x)
+    if is_weak(x):
+        return frozenset({_PYTHON_TYPES[dtype.kind]})
+    is_precise = isinstance(x, Precise | PreciseFloat | PreciseSingle)
+    return frozenset({PRECISE[dtype] if is_precise else np.dtype(dtype.name).type})
+
+
+def canonical(kinds: Collection[type]) -> frozenset[type]:
+    """Beside a float field's number, Python's float is taken for one, and loses no precision."""
+    return frozenset(_within(kind, kinds) for kind in kinds)
+
+
+def _within(kind: type, kinds: Collection[type]) -> type:
+    return PreciseFloat if kind is float and PreciseFloat in kinds else kind
+
+
+@functools.cache
+def _widest(kinds: frozenset[type]) -> np.dtype:
+    return functools.reduce(np.promote_types, map(np.dtype, kinds))
+
+
+def is_integral(kind: type) -> bool:
+    return np.dtype(kind).kind != "f"
+
+
+def number_of(kind: type, node: Node) -> Num:
+    """A Num whose `python_type` is `kind`."""
+    made = Precise if kind in PRECISE.values() else Num
+    return made(node, np.dtype(kind), kind in _PYTHON_TYPES.values())
+
+
+def as_kind(kind: type, x: object) -> Any:
+    """`kind(x)`, for a class of numbers that holds `x`."""
+    return number_of(kind, operand(x, np.dtype(kind))) if isinstance(x, Num) else kind(x)
+
+
+def precise(x: Any) -> Any:
+    """A float, as a float field's number."""
+    return as_kind(PRECISE[dtype_of(x)], x)
+
+
+def mixed(conditions: dict[type, Flag], value: Any, whole: Any) -> Any:
+    """The number `value`, of whichever class has the true condition. See `Mixed` for `whole`."""
+    kinds = canonical(conditions)
+    if kinds == {int}:
+        return value
+    dtype, tag = _widest(kinds), None
+    if len(kinds) == 1:
+        return as_kind(*kinds, value)
+    for kind, condition in conditions.items():
+        own = tag_of(_within(kind, kinds))
+        tag = own if tag is None else pick(condition, own, tag)
+    has_whole = dtype == FLOAT and any(map(is_integral, kinds))
+    exact = operand(whole, INT) if has_whole else None
+    return Mixed(operand(value, dtype), kinds, operand(tag, TAG), exact)
+
+
+def tag_of(kind: type) -> np.int8:
+    return np.int8(MIXING.index(kind))
+
+
+def by_kind(answer: Callable[[type], Any], x: object) -> Any:
+    """`answer(type(x))`, which must be a number of one dtype. It has no branch."""
+    first, *others = kinds = sorted(kinds_of(x), key=lambda kind: kind in MIXING and tag_of(kind))
+    result = default = answer(first)
+    if isinstance(x, Mixed):
+        for kind, given in zip(kinds[1:], map(answer, others), strict=True):
+            if isinstance(given, Num) or isinstance(default, Num) or given != default:
+                tag = operand(tag_of(kind), TAG)
+                is_this = trace().emit(Op.COMPARE, "i1", x.tag, tag, detail="icmp eq")
+                result = pick(Num(is_this, BOOL), given, result)
+    return result
+
+
+def tag_by(answer: Callable[[type], type], x: object) -> Any:
+    """The tag of the class `answer(type(x))`."""
+    if isinstance(x, Mixed) and all(answer(kind) is kind for kind in x.kinds):
+        return Num(x.tag, TAG)
+    return by_kind(lambda kind: tag_of(answer(kind)), x)
+
+
+def whole_part(x: Any) -> Any:
+    """`x` where it is an integer, and some integer elsewhere."""
+    if isinstance(x, Mixed):
+        return Num(x.whole, INT, True) if x.whole else weak(x) if x.dtype != FLOAT else 0
+    return 0 if dtype_of(x).kind == "f" else x
+
+
 def weak(x: object) -> Any:
     """As one of Python's own numbers, like `x.item()`. A large uint64 wraps."""
     if not isinstance(x, Num):
@@ -145,7 +345,8 @@ def weak(x: object) -> Any:
 def convert(x: object, dtype: np.dtype) -> Any:
     """`x.astype(dtype)`, which wraps."""
     if isinstance(x, Num):
-        return x if x.dtype == dtype and not x.is_weak else Num(operand(x, dtype), dtype)
+        is_already = type(x) is Num and x.dtype == dtype and not x.is_weak
+        return x if is_already else Num(operand(x, dtype), dtype)
     if type(x) is dtype.type:
         return x
     if isinstance(x, int) and not -(2**63) <= x < 2**64 and dtype.kind != "f":
@@ -173,6 +374,8 @@ def assigned(x: object, dtype: np.dtype) -> Any:
 def require_fits(x: Num, dtype: np.dtype) -> None:
     """Raise as Python or NumPy does when a number is to become an integer of `dtype`."""
     code, limits = trace(), np.iinfo(dtype)
+    if isinstance(x, Long) and x.is_unsigned:
+        x = Num(x.bits, UINT)
     if not code.is_checked or np.can_cast(x.dtype, dtype):
         return
     if x.dtype.kind == "f":
@@ -193,8 +396,16 @@ def operand(x: object, dtype: np.dtype) -> Node:
     if not isinstance(x, Num):
         return constant(target, convert(x, dtype).item())
     node, code = x.node, trace()
+    if isinstance(x, Long):
+        if x.is_unsigned and dtype != INT:
+            return operand(Num(x.bits, UINT), dtype)
+        if x.real and dtype.kind in "fb":
+            return operand(Num(x.real, FLOAT), dtype)
     if node.type == target:
         return node
+    if isinstance(x, Mixed) and x.whole and dtype.kind in "iu":
+        parts = convert(whole_part(x), dtype), convert(Num(node, FLOAT), dtype)
+        return pick(by_kind(is_integral, x), *parts).node
     if dtype == BOOL:
         zero = constant(node.type, 0)
         return code.emit(Op.COMPARE, "i1", node, zero, detail=comparison("ne", x.dtype))
@@ -215,7 +426,11 @@ def as_index(x: object) -> Size:
     if not isinstance(x, Num):
         return operator.index(x)  # type: ignore[arg-type]
     if x.dtype.kind == "f":
-        raise TypeError("an integer is needed here, not a float: use int() or //")
+        message = "an integer is needed here, not a float: use int() or //"
+        if not (isinstance(x, Mixed) and x.whole):
+            raise TypeError(message)
+        trace().require(by_kind(is_integral, x), TypeError, message)
+        return whole_part(x)
     return x if x.is_weak and x.dtype == INT else Num(operand(x, INT), INT, True)
 
 

@@ -10,6 +10,7 @@ from batchsim.compiler.context import Ended, Site
 from batchsim.compiler.errors import Line, RuleError
 from batchsim.compiler.ir.code import FALSE, Block, Builder, Function, Node
 from batchsim.compiler.ir.ops import Op
+from batchsim.compiler.marks import implements_python
 from batchsim.compiler.values.aliasing import Event, Mutable, Use
 from batchsim.compiler.values.arrays import Array, KnownArrays
 from batchsim.compiler.values.base import AlreadyRefused
@@ -33,7 +34,7 @@ class Options(NamedTuple):
     narrows_floats: bool = False
     """Whether a float32 stays one where it meets Python's float, as in `math.sin`."""
     checks_bounds: bool = True
-    """Whether users' indices, and the ranges of their numbers, are tested."""
+    """Whether users' indices, the ranges of their numbers, and their divisors are tested."""
 
 
 class Fault(NamedTuple):
@@ -155,6 +156,25 @@ class Trace(Builder):
     def is_recursive(self) -> bool:
         return "depth" in self.function.parameters
 
+    @property
+    def follows_python(self) -> bool:
+        """Whether Python's numbers follow all of Python's rules here, as in a user's code.
+
+        The rest of batchsim's code has the machine's: its integers wrap, nothing raises for a zero
+        divisor, and numbers of unlike types take the wider one where paths meet.
+        """
+        for frame in reversed(self.frames):
+            if frame.is_users or not implements_python(frame.program.code):
+                return frame.is_users
+        return False
+
+    @contextmanager
+    def uncounted(self) -> Iterator[None]:
+        """For code that is mostly pruned, and so must not keep a loop from being unrolled."""
+        emitted = self.emitted
+        yield
+        self.emitted = emitted
+
     # Paths.
 
     @property
@@ -244,6 +264,29 @@ class Trace(Builder):
         self.resume(failing)
         self.throw(error)
         self.resume(passing)
+
+    def guard(self, condition: object, kind: type[Exception], message: str) -> None:
+        """As `require`, where it would be safe to go on, which is cheaper in vectorised code."""
+        if isinstance(condition, Num) and not self.is_handled():
+            self.insist(condition, kind, message)
+        else:
+            self.require(condition, kind, message)
+
+    def insist(self, condition: object, kind: type[Exception], message: str) -> None:
+        """As `guard`, where Python would go on and compiled code cannot. No `except` catches it."""
+        if isinstance(condition, Num) or not condition:
+            self.emit(Op.GUARD, "void", operand(condition, BOOL), detail=self._fault(kind, message))
+
+    def guarded(self, value: Node, condition: object, kind: type[Exception], message: str) -> Node:
+        """`value`, with an `insist` that counts only if something uses it."""
+        if not isinstance(condition, Num) and condition:
+            return value
+        args = operand(condition, BOOL), value
+        return self.emit(Op.GUARDED, value.type, *args, detail=self._fault(kind, message))
+
+    def _fault(self, kind: type[Exception], message: str) -> int:
+        self.faults.append(Fault(kind, self.line, (message,)))
+        return len(self.faults) - 1
 
     def unknown(self) -> Num:
         """A condition that stands for a refused one."""

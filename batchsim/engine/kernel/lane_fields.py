@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
+from batchsim.compiler.precise import PRECISE
 from batchsim.engine.storage import layout as at
 from batchsim.engine.storage.layout import Column, Layout
 from batchsim.support.checks import suggestion
 
 BINDING = ("state", "info")  # The groups that rules write.
-# Fields of other types read as Python's numbers. NumPy's floats divide by zero without raising.
 NUMPY_TYPES = ("float32", "float64", "uint64")
 # The state once more, read-only, for the rules that also run between steps.
 VIEWED_STATE = "viewed_state"
@@ -15,6 +17,19 @@ VIEWED_STATE = "viewed_state"
 
 def group_name(group: str) -> str:
     return "state" if group == VIEWED_STATE else group
+
+
+def class_of(column: Column) -> type:
+    """Of the number that a rule reads from a field.
+
+    A narrow integer reads as Python's whatever it is declared as, so that it cannot wrap unseen.
+    """
+    dtype = np.dtype(column.dtype)
+    if dtype.kind == "f":
+        return dtype.type if column.is_numpys else PRECISE[dtype]
+    if dtype == np.uint64 or (dtype == np.int64 and column.is_numpys):
+        return dtype.type
+    return bool if dtype.kind == "b" else int
 
 
 def column_of(layout: Layout, group: str, name: str) -> Column:

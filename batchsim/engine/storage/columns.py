@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler.lib.random import Generator, NumPyGenerator
-from batchsim.engine.declarations import declared_fields, typed_as
+from batchsim.engine.declarations import declared_fields, numpy_fields, typed_as
 from batchsim.engine.storage import float16
 from batchsim.engine.storage import layout as at
 from batchsim.engine.storage.actions import Actions
@@ -65,7 +65,7 @@ def task_columns(task: Task, outputs: Outputs, floats: str) -> Declared:
         ("info", task.Info, {}, PER_CALL),
     ]
     for group, holder, replaced, storage in groups:
-        fields = declared_fields(holder)
+        fields, numpys = declared_fields(holder), numpy_fields(holder)
         known_names(f"{holder.__name__} field", replaced, fields)
         for name, declared in fields.items():
             is_number, label = declared.ndim == 0, f"{holder.__name__}.{name}"
@@ -84,7 +84,7 @@ def task_columns(task: Task, outputs: Outputs, floats: str) -> Declared:
             dtype = floats if narrowed else value.dtype.name
             kind = PER_LANE if storage == PARAM and dims else storage
             position = at.ACTIONS + 1 + outputs.place("info", name) if group == "info" else -1
-            yield Column(group, name, dtype, dims, kind, position), value
+            yield Column(group, name, dtype, dims, kind, position, is_numpys=name in numpys), value
             if group in ("state", "info") and not (group == "state" and name in task.kept):
                 yield Column(f"initial_{group}", name, dtype, dims, SHARED), value
 
@@ -112,5 +112,6 @@ def _lane(
     """The sizes of the last `varying` axes are left out of the compiled code."""
     dims = shape[: len(shape) - varying] + (None,) * varying
     storage = PER_LANE if position < 0 else PER_CALL
-    column = Column("lane", name, np.dtype(dtype).name, dims, storage, position)
+    is_numpys = np.dtype(dtype).kind == "f"  # As a Box's action is.
+    column = Column("lane", name, np.dtype(dtype).name, dims, storage, position, -1, is_numpys)
     return column, np.broadcast_to(np.zeros((), dtype), shape)

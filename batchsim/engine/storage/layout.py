@@ -46,6 +46,8 @@ class Column(NamedTuple):
     """Of a PER_CALL column, its place among the call's addresses."""
     slot: int = -1
     """Where its words start in the table."""
+    is_numpys: bool = False
+    """Whether a task declares it with one of NumPy's types, and not as `float`, `int` or `bool`."""
 
     @property
     def key(self) -> str:

@@ -1,0 +1,142 @@
+"""The ranges of a function's integers, which show that most guards against overflow cannot fail.
+
+LLVM finds much of this for scalar code, but little once the code is vectorised.
+"""
+
+import operator
+
+from batchsim.compiler.ir.code import FALSE, TRUE, Block, Function, Node
+from batchsim.compiler.ir.ops import Op
+
+Span = tuple[int, int]
+"""The least and the greatest value, read as signed. Those of an i1 are 0 and 1."""
+
+_WHOLE: dict[str, Span] = {f"i{n}": (-(2 ** (n - 1)), 2 ** (n - 1) - 1) for n in (8, 16, 32, 64)}
+_WHOLE["i1"] = (0, 1)
+_ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
+_ORDERS = {"lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge}
+
+
+def drop_idle_guards(function: Function) -> bool:
+    """Replace each test whose answer is known, and what it decides. Gives whether any was."""
+    blocks = function.blocks()
+    if not any(node.op is Op.GUARDED for block in blocks for node in block.nodes):
+        return False
+    spans, replaced = _Spans(), dict[Node, Node]()
+    sources: dict[Block, list[Block]] = {}
+    for block in blocks:
+        for target in block.targets:
+            sources.setdefault(target, []).append(block)
+    visited: set[Block] = set()
+    for block in blocks:
+        if block.phis and visited.issuperset(sources[block]):  # A loop's may have any value.
+            for place, phi in enumerate(block.phis):
+                if phi.type in _WHOLE:
+                    spans[phi] = _union(*(spans[each.passed[place]] for each in sources[block]))
+        for node in block.nodes:
+            if replaced:
+                node.args = tuple(replaced.get(arg, arg) for arg in node.args)
+            if node.type in _WHOLE:
+                spans[node] = _span_of(node, spans)
+            if simpler := _simplified(node, spans):
+                replaced[node] = simpler
+        block.passed = tuple(replaced.get(node, node) for node in block.passed)
+        block.nodes = [node for node in block.nodes if not _always_passes(node)]
+        visited.add(block)
+    return bool(replaced)
+
+
+class _Spans(dict[Node, Span]):
+    def __missing__(self, node: Node) -> Span:
+        low, high = _WHOLE[node.type]
+        if node.op is not Op.CONSTANT or node.detail is None:
+            return low, high
+        number = (int(node.detail) - low) % (high - low + 1) + low
+        return number, number
+
+
+def _always_passes(node: Node) -> bool:
+    return node.op in (Op.CHECK, Op.GUARD) and node.args[0] is TRUE
+
+
+def _simplified(node: Node, spans: _Spans) -> Node | None:
+    if node.op is Op.GUARDED and node.args[0] is TRUE:
+        return node.args[1]
+    if node.op is Op.LIBRARY and node.args[0] is FALSE:
+        return node.args[1]
+    if node.op is Op.SELECT and node.args[0] in (TRUE, FALSE):
+        return node.args[1 if node.args[0] is TRUE else 2]
+    if node.type == "i1" and spans[node] != (0, 1):
+        return TRUE if spans[node][0] else FALSE
+    return None
+
+
+def _union(*spans: Span) -> Span:
+    return min(low for low, _ in spans), max(high for _, high in spans)
+
+
+def _span_of(node: Node, spans: _Spans) -> Span:
+    whole, found = _WHOLE[node.type], None
+    if node.op is Op.SELECT:
+        found = _union(spans[node.args[1]], spans[node.args[2]])
+    elif node.op is Op.GUARDED:
+        found = spans[node.args[1]]
+    elif node.op is Op.CAST and node.args[0].type in _WHOLE:
+        found = _cast(node, spans[node.args[0]])
+    elif node.op is Op.BINARY:
+        found = _binary(node.detail, spans[node.args[0]], spans[node.args[1]])
+    elif node.op is Op.COMPARE and node.args[0].type in _WHOLE and node.args[0].type != "i1":
+        found = _comparison(node.detail[5:], spans[node.args[0]], spans[node.args[1]])
+    elif node.op is Op.FITS:
+        exact = _binary(node.detail, spans[node.args[0]], spans[node.args[1]])
+        found = (1, 1) if _lies_in(exact, _WHOLE["i64"]) else None
+    return found if found and _lies_in(found, whole) else whole
+
+
+def _lies_in(span: Span | None, outer: Span) -> bool:
+    return span is not None and outer[0] <= span[0] and span[1] <= outer[1]
+
+
+def _cast(node: Node, given: Span) -> Span | None:
+    source = node.args[0].type
+    if node.detail == "zext" and given[0] < 0:
+        return 0, 2 * _WHOLE[source][1] + 1
+    keeps_value = node.detail in ("zext", "trunc") or (node.detail == "sext" and source != "i1")
+    return given if keeps_value else None
+
+
+def _binary(name: str, a: Span, b: Span) -> Span | None:
+    """Of the exact result. If that lies outside the type's range, the instruction wraps."""
+    if name in _ARITHMETIC:
+        corners = [_ARITHMETIC[name](x, y) for x in a for y in b]
+        return min(corners), max(corners)
+    are_natural = a[0] >= 0 and b[0] >= 0
+    if name == "and":
+        highest = [high for low, high in (a, b) if low >= 0]
+        both_set = a == b == (1, 1)
+        return (int(both_set), min(highest)) if highest else None
+    if name in ("or", "xor") and are_natural:
+        if a[0] == a[1] and b[0] == b[1]:
+            return (a[0] | b[0],) * 2 if name == "or" else (a[0] ^ b[0],) * 2
+        return max(a[0], b[0]) if name == "or" else 0, 2 ** max(a[1], b[1]).bit_length() - 1
+    if name in ("shl", "ashr") and b[0] >= 0 and b[1] < 64:
+        corners = [x << y if name == "shl" else x >> y for x in a for y in b]
+        return min(corners), max(corners)
+    if name == "lshr" and a == _WHOLE["i64"] and b[0] > 0 and b[1] < 64:
+        return 0, (2**64 - 1) >> b[0]
+    if name == "srem" and b[0] > 0:
+        return 0 if a[0] >= 0 else 1 - b[1], b[1] - 1
+    if name == "sdiv" and b[0] > 0:
+        return min(a[0] // b[0], 0), max(a[1] // b[0], 0)
+    return None
+
+
+def _comparison(test: str, a: Span, b: Span) -> Span | None:
+    if test in ("eq", "ne"):
+        if a[1] < b[0] or b[1] < a[0]:
+            return (int(test == "ne"),) * 2
+        return (int(test == "eq"),) * 2 if a[0] == a[1] == b[0] == b[1] else None
+    if test[0] == "u" and min(a[0], b[0]) < 0:
+        return None
+    answers = [int(_ORDERS[test[1:]](x, y)) for x in a for y in b]
+    return min(answers), max(answers)
