@@ -66,7 +66,8 @@ def compare(source):
     task = run_cell(PRELUDE + source + _TASK.format(fields=declared), "Generated")
 
     cases, results, in_python = np.arange(CASES), [*arrays, "total"], 0
-    wanted = _step(batchsim.make(task, CASES, compiled=False), inputs, cases)
+    (env := batchsim.make(task, CASES, compiled=False)).reset(seed=0)
+    wanted = _step(env, inputs, cases)
     for case in cases:
         with suppress(_Shared):
             state = _in_python(namespace, {name: rows[case] for name, rows in inputs.items()})
@@ -136,7 +137,6 @@ def _in_python(namespace, given):
 
 
 def _step(env, inputs, cases):
-    env.reset(seed=0)
     for name, rows in inputs.items():
         env.set_attr(name, rows[cases])
     env.step(np.zeros(len(cases), int))
