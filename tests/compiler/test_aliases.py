@@ -68,6 +68,12 @@ RULES = {
         down(count)
         total += chosen[0]
         """,
+    "a recursive call gets a list of one array": """
+        a = state.u + 1
+        def down(n, rows):
+            return down(n - 1, rows) + rows[n][1] if n else 0.0
+        total += down(count, [a for _ in range(count + 1)])
+        """,
     "a merged view is flattened": """
         m = state.grid[:, ::2] + 0 if bits & 1 else state.other.copy()[:, ::2]
         m.ravel()[0] = 9
@@ -102,6 +108,12 @@ RULES = {
         if bits & 1:
             state.w = state.u
             state.u = state.u + 1
+        a[0] = 9
+        """,
+    "an array moves on to a second borrower": """
+        state.v = state.w = state.u
+        state.u = np.zeros(SIZE)
+        a, state.v = state.v, np.ones(SIZE)
         a[0] = 9
         """,
     "two fields take interleaved views": """

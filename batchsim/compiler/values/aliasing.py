@@ -216,7 +216,8 @@ class _Analysis:
         elif use is Use.RELEASE:
             loans = [fact[1:] for fact in facts if fact[0] is _Fact.BORROWED]
             for copy, original in (loan for loan in loans if (loan[0], subject) in loans):
-                _widen(facts, _same(copy, original, _BY_FIELD))
+                for alias in _aliases(facts, original):
+                    _widen(facts, _same(copy, alias, _BY_FIELD))
         else:
             self._show(event, facts.get((_Fact.STALE, subject, subject), 0))
         if use is Use.SEAL:

@@ -47,7 +47,9 @@ class Merge:
     @classmethod
     def for_slots(cls) -> Self:
         """In a list's slots, arrays are pointers; lists and objects are copied."""
-        starts = trace().loop_starts
+        now = trace()
+        # Slots may be passed to a recursive function, which cannot name its caller's memory.
+        starts = [-1] if now.findings.recursive else now.loop_starts
         return cls(since=starts[0] if starts else math.inf, may_copy=False)
 
     def lasts(self, value: object) -> bool:
