@@ -14,7 +14,10 @@ from tasks.cells import run_cell
 import batchsim
 from batchsim.compiler.backend import machine
 from batchsim.compiler.ir import costs
-from batchsim.engine.kernel import loops
+from batchsim.compiler.marks import unchecked
+from batchsim.engine.kernel import loops, step
+from batchsim.engine.kernel.calling import FAULT, OK, STEP
+from batchsim.engine.kernel.lane_access import each_lane, open_block, save
 from random_rules.aliases import PRELUDE
 
 WIDTH, CASES = 8, 56
@@ -51,6 +54,22 @@ class _Shared(Exception):
     """A field shares an array, so by the manual it has a copy, and Python is no reference."""
 
 
+@unchecked
+def _only_step(layout, floats, reset, step, observe):
+    """In the place of `step.build`, whose other work would take most of the time to compile."""
+
+    def advance(lane):
+        step(lane)
+        save(lane)
+
+    def run_lanes(table, call, start, stop, phase):
+        block = open_block(layout, table, call, start, phase)
+        return FAULT if phase == STEP and each_lane(block, stop - start, advance) else OK
+
+    return run_lanes
+
+
+@mock.patch.object(step, "build", _only_step)
 def compare(source):
     """What came of a rule: "refused", "scalar", or "vectorised" if it ran both ways.
 
