@@ -14,6 +14,7 @@ from batchsim.compiler.values.base import POISON, Handle
 from batchsim.compiler.values.numbers import (
     INT,
     Num,
+    as_kind,
     operand,
     pick,
     weak,
@@ -46,7 +47,7 @@ class CompiledLane(Handle):
             value = trace().hoisted(("value", column.key), lambda: self.row(column).get())
         else:
             value = self.row(column).get()
-        return value if column.dtype in fields.NUMPY_TYPES else weak(value)
+        return as_kind(fields.class_of(column), value)
 
     def set_attribute(self, name: str, value: Any) -> None:
         column = fields.writable_column(self.layout, self.group, name)

@@ -56,7 +56,7 @@ class PlainLane:
         if column.shape:
             value.flags.writeable &= not fields.why_read_only(self.group_, column)
             return value
-        return value if column.dtype in fields.NUMPY_TYPES else value.item()
+        return fields.class_of(column)(value)
 
     def __setattr__(self, name: str, value: Any) -> None:
         place = self.place_
