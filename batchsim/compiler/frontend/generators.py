@@ -24,7 +24,12 @@ def made(closure: Closure, arguments: tuple[object, ...]) -> Lazy:
     """What a call of a generator function gives."""
     if closure.code.co_varnames[:1] == (".0",):  # An expression, which calls `iter` at once.
         arguments = (sequences.begun(arguments[0]),)
-    return Lazy.at(Unstarted(_push, _start, (closure, arguments)))
+    return Lazy.at(Unstarted(_key(closure), _push, _start, (closure, arguments)))
+
+
+def _key(closure: Closure) -> Hashable:
+    """What generators must share to be merged part by part."""
+    return id(closure.code), closure.outer
 
 
 def _push(take: Take, closure: Closure, arguments: tuple[object, ...]) -> object:
@@ -48,30 +53,21 @@ def _push(take: Take, closure: Closure, arguments: tuple[object, ...]) -> object
 
 
 def _start(closure: Closure, arguments: tuple[object, ...]) -> _Suspended:
-    return _Suspended(0, closure, arguments)
+    return _Suspended(_key(closure), 0, closure, arguments)
 
 
 @dataclass(eq=False)
 class _Suspended(Progress):
     """A generator that goes on at `offset`, with the frame's `state`; or at 0, with arguments."""
 
-    FIXED = 1
+    FIXED = 2
+    key: Hashable
     offset: int
     closure: Closure
     state: tuple[object, ...]
 
     def advance(self, iterator: Lazy, end: Hashable) -> object:
-        # Where unlike generators have merged, each part may be a Choice.
-        return control.resolved(
-            lambda closure, state: self._run(closure, state, iterator, end),
-            self.closure,
-            self.state,
-        )
-
-    def _run(
-        self, closure: Closure, state: tuple[object, ...], iterator: Lazy, end: Hashable
-    ) -> object:
-        now, label = trace(), object()
+        now, label, closure, state = trace(), object(), self.closure, self.state
         frame = frames.Frame(closure, () if self.offset else state)
         # Its variables now hold the cells, which must not have a second name here.
         cells = tuple(cell if isinstance(cell, FrozenCell) else None for cell in closure.cells)
@@ -79,7 +75,7 @@ class _Suspended(Progress):
 
         def give(item: object, offset: int, top: object) -> None:
             _refuse_if_closing_shows(frame)
-            iterator.write(_Suspended(offset, bare, frame.state(offset, top)))
+            iterator.write(_Suspended(self.key, offset, bare, frame.state(offset, top)))
             raise now.leave(label, item)
 
         def finish() -> object:

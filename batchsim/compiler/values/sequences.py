@@ -63,7 +63,7 @@ class Lazy(Ref):
     def made_stateless(self) -> "Lazy":
         """For a generator of the library's that has just been made: see `Stateless`."""
         progress = self.read()
-        self.write(Stateless(progress.push, progress.arguments))
+        self.write(Stateless(progress.key, progress.push, progress.arguments))
         return self
 
 
@@ -117,7 +117,9 @@ class Cursor(Progress):
 class Unstarted(Progress):
     """It may yet be pushed, by `push(take, *arguments)`, or pulled, from `start(*arguments)`."""
 
-    FIXED = 2
+    FIXED = 3
+    key: Hashable
+    """Two merge only if this is the same."""
     push: Callable[..., object]
     start: Callable[..., Progress]
     arguments: tuple[object, ...]
@@ -141,7 +143,8 @@ class Stateless(Progress):
     So each use simply starts it again, even after it has ended or raised.
     """
 
-    FIXED = 1
+    FIXED = 2
+    key: Hashable
     push: Callable[..., object]
     arguments: tuple[object, ...]
 

@@ -210,7 +210,7 @@ def _ndindex(*shape: object) -> Lazy:
     sizes = shape_from(shape if len(shape) != 1 else shape[0])
     for size in sizes if trace().frames[-1].is_users else ():
         trace().require(size >= 0, ValueError, "negative dimensions are not allowed")
-    return Lazy.at(Unstarted(_push_indices, _first_index, (sizes,)))
+    return Lazy.at(Unstarted(len(sizes), _push_indices, _first_index, (sizes,)))
 
 
 def _first_index(shape: tuple[Size, ...]) -> Cursor:
