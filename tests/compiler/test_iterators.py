@@ -151,7 +151,8 @@ GROUPS = {
         "        case [*a]: out += a\n        case float(a) if a > 0: out.append(a)\n        case str(): out.append(-2)\n        case _: out.append(-3)\nreturn out",
         "match Countdown(i):\n    case Countdown(missing=a): return a\n    case Countdown(n=1 | 2 as a): return a\nreturn -1",
         "match list(k[:i]):\n    case []: return 0\n    case [a, *_, b]: return a + b\n    case [a]: return -a",
-        "f = lambda **named: len(named)\nreturn f(a=1, **{'b': x}), f(a=1, **{'a': x}) if i == 1 else 0",
+        "f = lambda **named: len(named)\ntry: return f(a=1, **{'b': x}), f(a=1, **{'a': x}) if i == 1 else 0\n"
+        "except (TypeError, KeyError): return -1  # Python 3.11 may raise either.",
     ],
     # What 1e16 swallows comes back only where this version of Python compensates.
     "sums": [

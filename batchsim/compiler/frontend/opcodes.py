@@ -116,12 +116,17 @@ def _jump(frame: Frame, name: str, block: BasicBlock) -> None:
     if isinstance(test, Num):
         frame.has_branched = True
         jumping, staying = now.fork(test)[:: 1 if jumps_if_true else -1]
-        slots = frame.slots
+        slots, stack = frame.slots, frame.stack
+
+        def narrow(holds: bool) -> None:
+            frame.slots = [control.narrowed(value, test, holds) for value in slots]
+            frame.stack = [control.narrowed(value, test, holds) for value in stack]
+
         now.resume(jumping)
-        frame.slots = [control.narrowed(slot, test, jumps_if_true) for slot in slots]
+        narrow(jumps_if_true)
         frame.go(block.target, *(control.narrowed(x, test, jumps_if_true) for x in kept))
         now.resume(staying)
-        frame.slots = [control.narrowed(slot, test, not jumps_if_true) for slot in slots]
+        narrow(not jumps_if_true)
     elif bool(test) == jumps_if_true:
         raise frame.go(block.target, *kept)
 

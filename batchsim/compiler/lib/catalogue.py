@@ -24,6 +24,7 @@ from batchsim.compiler.lib.python import (  # noqa: F401
     iterators,
     lists,
     mappings,
+    math_module,
     scalars,
     sets,
     unbound,

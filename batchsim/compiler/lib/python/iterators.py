@@ -43,7 +43,7 @@ def _iter(iterable: object, /, *sentinel: object) -> object:
     if not sequences.is_sequence(iterable):
         if special := now.special_method(iterable, "__getitem__"):
             return now.call(_by_index, special)
-        if isinstance(iterable, AbstractValue):
+        if iterable is None or isinstance(iterable, AbstractValue | int | float):
             raise misuse(f"{type_of(iterable).__name__!r} object is not iterable", iterable)
         iterable = now.scope.items_of(iterable)
     return Lazy.at(Cursor(iterable))
