@@ -106,23 +106,13 @@ def is_cached(expression, folder, monkeypatch):
 @pytest.mark.parametrize(
     "expression",
     [
-        "len(os.environ['BATCHSIM_CACHE_DIR'])",
-        "len(sys.argv)",
-        "time.timezone",
-        "numba.config.NUMBA_NUM_THREADS",
-        "len(gymnasium.Env.metadata)",
         "ADDED_TO_BUILTINS",
-        "math.added()",
         "hasattr(sys, 'ps1')",
-        "operator.call(os.getpid)",
-        "np.datetime64('now').astype(int)",
         "','.join(NAMES) == 'ab,cd'",
-        "double(2)",
     ],
 )
 def test_what_may_differ_in_another_process_is_not_cached(expression, monkeypatch, tmp_path):
     monkeypatch.setattr(builtins, "ADDED_TO_BUILTINS", 1, raising=False)
-    monkeypatch.setattr("math.added", lambda: 1, raising=False)
     assert not is_cached(expression, tmp_path, monkeypatch)
 
 
@@ -137,11 +127,34 @@ def test_what_may_differ_in_another_process_is_not_cached(expression, monkeypatc
         "pathlib.Path('gain.txt')",
         "np.memmap('gain.bin')",
         "'a'.__hash__()",
+        "operator.call(os.getpid)",
+        "np.datetime64('now').astype(int)",
+        "double(2)",
     ],
 )
 def test_a_call_that_asks_the_system_is_refused(expression):
     with pytest.raises(TypeError, match="rules cannot call"):
         reward(batchsim.make(toy(expression, top=LIBRARIES)))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    ["os.environ['PATH']", "ENVIRON.get('A')", "sys.argv[0]", "gymnasium.Env.metadata"],
+)
+def test_data_that_belongs_to_the_process_is_refused(expression):
+    with pytest.raises(TypeError, match=r"may change as the process runs.*line"):
+        reward(batchsim.make(toy(expression, top=LIBRARIES + "    ENVIRON = os.environ")))
+
+
+def test_a_librarys_data_is_read_at_make_and_is_in_the_key(monkeypatch):
+    task = toy(top=LIBRARIES, outcome="np.GAIN + np.TABLE[action] + math.added() + os.N, False")
+    envs = []
+    for value in (1, 2):
+        members = {"numpy.GAIN": value, "numpy.TABLE": np.full(2, 10 * value), "os.N": 100 * value}
+        for name, member in (members | {"math.added": lambda n=value: 1000 * n}).items():
+            monkeypatch.setattr(name, member, raising=False)
+        envs.append(batchsim.make(task))
+    assert [reward(env) for env in envs] == [1111, 2222]
 
 
 def test_the_constants_and_pure_functions_of_libraries_are_cached(monkeypatch, tmp_path):

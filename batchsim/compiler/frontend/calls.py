@@ -3,6 +3,8 @@
 import enum
 import functools
 import inspect
+import math
+import operator
 import types
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,18 +18,26 @@ from numba.core.extending import _Intrinsic
 from batchsim.compiler import marks
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Forbidden, Unsupported
-from batchsim.compiler.frontend import attributes, decorators, frames, recursion, screening
-from batchsim.compiler.frontend.freezing import Unusable
+from batchsim.compiler.frontend import (
+    attributes,
+    classes,
+    construction,
+    contexts,
+    decorators,
+    frames,
+    recursion,
+    screening,
+)
 from batchsim.compiler.frontend.inspection import is_library, package_of
-from batchsim.compiler.lib import delegation, folding, messages, operators
+from batchsim.compiler.lib import delegation, folding, messages
 from batchsim.compiler.lib.numpy import complex_functions, rearranging, reductions, ufuncs
 from batchsim.compiler.lib.python import builtin, mappings
 from batchsim.compiler.lib.registry import implementation_of, intrinsic
 from batchsim.compiler.values import arithmetic, control
-from batchsim.compiler.values.base import POISON, AbstractValue, Varies, type_of
+from batchsim.compiler.values.base import POISON, AbstractValue, Handle, Varies, type_of
 from batchsim.compiler.values.choices import Choice
-from batchsim.compiler.values.composites import Closure, Method, Raised
-from batchsim.compiler.values.refs import Instance
+from batchsim.compiler.values.composites import Closure, Method, Unusable
+from batchsim.compiler.values.refs import share
 
 _UFUNC_METHODS: dict[str, Callable[..., object]] = {
     "reduce": reductions.reduce,
@@ -38,15 +48,16 @@ _UFUNC_METHODS: dict[str, Callable[..., object]] = {
 _WRITTEN_IN_C = (
     np.ufunc | types.BuiltinFunctionType | types.MethodWrapperType | types.MethodDescriptorType
 )
+_HOOKS: dict[object, tuple[str, ...]] = {
+    **{function: (function.__name__,) for function in (round, divmod, complex, operator.index)},
+    **{function: (function.__name__,) for function in (math.floor, math.ceil, math.trunc)},
+    int: ("int", "index"),
+    float: ("float", "index"),
+}
 intrinsic()(reductions.reduce)
 
 
-@intrinsic()
-def do_nothing(*args: object) -> None:
-    """Stands for the context manager `np.errstate(...)`, and for its `__exit__`."""
-
-
-intrinsic(np.errstate, folds=False)(lambda **settings: do_nothing)
+do_nothing = contexts.do_nothing
 intrinsic(np.vectorize, folds=False)(
     lambda pyfunc, otypes=None: Method(ufuncs.item_by_item, (pyfunc, otypes))
 )
@@ -69,17 +80,38 @@ def _call(function: object, args: tuple[object, ...], keywords: dict[str, object
     if implementation_of(function) or _is_library_function(function):
         return _call_library(function, args, keywords)
     if isinstance(function, type):
-        return _construct(function, args, keywords)
+        return construction.construct(function, args, keywords)
     scope = trace().scope
     wrapper = scope.wrapper(function)
     if isinstance(wrapper, decorators.Itemwise):
+        if keywords:
+            raise Unsupported("rules can give a vectorized function its arguments only by position")
         return call(ufuncs.item_by_item, tuple(wrapper), *args)
+    if isinstance(wrapper, decorators.Cached):
+        return _call_cached(wrapper.function, args, keywords)
     if isinstance(wrapper, decorators.Partial):
         keywords = {**(wrapper.keywords or {}), **keywords}
         return call(wrapper.function, *wrapper.args, *args, **keywords)
     if isinstance(function, FunctionType):
         return _call_closure(scope.closure(function), args, keywords)
     return _call_object(function, args, keywords)
+
+
+def _call_cached(function: object, args: tuple[object, ...], keywords: dict[str, object]) -> object:
+    """Calling it every time gives the cache's result, if neither that nor an argument changes."""
+
+    def check(arg: object) -> None:
+        if isinstance(arg, Handle):
+            raise Forbidden("a cached function cannot take this, which changes: pass its fields")
+        if type_of(arg).__hash__ is None:
+            raise TypeError(f"unhashable type: {type_of(arg).__name__!r}")
+
+    for arg in (*args, *keywords.values()):
+        for option in arg.options if isinstance(arg, Choice) else (arg,):
+            check(option)
+    share((args, keywords))
+    share(result := call(function, *args, **keywords))
+    return result
 
 
 @_call.register
@@ -133,7 +165,7 @@ def screened(value: object, name: str) -> object:
     if screening.is_random(value):
         raise Forbidden(screening.UNSEEDED.format(name))
     if isinstance(value, Unusable):
-        raise Unsupported(f"{name} is a {value.kind}: make it a plain array")
+        raise Unsupported(f"{name}: {value.reason}")
     return builtin.unavailable if name == "print" and callable(value) else value
 
 
@@ -141,6 +173,8 @@ def _refuse_if_impure(function: object) -> None:
     """Refuse a call that no arguments would make right, such as of `print` or `time.time`."""
     if function is builtin.unavailable:
         builtin.unavailable()
+    if folding.changes_a_constant(function):
+        raise Forbidden(folding.CHANGES_CONSTANT)
     if not isinstance(function, types.BuiltinFunctionType) or implementation_of(function):
         return
     if not folding.is_pure(function):
@@ -159,7 +193,18 @@ def _is_library_function(function: object) -> bool:
         return False
     if isinstance(function, _WRITTEN_IN_C):
         return True
+    if _is_mixin(function):
+        marks.internal(function)  # type: ignore[type-var]
+        return False
     return trace().scope.wrapper(function) is None and is_library(function)
+
+
+def _is_mixin(function: object) -> bool:
+    """Whether it is one of the methods that a library writes, in Python, for a user's class."""
+    if not isinstance(function, FunctionType):
+        return False
+    is_ordering = function.__module__ == "functools" and "_from_" in function.__code__.co_name
+    return is_ordering or function.__module__ == "collections.abc"
 
 
 def _call_library(function: Any, args: tuple[object, ...], keywords: dict[str, object]) -> object:
@@ -169,6 +214,8 @@ def _call_library(function: Any, args: tuple[object, ...], keywords: dict[str, o
     if resolves and any(isinstance(value, Choice) for value in (*args, *keywords.values())):
         return _call_for_options(function, args, keywords)
 
+    if args and (method := _hook_for(function, args[0])):
+        return call(method, *args[1:], **keywords)
     if package_of(function) == "numpy":
         _refuse_numbas_types(*args, *keywords.values())
     may_fold = (implementation is None or implementation.folds) and folding.is_pure(function)
@@ -190,15 +237,30 @@ def _call_library(function: Any, args: tuple[object, ...], keywords: dict[str, o
         return shared(*args, **keywords)
 
     if may_fold:  # The arguments may be the rule's own lists and arrays, with known items.
-        with suppress(Varies, ValueError):  # The latter if it writes to a read-only copy.
-            known_args, known_keywords = folding.settled((args, keywords))
-            result = folding.fold(function, *known_args, **known_keywords)
-            if not isinstance(result, np.ndarray):  # That could be a view of such a copy.
-                return result
+        with suppress(Varies):
+            return folding.fold_on_copies(function, args, keywords)
     if isinstance(function, enum.EnumType):
-        return _construct(function, args, keywords)
+        return construction.construct(function, args, keywords)
     _refuse_if_impure(function)
+    if package_of(function) == "numba":
+        raise Unsupported(f"rules cannot call Numba's {getattr(function, '__name__', function)}")
     return delegation.call(function, args, keywords)
+
+
+def _hook_for(function: object, value: object) -> object | None:
+    """The method of a user's class that a function such as `round` leaves its work to."""
+    if not isinstance(function, type | types.BuiltinFunctionType) or function not in _HOOKS:
+        return None
+    if isinstance(value, Choice) or not classes.is_users(type_of(value)):
+        return None
+    methods = (attributes.special_method(value, f"__{name}__") for name in _HOOKS[function])
+    if (method := next(filter(None, methods), None)) and function in (int, float, operator.index):
+        return Method(_converted, (function, method))
+    return method
+
+
+def _converted(conversion: tuple[Callable[[object], object], Callable[[], object]]) -> object:
+    return conversion[0](conversion[1]())
 
 
 def _call_for_options(
@@ -225,31 +287,6 @@ def _shared_implementation(function: Callable[..., object]) -> Callable[..., obj
     if isinstance(function, np.ufunc) and arithmetic.is_compiled(function):
         return functools.partial(ufuncs.apply, function)
     return None
-
-
-def _construct(kind: type, args: tuple[object, ...], keywords: dict[str, object]) -> object:
-    """Call a class: an exception, an enum, a NamedTuple, or an ordinary one."""
-    now = trace()
-    if issubclass(kind, BaseException):
-        return Raised(kind, now.line, args)
-    if issubclass(kind, enum.Enum):
-        members = tuple(kind)
-        index = operators.find(tuple(member.value for member in members), *args)
-        now.require(index >= 0, ValueError, args[0], f" is not a valid {kind.__name__}")
-        return control.select(members, index)
-    if issubclass(kind, tuple) and hasattr(kind, "_fields"):
-        bound = inspect.signature(kind).bind(*args, **keywords).arguments
-        defaults = now.scope.member(kind, "_field_defaults")
-        fields = [bound[name] if name in bound else defaults[name] for name in kind._fields]
-        return tuple.__new__(kind, fields)
-    if kind.__new__ is not object.__new__:
-        raise Unsupported(f"rules cannot make a {kind.__name__}")
-    made = Instance.of(kind, {})
-    if special := attributes.special_method(made, "__init__"):
-        call(special, *args, **keywords)
-    elif args or keywords:
-        raise TypeError(f"{kind.__name__}() takes no arguments")
-    return made.boxed_if_needed()
 
 
 def _bind_arguments(

@@ -1,9 +1,10 @@
 """The Python function inside a decorated helper, such as one with `@njit` or `@lru_cache`."""
 
 import functools
+import operator
 from collections.abc import Callable, Mapping
 from types import MethodType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core.dispatcher import Dispatcher
@@ -26,18 +27,33 @@ class Itemwise(NamedTuple):
     """As `otypes` in `np.vectorize`. None leaves the result's dtype to the function."""
 
 
-def unwrapped(value: object) -> Partial | Itemwise | None:
+class Cached(NamedTuple):
+    """Stands for `function`, whose results are kept and given out again, to any lane."""
+
+    function: Callable[..., object]
+
+
+Wrapper = Partial | Itemwise | Cached
+
+
+def unwrapped(value: object) -> Wrapper | None:
     """What a call of `value` comes to, if it is a wrapper of a known kind."""
     if isinstance(value, Dispatcher):
         return Partial(value.py_func)
     if isinstance(value, DUFunc):
         return Itemwise(value._dispatcher.py_func, None)
-    if isinstance(value, np.vectorize):
+    if type(value) is np.vectorize and not (value.excluded or value.signature):
         return Itemwise(value.pyfunc, value.otypes)
-    if isinstance(value, functools.partial):
+    if type(value) is functools.partial:
         return Partial(value.func, value.args, value.keywords)
     if isinstance(value, MethodType):
         return Partial(value.__func__, (value.__self__,))
     if isinstance(value, functools._lru_cache_wrapper):
-        return Partial(value.__wrapped__)
+        return Cached(value.__wrapped__)
+    if isinstance(value, operator.itemgetter | operator.attrgetter):
+        return Partial(_make_and_call, value.__reduce__()[:2])  # type: ignore[arg-type]
     return None
+
+
+def _make_and_call(kind: Callable[..., Any], args: tuple[object, ...], value: object) -> object:
+    return kind(*args)(value)

@@ -6,13 +6,16 @@ read from them is recorded beside them as entries.
 
 import array
 import collections
-import copy
 import dataclasses
 import enum
 import functools
 import hashlib
 import inspect
+import operator
+import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from types import (
     CellType,
     CodeType,
@@ -20,7 +23,6 @@ from types import (
     FunctionType,
     ModuleType,
     NoneType,
-    SimpleNamespace,
 )
 from typing import Any, NamedTuple
 
@@ -28,31 +30,39 @@ import gymnasium
 import numpy as np
 
 from batchsim.compiler import marks
-from batchsim.compiler.frontend import decorators
-from batchsim.compiler.frontend.inspection import code_objects, global_names, is_library, names_used
+from batchsim.compiler.frontend import classes, decorators
+from batchsim.compiler.frontend.inspection import (
+    code_objects,
+    global_names,
+    is_fixed,
+    is_library,
+    names_used,
+    package_of,
+)
 from batchsim.compiler.values.base import UNBOUND, with_parts
+from batchsim.compiler.values.composites import Unusable
 
 MISSING = dataclasses.MISSING
 PYTEST_PREFIX = "@py"  # Of the globals with which pytest words an `assert` that has failed.
 # The names of the entries that are not members.
-PARTS, GLOBALS, WRAPPER = "<parts>", "<globals>", "<wrapper>"
+PARTS, GLOBALS, WRAPPER, ORDER = "<parts>", "<globals>", "<wrapper>", "<order>"
 
 _ATOMS = {bool, int, float, complex, str, bytes, range, NoneType, EllipsisType}
-_LIST_LIKE = collections.deque | array.array | bytearray
+_LIST_LIKE = array.array | bytearray
 # With one of these methods, a library's code could read any part of an object.
 _READERS = ("__getitem__", "__len__", "__bool__", "__contains__", "__call__")
 # Objects that have such a method, and are trusted to stay in the key.
 _TRUSTED = (gymnasium.Space, type(np.r_), type(np.c_), type(np.s_))
 _MOST_PARTS = 1500  # Functions and objects. More suggests that a whole framework has been reached.
 _METHOD_PARTS = ("__func__", "fget", "fset", "func")
-# Special methods that compiled code never calls.
-_UNREAD = ("__repr__", "__str__", "__hash__", "__annotate__", "__annotate_func__", "__replace__")
-
-
-class Unusable(NamedTuple):
-    """Takes the place of an array that rules cannot read. `kind` is the name of its class."""
-
-    kind: str
+# Python itself turns constants of these classes into strings while a rule is compiled.
+_SHOWN_BY_PYTHON = (enum.Enum, tuple, list, dict, set, frozenset, int, float, str)
+_DEEPEST = 150  # Levels of containers and wrappers.
+# The data in these packages, such as `np.r_`, is set by their version. Of any other library's, only
+# numbers and strings are constants: the rest may belong to the process, as `sys.argv` does.
+_WITH_CONSTANT_DATA = {"math", "cmath", "string", "numpy", "scipy"}
+_CONSTANTS_OF_SYS = {"float_info", "int_info", "version_info"}
+_OF_THE_PROCESS = "{} may change as the process runs: pass what the rule needs as a parameter"
 
 
 class _Visit(NamedTuple):
@@ -77,9 +87,13 @@ class Freezer:
         """Whatever has members, each with the names that have been looked for in it."""
         self.names: dict[str, None] = {}
         """An ordered set of the names that some code uses. No other member can be reached."""
-        self.freeze(roots)
-        # A member may bring in more owners and more names.
-        while any([self._freeze_members(*owner) for owner in self.owners]):  # noqa: C419
+        self.libraries: dict[ModuleType, set[str]] = {}
+        """The same as `owners`, for the modules of libraries."""
+        self.calls_numba = False
+        self._objections: dict[type, str] = {}
+        self._depth = self._opened = 0
+        self.frozen = self.freeze(roots)
+        while self._freeze_more():
             pass
 
     def feed(self, *parts: object) -> None:
@@ -89,22 +103,61 @@ class Freezer:
     def freeze(self, value: object) -> Any:
         """Add `value` to the digest, and give a copy that no one else can change."""
         kind = type(value)
-        if kind in _ATOMS or isinstance(value, np.generic | np.dtype):
+        if kind in _ATOMS or (isinstance(value, np.generic | np.dtype) and is_library(kind)):
             self.feed(kind.__name__, value.tobytes() if isinstance(value, np.generic) else value)
             return value
         if visit := self.visits.get(id(value)):
             self.feed("again", visit.order)
             return visit.frozen
-        if len(self.functions) + len(self.owners) > _MOST_PARTS:
-            self.is_keyed = False
-            return value
+        if objection := self._objection_to(value):
+            self.feed(objection)
+            return Unusable(objection)
         self.feed(kind.__qualname__)
         order = len(self.visits)
         self.visits[id(value)] = _Visit(order, value, value)  # In case it holds itself.
         # Dispatching by hand saves a frame at each level, in a walk that can go deep.
-        frozen = _freeze_new.dispatch(value.__class__)(value, self)
+        self._depth += 1
+        frozen = _freeze_new.dispatch(kind)(value, self)
+        self._depth -= 1
         self.visits[id(value)] = _Visit(order, value, frozen)
         return frozen
+
+    def has_room(self) -> bool:
+        """Whether one more function or object may be opened. If not, the digest leaves it out."""
+        self.is_keyed &= (fits := len(self.functions) + len(self.owners) <= _MOST_PARTS)
+        return fits
+
+    def _objection_to(self, value: object) -> str:
+        if value is os.environ:
+            return _OF_THE_PROCESS.format("os.environ")
+        if self._depth > _DEEPEST:
+            return "this constant is nested too deeply"
+        if (kind := type(value)) not in self._objections:
+            self._objections[kind] = classes.objection_to(kind)
+        return self._objections[kind]
+
+    def _freeze_more(self) -> bool:
+        """Open all that is waiting, which may bring in more of each. False if nothing was."""
+        opened = self._opened
+        while self._opened < len(self.functions):  # Not by recursion: a chain of calls may be long.
+            self._opened += 1
+            _open_function(self.functions[self._opened - 1], self)
+        found = [self._freeze_members(*owner) for owner in self.owners]
+        found += [self._freeze_library(*library) for library in list(self.libraries.items())]
+        return any(found) or opened < len(self.functions)
+
+    def _freeze_library(self, module: ModuleType, done: set[str]) -> bool:
+        """Like `_freeze_members`, but only for what the library's version does not settle."""
+        names = [name for name in self.names if name not in done]
+        done.update(names)
+        for name in filter(vars(module).__contains__, names):
+            found = vars(module)[name]
+            if isinstance(found, ModuleType) and is_library(found):
+                self.libraries.setdefault(found, set())
+            elif not is_set_by_version(module, name, found) or _is_renamed(found, name):
+                self.feed("member", module.__name__, name)
+                self.entries.append((module, name, self.freeze(usable(module, name, found))))
+        return bool(names)
 
     def _freeze_members(self, owner: object, done: set[str]) -> bool:
         """Look in `owner` for the names that are not yet `done`. False if there were none."""
@@ -130,20 +183,28 @@ def _freeze_new(value: Any, freezer: Freezer) -> object:
         return freezer.freeze(dict(value) if isinstance(value, Mapping) else list(value))
     _feed_builtin_base(value, freezer)
     if (wrapper := decorators.unwrapped(value)) is not None:
-        freezer.entries.append((value, WRAPPER, freezer.freeze(wrapper)))
+        freezer.calls_numba |= package_of(type(value)) == "numba"
+        freezer.feed(type(wrapper).__name__)
+        freezer.entries.append((value, WRAPPER, with_parts(wrapper, map(freezer.freeze, wrapper))))
     elif isinstance(value, FunctionType) and not is_fixed(value):
-        _freeze_function(value, freezer)
+        freezer.functions += [value] * freezer.has_room()
     elif hasattr(value, "__name__") and is_fixed(value):
         _freeze_by_name(value, freezer)
-    else:
+    elif freezer.has_room():
         _freeze_owner(value, freezer)
+    return value
+
+
+@_freeze_new.register
+def _unusable(value: Unusable, freezer: Freezer) -> Unusable:
+    freezer.feed(value.reason)
     return value
 
 
 @_freeze_new.register
 def _array(value: np.ndarray, freezer: Freezer) -> np.ndarray | Unusable:
     if isinstance(value, np.ma.MaskedArray | np.matrix):  # They do not act as arrays do.
-        return Unusable(type(value).__name__)
+        return Unusable(f"rules cannot use a {type(value).__name__}: make it a plain array")
     frozen = np.array(value, order="C")
     frozen.flags.writeable = False
     freezer.feed(frozen.dtype, frozen.shape)
@@ -155,11 +216,23 @@ def _array(value: np.ndarray, freezer: Freezer) -> np.ndarray | Unusable:
 
 
 @_freeze_new.register
-def _sequence(value: tuple | list, freezer: Freezer) -> tuple | list:
+def _tuple(value: tuple, freezer: Freezer) -> tuple | Unusable:
     freezer.feed(len(value))
-    if type(value) not in (tuple, list):
-        freezer.freeze(type(value))
-    return with_parts(value, [freezer.freeze(item) for item in value])
+    kind, items = type(value), [freezer.freeze(item) for item in value]
+    if kind is not tuple:
+        freezer.freeze(kind)
+    if getattr(value, "__dict__", None):
+        return Unusable(f"rules cannot use a {kind.__name__}, a tuple with attributes of its own")
+    # Structures such as `sys.float_info` cannot be made anew.
+    return value if all(map(operator.is_, items, value)) else with_parts(value, items)
+
+
+@_freeze_new.register
+def _list(value: list | collections.deque, freezer: Freezer) -> list | collections.deque:
+    freezer.feed(len(value), getattr(value, "maxlen", None))
+    frozen = _empty_like(value, freezer)
+    frozen.extend([freezer.freeze(item) for item in value])
+    return frozen
 
 
 @_freeze_new.register
@@ -169,16 +242,48 @@ def _slice(value: slice, freezer: Freezer) -> slice:
 
 @_freeze_new.register
 def _dict(value: dict, freezer: Freezer) -> dict:
-    freezer.freeze(getattr(value, "default_factory", None))
-    frozen = copy.copy(value)
-    dict.update(frozen, freezer.freeze(list(value.items())))
+    freezer.feed(len(value))
+    frozen = _empty_like(value, freezer)
+    base = next(filter(classes.is_built_in, type(value).__mro__))
+    for key, item in value.items():
+        base.__setitem__(frozen, freezer.freeze(key), freezer.freeze(item))  # type: ignore[attr-defined]
     return frozen
 
 
 @_freeze_new.register
-def _set(value: set | frozenset, freezer: Freezer) -> set | frozenset:
-    freezer.freeze(list(value) if has_fixed_order(value) else sorted(value, key=repr))
-    return value.copy()
+def _set(value: set | frozenset, freezer: Freezer) -> set | frozenset | Unusable:
+    members = freezer.freeze(list(value) if has_fixed_order(value) else sorted(value, key=repr))
+    if unusable := [member for member in members if isinstance(member, Unusable)]:
+        return unusable[0]
+    if isinstance(value, frozenset):
+        _freeze_subclass(value, value, freezer)
+        return value
+    frozen = _empty_like(value, freezer)
+    frozen.update(value)
+    freezer.entries.append((frozen, ORDER, tuple(value)))  # A copy may have another order.
+    return frozen
+
+
+def _empty_like(value: Any, freezer: Freezer) -> Any:
+    """An empty collection of the same class and attributes, made without any of the user's code."""
+    base: Any = next(filter(classes.is_built_in, type(value).__mro__))
+    frozen = base.__new__(type(value))
+    if isinstance(value, collections.deque):
+        base.__init__(frozen, (), value.maxlen)
+    if isinstance(value, collections.defaultdict):
+        freezer.freeze(value.default_factory)
+        base.__init__(frozen, value.default_factory)
+    _freeze_subclass(value, frozen, freezer)
+    return frozen
+
+
+def _freeze_subclass(value: object, frozen: object, freezer: Freezer) -> None:
+    """A collection of a user's class has that class's members, and may have attributes."""
+    if classes.is_users(type(value)):
+        freezer.freeze(type(value))
+        for name in attribute_names(value):
+            freezer.feed(name)
+            freezer.entries.append((frozen, name, freezer.freeze(raw_member(value, name))))
 
 
 @_freeze_new.register
@@ -195,7 +300,8 @@ def _code(code: CodeType, freezer: Freezer) -> CodeType:
 @_freeze_new.register
 def _enum_member(value: enum.Enum, freezer: Freezer) -> enum.Enum:
     _feed_builtin_base(value, freezer)
-    freezer.freeze((type(value), value.name, value.value))
+    freezer.freeze((type(value), value._name_))
+    freezer.entries.append((value, "_value_", freezer.freeze(value._value_)))
     freezer.owners.append((value, set()))
     return value
 
@@ -219,8 +325,7 @@ def _feed_builtin_base(value: object, freezer: Freezer) -> None:
             freezer.feed(base.__repr__(value))
 
 
-def _freeze_function(function: FunctionType, freezer: Freezer) -> None:
-    freezer.functions.append(function)
+def _open_function(function: FunctionType, freezer: Freezer) -> None:
     if vars(function):
         freezer.owners.append((function, set()))
     names, used = _names_in(function.__code__)
@@ -234,9 +339,9 @@ def _freeze_by_name(value: object, freezer: Freezer) -> None:
     """A library's function, class or module is known by its name; a method also by its object."""
     name = getattr(value, "__qualname__", getattr(value, "__name__", ""))
     freezer.feed(getattr(value, "__module__", ""), name)
-    if isinstance(value, np.ufunc) and name.endswith("(vectorized)"):
-        freezer.is_keyed = False  # It is from `np.frompyfunc`, and hides a user's function.
-    if not isinstance(owner := getattr(value, "__self__", None), ModuleType):
+    if isinstance(value, ModuleType) and is_library(value):
+        freezer.libraries.setdefault(value, set())
+    elif not isinstance(owner := getattr(value, "__self__", None), ModuleType):
         freezer.freeze(owner)
 
 
@@ -246,6 +351,10 @@ def _freeze_owner(owner: object, freezer: Freezer) -> None:
         freezer.feed(owner.__qualname__, getattr(owner, "_fields", None))
         freezer.freeze((owner.__bases__, list(owner) if isinstance(owner, enum.EnumType) else None))
         freezer.names |= dict.fromkeys(_implicit_names(owner))
+        if classes.is_users(type(owner)):
+            freezer.freeze(type(owner))
+        if issubclass(owner, _SHOWN_BY_PYTHON):
+            freezer.freeze([raw_member(owner, name) for name in sorted(classes.TEXT_HOOKS)])
     elif not isinstance(owner, ModuleType):
         freezer.freeze(type(owner))
         readers = (raw_member(type(owner), name) for name in _READERS)
@@ -258,9 +367,11 @@ def _implicit_names(kind: type) -> Iterator[str]:
     """The members that code can reach without naming them, as `a + b` reaches `__add__`."""
     if not marks.is_namespace(kind):
         for name, member in vars(kind).items():
-            if name.startswith("__") and name not in _UNREAD and isinstance(member, FunctionType):
-                yield name
-    yield from ("_field_defaults", "__match_args__", *getattr(kind, "__dataclass_fields__", ()))
+            is_code = callable(member) or member is None
+            if name.startswith("__") and name not in classes.UNREAD_HOOKS and is_code:
+                yield from [name] * (name != "__doc__")
+    yield from ("_fields", "_missing_", "__match_args__", "__array_priority__")
+    yield from getattr(kind, "__dataclass_fields__", ())
 
 
 def function_parts(function: FunctionType) -> tuple[Any, ...]:
@@ -289,24 +400,50 @@ def raw_member(owner: object, name: str) -> object:
     """What a class or object holds under `name`, before any descriptor acts; or MISSING."""
     if isinstance(owner, type):
         return next((vars(kind)[name] for kind in owner.__mro__ if name in vars(kind)), MISSING)
-    if name in getattr(owner, "__dict__", ()):
-        return vars(owner)[name]
-    is_slot = inspect.ismemberdescriptor(raw_member(type(owner), name))
-    return getattr(owner, name, MISSING) if is_slot else MISSING
+    if name in (attributes := _dict_of(owner)):
+        return attributes[name]
+    if inspect.ismemberdescriptor(slot := raw_member(type(owner), name)):
+        with suppress(AttributeError):
+            return slot.__get__(owner)
+    return MISSING
 
 
-def is_fixed(value: object) -> bool:
-    """Whether it is a library's or batchsim's own machinery, which the digest need not cover."""
-    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
-    if isinstance(value, FunctionType):
-        if value.__code__.co_filename.startswith("<string"):  # As `dataclass` writes for a user.
-            return False
-        is_internal = str(name).startswith("batchsim.") and not marks.is_users(value.__code__)
-        return is_internal or is_library(value)
-    is_ours = str(name).startswith(("batchsim.engine", "batchsim.compiler"))
-    is_in_c = inspect.isbuiltin(value) or inspect.ismethoddescriptor(value)
-    is_builtin = is_in_c or isinstance(value, np.ufunc)
-    return value is not SimpleNamespace and (is_ours or is_builtin or is_library(value))
+def _dict_of(owner: object) -> Mapping[str, object]:
+    """Its `__dict__`, if it has one. The class's `__getattr__` is not asked."""
+    return vars(owner) if type(owner).__dictoffset__ else {}
+
+
+def attribute_names(owner: object) -> list[str]:
+    """Those of an object of a user's class that are not its class's: in its dict or its slots."""
+    members = classes.own_members(type(owner))
+    slots = [name for name, member in members.items() if inspect.ismemberdescriptor(member)]
+    return [name for name in (*_dict_of(owner), *slots) if raw_member(owner, name) is not MISSING]
+
+
+def is_set_by_version(owner: ModuleType | type, name: str, member: object) -> bool:
+    """Whether a library's member is one of its own parts, rather than data that could be set."""
+    if member is NotImplemented or member is ... or member is MISSING:
+        return member is not MISSING or owner is dataclasses
+    if isinstance(member, ModuleType | enum.Enum) or callable(member):
+        return is_fixed(member)
+    if owner is sys:
+        return name in _CONSTANTS_OF_SYS
+    is_part = package_of(type(member)) == package_of(owner) and not isinstance(member, np.ndarray)
+    return is_part and package_of(owner) in _WITH_CONSTANT_DATA and not np.isscalar(member)
+
+
+def _is_renamed(member: object, name: str) -> bool:
+    """Whether a library's function is held under another name than its own."""
+    return callable(member) and getattr(member, "__name__", name) != name
+
+
+def usable(owner: ModuleType | type, name: str, member: object) -> object:
+    """A library's member, or an Unusable if it may be part of the state of the process."""
+    items = member if type(member) is tuple else (member,)
+    is_constant = all(type(item) in _ATOMS for item in items) or callable(member)
+    if is_constant or package_of(owner) in _WITH_CONSTANT_DATA:
+        return member
+    return Unusable(_OF_THE_PROCESS.format(f"{owner.__name__}.{name}"))
 
 
 def has_fixed_order(items: Iterable[object]) -> bool:

@@ -6,12 +6,17 @@ import inspect
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
+
+import numpy as np
+
+from batchsim.compiler import marks
 
 # Rules' calls into these packages are not interpreted, and a kernel's key has their versions in
 # place of their code. A package that is added here must be added to `cache.build_key` too.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite", "scipy", "gymnasium"}
+_STANDARD = str(Path(inspect.__file__).parent)
 
 
 def package_of(value: object) -> str:
@@ -22,13 +27,32 @@ def package_of(value: object) -> str:
 
 def is_library(value: object) -> bool:
     """Whether a module, class or function is Python's own, or from one of _LIBRARIES."""
-    package = package_of(value)
+    # `functools.wraps` gives a user's function the module of a library's.
+    is_wrapper = isinstance(value, FunctionType) and hasattr(value, "__wrapped__")
+    home = str(value.__globals__.get("__name__")) if is_wrapper else "builtins"  # type: ignore[attr-defined]
+    return _is_library_package(package_of(value)) and _is_library_package(home.partition(".")[0])
+
+
+def _is_library_package(package: str) -> bool:
     if package not in _LIBRARIES or package == "__main__":
         return False
     # A user's file may share a name with a standard module, such as code.py or test.py.
     source = getattr(sys.modules.get(package), "__file__", None)
-    standard = str(Path(inspect.__file__).parent)
-    return source is None or package not in sys.stdlib_module_names or source.startswith(standard)
+    return source is None or package not in sys.stdlib_module_names or source.startswith(_STANDARD)
+
+
+def is_fixed(value: object) -> bool:
+    """Whether it is a library's or batchsim's own machinery, which the digest need not cover."""
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+    if isinstance(value, FunctionType):
+        if value.__code__.co_filename.startswith("<string"):  # As `dataclass` writes for a user.
+            return False
+        is_internal = str(name).startswith("batchsim.") and not marks.is_users(value.__code__)
+        return is_internal or is_library(value)
+    is_ours = str(name).startswith(("batchsim.engine", "batchsim.compiler"))
+    is_in_c = inspect.isbuiltin(value) or inspect.ismethoddescriptor(value)
+    is_builtin = is_in_c or isinstance(value, np.ufunc)
+    return value is not SimpleNamespace and (is_ours or is_builtin or is_library(value))
 
 
 def code_objects(code: CodeType) -> Iterator[CodeType]:

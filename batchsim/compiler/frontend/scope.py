@@ -5,25 +5,23 @@ of the same values. So the key covers what is compiled, whenever that happens.
 """
 
 import builtins
+import collections
 import enum
 import functools
-import sys
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.frontend import decorators, freezing
-from batchsim.compiler.frontend.freezing import GLOBALS, MISSING, PARTS, WRAPPER, is_fixed
-from batchsim.compiler.frontend.inspection import package_of
+from batchsim.compiler.errors import Forbidden, Unsupported
+from batchsim.compiler.frontend import classes, decorators, freezing
+from batchsim.compiler.frontend.freezing import GLOBALS, MISSING, ORDER, PARTS, WRAPPER
+from batchsim.compiler.frontend.inspection import is_fixed, package_of
 from batchsim.compiler.values.base import FrozenCell
 from batchsim.compiler.values.composites import Closure
 
-# The data in these packages, such as `math.pi`, is set by their version. That of any other library
-# may belong to the process, as `os.environ` and `sys.argv` do.
-_WITH_CONSTANT_DATA = {"math", "cmath", "string", "numpy", "scipy"}
-_CONSTANTS_OF_SYS = {"float_info", "maxsize", "version_info"}
+# Libraries' data that the digest need not cover where a rule reaches it by an `import` of its own.
+_CONSTANTS = {"pi", "e", "tau", "inf", "nan", "infj", "nanj", "newaxis", "True_", "False_"}
 
 
 class Scope:
@@ -34,7 +32,11 @@ class Scope:
         self.roots, self.functions, self.digest = roots, frozen.functions, frozen.hash.hexdigest()
         self.is_keyed = frozen.is_keyed
         """False once something has been read that the digest leaves out."""
+        self.calls_numba = frozen.calls_numba
+        """Whether a helper with `@njit` or `@vectorize` was reached."""
         self._entries = frozen.entries
+        self._plain_classes: dict[type, bool] = {}
+        self._uses: dict[int, str] = {}
         originals = (visit.original for visit in frozen.visits.values())
         self._arrays = [value for value in originals if isinstance(value, np.ndarray)]
 
@@ -45,7 +47,7 @@ class Scope:
 
     def __getstate__(self) -> dict[str, object]:
         state = {name: value for name, value in vars(self).items() if name != "_table"}
-        return state | {"_arrays": []}
+        return state | {"_arrays": [], "_plain_classes": {}, "_uses": {}}
 
     def closure(self, function: FunctionType) -> Closure:
         parts = self._table.get((id(function), PARTS)) or freezing.function_parts(function)
@@ -60,7 +62,7 @@ class Scope:
             raise NameError(f"name {name!r} is not defined")
         return found
 
-    def wrapper(self, value: object) -> decorators.Partial | decorators.Itemwise | None:
+    def wrapper(self, value: object) -> decorators.Wrapper | None:
         """What a call of `value` comes to, if it wraps a function as `@njit` does."""
         return self._table.get((id(value), WRAPPER)) or decorators.unwrapped(value)
 
@@ -70,34 +72,55 @@ class Scope:
             return self._table[id(owner), name]
         found = freezing.raw_member(owner, name)
         home = owner if isinstance(owner, type | ModuleType) else type(owner)
-        if found is not MISSING and not is_fixed(home):  # The digest has missed a user's member.
-            self.is_keyed &= callable(found) and is_fixed(found)
-        return found
+        if found is MISSING or is_fixed(home) or (callable(found) and is_fixed(found)):
+            return found
+        return self._freeze_late(owner, name, found)
 
     def library_member(self, owner: ModuleType | type, name: str) -> object:
-        """What a library's module or class holds now, or MISSING. The digest has only its name."""
+        """What a library's module or class holds, or MISSING."""
+        if (id(owner), name) in self._table:
+            return self._table[id(owner), name]
         found = getattr(owner, name, MISSING)
-        self.is_keyed &= _is_set_by_version(owner, name, found)
-        return found
+        is_constant = name in _CONSTANTS or (isinstance(owner, type) and name.startswith("__"))
+        if freezing.is_set_by_version(owner, name, found) or is_constant:
+            return found
+        if found is MISSING:
+            self.is_keyed &= package_of(owner) == "numpy"
+            return found
+        return self._freeze_late(owner, name, freezing.usable(owner, name, found))
+
+    def _freeze_late(self, owner: object, name: str, value: object) -> Any:
+        """Freeze a member that the digest has missed, such as one whose name the rule works out."""
+        self.is_keyed, frozen = False, freezing.Freezer((value,))
+        for entry in [(owner, name, frozen.frozen[0]), *frozen.entries]:
+            if (key := (id(entry[0]), entry[1])) not in self._table:
+                self._entries.append(entry)
+                self._table[key] = entry[2]
+        return frozen.frozen[0]
+
+    def acts_as_its_base(self, kind: type) -> bool:
+        if kind not in self._plain_classes:
+            self._plain_classes[kind] = classes.acts_as_its_base(kind)
+        return self._plain_classes[kind]
+
+    def note_use(self, constant: object, use: str) -> None:
+        """Refuse a defaultdict that is read in both ways: see `folding.note_keys_read`."""
+        if self._uses.setdefault(id(constant), use) != use:
+            raise Forbidden(
+                "reading a missing key would add it to a defaultdict that all lanes share: use get"
+            )
 
     def items_of(self, constant: object) -> tuple[object, ...]:
-        """What a loop gets from a constant dict, set or enum."""
-        if not isinstance(constant, dict | set | frozenset | enum.EnumType):
+        """What a loop gets from a constant dict, set, deque or enum."""
+        if not isinstance(constant, dict | set | frozenset | collections.deque | enum.EnumType):
             kind = type(constant).__name__
             raise Unsupported(f"rules cannot go through a {kind}: make it a tuple or an array")
+        if isinstance(constant, collections.defaultdict):
+            self.note_use(constant, "keys")
         if isinstance(constant, set | frozenset) and not freezing.has_fixed_order(constant):
             self.is_keyed = False
-        return tuple(constant)
+        return self._table.get((id(constant), ORDER)) or tuple(constant)
 
     def holds(self, given: np.ndarray) -> bool:
         """Whether `given` may share memory with the original of one of the frozen arrays."""
         return any(np.may_share_memory(given, constant) for constant in self._arrays)
-
-
-def _is_set_by_version(owner: ModuleType | type, name: str, member: object) -> bool:
-    """Whether a library's member is the same in every process that has this version of it."""
-    if member is NotImplemented or member is ...:
-        return True
-    if isinstance(member, ModuleType | enum.Enum) or callable(member):
-        return is_fixed(member)
-    return package_of(owner) in _WITH_CONSTANT_DATA or (owner is sys and name in _CONSTANTS_OF_SYS)

@@ -19,6 +19,7 @@ from batchsim.compiler.lib.python import (  # noqa: F401
     complex_numbers,
     deques,
     heaps,
+    copying,
     iteration,
     iteration_tools,
     iterators,

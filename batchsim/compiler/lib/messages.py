@@ -1,8 +1,8 @@
 """Strings with a lane's values in them. Python formats them later, if the lane raises."""
 
 import builtins
+import enum
 import functools
-import re
 import string
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import POISON, is_constant, with_parts
 from batchsim.compiler.values.choices import Choice
-from batchsim.compiler.values.composites import Text
+from batchsim.compiler.values.composites import Raised, Text
 from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import Num
 
@@ -37,6 +37,12 @@ class _Deferred(NamedTuple):
     """If given, `finish` takes one number of this type, which the failed check has recorded."""
 
 
+class Keywords(NamedTuple):
+    """The last of an exception's arguments, if its class was given some by name."""
+
+    pairs: tuple[tuple[str, object], ...]
+
+
 class _Unknown(str):
     """Shown in the place of a value that a failed check cannot record, whatever the format."""
 
@@ -53,7 +59,7 @@ def formatted(value: object, conversion: str = "", spec: Any = "") -> object:
     """One field of an f-string: a real string for a constant, and otherwise a Text."""
     if value is POISON:
         return value
-    if is_plain((value, spec)):
+    if is_plain(spec) and (is_plain(value) or isinstance(value, enum.Enum)):
         return format(_CONVERSIONS[conversion](value), spec)
     return Text(((value, conversion, spec),))
 
@@ -76,6 +82,8 @@ def with_fields(template: str, /, *args: object, **keywords: object) -> str | Te
     for text, name, spec, conversion in string.Formatter().parse(template):
         pieces.append(text)
         if name is not None:
+            if not (name.isidentifier() or name.isdigit() or not name) or "{" in (spec or ""):
+                return Text(((_UNKNOWN, "", ""),))  # Such as "{0.x:{1}}".
             if name.isdigit():
                 value = args[int(name)]
             else:
@@ -86,11 +94,7 @@ def with_fields(template: str, /, *args: object, **keywords: object) -> str | Te
 
 def with_percent(template: str, values: object) -> Text:
     """`template % values`."""
-    following = iter(values if isinstance(values, tuple) else (values,))
-    parts = re.split(r"(%[^a-zA-Z%]*[a-zA-Z])", template)
-    # Plain text and specifiers alternate.
-    pieces = [(next(following), "%", x) if n % 2 else (x, "", "") for n, x in enumerate(parts)]
-    return Text(tuple(pieces))
+    return Text(((values, "%", template),))
 
 
 @functools.singledispatch
@@ -120,6 +124,11 @@ def _choice(value: Choice, payload: list[Node]) -> object:
     if any(isinstance(option, Array) for option in value.options):  # Only one of them exists.
         return _UNKNOWN
     return _defer(lambda tag, *options: options[tag], (value.tag, *value.options), payload)
+
+
+@describe.register
+def _exception(value: Raised, payload: list[Node]) -> _Deferred:
+    return _defer(lambda *args: exception(value.kind, args), value.args, payload)
 
 
 @describe.register
@@ -153,4 +162,19 @@ def rendered(template: object, words: Iterator[bytes]) -> Any:
 
 
 def _piece(value: object, conversion: str, spec: str) -> str:
-    return spec % (value,) if conversion == "%" else format(_CONVERSIONS[conversion](value), spec)
+    if conversion != "%":
+        return format(_CONVERSIONS[conversion](value), spec)
+    try:
+        return spec % value
+    except TypeError:  # A value is unknown.
+        return spec
+
+
+def exception(kind: type[BaseException], args: tuple[Any, ...]) -> BaseException:
+    """Make the exception that a lane has raised, from its `rendered` arguments."""
+    keywords = dict(args[-1].pairs) if args and isinstance(args[-1], Keywords) else {}
+    args = args[: len(args) - bool(keywords)]
+    try:
+        return kind(*args, **keywords)
+    except Exception:  # Its `__init__` needs more of an argument than a failed check records.
+        return kind.__new__(kind, *args)

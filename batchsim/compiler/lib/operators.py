@@ -1,27 +1,29 @@
 """Python's operators and tests, for values of every kind."""
 
+import collections
 import enum
 import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.context import trace
+from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.errors import Forbidden, Unsupported
+from batchsim.compiler.frontend import classes
 from batchsim.compiler.lib import folding, messages, vectors
 from batchsim.compiler.lib.numpy import complex_functions, indexing, ufuncs
 from batchsim.compiler.lib.numpy.construction import as_array, is_array
 from batchsim.compiler.lib.registry import intrinsic
-from batchsim.compiler.values import arrays, control, sequences, visiting
-from batchsim.compiler.values.aliasing import Use
+from batchsim.compiler.values import control, sequences, visiting
 from batchsim.compiler.values.arithmetic import OPERATORS, both, equal, negate, operate
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import POISON, AbstractValue, is_constant, misuse, type_of
 from batchsim.compiler.values.choices import Choice
-from batchsim.compiler.values.composites import ONLY_A_MESSAGE, Text
-from batchsim.compiler.values.numbers import NUMBERS, Flag, Num, Size, address_number, pick, weak
+from batchsim.compiler.values.composites import ONLY_A_MESSAGE, Closure, Method, Raised, Text
+from batchsim.compiler.values.numbers import NUMBERS, Flag, Num, Size, pick, weak
 from batchsim.compiler.values.refs import Ref
 from batchsim.compiler.values.sequences import Range
 from batchsim.compiler.values.types import Opaque
@@ -54,26 +56,129 @@ def binary(function: Callable[..., Any], a: object, b: object) -> object:
     before anything is emitted for them, and a real array leaves the work to a complex operand.
     """
     if isinstance(a, NUMBERS) and isinstance(b, NUMBERS) and function in OPERATORS:
-        return operate(function, a, b)
+        is_flags = (isinstance(a, enum.Flag) or isinstance(b, enum.Flag)) and is_constant((a, b))
+        return folding.fold(function, a, b) if is_flags else operate(function, a, b)
     if isinstance(a, Opaque) or isinstance(b, Opaque):
         return vectors.operate(function, a, b)
     if folding.is_plain((a, b)):
         return folding.fold(function, a, b)
+    if _has_own_class(a) or _has_own_class(b):
+        return _binary_of_own_classes(function, a, b)
+    return _binary_of_built_ins(function, a, b)
+
+
+def _binary_of_built_ins(function: Callable[..., Any], a: object, b: object) -> object:
     if any(type_of(x) not in (list, tuple) and complex_functions.is_complex(x) for x in (a, b)):
         return _binary_of_objects(function, *map(complex_functions.lifted, (a, b)))
     if (is_array(a) or is_array(b)) and not any(x is None or isinstance(x, str) for x in (a, b)):
-        if function is operator.matmul:
-            return trace().call(np.matmul, a, b)
-        return ufuncs.operate(function, a, b)
+        return _binary_of_arrays(function, a, b)
     if function is operator.eq:
-        return equals(a, b)
+        return _equal_built_ins(a, b)
     if function is operator.ne:
-        return negate(equals(a, b))
+        return negate(_equal_built_ins(a, b))
     return _binary_of_objects(function, a, b)
 
 
+def _binary_of_arrays(function: Callable[..., Any], a: object, b: object) -> object:
+    is_product = function is operator.matmul
+    return trace().call(np.matmul, a, b) if is_product else ufuncs.operate(function, a, b)
+
+
+def _has_own_class(value: object) -> bool:
+    """Whether a user's class may have a say in an operator."""
+    kind = type_of(value)
+    return classes.is_users(kind) and not trace().scope.acts_as_its_base(kind)
+
+
+def _binary_of_own_classes(function: Callable[..., Any], a: object, b: object) -> object:
+    """Ask the operands in Python's order, until one gives something other than NotImplemented."""
+    name, first, second = function.__name__.strip("_"), type_of(a), type_of(b)
+    reflected = _REFLECTED.get(name, f"r{name}")
+    turns = [(a, name, b), (b, reflected, a)]
+    if first is second and name not in _REFLECTED:
+        turns.pop()
+    elif first is not second and first in second.__mro__:  # A subclass may come first.
+        homes = [classes.home_of(kind, f"__{reflected}__") for kind in (first, second)]
+        if name in _REFLECTED or homes[0] is not homes[1]:
+            turns.reverse()
+
+    def ask(turns: list[tuple[object, str, object]]) -> object:
+        if not turns:
+            return _by_default(function, a, b)
+        (owner, spelt, other), *later = turns
+        result = _answer(function, owner, spelt, other, a, b)
+        return unless_not_implemented(result, lambda: ask(later))
+
+    return ask(turns)
+
+
+def _answer(
+    function: Callable[..., Any], owner: object, spelt: str, other: object, a: object, b: object
+) -> object:
+    """What one operand's method gives, where either has a user's class."""
+    kind = type_of(owner)
+    home = classes.home_of(kind, f"__{spelt}__")
+    if issubclass(kind, np.ndarray | np.generic):
+        if not _takes_over_from_numpy(other, owner):
+            return _binary_of_arrays(function, a, b)
+    elif home is tuple:  # Its `+` and `*` come only after the other operand's.
+        if spelt in _REFLECTED and issubclass(type_of(other), tuple):
+            return binary(function, _without_class(a), _without_class(b))
+    elif classes.is_users(kind) and (method := operator_method(owner, spelt)):
+        return trace().call(method, other)
+    elif spelt == "ne" and home is object and (method := operator_method(owner, "eq")):
+        return control.resolved(_opposite, trace().call(method, other))
+    return NotImplemented
+
+
+def _opposite(result: object) -> object:
+    """The `__ne__` that a class has by default, from the result of its `__eq__`."""
+    return result if result is NotImplemented or result is POISON else negate(truth(result))
+
+
+def _takes_over_from_numpy(value: object, numpys: object) -> bool:
+    """Whether an operator of an array or NumPy's number is left to this object's own method."""
+    kind, scope = type_of(value), trace().scope
+    if hasattr(kind, "__array_ufunc__"):  # It is None.
+        return True
+    if hasattr(kind, "__array_priority__"):
+        return not is_array(numpys) or scope.member(kind, "__array_priority__") > 0
+    is_array_like = hasattr(kind, "__array__") or hasattr(kind, "__getitem__")
+    return not is_array(numpys) and not is_array_like
+
+
+def _without_class(value: object) -> object:
+    return tuple(value) if isinstance(value, tuple) else value
+
+
+def _by_default(function: Callable[..., Any], a: object, b: object) -> object:
+    """What an operator does once the methods of users' classes have declined."""
+    if function is operator.eq or function is operator.ne:
+        if isinstance(a, dict) or isinstance(b, dict):
+            raise Unsupported("rules cannot compare this subclass of dict")
+        # The identity of a tuple does not matter here: with another tuple, it has answered.
+        same = not isinstance(a, tuple) and is_(a, b)
+        return same if function is operator.eq else negate(same)
+    name = function.__name__.strip("_")
+    if isinstance(a, str) and name == "mod":
+        return messages.with_percent(a, b)
+    is_tuples = classes.home_of(type_of(a), f"__{name}__") is tuple
+    if is_tuples or classes.home_of(type_of(b), f"__r{name}__") is tuple:
+        plain = _without_class(a), _without_class(b)
+        if not any(map(_has_own_class, plain)):
+            return binary(function, *plain)
+    raise _unsupported_operands(name, a, b)
+
+
+def unless_not_implemented(result: object, otherwise: Callable[[], object]) -> object:
+    """`result`, or `otherwise()` in the lanes in which that is NotImplemented."""
+    if isinstance(result, Choice) and any(x is NotImplemented for x in result.options):
+        return control.for_options(result, lambda x: unless_not_implemented(x, otherwise))
+    return otherwise() if result is NotImplemented else result
+
+
 def _binary_of_objects(function: Callable[..., object], a: object, b: object) -> object:
-    """The operands' own methods come first. Then come those of strings and of NumPy's numbers."""
+    """The overloads' methods come first. Then come those of strings and of NumPy's numbers."""
     name = function.__name__.strip("_")
     if (result := _call_either_method(name, a, b)) is not NotImplemented:
         return result
@@ -81,11 +186,18 @@ def _binary_of_objects(function: Callable[..., object], a: object, b: object) ->
         return messages.joined((a, b))
     if isinstance(a, str) and name == "mod":
         return messages.with_percent(a, b)
+    if isinstance(a, set | frozenset) and isinstance(b, set | frozenset):
+        return folding.fold(function, a, b)
     kinds = type_of(a), type_of(b)
-    if (list in kinds or tuple in kinds) and any(issubclass(kind, np.generic) for kind in kinds):
+    has_sequence = any(issubclass(kind, list | tuple) for kind in kinds)
+    if has_sequence and any(issubclass(kind, np.generic) for kind in kinds):
         return ufuncs.operate(function, a, b)  # NumPy's number takes the sequence for an array.
-    shown = f"{kinds[0].__name__!r} and {kinds[1].__name__!r}"
-    raise misuse(f"unsupported operand types for {name}: {shown}", a, b)
+    raise _unsupported_operands(name, a, b)
+
+
+def _unsupported_operands(name: str, a: object, b: object) -> TypeError:
+    shown = f"{type_of(a).__name__!r} and {type_of(b).__name__!r}"
+    return misuse(f"unsupported operand types for {name}: {shown}", a, b)
 
 
 def _call_either_method(name: str, a: object, b: object) -> object:
@@ -103,18 +215,21 @@ def in_place(function: Callable[..., object], a: object, b: object) -> object:
     if isinstance(a, indexing.Masked):
         return a.update(function, b)
     if is_array(a):
+        if _has_own_class(b) and _takes_over_from_numpy(b, a):
+            raise Unsupported(f"rules cannot update an array with a {type_of(b).__name__}")
         if function is operator.matmul:
             return visiting.assign(indexing.writable(a), binary(function, a, b))
         return ufuncs.operate(function, a, b, out=a)
-    if isinstance(a, list | set | dict):
+    if isinstance(a, list | set | dict | collections.deque):
         raise Forbidden("this would change a constant that all lanes share: copy it first")
     method = not isinstance(a, NUMBERS) and operator_method(a, "i" + function.__name__.strip("_"))
-    return trace().call(method, b) if method else binary(function, a, b)
+    result = trace().call(method, b) if method else NotImplemented
+    return unless_not_implemented(result, lambda: binary(function, a, b))
 
 
 @on_options
 def unary(function: Callable[..., object], value: object) -> object:
-    if isinstance(value, NUMBERS):
+    if isinstance(value, NUMBERS) and not isinstance(value, enum.Flag):
         return operate(function, value)
     if folding.is_plain(value):
         return folding.fold(function, value)
@@ -130,9 +245,20 @@ def truth(value: object) -> Flag:
     """`bool(value)`."""
     if isinstance(value, AbstractValue) and (flag := value.truth()) is not None:
         return flag
-    if method := operator_method(value, "bool") or operator_method(value, "len"):
-        return truth(trace().call(method))
+    if method := operator_method(value, "bool"):
+        result = trace().call(method)
+        return control.resolved(_as_bool, result) if _has_own_class(value) else truth(result)
+    is_inherited = classes.home_of(type_of(value), "__bool__") is not object
+    if not (is_inherited and is_constant(value)) and operator_method(value, "len"):
+        return truth(trace().call(len, value))
+    folding.note_keys_read(value)
     return bool(value)
+
+
+def _as_bool(result: object) -> object:
+    if result is not POISON and type_of(result) is not bool:
+        raise TypeError(f"__bool__ should return bool, returned {type_of(result).__name__}")
+    return result
 
 
 @on_options
@@ -143,21 +269,54 @@ def is_(a: object, b: object) -> Flag:
     if isinstance(a, Num) or isinstance(b, Num):
         return weak(equal(a, b))
     if is_array(a) and not is_constant((a, b)):
-        a, b = as_array(a), as_array(b)
-        trace().note(Use.COMPARE, a.memory, b.memory)
-        if a.ndim != b.ndim or a.dtype != b.dtype or not visiting.overlaps(a, b):
-            return False
-        layouts = [(address_number(arrays.address(x)), *x.shape, *x.strides) for x in (a, b)]
-        return visiting.is_same_view(a, b) or equals(*layouts)
-    return a.is_identical(b) if isinstance(a, Ref) and isinstance(b, Ref) else a is b
+        return visiting.is_identical(as_array(a), as_array(b))
+    if isinstance(a, Raised) and isinstance(b, Raised) and a.state and b.state:
+        a, b = a.state, b.state
+    if isinstance(a, Ref) and isinstance(b, Ref):
+        return a.is_identical(b)
+    if a is not b and _may_be_rebuilt(a, b):
+        raise Unsupported(f"rules cannot tell whether these {type_of(a).__name__}s are one: use ==")
+    return a is b
+
+
+def _may_be_rebuilt(a: object, b: object) -> bool:
+    """Where paths meet, values that cannot change are built anew. Could these two be one such?"""
+    if isinstance(a, Closure) and isinstance(b, Closure):
+        return a.code is b.code
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        pairs = zip(a, b, strict=False)
+        return len(a) == len(b) and not any(folding.is_plain(x) and _differ(*x) for x in pairs)
+    return any(isinstance(x, Raised | Range | Text | tuple) for x in (a, b))
+
+
+def _differ(a: object, b: object) -> bool:
+    return isinstance(a, int | float | str) and isinstance(b, int | float | str) and a != b
 
 
 @on_options
 def equals(a: object, b: object) -> Flag:
-    """`bool(a == b)`.
+    """`bool(a == b)`."""
+    if _has_own_class(a) or _has_own_class(b):
+        return truth(_binary_of_own_classes(operator.eq, a, b))
+    return _equal_built_ins(a, b)
 
-    None, strings and enum members come before arrays, since they are not compared item by item.
+
+def _is_or_equals(item: object, wanted: object) -> Flag:
+    """How a collection compares its items: one equals itself unasked.
+
+    But a number has no identity here, and may be NaN.
     """
+    if isinstance(item, Choice) or isinstance(wanted, Choice):
+        return control.resolved(_is_or_equals, item, wanted)
+    if item is wanted and not isinstance(item, Num):
+        return True
+    if (is_array(item) and is_array(wanted)) or (_has_own_class(item) and isinstance(item, Ref)):
+        return control.branch(is_(item, wanted), lambda: True, lambda: equals(item, wanted))
+    return equals(item, wanted)
+
+
+def _equal_built_ins(a: object, b: object) -> Flag:
+    """None, strings and enum members come before arrays: they are not compared item by item."""
     if isinstance(a, NUMBERS) and isinstance(b, NUMBERS):
         return weak(operate(operator.eq, a, b))
     if isinstance(a, Text) or isinstance(b, Text):
@@ -176,15 +335,31 @@ def _equal_tuples(a: tuple[object, ...], b: tuple[object, ...]) -> Flag:
     for x, y in zip(a, b, strict=False):
         if same is False:
             break
-        # As in Python, an item equals itself unasked. But a Num has no identity, and may be NaN.
-        same = both(same, (x is y and not isinstance(x, Num)) or equals(x, y))
+        if _runs_code(x) or _runs_code(y):  # Python stops at the first items that differ.
+            same = control.branch(same, functools.partial(_is_or_equals, x, y), lambda: False)
+        else:
+            same = both(same, _is_or_equals(x, y))
     return same
+
+
+def _runs_code(item: object) -> bool:
+    """Whether comparing it may raise or run a user's code."""
+    if isinstance(item, NUMBERS) or item is POISON:
+        return False
+    if isinstance(item, Choice | tuple):
+        parts = item.options if isinstance(item, Choice) else item
+        return (isinstance(item, tuple) and _has_own_class(item)) or any(map(_runs_code, parts))
+    return isinstance(item, Ref) or is_array(item) or _has_own_class(item)
 
 
 def _equal_objects(a: object, b: object) -> Flag:
     """By `__eq__` where either has one, and in the end by identity."""
     if (result := _call_either_method("eq", a, b)) is not NotImplemented:
         return truth(result)
+    if isinstance(a, Method) and isinstance(b, Method):
+        return both(is_(a.function, b.function), is_(a.owner, b.owner))
+    if isinstance(a, Range) or isinstance(b, Range):
+        raise Unsupported("rules cannot compare a range whose ends depend on the lane")
     kinds = type_of(a), type_of(b)
     has_numpys_number = any(issubclass(kind, np.generic) for kind in kinds)
     if has_numpys_number and any(issubclass(kind, tuple | list) for kind in kinds):
@@ -205,16 +380,27 @@ def find(items: object, wanted: object) -> Any:
         return trace().call(_search, items, wanted)
     if isinstance(wanted, Choice):
         return control.for_options(wanted, lambda option: find(items, option))
+    known = sequences.known_items(items) or ()
+    if _runs_code(wanted) or any(map(_runs_code, known)):  # Python stops at the first match.
+        label = object()
+        with suppress(Ended):
+            for index, item in enumerate(known):
+                control.leave_if(_is_or_equals(item, wanted), label, index)
+            trace().leave(label, -1)
+        return control.arrive(label)
     found: Size = -1
-    for index, item in reversed(list(enumerate(sequences.known_items(items) or ()))):
-        found = pick(equals(item, wanted), index, found)
+    for index, item in reversed(list(enumerate(known))):
+        found = pick(_is_or_equals(item, wanted), index, found)
     return found
+
+
+_matches = intrinsic()(lambda item, wanted: _is_or_equals(item, wanted))
 
 
 def _search(items: Sequence[object], wanted: object) -> int:
     """The interpreter runs this for `find`, where the sequence's length varies."""
     for index in range(len(items)):
-        if items[index] == wanted:
+        if _matches(items[index], wanted):
             return index
     return -1
 
@@ -222,6 +408,7 @@ def _search(items: Sequence[object], wanted: object) -> int:
 @on_options
 def contains(container: Any, item: object) -> Flag:
     """`item in container`."""
+    folding.note_keys_read(container)
     return item in container if folding.is_plain((container, item)) else _contains(container, item)
 
 
@@ -254,6 +441,18 @@ def _in_range(container: range | Range, item: Any) -> Flag:
 
 
 @_contains.register
+def _in_enum(container: enum.EnumType, item: object) -> Flag:
+    if operator_method(container, "contains"):
+        return _contains.dispatch(object)(container, item)
+    if folding.is_plain(item) or isinstance(item, enum.Enum):
+        return item in container
+    if issubclass(container, enum.Flag):
+        raise Unsupported(f"rules cannot look for a lane's value in {container.__name__}")
+    0 in container  # noqa: B015  Until Python 3.12, this raises for all but members.
+    return find(tuple(trace().scope.member(x, "_value_") for x in container), item) >= 0
+
+
+@_contains.register
 def _in_array(container: Array | np.ndarray, item: object) -> Flag:
     return weak(trace().call(np.any, binary(operator.eq, container, item)))
 
@@ -276,5 +475,9 @@ def known_mapping(mapping: object) -> dict[str, object]:
 for _function in (*OPERATORS, operator.matmul):
     _is_unary = _function in (operator.neg, operator.pos, operator.abs, operator.invert)
     intrinsic(_function)(lambda *xs, f=_function, run=unary if _is_unary else binary: run(f, *xs))
+intrinsic(operator.not_)(lambda value: negate(truth(value)))
+intrinsic(operator.is_, folds=False)(lambda a, b: is_(a, b))
+intrinsic(operator.is_not, folds=False)(lambda a, b: negate(is_(a, b)))
+intrinsic(operator.contains)(lambda container, item: contains(container, item))
 intrinsic(abs)(lambda value: unary(operator.abs, value))
 intrinsic(bool, operator.truth)(lambda value: truth(value))

@@ -1,5 +1,6 @@
 """`container[key]`, read and assigned, with a function for each kind of container."""
 
+import collections
 import functools
 import operator
 from typing import Any, NoReturn
@@ -24,6 +25,7 @@ from batchsim.compiler.values.base import (
     type_of,
 )
 from batchsim.compiler.values.lists import ListRef
+from batchsim.compiler.values.refs import share
 from batchsim.compiler.values.sequences import Range
 
 
@@ -71,7 +73,7 @@ def _of_constant_array(container: np.ndarray, key: object) -> object:
     return _of_sequence(container, key)
 
 
-@_get.register(ListRef | Range | tuple | list | str | bytes | range)
+@_get.register(ListRef | Range | tuple | list | str | bytes | range | collections.deque)
 def _of_sequence(container: object, key: Any) -> object:
     kind, size = type_of(container), sequences.length(container)
     if not isinstance(key, slice):
@@ -96,13 +98,24 @@ def _of_dict(container: dict, key: object) -> object:
     if is_constant(key) and key in container:
         return container[key]
     index, values = find(tuple(container), key), tuple(container.values())
-    is_counter = hasattr(container, "most_common")
-    if default := int if is_counter else getattr(container, "default_factory", None):
+    missing = operator_method(container, "missing")
+    has_factory = isinstance(container, collections.defaultdict) and container.default_factory
+    if missing or isinstance(container, collections.Counter) or has_factory:
         return control.branch(
-            index >= 0, lambda: control.select(values, index), lambda: trace().call(default)
+            index >= 0,
+            lambda: control.select(values, index),
+            lambda: trace().call(missing, key) if missing else _default_of(container),
         )
     trace().require(index >= 0, KeyError, key)
     return control.select(values, index)
+
+
+def _default_of(container: Any) -> object:
+    if isinstance(container, collections.Counter):
+        return 0
+    trace().scope.note_use(container, "missing")
+    share(default := trace().call(container.default_factory))
+    return default
 
 
 def set_item(container: object, key: object, value: object) -> None:
@@ -132,8 +145,10 @@ def _in_list(container: ListRef, key: object, value: object) -> None:
 
 
 @_set.register
-def _in_constant(container: list | dict, key: object, value: object) -> NoReturn:
-    raise Forbidden("this would change a constant that all lanes share: keep what changes in State")
+def _in_constant(
+    container: list | dict | collections.deque, key: object, value: object
+) -> NoReturn:
+    raise Forbidden(folding.CHANGES_CONSTANT)
 
 
 @_get.register

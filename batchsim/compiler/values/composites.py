@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from types import CodeType, FunctionType, MethodType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 from batchsim.compiler.errors import Line, Unsupported
 from batchsim.compiler.values.base import AbstractValue
@@ -59,13 +59,29 @@ class Text(Composite):
 
 @dataclass(eq=False)
 class Raised(Composite):
-    """An exception, with the line that made it."""
+    """An exception, with the line that made it, and the arguments that its class was given."""
 
     FIXED = 2
     kind: type[BaseException]
     line: Line | None
     args: tuple[Any, ...]
+    state: Any = None
+    """For a user's class: an Instance with the attributes that a rule sees, `args` among them."""
 
     @property
     def python_type(self) -> type[BaseException]:
         return self.kind
+
+
+@dataclass(eq=False)
+class Unusable(AbstractValue):
+    """Takes the place of a constant that is not modelled. Whatever looks at it is refused."""
+
+    reason: str
+
+    @property
+    def python_type(self) -> NoReturn:
+        raise Unsupported(self.reason)
+
+    def truth(self) -> NoReturn:
+        raise Unsupported(self.reason)

@@ -13,16 +13,18 @@ from typing import Any, Self
 import numpy as np
 
 from batchsim.compiler.context import Site, trace
-from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.errors import Forbidden
 from batchsim.compiler.ir.code import Node
 from batchsim.compiler.values.aliasing import Use
 from batchsim.compiler.values.arithmetic import equal
-from batchsim.compiler.values.base import AbstractValue
-from batchsim.compiler.values.composites import Composite
+from batchsim.compiler.values.arrays import Array
+from batchsim.compiler.values.base import UNBOUND, AbstractValue, parts_of, type_of
 from batchsim.compiler.values.merging import Merge
 from batchsim.compiler.values.numbers import Flag, address_number, weak
 from batchsim.compiler.values.slots import Slots
 from batchsim.compiler.values.types import AbstractType, Heap, Known, Opaque
+
+_CHANGES_CACHED = "this would change what a cache keeps for all lanes: copy it first"
 
 
 @dataclass(eq=False)
@@ -33,6 +35,8 @@ class Ref(AbstractValue):
     """Where it, or what it is a copy of, was made."""
     box: Site | None = None
     """If it is boxed, the site that made it. All boxes from one site have one abstract type."""
+    is_cached: bool = False
+    """Whether it may be one that a cache gives to every lane, so that it must not change."""
 
     @classmethod
     def new(cls, kind: type, content: object) -> Self:
@@ -49,7 +53,8 @@ class Ref(AbstractValue):
         return (trace().heap[self],)
 
     def abstract_type(self, heap: Heap) -> "RefType":
-        return RefType(type(self), self.kind, self.box, Known(heap[self], heap), self.sites)
+        content = Known(heap[self], heap)
+        return RefType(type(self), self.kind, self.box, content, self.sites, self.is_cached)
 
     def boxed_if_needed(self) -> Self:
         """For one that has just been made: box it if an earlier attempt found that it must be."""
@@ -70,10 +75,11 @@ class Ref(AbstractValue):
 
     def write(self, content: object) -> None:
         now = trace()
+        if self.is_cached:
+            raise Forbidden(_CHANGES_CACHED)
         if self.box:
             self._store(self.box, content, now.heap[self].node)
             return
-        self._require_unsealed()
         now.note(Use.WRITE, self)
         now.heap[self] = content
 
@@ -84,9 +90,6 @@ class Ref(AbstractValue):
             return True
         if self.box and other.box:
             return weak(equal(*(address_number(now.heap[ref].node) for ref in (self, other))))
-        if not (self.box or other.box):
-            self._require_unsealed()
-            other._require_unsealed()
         now.note(Use.COMPARE, self, other)
         return False
 
@@ -106,16 +109,6 @@ class Ref(AbstractValue):
         slots.store(0, content)
         return slots.address
 
-    def _require_unsealed(self) -> None:
-        """Refuse what a copy in the arena would miss. The next attempt boxes it, if it can."""
-        now = trace()
-        if self in now.sealed:
-            now.findings.boxes = dict.fromkeys(self.sites) | now.findings.boxes
-            raise Unsupported(
-                f"this {self.python_type.__name__} is in a list whose length varies, and cannot be "
-                "changed there: replace it, or use an array"
-            )
-
 
 @dataclass
 class RefType(AbstractType):
@@ -126,12 +119,14 @@ class RefType(AbstractType):
     box: Site | None
     content: AbstractType
     sites: frozenset[Site] = field(compare=False)
+    is_cached: bool
 
     def join(self, other: AbstractType, merge: Merge) -> AbstractType | None:
         if not (isinstance(other, RefType) and self.kind is other.kind and self.box == other.box):
             return None
         content = merge.unify(self.content, other.content)
-        return replace(self, content=content, sites=self.sites | other.sites)
+        is_cached = self.is_cached or other.is_cached
+        return replace(self, content=content, sites=self.sites | other.sites, is_cached=is_cached)
 
     def generalised(self, merge: Merge) -> "RefType":
         return replace(self, content=self.content.generalised(merge))
@@ -148,7 +143,7 @@ class RefType(AbstractType):
 
     def build(self, leaves: Iterator[Node], merge: Merge) -> Ref:
         merge.copies.append(ref := self.ref_class.new(self.kind, None))
-        ref.sites, ref.box = self.sites, self.box
+        ref.sites, ref.box, ref.is_cached = self.sites, self.box, self.is_cached
         trace().heap[ref] = self.content.build(leaves, merge)
         return ref
 
@@ -162,12 +157,46 @@ class Cell(Ref):
 
 
 @dataclass(eq=False)
-class Attributes(Composite):
-    """The content of an Instance, in the order of the names."""
+class Attributes(AbstractValue):
+    """The content of an Instance. An attribute that only some paths have is UNBOUND on the rest."""
 
-    FIXED = 1
-    names: tuple[str, ...] = ()
-    values: tuple[object, ...] = ()
+    values: dict[str, Any]
+
+    def parts(self) -> tuple[object, ...]:
+        return tuple(self.values.values())
+
+    def abstract_type(self, heap: Heap) -> "AttributesType":
+        return AttributesType({name: Known(got, heap) for name, got in sorted(self.values.items())})
+
+
+@dataclass
+class AttributesType(AbstractType):
+    members: dict[str, AbstractType]
+    """In the order of the names."""
+
+    def join(self, other: AbstractType, merge: Merge) -> "AttributesType | None":
+        if not isinstance(other, AttributesType):
+            return None
+        absent = Known(UNBOUND, {})
+        return AttributesType(
+            {
+                name: merge.unify(self.members.get(name, absent), other.members.get(name, absent))
+                for name in sorted(self.members | other.members)
+            }
+        )
+
+    def generalised(self, merge: Merge) -> "AttributesType":
+        return AttributesType({name: got.generalised(merge) for name, got in self.members.items()})
+
+    def children(self) -> tuple[AbstractType, ...]:
+        return tuple(self.members.values())
+
+    def flatten(self, value: Attributes, merge: Merge) -> list[Node]:
+        values = tuple(value.values.get(name, UNBOUND) for name in self.members)
+        return self._flatten_children(values, merge)
+
+    def build(self, leaves: Iterator[Node], merge: Merge) -> Attributes:
+        return Attributes(dict(zip(self.members, self._build_children(leaves, merge), strict=True)))
 
 
 class Instance(Ref):
@@ -175,22 +204,37 @@ class Instance(Ref):
 
     @classmethod
     def of(cls, kind: type, attributes: dict[str, Any]) -> "Instance":
-        return cls.new(kind, _in_order(attributes))
+        return cls.new(kind, Attributes(attributes))
 
     @property
     def is_partly_known(self) -> bool:
         return super().is_partly_known or self.python_type is np.ndarray  # A complex array.
 
     def attributes(self) -> dict[str, Any]:
-        if not isinstance(content := self.read(), Attributes):
-            name = self.kind.__name__
-            raise Unsupported(f"this {name} must have the same attributes on every path")
-        return dict(zip(content.names, content.values, strict=True))
+        return self.read().values
+
+    def attribute(self, name: str) -> Any:
+        """UNBOUND where it has none."""
+        return self.attributes().get(name, UNBOUND)
 
     def set_attribute(self, name: str, value: object) -> None:
-        self.write(_in_order(self.attributes() | {name: value}))
+        self.write(Attributes(self.attributes() | {name: value}))
 
 
-def _in_order(attributes: dict[str, Any]) -> Attributes:
-    names = tuple(sorted(attributes))
-    return Attributes(names, tuple(attributes[name] for name in names))
+def class_of(value: object) -> type:
+    """The class that has its methods. For a rule's dict, say, that is the library's overload."""
+    return value.kind if isinstance(value, Ref) else type_of(value)
+
+
+def share(value: object, seen: set[int] | None = None) -> None:
+    """Refuse any later change to the lists, objects and arrays in `value`: a cache has them."""
+    seen = set() if seen is None else seen
+    if id(value) in seen:
+        return
+    seen.add(id(value))
+    if isinstance(value, Ref):
+        value.is_cached = True
+    elif isinstance(value, Array):
+        value.read_only = value.read_only or _CHANGES_CACHED
+    for part in value.parts() if isinstance(value, AbstractValue) else parts_of(value) or ():
+        share(part, seen)

@@ -1,24 +1,24 @@
 """Python's built-in functions that need to know what a value is while compiling."""
 
 import builtins
-import collections
-import copy
 import functools
 import operator
 from collections.abc import Callable
+from types import UnionType
 from typing import Any
 
 import numba
-import numpy as np
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.frontend import classes, freezing
+from batchsim.compiler.frontend.inspection import is_library
 from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.registry import intrinsic, overload
-from batchsim.compiler.values import sequences
+from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.arithmetic import equal, negate
 from batchsim.compiler.values.arrays import is_static
-from batchsim.compiler.values.base import AbstractValue, Handle, type_of
+from batchsim.compiler.values.base import POISON, AbstractValue, type_of
 from batchsim.compiler.values.numbers import Size, as_index
 from batchsim.compiler.values.refs import Instance, Ref
 from batchsim.compiler.values.sequences import Range
@@ -27,11 +27,20 @@ from batchsim.compiler.values.sequences import Range
 @intrinsic(len, folds=False)
 def _len(value: object) -> Size:
     special = not sequences.is_sequence(value) and trace().special_method(value, "__len__")
-    return trace().call(special) if special else sequences.length(value)
+    if not special:
+        folding.note_keys_read(value)
+        return sequences.length(value)
+    size = trace().call(special)
+    if size is not POISON and classes.is_users(type_of(value)):
+        size = as_index(control.promoted(size))
+        trace().require(size >= 0, ValueError, "__len__() should return >= 0")
+    return size
 
 
 intrinsic(type, folds=False)(lambda value: type_of(value))
-intrinsic(callable, folds=False)(lambda value: hasattr(type_of(value), "__call__"))  # noqa: B004
+intrinsic(callable, folds=False)(
+    lambda value: any("__call__" in vars(base) for base in type_of(value).__mro__)
+)
 intrinsic(slice, folds=False)(lambda *parts: slice(*parts))
 intrinsic(list, folds=False)(lambda iterable=(): sequences.collected(iterable))
 
@@ -43,10 +52,31 @@ def _tuple(iterable: object = ()) -> object:
 
 @intrinsic(isinstance, folds=False)
 def _isinstance(value: object, kinds: type | tuple[type, ...]) -> bool:
+    _refuse_own_check(kinds, "__instancecheck__", "__subclasscheck__")
     if issubclass(type_of(value), kinds):
         return True
     # Overloads also ask about their own classes, such as Set, which rules see as `set`.
-    return isinstance(value, Ref) and issubclass(value.kind, kinds)
+    is_overload = not trace().frames or not trace().frames[-1].is_users
+    return is_overload and isinstance(value, Ref) and issubclass(value.kind, kinds)
+
+
+@intrinsic(issubclass, folds=False)
+def _issubclass(kind: type, kinds: type | tuple[type, ...]) -> bool:
+    _refuse_own_check(kinds, "__subclasscheck__")
+    return issubclass(kind, kinds)
+
+
+def _refuse_own_check(kinds: Any, *hooks: str) -> None:
+    """A class may have Python code that decides which objects are its own."""
+    if isinstance(kinds, tuple | UnionType):
+        for kind in kinds if isinstance(kinds, tuple) else kinds.__args__:
+            _refuse_own_check(kind, *hooks)
+    elif type(kinds) is not type:
+        own = {*classes.hooks_of(type_of(kinds)) & {*hooks}}
+        if isinstance(kinds, type) and not is_library(kinds.__subclasshook__):
+            own |= classes.hooks_of(kinds) & {"__subclasshook__"}
+        if own:
+            raise Unsupported(f"rules cannot test for {kinds.__name__}, with its own {min(own)}")
 
 
 @intrinsic(range, numba.prange, folds=False)
@@ -72,51 +102,28 @@ def unavailable(*args: object, **keywords: object) -> None:
     raise Unsupported("print and breakpoint cannot be compiled")
 
 
-@overload(copy.copy, folds=False)
-def _copy(x: object) -> object:
-    if isinstance(x, list | dict | set | np.ndarray | collections.deque):
-        return x.copy()
-    return copy_object(x)
-
-
-@overload(copy.deepcopy, folds=False)
-def _deepcopy(x: Any) -> Any:
-    if isinstance(x, dict):
-        result = x.copy()
-        for key in x:
-            result[key] = _deepcopy(x[key])
-        return result
-    if hasattr(x, "_fields"):
-        return type(x)(*[_deepcopy(item) for item in x])
-    if type(x) in (list, tuple):
-        return type(x)([_deepcopy(item) for item in x])
-    return x.copy() if isinstance(x, set | np.ndarray) else copy_object(x, _deepcopy)
-
-
 @intrinsic()
-def copy_object(x: object, copy_field: Callable[..., object] | None = None) -> Any:
-    """A new object with the same attributes, or with `copy_field` of each.
-
-    A value that cannot change is its own copy.
-    """
+def copy_object(x: object) -> Any:
+    """A new object with the same attributes."""
     if isinstance(x, Instance):
-        attributes = x.attributes()
-        if copy_field:
-            attributes = {name: trace().call(copy_field, got) for name, got in attributes.items()}
-        return Instance.of(x.kind, attributes).boxed_if_needed()
-    is_immutable = isinstance(x, AbstractValue | tuple) or callable(x) or folding.is_plain(x)
-    if isinstance(x, Handle) or not is_immutable:
+        return Instance.of(x.kind, x.attributes()).boxed_if_needed()
+    kind = type_of(x)
+    is_ordinary = classes.is_users(kind) and not any(map(classes.is_built_in, kind.__mro__[:-1]))
+    if isinstance(x, AbstractValue) or not is_ordinary:
         raise Unsupported("rules cannot copy this: copy its fields")
-    return x
+    attributes = {name: trace().scope.member(x, name) for name in freezing.attribute_names(x)}
+    return Instance.of(kind, attributes).boxed_if_needed()
 
 
 class _PartialCall:
+    STANDS_FOR = functools.partial
+
     def __init__(
         self, function: Callable[..., object], /, *args: object, **keywords: object
     ) -> None:
         self.func, self.args, self.keywords = function, args, keywords
 
-    def __call__(self, *args: object, **keywords: object) -> object:
+    def __call__(self, /, *args: object, **keywords: object) -> object:
         return self.func(*self.args, *args, **{**self.keywords, **keywords})
 
 
@@ -124,4 +131,17 @@ overload(functools.partial, folds=False)(_PartialCall)
 overload(operator.itemgetter, folds=False)(
     lambda *keys: lambda x: x[keys[0]] if len(keys) == 1 else tuple([x[k] for k in keys])
 )
-overload(operator.attrgetter, folds=False)(lambda name: lambda x: getattr(x, name))
+overload(operator.methodcaller, folds=False)(
+    lambda name, /, *args, **keywords: lambda x: getattr(x, name)(*args, **keywords)
+)
+overload(operator.call, folds=False)(lambda obj, /, *args, **keywords: obj(*args, **keywords))
+
+
+@overload(operator.attrgetter, folds=False)
+def _attrgetter(*names: str) -> Callable[[object], object]:
+    def get(x: object, path: str) -> object:
+        for name in tuple(path.split(".")):
+            x = getattr(x, name)
+        return x
+
+    return lambda x: get(x, names[0]) if len(names) == 1 else tuple([get(x, n) for n in names])

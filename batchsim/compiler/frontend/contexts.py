@@ -1,0 +1,68 @@
+"""The `with` statement, and the context managers of libraries that rules can use."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from batchsim.compiler.context import trace
+from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib.registry import intrinsic, overload
+from batchsim.compiler.values.base import POISON, type_of
+
+
+@intrinsic()
+def do_nothing(*args: object) -> None:
+    """Stands for a context manager that has no effect on rules, and for its two methods."""
+
+
+@intrinsic(np.errstate, folds=False)
+def _errstate(
+    *,
+    all: object = None,
+    divide: object = None,
+    over: object = None,
+    under: object = None,
+    invalid: object = None,
+) -> object:
+    for mode in (all, divide, over, under, invalid):
+        if not (mode is None or (isinstance(mode, str) and mode in ("ignore", "warn"))):
+            raise Unsupported("rules can use np.errstate only to ignore: test with np.isfinite")
+    return do_nothing
+
+
+def method_of(manager: object, name: str) -> object:
+    """Its `__enter__` or its `__exit__`."""
+    if manager is do_nothing or manager is POISON:
+        return manager
+    if (method := trace().special_method(manager, name)) is None:
+        raise Unsupported(f"rules cannot use `with` for this {type_of(manager).__name__}")
+    return method
+
+
+@overload(contextlib.suppress, folds=False)
+class _Suppress:
+    STANDS_FOR = contextlib.suppress
+
+    def __init__(self, *exceptions: type[BaseException]) -> None:
+        self._kinds = exceptions
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> bool:
+        return isinstance(error, self._kinds)
+
+
+@overload(contextlib.nullcontext, folds=False)
+class _NullContext:
+    STANDS_FOR = contextlib.nullcontext
+
+    def __init__(self, enter_result: Any = None) -> None:
+        self._result = enter_result
+
+    def __enter__(self) -> Any:
+        return self._result
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        pass

@@ -1,0 +1,202 @@
+"""`copy.copy` and `copy.deepcopy`, and the functions of `dataclasses` that copy."""
+
+import collections
+import copy
+import dataclasses
+import enum
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from batchsim.compiler.context import trace
+from batchsim.compiler.errors import RuleError, Unsupported
+from batchsim.compiler.frontend import classes
+from batchsim.compiler.frontend.inspection import is_library
+from batchsim.compiler.lib import folding, operators
+from batchsim.compiler.lib.python.builtin import copy_object
+from batchsim.compiler.lib.python.mappings import in_any_order
+from batchsim.compiler.lib.registry import intrinsic, overload
+from batchsim.compiler.values import control
+from batchsim.compiler.values.arithmetic import negate
+from batchsim.compiler.values.base import type_of
+from batchsim.compiler.values.composites import Closure, Text
+from batchsim.compiler.values.lists import ListRef
+from batchsim.compiler.values.numbers import Num
+from batchsim.compiler.values.refs import Instance
+from batchsim.compiler.values.sequences import Range
+
+_COLLECTIONS = (list, dict, set, np.ndarray, collections.deque)
+_TWO_NAMES = "deepcopy has met one object twice, in a list that varies: copy its items one by one"
+
+
+@overload(copy.copy, folds=False)
+def _copy(x: Any) -> object:
+    if (hook := _hook(x, "__copy__")) is not None:
+        return hook()
+    if isinstance(x, np.ndarray):
+        return np.copy(x)
+    if isinstance(x, _COLLECTIONS):
+        return x.copy()
+    return x if isinstance(x, tuple) or _cannot_change(x) else copy_object(x)
+
+
+@overload(copy.deepcopy, folds=False)
+def _deepcopy(x: Any, memo: Any = None) -> Any:
+    if _cannot_change(x):
+        return x
+    memo = _Memo() if memo is None else memo
+    if isinstance(x, tuple):
+        if (hook := _hook(x, "__deepcopy__")) is not None:
+            return hook(memo)
+        items = [_deepcopy(item, memo) for item in x]
+        return tuple(items) if type(x) is tuple else tuple.__new__(type(x), items)
+    if (earlier := _copy_made(memo._originals, memo._copies, x)) is not None:
+        return earlier
+    if (hook := _hook(x, "__deepcopy__")) is not None:
+        return memo._keep(x, hook(memo))
+    result = memo._keep(x, [] if isinstance(x, list) else _copy_unasked(x))
+    if isinstance(x, list):
+        result.extend([_deepcopy(item, memo) for item in x])
+    elif isinstance(x, collections.deque):
+        result.clear()
+        result.extend([_deepcopy(item, memo) for item in x])
+    elif isinstance(x, dict):
+        for key in x:
+            result[_as_key(key)] = _deepcopy(x[key], memo)
+    elif isinstance(x, set):
+        for member in in_any_order(x):
+            _as_key(member)
+    elif not isinstance(x, np.ndarray):
+        for name in _attribute_names(result):
+            _set_attribute(result, name, _deepcopy(_get_attribute(result, name), memo))
+    return result
+
+
+class _Memo:
+    """What one `deepcopy` has copied so far. A class's own `__deepcopy__` can only pass it on."""
+
+    STANDS_FOR = dict
+
+    def __init__(self) -> None:
+        self._originals: list[object] = []
+        self._copies: list[object] = []
+        self._loops = _loops()
+
+    def _keep(self, original: object, made: Any) -> Any:
+        self._originals.append(original)
+        self._copies.append(made if _loops() == self._loops else None)
+        return made
+
+
+_loops = intrinsic()(lambda: len(trace().loop_starts))
+
+
+@intrinsic()
+def _copy_made(originals: ListRef, copies: ListRef, x: object) -> Any:
+    """What has two names gets one copy. Where that depends on the lane, those lanes are refused."""
+    items, made = originals.known_items(), copies.known_items()
+    if items is None or made is None:
+        trace().require(negate(trace().call(_holds, originals, x)), RuleError, _TWO_NAMES)
+        return None
+    for item, its_copy in zip(items, made, strict=True):
+        if (is_same := operators.is_(item, x)) is True and its_copy is not None:
+            return its_copy
+        trace().require(negate(is_same), RuleError, _TWO_NAMES)
+    return None
+
+
+def _holds(originals: list[object], x: object) -> bool:
+    return any(item is x for item in originals)
+
+
+def _copy_unasked(x: Any) -> object:
+    """A shallow copy, whatever `__copy__` the class has."""
+    if isinstance(x, np.ndarray):
+        return np.copy(x)
+    return x.copy() if isinstance(x, _COLLECTIONS) else copy_object(x)
+
+
+@intrinsic()
+def _hook(x: object, name: str) -> object | None:
+    """The class's own `__copy__` or `__deepcopy__`. Refuses other ways to change what a copy is."""
+    if not classes.is_users(kind := type_of(x)):
+        return None
+    if method := trace().special_method(x, name):
+        return method
+    members = classes.own_members(kind)
+    for hook in sorted(members.keys() & (classes.PICKLING_HOOKS | {"__new__"})):
+        function = getattr(kind, hook)
+        if not is_library(function) and not function.__module__.startswith("namedtuple_"):
+            raise Unsupported(f"rules cannot copy a {kind.__name__}, which has its own {hook}")
+    if isinstance(x, _COLLECTIONS):
+        raise Unsupported(f"rules cannot copy a {kind.__name__}: copy its items")
+    return None
+
+
+@intrinsic()
+def _cannot_change(x: object) -> bool:
+    """Whether it is its own deep copy, or cannot be told from that."""
+    if isinstance(x, Num | Range | Text | Closure | enum.Enum | type | FunctionType):
+        return True
+    if isinstance(x, tuple):
+        return type(x) is tuple and all(map(_cannot_change, x))
+    return type_of(x) is complex or (folding.is_plain(x) and not isinstance(x, _COLLECTIONS))
+
+
+@intrinsic()
+def _as_key(key: object) -> object:
+    """A key that serves as its own deep copy. One that is found by its identity would not."""
+    kind = type_of(key)
+    if isinstance(key, tuple):
+        for item in key:
+            control.resolved(_as_key, item)
+    elif classes.is_users(kind) and kind.__eq__ is object.__eq__ and not _cannot_change(key):
+        raise Unsupported(f"rules cannot deep-copy a dict or set whose keys are {kind.__name__}s")
+    return key
+
+
+_attribute_names = intrinsic()(lambda made: tuple(made.attributes()))
+_get_attribute = intrinsic()(lambda made, name: made.attribute(name))
+_set_attribute = intrinsic(resolves=False)(Instance.set_attribute)
+
+
+@intrinsic()
+def _field_names(instance: object, of_init: bool = False) -> tuple[str, ...]:
+    """Those of a dataclass, or only those that its `__init__` takes."""
+    fields = dataclasses.fields(type_of(instance))
+    return tuple(field.name for field in fields if field.init or not of_init)
+
+
+_is_dataclass = intrinsic()(lambda value: dataclasses.is_dataclass(type_of(value)))
+
+
+@overload(dataclasses.replace, folds=False)
+def _replace(obj: object, /, **changes: object) -> object:
+    kept = {name: getattr(obj, name) for name in _field_names(obj, True) if name not in changes}
+    return type(obj)(**kept, **changes)
+
+
+def _unpacked(value: Any, as_dict: bool) -> object:
+    """`dataclasses.asdict` or `astuple`, which reach into fields that are dataclasses too."""
+    if _is_dataclass(value):
+        fields = {name: _unpacked(getattr(value, name), as_dict) for name in _field_names(value)}
+        return fields if as_dict else tuple(fields.values())
+    if isinstance(value, list | tuple):
+        items = [_unpacked(item, as_dict) for item in value]
+        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    if isinstance(value, dict):
+        result = value.copy()
+        for key in value:
+            result[_as_key(key)] = _unpacked(value[key], as_dict)
+        return result
+    return _deepcopy(value)
+
+
+def _fields_of(obj: object, as_dict: bool) -> object:
+    _field_names(obj)  # It raises unless this is a dataclass.
+    return _unpacked(obj, as_dict)
+
+
+overload(dataclasses.astuple, folds=False)(lambda obj: _fields_of(obj, False))
+overload(dataclasses.asdict, folds=False)(lambda obj: _fields_of(obj, True))
