@@ -31,7 +31,7 @@ from batchsim.compiler.frontend import (
 from batchsim.compiler.frontend.inspection import is_library, package_of
 from batchsim.compiler.lib import delegation, folding, messages
 from batchsim.compiler.lib.numpy import complex_functions, rearranging, reductions, ufuncs
-from batchsim.compiler.lib.python import builtin, mappings
+from batchsim.compiler.lib.python import builtin, copying, mappings  # noqa: F401
 from batchsim.compiler.lib.registry import implementation_of, intrinsic
 from batchsim.compiler.values import arithmetic, control
 from batchsim.compiler.values.base import POISON, AbstractValue, Handle, Varies, type_of

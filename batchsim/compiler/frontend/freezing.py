@@ -103,7 +103,7 @@ class Freezer:
     def freeze(self, value: object) -> Any:
         """Add `value` to the digest, and give a copy that no one else can change."""
         kind = type(value)
-        if kind in _ATOMS or (isinstance(value, np.generic | np.dtype) and is_library(kind)):
+        if kind in _ATOMS or (isinstance(value, np.generic | np.dtype) and is_fixed(kind)):
             self.feed(kind.__name__, value.tobytes() if isinstance(value, np.generic) else value)
             return value
         if visit := self.visits.get(id(value)):

@@ -19,7 +19,6 @@ from batchsim.compiler.lib.python import (  # noqa: F401
     complex_numbers,
     deques,
     heaps,
-    copying,
     iteration,
     iteration_tools,
     iterators,

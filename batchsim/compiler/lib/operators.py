@@ -16,12 +16,13 @@ from batchsim.compiler.frontend import classes
 from batchsim.compiler.lib import folding, messages, vectors
 from batchsim.compiler.lib.numpy import complex_functions, indexing, ufuncs
 from batchsim.compiler.lib.numpy.construction import as_array, is_array
+from batchsim.compiler.lib.python.operations import beside_array, operate
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import control, sequences, visiting
-from batchsim.compiler.values.arithmetic import OPERATORS, both, equal, negate, operate
+from batchsim.compiler.values.arithmetic import OPERATORS, both, equal, negate
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import POISON, AbstractValue, is_constant, misuse, type_of
-from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.choices import Choice, as_choice
 from batchsim.compiler.values.composites import ONLY_A_MESSAGE, Closure, Method, Raised, Text
 from batchsim.compiler.values.numbers import NUMBERS, Flag, Num, Size, pick, weak
 from batchsim.compiler.values.refs import Ref
@@ -80,8 +81,10 @@ def _binary_of_built_ins(function: Callable[..., Any], a: object, b: object) -> 
 
 
 def _binary_of_arrays(function: Callable[..., Any], a: object, b: object) -> object:
-    is_product = function is operator.matmul
-    return trace().call(np.matmul, a, b) if is_product else ufuncs.operate(function, a, b)
+    if function is operator.matmul:
+        return trace().call(np.matmul, a, b)
+    a, b = (beside_array(x, y.dtype) if is_array(y) else x for x, y in ((a, b), (b, a)))
+    return control.resolved(ufuncs.operate, function, a, b)
 
 
 def _has_own_class(value: object) -> bool:
@@ -264,6 +267,10 @@ def _as_bool(result: object) -> object:
 @on_options
 def is_(a: object, b: object) -> Flag:
     """`a is b`. Numbers have no identity here, so two of one type are compared by value."""
+    if isinstance(a, NUMBERS) and isinstance(b, NUMBERS):
+        a, b = as_choice(a), as_choice(b)
+        if isinstance(a, Choice) or isinstance(b, Choice):
+            return is_(a, b)
     if type_of(a) is not type_of(b):
         return False
     if isinstance(a, Num) or isinstance(b, Num):
@@ -478,6 +485,5 @@ for _function in (*OPERATORS, operator.matmul):
 intrinsic(operator.not_)(lambda value: negate(truth(value)))
 intrinsic(operator.is_, folds=False)(lambda a, b: is_(a, b))
 intrinsic(operator.is_not, folds=False)(lambda a, b: negate(is_(a, b)))
-intrinsic(operator.contains)(lambda container, item: contains(container, item))
 intrinsic(abs)(lambda value: unary(operator.abs, value))
 intrinsic(bool, operator.truth)(lambda value: truth(value))

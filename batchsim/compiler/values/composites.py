@@ -23,6 +23,8 @@ class Composite(AbstractValue):
         kind, fixed = type(self), tuple(vars(self).values())[: self.FIXED]
         # Code objects from different files may compare equal.
         key = kind, *(id(each) if isinstance(each, CodeType) else each for each in fixed)
+        # A tuple among its fields must not become a Choice.
+        key += tuple(len(part) if type(part) is tuple else None for part in self.parts())
         return GroupType(key, known(self.parts(), heap), lambda parts: kind(*fixed, *parts))
 
 

@@ -19,7 +19,8 @@ from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.arithmetic import equal, negate
 from batchsim.compiler.values.arrays import is_static
 from batchsim.compiler.values.base import POISON, AbstractValue, type_of
-from batchsim.compiler.values.numbers import Size, as_index
+from batchsim.compiler.values.choices import as_choice
+from batchsim.compiler.values.numbers import Flag, Mixed, Size, as_index, by_kind
 from batchsim.compiler.values.refs import Instance, Ref
 from batchsim.compiler.values.sequences import Range
 
@@ -37,7 +38,7 @@ def _len(value: object) -> Size:
     return size
 
 
-intrinsic(type, folds=False)(lambda value: type_of(value))
+intrinsic(type, folds=False)(lambda value: control.resolved(type_of, as_choice(value)))
 intrinsic(callable, folds=False)(
     lambda value: any("__call__" in vars(base) for base in type_of(value).__mro__)
 )
@@ -51,8 +52,10 @@ def _tuple(iterable: object = ()) -> object:
 
 
 @intrinsic(isinstance, folds=False)
-def _isinstance(value: object, kinds: type | tuple[type, ...]) -> bool:
+def _isinstance(value: object, kinds: type | tuple[type, ...]) -> Flag:
     _refuse_own_check(kinds, "__instancecheck__", "__subclasscheck__")
+    if isinstance(value, Mixed) and trace().follows_python:
+        return by_kind(lambda kind: issubclass(kind, kinds), value)
     if issubclass(type_of(value), kinds):
         return True
     # Overloads also ask about their own classes, such as Set, which rules see as `set`.
