@@ -73,6 +73,20 @@ def test_a_damaged_cache_is_rebuilt(warm):
     assert all(path.read_bytes() != old for path, old in zip(paths, damaged, strict=True))
 
 
+@posix
+def test_only_its_owner_can_change_the_cache_and_a_file_that_others_could_is_not_run(tmp_path):
+    path, umask = tmp_path / "new" / "folder" / "kernel.bin", os.umask(0)
+    try:
+        cache.write(path, b"code")
+        assert cache.read(path) == b"code"
+        path.chmod(0o666)
+        assert cache.read(path) is None
+        cache.write(path, b"code")
+    finally:
+        os.umask(umask)
+    assert [each.stat().st_mode & 0o022 for each in tmp_path.rglob("*")] == [0, 0, 0]
+
+
 @pytest.mark.slow
 @posix
 def test_a_full_disk_only_costs_the_cache(tmp_path):

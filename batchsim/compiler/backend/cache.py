@@ -81,9 +81,10 @@ def path_of(name: str, digest: str) -> Path | None:
 
 def read(path: Path | None) -> bytes | None:
     try:
-        if path is None or not _is_ours(path):
+        if path is None:
             return None
-        content = path.read_bytes()
+        with open(path, "rb") as stream:
+            content = stream.read() if _is_ours(os.fstat(stream.fileno())) else b""
     except OSError:
         return None
     checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
@@ -95,8 +96,10 @@ def write(path: Path | None, payload: bytes) -> None:
     _builds += 1
     if path is not None:
         with suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            with atomic_write(path) as stream:
+            for folder in reversed(path.parents):  # `parents=True` would not give them the mode.
+                if not folder.is_dir():
+                    folder.mkdir(0o700, exist_ok=True)
+            with atomic_write(path, mode=0o644) as stream:
                 stream.write(_checksum(path, payload) + payload)
 
 
@@ -104,6 +107,8 @@ def _checksum(path: Path, payload: bytes) -> bytes:
     return hashlib.sha256(path.name.encode() + payload).digest()
 
 
-def _is_ours(path: Path) -> bool:
-    """Machine code is run, so in a shared folder only this user's or root's files count."""
-    return not hasattr(os, "getuid") or path.stat().st_uid in (0, os.getuid())
+def _is_ours(status: os.stat_result) -> bool:
+    """Machine code is run, so a file counts only if none but this user or root can write to it."""
+    if not hasattr(os, "getuid"):
+        return True
+    return status.st_uid in (0, os.getuid()) and not status.st_mode & 0o022
