@@ -56,7 +56,7 @@ class Translation:
     def fault(self, addresses: list[int]) -> tuple[BaseException, Line | None]:
         """The exception that is recorded at the first address, and its line. All are freed."""
         address = addresses[0]
-        kind, line, template = self.faults[ctypes.c_int64.from_address(address).value]
+        kind, line, template = self.faults[runtime.fault_number(address)]
         words = (ctypes.string_at(address + 8 * place, 8) for place in range(1, sys.maxsize))
         args = messages.rendered(template, words)
         for each in addresses:

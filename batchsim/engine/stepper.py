@@ -6,7 +6,7 @@ several threads take effect one after another.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 import gymnasium
@@ -49,6 +49,12 @@ def _scope_of(task: Task) -> Scope:
     return _BUILT_IN_SCOPES[kind]
 
 
+def _cross_check(*arguments: Any) -> None:
+    from batchsim.engine.kernel.cross_check import cross_check  # A warm start never needs it.
+
+    cross_check(*arguments)
+
+
 class Stepper:
     """All of a BatchEnv that is not Gymnasium's interface. `BatchEnv.step` works on it directly."""
 
@@ -73,7 +79,9 @@ class Stepper:
         self.fields.set(params)
         self.task_attributes = env_attributes(task)
         recipe = Recipe(self.scope, storage.layout, settings.exact, floats, task.check_bounds)
-        self.runner = Runner(storage, recipe, task.name, settings.num_threads, settings.compiled)
+        check = partial(_cross_check, storage, actions, self.outputs)
+        threads, compiled = settings.num_threads, settings.compiled
+        self.runner = Runner(storage, recipe, task.name, threads, compiled, check)
 
         # `step` reads these, and little else.
         self.table = storage.address

@@ -3,6 +3,7 @@
 import functools
 import platform
 from collections.abc import Callable, Sequence
+from time import thread_time
 from typing import Any, NamedTuple
 
 from llvmlite import binding as llvm
@@ -15,6 +16,7 @@ from batchsim.compiler.backend.lock import compiling
 from batchsim.compiler.backend.objects import undefined_symbols
 
 _addresses: dict[str, int] = {}
+_loaded: set[str] = set()
 
 
 class Source(NamedTuple):
@@ -25,10 +27,17 @@ class Source(NamedTuple):
     """False if the text depends on something that its key leaves out. It is then not kept."""
 
 
-def address_of(name: str, key: str, source: Callable[[str], Source], optimise: bool = True) -> int:
+def address_of(
+    name: str,
+    key: str,
+    source: Callable[[str], Source],
+    optimise: bool = True,
+    check: Callable[[int, float], None] | None = None,
+) -> int:
     """The function that `source(symbol)` defines as `symbol`. `key` comes from `build_key`.
 
     Code that is already as it should run can skip LLVM's optimiser, with `optimise=False`.
+    New code is kept only if `check(its address, the seconds that it took)` does not raise.
     """
     with compiling():
         if key in _addresses:
@@ -37,17 +46,21 @@ def address_of(name: str, key: str, source: Callable[[str], Source], optimise: b
         path = cache.path_of(name, cache.build_key(key, _codegen().magic_tuple()))
         if not dump.chosen() and (code := cache.read(path)):
             return _addresses.setdefault(key, _load(symbol, code))
+        began = thread_time()
         made = source(symbol)
         dump.show("llvm", name, lambda: made.text)
         module = optimised(made, symbol) if optimise else _in_registers(made.text)
         dump.show("optimised", name, lambda: str(module))
         dump.show("assembly", name, lambda: _codegen()._tm.emit_assembly(module.clone()))
-        if not made.is_keyed:  # A key and a symbol of its own, which no other build can find.
-            suffix = f"_{len(_addresses)}"
+        if not made.is_keyed or symbol in _loaded:  # The latter if its check has failed before.
+            suffix = f"_{len(_loaded)}"  # A key and a symbol that no other build can find.
             module.get_function(symbol).name = symbol + suffix
             key, symbol, path = key + suffix, symbol + suffix, None
-        cache.write(path, code := _codegen()._tm.emit_object(module))
-        return _addresses.setdefault(key, _load(symbol, code))
+        address = _load(symbol, code := _codegen()._tm.emit_object(module))
+        if check:
+            check(address, thread_time() - began)
+        cache.write(path, code)
+        return _addresses.setdefault(key, address)
 
 
 def optimised(source: Source, symbol: str) -> Any:
@@ -124,6 +137,7 @@ def _load(symbol: str, code: bytes) -> int:
     engine = _codegen()._engine._ee
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
+    _loaded.add(symbol)
     return engine.get_function_address(symbol)
 
 

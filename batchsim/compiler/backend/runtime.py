@@ -19,10 +19,15 @@ ARENA_LIMIT = 2**30  # Bytes.
 # An arena starts with these words: its next free byte, the bytes left there, its latest chunk from
 # the heap (which starts with the address of the one before), and the bytes in those chunks.
 _NEXT, _LEFT, _CHUNK, _HELD = range(4)
+FOR_POLLING = 4  # The rest of the header, which starts as zeros.
 _HEADER_WORDS, _ON_STACK, _SPARE = 8, 32_768, 65_536
 
 free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
 """For the address of a fault, once it has been read."""
+
+
+def fault_number(address: int) -> int:
+    return ctypes.c_int64.from_address(address).value
 
 
 @contextmanager
@@ -33,7 +38,8 @@ def arena_for(function: Function) -> Iterator[Pointer]:
         return
     arena = new_list(_HEADER_WORDS + _ON_STACK // 8)
     arena[_NEXT], arena[_LEFT] = (arena + _HEADER_WORDS).address, _ON_STACK
-    arena[_CHUNK] = arena[_HELD] = 0
+    for place in range(_CHUNK, _HEADER_WORDS):
+        arena[place] = 0
     yield arena
     chunk = Variable(arena[_CHUNK])
     for _ in repeat_while(lambda: chunk.value != 0):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from batchsim.compiler import marks
+from batchsim.compiler.backend import stack
 from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import frames
@@ -26,7 +27,10 @@ from batchsim.compiler.values.types import AbstractType, Known
 
 _INLINED = 3  # Levels of calls that are run in place, in case the depth proves to be a constant.
 _DEEPEST = 1000  # As in Python.
+_MOST_FRAMES = 60  # Past so many calls in place, even a depth that is a constant takes real ones.
 _MOST_ATTEMPTS = 12
+# Where its arguments are, how many calls are under way, and how far down the stack may be used.
+_OWN_PARAMETERS = {"words": "ptr", "depth": "i64", "lowest": "i64"}
 
 
 @dataclass
@@ -51,7 +55,9 @@ def is_needed(closure: Closure) -> bool:
         return True
     places = [place for place, frame in enumerate(now.frames) if frame.program.code is code]
     is_deep = len(places) >= _INLINED and marks.is_users(code)
-    if is_deep and any(frame.has_branched for frame in now.frames[places[0] :]):
+    if is_deep and (
+        len(now.frames) > _MOST_FRAMES or any(each.has_branched for each in now.frames[places[0] :])
+    ):
         now.findings.recursive.add(code)
         raise Ended
     return False
@@ -63,11 +69,10 @@ def call(closure: Closure, arguments: tuple[object, ...]) -> object:
     if now.is_handled():
         raise Unsupported("a function that calls itself cannot be inside try")
     if recursion := now.recursions.get(closure.code):
-        depth = Num(now.function.parameters["depth"], INT, True)
-        return _emit_call(recursion, closure, arguments, depth)
+        return _emit_call(recursion, closure, arguments)
     refs = _reachable((closure, arguments, *now.named_cells.values()), {})
     context = {name: node.type for name, node in now.function.parameters.items()}
-    own = parameters(**context | {"words": "ptr", "depth": "i64"})
+    own = parameters(**context | _OWN_PARAMETERS)
     merge = Merge(refs, since=-1, may_copy=False)
     takes = _state(refs, closure, arguments).generalised(merge)
     recursion = Recursion(Function("recursive", "ptr", own), list(refs), merge, takes)
@@ -77,7 +82,7 @@ def call(closure: Closure, arguments: tuple[object, ...]) -> object:
             before = recursion.takes, recursion.gives
             _emit_function(recursion)
             if before == (recursion.takes, recursion.gives):
-                return _emit_call(recursion, closure, arguments, 0)
+                return _emit_call(recursion, closure, arguments)
             rewind()
     finally:
         del now.recursions[closure.code]
@@ -116,8 +121,10 @@ def _emit_function(recursion: Recursion) -> None:
         now.give_back(NULL)
 
 
-def _emit_call(recursion: Recursion, closure: Closure, arguments: object, depth: Size) -> object:
-    now, merge = trace(), recursion.merge
+def _emit_call(recursion: Recursion, closure: Closure, arguments: object) -> object:
+    now, merge, own = trace(), recursion.merge, trace().function.parameters
+    depth: Size = Num(own["depth"], INT, True) if now.is_recursive else 0
+    lowest = own["lowest"] if now.is_recursive else stack.lowest_address()
     now.require(depth < _DEEPEST, RecursionError, "maximum recursion depth exceeded")
     state = _state(recursion.refs, closure, arguments)
     recursion.takes = merge.unify(recursion.takes, state).generalised(merge)
@@ -127,9 +134,11 @@ def _emit_call(recursion: Recursion, closure: Closure, arguments: object, depth:
     # The callee may read and write any array whose address it has just been sent.
     lent = [event.subject for event in now.events[logged:] if event.use is Use.READ]
     now.events += [Event(use, memory) for use in (Use.WRITE, Use.READ) for memory in lent]
-    place, own = now.address(words), now.function.parameters
-    context = [node for name, node in own.items() if name not in ("words", "depth")]
-    fault = now.call_function(recursion.function, *context, place, operand(depth + 1, INT))
+    place = now.address(words)
+    has_room = Num(now.cast("ptrtoint", place, "i64"), INT) > Num(lowest, INT)  # type: ignore[operator]
+    now.require(has_room, RecursionError, "these calls nest too deep for this thread's stack")
+    context = [node for name, node in own.items() if name not in _OWN_PARAMETERS]
+    fault = now.call_function(recursion.function, *context, place, operand(depth + 1, INT), lowest)
     now.emit(Op.PROPAGATE, "void", fault)
     arrays.forget(arrays.new_memory(Space.POINTER, INT, None, place))
     if recursion.gives is None:

@@ -41,6 +41,8 @@ class _Names:
             return "any" if node.detail is None else str(node.detail)
         if node.op is Op.PARAMETER:
             return f"%{node.detail}"
+        if node.op is Op.GLOBAL:
+            return node.detail
         if node.op is Op.FUNCTION:
             return node.detail.name
         return self._nodes.setdefault(node, f"%{len(self._nodes)}")

@@ -9,11 +9,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from batchsim.compiler.backend import interrupts
 from batchsim.compiler.staging import Pointer, Value, Variable, call_address, loop, minimum, when
 from batchsim.compiler.staging.calls import address_of, define, new_list
 from batchsim.compiler.staging.cpython import array_data, builtin, tuple_items, without_gil
 from batchsim.compiler.staging.flow import word
-from batchsim.engine.kernel.calling import CHECK, GRANULE, MAX_ADDRESSES, OK, STEP
+from batchsim.engine.kernel.calling import CHECK, FAULT, GRANULE, MAX_ADDRESSES, OK, STEP
 
 # Below this many lanes, checking actions takes less time than waking threads.
 _PARALLEL_CHECK = 16_384
@@ -60,6 +61,8 @@ def run_lanes(argument: Callable[[int], Value], count: Value) -> Value:
             run(word(CHECK), (threads.value > 1) & (lanes >= _PARALLEL_CHECK))
         with when(code.value == OK):
             run(phase, threads.value > 1)
+    with when(code.value == FAULT):  # Ctrl-C must not keep the caller from learning of it.
+        interrupts.run_handlers()
     return code.value
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from batchsim.compiler.backend import runtime
+from batchsim.compiler.backend import polling, runtime
 from batchsim.compiler.ir import costs, passes
 from batchsim.compiler.ir.code import NULL, Builder, Function, builder, building, parameters
 from batchsim.compiler.ir.vectorise import vectorised
@@ -48,11 +48,13 @@ def loop_over(function: Function, only_flagged: bool) -> Function:
         passes.prune(function)
         if not only_flagged:
             function.slow_lines = costs.slow_lines(function)
+        width = 1 if only_flagged else costs.width_for(function)
+        wide = vectorised(function, width) if width > 1 else None
+        polling.add_polls(function, wide, False)
         with building(Builder(result)):
             if only_flagged:
                 _each_flagged(Pointer(own["flags"], np.uint8), count, run_one)
-            elif (width := costs.width_for(function)) > 1:
-                wide = vectorised(function, width)
+            elif wide:
                 _in_groups(count, width, lambda first: run_wide(wide, first), run_one)
             else:
                 _one_by_one(word(0), count, run_one)

@@ -30,9 +30,13 @@ class Recipe(NamedTuple):
     check_bounds: bool
 
 
+Check = Callable[["Program", int, float], None]
+"""Gets a program that has just been compiled, its address, and the seconds that this took."""
+
+
 class Program:
-    def __init__(self, recipe: Recipe, task_name: str) -> None:
-        self.recipe, self._name = recipe, task_name
+    def __init__(self, recipe: Recipe, task_name: str, check: Check | None = None) -> None:
+        self.recipe, self.name, self._check = recipe, task_name, check
 
     @functools.cached_property
     def function(self) -> Callable[..., int]:
@@ -55,7 +59,24 @@ class Program:
     @functools.cached_property
     def address(self) -> int:
         key = _key(self.recipe.scope.digest, self.recipe[1:])
-        return machine.address_of("kernel", key, lambda symbol: self.translation.source(symbol))
+        check = functools.partial(self._check, self) if self._check else None
+        return machine.address_of(
+            "kernel", key, lambda symbol: self.translation.source(symbol), check=check
+        )
+
+    @functools.cached_property
+    def jittered_address(self) -> int:
+        """Of a version that calls the C library, checks its indices, and rounds at random."""
+        from batchsim.compiler.backend.jitter import add_jitter
+
+        recipe = self.recipe._replace(exact=True, check_bounds=True)
+
+        def source(symbol: str) -> machine.Source:
+            translation = Program(recipe, self.name).translation
+            add_jitter(translation.entry)
+            return translation.source(symbol)._replace(is_keyed=False)
+
+        return machine.address_of("jittered", build_key("jittered"), source)
 
     @functools.cached_property
     def translation(self) -> "Translation":
@@ -65,7 +86,7 @@ class Program:
         try:
             return translate_kernel(self.function, self.recipe)
         except RuleError as error:
-            raise RuleError(f"{self._name} does not compile: {error}") from error.__cause__
+            raise RuleError(f"{self.name} does not compile: {error}") from error.__cause__
 
 
 @functools.lru_cache(256)

@@ -10,12 +10,12 @@ from typing import Any, NoReturn
 import numba
 import numpy as np
 
-from batchsim.compiler.backend import pool
+from batchsim.compiler.backend import interrupts, pool, runtime
 from batchsim.compiler.errors import list_hint
 from batchsim.engine.kernel.calling import CHECK, FAULT, GRANULE, OK, STEP
 from batchsim.engine.kernel.driver import driver
 from batchsim.engine.kernel.governor import Governor
-from batchsim.engine.kernel.program import Program, Recipe
+from batchsim.engine.kernel.program import Check, Program, Recipe
 from batchsim.engine.storage.arrays import Storage
 from batchsim.engine.tracebacks import raising_line
 from batchsim.support.machine import usable_cores
@@ -30,10 +30,16 @@ class Runner:
     run: Callable[..., int]
 
     def __init__(
-        self, storage: Storage, recipe: Recipe, name: str, num_threads: int | None, compiled: bool
+        self,
+        storage: Storage,
+        recipe: Recipe,
+        name: str,
+        num_threads: int | None,
+        compiled: bool,
+        check: Check,
     ) -> None:
         self.compiled = compiled and not numba.config.DISABLE_JIT
-        self._storage, self._recipe, self._name = storage, recipe, name
+        self._storage, self._recipe, self._name, self._check = storage, recipe, name, check
         self._programs: dict[np.dtype, Program] = {}
         self._plain_error: BaseException | None = None
         self._governor: Governor | None = None
@@ -65,7 +71,7 @@ class Runner:
     def program(self, dtype: np.dtype) -> Program:
         if dtype not in self._programs:
             recipe = self._recipe._replace(layout=self._recipe.layout.with_actions(dtype.name))
-            self._programs[dtype] = Program(recipe, self._name)
+            self._programs[dtype] = Program(recipe, self._name, self._check)
         return self._programs[dtype]
 
     def slow_lines(self, dtype: np.dtype) -> list[str]:
@@ -80,6 +86,9 @@ class Runner:
         records = faults[faults[:, 0] > 0].tolist()
         faults[:] = 0
         error, self._plain_error = self._plain_error, None
+        if interruption := _interruption(error, [address for _, address in records]):
+            interruption.add_note(f"It stopped a call of {self._name}, which now needs a reset().")
+            raise interruption
         if not records:
             raise error or RuntimeError(f"the kernel of {self._name} failed")
         if error is None:
@@ -126,6 +135,18 @@ class Runner:
             with np.errstate(over="ignore"):  # Unsigned words wrap on purpose.
                 code = kernel(own, call, 0, lanes, CHECK) if phase == STEP else OK
                 return code or kernel(own, call, 0, lanes, phase)
-        except Exception as error:
+        except BaseException as error:
             self._plain_error = error
             return FAULT
+
+
+def _interruption(plain_error: BaseException | None, faults: list[int]) -> BaseException | None:
+    """What to raise if a signal, such as Ctrl-C, has ended a call. The `faults` are then freed."""
+    if plain_error:
+        return None if isinstance(plain_error, Exception) else plain_error
+    error = interrupts.handlers_error()
+    if error is None and interrupts.STOPPED in map(runtime.fault_number, faults):
+        error = KeyboardInterrupt()
+    for address in faults if error else ():
+        runtime.free(address)
+    return error

@@ -88,6 +88,22 @@ class Actions:
             lane = int(np.argwhere(~good)[0, 0])
             raise ValueError(f"lane {lane}: the action {actions[lane]} {rule}")
 
+    def draw(self, rng: np.random.Generator, lanes: int, masks: np.ndarray | None) -> np.ndarray:
+        """A random action for each lane: a legal one, where `masks` allow any."""
+        shape, space = (lanes, *self.row_shape), self.space
+        if isinstance(space, Box):
+            is_bounded = space.bounded_below & space.bounded_above
+            low, high = (np.where(is_bounded, edge, 0) for edge in (space.low, space.high))
+            share = rng.random(shape)
+            unbounded = np.clip(rng.normal(size=shape), space.low, space.high)
+            return np.where(is_bounded, low * (1 - share) + high * share, unbounded)
+        lowest, choices = (self.config[k].reshape(self.row_shape) for k in ("lowest", "choices"))
+        if masks is None:
+            return lowest + rng.integers(choices, size=shape)
+        scores = (masks + rng.random(masks.shape)).reshape(lanes, -1)
+        parts = np.split(scores, np.cumsum(choices)[:-1], axis=1)
+        return lowest + np.stack([part.argmax(axis=1) for part in parts], 1).reshape(shape)
+
     def _rescale(self, space: Box, bounds: Any) -> None:
         if not isinstance(bounds, tuple | list | np.ndarray):
             raise TypeError(f"rescale_action must be a pair (low, high), not {bounds!r}")

@@ -1,5 +1,6 @@
 """An env's arrays, and the table through which kernels reach them."""
 
+import copy
 import math
 from collections.abc import Mapping
 
@@ -63,6 +64,21 @@ class Storage:
             self.bind(key, self._zeros(self.columns[key], num_envs))
         if actions.rescaled:  # float64 has room for float32 actions too.
             self.bind("lane.action", np.zeros((num_envs, *actions.row_shape)))
+
+    @property
+    def lane_keys(self) -> list[str]:
+        """Of the arrays that have rows for lanes."""
+        return [key for key in self.arrays if self.columns[key].storage != SHARED]
+
+    def sample(self, lanes: int) -> "Storage":
+        """Other storage with the same tables, whose lanes are copies of some of these."""
+        other = copy.copy(self)
+        other.num_envs, other.arrays, other.table = lanes, dict(self.arrays), self.table.copy()
+        other.address = other.table.ctypes.data
+        other.bind("config.faults", np.zeros((lanes // GRANULE + 1, 2), np.int64))
+        for key in self.lane_keys:
+            other.bind(key, self.arrays[key].take(range(lanes), 0, mode="wrap"))
+        return other
 
     def bind(self, key: str, array: np.ndarray) -> None:
         """Make `array` the column `key`."""
