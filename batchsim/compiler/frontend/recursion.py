@@ -17,7 +17,6 @@ from batchsim.compiler.frontend import frames
 from batchsim.compiler.ir.code import NULL, Buffer, Function, Space, constant, parameters
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.values import arrays
-from batchsim.compiler.values.aliasing import Event, Use
 from batchsim.compiler.values.base import AbstractValue, parts_of
 from batchsim.compiler.values.composites import Closure
 from batchsim.compiler.values.merging import Merge
@@ -53,7 +52,7 @@ def is_needed(closure: Closure) -> bool:
     now, code = trace(), closure.code
     if code in now.findings.recursive:
         return True
-    places = [place for place, frame in enumerate(now.frames) if frame.program.code is code]
+    places = [place for place, frame in enumerate(now.frames) if frame.closure.code is code]
     is_deep = len(places) >= _INLINED and marks.is_users(code)
     if is_deep and (
         len(now.frames) > _MOST_FRAMES or any(each.has_branched for each in now.frames[places[0] :])
@@ -129,11 +128,8 @@ def _emit_call(recursion: Recursion, closure: Closure, arguments: object) -> obj
     state = _state(recursion.refs, closure, arguments)
     recursion.takes = merge.unify(recursion.takes, state).generalised(merge)
     size = max(len(kind.leaf_types(merge)) for kind in (recursion.takes, recursion.gives) if kind)
-    words, logged = Buffer(Space.STACK, "i64", size), len(now.events)
+    words = Buffer(Space.STACK, "i64", size)
     _send(recursion, recursion.takes, state, words)
-    # The callee may read and write any array whose address it has just been sent.
-    lent = [event.subject for event in now.events[logged:] if event.use is Use.READ]
-    now.events += [Event(use, memory) for use in (Use.WRITE, Use.READ) for memory in lent]
     place = now.address(words)
     has_room = Num(now.cast("ptrtoint", place, "i64"), INT) > Num(lowest, INT)  # type: ignore[operator]
     now.require(has_room, RecursionError, "these calls nest too deep for this thread's stack")
