@@ -47,7 +47,7 @@ def cross_check(
     """Raise RuleError if the kernel at `address`, which took `seconds` to compile, is wrong."""
     scope = program.recipe.scope
     # Plain Python would run Numba's version of a helper, or see a global that has since changed.
-    if getattr(scope, "calls_numba", False) or Scope(*scope.roots).digest != scope.digest:
+    if scope.calls_numba or Scope(*scope.roots).digest != scope.digest:
         return
     rehearsal = Rehearsal(program.recipe, storage, actions, outputs)
     with suppress(OutOfTime), np.errstate(all="ignore"), warnings.catch_warnings():
