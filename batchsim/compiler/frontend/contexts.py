@@ -8,7 +8,10 @@ import numpy as np
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib.registry import intrinsic, overload
+from batchsim.compiler.values import control
 from batchsim.compiler.values.base import POISON, type_of
+from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.composites import Unusable
 
 
 @intrinsic()
@@ -35,9 +38,17 @@ def method_of(manager: object, name: str) -> object:
     """Its `__enter__` or its `__exit__`."""
     if manager is do_nothing or manager is POISON:
         return manager
+    if isinstance(manager, Choice):
+        return control.for_options(manager, lambda option: method_of(option, name))
     if (method := trace().special_method(manager, name)) is None:
         raise Unsupported(f"rules cannot use `with` for this {type_of(manager).__name__}")
     return method
+
+
+def leave(exit_method: object, error: object) -> object:
+    """Call `__exit__` for an exception."""
+    traceback = Unusable("rules cannot use a traceback")
+    return trace().call(exit_method, trace().call(type, error), error, traceback)
 
 
 @overload(contextlib.suppress, folds=False)

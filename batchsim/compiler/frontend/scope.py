@@ -17,11 +17,20 @@ from batchsim.compiler.errors import Forbidden, Unsupported
 from batchsim.compiler.frontend import classes, decorators, freezing
 from batchsim.compiler.frontend.freezing import GLOBALS, MISSING, ORDER, PARTS, WRAPPER
 from batchsim.compiler.frontend.inspection import is_fixed, package_of
-from batchsim.compiler.values.base import FrozenCell
+from batchsim.compiler.values.base import FrozenCell, Handle
 from batchsim.compiler.values.composites import Closure
 
 # Libraries' data that the digest need not cover where a rule reaches it by an `import` of its own.
 _CONSTANTS = {"pi", "e", "tau", "inf", "nan", "infj", "nanj", "newaxis", "True_", "False_"}
+
+
+class _PytestHelpers(Handle):
+    """Stands for the modules with which pytest words an `assert`."""
+
+    def attribute(self, name: str) -> object:
+        if name == "_check_if_assertion_pass_impl":
+            return bool  # Calling it gives False: no hook is told that an `assert` has passed.
+        raise AssertionError  # Only the message of one that has failed reads any other.
 
 
 class Scope:
@@ -55,6 +64,8 @@ class Scope:
         return Closure(code, function, tuple(map(FrozenCell, cells)), *defaults)
 
     def global_of(self, function: FunctionType, name: str) -> object:
+        if name.startswith(freezing.PYTEST_PREFIX):
+            return _PytestHelpers()
         known = self._table.get((id(function), GLOBALS), function.__globals__)
         if name in known:
             return known[name]
