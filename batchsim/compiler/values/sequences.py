@@ -86,7 +86,7 @@ class Progress(Composite):
 
 
 @dataclass(eq=False)
-class Cursor(Progress):
+class AtIndex(Progress):
     """At an index of a sequence, whose items are read only as they are reached."""
 
     sequence: Any
@@ -178,7 +178,7 @@ FINISHED, INTERRUPTED = _Finished(), _Interrupted()
 
 @dataclass(eq=False)
 class Rows(Composite):
-    """Sequences side by side, as `zip` sees them. Only a Cursor holds one."""
+    """Sequences side by side, as `zip` sees them. Only an AtIndex holds one."""
 
     is_sequence = True
     columns: tuple[Any, ...]

@@ -19,7 +19,7 @@ from batchsim.compiler.values.arithmetic import equal, larger
 from batchsim.compiler.values.base import AbstractValue, misuse, type_of
 from batchsim.compiler.values.composites import Composite
 from batchsim.compiler.values.numbers import Size, as_index
-from batchsim.compiler.values.sequences import Cursor, Lazy, Rows, Take, Unstarted
+from batchsim.compiler.values.sequences import AtIndex, Lazy, Rows, Take, Unstarted
 
 _T = TypeVar("_T")
 
@@ -46,7 +46,7 @@ def _iter(iterable: object, /, *sentinel: object) -> object:
         if iterable is None or isinstance(iterable, AbstractValue | int | float):
             raise misuse(f"{type_of(iterable).__name__!r} object is not iterable", iterable)
         iterable = now.scope.items_of(iterable)
-    return Lazy.at(Cursor(iterable))
+    return Lazy.at(AtIndex(iterable))
 
 
 def _until(function: Callable[[], _T], sentinel: object) -> Iterator[_T]:
@@ -100,7 +100,7 @@ def _zip(*iterables: object, strict: object = False) -> object:
         lengths = [sequences.length(each) for each in iterables]
         is_even = all(equal(size, lengths[0]) is True for size in lengths)
         if strict is False or (is_even and not sequences.may_grow(Rows(iterables))):
-            return Lazy.at(Cursor(Rows(iterables)))
+            return Lazy.at(AtIndex(Rows(iterables)))
     first, others = sequences.iterator_of(iterables[0]), map(sequences.pulled, iterables[1:])
     return now.call(stateless, now.call(_zipped, first, tuple(others), strict))
 
@@ -141,7 +141,7 @@ def _reversed(sequence: Any, /) -> object:
     if special := now.special_method(sequence, "__reversed__"):
         return now.call(special)
     if isinstance(sequence, tuple | list | dict):  # It cannot change.
-        return Lazy.at(Cursor(tuple(sequence)[::-1]))
+        return Lazy.at(AtIndex(tuple(sequence)[::-1]))
     if not (sequences.is_sequence(sequence) or now.special_method(sequence, "__getitem__")):
         raise misuse(f"{type_of(sequence).__name__!r} object is not reversible", sequence)
     return now.call(_backwards, sequence, now.call(len, sequence), sequences.may_grow(sequence))
@@ -213,8 +213,8 @@ def _ndindex(*shape: object) -> Lazy:
     return Lazy.at(Unstarted(len(sizes), _push_indices, _first_index, (sizes,)))
 
 
-def _first_index(shape: tuple[Size, ...]) -> Cursor:
-    return Cursor(_Indices(shape))
+def _first_index(shape: tuple[Size, ...]) -> AtIndex:
+    return AtIndex(_Indices(shape))
 
 
 def _push_indices(take: Take, shape: tuple[Size, ...], first: tuple[Size, ...] = ()) -> None:

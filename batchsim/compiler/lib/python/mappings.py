@@ -14,7 +14,7 @@ from batchsim.compiler.lib.python.sets import in_any_order, is_set, require_hash
 from batchsim.compiler.lib.registry import intrinsic, overload
 
 
-class _Values:
+class _ValuesView:
     """A view of a dict, which reads it as it is at that moment."""
 
     STANDS_FOR: type = type({}.values())
@@ -75,7 +75,7 @@ class _SetLike:
     __ror__, __rand__, __rxor__ = __or__, __and__, __xor__
 
 
-class _Keys(_SetLike, _Values):
+class _KeysView(_SetLike, _ValuesView):
     STANDS_FOR = type({}.keys())
 
     def _of(self, keys: Iterable[object], values: Iterable[object]) -> Iterable[object]:
@@ -85,7 +85,7 @@ class _Keys(_SetLike, _Values):
         return key in self._owner
 
 
-class _Items(_Keys):
+class _ItemsView(_KeysView):
     STANDS_FOR = type({}.items())
 
     def _of(self, keys: Iterable[object], values: Iterable[object]) -> Iterable[object]:
@@ -182,14 +182,14 @@ class Dict(MappingMethods):
         self.update(other)
         return self
 
-    def keys(self) -> _Keys:
-        return _Keys(self)
+    def keys(self) -> _KeysView:
+        return _KeysView(self)
 
-    def values(self) -> _Values:
-        return _Values(self)
+    def values(self) -> _ValuesView:
+        return _ValuesView(self)
 
-    def items(self) -> _Items:
-        return _Items(self)
+    def items(self) -> _ItemsView:
+        return _ItemsView(self)
 
     def update(self, items: Any = (), /, **keywords: object) -> None:
         if isinstance(items, dict):
