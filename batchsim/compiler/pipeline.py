@@ -61,11 +61,9 @@ class Translation:
         args = messages.rendered(template, words)
         for each in addresses:
             runtime.free(each)
-        try:
-            is_numbas = kind is delegation.NumbaRaised
-            return foreign.exception(int(args[0])) if is_numbas else kind(*args), line
-        except Exception as error:  # The class takes other arguments than it keeps.
-            return error, line
+        if kind is delegation.NumbaRaised:
+            return foreign.exception(int(args[0])), line
+        return messages.exception(kind, args), line
 
     def slow_lines(self) -> dict[Line, str]:
         """The first cause on each line that keeps a function from being vectorised."""
