@@ -26,6 +26,10 @@ class Handler(NamedTuple):
     """How much of the stack is kept."""
     takes_offset: bool
     """Whether the offset of the failed instruction is pushed before the exception."""
+    is_with: bool = False
+    """Whether it calls the `__exit__` of a `with`."""
+    outer: "Handler | None" = None
+    """Of such a one: the handler that serves if that `__exit__` does nothing."""
 
 
 @dataclass(eq=False)
@@ -156,6 +160,8 @@ def _blocks(code: CodeType) -> dict[int, BasicBlock]:
         if first == "PUSH_EXC_INFO" and second != "WITH_EXCEPT_START":
             return own
         outer = handler_of(entry.target) if entry.target != offset else None
+        if second == "WITH_EXCEPT_START":
+            return own._replace(is_with=True, outer=outer)
         return own if outer and (first, second) == ("SWAP", "POP_TOP") else outer
 
     starts = {step.argval for step in steps if step.opcode in _JUMPS} | {e.target for e in entries}

@@ -8,7 +8,7 @@ from typing import Any
 
 from batchsim.compiler.context import MISTAKES, Ended, trace
 from batchsim.compiler.errors import Line, Unsupported
-from batchsim.compiler.frontend import generators, opcodes, versions
+from batchsim.compiler.frontend import contexts, generators, opcodes, versions
 from batchsim.compiler.frontend.bytecode import BasicBlock, Handler, program_of
 from batchsim.compiler.ir.flow import Loop, nodes_in
 from batchsim.compiler.marks import Role, is_users, role_of
@@ -132,7 +132,13 @@ class Frame:
 
     def _reach(self, block: BasicBlock, step: dis.Instruction) -> None:
         """Make `step` the current instruction."""
-        self.offset, self.handler = step.offset, block.handler
+        handler = block.handler
+        # A handler makes every check a branch, so that of `np.errstate` is passed over.
+        while handler and handler.is_with and 0 < handler.depth <= len(self.stack):
+            if opcodes.context_exit(self.stack[: handler.depth]) is not contexts.do_nothing:
+                break
+            handler = handler.outer
+        self.offset, self.handler = step.offset, handler
         if self.is_users and step.positions and step.positions.lineno:
             self.line = Line(self.program.code.co_filename, step.positions.lineno)
         self.activate()

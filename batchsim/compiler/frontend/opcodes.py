@@ -15,9 +15,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.errors import Forbidden, Unsupported
-from batchsim.compiler.frontend import attributes, calls, generators, patterns, versions
+from batchsim.compiler.frontend import (
+    attributes,
+    calls,
+    construction,
+    contexts,
+    generators,
+    patterns,
+    versions,
+)
 from batchsim.compiler.frontend.bytecode import BasicBlock, starts_yield_from, variable_steps
-from batchsim.compiler.frontend.freezing import PYTEST_PREFIX
 from batchsim.compiler.frontend.screening import CHANGES_SHARED
 from batchsim.compiler.lib import messages, operators, subscripts
 from batchsim.compiler.lib.numpy import indexing
@@ -245,8 +252,6 @@ def _write_global(frame: Frame, step: Instruction, value: object) -> None:
 
 @_opcode("LOAD_GLOBAL", gives=False)
 def _read_global(frame: Frame, step: Instruction) -> None:
-    if step.argval.startswith(PYTEST_PREFIX):
-        raise AssertionError  # Only the message of a failed `assert` reads one.
     value = trace().scope.global_of(frame.closure.outer, step.argval)
     _push_callable(frame, calls.screened(value, step.argval), _arg(step) & 1)
 
@@ -270,6 +275,11 @@ def _read_attribute(frame: Frame, step: Instruction, owner: object) -> None:
 @_opcode("STORE_ATTR", 2, gives=False)
 def _write_attribute(frame: Frame, step: Instruction, new: object, owner: object) -> None:
     attributes.set_attribute(owner, step.argval, new)
+
+
+_opcode("DELETE_ATTR", 1, gives=False)(
+    lambda frame, step, owner: calls.call(delattr, owner, step.argval)
+)
 
 
 @_opcode("LOAD_SUPER_ATTR", 3, gives=False)
@@ -477,8 +487,7 @@ def _raise(frame: Frame, step: Instruction, *operands: Any) -> None:
     handled = [item.error for item in frame.stack if isinstance(item, _Caught)]
     if not operands and not handled:
         raise Unsupported("a bare raise must be inside its except")
-    error = operands[0] if operands else handled[-1]
-    error = calls.call(error) if isinstance(error, type) else error
+    error = control.resolved(construction.raised, operands[0]) if operands else handled[-1]
     if isinstance(error, Raised) and issubclass(error.kind, Unsupported):  # From an overload.
         raise error.kind(*error.args)
     raise Ended() if error is POISON else generators.throw(error)
@@ -495,11 +504,26 @@ def _enter_handler(frame: Frame, step: Instruction, error: Raised | Choice) -> N
 _opcode("POP_EXCEPT", 1, gives=False)(lambda *_: None)
 
 
-@_opcode("BEFORE_WITH LOAD_SPECIAL", 1, gives=False)
+@_opcode("BEFORE_WITH", 1, gives=False)
 def _enter_context(frame: Frame, step: Instruction, manager: object) -> None:
-    if manager is not calls.do_nothing and manager is not POISON:
-        raise Unsupported("rules can use `with` only for np.errstate")
-    frame.stack += [calls.do_nothing, None if step.opname == "BEFORE_WITH" else _NULL]
+    leave = contexts.method_of(manager, "__exit__")
+    frame.stack += [leave, calls.call(contexts.method_of(manager, "__enter__"))]
+
+
+@_opcode("LOAD_SPECIAL", 1, gives=False)
+def _read_context_method(frame: Frame, step: Instruction, manager: object) -> None:
+    _push_callable(frame, contexts.method_of(manager, step.argrepr), True)
+
+
+@_opcode("WITH_EXCEPT_START")
+def _leave_context(frame: Frame, step: Instruction) -> object:
+    *below, _offset, _caught, error = frame.stack
+    return contexts.leave(context_exit(below), error)
+
+
+def context_exit(stack: list[object]) -> object:
+    """The `__exit__` of the `with` whose body starts with this stack."""
+    return stack[-2] if stack[-1] is _NULL else stack[-1]
 
 
 _opcode("MATCH_SEQUENCE")(lambda frame, step: patterns.is_sequence(frame.stack[-1]))

@@ -17,6 +17,7 @@ from batchsim.compiler.lib.numpy import (  # noqa: F401
 from batchsim.compiler.lib.python import (  # noqa: F401
     builtin,
     complex_numbers,
+    copying,
     deques,
     heaps,
     iteration,
