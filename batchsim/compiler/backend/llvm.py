@@ -290,11 +290,11 @@ class _FunctionWriter:
         self.fail_unless(self.name(node.args[0]), node.detail, node.args[1:])
         return ""
 
-    _guard = _check
-
-    def _guarded(self, node: Node) -> str:
+    def _guard(self, node: Node) -> str:
         self.fail_unless(self.name(node.args[0]), node.detail, ())
         return self.name(node.args[1])
+
+    _guarded = _guard
 
     def _propagate(self, node: Node) -> str:
         fault = self.typed(node.args[0])

@@ -240,7 +240,8 @@ class _Vectoriser(Builder):
             self._bail_if(self._masked(self._not(self._wide(node.args[0]))))
             return None
         if node.op in (Op.GUARD, Op.GUARDED):
-            self._bail_later_if(self._masked(self._not(self._wide(node.args[0]))))
+            passes = node.args[1 if node.op is Op.GUARD else 0]
+            self._bail_later_if(self._masked(self._not(self._wide(passes))))
             if node.op is Op.GUARD:
                 return None
             return (self._wide if node in self._flow.varying else self._uniform)(node.args[1])
@@ -251,7 +252,7 @@ class _Vectoriser(Builder):
         if node.op is Op.LIBRARY and node.args[0].op is Op.CONSTANT:
             return self._call_for_each(node)
         if node.op is Op.LIBRARY:  # It is needed only for an unusual argument.
-            self._bail_if(self._masked(self._wide(node.args[0])))
+            self._bail_later_if(self._masked(self._wide(node.args[0])))
             return self._wide(node.args[1])
         args = [self._wide(arg) for arg in node.args]
         if node.op is Op.MULTIPLY_HIGH:

@@ -132,6 +132,11 @@ def _polynomial(z: Num, coefficients: Sequence[float]) -> Number:
     return total
 
 
+def is_ordinary_angle(x: Num) -> Num:
+    """Whether its sine needs no call of the C library, given fused multiply-add. NaN does not."""
+    return ~(abs(x) > _PRECISIONS[x.dtype].limit)
+
+
 def _sine(x: Num, quarter_turns: int) -> Num:
     """sin(x + quarter_turns·π/2). LLVM merges the work that a sine and a cosine share."""
     precision, whole = _PRECISIONS[x.dtype], np.dtype(f"i{x.dtype.itemsize}")
@@ -145,7 +150,7 @@ def _sine(x: Num, quarter_turns: int) -> Num:
     for part in parts:
         r = _fma(turns, -part, r)
     z = r * r
-    sine = _with_sign_of(r, _fma(r * z, _polynomial(z, precision.sine), r))
+    sine = _fma(r * z, _polynomial(z, precision.sine), r)
     cosine = _fma(z, _polynomial(z, precision.cosine), 1.0)
 
     quadrant = bitcast(rounded, whole)

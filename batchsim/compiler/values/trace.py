@@ -265,17 +265,26 @@ class Trace(Builder):
         self.throw(error)
         self.resume(passing)
 
-    def guard(self, condition: object, kind: type[Exception], message: str) -> None:
-        """As `require`, where it would be safe to go on, which is cheaper in vectorised code."""
+    def guard(
+        self, condition: object, kind: type[Exception], message: str, quick: object = None
+    ) -> None:
+        """As `require`, where it would be safe to go on, which is cheaper in vectorised code.
+
+        `quick` is a simpler test that implies the condition, and nearly always holds.
+        """
         if isinstance(condition, Num) and not self.is_handled():
-            self.insist(condition, kind, message)
+            tests = (
+                operand(x, BOOL) for x in (condition, quick if quick is not None else condition)
+            )
+            self.emit(Op.GUARD, "void", *tests, detail=self._fault(kind, message))
         else:
             self.require(condition, kind, message)
 
     def insist(self, condition: object, kind: type[Exception], message: str) -> None:
         """As `guard`, where Python would go on and compiled code cannot. No `except` catches it."""
         if isinstance(condition, Num) or not condition:
-            self.emit(Op.GUARD, "void", operand(condition, BOOL), detail=self._fault(kind, message))
+            test = operand(condition, BOOL)
+            self.emit(Op.GUARD, "void", test, test, detail=self._fault(kind, message))
 
     def guarded(self, value: Node, condition: object, kind: type[Exception], message: str) -> Node:
         """`value`, with an `insist` that counts only if something uses it."""

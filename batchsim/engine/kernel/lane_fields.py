@@ -10,7 +10,6 @@ from batchsim.engine.storage.layout import Column, Layout
 from batchsim.support.checks import suggestion
 
 BINDING = ("state", "info")  # The groups that rules write.
-NUMPY_TYPES = ("float32", "float64", "uint64")
 # The state once more, read-only, for the rules that also run between steps.
 VIEWED_STATE = "viewed_state"
 

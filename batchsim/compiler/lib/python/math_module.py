@@ -62,7 +62,10 @@ def _elementary(name: str, *xs: Any) -> Number:
     if _is_checked():
         with trace().uncounted():
             if name in _OUTSIDE_DOMAIN:
-                trace().guard(negate(_OUTSIDE_DOMAIN[name](*xs)), ValueError, DOMAIN_ERROR)
+                # Vectorised code already makes this test for an angle, so it costs nothing.
+                is_angle = name in ("sin", "cos", "tan") and isinstance(xs[0], Num)
+                quick = maths.is_ordinary_angle(xs[0]) if is_angle else None
+                trace().guard(negate(_OUTSIDE_DOMAIN[name](*xs)), ValueError, DOMAIN_ERROR, quick)
             if name in _OVERFLOWING:
                 operations.require_in_range(True, result, *xs)
     return result

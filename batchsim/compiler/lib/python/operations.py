@@ -186,8 +186,9 @@ DOMAIN_ERROR = "math domain error"
 def require_in_range(is_checked: Flag, result: Any, *xs: Any) -> None:
     """Raise where finite floats have given an infinite result. Python's floats are not float32."""
     if dtype_of(result) == FLOAT:
-        overflows = functools.reduce(both, map(is_finite, xs), apply(np.isinf, result))
-        trace().guard(unless(is_checked, negate(overflows)), OverflowError, "math range error")
+        is_infinite = apply(np.isinf, result)
+        passes = unless(is_checked, negate(functools.reduce(both, map(is_finite, xs), is_infinite)))
+        trace().guard(passes, OverflowError, "math range error", quick=negate(is_infinite))
 
 
 def _power_of_either_type(x: Any, n: Any) -> Any:

@@ -95,7 +95,8 @@ def _index(value: object) -> Size:
 def _construct(dtype: np.dtype, value: Any = 0) -> object:
     """A call of one of NumPy's number types, such as `np.int32(value)`."""
     if sequences.is_sequence(value):
-        return array(value, dtype)
+        result = array(value, dtype, copy=not is_array(value) or None)
+        return result if result.ndim else result.get()
     if not isinstance(value := number(value), Num):
         return dtype.type(value)
     if dtype.kind in "iu" and is_weak(value) and (dtype != UINT or trace().follows_python):
@@ -197,6 +198,3 @@ def _item(value: object) -> Any:
     if is_unsigned and trace().is_checked and trace().follows_python:
         return long_integers.from_unsigned(value)  # type: ignore[arg-type]
     return weak(value)
-
-
-from batchsim.compiler.lib.python import math_module  # noqa: E402, F401
