@@ -154,7 +154,7 @@ class _SavedSweep(Sweep):
 
 
 def _grid(args: argparse.Namespace) -> dict[str, list[Any]]:
-    grid = {}
+    grid: dict[str, list[Any]] = {}
     for name, values in args.grid:
         whose, _, bare = name.rpartition(".")
         fixed = {"set": args.set, "option": args.option}.get(whose, args.set + args.option)

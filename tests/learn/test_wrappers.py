@@ -2,6 +2,8 @@
 
 import copy
 import functools
+import logging
+import time
 
 import gymnasium
 import numpy as np
@@ -51,6 +53,18 @@ class ScaledLane(gymnasium.Wrapper):
         return observation * self.seen, reward * self.paid, *rest
 
 
+def closing_over(factor):
+    class Closed(gymnasium.ObservationWrapper):
+        def __init__(self, env):
+            super().__init__(env)
+            self.start_time, self.logger = time.time_ns(), logging.getLogger(str(id(self)))
+
+        def observation(self, seen):
+            return seen * factor
+
+    return Closed
+
+
 def saved(env, folder, **arguments):
     batchsim.train_ppo(env, **SMALL | arguments).policy.save(folder / "p.npz")
     return batchsim.load_policy(folder / "p.npz")
@@ -66,6 +80,8 @@ CHANGING = {
     "code": lambda k: vector.TransformAction(
         bare(), (lambda a: a * 2) if k == 2 else lambda a: a / 2
     ),
+    "a ufunc": lambda k: vector.TransformAction(bare(), np.negative if k == 2 else lambda a: a / 2),
+    "a class's closure": lambda k: lanes_of(closing_over(k)),
     "a partial": lambda k: vector.TransformAction(bare(), functools.partial(np.multiply, k)),
     "Gymnasium's": lambda k: vector.RescaleObservation(bare(), np.float32(-k), np.float32(k)),
     "own observations": lambda k: Scaled(vector.NormalizeReward(Scaled(bare(), paid=3)), seen=k),

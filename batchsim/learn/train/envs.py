@@ -57,7 +57,7 @@ def copy_env(env: Any, threads: int | None) -> Any:
     """A copy of `env` as it stands. If it is batchsim's, the copy uses at most `threads`."""
     if type(env) is not BatchEnv or threads is None:
         return copy.deepcopy(env)
-    copied = BatchEnv(env.task, replace(env.settings, num_threads=threads), {})
+    copied = BatchEnv(env.task, replace(env.settings, num_threads=threads), {}, env.frozen_rules)
     copied.restore(env.snapshot())
     return copied
 

@@ -1,11 +1,14 @@
 """An env's parameters, which a caller may change during a run, or before resuming it."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+from gymnasium.vector import AsyncVectorEnv
 
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.storage.snapshots import Snapshot
@@ -81,7 +84,30 @@ def assign(env: BatchEnv, parameters: Parameters) -> None:
     env.set_attrs({})  # The newest frame of a stack may show a parameter.
 
 
-def conditions_of(env: Any) -> object:
+@contextmanager
+def on_change(env: Any, note: Callable[[], None]) -> Iterator[None]:
+    """Call `note` if the block may have changed the env's rules."""
+    inner = getattr(env, "unwrapped", env)
+
+    def noted(method: Callable[..., Any], *args: Any, **named: Any) -> Any:
+        note()
+        return method(*args, **named)
+
+    # Lanes in other processes cannot be looked at, but only these two reach them.
+    ways = ("set_attr", "call_async") if isinstance(inner, AsyncVectorEnv) else ()
+    before = _conditions_of(env)
+    for name in ways:
+        setattr(inner, name, partial(noted, getattr(inner, name)))
+    try:
+        yield
+    finally:
+        for name in ways:
+            delattr(inner, name)
+        if _conditions_of(env) != before:
+            note()
+
+
+def _conditions_of(env: Any) -> object:
     """A value that changes when a caller changes the env, and perhaps also when that steps.
 
     For wrappers and other libraries' envs, it is their attributes that are numbers or arrays.

@@ -1,13 +1,12 @@
 """What may end a run early: reaching its target, or getting no better on held-back data."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 
 from batchsim.engine.storage.seeds import derive_seeds
 from batchsim.engine.task import Validation
 from batchsim.learn.rollout import collect
 from batchsim.learn.train.evaluation import Evaluator, Score
-from batchsim.learn.train.parameters import conditions_of, digests, parameters_of
+from batchsim.learn.train.parameters import digests, on_change, parameters_of
 from batchsim.learn.train.state import RunState, evaluator_for
 
 _PLAYED_PER_TRAINED = 4  # Steps. Playing one costs a small part of learning from one.
@@ -40,17 +39,12 @@ class EvaluationSchedule:
             if state.scores is state.evaluations:
                 state.offer(score.mean_return)
 
-    @contextmanager
-    def noticing_changes(self) -> Iterator[None]:
+    def noticing_changes(self) -> AbstractContextManager[None]:
         """For a callback, which may change an env that the caller gave."""
         state = self._state
-        matters = state.evaluations and not (state.plan.envs.made_here or state.scores_are_stale)
-        before = conditions_of(state.env) if matters else None
-        try:
-            yield
-        finally:
-            if matters and conditions_of(state.env) != before:
-                state.scores_are_stale = True
+        if not state.evaluations or state.plan.envs.made_here or state.scores_are_stale:
+            return nullcontext()
+        return on_change(state.env, lambda: setattr(state, "scores_are_stale", True))
 
     def confirm(self) -> None:
         """If the env has changed since the target was reached, see whether it still is."""

@@ -101,6 +101,20 @@ def test_a_target_is_reached_only_as_the_env_now_is(make):
     assert (run.reached, run.steps, run.eval_return) == (False, 3 * UPDATE, 0.5)
 
 
+@pytest.mark.slow
+def test_also_in_other_processes():
+    env = gymnasium.vector.AsyncVectorEnv([PythonPrize] * 2)
+    arguments = {
+        "target_return": 1,
+        "total_steps": 16,
+        "callback": after(1, env, base=0.5),
+        **SMALL,
+    }
+    run = batchsim.train_ppo(env, **arguments)
+    env.close()
+    assert (run.reached, run.eval_return) == (False, 0.5)
+
+
 @pytest.mark.parametrize("arguments", [{}, {"eval_every": UPDATE}])
 def test_the_best_policy_is_the_best_under_the_present_parameters(arguments):
     env = made(bonus=5.0)

@@ -7,6 +7,7 @@ import inspect
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -20,9 +21,12 @@ from batchsim.learn.policy.wrappers.watching import changes
 _DEEPEST, _MOST_ITEMS, _MOST_SHOWN = 5, 64, 8
 # Attributes that are rightly different when a policy is put to use.
 _NOT_ARGUMENTS = re.compile(
-    r"^_batchsim|^__|seed|training|update|frozen|freeze|verbose"
-    r"|^_?(closed|metadata|render_mode|autoreset_mode|num_envs|same_out|out|step|reset)$"
+    r"^_batchsim|^__|seed|training|update|frozen|freeze|verbose|logger|writer|start_time"
+    r"|(^|_)(path|dir|file|filename|pid|t0|start|started|created)$"
+    r"|^_?(closed|metadata|(cached_)?spec|is_protocol|render_mode|autoreset_mode|num_envs)$"
+    r"|^(same_out|out|step|reset)$"
 )
+_HOOKS = ("observation", "observations", "action", "actions")
 _MARKS = "_batchsim_marks"
 _MOMENTS = [
     re.compile(f"(^|_)({words})$", re.IGNORECASE)
@@ -133,6 +137,8 @@ def _leaves(path: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
     elif depth < _DEEPEST:
         if _is_statistics(value):  # A wrapper that keeps them itself.
             yield path, value
+        elif depth and callable(value):
+            yield path, type(value).__name__
         for name, each in _parts(value, depth).items():
             if not _NOT_ARGUMENTS.search(name):
                 yield from _leaves(f"{path}.{name}".lstrip("."), each, depth + 1)
@@ -161,24 +167,42 @@ def _parts(value: Any, depth: int) -> Mapping[str, Any]:
     is_env = isinstance(value, gymnasium.Env | VectorEnv) and depth and not is_held
     if is_env or isinstance(value, ModuleType | gymnasium.Space):
         return {}
-    own, (constants, state) = getattr(value, "__dict__", {}), _of_class(type(value))
+    kind: type = type(value)
+    own, (constants, state) = getattr(value, "__dict__", {}), _of_class(kind)
+    if not depth:
+        own = _code_of_wrapper(kind) | own
     parts = {name: each for name, each in (constants | own).items() if name != "env"}
     return {name: each for name, each in parts.items() if name not in state or _is_statistics(each)}
+
+
+def _code_of_wrapper(kind: type) -> dict[str, Any]:
+    """A `step` may be edited to log something, so only the variables that it closes over count."""
+    methods = {name: getattr(kind, name, None) for name in (*_HOOKS, "step", "reset")}
+    own = {n: f for n, f in methods.items() if isinstance(f, FunctionType) and not is_gymnasiums(f)}
+    return {f"{name}()": each if name in _HOOKS else _closure(each) for name, each in own.items()}
+
+
+def _closure(function: FunctionType) -> dict[str, Any]:
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # It has no value yet.
+            values[name] = cell.cell_contents
+    return values
 
 
 def _parts_of_function(function: FunctionType) -> dict[str, Any]:
     """The values that it uses, and its code, which only the same version of Python can compare."""
     code = function.__code__
     parts = {"defaults": function.__defaults__ or (), **(function.__kwdefaults__ or {})}
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            parts[name] = cell.cell_contents
-        except ValueError:  # It has no value yet.
-            continue
     if not is_gymnasiums(function):
-        parts |= {n: function.__globals__[n] for n in code.co_names if n in function.__globals__}
+        parts |= {n: function.__globals__[n] for n in _globals(code) if n in function.__globals__}
         parts["code{}{}".format(*sys.version_info)] = _code_digest(code)
-    return parts
+    return parts | _closure(function)
+
+
+@functools.lru_cache(256)
+def _globals(code: CodeType) -> list[str]:
+    return [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
 
 
 @functools.lru_cache(256)

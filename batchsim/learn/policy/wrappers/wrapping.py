@@ -55,7 +55,7 @@ class Wrapping:
         )
 
     def restore_statistics(self, env: Any) -> None:
-        wanted = {}
+        wanted: dict[str, dict[str, np.ndarray]] = {}
         for own, layer in zip(self.statistics, self._matched(env), strict=True):
             if own and layer.name in wanted:
                 raise ValueError(f"the statistics of two {layer.name}s cannot be told apart")
@@ -69,7 +69,8 @@ class Wrapping:
 
     def _matched(self, env: Any) -> list[Layer]:
         """The env's wrapper for each of `names`."""
-        layers, matched, extra = visit(env, describe), [], []
+        matched: list[Layer] = []
+        layers, extra = visit(env, describe), []
         check_names(self.names, [layer.name for layer in layers], "this env")
         for layer in layers:
             if self.names[len(matched) : len(matched) + 1] == (layer.name,):
