@@ -171,7 +171,7 @@ class Uses:
     def takes(self, name: str) -> bool:
         """Whether one of the functions has an argument of this name."""
         codes = (function.__code__ for function in self._functions)
-        return any(name in c.co_varnames[1 : c.co_argcount + c.co_kwonlyargcount] for c in codes)
+        return any(name in c.co_varnames[: c.co_argcount + c.co_kwonlyargcount] for c in codes)
 
     def is_assigned(self, name: str) -> bool:
         return any(owner == "self" for _, owner in self._uses("STORE_ATTR", name))

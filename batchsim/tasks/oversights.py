@@ -57,6 +57,13 @@ def is_dropped(kind: type[Task], argument: str) -> bool:
     code = constructor.__code__
     count = code.co_argcount + code.co_kwonlyargcount
     if argument not in code.co_varnames[:count]:  # Then it is among the **keywords.
+        # Those may go anywhere, so only a near miss that no code names is known to be lost.
+        known = [*declared_fields(kind.Params), "max_episode_steps", *MAKES_OWN]
+        if meant_by(argument, known):
+            members = (value for base in kind.__mro__[:-1] for value in vars(base).values())
+            uses = Uses(members)
+            if not (uses.takes(argument) or uses.is_mentioned(argument)):
+                return True
         argument = code.co_varnames[count + bool(code.co_flags & inspect.CO_VARARGS)]
     is_hidden = argument in code.co_cellvars or {"locals", "vars"} & {*names_used(code)}
     return not is_hidden and all(step[:2] != ("LOAD", argument) for step in operations(code))

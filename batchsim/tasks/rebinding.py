@@ -1,4 +1,4 @@
-"""Finding `out = ...`, `state = ...` and `info = ...` that point the name away from the lane."""
+"""Finding a rule's assignments that reach no lane, such as `out = ...` for `out[...] = ...`."""
 
 import inspect
 import itertools
@@ -10,6 +10,7 @@ import numpy as np
 
 from batchsim.compiler.errors import Line
 from batchsim.compiler.frontend.inspection import code_objects
+from batchsim.engine.declarations import declared_fields
 from batchsim.engine.names import RULE_ARGUMENTS
 from batchsim.engine.reading import Operation, functions_reached, operations, outer_values
 from batchsim.engine.rules import arguments_of, function_of
@@ -29,6 +30,7 @@ _STATEMENT_ENDS = ("STORE", "POP_TOP", "POP_JUMP", "RETURN", "RAISE")
 def lost_results(task: Task, members: list[Any]) -> Iterator[str]:
     """A sentence for each result that would not reach the lane. `members` are the user's own."""
     rules = {function_of(task, name): name for name in RULE_ARGUMENTS}
+    yield from _lost_reports(task)
     fields = {"state": {*vars(task.state)}, "params": {*vars(task.params)}}
     for function in functions_reached(members):
         is_rule = function in rules
@@ -40,6 +42,28 @@ def lost_results(task: Task, members: list[Any]) -> Iterator[str]:
                     f"{_MENDS[name]}, not {name} = ..., or else name the variable otherwise "
                     f"({Line(function.__code__.co_filename, number)})"
                 )
+
+
+def _lost_reports(task: Task) -> Iterator[str]:
+    """An Info field that is named like a State field reports that, whatever `step` assigns."""
+    mirrors = declared_fields(task.Info).keys() & vars(task.state).keys()
+    if not mirrors or (rule := function_of(task, "step")) is None:
+        return
+    steps = operations(rule.__code__)
+    for name in sorted(mirrors):
+        values: dict[Any, list[Any]] = {"state": [[("LOAD", "state"), ("LOAD_ATTR", name)], []]}
+        for place, step in enumerate(steps):
+            if step[:2] == ("STORE_ATTR", name):
+                value = [each[:2] for each in _value_before(steps, place)]
+                values.setdefault(value[-1][1], []).append(value[:-1])
+        # The second target of `a = b = value` has no operations of its own.
+        if values["state"].count([]) == 1 and any(
+            value not in values["state"] for value in values.get("info", ())
+        ):
+            yield (
+                f"info.{name} reports state.{name}, and not what {task.name}.step assigns to it: "
+                f"name the Info field otherwise ({Line.of(rule.__code__)})"
+            )
 
 
 def _lost_at(function: FunctionType, name: str, is_rule: bool, fields: set[str]) -> int | None:
@@ -134,7 +158,12 @@ def _is_view(value: list[Operation], name: str) -> bool:
         return False
     if name != "out":
         return loads[0] == 0 and all(step.kind != "CALL" for step in value)
-    attributes = {step.value for step in value if step.kind == "LOAD_ATTR"}
+    attributes = {  # Those of other variables and of modules only compute an index or a shape.
+        step.value
+        for before, step in itertools.pairwise(value)
+        if step.kind == "LOAD_ATTR"
+        if before.kind not in ("LOAD", "LOAD_GLOBAL") or before.value == name
+    }
     is_subject = loads[0] == 0 or (loads[0] == 2 and value[1].value in _VIEWS)  # np.ravel(out)
     arithmetic = value[loads[0] + 2 : loads[0] + 3]  # (out * 2).ravel()
     copies = (attributes & _OF_ARRAYS) - _VIEWS or any(op.kind == "BINARY_OP" for op in arithmetic)

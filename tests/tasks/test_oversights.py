@@ -132,6 +132,7 @@ def rewards(kind, **options):
         ("def step(state): state = [state.x + 1]; return state[0], False", "reach state"),
         ("def step(info): info = {'x': 1}; return 0, False", "reach info"),
         ("def step(info): info = {}; info['x'] = 1; return 0, False", "reach info"),
+        ("class Info: x = 0.0\ndef step(info): info.x = 2; return 0, False", "reports state.x"),
         ("def restart(state): state = Base.State()", "reach state"),
     ],
 )
@@ -166,12 +167,15 @@ def test_what_would_be_ignored_is_refused_by_its_name(member, words):
         ["def observe(state, out): out = out[:1]; out[0] = state.x"],
         ["def observe(state, out): [out.fill(state.x) for _ in range(1)]"],
         ["def observe(state, out):\n  a = [out for out in range(2)]\n  out[0] = a[1]"],
+        ["def observe(out): out = out[np.argmax([1]) :]; out[0] = 1"],
         ["def observe(out): pass"],
         ["def observe(state, out): out = np.multiply(state.x, [2], out=out)"],
         ["def preset(): pass", "def observer(): pass", "num_planes = 3", "class Stats: pass"],
         ["def stop(): pass", "def rest(): pass", "class Stage: pass", "action_names = 'ab'"],
         ["def observe(state): state = [state.x]; return state"],
         ["def observe(state): return [doubled(state.x)]"],
+        ["class Info: x = 0.0", "def step(state, info): info.x = state.x; return 1, False"],
+        ["class Info: x = 0.0", "def step(state, info): info.x = state.x = 2; return 1, False"],
         ["def reset(state): state = moved(state)"],
         ["def step(state): state, reward = paid(state); return reward, False"],
         ["def step(state): state.x = 1.0; state = int(state.x); return state, False"],
@@ -228,6 +232,8 @@ def test_a_keyword_that_the_constructor_drops_is_refused(arguments):
         batchsim.make(task(f"def __init__(self, {arguments}): pass"), size=5)
     used = task("def __init__(self, **options): self.params.gain = options['size']")
     assert rewards(used, size=5) == [5, 5]
+    with pytest.raises(TypeError, match="does nothing with max_steps"):
+        batchsim.make(used, size=5, max_steps=3)
 
 
 def test_a_reset_option_that_reset_does_not_take_is_refused():
@@ -291,6 +297,12 @@ def test_an_env_keeps_an_instance_as_it_was():
     assert env.call("told") == copy.deepcopy(env).call("told") == (0,)
     with pytest.raises(AttributeError, match="setting gain"):
         env.task.params.gain = 2.0
+
+
+def test_a_kept_field_that_is_set_first_lasts_through_a_reset_without_a_seed():
+    env = batchsim.make(task("kept = ('x',)"), compiled=False)
+    env.set_attr("x", 5.0)
+    assert (env.reset()[0].item(), env.reset(seed=0)[0].item()) == (5, 1)
 
 
 def test_a_function_cannot_set_an_attribute_in_place_of_a_field():

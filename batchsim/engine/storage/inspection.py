@@ -79,6 +79,7 @@ def call_on_lanes(
     function: Any = lane_function(task, name)
     results, tables = [], SimpleNamespace(**read_only_values(task.tables))
     changes: dict[str, dict[int, Any]] = {}
+    allowed: set[str] = set()  # Attributes that it may set. Finding out is too slow for each lane.
     for lane in lanes:
         view = _view(task, values, lane, tables)
         results.append(_call(function, view, args, kwargs))
@@ -89,8 +90,9 @@ def call_on_lanes(
         for attribute, value in vars(view).items():
             is_assigned = attribute not in vars(task) or value is not vars(task)[attribute]
             if is_assigned and attribute not in GROUPS:
-                if not _mirrors_field(view, attribute):
+                if not (attribute in allowed or _mirrors_field(view, attribute)):
                     refuse_if_sealed(task, attribute)
+                    allowed.add(attribute)
                 vars(task)[attribute] = value
     return tuple(results), changes
 
