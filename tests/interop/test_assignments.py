@@ -3,6 +3,7 @@
 import copy
 import pickle
 
+import cloudpickle
 import gymnasium
 import numpy as np
 import pytest
@@ -143,5 +144,6 @@ def test_a_shard_has_the_rules_as_make_read_them(monkeypatch):
     env.reset(seed=0)
     monkeypatch.setitem(globals(), "PRIZE", 2.0)
     split = ShardedRollout(env, lambda seen: np.zeros(len(seen), int), 1)
-    rollout = split.join([run_shard(split.job(), shard) for shard in split.shards(2)])
+    job = pickle.loads(cloudpickle.dumps(split.job()))
+    rollout = split.join([run_shard(job, shard) for shard in split.shards(2)])
     assert rollout.rewards.tolist() == [[1, 1]]
