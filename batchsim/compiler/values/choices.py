@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from batchsim.compiler.context import trace
+from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.ir.code import Node, constant
 from batchsim.compiler.values.base import AbstractValue
 from batchsim.compiler.values.numbers import SIZE, Mixed, Num, by_kind, tag_of
@@ -53,7 +54,9 @@ class ChoiceType(AbstractType):
 
     def flatten(self, value: object, merge: "Merge") -> list[Node]:
         own, options = Known(value, trace().heap), self.alternatives
-        tag = next(n for n, option in enumerate(options) if merge.join(option, own) == option)
+        fitting = (n for n, option in enumerate(options) if merge.join(option, own) == option)
+        if (tag := next(fitting, None)) is None:
+            raise Unsupported("the values that meet here are too unlike to be merged")
         leaves = [constant("i64", tag)]
         for place, option in enumerate(options):
             if place == tag:
