@@ -252,7 +252,7 @@ class _Vectoriser(Builder):
         if node.op is Op.LIBRARY and node.args[0].op is Op.CONSTANT:
             return self._call_for_each(node)
         if node.op is Op.LIBRARY:  # It is needed only for an unusual argument.
-            self._bail_later_if(self._masked(self._wide(node.args[0])))
+            self._bail_if(self._masked(self._wide(node.args[0])))
             return self._wide(node.args[1])
         args = [self._wide(arg) for arg in node.args]
         if node.op is Op.MULTIPLY_HIGH:
