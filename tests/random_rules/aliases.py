@@ -148,7 +148,13 @@ BLOCKS = [
     "closures|def {counter}():\n    {nonlocal}\n    {inner}\n{body}\n{counter}()\n{read}\n"
     "if {test}:\n    {counter}()",
 ]
+# Most of a rule with the feature "core": where names are merged twice in each round.
+CORES = [
+    "for {counter} in range(count + 1):\n    {mixed}",
+    "{counter} = 0\nwhile {counter} < count:\n    {counter} += 1\n    {mixed}",
+]
 FEATURES = {
+    **{"core": 0.5, "nesting": 0.6},
     **{"fields": 0.5, "views": 0.4, "helpers": 0.4, "errors": 0.25, "closures": 0.2},
     **{"identity": 0.25, "growth": 0.2, "recursion": 0.06, "exits": 0.5},
 }
@@ -169,7 +175,7 @@ class _Rule:
         self.features = {name for name, share in FEATURES.items() if chance.random() < share}
         self.size = chance.choices([2, 3, 7, 26, 50], [10, 6, 1, 1, 1])[0]
         self.dtype = chance.choices(["float64", "int64"], [5, 1])[0]
-        self.changes = chance.choice([1, 2, 4])  # Their weight among the statements.
+        self.changes = chance.choice([1, 2, 4, 6])  # Their weight among the statements.
         self.defined = {kind: [] for kind in NAMES if kind in self.kinds}
         self.counters, self.weight, self.blocks, self.left = [], 0, 0, chance.randint(5, 12)
 
@@ -179,9 +185,12 @@ class _Rule:
             for name in NAMES[kind]:
                 lines.append(f"{name} = {self.value(kind, 1)}")
                 defined.append(name)
+        if "core" in self.features:
+            lines.append(self.block(0, ["return total"], CORES))
+            self.left = self.random.randint(0, 2)
         while self.left > 0:
             lines.append(self.statement(0, ["return total"]))
-        share = self.random.choice([0.3, 0.6, 1])
+        share = self.random.choice([0, 0.3, 0.6, 1])
         for kind, names in self.defined.items():
             chosen = (name for name in names if self.random.random() < share)
             lines += [self.read(READS[kind][-1].replace(f"{{{kind.upper()}}}", x)) for x in chosen]
@@ -201,9 +210,10 @@ class _Rule:
 
     def value(self, kind, depth):
         chance, names = self.random.random(), self.defined[kind]
-        if names and chance < 0.4 + 0.25 * depth:
+        nests = "nesting" in self.features
+        if names and (chance < 0.4 + 0.25 * depth or (depth and not nests and chance < 0.8)):
             return self.random.choice(names)
-        is_new = not names or self.random.random() < 0.2
+        is_new = not names or self.random.random() < (0.2 if nests else 0.7)
         templates = NEW[kind] if is_new else VALUES[kind] + ANY_VALUE
         template = self.choose(entry.replace("same", kind) for entry in templates)
         text = self.fill(template, depth + 1)
@@ -247,7 +257,7 @@ class _Rule:
             return self.fill(self.choose(ASSIGNMENTS), 1) + "  # fields"
         return self.read() if what == "read" else self.fill(self.choose(CHANGES), 1)
 
-    def block(self, nesting, exits):
+    def block(self, nesting, exits, templates=BLOCKS):
         self.blocks += 1
         counter = f"k{self.blocks}"
 
@@ -257,7 +267,17 @@ class _Rule:
             self.counters = before
             return "\n".join(lines)
 
+        def mixed():
+            self.counters, leaving = [counter], [*exits, "break", "continue"]
+            parts = [self.read(), *(self.statement(3, []) for _ in range(self.random.randrange(2)))]
+            for _ in range(self.random.randint(1, 3)):
+                sides = [textwrap.indent(self.statement(2, leaving), "    ") for _ in range(2)]
+                parts.append(f"if {self.test()}:\n{sides[0]}\nelse:\n{sides[1]}")
+            self.counters = []
+            return "\n".join(self.random.sample(parts, len(parts)))
+
         holes = {
+            "mixed": mixed,
             "counter": lambda: counter,
             "body": lambda: body(exits),
             "loop": lambda: body([*exits, "break", "continue"], counter),
@@ -265,7 +285,7 @@ class _Rule:
             "read": self.read,
             "nonlocal": lambda: f"nonlocal {', '.join(sum(self.defined.values(), ['total']))}",
         }
-        return self.fill(self.choose(BLOCKS), 1, **holes)
+        return self.fill(self.choose(templates), 1, **holes)
 
     def fill(self, template, depth, **holes):
         variables = {}
