@@ -176,18 +176,28 @@ class _Rule:
         self.size = chance.choices([2, 3, 7, 26, 50], [10, 6, 1, 1, 1])[0]
         self.dtype = chance.choices(["float64", "int64"], [5, 1])[0]
         self.changes = chance.choice([1, 2, 4, 6])  # Their weight among the statements.
+        # In a bare rule so little happens that one missed alias is not made up for by another.
+        self.is_bare = chance.random() < 0.25
+        if self.is_bare:
+            self.kinds, self.size, self.changes = (
+                {"vector", chance.choice(["vector", "numbers"])},
+                2,
+                6,
+            )
+            self.features = {"core"}
         self.defined = {kind: [] for kind in NAMES if kind in self.kinds}
         self.counters, self.weight, self.blocks, self.left = [], 0, 0, chance.randint(5, 12)
 
     def source(self):
         lines = ["total = 0.0"]
         for kind, defined in self.defined.items():
-            for name in NAMES[kind]:
-                lines.append(f"{name} = {self.value(kind, 1)}")
+            for name in NAMES[kind][: 2 if self.is_bare else None]:
+                value = defined[0] if defined and self.is_bare else self.value(kind, 1)
+                lines.append(f"{name} = {value}")
                 defined.append(name)
         if "core" in self.features:
             lines.append(self.block(0, ["return total"], CORES))
-            self.left = self.random.randint(0, 2)
+            self.left = 0 if self.is_bare else self.random.randint(0, 2)
         while self.left > 0:
             lines.append(self.statement(0, ["return total"]))
         share = self.random.choice([0, 0.3, 0.6, 1])
@@ -211,6 +221,12 @@ class _Rule:
     def value(self, kind, depth):
         chance, names = self.random.random(), self.defined[kind]
         nests = "nesting" in self.features
+        if self.is_bare and names:
+            return (
+                self.random.choice(names)
+                if depth or chance < 0.3
+                else self.fill(self.choose(NEW[kind]), 1)
+            )
         if names and (chance < 0.4 + 0.25 * depth or (depth and not nests and chance < 0.8)):
             return self.random.choice(names)
         is_new = not names or self.random.random() < (0.2 if nests else 0.7)
@@ -239,12 +255,19 @@ class _Rule:
     def statement(self, nesting, exits):
         """`exits` are the statements that may leave a block here."""
         self.left -= 1
-        weights = {"block": 6 / (1 + nesting) * (nesting < 3), "name": 4, "rotation": 1, "read": 2}
+        weights = {
+            "block": 6 / (1 + nesting) * (nesting < 3 and not self.is_bare),
+            "name": 4,
+            "rotation": 1,
+            "read": 2,
+        }
         weights |= {"change": self.changes, "field": 3 * ("fields" in self.features)}
         weights["exit"] = (nesting > 0) * ("exits" in self.features) * bool(exits)
         (what,) = self.random.choices(list(weights), weights.values())
         kind = self.random.choice(list(self.defined))
-        names = self.random.sample(self.defined[kind], self.random.randint(2, len(NAMES[kind])))
+        names = self.random.sample(
+            self.defined[kind], self.random.randint(2, len(self.defined[kind]))
+        )
         if what == "block":
             return self.block(nesting, exits)
         if what == "name":
@@ -270,7 +293,7 @@ class _Rule:
         def mixed():
             self.counters, leaving = [counter], [*exits, "break", "continue"]
             parts = [self.read(), *(self.statement(3, []) for _ in range(self.random.randrange(2)))]
-            for _ in range(self.random.randint(1, 3)):
+            for _ in range(1 if self.is_bare else self.random.randint(1, 3)):
                 sides = [textwrap.indent(self.statement(2, leaving), "    ") for _ in range(2)]
                 parts.append(f"if {self.test()}:\n{sides[0]}\nelse:\n{sides[1]}")
             self.counters = []

@@ -15,6 +15,7 @@ import batchsim
 from batchsim.compiler.backend import machine
 from batchsim.compiler.ir import costs
 from batchsim.compiler.marks import unchecked
+from batchsim.engine import stepper
 from batchsim.engine.kernel import loops, step
 from batchsim.engine.kernel.calling import FAULT, OK, STEP
 from batchsim.engine.kernel.lane_access import each_lane, open_block, save
@@ -70,6 +71,7 @@ def _only_step(layout, floats, reset, step, observe):
 
 
 @mock.patch.object(step, "build", _only_step)
+@mock.patch.object(stepper, "_cross_check", mock.Mock())
 def compare(source):
     """What came of a rule: "refused", "scalar", or "vectorised" if it ran both ways.
 
