@@ -50,6 +50,30 @@ RULES = {
         p[0] += 5
         total += q[0]
         """,
+    "a list is changed on one of three paths": """
+        def chosen(a, b):
+            if count == 0:
+                return a
+            if count == 3:
+                a[0] = 2
+                return a
+            return b
+        def listed(a):
+            if count == 0:
+                return [a]
+            if count == 3:
+                a[0] = 2
+                return [a]
+            return [[1], [1]]
+        total += chosen([1], [1])[0] + 3 * listed([1])[0][0]
+        """,
+    "a chosen list is merged again": """
+        p, q = [1, 2], [3, 4]
+        chosen = (p, q)[count & 1]
+        if bits & 1:
+            chosen = None
+        total += 9 if chosen is None else chosen[0]
+        """,
     "a sealed list is changed in the next round": """
         rows, p = [[0] for _ in range(count + 1)], [1]
         for n in range(count):

@@ -24,6 +24,17 @@ def either(flag, first, second):
         return first
     return second
 
+def default(given, otherwise):
+    return otherwise if given is None else given
+
+def among(count, first, second):
+    if count == 0:
+        return first
+    if count == 3:
+        first[0] = 2
+        return first
+    return second
+
 def bumped(items):
     items[0] += 1
     return items
@@ -70,7 +81,13 @@ NEW = {
 }
 VALUES = {
     "vector": [
-        *("{vector} + {k}", "{vector}.copy()", "helpers|bumped({vector})", "np.asarray({vector})"),
+        *(
+            "{vector} + {k}",
+            "{vector}.copy()",
+            "helpers|bumped({vector})",
+            "helpers|among(count, {vector}, {vector})",
+            "np.asarray({vector})",
+        ),
         *("fields|state.u", "fields|state.v", "fields|state.w", "views|{vector}[::-1]"),
         *("views|{vector}[:]", "{matrix}[{i}]", "views|{matrix}[:, {i}]", "{vectors}[{i}]"),
         *("{table}[{key}]", "{thing}.array", "views|{vector}.ravel()"),
@@ -78,7 +95,13 @@ VALUES = {
     ],
     "matrix": ["fields|state.grid", "fields|state.other", "views|{matrix}.T", "{matrix} + {k}"],
     "numbers": [
-        *("list({numbers})", "{numbers}[:]", "helpers|bumped({numbers})", "{lists}[{i}]"),
+        *(
+            "list({numbers})",
+            "{numbers}[:]",
+            "helpers|bumped({numbers})",
+            "helpers|among(count, {numbers}, {numbers})",
+            "{lists}[{i}]",
+        ),
         *("{thing}.items", "recursion|descend(count, {numbers}, {numbers})"),
     ],
     "vectors": [
@@ -94,6 +117,7 @@ ANY_VALUE = [
     "({same} if {test} else {same})",
     "helpers|either({test}, {same}, {same})",
     "({same}, {same})[{i}]",
+    "helpers|default(({same} if {test} else None), {same})",
 ]
 CHANGES = [
     *("{VECTOR} += {k}", "{vector}[{i}] += {k}", "{vector}[{i}] = {k}", "{VECTOR} += {vector}"),
@@ -134,6 +158,7 @@ READS = {
 BLOCKS = [
     *2 * ["if {test}:\n    {body}", "if {test}:\n    {body}\nelse:\n    {body}"],
     *2 * ["for {counter} in range(count):\n    {loop}"],
+    "if {test}:\n    {body}\nelif {test}:\n    {body}\nelse:\n    {body}",
     "for {counter} in range(2):\n    {loop}",
     "for {counter} in range(count + 2):\n    {loop}\nelse:\n    {body}",
     "{counter} = 0\nwhile {counter} <= count:\n    {counter} += 1\n    {loop}",

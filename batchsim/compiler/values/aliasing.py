@@ -39,7 +39,6 @@ class Use(enum.StrEnum):
     COMPARE = enum.auto()
     """By `is`, with the other."""
     RESHAPE = enum.auto()
-    """The order of its items in memory decides between a view and a copy."""
     ESCAPE = enum.auto()
     """Its address is stored or passed on."""
     SEAL = enum.auto()
@@ -82,8 +81,8 @@ class _Fact(enum.IntEnum):
     """It may have missed a write."""
     REARRANGED = enum.auto()
     """It is a copy whose items lie otherwise than the original's."""
-    FROZEN = enum.auto()
-    """A write to it could not have the effect that it has in Python."""
+    SEALED = enum.auto()
+    """A list in the arena may hold a copy of it."""
 
 
 _Facts = dict[tuple[_Fact, int, int], int]
@@ -206,11 +205,8 @@ class _Analysis:
         elif use is Use.COMPARE:
             other = self._number(event.other)
             self._show(event, facts.get((_Fact.SAME, subject, other), 0))
-            if all((_Fact.FROZEN, n, n) in facts for n in (subject, other)):
-                self._show(event, facts[_Fact.FROZEN, subject, subject] & _SEALED)
-        elif use is Use.RESHAPE:
-            if causes := facts.get((_Fact.REARRANGED, subject, subject), 0):
-                _widen(facts, {(_Fact.FROZEN, subject, subject): causes})
+            if all((_Fact.SEALED, n, n) in facts for n in (subject, other)):
+                self._show(event, facts[_Fact.SEALED, subject, subject] & _SEALED)
         elif use in (Use.BORROW, Use.GUESS):
             _widen(facts, self._borrowed(event, facts))
         elif use is Use.RELEASE:
@@ -222,7 +218,7 @@ class _Analysis:
             self._show(event, facts.get((_Fact.STALE, subject, subject), 0))
         if use is Use.SEAL:
             aliases = _aliases(facts, subject)
-            _widen(facts, {(_Fact.FROZEN, n, n): _SEALED | causes for n, causes in aliases.items()})
+            _widen(facts, {(_Fact.SEALED, n, n): _SEALED | causes for n, causes in aliases.items()})
         elif use is Use.ESCAPE and subject != _ANYWHERE:
             _widen(facts, _renamed(facts, {subject: [(subject, 0), (_ANYWHERE, 0)]}, live))
         return facts
@@ -237,15 +233,17 @@ class _Analysis:
                 heir = self._number(new)
                 for number in map(self._number, originals):
                     cause = 0 if _is_pointer(new) else bit
+                    if event.use is Use.COPY:  # With the original's order, it might be a view.
+                        cause |= facts.get((_Fact.REARRANGED, number, number), 0)
                     heirs.setdefault(number, [(number, 0)]).append((heir, cause))
-                if getattr(new, "is_rearranged", False):
+                if event.use is Use.MERGE and getattr(new, "is_rearranged", False):
                     _widen(result, {(_Fact.REARRANGED, heir, heir): bit})
             _widen(result, _renamed(facts, heirs, live))
         return result
 
     def _write(self, event: Event, facts: _Facts) -> None:
         subject = self._number(event.subject)
-        self._show(event, facts.get((_Fact.FROZEN, subject, subject), 0))
+        self._show(event, facts.get((_Fact.SEALED, subject, subject), 0))
         for alias, causes in _aliases(facts, subject).items():
             if causes:
                 _widen(facts, {(_Fact.STALE, alias, alias): causes})

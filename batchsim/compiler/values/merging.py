@@ -14,7 +14,7 @@ from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.ir.code import Block, Node
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import constant_array
-from batchsim.compiler.values.base import POISON, AbstractValue, parts_of
+from batchsim.compiler.values.base import POISON, AbstractValue, is_same, parts_of
 from batchsim.compiler.values.choices import Choice, ChoiceType
 from batchsim.compiler.values.numbers import BOOL, NUMBERS, NumberType, operand
 from batchsim.compiler.values.types import AbstractType, GroupType, Heap, Known
@@ -82,13 +82,16 @@ class Merge:
             return second.generalised(self)
         if (joined := self.join(first, second)) is not None:
             return joined
-        if isinstance(first, ChoiceType):  # No two of its own options join.
+        if isinstance(first, ChoiceType):
             options, new = list(first.generalised(self).alternatives), second.options(self)
         else:
             options, new = [], (*first.options(self), *second.options(self))
         for option in new:
-            for place, other in enumerate(options):
-                if (joined := self.join(other, option)) is not None:
+            joins = [self.join(other, option) for other in options]
+            if any(joined == other for joined, other in zip(joins, options, strict=True)):
+                continue  # It may not be the first that joins, if a stricter merge made them.
+            for place, joined in enumerate(joins):
+                if joined is not None:
                     options[place] = joined.generalised(self)
                     break
             else:
@@ -98,11 +101,19 @@ class Merge:
         return options[0] if len(options) == 1 else ChoiceType(tuple(options))
 
     def common(self, types: Iterable[AbstractType]) -> AbstractType:
-        return functools.reduce(self.unify, types)
+        types = list(types)
+        result = functools.reduce(self.unify, types)
+        # A Ref that two paths share joins unopened, whatever it holds on each. If a third has it
+        # copied after all, only the first path's content has been seen.
+        while len(types) > 2 and (wider := functools.reduce(self.unify, types, result)) != result:
+            result = wider
+        return result
 
     def flatten(self, kind: AbstractType, value: object) -> list[Node]:
         """The leaves of a value that has this type."""
         if isinstance(kind, Known):
+            if not (is_same(kind.value, value) or kind.value is POISON):
+                raise Unsupported("a value here differs between paths in a way that rules lack")
             return []
         if isinstance(value, Choice):
             return self._flatten_choice(kind, value)
