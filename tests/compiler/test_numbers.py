@@ -163,7 +163,7 @@ def test_a_remainder_or_a_mask_is_exact_however_large_the_product():
         [f"(i * j & {mask}) % 1000", "(i * j % 2**64) / 2**64", f"(i * j & {mask}) > k"],
         [f"((h := i * {odd} & {mask}) ^ h >> 31) * {odd} % 2**64 >> 1"],
         ["int(np.int64(i).astype(np.uint64)) % 1000", "np.int64(i).astype(np.uint64).item() >> 1"],
-        ["x * y + z * x"],
+        ["i ** 50 % 7", "i ** abs(n) % j", "3 ** (n + 3) % 1000003", "x * y + z * x"],
     )
 
 

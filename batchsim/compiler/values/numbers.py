@@ -419,12 +419,14 @@ def operand(x: object, dtype: np.dtype) -> Node:
     return code.cast(conversion(x.dtype, dtype), node, target)
 
 
-def as_index(x: object) -> Size:
+def as_index(x: Any) -> Size:
     """`operator.index(x)`."""
+    if type_of(x) is np.ndarray and not x.ndim:  # An array of no axes serves as its item.
+        x = x.get() if isinstance(x, AbstractValue) else x[()]
     if not isinstance(x, NUMBERS):
         raise TypeError(f"an integer is needed here, not {type_of(x).__name__}")
     if not isinstance(x, Num):
-        return operator.index(x)  # type: ignore[arg-type]
+        return operator.index(x)
     if x.dtype.kind == "f":
         message = "an integer is needed here, not a float: use int() or //"
         if not (isinstance(x, Mixed) and x.whole):

@@ -47,6 +47,8 @@ class _Terms(NamedTuple):
     """How many operations that took."""
     is_risky: bool
     """Whether it has a product, or a term beyond 63 bits. A sum alone seldom overflows."""
+    fits: Flag = True
+    """Of a power: whether it equals its bits."""
 
 
 def operate(function: Callable[..., Any], is_checked: Flag, *xs: Any) -> Any:
@@ -160,8 +162,8 @@ def _all_fit(x: Size) -> Flag:
         return _bits(x) >= 0
     if not x.terms:
         return arithmetic.operate(operator.eq, x, x)
-    function, a, b, *_ = x.terms
-    fits = function not in _INSTRUCTIONS or _fits(function, _bits(a), _bits(b))
+    function, a, b, *_, fits = x.terms
+    fits = _fits(function, _bits(a), _bits(b)) if function in _INSTRUCTIONS else fits
     return both(fits, both(_all_fit(a), _all_fit(b)))
 
 
@@ -237,21 +239,24 @@ def _congruent(x: Size, modulus: Size) -> Size:
     if isinstance(x, Long) and x.is_unsigned:
         bits = _bits(x)
         return multiply_add(bits >= 0, bits, weak(convert(bits, UINT) >> 1), 2, bits & 1)
-    if not (isinstance(x, Long) and x.terms and x.terms[0] in _INSTRUCTIONS):
+    if not (isinstance(x, Long) and x.terms) or x.terms[0] in _BITWISE:
         return x
-    function, a, b = x.terms[0], *(_congruent(term, modulus) for term in x.terms[1:3])
+    function, a, b, *_, fits = x.terms
+    if function is operator.pow:
+        return long_routines.power(negate(fits), _bits(x), a, b, modulus)
+    a, b = _congruent(a, modulus), _congruent(b, modulus)
     factors = {operator.add: (a, 1, b), operator.sub: (b, -1, a), operator.mul: (a, b, 0)}
     return multiply_add(_fits(function, a, b), function(_varying(a), b), *factors[function])
 
 
 def _power(is_checked: Flag, x: Size, n: Size) -> Size:
-    if not isinstance(n, Num) and n >= 0:
+    if not isinstance(n, Num) and 0 <= n <= _MOST_TERMS // 2:
         result: Size = 1
         for bit in range(n.bit_length()):
             x = _arithmetic(operator.mul, is_checked, x, x) if bit else x
             result = _arithmetic(operator.mul, is_checked, result, x) if n >> bit & 1 else result
         return result
-    now, x, n = trace(), _value(x), _varying(n)
+    now, x, n = trace(), _value(x), _varying(_value(n))
     bits = arithmetic.operate(operator.pow, x, larger(n, 0))
     with now.uncounted():
         is_defined = either(negate(equal(x, 0)), n >= 0)
@@ -262,7 +267,7 @@ def _power(is_checked: Flag, x: Size, n: Size) -> Size:
         else:
             fits = abs(x) < 2 or n <= max(k for k in range(64) if not is_long(x**k))
         whole = now.guarded(bits.node, unless(is_checked, n >= 0), ValueError, _NEGATIVE_POWER)
-        result = _long(is_checked, Num(whole, INT), fits)
+        result = _long(is_checked, Num(whole, INT), fits, _Terms(operator.pow, x, n, 1, True, fits))
         real = maths.or_library("power", negate(both(n >= 0, fits)), rounded, base, n)
         result.real = now.guarded(real.node, abs(real) < float("inf"), OverflowError, TOO_LARGE)
     return result

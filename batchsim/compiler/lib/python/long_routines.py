@@ -13,7 +13,7 @@ import numpy as np
 from batchsim.compiler.context import trace
 from batchsim.compiler.ir.code import Function, builder
 from batchsim.compiler.ir.ops import Op
-from batchsim.compiler.staging import Value, Variable, constant, repeat_while, where
+from batchsim.compiler.staging import Value, Variable, constant, repeat_while, routine, where
 from batchsim.compiler.staging.calls import define
 from batchsim.compiler.staging.values import elementwise
 from batchsim.compiler.values.numbers import BOOL, FLOAT, INT, UINT, Flag, Num, operand
@@ -49,8 +49,8 @@ def _divisor(x: Value) -> Value:
     return where(x == 0, 1, _size(x))
 
 
-@_seldom(INT, INT, INT, INT, INT)
-def multiply_add(a: Value, b: Value, c: Value, modulus: Value) -> Value:
+@routine
+def _multiply_add(a: Value, b: Value, c: Value, modulus: Value) -> Value:
     """A number that leaves the same remainder as `a * b + c`.
 
     Floats estimate the product's quotient to some fifty bits. What that leaves is exact in 128
@@ -69,6 +69,23 @@ def multiply_add(a: Value, b: Value, c: Value, modulus: Value) -> Value:
     left = (upper.view(INT) + (low < 0).astype(INT)).astype(FLOAT) * 2.0**64 + low.astype(FLOAT)
     rest = low - elementwise("rint")(left / unit).astype(INT) * m.view(INT)
     return where(rest < 0, rest, rest - m.view(INT)) + c.view(INT)
+
+
+@_seldom(INT, INT, INT, INT, INT)
+def multiply_add(a: Value, b: Value, c: Value, modulus: Value) -> Value:
+    return _multiply_add(a, b, c, modulus)
+
+
+@_seldom(INT, INT, INT, INT)
+def power(x: Value, n: Value, modulus: Value) -> Value:
+    """A number that leaves the same remainder as `x ** n`."""
+    result, square, left, zero = Variable(1), Variable(x), Variable(n), constant(0, INT)
+    for _ in repeat_while(lambda: left.value > 0):
+        factor = where(left.value & 1 != 0, square.value, 1)
+        result.value = _multiply_add(result.value, factor, zero, modulus)
+        square.value = _multiply_add(square.value, square.value, zero, modulus)
+        left.value >>= 1
+    return result.value
 
 
 @_seldom(FLOAT, INT, INT)
