@@ -5,6 +5,7 @@ import functools
 import inspect
 import math
 import operator
+import sys
 import types
 from collections.abc import Callable
 from contextlib import suppress
@@ -193,16 +194,16 @@ def _is_library_function(function: object) -> bool:
         return False
     if isinstance(function, _WRITTEN_IN_C):
         return True
-    if _is_mixin(function):
-        marks.internal(function)  # type: ignore[type-var]
+    if isinstance(function, FunctionType) and _serves_a_user(function):
+        marks.internal(function)  # It is interpreted, but errors name its caller's line.
         return False
     return trace().scope.wrapper(function) is None and is_library(function)
 
 
-def _is_mixin(function: object) -> bool:
-    """Whether it is one of the methods that a library writes, in Python, for a user's class."""
-    if not isinstance(function, FunctionType):
-        return False
+def _serves_a_user(function: FunctionType) -> bool:
+    """Whether a library has written it for a user's class, or around a user's function."""
+    if not is_library(function):
+        return is_library(sys.modules.get(function.__globals__.get("__name__", "")))
     is_ordering = function.__module__ == "functools" and "_from_" in function.__code__.co_name
     return is_ordering or function.__module__ == "collections.abc"
 
@@ -249,6 +250,11 @@ def _call_library(function: Any, args: tuple[object, ...], keywords: dict[str, o
 
 def _hook_for(function: object, value: object) -> object | None:
     """The method of a user's class that a function such as `round` leaves its work to."""
+    if getattr(function, "__objclass__", None) is dict and isinstance(value, dict):
+        # As in `__getattr__ = dict.get`. A subclass that has its own such method is refused.
+        name = function.__name__  # type: ignore[attr-defined]
+        if classes.is_users(type(value)) and name in ("get", "__getitem__"):
+            return Method(operator.getitem if name != "get" else mappings.MappingMethods.get, value)
     if not isinstance(function, type | types.BuiltinFunctionType) or function not in _HOOKS:
         return None
     if isinstance(value, Choice) or not classes.is_users(type_of(value)):

@@ -106,8 +106,15 @@ def _of_dict(container: dict, key: object) -> object:
             lambda: control.select(values, index),
             lambda: trace().call(missing, key) if missing else _default_of(container),
         )
-    trace().require(index >= 0, KeyError, key)
+    if trace().is_handled():  # An `except` may look at the key.
+        control.branch(index < 0, lambda: trace().call(_raise_key_error, key))
+    else:
+        trace().require(index >= 0, KeyError, key)
     return control.select(values, index)
+
+
+def _raise_key_error(key: object) -> NoReturn:
+    raise KeyError(key)
 
 
 def _default_of(container: Any) -> object:

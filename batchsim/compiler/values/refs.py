@@ -24,7 +24,7 @@ from batchsim.compiler.values.numbers import Flag, address_number, weak
 from batchsim.compiler.values.slots import Slots
 from batchsim.compiler.values.types import AbstractType, Heap, Known, Opaque
 
-_CHANGES_CACHED = "this would change what a cache keeps for all lanes: copy it first"
+_CHANGES_CACHED = "this would change what a cache or a constant keeps for all lanes: copy it first"
 
 
 @dataclass(eq=False)
