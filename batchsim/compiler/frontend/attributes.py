@@ -177,8 +177,9 @@ def special_method(value: object, name: str) -> object | None:
 
 
 @special_method.register(_NUMERIC | types.ModuleType | Handle)
-def _no_special_method(value: object, name: str) -> None:
-    """The compiler itself implements whatever operators these have."""
+def _no_special_method(value: object, name: str) -> object | None:
+    """The compiler itself implements whatever operators these have, unless it is an IntEnum's."""
+    return special_method.dispatch(object)(value, name) if isinstance(value, enum.Enum) else None
 
 
 @functools.singledispatch
@@ -307,14 +308,9 @@ def _inherited(proxy: _Super, name: str) -> object:
     later = kind.__mro__[kind.__mro__.index(proxy.kind) + 1 :]
     base = next((base for base in later if name in vars(base)), None)
     found = MISSING if base is None else trace().scope.member(base, name)
-    if name == "__init__" and (found is object.__init__ or package_of(found) == "typing"):
-        return _initialise_object
+    if name == "__init__" and package_of(found) == "typing":  # That of a Protocol.
+        found = object.__init__
     return _bind_member(found, instance, kind)
-
-
-@intrinsic()
-def _initialise_object() -> None:
-    """`super().__init__()`, where only `object` is left."""
 
 
 def _bind_member(found: object, owner: object, kind: Any) -> object:

@@ -23,7 +23,6 @@ from batchsim.compiler.frontend import (
     attributes,
     classes,
     construction,
-    contexts,
     decorators,
     frames,
     recursion,
@@ -32,13 +31,13 @@ from batchsim.compiler.frontend import (
 from batchsim.compiler.frontend.inspection import is_library, package_of
 from batchsim.compiler.lib import delegation, folding, messages
 from batchsim.compiler.lib.numpy import complex_functions, rearranging, reductions, ufuncs
-from batchsim.compiler.lib.python import builtin, copying, mappings  # noqa: F401
+from batchsim.compiler.lib.python import builtin, mappings
 from batchsim.compiler.lib.registry import implementation_of, intrinsic
 from batchsim.compiler.values import arithmetic, control
 from batchsim.compiler.values.base import POISON, AbstractValue, Handle, Varies, type_of
 from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.composites import Closure, Method, Unusable
-from batchsim.compiler.values.refs import share
+from batchsim.compiler.values.refs import Instance, share
 
 _UFUNC_METHODS: dict[str, Callable[..., object]] = {
     "reduce": reductions.reduce,
@@ -50,15 +49,15 @@ _WRITTEN_IN_C = (
     np.ufunc | types.BuiltinFunctionType | types.MethodWrapperType | types.MethodDescriptorType
 )
 _HOOKS: dict[object, tuple[str, ...]] = {
-    **{function: (function.__name__,) for function in (round, divmod, complex, operator.index)},
+    **{function: (function.__name__,) for function in (round, divmod, pow, complex)},
     **{function: (function.__name__,) for function in (math.floor, math.ceil, math.trunc)},
+    operator.index: ("index",),
     int: ("int", "index"),
     float: ("float", "index"),
 }
 intrinsic()(reductions.reduce)
 
 
-do_nothing = contexts.do_nothing
 intrinsic(np.vectorize, folds=False)(
     lambda pyfunc, otypes=None: Method(ufuncs.item_by_item, (pyfunc, otypes))
 )
@@ -102,7 +101,8 @@ def _call_cached(function: object, args: tuple[object, ...], keywords: dict[str,
     """Calling it every time gives the cache's result, if neither that nor an argument changes."""
 
     def check(arg: object) -> None:
-        if isinstance(arg, Handle):
+        is_rng = isinstance(arg, Instance) and not classes.is_users(arg.python_type)
+        if isinstance(arg, Handle) or (is_rng and not is_library(arg.python_type)):
             raise Forbidden("a cached function cannot take this, which changes: pass its fields")
         if type_of(arg).__hash__ is None:
             raise TypeError(f"unhashable type: {type_of(arg).__name__!r}")
@@ -215,7 +215,8 @@ def _call_library(function: Any, args: tuple[object, ...], keywords: dict[str, o
     if resolves and any(isinstance(value, Choice) for value in (*args, *keywords.values())):
         return _call_for_options(function, args, keywords)
 
-    if args and (method := _hook_for(function, args[0])):
+    is_binary_pow = function is pow and len(args) + len(keywords) < 3  # That is just `**`.
+    if args and not is_binary_pow and (method := _hook_for(function, args[0])):
         return call(method, *args[1:], **keywords)
     if package_of(function) == "numpy":
         _refuse_numbas_types(*args, *keywords.values())

@@ -42,8 +42,10 @@ _PASSIVE = UNREAD_HOOKS | _special("new init copy deepcopy del")
 # The hooks that a class may have besides those, by the first of these bases that it has. The
 # compiler works on numbers, strings, arrays and most collections without asking their class.
 _MODELLED: dict[type, frozenset[str]] = {
+    enum.Flag: frozenset(),
+    enum.IntEnum: _OPERATORS,
     **dict.fromkeys((int, float, complex, str, bytes, np.generic, np.ndarray), frozenset()),
-    **dict.fromkeys((list, set, frozenset, collections.deque, enum.Flag), frozenset()),
+    **dict.fromkeys((list, set, frozenset, collections.deque), frozenset()),
     dict: _special("missing getattr setattr delattr call"),
     tuple: _OPERATORS | _CONVERSIONS | _CONTEXT | _special("getattr setattr delattr"),
     enum.Enum: _OF_ANY_OBJECT,

@@ -50,7 +50,10 @@ def construct(kind: type, args: tuple[object, ...], keywords: dict[str, object])
         return made
 
     made = control.resolved(initialise, made)
-    return made.boxed_if_needed() if isinstance(made, Instance) and not made.box else made
+    return made.boxed_if_needed() if kind.__new__ is object.__new__ else made
+
+
+intrinsic(object.__init__, folds=False)(lambda made, /: None)
 
 
 @intrinsic(object.__new__, folds=False)
@@ -59,7 +62,7 @@ def _new_object(kind: type) -> Instance:
         raise Unsupported(f"rules cannot make a {kind.__name__}")
     if objection := classes.objection_to(kind):
         raise Unsupported(objection)
-    return Instance.of(kind, {})
+    return Instance.of(kind, {}).boxed_if_needed()
 
 
 @intrinsic(tuple.__new__, folds=False)
@@ -135,6 +138,7 @@ def _exception(
         # No rule can catch it here. If it is raised, Python makes it again from its arguments.
         rewind()
         return Raised(kind, now.line, given)
+    error.state.boxed_if_needed()
     return error
 
 

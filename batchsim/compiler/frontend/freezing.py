@@ -48,7 +48,7 @@ PYTEST_PREFIX = "@py"  # Of the globals with which pytest words an `assert` that
 PARTS, GLOBALS, WRAPPER, ORDER = "<parts>", "<globals>", "<wrapper>", "<order>"
 
 _ATOMS = {bool, int, float, complex, str, bytes, range, NoneType, EllipsisType}
-_LIST_LIKE = array.array | bytearray
+_READ_AS: dict[type, type] = {Mapping: dict, array.array: tuple, bytearray: bytes}
 # With one of these methods, a library's code could read any part of an object.
 _READERS = ("__getitem__", "__len__", "__bool__", "__contains__", "__call__")
 # Objects that have such a method, and are trusted to stay in the key.
@@ -132,7 +132,9 @@ class Freezer:
             return _OF_THE_PROCESS.format("os.environ")
         if self._depth > _DEEPEST:
             return "this constant is nested too deeply"
-        if (kind := type(value)) not in self._objections:
+        # The members of an enum are read from their class.
+        kind = value if isinstance(value, enum.EnumType) else type(value)
+        if kind not in self._objections:
             self._objections[kind] = classes.objection_to(kind)
         return self._objections[kind]
 
@@ -179,8 +181,9 @@ def _freeze_new(value: Any, freezer: Freezer) -> object:
     The kinds that their class gives away follow. Here the order matters: a library's wrapper may
     hold a user's function, so it is opened before anything is passed over as a library's.
     """
-    if isinstance(value, Mapping | _LIST_LIKE) and is_fixed(type(value)):
-        return freezer.freeze(dict(value) if isinstance(value, Mapping) else list(value))
+    for kind, plain in _READ_AS.items():
+        if isinstance(value, kind) and is_fixed(type(value)):
+            return freezer.freeze(plain(value))
     _feed_builtin_base(value, freezer)
     if (wrapper := decorators.unwrapped(value)) is not None:
         freezer.calls_numba |= package_of(type(value)) == "numba"

@@ -4,6 +4,7 @@ import dis
 import functools
 import inspect
 import sys
+import types
 from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
@@ -27,6 +28,8 @@ def package_of(value: object) -> str:
 
 def is_library(value: object) -> bool:
     """Whether a module, class or function is Python's own, or from one of _LIBRARIES."""
+    if isinstance(value, type) and value.__module__ == "types":  # Perhaps by `make_dataclass`.
+        return value in vars(types).values()
     # `functools.wraps` gives a user's function the module of a library's.
     is_wrapper = isinstance(value, FunctionType) and hasattr(value, "__wrapped__")
     home = str(value.__globals__.get("__name__")) if is_wrapper else "builtins"  # type: ignore[attr-defined]

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.errors import Forbidden, Unsupported
+from batchsim.compiler.context import trace
+from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import classes, decorators, freezing
 from batchsim.compiler.frontend.freezing import GLOBALS, MISSING, ORDER, PARTS, WRAPPER
 from batchsim.compiler.frontend.inspection import is_fixed, package_of
@@ -21,7 +22,19 @@ from batchsim.compiler.values.base import FrozenCell, Handle
 from batchsim.compiler.values.composites import Closure
 
 # Libraries' data that the digest need not cover where a rule reaches it by an `import` of its own.
-_CONSTANTS = {"pi", "e", "tau", "inf", "nan", "infj", "nanj", "newaxis", "True_", "False_"}
+_CONSTANTS = {
+    "pi",
+    "e",
+    "tau",
+    "inf",
+    "nan",
+    "infj",
+    "nanj",
+    "newaxis",
+    "True_",
+    "False_",
+    "maxsize",
+}
 
 
 class _PytestHelpers(Handle):
@@ -45,7 +58,7 @@ class Scope:
         """Whether a helper with `@njit` or `@vectorize` was reached."""
         self._entries = frozen.entries
         self._plain_classes: dict[type, bool] = {}
-        self._uses: dict[int, str] = {}
+        self._uses: dict[int, set[str]] = {}
         originals = (visit.original for visit in frozen.visits.values())
         self._arrays = [value for value in originals if isinstance(value, np.ndarray)]
 
@@ -95,7 +108,7 @@ class Scope:
         is_constant = name in _CONSTANTS or (isinstance(owner, type) and name.startswith("__"))
         if freezing.is_set_by_version(owner, name, found) or is_constant:
             return found
-        if found is MISSING:
+        if found is MISSING:  # Overloads may ask which functions this version of NumPy has.
             self.is_keyed &= package_of(owner) == "numpy"
             return found
         return self._freeze_late(owner, name, freezing.usable(owner, name, found))
@@ -114,12 +127,13 @@ class Scope:
             self._plain_classes[kind] = classes.acts_as_its_base(kind)
         return self._plain_classes[kind]
 
-    def note_use(self, constant: object, use: str) -> None:
-        """Refuse a defaultdict that is read in both ways: see `folding.note_keys_read`."""
-        if self._uses.setdefault(id(constant), use) != use:
-            raise Forbidden(
-                "reading a missing key would add it to a defaultdict that all lanes share: use get"
-            )
+    def note_use(self, constant: object, use: str) -> bool:
+        """Whether the rules read this defaultdict in both ways: see `folding.note_keys_read`."""
+        uses = self._uses.setdefault(id(constant), set())
+        if uses and use not in uses:
+            trace().findings.widenings += 1  # The earlier reads must be compiled again.
+        uses.add(use)
+        return len(uses) > 1
 
     def items_of(self, constant: object) -> tuple[object, ...]:
         """What a loop gets from a constant dict, set, deque or enum."""

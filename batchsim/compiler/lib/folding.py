@@ -51,7 +51,7 @@ def changes_a_constant(function: object) -> bool:
 def note_keys_read(value: object) -> None:
     """Reading a missing key adds it to a defaultdict, and a constant one is left as it was.
 
-    So a rule may read such a constant's missing keys, or ask which keys it has, but not both.
+    So if the rules ask which keys such a constant has, a lane that reads a missing one raises.
     """
     if isinstance(value, defaultdict):
         trace().scope.note_use(value, "keys")
@@ -59,7 +59,7 @@ def note_keys_read(value: object) -> None:
 
 def is_plain(value: object) -> bool:
     """Whether it is a constant that Python can work on without running any of the user's code."""
-    if isinstance(value, _DATA):  # A subclass with hooks has been frozen as an Unusable.
+    if isinstance(value, _DATA) and not isinstance(value, enum.Enum):
         return True
     if isinstance(value, (*_COLLECTIONS, enum.Enum)):
         if (kind := type(value)) not in _COLLECTIONS and not trace().scope.acts_as_its_base(kind):

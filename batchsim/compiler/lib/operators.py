@@ -13,7 +13,7 @@ import numpy as np
 from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.errors import Forbidden, Unsupported
 from batchsim.compiler.frontend import classes
-from batchsim.compiler.lib import folding, messages, vectors
+from batchsim.compiler.lib import folding, hooks, messages, vectors
 from batchsim.compiler.lib.numpy import complex_functions, indexing, ufuncs
 from batchsim.compiler.lib.numpy.construction import as_array, is_array
 from batchsim.compiler.lib.python.operations import beside_array, operate
@@ -28,9 +28,6 @@ from batchsim.compiler.values.numbers import NUMBERS, Flag, Num, Size, pick, wea
 from batchsim.compiler.values.refs import Ref
 from batchsim.compiler.values.sequences import Range
 from batchsim.compiler.values.types import Opaque
-
-# What `b` is asked when `a` cannot answer `a < b`. Other operators just gain an "r".
-_REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
 def on_options(function: Callable[..., object]) -> Callable[..., Any]:
@@ -56,6 +53,8 @@ def binary(function: Callable[..., Any], a: object, b: object) -> object:
     Either operand may decide what is done, so the order of the tests matters: constants are folded
     before anything is emitted for them, and a real array leaves the work to a complex operand.
     """
+    if hooks.has_any(a) or hooks.has_any(b):
+        return hooks.binary(function, a, b)
     if isinstance(a, NUMBERS) and isinstance(b, NUMBERS) and function in OPERATORS:
         is_flags = (isinstance(a, enum.Flag) or isinstance(b, enum.Flag)) and is_constant((a, b))
         return folding.fold(function, a, b) if is_flags else operate(function, a, b)
@@ -63,16 +62,10 @@ def binary(function: Callable[..., Any], a: object, b: object) -> object:
         return vectors.operate(function, a, b)
     if folding.is_plain((a, b)):
         return folding.fold(function, a, b)
-    if _has_own_class(a) or _has_own_class(b):
-        return _binary_of_own_classes(function, a, b)
-    return _binary_of_built_ins(function, a, b)
-
-
-def _binary_of_built_ins(function: Callable[..., Any], a: object, b: object) -> object:
     if any(type_of(x) not in (list, tuple) and complex_functions.is_complex(x) for x in (a, b)):
         return _binary_of_objects(function, *map(complex_functions.lifted, (a, b)))
     if (is_array(a) or is_array(b)) and not any(x is None or isinstance(x, str) for x in (a, b)):
-        return _binary_of_arrays(function, a, b)
+        return binary_of_arrays(function, a, b)
     if function is operator.eq:
         return _equal_built_ins(a, b)
     if function is operator.ne:
@@ -80,104 +73,11 @@ def _binary_of_built_ins(function: Callable[..., Any], a: object, b: object) -> 
     return _binary_of_objects(function, a, b)
 
 
-def _binary_of_arrays(function: Callable[..., Any], a: object, b: object) -> object:
+def binary_of_arrays(function: Callable[..., Any], a: object, b: object) -> object:
     if function is operator.matmul:
         return trace().call(np.matmul, a, b)
     a, b = (beside_array(x, y.dtype) if is_array(y) else x for x, y in ((a, b), (b, a)))
     return control.resolved(ufuncs.operate, function, a, b)
-
-
-def _has_own_class(value: object) -> bool:
-    """Whether a user's class may have a say in an operator."""
-    kind = type_of(value)
-    return classes.is_users(kind) and not trace().scope.acts_as_its_base(kind)
-
-
-def _binary_of_own_classes(function: Callable[..., Any], a: object, b: object) -> object:
-    """Ask the operands in Python's order, until one gives something other than NotImplemented."""
-    name, first, second = function.__name__.strip("_"), type_of(a), type_of(b)
-    reflected = _REFLECTED.get(name, f"r{name}")
-    turns = [(a, name, b), (b, reflected, a)]
-    if first is second and name not in _REFLECTED:
-        turns.pop()
-    elif first is not second and first in second.__mro__:  # A subclass may come first.
-        homes = [classes.home_of(kind, f"__{reflected}__") for kind in (first, second)]
-        if name in _REFLECTED or homes[0] is not homes[1]:
-            turns.reverse()
-
-    def ask(turns: list[tuple[object, str, object]]) -> object:
-        if not turns:
-            return _by_default(function, a, b)
-        (owner, spelt, other), *later = turns
-        result = _answer(function, owner, spelt, other, a, b)
-        return unless_not_implemented(result, lambda: ask(later))
-
-    return ask(turns)
-
-
-def _answer(
-    function: Callable[..., Any], owner: object, spelt: str, other: object, a: object, b: object
-) -> object:
-    """What one operand's method gives, where either has a user's class."""
-    kind = type_of(owner)
-    home = classes.home_of(kind, f"__{spelt}__")
-    if issubclass(kind, np.ndarray | np.generic):
-        if not _takes_over_from_numpy(other, owner):
-            return _binary_of_arrays(function, a, b)
-    elif home is tuple:  # Its `+` and `*` come only after the other operand's.
-        if spelt in _REFLECTED and issubclass(type_of(other), tuple):
-            return binary(function, _without_class(a), _without_class(b))
-    elif classes.is_users(kind) and (method := operator_method(owner, spelt)):
-        return trace().call(method, other)
-    elif spelt == "ne" and home is object and (method := operator_method(owner, "eq")):
-        return control.resolved(_opposite, trace().call(method, other))
-    return NotImplemented
-
-
-def _opposite(result: object) -> object:
-    """The `__ne__` that a class has by default, from the result of its `__eq__`."""
-    return result if result is NotImplemented or result is POISON else negate(truth(result))
-
-
-def _takes_over_from_numpy(value: object, numpys: object) -> bool:
-    """Whether an operator of an array or NumPy's number is left to this object's own method."""
-    kind, scope = type_of(value), trace().scope
-    if hasattr(kind, "__array_ufunc__"):  # It is None.
-        return True
-    if hasattr(kind, "__array_priority__"):
-        return not is_array(numpys) or scope.member(kind, "__array_priority__") > 0
-    is_array_like = hasattr(kind, "__array__") or hasattr(kind, "__getitem__")
-    return not is_array(numpys) and not is_array_like
-
-
-def _without_class(value: object) -> object:
-    return tuple(value) if isinstance(value, tuple) else value
-
-
-def _by_default(function: Callable[..., Any], a: object, b: object) -> object:
-    """What an operator does once the methods of users' classes have declined."""
-    if function is operator.eq or function is operator.ne:
-        if isinstance(a, dict) or isinstance(b, dict):
-            raise Unsupported("rules cannot compare this subclass of dict")
-        # The identity of a tuple does not matter here: with another tuple, it has answered.
-        same = not isinstance(a, tuple) and is_(a, b)
-        return same if function is operator.eq else negate(same)
-    name = function.__name__.strip("_")
-    if isinstance(a, str) and name == "mod":
-        return messages.with_percent(a, b)
-    is_tuples = classes.home_of(type_of(a), f"__{name}__") is tuple
-    if is_tuples or classes.home_of(type_of(b), f"__r{name}__") is tuple:
-        plain = _without_class(a), _without_class(b)
-        if not any(map(_has_own_class, plain)):
-            return binary(function, *plain)
-    raise _unsupported_operands(name, a, b)
-
-
-def unless_not_implemented(result: object, otherwise: Callable[[], object]) -> object:
-    """`result`, or `otherwise()` in the lanes in which that is NotImplemented."""
-    if isinstance(result, Choice) and any(x is NotImplemented for x in result.options):
-        return control.for_options(result, lambda x: unless_not_implemented(x, otherwise))
-    return otherwise() if result is NotImplemented else result
 
 
 def _binary_of_objects(function: Callable[..., object], a: object, b: object) -> object:
@@ -195,17 +95,17 @@ def _binary_of_objects(function: Callable[..., object], a: object, b: object) ->
     has_sequence = any(issubclass(kind, list | tuple) for kind in kinds)
     if has_sequence and any(issubclass(kind, np.generic) for kind in kinds):
         return ufuncs.operate(function, a, b)  # NumPy's number takes the sequence for an array.
-    raise _unsupported_operands(name, a, b)
+    raise unsupported_operands(name, a, b)
 
 
-def _unsupported_operands(name: str, a: object, b: object) -> TypeError:
+def unsupported_operands(name: str, a: object, b: object) -> TypeError:
     shown = f"{type_of(a).__name__!r} and {type_of(b).__name__!r}"
     return misuse(f"unsupported operand types for {name}: {shown}", a, b)
 
 
 def _call_either_method(name: str, a: object, b: object) -> object:
     """Try `a`'s method for the operator, then `b`'s reflected one. NotImplemented if both fail."""
-    for owner, other, spelt in ((a, b, name), (b, a, _REFLECTED.get(name, f"r{name}"))):
+    for owner, other, spelt in ((a, b, name), (b, a, hooks.REFLECTED.get(name, f"r{name}"))):
         method = operator_method(owner, spelt)
         if method and (result := trace().call(method, other)) is not NotImplemented:
             return result
@@ -218,20 +118,22 @@ def in_place(function: Callable[..., object], a: object, b: object) -> object:
     if isinstance(a, indexing.Masked):
         return a.update(function, b)
     if is_array(a):
-        if _has_own_class(b) and _takes_over_from_numpy(b, a):
+        if hooks.has_any(b) and hooks.takes_over_from_numpy(b, a):
             raise Unsupported(f"rules cannot update an array with a {type_of(b).__name__}")
         if function is operator.matmul:
             return visiting.assign(indexing.writable(a), binary(function, a, b))
         return ufuncs.operate(function, a, b, out=a)
     if isinstance(a, list | set | dict | collections.deque):
         raise Forbidden("this would change a constant that all lanes share: copy it first")
-    method = not isinstance(a, NUMBERS) and operator_method(a, "i" + function.__name__.strip("_"))
+    method = not isinstance(a, Num) and operator_method(a, "i" + function.__name__.strip("_"))
     result = trace().call(method, b) if method else NotImplemented
-    return unless_not_implemented(result, lambda: binary(function, a, b))
+    return hooks.unless_not_implemented(result, lambda: binary(function, a, b))
 
 
 @on_options
 def unary(function: Callable[..., object], value: object) -> object:
+    if hooks.has_any(value) and (method := operator_method(value, function.__name__)):
+        return trace().call(method)
     if isinstance(value, NUMBERS) and not isinstance(value, enum.Flag):
         return operate(function, value)
     if folding.is_plain(value):
@@ -250,7 +152,7 @@ def truth(value: object) -> Flag:
         return flag
     if method := operator_method(value, "bool"):
         result = trace().call(method)
-        return control.resolved(_as_bool, result) if _has_own_class(value) else truth(result)
+        return control.resolved(_as_bool, result) if hooks.has_any(value) else truth(result)
     is_inherited = classes.home_of(type_of(value), "__bool__") is not object
     if not (is_inherited and is_constant(value)) and operator_method(value, "len"):
         return truth(trace().call(len, value))
@@ -303,8 +205,8 @@ def _differ(a: object, b: object) -> bool:
 @on_options
 def equals(a: object, b: object) -> Flag:
     """`bool(a == b)`."""
-    if _has_own_class(a) or _has_own_class(b):
-        return truth(_binary_of_own_classes(operator.eq, a, b))
+    if hooks.has_any(a) or hooks.has_any(b):
+        return truth(hooks.binary(operator.eq, a, b))
     return _equal_built_ins(a, b)
 
 
@@ -317,7 +219,7 @@ def _is_or_equals(item: object, wanted: object) -> Flag:
         return control.resolved(_is_or_equals, item, wanted)
     if item is wanted and not isinstance(item, Num):
         return True
-    if (is_array(item) and is_array(wanted)) or (_has_own_class(item) and isinstance(item, Ref)):
+    if (is_array(item) and is_array(wanted)) or (hooks.has_any(item) and isinstance(item, Ref)):
         return control.branch(is_(item, wanted), lambda: True, lambda: equals(item, wanted))
     return equals(item, wanted)
 
@@ -351,12 +253,12 @@ def _equal_tuples(a: tuple[object, ...], b: tuple[object, ...]) -> Flag:
 
 def _runs_code(item: object) -> bool:
     """Whether comparing it may raise or run a user's code."""
-    if isinstance(item, NUMBERS) or item is POISON:
+    if isinstance(item, Num | float) or type(item) is int or item is POISON:
         return False
     if isinstance(item, Choice | tuple):
         parts = item.options if isinstance(item, Choice) else item
-        return (isinstance(item, tuple) and _has_own_class(item)) or any(map(_runs_code, parts))
-    return isinstance(item, Ref) or is_array(item) or _has_own_class(item)
+        return (isinstance(item, tuple) and hooks.has_any(item)) or any(map(_runs_code, parts))
+    return isinstance(item, Ref) or is_array(item) or hooks.has_any(item)
 
 
 def _equal_objects(a: object, b: object) -> Flag:
@@ -440,7 +342,7 @@ def _yields(iterable: Iterable[object], wanted: object) -> bool:
 
 @_contains.register
 def _in_range(container: range | Range, item: Any) -> Flag:
-    if not isinstance(item, NUMBERS):
+    if not isinstance(item, NUMBERS) or hooks.has_any(item):
         return _contains.dispatch(object)(container, item)
     steps: Any = (item - container.start) // container.step
     is_inside = both(steps >= 0, steps < sequences.length(container))

@@ -6,7 +6,7 @@ They may still change an argument, which `folding` finds out for itself.
 import collections
 import enum
 import sys
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 import numpy as np
 
@@ -65,6 +65,8 @@ def is_pure(function: object) -> bool:
     module = str(getattr(function, "__module__", "")).lstrip("_")
     if isinstance(function, np.poly1d) or module.startswith(_in_numpy(_NUMPY_MODULES)):
         return name != "set_default_printstyle"
+    if isinstance(function, FunctionType) and function.__qualname__ == f"Counter.{name}":
+        return module == "collections" and _is_pure_method(dict, name)
     if module.partition(".")[0] == "numpy" and name not in _NAMES["numpy"]:
         is_number_type = isinstance(function, type) and issubclass(function, np.generic)
         dispatches = isinstance(function, type(np.sum)) and not name.startswith(_NOT_OF_ITEMS)

@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from batchsim.compiler.context import trace
-from batchsim.compiler.errors import Forbidden
+from batchsim.compiler.errors import Forbidden, RuleError, Unsupported
+from batchsim.compiler.frontend import classes
 from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.numpy import complex_functions, indexing
 from batchsim.compiler.lib.numpy.construction import as_array, is_array
@@ -42,6 +43,9 @@ intrinsic(operator.getitem)(lambda container, key: get_item(container, key))
 
 def _by_python(container: Any, key: object) -> object:
     """Index a constant with a constant. A new list or array becomes the lane's own, to change."""
+    hook = "__class_getitem__"
+    if isinstance(container, type) and classes.is_users(classes.home_of(container, hook)):
+        raise Unsupported(f"rules cannot use {container.__name__}.{hook}")
     result = container[key]
     if isinstance(container, tuple | list) and not isinstance(key, slice):
         return result
@@ -120,7 +124,8 @@ def _raise_key_error(key: object) -> NoReturn:
 def _default_of(container: Any) -> object:
     if isinstance(container, collections.Counter):
         return 0
-    trace().scope.note_use(container, "missing")
+    message = "this adds a key to a defaultdict that all lanes share: use its get"
+    trace().require(not trace().scope.note_use(container, "missing"), RuleError, message)
     share(default := trace().call(container.default_factory))
     return default
 
