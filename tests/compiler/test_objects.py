@@ -2,8 +2,13 @@
 
 # ruff: noqa: E501
 
+import re
+
 import pytest
 from snippets import assert_agree
+from tasks.cells import toy
+
+import batchsim
 
 TOP = """
     import abc, collections.abc, contextlib, dataclasses, statistics, typing
@@ -106,6 +111,12 @@ TOP = """
         def __new__(cls, n): return super().__new__(Square if n == 4 else cls) if n else None
         def __init__(self, n): self.n = n
         def area(self): return self.n
+
+    class Wheel:
+        def __new__(cls, n):
+            made = object.__new__(cls)
+            made.n = n
+            return made
 
     class Square(Shape):
         def area(self): return 16
@@ -240,7 +251,7 @@ GROUPS = {
         "b = Box2()\nif i > 1: b.a = x\nreturn b.a",
         "b = Box2()\nfor n in range(i): b.a = getattr(b, 'a', 0) + n\nreturn getattr(b, 'a', -1)",
         "b = Box2(a=1, c=2); del b.c\nif j: delattr(b, 'a')\nreturn hasattr(b, 'a'), hasattr(b, 'c')",
-        "shapes = [Shape(n + 1) for n in range(i + 1)]; shapes[0].n = 9; return [s.n for s in shapes]",
+        "shapes = [Wheel(n) for n in range(i + 1)]; shapes[0].n = 9; return [s.n for s in shapes]",
         "s = Shape(i + 2); return s.area(), isinstance(s, Square), Shape(j) is None",
         "return len(Sized), Sized[i], Sized.double, Dog().walk(), Hero(1).__class__ is Hero",
         "return hasattr({}, '_keys'), hasattr({i}, 'members'), hasattr([i], 'kind'), hasattr(range(i), 'length'), hasattr((i,), 'copy')",
@@ -302,6 +313,118 @@ GROUPS = {
 }
 
 
-@pytest.mark.parametrize("group", GROUPS)
+QUICK = ("tuples", "exceptions", "with")
+
+
+@pytest.mark.parametrize(
+    "group",
+    [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in GROUPS],
+)
 def test_snippets(group):
     assert_agree(GROUPS[group], TOP)
+
+
+UNMODELLED = """
+    import abc, collections, contextlib, decimal, logging, sys, typing, warnings
+    def own(name, hook, *bases): return type(name, bases, {hook: lambda *args, **keywords: 1})
+    PRICE, RING = own("Price", "__getitem__", dict)({0: 1}), own("Ring", "index", list)([1])
+    MOD, WORD = own("Mod", "__add__", int)(1), own("Word", "__len__", str)("a")
+    GRID, SEEN = np.ones(2).view(own("Grid", "__mul__", np.ndarray)), own("Seen", "__contains__", set)()
+    Three, Spy = own("Three", "__len__", namedtuple("Three", "a")), own("Spy", "__getattribute__")
+    Dying, Custom, Saved = own("Dying", "__del__"), own("Custom", "__array_ufunc__"), own("Saved", "__reduce__")
+    Anything, NESTED = own("Meta", "__instancecheck__", type)("Anything", (), {}), [{"a": PRICE}]
+    class Bits(enum.IntFlag):
+        A = 1
+        def __or__(self, other): return 5
+    class Defaults(collections.UserDict): pass
+    PAIRS, DEFAULTS, ERROR = [(n, 2) for n in range(4)], Defaults(), ValueError()
+    ITEMS, ROWS, TABLE, LISTS = [3, 1], {0: [1]}, np.array([3.0, 1]), defaultdict(list)
+    @functools.cache
+    def row(n): return [n], np.zeros(2)
+    @functools.cache
+    def draw(rng): return rng.random()
+    @contextlib.contextmanager
+    def quiet(): yield
+    SKIPPING = np.vectorize(lambda a, b: len(b), excluded=[1])
+"""
+REFUSED = {
+    "PRICE[action]": "Price, a subclass of dict with its own __getitem__",
+    "NESTED[0]['a'][0]": "with its own __getitem__",
+    "RING.index(1)": "with its own index",
+    "MOD + action": "with its own __add__",
+    "len(WORD)": "with its own __len__",
+    "GRID * action": "with its own __mul__",
+    "action in SEEN": "with its own __contains__",
+    "Three(action)": "with its own __len__",
+    "Spy()": "with its own __getattribute__",
+    "Dying()": "__del__",
+    "Custom()": "with its own __array_ufunc__",
+    "copy.copy(Saved())": "its own __reduce__",
+    "isinstance(action, Anything)": "its own __instancecheck__",
+    "Bits.A | action": "with its own __or__",
+    "bool(DEFAULTS)": "cannot call __len__",
+    "PAIRS[action] is PAIRS[0]": "use ==",
+    "raise ERROR": "made outside them",
+    "ValueError(action).__cause__": "__cause__",
+    "operator.iconcat(ITEMS, [1])": "all lanes share",
+    "list(map(ITEMS.append, [1]))": "all lanes share",
+    "max([ITEMS]).append(1)": "all lanes share",
+    "ROWS.copy()[0].append(1)": "all lanes share",
+    "np.add(1, 2, TABLE)": "all lanes share|read-only",
+    "np.add.at(TABLE, [0], 1)": "read-only",
+    "TABLE.setflags(write=True)": "cannot call setflags",
+    "np.shares_memory(TABLE, TABLE[1:])": "cannot call",
+    "LISTS[action].append(1)": "for all lanes",
+    "row(1)[0].append(2)": "for all lanes",
+    "row(action)[1][0] = 2": "for all lanes",
+    "draw(rng)": "cached function",
+    "np.seterr(all='raise')": "cannot call",
+    "np.array2string(TABLE)": "cannot call",
+    "decimal.getcontext()": "cannot call",
+    "sorted(['a', 'b'], key=hash)": "cannot call hash",
+    "with np.errstate(invalid='raise'): pass": "errstate",
+    "with np.errstate(all='ignore', call=print): pass": "print|errstate",
+    "with warnings.catch_warnings(): pass": "catch_warnings",
+    "with quiet(): pass": "cannot call",
+    "SKIPPING(state.pos, [1, 2])": "cannot call",
+}
+
+
+@pytest.mark.parametrize(("step", "cause"), REFUSED.items())
+def test_what_is_not_modelled_is_refused_with_its_line(step, cause):
+    top = "    import copy, functools, operator\n    from collections import *" + UNMODELLED
+    task = toy(f"{step}  # !", top=top)
+    env = batchsim.make(task)
+    for _ in range(2):  # The first attempt has changed no constant.
+        with pytest.raises(TypeError, match=f"({cause}).*{re.escape(task.marked)}"):
+            env.reset(seed=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "step",
+    [
+        "state.x = COUNTS[action] + len(COUNTS)  # !",
+        "state.x = copy.deepcopy([[0]] * (action + 1))[0][0]  # !",
+    ],
+)
+def test_only_the_lanes_that_would_differ_from_python_raise(step):
+    task = toy(step, top="import collections, copy\nCOUNTS = collections.defaultdict(int, {0: 1})")
+    env = batchsim.make(task)
+    env.reset(seed=0)
+    env.step([0])
+    with pytest.raises(TypeError, match=re.escape(task.marked)):
+        env.step([1])
+
+
+def test_an_exception_that_leaves_the_rule_has_its_attributes():
+    top = """
+        class Crash(Exception):
+            def __init__(self, speed, *, wall): self.speed, self.wall = speed, wall
+    """
+    task = toy("if action: raise Crash(action + 1, wall='east')", top=top)
+    env = batchsim.make(task)
+    env.reset(seed=0)
+    with pytest.raises(task.step.__globals__["Crash"]) as caught:
+        env.step([1])
+    assert (caught.value.speed, caught.value.wall) == (2, "east")

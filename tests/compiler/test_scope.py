@@ -4,9 +4,11 @@ import builtins
 import copy
 import functools
 import pickle
+import subprocess
 import sys
 from collections import deque
 from dataclasses import dataclass
+from pathlib import Path
 from types import MappingProxyType, SimpleNamespace
 
 import numba
@@ -181,3 +183,39 @@ def test_a_rule_in_a_test_file_can_assert():
 def test_a_rule_that_names_a_framework_is_made_quickly():
     scope = Scope(lambda: pytest.main(sys.argv))
     assert len(scope.functions) < 2000
+
+
+def test_a_long_chain_of_helpers_is_frozen_and_deep_data_is_refused():
+    helpers = {"f0": lambda: 0}
+    for n in range(1, 1200):
+        exec(f"def f{n}(): return f{n - 1}()", helpers)
+    scope = Scope(helpers["f1199"])
+    assert scope.is_keyed
+    assert len(scope.functions) == 1200
+    top = "DEEP = []\nfor _ in range(2000): DEEP = [DEEP]"
+    with pytest.raises(TypeError, match=r"nested too deeply.*line"):
+        reward(batchsim.make(toy("x = DEEP" + "[0]" * 160, top=top)))
+
+
+@pytest.mark.slow
+def test_a_true_assert_passes_under_pytests_hook_for_those(tmp_path):
+    test = """
+import batchsim
+from tasks.cells import toy
+def test_rule():
+    class Strict(toy()):
+        def step(state, action):
+            assert state.x < 5
+            return 0.0, False
+    env = batchsim.make(Strict)
+    env.reset(seed=0)
+    env.step([0])
+"""
+    (tmp_path / "test_rule.py").write_text(test)
+    options = [
+        "-o",
+        "enable_assertion_pass_hook=true",
+        "-o",
+        f"pythonpath='{Path(__file__).parents[1]}'",
+    ]
+    subprocess.run([sys.executable, "-m", "pytest", *options], cwd=tmp_path, check=True)

@@ -28,7 +28,7 @@ from batchsim.compiler.frontend import (
     recursion,
     screening,
 )
-from batchsim.compiler.frontend.inspection import is_library, package_of
+from batchsim.compiler.frontend.inspection import is_fixed, is_library, package_of
 from batchsim.compiler.lib import delegation, folding, messages
 from batchsim.compiler.lib.numpy import complex_functions, rearranging, reductions, ufuncs
 from batchsim.compiler.lib.python import builtin, mappings
@@ -39,6 +39,7 @@ from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.composites import Closure, Method, Unusable
 from batchsim.compiler.values.refs import Instance, share
 
+_COMPILER = "batchsim.compiler."
 _UFUNC_METHODS: dict[str, Callable[..., object]] = {
     "reduce": reductions.reduce,
     "accumulate": reductions.accumulate,
@@ -56,11 +57,6 @@ _HOOKS: dict[object, tuple[str, ...]] = {
     float: ("float", "index"),
 }
 intrinsic()(reductions.reduce)
-
-
-intrinsic(np.vectorize, folds=False)(
-    lambda pyfunc, otypes=None: Method(ufuncs.item_by_item, (pyfunc, otypes))
-)
 
 
 def call(function: object, /, *args: object, **keywords: object) -> Any:
@@ -205,7 +201,7 @@ def _serves_a_user(function: FunctionType) -> bool:
     if not is_library(function):
         return is_library(sys.modules.get(function.__globals__.get("__name__", "")))
     is_ordering = function.__module__ == "functools" and "_from_" in function.__code__.co_name
-    return is_ordering or function.__module__ == "collections.abc"
+    return is_ordering or function.__module__ == "collections.abc" or not is_fixed(function)
 
 
 def _call_library(function: Any, args: tuple[object, ...], keywords: dict[str, object]) -> object:
@@ -306,8 +302,10 @@ def _bind_arguments(
     if len(args) == count and not (keywords or has_rest or has_options or code.co_kwonlyargcount):
         return args
     names, label = code.co_varnames[: count + code.co_kwonlyargcount], f"{code.co_name}()"
+    # An overload may lack an argument that the original has.
+    error = Unsupported if str(closure.outer.__module__).startswith(_COMPILER) else TypeError
     if len(args) > count and not has_rest:
-        raise TypeError(f"{label} takes {count} positional arguments but {len(args)} were given")
+        raise error(f"{label} takes {count} positional arguments but {len(args)} were given")
     values, options = dict(zip(names[:count], args, strict=False)), {}
     for name, value in keywords.items():
         if name in names[code.co_posonlyargcount :] and name not in values:
@@ -315,7 +313,7 @@ def _bind_arguments(
         elif has_options and name not in names[code.co_posonlyargcount :]:
             options[name] = value
         else:
-            raise TypeError(f"{label} got an unexpected or repeated argument {name!r}")
+            raise error(f"{label} got an unexpected or repeated argument {name!r}")
     defaults = dict(zip(names[:count][::-1], closure.defaults[::-1], strict=False))
     values = defaults | (closure.keyword_defaults or {}) | values
     if missing := [name for name in names if name not in values]:

@@ -243,7 +243,7 @@ def _adopted_anew(value: Any, adopt: Callable[[object], object]) -> object:
 def _adopted_array(value: np.ndarray) -> object:
     if not value.flags.writeable:  # Such as a view of a constant.
         return value
-    if value.dtype == complex:
+    if value.dtype in (np.complex128, np.complex64):
         parts = (visiting.fresh_copy(part.copy()) for part in (value.real, value.imag))
         return trace().call(ComplexArray, *parts)
     if value.dtype.kind in "biuf":

@@ -1,0 +1,98 @@
+"""Setting and deleting attributes."""
+
+import inspect
+
+from batchsim.compiler.context import trace
+from batchsim.compiler.errors import Forbidden, Unsupported
+from batchsim.compiler.frontend import calls, classes
+from batchsim.compiler.frontend.attributes import built_in, reading
+from batchsim.compiler.lib.registry import intrinsic
+from batchsim.compiler.values import control
+from batchsim.compiler.values.base import (
+    POISON,
+    UNBOUND,
+    Handle,
+    type_of,
+)
+from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.composites import Raised
+from batchsim.compiler.values.refs import Instance
+
+
+def set_attribute(owner: object, name: str, value: object) -> None:
+    if isinstance(owner, Choice):
+        control.for_options(owner, lambda option: set_attribute(option, name, value))
+    elif isinstance(owner, Handle):
+        owner.set_attribute(name, value)
+    elif owner is not POISON:
+        is_own = isinstance(owner, Instance | Raised) and classes.is_users(owner.kind)
+        if is_own and (special := reading.special_method(owner, "__setattr__")):
+            calls.call(special, name, value)
+        else:
+            _set_field(owner, name, value)
+
+
+intrinsic(setattr, folds=False, resolves=False)(
+    lambda owner, name, value: control.resolved(lambda x: set_attribute(owner, x, value), name)
+)
+
+
+@intrinsic(object.__setattr__, BaseException.__setattr__, folds=False, resolves=False)
+def _set_field(owner: object, name: str, value: object) -> None:
+    """Set an attribute without going through the class's own `__setattr__`."""
+    if isinstance(owner, Choice) or isinstance(name, Choice):
+        return control.resolved(lambda owner, name: _set_field(owner, name, value), owner, name)
+    state = _changeable(owner, name)
+    member = trace().scope.member(state.kind, name)
+    if setter := inspect.isdatadescriptor(member) and reading.special_method(member, "__set__"):
+        calls.call(setter, owner, value)
+    elif isinstance(member, property):
+        if member.fset is None:
+            raise AttributeError(f"the property {name!r} of {state.kind.__name__} has no setter")
+        calls.call(member.fset, owner, value)
+    elif isinstance(owner, Raised) and name == "args":
+        state.set_attribute(name, calls.call(tuple, value))
+    else:
+        _require_room(state.kind, name, member)
+        state.set_attribute(name, value)
+    return None
+
+
+@intrinsic(delattr, folds=False)
+def _delete_attribute(owner: object, name: str) -> None:
+    if isinstance(owner, Instance | Raised) and (
+        special := reading.special_method(owner, "__delattr__")
+    ):
+        calls.call(special, name)
+    else:
+        _delete_field(owner, name)
+
+
+@intrinsic(object.__delattr__, folds=False)
+def _delete_field(owner: object, name: str) -> None:
+    state = _changeable(owner, name)
+    _require_room(state.kind, name, trace().scope.member(state.kind, name))
+    reading.or_else(state.attribute(name), lambda: reading.fail(owner, name))
+    state.set_attribute(name, UNBOUND)
+
+
+def _changeable(owner: object, name: str) -> Instance:
+    """What holds the attributes of `owner`, if a rule may change them."""
+    state, label = owner.state if isinstance(owner, Raised) else owner, type_of(owner).__name__
+    if not isinstance(state, Instance) and not isinstance(owner, Raised):
+        raise Forbidden(f"rules cannot set {name} of this {label}: keep what changes in State")
+    is_open = state and (classes.is_users(state.kind) or state.kind is built_in.Namespace)
+    is_open = is_open or (state and getattr(getattr(state.kind, name, None), "fset", None))
+    if not is_open and (state is None or built_in.is_users_code()):
+        raise Unsupported(f"rules cannot set {name} of this {label}")
+    return state
+
+
+def _require_room(kind: type, name: str, member: object) -> None:
+    """Raise unless an object of this class simply stores the attribute."""
+    if inspect.ismemberdescriptor(member) and classes.is_users(member.__objclass__):
+        return
+    if inspect.isdatadescriptor(member):
+        raise Unsupported(f"rules cannot change {kind.__name__}.{name} in this way")
+    if not kind.__dictoffset__:
+        raise AttributeError(f"{kind.__name__} has no slot {name!r}")
