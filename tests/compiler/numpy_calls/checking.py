@@ -161,13 +161,17 @@ def _drawn_call(entry, draw, number, rng):
     if draw.keywords.get("out") is out:
         del draw.keywords["out"]
         source = running.source_of(draw, _spelt(entry, draw, False), probes=False)
-        if isinstance(found := running.by_numpy(source, draw.lane(rng)), list):
+        # NumPy does not always check the shape of `out`, and may then write beyond it.
+        may_fit = draw.has_fixed_shapes and (
+            draw.first.ndim or isinstance(entry.function, np.ufunc)
+        )
+        if may_fit and isinstance(found := running.by_numpy(source, draw.lane(rng)), list):
             draw.keywords["out"] = _array_for(draw, found[0][0])
     return _spelt(entry, draw, draw.chance(0.3))
 
 
 def _array_for(draw, result):
-    if isinstance(result, tuple):
+    if type(result) is tuple:
         return tuple(_array_for(draw, part) for part in result)
     model = result.items if isinstance(result, Seen) else np.asarray(result)
     is_other = draw.chance(0.3) or model.dtype.name not in DTYPES
@@ -195,7 +199,8 @@ def _spelt(entry, draw, by_position):
 
 def _difference(entry, lane, got, expected):
     if isinstance(expected, Exception):
-        kind = next(kind for kind in type(expected).__mro__ if "._" not in kind.__module__)
+        # A TypeError does not depend on the values, so ours may come from a check that is first.
+        kind = Exception if isinstance(expected, TypeError) else type(expected)
         return None if isinstance(got, kind) else f"{got!r:.200}, not {expected!r:.200}"
     if isinstance(got, Exception):
         return f"{got!r:.200}, not {expected[0][0]!r:.200}"
@@ -227,6 +232,8 @@ def _pairs(got, expected):
 
 def _leaf_difference(entry, got, expected, scale, coarsest):
     shown = f"{got!r:.300}, not {expected!r:.300}"
+    if isinstance(got, np.floating) and isinstance(expected, np.floating) and np.isnan(expected):
+        return None if np.isnan(got) else shown  # NumPy may hand on a NaN of the input's type.
     if type(got) is not type(expected) and not _are_alike(got, expected):
         return f"type: {shown}"
     if not isinstance(got, Seen | np.generic | float | complex):

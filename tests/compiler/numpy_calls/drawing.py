@@ -86,7 +86,7 @@ class Draw(random.Random):
         self.is_ordinary, self.values = is_ordinary, values
         self.inputs = {}
         """By name: the shape, the dtype and the function that gives a lane's items."""
-        self.lines = []
+        self.lines, self.has_fixed_shapes = [], True
         self.args, self.keywords = [], {}
         """Those drawn so far."""
         return self
@@ -116,7 +116,7 @@ class Draw(random.Random):
         length = max(self.choice((0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 5)), least)
         if length > least and self.chance(0.15):
             name = repr(self.integer(least, length, varies=1))
-            length = Length(length)
+            length, self.has_fixed_shapes = Length(length), False
             length.name = name
         return length
 

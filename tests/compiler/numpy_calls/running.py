@@ -12,7 +12,7 @@ from llvmlite import binding as llvm
 from batchsim.compiler import functions
 from batchsim.compiler.backend import machine
 from batchsim.compiler.context import trace
-from batchsim.compiler.lib.numpy import complex_functions
+from batchsim.compiler.lib.numpy import complex_functions, layout
 from batchsim.compiler.lib.numpy.construction import as_array, is_array
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import arrays, control, sequences, visiting
@@ -207,13 +207,13 @@ def _record_option(log, value):
 def _complex(kind, real, imag):
     if not isinstance(real, Seen):
         return kind(complex(real, imag))
-    items = real.items.astype(complex)
+    items = real.items.astype(np.result_type(real.items, 1j))
     items.imag = imag.items
     return Seen(items, None, None)
 
 
 def _record_array(log, array):
-    is_laid_out = not getattr(array.memory, "order_is_open", False)
+    is_laid_out = not layout.is_open(array)
 
     def form(words):
         shape, strides = (tuple(next(words) for _ in range(array.ndim)) for _ in range(2))

@@ -127,7 +127,13 @@ def _ufunc_methods(name):
         *entry(f"np.{name}.reduce", like(dtypes=dtypes), **reducing),
         *entry(f"np.{name}.accumulate", like(SOME_AXES, dtypes=dtypes), **accumulating),
         *entry(f"np.{name}.outer", *[like((1, 0, 2), dtypes=dtypes)] * 2, **options),
-        *entry(f"np.{name}.at", target, indices(), lambda d: d.number(dtypes), **options),
+        *entry(
+            f"np.{name}.at",
+            target,
+            indices(),
+            lambda d: d.number(dtypes),
+            **options | {"values": moderate},
+        ),
     ]
 
 
@@ -173,7 +179,8 @@ ELEMENTWISE += [
         default=number,
     ),
     *entry("np.sinc", like(), values=tame, tolerance=16),
-    *entry("np.fix np.isposinf np.isneginf np.real np.imag", like()),
+    *entry("np.fix np.isposinf np.isneginf np.real", like()),
+    *entry("np.imag", like(), compared="np.copy({}, 'C')"),
     *entry("np.ndarray.conj np.ndarray.conjugate", real()),
     *entry("np.copyto", real(), beside()),
     *entry(
@@ -190,7 +197,9 @@ ELEMENTWISE += [
 
 _REDUCING = {name: COMMON[name] for name in ("out", "keepdims", "where")} | {"axis": axes}
 _ADDING = {"values": tame, "tolerance": 32}
+_MEAN_TYPE = lambda d: d.dtype((*FLOATS, "int64", "int32"))  # noqa: E731
 _SPREAD = {
+    "dtype": _MEAN_TYPE,
     "ddof": among(1, 2, 0.5),
     "correction": among(1),
     "mean": lambda d: d.number(FLOATS),
@@ -207,7 +216,7 @@ def _share(top):
     def values(rng, dtype, count):
         return rng.choice([0, 0.1, 0.25, 0.5, 0.5, 0.7, 0.75, 1, 1, rng.random()], count) * top
 
-    return lambda d: d.array(d.shape((0, 0, 1, 1, 2)), (*FLOATS * 3, "int64"), values)
+    return lambda d: d.array(d.shape((0, 0, 1, 1, 2), 1), (*FLOATS * 3, "int64"), values)
 
 
 _QUANTILES = {
@@ -226,7 +235,7 @@ REDUCTIONS = [
     *with_methods("any all", **_REDUCING),
     *with_methods("argmin argmax"),
     *with_methods("count_nonzero ptp", axis=axes, signed_zeros=False),
-    *with_methods("mean nanmean", **_REDUCING, **_ADDING),
+    *with_methods("mean nanmean", dtype=_MEAN_TYPE, **_REDUCING, **_ADDING),
     *with_methods("var std", **_REDUCING, **_SPREAD),
     *with_methods("average", axis=axes, weights=_weights, returned=flag, **_ADDING),
     *with_methods("cumsum cumprod"),
@@ -267,7 +276,7 @@ _TYPE = lambda d: d.dtype()  # noqa: E731
 _REAL = lambda d: d.number(values=moderate)  # noqa: E731
 CONSTRUCTION = [
     *entry("np.array", _NESTED, ndmin=among(1, 2, 3), ndmax=among(0, 3)),
-    *entry("np.asarray np.asanyarray np.ascontiguousarray np.copy", _NESTED),
+    *entry("np.asarray np.asanyarray np.ascontiguousarray np.asfortranarray np.copy", _NESTED),
     *entry("np.ndarray.copy np.ndarray.flatten np.ndarray.tolist", real()),
     *entry("np.astype np.ndarray.astype", real(), _TYPE, copy=flag),
     *entry("np.zeros np.ones", shape, order=_TWO_ORDERS),
@@ -337,7 +346,7 @@ def _key(d):
     return tuple(parts)
 
 
-_PROPERTIES = "shape ndim size dtype itemsize nbytes T mT real imag"
+_PROPERTIES = "shape ndim size dtype itemsize nbytes T mT real"
 VIEWS = [
     *with_methods("reshape", _new_shape, order=COMMON["order"], copy=COMMON["copy"]),
     *with_methods("ravel"),
@@ -377,6 +386,8 @@ VIEWS = [
         like((0, 0, 1)),
         spelling="put({0}.flat, {1}, {2})",
     ),
+    *entry("np.ndarray.imag", real(), spelling="{0}.imag.copy()"),
+    *entry("np.ndarray.flat:loop", real(), spelling="[x for x in {0}.flat]"),
     *entry("np.ndindex", lambda d: d.shape((2, 1)), spelling="list(np.ndindex({0}))"),
     *entry("np.ndenumerate", like((2, 1)), spelling="list(np.ndenumerate({0}))"),
 ]
@@ -451,6 +462,7 @@ REARRANGING = [
         lambda d: d.array(None, _INDICES, between(-d.chance(0.3), 1), only_array=True),
         lambda d: [beside()(d), beside()(d)],
         mode=_MODE,
+        out=lambda d: Code(f"np.zeros({d.first.shape})"),  # NumPy writes beyond one with gaps.
     ),
     *entry("np.delete", like(), _places),
     *entry("np.insert", like(), _places, like((0, 0, 1), values=moderate)),
@@ -483,7 +495,7 @@ REARRANGING = [
 
 
 def _in_order(d):
-    return d.array(d.shape(1, 1), values=ascending(d.values))
+    return d.array(d.shape(1, 1), values=ascending(moderate))
 
 
 def _points(d):
@@ -507,6 +519,13 @@ SORTING = [
     *entry("np.argsort:ties", like(), axis, spelling="np.argsort({0}, {1}, kind='stable')"),
     *entry("np.lexsort", _several((1, 1, 1, 2)), axis=axis),
     *entry("np.partition", like(), _kth, compared="np.sort({}, None)", **_PARTITIONS),
+    *entry(
+        "np.ndarray.partition",
+        real(1, 3),
+        small(0, 2),
+        spelling="{0}.partition({1}), {0}[{1}], {0}.sort()",
+        signed_zeros=False,
+    ),
     *entry(
         "np.argpartition np.ndarray.argpartition",
         real(),
@@ -534,6 +553,16 @@ SORTING = [
         lambda d: d.one_of(*[lambda: _in_order(d)] * 2, lambda: d.array(d.shape(1)), [3, 1, 1, 0]),
         right=flag,
         values=tame,
+    ),
+    *entry(
+        "np.histogram",
+        like(),
+        bins=lambda d: d.one_of(3, 10, lambda: d.integer(0, 7), lambda: _in_order(d), "auto"),
+        range=lambda d: d.one_of((0, 1), (-0.4, 1.0), lambda: (_REAL(d), _REAL(d)), (2, 2)),
+        density=flag,
+        weights=lambda d: d.array(d.first.shape, values=between(-3, 9)),
+        values=lambda rng, *rest: (moderate, moderate, tame)[rng.integers(3)](rng, *rest),
+        signed_zeros=False,
     ),
     *entry(
         "np.interp",

@@ -1,36 +1,42 @@
 """Making arrays: from nested sequences, or filled with one value."""
 
-from collections.abc import Iterable
+import itertools
+import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, TypeGuard
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike, DTypeLike
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Forbidden, Unsupported
 from batchsim.compiler.lib import folding
-from batchsim.compiler.lib.numpy.aliases import Operand, Shape
+from batchsim.compiler.lib.numpy import layout
+from batchsim.compiler.lib.numpy.aliases import Axis, Operand, Shape
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, control, sequences, visiting
-from batchsim.compiler.values.aliasing import Use
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import Array, is_static
-from batchsim.compiler.values.base import is_same, misuse, type_of
+from batchsim.compiler.values.base import Varies, is_same, misuse, type_of
 from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import (
     FLOAT,
     NUMBERS,
+    Num,
     as_index,
     assigned,
     convert,
     dtype_of,
+    is_weak,
     pick,
 )
 from batchsim.compiler.values.refs import Ref
 
 _REAL = "an array in a rule must hold real numbers, not {}"
+_NO_COPY = "Unable to avoid copy while creating an array as requested."
 _RAGGED = "setting an array element with a sequence: the items do not all have one shape"
 
 
@@ -57,7 +63,7 @@ def as_array(value: Any, dtype: DTypeLike | None = None) -> Array:
 
 
 def _converted(array: Array, dtype: np.dtype) -> Array:
-    return visiting.copy_into(arrays.allocate_like([array], array.shape, dtype), array)
+    return layout.copy(array, layout.named_order("K", [array], array.ndim, is_copy=True), dtype)
 
 
 def writable(value: object) -> Array:
@@ -67,9 +73,67 @@ def writable(value: object) -> Array:
     return array
 
 
+def known(value: object) -> Any:
+    """An argument such as an axis, which must be a constant."""
+    try:
+        return folding.settled(value)
+    except Varies:
+        raise Unsupported("an axis, a mode or the like must not depend on the lane") from None
+
+
+@intrinsic()
+def is_known(number: object) -> bool:
+    """Whether a number is a constant. With it an overload can choose its code while compiling."""
+    return is_static(number)
+
+
+@intrinsic()
+def axes_of(axis: object, ndim: int, allows_repeats: bool = False) -> tuple[int, ...]:
+    """The axes that an argument `axis` names, counted from the front. None stands for all."""
+    axis = range(ndim) if axis is None else known(axis)
+    return normalize_axis_tuple(axis, ndim, allow_duplicate=allows_repeats)
+
+
+@intrinsic()
+def rehearsed(function: Callable[..., Any], /, *args: object, **keywords: object) -> Any:
+    """Have NumPy itself check a call's options, and give the dtype of its result.
+
+    Each array is replaced by one with a single 1 in it, and each number that varies by a 1.
+    """
+
+    def stand_in(value: object) -> object:
+        if is_array(value):
+            return np.ones((1,) * value.ndim, value.dtype)
+        return value.python_type(1) if isinstance(value, Num) else known(value)
+
+    options = {name: stand_in(value) for name, value in keywords.items()}
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return np.asarray(function(*map(stand_in, args), **options)).dtype
+
+
+@intrinsic()
+def into(out: object, result: Operand) -> Operand:
+    """For the argument `out` of a function that is not a ufunc."""
+    if out is None:
+        return result
+    if not is_array(out):
+        raise TypeError("output must be an array")
+    target, items = writable(out), as_array(result)
+    if target.dtype != items.dtype:
+        raise Unsupported(f"out must have the result's dtype, which is {items.dtype}")
+    if target.ndim != items.ndim:
+        raise Unsupported(f"out must have the result's number of axes, which is {items.ndim}")
+    for wanted, given in zip(items.shape, target.shape, strict=True):
+        trace().require(equal(wanted, given), ValueError, "out does not have the result's shape")
+    return visiting.assign(target, items)
+
+
 def shape_from(shape: object) -> tuple[Any, ...]:
     """A `shape` argument, which is one length or a sequence of them, as a tuple of sizes."""
     shape = control.promoted(shape)
+    if is_array(shape) and not shape.ndim:
+        shape = as_array(shape).get()
     lengths = (shape,) if isinstance(shape, NUMBERS) else sequences.known_items(shape)
     if lengths is None:
         raise Unsupported("the number of an array's axes must not depend on the lane")
@@ -138,75 +202,132 @@ def array(
     dtype: DTypeLike | None = None,
     *,
     copy: bool | None = True,
+    order: str | None = "K",
+    subok: bool = False,
     ndmin: int = 0,
-    order: object = None,
 ) -> Array:
     result = as_array(object, dtype)
     if is_array(object):
-        needs_copy = copy and result.memory is as_array(object).memory
+        is_new = result.memory is not as_array(object).memory
     else:  # A sequence of constants has become a constant array, which the rule could not change.
-        needs_copy = bool(result.read_only)
-    if needs_copy:
-        result = _converted(result, result.dtype)
+        trace().require(copy is not False, ValueError, _NO_COPY)
+        is_new, copy = not result.read_only, True
+    if order is not None and order != "K":
+        order = layout.letter(order, as_array(object))
+    if copy and not is_new:
+        result = layout.copy(result, layout.named_order(order, [result], result.ndim, is_copy=True))
+    elif order in ("C", "F"):
+        result = _in_order(result, order, is_new, may_copy=copy is not False)
+    trace().require(copy is not False or not is_new, ValueError, _NO_COPY)
     if (extra := ndmin - result.ndim) <= 0:
         return result
     return replace(result, shape=(1,) * extra + result.shape, strides=(0,) * extra + result.strides)
 
 
+def _in_order(array: Array, order: str, is_new: bool, may_copy: bool) -> Array:
+    """The array itself if it is contiguous in the order "C" or "F", and otherwise a copy."""
+    rows = array if order == "C" else layout.turned(array)
+    is_view = layout.is_contiguous(rows)
+    if is_view is True and not layout.is_open(array):
+        return array
+    if not may_copy:
+        raise Unsupported("with copy=False, the array must be known to have this order")
+    if is_new:
+        result = visiting.copy(rows)
+    else:
+        result = layout.view_or_copy(rows, rows.shape, is_view, lambda: rows)
+    return result if order == "C" else layout.turned(result)
+
+
 @intrinsic(np.asarray, np.asanyarray)
-def _asarray(a: object, dtype: DTypeLike | None = None) -> Array:
-    return array(a, dtype, copy=False)
+def _asarray(
+    a: object, dtype: DTypeLike | None = None, order: str | None = None, *, copy: bool | None = None
+) -> Array:
+    return array(a, dtype, copy=copy, order=order)
 
 
 @intrinsic(np.copy)
-def _copy(a: object, order: str = "K") -> Array:
-    return visiting.copy(as_array(a)) if order == "C" else array(a)
+def _copy(a: object, order: str = "K", subok: bool = False) -> Array:
+    return array(a, order=order)
 
 
 @intrinsic(np.ascontiguousarray)
 def contiguous(a: object, dtype: DTypeLike | None = None) -> Array:
-    result = array(a, dtype, copy=False, ndmin=1)
-    arrays.note(Use.RESHAPE, result.memory)
-    strides = visiting.simplified(result)[0].strides
-    return result if all(is_same(stride, 1) for stride in strides) else visiting.copy(result)
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@intrinsic(np.asfortranarray)
+def _asfortranarray(a: object, dtype: DTypeLike | None = None) -> Array:
+    return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
 @intrinsic(np.astype)
-def _astype(a: object, dtype: DTypeLike, copy: bool = True) -> Operand:
-    if isinstance(a, NUMBERS):
-        return convert(a, np.dtype(dtype))
-    return array(as_array(a), dtype, copy=copy)
+def _astype(x: object, dtype: DTypeLike, /, *, copy: bool = True) -> Operand:
+    if isinstance(x, NUMBERS):
+        return convert(x, np.dtype(dtype))
+    return array(as_array(x), np.dtype(dtype), copy=True if copy else None)
+
+
+def _filled(lengths: Shape, value: object, dtype: np.dtype, order: layout.Order) -> Array:
+    for length in lengths:
+        trace().require(length >= 0, ValueError, "negative dimensions are not allowed")
+    result = layout.allocate(lengths, dtype, order)
+    if isinstance(value, NUMBERS) and is_weak(value) and dtype_of(value).kind == "i":
+        value = assigned(value, dtype)
+    if is_array(value) or not isinstance(value, NUMBERS):
+        return visiting.assign(result, as_array(value))
+    visiting.assign(result.transposed(order or range(result.ndim)), value)
+    return result
 
 
 @intrinsic(np.full, folds=False)
-def _full(shape: object, fill_value: object, dtype: DTypeLike | None = None) -> Array:
-    lengths, value = shape_from(shape), as_array(fill_value)
-    for length in lengths:
-        trace().require(length >= 0, ValueError, "negative dimensions are not allowed")
-    result = arrays.allocate(lengths, value.dtype if dtype is None else np.dtype(dtype))
-    return visiting.assign(result, value if value.ndim else value.get())
+def _full(
+    shape: object, fill_value: object, dtype: DTypeLike | None = None, order: str = "C"
+) -> Array:
+    lengths = shape_from(shape)
+    if order not in ("C", "F"):
+        raise ValueError("only 'C' or 'F' order is permitted")
+    if dtype is None:
+        fill_value = fill_value if isinstance(fill_value, NUMBERS) else as_array(fill_value)
+        dtype = as_array(fill_value).dtype
+    axes = layout.named_order(order, [], len(lengths))
+    return _filled(lengths, fill_value, np.dtype(dtype), axes)
 
 
 @intrinsic(np.full_like, folds=False)
 def _full_like(
-    a: object, fill_value: object, dtype: DTypeLike | None = None, *, shape: object = None
+    a: object,
+    fill_value: object,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: object = None,
 ) -> Array:
     model = as_array(a)
-    shape = model.shape if shape is None else shape
-    return _full(shape, fill_value, model.dtype if dtype is None else dtype)
+    lengths = model.shape if shape is None else shape_from(shape)
+    if len(lengths) != model.ndim:
+        axes = layout.named_order("C" if order == "K" else order, [model], len(lengths))
+    elif shape is not None and order == "K" and layout.is_contiguous(model) is not True:
+        axes = None  # It hangs on the strides of axes of one item.
+    else:
+        axes = layout.named_order(order, [model], model.ndim, is_copy=True)
+    return _filled(lengths, fill_value, model.dtype if dtype is None else np.dtype(dtype), axes)
+
+
+def _register_filler(value: int, plain: list[object], like: list[object]) -> None:
+    intrinsic(*plain, folds=False)(
+        lambda shape, dtype=None, order="C": _full(shape, value, np.dtype(dtype), order)
+    )
+    intrinsic(*like, folds=False)(
+        lambda a, dtype=None, order="K", subok=True, shape=None: _full_like(
+            a, value, dtype, order, subok, shape
+        )
+    )
 
 
 # `empty` gives zeros too: uninitialised memory could hold another lane's data.
-for _value, _plain, _like in (
-    (0, (np.zeros, np.empty), (np.zeros_like, np.empty_like)),
-    (1, [np.ones], [np.ones_like]),
-):
-    intrinsic(*_plain, folds=False)(
-        lambda shape, dtype=None, *, _x=_value: _full(shape, _x, dtype or FLOAT)
-    )
-    intrinsic(*_like, folds=False)(
-        lambda a, dtype=None, *, shape=None, _x=_value: _full_like(a, _x, dtype, shape=shape)
-    )
+_register_filler(0, [np.zeros, np.empty], [np.zeros_like, np.empty_like])
+_register_filler(1, [np.ones], [np.ones_like])
 
 
 @intrinsic(np.shape)
@@ -232,12 +353,18 @@ def _result_type(*values: object) -> np.dtype:
 
 def array_and_axis(a: ArrayLike, axis: int | None) -> tuple[np.ndarray, int]:
     """For overloads in which `axis=None` means that the array is flattened first."""
-    return (np.ravel(a), 0) if axis is None else (np.asarray(a), axis)
+    if axis is None:
+        return np.ravel(a), 0
+    (place,) = axes_of((axis,), np.ndim(a))
+    return np.asarray(a), place
 
 
 @overload(np.size)
-def _size(a: ArrayLike, axis: int | None = None) -> int:
-    return np.asarray(a).size if axis is None else np.shape(a)[axis]
+def _size(a: ArrayLike, axis: Axis = None) -> int:
+    total = 1
+    for place in axes_of(axis, np.ndim(a)):
+        total *= np.shape(a)[place]
+    return total
 
 
 @overload(np.arange)
@@ -265,26 +392,39 @@ def _arange(
 
 @overload(np.linspace)
 def _linspace(
-    start: ArrayLike,
-    stop: ArrayLike,
+    start: Any,
+    stop: Any,
     num: int = 50,
     endpoint: bool = True,
+    retstep: bool = False,
     dtype: DTypeLike | None = None,
-) -> np.ndarray:
-    start, stop = np.asarray(start) * 1.0, np.asarray(stop) * 1.0
-    span, parts = stop - start, num - 1 if endpoint else num
-    counts = np.arange(num).astype(span.dtype).reshape((-1,) + (1,) * np.ndim(span))
-    result = counts * (span / max(parts, 1)) + start
+    axis: int = 0,
+) -> np.ndarray | tuple[np.ndarray, object]:
+    if num < 0:
+        raise ValueError(f"Number of samples, {num}, must be non-negative.")
+    ends = [end if np.isscalar(end) else np.asarray(end) for end in (start, stop)]
+    kind, parts = np.result_type(*ends, 1.0), num - 1 if endpoint else num
+    start, stop = np.asarray(start, kind), np.asarray(stop, kind)
+    span, divisor = stop - start, kind.type(max(parts, 1))
+    counts = np.arange(num).astype(kind).reshape((num,) + (1,) * np.ndim(span))
+    step = span / divisor
+    # If the step is too small for a float, the counts are divided first.
+    result = np.where(np.any(step == 0), counts / divisor * span, counts * step) + start
     if endpoint and num > 1:
         result[-1] = stop
-    if dtype is None:
-        return result
-    return (np.floor(result) if np.dtype(dtype).kind in "iu" else result).astype(dtype)
+    if dtype is not None:
+        result = (np.floor(result) if np.dtype(dtype).kind in "iu" else result).astype(dtype)
+    result = np.moveaxis(layout.ordered_like(result, start, stop), 0, axis)
+    return (result, step if parts > 0 else np.nan) if retstep else result
 
 
 @overload(np.eye)
-def _eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float) -> np.ndarray:
-    return (np.arange(N)[:, None] + k == np.arange(N if M is None else M)).astype(dtype)
+def _eye(
+    N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float, order: str = "C"
+) -> np.ndarray:
+    result = np.zeros((N, N if M is None else M), dtype, order)
+    result[...] = np.arange(N)[:, None] + k == np.arange(result.shape[1])
+    return result
 
 
 @overload(np.identity)
@@ -293,15 +433,23 @@ def _identity(n: int, dtype: DTypeLike = float) -> np.ndarray:
 
 
 @overload(np.fromiter, folds=False)
-def _fromiter(iter: Iterable[object], dtype: DTypeLike) -> np.ndarray:
-    return np.array(list(iter), dtype)
+def _fromiter(iter: Iterable[object], dtype: DTypeLike, count: int = -1) -> np.ndarray:
+    if count < 0:
+        result = np.array(list(iter), dtype)
+    else:
+        result = np.array(list(itertools.islice(iter, count)), dtype)
+    if result.ndim != 1 or len(result) < count:
+        raise ValueError("the iterator is too short, or does not give numbers")
+    return result
 
 
 @overload(np.meshgrid)
-def _meshgrid(*xi: ArrayLike, indexing: str = "xy") -> tuple[np.ndarray, ...]:
+def _meshgrid(*xi: ArrayLike, sparse: bool = False, indexing: str = "xy") -> tuple[np.ndarray, ...]:
+    if indexing not in ("xy", "ij"):
+        raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
-    stretched = [
+    lines = [
         np.reshape(x, [-1 if axis == own else 1 for axis in range(len(xi))])
         for x, own in zip(xi, axes, strict=True)
     ]
-    return tuple([grid.copy() for grid in np.broadcast_arrays(*stretched)])
+    return tuple([grid.copy() for grid in (lines if sparse else np.broadcast_arrays(*lines))])

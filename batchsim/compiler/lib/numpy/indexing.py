@@ -9,7 +9,7 @@ import numpy as np
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.lib.numpy import losses, ufuncs
+from batchsim.compiler.lib.numpy import layout, losses, ufuncs
 from batchsim.compiler.lib.numpy.aliases import Number, Operand, Shape
 from batchsim.compiler.lib.numpy.construction import as_array, is_array, writable
 from batchsim.compiler.lib.registry import intrinsic
@@ -86,8 +86,10 @@ def _checked_part(part: Any) -> _Part:
         part = as_array(part, INT if is_empty else None)
         part = part if part.ndim else part.get()
     kind = (part.dtype if isinstance(part, Array) else dtype_of(part)).kind
-    if kind == "f" or (kind == "b" and not isinstance(part, Array)):
+    if kind == "f":
         raise TypeError(_BAD_INDEX)
+    if kind == "b" and not isinstance(part, Array):
+        raise Unsupported("as an index, True or False would add an axis: use int()")
     return part
 
 
@@ -102,6 +104,8 @@ def _keys(array: Array, key: object) -> list[_Part]:
     parts = key if isinstance(key, tuple) else (key,)
     keys = [_checked_part(control.promoted(part)) for part in parts]
     used = sum(map(_axes_used, keys))
+    if sum(part is ... for part in keys) > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
     if used > array.ndim:
         raise IndexError(
             f"too many indices: the array is {array.ndim}-dimensional, but {used} were given"
@@ -111,7 +115,10 @@ def _keys(array: Array, key: object) -> list[_Part]:
         if part is ...:
             result += [slice(None)] * (array.ndim - used)
         elif isinstance(part, Array) and part.dtype == BOOL:
-            _require_mask_fits(array.shape[sum(x is not None for x in result) :], part)
+            lengths = array.shape[sum(x is not None for x in result) :]
+            # NumPy lets an axis of a mask be empty.
+            pairs = zip(lengths, part.shape, strict=False)
+            _require_mask_fits(tuple(pick(equal(n, 0), 0, have) for have, n in pairs), part)
             result += nonzero(part)
         else:
             result.append(part)
@@ -172,6 +179,12 @@ def _selection(array: Array, key: object) -> tuple[Array, Callable[[Shape], Size
         strides=(*strides[:first], *[0] * len(inner), *strides[first:]),
     )
 
+    if trace().is_handled() or not (is_static(*shape) and all(shape)):
+        # NumPy checks every index first, also if no item is then taken.
+        for index in indices(inner):
+            for part, axis in stretched:
+                _position(weak(part.get(*index)), array.shape[axis], axis)
+
     def place_of(index: Shape) -> Size:
         total = view.place(index)
         for part, axis in stretched:
@@ -187,11 +200,24 @@ def get(array: Array, key: object) -> Any:
     view, place_of = _selection(array, key)
     if place_of is None:
         keeps_array = key is ... or (isinstance(key, tuple) and any(x is ... for x in key))
-        return view if view.ndim or keeps_array else view.get()
-    result = arrays.allocate(view.shape, array.dtype)
+        if not (view.ndim or keeps_array):
+            return view.get()
+        parts = key if isinstance(key, tuple) else (key,)
+        if any(is_array(part) for part in parts):  # Even an array of no axes makes NumPy copy.
+            return layout.copy(view, layout.kept_order([view], view.ndim))
+        return view
+    order = list(range(view.ndim)) if _is_gathered_in_c_order(array, key) else None
+    result = layout.allocate(view.shape, array.dtype, order)
     for index in indices(view.shape):
         result.put(index, arrays.load(array.memory, place_of(index)))
     return result
+
+
+def _is_gathered_in_c_order(array: Array, key: object) -> bool:
+    """NumPy lays out the axes of the indices first, and keeps the order within the two groups."""
+    parts = key if isinstance(key, tuple) else (key,)
+    starts_with_slice = parts[0] is None or parts[0] is ... or isinstance(parts[0], slice)
+    return not starts_with_slice and layout.are_in_c_order(array, *parts)
 
 
 def put(array: Array, key: object, value: object) -> None:
@@ -273,10 +299,15 @@ def masked(array: object, key: object) -> Masked | None:
 
 @intrinsic(np.argwhere)
 def argwhere(a: object) -> Array:
-    """To avoid a branch, every index is written, and the next overwrites it if its item is zero."""
     array = as_array(a)
+    found = _places(array)
+    return layout.in_open_order(found) if array.ndim > 1 else found
+
+
+def _places(array: Array) -> Array:
+    """To avoid a branch, every index is written, and the next overwrites it if its item is zero."""
     if (known := arrays.known_contents(array)) is not None:
-        return visiting.fresh_copy(np.argwhere(known))
+        return visiting.fresh_copy(np.ascontiguousarray(np.argwhere(known)))
     found, total = arrays.allocate((array.size + 1, array.ndim), INT), visiting.variable(0, INT)
     for index in indices(array.shape):
         at = weak(total.get())
@@ -288,5 +319,7 @@ def argwhere(a: object) -> Array:
 
 @intrinsic(np.nonzero)
 def nonzero(a: object) -> tuple[Array, ...]:
-    columns = argwhere(a).transposed((1, 0))
+    if not (array := as_array(a)).ndim:
+        raise ValueError("Calling nonzero on 0d arrays is not allowed")
+    columns = _places(array).transposed((1, 0))
     return tuple(columns.item_at(axis) for axis in range(columns.shape[0]))

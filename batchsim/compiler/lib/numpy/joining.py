@@ -6,31 +6,46 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, DTypeLike
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.lib.numpy.construction import as_array
+from batchsim.compiler.lib.numpy import layout
+from batchsim.compiler.lib.numpy.construction import as_array, axes_of, into, is_known
+from batchsim.compiler.lib.numpy.ufuncs import operands
 from batchsim.compiler.lib.numpy.views import reshape
 from batchsim.compiler.lib.registry import intrinsic, overload
-from batchsim.compiler.values import arrays, sequences, visiting
+from batchsim.compiler.values import sequences, visiting
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import Array, is_static
+from batchsim.compiler.values.numbers import NUMBERS, convert, is_weak
 
 _UNEQUAL = "all the input array dimensions except for the concatenation axis must match exactly"
 
 
 @intrinsic(np.concatenate, np.concat)
-def concatenate(parts: object, axis: int | None = 0, *, dtype: DTypeLike | None = None) -> Array:
+def concatenate(
+    parts: object,
+    /,
+    axis: int | None = 0,
+    out: object = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Any = "same_kind",
+) -> Array:
+    if out is not None and dtype is not None:
+        raise TypeError("concatenate() only takes `out` or `dtype` as an argument, not both")
     if (items := sequences.known_items(parts)) is None:
-        return trace().call(_concatenate_list, parts, axis, dtype)
+        return into(out, trace().call(_concatenate_list, parts, axis, dtype, casting))
+    if axis is None and any(isinstance(x, NUMBERS) and is_weak(x) for x in items):
+        common = trace().call(np.result_type, *operands(*items))  # Python's numbers adapt.
+        items = [convert(x, common) if isinstance(x, NUMBERS) else x for x in items]
     pieces = [as_array(item) if axis is not None else reshape(item, -1) for item in items]
     if not pieces or any(piece.ndim != pieces[0].ndim or not piece.ndim for piece in pieces):
         raise ValueError(
             "concatenate needs arrays with the same number of dimensions, and at least one"
         )
-    axis = normalize_axis_index(axis or 0, pieces[0].ndim)
+    (axis,) = axes_of((0 if axis is None else axis,), pieces[0].ndim)
     shape = list(pieces[0].shape)
     for piece, other in itertools.product(pieces[1:], set(range(len(shape))) - {axis}):
         trace().require(equal(piece.shape[other], shape[other]), ValueError, _UNEQUAL)
@@ -38,78 +53,125 @@ def concatenate(parts: object, axis: int | None = 0, *, dtype: DTypeLike | None 
     shape[axis] = sum(piece.shape[axis] for piece in pieces)
     kind = np.result_type(*(piece.dtype for piece in pieces)) if dtype is None else np.dtype(dtype)
     for piece in pieces:
-        if not np.can_cast(piece.dtype, kind, "same_kind"):
+        if not np.can_cast(piece.dtype, kind, casting):
             raise TypeError(f"concatenate cannot cast {piece.dtype} to {kind}")
-    result, start = arrays.allocate(shape, kind), 0
+    order = list(range(len(shape))) if layout.are_in_c_order(*pieces) else None
+    result, start = layout.allocate(shape, kind, order), 0
     for piece in pieces:
         visiting.assign(
             replace(result, shape=piece.shape, offset=start * result.strides[axis]), piece
         )
         start = start + piece.shape[axis]
-    return result
+    return into(out, result)
 
 
 def _concatenate_list(
-    parts: Sequence[ArrayLike], axis: int | None, dtype: DTypeLike | None
+    parts: Sequence[ArrayLike], axis: int | None, dtype: DTypeLike | None, casting: Any
 ) -> np.ndarray:
     """The overload for a list whose length is known only at run time."""
-    result = np.concatenate((parts[0],), axis, dtype=dtype)
+    if not len(parts):
+        raise ValueError("need at least one array to concatenate")
+    result = np.concatenate((parts[0],), axis, dtype=dtype, casting=casting)
     for part in parts[1:]:
-        result = np.concatenate((result, part), axis, dtype=dtype)
+        result = np.concatenate((result, part), axis, dtype=dtype, casting=casting)
     return result
+
+
+def _spelt_out(part: Any) -> Any:
+    """One part of the subscript of `np.r_` or `np.c_`."""
+    if isinstance(part, str):
+        raise Unsupported("rules cannot give r_ or c_ a string")
+    if not isinstance(part, slice):
+        return part if np.isscalar(part) else np.asarray(part)
+    start, step = 0 if part.start is None else part.start, 1 if part.step is None else part.step
+    if isinstance(step, complex):
+        return np.linspace(start, part.stop, int(abs(step)))
+    return np.arange(start, part.stop, step)
+
+
+def _joined(key: Any) -> tuple[list[Any], np.dtype]:
+    parts = [_spelt_out(part) for part in (key if isinstance(key, tuple) else (key,))]
+    return parts, np.result_type(*parts)
 
 
 def join_first(key: Any) -> np.ndarray:
     """`np.r_[key]`."""
-    parts = [
-        np.arange(x.start or 0, x.stop, x.step or 1) if isinstance(x, slice) else x
-        for x in (key if isinstance(key, tuple) else (key,))
-    ]
-    dtype = np.result_type(*[x if np.isscalar(x) else np.asarray(x) for x in parts])
-    return np.concatenate([np.array(x, dtype, ndmin=1) for x in parts])
+    parts, dtype = _joined(key)
+    return np.concatenate([np.array(x, dtype, copy=None, ndmin=1) for x in parts])
 
 
 def join_columns(key: ArrayLike | tuple[ArrayLike, ...]) -> np.ndarray:
     """`np.c_[key]`."""
-    return np.column_stack(key if isinstance(key, tuple) else (key,))
+    parts, dtype = _joined(key)
+    return np.concatenate([_as_columns(np.asarray(x, dtype)) for x in parts], -1)
+
+
+def _as_columns(x: ArrayLike) -> np.ndarray:
+    return np.reshape(x, (-1, 1)) if np.ndim(x) < 2 else np.asarray(x)
 
 
 @overload(np.stack)
 def _stack(
-    arrays: Sequence[ArrayLike], axis: int = 0, *, dtype: DTypeLike | None = None
+    arrays: Sequence[ArrayLike],
+    axis: int = 0,
+    out: np.ndarray | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Any = "same_kind",
 ) -> np.ndarray:
     if len(arrays) == 0:
         raise ValueError("need at least one array to stack")
-    return np.ascontiguousarray(np.moveaxis(np.array(arrays, dtype), 0, axis))
+    if is_known(len(arrays)):
+        parts = [np.expand_dims(x, axis) for x in arrays]
+        if any([x.shape != parts[0].shape for x in parts]):  # noqa: C419
+            raise ValueError("all input arrays must have the same shape")
+        return np.concatenate(parts, axis, out, dtype=dtype, casting=casting)
+    stacked = np.concatenate(
+        (np.moveaxis(np.array(arrays), 0, axis),), dtype=dtype, casting=casting
+    )
+    return into(out, layout.ordered_like(stacked, arrays[0]))
 
 
 @overload(np.hstack)
-def _hstack(tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None) -> np.ndarray:
+def _hstack(
+    tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: Any = "same_kind"
+) -> np.ndarray:
     parts = [np.atleast_1d(part) for part in tup]
-    return np.concatenate(parts, 0 if parts[0].ndim == 1 else 1, dtype=dtype)
+    axis = 1 if len(parts) and parts[0].ndim > 1 else 0
+    return np.concatenate(parts, axis, dtype=dtype, casting=casting)
 
 
-@overload(np.column_stack)
-def _column_stack(tup: Sequence[ArrayLike]) -> np.ndarray:
-    return np.concatenate([np.reshape(x, (-1, 1)) if np.ndim(x) < 2 else x for x in tup], 1)
+@overload(np.vstack)
+def _vstack(
+    tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: Any = "same_kind"
+) -> np.ndarray:
+    return np.concatenate([np.atleast_2d(x) for x in tup], dtype=dtype, casting=casting)
 
 
 @overload(np.block)
-def _block(arrays: Sequence[Any]) -> np.ndarray:
-    if not isinstance(arrays[0], list):
-        return np.hstack(arrays)
-    if isinstance(arrays[0][0], list):
+def _block(arrays: Any) -> np.ndarray:
+    if not isinstance(arrays, list) or not arrays:
+        raise Unsupported("block needs a list of arrays, or a list of such lists")
+    rows = arrays if isinstance(arrays[0], list) else [arrays]
+    blocks = [x for row in rows for x in row]
+    is_nested = [isinstance(x, list | tuple) for x in blocks]
+    if any(is_nested) or not all([isinstance(row, list) for row in rows]):  # noqa: C419
         raise Unsupported("rules can use block with two levels of lists at most")
-    return np.vstack([np.hstack([np.atleast_2d(x) for x in row]) for row in arrays])
+    ndim = max([2 if isinstance(arrays[0], list) else 1] + [np.ndim(x) for x in blocks])
+    joined = [np.concatenate([np.array(x, copy=None, ndmin=ndim) for x in row], -1) for row in rows]
+    return np.concatenate(joined, -2) if isinstance(arrays[0], list) else joined[0]
 
 
 @overload(np.array_split)
 def _array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[np.ndarray]:
-    rows, cuts = np.swapaxes(ary, axis, 0), indices_or_sections
+    length, cuts = np.shape(ary)[axis], indices_or_sections
+    rows = np.swapaxes(ary, axis, 0)
     if np.ndim(cuts) == 0:
-        size, extra = divmod(len(rows), cuts)
-        cuts = [part * size + min(part, extra) for part in range(1, cuts)]
-    edges = [0, *cuts, len(rows)]
+        if int(cuts) <= 0:
+            raise ValueError("number sections must be larger than 0.")
+        size, extra = divmod(length, int(cuts))
+        cuts = [part * size + min(part, extra) for part in range(1, int(cuts))]
+    edges = [0, *cuts, length]
     return [np.swapaxes(rows[edges[n] : edges[n + 1]], axis, 0) for n in range(len(edges) - 1)]
 
 
@@ -120,10 +182,22 @@ def _split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[np.n
     return np.array_split(ary, indices_or_sections, axis)
 
 
-overload(np.vstack)(
-    lambda tup, dtype=None: np.concatenate([np.atleast_2d(x) for x in tup], dtype=dtype)
-)
+@overload(np.hsplit)
+def _hsplit(ary: ArrayLike, indices_or_sections: Any) -> list[np.ndarray]:
+    if not np.ndim(ary):
+        raise ValueError("hsplit only works on arrays of 1 or more dimensions")
+    return np.split(ary, indices_or_sections, min(np.ndim(ary) - 1, 1))
+
+
+@overload(np.vsplit)
+def _vsplit(ary: ArrayLike, indices_or_sections: Any) -> list[np.ndarray]:
+    if np.ndim(ary) < 2:
+        raise ValueError("vsplit only works on arrays of 2 or more dimensions")
+    return np.split(ary, indices_or_sections)
+
+
+overload(np.column_stack)(lambda tup: np.concatenate([_as_columns(x) for x in tup], 1))
 overload(np.dstack)(lambda tup: np.concatenate([np.atleast_3d(x) for x in tup], 2))
-overload(np.hsplit)(lambda ary, cuts: np.split(ary, cuts, min(np.ndim(ary) - 1, 1)))
-overload(np.vsplit)(lambda ary, cuts: np.split(ary, cuts))
-overload(np.append)(lambda arr, values, axis=None: np.concatenate((arr, values), axis))
+overload(np.append)(
+    lambda arr, values, axis=None: np.concatenate((np.asarray(arr), np.asarray(values)), axis)
+)

@@ -1,5 +1,6 @@
 """Overloads of the methods of arrays."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -9,10 +10,13 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib.numpy import elementwise, layout, statistics  # noqa: F401
 from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar, Number, Operand
 from batchsim.compiler.lib.numpy.construction import as_array
-from batchsim.compiler.lib.registry import intrinsic, overload
-from batchsim.compiler.values import arrays, visiting
+from batchsim.compiler.lib.numpy.views import reshape
+from batchsim.compiler.lib.registry import intrinsic
+from batchsim.compiler.values import visiting
+from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.numbers import Num, bitcast, convert
 
 
@@ -22,42 +26,94 @@ class ArrayMethods:
     It has no instances: `self` is the array.
     """
 
-    def reshape(self: Any, *shape: Any, order: str = "C") -> np.ndarray:
-        lengths = shape[0] if len(shape) == 1 else shape
-        if order == "C":
-            return np.reshape(self, lengths)
-        if order != "F":
-            raise Unsupported("rules know only the orders C and F")
-        return np.reshape(self.T, lengths[::-1] if np.ndim(lengths) else lengths).T
+    def reshape(self: Any, *shape: Any, order: Any = "C", copy: bool | None = None) -> np.ndarray:
+        result = reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+        return result[()] if np.isscalar(self) and not result.ndim else result
 
     def transpose(self: Any, *axes: Any) -> np.ndarray:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def flatten(self: Any, order: str = "C") -> np.ndarray:
-        return ArrayMethods.reshape(self, -1, order=order).copy()
+    def flatten(self: Any, order: Any = "C") -> np.ndarray:
+        return _flattened(self, order)
 
-    def compress(self: Any, condition: np.ndarray, axis: int | None = None) -> np.ndarray:
-        return np.compress(condition, self, axis)
+    def compress(self: Any, condition: Any, axis: int | None = None, out: Any = None) -> np.ndarray:
+        return np.compress(condition, self, axis, out)
 
-    def view(self: Any, dtype: DTypeLike | None = None) -> object:
-        return self[...] if dtype is None else _reinterpreted(self, np.dtype(dtype))
+    def choose(self: Any, choices: Any, *more: Any, out: Any = None, mode: Any = "raise") -> Any:
+        return np.choose(self, (choices, *more) if more else choices, out, mode)
 
-    def copy(self: Any) -> np.ndarray:
-        return np.copy(self, "C")
+    def clip(self: Any, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
+        return np.clip(self, min, max, out, **options)
+
+    def any(self: Any, axis: Any = None, dtype: Any = None, *args: Any, **options: Any) -> Any:
+        return np.logical_or.reduce(self, axis, dtype, *args, **options)
+
+    def all(self: Any, axis: Any = None, dtype: Any = None, *args: Any, **options: Any) -> Any:
+        return np.logical_and.reduce(self, axis, dtype, *args, **options)
+
+    def conjugate(self: Any) -> ArrayOrScalar:
+        return self
+
+    conj = conjugate
+
+    def astype(
+        self: Any,
+        dtype: DTypeLike,
+        order: Any = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> ArrayOrScalar:
+        if casting != "unsafe" and not np.can_cast(self.dtype, dtype, casting):
+            raise TypeError(f"cannot cast {self.dtype} to {np.dtype(dtype)} by the rule {casting}")
+        if order == "K" or np.isscalar(self):
+            return np.astype(self, dtype) if copy else np.astype(self, dtype, copy=False)
+        return np.array(self, dtype, copy=True if copy else None, order=order)
+
+    def view(self: Any, dtype: DTypeLike | None = None, type: object = np.ndarray) -> object:
+        if type is not np.ndarray:
+            raise Unsupported("rules cannot view an array as another class")
+        if dtype is None or np.dtype(dtype) == self.dtype:
+            return self if np.isscalar(self) else self[...]
+        result = _reinterpreted(self, np.dtype(dtype))
+        return result[()] if np.isscalar(self) else result
+
+    def copy(self: Any, order: Any = "C") -> ArrayOrScalar:
+        return self if np.isscalar(self) else np.copy(self, order)
 
     def fill(self: Any, value: ArrayLike) -> None:
+        if np.ndim(value):
+            raise ValueError("setting an array element with a sequence.")
         self[...] = value
 
-    def sort(self: Any, axis: int = -1, kind: str | None = None) -> None:
-        self[...] = np.sort(self, axis)
+    def sort(self: Any, axis: int = -1, *args: Any, **options: Any) -> None:
+        self[...] = np.sort(self, operator.index(axis), *args, **options)
 
-    def item(self: Any, *index: int) -> float:
+    def partition(self: Any, kth: Any, axis: int = -1, *args: Any, **options: Any) -> None:
+        self[...] = np.partition(self, kth, operator.index(axis), *args, **options)
+
+    def item(self: Any, *args: Any) -> float:
+        index = args[0] if len(args) == 1 and isinstance(args[0], tuple) else args
         if not index and self.size != 1:
             raise ValueError("can only convert an array of size 1 to a Python scalar")
-        return (self[index] if len(index) > 1 else np.ravel(self)[index or 0]).item()
+        if len(index) > 1 and len(index) != self.ndim:
+            raise ValueError("incorrect number of indices for array")
+        if len(index) > 1:
+            return self[index].item()
+        return np.atleast_1d(self).flat[index[0] if index else 0].item()
 
     def tolist(self: Any) -> object:
         return [row.tolist() for row in self] if self.ndim else self.item()
+
+
+intrinsic()(reshape)
+
+
+@intrinsic()
+def _flattened(a: object, order: str) -> Array:
+    array = as_array(a)
+    rows = array if layout.letter(order, array) == "C" else layout.turned(array)
+    return layout.flat_copy(rows, [array.size])
 
 
 @intrinsic()
@@ -72,10 +128,12 @@ def _reinterpreted(a: object, dtype: np.dtype) -> Operand:
             return convert(x, dtype) if x.dtype.kind == "b" else bitcast(x, dtype)
         return x.view(dtype)
 
-    result = visiting.fill(arrays.allocate(array.shape, dtype), item, array)
+    result = visiting.fill(layout.allocate(array.shape, dtype, None), item, array)
     trace().note_copy(result.memory, array.memory)
-    if not result.ndim:
-        return result.get()
+    if layout.is_contiguous(array) is True and not layout.is_open(array):
+        layout.ordered_like(result)
+    else:
+        layout.in_open_order(result)
     return replace(result, read_only="a view of another dtype is read-only")
 
 
@@ -85,27 +143,44 @@ class Flat:
     def __init__(self, array: np.ndarray) -> None:
         self._array = array
 
-    def __getitem__(self, key: int | slice | np.ndarray) -> ArrayOrScalar:
-        return self._array.reshape(-1)[key].copy()
+    def __getitem__(self, key: Any) -> ArrayOrScalar:
+        return layout.ordered_like(self._array[self._index(key)])
 
-    def __setitem__(self, key: int | slice | np.ndarray, value: ArrayLike) -> None:
-        items = self._array.reshape(-1)
-        items[key] = value
-        self._array[...] = items.reshape(self._array.shape)  # In case `reshape` made a copy.
+    def __setitem__(self, key: Any, value: Any) -> None:
+        """The values are repeated as often as needed."""
+        index = self._index(key)
+        if not np.ndim(value):
+            self._array[index] = value
+        elif not np.ndim(index[0]):
+            raise ValueError("Error setting single item of array.")
+        elif np.size(value):
+            places = np.arange(index[0].size).reshape(index[0].shape)
+            self._array[index] = np.take(np.array(value, self._array.dtype), places, mode="wrap")
+
+    def _index(self, key: Any) -> tuple[Any, ...]:
+        """The subscript of the array itself."""
+        if not self._array.ndim or isinstance(key, tuple):
+            raise Unsupported("flat takes one index, into an array that has an axis")
+        if isinstance(key, slice) or np.ndim(key):
+            if not isinstance(key, slice) and np.asarray(key).dtype == bool and np.ndim(key) > 1:
+                raise IndexError("too many indices for flat iterator")
+            return np.unravel_index(np.arange(len(self))[key], self._array.shape)
+        if np.asarray(key).dtype.kind not in "iu":
+            raise Unsupported("an index into flat must be an integer")
+        if not -len(self) <= key < len(self):
+            raise IndexError(f"index {key} is out of bounds for size {len(self)}")
+        return np.unravel_index(int(key) + len(self) * bool(key < 0), self._array.shape)
 
     def __len__(self) -> int:
         return self._array.size
 
     def __iter__(self) -> Iterator[np.generic]:
-        return iter(self._array.reshape(-1))
+        return iter(_live_row(self._array))
 
 
-@overload(np.put, folds=False)
-def _put(a: np.ndarray, ind: ArrayLike, v: ArrayLike) -> None:
-    a.flat[np.ravel(ind)] = np.take(v, np.arange(np.size(ind)), mode="wrap")
-
-
-@overload(np.putmask, folds=False)
-def _putmask(a: np.ndarray, mask: ArrayLike, values: ArrayLike) -> None:
-    repeated = np.take(values, np.arange(a.size), mode="wrap").reshape(a.shape)
-    a[...] = np.where(np.reshape(mask, a.shape), repeated, a)
+@intrinsic()
+def _live_row(a: object) -> Array:
+    """All the items on one axis. If that takes a copy, a change that it would miss is refused."""
+    array = as_array(a)
+    (flat,) = visiting.simplified(array)
+    return flat if flat.ndim == 1 else layout.doubtful_copy(array, [array.size])

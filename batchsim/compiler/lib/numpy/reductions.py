@@ -1,106 +1,158 @@
 """Sums, extremes and the like, over all of an array or along axes."""
 
 import functools
-import statistics
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike, DTypeLike
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib.numpy import layout, ufuncs
 from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar, Axis, Number, Operand
-from batchsim.compiler.lib.numpy.construction import as_array
+from batchsim.compiler.lib.numpy.construction import (
+    array_and_axis,
+    as_array,
+    axes_of,
+    into,
+    is_array,
+    known,
+    rehearsed,
+)
 from batchsim.compiler.lib.registry import intrinsic, overload
+from batchsim.compiler.staging import Pointer, Value
+from batchsim.compiler.staging.calls import new_list, routine
+from batchsim.compiler.staging.flow import Variable, loop, repeat_while
+from batchsim.compiler.staging.values import constant
 from batchsim.compiler.values import arrays, visiting
-from batchsim.compiler.values.arithmetic import apply, both, either, is_compiled, negate
+from batchsim.compiler.values.arithmetic import apply, both, either, negate
 from batchsim.compiler.values.arrays import Array, is_static
-from batchsim.compiler.values.numbers import BOOL, INT, convert, pick
+from batchsim.compiler.values.base import is_same
+from batchsim.compiler.values.numbers import BOOL, INT, Num, assigned, convert, operand, pick
 from batchsim.compiler.values.visiting import indices
 
 # NumPy's pairwise summation keeps 8 running sums, and halves any row of more than 128 items.
 _PARTIAL_SUMS, _BLOCK = 8, 128
+_LONGEST_INLINE = 8 * _BLOCK
+_COUNT_IS_PYTHONS = type(np.count_nonzero([0])) is int  # Before NumPy 2.3.
+_EXTREMES = (np.minimum, np.maximum, np.fmin, np.fmax)
 
 
 def _along(
-    array: Array, axis: Axis, keepdims: bool, dtype: np.dtype, one: Callable[[Array], Number]
+    array: Array,
+    axes: Sequence[int],
+    keepdims: bool,
+    dtype: np.dtype,
+    one: Callable[[Array], Number],
+    order: layout.Order,
 ) -> Operand:
-    """Reduce along `axis`. For each item of the result, `one` reduces a view to a number."""
-    if not is_static(axis):
-        raise Unsupported("the axis must not depend on the lane")
-    axes = range(array.ndim) if axis is None else sorted(normalize_axis_tuple(axis, array.ndim))
-    kept = [place for place in range(array.ndim) if place not in axes]
-    part = visiting.simplified(array.transposed(axes))[0]
-    if not kept and not keepdims:
+    """Reduce along `axes`. For each item of the result, `one` reduces a view of those to a number.
+
+    The result's axes lie in the `order` that they have among the array's.
+    """
+    kept, part = [place for place in range(array.ndim) if place not in axes], array.transposed(axes)
+    if not kept and not (keepdims and array.ndim):
         return convert(one(part), dtype)
     outer = array.transposed(kept)
-    result = arrays.allocate(outer.shape, dtype)
+    order = None if order is None else [kept.index(axis) for axis in order if axis in kept]
+    result = layout.allocate(outer.shape, dtype, order)
     is_short = is_static(part.size) and part.size <= 8
     for index in indices(outer.shape, arrays.UNROLLED if is_short else 4):
         result.put(index, one(replace(part, offset=outer.place(index))))
-    shape = [1 if place in axes else length for place, length in enumerate(array.shape)]
-    return arrays.dense(result.memory, shape) if keepdims else result
-
-
-@intrinsic()
-def _reduced_type(ufunc: np.ufunc, given: np.dtype, wanted: DTypeLike | None) -> np.dtype:
-    """The dtype in which NumPy reduces items of dtype `given`, when called with `dtype=wanted`."""
-    return ufunc.reduce(np.ones(1, given), dtype=wanted).dtype
+    shape, strides = list(result.shape), list(result.strides)
+    for axis in sorted(axes) if keepdims else ():
+        shape.insert(axis, 1)
+        strides.insert(axis, 0)
+    return replace(result, shape=tuple(shape), strides=tuple(strides))
 
 
 def reduce(
     ufunc: np.ufunc,
-    a: object,
+    array: object,
     axis: Axis = 0,
     dtype: DTypeLike | None = None,
-    *,
+    out: object = None,
     keepdims: bool = False,
     initial: Number | None = None,
+    where: object = True,
 ) -> Operand:
     """The intrinsic for `ufunc.reduce`."""
-    array = as_array(a)
-    kind = _reduced_type(ufunc, array.dtype, dtype)
-    start = ufunc.identity if initial is None else initial
-    name = ufunc.__name__
-    is_extreme = name in ("minimum", "maximum", "fmin", "fmax")
-    if not is_compiled(ufunc) or (start is None and not is_extreme):
-        if initial is None and not keepdims and isinstance(axis, int):
-            return trace().call(_reduce_in_order, ufunc, array, axis, kind)
-        raise Unsupported(f"rules cannot reduce with {name}")
+    items, axis, name = as_array(array), known(axis), ufunc.__name__
+    kind = rehearsed(ufunc.reduce, items, axis, dtype)
+    if is_array(initial) and not initial.ndim:
+        initial = convert(as_array(initial).get(), kind)
+    start = ufunc.identity if initial is None else assigned(initial, kind)
+    if where is not True:
+        if start is None or (ufunc.identity is None and ufunc not in _EXTREMES):
+            raise Unsupported(f"{name} cannot take where=, except as an extreme with initial=")
+        flags = trace().call(np.broadcast_to, ufuncs.mask(where), items.shape)
+        neutral = convert(start if ufunc in _EXTREMES else ufunc.identity, kind)
+        items = trace().call(np.where, flags, as_array(items, kind), neutral)
+    elif out is None and initial is None and (table := _large_table(items)) is not None:
+        return _fresh(ufunc.reduce(table, axis, dtype, keepdims=keepdims))
+    order = layout.kept_order([items], items.ndim)
+    chosen = axes_of(axis if items.ndim else (), items.ndim)
+    axes = [place for place in order or range(items.ndim) if place in chosen]
+    # NumPy adds pairwise along the innermost axes, and in turn along the others.
+    inner = 0
+    for place in reversed(order or range(items.ndim)):
+        if place not in axes and not is_same(items.shape[place], 1):
+            break
+        inner += place in axes
+    is_pairwise = ufunc is np.add and kind.kind == "f" and inner
 
     def one(part: Array) -> Number:
-        if start is None:
-            trace().require(
-                part.size > 0,
-                ValueError,
-                f"zero-size array to reduction operation {name} which has no identity",
-            )
-        total = visiting.variable(part.get() if start is None else start, kind)
-        is_row = part.ndim == 1 and (axis is None or array.ndim == 1 or part.strides == (1,))
-        suits_pairwise = is_static(part.size) and _PARTIAL_SUMS <= part.size <= 8 * _BLOCK
-        if ufunc is np.add and kind.kind == "f" and is_row and suits_pairwise:
-            return total.get() + _pairwise(part, kind)
-        for index in indices(part.shape):
-            total.put((), apply(ufunc, total.get(), convert(part.get(*index), kind)))
+        if is_pairwise:
+            return _sum(part, inner, convert(start, kind))
+        (flat,) = visiting.simplified(part)
+        total = visiting.variable(flat.get() if start is None else start, kind)
+        if start is None and ufunc not in _EXTREMES:  # There is one axis, whose first item is used.
+            flat = Array(flat.memory, (flat.size - 1,), flat.strides or (0,), flat.place([1]))
+        for index in indices(flat.shape):
+            total.put((), ufuncs.on_numbers(ufunc, total.get(), convert(flat.get(*index), kind)))
         return total.get()
 
-    return _along(array, axis, keepdims, kind, one)
+    if start is None:  # Also where the result has no items.
+        message = f"zero-size array to reduction operation {name} which has no identity"
+        trace().require(items.transposed(axes).size > 0, ValueError, message)
+    return into(out, _along(items, axes, keepdims, kind, one, order))
 
 
-def _reduce_in_order(ufunc: np.ufunc, a: np.ndarray, axis: int, dtype: np.dtype) -> ArrayOrScalar:
-    """The overload for a ufunc that `reduce` cannot emit: the last item of its accumulation."""
-    if a.shape[axis]:
-        return np.moveaxis(accumulate(ufunc, a, axis, dtype), axis, 0)[-1]
-    if ufunc.identity is None:
-        raise ValueError("zero-size array to reduction operation which has no identity")
-    return np.sum(a, axis, dtype) + dtype.type(ufunc.identity)
+def _large_table(array: Array) -> np.ndarray | None:
+    """Its items, if they are constants and too many to be visited without a loop."""
+    is_large = is_static(array.size) and array.size > arrays.UNROLLED
+    return arrays.known_contents(array) if is_large and layout.are_in_c_order(array) else None
+
+
+def _fresh(result: Any) -> Operand:
+    return visiting.fresh_copy(result) if isinstance(result, np.ndarray) else result
+
+
+def _sum(part: Array, inner: int, start: Any) -> Number:
+    """Of floats, in NumPy's order so that they round alike: pairwise along the last axes."""
+    dtype, cut = start.dtype, part.ndim - inner
+    total, rows = visiting.variable(start, dtype), part.transposed(range(cut))
+    (row,) = visiting.simplified(part.transposed(range(cut, part.ndim)))
+    is_short = is_static(row.size) and row.size < _PARTIAL_SUMS
+    is_inline = is_static(row.size) and row.size <= _LONGEST_INLINE
+    # Doubles add small integers exactly, in any order.
+    is_exact = part.dtype.kind != "f" and part.dtype.itemsize < 8 and dtype.itemsize == 8
+    for index in indices(rows.shape):
+        items = replace(row, offset=rows.place(index))
+        if is_short or (is_exact and not is_inline):
+            for place in indices(items.shape):
+                total.put((), total.get() + convert(items.get(*place), dtype))
+            continue
+        if items.ndim > 1 or not (is_inline or items.dtype == dtype):
+            items = arrays.dense(visiting.copy(items, dtype).memory, [items.size])
+        total.put((), total.get() + (_pairwise(items, dtype) if is_inline else _long_sum(items)))
+    return total.get()
 
 
 def _pairwise(row: Array, dtype: np.dtype) -> Any:
-    """The sum of a row, added in NumPy's order so that it rounds alike."""
+    """The sum of a row whose length is a constant."""
     (size,), step = row.shape, _PARTIAL_SUMS
     if size > _BLOCK:
         half = size // 2 // step * step
@@ -110,12 +162,55 @@ def _pairwise(row: Array, dtype: np.dtype) -> Any:
     for block in visiting.count(size // step - 1, 2):
         for place in range(step):
             sums.put([place], sums.get(place) + convert(row.get((block + 1) * step + place), dtype))
-    totals = [sums.get(place) for place in range(step)]
+    total = _in_pairs([sums.get(place) for place in range(step)])
+    return sum((convert(row.get(place), dtype) for place in range(size - size % step, size)), total)
+
+
+def _in_pairs(totals: list[Any]) -> Any:
     while len(totals) > 1:
         totals = [a + b for a, b in zip(totals[::2], totals[1::2], strict=True)]
-    return sum(
-        (convert(row.get(place), dtype) for place in range(size - size % step, size)), totals[0]
-    )
+    return totals[0]
+
+
+def _long_sum(row: Array) -> Num:
+    """The sum of any row, by a routine whose size does not grow with the row's."""
+    size, step = (Value(operand(x, INT), INT) for x in (row.size, row.strides[0]))
+    total = _sum_by_halves(Pointer(arrays.address(row), row.dtype), size, step)
+    return Num(total.node, row.dtype)
+
+
+@routine
+def _sum_by_halves(items: Pointer, length: Value, step: Value) -> Value:
+    """For each level of halving, a stack has the second half's length, then the first's sum."""
+    seconds, firsts = new_list(64), Pointer(new_list(64).node, items.dtype)
+    start, size, depth = Variable(0), Variable(length), Variable(1)
+    seconds[0] = -1  # The bottom.
+    total = Variable(constant(0, items.dtype))
+    for _ in repeat_while(lambda: size.value > 0):
+        for _ in repeat_while(lambda: size.value > _BLOCK):
+            half = size.value >> 1 & -_PARTIAL_SUMS
+            seconds[depth.value], size.value = size.value - half, half
+            depth.value += 1
+        total.value = _block_sum(items + start.value * step, size.value, step)
+        start.value += size.value
+        for _ in repeat_while(lambda: seconds[depth.value - 1] == 0):
+            depth.value -= 1
+            total.value = firsts[depth.value] + total.value
+        firsts[depth.value - 1], size.value = total.value, seconds[depth.value - 1]
+        seconds[depth.value - 1] = 0
+    return total.value
+
+
+def _block_sum(items: Pointer, size: Value, step: Value) -> Value:
+    whole, zero = size & -_PARTIAL_SUMS, constant(0, items.dtype)
+    sums = [Variable(zero) for _ in range(_PARTIAL_SUMS)]
+    for first in loop(0, whole, _PARTIAL_SUMS, stays_rolled=True):
+        for place, each in enumerate(sums):
+            each.value += items[(first + place) * step]
+    total = Variable(_in_pairs([each.value for each in sums]))
+    for place in loop(whole, size, stays_rolled=True):
+        total.value += items[place * step]
+    return total.value
 
 
 def _total(
@@ -123,28 +218,47 @@ def _total(
     a: object,
     axis: Axis = None,
     dtype: DTypeLike | None = None,
-    *,
+    out: object = None,
     keepdims: bool = False,
     initial: Number | None = None,
     where: object = True,
 ) -> Operand:
-    """`np.sum`, `np.max` and the like. Unlike `ufunc.reduce`, they take all axes by default."""
-    if where is not True:
-        if (neutral := initial if ufunc.identity is None else ufunc.identity) is None:
-            raise ValueError(f"{ufunc.__name__} needs initial= beside where=")
-        a = trace().call(np.where, where, a, convert(neutral, as_array(a).dtype))
-    return reduce(ufunc, a, axis, dtype, keepdims=keepdims, initial=initial)
+    """`np.sum` or `np.prod`. Unlike `ufunc.reduce`, they take all axes by default."""
+    return reduce(ufunc, a, axis, dtype, out, keepdims, initial, where)
+
+
+def _extreme(
+    ufunc: np.ufunc,
+    a: object,
+    axis: Axis = None,
+    out: object = None,
+    keepdims: bool = False,
+    initial: Number | None = None,
+    where: object = True,
+) -> Operand:
+    """`np.max`, `np.any` and the like, which take no dtype."""
+    if ufunc in (np.fmin, np.fmax) and initial is not None and not is_array(a):
+        raise Unsupported("with initial=, nanmin and nanmax need an array")
+    return reduce(ufunc, a, axis, None, out, keepdims, initial, where)
 
 
 def _arg_extreme(
-    test: np.ufunc, a: object, axis: int | None = None, *, keepdims: bool = False
+    test: np.ufunc,
+    a: object,
+    axis: int | None = None,
+    out: object = None,
+    *,
+    keepdims: bool = False,
 ) -> Operand:
     """`np.argmin` or `np.argmax`. `test` says whether an item beats the best so far."""
+    array = as_array(a)
+    rehearsed(np.argmin, array, known(axis))
+    axes = axes_of(axis if array.ndim else (), array.ndim)
+    message = "attempt to get argmin or argmax of an empty sequence"
+    trace().require(array.transposed(axes).size > 0, ValueError, message)
 
-    def one(part: Array) -> Number:
-        trace().require(
-            part.size > 0, ValueError, "attempt to get argmin or argmax of an empty sequence"
-        )
+    def one(whole: Array) -> Number:
+        (part,) = visiting.simplified(whole)
         best, place = visiting.variable(part.get(), part.dtype), visiting.variable(0, INT)
         numbered = arrays.dense(part.memory, part.shape)  # Its offsets are the flat indices.
         for index in indices(part.shape):
@@ -156,172 +270,135 @@ def _arg_extreme(
             place.put((), pick(wins, convert(numbered.place(index), INT), place.get()))
         return place.get()
 
-    return _along(as_array(a), axis, keepdims, INT, one)
+    return into(out, _along(array, axes, keepdims, INT, one, list(range(array.ndim))))
 
 
-_REDUCTIONS: dict[np.ufunc, list[object]] = {
-    np.add: [np.sum],
-    np.multiply: [np.prod],
-    np.minimum: [np.min, np.amin],
-    np.maximum: [np.max, np.amax],
-    np.fmin: [np.nanmin],
-    np.fmax: [np.nanmax],
-    np.logical_or: [np.any],
-    np.logical_and: [np.all],
-}
-for _ufunc, _originals in _REDUCTIONS.items():
-    intrinsic(*_originals)(functools.partial(_total, _ufunc))
+intrinsic(np.sum)(functools.partial(_total, np.add))
+intrinsic(np.prod)(functools.partial(_total, np.multiply))
+intrinsic(np.min, np.amin)(functools.partial(_extreme, np.minimum))
+intrinsic(np.max, np.amax)(functools.partial(_extreme, np.maximum))
+intrinsic(np.nanmin)(functools.partial(_extreme, np.fmin))
+intrinsic(np.nanmax)(functools.partial(_extreme, np.fmax))
+intrinsic(np.any)(functools.partial(_extreme, np.logical_or))
+intrinsic(np.all)(functools.partial(_extreme, np.logical_and))
 intrinsic(np.argmin)(functools.partial(_arg_extreme, np.less))
 intrinsic(np.argmax)(functools.partial(_arg_extreme, np.greater))
 
 
 @overload(np.count_nonzero)
-def _count_nonzero(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> ArrayOrScalar:
-    return np.sum(np.asarray(a, BOOL), axis, keepdims=keepdims)
-
-
-def _count(a: np.ndarray, axis: Axis) -> int:
-    """How many items go into each result of a reduction along `axis`."""
-    if axis is None:
-        axis = tuple(range(a.ndim))
-    total = 1
-    for place in axis if isinstance(axis, tuple) else (axis,):
-        total *= a.shape[place]
-    return total
-
-
-@overload(np.mean)
-def _mean(
-    a: ArrayLike, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
-) -> ArrayOrScalar:
-    a = np.asarray(a)
-    if dtype is None:
-        dtype = a.dtype if a.dtype.kind == "f" else np.float64
-    return np.sum(a, axis, dtype, keepdims=keepdims) / _count(a, axis)
-
-
-@overload(np.var)
-def _var(
-    a: np.ndarray, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False
-) -> ArrayOrScalar:
-    gaps = np.asarray(a) - np.mean(a, axis, keepdims=True)
-    return np.sum(gaps * gaps, axis, keepdims=keepdims) / max(_count(np.asarray(a), axis) - ddof, 0)
-
-
-@overload(np.std)
-def _std(
-    a: np.ndarray, axis: Axis = None, *, ddof: float = 0, keepdims: bool = False
-) -> ArrayOrScalar:
-    return np.sqrt(np.var(a, axis, ddof=ddof, keepdims=keepdims))
-
-
-@overload(np.average)
-def _average(a: np.ndarray, axis: Any = None, weights: ArrayLike | None = None) -> ArrayOrScalar:
-    if weights is None:
-        return np.mean(a, axis)
-    a = np.asarray(a)
-    kind = np.result_type(a, np.asarray(weights), a.dtype if a.dtype.kind == "f" else np.float64)
-    weights = np.asarray(weights, kind)
-    if weights.ndim != a.ndim:
-        a, axis = np.moveaxis(a, axis, -1), -1
-    total = np.sum(np.broadcast_to(weights, a.shape), axis)
-    if np.any(total == 0):
-        raise ZeroDivisionError("Weights sum to zero, can't be normalized")
-    return np.sum(a * weights, axis) / total
+def _count_nonzero(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Any:
+    count = np.sum(np.asarray(a, BOOL), axis, keepdims=keepdims)
+    return count.item() if _COUNT_IS_PYTHONS and axis is None and not keepdims else count
 
 
 @overload(np.ptp)
-def _ptp(a: ArrayLike, axis: Axis = None) -> ArrayOrScalar:
-    return np.max(a, axis) - np.min(a, axis)
+def _ptp(a: ArrayLike, axis: Axis = None, out: Any = None, keepdims: bool = False) -> ArrayOrScalar:
+    return into(out, np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims))
 
 
 @overload(np.nansum)
-def _nansum(a: ArrayLike, axis: Axis = None) -> ArrayOrScalar:
-    return np.sum(np.where(np.isnan(a), 0, a), axis)
-
-
-@overload(np.nanmean)
-def _nanmean(a: np.ndarray, axis: Axis = None) -> ArrayOrScalar:
-    total = np.nansum(a, axis)
-    return (total / np.sum(~np.isnan(a), axis)).astype(np.result_type(total, 1.0))
+def _nansum(a: ArrayLike, *args: Any, **options: Any) -> ArrayOrScalar:
+    return np.sum(np.where(np.isnan(a), False, a), *args, **options)
 
 
 def accumulate(
-    ufunc: np.ufunc, a: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None
+    ufunc: np.ufunc,
+    array: ArrayLike,
+    axis: int = 0,
+    dtype: DTypeLike | None = None,
+    out: np.ndarray | None = None,
 ) -> np.ndarray:
     """The overload of `ufunc.accumulate`."""
-    a = np.asarray(a)
-    result = a.astype(_reduced_type(ufunc, a.dtype, dtype))
-    rows = np.moveaxis(result, axis, 0)
+    array = np.asarray(array)
+    result = array.astype(rehearsed(ufunc.accumulate, array, axis, dtype))
+    rows = np.moveaxis(result, 0 if axis is None else axis, 0)
     for index in range(1, len(rows)):
         rows[index] = ufunc(rows[index - 1], rows[index])
-    return result
+    return into(out, result)
 
 
-@overload(np.cumsum)
-def _cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None) -> np.ndarray:
-    return accumulate(np.add, np.ravel(a) if axis is None else a, axis or 0, dtype)
+def _running(ufunc: np.ufunc, a: ArrayLike, axis: int | None, dtype: Any, out: Any) -> np.ndarray:
+    return accumulate(ufunc, *array_and_axis(np.atleast_1d(a), axis), dtype, out)
 
 
-@overload(np.cumprod)
-def _cumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None) -> np.ndarray:
-    return accumulate(np.multiply, np.ravel(a) if axis is None else a, axis or 0, dtype)
+overload(np.cumsum)(
+    lambda a, axis=None, dtype=None, out=None: _running(np.add, a, axis, dtype, out)
+)
+overload(np.cumprod)(
+    lambda a, axis=None, dtype=None, out=None: _running(np.multiply, a, axis, dtype, out)
+)
+
+
+def _slab(a: np.ndarray, axis: int, start: int | None, stop: int | None) -> np.ndarray:
+    """A slice along one axis."""
+    key: tuple[slice, ...] = (*[slice(None)] * axis, slice(start, stop))
+    return a[key]
 
 
 @overload(np.diff)
 def _diff(
-    a: ArrayLike,
-    n: int = 1,
-    axis: int = -1,
-    prepend: np.ndarray | None = None,
-    append: np.ndarray | None = None,
+    a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None
 ) -> np.ndarray:
-    rows = np.moveaxis(np.asarray(a), axis, 0)
-    for extra, is_first in ((prepend, True), (append, False)):
-        if extra is not None:
-            if np.ndim(extra):
-                edge = np.moveaxis(extra, axis, 0)
-            else:
-                edge = np.full((1, *rows.shape[1:]), extra)
-            rows = np.concatenate((edge, rows) if is_first else (rows, edge))
+    if n == 0:
+        return a
+    if n < 0 or not np.ndim(a):
+        raise ValueError("diff needs an order that is not negative, and at least one dimension")
+    a, axis = array_and_axis(a, axis)
+    edge = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
+    if prepend is not None or append is not None:
+        parts = [
+            x if np.ndim(x) else np.full(edge, x) for x in (prepend, a, append) if x is not None
+        ]
+        a = layout.ordered_like(np.concatenate(parts, axis), a, prepend, append)
     for _ in range(n):
-        rows = rows[1:] != rows[:-1] if rows.dtype == bool else rows[1:] - rows[:-1]
-    return np.moveaxis(rows, 0, axis)
+        later, earlier = _slab(a, axis, 1, None), _slab(a, axis, None, -1)
+        a = later != earlier if a.dtype == bool else later - earlier
+    return a
 
 
 @overload(np.apply_along_axis, folds=False)
 def _apply_along_axis(
-    func1d: Callable[..., ArrayLike], axis: int, arr: ArrayLike, *args: object
+    func1d: Callable[..., ArrayLike], axis: int, arr: ArrayLike, *args: object, **kwargs: object
 ) -> np.ndarray:
-    rows = np.moveaxis(np.asarray(arr), axis, -1)
-    results = np.array([func1d(row, *args) for row in rows.reshape(-1, rows.shape[-1])])
+    """The first result gives the dtype of all."""
+    arr, axis = array_and_axis(arr, axis)
+    rows = np.moveaxis(arr, axis, -1)
+    if 0 in rows.shape[:-1]:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    found = [func1d(rows[index], *args, **kwargs) for index in np.ndindex(rows.shape[:-1])]
+    results = np.array(found).astype(np.asarray(found[0]).dtype)
+    inner = results.ndim - 1
     results = results.reshape((*rows.shape[:-1], *results.shape[1:]))
-    return results if results.ndim < rows.ndim else np.moveaxis(results, -1, axis)
+    moved = np.moveaxis(results, tuple(range(-inner, 0)), tuple(range(axis, axis + inner)))
+    return layout.in_open_order(moved) if inner > 1 else moved
 
 
 @overload(np.gradient)
-def _gradient(
-    f: ArrayLike, spacing: float = 1.0, *, axis: int | None = None
-) -> np.ndarray | tuple[object, ...]:
-    f = np.asarray(f) * 1.0
-    if axis is None and f.ndim > 1:
-        return tuple([_gradient(f, spacing, axis=each) for each in range(f.ndim)])
-    rows, step = np.moveaxis(f, axis or 0, 0), float(spacing)
-    parts = (rows[1] - rows[0])[None], (rows[2:] - rows[:-2]) / 2, (rows[-1] - rows[-2])[None]
-    return np.moveaxis(np.concatenate(parts) / step, 0, axis or 0)
+def _gradient(f: Any, *varargs: Any, axis: Axis = None) -> np.ndarray | tuple[np.ndarray, ...]:
+    f = np.asarray(f)
+    f, axes = f.astype(float) if f.dtype.kind in "iu" else f, axes_of(axis, f.ndim)
+    steps = (varargs or (1.0,)) * len(axes) if len(varargs) < 2 else varargs
+    if len(steps) != len(axes) or any([np.ndim(step) for step in varargs]):  # noqa: C419
+        raise Unsupported("gradient takes one number as the spacing, or one for each axis")
+    slopes = [_slopes(f, place, step) for place, step in zip(axes, steps, strict=True)]
+    return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
 
-overload(statistics.mean, statistics.fmean)(lambda data: _of_list(np.mean, data))
-overload(statistics.median)(lambda data: _of_list(np.median, data))
-
-
-def _of_list(function: Callable[[list[float]], np.floating], data: Iterable[float]) -> float:
-    if not (items := list(data)):
-        raise statistics.StatisticsError("there must be at least one data point")
-    return float(function(items))
+def _slopes(f: np.ndarray, axis: int, step: float) -> np.ndarray:
+    if f.shape[axis] < 2:
+        raise ValueError("Shape of array too small to calculate a numerical gradient")
+    result = np.empty_like(f)
+    rows, slopes = np.moveaxis(f, axis, 0), np.moveaxis(result, axis, 0)
+    slopes[1:-1] = (rows[2:] - rows[:-2]) / (2.0 * step)
+    slopes[0], slopes[-1] = (rows[1] - rows[0]) / step, (rows[-1] - rows[-2]) / step
+    return result
 
 
 @overload(np.trapezoid)
-def _trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: float = 1.0) -> ArrayOrScalar:
-    y = np.asarray(y)
-    return np.sum((dx if x is None else np.diff(x)) * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
+def _trapezoid(y: ArrayLike, x: Any = None, dx: Any = 1.0, axis: int = -1) -> ArrayOrScalar:
+    y, place = array_and_axis(y, axis)
+    if x is not None and np.ndim(x) == 1:
+        dx = np.diff(x).reshape([-1 if n == place else 1 for n in range(y.ndim)])
+    elif x is not None:
+        dx = np.diff(x, axis=axis)
+    return np.sum(dx * (_slab(y, place, 1, None) + _slab(y, place, None, -1)) / 2.0, axis)

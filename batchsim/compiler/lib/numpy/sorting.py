@@ -7,9 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib.numpy import layout
 from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar
-from batchsim.compiler.lib.numpy.construction import array_and_axis
-from batchsim.compiler.lib.numpy.rearranging import is_known
+from batchsim.compiler.lib.numpy.construction import array_and_axis, is_known, rehearsed
 from batchsim.compiler.lib.registry import overload
 
 _MOST_RANKED = 24  # The most items that are sorted by comparing every pair.
@@ -56,7 +57,8 @@ def _is_below(a: Any, b: Any) -> Any:
 def _argsort(
     a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
 ) -> np.ndarray:
-    a, axis = array_and_axis(a, axis)
+    rehearsed(np.argsort, [0], kind=kind, stable=stable)
+    a, axis = array_and_axis(np.atleast_1d(a), axis)
     result = np.empty(a.shape, np.int64)
     rows, orders = np.moveaxis(a, axis, -1), np.moveaxis(result, axis, -1)
     for index in np.ndindex(rows.shape[:-1]):
@@ -73,13 +75,20 @@ def _sort(
     a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
 ) -> np.ndarray:
     a, axis = array_and_axis(a, axis)
-    return np.take_along_axis(a, np.argsort(a, axis), axis)
+    order = np.argsort(a, axis, kind, stable=stable)
+    return layout.ordered_like(np.take_along_axis(a, order, axis), a)
 
 
 @overload(np.lexsort)
 def _lexsort(keys: Sequence[np.ndarray]) -> np.ndarray:
+    if not len(keys):
+        raise TypeError("need sequence of keys with len > 0 in lexsort")
+    if np.ndim(keys[0]) != 1:
+        raise Unsupported("each key of lexsort must have one axis")
     order = np.arange(len(keys[0]))
     for key in keys:
+        if np.shape(key) != order.shape:
+            raise ValueError("all keys need to be the same shape")
         order[:] = order[np.argsort(np.asarray(key)[order])]
     return order
 
@@ -90,8 +99,18 @@ def _goes_before(item: ArrayOrScalar, value: ArrayOrScalar, side: _Side) -> np.b
 
 
 @overload(np.searchsorted)
-def _searchsorted(a: ArrayLike, v: ArrayLike, side: _Side = "left") -> ArrayOrScalar:
+def _searchsorted(
+    a: ArrayLike, v: ArrayLike, side: _Side = "left", sorter: ArrayLike | None = None
+) -> ArrayOrScalar:
     a, wanted = np.asarray(a), np.asarray(v)
+    rehearsed(np.searchsorted, a, 0, side)
+    if sorter is not None:
+        sorter = np.asarray(sorter)
+        if sorter.shape != a.shape or np.any((sorter < 0) | (sorter >= len(a))):
+            raise ValueError("sorter must have an index for each item")
+        a = a[sorter]
+    if np.result_type(a, wanted).kind == "f" and "f" not in (a.dtype.kind, wanted.dtype.kind):
+        wanted = wanted.astype(float)  # As NumPy compares uint64 with signed integers here.
     result = np.zeros(wanted.shape, np.int64)
     for index in np.ndindex(wanted.shape):
         low, high, value = 0, len(a), wanted[index]
@@ -111,7 +130,11 @@ def _searchsorted(a: ArrayLike, v: ArrayLike, side: _Side = "left") -> ArrayOrSc
 def _digitize(x: np.ndarray, bins: ArrayLike, right: bool = False) -> ArrayOrScalar:
     side: _Side = "left" if right else "right"
     bins = np.asarray(bins)
-    if len(bins) > 1 and bins[0] > bins[-1]:
+    if bins.ndim != 1:
+        raise ValueError("bins must have one dimension")
+    if np.any(bins[:-1] > bins[1:]):
+        if np.any(bins[:-1] < bins[1:]):
+            raise ValueError("bins must be monotonically increasing or decreasing")
         return len(bins) - np.searchsorted(bins[::-1], x, side)
     return np.searchsorted(bins, x, side)
 
@@ -123,14 +146,22 @@ def _interp(
     fp: ArrayLike,
     left: float | None = None,
     right: float | None = None,
-) -> np.ndarray:
+) -> ArrayOrScalar:
     x, xp, fp = np.asarray(x, float), np.asarray(xp, float), np.asarray(fp, float)
+    if xp.ndim != 1 or xp.shape != fp.shape or (x.size and not xp.size):
+        raise ValueError("xp and fp must have one dimension, and the same length, which is not 0")
     before = np.clip(np.searchsorted(xp, x, "right") - 1, 0, max(len(xp) - 2, 0))
     after = np.minimum(before + 1, len(xp) - 1)
-    result = (fp[after] - fp[before]) / (xp[after] - xp[before]) * (x - xp[before]) + fp[before]
-    result = np.where(x == xp[-1], fp[-1], result)
+    x0, x1, y0, y1 = xp[before], xp[after], fp[before], fp[after]
+    slope = (y1 - y0) / (x1 - x0)
+    result = slope * (x - x0) + y0
+    # Beside an infinity, NumPy tries from the other end too.
+    result = np.where(result == result, result, slope * (x - x1) + y1)
+    result = np.where((result != result) & (y0 == y1) & ((x == x) | (len(xp) == 1)), y0, result)
+    result = np.where(x == xp[-1], fp[-1], np.where(x == x0, y0, result))
     result = np.where(x < xp[0], fp[0] if left is None else left, result)
-    return np.where(x > xp[-1], fp[-1] if right is None else right, result)
+    result = np.where(x > xp[-1], fp[-1] if right is None else right, result)
+    return layout.ordered_like(result) if result.ndim else result[()]
 
 
 @overload(np.unique)
@@ -140,14 +171,20 @@ def _unique(
     return_inverse: bool = False,
     return_counts: bool = False,
     axis: int | None = None,
+    *,
+    equal_nan: bool = True,
 ) -> np.ndarray | tuple[np.ndarray, ...]:
-    items = np.ravel(ar) if axis is None else np.moveaxis(np.asarray(ar), axis, 0)
-    rows = items.reshape(len(items), int(np.prod(items.shape[1:])))
-    order = np.lexsort(rows.T[::-1])
+    items, place = array_and_axis(ar, axis)
+    items = np.moveaxis(items, place, 0)
+    rows = items.reshape(len(items), np.size(items, tuple(range(1, items.ndim))))
+    order = np.lexsort(rows.T[::-1]) if rows.shape[1] else np.arange(len(rows))
     ordered, starts = rows[order], np.ones(len(items), bool)
-    # A row starts a group if it differs from the one before. NaNs, which come last, count as equal.
-    starts[1:] = np.any((ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1]), 1)
-    results: tuple[np.ndarray, ...] = (np.moveaxis(items[order[starts]], 0, axis or 0),)
+    # A row starts a group if it differs from the one before. Single NaNs, which come last, may not.
+    differs = ordered[1:] != ordered[:-1]
+    if equal_nan and items.ndim == 1:
+        differs &= ordered[:-1] == ordered[:-1]
+    starts[1:] = np.any(differs, 1)
+    results: tuple[np.ndarray, ...] = (np.moveaxis(np.take(items, order[starts], 0), 0, place),)
     if return_index:
         results += (order[starts],)
     if return_inverse:
@@ -160,11 +197,17 @@ def _unique(
 
 
 @overload(np.bincount)
-def _bincount(x: ArrayLike, weights: np.ndarray | None = None, minlength: int = 0) -> np.ndarray:
-    x = np.asarray(x).astype(np.int64) if np.asarray(x).dtype.kind == "b" else np.asarray(x)
-    if np.any(x < 0):
-        raise ValueError("'list' argument must have no negative elements")
-    length = max(int(np.max(x.astype(np.int64), initial=-1)) + 1, minlength)
+def _bincount(x: ArrayLike, /, weights: Any = None, minlength: int = 0) -> np.ndarray:
+    if np.asarray(x).dtype.kind == "f" and (isinstance(x, np.ndarray) or np.size(x)):
+        raise (TypeError if isinstance(x, np.ndarray) else Unsupported)("bincount needs integers")
+    x = np.asarray(x).astype(np.int64)
+    if x.ndim != 1 or minlength < 0 or np.any(x < 0):
+        raise ValueError("bincount needs one dimension, and no negative elements or minlength")
+    if weights is not None and len(x) and np.shape(weights) != x.shape:
+        raise ValueError("The weights and list don't have the same length.")
+    length = max(int(np.max(x, initial=-1)) + 1, minlength)
+    if weights is not None and is_known(len(x)) and not len(x):
+        return np.zeros(length, np.int64)
     counts = np.zeros(length, np.int64 if weights is None else np.float64)
     for place in range(len(x)):
         counts[x[place]] += 1 if weights is None else weights[place]
@@ -172,33 +215,27 @@ def _bincount(x: ArrayLike, weights: np.ndarray | None = None, minlength: int = 
 
 
 @overload(np.isin)
-def _isin(element: ArrayLike, test_elements: ArrayLike, *, invert: bool = False) -> ArrayOrScalar:
-    return np.any(np.asarray(element)[..., None] == np.ravel(test_elements), -1) ^ invert
+def _isin(
+    element: ArrayLike, test_elements: ArrayLike, assume_unique: bool = False, invert: bool = False
+) -> np.ndarray:
+    is_found = np.any(np.asarray(element)[..., None] == np.ravel(test_elements), -1)
+    return layout.ordered_like(np.asarray(~is_found if invert else is_found))
 
 
-@overload(np.quantile)
-def _quantile(a: ArrayLike, q: ArrayLike, axis: int | None = None) -> np.ndarray:
-    rows = np.sort(np.ravel(a) if axis is None else np.moveaxis(np.asarray(a), axis, 0), 0)
-    if np.any(np.less(q, 0) | np.greater(q, 1)):
-        raise ValueError("Quantiles must be in the range [0, 1]")
-    place = np.asarray(q, float) * (len(rows) - 1)
-    below = np.floor(place).astype(np.int64)
-    low, high = rows[below], rows[np.minimum(below + 1, len(rows) - 1)]
-    share = np.reshape(place - below, np.shape(q) + (1,) * (rows.ndim - 1))
-    result = np.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
-    return np.where(np.isnan(rows[-1]), np.nan, result).astype(np.result_type(rows, 1.0))
+@overload(np.setdiff1d)
+def _setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> np.ndarray:
+    items = np.ravel(ar1)
+    items = items[~np.isin(items, ar2)]
+    return items if assume_unique else np.unique(items)
 
 
-@overload(np.median)
-def _median(a: ArrayLike, axis: int | None = None) -> ArrayOrScalar:
-    rows = np.sort(np.ravel(a) if axis is None else np.moveaxis(np.asarray(a), axis, 0), 0)
-    middle = np.mean(rows[(len(rows) - 1) // 2 : len(rows) // 2 + 1], 0)
-    return np.where(np.isnan(rows[-1]), np.nan, middle) if len(rows) else middle
+@overload(np.intersect1d)
+def _intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> np.ndarray:
+    parts = [np.ravel(x) if assume_unique else np.unique(x) for x in (ar1, ar2)]
+    items = np.sort(np.concatenate(parts))
+    return items[:-1][items[1:] == items[:-1]]
 
 
-overload(np.percentile)(lambda a, q, axis=None: np.quantile(a, np.divide(q, 100), axis))
-overload(np.setdiff1d)(lambda ar1, ar2: np.unique(np.ravel(ar1)[~np.isin(np.ravel(ar1), ar2)]))
-overload(np.intersect1d)(lambda ar1, ar2: np.unique(np.ravel(ar1)[np.isin(np.ravel(ar1), ar2)]))
 overload(np.union1d)(lambda ar1, ar2: np.unique(np.concatenate((ar1, ar2), None)))
 
 
@@ -221,8 +258,9 @@ overload(bisect.insort, folds=False)(lambda a, x: a.insert(bisect.bisect(a, x), 
 @overload(np.argpartition)
 def _argpartition(a: ArrayLike, kth: int | np.ndarray, axis: int | None = -1) -> np.ndarray:
     """Sorts fully, which is a valid partition for any `kth`."""
-    size = np.size(a, axis)
-    if np.any(np.less(kth, -size) | np.greater_equal(kth, size)):
+    a, axis = array_and_axis(np.atleast_1d(a), axis)
+    size = a.shape[axis]
+    if a.size and np.any(np.less(kth, -size) | np.greater_equal(kth, size)):
         raise ValueError(f"kth(={kth}) out of bounds ({size})")
     return np.argsort(a, axis)
 
@@ -230,4 +268,4 @@ def _argpartition(a: ArrayLike, kth: int | np.ndarray, axis: int | None = -1) ->
 @overload(np.partition)
 def _partition(a: ArrayLike, kth: int | np.ndarray, axis: int | None = -1) -> np.ndarray:
     a, axis = array_and_axis(a, axis)
-    return np.take_along_axis(a, np.argpartition(a, kth, axis), axis)
+    return layout.ordered_like(np.take_along_axis(a, np.argpartition(a, kth, axis), axis), a)

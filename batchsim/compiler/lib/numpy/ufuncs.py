@@ -1,54 +1,120 @@
-"""Functions that work item by item, with broadcasting."""
+"""Calls of ufuncs and of their methods `outer` and `at`, with broadcasting."""
 
-import math
+import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib.numpy import layout
 from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar, Number, Operand
-from batchsim.compiler.lib.numpy.construction import as_array, writable
-from batchsim.compiler.lib.registry import intrinsic, overload
+from batchsim.compiler.lib.numpy.construction import as_array, is_array, rehearsed, writable
+from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import arithmetic, arrays, control, visiting
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import is_same
-from batchsim.compiler.values.numbers import BOOL, NUMBERS, convert, pick
+from batchsim.compiler.values.numbers import (
+    BOOL,
+    NUMBERS,
+    assigned,
+    convert,
+    dtype_of,
+    is_weak,
+    pick,
+)
+
+_F = TypeVar("_F", bound=Callable[..., object])
+_ITEMWISE: dict[np.ufunc, Callable[..., object]] = {}
 
 
-def _operands(*values: object) -> list[Operand]:
+def itemwise(ufunc: np.ufunc) -> Callable[[_F], _F]:
+    """Register plain Python for one item of a ufunc with one result, which `arithmetic` lacks.
+
+    It gets NumPy's numbers, of the types that NumPy computes in.
+    """
+
+    def register(function: _F) -> _F:
+        _ITEMWISE[ufunc] = function
+        intrinsic(ufunc)(functools.partial(apply, ufunc))
+        return function
+
+    return register
+
+
+def on_numbers(ufunc: np.ufunc, *xs: Number) -> Number:
+    """`ufunc(*xs)`."""
+    if arithmetic.is_compiled(ufunc) or arrays.is_static(*xs):
+        return arithmetic.apply(ufunc, *xs)
+    if ufunc not in _ITEMWISE:
+        raise Unsupported(f"rules cannot use {ufunc.__name__} like this")
+    *kinds, result = arithmetic.loop_types(ufunc, *map(arithmetic.type_key, xs))
+    found = trace().call(_ITEMWISE[ufunc], *map(cast, xs, kinds))
+    return convert(control.promoted(found), result)
+
+
+def cast(x: Number, dtype: np.dtype) -> Number:
+    """As a ufunc converts an operand: only Python's integers must fit."""
+    return assigned(x, dtype) if is_weak(x) and dtype_of(x).kind == "i" else convert(x, dtype)
+
+
+def operands(*values: object) -> list[Operand]:
     """Each as a number or an Array."""
     return [x if isinstance(x, NUMBERS) else as_array(x) for x in map(control.promoted, values)]
 
 
-def _elementwise(
-    function: Callable[..., Number], dtype: np.dtype, *values: Operand, out: Array | None = None
+def elementwise(
+    function: Callable[..., Number],
+    dtype: np.dtype,
+    *values: Operand,
+    out: Array | None = None,
+    order: str | None = "K",
 ) -> Operand:
     """`function` of the broadcast values' items. Without `out` or any axis, it gives a number."""
-    if out is not None:
-        return visiting.fill(out, function, *values)
     models = [x for x in values if isinstance(x, Array)]
     shapes = [x.shape for x in models]
+    if out is not None:
+        if any(len(shape) > out.ndim for shape in shapes):
+            raise ValueError("non-broadcastable output operand: it has too few dimensions")
+        return visiting.fill(out, function, *values)
     if not any(shapes):
         return convert(function(*(x.get() if isinstance(x, Array) else x for x in values)), dtype)
-    result = arrays.allocate_like(models, visiting.broadcast_shape(*shapes), dtype)
+    shape = visiting.broadcast_shape(*shapes)
+    result = layout.allocate(shape, dtype, layout.named_order(order, models, len(shape)))
     return visiting.fill(result, function, *values)
 
 
-def _result_type(ufunc: np.ufunc, values: Sequence[Operand]) -> np.dtype:
-    keys = (x.dtype if isinstance(x, Array) else arithmetic.type_key(x) for x in values)
-    return arithmetic.loop_types(ufunc, *keys)[-1]
+def _type_keys(values: Sequence[Operand]) -> list[np.dtype | type]:
+    return [x.dtype if isinstance(x, Array) else arithmetic.type_key(x) for x in values]
 
 
 def require_castable(ufunc: np.ufunc, values: Sequence[Operand], out: Array) -> None:
     """Raise unless NumPy would store the ufunc's result in `out`."""
-    if not np.can_cast(dtype := _result_type(ufunc, values), out.dtype, "same_kind"):
+    dtype = arithmetic.loop_types(ufunc, *_type_keys(values))[-1]
+    if not np.can_cast(dtype, out.dtype, "same_kind"):
         name = out.memory.label or "this"
         kind = "integers" if out.dtype.kind in "iu" else out.dtype
         raise TypeError(f"{name} is an array of {kind}, and cannot take {dtype} in place")
+
+
+def output(out: object) -> Array:
+    """The argument `out` of a ufunc."""
+    out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
+    if out is ...:
+        raise Unsupported("out must be an array")
+    if not is_array(out):
+        raise TypeError("return arrays must be of ArrayType")
+    return writable(out)
+
+
+def mask(where: object) -> Operand:
+    """The argument `where` of a ufunc."""
+    if is_array(where) and where.dtype != BOOL:
+        raise TypeError(f"where must hold booleans, not {where.dtype}")
+    return where if isinstance(where, NUMBERS) else as_array(where, BOOL)
 
 
 def apply(
@@ -57,32 +123,53 @@ def apply(
     out: Any = None,
     where: object = True,
     dtype: DTypeLike | None = None,
+    casting: str = "same_kind",
+    order: str = "K",
+    subok: bool = True,
+    signature: object = None,
 ) -> Operand:
-    """The intrinsic for every ufunc that `arithmetic` can emit."""
-    values = _operands(*args[: ufunc.nin])
-    if len(args) > ufunc.nin:
-        out = args[ufunc.nin]
-    elif isinstance(out, tuple):
-        out = out[0]
-    if len(values) < ufunc.nin:
+    """The intrinsic for every ufunc that `on_numbers` can emit."""
+    values = operands(*args[: ufunc.nin])
+    if len(args) not in (ufunc.nin, ufunc.nin + (out is None)):
         raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} arguments")
-    if dtype is not None:
-        values = [as_array(x, dtype) for x in values]
-    if out is not None:
-        require_castable(ufunc, values, out := writable(out))
-    kind = _result_type(ufunc, values)
-    if where is True:
-        may_fold = out is None and not trace().options.exact
+    if signature is not None:
+        raise Unsupported("rules cannot give a ufunc a signature: use dtype=")
+    out = args[ufunc.nin] if len(args) > ufunc.nin else out
+    out = None if out is None else output(out)
+    item = functools.partial(on_numbers, ufunc)
+    if dtype is not None or casting != "same_kind":
+        rehearsed(ufunc, *values, out=out, dtype=dtype, casting=casting)
+    elif out is not None:
+        require_castable(ufunc, values, out)
+    if dtype is None or (np.dtype(dtype) == BOOL and _gives_flags(ufunc)):
+        kind = arithmetic.loop_types(ufunc, *_type_keys(values))[-1]
+        may_fold = out is None and where is True and order == "K" and not trace().options.exact
         if may_fold and (known := _folded(ufunc, values)) is not None:
             return known
-        return _elementwise(lambda *xs: arithmetic.apply(ufunc, *xs), kind, *values, out=out)
+    else:
+        wanted = (None,) * ufunc.nin + (np.dtype(dtype),)
+        keys = *_type_keys(values), None
+        *kinds, kind = ufunc.resolve_dtypes(keys, signature=wanted, casting="unsafe")
+
+        def item(*xs: Number) -> Number:  # type: ignore[misc]
+            return on_numbers(ufunc, *map(cast, xs, kinds))
+
+    if where is True:
+        return elementwise(item, kind, *values, out=out, order=order)
     if out is None:
         raise Unsupported("where= needs out=, or the other items would have no value")
 
     def chosen(flag: Number, old: Number, *xs: Number) -> Number:
-        return pick(flag, convert(arithmetic.apply(ufunc, *xs), out.dtype), old)
+        if ufunc is np.power and kind.kind == "i":  # An exponent that is left out may be negative.
+            xs = xs[0], pick(flag, xs[1], type(xs[1])(0) if arrays.is_static(xs[1]) else 0)
+        return pick(flag, convert(item(*xs), out.dtype), old)
 
-    return _elementwise(chosen, kind, *_operands(where), out, *values, out=out)
+    return elementwise(chosen, kind, mask(where), out, *values, out=out)
+
+
+def _gives_flags(ufunc: np.ufunc) -> bool:
+    """Whether it gives booleans for any numbers, as a comparison does."""
+    return all(kinds.endswith(("?", "O")) for kinds in ufunc.types)
 
 
 def _folded(ufunc: np.ufunc, values: Sequence[Operand]) -> Array | None:
@@ -92,6 +179,8 @@ def _folded(ufunc: np.ufunc, values: Sequence[Operand]) -> Array | None:
     """
     sizes = [x.size for x in values if isinstance(x, Array)]
     if not any(arrays.is_static(size) and size > arrays.UNROLLED for size in sizes):
+        return None
+    if not layout.are_in_c_order(*values):
         return None
     known = [arrays.known_contents(x) if isinstance(x, Array) else x for x in values]
     if any(x is None or not arrays.is_static(x) for x in known):
@@ -107,151 +196,19 @@ def operate(function: Callable[..., object], a: object, b: object, out: object =
     return apply(arithmetic.OPERATORS[function], a, b, out=out)
 
 
-@intrinsic(np.where)
-def _where(condition: object, *choices: object) -> Operand | tuple[Array, ...]:
-    if not choices:
-        return trace().call(np.nonzero, condition)
-    flags, *values = _operands(condition, *choices)
-    dtype = trace().call(np.result_type, *values)
-
-    def chosen(flag: Number, x: Number, y: Number) -> Number:
-        return pick(convert(flag, BOOL), convert(x, dtype), convert(y, dtype))
-
-    return _elementwise(chosen, dtype, flags, *values)
-
-
-@intrinsic(np.clip)
-def _clip(
-    a: object,
-    a_min: object = None,
-    a_max: object = None,
-    out: object = None,
-    *,
-    min: object = None,
-    max: object = None,
-) -> Operand:
-    array = as_array(a)
-    bounds: list[tuple[np.ufunc, Operand]] = []
-    for ufunc, bound in (
-        (np.maximum, min if a_min is None else a_min),
-        (np.minimum, max if a_max is None else a_max),
-    ):
-        if type(bound) is int and array.dtype.kind in "iu":  # It need not fit the dtype.
-            bound = sorted([np.iinfo(array.dtype).min, bound, np.iinfo(array.dtype).max])[1]
-        if bound is not None:
-            bounds.append((ufunc, _operands(bound)[0]))
-    limits = [bound for _, bound in bounds]
-    dtype = trace().call(np.result_type, array, *limits)
-
-    def clipped(item: Number, *edges: Number) -> Number:
-        for (ufunc, _), edge in zip(bounds, edges, strict=True):
-            item = arithmetic.apply(ufunc, convert(item, dtype), convert(edge, dtype))
-        return item
-
-    if out is not None:
-        require_castable(np.maximum, (array, dtype.type(0)), out := writable(out))
-    return _elementwise(clipped, dtype, array, *limits, out=out)
-
-
-@overload(np.round, np.around)
-def _round(a: ArrayLike, decimals: int = 0) -> ArrayOrScalar:
-    array = np.asarray(a)
-    if array.dtype.kind != "f" and decimals >= 0:
-        return +array
-    scale = 10.0 ** abs(decimals)
-    if decimals < 0:
-        return (np.rint(array / scale) * scale).astype(array.dtype)
-    return np.rint(array * scale) / scale if decimals else np.rint(array)
-
-
-@overload(np.isclose)
-def _isclose(
-    a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
-) -> ArrayOrScalar:
-    b = np.multiply(b, 1.0)
-    close = (np.abs(np.subtract(a, b)) <= atol + rtol * np.abs(b)) & np.isfinite(b) | np.equal(a, b)
-    return close | np.isnan(a) & np.isnan(b) if equal_nan else close
-
-
-@overload(np.allclose)
-def _allclose(
-    a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
-) -> bool:
-    return bool(np.all(np.isclose(a, b, rtol, atol, equal_nan)))
-
-
-@overload(np.array_equal)
-def _array_equal(a1: ArrayLike, a2: ArrayLike) -> bool:
-    a1, a2 = np.asarray(a1), np.asarray(a2)
-    return a1.shape == a2.shape and bool(np.all(a1 == a2))
-
-
-@overload(np.nan_to_num)
-def _nan_to_num(
-    x: ArrayLike, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
-) -> ArrayOrScalar:
-    x = np.array(x)
-    if x.dtype.kind != "f":
-        return x[()]
-    top, real = np.finfo(x.dtype).max, x.dtype.type
-    x = np.where(x == np.inf, top if posinf is None else real(posinf), x)
-    x = np.where(x == -np.inf, -top if neginf is None else real(neginf), x)
-    return np.where(np.isnan(x), real(nan), x)
-
-
-@overload(np.select)
-def _select(
-    condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0
-) -> ArrayLike:
-    result = default
-    for condition, choice in zip(condlist[::-1], choicelist[::-1], strict=True):
-        result = np.where(condition, choice, result)
-    return result
-
-
-@overload(np.logaddexp)
-def _logaddexp(a: ArrayLike, b: ArrayLike) -> ArrayOrScalar:
-    gap = np.where(np.equal(a, b), 0, np.abs(np.subtract(a, b)))
-    return np.maximum(a, b) + np.log1p(np.exp(-gap))
-
-
-@overload(np.sinc)
-def _sinc(x: ArrayLike) -> ArrayOrScalar:
-    angle = np.pi * np.where(np.equal(x, 0), 1e-20, x)
-    return np.sin(angle) / angle
-
-
-overload(np.divmod)(lambda a, b: (np.floor_divide(a, b), np.remainder(a, b)))
-overload(np.gcd)(lambda a, b: item_by_item((math.gcd, [np.result_type(a, b)]), a, b))
-overload(np.lcm)(lambda a, b: item_by_item((math.lcm, [np.result_type(a, b)]), a, b))
-overload(np.modf)(
-    lambda x: (np.copysign(np.where(np.isinf(x), 0, x - np.trunc(x)), x), np.trunc(x))
-)
-overload(np.fix)(lambda x: np.trunc(x))
-overload(np.isposinf)(lambda x: np.equal(x, np.inf))
-overload(np.isneginf)(lambda x: np.equal(x, -np.inf))
-overload(np.real)(lambda val: val.real)
-overload(np.imag)(lambda val: val.imag)
-
-
-@overload(np.copyto, folds=False)
-def _copyto(dst: np.ndarray, src: ArrayLike, where: bool | np.ndarray = True) -> None:
-    """Copies through a ufunc that changes nothing. `np.positive` does not take booleans."""
-    if dst.dtype != bool:
-        np.positive(src, out=dst, where=where)
-    else:
-        np.logical_or(src, False, out=dst, where=where)
-
-
-def outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike) -> ArrayOrScalar:
+def outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike, /, **options: Any) -> ArrayOrScalar:
     """The overload of `ufunc.outer`."""
-    return ufunc(np.asarray(a)[(..., *[None] * np.ndim(b))], b)
+    a, b = np.asarray(a), np.asarray(b)
+    result = ufunc(a[(..., *[None] * b.ndim)], b, **options)
+    return result if "out" in options or "order" in options else layout.ordered_like(result, a, b)
 
 
 def at(ufunc: np.ufunc, a: np.ndarray, indices: int | slice | np.ndarray, *b: ArrayLike) -> None:
     """The overload of `ufunc.at`."""
+    if len(b) != ufunc.nin - 1:
+        raise ValueError(f"{ufunc.__name__}.at takes {ufunc.nin + 1} arguments")
     places = np.arange(a.size).reshape(a.shape)[indices]
-    others = [np.broadcast_to(values, np.shape(places)).ravel() for values in b]
+    others = [np.broadcast_to(values, np.shape(places)).flatten() for values in b]
     for count, place in enumerate(np.ravel(places)):
         index = np.unravel_index(place, a.shape)
         a[index] = ufunc(a[index], *[values[count] for values in others]).astype(a.dtype)
