@@ -74,10 +74,9 @@ class Op(enum.StrEnum):
     A fault is the number in the detail, then the values, a word each.
     """
     GUARD = enum.auto()
-    """(condition, quick). As CHECK, where it would be safe to go on.
+    """(condition, quick). A CHECK without values.
 
-    So vectorised code tests many at once, later. It gives up unless `quick` holds, which implies
-    the condition and may be the same.
+    Vectorised code gives up unless `quick` holds, which implies the condition and may be the same.
     """
     GUARDED = enum.auto()
     """(condition, a). Gives `a`, and is a GUARD if anything uses that."""

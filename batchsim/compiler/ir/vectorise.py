@@ -62,15 +62,12 @@ class _Vectoriser(Builder):
         """The edges on which rows wait for their target's turn."""
         self._masks: dict[Hashable, Node] = {(frozenset(), ()): self._all}
         self._bail = Block(passed=(FALSE,), is_rare=True)
-        self._failed: Node | None = None
-        """The rows in which a guard has failed, since that was last tested."""
         accesses = [node for node in scalar.nodes() if node.op in ACCESSES]
         self._rows = list(dict.fromkeys(x.detail for x in accesses if x.detail.space is Space.ROW))
         self._written = {node.detail for node in accesses if node.op is Op.STORE}
 
     def run(self) -> Function:
         self._visit_all(self._flow.order)
-        self._test_guards()
         for row in self._rows:
             if row in self._written:
                 kind, places = self._vector(row.item), range(row.size or 0)
@@ -131,17 +128,7 @@ class _Vectoriser(Builder):
         return flags if parent is self._mask else mask
 
     def _bail_if(self, flags: Node) -> None:
-        self._bail_later_if(flags)
-        self._test_guards()
-
-    def _bail_later_if(self, flags: Node) -> None:
-        self._failed = self.binary("or", self._failed, flags) if self._failed else flags
-
-    def _test_guards(self) -> None:
-        """A loop might not end if it went on with a wrong number, so each round tests them too."""
-        if self._failed is None:
-            return
-        condition, after, self._failed = self._any(self._failed), Block(), None
+        condition, after = self._any(flags), Block()
         self.block.targets, self.block.passed = (self._bail, after), (condition,)
         self.block = after
 
@@ -153,11 +140,9 @@ class _Vectoriser(Builder):
                 if not _fails(part):
                     self._visit(part)
                 continue
-            self._test_guards()
             self.jump(top := Block())
             self.block = top
             self._visit_all([part.header, *part.body])
-            self._test_guards()
             again = self._any(self.load(self._variable(part.header, self._flags)))
             repeating, after = self.split(again)
             repeating.targets, self.block = (top,), after
@@ -236,13 +221,10 @@ class _Vectoriser(Builder):
     # Operations.
 
     def _operation(self, node: Node) -> Node | None:
-        if node.op is Op.CHECK:
-            self._bail_if(self._masked(self._not(self._wide(node.args[0]))))
-            return None
-        if node.op in (Op.GUARD, Op.GUARDED):
+        if node.op in (Op.CHECK, Op.GUARD, Op.GUARDED):
             passes = node.args[1 if node.op is Op.GUARD else 0]
-            self._bail_later_if(self._masked(self._not(self._wide(passes))))
-            if node.op is Op.GUARD:
+            self._bail_if(self._masked(self._not(self._wide(passes))))
+            if node.op is not Op.GUARDED:
                 return None
             return (self._wide if node in self._flow.varying else self._uniform)(node.args[1])
         if node.op in (Op.LOAD, Op.STORE):

@@ -268,9 +268,9 @@ class Trace(Builder):
     def guard(
         self, condition: object, kind: type[Exception], message: str, quick: object = None
     ) -> None:
-        """As `require`, where it would be safe to go on, which is cheaper in vectorised code.
+        """As `require`, for a message without values.
 
-        `quick` is a simpler test that implies the condition, and nearly always holds.
+        `quick` is a simpler test for vectorised code. It implies the condition, and seldom fails.
         """
         if isinstance(condition, Num) and not self.is_handled():
             tests = (

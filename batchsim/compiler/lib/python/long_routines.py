@@ -45,7 +45,7 @@ def _size(x: Value) -> Value:
 
 
 def _divisor(x: Value) -> Value:
-    """A guard may not have been tested yet, so a zero must do no harm."""
+    """Vectorised code may call for lanes that are on another path, so a zero must do no harm."""
     return where(x == 0, 1, _size(x))
 
 
