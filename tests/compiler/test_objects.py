@@ -11,7 +11,7 @@ from tasks.cells import toy
 import batchsim
 
 TOP = """
-    import abc, collections.abc, contextlib, dataclasses, statistics, typing
+    import abc, collections.abc, contextlib, dataclasses, statistics, typing, numpy.typing
     from typing import NamedTuple
 
     class Wrapped(namedtuple("Wrapped", "x y")):
@@ -255,6 +255,8 @@ GROUPS = {
         "s = Shape(i + 2); return s.area(), isinstance(s, Square), Shape(j) is None",
         "return len(Sized), Sized[i], Sized.double, Dog().walk(), Hero(1).__class__ is Hero",
         "return hasattr({}, '_keys'), hasattr({i}, 'members'), hasattr([i], 'kind'), hasattr(range(i), 'length'), hasattr((i,), 'copy')",
+        "def f(a: tuple[Hero, np.typing.ArrayLike], b: typing.Callable[[Hero], int] | None = None) -> typing.Optional[Hero]: return a\n"
+        "return f(i), isinstance(Hero(1), Hero | Money | None)",
         "n = SimpleNamespace(_a=i, self=2); n.b = 3; return n._a, n.b, n.self, isinstance(n, SimpleNamespace)",
     ],
     "enums and constant collections": [

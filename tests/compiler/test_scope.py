@@ -219,3 +219,20 @@ def test_rule():
         f"pythonpath='{Path(__file__).parents[1]}'",
     ]
     subprocess.run([sys.executable, "-m", "pytest", *options], cwd=tmp_path, check=True)
+
+
+def test_constants_of_users_classes_travel_with_a_pickle():
+    top = """
+        import collections, sys
+        Pair = collections.namedtuple("Pair", "a b", defaults=[2])
+        class Prices(dict):
+            def __missing__(self, key): return self.other
+        class Way(enum.Enum):
+            UP = [4]
+        PRICES, RECENT, SEEN = Prices(), collections.deque([8], 1), {16}
+        PRICES.other = 32
+    """
+    terms = "sum(Pair(action)) + Way.UP.value[0] + RECENT[0] + max(SEEN) + PRICES[action]"
+    outcome = f"{terms} + np.r_[np.pi > sys.float_info.min][0], False"
+    env = batchsim.make(toy(top=top, outcome=outcome))
+    assert reward(pickle.loads(pickle.dumps(env))) == 64

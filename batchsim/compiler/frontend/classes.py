@@ -94,6 +94,14 @@ def acts_as_its_base(kind: type) -> bool:
     return hooks_of(kind) <= _PASSIVE
 
 
+def hashes_by_identity(kind: type) -> bool:
+    """Whether dicts and sets tell apart two of its objects that its own `__eq__` calls equal."""
+    if not is_users(home_of(kind, "__eq__")) or kind.__eq__ is object.__eq__:
+        return False
+    code = getattr(kind.__hash__, "__code__", None)
+    return kind.__hash__ is object.__hash__ or (code is not None and "id" in code.co_names)
+
+
 def objection_to(kind: type) -> str:
     """Why rules cannot use the objects of this class. Empty if they can."""
     if not is_users(kind):

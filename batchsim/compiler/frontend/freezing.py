@@ -209,12 +209,15 @@ def _array(value: np.ndarray, freezer: Freezer) -> np.ndarray | Unusable:
     if isinstance(value, np.ma.MaskedArray | np.matrix):  # They do not act as arrays do.
         return Unusable(f"rules cannot use a {type(value).__name__}: make it a plain array")
     frozen = np.array(value, order="C")
-    frozen.flags.writeable = False
     freezer.feed(frozen.dtype, frozen.shape)
-    if frozen.dtype.hasobject:
+    if frozen.dtype == object:
+        for index in np.ndindex(frozen.shape):
+            frozen[index] = freezer.freeze(frozen[index])
+    elif frozen.dtype.hasobject:
         freezer.freeze(frozen.tolist())
     else:
         freezer.hash.update(frozen.tobytes())
+    frozen.flags.writeable = False
     return frozen
 
 

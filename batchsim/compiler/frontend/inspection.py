@@ -31,8 +31,13 @@ def is_library(value: object) -> bool:
     if isinstance(value, type) and value.__module__ == "types":  # Perhaps by `make_dataclass`.
         return value in vars(types).values()
     # `functools.wraps` gives a user's function the module of a library's.
-    is_wrapper = isinstance(value, FunctionType) and hasattr(value, "__wrapped__")
-    home = str(value.__globals__.get("__name__")) if is_wrapper else "builtins"  # type: ignore[attr-defined]
+    home = "builtins"
+    if isinstance(value, FunctionType) and hasattr(value, "__wrapped__"):
+        home = str(value.__globals__.get("__name__"))
+    elif not isinstance(value, type | ModuleType) and "__wrapped__" in getattr(
+        value, "__dict__", ()
+    ):
+        home = type(value).__module__
     return _is_library_package(package_of(value)) and _is_library_package(home.partition(".")[0])
 
 

@@ -35,6 +35,7 @@ _CONSTANTS = {
     "False_",
     "maxsize",
 }
+_ITERABLE = (dict, set, frozenset, collections.deque, enum.EnumType, enum.Flag)
 
 
 class _PytestHelpers(Handle):
@@ -137,7 +138,7 @@ class Scope:
 
     def items_of(self, constant: object) -> tuple[object, ...]:
         """What a loop gets from a constant dict, set, deque or enum."""
-        if not isinstance(constant, dict | set | frozenset | collections.deque | enum.EnumType):
+        if not isinstance(constant, _ITERABLE):
             kind = type(constant).__name__
             raise Unsupported(f"rules cannot go through a {kind}: make it a tuple or an array")
         if isinstance(constant, collections.defaultdict):

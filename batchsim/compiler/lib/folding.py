@@ -6,14 +6,14 @@ import warnings
 from collections import defaultdict, deque
 from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from itertools import islice
-from types import ModuleType, UnionType
+from types import GenericAlias, ModuleType, UnionType
 from typing import Any
 
 import numpy as np
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Forbidden, Unsupported
-from batchsim.compiler.frontend.inspection import is_library
+from batchsim.compiler.frontend.inspection import is_library, package_of
 from batchsim.compiler.lib import purity
 from batchsim.compiler.lib.python.complex_numbers import ComplexArray
 from batchsim.compiler.values import visiting
@@ -59,6 +59,8 @@ def note_keys_read(value: object) -> None:
 
 def is_plain(value: object) -> bool:
     """Whether it is a constant that Python can work on without running any of the user's code."""
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return all(map(is_plain, value.flat))
     if isinstance(value, _DATA) and not isinstance(value, enum.Enum):
         return True
     if isinstance(value, (*_COLLECTIONS, enum.Enum)):
@@ -68,6 +70,12 @@ def is_plain(value: object) -> bool:
     if isinstance(value, AbstractValue) or not callable(value):
         return False
     return is_library(value) if isinstance(value, type) else is_pure(value)
+
+
+def is_annotation(value: object) -> bool:
+    """Whether it is a class, or something like `list[int]` or `Optional`."""
+    is_generic = isinstance(value, UnionType | GenericAlias) or package_of(type(value)) == "typing"
+    return is_generic or isinstance(value, type)
 
 
 def _held_by(value: object) -> tuple[object, ...]:
@@ -147,7 +155,8 @@ def _fold(
         changed = [(value, held) for value, held in before if not _still_holds(value, held)]
         _undo_for_constants([pair for pair in changed if id(pair[0]) not in copies])
     _require_repeatable(function, list(given.values()), "key" in keywords, result)
-    _require_no_views(result, copies)
+    if copies:
+        _require_no_views(result, copies)
     # What the result shares with the arguments stays shared.
     owned = {key: (x, x) for key, x in given.items() if not isinstance(x, tuple)} | copies
     for copy, _ in changed:

@@ -58,6 +58,8 @@ def _answer(
     home = classes.home_of(kind, f"__{spelt}__")
     if isinstance(owner, NUMBERS) and isinstance(other, NUMBERS) and not classes.is_users(home):
         return operators.binary(function, _without_class(a), _without_class(b))
+    if isinstance(owner, str) and spelt == "mod":
+        return messages.with_percent(owner, other)
     if issubclass(kind, np.ndarray | np.generic):
         if not takes_over_from_numpy(other, owner):
             return operators.binary_of_arrays(function, a, b)
@@ -104,8 +106,6 @@ def _by_default(function: Callable[..., Any], a: object, b: object) -> object:
         same = not isinstance(a, tuple) and operators.is_(a, b)
         return same if function is operator.eq else negate(same)
     name = function.__name__.strip("_")
-    if isinstance(a, str) and name == "mod":
-        return messages.with_percent(a, b)
     is_tuples = classes.home_of(type_of(a), f"__{name}__") is tuple
     repeats = name == "mul" and any(isinstance(x, enum.IntEnum) for x in (a, b))
     if is_tuples or repeats or classes.home_of(type_of(b), f"__r{name}__") is tuple:

@@ -89,6 +89,8 @@ def _binary_of_objects(function: Callable[..., object], a: object, b: object) ->
         return messages.joined((a, b))
     if isinstance(a, str) and name == "mod":
         return messages.with_percent(a, b)
+    if name == "or" and all(x is None or folding.is_annotation(x) for x in (a, b)):
+        return function(a, b)
     if isinstance(a, set | frozenset) and isinstance(b, set | frozenset):
         return folding.fold(function, a, b)
     kinds = type_of(a), type_of(b)
@@ -368,7 +370,16 @@ def _in_array(container: Array | np.ndarray, item: object) -> Flag:
 
 @_contains.register
 def _in_hashed_constant(container: set | frozenset | dict, item: object) -> Flag:
-    return find(tuple(container), item) >= 0
+    return find(tuple(container), as_key(item)) >= 0
+
+
+def as_key(key: object) -> object:
+    """Dicts and sets find a key by `==`, which is right only if equal keys have equal hashes."""
+    for part in key.options if isinstance(key, Choice) else key if isinstance(key, tuple) else ():
+        as_key(part)
+    if key is not POISON and classes.hashes_by_identity(kind := type_of(key)):
+        raise Unsupported(f"a {kind.__name__} cannot be a key: its __hash__ ignores its __eq__")
+    return key
 
 
 def known_mapping(mapping: object) -> dict[str, object]:

@@ -14,7 +14,8 @@ from batchsim.compiler.frontend.inspection import is_library
 
 # Nothing at the top of these modules reads or keeps any state.
 _MODULES = {"math", "cmath", "operator", "itertools", "bisect", "heapq", "statistics", "fractions"}
-_NUMPY_MODULES = ("linalg", "fft", "polynomial", "char", "strings", "lib.scimath", "lib.stride")
+_PACKAGES = ("linalg", "fft", "polynomial", "char", "strings", "lib.scimath", "lib.stride_tricks")
+_NUMPY_MODULES = tuple(f"numpy.{name}" for name in _PACKAGES)
 _FUNCTIONS = {
     "builtins": """abs all any ascii bin bool bytes callable chr complex dict divmod enumerate
         filter float format frozenset hex int isinstance issubclass iter len list map max min next
@@ -63,7 +64,7 @@ def is_pure(function: object) -> bool:
     if not isinstance(function, type) and hasattr(function, "__objclass__"):
         return _is_pure_method(function.__objclass__, name)
     module = str(getattr(function, "__module__", "")).lstrip("_")
-    if isinstance(function, np.poly1d) or module.startswith(_in_numpy(_NUMPY_MODULES)):
+    if isinstance(function, np.poly1d) or module.startswith(_NUMPY_MODULES):
         return name != "set_default_printstyle"
     if isinstance(function, FunctionType) and function.__qualname__ == f"Counter.{name}":
         return module == "collections" and _is_pure_method(dict, name)
@@ -75,10 +76,6 @@ def is_pure(function: object) -> bool:
     is_listed = module in _MODULES or name in _NAMES.get(module, ())
     home = sys.modules.get(module)
     return is_listed and is_library(function) and getattr(home, name, None) is function
-
-
-def _in_numpy(modules: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(f"numpy.{module}" for module in modules)
 
 
 def _is_pure_method(kind: type, name: str) -> bool:

@@ -1,6 +1,7 @@
 """`container[key]`, read and assigned, with a function for each kind of container."""
 
 import collections
+import enum
 import functools
 import operator
 from typing import Any, NoReturn
@@ -13,7 +14,7 @@ from batchsim.compiler.frontend import classes
 from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.numpy import complex_functions, indexing
 from batchsim.compiler.lib.numpy.construction import as_array, is_array
-from batchsim.compiler.lib.operators import find, on_options, operator_method
+from batchsim.compiler.lib.operators import as_key, find, on_options, operator_method
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.arrays import Array, is_static
@@ -32,13 +33,23 @@ from batchsim.compiler.values.sequences import Range
 
 @on_options
 def get_item(container: object, key: object) -> object:
+    is_generic = folding.is_annotation(container) and not isinstance(container, enum.EnumType)
     is_constants = not isinstance(container, AbstractValue | dict) and folding.is_plain(key)
-    if is_constants and not operator_method(container, "getitem"):
-        return _by_python(container, key)
+    if (is_constants or is_generic) and not operator_method(container, "getitem"):
+        return _by_python(container, _as_annotation(key) if is_generic else key)
     return _get(complex_functions.lifted(container), key)
 
 
 intrinsic(operator.getitem)(lambda container, key: get_item(container, key))
+
+
+def _as_annotation(key: object) -> object:
+    """With a real list in it, as in `Callable[[int], int]`."""
+    if (items := sequences.listed_items(key)) is not None:
+        return type_of(key)(map(_as_annotation, items))
+    if not is_constant(key):
+        raise Unsupported("an annotation must not depend on the lane")
+    return key
 
 
 def _by_python(container: Any, key: object) -> object:
@@ -101,7 +112,7 @@ def _of_dict(container: dict, key: object) -> object:
     """A dict that is a constant. A defaultdict or a Counter gives its default, but keeps none."""
     if is_constant(key) and key in container:
         return container[key]
-    index, values = find(tuple(container), key), tuple(container.values())
+    index, values = find(tuple(container), as_key(key)), tuple(container.values())
     missing = operator_method(container, "missing")
     has_factory = isinstance(container, collections.defaultdict) and container.default_factory
     if missing or isinstance(container, collections.Counter) or has_factory:
