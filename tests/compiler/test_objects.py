@@ -292,6 +292,7 @@ GROUPS = {
         "try: raise ValueError(i, x)\nexcept ValueError as e: return e.args, hasattr(e, 'kind'), getattr(e, 'line', 7)",
         "try:\n    try: u[i]\n    except IndexError as e: raise Crash('b', 4) from e\nexcept Crash as e: return e.line\nreturn 0",
         "if i > 1: raise Crash('wall', hard=True)\nreturn 0",
+        "errors = [Coded(5), Coded(j)]\ntry: raise errors[i % 2]\nexcept Coded as e: e.code += 1; return e is errors[0], errors[0].code",
         "if i > 1: raise Wordy(k)\nreturn 0",
         "if i > 1: raise (KeyError if j else IndexError)\nreturn 0",
         "if i > 1: raise ValueError('%d%% of %s' % (i, u) + '{0.real}'.format(x))\nreturn 0",
@@ -338,6 +339,9 @@ UNMODELLED = """
     class Bits(enum.IntFlag):
         A = 1
         def __or__(self, other): return 5
+    class Same:
+        __eq__, __hash__ = lambda self, other: True, lambda self: id(self)
+    OBJECTS = np.array([own("Part", "__add__")()])
     class Defaults(collections.UserDict): pass
     PAIRS, DEFAULTS, ERROR = [(n, 2) for n in range(4)], Defaults(), ValueError()
     ITEMS, ROWS, TABLE, LISTS = [3, 1], {0: [1]}, np.array([3.0, 1]), defaultdict(list)
@@ -366,6 +370,8 @@ REFUSED = {
     "Bits.A | action": "with its own __or__",
     "bool(DEFAULTS)": "cannot call __len__",
     "PAIRS[action] is PAIRS[0]": "use ==",
+    "Same() in ROWS": "cannot be a key",
+    "OBJECTS + OBJECTS": "object",
     "raise ERROR": "made outside them",
     "ValueError(action).__cause__": "__cause__",
     "operator.iconcat(ITEMS, [1])": "all lanes share",

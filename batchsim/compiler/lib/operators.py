@@ -182,7 +182,7 @@ def is_(a: object, b: object) -> Flag:
     if is_array(a) and not is_constant((a, b)):
         return visiting.is_identical(as_array(a), as_array(b))
     if isinstance(a, Raised) and isinstance(b, Raised) and a.state and b.state:
-        a, b = a.state, b.state
+        return is_(a.state, b.state)
     if isinstance(a, Ref) and isinstance(b, Ref):
         return a.is_identical(b)
     if a is not b and _may_be_rebuilt(a, b):

@@ -7,7 +7,7 @@ import operator
 import sys
 import types
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -73,6 +73,8 @@ def _find(owner: object, name: str) -> object:
     """The attribute, or MISSING where there is none."""
     if isinstance(owner, Handle):
         return owner.attribute(name)
+    if has_varying_state(owner):
+        return for_each_state(owner, lambda error: _find(error, name))
     if isinstance(owner, _Super):
         return _inherited(owner, name)
     if name == "__class__":
@@ -81,6 +83,15 @@ def _find(owner: object, name: str) -> object:
     if classes.is_users(class_of(owner)) and (fallback := special_method(owner, "__getattr__")):
         return or_else(found, lambda: calls.call(fallback, name))
     return found
+
+
+def has_varying_state(owner: object) -> bool:
+    """Whether it is one of several exceptions, which have merged in all but their attributes."""
+    return isinstance(owner, Raised) and isinstance(owner.state, Choice)
+
+
+def for_each_state(error: Any, function: Callable[[Raised], object]) -> object:
+    return control.for_options(error.state, lambda state: function(replace(error, state=state)))
 
 
 def _without_fallback(owner: object, name: str) -> object:

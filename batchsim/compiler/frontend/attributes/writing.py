@@ -42,6 +42,9 @@ def _set_field(owner: object, name: str, value: object) -> None:
     """Set an attribute without going through the class's own `__setattr__`."""
     if isinstance(owner, Choice) or isinstance(name, Choice):
         return control.resolved(lambda owner, name: _set_field(owner, name, value), owner, name)
+    if reading.has_varying_state(owner):
+        reading.for_each_state(owner, lambda error: _set_field(error, name, value))
+        return None
     state = _changeable(owner, name)
     member = trace().scope.member(state.kind, name)
     if setter := inspect.isdatadescriptor(member) and reading.special_method(member, "__set__"):
@@ -81,6 +84,8 @@ def _changeable(owner: object, name: str) -> Instance:
     state, label = owner.state if isinstance(owner, Raised) else owner, type_of(owner).__name__
     if not isinstance(state, Instance) and not isinstance(owner, Raised):
         raise Forbidden(f"rules cannot set {name} of this {label}: keep what changes in State")
+    if isinstance(state, Choice):
+        raise Unsupported(f"rules cannot change {name} of one of several {label}s")
     is_open = state and (classes.is_users(state.kind) or state.kind is built_in.Namespace)
     is_open = is_open or (state and getattr(getattr(state.kind, name, None), "fset", None))
     if not is_open and (state is None or built_in.is_users_code()):
