@@ -16,6 +16,23 @@ GROUPS = {
         "i * 1j == 0, i * 1j != 2j, bool(i * 1j), np.complex128(x).conjugate(), -complex(x)",
         "z = 0j\nfor n in range(i * 5): z = z * z / 9 + complex(x, y) / 9\nreturn z",
     ],
+    "errors": [
+        "complex(x, y) / i, x / complex(i, 0)",
+        "1j / np.float64(j)",
+        "np.complex128(x) / i, np.float64(x) / (j * 1j)",
+        "(i * 1j) ** -1, (j * 1j) ** 1j",
+        "complex(1e200, x) ** (i + 0.5)",
+        "cmath.log(i), cmath.sqrt(-j), cmath.rect(x, y)",
+        "cmath.exp(complex(i * 300, y)), cmath.cos(complex(x, j * 300))",
+        "abs(complex(i * 5e307, 1.5e308))",
+        "cmath.phase(-1 - i * 0j), cmath.phase(complex(-1, -0.0) + i), cmath.phase(complex(-1, -0.0) * (i + 1))",
+    ],
+    "single precision": [
+        "u.astype(np.float32) * 1j, np.float32(x) + 1j, np.complex64(x) * k.astype(np.int8), np.complex64(y) * k",
+        "abs(np.complex64(x)), np.complex64(x).item(), (u + 1j).astype('c8'), GATE.astype(np.complex64) @ u",
+        "z = np.zeros(3, np.complex64); z += u * 1j; z[0] = x; return z, z.dtype == np.complex64",
+        "z = 0j\nfor n in range(i * 5): z = z / 2 + np.exp(1j * x)\nreturn z",
+    ],
     "arithmetic": [
         "u + 1j * v, u / (v - 1j), (x + 1j) - u, u * (1j * m), (u + 1j) ** 2, (u + 1j) ** v",
         "np.exp(1j * u), np.sqrt(u + 0j), np.log(u - 1j), np.abs(u + 1j), np.angle(u * 1j), np.angle(u)",

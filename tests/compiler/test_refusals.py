@@ -115,12 +115,3 @@ def test_an_overload_of_numbas_gives_way_to_the_functions_own_body():
     env = batchsim.make(toy(top=top, outcome="helper(action), False"))
     env.reset(seed=0)
     assert env.step([1])[1][0] == 2
-
-
-@pytest.mark.slow
-def test_what_a_call_in_numba_raises_keeps_its_class_and_text():
-    task = toy("state.x = np.histogram(state.pos, action - 1)[0][0]  # !")
-    env = batchsim.make(task, 2)
-    env.reset(seed=0)
-    with pytest.raises(ValueError, match=f"lane 0 of Toy: .*bins.*{re.escape(task.marked)}"):
-        env.step([0, 1])

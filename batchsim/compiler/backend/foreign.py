@@ -1,6 +1,6 @@
 """Having Numba compile a function, so that code in the IR can call it.
 
-It is used for a NumPy call that the library of rules lacks, and for the loop over threads.
+It is used for the calls in lib/delegation.py, and for the loop over threads.
 """
 
 import ctypes
@@ -82,12 +82,10 @@ class Slot(NamedTuple):
     ndim: int | None = None
 
 
-def compiled_call(
-    function: Any, args: tuple[Any, ...], keywords: dict[str, Any]
-) -> tuple[NumbaFunction, Any]:
+def compiled_call(function: Any, args: Sequence[Any]) -> tuple[NumbaFunction, Any]:
     """(`shim(words, arena, allocate, *arrays)`; its result: a Slot, None, or a tuple of Slots).
 
-    The arguments here are Slots, constants, and tuples of these. The shim takes the address of each
+    The arguments here are Slots and constants. The shim takes the address of each
     array, and in `words` each number and each array's shape. It leaves the result there likewise,
     with an array's address before its shape, after copying that array into the arena.
     """
@@ -103,8 +101,6 @@ def compiled_call(
         return f"carray(words, {index + 1}, {named(np.dtype(dtype).type)})[{index}]"
 
     def read(value: Any, places: Iterator[int]) -> str:
-        if type(value) is tuple:
-            return f"({''.join(read(item, places) + ', ' for item in value)})"
         if not isinstance(value, Slot):
             return named(value)
         if value.ndim is None:
@@ -136,7 +132,6 @@ def compiled_call(
 
     places, label = count(), getattr(function, "__name__", type(function).__name__)
     listed = [read(arg, places) for arg in args]
-    listed += [f"{name}={read(value, places)}" for name, value in keywords.items()]
     call = f"{named(function)}({', '.join(listed)})"
     try:
         returns = shim([f"return {call}"]).returns

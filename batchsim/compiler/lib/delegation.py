@@ -1,10 +1,8 @@
-"""Handing a call to Numba, for a function that the library lacks."""
+"""The calls that Numba compiles: a listed few of NumPy's, for its LAPACK, and C functions."""
 
-import functools
 from _ctypes import FUNCFLAG_PYTHONAPI, CFuncPtr
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from ctypes import c_double, c_float
-from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
@@ -15,76 +13,73 @@ from batchsim.compiler.backend import foreign, runtime
 from batchsim.compiler.backend.foreign import Slot
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Forbidden, Unsupported
-from batchsim.compiler.frontend.inspection import is_library
 from batchsim.compiler.ir.code import Buffer, Node, Space, constant
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.ir.types import llvm_type
-from batchsim.compiler.lib import folding
-from batchsim.compiler.lib.numpy.construction import as_array, contiguous
+from batchsim.compiler.lib.numpy.construction import as_array
+from batchsim.compiler.lib.registry import implementation_of, intrinsic, overload
 from batchsim.compiler.staging import Pointer
-from batchsim.compiler.values import arrays, control, sequences, visiting
+from batchsim.compiler.values import arrays, visiting
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import misuse, type_of
-from batchsim.compiler.values.choices import Choice
-from batchsim.compiler.values.lists import ListRef
-from batchsim.compiler.values.numbers import BOOL, INT, Num, convert, operand, weak
+from batchsim.compiler.values.numbers import BOOL, FLOAT, INT, NUMBERS, Num, convert, operand, weak
 
-# These give views, which would come back as copies, or make sense only inside a Numba function.
-_REFUSED = {"frombuffer", "trim_zeros", "asfortranarray", "reshape", "ravel", "view"}
-_REFUSED |= {"indices", "typeof", type(numba.objmode).__name__}
-_MOST_WORDS = 64  # In a result.
+_MATRIX, _FLAG = Slot(FLOAT, 2), Slot(BOOL)
+LISTED: dict[Callable[..., Any], tuple[Slot, ...]] = {
+    np.linalg.svd: (_MATRIX, _FLAG),
+    np.linalg.eigh: (_MATRIX,),
+    np.linalg.eig: (_MATRIX,),
+    np.linalg.eigvals: (_MATRIX,),
+}
+"""The functions that Numba may compile, with the only arguments that it gets for each."""
+_MOST_WORDS = 16  # In a result.
 
 
 class NumbaRaised(Exception):
     """Stands for an exception of Numba's, whose address is its argument."""
 
 
-@dataclass
-class _Arguments:
-    """What is passed to the function `name`, gathered as `_describe` meets it."""
-
-    name: str
-    words: list[Node] = field(default_factory=list)
-    """Each number, and the shape of each array."""
-    lent: list[tuple[Array, Array]] = field(default_factory=list)
-    """Each array, with the one that Numba gets: itself, or a contiguous and writable copy."""
-
-
 def call(function: object, args: tuple[object, ...], keywords: dict[str, object]) -> object:
-    """Have Numba compile the function for these arguments, and emit a call of its code."""
-    now = trace()
+    """A call that the library has no implementation for. All but a C function's are refused."""
     name = getattr(function, "__name__", type(function).__name__)
     if name == "as_strided":
         raise Forbidden("as_strided could reach another lane: use sliding_window_view")
-    if name in _REFUSED:
-        raise Unsupported(f"rules cannot call {name} with these arguments")
+    if not isinstance(function, CFuncPtr) or keywords:
+        how = "with these arguments" if implementation_of(function) else "on a lane's values"
+        raise Unsupported(f"rules cannot call {name} {how}")
+    _check_c_call(function, name, args)
+    trace().scope.is_keyed = False  # The code holds the function's address.
+    return weak(_emit(function, args))  # ctypes gives Python's own numbers.
 
-    if is_from_ctypes := isinstance(function, CFuncPtr):
-        _check_c_call(function, name, args)
 
-    passed = _Arguments(name)
-    positional = _describe_tuple(args, passed)
-    named = {key: _describe(value, passed) for key, value in keywords.items()}
-    shim, result = foreign.compiled_call(function, positional, named)
-    now.scope.is_keyed &= is_library(function) and not shim.holds_addresses
+@intrinsic()
+def by_numba(function: Callable[..., Any], *args: object) -> Any:
+    """For overloads, which see to all else that NumPy's function does: dtypes, stacks and so on."""
+    copies = [
+        visiting.copy(as_array(arg), slot.dtype) if slot.ndim else convert(arg, slot.dtype)
+        for arg, slot in zip(args, LISTED[function], strict=True)
+    ]
+    return _emit(function, copies)
 
-    words = Buffer(Space.STACK, "i64", len(passed.words) + _MOST_WORDS)
-    for place, word in enumerate(passed.words):
+
+def _emit(function: Any, args: Sequence[object]) -> object:
+    """Have Numba compile the function for these numbers and contiguous arrays, and call it."""
+    now = trace()
+    if now.is_handled():
+        raise Unsupported(f"{getattr(function, '__name__', 'this')} cannot be called inside try")
+    passed: list[Node] = []  # Each number, and the shape of each array.
+    shim, result = foreign.compiled_call(function, [_describe(arg, passed) for arg in args])
+    now.scope.is_keyed &= not shim.holds_addresses
+
+    words = Buffer(Space.STACK, "i64", len(passed) + _MOST_WORDS)
+    for place, word in enumerate(passed):
         now.store(words, constant("i64", place), word)
     pointers = [now.address(words), now.function.parameters["arena"]]
     pointers += [Node(Op.FUNCTION, "ptr", (), runtime.allocate())]
-    pointers += [arrays.address(array) for _, array in passed.lent]
+    pointers += [arrays.address(arg) for arg in args if isinstance(arg, Array)]
     exception = Num(shim.call(*(Pointer(each, np.uint8) for each in pointers)).node, INT, True)
-    if now.is_handled():
-        raise Unsupported(f"{name} cannot be called inside try")
     now.require(exception <= 0, NumbaRaised, exception)
-
-    for original, array in passed.lent:  # The function may have written to any of them.
-        arrays.forget(array.memory)
-        if not original.read_only and original.ndim:
-            visiting.assign(original, array)
-    returned = _result(result, words, count())
-    return weak(returned) if is_from_ctypes else returned  # ctypes gives Python's own numbers.
+    return _result(result, words, count())
 
 
 def _check_c_call(function: Any, name: str, args: tuple[object, ...]) -> None:
@@ -94,48 +89,21 @@ def _check_c_call(function: Any, name: str, args: tuple[object, ...]) -> None:
     if function.errcheck or function._flags_ & FUNCFLAG_PYTHONAPI:
         raise Unsupported(f"rules cannot call {name}, which has an errcheck or is from a PyDLL")
     for arg, kind in zip(args, function.argtypes, strict=False):
+        if not isinstance(arg, NUMBERS):
+            raise misuse(f"rules cannot call {name} with a {type_of(arg).__name__}", arg)
         if issubclass(type_of(arg), float | np.floating) and kind not in (c_float, c_double):
             raise TypeError(f"{name} takes a {kind.__name__}, not a float")
 
 
-@functools.singledispatch
-def _describe(value: object, passed: _Arguments) -> object:
+def _describe(value: object, passed: list[Node]) -> object:
     """An argument as `foreign.compiled_call` takes it. What varies in it is added to `passed`."""
-    if not folding.is_plain(value):
-        raise misuse(f"rules cannot call {passed.name} with a {type_of(value).__name__}", value)
+    if isinstance(value, Array):
+        passed.extend(operand(length, INT) for length in value.shape)
+        return Slot(value.dtype, value.ndim)
+    if isinstance(value, Num):
+        passed.append(operand(value, np.dtype(np.uint8)) if value.dtype == BOOL else value.node)
+        return Slot(value.dtype)
     return value
-
-
-@_describe.register
-def _describe_choice(value: Choice, passed: _Arguments) -> object:
-    number = control.promoted(value)
-    return (_describe.dispatch(object) if number is value else _describe)(number, passed)
-
-
-@_describe.register
-def _describe_list(value: ListRef, passed: _Arguments) -> object:
-    return _describe(sequences.known_items(value) or as_array(value), passed)
-
-
-@_describe.register
-def _describe_tuple(value: tuple, passed: _Arguments) -> tuple[object, ...]:
-    return tuple(_describe(item, passed) for item in value)
-
-
-@_describe.register
-def _describe_number(value: Num, passed: _Arguments) -> Slot:
-    passed.words.append(operand(value, np.dtype(np.uint8)) if value.dtype == BOOL else value.node)
-    return Slot(value.dtype)
-
-
-@_describe.register
-def _describe_array(value: Array | np.ndarray, passed: _Arguments) -> Slot:
-    original = as_array(value)
-    needs_copy = original.read_only or not original.ndim
-    array = visiting.copy(original) if needs_copy else contiguous(original)
-    passed.words.extend(operand(length, INT) for length in array.shape)
-    passed.lent.append((original, array))
-    return Slot(array.dtype, array.ndim)
 
 
 def _result(slot: Slot | tuple | None, words: Buffer, places: Iterator[int]) -> object:
@@ -151,3 +119,9 @@ def _result(slot: Slot | tuple | None, words: Buffer, places: Iterator[int]) -> 
         return convert(Num(word(llvm_type(stored)), stored), slot.dtype)
     memory = arrays.new_memory(Space.POINTER, slot.dtype, None, word("ptr"))
     return arrays.dense(memory, [Num(word("i64"), INT, True) for _ in range(slot.ndim)])
+
+
+# Helpers that are written for Numba convert numbers by calling its types.
+for _kind in numba.types.integer_domain | numba.types.real_domain | {numba.boolean}:
+    _numpys = np.dtype(_kind.name).type
+    overload(_kind)(lambda x, /, *, _to=_numpys: _to(x))

@@ -1,16 +1,18 @@
 """Products of vectors and matrices."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar, Operand
-from batchsim.compiler.lib.numpy.construction import as_array
+from batchsim.compiler.lib.numpy.construction import as_array, into
+from batchsim.compiler.lib.numpy.layout import in_open_order, is_contiguous, ordered_like
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, visiting
 from batchsim.compiler.values.arithmetic import equal
@@ -19,6 +21,7 @@ from batchsim.compiler.values.numbers import Size, convert
 from batchsim.compiler.values.visiting import indices
 
 _MOST_UNROLLED = 160  # The most multiplications that are emitted without a loop.
+_CROSS_LENGTHS = (2, 3) if np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0" else (3,)
 
 _Label = str | int
 """The name of an axis in Einstein's notation."""
@@ -67,10 +70,8 @@ def _contract(
 
 
 @intrinsic(np.matmul)
-def _matmul(x1: object, x2: object, out: object = None) -> Operand:
-    if out is not None:
-        return trace().call(np.positive, _matmul(x1, x2), out=out)
-    a, b = as_array(x1), as_array(x2)
+def _matmul(x1: object, x2: object, /, out: object = None) -> Operand:
+    a, b = given = as_array(x1), as_array(x2)
     if not a.ndim or not b.ndim:
         raise ValueError("matmul: an operand does not have enough dimensions")
     stack = visiting.broadcast_shape(a.shape[:-2], b.shape[:-2])
@@ -78,26 +79,68 @@ def _matmul(x1: object, x2: object, out: object = None) -> Operand:
     a, b = (visiting.broadcast_to(x, (*stack, *x.shape[-2:])) if x.ndim > 1 else x for x in (a, b))
     left: list[_Label] = [*lead, "i", "k"] if a.ndim > 1 else ["k"]
     right: list[_Label] = [*lead, "k", "j"] if b.ndim > 1 else ["k"]
-    return _contract([a, b], [left, right], [*lead, *(n for n in "ij" if n in left + right)])
+    result = _contract([a, b], [left, right], [*lead, *(n for n in "ij" if n in left + right)])
+    if out is None:
+        return ordered_like(result, *given) if len(stack) > 1 else result
+    target, source = as_array(out := out[0] if isinstance(out, tuple) else out), as_array(result)
+    if not np.can_cast(source.dtype, target.dtype, "same_kind"):
+        raise TypeError(f"matmul cannot cast its result from {source.dtype} to {target.dtype}")
+    return into(out, as_array(source, target.dtype))
 
 
-@intrinsic(np.tensordot)
-def _tensordot(a: object, b: object, axes: object = 2) -> Operand:
-    first, second, pairs = as_array(a), as_array(b), folding.settled(axes)
-    own, other = (
-        (range(-pairs, 0), range(pairs)) if isinstance(pairs, int) else map(np.ravel, pairs)
-    )
-    left, right = list(range(first.ndim)), list(range(first.ndim, first.ndim + second.ndim))
+def _paired(a: Array, b: Array, own: Sequence[int], other: Sequence[int]) -> Operand:
+    """The sum of products over these axes of `a` and of `b`."""
+    if len(own) != len(other):
+        raise ValueError("shape-mismatch for sum")
+    left, right = list(range(a.ndim)), list(range(a.ndim, a.ndim + b.ndim))
     for left_axis, right_axis in zip(own, other, strict=True):
         right[right_axis] = left[left_axis]
     unpaired = [label for label in left + right if (left + right).count(label) == 1]
-    return _contract([first, second], [left, right], unpaired)
+    if len(unpaired) != a.ndim + b.ndim - 2 * len(own):
+        raise ValueError("duplicate axes are not allowed in tensordot")
+    return _contract([a, b], [left, right], unpaired)
+
+
+@intrinsic(np.tensordot)
+def _tensordot(a: object, b: object, axes: object = 2) -> Array:
+    if not isinstance(pairs := folding.settled(axes), tuple | list):
+        pairs = range(-pairs, 0), range(pairs)
+    own, other = (np.ravel(each).tolist() for each in pairs)
+    return as_array(_paired(as_array(a), as_array(b), own, other))
+
+
+@intrinsic(np.dot)
+def _dot(a: object, b: object, out: object = None) -> Operand:
+    first, second = as_array(a), as_array(b)
+    if first.ndim and second.ndim:
+        result = _paired(first, second, [-1], [max(second.ndim - 2, 0)])
+    else:
+        result = ordered_like(trace().call(np.multiply, first, second), first, second)
+    if out is None:
+        return result
+    target, kind = as_array(out), as_array(result).dtype
+    if not (first.ndim and second.ndim and target.ndim):
+        raise Unsupported("in rules, dot takes out only if no operand or result is a number")
+    is_acceptable = target.dtype == kind and is_contiguous(target)
+    trace().require(is_acceptable, ValueError, "out must be contiguous, and of the result's dtype")
+    return into(out, result)
+
+
+@intrinsic(np.inner)
+def _inner(a: object, b: object, /) -> Operand:
+    first, second = as_array(a), as_array(b)
+    return _paired(first, second, [-1], [-1]) if first.ndim and second.ndim else _dot(a, b)
 
 
 @intrinsic(np.einsum)
-def _einsum(subscripts: str, *operands: object, optimize: object = False) -> Operand:
-    given, arrow, wanted = subscripts.replace(" ", "").partition("->")
+def _einsum(
+    subscripts: object, *operands: object, out: object = None, optimize: object = False
+) -> Operand:
+    if not isinstance(subscripts, str):
+        raise Unsupported("in rules, einsum takes its subscripts as a string")
     values = [as_array(operand) for operand in operands]
+    np.einsum(subscripts, *(np.zeros((1,) * x.ndim) for x in values))  # Raises for bad subscripts.
+    given, arrow, wanted = subscripts.replace(" ", "").partition("->")
 
     def names(text: str, ndim: int) -> list[_Label]:
         """The letters, with -n to -1 for the n axes that an ellipsis stands for."""
@@ -108,69 +151,111 @@ def _einsum(subscripts: str, *operands: object, optimize: object = False) -> Ope
     extra = len({name for row in labels for name in row if isinstance(name, int)})
     if not arrow:  # The output has each letter that occurs once, in alphabetical order.
         wanted = "..." + "".join(sorted(n for n in given if n.isalpha() and given.count(n) == 1))
-    return _contract(values, labels, names(wanted, len(wanted.replace(".", "")) + extra))
+    output = names(wanted, len(wanted.replace(".", "")) + extra)
+    views = list(map(_diagonals, values, labels))
+    labels = [list(dict.fromkeys(row)) for row in labels]
+    if len(views) == 1 and len(output) == len(labels[0]) > 0 and out is None:  # Nothing is summed.
+        return views[0].transposed([labels[0].index(name) for name in output])
+    # NumPy works in the type of `out`, and its optimised order sums each operand in its own.
+    dtypes = {x.dtype for x in values} | ({as_array(out).dtype} if out is not None else set())
+    if len(dtypes) > 1 and (out is not None or (optimize and any(x.kind != "f" for x in dtypes))):
+        raise Unsupported("in rules, einsum takes out and optimize only for arrays of one dtype")
+    result = _contract(_stretched(views, labels), labels, output)
+    is_plain = not optimize and all(_is_in_order(row, output) for row in labels)
+    return into(out, ordered_like(result, *views) if is_plain else in_open_order(result))
 
 
-@overload(np.dot)
-def _dot(a: np.ndarray, b: np.ndarray) -> ArrayOrScalar:
-    if np.ndim(a) == 0 or np.ndim(b) == 0:
-        return np.multiply(a, b)
-    return np.tensordot(a, b, (-1, max(np.ndim(b) - 2, 0)))
+def _is_in_order(names: Sequence[_Label], output: Sequence[_Label]) -> bool:
+    """Whether an operand's axes come in the output's order, with the summed ones last."""
+    ranks = [output.index(name) if name in output else len(output) for name in names]
+    return ranks == sorted(ranks)
 
 
-@overload(np.cross, np.linalg.cross)
-def _cross(a: ArrayLike, b: ArrayLike, *, axis: int = -1) -> np.ndarray:
-    a, b = np.moveaxis(np.asarray(a), axis, -1), np.moveaxis(np.asarray(b), axis, -1)
-    if a.shape[-1] == 2 and b.shape[-1] == 2:
-        return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
-    if a.shape[-1] != 3 or b.shape[-1] != 3:
-        raise Unsupported("incompatible dimensions for cross product: both must be 2, or both 3")
-    result = np.stack(
-        [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], -1
+def _diagonals(array: Array, names: Sequence[_Label]) -> Array:
+    """A view in which the axes that share a label are one."""
+    lengths = _axis_lengths([array], [names])
+    strides = [
+        sum(step for name, step in zip(names, array.strides, strict=True) if name == label)
+        for label in lengths
+    ]
+    return replace(array, shape=tuple(lengths.values()), strides=tuple(strides))
+
+
+def _stretched(operands: Sequence[Array], labels: Sequence[Sequence[_Label]]) -> list[Array]:
+    """The operands, with their axes of length 1 broadcast to the others of the same label."""
+    lengths: dict[_Label, Size] = {}
+    for array, names in zip(operands, labels, strict=True):
+        for name, length in zip(names, array.shape, strict=True):
+            (lengths[name],) = visiting.broadcast_shape([lengths.get(name, 1)], [length])
+    shapes = ([lengths[name] for name in names] for names in labels)
+    return list(map(visiting.broadcast_to, operands, shapes))
+
+
+@overload(np.cross)
+def _cross(
+    a: ArrayLike,
+    b: ArrayLike,
+    axisa: int = -1,
+    axisb: int = -1,
+    axisc: int = -1,
+    axis: int | None = None,
+) -> np.ndarray:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    dtype = np.result_type(np.asarray(a), np.asarray(b))
+    a, b = (
+        np.moveaxis(np.asarray(a, dtype), axisa, -1),
+        np.moveaxis(np.asarray(b, dtype), axisb, -1),
     )
-    return np.moveaxis(result, -1, axis)
+    if a.shape[-1] not in _CROSS_LENGTHS or b.shape[-1] not in _CROSS_LENGTHS:
+        raise ValueError("incompatible dimensions for cross product")
+
+    def minor(i: int, j: int) -> Any:
+        """A vector of two items has no third, not even a zero that could meet an infinity."""
+        if max(i, j) < min(a.shape[-1], b.shape[-1]):
+            return a[..., i] * b[..., j] - a[..., j] * b[..., i]
+        has_first = i < a.shape[-1] and j < b.shape[-1]
+        return a[..., i] * b[..., j] if has_first else -(a[..., j] * b[..., i])
+
+    if a.shape[-1] == b.shape[-1] == 2:
+        return np.array(minor(0, 1), order="C")
+    result = np.empty((*np.broadcast_shapes(a.shape[:-1], b.shape[:-1]), 3), dtype)
+    result[..., 0], result[..., 1], result[..., 2] = minor(1, 2), minor(2, 0), minor(0, 1)
+    return np.moveaxis(result, -1, axisc)
+
+
+@overload(np.linalg.cross)
+def _cross_in_space(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> np.ndarray:
+    if any(len(np.moveaxis(np.asarray(x), axis, 0)) != 3 for x in (x1, x2)):
+        raise ValueError("Both input arrays must be (arrays of) 3-dimensional vectors")
+    return np.cross(x1, x2, axis=axis)
 
 
 @overload(np.kron)
 def _kron(a: ArrayLike, b: ArrayLike) -> np.ndarray:
     """Broadcasts with the axes of `a` and `b` interleaved, then merges each pair of axes."""
+    if np.ndim(a) == 0 or np.ndim(b) == 0:
+        return np.multiply(np.array(a, ndmin=np.ndim(b)), np.asarray(b))
     ndim = max(np.ndim(a), np.ndim(b))
     a, b = np.array(a, ndmin=ndim), np.array(b, ndmin=ndim)
     product = a[(slice(None), None) * ndim] * b[(None, slice(None)) * ndim]
-    return product.reshape([a.shape[n] * b.shape[n] for n in range(ndim)])
+    return ordered_like(product.reshape([a.shape[n] * b.shape[n] for n in range(ndim)]), a, b)
 
 
-@overload(np.convolve)
-def _convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> np.ndarray:
-    a, v = np.atleast_1d(a), np.atleast_1d(v)
-    short, long = min(len(a), len(v)), max(len(a), len(v))
-    if short == 0:
-        raise ValueError("the arrays to convolve cannot be empty")
-    start, size = {
-        "full": (0, long + short - 1),
-        "same": ((short - 1) // 2, long),
-        "valid": (short - 1, long - short + 1),
-    }[mode]
-    result = np.zeros(long + short - 1, np.result_type(a, v))
-    for shift in range(len(v)):
-        result[shift : shift + len(a)] += a * v[shift]
-    return result[start : start + size]
+@overload(np.vecdot)
+def _vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> ArrayOrScalar:
+    if np.ndim(x1) == 0 or np.ndim(x2) == 0:
+        raise ValueError("vecdot: an operand does not have enough dimensions")
+    a, b = np.moveaxis(np.asarray(x1), axis, -1), np.moveaxis(np.asarray(x2), axis, -1)
+    return ordered_like((a[..., None, :] @ b[..., None])[..., 0, 0][()], a, b)
 
 
-@overload(np.polyval)
-def _polyval(p: ArrayLike, x: ArrayLike) -> ArrayOrScalar:
-    total = np.zeros_like(x)[()]
-    for coefficient in np.asarray(p):
-        total = total * x + coefficient
-    return total
+@overload(np.trace)
+def _trace(
+    a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None
+) -> ArrayOrScalar:
+    return np.sum(np.diagonal(a, offset, axis1, axis2), -1, dtype)
 
 
-overload(np.outer)(lambda a, b: np.ravel(a)[:, None] * np.ravel(b))
-overload(np.inner)(
-    lambda a, b: np.tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else np.multiply(a, b)
-)
-overload(np.vdot)(lambda a, b: np.ravel(a) @ np.ravel(b))
-overload(np.vecdot)(lambda a, b: np.sum(np.multiply(a, b), -1))
-overload(np.trace)(
-    lambda a, offset=0, axis1=0, axis2=1: np.sum(np.diagonal(a, offset, axis1, axis2), -1)
-)
+overload(np.outer)(lambda a, b, out=None: np.multiply(np.ravel(a)[:, None], np.ravel(b), out=out))
+overload(np.vdot)(lambda a, b, /: np.ravel(a) @ np.ravel(b))

@@ -1,62 +1,67 @@
 """Complex numbers and arrays that depend on the lane, each as a pair of real parts.
 
-All of this is plain Python that the interpreter runs.
+The parts' type gives that of the whole: Python's floats make a `complex`, and float32 a complex64.
+So NumPy's promotion of the parts is its promotion of complex numbers. All of this is plain Python
+that the interpreter runs.
 """
 
 import cmath
 import math
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
+from batchsim.compiler.lib import complex_pairs as pairs
+from batchsim.compiler.lib.complex_pairs import Pair
 from batchsim.compiler.lib.registry import overload
 
-
-def joined(real: Any, imag: Any) -> "Complex | ComplexArray":
-    """A complex number or array, from parts of one shape. An array shares their memory."""
-    return ComplexArray(real, imag) if isinstance(real, np.ndarray) else Complex(real, imag)
+_MIXES_REALS = sys.version_info >= (3, 14)  # Before, a real operand was first made complex.
 
 
-def parts(z: Any) -> tuple[Any, Any]:
+def joined(real: Any, imag: Any) -> Any:
+    """A complex number or array, from parts of one shape and type. An array shares their memory."""
+    if isinstance(real, np.ndarray):
+        return ComplexArray(real, imag)
+    if isinstance(real, np.generic):
+        return (Complex64 if isinstance(real, np.float32) else Complex128)(real, imag)
+    return Complex(real, imag)
+
+
+def parts(z: Any) -> Pair:
     """(real, imaginary) of a number, an array or nested sequences, whether complex or not."""
     if isinstance(z, tuple | list):
-        pairs = [parts(item) for item in z]
-        return np.array([real for real, _ in pairs]), np.array([imag for _, imag in pairs])
-    if isinstance(z, np.ndarray):
-        real = np.asarray(z.real, float)
-        # `isnan(real) * 0.0` makes zeros that have the same order in memory as `real`.
-        return real, np.asarray(z.imag, float) if z.dtype.kind == "c" else np.isnan(real) * 0.0
-    return np.float64(z.real), np.float64(z.imag)
+        found = [parts(item) for item in z]
+        return np.array([real for real, _ in found]), np.array([imag for _, imag in found])
+    if isinstance(z, np.ndarray) and z.dtype.kind != "c":
+        return z, np.zeros_like(z)
+    return z.real, z.imag
 
 
-def bilinear(product: Callable[..., Any], z: object, w: object) -> "Complex | ComplexArray":
+def promoted(*operands: object) -> tuple[Pair, ...]:
+    """The parts of each, in the type that NumPy computes in."""
+    found = tuple([parts(z) for z in operands])
+    dtype = np.result_type(*[real for real, _ in found], 1.0)
+    return tuple([(np.asarray(a, dtype)[()], np.asarray(b, dtype)[()]) for a, b in found])
+
+
+def apply(function: Callable[..., Pair], *operands: object) -> Any:
+    """One of the functions of pairs, as a ufunc."""
+    if function is pairs.power and isinstance(n := operands[1], int | np.integer):
+        return joined(*pairs.whole_power(promoted(*operands)[0], int(n)))
+    return joined(*function(*promoted(*operands)))
+
+
+def bilinear(product: Callable[..., Any], z: object, w: object) -> Any:
     """Extend a `product` of real operands, such as `np.matmul`, to complex ones."""
     (a, b), (c, d) = parts(z), parts(w)
     return joined(product(a, c) - product(b, d), product(a, d) + product(b, c))
 
 
-def add(z: object, w: object) -> "Complex | ComplexArray":
-    (a, b), (c, d) = parts(z), parts(w)
-    return joined(a + c, b + d)
-
-
-def subtract(z: object, w: object) -> "Complex | ComplexArray":
-    (a, b), (c, d) = parts(z), parts(w)
-    return joined(a - c, b - d)
-
-
-def divide(z: object, w: object) -> "Complex | ComplexArray":
-    (a, b), (c, d) = parts(z), parts(w)
-    scale = np.maximum(np.abs(c), np.abs(d))  # The squares could overflow.
-    c, d = np.where(scale == 0, 1.0, c / scale), np.where(scale == 0, 0.0, d / scale)
-    size = (c * c + d * d) * scale
-    return joined((a * c + b * d) / size, (b * c - a * d) / size)
-
-
 def equal(z: object, w: object) -> Any:
-    (a, b), (c, d) = parts(z), parts(w)
+    (a, b), (c, d) = promoted(z, w)
     return (a == c) & (b == d)
 
 
@@ -64,126 +69,154 @@ def absolute(z: object) -> Any:
     return np.hypot(*parts(z))
 
 
-def angle(z: object) -> Any:
-    return np.arctan2(*parts(z)[::-1])
-
-
-def conjugate(z: object) -> "Complex | ComplexArray":
+def conjugate(z: object) -> Any:
     a, b = parts(z)
     return joined(+a, -b)
 
 
-def exp(z: object) -> "Complex | ComplexArray":
-    a, b = parts(z)
-    return joined(np.exp(a) * np.cos(b), np.where(b == 0, b, np.exp(a) * np.sin(b))[()])
+def _is_pythons(x: object) -> bool:
+    return isinstance(x, int | float | complex) and not isinstance(x, np.generic)
 
 
-def log(z: object) -> "Complex | ComplexArray":
-    return joined(np.log(absolute(z)), angle(z))
+def _operate(function: Callable[..., Pair], z: Any, w: Any) -> Any:
+    """A binary operator. To Python's complex, a float64 on its right is a float like any other."""
+    if _is_pythons(z) and (_is_pythons(w) or (isinstance(z, complex) and isinstance(w, float))):
+        return _as_python_does(function, z, w)
+    for x, other in ((z, w), (w, z)):
+        is_sequence = isinstance(x, tuple | list) and not _is_pythons(other)
+        if not is_sequence and not isinstance(x, int | float | complex | np.generic | np.ndarray):
+            return NotImplemented
+    return apply(function, z, w)
 
 
-def sqrt(z: object) -> "Complex | ComplexArray":
-    a, b = parts(z)
-    large = np.sqrt((absolute(z) + np.abs(a)) / 2)
-    small = np.abs(b) / np.maximum(2 * large, 5e-324)
-    return joined(np.where(a < 0, small, large)[()], np.copysign(np.where(a < 0, large, small), b))
+def _as_python_does(function: Callable[..., Pair], z: Any, w: Any) -> "Complex":
+    if function is pairs.divide and not w:
+        raise ZeroDivisionError("complex division by zero")
+    if function is pairs.power and not z and (w.imag != 0 or w.real < 0):
+        raise ZeroDivisionError("zero to a negative or complex power")
+    if _MIXES_REALS and function is not pairs.power:
+        return Complex(*_mixed(function, z, w))
+    result = apply(function, z, w)
+    if function is pairs.power and cmath.isinf(result):
+        raise OverflowError("complex exponentiation")
+    return Complex(result.real, result.imag)
 
 
-def sin(z: object) -> "Complex | ComplexArray":
-    a, b = parts(z)
-    return joined(np.sin(a) * np.cosh(b), np.cos(a) * np.sinh(b))
+def _mixed(function: Callable[..., Pair], z: object, w: object) -> Pair:
+    """As in C, a real operand has no imaginary part, not even a zero."""
+    (a, b), (c, d) = promoted(z, w)
+    if not isinstance(w, complex):
+        if function is pairs.add or function is pairs.subtract:
+            return function((a, b), (c, d))[0], b
+        return (a * c, b * c) if function is pairs.multiply else (a / c, b / c)
+    if isinstance(z, complex):
+        return function((a, b), (c, d))
+    return (a * c, a * d) if function is pairs.multiply else function((a, -b), (c, d))
 
 
-def cos(z: object) -> "Complex | ComplexArray":
-    a, b = parts(z)
-    return joined(np.cos(a) * np.cosh(b), -np.sin(a) * np.sinh(b))
+class _Arithmetic:
+    """What complex numbers and complex arrays share."""
+
+    def __init__(self, real: Any, imag: Any) -> None:
+        self._real, self._imag = real, imag
+
+    real = property(lambda self: self._real)
+    imag = property(lambda self: self._imag)
+
+    def __add__(self, other: object) -> Any:
+        return _operate(pairs.add, self, other)
+
+    def __sub__(self, other: object) -> Any:
+        return _operate(pairs.subtract, self, other)
+
+    def __mul__(self, other: object) -> Any:
+        return _operate(pairs.multiply, self, other)
+
+    def __truediv__(self, other: object) -> Any:
+        return _operate(pairs.divide, self, other)
+
+    def __pow__(self, other: object) -> Any:
+        return _operate(pairs.power, self, other)
+
+    def __radd__(self, other: object) -> Any:
+        return _operate(pairs.add, other, self)
+
+    def __rsub__(self, other: object) -> Any:
+        return _operate(pairs.subtract, other, self)
+
+    def __rmul__(self, other: object) -> Any:
+        return _operate(pairs.multiply, other, self)
+
+    def __rtruediv__(self, other: object) -> Any:
+        return _operate(pairs.divide, other, self)
+
+    def __rpow__(self, other: object) -> Any:
+        return _operate(pairs.power, other, self)
+
+    def __neg__(self) -> Any:
+        return joined(-self.real, -self.imag)
+
+    def __pos__(self) -> Any:
+        return joined(+self.real, +self.imag)
+
+    def __eq__(self, other: Any) -> Any:
+        if _is_pythons(self) and (_is_pythons(other) or isinstance(other, float)):
+            return bool(self.real == other.real and self.imag == other.imag)
+        if isinstance(other, tuple | list) and _is_pythons(self):
+            return False
+        kinds = int | float | complex | np.generic | np.ndarray | tuple | list
+        return equal(self, other) if isinstance(other, kinds) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        same = self.__eq__(other)
+        return same if same is NotImplemented else not same if isinstance(same, bool) else ~same
+
+    def __bool__(self) -> bool:
+        return bool(self.real) | bool(self.imag)
+
+    __abs__, conjugate = absolute, conjugate
 
 
-def power(z: object, exponent: object) -> "Complex | ComplexArray":
-    if isinstance(exponent, int | np.integer):  # By squaring, which keeps `1j ** 2` exact.
-        a, b = parts(z)
-        result, base = joined(np.ones_like(a)[()], np.zeros_like(a)[()]), joined(a, b)
-        left = abs(int(exponent))
-        while left:
-            result, base, left = result * base if left & 1 else result, base * base, left >> 1
-        return divide(1.0, result) if exponent < 0 else result
-    a, b = parts(exp(log(z) * exponent))
-    is_zero = equal(z, 0) & ((parts(exponent)[0] > 0) | equal(exponent, 0))
-    return joined(np.where(is_zero, equal(exponent, 0), a)[()], np.where(is_zero, 0.0, b)[()])
+class Complex(_Arithmetic):
+    STANDS_FOR: type = complex
+
+    def __init__(self, real: float, imag: float) -> None:
+        self._real, self._imag = float(real), float(imag)
+
+    def __abs__(self) -> float:
+        size = float(absolute(self))
+        if math.isinf(size) and math.isfinite(self.real) and math.isfinite(self.imag):
+            raise OverflowError("absolute value too large")
+        return size
+
+
+class Complex128(_Arithmetic):
+    STANDS_FOR: type = np.complex128
+    dtype: np.dtype = np.dtype(np.complex128)
+    shape, ndim, size, conj = (), 0, 1, conjugate
+
+    def item(self) -> Complex:
+        return Complex(self.real, self.imag)
+
+    def astype(self: Any, dtype: DTypeLike) -> object:
+        return np.astype(np.array(self), dtype)[()]
+
+
+class Complex64(Complex128):
+    STANDS_FOR = np.complex64
+    dtype = np.dtype(np.complex64)
 
 
 def _fill(part: np.ndarray, value: ArrayLike) -> None:
     part[...] = value
 
 
-class _Arithmetic:
-    """The operators that complex numbers and complex arrays share."""
-
-    real: Any
-    imag: Any
-
-    def __add__(self, other: object) -> "Complex | ComplexArray":
-        return add(self, other)
-
-    def __sub__(self, other: object) -> "Complex | ComplexArray":
-        return subtract(self, other)
-
-    def __truediv__(self, other: object) -> "Complex | ComplexArray":
-        return divide(self, other)
-
-    def __pow__(self, other: object) -> "Complex | ComplexArray":
-        return power(self, other)
-
-    def __mul__(self, other: object) -> "Complex | ComplexArray":
-        return bilinear(np.multiply, self, other)
-
-    def __rsub__(self, other: object) -> "Complex | ComplexArray":
-        return subtract(other, self)
-
-    def __rtruediv__(self, other: object) -> "Complex | ComplexArray":
-        return divide(other, self)
-
-    def __rpow__(self, other: object) -> "Complex | ComplexArray":
-        return power(other, self)
-
-    def __neg__(self) -> "Complex | ComplexArray":
-        return joined(-self.real, -self.imag)
-
-    __radd__, __rmul__ = __add__, __mul__
-    conj = conjugate = conjugate
-
-
-class Complex(_Arithmetic):
-    STANDS_FOR = complex
-
-    def __init__(self, real: float, imag: float) -> None:
-        self.real, self.imag = float(real), float(imag)
-
-    def __abs__(self) -> float:
-        return math.hypot(self.real, self.imag)
-
-    def __bool__(self) -> bool:
-        return bool(self.real or self.imag)
-
-    def __eq__(self, other: object) -> Any:
-        if isinstance(other, np.ndarray):
-            return equal(self, other)
-        is_number = isinstance(other, int | float | complex | np.number)
-        return is_number and bool(equal(self, other))
-
-    def __ne__(self, other: object) -> Any:
-        return ~equal(self, other) if isinstance(other, np.ndarray) else not self == other
-
-
 class ComplexArray(_Arithmetic):
     STANDS_FOR = np.ndarray
-    dtype = np.dtype(complex)
-
-    def __init__(self, real: np.ndarray, imag: np.ndarray) -> None:
-        self._real, self._imag = real, imag
 
     real = property(lambda self: self._real, lambda self, value: _fill(self._real, value))
     imag = property(lambda self: self._imag, lambda self, value: _fill(self._imag, value))
+    dtype = property(lambda self: np.result_type(self.real.dtype, np.complex64))
     shape = property(lambda self: self.real.shape)
     ndim = property(lambda self: self.real.ndim)
     size = property(lambda self: self.real.size)
@@ -192,29 +225,29 @@ class ComplexArray(_Arithmetic):
     def __len__(self) -> int:
         return len(self.real)
 
-    def __bool__(self) -> bool:
-        return bool(self != 0)
-
     def __iter__(self) -> Iterator[object]:
         return (self[index] for index in range(len(self)))
 
-    def __getitem__(self, key: object) -> "Complex | ComplexArray":
+    def __contains__(self, item: object) -> bool:
+        return bool(np.any(self == item))
+
+    def __getitem__(self, key: object) -> Any:
         return joined(self.real[key], self.imag[key])
 
     def __setitem__(self, key: object, value: object) -> None:
-        real, imag = parts(value)
-        self.real[key], self.imag[key] = +real, +imag  # Either may be a view of the other.
+        # Either part may be a view of the other.
+        real, imag = [np.array(part, self.real.dtype)[()] for part in parts(value)]
+        self.real[key], self.imag[key] = real, imag
 
-    def __matmul__(self, other: object) -> "Complex | ComplexArray":
+    def __matmul__(self, other: object) -> Any:
         return bilinear(np.matmul, self, other)
 
-    def __rmatmul__(self, other: object) -> "Complex | ComplexArray":
+    def __rmatmul__(self, other: object) -> Any:
         return bilinear(np.matmul, other, self)
 
-    def __ne__(self, other: object) -> Any:
-        return ~equal(self, other)
-
-    def _become(self, value: object) -> "ComplexArray":
+    def _become(self, value: Any) -> "ComplexArray":
+        if value.shape != self.shape:
+            raise ValueError("the result of an operation in place must have the array's shape")
         self[...] = value
         return self
 
@@ -243,7 +276,10 @@ class ComplexArray(_Arithmetic):
         return ComplexArray(self.real.reshape(*shape), self.imag.reshape(*shape))
 
     def flatten(self) -> "ComplexArray":
-        return self.reshape(-1).copy()
+        return ComplexArray(self.real.flatten(), self.imag.flatten())
+
+    def astype(self: Any, dtype: DTypeLike) -> object:
+        return np.astype(self, dtype)
 
     def ravel(self: Any) -> object:
         return np.ravel(self)
@@ -257,25 +293,55 @@ class ComplexArray(_Arithmetic):
     def dot(self: Any, other: ArrayLike) -> object:
         return np.dot(self, other)
 
-    __abs__, __eq__ = absolute, equal
+    conj = conjugate
 
 
-@overload(complex, np.complex128)
-def _complex(real: object = 0.0, imag: object = None) -> Complex:
-    a, b = parts(real)
+def _number(z: Any) -> Any:
+    """An argument of `complex` or of a function in `cmath`."""
+    if isinstance(z, tuple | list) or (isinstance(z, np.ndarray) and z.ndim):
+        raise TypeError("a number is needed here, not a sequence")
+    return z[()] if isinstance(z, np.ndarray) else z
+
+
+@overload(complex)
+def _complex(real: Any = 0.0, imag: Any = None) -> Complex:
+    a, b = [float(part) for part in parts(_number(real))]
     if imag is None:
         return Complex(a, b)
-    c, d = parts(imag)
+    c, d = [float(part) for part in parts(_number(imag))]
     return Complex(a - d, b + c if isinstance(real, complex) else c)
 
 
-overload(cmath.rect)(lambda r, phi: Complex(r * math.cos(phi), r * math.sin(phi)))
-overload(cmath.phase)(lambda z: float(angle(z)))
-overload(cmath.polar)(lambda z: (abs(z), cmath.phase(z)))
-overload(cmath.isnan)(lambda z: math.isnan(z.real) or math.isnan(z.imag))
-overload(cmath.isinf)(lambda z: math.isinf(z.real) or math.isinf(z.imag))
-overload(cmath.isfinite)(lambda z: math.isfinite(z.real) and math.isfinite(z.imag))
-overload(cmath.log)(lambda z: Complex(math.log(abs(z)), cmath.phase(z)))
-overload(np.angle)(angle)
-for _function in (exp, sqrt, sin, cos):
-    overload(getattr(cmath, _function.__name__))(_function)
+def _numpys(dtype: type, z: object) -> Any:
+    return joined(*[np.array(part, dtype)[()] for part in parts(z)])
+
+
+def _checked(function: Callable[[Pair], Pair], z: Any, /) -> Complex:
+    """A function in `cmath` raises where it would turn a number into NaN or an infinity."""
+    z = complex(_number(z))
+    result = Complex(*function(promoted(z)[0]))
+    if (cmath.isnan(result) and not cmath.isnan(z)) or (function is pairs.log and not z):
+        raise ValueError("math domain error")
+    if cmath.isinf(result) and cmath.isfinite(z):
+        raise OverflowError("math range error")
+    return result
+
+
+@overload(cmath.rect)
+def _rect(r: float, phi: float, /) -> Complex:
+    if math.isinf(phi) and r != 0 and not math.isnan(r):
+        raise ValueError("math domain error")
+    size, angle = np.float64(float(r)), np.float64(float(phi))
+    real = size if math.isinf(r) and math.isnan(phi) else pairs.times(size, np.cos(angle))
+    return Complex(real, pairs.times(size, np.sin(angle)))
+
+
+overload(np.complex128)(lambda z=0.0, /: _numpys(np.float64, z))
+overload(np.complex64)(lambda z=0.0, /: _numpys(np.float32, z))
+overload(cmath.phase)(lambda z, /: math.atan2(_number(z).imag, z.real))
+overload(cmath.polar)(lambda z, /: (abs(complex(z)), cmath.phase(z)))
+overload(cmath.isnan)(lambda z, /: math.isnan(_number(z).real) or math.isnan(z.imag))
+overload(cmath.isinf)(lambda z, /: math.isinf(_number(z).real) or math.isinf(z.imag))
+overload(cmath.isfinite)(lambda z, /: math.isfinite(_number(z).real) and math.isfinite(z.imag))
+for _function in (pairs.exp, pairs.log, pairs.sqrt, pairs.sin, pairs.cos):
+    overload(getattr(cmath, _function.__name__))(lambda z, /, *, _f=_function: _checked(_f, z))

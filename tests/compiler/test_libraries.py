@@ -1,0 +1,91 @@
+"""Linear algebra, NumPy's specialised functions, complex numbers, and what may go to Numba."""
+
+import re
+
+import numpy as np
+import pytest
+from compiler.numpy_calls import library_tables as tables
+from compiler.numpy_calls.checking import check, numbers_of_calls
+from compiler.test_refusals import refusal
+from snippets import assert_agree
+from tasks.cells import toy
+
+import batchsim
+from batchsim.compiler.backend import foreign
+from batchsim.compiler.lib import delegation
+
+OURS = [entry for entry in tables.TABLE if entry not in tables.BY_NUMBA]
+
+
+def each(entries):
+    return pytest.mark.parametrize("entry", entries, ids=lambda entry: entry.name)
+
+
+@each(OURS)
+def test_an_ordinary_call_compiles_without_numba_and_agrees(entry, monkeypatch):
+    monkeypatch.delattr(foreign, "compiled_call")
+    check(entry, [0])
+
+
+@pytest.mark.slow
+@each(OURS)
+def test_any_call_agrees_or_is_refused(entry):
+    check(entry, numbers_of_calls(max(3, len(entry.generators) + 1))[1:])
+
+
+@pytest.mark.slow
+@each(tables.BY_NUMBA)
+def test_what_numba_compiles_agrees(entry):
+    check(entry, numbers_of_calls(3))
+
+
+def test_all_that_may_go_to_numba_is_held_to_numpy():
+    assert set(delegation.LISTED) <= {entry.function for entry in tables.BY_NUMBA}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "np.polyfit(state.pos, state.pos, 1)",
+        "np.trim_zeros(state.pos)",  # Numba has it, but would give a copy.
+        "np.cov(state.grid, fweights=[1, 2])",
+        "np.linalg.svd(state.grid, hermitian=True)",
+        "state.pos.byteswap()",
+    ],
+)
+def test_nothing_else_goes_to_numba(call, monkeypatch):
+    monkeypatch.delattr(foreign, "compiled_call")
+    assert "compiled=False" in refusal(toy(f"{call}  # !"))
+
+
+@pytest.mark.slow
+def test_what_numba_raises_keeps_its_class_text_and_line():
+    task = toy("state.x = abs(np.linalg.eigvals(np.array([[0, 1], [-action, 0]]))[0])  # !")
+    env = batchsim.make(task, 2)
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match=f"lane 1 of Toy: .*domain.*{re.escape(task.marked)}"):
+        env.step([0, 1])
+
+
+def test_a_write_to_an_einsum_reaches_its_operand():
+    env = batchsim.make(toy("np.einsum('ii->i', state.grid)[:] = action + 1"), 2)
+    env.reset(seed=0)
+    env.step([0, 1])
+    assert np.array_equal(env.get_attr("grid"), [np.eye(2), 2 * np.eye(2)])
+
+
+@pytest.mark.slow
+def test_singular_extreme_and_named_results():
+    assert_agree(
+        [
+            "np.linalg.qr(m).R, np.linalg.slogdet(m).sign, np.linalg.slogdet(np.diag([i, x]))",
+            "np.linalg.svdvals(m * 1e200) / 1e200, np.linalg.eigvalsh(m * 1e-200) * 1e200",
+            "np.linalg.pinv(m * 1e-200) / 1e200, np.linalg.qr(m * 1e200).Q",
+            "np.linalg.cond(np.diag([i, 1.0]), 1), np.linalg.cond(np.diag([i, 0.0]))",
+            "np.linalg.svdvals(np.log(m + 1.5))",
+            "np.linalg.matrix_power(np.array([[1, 1], [0, 1]]), 10**12 + i)",
+            "np.linalg.matrix_power(m, i)[0, 0] = 9; return m",
+            "np.nanmedian(u[:i]), np.nanpercentile(np.log(u[:j]), 30)",
+            "numba.int32(x * 9), numba.float32(y), numba.boolean(i), numba.uint8(j)",
+        ]
+    )
