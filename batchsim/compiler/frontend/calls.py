@@ -97,8 +97,8 @@ def _call_cached(function: object, args: tuple[object, ...], keywords: dict[str,
     """Calling it every time gives the cache's result, if neither that nor an argument changes."""
 
     def check(arg: object) -> None:
-        is_rng = isinstance(arg, Instance) and not classes.is_users(arg.python_type)
-        if isinstance(arg, Handle) or (is_rng and not is_library(arg.python_type)):
+        is_rng = isinstance(arg, Instance) and not classes.is_users(type_of(arg))
+        if isinstance(arg, Handle) or (is_rng and not is_library(type_of(arg))):
             raise Forbidden("a cached function cannot take this, which changes: pass its fields")
         if type_of(arg).__hash__ is None:
             raise TypeError(f"unhashable type: {type_of(arg).__name__!r}")

@@ -7,6 +7,7 @@ import collections
 import enum
 import functools
 import types
+from collections.abc import Callable
 
 import numpy as np
 
@@ -61,9 +62,12 @@ _HOOKS = _PASSIVE.union(
 ) - _special("doc module name qualname dict annotations abstractmethods text_signature")
 
 
-@functools.lru_cache(maxsize=1024)
-def is_users(kind: type) -> bool:
+def _is_users(kind: type) -> bool:
     return kind is not types.SimpleNamespace and not is_fixed(kind)
+
+
+is_users: Callable[[type], bool] = functools.lru_cache(maxsize=1024)(_is_users)
+"""Whether a class is neither a library's nor the compiler's. Every operation asks this."""
 
 
 def is_built_in(kind: type) -> bool:

@@ -250,9 +250,9 @@ def _slice(value: slice, freezer: Freezer) -> slice:
 def _dict(value: dict, freezer: Freezer) -> dict:
     freezer.feed(len(value))
     frozen = _empty_like(value, freezer)
-    base = next(filter(classes.is_built_in, type(value).__mro__))
+    base: Any = next(filter(classes.is_built_in, type(value).__mro__))
     for key, item in value.items():
-        base.__setitem__(frozen, freezer.freeze(key), freezer.freeze(item))  # type: ignore[attr-defined]
+        base.__setitem__(frozen, freezer.freeze(key), freezer.freeze(item))
     return frozen
 
 

@@ -128,7 +128,8 @@ def fold_on_copies(
     Raises Varies if their items vary, or if the call could tell a copy from its original.
     """
     copies: _Owned = {}
-    return _fold(function, *settled((args, keywords), copies), copies)
+    args, keywords = settled((args, keywords), copies)
+    return _fold(function, args, keywords, copies)
 
 
 def _fold(

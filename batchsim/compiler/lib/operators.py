@@ -164,7 +164,7 @@ def truth(value: object) -> Flag:
 
 def _as_bool(result: object) -> object:
     if result is not POISON and type_of(result) is not bool:
-        raise TypeError(f"__bool__ should return bool, returned {type_of(result).__name__}")
+        raise TypeError("__bool__ must return Python's own bool: use bool(...)")
     return result
 
 
@@ -351,8 +351,8 @@ def _in_range(container: range | Range, item: Any) -> Flag:
     return weak(both(is_inside, equal((item - container.start) % container.step, 0)))
 
 
-@_contains.register
-def _in_enum(container: enum.EnumType, item: object) -> Flag:
+@_contains.register(enum.EnumType)
+def _in_enum(container: Any, item: object) -> Flag:
     if operator_method(container, "contains"):
         return _contains.dispatch(object)(container, item)
     if folding.is_plain(item) or isinstance(item, enum.Enum):

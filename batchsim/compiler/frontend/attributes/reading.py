@@ -42,7 +42,7 @@ class _Super(Composite):
 
     FIXED = 1
     kind: type
-    owner: object
+    owner: Any
 
 
 def attribute(owner: object, name: str) -> object:

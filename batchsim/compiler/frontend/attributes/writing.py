@@ -79,7 +79,7 @@ def _delete_field(owner: object, name: str) -> None:
     state.set_attribute(name, UNBOUND)
 
 
-def _changeable(owner: object, name: str) -> Instance:
+def _changeable(owner: Any, name: str) -> Instance:
     """What holds the attributes of `owner`, if a rule may change them."""
     state, label = owner.state if isinstance(owner, Raised) else owner, type_of(owner).__name__
     if not isinstance(state, Instance) and not isinstance(owner, Raised):

@@ -118,7 +118,7 @@ def _copy_unasked(x: Any) -> object:
 
 
 @intrinsic()
-def _hook(x: object, name: str) -> object | None:
+def _hook(x: object, name: str) -> Any:
     """The class's own `__copy__` or `__deepcopy__`. Refuses other ways to change what a copy is."""
     if not classes.is_users(kind := type_of(x)):
         return None
@@ -184,7 +184,8 @@ def _unpacked(value: Any, as_dict: bool) -> object:
         return fields if as_dict else tuple(fields.values())
     if isinstance(value, list | tuple):
         items = [_unpacked(item, as_dict) for item in value]
-        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+        kind: Any = type(value)
+        return kind(*items) if hasattr(value, "_fields") else kind(items)
     if isinstance(value, dict):
         result = value.copy()
         for key in value:
