@@ -247,7 +247,7 @@ def _adopted_anew(value: Any, adopt: Callable[[object], object]) -> object:
         return now.call(dict, tuple((key, adopt(item)) for key, item in value.items()))
     if kind is deque:
         return now.call(deque, tuple(map(adopt, value)), value.maxlen)
-    return now.call(set, tuple(value)) if kind is set else value
+    return now.call(set, value) if kind is set else value
 
 
 def _adopted_array(value: np.ndarray) -> object:

@@ -1,6 +1,7 @@
 """Setting and deleting attributes."""
 
 import inspect
+from typing import Any
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Forbidden, Unsupported
