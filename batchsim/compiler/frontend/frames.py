@@ -70,12 +70,10 @@ class Frame:
             self._run(self.program.order)
             return control.arrive((self, _RETURN))
 
-    def resume(self, offset: int, state: tuple[object, ...]) -> object:
-        """Like `run`, but from a block that may be in the middle of loops."""
-        now = trace()
-        with self._on_top_of(now.frames):
-            now.leave((self, offset), state)
-            self._run(self.program.order, entered_at=offset)
+    def resume(self, offsets: set[int]) -> object:
+        """Like `run`, for paths that have left for these blocks, which may be inside loops."""
+        with self._on_top_of(trace().frames):
+            self._run(self.program.order, offsets)
             return control.arrive((self, _RETURN))
 
     def activate(self) -> None:
@@ -143,11 +141,11 @@ class Frame:
             self.line = Line(self.program.code.co_filename, step.positions.lineno)
         self.activate()
 
-    def _run(self, order: list[int | Loop[int]], entered_at: int | None = None) -> None:
+    def _run(self, order: list[int | Loop[int]], entered_at: set[int] | None = None) -> None:
         for node in order:
             with suppress(Ended):
                 if isinstance(node, Loop):
-                    if entered_at is not None and entered_at in nodes_in(node.body):
+                    if entered_at and entered_at.intersection(nodes_in(node.body)):
                         self._run(node.body, entered_at)  # The rest of the round comes first.
                     self._loop(node)
                 else:

@@ -12,7 +12,7 @@ from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.base import FrozenCell
 from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.composites import Closure, Raised
-from batchsim.compiler.values.sequences import Lazy, Progress, Take, Unstarted
+from batchsim.compiler.values.sequences import Lazy, Progress, Pull, Take, Unstarted
 
 _LEFT_IN_TRY = (
     "a generator that yields inside `try` with `finally` must be run to its end by one loop: "
@@ -66,28 +66,51 @@ class _Suspended(Progress):
     closure: Closure
     state: tuple[object, ...]
 
-    def advance(self, iterator: Lazy, end: Hashable) -> object:
-        now, label, closure, state = trace(), object(), self.closure, self.state
-        frame = frames.Frame(closure, () if self.offset else state)
-        # Its variables now hold the cells, which must not have a second name here.
-        cells = tuple(cell if isinstance(cell, FrozenCell) else None for cell in closure.cells)
-        bare = replace(closure, cells=cells, defaults=(), keyword_defaults=None)
+    def advance(self, pull: Pull) -> object:
+        """Wherever this generator may be, one copy of its code goes on from there."""
+        resumption = pull.shared.setdefault(self.key, _Resumption(self.key, self.closure, pull))
+        assert isinstance(resumption, _Resumption)
+        if not self.offset and 0 in resumption.offsets:  # A frame has only one closure.
+            resumption = pull.shared[object()] = _Resumption(self.key, self.closure, pull)
+        raise resumption.enter(self)
 
-        def give(item: object, offset: int, top: object) -> None:
-            _refuse_if_closing_shows(frame)
-            iterator.write(_Suspended(self.key, offset, bare, frame.state(offset, top)))
-            raise now.leave(label, item)
 
-        def finish() -> object:
-            result = frame.resume(self.offset, state) if self.offset else frame.run()
-            iterator.write(sequences.FINISHED)
-            return result
+class _Resumption:
+    """A run of a generator, up to its next `yield`."""
 
-        frame.on_yield, frame.iterator = give, iterator
+    def __init__(self, key: Hashable, closure: Closure, pull: Pull) -> None:
+        self.key, self.pull, self.offsets = key, pull, set[int]()
+        self.frame = frames.Frame(closure, ())
+        self.frame.on_yield, self.frame.iterator = self._give, pull.iterator
+
+    def enter(self, progress: _Suspended) -> Ended:
+        """Set the current path aside, until this is called."""
+        frame = self.frame
         # This stays if it raises. That ends a generator, but not an iterator that is written in C.
-        iterator.write(sequences.FINISHED if frame.is_users else sequences.INTERRUPTED)
-        control.attempt(end, finish)
-        return control.arrive(label)
+        self.pull.iterator.write(sequences.FINISHED if frame.is_users else sequences.INTERRUPTED)
+        self.offsets.add(progress.offset)
+        if progress.offset:
+            return trace().leave((frame, progress.offset), progress.state)
+        frame.closure, frame.slots[: len(progress.state)] = progress.closure, progress.state
+        return frame.go(0)
+
+    def __call__(self) -> object:
+        control.attempt(self.pull.end, self._finish)
+        return control.arrive(self)
+
+    def _finish(self) -> object:
+        result = self.frame.resume(self.offsets)
+        self.pull.iterator.write(sequences.FINISHED)
+        return result
+
+    def _give(self, item: object, offset: int, top: object) -> None:
+        frame = self.frame
+        _refuse_if_closing_shows(frame)
+        # Its variables now hold the cells, which must not have a second name here.
+        cells = tuple(x if isinstance(x, FrozenCell) else None for x in frame.closure.cells)
+        bare = replace(frame.closure, cells=cells, defaults=(), keyword_defaults=None)
+        self.pull.iterator.write(_Suspended(self.key, offset, bare, frame.state(offset, top)))
+        raise trace().leave(self, item)
 
 
 def _refuse_if_closing_shows(frame: frames.Frame) -> None:

@@ -8,7 +8,7 @@ a value, and gives one item at a time.
 
 import functools
 from collections.abc import Callable, Hashable, Iterator, Sized
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import GeneratorType
 from typing import Any
 
@@ -67,6 +67,24 @@ class Lazy(Ref):
         return self
 
 
+@dataclass
+class Pull:
+    """A request for one item."""
+
+    iterator: Lazy
+    end: Hashable
+    """The label for when there is none. Paths bring what a generator returns."""
+    shared: dict[Hashable, Callable[[], object]] = field(default_factory=dict)
+    """Code for which paths have been set aside, so that it is emitted once. It gives the item."""
+
+    def item(self) -> object:
+        label, progress = object(), self.iterator.read()
+        control.attempt(label, control.resolved, lambda option: option.advance(self), progress)
+        for emit in self.shared.values():
+            control.attempt(label, emit)
+        return control.arrive(label)
+
+
 class Progress(Composite):
     """How far an iterator has got. A subclass has one of these methods, or both."""
 
@@ -74,14 +92,14 @@ class Progress(Composite):
         """Emit a loop over the remaining items. Gives what a generator returns."""
         return _pull_all(iterator, take)
 
-    def advance(self, iterator: Lazy, end: Hashable) -> object:
-        """Give the next item. If there is none, leave for `end` with what a generator returns."""
+    def advance(self, pull: Pull) -> object:
+        """Give the next item. If there is none, leave for the pull's `end`."""
         now, label = trace(), object()
 
         def take(item: object) -> None:
             raise now.leave(label, item)
 
-        control.attempt(end, self.for_each, iterator, take)
+        control.attempt(pull.end, self.for_each, pull.iterator, take)
         return control.arrive(label)
 
 
@@ -98,16 +116,16 @@ class AtIndex(Progress):
         rounds = larger(difference(length(self.sequence), self.index), 0)
         return _pull_all(iterator, take, rounds, is_mixed(self.sequence))
 
-    def advance(self, iterator: Lazy, end: Hashable) -> object:
+    def advance(self, pull: Pull) -> object:
         def stop(sequence: object) -> None:
             if may_grow(sequence):  # Its iterator stays at the end all the same.
-                iterator.write(replace(self, index=_PAST_ANY_END))
-            raise trace().leave(end)
+                pull.iterator.write(replace(self, index=_PAST_ANY_END))
+            raise trace().leave(pull.end)
 
         def read(sequence: object) -> object:
             size = length(sequence)
             control.branch(is_same(size, 0) or self.index >= size, lambda: stop(sequence))
-            iterator.write(replace(self, index=self.index + 1))
+            pull.iterator.write(replace(self, index=self.index + 1))
             return item_at(sequence, self.index)
 
         return control.resolved(read, self.sequence)
@@ -131,9 +149,9 @@ class Unstarted(Progress):
         iterator.write(_Pushed(iterator.sites))
         return self.push(take, *self.arguments)
 
-    def advance(self, iterator: Lazy, end: Hashable) -> object:
-        iterator.write(progress := self.start(*self.arguments))
-        return progress.advance(iterator, end)
+    def advance(self, pull: Pull) -> object:
+        pull.iterator.write(progress := self.start(*self.arguments))
+        return progress.advance(pull)
 
 
 @dataclass(eq=False)
@@ -337,11 +355,7 @@ def _pull_all(
     iterator: Lazy, take: Take, rounds: Size | None = None, must_unroll: bool = False
 ) -> object:
     end = object()
-
-    def body() -> None:
-        take(control.resolved(lambda progress: progress.advance(iterator, end), iterator.read()))
-
-    control.repeat(body, rounds, must_unroll)
+    control.repeat(lambda: take(Pull(iterator, end).item()), rounds, must_unroll)
     return control.arrive(end)
 
 
