@@ -6,6 +6,7 @@ import re
 import sys
 
 import pytest
+import random_iterators
 from snippets import assert_agree
 from tasks.cells import toy
 
@@ -115,6 +116,7 @@ GROUPS = {
         "it = np.ndindex(i, 2, j); return next(it, None), list(it)",
         "a = [i]; it = iter(a); b = list(it); a.append(j); return b, list(it)",
         "it = iter(k); z = zip(it, u[:i]); return list(z), list(z), list(it)",
+        "it = (n for n in k) if x > 0 else halves(i + 4); return next(it), list(it), list(map(int, halves(3) if y > 0 else iter(k)))",
         "ids = count(); return [next(ids) for n in k if n], next(ids)",
         "def stepping():\n    for n in range(40):\n        state.total += n\n        yield state.total\n"
         "return sum(a * b for a, b in zip(stepping(), stepping()))",
@@ -174,6 +176,11 @@ def test_snippets(group):
     assert_agree(GROUPS[group], TOP)
 
 
+@pytest.mark.slow
+def test_random_snippets():
+    assert_agree([random_iterators.snippet(seed) for seed in range(8, 13)], random_iterators.TOP)
+
+
 @pytest.mark.parametrize(
     ("step", "cause"),
     [
@@ -184,6 +191,14 @@ def test_snippets(group):
         ("state.x = sum(map(next, [iter(range(action))]))  # !", "StopIteration"),
         ("s = set(range(20)); s -= set(range(2, 17)); state.x = list(s)[2]  # !", "order"),
         ("state.x = len(sorted([{action}, {2}]))  # !", "sort sets"),
+        (
+            "def f(n):\n    yield n\n    for m in range(n): yield from f(m)  # !\nstate.x = sum(f(action))",
+            "depth that varies",
+        ),
+        (
+            "def f(n):\n    if n: yield from f(n - 1); yield from f(n // 2)  # !\nstate.x = sum(f(action))",
+            "depth that varies",
+        ),
     ],
 )
 def test_what_is_not_modelled_is_refused_with_its_line(step, cause):

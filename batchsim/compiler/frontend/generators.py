@@ -14,17 +14,30 @@ from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.composites import Closure, Raised
 from batchsim.compiler.values.sequences import Lazy, Progress, Pull, Take, Unstarted
 
+_DEEPEST = 20
 _LEFT_IN_TRY = (
-    "a generator that yields inside `try` with `finally` must be run to its end by one loop: "
-    "make a list of it"
+    "a generator that yields inside `with`, or before a `finally`, must be run to its end by one "
+    "loop: make a list of it"
 )
 
 
 def made(closure: Closure, arguments: tuple[object, ...]) -> Lazy:
     """What a call of a generator function gives."""
+    _refuse_endless_nesting(closure)
     if closure.code.co_varnames[:1] == (".0",):  # An expression, which calls `iter` at once.
         arguments = (sequences.begun(arguments[0]),)
     return Lazy.at(Unstarted(_key(closure), _push, _start, (closure, arguments)))
+
+
+def _refuse_endless_nesting(closure: Closure) -> None:
+    """Generators are always inlined, so one that calls itself must stop at a constant depth."""
+    now, code = trace(), closure.code
+    levels = [frame for frame in now.frames if frame.closure.code is code]
+    may_vary = len(now.loop_starts) >= _DEEPEST or any(frame.has_branched for frame in levels)
+    if len(levels) > _DEEPEST and may_vary:
+        now.findings.recursive.add(code)  # Each level would otherwise find this out again.
+    if code in now.findings.recursive:
+        raise Unsupported("a generator cannot call itself to a depth that varies: return a list")
 
 
 def _key(closure: Closure) -> Hashable:

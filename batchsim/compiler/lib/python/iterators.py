@@ -3,6 +3,7 @@
 Each calls `iter` on its arguments at once, and then takes an item only when Python would.
 """
 
+import enum
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from batchsim.compiler.context import trace
+from batchsim.compiler.errors import Forbidden
 from batchsim.compiler.frontend import generators
 from batchsim.compiler.lib.numpy.construction import shape_from
 from batchsim.compiler.lib.registry import intrinsic, overload
@@ -76,7 +78,9 @@ def _next(iterator: object, /, *default: object) -> object:
         if not isinstance(iterator, Lazy):
             if special := now.special_method(iterator, "__next__"):
                 return now.call(_call_or, special, *default) if default else now.call(special)
-            raise TypeError(f"{type_of(iterator).__name__!r} object is not an iterator of a rule's")
+            if hasattr(type_of(iterator), "__next__"):
+                raise Forbidden("all lanes would share this iterator: keep what changes in State")
+            raise TypeError(f"{type_of(iterator).__name__!r} object is not an iterator")
         result = sequences.for_each(iterator, take)
         if default:
             return default[0]
@@ -140,7 +144,7 @@ def _reversed(sequence: Any, /) -> object:
     now = trace()
     if special := now.special_method(sequence, "__reversed__"):
         return now.call(special)
-    if isinstance(sequence, tuple | list | dict):  # It cannot change.
+    if isinstance(sequence, tuple | list | dict | enum.EnumType):  # It cannot change.
         return Lazy.at(AtIndex(tuple(sequence)[::-1]))
     if not (sequences.is_sequence(sequence) or now.special_method(sequence, "__getitem__")):
         raise misuse(f"{type_of(sequence).__name__!r} object is not reversible", sequence)
