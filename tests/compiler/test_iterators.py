@@ -192,11 +192,11 @@ def test_random_snippets():
         ("s = set(range(20)); s -= set(range(2, 17)); state.x = list(s)[2]  # !", "order"),
         ("state.x = len(sorted([{action}, {2}]))  # !", "sort sets"),
         (
-            "def f(n):\n    yield n\n    for m in range(n): yield from f(m)  # !\nstate.x = sum(f(action))",
+            "def f(n):\n    yield n\n    for m in range(n): yield from f(m)\nstate.x = sum(f(action))  # !",
             "depth that varies",
         ),
         (
-            "def f(n):\n    if n: yield from f(n - 1); yield from f(n // 2)  # !\nstate.x = sum(f(action))",
+            "def f(n):\n    if n: yield from f(n - 1); yield from f(n // 2)\nstate.x = sum(f(action))  # !",
             "depth that varies",
         ),
     ],

@@ -8,6 +8,7 @@ from typing import Any
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib import folding
+from batchsim.compiler.lib.operators import as_key
 from batchsim.compiler.lib.python.builtin import copy_object
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import control
@@ -19,6 +20,7 @@ _SMALLEST_TABLE = 8  # CPython's. An integer below this always has the slot with
 
 @intrinsic(resolves=False)
 def require_hashable(key: object) -> None:
+    as_key(key)
     if not _is_hashable(key):
         control.resolved(_refuse_key, key)
 
