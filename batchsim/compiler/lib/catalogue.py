@@ -4,6 +4,7 @@ from batchsim.compiler.lib import scientific, subscripts, vectors  # noqa: F401
 from batchsim.compiler.lib.numpy import (  # noqa: F401
     algebra,
     construction,
+    elementwise,
     indexing,
     joining,
     linalg,
@@ -11,6 +12,7 @@ from batchsim.compiler.lib.numpy import (  # noqa: F401
     rearranging,
     reductions,
     sorting,
+    statistics,
     ufuncs,
     views,
 )
