@@ -65,6 +65,7 @@ def _add_methods(kind: Any) -> None:
     for name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs"):
         add(name, getattr(operator, name))
     kind.__round__ = lambda self, *digits: _precise(round(self.item(), *digits), kind)
+    kind.__copy__ = kind.__deepcopy__ = lambda self, *memo: self
     kind.__repr__ = kind.__base__.__str__
     kind.__name__ = "float"  # As messages name it.
 

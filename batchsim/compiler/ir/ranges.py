@@ -20,7 +20,7 @@ _ORDERS = {"lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operat
 def drop_idle_guards(function: Function) -> bool:
     """Replace each test whose answer is known, and what it decides. Gives whether any was."""
     blocks = function.blocks()
-    if not any(node.op is Op.GUARDED for block in blocks for node in block.nodes):
+    if not any(_may_be_idle(node) for block in blocks for node in block.nodes):
         return False
     spans, replaced = _Spans(), dict[Node, Node]()
     sources: dict[Block, list[Block]] = {}
@@ -55,8 +55,12 @@ class _Spans(dict[Node, Span]):
         return number, number
 
 
+def _may_be_idle(node: Node) -> bool:
+    return node.op is Op.GUARDED or (node.op is Op.LIBRARY and isinstance(node.detail, Function))
+
+
 def _always_passes(node: Node) -> bool:
-    return node.op in (Op.CHECK, Op.GUARD) and node.args[0] is TRUE
+    return node.op in (Op.CHECK, Op.GUARD, Op.GUARDED) and node.args[0] is TRUE
 
 
 def _simplified(node: Node, spans: _Spans) -> Node | None:

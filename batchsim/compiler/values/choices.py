@@ -8,7 +8,7 @@ from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.ir.code import Node, constant
 from batchsim.compiler.values.base import AbstractValue
-from batchsim.compiler.values.numbers import SIZE, Mixed, Num, by_kind, tag_of
+from batchsim.compiler.values.numbers import INT, SIZE, Long, Mixed, Num, as_kind, by_kind, tag_of
 from batchsim.compiler.values.types import AbstractType, Heap, Known, known
 
 if TYPE_CHECKING:
@@ -31,9 +31,15 @@ class Choice(AbstractValue):
 
 
 def as_choice(value: Any) -> Any:
-    """A Mixed as a Choice among its kinds, for an operation that can tell them apart."""
-    if not isinstance(value, Mixed) or not trace().follows_python:
+    """A number whose class varies as a Choice, for an operation that can tell the classes apart."""
+    if not isinstance(value, Mixed | Long) or not trace().follows_python:
         return value
+    if isinstance(value, Long):
+        if not isinstance(value.is_whole, Num):
+            return value
+        return Choice(
+            as_kind(int, value.is_whole), (as_kind(float, value), Num(value.node, INT, True))
+        )
     return Choice(by_kind(sorted(value.kinds, key=tag_of).index, value), tuple(value.options()))
 
 

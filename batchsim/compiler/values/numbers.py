@@ -101,7 +101,7 @@ class Long(Num):
     An operation that can give the right result without `node`, as `& 255` can, raises nothing.
     """
 
-    __slots__ = ("bits", "is_unsigned", "real", "terms")
+    __slots__ = ("bits", "is_unsigned", "is_whole", "real", "terms")
 
     def __init__(self, node: Node, bits: Node, terms: tuple[Any, ...] = ()) -> None:
         super().__init__(node, INT, True)
@@ -112,7 +112,9 @@ class Long(Num):
         self.is_unsigned = False
         """Whether it is known to equal its `bits`, read as a uint64."""
         self.real: Node | None = None
-        """Its value as a float, if that can be had without `node`."""
+        """Of a power: its value as a float, which needs no `node`."""
+        self.is_whole: Flag = True
+        """Of a power: whether it is an integer at all. With a negative exponent it is not."""
 
 
 class Mixed(Num):
@@ -342,14 +344,14 @@ def weak(x: object) -> Any:
     return x if x.is_weak else Num(operand(x, dtype), dtype, True)
 
 
-def convert(x: object, dtype: np.dtype) -> Any:
+def convert(x: Any, dtype: np.dtype) -> Any:
     """`x.astype(dtype)`, which wraps."""
     if isinstance(x, Num):
         is_already = type(x) is Num and x.dtype == dtype and not x.is_weak
         return x if is_already else Num(operand(x, dtype), dtype)
     if type(x) is dtype.type:
         return x
-    if isinstance(x, int) and not -(2**63) <= x < 2**64 and dtype.kind != "f":
+    if is_long(x) and dtype.kind != "f" and not (dtype == UINT and 0 < x < 2**64):
         raise Unsupported(f"{x} does not fit the 64 bits that integers have in rules")
     dtype_of(x)  # Raises unless it is a number.
     with np.errstate(all="ignore"):
@@ -433,6 +435,8 @@ def as_index(x: Any) -> Size:
             raise TypeError(message)
         trace().require(by_kind(is_integral, x), TypeError, message)
         return whole_part(x)
+    if x.dtype == UINT and trace().is_checked:  # As an int64, a large one would count from the end.
+        x = pick(x < 2**63, x, 2**63 - 1)
     return x if x.is_weak and x.dtype == INT else Num(operand(x, INT), INT, True)
 
 

@@ -55,7 +55,7 @@ def operate(function: Callable[..., Any], is_checked: Flag, *xs: Any) -> Any:
     """One of `OPERATORS` but a comparison or `/`. Unless `is_checked`, it acts as on int64."""
     are_flags = all(dtype_of(x) == BOOL for x in xs)
     if is_checked is False or (are_flags and function in _BITWISE):
-        return arithmetic.operate(function, *xs)
+        return arithmetic.operate(function, *(_bits(x) if is_long(x) else x for x in xs))
     if not any(isinstance(x, Num) for x in xs) and is_checked is True:
         return function(*xs)
     return _OPERATIONS[function](is_checked, *(x if isinstance(x, Long) else _int(x) for x in xs))
@@ -268,6 +268,7 @@ def _power(is_checked: Flag, x: Size, n: Size) -> Size:
             fits = abs(x) < 2 or n <= max(k for k in range(64) if not is_long(x**k))
         whole = now.guarded(bits.node, unless(is_checked, n >= 0), ValueError, _NEGATIVE_POWER)
         result = _long(is_checked, Num(whole, INT), fits, _Terms(operator.pow, x, n, 1, True, fits))
+        result.is_whole = n >= 0
         real = maths.or_library("power", negate(both(n >= 0, fits)), rounded, base, n)
         result.real = now.guarded(real.node, abs(real) < float("inf"), OverflowError, TOO_LARGE)
     return result
