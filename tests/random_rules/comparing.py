@@ -126,6 +126,8 @@ def shrunk(source, fails):
     """Without every statement that `fails(source)` can do without."""
     for start in reversed(range(len(source.splitlines()))):
         lines = source.splitlines()
+        if re.match(r" *k\d+ \+= 1", lines[start]):  # Or a loop would never end.
+            continue
         statements = (x for x in ast.walk(ast.parse(source)) if isinstance(x, ast.stmt))
         for end in [x.end_lineno for x in statements if x.lineno == start + 1 and x.col_offset][:1]:
             shorter = "\n".join([*lines[:start], *lines[end:], ""])

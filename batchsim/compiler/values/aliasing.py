@@ -38,7 +38,6 @@ class Use(enum.StrEnum):
     WRITE = enum.auto()
     COMPARE = enum.auto()
     """By `is`, with the other."""
-    RESHAPE = enum.auto()
     ESCAPE = enum.auto()
     """Its address is stored or passed on."""
     SEAL = enum.auto()

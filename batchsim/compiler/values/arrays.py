@@ -373,14 +373,6 @@ def allocate(shape: Sequence[Size], dtype: np.dtype) -> Array:
     return dense(memory, shape)
 
 
-def allocate_like(models: Sequence[Array], shape: Sequence[Size], dtype: np.dtype) -> Array:
-    """Allocate in Fortran's order if all `models` of several axes have it, as NumPy does."""
-    orders = [model.strides for model in models if model.ndim > 1]
-    if orders and all(is_static(*order) and 0 < abs(order[0]) < abs(order[-1]) for order in orders):
-        return allocate(shape[::-1], dtype).transposed(range(len(shape))[::-1])
-    return allocate(shape, dtype)
-
-
 def constant_array(array: np.ndarray) -> Array:
     """A read-only Array whose items lie in the machine code. Each is stored only once."""
     made = trace().constants

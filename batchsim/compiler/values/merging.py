@@ -11,6 +11,7 @@ import numpy as np
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.frontend import classes
 from batchsim.compiler.ir.code import Block, Node
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import constant_array
@@ -61,8 +62,10 @@ class Merge:
             value = constant_array(value)
         if isinstance(value, AbstractValue):
             return value.abstract_type(heap)
-        if isinstance(value, NUMBERS) and (self.promotes or not isinstance(value, enum.Enum)):
-            return NumberType.of(value)
+        if isinstance(value, NUMBERS):
+            # As a plain number, one of a user's class would lose that class.
+            has_class = isinstance(value, enum.Enum) or classes.is_users(type(value))
+            return None if has_class and not self.promotes else NumberType.of(value)
         return None if parts_of(value) is None else GroupType.of(value, heap)
 
     def join(self, first: AbstractType, second: AbstractType) -> AbstractType | None:
@@ -103,9 +106,11 @@ class Merge:
     def common(self, types: Iterable[AbstractType]) -> AbstractType:
         types = list(types)
         result = functools.reduce(self.unify, types)
-        # A Ref that two paths share joins unopened, whatever it holds on each. If a third has it
+        # A Ref that two paths share joins unopened, whatever it holds on each. If another has it
         # copied after all, only the first path's content has been seen.
-        while len(types) > 2 and (wider := functools.reduce(self.unify, types, result)) != result:
+        while len(types) > 2 or result.copy_count(self):
+            if (wider := functools.reduce(self.unify, types, result)) == result:
+                break
             result = wider
         return result
 
