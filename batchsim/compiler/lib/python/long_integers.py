@@ -14,6 +14,7 @@ from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.lib.python import long_routines
 from batchsim.compiler.values import arithmetic, maths
 from batchsim.compiler.values.arithmetic import both, either, equal, larger, negate
+from batchsim.compiler.values.base import is_same
 from batchsim.compiler.values.numbers import (
     BOOL,
     FLOAT,
@@ -66,6 +67,13 @@ def from_unsigned(x: Num) -> Long:
     result = _long(True, weak(x), weak(x) >= 0)
     result.is_unsigned = True
     return result
+
+
+def require_span(start: Size, stop: Size) -> None:
+    """Raise if the length of a range would wrap, which would end a loop over it too soon."""
+    now = trace()
+    if now.is_checked and now.follows_python and not is_same(start, 0):
+        now.insist(_fits(operator.sub, stop, start), OverflowError, TOO_LARGE)
 
 
 def comparable(x: Size, other: Size) -> Size:
