@@ -90,6 +90,33 @@ def test_every_kind_of_endless_rule_stops_and_the_env_goes_on_after_a_reset():
     assert run_python(HEAD + "if True:" + code) == "stopped"
 
 
+def test_ctrl_c_in_vectorised_code_is_not_lost_if_the_lanes_then_end_one_by_one():
+    code = """
+    from batchsim.engine import stepper
+    from batchsim.engine.kernel import loops
+
+    def endlessly(function, width, vectorised=loops.vectorised):
+        wide = vectorised(function, width)
+        for node in wide.nodes():
+            if node.detail == "fadd" and function.name == "advance":
+                node.detail = "fsub"
+        return wide
+
+    loops.vectorised, stepper._cross_check = endlessly, lambda *_: None
+    END = 5000 + np.random.default_rng().random()  # No cache has this kernel.
+
+    class Long(Endless):
+        def step(state, action):
+            while action and state.x < END:
+                state.x += 1.0
+            return 1.0, False
+
+    stopped(batchsim.make(Long, 16), [1] * 16, ctrl_c)
+    print("stopped")
+    """
+    assert run_python(HEAD + "if True:" + code) == "stopped"
+
+
 @pytest.mark.parametrize("layer", ["default", "workqueue"])
 def test_a_rule_that_is_endless_only_on_another_thread_stops(layer):
     code = """

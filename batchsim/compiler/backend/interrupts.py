@@ -47,10 +47,12 @@ def must_stop(is_impatient: bool) -> Function:
             watch[_BEGAN] = watch[_LOOKED] = now
         if is_impatient:
             return now - watch[_BEGAN] >= _PATIENCE
+        is_main = _thread() == words[MAIN_THREAD]
+        with when(is_main & (words[ERROR] != 0)):  # A handler raised while vectorised code ran.
+            give_back(constant(True, bool))
         with when((now - watch[_LOOKED]).view(np.uint64) < _BETWEEN_LOOKS):
             give_back(no)
         watch[_LOOKED] = now
-        is_main = _thread() == words[MAIN_THREAD]
         with when(~is_main):
             _listen()
         with when(now - watch[_BEGAN] < _PATIENCE):

@@ -16,15 +16,14 @@ from batchsim.compiler.staging.values import Value
 _ROUNDS = 1024  # Between two looks at the clock.
 
 
-def add_polls(function: Function, wide: Function | None, is_impatient: bool) -> None:
+def add_polls(function: Function, wide: Function | None) -> None:
     """To a pruned function, its vectorised version, and the recursive functions that it calls."""
-    must_stop = interrupts.must_stop(is_impatient)
     if headers := long_loops(function):
-        _poll_in(function, headers, must_stop, _fail)
+        _poll_in(function, headers, _fail)
         if wide:  # It gives up, and the first of its rows that is run alone then stops.
-            _poll_in(wide, long_loops(wide), must_stop, lambda: give_back(Value(FALSE, bool)))
+            _poll_in(wide, long_loops(wide), lambda: give_back(Value(FALSE, bool)))
     for callee in _recursive_callees(function):
-        _poll_in(callee, [callee.start, *long_loops(callee)], must_stop, _fail)
+        _poll_in(callee, [callee.start, *long_loops(callee)], _fail)
 
 
 def _recursive_callees(function: Function) -> list[Function]:
@@ -39,10 +38,9 @@ def _fail() -> None:
     builder().emit(Op.CHECK, "void", FALSE, detail=interrupts.STOPPED)
 
 
-def _poll_in(
-    function: Function, blocks: list[Block], must_stop: Function, stop: Callable[[], None]
-) -> None:
-    """At the start of each of `blocks`, count a round."""
+def _poll_in(function: Function, blocks: list[Block], stop: Callable[[], None]) -> None:
+    """At the start of each of `blocks`, count a round, and every so often ask whether to stop."""
+    must_stop = interrupts.must_stop(False)
     with building(code := Builder(function)):
         with code.in_prologue():
             rounds, watch = _counter_and_watch(function)

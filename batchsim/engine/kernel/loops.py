@@ -50,7 +50,7 @@ def loop_over(function: Function, only_flagged: bool) -> Function:
             function.slow_lines = costs.slow_lines(function)
         width = 1 if only_flagged else costs.width_for(function)
         wide = vectorised(function, width) if width > 1 else None
-        polling.add_polls(function, wide, False)
+        polling.add_polls(function, wide)
         with building(Builder(result)):
             if only_flagged:
                 _each_flagged(Pointer(own["flags"], np.uint8), count, run_one)
