@@ -59,6 +59,23 @@ def test_a_real_difference_raises_every_time_and_is_not_cached(monkeypatch, tmp_
     batchsim.make(task, 3, compiled=False).reset(seed=0)
 
 
+def test_after_ctrl_c_in_the_check_a_kernel_is_compiled_only_once_more(monkeypatch):
+    checks = []
+
+    def check(*_):
+        checks.append(1)
+        if len(checks) == 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(cross_check, "cross_check", check)
+    task = new_toy("state.x = 3.0")
+    with pytest.raises(KeyboardInterrupt):
+        batchsim.make(task, 3).reset(seed=0)
+    for _ in range(2):
+        batchsim.make(task, 3).reset(seed=0)
+    assert len(checks) == 2
+
+
 def test_an_exception_that_compiled_code_misses_raises(monkeypatch):
     task = new_toy("state.x = helper(state.x)", "def helper(x):\n    raise KeyError(7)  # !")
     miscompile(monkeypatch, task, lambda x: x)

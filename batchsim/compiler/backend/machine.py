@@ -53,14 +53,16 @@ def address_of(
         dump.show("optimised", name, lambda: str(module))
         dump.show("assembly", name, lambda: _codegen()._tm.emit_assembly(module.clone()))
         if not made.is_keyed or symbol in _loaded:  # The latter if its check has failed before.
-            suffix = f"_{len(_loaded)}"  # A key and a symbol that no other build can find.
-            module.get_function(symbol).name = symbol + suffix
-            key, symbol, path = key + suffix, symbol + suffix, None
+            unique = f"{symbol}_{len(_loaded)}"  # No other process would look for it in the cache.
+            module.get_function(symbol).name = unique
+            symbol, path = unique, None
         address = _load(symbol, code := _codegen()._tm.emit_object(module))
         if check:
             check(address, thread_time() - began)
         cache.write(path, code)
-        return _addresses.setdefault(key, address)
+        if made.is_keyed:
+            _addresses[key] = address
+        return address
 
 
 def optimised(source: Source, symbol: str) -> Any:
