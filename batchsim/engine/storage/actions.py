@@ -100,9 +100,7 @@ class Actions:
         lowest, choices = (self.config[k].reshape(self.row_shape) for k in ("lowest", "choices"))
         if masks is None:
             return lowest + rng.integers(choices, size=shape)
-        scores = (masks + rng.random(masks.shape)).reshape(lanes, -1)
-        parts = np.split(scores, np.cumsum(choices)[:-1], axis=1)
-        return lowest + np.stack([part.argmax(axis=1) for part in parts], 1).reshape(shape)
+        return lowest + draw_legal(rng, masks.reshape(lanes, -1), choices).reshape(shape)
 
     def _rescale(self, space: Box, bounds: Any) -> None:
         if not isinstance(bounds, tuple | list | np.ndarray):
@@ -128,6 +126,13 @@ class Actions:
             raise ValueError(f"rescale_action needs low < high, not {bounds!r}")
         self.config |= {"gain": gain, "offset": offset}
         self.space = Box(low, high, dtype=np.float32)
+
+
+def draw_legal(rng: np.random.Generator, masks: np.ndarray, choices: np.ndarray) -> np.ndarray:
+    """For masks (..., n), the index of a random legal action in each part: (..., parts)."""
+    scores = np.where(masks, rng.random(masks.shape), -1.0)
+    parts = np.split(scores, np.cumsum(choices)[:-1], axis=-1)
+    return np.stack([part.argmax(axis=-1) for part in parts], axis=-1)
 
 
 def _contiguous(array: np.ndarray, dtype: type) -> np.ndarray:

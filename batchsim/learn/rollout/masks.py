@@ -1,4 +1,4 @@
-"""Action masks: finding them in an env's answers, checking them, and drawing from them."""
+"""Action masks: finding them in an env's answers, and checking them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -41,10 +41,3 @@ def require_legal(masks: np.ndarray, valid: np.ndarray, choices: np.ndarray) -> 
                 "on. End the episode there, or allow an action that does nothing"
             )
         part[~is_open] = True
-
-
-def draw_legal(rng: np.random.Generator, masks: np.ndarray, choices: np.ndarray) -> np.ndarray:
-    """For masks (..., n), the index of a random legal action in each part: (..., parts)."""
-    scores = np.where(masks, rng.random(masks.shape), -1.0)
-    parts = np.split(scores, np.cumsum(choices)[:-1], axis=-1)
-    return np.stack([part.argmax(axis=-1) for part in parts], axis=-1)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
+from batchsim.engine.storage.actions import draw_legal
 from batchsim.learn.rollout.collection import player_for, read_answer
 from batchsim.learn.rollout.cursor import cursor_of
-from batchsim.learn.rollout.masks import draw_legal
 from batchsim.support import checks
 from batchsim.support.tensors import policy_caller
 
