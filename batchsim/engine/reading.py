@@ -39,7 +39,8 @@ class Operation(NamedTuple):
     line: int
 
 
-def operations(code: CodeType) -> list[Operation]:
+@functools.lru_cache(1024)  # Each `make` asks again.
+def operations(code: CodeType) -> tuple[Operation, ...]:
     """Those of `code`, without the functions that are nested in it."""
     found = []
     comprehensions: dict[str, set[int]] = {}  # The lines on which a name is a comprehension's own.
@@ -61,7 +62,7 @@ def operations(code: CodeType) -> list[Operation]:
         elif name not in _SKIPPED:
             value = code.co_consts[step.arg or 0] if name == "KW_NAMES" else step.argval
             found.append(Operation(_KINDS.get(name, name), value, line))
-    return found
+    return tuple(found)
 
 
 def names_read_in_body(kind: type, frame: FrameType | None) -> tuple[str, ...]:
@@ -107,7 +108,11 @@ def functions_reached(roots: Iterable[Any]) -> list[FunctionType]:
 
 def outer_values(function: FunctionType) -> dict[str, Any]:
     """The globals and the variables of enclosing functions that `function` names."""
-    values = globals_used(function)
+    return globals_used(function) | closure_values(function)
+
+
+def closure_values(function: FunctionType) -> dict[str, Any]:
+    values = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # The variable has no value yet.
             values[name] = cell.cell_contents
@@ -186,7 +191,7 @@ class Uses:
 
     def _uses(self, kind: str, name: str) -> Iterator[tuple[CodeType, Any]]:
         for code in self._codes():
-            steps = operations(code) if name in code.co_names else []
+            steps = operations(code) if name in code.co_names else ()
             for before, step in itertools.pairwise(steps):
                 if step[:2] == (kind, name):
                     yield code, before.value if isinstance(before.value, str) else None

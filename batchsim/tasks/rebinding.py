@@ -2,7 +2,7 @@
 
 import inspect
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -93,7 +93,7 @@ def _lost_at(function: FunctionType, name: str, is_rule: bool, fields: set[str])
     return None
 
 
-def _computes_in_vain(steps: list[Operation]) -> bool:
+def _computes_in_vain(steps: Sequence[Operation]) -> bool:
     """The kernel refuses a rule that takes `out` and returns its result, so that one is left."""
     returns = any(
         step.kind == "RETURN_VALUE" and before.kind != "LOAD_CONST"
@@ -102,7 +102,7 @@ def _computes_in_vain(steps: list[Operation]) -> bool:
     return not returns and any(step.kind in ("LOAD_ATTR", "CALL") for step in steps)
 
 
-def _value_before(steps: list[Operation], end: int) -> list[Operation]:
+def _value_before(steps: Sequence[Operation], end: int) -> list[Operation]:
     """The operations that compute what `steps[end]` stores or returns."""
     while end and steps[end - 1].kind == "STORE" and steps[end].kind == "STORE":
         end -= 1  # One of several targets.
@@ -170,7 +170,7 @@ def _is_view(value: list[Operation], name: str) -> bool:
     return is_subject and not copies
 
 
-def _is_reused(before: list[Operation], uses: list[Operation], fields: set[str]) -> bool:
+def _is_reused(before: Sequence[Operation], uses: list[Operation], fields: set[str]) -> bool:
     """Whether a rule that has already set fields goes on to use the name for a plain value."""
     has_written = any(step.kind in ("STORE_ATTR", "STORE_ITEM") for step in before)
     is_like_state = any(

@@ -77,6 +77,9 @@ def returns(policy, env):
 # Each makes a wrapped env from an argument.
 CHANGING = {
     "a closure": lambda k: vector.TransformObservation(bare(), lambda seen: seen * k),
+    "a global in nested code": lambda k: vector.TransformObservation(
+        bare(), eval("lambda seen: next(seen * FACTOR for _ in 'x')", {"FACTOR": k})
+    ),
     "code": lambda k: vector.TransformAction(
         bare(), (lambda a: a * 2) if k == 2 else lambda a: a / 2
     ),

@@ -7,7 +7,6 @@ import inspect
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from batchsim.engine.reading import closure_values, outer_values
 from batchsim.learn.policy.wrappers.finding import is_gymnasiums
 from batchsim.learn.policy.wrappers.watching import changes
 
@@ -179,30 +179,18 @@ def _code_of_wrapper(kind: type) -> dict[str, Any]:
     """A `step` may be edited to log something, so only the variables that it closes over count."""
     methods = {name: getattr(kind, name, None) for name in (*_HOOKS, "step", "reset")}
     own = {n: f for n, f in methods.items() if isinstance(f, FunctionType) and not is_gymnasiums(f)}
-    return {f"{name}()": each if name in _HOOKS else _closure(each) for name, each in own.items()}
-
-
-def _closure(function: FunctionType) -> dict[str, Any]:
-    values = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # It has no value yet.
-            values[name] = cell.cell_contents
-    return values
+    return {
+        f"{name}()": each if name in _HOOKS else closure_values(each) for name, each in own.items()
+    }
 
 
 def _parts_of_function(function: FunctionType) -> dict[str, Any]:
     """The values that it uses, and its code, which only the same version of Python can compare."""
-    code = function.__code__
     parts = {"defaults": function.__defaults__ or (), **(function.__kwdefaults__ or {})}
-    if not is_gymnasiums(function):
-        parts |= {n: function.__globals__[n] for n in _globals(code) if n in function.__globals__}
-        parts["code{}{}".format(*sys.version_info)] = _code_digest(code)
-    return parts | _closure(function)
-
-
-@functools.lru_cache(256)
-def _globals(code: CodeType) -> list[str]:
-    return [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
+    if is_gymnasiums(function):
+        return parts | closure_values(function)
+    code = {"code{}{}".format(*sys.version_info): _code_digest(function.__code__)}
+    return parts | outer_values(function) | code
 
 
 @functools.lru_cache(256)
