@@ -1,6 +1,7 @@
 """Which name someone meant, who misspelt it or wrote what another library calls it."""
 
 import difflib
+import functools
 import itertools
 from collections.abc import Iterable
 
@@ -56,6 +57,11 @@ _SIMILAR = 0.8  # The least similarity, as difflib measures it, of a loose match
 
 def meant_by(name: str, known: Iterable[str], loosely: bool = False) -> str | None:
     """The one of `known` that `name` stands for. `loosely` also accepts a name that is similar."""
+    return _meant_by(name, tuple(known), loosely)
+
+
+@functools.lru_cache(1024)  # A caller may set an attribute of its own on an env at each step.
+def _meant_by(name: str, known: tuple[str, ...], loosely: bool) -> str | None:
     word = _plain(name)
     own = {_plain(each): each for each in known}
     spellings = {
