@@ -24,7 +24,10 @@ _ROUNDING = {"float64": 1e-5, "float32": 1e-3}
 _UNSEEDED = "Draw random numbers only from rng, and read nothing from np.empty"
 _SHARING = "A rule must read and write its own lane alone"
 _UNSTEADY = "observe and action_mask must follow from the state alone, and fill all of out"
-_UNLIKE = "Compiled integers wrap at 64 bits, globals are read once, and @njit's types are ignored"
+_UNLIKE = (
+    "Compiled rules read globals once, ignore @njit's types, may round a float's last bit "
+    "otherwise, and with check_bounds = False let integers wrap"
+)
 
 
 def check_task(
