@@ -41,10 +41,8 @@ def policy_caller(policy: Any) -> Callable[..., Any]:
     is_module = torch is not None and isinstance(policy, torch.nn.Module)
     defaults = parameters_of(policy)
     run = _on_tensors(torch, policy) if is_module else policy
-    takes_first, mask_name = (
-        "first" in defaults,
-        next(filter(defaults.__contains__, _MASK_NAMES), ""),
-    )
+    takes_first = "first" in defaults
+    mask_name = next((name for name in _MASK_NAMES if name in defaults), "")
     takes_agent = _awaits_a_value(defaults.get("agent", 0))
     missed = _near_misses(defaults)
     if not (takes_first or mask_name or takes_agent or missed):
@@ -82,7 +80,7 @@ def _awaits_a_value(default: Any) -> bool:
 
 def _near_misses(defaults: dict[str, Any]) -> dict[str, str]:
     """For each keyword that the policy lacks, any parameter that was probably meant for it."""
-    taken = {*defaults, *["action_mask"] * ("action_masks" in defaults)}
+    taken = {"action_mask" if name in _MASK_NAMES else name for name in defaults}
     return {
         meant: name
         for name in list(defaults)[1:]
