@@ -14,7 +14,9 @@ import zlib
 import numpy as np
 import pytest
 from compiler.test_generator import ours
+from compiler.test_refusals import refusal
 from snippets import task_of
+from tasks.cells import toy
 
 import batchsim
 from batchsim.compiler.lib.random import Generator, NumPyGenerator
@@ -265,3 +267,8 @@ def test_compiled_calls_equal_numpys():
                 np.testing.assert_allclose(
                     env.step([index])[4]["out"][0], info.out, 1e-6, err_msg=snippet
                 )
+
+
+@pytest.mark.parametrize("name", ["zipf", "hypergeometric", "spawn", "bit_generator"])
+def test_what_rng_lacks_is_refused(name):
+    assert name in refusal(toy(f"rng.{name}  # !"))

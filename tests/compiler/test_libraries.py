@@ -51,11 +51,20 @@ def test_all_that_may_go_to_numba_is_held_to_numpy():
         "np.cov(state.grid, fweights=[1, 2])",
         "np.linalg.svd(state.grid, hermitian=True)",
         "state.pos.byteswap()",
+        "np.hanning(state.x)",
     ],
 )
 def test_nothing_else_goes_to_numba(call, monkeypatch):
     monkeypatch.delattr(foreign, "compiled_call")
     assert "compiled=False" in refusal(toy(f"{call}  # !"))
+
+
+def test_a_covariance_whose_items_are_known_is_factored_while_compiling(monkeypatch):
+    monkeypatch.delattr(foreign, "compiled_call")
+    task = toy(outcome="rng.multivariate_normal(np.zeros(6), np.eye(6) * 4)[5], False")
+    env = batchsim.make(task, 2000)
+    env.reset(seed=0)
+    assert env.step([0] * 2000)[1].std() == pytest.approx(2, abs=0.15)
 
 
 @pytest.mark.slow

@@ -16,9 +16,10 @@ def _either(condition: Any, z: Pair, w: Pair) -> Pair:
 
 def times(x: Any, y: Any) -> Any:
     """A product in which a zero wins over an infinity and over NaN."""
-    return np.where(
-        x == 0, x * np.copysign(1.0, y), np.where(y == 0, y * np.copysign(1.0, x), x * y)
-    )[()]
+    x, y = _either(
+        x == 0, (x, np.copysign(1.0, y)), _either(y == 0, (np.copysign(1.0, x), y), (x, y))
+    )
+    return x * y
 
 
 def add(z: Pair, w: Pair) -> Pair:

@@ -1,10 +1,11 @@
 """The calls that Numba compiles: a listed few of NumPy's, for its LAPACK, and C functions."""
 
+import functools
 from _ctypes import FUNCFLAG_PYTHONAPI, CFuncPtr
 from collections.abc import Callable, Iterator, Sequence
 from ctypes import c_double, c_float
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
@@ -16,14 +17,16 @@ from batchsim.compiler.errors import Forbidden, Unsupported
 from batchsim.compiler.ir.code import Buffer, Node, Space, constant
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.ir.types import llvm_type
+from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.numpy.construction import as_array
 from batchsim.compiler.lib.registry import implementation_of, intrinsic, overload
 from batchsim.compiler.staging import Pointer
 from batchsim.compiler.values import arrays, visiting
 from batchsim.compiler.values.arrays import Array
-from batchsim.compiler.values.base import misuse, type_of
+from batchsim.compiler.values.base import Varies, misuse, type_of
 from batchsim.compiler.values.numbers import BOOL, FLOAT, INT, NUMBERS, Num, convert, operand, weak
 
+_F = TypeVar("_F", bound=Callable[..., object])
 _MATRIX, _FLAG = Slot(FLOAT, 2), Slot(BOOL)
 LISTED: dict[Callable[..., Any], tuple[Slot, ...]] = {
     np.linalg.svd: (_MATRIX, _FLAG),
@@ -50,6 +53,24 @@ def call(function: object, args: tuple[object, ...], keywords: dict[str, object]
     _check_c_call(function, name, args)
     trace().scope.is_keyed = False  # The code holds the function's address.
     return weak(_emit(function, args))  # ctypes gives Python's own numbers.
+
+
+def unless_known(original: Callable[..., Any]) -> Callable[[_F], _F]:
+    """Like `overload`, for one that uses `by_numba`. NumPy takes a matrix whose items are known."""
+
+    def register(function: _F) -> _F:
+        @intrinsic(original)
+        @functools.wraps(function)
+        def either(*args: object, **keywords: object) -> object:
+            try:
+                known_args, known_keywords = folding.settled((args, keywords))
+            except Varies:
+                return trace().call(function, *args, **keywords)
+            return folding.fold(original, *known_args, **known_keywords)
+
+        return function
+
+    return register
 
 
 @intrinsic()

@@ -284,7 +284,7 @@ COMPLEX = [
     *spelt(
         "np.subtract({0}, {1}); np.equal({0}, {1}); np.not_equal({0}, {1})", complexes(), _OTHER
     ),
-    *spelt("{1} * {0}; {0} / {1}; {1} / {0}; {0} * 1j; {1} + 2j", complexes(), _OTHER, **_FINITE),
+    *spelt("{1} * {0}; {0} / {1}; {1} / {0}; {0} * 1j; {1} + 2j", complexes(), _OTHER, **SUMS),
     *spelt("np.multiply({0}, {1}); np.divide({1}, {0})", complexes(), _OTHER, **SUMS),
     *spelt("{0} ** {1}; np.power({1}, {0})", complexes(), _OTHER, values=moderate, tolerance=1e6),
     *spelt("{0} ** {1} * 1", complexes(), small(-3, 5), values=moderate, tolerance=1e5),
@@ -299,9 +299,7 @@ COMPLEX = [
         complexes(),
         **SUMS,
     ),
-    *spelt(
-        "np.exp({0}); np.log({0}); np.sqrt({0}); np.sin({0}); np.cos({0})", complexes(), **_FINITE
-    ),
+    *spelt("np.exp({0}); np.log({0}); np.sqrt({0}); np.sin({0}); np.cos({0})", complexes(), **SUMS),
     *spelt(
         "np.array({0}); np.asarray({0}, np.complex64); np.zeros_like({0}); np.copy({0})",
         complexes(),

@@ -225,7 +225,7 @@ def _cross(
 
 
 @overload(np.linalg.cross)
-def _cross_in_space(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> np.ndarray:
+def _cross_in_space(x1: np.ndarray, x2: np.ndarray, /, *, axis: int = -1) -> np.ndarray:
     if any(len(np.moveaxis(np.asarray(x), axis, 0)) != 3 for x in (x1, x2)):
         raise ValueError("Both input arrays must be (arrays of) 3-dimensional vectors")
     return np.cross(x1, x2, axis=axis)

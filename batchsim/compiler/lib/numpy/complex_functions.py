@@ -60,7 +60,7 @@ def applies(function: object, args: Sequence[object], keywords: dict[str, object
     return function in _FOURIER or any(map(_is_complex_dtype, given)) or is_complex(given)
 
 
-def call(function: _Function, args: Sequence[object], keywords: dict[str, object]) -> object:
+def call(function: _Function, args: Sequence[Any], keywords: dict[str, object]) -> object:
     """Run the complex overload of `function`, or refuse if none takes these arguments."""
     now, options = trace(), dict(keywords)
     if _is_complex_dtype(options.get("dtype")):

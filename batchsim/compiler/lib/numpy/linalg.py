@@ -86,9 +86,9 @@ def _matrix_norms(x: np.ndarray, ord: Any) -> ArrayOrScalar:
     return np.max(sizes, -1, initial=0) if ord > 0 else np.min(sizes, -1)
 
 
-def _eliminate(rows: np.ndarray) -> np.float64:
+def _eliminate(rows: np.ndarray) -> Any:
     """Gaussian elimination of the leading square, in place. Returns the sign of the row swaps."""
-    sign = np.float64(1.0)
+    sign: Any = np.float64(1.0)
     for column in range(len(rows)):
         top = rows[column, column:]
         for other in range(column + 1, len(rows)):  # Swap the largest up, without a branch.

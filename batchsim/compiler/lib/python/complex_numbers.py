@@ -319,7 +319,7 @@ def _numpys(dtype: type, z: object) -> Any:
 def _checked(function: Callable[[Pair], Pair], z: Any, /) -> Complex:
     """A function in `cmath` raises where it would turn a number into NaN or an infinity."""
     z = complex(_number(z))
-    result = Complex(*function(promoted(z)[0]))
+    result: Any = Complex(*function(promoted(z)[0]))
     if (cmath.isnan(result) and not cmath.isnan(z)) or (function is pairs.log and not z):
         raise ValueError("math domain error")
     if cmath.isinf(result) and cmath.isfinite(z):

@@ -22,8 +22,8 @@ def multiply_high(a: np.uint64, b: np.uint64) -> np.uint64:
     return np.uint64(int(a) * int(b) >> 64)
 
 
-def wrapped(n: Any) -> np.uint64:
-    """An integer of 64 bits or fewer, in two's complement."""
+def wrapped(n: Any) -> Any:
+    """An integer of 64 bits or fewer, or an array of them, as uint64 in two's complement."""
     return np.asarray(n).astype(np.uint64)[()]
 
 

@@ -12,7 +12,7 @@ from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.lib.delegation import by_numba
+from batchsim.compiler.lib.delegation import by_numba, unless_known
 from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar
 from batchsim.compiler.lib.numpy.construction import is_known
 from batchsim.compiler.lib.numpy.linalg import each_matrix, floats, matrices, result_of, square
@@ -66,7 +66,7 @@ def _symmetric(m: np.ndarray) -> np.ndarray:
     return np.where(np.tri(len(m), dtype=bool), m, m.T)
 
 
-@overload(np.linalg.eigh)
+@unless_known(np.linalg.eigh)
 def _eigh(a: ArrayLike, UPLO: str = "L") -> Any:
     if UPLO not in ("L", "l"):
         raise Unsupported("in rules, eigh reads the lower half: pass the transpose")
@@ -80,7 +80,7 @@ def _as_eig_gives(real: np.ndarray) -> np.ndarray:
     return real + 0j if _EIG_IS_COMPLEX else real
 
 
-@overload(np.linalg.eig)
+@unless_known(np.linalg.eig)
 def _eig(a: ArrayLike) -> Any:
     """Numba raises if an eigenvalue is not real."""
     a = square(a)
@@ -88,7 +88,7 @@ def _eig(a: ArrayLike) -> Any:
     return result_of(np.linalg.eig, *[_as_eig_gives(part) for part in found])
 
 
-@overload(np.linalg.eigvals)
+@unless_known(np.linalg.eigvals)
 def _eigvals(a: ArrayLike) -> np.ndarray:
     a = square(a)
     return _as_eig_gives(
@@ -96,7 +96,7 @@ def _eigvals(a: ArrayLike) -> np.ndarray:
     )
 
 
-@overload(np.linalg.svd)
+@unless_known(np.linalg.svd)
 def _svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     if not compute_uv:
         return _singular_values(a)

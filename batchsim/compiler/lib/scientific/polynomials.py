@@ -57,14 +57,14 @@ def _floats(c: ArrayLike) -> np.ndarray:
     return c if c.dtype.kind == "f" else c.astype(np.float64)
 
 
-def _series(c1: ArrayLike, c2: ArrayLike) -> list[np.ndarray]:
+def _series(c1: ArrayLike, c2: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Trimmed copies, of one dtype."""
     both = [np.atleast_1d(c1), np.atleast_1d(c2)]
     for c in both:
         if c.ndim != 1 or c.size == 0 or c.dtype == bool:
             raise ValueError("coefficients must be a vector of numbers, and at least one")
     dtype = np.result_type(*[_floats(c) for c in both])
-    return [_trimmed(c).astype(dtype) for c in both]
+    return _trimmed(both[0]).astype(dtype), _trimmed(both[1]).astype(dtype)
 
 
 def _sum(a: np.ndarray, b: np.ndarray) -> np.ndarray:

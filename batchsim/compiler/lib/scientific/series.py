@@ -46,7 +46,7 @@ overload(np.kaiser)(
 
 @overload(np.logspace)
 def _logspace(
-    start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True, base: float = 10.0
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: float = 10.0
 ) -> np.ndarray:
     if np.ndim(base):
         raise Unsupported("in rules, the base of logspace must be one number")
