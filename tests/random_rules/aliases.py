@@ -183,18 +183,24 @@ FEATURES = {
     **{"fields": 0.5, "views": 0.4, "helpers": 0.4, "errors": 0.25, "closures": 0.2},
     **{"identity": 0.25, "growth": 0.2, "recursion": 0.06, "exits": 0.5},
 }
+_LONGEST = 1400  # In characters, with more for each costly line.
 _NEEDS = {"vectors": "vector", "lists": "numbers", "table": "vector", "thing": "numbers"}
 _HOLE = re.compile(r"( *)\{(\w+)\}")
 
 
 def generate(seed):
     """The source of SIZE, DTYPE, CONSTANT and `rule(state, bits, count)`, which gives a number."""
-    return _Rule(seed).source()
+    chance = random.Random(seed)
+    while True:  # A long rule takes as long to compile as dozens of short ones, and finds less.
+        source = _Rule(chance).source()
+        size = len(source) + 150 * (source.count("# fields") + source.count("range(count"))
+        if size <= _LONGEST:
+            return source
 
 
 class _Rule:
-    def __init__(self, seed):
-        self.random = chance = random.Random(seed)
+    def __init__(self, chance):
+        self.random = chance
         self.kinds = {"vector", *chance.sample(list(NAMES), chance.choice([0, 1, 1, 2, 3]))}
         self.kinds |= {_NEEDS[kind] for kind in self.kinds if kind in _NEEDS}
         self.features = {name for name, share in FEATURES.items() if chance.random() < share}
@@ -202,7 +208,7 @@ class _Rule:
         self.dtype = chance.choices(["float64", "int64"], [5, 1])[0]
         self.changes = chance.choice([1, 2, 4, 6])  # Their weight among the statements.
         # In a bare rule so little happens that one missed alias is not made up for by another.
-        self.is_bare = chance.random() < 0.25
+        self.is_bare = chance.random() < 0.12
         if self.is_bare:
             self.kinds, self.size, self.changes = (
                 {"vector", chance.choice(["vector", "numbers"])},
