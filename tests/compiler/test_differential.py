@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from random_rules.expressions import FIELDS, LANES, RAISED, drops_a_fraction, generate
+from random_rules.expressions import FIELDS, LANES, RAISED, generate
 from rule_templates import FAMILIES
 
 import batchsim
@@ -19,10 +19,10 @@ def outcome(env, inputs, lanes):
         env.set_attr(name, values[lanes])
     try:
         _, reward, _, _, info = env.step(np.zeros(len(lanes), int))
-    except TypeError as error:  # NumPy would drop a fraction in silence.
-        if not re.search(r"holds integers, and cannot take .*, line \d+", str(error)):
+    except (TypeError, OverflowError) as error:  # NumPy would change the number in silence.
+        if not re.search(r"holds .*, and cannot take .*, line \d+", str(error)):
             raise
-        return TypeError
+        return type(error)
     except RAISED as error:
         return next(kind for kind in RAISED if isinstance(error, kind))
     state = {f"state.{name}": np.array(env.get_attr(name)) for name in FIELDS}
@@ -41,10 +41,7 @@ def compare(folder, family, seed):
     label = f"python -m random_rules {family} {seed}\n{step}"
 
     alone = batchsim.make(task, 1, compiled=False)
-    expected = [
-        TypeError if drops_a_fraction(source, inputs, lane) else outcome(alone, inputs, [lane])
-        for lane in range(LANES)
-    ]
+    expected = [outcome(alone, inputs, [lane]) for lane in range(LANES)]
     sound = [lane for lane in range(LANES) if isinstance(expected[lane], dict)]
     size = LANES + 3  # Whole vectors, and a remainder.
     try:

@@ -68,60 +68,10 @@ class _Unsuitable(Exception):
     pass
 
 
-class _Dropped(Exception):
-    pass
-
-
 def generate(family, seed):
     """The source of a task called Generated, and inputs for it as {field: (LANES, …) array}."""
     inputs = _inputs(np.random.default_rng(seed))
     return _Rule(family, seed, inputs).grow(), inputs
-
-
-def drops_a_fraction(source, inputs, lane):
-    """Whether the lane assigns a fraction to items of an integer field.
-
-    NumPy drops the fraction in silence, and compiled code raises TypeError.
-    """
-    namespace = {}
-    exec(source, namespace)
-    task, state = namespace["Generated"], SimpleNamespace()
-
-    def check(array, value):
-        is_field = any(np.may_share_memory(array, field) for field in vars(state).values())
-        if is_field and array.dtype.kind in "iu" and np.ndim(value) == 0 and float(value) % 1:
-            raise _Dropped
-
-    class Watched(np.ndarray):
-        flat = property(lambda self: WatchedFlat(self))
-
-        def __setitem__(self, key, value):
-            check(self, value)
-            super().__setitem__(key, value)
-
-        def fill(self, value):
-            self[...] = value
-
-    class WatchedFlat:
-        def __init__(self, array):
-            self.array = np.asarray(array)
-
-        def __getitem__(self, key):
-            return self.array.flat[key]
-
-        def __setitem__(self, key, value):
-            check(self.array, value)
-            self.array.flat[key] = value
-
-    for name, array in inputs.items():
-        value = _as_read(array[lane])
-        setattr(state, name, value.view(Watched) if array.ndim > 1 else value)
-    try:
-        with suppress(*RAISED):
-            task.step(state, task.Info())
-    except _Dropped:
-        return True
-    return False
 
 
 def _inputs(rng):

@@ -92,7 +92,8 @@ _STARTS = (Use.MERGE, Use.COPY, Use.ESCAPE, Use.SEAL, Use.BORROW, Use.GUESS)  # 
 
 def review(events: list[Event], findings: "Findings") -> list[Line | None]:
     """Add to `findings` what the next attempt must do otherwise, and give the lines concerned."""
-    analysis, before, lines = _Analysis(events), set(findings.by_reference), []
+    analysis, before = _Analysis(events), set(findings.by_reference)
+    lines: list[Line | None] = []
     for (subject, line), causes in analysis.run().items():
         places = {site: at for site, (bit, at) in analysis.sites.items() if causes & bit}
         if causes & _BY_FIELD and FIELDS not in before:
@@ -226,7 +227,8 @@ class _Analysis:
         site, line = event.place
         bit = self.sites.setdefault(site, (4 << len(self.sites), line))[0]
         result: _Facts = {}
-        for way in event.ways or [{event.subject: [event.other]}]:
+        ways: Sequence[Mapping[Any, Any]] = event.ways or [{event.subject: [event.other]}]
+        for way in ways:
             heirs: dict[int, list[tuple[int, int]]] = {self._number(new): [] for new in way}
             for new, originals in way.items():
                 heir = self._number(new)

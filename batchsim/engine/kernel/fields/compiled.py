@@ -176,7 +176,10 @@ def _bits(item: Any) -> Any:
 
 
 def _is_taken(array: Array, taker: str) -> Flag:
-    return functools.reduce(either, [overlapping.overlap(array, x) for x in _others(taker)], False)
+    is_taken: Flag = False
+    for other in _others(taker):
+        is_taken = either(is_taken, overlapping.overlap(array, other))
+    return is_taken
 
 
 def _keys() -> list[str]:

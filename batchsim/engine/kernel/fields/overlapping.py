@@ -23,7 +23,7 @@ def known_overlap(a: Array, b: Array) -> bool | None:
             return True
         if not all(is_static(x.offset, *x.shape, *x.strides) for x in (a, b)):
             return None
-        places = (x.place(np.indices(x.shape)) for x in (a, b))
+        places: list[Any] = [x.place(np.indices(x.shape)) for x in (a, b)]
         return bool(np.isin(*places).any())
     older, newer = sorted((a.memory, b.memory), key=lambda memory: memory.born)
     if not (newer.is_merged or newer.space is Space.POINTER):
