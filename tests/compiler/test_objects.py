@@ -266,6 +266,7 @@ GROUPS = {
         "return k[0] + Turn.W, k + Turn.W, u[Turn.E], sum([1], Turn.W), Turn(i) in (1, 2), [0] * Turn.S, not Turn(j)",
         "return FIELDS.a, FIELDS.b, LETTERS.most_common(1)[0][1], LETTERS['z'], Made(i).a",
         "try: return MOVES[i]\nexcept KeyError as e: return e.args",
+        "d, c = SEEN.copy(), copy.copy(LETTERS); d[i] += 1; c['a'] += j; return len(d), d[i], c['a'], c['z']",
         "return [SEEN[n] for n in SEEN], SEEN.get(i), SEEN[j] if j in SEEN else 0",
         "return Can.RUN in Can(i), (Can(i) | Can.JUMP).value, bool(Can(j) & Can.RUN), (~Can(j)).value",
         "return ~(Bits.LOW | Bits.HIGH), i & Bits.HIGH, Bits.LOW in Bits.LOW | Bits.HIGH",

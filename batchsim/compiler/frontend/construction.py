@@ -120,12 +120,12 @@ def _exception(
     kind: type[BaseException], args: tuple[object, ...], keywords: dict[str, object]
 ) -> Raised:
     now = trace()
-    if issubclass(kind, OSError) and len(args) > 1:  # Its number may choose another class.
+    has_init = classes.is_users(classes.home_of(kind, "__init__"))
+    if issubclass(kind, OSError) and len(args) > 1 and not has_init:  # They may choose its class.
         raise Unsupported(f"rules can give a {kind.__name__} only a message")
     if classes.is_users(classes.home_of(kind, "__new__")):
         raise Unsupported(f"rules cannot make a {kind.__name__}, an exception with its own __new__")
     given = (*args, messages.Keywords(tuple(keywords.items()))) if keywords else args
-    has_init = classes.is_users(classes.home_of(kind, "__init__"))
     if keywords and not has_init:
         raise TypeError(f"{kind.__name__}() takes no keyword arguments in rules")
     if not classes.is_users(kind) or issubclass(kind, Unsupported):

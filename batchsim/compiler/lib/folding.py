@@ -3,7 +3,7 @@
 import enum
 import operator
 import warnings
-from collections import defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from itertools import islice
 from types import GenericAlias, ModuleType, UnionType
@@ -230,7 +230,7 @@ def _adopted(value: object, owned: _Owned) -> object:
 
 
 def _adopted_anew(value: Any, adopt: Callable[[object], object]) -> object:
-    """A subclass of list, dict or set stays a constant, since the library lacks its methods."""
+    """Any other class of collection stays a constant, since the library lacks its methods."""
     now, kind = trace(), type(value)
     if isinstance(value, np.ndarray):
         return _adopted_array(value)
@@ -243,8 +243,12 @@ def _adopted_anew(value: Any, adopt: Callable[[object], object]) -> object:
         return value if all(map(operator.is_, items, value)) else with_parts(value, items)
     if kind is list:
         return ListRef.of(map(adopt, value))
-    if kind is dict:
-        return now.call(dict, tuple((key, adopt(item)) for key, item in value.items()))
+    if kind in (dict, OrderedDict, Counter, defaultdict):
+        items = now.call(dict, tuple((key, adopt(item)) for key, item in value.items()))
+        factory = [value.default_factory] if kind is defaultdict else []
+        return items if kind is dict else now.call(kind, *factory, items)
+    if isinstance(value, defaultdict):
+        raise Unsupported(f"rules cannot make a {kind.__name__}")
     if kind is deque:
         return now.call(deque, tuple(map(adopt, value)), value.maxlen)
     return now.call(set, value) if kind is set else value
