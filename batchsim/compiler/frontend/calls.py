@@ -171,7 +171,7 @@ def _refuse_if_impure(function: object) -> None:
     if function is builtin.unavailable:
         builtin.unavailable()
     if folding.changes_a_constant(function):
-        raise Forbidden(folding.CHANGES_CONSTANT)
+        raise Forbidden(folding.CHANGES_CONSTANT.format(getattr(function, "__name__", "")))
     if not isinstance(function, types.BuiltinFunctionType) or implementation_of(function):
         return
     if not folding.is_pure(function):

@@ -21,7 +21,7 @@ from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import AbstractValue, Varies, is_same, parts_of, with_parts
 from batchsim.compiler.values.lists import ListRef
 
-CHANGES_CONSTANT = "this would change a constant that all lanes share: keep what changes in State"
+CHANGES_CONSTANT = "{} would change a constant that all lanes share: keep what changes in State"
 _DATA: tuple[type, ...] = (int, float, complex, str, bytes, range, np.ndarray, np.generic, np.dtype)
 _DATA += (np.finfo, np.iinfo, type(None), type(...), UnionType)
 _MUTABLE = (list, dict, set, deque)
@@ -150,7 +150,7 @@ def _fold(
             result = _first_items(result) if is_iterator else result
     except ValueError as error:
         if "read-only" in str(error):
-            raise (Varies() if copies else Forbidden(CHANGES_CONSTANT)) from None
+            raise (Varies() if copies else Forbidden(CHANGES_CONSTANT.format("this"))) from None
         raise
     finally:
         changed = [(value, held) for value, held in before if not _still_holds(value, held)]
@@ -191,7 +191,7 @@ def _undo_for_constants(changed: list[tuple[Any, tuple[object, ...]]]) -> None:
         else:
             (constant.update if isinstance(constant, set) else constant.extend)(held)
     if changed:
-        raise Forbidden(CHANGES_CONSTANT)
+        raise Forbidden(CHANGES_CONSTANT.format("this"))
 
 
 def _require_repeatable(function: object, given: list[Any], has_key: bool, result: object) -> None:

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.ir.code import Node
 from batchsim.compiler.lib.folding import is_plain
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import POISON, is_constant, with_parts
-from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.choices import Choice, as_choice
 from batchsim.compiler.values.composites import Raised, Text
 from batchsim.compiler.values.lists import ListRef
-from batchsim.compiler.values.numbers import Num
+from batchsim.compiler.values.numbers import Mixed, Num
 
 _LARGEST_SHOWN = 32
 _CONVERSIONS: dict[str, Callable[[object], object]] = {
@@ -104,7 +105,9 @@ def describe(value: object, payload: list[Node]) -> object:
 
 
 @describe.register
-def _number(value: Num, payload: list[Node]) -> _Deferred:
+def _number(value: Num, payload: list[Node]) -> object:
+    if isinstance(value, Mixed) and trace().follows_python:  # So that 0 is not shown as 0.0.
+        return _choice(as_choice(value), payload)
     payload.append(value.node)
     return _Deferred(value.python_type, dtype=value.dtype)
 

@@ -171,7 +171,7 @@ def _in_list(container: ListRef, key: object, value: object) -> None:
 def _in_constant(
     container: list | dict | collections.deque, key: object, value: object
 ) -> NoReturn:
-    raise Forbidden(folding.CHANGES_CONSTANT)
+    raise Forbidden(folding.CHANGES_CONSTANT.format("this"))
 
 
 @_get.register

@@ -14,12 +14,13 @@ from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import classes, freezing
 from batchsim.compiler.frontend.inspection import is_library
 from batchsim.compiler.lib import folding
+from batchsim.compiler.lib.python import long_integers
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.arithmetic import equal, negate
 from batchsim.compiler.values.arrays import is_static
 from batchsim.compiler.values.base import POISON, AbstractValue, type_of
-from batchsim.compiler.values.choices import as_choice
+from batchsim.compiler.values.choices import Choice, as_choice
 from batchsim.compiler.values.numbers import Flag, Mixed, Size, as_index, by_kind
 from batchsim.compiler.values.refs import Instance, Ref
 from batchsim.compiler.values.sequences import Range
@@ -56,6 +57,8 @@ def _isinstance(value: object, kinds: type | tuple[type, ...]) -> Flag:
     _refuse_own_check(kinds, "__instancecheck__", "__subclasscheck__")
     if isinstance(value, Mixed) and trace().follows_python:
         return by_kind(lambda kind: issubclass(kind, kinds), value)
+    if isinstance(options := as_choice(value), Choice):  # Such as 2 ** n, a float if n < 0.
+        return control.resolved(_isinstance, options, kinds)
     if issubclass(type_of(value), kinds):
         return True
     # Overloads also ask about their own classes, such as Set, which rules see as `set`.
@@ -89,6 +92,7 @@ def _range(*args: object) -> range | Range:
         return range(*numbers)
     start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
     trace().require(negate(equal(step, 0)), ValueError, "range() arg 3 must not be zero")
+    long_integers.require_span(start, stop)
     return Range(start, stop, step)
 
 
