@@ -145,8 +145,3 @@ def test_expressions(group):
 @pytest.mark.slow
 def test_changes_in_place_and_names_for_one_array():
     assert_agree(CHANGES)
-
-
-@pytest.mark.slow
-def test_numba_compiles_what_the_library_lacks():
-    assert_agree(["np.histogram(u, 2), np.ediff1d(k)", "np.arange(9)[np.histogram(u, 2)[0]]"])

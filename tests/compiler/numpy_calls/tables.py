@@ -14,6 +14,7 @@ from compiler.numpy_calls.drawing import (
     tame,
 )
 
+from batchsim.compiler import pipeline  # noqa: F401  (It fills the registry.)
 from batchsim.compiler.lib.registry import implementation_of
 from batchsim.compiler.values.arithmetic import is_compiled
 
@@ -69,11 +70,12 @@ def with_methods(names, *required, first=(), **options):
     found = []
     for name in names.split():
         found += entry(f"np.{name}", like(*first), *required, **options)
-        if hasattr(np.ndarray, name):
+        if callable(getattr(np.ndarray, name, None)):
             found += entry(f"np.ndarray.{name}", real(*first), *required, **options)
     return found
 
 
+_PYTHON_HOLDS = [name for name in DTYPES if name != "uint64"]  # In a rule, it has 64 bits.
 SOME_AXES, MATRICES = (2, 1, 1, 2, 3), (2, 2, 2, 3, 1)
 _INDICES = ("int64", "int64", "int64", "int32", "int8", "uint8", "uint64", "bool")
 
@@ -116,13 +118,18 @@ def _ufunc(name):
     return entry(f"np.{name}", *[like(dtypes=dtypes), second][: ufunc.nin], **options)
 
 
+def _safe_type(d):
+    """What NaN or a negative float becomes as an integer depends on the processor."""
+    return d.dtype(FLOATS if d.first.dtype.kind == "f" else DTYPES)
+
+
 def _ufunc_methods(name):
     dtypes = (*INTEGERS, "bool") if name in ("bitwise_xor", "gcd") else DTYPES
     options = {"values": tame, "tolerance": 16}
     reducing = options | {"axis": axes, "initial": number, "keepdims": flag}
-    reducing |= {name: COMMON[name] for name in ("dtype", "out", "where")}
-    accumulating = options | {"axis": axis, "dtype": COMMON["dtype"], "out": COMMON["out"]}
-    target = real(SOME_AXES, 1, dtypes=dtypes)
+    reducing |= {"dtype": _safe_type, "out": COMMON["out"], "where": COMMON["where"]}
+    accumulating = options | {"axis": axis, "dtype": _safe_type, "out": COMMON["out"]}
+    target = real(SOME_AXES, 1, dtypes=[x for x in dtypes if not x.startswith("u")])
     return [
         *entry(f"np.{name}.reduce", like(dtypes=dtypes), **reducing),
         *entry(f"np.{name}.accumulate", like(SOME_AXES, dtypes=dtypes), **accumulating),
@@ -197,7 +204,7 @@ ELEMENTWISE += [
 
 _REDUCING = {name: COMMON[name] for name in ("out", "keepdims", "where")} | {"axis": axes}
 _ADDING = {"values": tame, "tolerance": 32}
-_MEAN_TYPE = lambda d: d.dtype((*FLOATS, "int64", "int32"))  # noqa: E731
+_MEAN_TYPE = lambda d: d.dtype(FLOATS)  # noqa: E731
 _SPREAD = {
     "dtype": _MEAN_TYPE,
     "ddof": among(1, 2, 0.5),
@@ -229,16 +236,24 @@ _QUANTILES = {
     "tolerance": 8,
 }
 REDUCTIONS = [
-    *with_methods("sum prod nansum", initial=number, **_REDUCING, **_ADDING),
+    *with_methods("sum prod nansum", initial=number, dtype=_safe_type, **_REDUCING, **_ADDING),
     *with_methods("min amin max amax", initial=number, signed_zeros=False, **_REDUCING),
     *with_methods("nanmin nanmax", initial=number, signed_zeros=False, **_REDUCING),
     *with_methods("any all", **_REDUCING),
     *with_methods("argmin argmax"),
     *with_methods("count_nonzero ptp", axis=axes, signed_zeros=False),
     *with_methods("mean nanmean", dtype=_MEAN_TYPE, **_REDUCING, **_ADDING),
+    *entry(
+        "np.mean:whole",
+        like(least=1),
+        axes,
+        lambda d: d.dtype(("int64", "int32", "int16")),
+        values=moderate,
+        where=among(True),
+    ),
     *with_methods("var std", **_REDUCING, **_SPREAD),
     *with_methods("average", axis=axes, weights=_weights, returned=flag, **_ADDING),
-    *with_methods("cumsum cumprod"),
+    *with_methods("cumsum cumprod", dtype=_safe_type),
     *entry(
         "np.diff",
         like(SOME_AXES),
@@ -277,7 +292,8 @@ _REAL = lambda d: d.number(values=moderate)  # noqa: E731
 CONSTRUCTION = [
     *entry("np.array", _NESTED, ndmin=among(1, 2, 3), ndmax=among(0, 3)),
     *entry("np.asarray np.asanyarray np.ascontiguousarray np.asfortranarray np.copy", _NESTED),
-    *entry("np.ndarray.copy np.ndarray.flatten np.ndarray.tolist", real()),
+    *entry("np.ndarray.copy np.ndarray.flatten", real()),
+    *entry("np.ndarray.tolist", real(dtypes=_PYTHON_HOLDS)),
     *entry("np.astype np.ndarray.astype", real(), _TYPE, copy=flag),
     *entry("np.zeros np.ones", shape, order=_TWO_ORDERS),
     *entry("np.empty", shape, order=_TWO_ORDERS, compared=_ZEROED),
@@ -372,12 +388,20 @@ VIEWS = [
     *with_methods("diagonal", first=[MATRICES], offset=small(-3, 3), axis1=axis, axis2=axis),
     *entry("np.rot90", like(MATRICES), k=small(-2, 5), axes=lambda d: (d.axis(), d.axis())),
     *entry("np.ndarray.view", real(), dtype=_TYPE, type=among(Code("np.ndarray"))),
-    *entry("np.ndarray.item", real(least=1), among(0, -1, 5, (0, 1))),
-    *entry("np.ndarray.item:only", real(0), spelling="{0}.item()"),
+    *entry("np.ndarray.item", real(least=1, dtypes=_PYTHON_HOLDS), among(0, -1, 5, (0, 1))),
+    *entry("np.ndarray.item:only", real(0, dtypes=_PYTHON_HOLDS), spelling="{0}.item()"),
     *entry("np.ndarray.fill", real(), number),
     *with_methods("argwhere nonzero flatnonzero"),
     *entry("None:get", real(SOME_AXES), _key, spelling="{0}[{1}]"),
-    *entry("None:set", real(SOME_AXES), _key, like((0, 0, 1)), spelling="put({0}, {1}, {2})"),
+    *entry("None:set", real(SOME_AXES), _key, _REAL, spelling="put({0}, {1}, {2})"),
+    *entry("None:swap", real(SOME_AXES), _key, spelling="put({0}, {1}, np.flip({0})[{1}])"),
+    *entry(
+        "None:spread",
+        real(),
+        lambda d: d.one_of(lambda: beside()(d), lambda: d.array()),
+        spelling="put({0}, ..., {1})",
+        values=moderate,
+    ),
     *entry("np.ndarray.flat", real(), indices(spare=2), spelling="{0}.flat[{1}]"),
     *entry(
         "np.ndarray.flat:set",
@@ -393,8 +417,9 @@ VIEWS = [
 ]
 for _name in _PROPERTIES.split():
     VIEWS += entry(f"np.ndarray.{_name}", real(), spelling=f"{{0}}.{_name}")
-for _name in (*dict.fromkeys(DTYPES), "longlong", "ulonglong"):
-    CONSTRUCTION += entry(f"np.{_name}", like((0, 0, 1), dtypes=("int8", *DTYPES)))
+for _name in (*dict.fromkeys(DTYPES), "longlong", "ulonglong", "complex64", "complex128"):
+    _imag = {"imag": lambda d: d.number(FLOATS)} if _name.startswith("complex") else {}
+    CONSTRUCTION += entry(f"np.{_name}", like((0, 0, 1), dtypes=("int8", *DTYPES)), **_imag)
 
 # Joining and rearranging.
 
@@ -550,7 +575,9 @@ SORTING = [
     *entry(
         "np.digitize",
         like(),
-        lambda d: d.one_of(*[lambda: _in_order(d)] * 2, lambda: d.array(d.shape(1)), [3, 1, 1, 0]),
+        lambda d: d.one_of(
+            *[lambda: _in_order(d)] * 2, lambda: d.array(d.shape(1), values=moderate), [3, 1, 1, 0]
+        ),
         right=flag,
         values=tame,
     ),
@@ -571,7 +598,7 @@ SORTING = [
         lambda d: d.array(d.args[1].shape),
         left=number,
         right=number,
-        period=among(3, -2.5),
+        period=among(3.37, -2.53, 0),
         values=tame,
         tolerance=4,
     ),
@@ -583,10 +610,15 @@ SORTING = [
         signed_zeros=False,
     ),
     *entry(
-        "np.bincount",
-        lambda d: d.array(d.shape(1), (*_INDICES, "float64"), between(-d.chance(0.1), 5)),
+        "np.bincount",  # Of no items it gives integers, even with weights.
+        lambda d: d.array(d.shape(1, 1), (*_INDICES, "float64"), between(-d.chance(0.1), 5)),
         weights=alike,
         minlength=small(-1, 8),
+    ),
+    *entry(
+        "np.bincount:any",
+        like(1, dtypes=_INDICES, values=between(0, 5)),
+        spelling="np.bincount({0})",
     ),
     *entry(
         "np.isin",

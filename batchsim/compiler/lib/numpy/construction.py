@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, TypeGuard
@@ -47,8 +48,7 @@ def is_array(value: object) -> TypeGuard[Array | np.ndarray]:
 def as_array(value: Any, dtype: DTypeLike | None = None) -> Array:
     """`np.asarray`. For a constant, the result may be read-only."""
     dtype = None if dtype is None else np.dtype(dtype)
-    if isinstance(value, Ref) and (special := trace().special_method(value, "__array__")):
-        value = trace().call(special)
+    value = _unwrapped(value)
     if not isinstance(value, (Array, *NUMBERS)) and folding.is_plain(value):
         value = np.asarray(value, dtype)
         if value.dtype.kind not in "biuf":
@@ -60,6 +60,15 @@ def as_array(value: Any, dtype: DTypeLike | None = None) -> Array:
     result = arrays.allocate(shape, dtype or (np.result_type(*dtypes) if dtypes else FLOAT))
     _write(result, value, is_checked=dtype is not None)
     return result
+
+
+def _unwrapped(value: Any) -> Any:
+    """The items of a deque, or of an object that has `__array__`."""
+    if isinstance(value, Ref) and (special := trace().special_method(value, "__array__")):
+        return trace().call(special)
+    return (
+        trace().call(list, value) if isinstance(value, Ref) and type_of(value) is deque else value
+    )
 
 
 def _converted(array: Array, dtype: np.dtype) -> Array:
@@ -332,6 +341,9 @@ _register_filler(1, [np.ones], [np.ones_like])
 
 @intrinsic(np.shape)
 def _shape(a: object) -> Shape:
+    a = _unwrapped(a)
+    if isinstance(a, Ref) and not sequences.is_sequence(a) and trace().special_method(a, "__len__"):
+        raise Unsupported(f"rules cannot take this {type_of(a).__name__} for an array")
     return _survey(a)[0] if sequences.is_sequence(a) and not isinstance(a, str) else ()
 
 
@@ -349,6 +361,13 @@ def _result_type(*values: object) -> np.dtype:
         return type_of(x)(0) if isinstance(x, NUMBERS) else x
 
     return np.result_type(*map(model, values))
+
+
+def to_store(values: ArrayLike, target: np.ndarray) -> np.ndarray:
+    """For overloads: as an array that is not yet converted, so that a field can check its items."""
+    if not isinstance(values, np.ndarray):
+        np.array(values, target.dtype)  # Raises unless Python's numbers fit.
+    return np.asarray(values)
 
 
 def array_and_axis(a: ArrayLike, axis: int | None) -> tuple[np.ndarray, int]:
@@ -374,6 +393,8 @@ def _arange(
     if stop is None:
         start, stop = 0, start
     if step == 0:
+        if isinstance(stop * step + start, np.generic):
+            raise ValueError("arange: cannot compute length")
         raise ZeroDivisionError("division by zero")
     kind = np.result_type(np.int64, np.asarray(start), np.asarray(stop), np.asarray(step))
     start, stop, step = kind.type(start), kind.type(stop), kind.type(step)
@@ -444,7 +465,14 @@ def _fromiter(iter: Iterable[object], dtype: DTypeLike, count: int = -1) -> np.n
 
 
 @overload(np.meshgrid)
-def _meshgrid(*xi: ArrayLike, sparse: bool = False, indexing: str = "xy") -> tuple[np.ndarray, ...]:
+def _meshgrid(
+    *xi: ArrayLike,
+    copy: bool = True,
+    sparse: bool = False,
+    indexing: str = "xy",
+) -> tuple[np.ndarray, ...]:
+    if not copy:
+        raise Unsupported("meshgrid cannot give views: use broadcast_arrays")
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))

@@ -20,6 +20,8 @@ from batchsim.compiler.values.composites import Method
 from batchsim.compiler.values.numbers import BOOL, convert, pick
 
 _NOT_GIVEN: Any = object()
+# Older versions of NumPy give the array itself.
+_ROUND_KEEPS_INTEGERS = np.round(_whole := np.arange(2)) is _whole
 
 
 @intrinsic(np.where)
@@ -88,6 +90,8 @@ def _round(a: ArrayLike, decimals: int = 0, out: np.ndarray | None = None) -> Ar
     array = np.asarray(a)
     if array.dtype.kind == "b":
         raise Unsupported("rules cannot round booleans")
+    if array.dtype.kind != "f" and _ROUND_KEEPS_INTEGERS and out is None and decimals >= 0:
+        return array if array.ndim else array[()]
     scale = float(np.float64(10) ** abs(decimals))
     if array.dtype.kind != "f" and decimals >= 0:
         result = +array

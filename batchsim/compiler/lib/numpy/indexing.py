@@ -1,5 +1,6 @@
 """Subscripts of arrays: integers, slices, masks and arrays of indices."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import EllipsisType
@@ -14,7 +15,7 @@ from batchsim.compiler.lib.numpy.aliases import Number, Operand, Shape
 from batchsim.compiler.lib.numpy.construction import as_array, is_array, writable
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import arithmetic, arrays, control, sequences, visiting
-from batchsim.compiler.values.arithmetic import OPERATORS, equal, larger, negate, smaller
+from batchsim.compiler.values.arithmetic import OPERATORS, either, equal, larger, negate, smaller
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import AbstractValue, is_same, type_of
 from batchsim.compiler.values.choices import Choice
@@ -168,10 +169,13 @@ def _selection(array: Array, key: object) -> tuple[Array, Callable[[Shape], Size
 
     # As in NumPy, the indices' axes go first unless all the integers and arrays are side by side.
     first = first if places == list(range(places[0], places[-1] + 1)) else 0
-    try:
-        inner = visiting.broadcast_shape(*(part.shape for part, _ in gathered))
-    except ValueError as error:
-        raise IndexError(*error.args) from None
+    shapes = [part.shape for part, _ in gathered]
+    for one, other in itertools.combinations(shapes, 2):
+        for a, b in zip(one[::-1], other[::-1], strict=False):
+            fits = either(equal(a, b), either(equal(a, 1), equal(b, 1)))
+            message = "indexing arrays could not be broadcast together with shapes "
+            trace().require(fits, IndexError, message, one, " ", other)
+    inner = visiting.broadcast_shape(*shapes)
     stretched = [(visiting.broadcast_to(part, inner), axis) for part, axis in gathered]
     view = replace(
         view,
@@ -320,6 +324,6 @@ def _places(array: Array) -> Array:
 @intrinsic(np.nonzero)
 def nonzero(a: object) -> tuple[Array, ...]:
     if not (array := as_array(a)).ndim:
-        raise ValueError("Calling nonzero on 0d arrays is not allowed")
+        raise Unsupported("nonzero needs an array that has an axis: use atleast_1d")
     columns = _places(array).transposed((1, 0))
     return tuple(columns.item_at(axis) for axis in range(columns.shape[0]))

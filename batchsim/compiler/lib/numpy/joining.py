@@ -177,7 +177,10 @@ def _array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> lis
 
 @overload(np.split)
 def _split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[np.ndarray]:
-    if np.ndim(indices_or_sections) == 0 and np.shape(ary)[axis] % indices_or_sections:
+    is_count = np.ndim(indices_or_sections) == 0
+    if is_count and type(indices_or_sections) is int and not indices_or_sections:
+        raise ZeroDivisionError("integer modulo by zero")
+    if is_count and np.shape(ary)[axis] % indices_or_sections:
         raise ValueError("array split does not result in an equal division")
     return np.array_split(ary, indices_or_sections, axis)
 

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.lib.numpy import elementwise, layout, statistics  # noqa: F401
+from batchsim.compiler.lib.numpy import layout
 from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar, Number, Operand
-from batchsim.compiler.lib.numpy.construction import as_array
+from batchsim.compiler.lib.numpy.construction import as_array, to_store
 from batchsim.compiler.lib.numpy.views import reshape
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import visiting
@@ -27,8 +27,7 @@ class ArrayMethods:
     """
 
     def reshape(self: Any, *shape: Any, order: Any = "C", copy: bool | None = None) -> np.ndarray:
-        result = reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
-        return result[()] if np.isscalar(self) and not result.ndim else result
+        return reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def transpose(self: Any, *axes: Any) -> np.ndarray:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
@@ -40,7 +39,9 @@ class ArrayMethods:
         return np.compress(condition, self, axis, out)
 
     def choose(self: Any, choices: Any, *more: Any, out: Any = None, mode: Any = "raise") -> Any:
-        return np.choose(self, (choices, *more) if more else choices, out, mode)
+        if more:
+            raise Unsupported("give choose its choices as one list, and the rest by name")
+        return np.choose(self, choices, out, mode)
 
     def clip(self: Any, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
         return np.clip(self, min, max, out, **options)
@@ -100,7 +101,7 @@ class ArrayMethods:
             raise ValueError("incorrect number of indices for array")
         if len(index) > 1:
             return self[index].item()
-        return np.atleast_1d(self).flat[index[0] if index else 0].item()
+        return self.flat[index[0] if index else 0].item()
 
     def tolist(self: Any) -> object:
         return [row.tolist() for row in self] if self.ndim else self.item()
@@ -141,7 +142,7 @@ class Flat:
     """The overload of `array.flat`."""
 
     def __init__(self, array: np.ndarray) -> None:
-        self._array = array
+        self._array = _simplified(array)
 
     def __getitem__(self, key: Any) -> ArrayOrScalar:
         return layout.ordered_like(self._array[self._index(key)])
@@ -155,12 +156,12 @@ class Flat:
             raise ValueError("Error setting single item of array.")
         elif np.size(value):
             places = np.arange(index[0].size).reshape(index[0].shape)
-            self._array[index] = np.take(np.array(value, self._array.dtype), places, mode="wrap")
+            self._array[index] = np.take(to_store(value, self._array), places, mode="wrap")
 
     def _index(self, key: Any) -> tuple[Any, ...]:
         """The subscript of the array itself."""
-        if not self._array.ndim or isinstance(key, tuple):
-            raise Unsupported("flat takes one index, into an array that has an axis")
+        if isinstance(key, tuple):
+            raise Unsupported("flat takes one index")
         if isinstance(key, slice) or np.ndim(key):
             if not isinstance(key, slice) and np.asarray(key).dtype == bool and np.ndim(key) > 1:
                 raise IndexError("too many indices for flat iterator")
@@ -179,8 +180,13 @@ class Flat:
 
 
 @intrinsic()
-def _live_row(a: object) -> Array:
+def _simplified(a: object) -> Array:
+    """A view of the same items in the same order, with few axes but at least one."""
+    (flat,) = visiting.simplified(as_array(a))
+    return flat if flat.ndim else replace(flat, shape=(1,), strides=(1,))
+
+
+@intrinsic()
+def _live_row(array: Array) -> Array:
     """All the items on one axis. If that takes a copy, a change that it would miss is refused."""
-    array = as_array(a)
-    (flat,) = visiting.simplified(array)
-    return flat if flat.ndim == 1 else layout.doubtful_copy(array, [array.size])
+    return array if array.ndim == 1 else layout.doubtful_copy(array, [array.size])

@@ -17,6 +17,7 @@ from batchsim.compiler.lib.numpy.construction import (
     axes_of,
     into,
     is_known,
+    to_store,
 )
 from batchsim.compiler.lib.numpy.joining import concatenate
 from batchsim.compiler.lib.numpy.views import reshape
@@ -95,7 +96,10 @@ def _take(
     a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: Any = None, mode: str = "raise"
 ) -> ArrayOrScalar:
     a, axis = array_and_axis(np.atleast_1d(a), axis)
-    key: tuple[Any, ...] = (*[slice(None)] * axis, _as_places(indices, a.shape[axis], mode))
+    places = _as_places(indices, a.shape[axis], mode)
+    if 0 in a.shape[:axis]:  # NumPy then looks at no index.
+        places = np.zeros_like(places)
+    key: tuple[Any, ...] = (*[slice(None)] * axis, places)
     return into(out, layout.ordered_like(a[key]))
 
 
@@ -261,12 +265,15 @@ def _diag(v: ArrayLike, k: int = 0) -> np.ndarray:
 
 
 @overload(np.fill_diagonal, folds=False)
-def _fill_diagonal(a: np.ndarray, val: ArrayLike) -> None:
+def _fill_diagonal(a: np.ndarray, val: ArrayLike, wrap: bool = False) -> None:
     if a.ndim < 2 or (a.ndim > 2 and min(a.shape) != max(a.shape)):
         raise ValueError("the array must have two dimensions, or more of equal length")
-    values = np.array(val, a.dtype).ravel() if np.ndim(val) else (val,)
+    if wrap and a.ndim == 2:
+        a.flat[:: a.shape[1] + 1] = val
+        return
+    values = to_store(val, a).ravel() if np.ndim(val) else (val,)
     for n in range(min(a.shape) if len(values) else 0):
-        a[(n,) * a.ndim] = values[n % len(values)]
+        a[(n,) * a.ndim] = values[n % len(values), ...] if np.ndim(val) else val
 
 
 def _coordinates(indices: ArrayLike) -> np.ndarray:

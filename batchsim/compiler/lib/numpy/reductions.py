@@ -38,6 +38,9 @@ _PARTIAL_SUMS, _BLOCK = 8, 128
 _LONGEST_INLINE = 8 * _BLOCK
 _COUNT_IS_PYTHONS = type(np.count_nonzero([0])) is int  # Before NumPy 2.3.
 _EXTREMES = (np.minimum, np.maximum, np.fmin, np.fmax)
+# Their identity leaves any number as it is.
+_WITH_NEUTRAL = (np.add, np.multiply, np.logical_and, np.logical_or, np.logical_xor)
+_WITH_NEUTRAL += (np.bitwise_and, np.bitwise_or, np.bitwise_xor)  # type: ignore[assignment]
 
 
 def _along(
@@ -85,7 +88,7 @@ def reduce(
         initial = convert(as_array(initial).get(), kind)
     start = ufunc.identity if initial is None else assigned(initial, kind)
     if where is not True:
-        if start is None or (ufunc.identity is None and ufunc not in _EXTREMES):
+        if start is None or ufunc not in (*_EXTREMES, *_WITH_NEUTRAL):
             raise Unsupported(f"{name} cannot take where=, except as an extreme with initial=")
         flags = trace().call(np.broadcast_to, ufuncs.mask(where), items.shape)
         neutral = convert(start if ufunc in _EXTREMES else ufunc.identity, kind)
@@ -97,7 +100,7 @@ def reduce(
     axes = [place for place in order or range(items.ndim) if place in chosen]
     # NumPy adds pairwise along the innermost axes, and in turn along the others.
     inner = 0
-    for place in reversed(order or range(items.ndim)):
+    for place in reversed(order or _likely_order(items, axes)):
         if place not in axes and not is_same(items.shape[place], 1):
             break
         inner += place in axes
@@ -118,6 +121,13 @@ def reduce(
         message = f"zero-size array to reduction operation {name} which has no identity"
         trace().require(items.transposed(axes).size > 0, ValueError, message)
     return into(out, _along(items, axes, keepdims, kind, one, order))
+
+
+def _likely_order(array: Array, reduced: Sequence[int]) -> list[int]:
+    """Where it is open, the reduced axes count as innermost, unless another is known to be."""
+    kept = [axis for axis in range(array.ndim) if axis not in reduced]
+    is_inner = not layout.is_open(array) and any(is_same(array.strides[n], 1) for n in kept)
+    return [*reduced, *kept] if is_inner else [*kept, *reduced]
 
 
 def _large_table(array: Array) -> np.ndarray | None:

@@ -1,6 +1,5 @@
 """Sorting and searching. Every sort is stable."""
 
-import bisect
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -80,12 +79,12 @@ def _sort(
 
 
 @overload(np.lexsort)
-def _lexsort(keys: Sequence[np.ndarray]) -> np.ndarray:
+def _lexsort(keys: Sequence[np.ndarray], axis: int = -1) -> np.ndarray:
     if not len(keys):
         raise TypeError("need sequence of keys with len > 0 in lexsort")
     if np.ndim(keys[0]) != 1:
         raise Unsupported("each key of lexsort must have one axis")
-    order = np.arange(len(keys[0]))
+    order = np.arange(np.size(keys[0], axis))
     for key in keys:
         if np.shape(key) != order.shape:
             raise ValueError("all keys need to be the same shape")
@@ -146,10 +145,18 @@ def _interp(
     fp: ArrayLike,
     left: float | None = None,
     right: float | None = None,
+    period: float | None = None,
 ) -> ArrayOrScalar:
     x, xp, fp = np.asarray(x, float), np.asarray(xp, float), np.asarray(fp, float)
     if xp.ndim != 1 or xp.shape != fp.shape or (x.size and not xp.size):
         raise ValueError("xp and fp must have one dimension, and the same length, which is not 0")
+    if period is not None:
+        if period == 0:
+            raise ValueError("period must be a non-zero value")
+        order, turn = np.argsort(xp % abs(period)), abs(period)
+        xp, fp = xp[order] % turn, fp[order]
+        xp = np.concatenate((xp[-1:] - turn, xp, xp[:1] + turn))
+        return np.interp(x % turn, xp, np.concatenate((fp[-1:], fp, fp[:1])))
     before = np.clip(np.searchsorted(xp, x, "right") - 1, 0, max(len(xp) - 2, 0))
     after = np.minimum(before + 1, len(xp) - 1)
     x0, x1, y0, y1 = xp[before], xp[after], fp[before], fp[after]
@@ -237,22 +244,6 @@ def _intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) ->
 
 
 overload(np.union1d)(lambda ar1, ar2: np.unique(np.concatenate((ar1, ar2), None)))
-
-
-def _bisect(is_before: Callable[[Any], bool], a: Sequence[object], lo: int, hi: int | None) -> int:
-    """The first index from `lo` to `hi` whose item fails `is_before`."""
-    hi = len(a) if hi is None else hi
-    while lo < hi:
-        middle = (lo + hi) // 2
-        lo, hi = (middle + 1, hi) if is_before(a[middle]) else (lo, middle)
-    return lo
-
-
-overload(bisect.bisect_left)(lambda a, x, lo=0, hi=None: _bisect(lambda item: item < x, a, lo, hi))
-overload(bisect.bisect_right)(
-    lambda a, x, lo=0, hi=None: _bisect(lambda item: not x < item, a, lo, hi)
-)
-overload(bisect.insort, folds=False)(lambda a, x: a.insert(bisect.bisect(a, x), x))
 
 
 @overload(np.argpartition)

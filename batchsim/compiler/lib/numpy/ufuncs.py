@@ -142,7 +142,7 @@ def apply(
     elif out is not None:
         require_castable(ufunc, values, out)
     if dtype is None or (np.dtype(dtype) == BOOL and _gives_flags(ufunc)):
-        kind = arithmetic.loop_types(ufunc, *_type_keys(values))[-1]
+        *kinds, kind = arithmetic.loop_types(ufunc, *_type_keys(values))
         may_fold = out is None and where is True and order == "K" and not trace().options.exact
         if may_fold and (known := _folded(ufunc, values)) is not None:
             return known
@@ -154,6 +154,11 @@ def apply(
         def item(*xs: Number) -> Number:  # type: ignore[misc]
             return on_numbers(ufunc, *map(cast, xs, kinds))
 
+    sizes = [x.size for x in values if isinstance(x, Array)]
+    if not (arrays.is_static(*sizes) and all(sizes)) and not _gives_flags(ufunc):
+        for x, wanted_type in zip(values, kinds, strict=True):  # Also if there are no items.
+            if not isinstance(x, Array):
+                cast(x, wanted_type)
     if where is True:
         return elementwise(item, kind, *values, out=out, order=order)
     if out is None:

@@ -1,5 +1,6 @@
 """Functions that give another view of an array's items."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,10 +19,23 @@ from batchsim.compiler.values import arrays, visiting
 from batchsim.compiler.values.arithmetic import both, equal, larger, negate
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import is_same
-from batchsim.compiler.values.numbers import FLOAT, Size, convert, pick, weak
+from batchsim.compiler.values.numbers import FLOAT, NUMBERS, Size, convert, is_weak, pick, weak
+
+
+def _keeps_scalars(function: Callable[..., Array]) -> Callable[..., Any]:
+    """NumPy leaves these to the argument's method, and that of a number gives a number."""
+
+    @functools.wraps(function)
+    def call(a: object, /, *args: object, **keywords: object) -> Any:
+        result = function(a, *args, **keywords)
+        is_scalar = isinstance(a, NUMBERS) and not is_weak(a)
+        return result.get() if is_scalar and not result.ndim else result
+
+    return call
 
 
 @intrinsic(np.reshape)
+@_keeps_scalars
 def reshape(a: object, /, shape: object, order: str = "C", *, copy: bool | None = None) -> Array:
     array = as_array(a)
     lengths = _new_lengths(array, shape_from(shape))
@@ -114,7 +128,8 @@ def _ravel(a: object, order: str = "C") -> Array:
 
 
 @intrinsic(np.transpose, np.permute_dims)
-def _transpose(a: object, axes: object = None) -> Array:
+@_keeps_scalars
+def _transpose(a: object, /, axes: object = None) -> Array:
     array = as_array(a)
     if axes is None:
         return array.transposed(range(array.ndim)[::-1])
@@ -162,7 +177,8 @@ for _function in (
 
 
 @intrinsic(np.squeeze)
-def _squeeze(a: object, axis: Axis = None) -> Array:
+@_keeps_scalars
+def _squeeze(a: object, /, axis: Axis = None) -> Array:
     array = as_array(a)
     if axis is None and not is_static(*array.shape):
         raise Unsupported("squeeze needs an axis, since the shape depends on the lane")
