@@ -1,5 +1,6 @@
 """Operators and `math` on special values, against Python: one lane at a time, and in vectors."""
 
+import ast
 import itertools
 import math
 import random
@@ -8,6 +9,7 @@ import sys
 import warnings
 
 import numpy as np
+import pytest
 from tasks.cells import run_cell
 
 import batchsim
@@ -96,7 +98,7 @@ def agrees(got, wanted, is_exact):
     if isinstance(wanted, Exception):
         return type(got) is type(wanted) or "complex" in f"{wanted}{got}"
     if type(wanted) is int and not -(2**63) <= wanted < 2**63:
-        return isinstance(got, OverflowError) and "64 bits" in str(got)
+        return isinstance(got, OverflowError) and bool(re.search("64 bits|holds int64", str(got)))
     if isinstance(got, Exception):
         return False
     *exact, real = recorded(wanted)
@@ -104,7 +106,14 @@ def agrees(got, wanted, is_exact):
     return list(got[:2]) == exact and (repr(got[2]) == repr(real) or is_near)
 
 
-def check(*groups, is_exact=True, draws=150):
+def meets_a_limit(expression, values, error):
+    """Whether it is one of the compiler's own errors, and a part of the expression calls for it."""
+    nodes = (node for node in ast.walk(ast.parse(expression)) if isinstance(node, ast.expr))
+    parts = [in_python(ast.unparse(node), dict(values)) for node in nodes]
+    return "64 bits" in str(error) and any(type(x) is int and abs(x) >= 2**63 for x in parts)
+
+
+def check(*groups, is_exact=True, draws=150, has_long_parts=False):
     expressions = [expression for group in groups for expression in group]
     cases = [f"        if action == {n}: record(info, {e})" for n, e in enumerate(expressions)]
     names = (
@@ -129,7 +138,10 @@ def check(*groups, is_exact=True, draws=150):
             if (wanted := in_python(expression, dict(values))) is None:
                 continue
             for env in envs:
-                if not agrees(got := in_rule(env, action, values), wanted, is_exact):
+                got = in_rule(env, action, values)
+                if agrees(got, wanted, is_exact):
+                    continue
+                if not (has_long_parts and meets_a_limit(expression, values, got)):
                     wrong.append(f"{expression} with {values}: {got!r}, not {wanted!r:.40}")
     assert not wrong, "\n".join({line.split(" with ")[0]: line for line in wrong}.values())
 
@@ -192,6 +204,7 @@ ONE = """acos acosh asin asinh atan atanh cbrt cos cosh degrees erf erfc exp exp
     isfinite isinf isnan lgamma log log10 log1p log2 radians sin sinh sqrt tanh"""
 
 
+@pytest.mark.slow
 def test_functions_of_floats():
     check(
         [f"math.{name}(x)" for name in ONE.split()],
@@ -214,6 +227,7 @@ def test_exact_functions_of_floats():
     )
 
 
+@pytest.mark.slow
 def test_functions_of_integers():
     check(
         ["math.gcd(i >> 1, j >> 1, k >> 1)", "math.lcm(i >> 1, j >> 1)", "math.isqrt(i)"],
@@ -244,3 +258,24 @@ def test_a_number_keeps_its_type_where_paths_meet():
         ["(c if d else np.bool_(c)) is True", "(np.int32(2**31 - 1) if c else s) + 1"],
         ["(2**64 if c else s) % 7", "min(math.inf, i) % 1000"],
     )
+
+
+def random_expression(rng, depth):
+    if not depth:
+        leaves = ["i", "j", "k", "s", "s", "c", "x", "(i & 255)", "(j >> 40)", "np.int64(s)"]
+        return rng.choice([*leaves, "0", "1", "-3", "8", "0.5", str(2**32), str(2**64 - 1)])
+    a, b = (random_expression(rng, rng.randrange(depth) if n else depth - 1) for n in (0, 1))
+    a, b = rng.sample([a, b], 2)
+    forms = [f"({a} {sign} {b})" for sign in (*ARITHMETIC, "+", "*", "%", "<", "==")]
+    forms += [f"(int({a}) {sign} int({b}))" for sign in "&&|^"]
+    forms += [f"({a} if {flag} else {b})" for flag in "ccdd"] + [f"max({a}, {b})", f"abs({a})"]
+    return rng.choice([*forms, f"(-int({a}) >> 7)", f"(int({a}) << abs(n))", f"(0 - {a})"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(2))
+def test_random_expressions(seed):
+    rng = random.Random(seed)
+    expressions = [random_expression(rng, rng.choice([2, 3, 3, 4])) for _ in range(50)]
+    floats = [" + ".join(["x * y"] * 99)]  # So that vectorising pays.
+    check(expressions, floats, is_exact=False, draws=60, has_long_parts=True)

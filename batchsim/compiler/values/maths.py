@@ -150,7 +150,8 @@ def _sine(x: Num, quarter_turns: int) -> Num:
     for part in parts:
         r = _fma(turns, -part, r)
     z = r * r
-    sine = _fma(r * z, _polynomial(z, precision.sine), r)
+    # The 0.0 turns a cube of -0.0 into 0.0, which makes the sine of -0.0 keep its sign.
+    sine = _fma(_fma(r, z, 0.0), _polynomial(z, precision.sine), r)
     cosine = _fma(z, _polynomial(z, precision.cosine), 1.0)
 
     quadrant = bitcast(rounded, whole)

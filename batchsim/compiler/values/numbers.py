@@ -204,7 +204,7 @@ class NumberType(AbstractType):
     def build(self, leaves: Iterator[Node], merge: "Merge") -> Num:
         node, *others = (next(leaves) for _ in self._leaf_dtypes)
         if not others:
-            return number_of(*self.kinds, node)
+            return number_of(next(iter(self.kinds)), node)
         return Mixed(node, self.kinds, others[0], others[1] if others[1:] else None)
 
     @property
@@ -296,7 +296,7 @@ def mixed(conditions: dict[type, Flag], value: Any, whole: Any) -> Any:
         return value
     dtype, tag = _widest(kinds), None
     if len(kinds) == 1:
-        return as_kind(*kinds, value)
+        return as_kind(next(iter(kinds)), value)
     for kind, condition in conditions.items():
         own = tag_of(_within(kind, kinds))
         tag = own if tag is None else pick(condition, own, tag)
@@ -424,11 +424,11 @@ def operand(x: object, dtype: np.dtype) -> Node:
 def as_index(x: Any) -> Size:
     """`operator.index(x)`."""
     if type_of(x) is np.ndarray and not x.ndim:  # An array of no axes serves as its item.
-        x = x.get() if isinstance(x, AbstractValue) else x[()]
+        x = x[()] if isinstance(x, np.ndarray) else x.get()
     if not isinstance(x, NUMBERS):
         raise TypeError(f"an integer is needed here, not {type_of(x).__name__}")
     if not isinstance(x, Num):
-        return operator.index(x)
+        return operator.index(x)  # type: ignore[arg-type]
     if x.dtype.kind == "f":
         message = "an integer is needed here, not a float: use int() or //"
         if not (isinstance(x, Mixed) and x.whole):

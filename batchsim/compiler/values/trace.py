@@ -112,8 +112,6 @@ class Trace(Builder):
         self.exits: list[Exit] = []
         self.events: list[Event] = []
         """For `aliasing`."""
-        self.sealed: list[Ref] = []
-        """Objects of which a list in the arena holds a copy."""
         self.refusals: list[RuleError] = []
         self.faults = list(_FIRST_FAULTS)
         self.loop_starts: list[int] = []
@@ -197,7 +195,7 @@ class Trace(Builder):
     def mark(self) -> Callable[[], None]:
         """Gives a function that takes back all that is done from now on."""
         path, length, emitted = self.path.copy(self.block), len(self.block.nodes), self.emitted
-        logs: list[list[Any]] = [self.exits, self.events, self.sealed, self.refusals]
+        logs: list[list[Any]] = [self.exits, self.events, self.refusals]
         lengths, stack_bytes = list(map(len, logs)), self.function.stack_bytes
 
         def rewind() -> None:
@@ -245,7 +243,6 @@ class Trace(Builder):
         """Note that a list in the arena holds a copy of each, which a change would not reach."""
         for each in mutables:
             if isinstance(each, Ref) and not each.box:
-                self.sealed.append(each)
                 self.note(Use.SEAL, each)
 
     # Errors.

@@ -282,7 +282,7 @@ def _power(is_checked: Flag, x: Size, n: Size) -> Size:
     return result
 
 
-def _absolute(is_checked: Flag, x: Size) -> Size:
+def _absolute(is_checked: Flag, x: Any) -> Size:
     if _is_unsigned(x):
         return x
     return _long(is_checked, abs(x), x > -(2**63))
