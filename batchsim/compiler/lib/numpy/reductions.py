@@ -26,7 +26,7 @@ from batchsim.compiler.staging import Pointer, Value
 from batchsim.compiler.staging.calls import new_list, routine
 from batchsim.compiler.staging.flow import Variable, loop, repeat_while
 from batchsim.compiler.staging.values import constant
-from batchsim.compiler.values import arrays, visiting
+from batchsim.compiler.values import arrays, control, visiting
 from batchsim.compiler.values.arithmetic import apply, both, either, negate
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import is_same
@@ -145,19 +145,23 @@ def _sum(part: Array, inner: int, start: Any) -> Number:
     dtype, cut = start.dtype, part.ndim - inner
     total, rows = visiting.variable(start, dtype), part.transposed(range(cut))
     (row,) = visiting.simplified(part.transposed(range(cut, part.ndim)))
-    is_short = is_static(row.size) and row.size < _PARTIAL_SUMS
     is_inline = is_static(row.size) and row.size <= _LONGEST_INLINE
     # Doubles add small integers exactly, in any order.
     is_exact = part.dtype.kind != "f" and part.dtype.itemsize < 8 and dtype.itemsize == 8
-    for index in indices(rows.shape):
-        items = replace(row, offset=rows.place(index))
-        if is_short or (is_exact and not is_inline):
-            for place in indices(items.shape):
-                total.put((), total.get() + convert(items.get(*place), dtype))
-            continue
+
+    def add_in_turn(items: Array) -> None:
+        for place in indices(items.shape):
+            total.put((), total.get() + convert(items.get(*place), dtype))
+
+    def add_pairwise(items: Array) -> None:
         if items.ndim > 1 or not (is_inline or items.dtype == dtype):
             items = arrays.dense(visiting.copy(items, dtype).memory, [items.size])
         total.put((), total.get() + (_pairwise(items, dtype) if is_inline else _long_sum(items)))
+
+    for index in indices(rows.shape):
+        items = replace(row, offset=rows.place(index))
+        ways = (functools.partial(add, items) for add in (add_in_turn, add_pairwise))
+        control.branch((is_exact and not is_inline) or row.size < _PARTIAL_SUMS, *ways)
     return total.get()
 
 

@@ -161,11 +161,12 @@ def _interp(
     after = np.minimum(before + 1, len(xp) - 1)
     x0, x1, y0, y1 = xp[before], xp[after], fp[before], fp[after]
     slope = (y1 - y0) / (x1 - x0)
-    result = slope * (x - x0) + y0
-    # Beside an infinity, NumPy tries from the other end too.
-    result = np.where(result == result, result, slope * (x - x1) + y1)
-    result = np.where((result != result) & (y0 == y1) & ((x == x) | (len(xp) == 1)), y0, result)
-    result = np.where(x == xp[-1], fp[-1], np.where(x == x0, y0, result))
+    result = np.where(x == xp[-1], fp[-1], slope * (x - x0) + y0)
+    if np.any(result != result):  # Beside an infinity, NumPy tries from the other end too.
+        other = slope * (x - x1) + y1
+        is_level = (other != other) & (y0 == y1) & ((x == x) | (len(xp) == 1))
+        other = np.where(x == xp[-1], fp[-1], np.where(is_level | (x == x0), y0, other))
+        result[...] = np.where(result == result, result, other)
     result = np.where(x < xp[0], fp[0] if left is None else left, result)
     result = np.where(x > xp[-1], fp[-1] if right is None else right, result)
     return layout.ordered_like(result) if result.ndim else result[()]
