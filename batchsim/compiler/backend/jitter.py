@@ -15,7 +15,7 @@ from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.staging.calls import define
 from batchsim.compiler.staging.values import Value, maximum
 
-_DTYPES = {"double": np.dtype(np.float64), "float": np.dtype(np.float32)}
+_DTYPES: dict[str, np.dtype] = {"double": np.dtype(np.float64), "float": np.dtype(np.float32)}
 _ROUNDED = {"fadd", "fsub", "fmul", "fdiv", "sqrt", "fma", "fmuladd"}
 _EQUALITIES = {"fcmp oeq": True, "fcmp une": False}
 # The error of a run is up to 2**level units in the last place. Small ones find exact ties.

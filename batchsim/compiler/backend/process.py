@@ -19,7 +19,7 @@ JITTER_STREAM, JITTER_LEVEL = 8, 9
 
 _SYMBOL = "batchsim_process"
 
-words = np.zeros(10, np.uint64)
+words: np.ndarray = np.zeros(10, np.uint64)
 words[MAIN_THREAD] = threading.main_thread().ident
 ctypes.pythonapi.PyThread_tss_create(ctypes.c_void_p(words[STACK_KEY:].ctypes.data))
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(words))  # A signal may still come as Python exits.

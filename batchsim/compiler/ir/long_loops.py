@@ -34,7 +34,8 @@ def _rounds_in(order: list[Block | Loop[Block]], found: list[Block]) -> int:
 
 def _rounds(loop: Loop[Block]) -> float:
     """Of a loop that counts up to a limit. One over an array's items is taken to be just short."""
-    header, blocks = loop.header, list(nodes_in([loop]))
+    order: list[Block | Loop[Block]] = [loop]
+    header, blocks = loop.header, list(nodes_in(order))
     test = header.passed[0] if len(header.targets) == 2 else None
     if test is None or test.op is not Op.COMPARE or test.detail not in _ENDS:
         return math.inf
