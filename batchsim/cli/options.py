@@ -71,6 +71,14 @@ def env_for(policy: "Policy", args: argparse.Namespace, num_envs: int, **options
             f"`batchsim backtest {args.policy} --prices FILE`, with --plot for a picture"
         )
     trained = {name: signature[name] for name in _OF_MAKE if name in signature} | policy.options
+    if policy.origin is not None:
+        trained |= policy.origin.arguments()
+        missing = [name for name in policy.origin.unknown if name not in dict(args.option)]
+        if missing and "signature" not in args.ignore:
+            raise ValueError(
+                f"this policy was trained with a value of {missing[0]} that its file does not "
+                f"hold: give --option {missing[0]}=VALUE, or --ignore signature for the default"
+            )
     arguments: dict[str, Any] = {"num_envs": num_envs} | trained | dict(args.option) | options
     return make(task, **arguments)
 

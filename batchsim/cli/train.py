@@ -209,6 +209,8 @@ def _outcome(trial: Trial, target: float | None) -> str:
         effort += f" (the best policy on held-back data is {kept})"
     if target is not None:
         return f"{effort}, {'reached' if trial.reached else 'did not reach'} {target:g}{greedy}"
+    if trial.reached:  # A resumed run has kept its own.
+        return f"{effort}, reached its target{greedy}"
     if math.isnan(training := trial.history["return"][-1]):
         return f"{effort}, too few for an episode to end"
     return f"{effort}, training return {training:.4g}{greedy}"

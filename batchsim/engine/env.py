@@ -403,7 +403,7 @@ class BatchEnv(VectorEnv):
             raise TypeError(
                 f"from_env must come from batchsim.make, not be a {type(other).__name__}"
             )
-        reseed = other is not self if reseed is None else reseed
+        reseed = from_env is not None if reseed is None else reseed
         self._stepper.copy_lanes(other._stepper, source, targets, reseed)
 
     def render(self, lanes: Any = None) -> Sequence[np.ndarray]:  # type: ignore[override]

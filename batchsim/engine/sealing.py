@@ -1,6 +1,7 @@
 """Refusing changes to an env's own task. Its lanes have their copies, and would ignore them."""
 
 import copy
+import operator
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -35,6 +36,36 @@ class Sealed(SimpleNamespace):
         return SimpleNamespace, (), dict(vars(self))
 
 
+class SealedClass:
+    """Stands for a `State`, `Params` or the like, but is read-only. A copy of it is the class."""
+
+    def __init__(self, holder: type) -> None:
+        object.__setattr__(self, "holder", holder)
+
+    def __getattribute__(self, name: str) -> Any:
+        holder = object.__getattribute__(self, "holder")
+        if name == "__reduce_ex__":
+            return lambda protocol: (operator.getitem, ((holder,), 0))
+        if name == "__mro_entries__":  # A class that inherits from this gets the real one.
+            return lambda bases: (holder,)
+        return _read_only(getattr(holder, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        _refuse(f"{self.__name__}.{name}")
+
+    def __call__(self, *args: Any, **named: Any) -> Any:
+        return object.__getattribute__(self, "holder")(*args, **named)
+
+    def __eq__(self, other: object) -> bool:
+        return other == object.__getattribute__(self, "holder")
+
+    def __hash__(self) -> int:
+        return hash(object.__getattribute__(self, "holder"))
+
+    def __repr__(self) -> str:
+        return repr(object.__getattribute__(self, "holder"))
+
+
 def sealed(group: SimpleNamespace) -> Sealed:
     return Sealed(**read_only_values(group))
 
@@ -43,6 +74,8 @@ def seal(task: Any) -> None:
     """Only for a task that the env built. A caller may change its own, to `make` another env."""
     for group in GROUPS:
         vars(task)[group] = sealed(getattr(task, group))
+    for name in FIELD_CLASSES:
+        vars(task)[name] = SealedClass(getattr(task, name))
 
 
 def is_sealed(task: Any) -> bool:
@@ -60,10 +93,11 @@ def sealed_copy(task: Any) -> Any:
 
 def read_only_values(group: SimpleNamespace) -> dict[str, Any]:
     """Those of a `state`, `params` or `tables`, with a read-only view for each array."""
-    return {
-        name: np.broadcast_to(value, value.shape) if isinstance(value, np.ndarray) else value
-        for name, value in vars(group).items()
-    }
+    return {name: _read_only(value) for name, value in vars(group).items()}
+
+
+def _read_only(value: Any) -> Any:
+    return np.broadcast_to(value, value.shape) if isinstance(value, np.ndarray) else value
 
 
 def refuse_if_sealed(task: Any, name: str) -> None:

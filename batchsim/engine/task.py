@@ -1,7 +1,9 @@
 """The task contract: the rules for one lane, in plain Python. docs/tasks.md is its manual."""
 
 import inspect
+import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType, SimpleNamespace
@@ -21,6 +23,7 @@ from batchsim.engine.sealing import refuse_if_sealed
 from batchsim.support.checks import flag, integer
 
 Rng = Generator
+_LONGEST_OPTION = 100_000  # Characters. Anything longer is data rather than an option.
 
 
 @dataclass(frozen=True)
@@ -221,6 +224,29 @@ def rule_arguments(task: Task, rule: str) -> tuple[str, ...]:
         rule in ("observe", "action_mask") or (rule == "step" and agents.take_turns)
     )
     return RULE_ARGUMENTS[rule] + (("agent",) if knows_agent else ())
+
+
+def stored_arguments(
+    task: Task | type[Task], options: Mapping[str, Any]
+) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The `options` that a file can hold, as it would give them back, and the others' names."""
+    kept = {}
+    for name, value in task.stored_options(options).items():
+        with suppress(TypeError, ValueError):
+            if len(text := json.dumps(value)) <= _LONGEST_OPTION:
+                kept[name] = json.loads(text)
+    return kept, tuple(name for name in options if name not in kept)
+
+
+def note_arguments(task: Task, arguments: Mapping[str, Any]) -> None:
+    """Keep what a file can hold of the `arguments` of a new task's constructor."""
+    if arguments:
+        vars(task)["_arguments_noted"] = stored_arguments(task, arguments)
+
+
+def noted_arguments(task: Task) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """As `stored_arguments` gives them. They are not known where the caller built the task."""
+    return vars(task).get("_arguments_noted", ({}, ()))
 
 
 def run_check(task: Task, hook: str, values: Mapping[str, Any]) -> None:

@@ -114,6 +114,13 @@ def save_archive(
                 np.lib.format.write_array(member, np.asarray(array), (1, 0), allow_pickle=False)
 
 
+def kind_of_archive(path: PathLike) -> str | None:
+    """Such as "policy". None for a file that is no archive of batchsim's."""
+    with suppress(ValueError), _damage_reported("", ""), zipfile.ZipFile(path) as archive:
+        return str(_read_header(archive, os.path.getsize(path))["kind"])
+    return None
+
+
 def load_archive(
     path: PathLike, kind: str, newest: int
 ) -> tuple[int, dict[str, Any], dict[str, np.ndarray]]:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from batchsim.support.files import PathLike
+from batchsim.support.files import ARCHIVE, PathLike, check_ending, kind_of_archive
 
 
 def has_contents(path: PathLike) -> bool:
@@ -36,6 +36,13 @@ def set_aside(paths: Iterable[PathLike], in_folder: bool = False, quietly: bool 
     if old and not quietly:
         names = " and ".join(prefix + each.name for each in old)
         warnings.warn(f"earlier results in {old[0].parent} are kept as {names}", stacklevel=2)
+
+
+def set_aside_other_kind(path: PathLike, kind: str) -> None:
+    """A policy may replace a policy, but not a checkpoint or a snapshot; and likewise for those."""
+    check_ending(path, f"a batchsim {kind}", ARCHIVE)  # Before any file is moved.
+    if has_contents(path) and kind_of_archive(path) not in (kind, None):
+        set_aside([path])
 
 
 @contextmanager

@@ -1,25 +1,58 @@
 """`make`: sorts its arguments among the engine, the task's constructor and its parameters."""
 
+import functools
 import inspect
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ParamSpec
+
+import numpy as np
 
 from batchsim.engine.declarations import declared_fields
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.sealing import is_sealed, seal, sealed_copy
 from batchsim.engine.settings import Settings
-from batchsim.engine.task import Task
+from batchsim.engine.task import Task, note_arguments
 from batchsim.support.checks import suggestion
 from batchsim.tasks.oversights import is_dropped, refuse_oversights
 from batchsim.tasks.registry import find_task
 
 # These mean the same to a task's constructor as to the engine, so both get them.
 _FOR_BOTH = {"max_episode_steps", "render_mode"}
+_Arguments = ParamSpec("_Arguments")
 
 
 class UnknownOption(TypeError, ValueError):
     """Also a TypeError, in Python's wording: on that, TorchRL retries without the keyword."""
 
 
+def _refusing_shadowed(
+    function: Callable[_Arguments, BatchEnv],
+) -> Callable[_Arguments, BatchEnv]:
+    """Only a wrapper can tell `make(task, frame_stack=1)` from `make(task)`."""
+
+    @functools.wraps(function)
+    def checked(*args: _Arguments.args, **named: _Arguments.kwargs) -> BatchEnv:
+        env = function(*args, **named)
+        own = dict(vars(env.task.params))
+        if not isinstance(args[0] if args else named["task"], Task):
+            takes = inspect.signature(type(env.task).__init__).parameters
+            own |= {name: each.default for name, each in takes.items()}
+        for name in sorted(own.keys() & named.keys() & {*vars(env.settings)} - _FOR_BOTH):
+            if named[name] is not None and not np.array_equal(named[name], own[name]):
+                raise _shadowed(name, env.task)
+        return env
+
+    return checked
+
+
+def _shadowed(name: str, task: Task | type[Task]) -> TypeError:
+    return TypeError(
+        f"{name} is a keyword of make, and would not reach the option of that name in "
+        f"{task.name}: rename the task's"
+    )
+
+
+@_refusing_shadowed
 def make(
     task: str | type[Task] | Task,
     num_envs: int = 1,
@@ -74,10 +107,7 @@ def make(
     changed = settings.changed()
     task_options |= {name: changed.pop(name) for name in _FOR_BOTH & changed.keys() & set(own)}
     if shadowed := sorted(changed.keys() & {*own, *parameters}):
-        raise TypeError(
-            f"{shadowed[0]} is a keyword of make, and would not reach the option of that name in "
-            f"{found.name}: rename the task's"
-        )
+        raise _shadowed(shadowed[0], found)
     params = {k: v for k, v in task_options.items() if k in parameters and k not in own}
     arguments = {name: value for name, value in task_options.items() if name not in params}
     if not isinstance(found, type):
@@ -92,6 +122,7 @@ def make(
             )
     instance = found(**arguments)
     refuse_oversights(instance, arguments)
+    note_arguments(instance, arguments)
     env = BatchEnv(instance, settings, params)
     seal(instance)
     return env

@@ -59,6 +59,7 @@ def is_dropped(kind: type[Task], argument: str) -> bool:
     if argument not in code.co_varnames[:count]:  # Then it is among the **keywords.
         # Those may go anywhere, so only a near miss that no code names is known to be lost.
         known = [*declared_fields(kind.Params), "max_episode_steps", *MAKES_OWN]
+        known += [*code.co_varnames[1:count], *(c for c in code.co_consts if isinstance(c, str))]
         if meant_by(argument, known):
             members = (value for base in kind.__mro__[:-1] for value in vars(base).values())
             uses = Uses(members)

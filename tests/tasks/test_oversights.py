@@ -342,3 +342,58 @@ def test_a_refusal_says_what_to_write():
     with pytest.raises(TypeError, match=r"declare x in class Info, and write info\.x"):
         rewards(task("def step(info): info['x'] = 1; return 0, False"))
     assert np.all(batchsim.make(Base, mass=2.0).get_attr("mass") == 2)
+
+
+def test_the_field_classes_of_an_envs_task_are_read_only():
+    class Own(Base):
+        class Tables:
+            prizes = np.zeros(2)
+
+    env = batchsim.make(Own, compiled=False)
+    for task in (env.task, pickle.loads(pickle.dumps(env)).task):
+        with pytest.raises(AttributeError, match=r"Params\.gain.*set_attr"):
+            task.Params.gain = 5
+        with pytest.raises(ValueError, match="read-only"):
+            task.Tables.prizes[0] = 5
+    assert env.task.Params == Base.Params
+    assert env.task.Params.gain == Base.Params.gain == 1
+    assert copy.deepcopy(env.task).Tables is Own.Tables
+    assert type(env.task.Params()) is Base.Params
+
+    class More(env.task.Params):
+        pass
+
+    assert More.__bases__ == (Base.Params,)
+
+
+def test_a_default_of_make_does_not_hide_the_tasks_option_of_that_name():
+    class Stacked(Base):
+        class Params(Base.Params):
+            exact = True
+
+        def __init__(self, frame_stack=4, copy=True):
+            self.params.gain = frame_stack * copy
+
+    for given in ({"frame_stack": 1}, {"exact": False}):
+        with pytest.raises(TypeError, match=f"{min(given)} is a keyword of make"):
+            batchsim.make(Stacked, **given)
+    assert batchsim.make(Stacked, copy=True).task.params.gain == 4
+    assert batchsim.make(Stacked(2), frame_stack=1).task.params.gain == 2
+
+
+def test_a_misspelling_of_what_a_constructor_takes_from_its_keywords():
+    class Levels(Base):
+        def __init__(self, width=1, **others):
+            self.params.gain = width * others.get("level", 1)
+
+    for name in ("levle", "widht"):
+        with pytest.raises(TypeError, match=f"does nothing with {name}"):
+            batchsim.make(Levels, **{name: 3})
+    assert batchsim.make(Levels, level=3).task.params.gain == 3
+
+
+def test_clones_from_the_env_itself_have_their_own_streams():
+    env = batchsim.make("FrozenLake-v1", 32, compiled=False)
+    env.reset(seed=0)
+    env.copy_lanes(0, from_env=env)
+    assert len({*env.step([2] * 32)[0]}) == 3

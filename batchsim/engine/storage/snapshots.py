@@ -20,6 +20,7 @@ from batchsim.engine.storage.fields import Fields, Uniform
 from batchsim.engine.storage.migrations import migrated, newest_format
 from batchsim.engine.task import Task
 from batchsim.support.files import PathLike, load_archive, save_archive
+from batchsim.support.keeping import set_aside_other_kind
 from batchsim.support.machine import check_memory
 
 
@@ -36,6 +37,7 @@ class Snapshot:
         return self.meta.get("format", 1)
 
     def save(self, path: PathLike) -> None:
+        set_aside_other_kind(path, "snapshot")
         save_archive(path, "snapshot", self.format, self.meta, self.arrays)
 
     def __repr__(self) -> str:

@@ -16,11 +16,13 @@ from batchsim.learn.nn.spaces import Spaces
 from batchsim.learn.policy import formats
 from batchsim.learn.policy.network import PolicyNetwork, pack_network, unpack_network
 from batchsim.learn.policy.onnx_export import save_onnx
+from batchsim.learn.policy.origin import Origin
 from batchsim.learn.policy.player import Noise, Player
 from batchsim.learn.policy.wrappers import Wrapping, check_names, names_in
 from batchsim.support import checks
 from batchsim.support.extras import require
 from batchsim.support.files import PathLike, save_archive
+from batchsim.support.keeping import set_aside_other_kind
 from batchsim.tasks.notes import NOTE_DEFAULTS
 
 IGNORABLE = ("masks", "wrappers", "signature")
@@ -56,6 +58,8 @@ class Policy(PolicyNetwork):
     notes: dict[str, Any] = field(default_factory=dict)
     wrapping: Wrapping | None = None
     """Internal. More about the `wrappers`. Without it, an env needs only their names."""
+    origin: Origin | None = None
+    """Internal. With the `options`, it makes the env of training again."""
 
     def __repr__(self) -> str:
         return f"Policy(hidden={self.hidden}, {self.spaces})"
@@ -134,6 +138,7 @@ class Policy(PolicyNetwork):
         """
         if Path(path).suffix.lower() == ".onnx":
             return self.to_onnx(path)
+        set_aside_other_kind(path, "policy")
         save_archive(path, "policy", formats.FORMAT, *pack(self))
 
     def to_torch(self) -> Any:
@@ -172,6 +177,8 @@ def pack(policy: Policy) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     meta, arrays = pack_network(policy)
     names = ("signature", "options", "masked", "wrappers", "notes")
     meta |= {name: getattr(policy, name) for name in names}
+    if policy.origin is not None:
+        meta["origin"] = policy.origin._asdict()
     if policy.wrapping is not None:
         meta["wrapping"], statistics = policy.wrapping.pack()
         arrays |= statistics
@@ -191,4 +198,5 @@ def unpack(meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Policy:
         wrappers=wrappers,
         notes=dict(meta["notes"]),
         wrapping=None if wrapping is None else Wrapping.unpack(wrappers, wrapping, arrays),
+        origin=Origin.unpack(meta["origin"]) if "origin" in meta else None,
     )

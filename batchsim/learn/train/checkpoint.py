@@ -1,6 +1,7 @@
 """The checkpoint file: a policy, and all that its run needs to go on as if it had never stopped."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +12,8 @@ from batchsim.learn.policy.policy import Policy, pack, unpack
 from batchsim.learn.train.learner import Algorithm
 from batchsim.learn.train.settings import RunSettings, checked_seed
 from batchsim.support import checks
-from batchsim.support.files import PathLike, save_archive
+from batchsim.support.files import ARCHIVE, PathLike, check_ending, save_archive
+from batchsim.support.keeping import has_contents, set_aside
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Counters:
     seconds: float
     reached_target: float | None
     scores_are_stale: bool = False  # The env has changed since the latest evaluation.
+    target: float | None = None
 
 
 class ScoredPolicy(NamedTuple):
@@ -53,7 +56,20 @@ class Checkpoint:
     first_parameters: Mapping[str, str]
     source: PathLike = "the run to resume"
 
+    def follows(self, path: PathLike) -> bool:
+        """Whether `path` is a checkpoint of this run, as that is or as it once was."""
+        if has_contents(path):
+            with suppress(ValueError, KeyError, OSError):
+                old = load_checkpoint(path, self.algorithm).arrays["history"]
+                # A history includes timings, so only the same run's can match.
+                return np.array_equal(old, self.arrays["history"][: len(old)], equal_nan=True)
+        return False
+
     def save(self, path: PathLike) -> None:
+        """It replaces only the run's own past. Any other file is set aside."""
+        check_ending(path, "a batchsim checkpoint", ARCHIVE)
+        if not self.follows(path):
+            set_aside([path])
         meta, arrays = pack(self.policy)
         env_meta, env_arrays = self.snapshot or (None, {})
         meta |= {"counters": asdict(self.counters), "settings": asdict(self.settings)}
@@ -84,6 +100,8 @@ def load_checkpoint(path: PathLike, algorithm: Algorithm) -> Checkpoint:
         for name in ("total_steps", "steps", "adam_steps", "next_check"):
             checks.integer(name, getattr(counters, name), 0, 2**62)
         checks.real("seconds", counters.seconds, 0)
+        if counters.target is not None:
+            checks.real("target", counters.target)
         policy = unpack(meta, arrays)
         if (settings.hidden, settings.num_envs) != (policy.hidden, len(run["returns"])):
             raise ValueError("its settings do not fit its arrays")

@@ -4,14 +4,15 @@ import copy
 import json
 import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from batchsim.engine.attributes import options_of
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.settings import OwnLaneCount
-from batchsim.engine.task import Task, Validation
+from batchsim.engine.task import Task, Validation, noted_arguments, stored_arguments
 from batchsim.learn.policy.choosing import items_for
+from batchsim.learn.policy.origin import Origin
 from batchsim.learn.policy.policy import notes_of
 from batchsim.learn.train import resuming
 from batchsim.learn.train.checkpoint import Checkpoint
@@ -20,8 +21,6 @@ from batchsim.learn.train.parameters import differing, lanes_differ, parameters_
 from batchsim.learn.train.presets import preset_of
 from batchsim.learn.train.settings import RunSettings
 from batchsim.tasks import make
-
-_LONGEST_OPTION = 100_000  # Characters. Anything longer is data rather than an option.
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,36 @@ class Envs:
     """Makes more like `env`, with any number of lanes."""
     validation: Validation | None = None
     held_back: BatchEnv | None = None
+    added: frozenset[str] = frozenset()
+    """The options that training has added to the caller's, or changed."""
+    unstored: tuple[str, ...] = ()
+    """The caller's options that no file can hold."""
+
+    def origin(self) -> Origin | None:
+        """What `options` do not tell of the env, as that is now."""
+        env = getattr(self.env, "unwrapped", None)
+        if not isinstance(env, BatchEnv):
+            return None
+        given, unstored = ({}, self.unstored) if self.made_here else noted_arguments(env.task)
+        values = dict(given) if self.made_here else given | _rule_settings(env)
+        ranges, parameters = {}, parameters_of(env)
+        # A constructor's argument with a parameter's name has made that parameter's default.
+        for_lanes = parameters.keys() - options_of(type(env.task))
+        unknown = [name for name in unstored if name not in for_lanes]
+        for name, each in parameters.items():
+            if name.startswith("_") or name in self.added:
+                continue
+            if each.bounds:
+                ranges[name] = list(each.bounds)
+            elif each.is_all(getattr(env.task.params, name)) and not (
+                name in self.options and name in for_lanes
+            ):
+                continue
+            elif each.varies:
+                unknown.append(name)
+            else:
+                values[name] = each.first.tolist()
+        return Origin(values, ranges, unknown)
 
     def spare(self, lanes: int, threads: int | None) -> BatchEnv | None:
         """An env to evaluate on without disturbing training, where there can be one."""
@@ -51,6 +80,14 @@ class Envs:
         """What the task wants stored with the policy, as a file would hold it."""
         held_back = None if self.held_back is None else notes_of(self.held_back)
         return json.loads(json.dumps(notes_of(self.env).to_store(held_back)))
+
+
+def _rule_settings(env: BatchEnv) -> dict[str, Any]:
+    """Those of `make`'s own keywords that change the env's episodes, and are in no signature."""
+    changed = env.settings.changed()
+    if env.max_episode_steps == env.task.max_episode_steps:
+        changed.pop("max_episode_steps", None)
+    return {n: changed[n] for n in ("max_episode_steps", "exact", "state_dtype") if n in changed}
 
 
 def copy_env(env: Any, threads: int | None) -> Any:
@@ -96,8 +133,10 @@ def make_envs(
     if not lists_lanes and wanted != env.num_envs:  # The constructor has replaced the preset.
         env = recipe(wanted)
     held_back = validation and make(task, validation.lanes, **usual | dict(validation.held_back))
-    stored = _storable(task.stored_options(options))
-    return Envs(env, stored, True, None if lists_lanes else recipe, validation, held_back)
+    stored, unstored = stored_arguments(task, options)
+    own = frozenset(name for name in training if training[name] is not options.get(name))
+    spares = None if lists_lanes else recipe
+    return Envs(env, stored, True, spares, validation, held_back, own, unstored)
 
 
 def _usual_env(recipe: Callable[[int], BatchEnv], preset: RunSettings) -> BatchEnv:
@@ -121,13 +160,3 @@ def _explain_options(error: Exception, source: str, added: Mapping[str, Any]) ->
     if named and len(error.args) == 1:
         values = ", ".join(f"{name}={added[name]!r:.60}" for name in named)
         error.args = (f"{error} ({source} has {values})",)
-
-
-def _storable(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that are short JSON values, as a file would give them back."""
-    kept = {}
-    for name, value in options.items():
-        with suppress(TypeError, ValueError):
-            if len(text := json.dumps(value)) <= _LONGEST_OPTION:
-                kept[name] = json.loads(text)
-    return kept

@@ -23,16 +23,26 @@ class ParameterValue(NamedTuple):
     bounds: list[float] | None
 
     @property
+    def first(self) -> np.ndarray:
+        """The first lane's value."""
+        return self.values[0] if self.values.ndim else self.values
+
+    def is_all(self, value: Any) -> bool:
+        """Whether every lane has this value."""
+        values, value = np.broadcast_arrays(self.values, np.asarray(value, self.values.dtype))
+        return np.array_equal(values, value, equal_nan=True)
+
+    @property
     def varies(self) -> bool:
         """Whether lanes have lasting values of their own."""
-        return not self.bounds and self.values.ndim > 0 and (self.values != self.values[0]).any()
+        return not self.bounds and not self.is_all(self.first)
 
     @property
     def digest(self) -> str:
         """Equal for equal parameters, however they are stored."""
         if self.bounds:
             return str(self)
-        shown = self.values if self.varies or not self.values.ndim else self.values[0]
+        shown = self.values if self.varies else self.first
         return hashlib.sha256(shown.tobytes()).hexdigest()[:16]
 
     def __str__(self) -> str:

@@ -62,6 +62,7 @@ def make_plan(
     run, chosen, options = arguments.sort(algorithm, given, task)
     _check_run(run)
     seed, total_steps, threads = run["seed"], run["total_steps"], run["num_threads"]
+    target = run["target_return"]
     if task is None:
         _check_env(task_or_env, chosen)
         threads = threads or getattr(task_or_env, "num_threads", None)
@@ -69,6 +70,8 @@ def make_plan(
         resuming.check_settings(saved, seed, chosen)
         seed, total_steps = saved.counters.seed, total_steps or saved.counters.total_steps
         chosen = asdict(saved.settings) | chosen
+        if target is None and run["total_steps"] is None and saved.counters.reached_target is None:
+            target = saved.counters.target
 
     if task is None:
         envs = Envs(task_or_env, {})
@@ -79,7 +82,7 @@ def make_plan(
         resuming.check_env(saved, envs.env, envs.options, notes)
         notes = saved.policy.notes | notes
     preset, usual_steps = fitted_preset(algorithm, envs.env, chosen.get("network"))
-    if is_self_play(envs.env) and run["target_return"] is None:
+    if is_self_play(envs.env) and target is None:
         preset = replace(preset, eval_every=preset.eval_every or _SELF_PLAY_EVAL_EVERY)
     return RunPlan(
         algorithm,
@@ -87,7 +90,7 @@ def make_plan(
         replace(preset, **chosen | {"num_envs": envs.env.num_envs}),
         seed or 0,
         total_steps or usual_steps,
-        run["target_return"],
+        target,
         threads,
         run["callback"],
         run["progress"],

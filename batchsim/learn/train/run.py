@@ -108,7 +108,7 @@ class Run:
         return {**columns, "steps": columns["steps"].astype(np.int64)}
 
     def save(self, path: PathLike) -> None:
-        """Write a checkpoint for `train_ppo(resume=path)`."""
+        """Write a checkpoint for `train_ppo(resume=path)`. Another run's is kept as old1-NAME."""
         self._state.checkpoint().save(path)
 
     def __getstate__(self) -> bytes:

@@ -5,16 +5,13 @@ import tempfile
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from types import TracebackType
 
-import numpy as np
-
-from batchsim.learn.train.checkpoint import Checkpoint, load_checkpoint
+from batchsim.learn.train.checkpoint import Checkpoint
 from batchsim.learn.train.plan import LOG_TABLE
 from batchsim.learn.train.run import Run, state_of
-from batchsim.support.files import PathLike
-from batchsim.support.keeping import claimed, has_contents, set_aside
+from batchsim.support.keeping import claimed, set_aside
 from batchsim.support.signals import StopSignals
 
 _SECONDS_BETWEEN_SAVES = 60.0
@@ -53,7 +50,7 @@ class Saver:
                 stack.enter_context(claimed(plan.log_dir / LOG_TABLE))
             if self._path is not None:
                 stack.enter_context(claimed(self._path))
-                if not _holds_the_past_of(self._path, plan.saved):
+                if plan.saved is None or not plan.saved.follows(self._path):
                     set_aside([*plan.results, self._path])
                 self._copy = self._state.checkpoint()
             self._exit = stack.pop_all()
@@ -111,11 +108,8 @@ class Saver:
 
     def _save(self, checkpoint: Checkpoint) -> str | None:
         """Returns what went wrong, if anything did."""
-        path = self._path or ""
         try:
-            if not _holds_the_past_of(path, checkpoint):  # Someone else has saved there meanwhile.
-                set_aside([path])
-            checkpoint.save(path)
+            checkpoint.save(self._path or "")
         except OSError as error:
             return f"the checkpoint was not saved: {error}"
         return None
@@ -129,13 +123,3 @@ def _rescue(checkpoint: Checkpoint) -> str:
     except OSError:
         return "The run is this error's .run"
     return f"The run is this error's .run, and is saved as {path}"
-
-
-def _holds_the_past_of(path: PathLike, run: Checkpoint | None) -> bool:
-    """Whether `path` is a checkpoint of `run`, as that is or as it once was."""
-    if run is not None and has_contents(path):
-        with suppress(ValueError, KeyError, OSError):
-            old = load_checkpoint(path, run.algorithm).arrays["history"]
-            # A history includes timings, so only the same run's can match.
-            return np.array_equal(old, run.arrays["history"][: len(old)], equal_nan=True)
-    return False

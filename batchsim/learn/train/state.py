@@ -122,13 +122,19 @@ class RunState:
         return np.reshape(self.rows, (-1, len(self.columns)))
 
     def policy(self) -> Policy:
-        return self.best_policy() if self.validations and not self.reached else self.latest_policy()
+        if self.validations and not self.reached:
+            return self.best_policy()
+        return self._with_origin(self.latest_policy())
+
+    def _with_origin(self, policy: Policy) -> Policy:
+        origin = self.plan.envs.origin()
+        return policy if origin == policy.origin else replace(policy, origin=origin)
 
     def best_policy(self) -> Policy:
         if self.scores is None:
             now = (self.steps, digests(parameters_of(self.env)))
             if self._chosen is None or self._chosen[0] != now:
-                self._chosen = (now, self._choose())
+                self._chosen = (now, self._with_origin(self._choose()))
             return self._chosen[1]
         return self.best_scored().policy
 
@@ -211,8 +217,10 @@ class RunState:
         """`best`, or the latest policy if there is none or the run's last score beats it."""
         steps, score = self.scores[-1] if self.scores else (None, math.nan)
         if self.best is None or (steps == self.steps and score > self.best.score):
-            return ScoredPolicy(self.steps, score, self.latest_policy())
-        return ScoredPolicy(*self.best[:2], self._with_all_wrappers(self.best.policy))
+            best = ScoredPolicy(self.steps, score, self.latest_policy())
+        else:
+            best = ScoredPolicy(*self.best[:2], self._with_all_wrappers(self.best.policy))
+        return best._replace(policy=self._with_origin(best.policy))
 
     def _keep_candidate(self) -> None:
         """Keep a few policies, evenly spread over the run so far, for `best_policy` to try.
@@ -252,7 +260,8 @@ class RunState:
         is_stale = self.scores_are_stale
         if snapshot and self.evaluations:  # The caller may have changed the env after the run.
             is_stale |= digests(parameters_in(snapshot)) != self.scored_under
-        counters = Counters(self.seed, self.total_steps, *progress, self.reached_target, is_stale)
+        scoring = (self.reached_target, is_stale, self.plan.target)
+        counters = Counters(self.seed, self.total_steps, *progress, *scoring)
         arrays = {name: array.copy() for name, array in self._episode_totals().items()} | {
             **self.learner.arrays(),
             "recent": self.recent,
