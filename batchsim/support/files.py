@@ -12,7 +12,7 @@ import secrets
 import sys
 import time
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -103,15 +103,22 @@ def save_archive(
     version: int,
     meta: Mapping[str, Any],
     arrays: Mapping[str, np.ndarray],
+    make_room: Callable[[], None] = lambda: None,
 ) -> None:
-    """Write `meta` (JSON values) and `arrays` as a file of this kind and format version."""
+    """Write `meta` (JSON values) and `arrays` as a file of this kind and format version.
+
+    `make_room` may move an old file away. It is called only once the new one is written.
+    """
     check_ending(path, f"a batchsim {kind}", ARCHIVE)
     header = {"kind": kind, "format_version": version, "arrays": list(arrays), "meta": meta}
-    with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header))
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(array), (1, 0), allow_pickle=False)
+    with atomic_write(path) as stream:
+        with zipfile.ZipFile(stream, "w") as archive:
+            archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header))
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, np.asarray(array), (1, 0), allow_pickle=False)
+        stream.flush()
+        make_room()
 
 
 def kind_of_archive(path: PathLike) -> str | None:

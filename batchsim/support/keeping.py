@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from batchsim.support.files import ARCHIVE, PathLike, check_ending, kind_of_archive
+from batchsim.support.files import PathLike, kind_of_archive
 
 
 def has_contents(path: PathLike) -> bool:
@@ -40,7 +40,6 @@ def set_aside(paths: Iterable[PathLike], in_folder: bool = False, quietly: bool 
 
 def set_aside_other_kind(path: PathLike, kind: str) -> None:
     """A policy may replace a policy, but not a checkpoint or a snapshot; and likewise for those."""
-    check_ending(path, f"a batchsim {kind}", ARCHIVE)  # Before any file is moved.
     if has_contents(path) and kind_of_archive(path) not in (kind, None):
         set_aside([path])
 

@@ -13,7 +13,12 @@ from batchsim.engine.sealing import is_sealed, seal, sealed_copy
 from batchsim.engine.settings import Settings
 from batchsim.engine.task import Task, note_arguments
 from batchsim.support.checks import suggestion
-from batchsim.tasks.oversights import is_dropped, refuse_oversights
+from batchsim.tasks.oversights import (
+    class_values,
+    is_dropped,
+    refuse_late_changes,
+    refuse_oversights,
+)
 from batchsim.tasks.registry import find_task
 
 # These mean the same to a task's constructor as to the engine, so both get them.
@@ -120,8 +125,10 @@ def make(
                 f"{found.name}.__init__ does nothing with {name} (make got an unexpected keyword "
                 f"argument {name!r}). " + suggestion(name, [*parameters, *vars(settings)])
             )
+    declared = class_values(found)
     instance = found(**arguments)
     refuse_oversights(instance, arguments)
+    refuse_late_changes(instance, declared)
     note_arguments(instance, arguments)
     env = BatchEnv(instance, settings, params)
     seal(instance)

@@ -70,6 +70,28 @@ def is_dropped(kind: type[Task], argument: str) -> bool:
     return not is_hidden and all(step[:2] != ("LOAD", argument) for step in operations(code))
 
 
+def class_values(kind: type[Task]) -> dict[tuple[str, str], Any]:
+    """What a task's State, Params and Tables classes hold now, by group and name."""
+    return {
+        (group, name): value
+        for group in GROUPS
+        for base in reversed(getattr(getattr(kind, group.title()), "__mro__", ()))
+        for name, value in vars(base).items()
+        if not name.startswith("__")
+    }
+
+
+def refuse_late_changes(task: Task, before: Mapping[tuple[str, str], Any]) -> None:
+    """Refuse a constructor's `self.Params.x = ...` that came after `self.params` had its copy."""
+    _refuse(
+        f"{task.name}.__init__ sets {group.title()}.{name}, which is the class's and does not "
+        f"reach this env: set self.{group}.{name}"
+        for (group, name), value in class_values(type(task)).items()
+        if value is not before.get((group, name))
+        and not _same(value, getattr(getattr(task, group), name, None))
+    )
+
+
 def _refuse(sentences: Any) -> None:
     if found := list(dict.fromkeys(sentences)):
         raise TypeError("\n".join(found))

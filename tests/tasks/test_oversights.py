@@ -397,3 +397,20 @@ def test_clones_from_the_env_itself_have_their_own_streams():
     env.reset(seed=0)
     env.copy_lanes(0, from_env=env)
     assert len({*env.step([2] * 32)[0]}) == 3
+
+
+def test_a_constructor_that_sets_a_field_of_the_class_too_late():
+    class Late(Base):
+        class Params(Base.Params):
+            pass
+
+        def __init__(self, early=None, late=None):
+            if early:
+                self.Params.gain = early
+            self.params.mass = 2
+            if late:
+                self.Params.gain = late
+
+    assert batchsim.make(Late, early=2.0).task.params.gain == 2
+    with pytest.raises(TypeError, match=r"set self\.params\.gain"):
+        batchsim.make(Late, late=3.0)

@@ -5,6 +5,7 @@ gained needs only a place in its `added_fields`.
 """
 
 import copy
+import functools
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -37,8 +38,8 @@ class Snapshot:
         return self.meta.get("format", 1)
 
     def save(self, path: PathLike) -> None:
-        set_aside_other_kind(path, "snapshot")
-        save_archive(path, "snapshot", self.format, self.meta, self.arrays)
+        make_room = functools.partial(set_aside_other_kind, path, "snapshot")
+        save_archive(path, "snapshot", self.format, self.meta, self.arrays, make_room)
 
     def __repr__(self) -> str:
         return f"Snapshot({self.meta.get('num_envs')!r} lanes of {self.meta.get('task')!r})"

@@ -1,5 +1,6 @@
 """The built-in policy: a network, and a record of what it was trained on."""
 
+import functools
 import json
 from collections.abc import Mapping
 from copy import deepcopy
@@ -138,8 +139,8 @@ class Policy(PolicyNetwork):
         """
         if Path(path).suffix.lower() == ".onnx":
             return self.to_onnx(path)
-        set_aside_other_kind(path, "policy")
-        save_archive(path, "policy", formats.FORMAT, *pack(self))
+        make_room = functools.partial(set_aside_other_kind, path, "policy")
+        save_archive(path, "policy", formats.FORMAT, *pack(self), make_room)
 
     def to_torch(self) -> Any:
         """A `torch.nn.Module` that acts as this policy does, on tensors."""

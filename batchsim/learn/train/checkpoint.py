@@ -12,7 +12,7 @@ from batchsim.learn.policy.policy import Policy, pack, unpack
 from batchsim.learn.train.learner import Algorithm
 from batchsim.learn.train.settings import RunSettings, checked_seed
 from batchsim.support import checks
-from batchsim.support.files import ARCHIVE, PathLike, check_ending, save_archive
+from batchsim.support.files import PathLike, save_archive
 from batchsim.support.keeping import has_contents, set_aside
 
 
@@ -67,9 +67,6 @@ class Checkpoint:
 
     def save(self, path: PathLike) -> None:
         """It replaces only the run's own past. Any other file is set aside."""
-        check_ending(path, "a batchsim checkpoint", ARCHIVE)
-        if not self.follows(path):
-            set_aside([path])
         meta, arrays = pack(self.policy)
         env_meta, env_arrays = self.snapshot or (None, {})
         meta |= {"counters": asdict(self.counters), "settings": asdict(self.settings)}
@@ -85,7 +82,12 @@ class Checkpoint:
             own, weights = pack(each.policy)
             meta["kept_wrappers"][name] = {key: own.get(key) for key in ("wrappers", "wrapping")}
             arrays |= {f"{name}.{key}": array for key, array in weights.items()}
-        save_archive(path, "checkpoint", FORMAT, meta, arrays)
+
+        def make_room() -> None:
+            if not self.follows(path):
+                set_aside([path])
+
+        save_archive(path, "checkpoint", FORMAT, meta, arrays, make_room)
 
 
 def load_checkpoint(path: PathLike, algorithm: Algorithm) -> Checkpoint:
