@@ -118,6 +118,8 @@ def test_pythons_own_errors_can_be_caught():
             "xs = [0]\nfor item in u[:i]:\n    xs.append(float(item))\nreturn type(xs[-1]) is int",
             "h = i\nfor n in range(99 + j):\n    h = (h * 2**40 + n) % (2**61 - 1)\nreturn h % 99",
             caught("k[np.uint64(i) - np.uint64(1)]", "(IndexError, OverflowError)"),
+            caught("np.uint64(i - 1.0)", "OverflowError"),
+            "(k.astype(np.uint64) - 1).tolist()[0] % 99, (k[:1].astype(np.uint64) - 1).item() >> 9",
             "type(2 ** (i - 2)) is int, x * 10 ** (j - 2)",
         ]
     )

@@ -384,7 +384,7 @@ def require_fits(x: Num, dtype: np.dtype) -> None:
         x = convert(x, FLOAT)
         code.require(x >= -np.inf, ValueError, "cannot convert float NaN to integer")
         below = limits.min - 1.0
-        if limits.bits == 64:  # There a float is too coarse to show the 1 that was taken off.
+        if dtype == INT:  # There a float is too coarse to show the 1 that was taken off.
             below = np.nextafter(below, -np.inf)
         fits = (x > below) & (x < limits.max + 1.0)
     else:

@@ -60,7 +60,7 @@ def to_int(value: object, rounding: np.ufunc = np.trunc) -> Size:
     if isinstance(x, Long):
         return x
     if x.dtype.kind != "f":
-        return _item(x) if x.dtype == UINT else weak(convert(x, INT))
+        return _item(x) if x.dtype == UINT and trace().follows_python else weak(convert(x, INT))
     rounded = convert(x, x.dtype) if rounding is np.trunc else apply(rounding, x)
     if not isinstance(x, Mixed):
         return _truncated(rounded)
@@ -89,7 +89,7 @@ intrinsic(float)(lambda value: weak(convert(number(value), FLOAT)))
 
 @intrinsic(operator.index)
 def _index(value: object) -> Size:
-    return _item(x) if dtype_of(x := number(value)) == UINT else as_index(x)
+    return to_int(x) if dtype_of(x := number(value)) == UINT else as_index(x)
 
 
 def _construct(dtype: np.dtype, value: Any = 0) -> object:
@@ -195,6 +195,6 @@ class NumberMethods:
 @intrinsic()
 def _item(value: object) -> Any:
     is_unsigned = isinstance(value, Num) and value.dtype == UINT
-    if is_unsigned and trace().is_checked and trace().follows_python:
+    if is_unsigned and trace().is_checked:
         return long_integers.from_unsigned(value)  # type: ignore[arg-type]
     return weak(value)
