@@ -38,6 +38,6 @@ class Forbidden(Unsupported):
 
 def list_hint(kind: type, name: str | None) -> str:
     """The end of the message for a missing attribute, where an array was taken for a list."""
-    if kind is not np.ndarray or not hasattr(deque, name or ""):
+    if not issubclass(kind, np.ndarray) or not hasattr(deque, name or ""):
         return ""
     return ". A field is an array of fixed size, even if declared as a list: keep a count beside it"

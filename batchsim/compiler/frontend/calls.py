@@ -82,7 +82,7 @@ def _call(function: object, args: tuple[object, ...], keywords: dict[str, object
     if isinstance(wrapper, decorators.Itemwise):
         if keywords:
             raise Unsupported("rules can give a vectorized function its arguments only by position")
-        return call(ufuncs.item_by_item, tuple(wrapper), *args)
+        return call(ufuncs.item_by_item, (wrapper.function, None), *args)
     if isinstance(wrapper, decorators.Cached):
         return _call_cached(wrapper.function, args, keywords)
     if isinstance(wrapper, decorators.Partial):

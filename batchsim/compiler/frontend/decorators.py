@@ -23,8 +23,6 @@ class Itemwise(NamedTuple):
     """Stands for `function` of each item of its arguments."""
 
     function: Callable[..., object]
-    result_types: object
-    """As `otypes` in `np.vectorize`. None leaves the result's dtype to the function."""
 
 
 class Cached(NamedTuple):
@@ -41,9 +39,9 @@ def unwrapped(value: object) -> Wrapper | None:
     if isinstance(value, Dispatcher):
         return Partial(value.py_func)
     if isinstance(value, DUFunc):
-        return Itemwise(value._dispatcher.py_func, None)
+        return Itemwise(value._dispatcher.py_func)
     if type(value) is np.vectorize and not (value.excluded or value.signature):
-        return Itemwise(value.pyfunc, value.otypes)
+        return Partial(_make_and_call, (np.vectorize, (value.pyfunc, value.otypes)))
     if type(value) is functools.partial:
         return Partial(value.func, value.args, value.keywords)
     if isinstance(value, MethodType):
@@ -55,5 +53,5 @@ def unwrapped(value: object) -> Wrapper | None:
     return None
 
 
-def _make_and_call(kind: Callable[..., Any], args: tuple[object, ...], value: object) -> object:
-    return kind(*args)(value)
+def _make_and_call(kind: Callable[..., Any], args: tuple[object, ...], *values: object) -> object:
+    return kind(*args)(*values)

@@ -11,6 +11,6 @@ says what several such values have in common.
 | `refs` | `Cell` and `Instance`, which a rule can change |
 | `lists` | `ListRef`, and the two ways to hold its items |
 | `choices` | `Choice`: one of several values of unlike types |
-| `composites` | `Closure`, `Method`, `Text` and `Raised`, which only group other values |
+| `composites` | `Closure`, `Method`, `Text` and `Raised`, which group other values; `Unusable` |
 | `sequences` | `Range` and `Lazy`, and going through anything that can be iterated |
 """
