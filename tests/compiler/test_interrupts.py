@@ -2,7 +2,7 @@
 
 import pytest
 from processes import run_python
-from tasks.cells import run_cell
+from tasks.cells import run_cell, toy
 
 import batchsim
 from batchsim.compiler.ir import passes
@@ -255,3 +255,16 @@ def test_a_long_chain_of_helpers_compiles_or_is_refused_with_a_line():
     assert _chain(120).step([1])[1] == [621]
     with pytest.raises(TypeError, match=r"nested more than 150 deep.*line \d+"):
         _chain(900)
+
+
+def test_a_closure_that_was_made_outside_the_rules_may_call_itself():
+    top = """
+        def counter(gain):
+            def count(n):
+                return gain + count(n - 1) if n else 0
+            return count
+        count = counter(3)
+    """
+    env = batchsim.make(toy(top=top, outcome="count(7 * action), False"))
+    env.reset(seed=0)
+    assert env.step([1])[1] == [21]

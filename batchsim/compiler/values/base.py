@@ -138,6 +138,8 @@ def is_same(a: object, b: object) -> bool:
         return False
     if isinstance(a, AbstractValue):
         return a.is_same(b)
+    if isinstance(a, FrozenCell) and isinstance(b, FrozenCell):
+        return a.value is b.value
     if isinstance(a, float | np.floating):
         return repr(a) == repr(b)
     return isinstance(a, int | str | range | np.integer | np.dtype) and bool(a == b)
