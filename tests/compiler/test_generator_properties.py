@@ -259,7 +259,8 @@ def test_compiled_calls_equal_numpys():
             rules["Snippets"].reset(state, numpy)
             env.reset(seed=seed)
             try:
-                rules["Snippets"].step(state, index, info, numpy)
+                with np.errstate(all="ignore"):
+                    rules["Snippets"].step(state, index, info, numpy)
             except ValueError:
                 with pytest.raises(ValueError):  # noqa: PT011
                     env.step([index])

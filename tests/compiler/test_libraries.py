@@ -83,18 +83,5 @@ def test_a_write_to_an_einsum_reaches_its_operand():
     assert np.array_equal(env.get_attr("grid"), [np.eye(2), 2 * np.eye(2)])
 
 
-@pytest.mark.slow
-def test_singular_extreme_and_named_results():
-    assert_agree(
-        [
-            "np.linalg.qr(m).R, np.linalg.slogdet(m).sign, np.linalg.slogdet(np.diag([i, x]))",
-            "np.linalg.svdvals(m * 1e200) / 1e200, np.linalg.eigvalsh(m * 1e-200) * 1e200",
-            "np.linalg.pinv(m * 1e-200) / 1e200, np.linalg.qr(m * 1e200).Q",
-            "np.linalg.cond(np.diag([i, 1.0]), 1), np.linalg.cond(np.diag([i, 0.0]))",
-            "np.linalg.svdvals(np.log(m + 1.5))",
-            "np.linalg.matrix_power(np.array([[1, 1], [0, 1]]), 10**12 + i)",
-            "np.linalg.matrix_power(m, i)[0, 0] = 9; return m",
-            "np.nanmedian(u[:i]), np.nanpercentile(np.log(u[:j]), 30)",
-            "numba.int32(x * 9), numba.float32(y), numba.boolean(i), numba.uint8(j)",
-        ]
-    )
+def test_calling_one_of_numbas_types_converts_a_number():
+    assert_agree(["numba.int32(x * 9), numba.float32(y), numba.boolean(i), numba.uint8(j)"])

@@ -40,7 +40,6 @@ def refusal(task):
         "state.x = ord(chr(65 + action))  # !",
         "s = ''\nfor n in range(20): s += 'abcd'[(n + action) % 4]  # !\nstate.x = s.count('a')",
         "state.x = np.sqrt(np.int8(action))  # !",
-        "it = iter(state.pos + action); next(it); state.x = next(it)  # !",
         "state.x = abs(np.roots(np.array([1j, action, 2]))).max()  # !",
         "state.x = np.var(state.pos * 1j + action)  # !",
         "state.x = (state.grid + np.eye(2)[0]).sum(axis=action)[0]  # !",

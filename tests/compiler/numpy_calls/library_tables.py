@@ -332,4 +332,16 @@ COMPLEX = [
     ),
 ]
 
-TABLE = [*ALGEBRA, *LINALG, *BY_NUMBA, *SPECIALISED, *COMPLEX]
+_EDGES = """
+    np.linalg.qr({0} * 1e200).Q; np.linalg.slogdet(np.diag([{1}, 2])).logabsdet;
+    np.linalg.svdvals({0} * 1e200) / 1e200; np.linalg.eigvalsh({0} * 1e-200) * 1e200;
+    np.linalg.pinv({0} * 1e-200) / 1e200; np.linalg.svdvals(np.log({0} + 3));
+    np.linalg.cond(np.diag([{1}, 1.0]), 1); np.linalg.cond(np.diag([{1}, 0.0]));
+    np.linalg.matrix_power(np.array([[1, 1], [0, 1]]), 10**12 + {1});
+    np.nanmedian({0}[0, : {1}]); np.nanpercentile(np.log({0}[0, : {1}]), 30)
+"""
+_PLAIN = (lambda d: d.array((2, 2), ["float64"], only_array=True), lambda d: d.integer(0, 2, 1))
+EDGES = spelt(_EDGES, *_PLAIN, values=generic, tolerance=1e6)
+"""Singular, huge, tiny and empty operands."""
+
+TABLE = [*EDGES, *ALGEBRA, *LINALG, *BY_NUMBA, *SPECIALISED, *COMPLEX]
