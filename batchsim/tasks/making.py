@@ -43,7 +43,8 @@ def _refusing_shadowed(
             takes = inspect.signature(type(env.task).__init__).parameters
             own |= {name: each.default for name, each in takes.items()}
         for name in sorted(own.keys() & named.keys() & {*vars(env.settings)} - _FOR_BOTH):
-            if named[name] is not None and not np.array_equal(named[name], own[name]):
+            given: Any = named[name]
+            if given is not None and not np.array_equal(given, own[name]):
                 raise _shadowed(name, env.task)
         return env
 
