@@ -298,7 +298,8 @@ def _divmod_part(part: int, dtype: np.dtype, a: Any, b: Any) -> Number:
 def _fmod(dtype: np.dtype, a: Any, b: Any) -> Number:
     if dtype.kind == "f":
         return maths.evaluate("fmod", dtype, a, b)
-    return (abs(a) % abs(b)) * apply(np.sign, a)
+    unsigned = np.dtype(f"u{dtype.itemsize}")  # The least integer's size fits no signed type.
+    return convert(convert(abs(a), unsigned) % convert(abs(b), unsigned), dtype) * apply(np.sign, a)
 
 
 def _power(dtype: np.dtype, x: Number, n: Any) -> Number:
