@@ -122,7 +122,7 @@ def rehearsed(function: Callable[..., Any], /, *args: object, **keywords: object
 
 
 @intrinsic()
-def into(out: object, result: Operand) -> Operand:
+def into(out: object, result: Any) -> Any:
     """For the argument `out` of a function that is not a ufunc."""
     if out is None:
         return result
@@ -441,7 +441,7 @@ def _linspace(
 
 @overload(np.eye)
 def _eye(
-    N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float, order: str = "C"
+    N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float, order: Any = "C"
 ) -> np.ndarray:
     result = np.zeros((N, N if M is None else M), dtype, order)
     result[...] = np.arange(N)[:, None] + k == np.arange(result.shape[1])

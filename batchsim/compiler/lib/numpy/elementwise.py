@@ -229,7 +229,7 @@ def _vectorize(pyfunc: object, otypes: object = None) -> Method:
 
 
 def _call_vectorised(
-    vectorised: tuple[Callable[..., object], Sequence[DTypeLike] | None], *args: ArrayLike
+    vectorised: tuple[Callable[..., Any], Sequence[DTypeLike] | None], *args: ArrayLike
 ) -> np.ndarray:
     """NumPy passes Python's numbers. Without `otypes`, one more call first finds the dtype."""
     (function, kinds), inputs = vectorised, [np.asarray(arg) for arg in args]

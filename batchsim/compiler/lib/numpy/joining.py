@@ -39,7 +39,7 @@ def concatenate(
         return into(out, trace().call(_concatenate_list, parts, axis, dtype, casting))
     if axis is None and any(isinstance(x, NUMBERS) and is_weak(x) for x in items):
         common = trace().call(np.result_type, *operands(*items))  # Python's numbers adapt.
-        items = [convert(x, common) if isinstance(x, NUMBERS) else x for x in items]
+        items = tuple(convert(x, common) if isinstance(x, NUMBERS) else x for x in items)
     pieces = [as_array(item) if axis is not None else reshape(item, -1) for item in items]
     if not pieces or any(piece.ndim != pieces[0].ndim or not piece.ndim for piece in pieces):
         raise ValueError(
@@ -114,9 +114,9 @@ def _as_columns(x: ArrayLike) -> np.ndarray:
 def _stack(
     arrays: Sequence[ArrayLike],
     axis: int = 0,
-    out: np.ndarray | None = None,
+    out: Any = None,
     *,
-    dtype: DTypeLike | None = None,
+    dtype: Any = None,
     casting: Any = "same_kind",
 ) -> np.ndarray:
     if len(arrays) == 0:

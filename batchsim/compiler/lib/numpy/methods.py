@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib.numpy import layout
-from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar, Number, Operand
+from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar, Number
 from batchsim.compiler.lib.numpy.construction import as_array, to_store
 from batchsim.compiler.lib.numpy.views import reshape
 from batchsim.compiler.lib.registry import intrinsic
@@ -26,7 +26,7 @@ class ArrayMethods:
     It has no instances: `self` is the array.
     """
 
-    def reshape(self: Any, *shape: Any, order: Any = "C", copy: bool | None = None) -> np.ndarray:
+    def reshape(self: Any, *shape: Any, order: Any = "C", copy: bool | None = None) -> Any:
         return reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def transpose(self: Any, *axes: Any) -> np.ndarray:
@@ -79,7 +79,7 @@ class ArrayMethods:
         result = _reinterpreted(self, np.dtype(dtype))
         return result[()] if np.isscalar(self) else result
 
-    def copy(self: Any, order: Any = "C") -> ArrayOrScalar:
+    def copy(self: Any, order: Any = "C") -> Any:
         return self if np.isscalar(self) else np.copy(self, order)
 
     def fill(self: Any, value: ArrayLike) -> None:
@@ -111,14 +111,14 @@ intrinsic()(reshape)
 
 
 @intrinsic()
-def _flattened(a: object, order: str) -> Array:
+def _flattened(a: object, order: str) -> Any:
     array = as_array(a)
     rows = array if layout.letter(order, array) == "C" else layout.turned(array)
     return layout.flat_copy(rows, [array.size])
 
 
 @intrinsic()
-def _reinterpreted(a: object, dtype: np.dtype) -> Operand:
+def _reinterpreted(a: object, dtype: np.dtype) -> Any:
     """`a.view(dtype)`, as a read-only copy, since a block of memory has only one dtype."""
     array = as_array(a)
     if dtype.itemsize != array.dtype.itemsize or dtype.kind == "b":
@@ -156,7 +156,7 @@ class Flat:
             raise ValueError("Error setting single item of array.")
         elif np.size(value):
             places = np.arange(index[0].size).reshape(index[0].shape)
-            self._array[index] = np.take(to_store(value, self._array), places, mode="wrap")
+            self._array[index] = to_store(value, self._array).take(places, mode="wrap")
 
     def _index(self, key: Any) -> tuple[Any, ...]:
         """The subscript of the array itself."""
@@ -180,13 +180,13 @@ class Flat:
 
 
 @intrinsic()
-def _simplified(a: object) -> Array:
+def _simplified(a: object) -> Any:
     """A view of the same items in the same order, with few axes but at least one."""
     (flat,) = visiting.simplified(as_array(a))
     return flat if flat.ndim else replace(flat, shape=(1,), strides=(1,))
 
 
 @intrinsic()
-def _live_row(array: Array) -> Array:
+def _live_row(array: Array) -> Any:
     """All the items on one axis. If that takes a copy, a change that it would miss is refused."""
     return array if array.ndim == 1 else layout.doubtful_copy(array, [array.size])

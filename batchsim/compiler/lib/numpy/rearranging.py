@@ -271,7 +271,7 @@ def _fill_diagonal(a: np.ndarray, val: ArrayLike, wrap: bool = False) -> None:
     if wrap and a.ndim == 2:
         a.flat[:: a.shape[1] + 1] = val
         return
-    values = to_store(val, a).ravel() if np.ndim(val) else (val,)
+    values: Any = to_store(val, a).ravel() if np.ndim(val) else (val,)
     for n in range(min(a.shape) if len(values) else 0):
         a[(n,) * a.ndim] = values[n % len(values), ...] if np.ndim(val) else val
 
@@ -291,7 +291,7 @@ def _inward(items: Any, order: str) -> tuple[Any, ...]:
 
 
 @overload(np.unravel_index)
-def _unravel_index(indices: ArrayLike, shape: Any, order: str = "C") -> tuple[ArrayOrScalar, ...]:
+def _unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[ArrayOrScalar, ...]:
     rest, lengths = _coordinates(indices) + 0, [int(n) for n in _inward(shape, order)]
     if np.any((rest < 0) | (rest >= math.prod(lengths))):
         raise ValueError(f"index {indices} is out of bounds for size {math.prod(lengths)}")

@@ -222,8 +222,8 @@ def _block_sum(items: Pointer, size: Value, step: Value) -> Value:
         for place, each in enumerate(sums):
             each.value += items[(first + place) * step]
     total = Variable(_in_pairs([each.value for each in sums]))
-    for place in loop(whole, size, stays_rolled=True):
-        total.value += items[place * step]
+    for last in loop(whole, size, stays_rolled=True):
+        total.value += items[last * step]
     return total.value
 
 

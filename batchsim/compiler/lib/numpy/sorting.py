@@ -71,7 +71,7 @@ def _order_row(row: np.ndarray) -> np.ndarray:
 
 @overload(np.sort)
 def _sort(
-    a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
+    a: ArrayLike, axis: int | None = -1, kind: Any = None, *, stable: bool | None = None
 ) -> np.ndarray:
     a, axis = array_and_axis(a, axis)
     order = np.argsort(a, axis, kind, stable=stable)

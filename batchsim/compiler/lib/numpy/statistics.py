@@ -47,7 +47,7 @@ def _mean(
     a: ArrayLike,
     axis: Axis = None,
     dtype: DTypeLike | None = None,
-    out: np.ndarray | None = None,
+    out: Any = None,
     keepdims: bool = False,
     *,
     where: Any = True,
@@ -63,7 +63,7 @@ def _var(
     a: ArrayLike,
     axis: Axis = None,
     dtype: DTypeLike | None = None,
-    out: np.ndarray | None = None,
+    out: Any = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
@@ -78,10 +78,10 @@ def _var(
 
 @overload(np.std)
 def _std(
-    a: ArrayLike,
+    a: Any,
     axis: Axis = None,
-    dtype: DTypeLike | None = None,
-    out: np.ndarray | None = None,
+    dtype: Any = None,
+    out: Any = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
@@ -98,7 +98,7 @@ def _nanmean(
     a: ArrayLike,
     axis: Axis = None,
     dtype: DTypeLike | None = None,
-    out: np.ndarray | None = None,
+    out: Any = None,
     keepdims: bool = False,
     *,
     where: Any = True,
@@ -171,7 +171,7 @@ def _finished(result: Any, a: np.ndarray, axis: Axis, out: Any, keepdims: bool) 
 def _median(
     a: ArrayLike,
     axis: Axis = None,
-    out: np.ndarray | None = None,
+    out: Any = None,
     overwrite_input: bool = False,
     keepdims: bool = False,
 ) -> ArrayOrScalar:
@@ -188,7 +188,7 @@ def _quantile(
     a: ArrayLike,
     q: Any,
     axis: Axis = None,
-    out: np.ndarray | None = None,
+    out: Any = None,
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
@@ -216,10 +216,11 @@ def _quantile(
 
 
 @overload(np.percentile)
-def _percentile(a: ArrayLike, q: Any, *args: Any, **options: Any) -> ArrayOrScalar:
+def _percentile(a: Any, q: Any, *args: Any, **options: Any) -> ArrayOrScalar:
     if np.any(np.less(q, 0) | np.greater(q, 100)):
         raise ValueError("Percentiles must be in the range [0, 100]")
-    return np.quantile(a, (q if np.isscalar(q) else np.asarray(q)) / 100, *args, **options)
+    shares: Any = q if np.isscalar(q) else np.asarray(q)
+    return np.quantile(a, shares / 100, *args, **options)
 
 
 overload(statistics.mean, statistics.fmean)(lambda data: _of_list(np.mean, data))

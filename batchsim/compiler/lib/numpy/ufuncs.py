@@ -166,7 +166,7 @@ def apply(
 
     def chosen(flag: Number, old: Number, *xs: Number) -> Number:
         if ufunc is np.power and kind.kind == "i":  # An exponent that is left out may be negative.
-            xs = xs[0], pick(flag, xs[1], type(xs[1])(0) if arrays.is_static(xs[1]) else 0)
+            xs = xs[0], pick(flag, xs[1], xs[1] * 0)
         return pick(flag, convert(item(*xs), out.dtype), old)
 
     return elementwise(chosen, kind, mask(where), out, *values, out=out)

@@ -19,7 +19,16 @@ from batchsim.compiler.values import arrays, visiting
 from batchsim.compiler.values.arithmetic import both, equal, larger, negate
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import is_same
-from batchsim.compiler.values.numbers import FLOAT, NUMBERS, Size, convert, is_weak, pick, weak
+from batchsim.compiler.values.numbers import (
+    FLOAT,
+    NUMBERS,
+    Flag,
+    Size,
+    convert,
+    is_weak,
+    pick,
+    weak,
+)
 
 
 def _keeps_scalars(function: Callable[..., Array]) -> Callable[..., Any]:
@@ -45,7 +54,8 @@ def reshape(a: object, /, shape: object, order: str = "C", *, copy: bool | None 
         return layout.turned(reshape(layout.turned(array), tuple(lengths[::-1]), copy=copy))
     if copy:
         return layout.flat_copy(array, lengths)
-    flat, is_view = visiting.simplified(array)[0], True
+    (flat,) = visiting.simplified(array)
+    is_view: Flag = True
     if len(lengths) == array.ndim and all(map(is_same, lengths, array.shape)):
         return replace(array)
     strides = _reshaped_strides(array, lengths)
@@ -253,7 +263,7 @@ def _broadcast_arrays(*args: ArrayLike) -> tuple[np.ndarray, ...]:
 
 
 @intrinsic()
-def _stretched(a: object, shape: Shape) -> Array:
+def _stretched(a: object, shape: Shape) -> Any:
     """An array that already has the shape can still be written."""
     array = as_array(a)
     is_kept = array.ndim == len(shape) and all(map(is_same, array.shape, shape))
