@@ -104,6 +104,12 @@ UFUNCS = sorted(
 )
 
 
+def _comparison_mask(d):
+    """NumPy crashes if a mask comes with one of Python's integers that the array cannot hold."""
+    has_integer = any(not x.ndim and x.dtype == int for x in d.args)
+    return has_integer or COMMON["where"](d)
+
+
 def _ufunc(name):
     ufunc = getattr(np, name)
     has_floats = any(kinds.startswith("d") for kinds in ufunc.types)
@@ -114,6 +120,8 @@ def _ufunc(name):
         "dtype": COMMON["dtype"],
         "signature": among("d" * ufunc.nin + "->" + "d" * ufunc.nout),
     }
+    if "equal" in name or name in ("less", "greater"):
+        options["where"] = _comparison_mask
     second = beside(INTEGERS if name == "ldexp" else dtypes)
     return entry(f"np.{name}", *[like(dtypes=dtypes), second][: ufunc.nin], **options)
 
