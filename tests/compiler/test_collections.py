@@ -7,6 +7,9 @@ import textwrap
 
 import pytest
 from snippets import assert_agree
+from tasks.cells import toy
+
+import batchsim
 
 TOP = """
     from collections import OrderedDict
@@ -26,6 +29,7 @@ GROUPS = {
         "a = list(k); a.sort(key=lambda n: -a.count(n) - len(a)); return a",
         "a = list(k)\ntry: a.sort(key=lambda n: u[n])\nexcept IndexError: pass\nreturn a",
         "return sorted(enumerate(k), key=lambda p: p[1], reverse=i > 1), max(enumerate(k), key=lambda p: p[1])",
+        "return sorted([(x, math.nan), (y, 1.0)]), sorted([math.nan * x]), [a for a, _ in sorted([(x, {i}), (y, {j})])]",
         "a, b = list(k[:i]), list(k[j:]); return a < b, a <= b, a > b, a >= b, a == b, (x, i) <= (x, j), [u] == [u]",
         "a = [1, 2, 3, 4]; a[1:3:1] = k[:i]\ntry: a[::2] = [7, 8]\nexcept ValueError: pass\nreturn a",
         "return max(math.nan, x), max(x, math.nan), min([y, math.nan, x]), max(a for a in (math.nan, x))",
@@ -63,6 +67,14 @@ GROUPS = {
 )
 def test_snippets(group):
     assert_agree(GROUPS[group], TOP)
+
+
+@pytest.mark.parametrize("items", ["[(0, action * math.nan), (0, 1.0)]", "[{action}, {2}]"])
+def test_keys_without_an_order_are_not_sorted(items):
+    env = batchsim.make(toy(f"state.x = len(sorted({items}))", top="import math"))
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match="no place in a sorted list"):
+        env.step([1])
 
 
 # For each container: how `c` is made, how it is read in the end, and the operations on it. They use

@@ -190,7 +190,6 @@ def test_random_snippets():
         ("it = (n for n in range(3)); it.send(None)  # !", "generator.send"),
         ("state.x = sum(map(next, [iter(range(action))]))  # !", "StopIteration"),
         ("s = set(range(20)); s -= set(range(2, 17)); state.x = list(s)[2]  # !", "order"),
-        ("state.x = len(sorted([{action}, {2}]))  # !", "sort sets"),
         (
             "def f(n):\n    yield n\n    for m in range(n): yield from f(m)\nstate.x = sum(f(action))  # !",
             "depth that varies",

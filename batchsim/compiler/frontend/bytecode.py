@@ -64,7 +64,8 @@ class ControlFlow:
 
     def yields_in(self, loop: Loop[int]) -> bool:
         """Whether a round of the loop can yield, and then go on to another."""
-        steps = (step for start in nodes_in([loop]) for step in self.blocks[start].instructions)
+        starts = (loop.header, *nodes_in(loop.body))
+        steps = (step for start in starts for step in self.blocks[start].instructions)
         return any(step.opname == "YIELD_VALUE" or starts_yield_from(step) for step in steps)
 
     def notices_closing(self, handler: Handler | None) -> bool:

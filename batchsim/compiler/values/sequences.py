@@ -7,7 +7,7 @@ a value, and gives one item at a time.
 """
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sized
+from collections.abc import Callable, Generator, Hashable, Sized
 from dataclasses import dataclass, field, replace
 from types import GeneratorType
 from typing import Any
@@ -287,7 +287,7 @@ def iterator_of(iterable: object) -> Any:
     return control.resolved(wrapped, trace().call(iter, iterable))
 
 
-def _results(method: Callable[[], object]) -> Iterator[object]:
+def _results(method: Callable[[], object]) -> Generator[object, None, object]:
     """The interpreter runs this, for an object's `__next__`."""
     while True:
         try:
@@ -355,7 +355,11 @@ def _pull_all(
     iterator: Lazy, take: Take, rounds: Size | None = None, must_unroll: bool = False
 ) -> object:
     end = object()
-    control.repeat(lambda: take(Pull(iterator, end).item()), rounds, must_unroll)
+
+    def body() -> None:
+        take(Pull(iterator, end).item())
+
+    control.repeat(body, rounds, must_unroll)
     return control.arrive(end)
 
 

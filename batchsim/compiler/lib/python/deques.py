@@ -60,7 +60,7 @@ class _Deque:
 
     def __iadd__(self, items: Any) -> Any:
         if isinstance(items, np.ndarray | np.generic):  # Python asks NumPy first.
-            return self._kept() + items
+            return np.array(self._kept()) + items
         self.extend(items)
         return self
 

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import versions
 from batchsim.compiler.lib.numpy.sorting import order_of
 from batchsim.compiler.lib.python.sets import in_any_order
@@ -16,6 +15,8 @@ from batchsim.compiler.values.base import type_of
 
 _T = TypeVar("_T")
 _NO_DEFAULT = ...
+_MAY_LACK_ORDER = (float, np.floating, set, frozenset)
+_UNORDERED = "NaN has no place in a sorted list, nor have sets of which neither holds the other"
 
 
 @overload(sum)
@@ -146,21 +147,33 @@ def _sorted(
 ) -> list[object]:
     items = list(in_any_order(iterable) if key is None else iterable)
     keys = items if key is None else [key(item) for item in items]
+    # Where keys have no order, Python's result depends on the very steps that its sort takes.
     for each in keys:
-        require_order(each)
-    order = order_of(len(items), lambda i, j: keys[j] < keys[i] if reverse else keys[i] < keys[j])
-    return [items[index] for index in order]
+        if isinstance(each, float | np.floating) and each != each and len(keys) > 1:
+            raise ValueError(_UNORDERED)
+
+    def precedes(i: int, j: int) -> Any:
+        a, b = (keys[j], keys[i]) if reverse else (keys[i], keys[j])
+        return _is_less(a, b) if isinstance(a, tuple | list | set | frozenset) else a < b
+
+    return [items[index] for index in order_of(len(items), precedes)]
 
 
-def require_order(key: Any) -> None:
-    """Where keys have no consistent order, Python's result depends on the steps of its sort."""
-    if isinstance(key, tuple | list):
-        for part in key:
-            require_order(part)
-    elif isinstance(key, set | frozenset):
-        raise Unsupported("rules cannot sort sets, which have no order: give a key, such as sorted")
-    elif isinstance(key, float | np.floating) and key != key:
-        raise ValueError("NaN has no place in a sorted list")
+def _is_less(a: Any, b: Any) -> Any:
+    """`a < b`, which raises if what decides it has no order."""
+    if _compares_by_item(a, b):
+        for x, y in zip(a, b, strict=False):
+            if y not in (x,):
+                return _is_less(x, y)
+        return len(a) < len(b)
+    if (isinstance(a, _MAY_LACK_ORDER) or isinstance(b, _MAY_LACK_ORDER)) and not (a <= b or b < a):
+        raise ValueError(_UNORDERED)
+    return a < b
+
+
+@intrinsic()
+def _compares_by_item(a: object, b: object) -> bool:
+    return {type_of(a).__lt__, type_of(b).__lt__} in ({tuple.__lt__}, {list.__lt__})
 
 
 @overload(functools.reduce)

@@ -76,7 +76,7 @@ class _SetLike:
 
 
 class _KeysView(_SetLike, _ValuesView):
-    STANDS_FOR = type({}.keys())
+    STANDS_FOR: type = type({}.keys())
 
     def _of(self, keys: Iterable[object], values: Iterable[object]) -> Iterable[object]:
         return keys
@@ -86,7 +86,7 @@ class _KeysView(_SetLike, _ValuesView):
 
 
 class _ItemsView(_KeysView):
-    STANDS_FOR = type({}.items())
+    STANDS_FOR: type = type({}.items())
 
     def _of(self, keys: Iterable[object], values: Iterable[object]) -> Iterable[object]:
         return zip(keys, values, strict=False)
@@ -232,8 +232,8 @@ class Dict(MappingMethods):
         require_hashable(key)
         return find(self._keys, key)
 
-    def _remove(self, place: int | None) -> tuple[object, object]:
-        """The item at `place`, or the last."""
+    def _remove(self, place: Any) -> tuple[object, object]:
+        """The item at `place`, or with None the last, which moves no others."""
         if not self._keys:
             raise KeyError("dictionary is empty")
         self._removals += 1

@@ -153,7 +153,7 @@ class _FrozenSet:
             for item in in_any_order(other):
                 self._add(item)
 
-    def _keep_common(self, *others: Iterable[object]) -> None:
+    def _keep_common(self, *others: Any) -> None:
         """Of equal members, such as 1 and 1.0, it keeps the one that CPython does."""
         for other in others:
             if _is_real_set(other) and len(other) > len(self):
@@ -248,7 +248,7 @@ _is_small = intrinsic(resolves=False)(lambda x: type(x) is int and 0 <= x < _SMA
 
 
 @intrinsic()
-def _in_hash_order(members: Any, has_only_grown: object, was_always_small: object) -> object:
+def _in_hash_order(members: Any, has_only_grown: object, was_always_small: object) -> Any:
     """The members in the order of a real set, where that is known."""
     items = members.known_items()
     if items is not None and len(items) <= 1:
