@@ -30,6 +30,7 @@ GROUPS = {
         "a = list(k)\ntry: a.sort(key=lambda n: u[n])\nexcept IndexError: pass\nreturn a",
         "return sorted(enumerate(k), key=lambda p: p[1], reverse=i > 1), max(enumerate(k), key=lambda p: p[1])",
         "return sorted([(x, math.nan), (y, 1.0)]), sorted([math.nan * x]), [a for a, _ in sorted([(x, {i}), (y, {j})])]",
+        "return (x, 'b') < (y, 'a'), [(i, 'ab'[j % 2], x)] >= [(1, 'a', y)]",
         "a, b = list(k[:i]), list(k[j:]); return a < b, a <= b, a > b, a >= b, a == b, (x, i) <= (x, j), [u] == [u]",
         "a = [1, 2, 3, 4]; a[1:3:1] = k[:i]\ntry: a[::2] = [7, 8]\nexcept ValueError: pass\nreturn a",
         "return max(math.nan, x), max(x, math.nan), min([y, math.nan, x]), max(a for a in (math.nan, x))",
@@ -52,7 +53,7 @@ GROUPS = {
         "s = frozenset([i, j]); t = s; t |= {7}; return sorted(s), sorted(t), {s: 1}.get(frozenset([j, i])), isinstance(t, set)",
         "return list({3, 1, 2}), list(set(range(5)) - {1}), list(set([16, 8, 0, 24])), list({i})",
         "s = {1, 2}\nfor n in s:\n    if n == i: s.add(5)\nreturn len(s)",
-        "d = deque([1, 2, 3])\nfor n in d:\n    if n == i: d.append(d.pop())\nreturn list(d)",
+        "d = deque([1, 2, 3])\nfor n in d:\n    if n == j + 2: d.append(d.pop())\nreturn list(d)",
         "d, out = deque([1, 2, 3]), []\nfor n in d: out.append(n); d[i % 3] = 9\nreturn out, d == deque([9, 2, 3]), list(reversed(d))",
     ],
 }

@@ -9,6 +9,7 @@ import numpy as np
 
 from batchsim.compiler.frontend import versions
 from batchsim.compiler.lib.numpy.sorting import order_of
+from batchsim.compiler.lib.python.lists import compared
 from batchsim.compiler.lib.python.sets import in_any_order
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values.base import type_of
@@ -162,10 +163,7 @@ def _sorted(
 def _is_less(a: Any, b: Any) -> Any:
     """`a < b`, which raises if what decides it has no order."""
     if _compares_by_item(a, b):
-        for x, y in zip(a, b, strict=False):
-            if y not in (x,):
-                return _is_less(x, y)
-        return len(a) < len(b)
+        return compared(a, b, _is_less)
     if (isinstance(a, _MAY_LACK_ORDER) or isinstance(b, _MAY_LACK_ORDER)) and not (a <= b or b < a):
         raise ValueError(_UNORDERED)
     return a < b

@@ -53,27 +53,29 @@ class SequenceMethods:
         return all(b in (a,) for a, b in zip(self, other, strict=False))
 
     def __lt__(self: Any, other: Any) -> Any:
-        return _compared(self, other, lambda a, b: a < b)
+        return compared(self, other, lambda a, b: a < b)
 
     def __le__(self: Any, other: Any) -> Any:
-        return _compared(self, other, lambda a, b: a <= b)
+        return compared(self, other, lambda a, b: a <= b)
 
     def __gt__(self: Any, other: Any) -> Any:
-        return _compared(self, other, lambda a, b: a > b)
+        return compared(self, other, lambda a, b: a > b)
 
     def __ge__(self: Any, other: Any) -> Any:
-        return _compared(self, other, lambda a, b: a >= b)
+        return compared(self, other, lambda a, b: a >= b)
 
     __rmul__ = __mul__
 
 
-def _compared(first: Any, second: Any, compare: Callable[[Any, Any], object]) -> object:
+def compared(first: Any, second: Any, compare: Callable[[Any, Any], object]) -> object:
     """By the first items that differ. `in` asks, as Python does here, if they are one or equal."""
     if not _are_alike(first, second):
         return NotImplemented
     for a, b in zip(first, second, strict=False):
-        if b not in (a,):
-            return compare(a, b)
+        # Comparing after the `if` would be after the loop, where pairs of all types have merged.
+        result = (differs := b not in (a,)) and compare(a, b)
+        if differs:
+            return result
     return compare(len(first), len(second))
 
 
