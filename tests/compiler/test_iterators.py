@@ -160,6 +160,8 @@ GROUPS = {
     "sums": [
         "z = sum([complex(1e16, x), complex(y, 1e16), complex(-1e16, -1e16)]); return z.real, z.imag",
         "z = sum([x, 1e16j, 1e16, complex(y, x), i, u[0], -1e16, -1e16j]); return z.real, z.imag",
+        "a = [1e16, x, i if x > 0 else y, u[0] if y > 0 else y, j, -1e16]; return sum(a), sum(a[: i + 3]) - 1e16 * (i < 3)",
+        "return sum(3 if n < i else 1e16 if n == i else -1e16 if n == 9 else x for n in range(10 + j))",
         "z = sum([x, complex(0, y), -1e16 - 1e16j], 1e16 + 1e16j); return z.real, z.imag",
     ],
 }
