@@ -13,6 +13,7 @@ from batchsim.compiler.lib.python.lists import compared
 from batchsim.compiler.lib.python.sets import in_any_order
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values.base import type_of
+from batchsim.compiler.values.numbers import Mixed, by_kind
 
 _T = TypeVar("_T")
 _NO_DEFAULT = ...
@@ -63,6 +64,8 @@ def _suits_complex(item: object) -> bool:
 @intrinsic()
 def _is_exactly(value: object, *kinds: type) -> bool:
     """`type(value) in kinds`, as one test, so that a branch on it knows the type of `value`."""
+    if isinstance(value, Mixed):
+        return by_kind(kinds.__contains__, value)
     return type_of(value) in kinds
 
 
