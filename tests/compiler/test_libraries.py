@@ -69,11 +69,25 @@ def test_a_covariance_whose_items_are_known_is_factored_while_compiling(monkeypa
 
 @pytest.mark.slow
 def test_what_numba_raises_keeps_its_class_text_and_line():
-    task = toy("state.x = abs(np.linalg.eigvals(np.array([[0, 1], [-action, 0]]))[0])  # !")
+    task = toy("state.x = np.linalg.eigh(np.full((2, 2), np.sqrt(-1.0 * action)))[0][0]  # !")
     env = batchsim.make(task, 2)
     env.reset(seed=0)
-    with pytest.raises(ValueError, match=f"lane 1 of Toy: .*domain.*{re.escape(task.marked)}"):
+    with pytest.raises(
+        np.linalg.LinAlgError, match=f"lane 1 of Toy: .*NaNs.*{re.escape(task.marked)}"
+    ):
         env.step([0, 1])
+
+
+@pytest.mark.slow
+def test_eigenvalues_that_are_not_real_are_numpys_or_raise():
+    turn = "np.array([[0, 1], [-action - 1, 0]])"
+    env = batchsim.make(toy(outcome=f"np.linalg.eigvals({turn})[0].imag, False"), 2)
+    env.reset(seed=0)
+    if np.linalg.eigvals(np.eye(1)).dtype == complex:  # From NumPy 2.5.
+        assert env.step([0, 1])[1] == pytest.approx([1, 2**0.5])
+    else:
+        with pytest.raises(ValueError, match="domain change"):
+            env.step([0, 1])
 
 
 def test_a_write_to_an_einsum_reaches_its_operand():

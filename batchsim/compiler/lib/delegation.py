@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from batchsim.compiler.backend import foreign, runtime
 from batchsim.compiler.backend.foreign import Slot
@@ -28,13 +29,27 @@ from batchsim.compiler.values.numbers import BOOL, FLOAT, INT, NUMBERS, Num, con
 
 _F = TypeVar("_F", bound=Callable[..., object])
 _MATRIX, _FLAG = Slot(FLOAT, 2), Slot(BOOL)
-LISTED: dict[Callable[..., Any], tuple[Slot, ...]] = {
-    np.linalg.svd: (_MATRIX, _FLAG),
-    np.linalg.eigh: (_MATRIX,),
-    np.linalg.eig: (_MATRIX,),
-    np.linalg.eigvals: (_MATRIX,),
+
+
+@register_jitable
+def _eig_in_parts(a: np.ndarray) -> tuple[np.ndarray, ...]:
+    values, vectors = np.linalg.eig(a)
+    return values.real, values.imag, vectors.real, vectors.imag
+
+
+@register_jitable
+def _eigvals_in_parts(a: np.ndarray) -> tuple[np.ndarray, ...]:
+    values = np.linalg.eigvals(a)
+    return values.real, values.imag
+
+
+LISTED: dict[Callable[..., Any], tuple[Callable[..., Any], tuple[Slot, ...]]] = {
+    np.linalg.svd: (np.linalg.svd, (_MATRIX, _FLAG)),
+    np.linalg.eigh: (np.linalg.eigh, (_MATRIX,)),
+    np.linalg.eig: (_eig_in_parts, (_MATRIX,)),
+    np.linalg.eigvals: (_eigvals_in_parts, (_MATRIX,)),
 }
-"""The functions that Numba may compile, with the only arguments that it gets for each."""
+"""The functions that go to Numba: what it compiles for each, and the only arguments it gets."""
 _MOST_WORDS = 16  # In a result.
 
 
@@ -76,18 +91,19 @@ def unless_known(original: Callable[..., Any]) -> Callable[[_F], _F]:
 @intrinsic()
 def by_numba(function: Callable[..., Any], *args: object) -> Any:
     """For overloads, which see to all else that NumPy's function does: dtypes, stacks and so on."""
+    compiled, slots = LISTED[function]
     copies = [
         visiting.copy(as_array(arg), slot.dtype) if slot.ndim else convert(arg, slot.dtype)
-        for arg, slot in zip(args, LISTED[function], strict=True)
+        for arg, slot in zip(args, slots, strict=True)
     ]
-    return _emit(function, copies)
+    return _emit(compiled, copies)
 
 
 def _emit(function: Any, args: Sequence[object]) -> object:
     """Have Numba compile the function for these numbers and contiguous arrays, and call it."""
     now = trace()
     if now.is_handled():
-        raise Unsupported(f"{getattr(function, '__name__', 'this')} cannot be called inside try")
+        raise Unsupported("a C function, svd, eigh or eig cannot be called inside try")
     passed: list[Node] = []  # Each number, and the shape of each array.
     shim, result = foreign.compiled_call(function, [_describe(arg, passed) for arg in args])
     now.scope.is_keyed &= not shim.holds_addresses

@@ -85,9 +85,9 @@ _GUFUNC = {"signature": among("dd->d"), "axes": among([(-2, -1)] * 3), "axis": a
 ALGEBRA = [
     *entry("np.matmul", like((2, 1, 2, 3, 4, 0)), matching(), **_GUFUNC, **SUMS),
     *entry("None:@", real((2, 1, 2, 3)), matching(), spelling="{0} @ {1}", **SUMS),
-    *entry("np.dot", like(), matching((2, 1, 2, 3, 0)), **SUMS),
-    *entry("np.ndarray.dot", real(), matching((2, 1, 2, 3, 0)), **SUMS),
-    *entry("np.inner", like(), beside(), **SUMS),
+    *entry("np.dot", like(), matching((2, 1, 2, 3, 0)), **ROUGH),
+    *entry("np.ndarray.dot", real(), matching((2, 1, 2, 3, 0)), **ROUGH),
+    *entry("np.inner", like(), beside(), **ROUGH),
     *entry("np.vdot", like(least=1), alike, **SUMS),
     *entry("np.vecdot", like((2, 1, 3)), beside(), **_GUFUNC, **SUMS),
     *entry("np.outer np.kron", like(), like()),

@@ -16,6 +16,7 @@ from batchsim.compiler.lib.delegation import by_numba, unless_known
 from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar
 from batchsim.compiler.lib.numpy.construction import is_known
 from batchsim.compiler.lib.numpy.linalg import each_matrix, floats, matrices, result_of, square
+from batchsim.compiler.lib.python.complex_numbers import joined
 from batchsim.compiler.lib.registry import overload
 
 _SWEEPS = 30  # The most rounds of Jacobi's rotations.
@@ -76,24 +77,24 @@ def _eigh(a: ArrayLike, UPLO: str = "L") -> Any:
     return result_of(np.linalg.eigh, *found)
 
 
-def _as_eig_gives(real: np.ndarray) -> np.ndarray:
-    return real + 0j if _EIG_IS_COMPLEX else real
+def _as_eig_gives(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
+    """Where NumPy's dtype would depend on the values, Numba has raised unless they are real."""
+    return joined(real, imag) if _EIG_IS_COMPLEX else real
 
 
 @unless_known(np.linalg.eig)
 def _eig(a: ArrayLike) -> Any:
-    """Numba raises if an eigenvalue is not real."""
     a = square(a)
-    found = _by_lapack(lambda m: by_numba(np.linalg.eig, m), a, a.shape[-1:], a.shape[-2:])
-    return result_of(np.linalg.eig, *[_as_eig_gives(part) for part in found])
+    vector, matrix = a.shape[-1:], a.shape[-2:]
+    parts = _by_lapack(lambda m: by_numba(np.linalg.eig, m), a, vector, vector, matrix, matrix)
+    return result_of(np.linalg.eig, _as_eig_gives(*parts[:2]), _as_eig_gives(*parts[2:]))
 
 
 @unless_known(np.linalg.eigvals)
 def _eigvals(a: ArrayLike) -> np.ndarray:
     a = square(a)
-    return _as_eig_gives(
-        _by_lapack(lambda m: (by_numba(np.linalg.eigvals, m),), a, a.shape[-1:])[0]
-    )
+    vector = a.shape[-1:]
+    return _as_eig_gives(*_by_lapack(lambda m: by_numba(np.linalg.eigvals, m), a, vector, vector))
 
 
 @unless_known(np.linalg.svd)

@@ -36,9 +36,10 @@ def _roots(p: ArrayLike) -> np.ndarray:
     kept = p[places[0] : places[-1] + 1].astype(np.float64)
     companion = np.eye(len(kept) - 1, k=-1)
     companion[:1] = -kept[1:] / kept[0]
-    return np.concatenate(
-        (np.real(np.linalg.eigvals(companion)), np.zeros(len(p) - places[-1] - 1))
-    )
+    roots = np.linalg.eigvals(companion)
+    if np.any(np.imag(roots) != 0):
+        raise ValueError("rules can find the roots of a polynomial only if they are all real")
+    return np.concatenate((np.real(roots), np.zeros(len(p) - places[-1] - 1)))
 
 
 @overload(polyutils.trimseq)
