@@ -11,7 +11,8 @@ Pair = tuple[Any, Any]
 
 
 def _either(condition: Any, z: Pair, w: Pair) -> Pair:
-    return np.where(condition, z[0], w[0])[()], np.where(condition, z[1], w[1])[()]
+    chosen: Pair = np.where(condition, z[0], w[0]), np.where(condition, z[1], w[1])
+    return chosen[0][()], chosen[1][()]
 
 
 def times(x: Any, y: Any) -> Any:
