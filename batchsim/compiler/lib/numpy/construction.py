@@ -397,11 +397,20 @@ def _arange(
             raise ValueError("arange: cannot compute length")
         raise ZeroDivisionError("division by zero")
     kind = np.result_type(np.int64, np.asarray(start), np.asarray(stop), np.asarray(step))
-    start, stop, step = kind.type(start), kind.type(stop), kind.type(step)
-    length = np.ceil((stop - start) / step) if kind.kind == "f" else -((start - stop) // step)
+    try:  # In their own types, as in NumPy, so these may wrap or round.
+        span = stop - start
+        if kind.kind == "f":
+            length = np.ceil(np.divide(span, step))
+        else:
+            length = -(-kind.type(span) // kind.type(step))
+        following = kind.type(start + step) if length > 0 else kind.type(0)
+    except OverflowError:
+        raise ValueError("Maximum allowed size exceeded") from None
+    if not length < 2**60:
+        raise ValueError("Maximum allowed size exceeded")
     result = np.empty(max(int(length), 0), kind if dtype is None else dtype)
     # NumPy converts the first two items, and goes on by their difference, in the result's type.
-    first, second = np.array([start, start + step]).astype(result.dtype)
+    first, second = np.array([kind.type(start), following]).astype(result.dtype)
     for index in range(len(result)):
         result[index] = (
             second

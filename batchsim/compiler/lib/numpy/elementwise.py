@@ -20,6 +20,7 @@ from batchsim.compiler.values.composites import Method
 from batchsim.compiler.values.numbers import BOOL, convert, pick
 
 _NOT_GIVEN: Any = object()
+_WHERE_CHECKS_INTEGERS = np.lib.NumpyVersion(np.__version__) >= "2.5.0"  # Or else they wrap.
 # Older versions of NumPy give the array itself.
 _ROUND_KEEPS_INTEGERS = np.round(_whole := np.arange(2)) is _whole
 
@@ -32,6 +33,8 @@ def _where(condition: object, /, *choices: object) -> Array | tuple[Array, ...]:
         raise ValueError("either both or neither of x and y should be given")
     flags, *values = operands(condition, *choices)
     dtype = trace().call(np.result_type, *values)
+    if _WHERE_CHECKS_INTEGERS:
+        values = [x if isinstance(x, Array) else cast(x, dtype) for x in values]
 
     def chosen(flag: Number, x: Number, y: Number) -> Number:
         return pick(convert(flag, BOOL), convert(x, dtype), convert(y, dtype))
@@ -88,15 +91,15 @@ def _within_dtype(ufunc: np.ufunc, bound: Any, dtype: np.dtype) -> Operand:
 @overload(np.round, np.around)
 def _round(a: ArrayLike, decimals: int = 0, out: np.ndarray | None = None) -> ArrayOrScalar:
     array = np.asarray(a)
-    if array.dtype.kind == "b":
-        raise Unsupported("rules cannot round booleans")
-    if array.dtype.kind != "f" and _ROUND_KEEPS_INTEGERS and out is None and decimals >= 0:
+    if array.dtype.kind == "b" or (array.dtype.kind != "f" and out is not None):
+        raise Unsupported("rules cannot round booleans, or round integers into out")
+    if array.dtype.kind != "f" and _ROUND_KEEPS_INTEGERS and decimals >= 0:
         return array if array.ndim else array[()]
     scale = float(np.float64(10) ** abs(decimals))
-    if array.dtype.kind != "f" and decimals >= 0:
-        result = +array
-    elif decimals < 0:
+    if decimals < 0:
         result = (np.rint(array / scale) * scale).astype(array.dtype)
+    elif array.dtype.kind != "f":
+        result = +array
     else:
         result = np.rint(array * scale) / scale if decimals else np.rint(array)
     return into(out, layout.ordered_like(result, array))

@@ -121,15 +121,15 @@ def _stack(
 ) -> np.ndarray:
     if len(arrays) == 0:
         raise ValueError("need at least one array to stack")
-    if is_known(len(arrays)):
-        parts = [np.expand_dims(x, axis) for x in arrays]
-        if any([x.shape != parts[0].shape for x in parts]):  # noqa: C419
-            raise ValueError("all input arrays must have the same shape")
-        return np.concatenate(parts, axis, out, dtype=dtype, casting=casting)
-    stacked = np.concatenate(
-        (np.moveaxis(np.array(arrays), 0, axis),), dtype=dtype, casting=casting
-    )
-    return into(out, layout.ordered_like(stacked, arrays[0]))
+    if out is not None and dtype is not None:
+        raise Unsupported("stack takes out or dtype, not both")
+    if dtype is not None or casting != "same_kind":
+        dtype = np.array(arrays).dtype if dtype is None else dtype
+        arrays = [np.asarray(x).astype(dtype, casting=casting) for x in arrays]
+    # Interleaving them all in one loop is far faster than a loop with gaps for each.
+    stacked = np.moveaxis(np.array(arrays), 0, axis)
+    models = arrays if is_known(len(arrays)) else (arrays[0],)
+    return into(out, layout.ordered_like(stacked, *models))
 
 
 @overload(np.hstack)

@@ -127,7 +127,7 @@ def flat_copy(array: Array, shape: Sequence[Size]) -> Array:
 
 def doubtful_copy(array: Array, shape: Sequence[Size]) -> Array:
     """`flat_copy`, where NumPy may give a view. A write that would show which is refused."""
-    result = flat_copy(array, shape)
+    result = in_open_order(flat_copy(array, shape))
     trace().note_copy(result.memory, array.memory)
     return replace(result, read_only=array.read_only)
 

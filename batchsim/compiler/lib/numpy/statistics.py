@@ -212,7 +212,8 @@ def _quantile(
         result = np.where(share < 0.5, low + gap * share, high - gap * (1 - share))
     if a.dtype.kind == "f":
         result = np.where(np.isnan(rows[-1]), np.nan, result)
-    return _finished(result.astype(dtype), a, axis, out, keepdims)
+    result = _finished(result.astype(dtype), a, axis, None, keepdims)
+    return into(out, layout.ordered_like(result, a, shares) if shares.ndim > 1 else result)
 
 
 @overload(np.percentile)
