@@ -480,7 +480,7 @@ REARRANGING = [
     ),
     *with_methods("take", indices(spare=3), mode=_MODE),
     *entry("np.take_along_axis", real(SOME_AXES), _along, among(-1, -1, 0, None)),
-    *entry("np.put_along_axis", real(SOME_AXES), _along, number, among(-1, -1, 0, None)),
+    *entry("np.put_along_axis", real(SOME_AXES), _along, _REAL, among(-1, -1, 0, None)),
     *entry("np.put np.ndarray.put", real(), indices(spare=3), like((1, 0, 2)), mode=_MODE),
     *entry("np.putmask", real(), lambda d: d.array(d.first.shape, ["bool"]), like((1, 0))),
     *with_methods(
@@ -638,7 +638,20 @@ SORTING = [
         values=tame,
     ),
     *entry("np.union1d", _VECTOR, _VECTOR, signed_zeros=False),
-    *entry("np.setdiff1d", _VECTOR, _VECTOR, assume_unique=flag, values=tame, signed_zeros=False),
+    *entry(
+        "np.setdiff1d:unique",
+        *[like(1, dtypes=_NO_BOOLS)] * 2,
+        assume_unique=flag,
+        values=_DISTINCT,
+    ),
+    *entry(
+        "np.setdiff1d",
+        _VECTOR,
+        _VECTOR,
+        assume_unique=among(False),
+        values=tame,
+        signed_zeros=False,
+    ),
     *entry(
         "np.intersect1d",
         _VECTOR,
