@@ -71,6 +71,18 @@ def test_imports_point_one_way():
     assert wrong == []
 
 
+def test_the_compilers_library_does_not_import_the_interpreter():
+    """The interpreter imports the library, which reaches it through `trace()`."""
+    parts = ("attributes", "calls", "construction", "frames", "generators", "opcodes", "recursion")
+    interpreter = tuple(f"batchsim.compiler.frontend.{part}" for part in parts)
+    wrong = [
+        f"{place} imports {name}"
+        for _, place, name in each_import()
+        if place.startswith("compiler/lib/") and name.startswith(interpreter)
+    ]
+    assert wrong == []
+
+
 def test_only_the_compiler_knows_numbas_and_llvms_internals():
     wrong = [
         f"{place} imports {name}"

@@ -25,6 +25,7 @@ from batchsim.compiler.frontend import (
     construction,
     decorators,
     frames,
+    generators,
     recursion,
     screening,
 )
@@ -128,8 +129,8 @@ def _call_closure(
     closure: Closure, args: tuple[object, ...], keywords: dict[str, object]
 ) -> object:
     arguments = _bind_arguments(closure, args, keywords)
-    if frames.is_generator(closure):
-        return frames.generator(closure, arguments)
+    if closure.code.co_flags & inspect.CO_GENERATOR:
+        return generators.made(closure, arguments)
     if recursion.is_needed(closure):
         return recursion.call(closure, arguments)
     return frames.Frame(closure, arguments).run()

@@ -1,14 +1,13 @@
 """One call of a Python function: its variables, and the order in which its blocks are run."""
 
 import dis
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from batchsim.compiler.context import MISTAKES, Ended, trace
 from batchsim.compiler.errors import Line, Unsupported
-from batchsim.compiler.frontend import contexts, generators, opcodes, versions
+from batchsim.compiler.frontend import contexts, opcodes, versions
 from batchsim.compiler.frontend.bytecode import BasicBlock, Handler, program_of
 from batchsim.compiler.ir.flow import Loop, nodes_in
 from batchsim.compiler.marks import Role, is_users, role_of
@@ -235,12 +234,3 @@ class Frame:
         depth += dis.stack_effect(step.opcode, step.arg)
         self.stack[depth:] = []
         self.stack += [POISON] * (depth - len(self.stack))
-
-
-def is_generator(closure: Closure) -> bool:
-    return bool(closure.code.co_flags & inspect.CO_GENERATOR)
-
-
-def generator(closure: Closure, arguments: tuple[object, ...]) -> object:
-    """What a call of a generator function gives."""
-    return generators.made(closure, arguments)

@@ -10,8 +10,7 @@ from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import frames
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.base import FrozenCell
-from batchsim.compiler.values.choices import Choice
-from batchsim.compiler.values.composites import Closure, Raised
+from batchsim.compiler.values.composites import Closure
 from batchsim.compiler.values.sequences import Lazy, Progress, Pull, Take, Unstarted
 
 _DEEPEST = 20
@@ -130,22 +129,3 @@ def _refuse_if_closing_shows(frame: frames.Frame) -> None:
     """Python closes an unfinished generator once nothing refers to it. Rules do not."""
     if frame.program.notices_closing(frame.handler):
         trace().refuse(Unsupported(_LEFT_IN_TRY))
-
-
-def throw(error: Raised | Choice) -> Ended:
-    """`Trace.throw`, for what may be StopIteration, which no generator passes on."""
-    now = trace()
-    options = error.options if isinstance(error, Choice) else (error,)
-    stops = any(isinstance(x, Raised) and issubclass(x.kind, StopIteration) for x in options)
-    frame = next((x for x in reversed(now.frames) if x.handler or x.on_yield), None)
-    if not stops or frame is None or frame.handler:
-        return now.throw(error)
-    if isinstance(error, Choice):
-        return control.for_options(error, _raise)
-    if not frame.is_users:
-        raise Unsupported("StopIteration could end this iterator early: give `next` a default")
-    return now.throw(now.call(RuntimeError, "generator raised StopIteration"))
-
-
-def _raise(error: Raised) -> None:
-    raise throw(error)

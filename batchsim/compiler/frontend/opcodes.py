@@ -20,7 +20,6 @@ from batchsim.compiler.frontend import (
     calls,
     construction,
     contexts,
-    generators,
     patterns,
     versions,
 )
@@ -28,7 +27,7 @@ from batchsim.compiler.frontend.bytecode import BasicBlock, starts_yield_from, v
 from batchsim.compiler.frontend.screening import CHANGES_SHARED
 from batchsim.compiler.lib import messages, operators, subscripts
 from batchsim.compiler.lib.numpy import indexing
-from batchsim.compiler.lib.python import mappings
+from batchsim.compiler.lib.python import iterators, mappings
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.base import POISON, UNBOUND, FrozenCell
@@ -490,7 +489,7 @@ def _raise(frame: Frame, step: Instruction, *operands: Any) -> None:
     error = control.resolved(construction.raised, operands[0]) if operands else handled[-1]
     if isinstance(error, Raised) and issubclass(error.kind, Unsupported):  # From an overload.
         raise error.kind(*error.args)
-    raise Ended() if error is POISON else generators.throw(error)
+    raise Ended() if error is POISON else iterators.throw(error)
 
 
 _opcode("RERAISE", 1)(_raise)

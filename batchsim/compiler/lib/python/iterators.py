@@ -11,15 +11,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from batchsim.compiler.context import trace
-from batchsim.compiler.errors import Forbidden
-from batchsim.compiler.frontend import generators
+from batchsim.compiler.context import Ended, trace
+from batchsim.compiler.errors import Forbidden, Unsupported
 from batchsim.compiler.lib.numpy.construction import shape_from
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.arithmetic import equal, larger
 from batchsim.compiler.values.base import AbstractValue, misuse, type_of
-from batchsim.compiler.values.composites import Composite
+from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.composites import Composite, Raised
 from batchsim.compiler.values.numbers import Size, as_index
 from batchsim.compiler.values.sequences import AtIndex, Lazy, Rows, Take, Unstarted
 
@@ -84,10 +84,29 @@ def _next(iterator: object, /, *default: object) -> object:
         result = sequences.for_each(iterator, take)
         if default:
             return default[0]
-        raise generators.throw(now.call(StopIteration, *(() if result is None else (result,))))
+        raise throw(now.call(StopIteration, *(() if result is None else (result,))))
 
     control.attempt(label, control.resolved, first, iterator)
     return control.arrive(label)
+
+
+def throw(error: Raised | Choice) -> Ended:
+    """`Trace.throw`, for what may be StopIteration, which no generator passes on."""
+    now = trace()
+    options = error.options if isinstance(error, Choice) else (error,)
+    stops = any(isinstance(x, Raised) and issubclass(x.kind, StopIteration) for x in options)
+    frame = next((x for x in reversed(now.frames) if x.handler or x.on_yield), None)
+    if not stops or frame is None or frame.handler:
+        return now.throw(error)
+    if isinstance(error, Choice):
+        return control.for_options(error, _raise)
+    if not frame.is_users:
+        raise Unsupported("StopIteration could end this iterator early: give `next` a default")
+    return now.throw(now.call(RuntimeError, "generator raised StopIteration"))
+
+
+def _raise(error: Raised) -> None:
+    raise throw(error)
 
 
 def _call_or(method: Callable[[], object], default: object) -> object:
