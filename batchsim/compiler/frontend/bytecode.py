@@ -3,7 +3,6 @@
 import dis
 import functools
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import NamedTuple
@@ -13,7 +12,6 @@ from batchsim.compiler.ir.flow import Loop, nested_order, nodes_in
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 _ALWAYS_JUMPS = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT", "SEND")
 _ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
-_LOADS_CONSTANT = ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT")
 _USES_CELL = ("LOAD_DEREF", "STORE_DEREF", "DELETE_DEREF", "LOAD_CLOSURE", "MAKE_CELL")
 _CATCH_CLOSING = ("GeneratorExit", "BaseException")
 
@@ -115,11 +113,11 @@ def _program_of(code: CodeType, file: str, lines: bytes) -> ControlFlow:
     return ControlFlow(code)
 
 
-def variable_steps(step: dis.Instruction) -> Iterator[tuple[str, int]]:
+@functools.cache
+def variable_steps(opname: str, arg: int) -> tuple[tuple[str, int], ...]:
     """("LOAD" or "STORE", slot) for each of the one or two steps of a plain *_FAST instruction."""
-    verbs = [word for word in step.opname.split("_") if word in ("LOAD", "STORE")]
-    slot = step.arg or 0
-    return zip(verbs, (slot,) if len(verbs) == 1 else divmod(slot, 16), strict=True)
+    verbs = [word for word in opname.split("_") if word in ("LOAD", "STORE")]
+    return tuple(zip(verbs, (arg,) if len(verbs) == 1 else divmod(arg, 16), strict=True))
 
 
 def starts_yield_from(step: dis.Instruction) -> bool:
@@ -127,16 +125,12 @@ def starts_yield_from(step: dis.Instruction) -> bool:
     return step.opname == "GET_YIELD_FROM_ITER" or (step.opname == "GET_ITER" and bool(step.arg))
 
 
-def loads_constant(step: dis.Instruction) -> bool:
-    return step.opname in _LOADS_CONSTANT
-
-
 def _accesses(step: dis.Instruction) -> list[tuple[bool, int]]:
     """(whether it is read, slot) for each variable that the instruction reads or assigns."""
     if step.opname in _USES_CELL or step.opname == "DELETE_FAST":
         return [(True, step.arg or 0)]
     if "_FAST" in step.opname:
-        return [(verb == "LOAD", slot) for verb, slot in variable_steps(step)]
+        return [(verb == "LOAD", slot) for verb, slot in variable_steps(step.opname, step.arg or 0)]
     if step.argval == "super":  # It looks at the first argument.
         return [(True, 0)]
     return []

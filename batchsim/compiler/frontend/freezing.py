@@ -206,7 +206,8 @@ def _unusable(value: Unusable, freezer: Freezer) -> Unusable:
 
 @_freeze_new.register
 def _array(value: np.ndarray, freezer: Freezer) -> np.ndarray | Unusable:
-    if isinstance(value, np.ma.MaskedArray | np.matrix):  # They do not act as arrays do.
+    # These do not act as arrays do. The first test saves importing `np.ma`, which is slow.
+    if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray | np.matrix):
         return Unusable(f"rules cannot use a {type(value).__name__}: make it a plain array")
     frozen = np.array(value, order="C")
     freezer.feed(frozen.dtype, frozen.shape)

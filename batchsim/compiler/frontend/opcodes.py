@@ -66,7 +66,7 @@ def execute(frame: Frame, step: Instruction, block: BasicBlock) -> None:
     elif "JUMP" in name or name == "SEND":
         _jump(frame, name, block)
     elif "_FAST" in name:
-        for verb, slot in variable_steps(step):
+        for verb, slot in variable_steps(name, _arg(step)):
             if verb == "STORE":
                 frame.slots[slot] = frame.stack.pop()
             else:

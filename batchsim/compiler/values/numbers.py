@@ -225,7 +225,7 @@ NUMBERS = (Num, int, float, np.integer, np.floating, np.bool_)
 
 
 def dtype_of(x: object) -> np.dtype:
-    if isinstance(x, Num | np.generic):
+    if isinstance(x, (Num, np.generic)):
         return x.dtype
     if isinstance(x, int):
         return BOOL if isinstance(x, bool) else INT
@@ -248,10 +248,14 @@ def kinds_of(x: object) -> frozenset[type]:
     """The classes that a number may have."""
     if isinstance(x, Mixed):
         return x.kinds
-    dtype = dtype_of(x)
-    if is_weak(x):
+    is_precise = isinstance(x, (Precise, PreciseFloat, PreciseSingle))
+    return _one_kind(dtype_of(x), is_weak(x), is_precise)
+
+
+@functools.cache
+def _one_kind(dtype: np.dtype, is_weak: bool, is_precise: bool) -> frozenset[type]:
+    if is_weak:
         return frozenset({_PYTHON_TYPES[dtype.kind]})
-    is_precise = isinstance(x, Precise | PreciseFloat | PreciseSingle)
     return frozenset({PRECISE[dtype] if is_precise else np.dtype(dtype.name).type})
 
 
@@ -269,6 +273,7 @@ def _widest(kinds: frozenset[type]) -> np.dtype:
     return functools.reduce(np.promote_types, map(np.dtype, kinds))
 
 
+@functools.cache
 def is_integral(kind: type) -> bool:
     return np.dtype(kind).kind != "f"
 
@@ -290,7 +295,7 @@ def precise(x: Any) -> Any:
 
 
 def mixed(conditions: dict[type, Flag], value: Any, whole: Any) -> Any:
-    """The number `value`, of whichever class has the true condition. See `Mixed` for `whole`."""
+    """The number `value`, of the last class whose condition is true. See `Mixed` for `whole`."""
     kinds = canonical(conditions)
     if kinds == {int}:
         return value
@@ -305,20 +310,23 @@ def mixed(conditions: dict[type, Flag], value: Any, whole: Any) -> Any:
     return Mixed(operand(value, dtype), kinds, operand(tag, TAG), exact)
 
 
+@functools.cache
 def tag_of(kind: type) -> np.int8:
     return np.int8(MIXING.index(kind))
 
 
 def by_kind(answer: Callable[[type], Any], x: object) -> Any:
     """`answer(type(x))`, which must be a number of one dtype. It has no branch."""
-    first, *others = kinds = sorted(kinds_of(x), key=lambda kind: kind in MIXING and tag_of(kind))
+    if not isinstance(x, Mixed):
+        return answer(*kinds_of(x))
+    first, *others = sorted(x.kinds, key=tag_of)
     result = default = answer(first)
-    if isinstance(x, Mixed):
-        for kind, given in zip(kinds[1:], map(answer, others), strict=True):
-            if isinstance(given, Num) or isinstance(default, Num) or given != default:
-                tag = operand(tag_of(kind), TAG)
-                is_this = trace().emit(Op.COMPARE, "i1", x.tag, tag, detail="icmp eq")
-                result = pick(Num(is_this, BOOL), given, result)
+    for kind in others:
+        given = answer(kind)
+        if isinstance(given, Num) or isinstance(default, Num) or given != default:
+            tag = operand(tag_of(kind), TAG)
+            is_this = trace().emit(Op.COMPARE, "i1", x.tag, tag, detail="icmp eq")
+            result = pick(Num(is_this, BOOL), given, result)
     return result
 
 
@@ -351,6 +359,8 @@ def convert(x: Any, dtype: np.dtype) -> Any:
         return x if is_already else Num(operand(x, dtype), dtype)
     if type(x) is dtype.type:
         return x
+    if type(x) is int and dtype is INT and not is_long(x):  # The usual case, and far quicker so.
+        return np.int64(x)
     if is_long(x) and dtype.kind != "f" and not (dtype == UINT and 0 < x < 2**64):
         raise Unsupported(f"{x} does not fit the 64 bits that integers have in rules")
     dtype_of(x)  # Raises unless it is a number.

@@ -234,7 +234,9 @@ class Trace(Builder):
     def note(
         self, use: Use, subject: "Mutable | None" = None, other: "Mutable | None" = None
     ) -> None:
-        self.events.append(Event(use, subject, other))
+        self.events.append(
+            Event(use, subject, other, function=self.function, block=self.block, line=self.line)
+        )
 
     def note_copy(self, copy: Mutable, original: Mutable) -> None:
         self.events.append(Event(Use.COPY, copy, original, (self.site, self.line)))

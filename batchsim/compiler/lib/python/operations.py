@@ -282,11 +282,12 @@ def _needs_no_branch(function: Operator, xs: tuple[Any, ...], results: dict[Any,
 
 
 def _conditions(xs: tuple[Any, ...], results: dict[Any, Any]) -> dict[type, Flag]:
-    """For each class that the result may have, whether it has."""
+    """For each class that the result may have, whether it has. The first is the default."""
 
     def has(wanted: type, given: tuple[type, ...], rest: tuple[Any, ...]) -> Flag:
         if not rest:
             return results[given] is wanted
         return by_kind(lambda kind: has(wanted, (*given, kind), rest[1:]), rest[0])
 
-    return {kind: has(kind, (), xs) for kind in MIXING if kind in results.values()}
+    first, *others = (kind for kind in MIXING if kind in results.values())
+    return {first: True, **{kind: has(kind, (), xs) for kind in others}}
