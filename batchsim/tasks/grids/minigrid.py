@@ -104,11 +104,12 @@ class MiniGrid(Task):
         """The agent stands in the middle of the image's last row. What it cannot see is zero."""
         image, side = out["image"], len(out["image"])
         rows, columns = _in_view(state, side)
-        seen = 1 << side // 2  # Sets of a row's cells are kept as bits.
+        # Sets of a row's cells are kept as bits. It compiles quicker if all have NumPy's type.
+        seen = np.int64(1 << side // 2)
         for distance in range(side):
             tiles = state.grid.ravel()[rows[distance] + columns]
             clear = ((tiles < WALL) << np.arange(side)).sum()
-            lit = _spread(seen, -1 if params.see_through_walls else clear, side)
+            lit = _spread(seen, np.int64(-1) if params.see_through_walls else clear, side)
             for i in range(side):
                 if (seen | lit) >> i & 1:
                     image[i, side - 1 - distance] = CODES[tiles[i]]
@@ -131,7 +132,7 @@ class MiniGrid(Task):
         check_range(values, 0, len(TILES) - 1, "grid")
 
 
-def _spread(seen: int, clear: int, side: int) -> int:
+def _spread(seen: np.int64, clear: np.int64, side: int) -> np.int64:
     """The visible cells of a row, as bits: sight spreads sideways up to and onto what blocks it."""
     lit = seen & clear
     for _ in range(side - 1):
