@@ -32,7 +32,8 @@ from batchsim.compiler.frontend import (
 from batchsim.compiler.frontend.inspection import is_fixed, is_library, package_of
 from batchsim.compiler.lib import delegation, folding, messages
 from batchsim.compiler.lib.numpy import complex_functions, rearranging, reductions, ufuncs
-from batchsim.compiler.lib.python import builtin, mappings
+from batchsim.compiler.lib.python import builtin
+from batchsim.compiler.lib.python.containers import mappings
 from batchsim.compiler.lib.registry import implementation_of, intrinsic
 from batchsim.compiler.values import arithmetic, control
 from batchsim.compiler.values.base import POISON, AbstractValue, Handle, Varies, type_of

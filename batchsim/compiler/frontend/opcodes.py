@@ -27,7 +27,8 @@ from batchsim.compiler.frontend.bytecode import BasicBlock, starts_yield_from, v
 from batchsim.compiler.frontend.screening import CHANGES_SHARED
 from batchsim.compiler.lib import messages, operators, subscripts
 from batchsim.compiler.lib.numpy import indexing
-from batchsim.compiler.lib.python import iterators, mappings
+from batchsim.compiler.lib.python import iterators
+from batchsim.compiler.lib.python.containers import mappings
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.base import POISON, UNBOUND, FrozenCell

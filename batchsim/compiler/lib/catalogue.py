@@ -20,15 +20,18 @@ from batchsim.compiler.lib.python import (  # noqa: F401
     builtin,
     complex_numbers,
     copying,
-    deques,
-    heaps,
     iteration,
     iteration_tools,
     iterators,
-    lists,
-    mappings,
     math_module,
     scalars,
-    sets,
     unbound,
+)
+from batchsim.compiler.lib.python.containers import (  # noqa: F401
+    counters,
+    deques,
+    heaps,
+    lists,
+    mappings,
+    sets,
 )

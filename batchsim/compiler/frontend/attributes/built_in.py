@@ -18,7 +18,8 @@ from batchsim.compiler.frontend.inspection import is_library
 from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.numpy import methods
 from batchsim.compiler.lib.numpy.construction import as_array
-from batchsim.compiler.lib.python import lists, mappings, scalars
+from batchsim.compiler.lib.python import scalars
+from batchsim.compiler.lib.python.containers import lists, mappings
 from batchsim.compiler.lib.registry import implementation_of, intrinsic, overload
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import (

@@ -15,7 +15,7 @@ from batchsim.compiler.frontend import classes
 from batchsim.compiler.frontend.inspection import is_library
 from batchsim.compiler.lib import folding, operators
 from batchsim.compiler.lib.python.builtin import copy_object
-from batchsim.compiler.lib.python.sets import in_any_order
+from batchsim.compiler.lib.python.containers.sets import in_any_order
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import control
 from batchsim.compiler.values.arithmetic import negate

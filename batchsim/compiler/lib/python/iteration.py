@@ -9,8 +9,8 @@ import numpy as np
 
 from batchsim.compiler.frontend import versions
 from batchsim.compiler.lib.numpy.sorting import order_of
-from batchsim.compiler.lib.python.lists import compared
-from batchsim.compiler.lib.python.sets import in_any_order
+from batchsim.compiler.lib.python.containers.lists import compared
+from batchsim.compiler.lib.python.containers.sets import in_any_order
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values.base import type_of
 from batchsim.compiler.values.numbers import Mixed, by_kind

@@ -4,107 +4,20 @@ Each is searched from end to end, which is quick at the sizes that rules have, a
 the keys are constants.
 """
 
-import collections.abc
+import collections
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from batchsim.compiler.lib.operators import find
 from batchsim.compiler.lib.python.builtin import copy_object
-from batchsim.compiler.lib.python.sets import in_any_order, is_set, require_hashable
-from batchsim.compiler.lib.registry import intrinsic, overload
-
-
-class _ValuesView:
-    """A view of a dict, which reads it as it is at that moment."""
-
-    STANDS_FOR: type = type({}.values())
-
-    def __init__(self, owner: "Dict") -> None:
-        self._owner = owner
-
-    def __len__(self) -> int:
-        return len(self._owner)
-
-    def __iter__(self) -> Iterator[Any]:
-        return self._owner._watched(self._of(self._owner._keys, self._owner._values))
-
-    def __reversed__(self) -> Iterator[Any]:
-        owner = self._owner
-        return owner._watched(self._of(reversed(owner._keys), reversed(owner._values)))
-
-    def _of(self, keys: Iterable[object], values: Iterable[object]) -> Iterable[object]:
-        return values
-
-
-class _SetLike:
-    """What the views of keys and of items can do as sets."""
-
-    def __eq__(self: Any, other: Any) -> Any:
-        return len(self) == len(other) and self <= other if is_set(other) else NotImplemented
-
-    def __le__(self: Any, other: Any) -> Any:
-        return all(item in other for item in self) if is_set(other) else NotImplemented
-
-    def __lt__(self: Any, other: Any) -> Any:
-        return len(self) < len(other) and self <= other
-
-    def __ge__(self: Any, other: Any) -> Any:
-        return all(x in self for x in in_any_order(other)) if is_set(other) else NotImplemented
-
-    def __gt__(self: Any, other: Any) -> Any:
-        return len(self) > len(other) and self >= other
-
-    def __or__(self: Any, other: Any) -> Any:
-        return set(self).union(other)
-
-    def __and__(self: Any, other: Any) -> Any:
-        return set(self).intersection(other)
-
-    def __sub__(self: Any, other: Any) -> Any:
-        return set(self).difference(other)
-
-    def __rsub__(self: Any, other: Any) -> Any:
-        return set(other).difference(self)
-
-    def __xor__(self: Any, other: Any) -> Any:
-        return set(self).symmetric_difference(other)
-
-    def isdisjoint(self: Any, other: Iterable[object], /) -> bool:
-        return not any(item in self for item in in_any_order(other))
-
-    __ror__, __rand__, __rxor__ = __or__, __and__, __xor__
-
-
-class _KeysView(_SetLike, _ValuesView):
-    STANDS_FOR: type = type({}.keys())
-
-    def _of(self, keys: Iterable[object], values: Iterable[object]) -> Iterable[object]:
-        return keys
-
-    def __contains__(self, key: Any) -> bool:
-        return key in self._owner
-
-
-class _ItemsView(_KeysView):
-    STANDS_FOR: type = type({}.items())
-
-    def _of(self, keys: Iterable[object], values: Iterable[object]) -> Iterable[object]:
-        return zip(keys, values, strict=False)
-
-    def __contains__(self, item: Any) -> bool:
-        is_pair = isinstance(item, tuple) and len(item) == 2
-        return is_pair and item[0] in self._owner and item[1] in (self._owner[item[0]],)
-
-
-class _ConstantView(_SetLike, tuple):
-    """The keys or items of a dict that is a constant. Loops and folding take it for a tuple."""
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-
-collections.abc.Set.register(_ConstantView)
-_constant_view = intrinsic()(lambda mapping, name: _ConstantView(getattr(mapping, name)()))
+from batchsim.compiler.lib.python.containers.dict_views import (
+    DictItems,
+    DictKeys,
+    DictValues,
+    constant_view,
+)
+from batchsim.compiler.lib.python.containers.sets import require_hashable
+from batchsim.compiler.lib.registry import overload
 
 
 class MappingMethods:
@@ -114,10 +27,10 @@ class MappingMethods:
         return self[key] if key in self else default  # noqa: SIM401
 
     def keys(self: Any) -> Any:
-        return _constant_view(self, "keys")
+        return constant_view(self, "keys")
 
     def items(self: Any) -> Any:
-        return _constant_view(self, "items")
+        return constant_view(self, "items")
 
 
 @overload(dict, folds=False)
@@ -182,14 +95,14 @@ class Dict(MappingMethods):
         self.update(other)
         return self
 
-    def keys(self) -> _KeysView:
-        return _KeysView(self)
+    def keys(self) -> DictKeys:
+        return DictKeys(self)
 
-    def values(self) -> _ValuesView:
-        return _ValuesView(self)
+    def values(self) -> DictValues:
+        return DictValues(self)
 
-    def items(self) -> _ItemsView:
-        return _ItemsView(self)
+    def items(self) -> DictItems:
+        return DictItems(self)
 
     def update(self, items: Any = (), /, **keywords: object) -> None:
         if isinstance(items, dict):
@@ -323,117 +236,3 @@ class _DefaultDict(Dict):
             raise KeyError(key)
         self[key] = value = self.default_factory()
         return value
-
-
-@overload(collections.Counter, folds=False)
-class _Counter(Dict):
-    STANDS_FOR = collections.Counter
-
-    def __missing__(self, key: object) -> int:
-        return 0
-
-    def __delitem__(self, key: object) -> None:
-        self.pop(key, None)
-
-    def __eq__(self, other: Any) -> Any:
-        if isinstance(other, collections.Counter):
-            return all(self[key] == other[key] for key in [*self, *other])
-        return Dict.__eq__(self, other)
-
-    def __le__(self, other: Any) -> Any:
-        if not isinstance(other, collections.Counter):
-            return NotImplemented
-        return all(self[key] <= other[key] for key in [*self, *other])
-
-    def __lt__(self, other: Any) -> Any:
-        return self <= other and self != other
-
-    def __ge__(self, other: Any) -> Any:
-        return _Counter(other) <= self if isinstance(other, collections.Counter) else NotImplemented
-
-    def __gt__(self, other: Any) -> Any:
-        return self >= other and self != other
-
-    def __add__(self, other: Any) -> Any:
-        return self.copy().__iadd__(other)
-
-    def __sub__(self, other: Any) -> Any:
-        return self.copy().__isub__(other)
-
-    def __and__(self, other: Any) -> Any:
-        return self.copy().__iand__(other)
-
-    def __or__(self, other: Any) -> Any:
-        if isinstance(other, collections.Counter):
-            return self.copy().__ior__(other)
-        return {**self} | other
-
-    def __radd__(self, other: Any) -> Any:
-        return _Counter(other) + self if isinstance(other, collections.Counter) else NotImplemented
-
-    def __rsub__(self, other: Any) -> Any:
-        return _Counter(other) - self if isinstance(other, collections.Counter) else NotImplemented
-
-    def __ror__(self, other: Any) -> Any:
-        return (_Counter(other) if isinstance(other, collections.Counter) else {**other}) | self
-
-    def __pos__(self) -> Any:
-        return self.copy()._keep_positive()
-
-    def __neg__(self) -> Any:
-        return _Counter() - self
-
-    def __iadd__(self, other: Any) -> Any:
-        self.update({**other})
-        return self._keep_positive()
-
-    def __isub__(self, other: Any) -> Any:
-        self.subtract({**other})
-        return self._keep_positive()
-
-    def __ior__(self, other: Any) -> Any:
-        for key, count in other.items():
-            if count > self[key]:
-                self[key] = count
-        return self._keep_positive()
-
-    def __iand__(self, other: Any) -> Any:
-        for key, count in self.items():
-            if other[key] < count:
-                self[key] = other[key]
-        return self._keep_positive()
-
-    def update(self, items: Any = None, /, **keywords: Any) -> None:
-        if isinstance(items, dict):
-            for key, count in items.items():
-                self[key] = count + self[key] if key in self else count
-        elif items is not None:
-            for key in items:
-                self[key] += 1
-        if keywords:
-            self.update(keywords)
-
-    def subtract(self, items: Any = None, /, **keywords: Any) -> None:
-        if isinstance(items, dict):
-            for key, count in items.items():
-                self[key] = self[key] - count
-        elif items is not None:
-            for key in items:
-                self[key] -= 1
-        if keywords:
-            self.subtract(keywords)
-
-    def total(self) -> int:
-        return sum(self.values())
-
-    def elements(self) -> Iterator[object]:
-        return (key for key, count in self.items() for _ in range(count))
-
-    def most_common(self, n: int | None = None) -> list[object]:
-        ranked = sorted(self.items(), key=lambda pair: pair[1], reverse=True)
-        return ranked if n is None else ranked[: max(n, 0)]
-
-    def _keep_positive(self) -> "_Counter":
-        for key in [key for key, count in self.items() if not count > 0]:
-            del self[key]
-        return self

@@ -1,0 +1,1 @@
+"""Python's containers. Most of this is plain Python, which the interpreter runs for a rule."""
