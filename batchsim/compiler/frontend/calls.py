@@ -37,7 +37,7 @@ from batchsim.compiler.lib.python.containers import mappings
 from batchsim.compiler.lib.registry import implementation_of, intrinsic
 from batchsim.compiler.values import arithmetic, control
 from batchsim.compiler.values.base import POISON, AbstractValue, Handle, Varies, type_of
-from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.choices import Choice, options_of
 from batchsim.compiler.values.composites import Closure, Method, Unusable
 from batchsim.compiler.values.refs import Instance, share
 
@@ -106,7 +106,7 @@ def _call_cached(function: object, args: tuple[object, ...], keywords: dict[str,
             raise TypeError(f"unhashable type: {type_of(arg).__name__!r}")
 
     for arg in (*args, *keywords.values()):
-        for option in arg.options if isinstance(arg, Choice) else (arg,):
+        for option in options_of(arg):
             check(option)
     share((args, keywords))
     share(result := call(function, *args, **keywords))
@@ -247,11 +247,11 @@ def _call_library(function: Any, args: tuple[object, ...], keywords: dict[str, o
     return delegation.call(function, args, keywords)
 
 
-def _hook_for(function: object, value: object) -> object | None:
+def _hook_for(function: Any, value: object) -> object | None:
     """The method of a user's class that a function such as `round` leaves its work to."""
     if getattr(function, "__objclass__", None) is dict and isinstance(value, dict):
         # As in `__getattr__ = dict.get`. A subclass that has its own such method is refused.
-        name = function.__name__  # type: ignore[attr-defined]
+        name = function.__name__
         if classes.is_users(type(value)) and name in ("get", "__getitem__"):
             return Method(operator.getitem if name != "get" else mappings.MappingMethods.get, value)
     if not isinstance(function, type | types.BuiltinFunctionType) or function not in _HOOKS:

@@ -1,4 +1,4 @@
-"""Which of a class's special methods, its *hooks*, compiled code runs as Python would.
+"""A class's members, and which special methods, or *hooks*, compiled code runs as Python would.
 
 A class with any other hook is refused, whether the rule makes its object or reads a constant one.
 """
@@ -6,8 +6,12 @@ A class with any other hook is refused, whether the rule makes its object or rea
 import collections
 import enum
 import functools
+import inspect
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import MISSING
+from typing import Any
 
 import numpy as np
 
@@ -75,6 +79,16 @@ def is_built_in(kind: type) -> bool:
     return (kind is object or issubclass(kind, _BASES)) and not is_users(kind)
 
 
+def built_in_base(kind: type) -> Any:
+    """The nearest of its bases that `is_built_in`, which may be itself."""
+    return next(filter(is_built_in, kind.__mro__))
+
+
+def is_ordinary(kind: type) -> bool:
+    """Whether it is a user's class whose objects hold nothing but their attributes."""
+    return is_users(kind) and built_in_base(kind) is object
+
+
 def home_of(kind: type, name: str) -> type:
     """The class from which `kind` has a member. `object` if it has none."""
     return next((base for base in kind.__mro__ if name in vars(base)), object)
@@ -87,6 +101,30 @@ def own_members(kind: type) -> dict[str, object]:
     for base in reversed(kind.__mro__):
         (members if is_users(base) else inherited).update(vars(base))
     return {name: got for name, got in members.items() if inherited.get(name, members) is not got}
+
+
+def raw_member(owner: object, name: str) -> object:
+    """What a class or object holds under `name`, before any descriptor acts; or MISSING."""
+    if isinstance(owner, type):
+        return next((vars(kind)[name] for kind in owner.__mro__ if name in vars(kind)), MISSING)
+    if name in (attributes := _dict_of(owner)):
+        return attributes[name]
+    if inspect.ismemberdescriptor(slot := raw_member(type(owner), name)):
+        with suppress(AttributeError):
+            return slot.__get__(owner)
+    return MISSING
+
+
+def _dict_of(owner: object) -> Mapping[str, object]:
+    """Its `__dict__`, if it has one. The class's `__getattr__` is not asked."""
+    return vars(owner) if type(owner).__dictoffset__ else {}
+
+
+def attribute_names(owner: object) -> list[str]:
+    """Those of an object of a user's class that are not its class's: in its dict or its slots."""
+    members = own_members(type(owner))
+    slots = [name for name, member in members.items() if inspect.ismemberdescriptor(member)]
+    return [name for name in (*_dict_of(owner), *slots) if raw_member(owner, name) is not MISSING]
 
 
 def hooks_of(kind: type) -> set[str]:

@@ -26,8 +26,7 @@ def construct(kind: type, args: tuple[object, ...], keywords: dict[str, object])
         return now.call(special, *args, **keywords)
     if issubclass(kind, enum.Enum):
         return _member_of(kind, *args, **keywords)
-    if objection := classes.objection_to(kind):
-        raise Unsupported(objection)
+    _require_modelled(kind)
     if hasattr(kind, "__del__"):
         raise Unsupported(f"rules cannot make a {kind.__name__}, whose __del__ would not be run")
     if issubclass(kind, BaseException):
@@ -53,22 +52,25 @@ def construct(kind: type, args: tuple[object, ...], keywords: dict[str, object])
     return made.boxed_if_needed() if kind.__new__ is object.__new__ else made
 
 
+def _require_modelled(kind: type) -> None:
+    if objection := classes.objection_to(kind):
+        raise Unsupported(objection)
+
+
 intrinsic(object.__init__, folds=False)(lambda made, /: None)
 
 
 @intrinsic(object.__new__, folds=False)
 def _new_object(kind: type) -> Instance:
-    if any(map(classes.is_built_in, kind.__mro__[:-1])) or not classes.is_users(kind):
+    if not classes.is_ordinary(kind):
         raise Unsupported(f"rules cannot make a {kind.__name__}")
-    if objection := classes.objection_to(kind):
-        raise Unsupported(objection)
+    _require_modelled(kind)
     return Instance.of(kind, {}).boxed_if_needed()
 
 
 @intrinsic(tuple.__new__, folds=False)
 def _new_tuple(kind: type, iterable: object = ()) -> tuple[object, ...]:
-    if objection := classes.objection_to(kind):
-        raise Unsupported(objection)
+    _require_modelled(kind)
     if (items := sequences.known_items(iterable)) is None:
         raise Unsupported(f"the length of a {kind.__name__} must not depend on the lane")
     return tuple.__new__(kind, items)

@@ -10,12 +10,10 @@ import dataclasses
 import enum
 import functools
 import hashlib
-import inspect
 import operator
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from types import (
     CellType,
     CodeType,
@@ -31,6 +29,7 @@ import numpy as np
 
 from batchsim.compiler import marks
 from batchsim.compiler.frontend import classes, decorators
+from batchsim.compiler.frontend.classes import attribute_names, raw_member
 from batchsim.compiler.frontend.inspection import (
     code_objects,
     global_names,
@@ -251,7 +250,7 @@ def _slice(value: slice, freezer: Freezer) -> slice:
 def _dict(value: dict, freezer: Freezer) -> dict:
     freezer.feed(len(value))
     frozen = _empty_like(value, freezer)
-    base: Any = next(filter(classes.is_built_in, type(value).__mro__))
+    base = classes.built_in_base(type(value))
     for key, item in value.items():
         base.__setitem__(frozen, freezer.freeze(key), freezer.freeze(item))
     return frozen
@@ -273,7 +272,7 @@ def _set(value: set | frozenset, freezer: Freezer) -> set | frozenset | Unusable
 
 def _empty_like(value: Any, freezer: Freezer) -> Any:
     """An empty collection of the same class and attributes, made without any of the user's code."""
-    base: Any = next(filter(classes.is_built_in, type(value).__mro__))
+    base = classes.built_in_base(type(value))
     frozen = base.__new__(type(value))
     if isinstance(value, collections.deque):
         base.__init__(frozen, (), value.maxlen)
@@ -401,30 +400,6 @@ def _names_in(code: CodeType) -> tuple[list[str], list[str]]:
     texts = [text for text in constants if isinstance(text, str) and text.isidentifier()]
     used = [name for name in global_names(code) if not name.startswith(PYTEST_PREFIX)]
     return [*names_used(code), *texts], used
-
-
-def raw_member(owner: object, name: str) -> object:
-    """What a class or object holds under `name`, before any descriptor acts; or MISSING."""
-    if isinstance(owner, type):
-        return next((vars(kind)[name] for kind in owner.__mro__ if name in vars(kind)), MISSING)
-    if name in (attributes := _dict_of(owner)):
-        return attributes[name]
-    if inspect.ismemberdescriptor(slot := raw_member(type(owner), name)):
-        with suppress(AttributeError):
-            return slot.__get__(owner)
-    return MISSING
-
-
-def _dict_of(owner: object) -> Mapping[str, object]:
-    """Its `__dict__`, if it has one. The class's `__getattr__` is not asked."""
-    return vars(owner) if type(owner).__dictoffset__ else {}
-
-
-def attribute_names(owner: object) -> list[str]:
-    """Those of an object of a user's class that are not its class's: in its dict or its slots."""
-    members = classes.own_members(type(owner))
-    slots = [name for name, member in members.items() if inspect.ismemberdescriptor(member)]
-    return [name for name in (*_dict_of(owner), *slots) if raw_member(owner, name) is not MISSING]
 
 
 def is_set_by_version(owner: ModuleType | type, name: str, member: object) -> bool:

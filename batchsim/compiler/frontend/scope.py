@@ -95,7 +95,7 @@ class Scope:
         """What a module, class or object held under `name`, before descriptors act; or MISSING."""
         if (id(owner), name) in self._table:
             return self._table[id(owner), name]
-        found = freezing.raw_member(owner, name)
+        found = classes.raw_member(owner, name)
         home = owner if isinstance(owner, type | ModuleType) else type(owner)
         if found is MISSING or is_fixed(home) or (callable(found) and is_fixed(found)):
             return found

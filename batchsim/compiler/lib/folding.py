@@ -25,7 +25,7 @@ CHANGES_CONSTANT = "{} would change a constant that all lanes share: keep what c
 _DATA: tuple[type, ...] = (int, float, complex, str, bytes, range, np.ndarray, np.generic, np.dtype)
 _DATA += (np.finfo, np.iinfo, type(None), type(...), UnionType)
 _MUTABLE = (list, dict, set, deque)
-_COLLECTIONS = (*_MUTABLE, tuple, frozenset, slice)
+_COLLECTIONS: tuple[type[Any], ...] = (*_MUTABLE, tuple, frozenset, slice)
 _LONGEST = 100_000
 
 _Owned = dict[int, tuple[object, object]]
@@ -35,7 +35,7 @@ _Owned = dict[int, tuple[object, object]]
 def is_pure(function: object) -> bool:
     """Whether a library function may be called while compiling, in place of in each lane."""
     owner = getattr(function, "__self__", None)
-    if type(owner) in _MUTABLE and function.__name__ == "copy":  # type: ignore[attr-defined]
+    if type(owner) in _MUTABLE and getattr(function, "__name__", "") == "copy":
         return True  # It does not look at the items.
     is_method = owner is not None and not isinstance(owner, ModuleType)
     return purity.is_pure(function) and (not is_method or is_plain(owner))
@@ -43,9 +43,8 @@ def is_pure(function: object) -> bool:
 
 def changes_a_constant(function: object) -> bool:
     """Whether it is a method such as a global list's `append`."""
-    return isinstance(getattr(function, "__self__", None), _MUTABLE) and not purity.is_pure(
-        function
-    )
+    owner = getattr(function, "__self__", None)
+    return isinstance(owner, _MUTABLE) and not purity.is_pure(function)
 
 
 def note_keys_read(value: object) -> None:
@@ -78,13 +77,13 @@ def is_annotation(value: object) -> bool:
     return is_generic or isinstance(value, type)
 
 
-def _held_by(value: object) -> tuple[object, ...]:
+def _held_by(value: Any) -> tuple[object, ...]:
     """The items of a collection, and a dict's keys."""
     if isinstance(value, dict):
         return *value, *value.values()
     if isinstance(value, slice):
         return value.start, value.stop, value.step
-    return tuple(value) if isinstance(value, _COLLECTIONS) else ()  # type: ignore[arg-type]
+    return tuple(value) if isinstance(value, _COLLECTIONS) else ()
 
 
 def _within(value: object, found: dict[int, Any]) -> dict[int, Any]:

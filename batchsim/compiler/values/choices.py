@@ -30,6 +30,11 @@ class Choice(AbstractValue):
         return ChoiceType(known(self.options, heap))
 
 
+def options_of(value: object) -> tuple[Any, ...]:
+    """All that a value may be, whether or not it is a Choice."""
+    return value.options if isinstance(value, Choice) else (value,)
+
+
 def as_choice(value: Any) -> Any:
     """A number whose class varies as a Choice, for an operation that can tell the classes apart."""
     if not isinstance(value, Mixed | Long) or not trace().follows_python:

@@ -8,7 +8,7 @@ import functools
 import operator
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -95,6 +95,20 @@ class Precise(Num):
         return PRECISE[self.dtype]
 
 
+class Terms(NamedTuple):
+    """How a Long was computed."""
+
+    function: Callable[..., Any]
+    a: "Size"
+    b: "Size"
+    size: int
+    """How many operations that took."""
+    is_risky: bool
+    """Whether it has a product, or a term beyond 63 bits. A sum alone seldom overflows."""
+    fits: "Flag" = True
+    """Of a power: whether it equals its bits."""
+
+
 class Long(Num):
     """One of Python's integers, which may need more than 64 bits. Its `node` raises where it does.
 
@@ -103,7 +117,7 @@ class Long(Num):
 
     __slots__ = ("bits", "is_unsigned", "is_whole", "real", "terms")
 
-    def __init__(self, node: Node, bits: Node, terms: tuple[Any, ...] = ()) -> None:
+    def __init__(self, node: Node, bits: Node, terms: Terms | None = None) -> None:
         super().__init__(node, INT, True)
         self.bits = bits
         """Its lowest 64."""

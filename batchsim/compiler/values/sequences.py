@@ -20,7 +20,7 @@ from batchsim.compiler.values import control
 from batchsim.compiler.values.arithmetic import difference, larger, smaller
 from batchsim.compiler.values.arrays import constant_array, is_static
 from batchsim.compiler.values.base import POISON, AbstractValue, is_constant, is_same, type_of
-from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.choices import Choice, options_of
 from batchsim.compiler.values.composites import Composite
 from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import NUMBERS, UINT, Num, Size, as_index, convert, pick
@@ -114,7 +114,7 @@ class AtIndex(Progress):
         if isinstance(self.sequence, Choice) or not is_static(self.index):
             return _pull_all(iterator, take)
         rounds = larger(difference(length(self.sequence), self.index), 0)
-        return _pull_all(iterator, take, rounds, is_mixed(self.sequence))
+        return _pull_all(iterator, take, rounds, _has_unlike_items(self.sequence))
 
     def advance(self, pull: Pull) -> object:
         def stop(sequence: object) -> None:
@@ -299,8 +299,7 @@ def _results(method: Callable[[], object]) -> Generator[object, None, object]:
 
 def begun(iterable: object) -> object:
     """For one loop, which starts later: `iter(iterable)`, unless that call could not be noticed."""
-    options = iterable.options if isinstance(iterable, Choice) else (iterable,)
-    if all(isinstance(option, Lazy) or is_sequence(option) for option in options):
+    if all(isinstance(option, Lazy) or is_sequence(option) for option in options_of(iterable)):
         return iterable
     return iterator_of(iterable)
 
@@ -325,18 +324,18 @@ def for_each(iterable: object, take: Take) -> object:
     counted(
         lambda: length(iterable) if may_grow(iterable) else size,
         lambda index: take(item_at(iterable, index)),
-        is_mixed(iterable),
+        _has_unlike_items(iterable),
     )
     return None
 
 
 @for_each.register
-def _(iterable: Choice, take: Take) -> object:
+def _for_each_option(iterable: Choice, take: Take) -> object:
     return control.for_options(iterable, lambda option: for_each(option, take))
 
 
 @for_each.register
-def _(iterable: Lazy, take: Take) -> object:
+def _for_each_remaining(iterable: Lazy, take: Take) -> object:
     if any(frame.iterator is iterable for frame in trace().frames):
         trace().require(False, ValueError, "generator already executing")
     if isinstance(progress := iterable.read(), Progress):
@@ -384,10 +383,10 @@ def counted(size: Callable[[], Size], take: Take, must_unroll: bool = False) -> 
     del now.heap[counter]
 
 
-def is_mixed(sequence: object) -> bool:
+def _has_unlike_items(sequence: object) -> bool:
     """Whether a loop over it is better unrolled, since its items are not all like numbers."""
     if isinstance(sequence, Rows):
-        return any(map(is_mixed, sequence.columns))
+        return any(map(_has_unlike_items, sequence.columns))
     items = listed_items(sequence)
     return items is not None and len(items) <= 64 and not all(map(_is_numeric, items))
 

@@ -155,6 +155,11 @@ class Trace(Builder):
         return "depth" in self.function.parameters
 
     @property
+    def is_in_users_code(self) -> bool:
+        """Whether the innermost call is of a user's function, and not of an overload."""
+        return bool(self.frames) and self.frames[-1].is_users
+
+    @property
     def follows_python(self) -> bool:
         """Whether Python's numbers follow all of Python's rules here, as in a user's code.
 

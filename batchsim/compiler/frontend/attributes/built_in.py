@@ -16,7 +16,7 @@ from batchsim.compiler.frontend.attributes import reading
 from batchsim.compiler.frontend.freezing import MISSING
 from batchsim.compiler.frontend.inspection import is_library
 from batchsim.compiler.lib import folding
-from batchsim.compiler.lib.numpy import methods
+from batchsim.compiler.lib.numpy import layout, methods
 from batchsim.compiler.lib.numpy.construction import as_array
 from batchsim.compiler.lib.python import scalars
 from batchsim.compiler.lib.python.containers import lists, mappings
@@ -37,7 +37,7 @@ NUMERIC = Array | np.ndarray | Num | int | float | np.integer | np.floating | np
 _ARRAY_PROPERTIES: dict[str, Callable[[Array], object]] = {
     **{name: operator.attrgetter(name) for name in ("shape", "ndim", "size", "dtype")},
     "itemsize": lambda array: array.dtype.itemsize,
-    "T": lambda array: array.transposed(range(array.ndim)[::-1]),
+    "T": layout.turned,
     "mT": lambda array: calls.call(np.matrix_transpose, array),
     "flat": lambda array: calls.call(methods.Flat, array),
     "real": lambda array: array,
@@ -138,17 +138,13 @@ def _of_container(owner: ListRef | tuple | list | dict, name: str) -> object:
 @look_up.register
 def _of_stand_in(owner: Instance, name: str) -> object:
     """An object of one of the compiler's classes. A user's code sees only what Python's has."""
-    if is_users_code() and owner.kind is not Namespace:
+    if trace().is_in_users_code and owner.kind is not Namespace:
         is_method = name[0].islower() and hasattr(owner.kind, name)
         if not (
             is_method or (hasattr(owner.python_type, name) and owner.python_type is not owner.kind)
         ):
             return MISSING
     return reading.of_object(owner, name) if name not in _OF_EVERY_CLASS else MISSING
-
-
-def is_users_code() -> bool:
-    return bool(trace().frames) and trace().frames[-1].is_users
 
 
 @look_up.register

@@ -16,7 +16,7 @@ from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported, list_hint
 from batchsim.compiler.frontend import calls, classes
 from batchsim.compiler.frontend.attributes import built_in
-from batchsim.compiler.frontend.freezing import MISSING, raw_member
+from batchsim.compiler.frontend.freezing import MISSING
 from batchsim.compiler.frontend.inspection import is_library, package_of
 from batchsim.compiler.lib.numpy import joining
 from batchsim.compiler.lib.registry import intrinsic
@@ -232,7 +232,7 @@ def _getattr(owner: object, name: str, *default: object) -> object:
 
 def _is_computed(kind: type, name: str) -> bool:
     """Whether reading the attribute runs a user's code, which may raise AttributeError."""
-    member = raw_member(kind, name)
+    member = classes.raw_member(kind, name)
     is_descriptor = hasattr(type(member), "__get__") and classes.is_users(type(member))
     return is_descriptor or isinstance(member, property | functools.cached_property)
 

@@ -89,7 +89,7 @@ def _changeable(owner: Any, name: str) -> Instance:
         raise Unsupported(f"rules cannot change {name} of one of several {label}s")
     is_open = state and (classes.is_users(state.kind) or state.kind is built_in.Namespace)
     is_open = is_open or (state and getattr(getattr(state.kind, name, None), "fset", None))
-    if not is_open and (state is None or built_in.is_users_code()):
+    if not is_open and (state is None or trace().is_in_users_code):
         raise Unsupported(f"rules cannot set {name} of this {label}")
     return state
 

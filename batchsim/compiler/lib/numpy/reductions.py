@@ -39,8 +39,8 @@ _LONGEST_INLINE = 8 * _BLOCK
 _COUNT_IS_PYTHONS = type(np.count_nonzero([0])) is int  # Before NumPy 2.3.
 _EXTREMES = (np.minimum, np.maximum, np.fmin, np.fmax)
 # Their identity leaves any number as it is.
-_WITH_NEUTRAL = (np.add, np.multiply, np.logical_and, np.logical_or, np.logical_xor)
-_WITH_NEUTRAL += (np.bitwise_and, np.bitwise_or, np.bitwise_xor)  # type: ignore[assignment]
+_WITH_NEUTRAL: tuple[np.ufunc, ...] = (np.add, np.multiply, np.logical_and, np.logical_or)
+_WITH_NEUTRAL += (np.logical_xor, np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 
 
 def _along(

@@ -142,7 +142,7 @@ def _ravel(a: object, order: str = "C") -> Array:
 def _transpose(a: object, /, axes: object = None) -> Array:
     array = as_array(a)
     if axes is None:
-        return array.transposed(range(array.ndim)[::-1])
+        return layout.turned(array)
     order = axes_of(axes, array.ndim)
     if len(order) != array.ndim:
         raise ValueError("axes don't match array")

@@ -11,7 +11,7 @@ import numba
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.frontend import classes, freezing
+from batchsim.compiler.frontend import classes
 from batchsim.compiler.frontend.inspection import is_library
 from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.python import long_integers
@@ -62,7 +62,7 @@ def _isinstance(value: object, kinds: type | tuple[type, ...]) -> Flag:
     if issubclass(type_of(value), kinds):
         return True
     # Overloads also ask about their own classes, such as Set, which rules see as `set`.
-    is_overload = not trace().frames or not trace().frames[-1].is_users
+    is_overload = not trace().is_in_users_code
     return is_overload and isinstance(value, Ref) and issubclass(value.kind, kinds)
 
 
@@ -115,10 +115,9 @@ def copy_object(x: object) -> Any:
     if isinstance(x, Instance):
         return Instance.of(x.kind, x.attributes()).boxed_if_needed()
     kind = type_of(x)
-    is_ordinary = classes.is_users(kind) and not any(map(classes.is_built_in, kind.__mro__[:-1]))
-    if isinstance(x, AbstractValue) or not is_ordinary:
+    if isinstance(x, AbstractValue) or not classes.is_ordinary(kind):
         raise Unsupported("rules cannot copy this: copy its fields")
-    attributes = {name: trace().scope.member(x, name) for name in freezing.attribute_names(x)}
+    attributes = {name: trace().scope.member(x, name) for name in classes.attribute_names(x)}
     return Instance.of(kind, attributes).boxed_if_needed()
 
 

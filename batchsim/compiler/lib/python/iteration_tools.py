@@ -168,7 +168,8 @@ if hasattr(itertools, "batched"):
 def _tee(iterable: Iterable[_T], n: int = 2, /) -> tuple[Iterator[_T], ...]:
     if n < 0:
         raise ValueError("n must be >= 0")
-    source, seen = pulled(iterable), []  # type: ignore[var-annotated]
+    source = pulled(iterable)
+    seen: list[_T] = []
     return tuple([_shared(source, seen) for _ in range(n)])
 
 

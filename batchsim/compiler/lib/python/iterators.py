@@ -18,7 +18,7 @@ from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.arithmetic import equal, larger
 from batchsim.compiler.values.base import AbstractValue, misuse, type_of
-from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.choices import Choice, options_of
 from batchsim.compiler.values.composites import Composite, Raised
 from batchsim.compiler.values.numbers import Size, as_index
 from batchsim.compiler.values.sequences import AtIndex, Lazy, Rows, Take, Unstarted
@@ -93,8 +93,9 @@ def _next(iterator: object, /, *default: object) -> object:
 def throw(error: Raised | Choice) -> Ended:
     """`Trace.throw`, for what may be StopIteration, which no generator passes on."""
     now = trace()
-    options = error.options if isinstance(error, Choice) else (error,)
-    stops = any(isinstance(x, Raised) and issubclass(x.kind, StopIteration) for x in options)
+    stops = any(
+        isinstance(x, Raised) and issubclass(x.kind, StopIteration) for x in options_of(error)
+    )
     frame = next((x for x in reversed(now.frames) if x.handler or x.on_yield), None)
     if not stops or frame is None or frame.handler:
         return now.throw(error)
@@ -231,7 +232,7 @@ class _Indices(Composite):
 @intrinsic(np.ndindex, folds=False)
 def _ndindex(*shape: object) -> Lazy:
     sizes = shape_from(shape if len(shape) != 1 else shape[0])
-    for size in sizes if trace().frames[-1].is_users else ():
+    for size in sizes if trace().is_in_users_code else ():
         trace().require(size >= 0, ValueError, "negative dimensions are not allowed")
     return Lazy.at(Unstarted(len(sizes), _push_indices, _first_index, (sizes,)))
 

@@ -7,7 +7,7 @@ A result is a `Long`, which raises only if its value is used. So `(a * b + c) & 
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.ir.ops import Op
@@ -24,6 +24,7 @@ from batchsim.compiler.values.numbers import (
     Long,
     Num,
     Size,
+    Terms,
     convert,
     dtype_of,
     is_long,
@@ -35,27 +36,14 @@ TOO_LARGE = "this integer needs more than the 64 bits that integers have in comp
 ZERO_DIVISOR, ZERO_BASE = "division by zero", "zero cannot be raised to a negative power"
 _NEGATIVE_POWER = "an integer to a negative power is a float: make the base a float"
 _INSTRUCTIONS = {operator.add: "add", operator.sub: "sub", operator.mul: "mul"}
+BITWISE = (operator.and_, operator.or_, operator.xor)
 _MOST_TERMS = 32  # Each is emitted again for a remainder.
-
-
-class _Terms(NamedTuple):
-    """How a Long was computed."""
-
-    function: Callable[..., Any]
-    a: Size
-    b: Size
-    size: int
-    """How many operations that took."""
-    is_risky: bool
-    """Whether it has a product, or a term beyond 63 bits. A sum alone seldom overflows."""
-    fits: Flag = True
-    """Of a power: whether it equals its bits."""
 
 
 def operate(function: Callable[..., Any], is_checked: Flag, *xs: Any) -> Any:
     """One of `OPERATORS` but a comparison or `/`. Unless `is_checked`, it acts as on int64."""
     are_flags = all(dtype_of(x) == BOOL for x in xs)
-    if is_checked is False or (are_flags and function in _BITWISE):
+    if is_checked is False or (are_flags and function in BITWISE):
         return arithmetic.operate(function, *(_bits(x) if is_long(x) else x for x in xs))
     if not any(isinstance(x, Num) for x in xs) and is_checked is True:
         return function(*xs)
@@ -106,7 +94,7 @@ def _value(x: Size) -> Size:
     return _long(True, _bits(x), False) if is_long(x) else x
 
 
-def _long(is_checked: Flag, bits: Size, fits: Flag, terms: tuple[Any, ...] = ()) -> Long:
+def _long(is_checked: Flag, bits: Size, fits: Flag, terms: Terms | None = None) -> Long:
     now, node = trace(), operand(bits, INT)
     with now.uncounted():
         guarded = now.guarded(node, unless(is_checked, fits), OverflowError, TOO_LARGE)
@@ -121,15 +109,15 @@ def _fits(function: Callable[..., Any], a: Size, b: Size) -> Flag:
         return Num(trace().emit(Op.FITS, "i1", *args, detail=_INSTRUCTIONS[function]), BOOL, True)
 
 
-def _terms(function: Callable[..., Any], a: Size, b: Size) -> tuple[Any, ...]:
-    size = 1 + sum(x.terms.size for x in (a, b) if isinstance(x, Long) and x.terms)  # type: ignore[attr-defined]
+def _terms(function: Callable[..., Any], a: Size, b: Size) -> Terms | None:
+    size = 1 + sum(x.terms.size for x in (a, b) if isinstance(x, Long) and x.terms)
     is_risky = function is operator.mul or _is_risky(a) or _is_risky(b)
-    return _Terms(function, a, b, size, is_risky) if size <= _MOST_TERMS else ()
+    return Terms(function, a, b, size, is_risky) if size <= _MOST_TERMS else None
 
 
 def _is_risky(x: Size) -> bool:
     if isinstance(x, Long):
-        return x.is_unsigned or (isinstance(x.terms, _Terms) and x.terms.is_risky)
+        return x.is_unsigned or (x.terms is not None and x.terms.is_risky)
     return is_long(x)
 
 
@@ -247,7 +235,7 @@ def _congruent(x: Size, modulus: Size) -> Size:
     if isinstance(x, Long) and x.is_unsigned:
         bits = _bits(x)
         return multiply_add(bits >= 0, bits, weak(convert(bits, UINT) >> 1), 2, bits & 1)
-    if not (isinstance(x, Long) and x.terms) or x.terms[0] in _BITWISE:
+    if not (isinstance(x, Long) and x.terms) or x.terms.function in BITWISE:
         return x
     function, a, b, *_, fits = x.terms
     if function is operator.pow:
@@ -275,7 +263,7 @@ def _power(is_checked: Flag, x: Size, n: Size) -> Size:
         else:
             fits = abs(x) < 2 or n <= max(k for k in range(64) if not is_long(x**k))
         whole = now.guarded(bits.node, unless(is_checked, n >= 0), ValueError, _NEGATIVE_POWER)
-        result = _long(is_checked, Num(whole, INT), fits, _Terms(operator.pow, x, n, 1, True, fits))
+        result = _long(is_checked, Num(whole, INT), fits, Terms(operator.pow, x, n, 1, True, fits))
         result.is_whole = n >= 0
         real = maths.or_library("power", negate(both(n >= 0, fits)), rounded, base, n)
         result.real = now.guarded(real.node, abs(real) < float("inf"), OverflowError, TOO_LARGE)
@@ -288,10 +276,9 @@ def _absolute(is_checked: Flag, x: Any) -> Size:
     return _long(is_checked, abs(x), x > -(2**63))
 
 
-_BITWISE = (operator.and_, operator.or_, operator.xor)
 _OPERATIONS: dict[Callable[..., Any], Callable[..., Size]] = {
     **{function: functools.partial(_arithmetic, function) for function in _INSTRUCTIONS},
-    **{function: functools.partial(_bitwise, function) for function in _BITWISE},
+    **{function: functools.partial(_bitwise, function) for function in BITWISE},
     operator.lshift: _left_shift,
     operator.rshift: _right_shift,
     operator.floordiv: _floor_divide,

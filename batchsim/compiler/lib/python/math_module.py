@@ -254,7 +254,7 @@ def _remainder(x: float, y: float) -> float:
     """`x` less the nearest multiple of `y`, or the even one at a tie. Every step is exact."""
     size, unit = abs(float(x)), abs(float(y))
     if (math.isinf(size) or unit == 0) and not (math.isnan(size) or math.isnan(unit)):
-        raise ValueError("math domain error")
+        raise ValueError(DOMAIN_ERROR)
     over = float(np.fmod(size, unit))
     under = unit - over
     goes_up = over > under or (over == under and np.fmod(size, 2 * unit) > unit)

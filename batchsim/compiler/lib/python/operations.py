@@ -44,10 +44,10 @@ from batchsim.compiler.values.numbers import (
 
 Operator = Callable[..., Any]
 _COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
-_BITWISE = (operator.and_, operator.or_, operator.xor)
 # On integers that floats hold exactly, these give as floats what they give as integers.
-_ALIKE = (operator.add, operator.sub, operator.mul, operator.pow)
-_ALIKE += (operator.neg, operator.pos, operator.abs)  # type: ignore[assignment]
+_ALIKE: tuple[Operator, ...] = (operator.add, operator.sub, operator.mul, operator.pow)
+_ALIKE += (operator.neg, operator.pos, operator.abs)
+DOMAIN_ERROR = "math domain error"
 _EXACT = 2**53  # A float holds every integer up to this.
 
 
@@ -180,9 +180,6 @@ def power(is_checked: Flag, x: Any, n: Any, is_maths: bool = False) -> Any:
     return result
 
 
-DOMAIN_ERROR = "math domain error"
-
-
 def require_in_range(is_checked: Flag, result: Any, *xs: Any) -> None:
     """Raise where finite floats have given an infinite result. Python's floats are not float32."""
     if dtype_of(result) == FLOAT:
@@ -272,7 +269,7 @@ def _needs_no_branch(function: Operator, xs: tuple[Any, ...], results: dict[Any,
         return False
     if function in _COMPARISONS:
         return True
-    flags = {bool, np.bool_} if function in _BITWISE else set()
+    flags = {bool, np.bool_} if function in long_integers.BITWISE else set()
     if not kinds <= {int, np.int64, float, PreciseFloat, np.float64, *flags}:
         return False
     integral = set(filter(is_integral, kinds))

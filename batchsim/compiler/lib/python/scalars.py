@@ -194,7 +194,6 @@ class NumberMethods:
 
 @intrinsic()
 def _item(value: object) -> Any:
-    is_unsigned = isinstance(value, Num) and value.dtype == UINT
-    if is_unsigned and trace().is_checked:
-        return long_integers.from_unsigned(value)  # type: ignore[arg-type]
+    if isinstance(value, Num) and value.dtype == UINT and trace().is_checked:
+        return long_integers.from_unsigned(value)
     return weak(value)
