@@ -10,6 +10,7 @@ import warnings
 
 import numpy as np
 import pytest
+from snippets import assert_agree
 from tasks.cells import run_cell
 
 import batchsim
@@ -243,6 +244,16 @@ def test_functions_of_integers():
 
 
 MIXED = ("(i if c else x)", "(i if c else np.int64(j))", "(x if c else np.float64(y))")
+
+
+def test_patterns_and_attributes_follow_a_type_that_varies_by_lane():
+    uses = [
+        "match v:\n  case int(2): return 1\n  case int(): return 2\n  case float(a): return a",
+        "return v.bit_length() if isinstance(v, int) else v.is_integer()",
+        "return hasattr(v, 'bit_length'), getattr(v, 'bit_length', lambda: -1)()",
+        "return type(v.imag) is int, type(v.real) is int, v.__class__ is int",
+    ]
+    assert_agree([f"v = i if x > 0 else y\n{use}" for use in uses])
 
 
 def test_a_number_keeps_its_type_where_paths_meet():

@@ -7,6 +7,7 @@ from batchsim.compiler.context import trace
 from batchsim.compiler.lib.operators import is_, on_options
 from batchsim.compiler.values import control
 from batchsim.compiler.values.base import type_of
+from batchsim.compiler.values.choices import Choice, as_choice
 
 # CPython marks a class with these flags. With the last, `int(x)` gives `x` the subject itself.
 _SEQUENCE, _MAPPING, _MATCHES_SELF = 1 << 5, 1 << 6, 1 << 22
@@ -29,6 +30,8 @@ def values_at(subject: Mapping[object, object], keys: tuple[object, ...]) -> obj
 def fields(subject: object, kind: Any, names: tuple[str, ...], count: int) -> object:
     """What a class pattern's parts are matched with, or None. The first `count` have no names."""
     now = trace()
+    if isinstance(options := as_choice(subject), Choice):  # A number whose class varies.
+        return fields(options, kind, names, count)
     if not now.call(isinstance, subject, kind):
         return None
     positional = now.call(getattr, kind, "__match_args__", None) if count else ()

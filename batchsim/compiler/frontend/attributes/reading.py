@@ -28,7 +28,7 @@ from batchsim.compiler.values.base import (
     Handle,
     type_of,
 )
-from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.choices import Choice, as_choice
 from batchsim.compiler.values.composites import Composite, Method, Raised, Unusable
 from batchsim.compiler.values.refs import Cell, Instance, class_of, share
 
@@ -49,7 +49,7 @@ def attribute(owner: object, name: str) -> object:
     """`getattr(owner, name)`, as a rule would read it."""
     if owner is POISON:
         return owner
-    if isinstance(owner, Choice):
+    if isinstance(owner := as_choice(owner), Choice):
         return control.for_options(owner, lambda option: attribute(option, name))
     found = or_else(_find(owner, name), lambda: fail(owner, name))
     return calls.screened(found, f"np.{name}" if owner is np else name)
@@ -221,6 +221,8 @@ intrinsic(object.__getattribute__, folds=False)(
 def _getattr(owner: object, name: str, *default: object) -> object:
     if not default:
         return attribute(owner, name)
+    if isinstance(owner := as_choice(owner), Choice):  # A number whose class varies.
+        return control.for_options(owner, lambda option: _getattr(option, name, *default))
     kind = class_of(owner)
     if classes.is_users(kind) and (hasattr(kind, "__getattr__") or _is_computed(kind, name)):
         return calls.call(_getattr_or, owner, name, *default)
