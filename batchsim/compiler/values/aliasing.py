@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 Mutable: TypeAlias = "Ref | ArrayMemory"
 FIELDS: Site = ((0, 0),)
-"""Stands for every assignment to a field of the task. See engine/kernel/assignment.py."""
+"""Stands for every assignment to a field of the task. See engine/kernel/fields."""
 
 
 class Use(enum.StrEnum):
