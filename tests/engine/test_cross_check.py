@@ -45,6 +45,7 @@ def miscompile(monkeypatch, task, wrong):
     [
         ("state.count = helper(state.count)", r"state.count is 2 compiled, and 1 in plain Python"),
         ("state.pos[1] = math.sin(helper(state.x))", r"state.pos\[1\] is"),
+        ("state.count = int(helper(max(state.x, 0.0)) * 7.3)", "state.count is"),
         ("state.count += 1\nif state.count == 3: state.x = helper(state.x)", "state.x is"),
     ],
 )
@@ -106,6 +107,10 @@ NEXT_FLOAT = "import math\ndef helper(x):\n    return x * 1.0\n"
         "x = helper(0.3 + abs(state.x) / 2)\nfor _ in range(200): x = 4 * x * (1 - x)\nstate.x = x",
         "state.count = int(-helper(3.0 + state.x * 0) + 4)",
         "state.flag = all([helper(state.x + k) == state.x + k for k in range(30)])",
+        "state.flag = all([helper(state.x + k) <= state.x + k for k in range(2, 40)])",
+        "state.flag = any([helper(state.x + k) - (state.x + k) for k in range(2, 40)])",
+        "state.flag = any([int(k + 1 - helper(k + state.x * 0)) == 0 for k in range(2, 40)])",
+        "state.flag = all([math.ceil(helper(k + state.x * 0)) == k for k in range(2, 40)])",
         "state.x = (helper(state.x) - state.x) * 1e16",
         "if helper(state.x + 2) > state.x + 2: state.count = rng.integers(100) + 1",
         "x = 1.0 + state.x * 0\nwhile x != 9.0: x += 1.0\nstate.flag = helper(x) == 9.0",
@@ -116,6 +121,20 @@ def test_a_last_bit_never_raises_whatever_it_grows_to(monkeypatch, jittered, ste
     miscompile(monkeypatch, task, lambda x: x * (1 + 2**-52))
     batchsim.make(task, 3).reset(seed=0)
     assert jittered
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "state.count = np.sqrt(state.pos - 1).astype(np.int32)[0]",
+        "state.count = (state.pos + 1e12).astype(np.int32)[0]",
+        "state.x = np.arctan2(np.clip(-state.pos[0], 0, 1), -1.0)",
+    ],
+)
+def test_what_numpy_leaves_to_the_processor_never_raises(step):
+    env = batchsim.make(new_toy(step), 3)
+    env.reset(seed=0)
+    assert env.step([0] * 3)[1].tolist() == [1] * 3
 
 
 def test_rules_that_raise_or_never_end_on_other_actions_still_run(monkeypatch, jittered):

@@ -33,6 +33,7 @@ _CLOSE = 1e-4  # Relative to an array's largest value. Nearer than this is not l
 _JITTERED_RUNS = range(16, 256)  # The least, and the most that fit in the compile's time again.
 # NumPy leaves the results of these open in part, so no one result is Python's.
 _UNSPECIFIED = {"empty", "empty_like", "ndarray", "argsort", "partition", "argpartition"}
+_UNSPECIFIED |= {"svd", "eig", "eigh", "eigvals", "roots"}  # Signs and order are up to each LAPACK.
 _PYTHONS_LIMITS = (RecursionError, MemoryError)
 
 
