@@ -72,3 +72,16 @@ def test_two_fields_never_share_an_array():
     for compiled in (True, False):
         got = outcome(step, compiled)
         np.testing.assert_array_equal([got["grid"][0], got["pos"]], [[1, 1], [0, 0]])
+
+
+@pytest.mark.parametrize(("copier", "shared"), [("copy", 1), ("deepcopy", 0)])
+def test_an_uncompiled_rule_can_try_a_move_on_a_copy_of_its_state(copier, shared):
+    step = f"trial = copy.{copier}(state)\ntrial.count += 5\ntrial.pos += 1"
+    task = toy(
+        step, "return state.count, state.pos[0]", top="import copy", outcome="trial.count, 0"
+    )
+    env = batchsim.make(task, 1, compiled=False)
+    env.reset(seed=0)
+    observations, rewards, *_ = env.step([0])
+    assert observations.tolist() == [[0, shared]]
+    assert rewards.tolist() == [5]

@@ -21,7 +21,7 @@ from batchsim.compiler.staging.values import Value, elementwise, maximum, minimu
 _DTYPES: dict[str, np.dtype] = {"double": np.dtype(np.float64), "float": np.dtype(np.float32)}
 _ROUNDED = {"fadd", "fsub", "fmul", "fdiv", "sqrt", "fma", "fmuladd"}
 _ADDEND = {"fadd": 1, "fsub": 1, "fma": 2, "fmuladd": 2}  # Which operand may cancel the rest.
-_TO_WHOLE = {"floor", "ceil", "trunc"}
+_TO_WHOLE = {"floor", "ceil", "trunc", "rint"}
 _TO_INTEGER = {"fptosi", "fptoui"}
 # The largest error of each run, in units in the last place. Small ones find exact ties.
 # A negative level adds no errors, and says how near is a tie.
@@ -58,7 +58,7 @@ def _jittered(node: Node) -> list[Node]:
     elif node.type not in _DTYPES:
         pass
     elif node.op is Op.MATH and node.detail in _TO_WHOLE:
-        node.args = (_call(_whole_if_near, *node.args),)
+        node.args = (_call(_half_if_near, *node.args),)
         return [*node.args, node]
     elif node.op is Op.SELECT:
         return _followed_by(_with_either_zero, node)
@@ -124,13 +124,14 @@ def _tied(x: Value, other: Value) -> Value:
     return where(_is_negligible(x - other, other), other, x)
 
 
-def _whole_if_near(x: Value) -> Value:
-    return _tied(x, elementwise("rint")(x))
+def _half_if_near(x: Value) -> Value:
+    """The results of `floor` and its kin jump at whole numbers, and those of `rint` at halves."""
+    return _tied(x, elementwise("rint")(x * 2) / 2)
 
 
 def _to_convert(x: Value) -> Value:
     """NumPy leaves to the processor what NaN, or a float too large for its integer, becomes."""
-    return where(abs(x) < 2.0**31, _whole_if_near(x), abs(_next_unit(x.dtype)) * 2.0**30)
+    return where(abs(x) < 2.0**31, _half_if_near(x), abs(_next_unit(x.dtype)) * 2.0**30)
 
 
 def _with_either_zero(x: Value) -> Value:

@@ -1,5 +1,6 @@
 """The uncompiled `lane`: the same attributes as the compiled one, on NumPy arrays."""
 
+from types import SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -69,7 +70,16 @@ class PlainLane:
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise fields.subscript_error(self.group_, key)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has the fields' values, and belongs to no lane."""
+        return SimpleNamespace, (), _values(self)
+
     def __repr__(self) -> str:
-        group = fields.group_name(self.group_)
-        names = (column.name for column in self.place_.layout.group(group))
-        return f"{group}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+        shown = ", ".join(f"{name}={value!r}" for name, value in _values(self).items())
+        return f"{fields.group_name(self.group_)}({shown})"
+
+
+def _values(lane: PlainLane) -> dict[str, Any]:
+    """Not a method, which would hide a field of its name."""
+    columns = lane.place_.layout.group(fields.group_name(lane.group_))
+    return {column.name: getattr(lane, column.name) for column in columns}
