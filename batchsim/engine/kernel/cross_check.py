@@ -34,6 +34,8 @@ _JITTERED_RUNS = range(16, 256)  # The least, and the most that fit in the compi
 # NumPy leaves the results of these open in part, so no one result is Python's.
 _UNSPECIFIED = {"empty", "empty_like", "ndarray", "argsort", "partition", "argpartition"}
 _UNSPECIFIED |= {"svd", "eig", "eigh", "eigvals", "roots"}  # Signs and order are up to each LAPACK.
+# How far NaN or infinity spreads in these depends on the zeros that LAPACK skips.
+_FACTORING = {"solve", "inv", "det", "slogdet", "cholesky", "qr", "lstsq", "pinv", "eigvalsh"}
 _PYTHONS_LIMITS = (RecursionError, MemoryError)
 
 
@@ -97,6 +99,8 @@ class _Judge:
             return
         for name, place, expected in self._gaps(compiled, plain):
             got = compiled[name][place]
+            if not np.isfinite([got, expected]).all() and self._uses(_FACTORING):
+                return
             has_moved = functools.partial(_has_moved, name, place[1:], got, expected)
             # Vectorised and scalar code round alike, so nothing excuses a gap between them.
             twin = compiled[name][(self._rehearsal.scalar_twin(place[0]), *place[1:])]
@@ -124,9 +128,7 @@ class _Judge:
         self, phase: int, before: Rows, lane: int, has_moved: Callable[[Rows], bool]
     ) -> bool:
         """Whether a difference in `lane` stays, however the kernel's floats are rounded."""
-        scope = self._program.recipe.scope
-        names = {name for each in scope.functions for name in names_used(each.__code__)}
-        if names & _UNSPECIFIED:
+        if self._uses(_UNSPECIFIED):
             return False
         address, began = self._program.jittered_address, thread_time()
         one = {name: rows[[lane % len(rows)]] for name, rows in before.items()}
@@ -138,6 +140,10 @@ class _Judge:
             if run >= _JITTERED_RUNS.start and thread_time() > began + self._seconds:
                 break
         return True
+
+    def _uses(self, names: set[str]) -> bool:
+        functions = self._program.recipe.scope.functions
+        return any(names.intersection(names_used(each.__code__)) for each in functions)
 
     def _line_of(self, name: str, phase: int) -> Line:
         rules = Rules(*self._program.recipe.scope.roots)
