@@ -80,7 +80,7 @@ def test_a_sweep_that_is_run_twice_keeps_the_first_one_s_files(train):
 
 class Arrivals(Clock):
     def __init__(self, lam=5.0):
-        pass
+        self.lam = lam
 
 
 @pytest.mark.slow

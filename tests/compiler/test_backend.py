@@ -19,7 +19,7 @@ from batchsim.compiler.staging.calls import call_c
 
 def test_every_operation_within_a_block_can_be_written():
     unwritten = {op for op in Op if not hasattr(llvm._FunctionWriter, f"_{op}")}
-    assert unwritten == {Op.CONSTANT, Op.PARAMETER, Op.PHI, Op.FUNCTION}
+    assert unwritten == {Op.CONSTANT, Op.PARAMETER, Op.PHI, Op.FUNCTION, Op.GLOBAL}
 
 
 def dumped(stages, gain, monkeypatch, capsys):

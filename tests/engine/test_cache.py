@@ -139,19 +139,18 @@ def test_an_edited_helper_or_constant_takes_effect_in_the_next_process(warm, tmp
         assert run_python(code, cwd=tmp_path, **variables) == expected
 
 
-def test_a_rule_reads_the_environment_and_arguments_of_its_own_process(warm):
+def test_a_global_from_the_environment_or_arguments_is_of_its_own_process(warm):
     code = """
         import batchsim
         from tasks.cells import toy
         for read in "os.environ['GAIN']", "sys.argv[1]":
-            env = batchsim.make(toy(top="import os, sys", outcome=f"float({read}), False"))
+            env = batchsim.make(toy(top=f"import os, sys; G = {read}", outcome="float(G), False"))
             env.reset()
             print(env.step([0])[1][0])
     """
     for gain in "12":
-        assert (
-            run_python(code, gain, GAIN=gain, BATCHSIM_CACHE_DIR=warm).split() == [f"{gain}.0"] * 2
-        )
+        printed = run_python(code, gain, GAIN=gain, BATCHSIM_CACHE_DIR=warm)
+        assert printed.split() == [f"{gain}.0"] * 2
 
 
 @pytest.mark.parametrize("package", ["scipy", "gymnasium"])

@@ -49,4 +49,4 @@ def test_no_module_of_train_uses_a_private_attribute_of_another():
         used = {node.attr for node in attributes if re.match("_[a-z]", node.attr)}
         own = {node.attr for node in attributes if ast.unparse(node.value) == "self"}
         own |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
-        assert used <= own, path
+        assert used <= own | {"_replace"}, path  # A named tuple's is public.

@@ -195,7 +195,7 @@ def test_a_task_s_failure_in_a_compiled_rollout_names_its_lane():
             return 0.0, False
 
         def observe(state):
-            return state.time, 1 / (state.time - 5)
+            return state.time, np.divide(1, state.time - 5)
 
     with pytest.raises(ArithmeticError, match=r"lane 2.*worn out"):
         batchsim.train_ppo(Failing, num_envs=3, length=[9, 9, 2])

@@ -95,6 +95,18 @@ def test_what_does_not_compile_is_named(parts, words):
     assert words in str(error)
 
 
+def test_print_is_refused_also_where_a_library_has_replaced_it(monkeypatch):
+    class Unconnected:
+        def __call__(self, *args):
+            pass
+
+        def __getattr__(self, name):
+            raise ConnectionError(name)
+
+    monkeypatch.setattr("builtins.print", Unconnected())
+    assert "print and breakpoint cannot be compiled" in str(failure(toy("print(action)  # !")))
+
+
 def test_all_refusals_are_reported_together():
     step = """
         state.x = params.sped + 1

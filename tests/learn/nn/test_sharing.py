@@ -70,7 +70,7 @@ class Nim(batchsim.Task):
 @pytest.mark.slow
 def test_self_play_finds_the_winning_moves():
     policy = batchsim.train_ppo(Nim, total_steps=3000, **SMALL).policy
-    assert policy([2, 4, 5, 7, 8]).tolist() == [2, 1, 2, 1, 2]
+    assert policy([2, 4, 5, 7, 8], np.ones((5, 2), bool)).tolist() == [2, 1, 2, 1, 2]
 
 
 class Dials(batchsim.Task):
