@@ -55,8 +55,9 @@ def _lost_reports(task: Task) -> Iterator[str]:
         for place, step in enumerate(steps):
             if step[:2] == ("STORE_ATTR", name):
                 value = [each[:2] for each in _value_before(steps, place)]
-                values.setdefault(value[-1][1], []).append(value[:-1])
-        # The second target of `a = b = value` has no operations of its own.
+                is_one_of_many = len(value) > 1 and value[-2][0] in ("SWAP", "UNPACK_SEQUENCE")
+                values.setdefault(value[-1][1], []).append([] if is_one_of_many else value[:-1])
+        # A target in `a = b = value` or in `a, b = values` has no operations of its own.
         if values["state"].count([]) == 1 and any(
             value not in values["state"] for value in values.get("info", ())
         ):

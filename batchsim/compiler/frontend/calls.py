@@ -161,11 +161,13 @@ def call_with_unknown_count(function: object, args: object) -> object:
 
 def screened(value: object, name: str) -> object:
     """A value that a rule has just read by `name`, unless it is one that rules may not use."""
+    if name == "print" and callable(value):
+        return builtin.unavailable
     if screening.is_random(value):
         raise Forbidden(screening.UNSEEDED.format(name))
     if isinstance(value, Unusable):
         raise Unsupported(f"{name}: {value.reason}")
-    return builtin.unavailable if name == "print" and callable(value) else value
+    return value
 
 
 def _refuse_if_impure(function: object) -> None:

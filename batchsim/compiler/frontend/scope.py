@@ -83,6 +83,8 @@ class Scope:
         known = self._table.get((id(function), GLOBALS), function.__globals__)
         if name in known:
             return known[name]
+        if name == "print":  # Libraries replace it, and no rule may call any version.
+            return print
         if (found := self.library_member(builtins, name)) is MISSING:
             raise NameError(f"name {name!r} is not defined")
         return found

@@ -15,7 +15,15 @@ from batchsim.compiler.lib.numpy.aliases import Number, Operand, Shape
 from batchsim.compiler.lib.numpy.construction import as_array, is_array, writable
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import arithmetic, arrays, control, sequences, visiting
-from batchsim.compiler.values.arithmetic import OPERATORS, either, equal, larger, negate, smaller
+from batchsim.compiler.values.arithmetic import (
+    OPERATORS,
+    both,
+    either,
+    equal,
+    larger,
+    negate,
+    smaller,
+)
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import AbstractValue, is_same, type_of
 from batchsim.compiler.values.choices import Choice
@@ -230,7 +238,8 @@ def put(array: Array, key: object, value: object) -> None:
         _require_unchanged(as_array(value), array.dtype, array.memory.refuses_changes)
     if array.field:
         given = value if isinstance(value, NUMBERS) else as_array(value)
-        losses.require_kept(given, array.dtype, array.field, array.is_field)
+        applies = both(array.is_field, array.size > 0)  # An empty view is no part of the field.
+        losses.require_kept(given, array.dtype, array.field, applies)
     if isinstance(value, NUMBERS):
         value = number = assigned(value, array.dtype)
         if selected := masked(array, key):

@@ -36,11 +36,9 @@ def check(value: Any, dtype: np.dtype, name: str) -> None:
             raise OverflowError(_text(_too_large(name, dtype, value)))
     if given.dtype.kind not in "iuf" or not _may_lose(given.dtype, dtype):
         return
-    given = given.ravel()
-    if given.dtype.kind == "f" and dtype.kind != "f":
-        given = given.astype(FLOAT)
-        for number in given[given != np.floor(given)][:1]:
-            raise TypeError(_text(_not_whole(name, dtype, number)))
+    must_be_whole = given.dtype.kind == "f" and dtype.kind != "f"
+    given = given.ravel().astype(FLOAT) if must_be_whole else given.ravel()
+    is_whole = given == np.floor(given) if must_be_whole else np.ones(given.shape, bool)
     with np.errstate(over="ignore"):
         if dtype.kind != "f":
             lowest, highest = _limits(given.dtype, dtype)
@@ -50,8 +48,10 @@ def check(value: Any, dtype: np.dtype, name: str) -> None:
         else:
             size = np.where(given < 0, -given.astype(UINT), given.astype(UINT))
             is_kept = _has_few_bits(size, dtype)
-    for number in given[~is_kept][:1]:
-        raise OverflowError(_text(_too_large(name, dtype, number)))
+    for place in np.flatnonzero(~(is_whole & is_kept))[:1]:
+        if not is_whole[place]:
+            raise TypeError(_text(_not_whole(name, dtype, given[place])))
+        raise OverflowError(_text(_too_large(name, dtype, given[place])))
 
 
 def require_kept(value: Any, dtype: np.dtype, name: str, applies: Flag = True) -> None:
