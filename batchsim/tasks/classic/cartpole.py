@@ -69,7 +69,8 @@ class CartPole(Task):
     def step(state: State, params: Params, action: int) -> tuple[float, bool]:
         # The order of operations is Gymnasium's, so that exact=True agrees with it to the bit.
         mass, moment = params.masspole + params.masscart, params.masspole * params.length
-        sin, cos = math.sin(state.theta), math.cos(state.theta)
+        # NumPy's numbers, as there, so no divisor is tested: `validate` keeps them all above zero.
+        sin, cos = np.sin(state.theta), np.cos(state.theta)
         force = params.force_mag if action == 1 else -params.force_mag
         shove = (force + moment * (state.theta_dot * state.theta_dot) * sin) / mass
         inertia = params.length * (4.0 / 3.0 - params.masspole * (cos * cos) / mass)

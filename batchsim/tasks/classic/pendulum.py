@@ -67,7 +67,7 @@ class Pendulum(Task):
         torque = clip(action[0], real(-MAX_TORQUE), real(MAX_TORQUE))
         angle, speed = wrapped(state.theta), state.theta_dot
         cost = angle * angle + 0.1 * (speed * speed) + real(0.001) * (torque * torque)
-        fall = 3.0 * params.g / (2.0 * params.l) * math.sin(state.theta)
+        fall = 3.0 * params.g / (2.0 * params.l) * np.sin(state.theta)
         drive = real(3.0 / (params.m * (params.l * params.l))) * torque
         state.theta_dot = clip(speed + (fall + drive) * params.dt, -MAX_SPEED, MAX_SPEED)
         state.theta += state.theta_dot * params.dt
@@ -75,7 +75,7 @@ class Pendulum(Task):
 
     @staticmethod
     def observe(state: State) -> tuple[float, ...]:
-        return math.cos(state.theta), math.sin(state.theta), state.theta_dot
+        return np.cos(state.theta), np.sin(state.theta), state.theta_dot
 
     def validate(self, values: Mapping[str, np.ndarray]) -> None:
         check_positive(values, "m", "l", "dt")
