@@ -131,7 +131,7 @@ class Task:
     allows_float32_state: bool = True
     """Whether `make` accepts `state_dtype="float32"`."""
     check_bounds: bool = True
-    """Whether compiled rules raise IndexError rather than trust their indices."""
+    """Whether compiled rules check their indices and arithmetic, rather than trust them."""
     sizes_vary: bool = False
     """Compile once for arrays of any size. By default sizes are constants, which is faster."""
     ppo_preset: Mapping[str, Any] = MappingProxyType({})
