@@ -47,7 +47,7 @@ def test_every_method_that_is_taken_has_an_entry():
         for name in dir(np.ndarray)
         if not name.startswith("_") and name != "resize"
         if name in vars(methods.ArrayMethods) | built_in._ARRAY_PROPERTIES
-        or registry.implementation_of(vars(np).get(name))
+        or (registry.implementation_of(vars(np).get(name)) and callable(getattr(np.ndarray, name)))
     }
     assert sorted((taken | {f"np.add.{name}" for name in calls._UFUNC_METHODS}) - names) == []
 

@@ -1,5 +1,7 @@
 """How to call linear algebra, the specialised functions, and those of complex numbers."""
 
+import sys
+
 import numpy as np
 from compiler.numpy_calls.checking import COMMON, entry, flag
 from compiler.numpy_calls.drawing import (
@@ -299,7 +301,12 @@ COMPLEX = [
         complexes(),
         **SUMS,
     ),
-    *spelt("np.exp({0}); np.log({0}); np.sqrt({0}); np.sin({0}); np.cos({0})", complexes(), **SUMS),
+    *spelt("np.exp({0}); np.log({0}); np.sqrt({0})", complexes(), **SUMS),
+    *spelt(  # Windows' C library gives NumPy infinities with other signs than the C standard's.
+        "np.sin({0}); np.cos({0})",
+        complexes(),
+        **SUMS | ({"values": moderate} if sys.platform == "win32" else {}),
+    ),
     *spelt(
         "np.array({0}); np.asarray({0}, np.complex64); np.zeros_like({0}); np.copy({0})",
         complexes(),

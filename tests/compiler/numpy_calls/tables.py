@@ -425,7 +425,8 @@ VIEWS = [
 ]
 for _name in _PROPERTIES.split():
     VIEWS += entry(f"np.ndarray.{_name}", real(), spelling=f"{{0}}.{_name}")
-for _name in (*dict.fromkeys(DTYPES), "longlong", "ulonglong", "complex64", "complex128"):
+_C_TYPES = ("longlong", "ulonglong", "intc", "uintc")  # Some are classes of their own, by system.
+for _name in (*dict.fromkeys(DTYPES), *_C_TYPES, "complex64", "complex128"):
     _imag = {"imag": lambda d: d.number(FLOATS)} if _name.startswith("complex") else {}
     CONSTRUCTION += entry(f"np.{_name}", like((0, 0, 1), dtypes=("int8", *DTYPES)), **_imag)
 
