@@ -8,6 +8,8 @@ import numpy as np
 
 from batchsim.support.text import printable
 
+OFFER_OF_PLAIN_PYTHON = "With compiled=False it runs as plain Python, which is far slower."
+
 
 class Line(NamedTuple):
     file: str

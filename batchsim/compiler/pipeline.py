@@ -21,7 +21,7 @@ from batchsim.compiler.backend import foreign, llvm, runtime
 from batchsim.compiler.backend.lock import compiling
 from batchsim.compiler.backend.machine import Source
 from batchsim.compiler.context import Ended
-from batchsim.compiler.errors import Forbidden, Line, RuleError, Unsupported
+from batchsim.compiler.errors import OFFER_OF_PLAIN_PYTHON, Forbidden, Line, RuleError, Unsupported
 from batchsim.compiler.frontend import attributes, calls
 from batchsim.compiler.frontend.scope import Scope
 from batchsim.compiler.ir import passes
@@ -104,7 +104,7 @@ def _refusal(refusals: list[RuleError]) -> RuleError:
     message = "\n  ".join([""] * (len(texts) > 1) + texts)
     causes = [refusal.__cause__ for refusal in refusals]
     if all(isinstance(x, Unsupported) and not isinstance(x, Forbidden) for x in causes):
-        message += "\nWith compiled=False it runs as plain Python, which is far slower."
+        message += f"\n{OFFER_OF_PLAIN_PYTHON}"
     return RuleError(message)
 
 

@@ -14,7 +14,7 @@ from time import thread_time
 import numpy as np
 
 from batchsim.compiler.backend import jitter
-from batchsim.compiler.errors import Line, RuleError
+from batchsim.compiler.errors import OFFER_OF_PLAIN_PYTHON, Line, RuleError
 from batchsim.compiler.frontend.inspection import names_used
 from batchsim.compiler.frontend.scope import Scope
 from batchsim.engine.kernel.calling import RESET_ALL, STEP
@@ -154,7 +154,7 @@ class _Judge:
         raise RuleError(
             f"{self._program.name} does not compile to Python's results: in a trial with random "
             f"actions, {RuleError(cause, line)}. This is a fault in batchsim's compiler.\n"
-            "With compiled=False it runs as plain Python, which is far slower."
+            + OFFER_OF_PLAIN_PYTHON
         )
 
 

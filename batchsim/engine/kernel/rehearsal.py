@@ -85,7 +85,7 @@ class Rehearsal:
                 with _until(deadline):
                     kernel((self._storage, self._scope), call, lane, lane + 1, phase)
             except Exception as error:
-                self._storage.arrays["config.faults"][:] = 0
+                self._storage.take_faults()
                 clones = {name: array[[lane] * len(array)] for name, array in rows.items()}
                 return clones, clones, error
         return rows, self.rows(), None
@@ -98,10 +98,8 @@ class Rehearsal:
         lanes, table = lanes or len(self._given), self._storage.address
         if not self._run(address, table, lanes, id(self._given), id(self._outputs), phase):
             return self.rows(lanes)
-        faults = self._storage.arrays["config.faults"]
-        for fault in faults[faults[:, 0] > 0, 1].tolist():
-            runtime.free(fault)
-        faults[:] = 0
+        for _, address in self._storage.take_faults():
+            runtime.free(address)
         if error := interrupts.handlers_error():
             raise error
         return None

@@ -82,9 +82,7 @@ class Runner:
 
     def raise_fault(self, entry: Any) -> NoReturn:
         """Raise what a rule raised, naming the first lane in which it did."""
-        faults = self._storage.arrays["config.faults"]
-        records = faults[faults[:, 0] > 0].tolist()
-        faults[:] = 0
+        records = self._storage.take_faults()
         error, self._plain_error = self._plain_error, None
         if interruption := _interruption(error, [address for _, address in records]):
             interruption.add_note(f"It stopped a call of {self._name}, which now needs a reset().")

@@ -59,7 +59,7 @@ class Storage:
         for key, value in values.items():
             self._allocate(self.columns[key], value)
 
-        self.bind("config.faults", np.zeros((num_envs // GRANULE + 1, 2), np.int64))
+        self._bind_faults()
         for key in frames:
             self.bind(key, self._zeros(self.columns[key], num_envs))
         if actions.rescaled:  # float64 has room for float32 actions too.
@@ -75,7 +75,7 @@ class Storage:
         other = copy.copy(self)
         other.num_envs, other.arrays, other.table = lanes, dict(self.arrays), self.table.copy()
         other.address = other.table.ctypes.data
-        other.bind("config.faults", np.zeros((lanes // GRANULE + 1, 2), np.int64))
+        other._bind_faults()
         for key in self.lane_keys:
             other.bind(key, self.arrays[key].take(range(lanes), 0, mode="wrap"))
         return other
@@ -111,6 +111,16 @@ class Storage:
 
     def row_bytes(self, key: str) -> int:
         return math.prod(self.row_shapes[key]) * np.dtype(self.columns[key].dtype).itemsize
+
+    def take_faults(self) -> list[list[int]]:
+        """[the lane + 1, its fault's address] for each fault that is recorded. All are cleared."""
+        faults = self.arrays["config.faults"]
+        records = faults[faults[:, 0] > 0].tolist()
+        faults[:] = 0
+        return records
+
+    def _bind_faults(self) -> None:
+        self.bind("config.faults", np.zeros((self.num_envs // GRANULE + 1, 2), np.int64))
 
     def _allocate(self, column: Column, value: np.ndarray) -> None:
         shape = self.row_shapes[column.key]
