@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from batchsim.compiler.values.trace import Trace
 
 Site = tuple[tuple[int, int], ...]
-"""A place in the code, with the calls that led to it: an id and a bytecode offset for each."""
+"""A place in the code, with the calls that led to it: a code's key and an offset for each."""
 
 # These are mistakes in any lane, so they are refused. Others are raised where a lane meets them.
 MISTAKES = (TypeError, AttributeError, NameError, RecursionError)

@@ -38,6 +38,17 @@ class Forbidden(Unsupported):
     """Python would run this, but lanes would then share a variable or a random stream."""
 
 
+class ChangesConstant(Forbidden):
+    """The code would change these `constants` in place, or with a `name`, set that on the one.
+
+    Where they belong to an env, the change is made possible by giving each lane its own.
+    """
+
+    def __init__(self, message: str, *constants: object, name: str | None = None) -> None:
+        super().__init__(message)
+        self.constants, self.name = constants, name
+
+
 def list_hint(kind: type, name: str | None) -> str:
     """The end of the message for a missing attribute, where an array was taken for a list."""
     if not issubclass(kind, np.ndarray) or not hasattr(deque, name or ""):

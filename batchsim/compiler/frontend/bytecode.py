@@ -3,6 +3,7 @@
 import dis
 import functools
 import itertools
+import zlib
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import NamedTuple
@@ -54,6 +55,11 @@ class ControlFlow:
 
     def __init__(self, code: CodeType) -> None:
         self.code = code
+        described = f"{code.co_qualname} {code.co_names} {code.co_varnames}".encode(
+            errors="replace"
+        )
+        self.key = zlib.crc32(described + code.co_code)
+        """The same in every process. Codes that share one are only compiled with more care."""
         cells = [name for name in code.co_cellvars if name not in code.co_varnames]
         self.names = (*code.co_varnames, *cells, *code.co_freevars)
         self.blocks = _blocks(code)

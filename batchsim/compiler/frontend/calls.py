@@ -18,7 +18,7 @@ from numba.core.extending import _Intrinsic
 
 from batchsim.compiler import marks
 from batchsim.compiler.context import trace
-from batchsim.compiler.errors import Forbidden, Unsupported
+from batchsim.compiler.errors import ChangesConstant, Forbidden, Unsupported
 from batchsim.compiler.frontend import (
     attributes,
     classes,
@@ -175,7 +175,8 @@ def _refuse_if_impure(function: object) -> None:
     if function is builtin.unavailable:
         builtin.unavailable()
     if folding.changes_a_constant(function):
-        raise Forbidden(folding.CHANGES_CONSTANT.format(getattr(function, "__name__", "")))
+        method: Any = function
+        raise ChangesConstant(folding.CHANGES_CONSTANT.format(method.__name__), method.__self__)
     if not isinstance(function, types.BuiltinFunctionType) or implementation_of(function):
         return
     if not folding.is_pure(function):

@@ -14,7 +14,7 @@ from dis import Instruction
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from batchsim.compiler.context import Ended, trace
-from batchsim.compiler.errors import Forbidden, Unsupported
+from batchsim.compiler.errors import ChangesConstant, Forbidden, Unsupported
 from batchsim.compiler.frontend import (
     attributes,
     calls,
@@ -247,7 +247,10 @@ def _delete_cell(frame: Frame, step: Instruction) -> None:
 
 @_opcode("STORE_GLOBAL", 1, gives=False)
 def _write_global(frame: Frame, step: Instruction, value: object) -> None:
-    raise Forbidden(CHANGES_SHARED.format(step.argval))
+    name, owner = step.argval, frame.closure.outer.__globals__
+    if not (cell := trace().variable(owner, name)):
+        raise ChangesConstant(CHANGES_SHARED.format(name), owner, name=name)
+    cell.write(value)
 
 
 @_opcode("LOAD_GLOBAL", gives=False)

@@ -69,7 +69,7 @@ def call(closure: Closure, arguments: tuple[object, ...]) -> object:
         raise Unsupported("a function that calls itself cannot be inside try")
     if recursion := now.recursions.get(closure.code):
         return _emit_call(recursion, closure, arguments)
-    refs = _reachable((closure, arguments, *now.named_cells.values()), {})
+    refs = _reachable((closure, arguments, *now.named_cells.values(), *now.variables.values()), {})
     context = {name: node.type for name, node in now.function.parameters.items()}
     own = parameters(**context | _OWN_PARAMETERS)
     merge = Merge(refs, since=-1, may_copy=False)

@@ -80,6 +80,8 @@ class Scope:
     def global_of(self, function: FunctionType, name: str) -> object:
         if name.startswith(freezing.PYTEST_PREFIX):
             return _PytestHelpers()
+        if cell := trace().variable(function.__globals__, name):
+            return cell.read()
         known = self._table.get((id(function), GLOBALS), function.__globals__)
         if name in known:
             return known[name]
@@ -95,6 +97,9 @@ class Scope:
 
     def member(self, owner: object, name: str) -> Any:
         """What a module, class or object held under `name`, before descriptors act; or MISSING."""
+        holder = classes.home_of(owner, name) if isinstance(owner, type) else owner
+        if cell := trace().variable(holder, name):
+            return cell.read()
         if (id(owner), name) in self._table:
             return self._table[id(owner), name]
         found = classes.raw_member(owner, name)

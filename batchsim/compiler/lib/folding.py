@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler.context import trace
-from batchsim.compiler.errors import Forbidden, Unsupported
+from batchsim.compiler.errors import ChangesConstant, Forbidden, Unsupported
 from batchsim.compiler.frontend.inspection import is_library, package_of
 from batchsim.compiler.lib import purity
 from batchsim.compiler.lib.python.complex_numbers import ComplexArray
@@ -149,7 +149,9 @@ def _fold(
             result = _first_items(result) if is_iterator else result
     except ValueError as error:
         if "read-only" in str(error):
-            raise (Varies() if copies else Forbidden(CHANGES_CONSTANT.format("this"))) from None
+            arrays = [value for value in given.values() if isinstance(value, np.ndarray)]
+            refusal = ChangesConstant(CHANGES_CONSTANT.format("this"), *arrays)
+            raise (Varies() if copies else refusal) from None
         raise
     finally:
         changed = [(value, held) for value, held in before if not _still_holds(value, held)]
@@ -190,7 +192,7 @@ def _undo_for_constants(changed: list[tuple[Any, tuple[object, ...]]]) -> None:
         else:
             (constant.update if isinstance(constant, set) else constant.extend)(held)
     if changed:
-        raise Forbidden(CHANGES_CONSTANT.format("this"))
+        raise ChangesConstant(CHANGES_CONSTANT.format("this"), *(each for each, _ in changed))
 
 
 def _require_repeatable(function: object, given: list[Any], has_key: bool, result: object) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler.context import Ended, trace
-from batchsim.compiler.errors import Forbidden, Unsupported
+from batchsim.compiler.errors import ChangesConstant, Unsupported
 from batchsim.compiler.frontend import classes
 from batchsim.compiler.lib import folding, hooks, messages, vectors
 from batchsim.compiler.lib.numpy import complex_functions, indexing, ufuncs
@@ -126,7 +126,7 @@ def in_place(function: Callable[..., object], a: object, b: object) -> object:
             return visiting.assign(indexing.writable(a), binary(function, a, b))
         return ufuncs.operate(function, a, b, out=a)
     if isinstance(a, list | set | dict | collections.deque):
-        raise Forbidden("this would change a constant that all lanes share: copy it first")
+        raise ChangesConstant("this would change a constant that all lanes share: copy it first", a)
     method = not isinstance(a, Num) and operator_method(a, "i" + function.__name__.strip("_"))
     result = trace().call(method, b) if method else NotImplemented
     return hooks.unless_not_implemented(result, lambda: binary(function, a, b))

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 _F = TypeVar("_F", bound=Callable[..., object])
 
@@ -46,6 +46,35 @@ def overload(*originals: object, folds: bool = True) -> Callable[[_F], _F]:
         return function
 
     return register
+
+
+class Conversion(NamedTuple):
+    """Between one of a library's objects and the stand-in that compiled code has for it."""
+
+    stand_in: type
+    attributes_of: Callable[[Any], dict[str, Any]]
+    """Gives the stand-in's attributes: numbers, strings, tuples, and new lists and arrays. These
+    may hold the real object's own items, which are converted in their turn."""
+    remade: Callable[[dict[str, Any]], Any]
+    """Gives a real object, from such attributes."""
+
+
+_CONVERSIONS: dict[type, Conversion] = {}
+
+
+def converts(
+    real: type,
+    stand_in: type,
+    attributes_of: Callable[[Any], dict[str, Any]],
+    remade: Callable[[dict[str, Any]], Any],
+) -> None:
+    """Let objects of exactly the class `real` last from one step to the next."""
+    _CONVERSIONS[real] = _CONVERSIONS[stand_in] = Conversion(stand_in, attributes_of, remade)
+
+
+def conversion_of(kind: type) -> Conversion | None:
+    """For the real class, or for its stand-in."""
+    return _CONVERSIONS.get(kind)
 
 
 def implementation_of(function: object) -> Implementation | None:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from batchsim.compiler.context import trace
-from batchsim.compiler.errors import Forbidden, RuleError, Unsupported
+from batchsim.compiler.errors import ChangesConstant, RuleError, Unsupported
 from batchsim.compiler.frontend import classes
 from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.numpy import complex_functions, indexing
@@ -171,7 +171,7 @@ def _in_list(container: ListRef, key: object, value: object) -> None:
 def _in_constant(
     container: list | dict | collections.deque, key: object, value: object
 ) -> NoReturn:
-    raise Forbidden(folding.CHANGES_CONSTANT.format("this"))
+    raise ChangesConstant(folding.CHANGES_CONSTANT.format("this"), container)
 
 
 @_get.register

@@ -388,6 +388,14 @@ def constant_array(array: np.ndarray) -> Array:
     return made[id(array)][1]
 
 
+def constants_behind(array: Array) -> list[np.ndarray]:
+    """The constant arrays that it may be a view of, on any path."""
+    memories = [array.memory]
+    for memory in memories:
+        memories += memory.sources.difference(memories)
+    return [real for real, made in trace().constants.values() if made.memory in memories]
+
+
 def known_contents(array: Array) -> np.ndarray | None:
     """The array's items, if they do not depend on the lane."""
     memory, known = array.memory, trace().known.get(array.memory, {})

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from batchsim.compiler.context import Ended, Site
@@ -35,6 +35,9 @@ class Options(NamedTuple):
     """Whether a float32 stays one where it meets Python's float, as in `math.sin`."""
     checks_bounds: bool = True
     """Whether users' indices, the ranges of their numbers, and their divisors are tested."""
+    process: Any = None
+    """For code that is written as if it were alone in a process, as a Gymnasium env is: the
+    constant object whose attributes stand for that process's generators. None for a task."""
 
 
 class Fault(NamedTuple):
@@ -94,6 +97,11 @@ class Findings:
         return sites + len(self.resumed) + len(self.recursive) + self.widenings
 
 
+def variable_key(owner: object, name: str) -> tuple[int, str]:
+    """A module is known by its dict, which is all that its functions have of it."""
+    return id(vars(owner) if isinstance(owner, ModuleType) else owner), name
+
+
 class Trace(Builder):
     """One attempt to compile a function. A subclass gives it the interpreter's three services."""
 
@@ -124,6 +132,8 @@ class Trace(Builder):
         """By its id, each constant array that the code reads."""
         self.named_cells: dict[str, Cell] = {}
         """Those that a Handle reaches by name, so that no call has them as arguments."""
+        self.variables: dict[tuple[int, str], Cell] = {}
+        """By `variable_key`, the attributes of constant objects that each lane has of its own."""
         self.recursions: dict[CodeType, Recursion] = {}
         self.clock = 0
         self.wrote_anywhere = 0
@@ -142,13 +152,17 @@ class Trace(Builder):
         """Turn a message into a template, and list the numbers that will fill it in."""
         raise NotImplementedError
 
+    def variable(self, owner: object, name: str) -> Cell | None:
+        """The cell for an attribute of a constant object, class or module, if it is a variable."""
+        return self.variables.get(variable_key(owner, name))
+
     def tick(self) -> int:
         self.clock += 1
         return self.clock
 
     @property
     def site(self) -> Site:
-        return tuple((id(frame.program), frame.offset) for frame in self.frames)
+        return tuple((frame.program.key, frame.offset) for frame in self.frames)
 
     @property
     def is_recursive(self) -> bool:

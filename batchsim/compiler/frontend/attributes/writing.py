@@ -1,10 +1,12 @@
 """Setting and deleting attributes."""
 
 import inspect
+from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 from batchsim.compiler.context import trace
-from batchsim.compiler.errors import Forbidden, Unsupported
+from batchsim.compiler.errors import ChangesConstant, Forbidden, Unsupported
 from batchsim.compiler.frontend import calls, classes
 from batchsim.compiler.frontend.attributes import built_in, reading
 from batchsim.compiler.lib.registry import intrinsic
@@ -12,12 +14,13 @@ from batchsim.compiler.values import control
 from batchsim.compiler.values.base import (
     POISON,
     UNBOUND,
+    AbstractValue,
     Handle,
     type_of,
 )
 from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.composites import Raised
-from batchsim.compiler.values.refs import Instance
+from batchsim.compiler.values.refs import Cell, Instance, class_of
 
 
 def set_attribute(owner: object, name: str, value: object) -> None:
@@ -26,8 +29,7 @@ def set_attribute(owner: object, name: str, value: object) -> None:
     elif isinstance(owner, Handle):
         owner.set_attribute(name, value)
     elif owner is not POISON:
-        is_own = isinstance(owner, Instance | Raised) and classes.is_users(owner.kind)
-        if is_own and (special := reading.special_method(owner, "__setattr__")):
+        if special := _hook(owner, "__setattr__"):
             calls.call(special, name, value)
         else:
             _set_field(owner, name, value)
@@ -57,16 +59,15 @@ def _set_field(owner: object, name: str, value: object) -> None:
     elif isinstance(owner, Raised) and name == "args":
         state.set_attribute(name, calls.call(tuple, value))
     else:
-        _require_room(state.kind, name, member)
+        if not isinstance(owner, type | ModuleType):
+            _require_room(state.kind, name, member)
         state.set_attribute(name, value)
     return None
 
 
 @intrinsic(delattr, folds=False)
 def _delete_attribute(owner: object, name: str) -> None:
-    if isinstance(owner, Instance | Raised) and (
-        special := reading.special_method(owner, "__delattr__")
-    ):
+    if special := _hook(owner, "__delattr__"):
         calls.call(special, name)
     else:
         _delete_field(owner, name)
@@ -80,9 +81,38 @@ def _delete_field(owner: object, name: str) -> None:
     state.set_attribute(name, UNBOUND)
 
 
-def _changeable(owner: Any, name: str) -> Instance:
+def _hook(owner: object, name: str) -> object | None:
+    return reading.special_method(owner, name) if classes.is_users(class_of(owner)) else None
+
+
+@dataclass
+class _Constant:
+    """An object, class or module that was made outside the rules. Only its variables can change."""
+
+    owner: object
+
+    @property
+    def kind(self) -> type:
+        return type(self.owner)
+
+    def attribute(self, name: str) -> object:
+        return self._cell(name).read()
+
+    def set_attribute(self, name: str, value: object) -> None:
+        self._cell(name).write(value)
+
+    def _cell(self, name: str) -> Cell:
+        if cell := trace().variable(self.owner, name):
+            return cell
+        message = f"rules cannot set {name} of this {self.kind.__name__}"
+        raise ChangesConstant(f"{message}: keep what changes in State", self.owner, name=name)
+
+
+def _changeable(owner: Any, name: str) -> Instance | _Constant:
     """What holds the attributes of `owner`, if a rule may change them."""
     state, label = owner.state if isinstance(owner, Raised) else owner, type_of(owner).__name__
+    if not isinstance(owner, AbstractValue):
+        return _Constant(owner)
     if not isinstance(state, Instance) and not isinstance(owner, Raised):
         raise Forbidden(f"rules cannot set {name} of this {label}: keep what changes in State")
     if isinstance(state, Choice):

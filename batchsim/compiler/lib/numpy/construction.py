@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike, DTypeLike
 
 from batchsim.compiler.context import trace
-from batchsim.compiler.errors import Forbidden, Unsupported
+from batchsim.compiler.errors import ChangesConstant, Unsupported
 from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.numpy import layout
 from batchsim.compiler.lib.numpy.aliases import Axis, Operand, Shape
@@ -78,7 +78,7 @@ def _converted(array: Array, dtype: np.dtype) -> Array:
 def writable(value: object) -> Array:
     array = as_array(value)
     if array.read_only:
-        raise Forbidden(array.read_only)
+        raise ChangesConstant(array.read_only, *arrays.constants_behind(array))
     return array
 
 

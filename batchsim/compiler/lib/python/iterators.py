@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from batchsim.compiler.context import Ended, trace
-from batchsim.compiler.errors import Forbidden, Unsupported
+from batchsim.compiler.errors import ChangesConstant, Unsupported
 from batchsim.compiler.lib.numpy.construction import shape_from
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import control, sequences
@@ -79,7 +79,8 @@ def _next(iterator: object, /, *default: object) -> object:
             if special := now.special_method(iterator, "__next__"):
                 return now.call(_call_or, special, *default) if default else now.call(special)
             if hasattr(type_of(iterator), "__next__"):
-                raise Forbidden("all lanes would share this iterator: keep what changes in State")
+                message = "all lanes would share this iterator: keep what changes in State"
+                raise ChangesConstant(message, iterator)
             raise TypeError(f"{type_of(iterator).__name__!r} object is not an iterator")
         result = sequences.for_each(iterator, take)
         if default:
