@@ -4,7 +4,7 @@ import collections
 from collections.abc import Iterator
 from typing import Any
 
-from batchsim.compiler.lib.python.containers.mappings import Dict
+from batchsim.compiler.lib.python.containers.mappings import Dict, converts_mapping
 from batchsim.compiler.lib.registry import overload
 
 
@@ -120,3 +120,6 @@ class _Counter(Dict):
         for key in [key for key, count in self.items() if not count > 0]:
             del self[key]
         return self
+
+
+converts_mapping(_Counter)

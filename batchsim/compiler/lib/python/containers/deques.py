@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler.lib.python.iterators import integer
-from batchsim.compiler.lib.registry import overload
+from batchsim.compiler.lib.registry import converts, overload
 
 
 @overload(collections.deque, folds=False)
@@ -165,3 +165,11 @@ class _Deque:
     def _require_unchanged(self, changes: int) -> None:
         if self._changes != changes:
             raise RuntimeError("deque mutated during iteration")
+
+
+converts(
+    collections.deque,
+    _Deque,
+    lambda real: {"_items": list(real), "_first": 0, "_changes": 0, "_maxlen": real.maxlen},
+    lambda held: collections.deque(held["_items"][held["_first"] :], held["_maxlen"]),
+)

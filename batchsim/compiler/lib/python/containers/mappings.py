@@ -17,7 +17,7 @@ from batchsim.compiler.lib.python.containers.dict_views import (
     constant_view,
 )
 from batchsim.compiler.lib.python.containers.sets import require_hashable
-from batchsim.compiler.lib.registry import overload
+from batchsim.compiler.lib.registry import converts, overload
 
 
 class MappingMethods:
@@ -236,3 +236,25 @@ class _DefaultDict(Dict):
             raise KeyError(key)
         self[key] = value = self.default_factory()
         return value
+
+
+def converts_mapping(stand_in: type[Dict], *names: str) -> None:
+    """Let a kind of dict last from step to step. It has the attributes `names` beside its items."""
+    kind = stand_in.STANDS_FOR
+
+    def attributes_of(real: Any) -> dict[str, Any]:
+        attributes = {name: getattr(real, name) for name in names}
+        return attributes | {"_keys": list(real), "_values": list(real.values()), "_removals": 0}
+
+    def remade(attributes: dict[str, Any]) -> Any:
+        real = kind(*(attributes[name] for name in names))
+        for key, value in zip(attributes["_keys"], attributes["_values"], strict=True):
+            real[key] = value
+        return real
+
+    converts(kind, stand_in, attributes_of, remade)
+
+
+converts_mapping(Dict)
+converts_mapping(_OrderedDict)
+converts_mapping(_DefaultDict, "default_factory")

@@ -10,7 +10,7 @@ from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.operators import as_key
 from batchsim.compiler.lib.python.builtin import copy_object
-from batchsim.compiler.lib.registry import intrinsic, overload
+from batchsim.compiler.lib.registry import converts, intrinsic, overload
 from batchsim.compiler.values import control
 from batchsim.compiler.values.base import Varies, type_of
 from batchsim.compiler.values.choices import Choice
@@ -257,3 +257,12 @@ def _in_hash_order(members: Any, has_only_grown: object, was_always_small: objec
         with suppress(Varies):
             return trace().scope.items_of(set(folding.settled(members)))
     raise Unsupported("rules cannot go through a set in Python's order: use sorted()")
+
+
+def _attributes_of(real: Any) -> dict[str, Any]:
+    history = {"_removals": 0, "_has_only_grown": False, "_was_always_small": False}
+    return {"_members": list(real), **history}
+
+
+converts(set, Set, _attributes_of, lambda held: set(held["_members"]))
+converts(frozenset, _FrozenSet, _attributes_of, lambda held: frozenset(held["_members"]))
