@@ -90,9 +90,14 @@ _SEALED, _BY_FIELD = 1, 2  # The causes that are not the sites of copies.
 _STARTS = (Use.MERGE, Use.COPY, Use.ESCAPE, Use.SEAL, Use.BORROW, Use.GUESS)  # Of all facts.
 
 
-def review(events: list[Event], findings: "Findings") -> list[Line | None]:
-    """Add to `findings` what the next attempt must do otherwise, and give the lines concerned."""
-    analysis, before = _Analysis(events), set(findings.by_reference)
+def review(
+    events: list[Event], findings: "Findings", links: Sequence[tuple[Block, Block]] = ()
+) -> list[Line | None]:
+    """Add to `findings` what the next attempt must do otherwise, and give the lines concerned.
+
+    Each of the `links` is followed like a jump from its first block to its second.
+    """
+    analysis, before = _Analysis(events, links), set(findings.by_reference)
     lines: list[Line | None] = []
     for (subject, line), causes in analysis.run().items():
         places = {site: at for site, (bit, at) in analysis.sites.items() if causes & bit}
@@ -108,7 +113,10 @@ def review(events: list[Event], findings: "Findings") -> list[Line | None]:
 
 
 class _Analysis:
-    def __init__(self, events: list[Event]) -> None:
+    def __init__(self, events: list[Event], links: Sequence[tuple[Block, Block]]) -> None:
+        self._links: dict[Block, list[Block]] = {}
+        for source, target in links:
+            self._links.setdefault(source, []).append(target)
         self.sites: dict[Site, tuple[int, Line | None]] = {}
         """The bit and the line of each place where copies are made."""
         self._found: dict[tuple[Any, Line | None], int] = {}
@@ -138,8 +146,12 @@ class _Analysis:
                 facts = dict(arriving[block])
                 for event in self._events.get(block, ()):
                     facts = self._after(event, facts, live.get(id(event), -1))
-                pending.update(x for x in block.targets if _widen(arriving[x], facts))
+                targets = (x for x in self._targets(block) if x in arriving)
+                pending.update(x for x in targets if _widen(arriving[x], facts))
         return self._found
+
+    def _targets(self, block: Block) -> Sequence[Block]:
+        return [*block.targets, *self._links[block]] if block in self._links else block.targets
 
     def _with_calls(self, events: list[Event]) -> Iterator[Event]:
         """After what may be a recursive call, all that such calls do to their callers' objects.
@@ -183,8 +195,8 @@ class _Analysis:
             has_changed = False
             for block in reversed(blocks):
                 live = always
-                for target in block.targets:
-                    live |= at_top[target]
+                for target in self._targets(block):
+                    live |= at_top.get(target, 0)
                 for event, used, replaced in effects.get(block, ()):
                     if event.ways:
                         after[id(event)] = live

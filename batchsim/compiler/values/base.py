@@ -24,9 +24,14 @@ _PARTLY_KNOWN = (str, bytes, complex, set, np.datetime64, np.timedelta64)
 class _Mark:
     name: str
 
+    def __reduce__(self) -> str:
+        return self.name
 
-UNBOUND = _Mark("a variable without a value")
-POISON = _Mark("the result of a refused operation")  # It lets later refusals be found too.
+
+UNBOUND = _Mark("UNBOUND")
+"""Stands in a variable that has no value."""
+POISON = _Mark("POISON")
+"""The result of a refused operation. It lets later refusals be found too."""
 
 
 class AlreadyRefused(Unsupported):

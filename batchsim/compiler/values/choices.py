@@ -50,7 +50,7 @@ def as_choice(value: Any) -> Any:
 
 @dataclass
 class ChoiceType(AbstractType):
-    """Its leaves are the tag, then those of every option. The options not taken have zeros."""
+    """Its leaves are the tag, then some that the options share. Those not in use have zeros."""
 
     alternatives: tuple[AbstractType, ...]
 
@@ -63,20 +63,42 @@ class ChoiceType(AbstractType):
     def children(self) -> tuple[AbstractType, ...]:
         return SIZE, *self.alternatives
 
+    def layout(self, merge: "Merge") -> tuple[list[str], list[list[int]]]:
+        """The types of its leaves, and for each option the places of its own among them."""
+        kinds, places = ["i64"], []
+        shared: dict[str, list[int]] = {}
+        for option in self.alternatives:
+            free = {kind: iter(tuple(taken)) for kind, taken in shared.items()}
+            own = []
+            for kind in option.leaf_types(merge):
+                if (place := next(free.get(kind, iter(())), None)) is None:
+                    shared.setdefault(kind, []).append(place := len(kinds))
+                    kinds.append(kind)
+                own.append(place)
+            places.append(own)
+        return kinds, places
+
+    def leaf_types(self, merge: "Merge") -> list[str]:
+        return self.layout(merge)[0]
+
     def flatten(self, value: object, merge: "Merge") -> list[Node]:
         own, options = Known(value, trace().heap), self.alternatives
         fitting = (n for n, option in enumerate(options) if merge.join(option, own) == option)
         if (tag := next(fitting, None)) is None:
             raise Unsupported("the values that meet here are too unlike to be merged")
-        leaves = [constant("i64", tag)]
-        for place, option in enumerate(options):
-            if place == tag:
-                leaves += merge.flatten(option, value)
+        kinds, places = self.layout(merge)
+        leaves = [constant("i64", tag), *(constant(kind, 0) for kind in kinds[1:])]
+        for number, option in enumerate(options):
+            if number == tag:
+                for place, leaf in zip(places[tag], merge.flatten(option, value), strict=True):
+                    leaves[place] = leaf
             else:
-                leaves += [constant(kind, 0) for kind in option.leaf_types(merge)]
                 merge.originals += [set() for _ in range(option.copy_count(merge))]
         return leaves
 
     def build(self, leaves: Iterator[Node], merge: "Merge") -> Choice:
-        tag, *options = self._build_children(leaves, merge)
-        return Choice(tag, tuple(options))
+        kinds, places = self.layout(merge)
+        own = [next(leaves) for _ in kinds]
+        pairs = zip(self.alternatives, places, strict=True)
+        options = (option.build((own[n] for n in at), merge) for option, at in pairs)
+        return Choice(Num(own[0], INT, True), tuple(options))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.context import MISTAKES, Ended, trace
+from batchsim.compiler.context import MISTAKES, Ended, Site, trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.ir.code import Block, Node
 from batchsim.compiler.ir.ops import Op
@@ -61,10 +61,10 @@ def arrive(label: Hashable, promotes: bool = False) -> Any:
         now.jump(after, *merge.flatten(common, state))
         ways.append((now.block, merge.take_originals()))
     now.resume(Path(after, heap, known))
-    value, *contents = _built(common, iter(after.phis), merge)
+    value, *contents = built(common, iter(after.phis), merge)
     heap.update(zip(changed, contents, strict=True))
     for block, originals in ways:
-        _note_merge(block, merge.copies, originals)
+        note_merge(block, merge.copies, originals)
     return value
 
 
@@ -197,8 +197,8 @@ def select(items: Sequence[object], index: Size) -> Any:
         rows.append(merge.flatten(common, item))
         copied.append(merge.take_originals())
     selected = [_select_leaf(leaves, index) for leaves in zip(*rows, strict=True)]
-    value = _built(common, iter(selected), merge)
-    _note_merge(now.block, merge.copies, *copied)
+    value = built(common, iter(selected), merge)
+    note_merge(now.block, merge.copies, *copied)
     return value
 
 
@@ -288,9 +288,9 @@ def _roll(body: Callable[[], None]) -> None:
         header = Block.taking([leaf for kind in types.values() for leaf in kind.leaf_types(merge)])
         now.jump(header, *leaves_of(entry))
         above, now.block, now.known, phis = now.block, header, {}, iter(header.phis)
-        top = entry | {ref: _built(kind, phis, merge) for ref, kind in types.items()}
+        top = entry | {ref: built(kind, phis, merge) for ref, kind in types.items()}
         now.heap.update(top)
-        _note_merge(above, copies := merge.take_copies(), merge.take_originals())
+        note_merge(above, copies := merge.take_copies(), merge.take_originals())
         now.loop_starts.append(int(merge.since))
         try:
             with arrays.in_round():
@@ -301,7 +301,7 @@ def _roll(body: Callable[[], None]) -> None:
                 wider[ref] = merge.unify(before, Known(now.heap[ref], now.heap))
             if wider == types:
                 now.jump(header, *leaves_of(now.heap))
-                _note_merge(now.block, copies, merge.take_originals())
+                note_merge(now.block, copies, merge.take_originals())
                 return
         except Ended:
             return
@@ -330,15 +330,17 @@ def _merge_here(heap: Heap, **more: Any) -> Merge:
     return Merge(heap, may_copy=may_copy, is_logged=True, **more)
 
 
-def _built(kind: AbstractType, leaves: Iterator[Node], merge: Merge) -> Any:
-    """`kind.build`, whose copies are not logged as born or written, but by `_note_merge`."""
+def built(kind: AbstractType, leaves: Iterator[Node], merge: Merge) -> Any:
+    """`kind.build`, whose copies are not logged as born or written, but by `note_merge`."""
     events = trace().events
     logged, value = len(events), kind.build(leaves, merge)
     del events[logged:]
     return value
 
 
-def _note_merge(block: Block, made: list[Mutable], *ways: list[set[Mutable]]) -> None:
+def note_merge(
+    block: Block, made: list[Mutable], *ways: list[set[Mutable]], site: Site | None = None
+) -> None:
     """Tell `aliasing` what the copies and pointers of a merge stand for, from the end of `block`.
 
     Each of the `ways` in which it can go has the originals of each.
@@ -349,4 +351,5 @@ def _note_merge(block: Block, made: list[Mutable], *ways: list[set[Mutable]]) ->
             if isinstance(new, ArrayMemory) and isinstance(original, ArrayMemory):
                 new.add_source(original)
     if made:
-        now.events.append(Event(Use.MERGE, place=(now.site, now.line), ways=pairs, block=block))
+        place = now.site if site is None else site, now.line
+        now.events.append(Event(Use.MERGE, place=place, ways=pairs, block=block))

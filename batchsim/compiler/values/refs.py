@@ -20,7 +20,7 @@ from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import UNBOUND, AbstractValue, parts_of, type_of
 from batchsim.compiler.values.merging import Merge
-from batchsim.compiler.values.numbers import Flag, address_number, weak
+from batchsim.compiler.values.numbers import SIZE, Flag, address_number, weak
 from batchsim.compiler.values.slots import Slots
 from batchsim.compiler.values.types import AbstractType, Heap, Known, Opaque
 
@@ -39,11 +39,26 @@ class Ref(AbstractValue):
     """Whether it may be one that a cache gives to every lane, so that it must not change."""
 
     @classmethod
-    def new(cls, kind: type, content: object) -> Self:
+    def new(cls, kind: type, content: object, site: Site | None = None) -> Self:
         now = trace()
-        now.heap[ref := cls(kind, frozenset([now.site]))] = content
+        now.heap[ref := cls(kind, frozenset([now.site if site is None else site]))] = content
         now.note(Use.BORN, ref)
         return ref
+
+    @classmethod
+    def blank(cls, kind: type, site: Site) -> Self:
+        """One that others may refer to before `fill` gives it its content, as in a cycle."""
+        now, ref = trace(), cls.new(kind, None, site)
+        if site in now.findings.boxes:
+            content = now.findings.content_of(site) or SIZE  # Otherwise `fill` voids the attempt.
+            ref.box, now.heap[ref] = site, Opaque(Slots.allocate(content, 1).address)
+        return ref
+
+    def fill(self, content: object) -> None:
+        if self.box:
+            self.write(content)
+        else:
+            trace().heap[self] = content
 
     @property
     def python_type(self) -> type:
@@ -59,8 +74,8 @@ class Ref(AbstractValue):
     def boxed_if_needed(self) -> Self:
         """For one that has just been made: box it if an earlier attempt found that it must be."""
         now = trace()
-        if now.site in now.findings.boxes:
-            self.box = now.site
+        if not self.box and (site := min(self.sites)) in now.findings.boxes:
+            self.box = site
             now.heap[self] = Opaque(self._store(self.box, now.heap[self], None))
         return self
 

@@ -1,5 +1,6 @@
 """The state of one compilation: where code goes, what the rule's objects hold, what went wrong."""
 
+import marshal
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -96,6 +97,16 @@ class Findings:
         sites = len(self.by_reference) + len(self.in_arena) + len(self.boxes)
         return sites + len(self.resumed) + len(self.recursive) + self.widenings
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"recursive": marshal.dumps(self.recursive)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, recursive=marshal.loads(state["recursive"]))
+
+    def content_of(self, box: Site) -> AbstractType | None:
+        """The type of the slot at the address of a Ref with this `box`. None if none is filled."""
+        return self.boxes[box]
+
 
 def variable_key(owner: object, name: str) -> tuple[int, str]:
     """A module is known by its dict, which is all that its functions have of it."""
@@ -120,6 +131,10 @@ class Trace(Builder):
         self.exits: list[Exit] = []
         self.events: list[Event] = []
         """For `aliasing`."""
+        self.links: list[tuple[Block, Block]] = []
+        """For `aliasing` too: where one block may run after another without a jump to it."""
+        self.is_python_outside = False
+        """What `follows_python` is when no frame decides it."""
         self.refusals: list[RuleError] = []
         self.faults = list(_FIRST_FAULTS)
         self.loop_starts: list[int] = []
@@ -183,7 +198,7 @@ class Trace(Builder):
         for frame in reversed(self.frames):
             if frame.is_users or not implements_python(frame.program.code):
                 return frame.is_users
-        return False
+        return self.is_python_outside
 
     @contextmanager
     def uncounted(self) -> Iterator[None]:

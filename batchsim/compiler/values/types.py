@@ -6,6 +6,7 @@ one value is *built* from the words that arrive. For example, `(1.5, "up")` and 
 a tuple of a float and the known string "up", which has one leaf.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -77,6 +78,9 @@ class Known(AbstractType):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Known) and is_same(self.value, other.value)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Known, (self.value, {})  # Only a constant is pickled, and that needs no heap.
+
     def opened(self, merge: "Merge") -> AbstractType:
         return merge.outline(self.value, self.heap) or self
 
@@ -109,7 +113,8 @@ class GroupType(AbstractType):
         """Of a real tuple, list, slice or dict."""
         parts = parts_of(group) or ()
         key = type(group), tuple(group) if isinstance(group, dict) else len(parts)
-        return cls(key, known(parts, heap), lambda parts: with_parts(group, parts))
+        model = with_parts(group, [None] * len(parts))
+        return cls(key, known(parts, heap), functools.partial(with_parts, model))
 
     def join(self, other: AbstractType, merge: "Merge") -> "GroupType | None":
         if not (isinstance(other, GroupType) and self.key == other.key):
