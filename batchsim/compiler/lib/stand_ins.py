@@ -1,0 +1,66 @@
+"""Constants of a library's classes, such as a DataFrame, which rules read through a stand-in."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from batchsim.compiler.context import trace
+from batchsim.compiler.errors import ChangesConstant, Unsupported
+from batchsim.compiler.frontend import freezing
+from batchsim.compiler.lib import folding, registry
+from batchsim.compiler.values.composites import Unusable
+from batchsim.compiler.values.refs import Instance
+
+_ATTRIBUTES = "<attributes>"  # The name of the scope's entry.
+_STAND_INS: dict[type, type] = {}
+
+
+class _OfConstant(Instance):
+    """The stand-in for a constant. It lasts only for one operation."""
+
+    constant: object = None
+
+    def write(self, content: object) -> None:
+        raise ChangesConstant(folding.CHANGES_CONSTANT.format("this"), self.constant)
+
+
+def register(
+    real: type,
+    stand_in: type,
+    attributes_of: Callable[[Any], dict[str, Any]],
+    remade: Callable[[dict[str, Any]], Any],
+) -> None:
+    """As `registry.converts`. Constants of the class are also frozen as these attributes."""
+    registry.converts(real, stand_in, attributes_of, remade)
+    _STAND_INS[real] = stand_in
+
+    @freezing.freezes(real)
+    def freeze(value: object, freezer: freezing.Freezer) -> object:
+        if type(value) is not real:
+            return Unusable(f"rules cannot use a subclass of {real.__name__}")
+        try:
+            attributes = attributes_of(value)
+        except Unsupported as error:
+            return Unusable(str(error))
+        freezer.entries.append((value, _ATTRIBUTES, freezer.freeze(attributes)))
+        return value
+
+
+def lifted(value: object) -> Any:
+    """The stand-in, if this is such a constant. Any other value is returned as it is."""
+    if (kind := _STAND_INS.get(type(value))) is None:
+        return value
+    attributes = trace().scope.member(value, _ATTRIBUTES)
+    if attributes is freezing.MISSING:
+        raise Unsupported(f"rules cannot use this {type(value).__name__}")
+    view: Any = _OfConstant.of(kind, attributes)
+    view.constant = value
+    return view
+
+
+def numpy_hook(args: Sequence[object]) -> object | None:
+    """The method with which one of these arguments takes over a call of a NumPy function."""
+    for arg in args:
+        kind = arg.kind if isinstance(arg, Instance) else _STAND_INS.get(type(arg))
+        if kind in _STAND_INS.values() and hasattr(kind, "__numpy_call__"):
+            return trace().special_method(arg, "__numpy_call__")
+    return None
