@@ -94,7 +94,7 @@ def test_what_cannot_be_keyed_is_not_cached(monkeypatch, tmp_path):
 
 LIBRARIES = """
     import datetime, fractions, itertools, operator, os, pathlib, string, sys, time
-    import gymnasium, numba
+    import numba
     NAMES, double = {"ab", "cd"}, np.frompyfunc(lambda x: 2 * x, 1, 1)
 """
 
@@ -141,7 +141,7 @@ def test_a_call_that_asks_the_system_is_refused(expression):
 
 @pytest.mark.parametrize(
     "expression",
-    ["os.environ['PATH']", "ENVIRON.get('A')", "sys.argv[0]", "gymnasium.Env.metadata"],
+    ["os.environ['PATH']", "ENVIRON.get('A')", "sys.argv[0]"],
 )
 def test_data_that_belongs_to_the_process_is_refused(expression):
     with pytest.raises(TypeError, match=r"may change as the process runs.*line"):

@@ -24,7 +24,6 @@ from types import (
 )
 from typing import Any, NamedTuple
 
-import gymnasium
 import numpy as np
 
 from batchsim.compiler import marks
@@ -37,6 +36,7 @@ from batchsim.compiler.frontend.inspection import (
     is_library,
     names_used,
     package_of,
+    variable_key,
 )
 from batchsim.compiler.values.base import UNBOUND, with_parts
 from batchsim.compiler.values.composites import Unusable
@@ -51,9 +51,9 @@ _READ_AS: dict[type, type] = {Mapping: dict, array.array: tuple, bytearray: byte
 # With one of these methods, a library's code could read any part of an object.
 _READERS = ("__getitem__", "__len__", "__bool__", "__contains__", "__call__")
 # Objects that have such a method, and are trusted to stay in the key.
-_TRUSTED = (gymnasium.Space, type(np.r_), type(np.c_), type(np.s_))
+_TRUSTED = (type(np.r_), type(np.c_), type(np.s_))
 _MOST_PARTS = 1500  # Functions and objects. More suggests that a whole framework has been reached.
-_METHOD_PARTS = ("__func__", "fget", "fset", "func")
+_METHOD_PARTS = ("__func__", "fget", "fset", "fdel", "func")
 # Python itself turns constants of these classes into strings while a rule is compiled.
 _SHOWN_BY_PYTHON = (enum.Enum, tuple, list, dict, set, frozenset, int, float, str)
 _DEEPEST = 150  # Levels of containers and wrappers.
@@ -71,9 +71,11 @@ class _Visit(NamedTuple):
 
 
 class Freezer:
-    """One walk over all that `roots` can reach."""
+    """One walk over all that some values can reach."""
 
-    def __init__(self, roots: tuple[object, ...]) -> None:
+    def __init__(self, skipped: Iterable[tuple[int, str]] = ()) -> None:
+        self.skipped = frozenset(skipped)
+        """The `variable_key`s of the attributes whose values are left out."""
         self.is_keyed = True
         """Whether the digest covers all that was reached."""
         self.functions: list[FunctionType] = []
@@ -82,18 +84,33 @@ class Freezer:
         self.hash = hashlib.sha256()
         self.visits: dict[int, _Visit] = {}
         """By the id of the original."""
+        self.copied: dict[int, object] = {}
+        """The originals, by the ids of their copies."""
         self.owners: list[tuple[object, set[str]]] = []
         """Whatever has members, each with the names that have been looked for in it."""
         self.names: dict[str, None] = {}
         """An ordered set of the names that some code uses. No other member can be reached."""
         self.libraries: dict[ModuleType, set[str]] = {}
         """The same as `owners`, for the modules of libraries."""
+        self.namespaces: dict[int, dict[str, object]] = {}
+        """The globals of the functions, by their ids."""
         self.calls_numba = False
         self._objections: dict[type, str] = {}
         self._depth = self._opened = 0
-        self.frozen = self.freeze(roots)
+
+    def freeze_all(self, value: object) -> Any:
+        """Like `freeze`, but it goes on to all that `value` can reach."""
+        frozen = self.freeze(value)
         while self._freeze_more():
             pass
+        return frozen
+
+    def skips(self, owner: object, name: str) -> bool:
+        """Whether the attribute differs between lanes. If so, the digest gets only its name."""
+        if variable_key(owner, name) not in self.skipped:
+            return False
+        self.feed("variable", name)
+        return True
 
     def feed(self, *parts: object) -> None:
         """Add the text of `parts` to the digest."""
@@ -119,6 +136,8 @@ class Freezer:
         frozen = _freeze_new.dispatch(kind)(value, self)
         self._depth -= 1
         self.visits[id(value)] = _Visit(order, value, frozen)
+        if frozen is not value:
+            self.copied[id(frozen)] = value
         return frozen
 
     def has_room(self) -> bool:
@@ -166,6 +185,11 @@ class Freezer:
         done.update(names)
         is_namespace = marks.is_namespace(owner)
         for name in names:
+            if self.skips(owner, name):
+                self.feed(self.visits[id(owner)].order)
+                continue
+            if isinstance(owner, type) and (id(classes.home_of(owner, name)), name) in self.skipped:
+                continue
             found = raw_member(owner, name)
             if found is not MISSING and not (is_namespace and name.startswith("__")):
                 self.feed("member", self.visits[id(owner)].order, name)
@@ -288,8 +312,9 @@ def _freeze_subclass(value: object, frozen: object, freezer: Freezer) -> None:
     if classes.is_users(type(value)):
         freezer.freeze(type(value))
         for name in attribute_names(value):
-            freezer.feed(name)
-            freezer.entries.append((frozen, name, freezer.freeze(raw_member(value, name))))
+            if not freezer.skips(value, name):
+                freezer.feed(name)
+                freezer.entries.append((frozen, name, freezer.freeze(raw_member(value, name))))
 
 
 @_freeze_new.register
@@ -336,7 +361,9 @@ def _open_function(function: FunctionType, freezer: Freezer) -> None:
         freezer.owners.append((function, set()))
     names, used = _names_in(function.__code__)
     freezer.names |= dict.fromkeys(names)
-    read = {name: function.__globals__[name] for name in used if name in function.__globals__}
+    outer = freezer.namespaces.setdefault(id(function.__globals__), function.__globals__)
+    freezer.feed(list(freezer.namespaces).index(id(outer)))
+    read = {name: outer[name] for name in used if not freezer.skips(outer, name) and name in outer}
     freezer.entries.append((function, PARTS, freezer.freeze(function_parts(function))))
     freezer.entries.append((function, GLOBALS, freezer.freeze(read)))
 

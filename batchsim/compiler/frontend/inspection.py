@@ -16,7 +16,7 @@ from batchsim.compiler import marks
 
 # Rules' calls into these packages are not interpreted, and a kernel's key has their versions in
 # place of their code. A package that is added here must be added to `cache.build_key` too.
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite", "scipy", "gymnasium"}
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite", "scipy"}
 _STANDARD = str(Path(inspect.__file__).parent)
 
 
@@ -61,6 +61,11 @@ def is_fixed(value: object) -> bool:
     is_in_c = inspect.isbuiltin(value) or inspect.ismethoddescriptor(value)
     is_builtin = is_in_c or isinstance(value, np.ufunc)
     return value is not SimpleNamespace and (is_ours or is_builtin or is_library(value))
+
+
+def variable_key(owner: object, name: str) -> tuple[int, str]:
+    """A module is known by its dict, which is all that its functions have of it."""
+    return id(vars(owner) if isinstance(owner, ModuleType) else owner), name
 
 
 def code_objects(code: CodeType) -> Iterator[CodeType]:

@@ -253,6 +253,12 @@ def _write_global(frame: Frame, step: Instruction, value: object) -> None:
     cell.write(value)
 
 
+@_opcode("DELETE_GLOBAL", gives=False)
+def _delete_global(frame: Frame, step: Instruction) -> None:
+    trace().scope.global_of(frame.closure.outer, step.argval)
+    _write_global(frame, step, UNBOUND)
+
+
 @_opcode("LOAD_GLOBAL", gives=False)
 def _read_global(frame: Frame, step: Instruction) -> None:
     value = trace().scope.global_of(frame.closure.outer, step.argval)

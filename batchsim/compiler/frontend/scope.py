@@ -8,18 +8,22 @@ import builtins
 import collections
 import enum
 import functools
+from collections.abc import Callable, Iterable
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from batchsim.compiler.context import trace
-from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.errors import ChangesConstant, Unsupported
 from batchsim.compiler.frontend import classes, decorators, freezing
 from batchsim.compiler.frontend.freezing import GLOBALS, MISSING, ORDER, PARTS, WRAPPER
-from batchsim.compiler.frontend.inspection import is_fixed, package_of
-from batchsim.compiler.values.base import FrozenCell, Handle
+from batchsim.compiler.frontend.inspection import is_fixed, package_of, variable_key
+from batchsim.compiler.values.base import UNBOUND, AbstractValue, FrozenCell, Handle
 from batchsim.compiler.values.composites import Closure
+
+if TYPE_CHECKING:
+    from batchsim.compiler.values.refs import Cell
 
 # Libraries' data that the digest need not cover where a rule reaches it by an `import` of its own.
 _CONSTANTS = {
@@ -47,30 +51,90 @@ class _PytestHelpers(Handle):
         raise AssertionError  # Only the message of one that has failed reads any other.
 
 
-class Scope:
-    """A frozen view of all that `roots` can reach. `freezing` makes it."""
+def or_else(found: object, otherwise: Callable[[], object]) -> Any:
+    """`found`, or `otherwise()` in the lanes in which there is no such attribute."""
+    options = getattr(found, "options", ()) if isinstance(found, AbstractValue) else ()
+    if type(options) is tuple and any(x is MISSING or x is UNBOUND for x in options):  # A Choice.
+        from batchsim.compiler.values import control  # A warm start never needs it.
 
-    def __init__(self, *roots: Any) -> None:
-        frozen = freezing.Freezer(roots)
-        self.roots, self.functions, self.digest = roots, frozen.functions, frozen.hash.hexdigest()
-        self.is_keyed = frozen.is_keyed
+        return control.for_options(cast(Any, found), lambda option: or_else(option, otherwise))
+    return otherwise() if found is MISSING or found is UNBOUND else found
+
+
+class Scope:
+    """A frozen view of all that `roots` can reach. `freezing` makes it.
+
+    `skipped` has the `variable_key`s of attributes whose values differ between lanes.
+    """
+
+    def __init__(self, *roots: Any, skipped: Iterable[tuple[int, str]] = frozenset()) -> None:
+        self.roots, self.digest = roots, ""
+        self.is_keyed = True
         """False once something has been read that the digest leaves out."""
-        self.calls_numba = frozen.calls_numba
+        self.calls_numba = False
         """Whether a helper with `@njit` or `@vectorize` was reached."""
-        self._entries = frozen.entries
+        self.functions: list[FunctionType] = []
+        self._entries: list[tuple[object, str, object]] = []
+        self._start(skipped)
+        self.include(roots)
+
+    def _start(self, skipped: Iterable[tuple[int, str]] = ()) -> None:
+        """Set up all that goes by ids, and so is not pickled."""
+        self._freezer = freezing.Freezer(skipped)
+        self.originals: list[Any] = []
+        """All that the digest covers, in an order that the digest settles."""
         self._plain_classes: dict[type, bool] = {}
         self._uses: dict[int, set[str]] = {}
-        originals = (visit.original for visit in frozen.visits.values())
-        self._arrays = [value for value in originals if isinstance(value, np.ndarray)]
 
     @functools.cached_property
     def _table(self) -> dict[tuple[int, str], Any]:
-        """The entries, by the id of their owner. It is not pickled, since the ids would change."""
-        return {(id(owner), name): value for owner, name, value in self._entries}
+        """The entries, by the id of their owner."""
+        return {(id(owner), name): value for owner, name, value in reversed(self._entries)}
 
     def __getstate__(self) -> dict[str, object]:
-        state = {name: value for name, value in vars(self).items() if name != "_table"}
-        return state | {"_arrays": [], "_plain_classes": {}, "_uses": {}}
+        names = ("roots", "digest", "is_keyed", "calls_numba", "functions", "_entries")
+        return {name: vars(self)[name] for name in names}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._start()
+
+    def include(self, value: object) -> Any:
+        """Freeze one more value, and give it as frozen. The digest and `originals` then have it."""
+        freezer = self._freezer
+        is_new = id(value) not in freezer.visits
+        counts = len(freezer.visits), len(freezer.namespaces)
+        frozen = self._frozen(value) if is_new else self.frozen_of(value)
+        self.originals += [visit.original for visit in freezer.visits.values()][counts[0] :]
+        self.originals += list(freezer.namespaces.values())[counts[1] :]
+        self.digest = freezer.hash.hexdigest()
+        return frozen
+
+    def _frozen(self, value: object) -> Any:
+        freezer = self._freezer
+        known = len(freezer.functions)
+        frozen = freezer.freeze_all(value)
+        self.functions += freezer.functions[known:]
+        self._record(freezer.entries)
+        freezer.entries.clear()
+        self.is_keyed &= freezer.is_keyed
+        self.calls_numba |= freezer.calls_numba
+        return frozen
+
+    def _record(self, entries: list[tuple[object, str, object]]) -> None:
+        self._entries += entries
+        if "_table" in vars(self):
+            for owner, name, value in entries:
+                self._table.setdefault((id(owner), name), value)
+
+    def frozen_of(self, original: object) -> Any:
+        """The copy that compiled code has of one of the user's objects, or else that object."""
+        visit = self._freezer.visits.get(id(original))
+        return visit.frozen if visit else original
+
+    def original_of(self, frozen: object) -> Any:
+        """The inverse of `frozen_of`."""
+        return self._freezer.copied.get(id(frozen), frozen)
 
     def closure(self, function: FunctionType) -> Closure:
         parts = self._table.get((id(function), PARTS)) or freezing.function_parts(function)
@@ -80,11 +144,12 @@ class Scope:
     def global_of(self, function: FunctionType, name: str) -> object:
         if name.startswith(freezing.PYTEST_PREFIX):
             return _PytestHelpers()
-        if cell := trace().variable(function.__globals__, name):
-            return cell.read()
+        if cell := self._variable(function.__globals__, name):
+            return or_else(cell.read(), lambda: self._builtin(name))
         known = self._table.get((id(function), GLOBALS), function.__globals__)
-        if name in known:
-            return known[name]
+        return known[name] if name in known else self._builtin(name)
+
+    def _builtin(self, name: str) -> object:
         if name == "print":  # Libraries replace it, and no rule may call any version.
             return print
         if (found := self.library_member(builtins, name)) is MISSING:
@@ -96,10 +161,31 @@ class Scope:
         return self._table.get((id(value), WRAPPER)) or decorators.unwrapped(value)
 
     def member(self, owner: object, name: str) -> Any:
-        """What a module, class or object held under `name`, before descriptors act; or MISSING."""
-        holder = classes.home_of(owner, name) if isinstance(owner, type) else owner
-        if cell := trace().variable(holder, name):
-            return cell.read()
+        """What a module, class or object holds under `name`, before descriptors act; or MISSING.
+
+        A variable may give UNBOUND, in some lanes or in all: see `or_else`.
+        """
+        if isinstance(owner, type):
+            return self._class_member(owner, owner.__mro__, name)
+        cell = self._variable(owner, name)
+        return cell.read() if cell else self._constant_member(owner, name)
+
+    def _class_member(self, owner: type, bases: tuple[type, ...], name: str) -> Any:
+        for place, base in enumerate(bases if trace().variables or self._freezer.skipped else ()):
+            if cell := self._variable(base, name):
+                later = bases[place + 1 :]
+                return or_else(cell.read(), lambda: self._class_member(later[0], later, name))  # noqa: B023
+            if name in vars(base):
+                return self._constant_member(base, name)
+        return self._constant_member(owner, name)
+
+    def _variable(self, owner: object, name: str) -> "Cell | None":
+        cell = trace().variable(owner, name)
+        if not cell and variable_key(self.original_of(owner), name) in self._freezer.skipped:
+            raise ChangesConstant(f"{name} differs between lanes", owner, name=name)
+        return cell
+
+    def _constant_member(self, owner: object, name: str) -> Any:
         if (id(owner), name) in self._table:
             return self._table[id(owner), name]
         found = classes.raw_member(owner, name)
@@ -123,12 +209,9 @@ class Scope:
 
     def _freeze_late(self, owner: object, name: str, value: object) -> Any:
         """Freeze a member that the digest has missed, such as one whose name the rule works out."""
-        self.is_keyed, frozen = False, freezing.Freezer((value,))
-        for entry in [(owner, name, frozen.frozen[0]), *frozen.entries]:
-            if (key := (id(entry[0]), entry[1])) not in self._table:
-                self._entries.append(entry)
-                self._table[key] = entry[2]
-        return frozen.frozen[0]
+        self.is_keyed, frozen = False, self._frozen(value)
+        self._record([(owner, name, frozen)])
+        return frozen
 
     def acts_as_its_base(self, kind: type) -> bool:
         if kind not in self._plain_classes:
@@ -156,4 +239,5 @@ class Scope:
 
     def holds(self, given: np.ndarray) -> bool:
         """Whether `given` may share memory with the original of one of the frozen arrays."""
-        return any(np.may_share_memory(given, constant) for constant in self._arrays)
+        arrays = (value for value in self.originals if isinstance(value, np.ndarray))
+        return any(np.may_share_memory(given, constant) for constant in arrays)

@@ -18,18 +18,18 @@ from batchsim.compiler.frontend import calls, classes
 from batchsim.compiler.frontend.attributes import built_in
 from batchsim.compiler.frontend.freezing import MISSING
 from batchsim.compiler.frontend.inspection import is_library, package_of
+from batchsim.compiler.frontend.scope import or_else
 from batchsim.compiler.lib.numpy import joining
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.base import (
     POISON,
-    UNBOUND,
     AbstractValue,
     Handle,
     type_of,
 )
 from batchsim.compiler.values.choices import Choice, as_choice
-from batchsim.compiler.values.composites import Composite, Method, Raised, Unusable
+from batchsim.compiler.values.composites import Closure, Composite, Method, Raised, Unusable
 from batchsim.compiler.values.refs import Cell, Instance, class_of, share
 
 _ABSENT = object()
@@ -60,13 +60,6 @@ def fail(owner: object, name: str) -> NoReturn:
     if isinstance(owner, types.ModuleType):
         label = f"module {owner.__name__!r}"
     raise AttributeError(f"{label} has no attribute {name!r}{list_hint(type_of(owner), name)}")
-
-
-def or_else(found: object, otherwise: Callable[[], object]) -> object:
-    """`found`, or `otherwise()` in the lanes in which there is no such attribute."""
-    if isinstance(found, Choice) and any(x is MISSING or x is UNBOUND for x in found.options):
-        return control.for_options(found, lambda option: or_else(option, otherwise))
-    return otherwise() if found is MISSING or found is UNBOUND else found
 
 
 def _find(owner: object, name: str) -> object:
@@ -113,7 +106,8 @@ def of_object(owner: object, name: str) -> object:
     scope, kind = trace().scope, class_of(owner)
     home = classes.home_of(kind, name)
     is_generated = isinstance(owner, tuple) and "_make" in vars(home) and name in _of_named(home)
-    member = MISSING if classes.is_built_in(home) or is_generated else scope.member(kind, name)
+    is_inherited = classes.is_built_in(home) and name in vars(home)
+    member = MISSING if is_inherited or is_generated else scope.member(kind, name)
     if inspect.ismemberdescriptor(member):  # A slot, whose value is the object's own.
         member = MISSING
     if inspect.isdatadescriptor(member):
@@ -126,12 +120,14 @@ def of_object(owner: object, name: str) -> object:
 
     def of_class() -> object:
         if member is MISSING:
-            is_inherited = home is not object and not isinstance(owner, Instance)
-            return built_in.look_up(owner, name) if is_inherited else MISSING
+            is_of_base = home is not object and not isinstance(owner, Instance)
+            return built_in.look_up(owner, name) if is_of_base else MISSING
         value = bind_member(member, owner, kind)
         if isinstance(member, functools.cached_property):
             if isinstance(state, Instance):
                 state.set_attribute(name, value)
+            elif trace().options.process is not None:  # What it is worked out from may change.
+                calls.call(object.__setattr__, owner, name, value)
             else:
                 share(value)
         return value
@@ -188,7 +184,9 @@ def bind_member(found: object, owner: object, kind: Any) -> object:
 
     `owner` is the object through which it is read, or None if it is read from the class.
     """
-    if isinstance(found, types.FunctionType):
+    if isinstance(found, Choice):  # From a class's variable.
+        return control.for_options(found, lambda option: bind_member(option, owner, kind))
+    if isinstance(found, types.FunctionType | Closure):
         return found if owner is None else Method(found, owner)
     if isinstance(found, Unusable) or not hasattr(type(found), "__get__"):
         return found

@@ -2,13 +2,15 @@
 
 import inspect
 from dataclasses import dataclass
-from types import ModuleType
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import ChangesConstant, Forbidden, Unsupported
 from batchsim.compiler.frontend import calls, classes
 from batchsim.compiler.frontend.attributes import built_in, reading
+from batchsim.compiler.frontend.inspection import is_library
+from batchsim.compiler.frontend.scope import or_else
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import control
 from batchsim.compiler.values.base import (
@@ -21,6 +23,8 @@ from batchsim.compiler.values.base import (
 from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.composites import Raised
 from batchsim.compiler.values.refs import Cell, Instance, class_of
+
+_CANNOT_SET = "rules cannot set {} of this {}: keep what changes in State"
 
 
 def set_attribute(owner: object, name: str, value: object) -> None:
@@ -76,8 +80,13 @@ def _delete_attribute(owner: object, name: str) -> None:
 @intrinsic(object.__delattr__, folds=False)
 def _delete_field(owner: object, name: str) -> None:
     state = _changeable(owner, name)
-    _require_room(state.kind, name, trace().scope.member(state.kind, name))
-    reading.or_else(state.attribute(name), lambda: reading.fail(owner, name))
+    member = trace().scope.member(state.kind, name)
+    if isinstance(member, property) and member.fdel:
+        calls.call(member.fdel, owner)
+        return
+    if not isinstance(owner, type | ModuleType):
+        _require_room(state.kind, name, member)
+    or_else(state.attribute(name), lambda: reading.fail(owner, name))
     state.set_attribute(name, UNBOUND)
 
 
@@ -104,17 +113,23 @@ class _Constant:
     def _cell(self, name: str) -> Cell:
         if cell := trace().variable(self.owner, name):
             return cell
-        message = f"rules cannot set {name} of this {self.kind.__name__}"
-        raise ChangesConstant(f"{message}: keep what changes in State", self.owner, name=name)
+        raise ChangesConstant(_CANNOT_SET.format(name, self.kind.__name__), self.owner, name=name)
 
 
 def _changeable(owner: Any, name: str) -> Instance | _Constant:
     """What holds the attributes of `owner`, if a rule may change them."""
     state, label = owner.state if isinstance(owner, Raised) else owner, type_of(owner).__name__
+    message = _CANNOT_SET.format(name, label)
+    if isinstance(owner, type | ModuleType | FunctionType):
+        if is_library(owner):
+            raise Forbidden(message)
+        return _Constant(owner)
     if not isinstance(owner, AbstractValue):
+        if not classes.is_users(type(owner)) and type(owner) is not SimpleNamespace:
+            raise ChangesConstant(message, owner)  # Each lane needs all of a library's object.
         return _Constant(owner)
     if not isinstance(state, Instance) and not isinstance(owner, Raised):
-        raise Forbidden(f"rules cannot set {name} of this {label}: keep what changes in State")
+        raise Forbidden(message)
     if isinstance(state, Choice):
         raise Unsupported(f"rules cannot change {name} of one of several {label}s")
     is_open = state and (classes.is_users(state.kind) or state.kind is built_in.Namespace)
