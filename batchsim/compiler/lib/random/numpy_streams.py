@@ -1,4 +1,4 @@
-"""The `rng` of a task with `numpy_streams = True`, which equals NumPy's draw for draw."""
+"""The stand-in for `np.random.Generator`, and the `rng` of a task with `numpy_streams = True`."""
 
 import math
 from collections.abc import Callable
@@ -19,6 +19,10 @@ class NumPyGenerator(Generator):
     """
 
     WORDS = 5
+    STANDS_FOR = np.random.Generator
+
+    def __init__(self, words: np.ndarray, is_unseeded: bool = False) -> None:
+        self.words, self.is_unseeded = words, is_unseeded
 
     def _half_word(self) -> int:
         kept = int(self.words[4])

@@ -1,0 +1,134 @@
+"""Between real generators and their stand-ins, whose state is an array of words.
+
+A generator is *unseeded* if its seed came from a lane's entropy. Both forms remember that.
+"""
+
+import random
+import struct
+from typing import Any
+
+import numpy as np
+from numpy.random.bit_generator import ISeedSequence
+
+from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib.random.numpy_streams import NumPyGenerator
+from batchsim.compiler.lib.random.twister.legacy import LegacyGenerator
+from batchsim.compiler.lib.random.twister.standard import PythonGenerator
+from batchsim.compiler.lib.random.twister.state import (
+    HAS_SPARE,
+    IS_UNSEEDED,
+    KEY,
+    POSITION,
+    SPARE,
+)
+from batchsim.compiler.lib.registry import converts
+
+UNSEEDED = "_batchsim_is_unseeded"
+"""The attribute with which a `random.Random` remembers it."""
+_TWISTER = struct.Struct(f"={HAS_SPARE}IIdI")
+_AFTER_KEY = struct.Struct("=IIdI")
+_NO_KEY = [0] * KEY
+
+
+class DrawnSeed(int):
+    """A seed from a lane's entropy. NumPy's generators keep their seed, and so show its class."""
+
+
+class _Placeholder(ISeedSequence):
+    """Saves the time of seeding a bit generator whose state is about to be set."""
+
+    def __init__(self, is_unseeded: bool) -> None:
+        self.entropy = DrawnSeed() if is_unseeded else None
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return _NO_KEY if n_words == KEY else np.zeros(n_words, dtype)
+
+
+def bit_generator_of(generator: Any) -> Any:
+    return generator._bit_generator
+
+
+def is_unseeded(generator: object) -> bool:
+    if isinstance(generator, random.Random):
+        return getattr(generator, UNSEEDED, False)
+    seeds = bit_generator_of(generator).seed_seq
+    return isinstance(getattr(seeds, "entropy", None), DrawnSeed)
+
+
+def _require_bits(generator: object, kind: type) -> None:
+    if (found := type(bit_generator_of(generator))) is not kind:
+        raise Unsupported(
+            f"a compiled {type(generator).__name__} draws from {kind.__name__}, "
+            f"not from {found.__name__}"
+        )
+
+
+def _of_generator(generator: np.random.Generator) -> dict[str, Any]:
+    _require_bits(generator, np.random.PCG64)
+    state = generator.bit_generator.state
+    high, low = divmod(state["state"]["state"], 2**64)
+    step_high, step_low = divmod(state["state"]["inc"], 2**64)
+    kept = state["uinteger"] | 2**32 if state["has_uint32"] else 0
+    words = np.array([low, high, step_low, step_high, kept], np.uint64)
+    return {"words": words, "is_unseeded": is_unseeded(generator)}
+
+
+def pcg_state(state: int, step: int, kept: int = 0) -> Any:
+    """What `PCG64.state` takes."""
+    return {
+        "bit_generator": "PCG64",
+        "state": {"state": state, "inc": step},
+        "has_uint32": kept >> 32,
+        "uinteger": kept % 2**32,
+    }
+
+
+def _generator(attributes: dict[str, Any]) -> np.random.Generator:
+    low, high, step_low, step_high, kept = attributes["words"].tolist()
+    bits = np.random.PCG64(_Placeholder(attributes["is_unseeded"]))  # type: ignore[arg-type]
+    bits.state = pcg_state(high << 64 | low, step_high << 64 | step_low, kept)
+    return np.random.Generator(bits)
+
+
+def _of_random_state(generator: np.random.RandomState) -> dict[str, Any]:
+    _require_bits(generator, np.random.MT19937)
+    _, key, position, has_spare, spare = generator.get_state()
+    rest = _AFTER_KEY.pack(position, has_spare, spare, is_unseeded(generator))
+    return {"words": np.concatenate([key, np.frombuffer(rest, np.uint32)])}
+
+
+def _spare(words: np.ndarray) -> float | None:
+    return struct.unpack("=d", words[SPARE : SPARE + 2].tobytes())[0] if words[HAS_SPARE] else None
+
+
+def blank_random_state(is_unseeded: bool = False) -> np.random.RandomState:
+    """One whose state must still be set."""
+    return np.random.RandomState(np.random.MT19937(_Placeholder(is_unseeded)))  # type: ignore[arg-type]
+
+
+def _random_state(attributes: dict[str, Any]) -> np.random.RandomState:
+    words = attributes["words"]
+    generator, spare = blank_random_state(bool(words[IS_UNSEEDED])), _spare(words)
+    key = words[:KEY].tolist()  # NumPy reads a list far quicker than an array.
+    generator.set_state(
+        ("MT19937", key, int(words[POSITION]), int(spare is not None), spare or 0.0)
+    )
+    return generator
+
+
+def _of_random(generator: random.Random) -> dict[str, Any]:
+    _, key_and_position, spare = generator.getstate()
+    rest = spare is not None, spare or 0.0, is_unseeded(generator)
+    return {"words": np.frombuffer(bytearray(_TWISTER.pack(*key_and_position, *rest)), np.uint32)}
+
+
+def _random(attributes: dict[str, Any]) -> random.Random:
+    words, generator = attributes["words"], random.Random.__new__(random.Random)
+    generator.setstate((generator.VERSION, tuple(words[:HAS_SPARE].tolist()), _spare(words)))
+    setattr(generator, UNSEEDED, bool(words[IS_UNSEEDED]))
+    return generator
+
+
+converts(np.random.Generator, NumPyGenerator, _of_generator, _generator)
+converts(np.random.RandomState, LegacyGenerator, _of_random_state, _random_state)
+converts(random.Random, PythonGenerator, _of_random, _random)

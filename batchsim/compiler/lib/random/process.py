@@ -1,0 +1,177 @@
+"""What an env takes from the process that it runs in: global generators, and entropy.
+
+Each lane has its own. Compiled code finds them in the options of its trace. While an env runs in
+Python, they are put in place of the real ones.
+"""
+
+import random
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from gymnasium.utils import seeding
+
+from batchsim.compiler.lib.random import conversions
+from batchsim.compiler.lib.random.conversions import UNSEEDED, DrawnSeed
+
+_ENTROPY_STEP = 0x5851F42D4C957F2D14057B7EF767814F  # Any odd number would do.
+_lock = threading.RLock()  # The real generators serve one lane at a time.
+_sources: list["Process"] = []
+"""Those whose entropy is in force, innermost last."""
+_lenders: list["Process | None"] = []
+"""For each `real_states_kept` that is under way: whose states the real generators now hold."""
+
+
+class Process:
+    """One lane's `np.random`, `random` and entropy."""
+
+    def __init__(self, seed: int = 0) -> None:
+        self.numpy = conversions.blank_random_state()
+        self.python = random.Random.__new__(random.Random)
+        self.entropy = np.random.default_rng(0)
+        self.seed(seed)
+
+    def seed(self, seed: int) -> None:
+        """As `np.random.seed(seed); random.seed(seed)`, for a seed of any size."""
+        self.numpy.seed(seed if seed < 2**32 else _words_of(seed))
+        self.python.seed(seed)
+        self.entropy.bit_generator.state = conversions.pcg_state(seed % 2**128, _ENTROPY_STEP)
+
+    def drawn_seed(self) -> int:
+        """For a generator that was given none. Compiled code calls this too."""
+        return int(self.entropy.integers(2**63))
+
+    def reseed_unseeded(self, generators: Iterable[object]) -> None:
+        """Give a new seed, in place, to each of these that took its last one from entropy."""
+        for generator in generators:
+            if generator is self.numpy or generator is self.python:
+                continue
+            if not conversions.is_unseeded(generator):
+                continue
+            if isinstance(generator, random.Random):
+                generator.seed(self.drawn_seed())
+                setattr(generator, UNSEEDED, True)
+                continue
+            bits = conversions.bit_generator_of(generator)
+            state = type(bits)(self.drawn_seed()).state
+            if isinstance(generator, np.random.RandomState):
+                generator.set_state(state)  # This also drops a spare normal variable.
+            else:
+                bits.state = state
+
+    @contextmanager
+    def entropy_in_force(self) -> Iterator[None]:
+        """Generators that are given no seed take one from `entropy`."""
+        with _lock, _entropy_replaced():
+            _sources.append(self)
+            try:
+                yield
+            finally:
+                _sources.pop()
+
+    @contextmanager
+    def in_force(self) -> Iterator[None]:
+        """As `entropy_in_force`, and `np.random` and `random` draw from this lane's generators.
+
+        In a loop over lanes it is quicker inside one `real_states_kept()`.
+        """
+        with self.entropy_in_force():
+            if not _lenders or _lenders[-1] is not None:
+                with real_states_kept(), self._lent():
+                    yield
+            else:
+                with self._lent():
+                    yield
+
+    @contextmanager
+    def _lent(self) -> Iterator[None]:
+        _copy_states(self.numpy, self.python, np.random, random)
+        _lenders[-1] = self
+        try:
+            yield
+        finally:
+            _lenders[-1] = None
+            _copy_states(np.random, random, self.numpy, self.python)
+
+
+@contextmanager
+def real_states_kept() -> Iterator[None]:
+    """Afterwards `np.random` and `random` are as they were. Within, `in_force` leaves them used."""
+    with _lock, _entropy_replaced():
+        bits, states = np.random.get_bit_generator(), np.random.get_state(legacy=False)  # noqa: NPY002
+        pythons = random.getstate()
+        np.random.set_bit_generator(_BORROWED)  # The user's may be of another kind.
+        _lenders.append(None)
+        try:
+            yield
+        finally:
+            _lenders.pop()
+            np.random.set_bit_generator(bits)
+            np.random.set_state(states)  # noqa: NPY002
+            random.setstate(pythons)
+
+
+_BORROWED = np.random.MT19937(0)
+
+
+def _copy_states(numpy: Any, python: Any, to_numpy: Any, to_python: Any) -> None:
+    name, key, *rest = numpy.get_state()
+    to_numpy.set_state((name, key.tolist(), *rest))  # NumPy reads a list far quicker than an array.
+    to_python.setstate(python.getstate())
+
+
+def _words_of(seed: int) -> list[int]:
+    return [seed >> shift & 0xFFFFFFFF for shift in range(0, seed.bit_length(), 32)]
+
+
+# Neither library has a hook for its entropy, so these take the place of the functions that ask the
+# system for it. Another thread, or a module that imports one by name, gets the usual behaviour.
+
+_system_bits = np.random.bit_generator.randbits  # type: ignore[attr-defined]
+_system_seed, _system_np_random = random.Random.seed, seeding.np_random
+_replacers: list[int] = []
+"""The thread that holds the lock, once for each `_entropy_replaced` that is under way."""
+
+
+def _source() -> Process | None:
+    return _sources[-1] if _replacers[:1] == [threading.get_ident()] and _sources else None
+
+
+def _bits(count: int) -> int:
+    source = _source()
+    return DrawnSeed(source.drawn_seed()) if source else _system_bits(count)
+
+
+def _seed(self: random.Random, a: Any = None, version: int = 2) -> None:
+    source = _source() if a is None else None
+    _system_seed(self, source.drawn_seed() if source else a, version)
+    setattr(self, UNSEEDED, source is not None)
+
+
+def _np_random(seed: int | None = None) -> tuple[np.random.Generator, int]:
+    generator, used = _system_np_random(seed)
+    return generator, int(used)  # An env keeps this, and it must be an ordinary number.
+
+
+_REPLACEMENTS = (
+    (np.random.bit_generator, "randbits", _bits),
+    (random.Random, "seed", _seed),
+    (random, "seed", _seed.__get__(random.seed.__self__)),  # type: ignore[attr-defined]
+    (seeding, "np_random", _np_random),
+)
+
+
+@contextmanager
+def _entropy_replaced() -> Iterator[None]:
+    replaced = [] if _replacers else [(*entry, getattr(*entry[:2])) for entry in _REPLACEMENTS]
+    for owner, name, replacement, _ in replaced:
+        setattr(owner, name, replacement)
+    _replacers.append(threading.get_ident())
+    try:
+        yield
+    finally:
+        _replacers.pop()
+        for owner, name, _, original in replaced:
+            setattr(owner, name, original)
