@@ -21,6 +21,7 @@ from batchsim.engine.notes import PolicyNotes
 from batchsim.engine.reading import names_read_in_body
 from batchsim.engine.sealing import refuse_if_sealed
 from batchsim.support.checks import flag, integer
+from batchsim.support.infos import InfoEntry
 
 Rng = Generator
 _LONGEST_OPTION = 100_000  # Characters. Anything longer is data rather than an option.
@@ -108,7 +109,7 @@ class Task:
     name: str = "Task"
     """In messages, snapshots and saved policies. By default it is the class's name."""
     observation_space: gymnasium.Space
-    """Of one agent: a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict of those."""
+    """Of one agent: a Box, Discrete, MultiDiscrete or MultiBinary, or Dicts and Tuples of those."""
     action_space: gymnasium.Space
     """Of one agent: Discrete, or a one-dimensional MultiDiscrete or Box of floats."""
     agents: Agents | None = None
@@ -186,6 +187,13 @@ class Task:
         """Read-only attributes for this task's envs. One named `seeds` replaces the env's own.
 
         Each is a function of all the lanes' State and Params values, as `validate` gets them.
+        """
+        return {}
+
+    def info_entries(self) -> Mapping[str, InfoEntry]:
+        """Internal. The Info fields that are reported under other keys than their names.
+
+        A field that serves as a mask is not reported itself.
         """
         return {}
 

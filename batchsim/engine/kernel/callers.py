@@ -15,6 +15,7 @@ from batchsim.engine.kernel.lane_fields import VIEWED_STATE
 from batchsim.engine.rules import Rules, arguments_of, returning_line
 from batchsim.engine.storage import float16
 from batchsim.engine.storage.layout import MOVER, Layout, part_column
+from batchsim.support.nesting import Nesting, Path, subscripts
 
 BAD_START = "reset must set the fields of state, and return nothing"
 BAD_OUTCOME = (
@@ -74,10 +75,10 @@ def step_caller(rules: Rules, layout: Layout) -> Callable[[Any], tuple[Any, bool
 @internal
 def observe_caller(rules: Rules, layout: Layout, check_bounds: bool) -> Callable[[Any], None]:
     """`observe(lane)`, which fills in the lane's frames, its mask, and who is to move."""
-    frames = {key: part_column("frame", key) for key in layout.keys}
+    frames = [part_column("frame", key) for key in layout.keys]
     views = [_viewer(rules.observe, layout, frames, check_bounds)]
     if rules.action_mask:
-        views.append(_viewer(rules.action_mask, layout, {None: "action_mask"}, check_bounds))
+        views.append(_viewer(rules.action_mask, layout, ["action_mask"], check_bounds))
     mover = _mover(rules, layout) if layout.takes_turns else None
 
     def observe(lane: Any) -> None:
@@ -109,23 +110,24 @@ def _mover(rules: Any, layout: Any) -> Callable[[Any], int]:
 
 @internal
 def _viewer(
-    rule: FunctionType, layout: Layout, columns: dict[Any, str], check_bounds: bool
+    rule: FunctionType, layout: Layout, columns: list[str], check_bounds: bool
 ) -> Callable[[Any, Any], None]:
-    """`view(lane, agent)`, which stores what `rule` shows, by its keys, in these `columns`."""
+    """`view(lane, agent)`, which stores the parts of what `rule` shows in these `columns`."""
     call, line = _caller(rule, layout, VIEWED_STATE), returning_line(rule)
     names = arguments_of(rule)
     together = layout.agents is not None and not layout.takes_turns
-    is_dict, fills_out = None not in columns, "out" in names
-    first_column = next(iter(columns.values()))
+    nesting = Nesting(layout.column(f"lane.{name}").path for name in columns)
+    fills_out, first_column = "out" in names, columns[0]
     row_axes = len(layout.column(f"lane.{first_column}").shape) - together
-    in_place = fills_out and not is_dict and row_axes > 0 and ("agent" in names or not together)
+    in_place = fills_out and row_axes > 0 and ("agent" in names or not together)
     as_bits = [part_column("frame", key) for key in layout.float16_keys]
-    in_place &= not as_bits
-    stores = {
-        key: _storer(name, key, together, check_bounds, name in as_bits, line)
-        for key, name in columns.items()
-    }
-    count, keys = layout.together if "agent" in names else 0, list(columns)
+    in_place &= not (as_bits or nesting.is_nested)
+    stores = [
+        _storer(name, path, together, check_bounds, name in as_bits, line)
+        for name, path in zip(columns, nesting.paths, strict=True)
+    ]
+    count = layout.together if "agent" in names else 0
+    pack, unpack = nester(nesting), _unnester(nesting, line)
 
     def guarded(out: np.ndarray) -> np.ndarray:
         if out.dtype.kind == "f" or not check_bounds:
@@ -144,8 +146,7 @@ def _viewer(
             if check_bounds:  # A task that is trusted with its indices also writes all of `out`.
                 out[...] = 0
         elif fills_out:
-            blanks = {key: blank(lane, column) for key, column in columns.items()}
-            out = blanks if is_dict else blanks[None]
+            out = pack([blank(lane, column) for column in columns])
         result = call(lane, agent, out)
         if fills_out:
             if result is not None:
@@ -153,15 +154,8 @@ def _viewer(
             if in_place:
                 return
             result = out
-        if not is_dict:
-            stores[None](lane, row, result)
-            return
-        if not (
-            isinstance(result, dict) and len(result) == len(keys) and all(k in result for k in keys)
-        ):
-            raise RuleError(f"observe must return a dict with the keys {keys}", line)
-        for key, store in stores.items():
-            store(lane, row, result[key])
+        for store, part in zip(stores, unpack(result), strict=True):
+            store(lane, row, part)
 
     def view(lane: Any, agent: Any) -> None:
         if together and count:
@@ -174,13 +168,48 @@ def _viewer(
 
 
 @internal
+def nester(nesting: Nesting, path: Path = ()) -> Callable[[Any], Any]:
+    """`nesting.pack`, in the Python that compiles."""
+    if path not in nesting.branches:
+        place = nesting.paths.index(path)
+        return lambda parts: parts[place]
+    inner = [(step, nester(nesting, (*path, step))) for step in nesting.branches[path]]
+    if isinstance(inner[0][0], str):
+        return lambda parts: {key: pack(parts) for key, pack in inner}
+    return lambda parts: tuple([pack(parts) for _, pack in inner])
+
+
+@internal
+def _unnester(nesting: Nesting, line: Line, path: Path = ()) -> Callable[[Any], list[Any]]:
+    """`unpack(observation)`, which gives its parts."""
+    if path not in nesting.branches:
+        return lambda value: [value]
+    steps = nesting.branches[path]
+    inner = [(step, _unnester(nesting, line, (*path, step))) for step in steps]
+    is_dict = isinstance(steps[0], str)
+    wanted = f"a dict with the keys {steps}" if is_dict else f"a tuple of {len(steps)} items"
+    place = f" for observation_space{subscripts(path)}" if path else ""
+
+    def unpack(value: Any) -> list[Any]:
+        if is_dict:
+            fits = isinstance(value, dict) and all(key in value for key in steps)
+        else:
+            fits = isinstance(value, tuple | list) or _shape(value) not in (None, ())
+        if not (fits and len(value) == len(steps)):
+            raise RuleError(f"observe must return {wanted}{place}", line)
+        return [part for step, unpack_one in inner for part in unpack_one(value[step])]
+
+    return unpack
+
+
+@internal
 def _storer(
-    column: str, key: str | None, together: bool, check_bounds: bool, as_bits: bool, line: Line
+    column: str, path: Path, together: bool, check_bounds: bool, as_bits: bool, line: Line
 ) -> Callable[[Any, Any, Any], None]:
     """`store(lane, row, value)`. `row` is one of the agents that act together, or `...` for all."""
     is_mask = column == "action_mask"
     rule = "action_mask" if is_mask else "observe"
-    space = "observation_space" if key is None else f"observation_space[{key!r}]"
+    space = f"observation_space{subscripts(path)}"
     each = "True or False for each action" if is_mask else f"one number for each entry of {space}"
     bad_kind = BAD_FRAME if column == "frame" else f"{rule} must return {each}"
 

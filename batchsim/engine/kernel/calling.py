@@ -8,7 +8,7 @@ GRANULE = 16
 # Lanes stepped together, so that a step's passes over them stay in the first-level cache.
 BLOCK = 256
 # The most addresses that one call lists.
-MAX_ADDRESSES = 64
+MAX_ADDRESSES = 1024
 # What a kernel is asked to do. RESET takes its mask in `first`.
 CHECK, STEP, RESET, RESET_ALL = range(4)
 # What it answers.

@@ -98,7 +98,8 @@ def _part_columns(task: Task, part: Part, output: Output, position: int, depth: 
 
     def column(name: str, leading: tuple[int, ...], place: int = -1) -> tuple[Column, np.ndarray]:
         shape = (*leading, *part.shape) or (1,)  # Always an array, which a rule's result can fill.
-        return _lane(part_column(name, part.key), dtype, shape, place, varying)
+        made, row = _lane(part_column(name, part.key), dtype, shape, place, varying)
+        return made._replace(path=part.path), row
 
     yield column("final" if output.final else "observation", (*together, depth), position)
     if not output.final:

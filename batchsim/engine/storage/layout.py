@@ -6,9 +6,11 @@ and outputs. Passing two integers costs a tenth of passing a dozen arrays.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from batchsim.engine.task import Agents
+from batchsim.support.nesting import Path
 
 # How a column is stored.
 PER_LANE = "per lane"  # (B, …).
@@ -31,7 +33,7 @@ MOVER = -1
 
 
 def part_column(name: str, key: str | None) -> str:
-    """The name of the column for one key of an observation."""
+    """The name of the column for one part of an observation."""
     return name if key is None else f"{name}[{key}]"
 
 
@@ -48,10 +50,20 @@ class Column(NamedTuple):
     """Where its words start in the table."""
     is_numpys: bool = False
     """Whether a task declares it with one of NumPy's types, and not as `float`, `int` or `bool`."""
+    path: Path = ()
+    """Of an observation's part, where `observe` returns that part."""
 
     @property
     def key(self) -> str:
         return f"{self.group}.{self.name}"
+
+
+class _Columns(tuple[Column, ...]):
+    """A kernel looks up each field many times, and a task may have hundreds."""
+
+    @cached_property
+    def by_name(self) -> dict[tuple[str, str], Column]:
+        return {(column.group, column.name): column for column in self}
 
 
 class Layout(NamedTuple):
@@ -59,7 +71,7 @@ class Layout(NamedTuple):
 
     columns: tuple[Column, ...]
     keys: tuple[str | None, ...]
-    """The key of each part of the observation: just None, unless it is a Dict."""
+    """The key of each part of the observation: just None, unless it is nested."""
     agents: Agents | None
     stack: int
     float16_keys: tuple[str | None, ...]
@@ -71,7 +83,7 @@ class Layout(NamedTuple):
         for column in self.columns:
             columns.append(column._replace(slot=slot))
             slot += SHAPE + len(column.shape)
-        return self._replace(columns=tuple(columns))
+        return self._replace(columns=_Columns(columns))
 
     @property
     def takes_turns(self) -> bool:
@@ -94,12 +106,13 @@ class Layout(NamedTuple):
         return (column for column in self.columns if column.group == group)
 
     def find(self, group: str, name: str) -> Column | None:
-        return next((column for column in self.group(group) if column.name == name), None)
+        """Of a layout that has been `placed`."""
+        return self.columns.by_name.get((group, name))  # type: ignore[attr-defined]
 
     def column(self, key: str) -> Column:
-        return next(column for column in self.columns if column.key == key)
+        return self.columns.by_name[tuple(key.split(".", 1))]  # type: ignore[attr-defined]
 
     def with_actions(self, dtype: str) -> "Layout":
         """The same layout, for actions of another dtype."""
         columns = (c._replace(dtype=dtype) if c.position == ACTIONS else c for c in self.columns)
-        return self._replace(columns=tuple(columns))
+        return self._replace(columns=_Columns(columns))

@@ -3,23 +3,29 @@
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
+
+from batchsim.support.nesting import Nesting, Path, subscripts
+from batchsim.support.spaces import UnfitSpace, array_spaces, bounds_of, space_of
 
 
 class Part(NamedTuple):
-    """One array of an observation: the whole of it, or one key of a Dict."""
+    """One array of an observation: the whole of it, or a leaf of its Dicts and Tuples."""
 
     key: str | None
+    """Its name among the parts: its path with dots between the steps, or None for the whole."""
     shape: tuple[int, ...]
     dtype: str
     choices: tuple[int, ...] = ()
     """Of a Discrete or MultiDiscrete, how many values each entry has, in C order. Else empty."""
     starts: tuple[int, ...] = ()
     """The lowest of those values."""
+    path: Path = ()
 
     @property
     def size(self) -> int:
@@ -32,7 +38,7 @@ class Part(NamedTuple):
     @property
     def label(self) -> str:
         """For messages."""
-        return "observation" if self.key is None else f"observation[{self.key!r}]"
+        return f"observation{subscripts(self.path)}"
 
 
 class ObservationSpec:
@@ -40,30 +46,20 @@ class ObservationSpec:
 
     def __init__(self, space: Space, name: str = "observation_space") -> None:
         self.space = space
-        self.is_dict = isinstance(space, Dict)
-        keyed: Mapping[Any, Any] = space.spaces if isinstance(space, Dict) else {None: space}
-        is_known = all(
-            isinstance(each, Box | Discrete | MultiDiscrete | MultiBinary) and all(each.shape or ())
-            for each in keyed.values()
-        )
-        if not (keyed and is_known and all(isinstance(k, str) for k in keyed if self.is_dict)):
-            raise TypeError(
-                f"{name} must be a Box, Discrete, MultiDiscrete or MultiBinary that is not empty, "
-                f"or a Dict of those with strings for keys, not {space}"
-            )
-        self.spaces: tuple[Space, ...] = tuple(keyed.values())
+        try:
+            found = array_spaces(space, name)
+        except UnfitSpace as error:
+            raise TypeError(f"{error}. {_remedy(space, error)}") from None
+        self.nesting = Nesting(found)
+        self.spaces: tuple[Space, ...] = tuple(found.values())
         """Each part's own space."""
-        self.parts = tuple(_part(key, each) for key, each in keyed.items())
+        self.parts = tuple(map(_part, self.nesting.names(), found, self.spaces))
         self.flat_size = sum(part.flat_size for part in self.parts)
 
     @classmethod
     def of_env(cls, env: Any) -> "ObservationSpec":
         """What one lane of any library's vector env shows."""
-        try:
-            return cls(env.single_observation_space, "the env's observation space")
-        except TypeError as error:
-            wrapper = "gymnasium.wrappers.FlattenObservation"
-            raise TypeError(f"{error}. Wrap each env in {wrapper}, to get a Box") from None
+        return cls(env.single_observation_space, "the env's observation space")
 
     @classmethod
     def of_task(cls, task: Any) -> "ObservationSpec":
@@ -81,13 +77,15 @@ class ObservationSpec:
         return isinstance(self.space, Box) and len(self.space.shape) == 1
 
     def stacked(self, depth: int) -> "ObservationSpec":
-        """`depth` frames, oldest first: flat for a vector, else on a new first axis of each key."""
+        """`depth` frames, oldest first: flat for a vector, else on a new first axis of parts."""
         if depth == 1:
             return self
         if self.is_vector:
             low, high = (np.tile(edge, depth) for edge in self.bounds()[0])
             return ObservationSpec(Box(low, high, dtype=low.dtype))
-        return self._with_spaces([_repeated(space, depth) for space in self.spaces])
+        return ObservationSpec(
+            space_of(self.pack([_repeated(each, depth) for each in self.spaces]))
+        )
 
     def stacked_shape(self, part: Part, depth: int) -> tuple[int, ...]:
         """The shape of `part` in `stacked(depth)`, without building bounds that may be huge."""
@@ -97,27 +95,15 @@ class ObservationSpec:
 
     def bounds(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each part, the lowest and the highest value of each entry."""
-        return [_bounds(space) for space in self.spaces]
+        return [bounds_of(space) for space in self.spaces]
 
     def pack(self, arrays: Sequence[Any]) -> Any:
-        """What users see, from one array for each part: that array, or a dict of them."""
-        if self.is_dict:
-            return {part.key: array for part, array in zip(self.parts, arrays, strict=True)}
-        return arrays[0]
+        """What users see, from one array for each part: that array, or dicts and tuples."""
+        return self.nesting.pack(arrays)
 
     def unpack(self, observations: Any) -> tuple[Any, ...]:
         """The inverse of `pack`."""
-        if not self.is_dict:
-            return (observations,)
-        keys = [part.key for part in self.parts]
-        if not isinstance(observations, Mapping):
-            raise TypeError(
-                f"observations must be a dict with the keys {keys}, "
-                f"not {type(observations).__name__}"
-            )
-        if observations.keys() != set(keys):
-            raise ValueError(f"observations must have the keys {keys}, not {list(observations)}")
-        return tuple(observations[key] for key in keys)
+        return self.nesting.unpack(observations, "observations")
 
     def map(self, function: Callable[..., Any], *observations: Any) -> Any:
         """`function` of each part's arrays, packed: `spec.map(lambda each: each[lane], batch)`."""
@@ -162,15 +148,8 @@ class ObservationSpec:
     @classmethod
     def from_json(cls, parts: Sequence[Mapping[str, Any]]) -> "ObservationSpec":
         """A spec equal to the one that gave `parts`. Its Boxes have their dtypes' whole range."""
-        return cls._of_keys([part["key"] for part in parts], [_space(part) for part in parts])
-
-    def _with_spaces(self, spaces: Sequence[Space]) -> "ObservationSpec":
-        return self._of_keys([part.key for part in self.parts], spaces)
-
-    @classmethod
-    def _of_keys(cls, keys: Sequence[Any], spaces: Sequence[Space]) -> "ObservationSpec":
-        # Given as pairs, a Dict keeps their order.
-        return cls(spaces[0] if keys == [None] else Dict(list(zip(keys, spaces, strict=True))))
+        paths = (tuple(each.get("path", _path_of_key(each["key"]))) for each in parts)
+        return cls(space_of(Nesting(paths).pack([_space(part) for part in parts])))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ObservationSpec) and self.parts == other.parts
@@ -182,8 +161,26 @@ class ObservationSpec:
         return str(self.pack([f"{part.dtype} {part.shape}" for part in self.parts]))
 
 
-def _part(key: str | None, space: Any) -> Part:
-    part = Part(key, tuple(map(int, space.shape)), np.dtype(space.dtype).name)
+def _remedy(space: Any, error: UnfitSpace) -> str:
+    """The wrapper that would mend an env with this observation space."""
+    if error.path[:1] == ("mission",) and "image" in space.spaces:
+        return "Wrap the env in minigrid.wrappers.ImgObsWrapper, or in FilterObservation"
+    if error.path:
+        return "To leave that out, wrap the env in gymnasium.wrappers.FilterObservation"
+    has_fixed_size = False
+    with suppress(AttributeError, NotImplementedError):
+        has_fixed_size = space.is_np_flattenable
+    wrapper = "FlattenObservation" if has_fixed_size else "TransformObservation"
+    return f"To get a Box, wrap the env in gymnasium.wrappers.{wrapper}"
+
+
+def _path_of_key(key: str | None) -> Path:
+    """Files from before spaces could nest hold only a part's key."""
+    return () if key is None else (key,)
+
+
+def _part(key: str | None, path: Path, space: Any) -> Part:
+    part = Part(key, tuple(map(int, space.shape)), np.dtype(space.dtype).name, path=path)
     if not isinstance(space, Discrete | MultiDiscrete):
         return part
     choices = np.ravel(space.n if isinstance(space, Discrete) else space.nvec).tolist()
@@ -201,20 +198,11 @@ def _space(part: Mapping[str, Any]) -> Space:
     return Box(low, high, shape, dtype.type)
 
 
-def _bounds(space: Any) -> tuple[np.ndarray, np.ndarray]:
-    if isinstance(space, Box):
-        return space.low, space.high
-    if isinstance(space, MultiBinary):
-        return np.zeros(space.shape, space.dtype), np.ones(space.shape, space.dtype)
-    choices = space.n if isinstance(space, Discrete) else space.nvec
-    return np.asarray(space.start), np.asarray(space.start + (choices - 1))
-
-
 def _repeated(space: Any, depth: int) -> Space:
     """`depth` copies of `space` on a new first axis. Discrete values stay discrete."""
     if isinstance(space, MultiBinary):
         return MultiBinary((depth, *space.shape))
-    low, high = (np.repeat(edge[None], depth, 0) for edge in _bounds(space))
+    low, high = (np.repeat(edge[None], depth, 0) for edge in bounds_of(space))
     if isinstance(space, Box):
         return Box(low, high, dtype=low.dtype)
     return MultiDiscrete(high - low + 1, space.dtype, start=low)

@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import gymnasium
 import numpy as np
 
 from batchsim.engine.declarations import declared_fields
 from batchsim.engine.kernel.calling import MAX_ADDRESSES
 from batchsim.engine.storage.observations import ObservationSpec
 from batchsim.engine.task import Task
-
-# In these versions, DictInfoToList needs a `_key` mask even for a key that every lane has.
-_NEEDS_MASKS = gymnasium.__version__ in ("1.2.0", "1.2.1")
+from batchsim.support.infos import NEEDS_MASKS, Reported, entries_of, info_packer
+from batchsim.support.nesting import packer
 
 # Every call starts with these outputs. OBSERVATION is the observation's first part.
 OBSERVATION, REWARD, TERMINATED, TRUNCATED, FIRST = range(5)
@@ -60,64 +58,50 @@ class Outputs:
             *(each._replace(final=True) for each in shown),
         )
         self.used = tuple(each for each in self.all if same_step or not each.final)
-        self.are_usual = len(self.used) == FIRST + 1 and not (frame.is_dict or _NEEDS_MASKS)
+        is_plain = not (frame.nesting.is_nested or NEEDS_MASKS)
+        self.are_usual = len(self.used) == FIRST + 1 and is_plain
         """Whether a step's result is just the first five arrays."""
-
-        reported = {"first", "final_obs", "final_info"} | {each.role for each in shown}
-        if taken := (reported - {"observation"}) & infos.keys():
-            raise ValueError(f"Info cannot have a field {min(taken)}: the env reports that itself")
         if (room := MAX_ADDRESSES - 1 - len(self.all) + len(infos)) < len(infos):
             raise ValueError(
                 f"Info may have at most {room} fields"
                 if room >= 0
                 else f"{task.name}.observation_space has too many keys: join some in one array"
             )
-        self._same_step, self._is_dict = same_step, frame.is_dict
-        self._parts = self._places(["observation"], final=False)
-        self._final_parts = self._places(["observation"], final=True)
-        self._infos = self._places(["first", "info", "action_mask", "agent"], final=False)
-        self._final_infos = self._places(["info"], final=False)
-        self._final_infos += self._places(["action_mask", "agent"], final=True)
-        self._final, self._has_infos = self._final_parts[0][1], len(self._infos) > 1 or _NEEDS_MASKS
 
-    def place(self, role: str, name: str | None = None) -> int:
-        return next(i for i, each in enumerate(self.all) if (each.role, each.name) == (role, name))
+        self._places = {(each.role, each.name, each.final): i for i, each in enumerate(self.all)}
+        own = [each.role for each in shown if each.role != "observation"]
+        reserved = {"first", "final_obs", "final_info", *own}
+        self.entries = entries_of(infos, task.info_entries(), reserved)
+        """Where each Info field is reported."""
+        fields = {
+            path: Reported(self.place("info", name), self._places.get(("info", mask, False)))
+            for name, (path, mask) in self.entries.items()
+        }
 
-    def observations(self, arrays: Sequence[np.ndarray]) -> Any:
-        return _keyed(arrays, self._parts) if self._is_dict else arrays[OBSERVATION]
+        def parts(final: bool) -> Any:
+            return packer({p.path: self.place("observation", p.key, final) for p in frame.parts})
+
+        def reported(final: bool) -> dict[Any, Reported]:
+            return fields | {(role,): Reported(self.place(role, None, final)) for role in own}
+
+        self.observations, self._final_obs = parts(final=False), parts(final=True)
+        """Each nests the observations that are among a call's arrays."""
+        self._info = info_packer({("first",): Reported(FIRST)} | reported(final=False))
+        self._final_info = info_packer(reported(final=True), only=FIRST)
+        self._same_step, self._has_infos = same_step, bool(fields or own or NEEDS_MASKS)
+
+    def place(self, role: str, name: str | None = None, final: bool = False) -> int:
+        return self._places[role, name, final]
 
     def of_reset(self, arrays: Sequence[np.ndarray]) -> tuple[Any, dict[str, Any]]:
-        return self.observations(arrays), _info(arrays, self._infos)
+        return self.observations(arrays), self._info(arrays)
 
     def of_step(self, arrays: Sequence[np.ndarray]) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         first = arrays[FIRST]
-        info: dict[str, Any] = _info(arrays, self._infos) if self._has_infos else {"first": first}
+        info: dict[str, Any] = self._info(arrays) if self._has_infos else {"first": first}
         if self._same_step:
-            final = _keyed(arrays, self._final_parts) if self._is_dict else arrays[self._final]
-            info["final_obs"], info["_final_obs"] = final, first
-            info["final_info"] = _info(arrays, self._final_infos) if self._has_infos else {}
+            info["final_obs"], info["_final_obs"] = self._final_obs(arrays), first
+            info["final_info"] = self._final_info(arrays) if self._has_infos else {}
             info["_final_info"] = first
-        observations = _keyed(arrays, self._parts) if self._is_dict else arrays[OBSERVATION]
+        observations = self.observations(arrays)
         return observations, arrays[REWARD], arrays[TERMINATED], arrays[TRUNCATED], info
-
-    def _places(self, roles: Sequence[str], final: bool) -> list[tuple[str, int]]:
-        return [
-            (each.role if each.name is None else each.name, place)
-            for place, each in enumerate(self.all)
-            if each.role in roles and each.final == final
-        ]
-
-
-def _keyed(arrays: Sequence[np.ndarray], places: Sequence[tuple[str, int]]) -> dict[str, Any]:
-    keyed = {}
-    for name, place in places:  # Before Python 3.12, a comprehension is slower.
-        keyed[name] = arrays[place]
-    return keyed
-
-
-def _with_masks(arrays: Sequence[np.ndarray], places: Sequence[tuple[str, int]]) -> dict[str, Any]:
-    info = _keyed(arrays, places)
-    return info | {f"_{name}": np.ones(arrays[FIRST].size, np.bool_) for name in info}
-
-
-_info = _with_masks if _NEEDS_MASKS else _keyed
