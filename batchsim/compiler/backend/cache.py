@@ -40,7 +40,7 @@ def build_key(*values: object) -> str:
     Users' code is not among them, but only its `Scope.digest`.
     """
     versions = __version__, sys.version, numba.__version__, llvmlite.__version__, np.__version__
-    installed = _installed_version("scipy"), _installed_version("gymnasium")
+    installed = tuple(map(_installed_version, ("scipy", "pandas", "pygame", "pygame-ce")))
     settings = config.BOUNDSCHECK, int(config.OPT), config.LOOP_VECTORIZE, config.SLP_VECTORIZE
     text = ascii((_OWN_SOURCE, versions, installed, settings, values))
     return hashlib.sha256(text.encode()).hexdigest()[:32]

@@ -30,7 +30,7 @@ from batchsim.compiler.frontend import (
     screening,
 )
 from batchsim.compiler.frontend.inspection import is_fixed, is_library, package_of
-from batchsim.compiler.lib import delegation, folding, messages
+from batchsim.compiler.lib import delegation, folding, messages, stand_ins
 from batchsim.compiler.lib.numpy import complex_functions, rearranging, reductions, ufuncs
 from batchsim.compiler.lib.python import builtin
 from batchsim.compiler.lib.python.containers import mappings
@@ -219,8 +219,10 @@ def _call_library(function: Any, args: tuple[object, ...], keywords: dict[str, o
     is_binary_pow = function is pow and len(args) + len(keywords) < 3  # That is just `**`.
     if args and not is_binary_pow and (method := _hook_for(function, args[0])):
         return call(method, *args[1:], **keywords)
-    if package_of(function) == "numpy":
+    if package_of(function) == "numpy" or isinstance(function, np.ufunc):
         _refuse_numbas_types(*args, *keywords.values())
+        if method := stand_ins.numpy_hook((*args, *keywords.values())):
+            return call(method, function, args, keywords)
     may_fold = (implementation is None or implementation.folds) and folding.is_pure(function)
     if may_fold and folding.is_plain((args, keywords)) and "out" not in keywords:
         return folding.fold(function, *args, **keywords)

@@ -38,6 +38,7 @@ from batchsim.compiler.frontend.inspection import (
     package_of,
     variable_key,
 )
+from batchsim.compiler.lib import extensions
 from batchsim.compiler.values.base import UNBOUND, with_parts
 from batchsim.compiler.values.composites import Unusable
 
@@ -100,6 +101,7 @@ class Freezer:
 
     def freeze_all(self, value: object) -> Any:
         """Like `freeze`, but it goes on to all that `value` can reach."""
+        extensions.load()
         frozen = self.freeze(value)
         while self._freeze_more():
             pass
@@ -219,6 +221,10 @@ def _freeze_new(value: Any, freezer: Freezer) -> object:
     elif freezer.has_room():
         _freeze_owner(value, freezer)
     return value
+
+
+freezes = _freeze_new.register
+"""For the overloads of optional libraries, to say how one of their classes is frozen."""
 
 
 @_freeze_new.register

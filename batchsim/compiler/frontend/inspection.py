@@ -14,16 +14,26 @@ import numpy as np
 
 from batchsim.compiler import marks
 
-# Rules' calls into these packages are not interpreted, and a kernel's key has their versions in
-# place of their code. A package that is added here must be added to `cache.build_key` too.
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "llvmlite", "scipy"}
+# Calls into these packages are not interpreted, and a kernel's key has their versions in place of
+# their code. `cache.build_key` has those of the packages for which there are overloads.
+_WITH_OVERLOADS = {"numpy", "numba", "llvmlite", "scipy", "pandas", "pygame"}
+# These draw, log, or do their work in other languages.
+_OPAQUE = """Box2D IPython OpenGL PIL casadi cv2 imageio jax jaxlib loguru matplotlib moviepy
+    mpl_toolkits mujoco plotly pybullet pyglet rich seaborn shapely skimage sklearn sympy tensorflow
+    torch tqdm wandb"""
+_LIBRARIES = sys.stdlib_module_names | _WITH_OVERLOADS | set(_OPAQUE.split())
+_PLAIN_MODULES = {"pygame.sprite"}  # Users derive classes from these, so they are interpreted.
 _STANDARD = str(Path(inspect.__file__).parent)
 
 
-def package_of(value: object) -> str:
-    """The top package of a module, class or function. Empty if it names none."""
+def module_of(value: object) -> str:
+    """The name of a module, or of that of a class or function. Empty if it names none."""
     name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-    return (name or "").partition(".")[0]
+    return name if isinstance(name, str) else ""
+
+
+def package_of(value: object) -> str:
+    return module_of(value).partition(".")[0]
 
 
 def is_library(value: object) -> bool:
@@ -38,11 +48,12 @@ def is_library(value: object) -> bool:
         value, "__dict__", ()
     ):
         home = type(value).__module__
-    return _is_library_package(package_of(value)) and _is_library_package(home.partition(".")[0])
+    return _is_library_module(module_of(value)) and _is_library_module(home)
 
 
-def _is_library_package(package: str) -> bool:
-    if package not in _LIBRARIES or package == "__main__":
+def _is_library_module(name: str) -> bool:
+    package = name.partition(".")[0]
+    if package not in _LIBRARIES or package == "__main__" or name in _PLAIN_MODULES:
         return False
     # A user's file may share a name with a standard module, such as code.py or test.py.
     source = getattr(sys.modules.get(package), "__file__", None)

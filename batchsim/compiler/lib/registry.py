@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+from batchsim.compiler.lib import extensions
+
 _F = TypeVar("_F", bound=Callable[..., object])
 
 
@@ -74,11 +76,15 @@ def converts(
 
 def conversion_of(kind: type) -> Conversion | None:
     """For the real class, or for its stand-in."""
+    if kind not in _CONVERSIONS:
+        extensions.load()
     return _CONVERSIONS.get(kind)
 
 
 def implementation_of(function: object) -> Implementation | None:
     try:
+        if function not in _IMPLEMENTATIONS:
+            extensions.load()
         return _IMPLEMENTATIONS.get(function)
     except TypeError:  # It cannot be hashed.
         return None

@@ -19,6 +19,7 @@ from batchsim.compiler.frontend.attributes import built_in
 from batchsim.compiler.frontend.freezing import MISSING
 from batchsim.compiler.frontend.inspection import is_library, package_of
 from batchsim.compiler.frontend.scope import or_else
+from batchsim.compiler.lib import stand_ins
 from batchsim.compiler.lib.numpy import joining
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import control, sequences
@@ -72,8 +73,9 @@ def _find(owner: object, name: str) -> object:
         return _inherited(owner, name)
     if name == "__class__":
         return calls.call(type, owner)
-    found = _without_fallback(owner, name)
-    if classes.is_users(class_of(owner)) and (fallback := special_method(owner, "__getattr__")):
+    found = _without_fallback(owner := stand_ins.lifted(owner), name)
+    may_fall_back = isinstance(owner, Instance) or classes.is_users(class_of(owner))
+    if may_fall_back and (fallback := special_method(owner, "__getattr__")):
         return or_else(found, lambda: calls.call(fallback, name))
     return found
 
@@ -149,7 +151,7 @@ def special_method(value: object, name: str) -> object | None:
     for original, subscript in _SUBSCRIPTS:
         if value is original and name == "__getitem__":
             return subscript
-    kind = class_of(value)
+    kind = class_of(value := stand_ins.lifted(value))
     if not is_library(kind) and not classes.is_built_in(classes.home_of(kind, name)):
         if (found := trace().scope.member(kind, name)) is None:
             raise TypeError(f"{type_of(value).__name__} has set its {name} to None")

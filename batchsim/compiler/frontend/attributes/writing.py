@@ -11,6 +11,7 @@ from batchsim.compiler.frontend import calls, classes
 from batchsim.compiler.frontend.attributes import built_in, reading
 from batchsim.compiler.frontend.inspection import is_library
 from batchsim.compiler.frontend.scope import or_else
+from batchsim.compiler.lib import stand_ins
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import control
 from batchsim.compiler.values.base import (
@@ -36,7 +37,7 @@ def set_attribute(owner: object, name: str, value: object) -> None:
         if special := _hook(owner, "__setattr__"):
             calls.call(special, name, value)
         else:
-            _set_field(owner, name, value)
+            _set_field(stand_ins.lifted(owner), name, value)
 
 
 intrinsic(setattr, folds=False, resolves=False)(
