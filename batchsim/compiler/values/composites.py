@@ -1,12 +1,13 @@
 """Abstract values that cannot change, and only group other values."""
 
+import functools
 from dataclasses import dataclass
 from types import CodeType, FunctionType, MethodType
 from typing import Any, ClassVar, NoReturn
 
 from batchsim.compiler.errors import Line, Unsupported
 from batchsim.compiler.values.base import AbstractValue
-from batchsim.compiler.values.types import GroupType, Heap, known
+from batchsim.compiler.values.types import GroupType, Heap, Known
 
 ONLY_A_MESSAGE = "a string with a lane's values in it can only be a message"
 
@@ -25,7 +26,13 @@ class Composite(AbstractValue):
         key = kind, *(id(each) if isinstance(each, CodeType) else each for each in fixed)
         # A tuple among its fields must not become a Choice.
         key += tuple(len(part) if type(part) is tuple else None for part in self.parts())
-        return GroupType(key, known(self.parts(), heap), lambda parts: kind(*fixed, *parts))
+        # Nor must a dict, whose identity means nothing here.
+        parts = (GroupType.of(x, heap) if type(x) is dict else Known(x, heap) for x in self.parts())
+        return GroupType(key, tuple(parts), functools.partial(_assembled, kind, fixed))
+
+
+def _assembled(kind: type, fixed: tuple[object, ...], parts: list[object]) -> object:
+    return kind(*fixed, *parts)
 
 
 @dataclass(eq=False)
