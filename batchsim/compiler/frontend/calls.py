@@ -5,6 +5,7 @@ import functools
 import inspect
 import math
 import operator
+import random
 import sys
 import types
 from collections.abc import Callable
@@ -34,6 +35,7 @@ from batchsim.compiler.lib import delegation, folding, messages, stand_ins
 from batchsim.compiler.lib.numpy import complex_functions, rearranging, reductions, ufuncs
 from batchsim.compiler.lib.python import builtin
 from batchsim.compiler.lib.python.containers import mappings
+from batchsim.compiler.lib.random import redirects
 from batchsim.compiler.lib.registry import implementation_of, intrinsic
 from batchsim.compiler.values import arithmetic, control
 from batchsim.compiler.values.base import POISON, AbstractValue, Handle, Varies, type_of
@@ -99,8 +101,10 @@ def _call_cached(function: object, args: tuple[object, ...], keywords: dict[str,
     """Calling it every time gives the cache's result, if neither that nor an argument changes."""
 
     def check(arg: object) -> None:
-        is_rng = isinstance(arg, Instance) and not classes.is_users(type_of(arg))
-        if isinstance(arg, Handle) or (is_rng and not is_library(type_of(arg))):
+        kind = type_of(arg)
+        is_ours = isinstance(arg, Instance) and not classes.is_users(kind)
+        is_rng = screening.is_random(kind) or kind is random.Random or not is_library(kind)
+        if isinstance(arg, Handle) or (is_ours and is_rng):
             raise Forbidden("a cached function cannot take this, which changes: pass its fields")
         if type_of(arg).__hash__ is None:
             raise TypeError(f"unhashable type: {type_of(arg).__name__!r}")
@@ -164,7 +168,9 @@ def screened(value: object, name: str) -> object:
     if name == "print" and callable(value):
         return builtin.unavailable
     if screening.is_random(value):
-        raise Forbidden(screening.UNSEEDED.format(name))
+        if trace().options.process is None:
+            raise Forbidden(screening.UNSEEDED.format(name))
+        return redirects.as_callable(value)
     if isinstance(value, Unusable):
         raise Unsupported(f"{name}: {value.reason}")
     return value
