@@ -273,7 +273,9 @@ class _FunctionWriter:
         return self.let(f"atomicrmw {node.detail} {self.listed(node.args)} acq_rel")
 
     def _allocate(self, node: Node) -> str:
-        address = self.call("ptr", self.module.function(runtime.allocate()), self.listed(node.args))
+        callee = runtime.allocate_slots() if node.detail else runtime.allocate()
+        arguments = self.listed(node.args) + f", i64 {node.detail}" * bool(node.detail)
+        address = self.call("ptr", self.module.function(callee), arguments)
         self.fail_unless(self.let(f"icmp ne ptr {address}, null"), runtime.OUT_OF_MEMORY, ())
         return address
 

@@ -4,13 +4,14 @@ import ctypes
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.ir.code import NULL, Function
-from batchsim.compiler.staging.calls import call_c, define, give_back, new_list
+from batchsim.compiler.ir.code import NULL, Function, builder
+from batchsim.compiler.staging.calls import call_c, clear_bytes, define, give_back, new_list
 from batchsim.compiler.staging.flow import Pointer, Variable, repeat_while, when, word
-from batchsim.compiler.staging.values import Value
+from batchsim.compiler.staging.values import Value, constant
 
 # The numbers of two faults: a failed allocation, and a path whose code was never finished.
 OUT_OF_MEMORY, ABANDONED = 0, 1
@@ -19,11 +20,25 @@ ARENA_LIMIT = 2**30  # Bytes.
 # An arena starts with these words: its next free byte, the bytes left there, its latest chunk from
 # the heap (which starts with the address of the one before), and the bytes in those chunks.
 _NEXT, _LEFT, _CHUNK, _HELD = range(4)
-FOR_POLLING = 4  # The rest of the header, which starts as zeros.
-_HEADER_WORDS, _ON_STACK, _SPARE = 8, 32_768, 65_536
+FOR_POLLING, FOR_HEAP = 4, 8  # The rest of the header, which starts as zeros.
+_HEADER_WORDS, _ON_STACK, _SPARE = 12, 32_768, 65_536
+
+# Two words lie before each allocation: its layout, and a link that is zero outside the collector.
+LAYOUT, LINK, OVERHEAD = -2, -1, 16
+SLACK = 8  # Bytes after the last allocation, for code that reads a word past an array's end.
+LONGEST_SLOT = 2**15 - 1  # In words.
 
 free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
 """For the address of a fault, once it has been read."""
+
+
+def layout(size: Any, stride: int = 0, pointers: int = 0) -> Any:
+    """One word for `size` bytes of slots, each of `stride` words that start with `pointers`."""
+    return size | stride << 32 | pointers << 48
+
+
+def layout_parts(packed: Value) -> tuple[Value, Value, Value]:
+    return packed & 2**32 - 1, packed >> 32 & LONGEST_SLOT, packed >> 48
 
 
 def fault_number(address: int) -> int:
@@ -36,7 +51,7 @@ def arena_for(function: Function) -> Iterator[Pointer]:
     if not any(function.parameters["arena"] in node.args for node in function.nodes()):
         yield Pointer(NULL, np.int64)
         return
-    arena = new_list(_HEADER_WORDS + _ON_STACK // 8)
+    arena = new_list(_HEADER_WORDS + (_ON_STACK + SLACK) // 8)
     arena[_NEXT], arena[_LEFT] = (arena + _HEADER_WORDS).address, _ON_STACK
     for place in range(_CHUNK, _HEADER_WORDS):
         arena[place] = 0
@@ -53,29 +68,54 @@ def allocate() -> Function:
     """`allocate(arena, bytes)`, which gives an address, or null if the arena is full."""
 
     def allocate(arena: Pointer, wanted: Value) -> Pointer:
-        size = (wanted + 23) & -16  # With room for code that reads a word past the end.
-        with when(size.view(np.uint64) > arena[_LEFT].view(np.uint64), is_rare=True):
-            give_back(_grow(arena, size))
-        start = arena[_NEXT]
-        arena[_NEXT], arena[_LEFT] = start + size, arena[_LEFT] - size
-        return Pointer.at(start, np.uint8)
+        return _take(arena, wanted, word(0))
 
     return define(allocate, Pointer(NULL, np.int64), word(0), is_inlined=False, allocates=True)
 
 
-def _grow(arena: Pointer, size: Value) -> Pointer:
-    """Allocate from a new chunk."""
-    needed, nothing = size + (_SPARE + 16), Pointer(NULL, np.uint8)
-    total = arena[_HELD] + needed
-    with when((total | size).view(np.uint64) >= ARENA_LIMIT):
-        give_back(nothing)
-    chunk = _malloc(needed)
-    with when(chunk.address == 0):
-        give_back(nothing)
-    chunk[0], start = arena[_CHUNK], chunk.address + 16
-    arena[_NEXT], arena[_LEFT] = start + size, _SPARE
-    arena[_CHUNK], arena[_HELD] = chunk.address, total
-    return Pointer.at(start, np.uint8)
+@functools.cache
+def allocate_slots() -> Function:
+    """As `allocate`, for slots that hold pointers, which start as null. It takes their `layout`."""
+
+    def allocate_slots(arena: Pointer, wanted: Value, slots: Value) -> Pointer:
+        start = _take(arena, wanted, slots)
+        clear_bytes(start, wanted)
+        return start
+
+    like = Pointer(NULL, np.int64), word(0), word(0)
+    return define(allocate_slots, *like, is_inlined=False, allocates=True)
+
+
+def _take(arena: Pointer, wanted: Value, slots: Value) -> Pointer:
+    size = (wanted + 7) & -8
+    needed = size + OVERHEAD
+    with when(needed.view(np.uint64) > arena[_LEFT].view(np.uint64), is_rare=True):
+        has_grown = Value(builder().call_function(_grow(), arena.node, needed.node), bool)
+        with when(~has_grown):
+            give_back(Pointer(NULL, np.int64))
+    free = arena[_NEXT]
+    arena[_NEXT], arena[_LEFT] = free + needed, arena[_LEFT] - needed
+    start = Pointer.at(free + OVERHEAD, np.int64)
+    start[LAYOUT], start[LINK] = size | slots, 0
+    return start
+
+
+@functools.cache
+def _grow() -> Function:
+    def grow(arena: Pointer, needed: Value) -> Value:
+        """Go on in a new chunk, and tell whether there was memory for one."""
+        room = needed + _SPARE
+        total = arena[_HELD] + room
+        with when((total | needed).view(np.uint64) >= ARENA_LIMIT):
+            give_back(constant(False, bool))
+        chunk = malloc(room + (16 + SLACK))
+        with when(chunk.address != 0):
+            chunk[0] = arena[_CHUNK]
+            arena[_NEXT], arena[_LEFT] = chunk.address + 16, room
+            arena[_CHUNK], arena[_HELD] = chunk.address, total
+        return chunk.address != 0
+
+    return define(grow, Pointer(NULL, np.int64), word(0), is_inlined=False, is_cold=True)
 
 
 @functools.cache
@@ -83,12 +123,12 @@ def new_fault() -> Function:
     """`new_fault(number, words)`, which leaves room for so many words after the number."""
 
     def new_fault(number: Value, words: Value) -> Pointer:
-        fault = _malloc(8 * words + 8)
+        fault = malloc(8 * words + 8)
         fault[0] = number
         return fault
 
     return define(new_fault, word(0), word(0), is_inlined=False, is_cold=True)
 
 
-def _malloc(size: Value) -> Pointer:
+def malloc(size: Value) -> Pointer:
     return Pointer(call_c("PyMem_RawMalloc", "ptr", size), np.int64)

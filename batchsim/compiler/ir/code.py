@@ -177,9 +177,9 @@ class Builder:
     def address(self, buffer: Buffer, index: Node = ZERO, kind: str = "ptr") -> Node:
         return self._access(Op.ADDRESS, kind, buffer, index)
 
-    def allocate(self, size: Node) -> Node:
+    def allocate(self, size: Node, slots: int = 0) -> Node:
         """So many bytes, from the function's parameter `arena`."""
-        return self.emit(Op.ALLOCATE, "ptr", self.function.parameters["arena"], size)
+        return self.emit(Op.ALLOCATE, "ptr", self.function.parameters["arena"], size, detail=slots)
 
     def call_function(self, callee: Function, *args: Node) -> Node:
         return self.emit(Op.CALL, callee.returns, *args, detail=callee)

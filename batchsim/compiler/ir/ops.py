@@ -65,7 +65,10 @@ class Op(enum.StrEnum):
     The detail is "load", or the update: "add", "max" or "or".
     """
     ALLOCATE = enum.auto()
-    """(arena, bytes). Gives an address, or fails as a check does."""
+    """(arena, bytes). Gives an address, or fails as a check does.
+
+    If the bytes are to hold pointers, the detail is the `runtime.layout` of their slots.
+    """
     CALL = enum.auto()
     """(argument, ...). The detail is a Function or an External; if None, an address comes first."""
     CHECK = enum.auto()

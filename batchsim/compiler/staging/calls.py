@@ -19,6 +19,7 @@ from batchsim.compiler.ir.code import (
     Space,
     builder,
     building,
+    constant,
     parameters,
 )
 from batchsim.compiler.ir.ops import Op
@@ -121,11 +122,20 @@ def new_list(length: int) -> Pointer:
     return Pointer(builder().address(Buffer(Space.STACK, "i64", length)), np.int64)
 
 
-def copy_bytes(target: Value | Pointer, source: Value | Pointer, count: Any) -> None:
-    """Between two pointers or addresses, whose bytes do not overlap."""
+def copy_bytes(
+    target: Value | Pointer, source: Value | Pointer, count: Any, may_overlap: bool = False
+) -> None:
+    """Between two pointers or addresses."""
     ends = (x if isinstance(x, Pointer) else Pointer.at(x, np.uint8) for x in (target, source))
     nodes = *map(_node, ends), _node(count), FALSE
-    builder().call_llvm("memcpy", ["ptr", "ptr", "i64"], "void", *nodes)
+    builder().call_llvm(
+        "memmove" if may_overlap else "memcpy", ["ptr", "ptr", "i64"], "void", *nodes
+    )
+
+
+def clear_bytes(target: Pointer, count: Any) -> None:
+    nodes = target.node, constant("i8", 0), _node(count), FALSE
+    builder().call_llvm("memset", ["ptr", "i64"], "void", *nodes)
 
 
 def lowest_bit(bits: Value) -> Value:

@@ -13,10 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from batchsim.compiler.backend.heap import epoch
 from batchsim.compiler.backend.runtime import ARENA_LIMIT
 from batchsim.compiler.context import Site, trace
-from batchsim.compiler.ir.code import ZERO, Buffer, Node, Space
+from batchsim.compiler.ir.code import NULL, ZERO, Buffer, Node, Space
 from batchsim.compiler.ir.types import llvm_type
+from batchsim.compiler.staging.calls import copy_bytes
+from batchsim.compiler.staging.flow import Pointer
+from batchsim.compiler.staging.values import Value
 from batchsim.compiler.values.aliasing import FIELDS, Use
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.base import AbstractValue, Varies, is_constant, is_same
@@ -24,6 +28,7 @@ from batchsim.compiler.values.numbers import (
     BOOL,
     FLOAT,
     INT,
+    SIZE,
     Flag,
     Num,
     Size,
@@ -42,6 +47,7 @@ _LARGEST_ON_STACK, _MOST_ON_STACK = 8192, 131_072  # In bytes. A thread may have
 _LARGEST_IN_RECURSION = 16
 _LARGEST_COPY = 48  # In items. Where paths meet with larger arrays, the result is a pointer.
 _BYTE = np.dtype(np.uint8)
+_BORROWED: Site = ((0, -1),)  # Among the findings, it stands for all memory that `is_borrowed`.
 
 KnownArrays = dict["ArrayMemory", dict[int, Any]]
 """On one path, the items that need not be loaded, by their memory and offset."""
@@ -59,7 +65,9 @@ class ArrayMemory(Buffer):
     written: int = 0
     """The trace's clock when it was last written."""
     site: Site = ()
-    """Of memory on the stack: where it was made."""
+    """Where it was made. The row of a lane's variable has one too."""
+    owner: Node | None = None
+    """The start of the allocation that it lies in. Of a pointer, that may be null as it runs."""
     contents: Any = None
     """Of constant memory: its items, as a flat NumPy array."""
     is_merged: bool = False
@@ -79,12 +87,27 @@ class ArrayMemory(Buffer):
     def stored_as(self) -> np.dtype:
         return _BYTE if self.dtype == BOOL else self.dtype
 
+    @property
+    def is_borrowed(self) -> bool:
+        """Whether it belongs to the caller, who may reuse it after the call."""
+        return self.space in (Space.ROW, Space.SHARED, Space.POINTER) and not (
+            self.site or self.owner
+        )
+
     def keep(self, since: float) -> None:
-        """Have it outlast the rounds of a loop, the next of which would write over the stack."""
+        """Have it outlast the rounds of a loop, the next of which would write over the stack.
+
+        Where a lane has variables, what is kept since before the call may outlast the call too.
+        """
         if since < self.kept_since:
-            self.kept_since = since
+            self.kept_since, findings = since, trace().findings
             if self.space is Space.STACK and self.born > since:
-                trace().findings.in_arena.add(self.site)
+                findings.in_arena.add(self.site)
+            if since < 0 and trace().variables:
+                if self.is_borrowed:
+                    findings.by_reference.add(_BORROWED)
+                elif self.site and (self.space is Space.ROW or self.is_merged):
+                    findings.by_reference.add(self.site)  # A later call could tell a copy.
             for source in self.sources if self.space is Space.POINTER else ():
                 source.keep(since)
 
@@ -217,7 +240,9 @@ class ArrayType(AbstractType):
     """The type of arrays with one dtype and one number of axes.
 
     If they are all views of one `memory`, only their layouts are merged. Otherwise `memory` is
-    None: small arrays are then merged by copying their items, and others through a pointer.
+    None: small arrays are then merged by copying their items, and others through a pointer. Its
+    leaves are the `owner` and the first item's address. Where they are stored, the second counts
+    bytes from the first instead, so that the collector can move the owner.
     """
 
     dtype: np.dtype
@@ -244,7 +269,8 @@ class ArrayType(AbstractType):
         read_only = self.read_only or other.read_only
         offset = merge.unify(self.offset, other.offset)
         name, marks = self.field or other.field, merge.unify(self.marks, other.marks)
-        return ArrayType(self.dtype, read_only, name, marks, memory, offset, shape, strides)
+        joined = ArrayType(self.dtype, read_only, name, marks, memory, offset, shape, strides)
+        return joined.generalised(merge) if _outlasts_call(merge) else joined
 
     def generalised(self, merge: "Merge") -> "ArrayType":
         memory = self.memory
@@ -252,7 +278,13 @@ class ArrayType(AbstractType):
             memory = None  # Its address is not the same on every path, or in every round.
         offset = self.offset.generalised(merge)
         shape, strides = self.shape.generalised(merge), self.strides.generalised(merge)
-        layout = self.marks.generalised(merge), memory, offset, shape, strides
+        marks = self.marks.generalised(merge)
+        if _outlasts_call(merge):  # Nothing in the type may depend on this attempt at compiling.
+            is_field = marks.children()[1]
+            identity = replace(GroupType.of((0, 0), {}), parts=(SIZE, SIZE))
+            marks = replace(GroupType.of((0, 0), {}), parts=(identity, is_field))
+            memory, offset = None, SIZE
+        layout = marks, memory, offset, shape, strides
         return ArrayType(self.dtype, self.read_only, self.field, *layout)
 
     def children(self) -> tuple[AbstractType, ...]:
@@ -264,32 +296,48 @@ class ArrayType(AbstractType):
         marks = self.marks.leaf_types(merge)
         if (shape := self._copied_shape(merge)) is not None:
             return marks + [llvm_type(self.dtype)] * math.prod(shape)
-        return marks + ([] if self.memory else ["ptr"]) + super().leaf_types(merge)
+        pointer = ["ptr", "i64" if _is_stored(merge) else "ptr"]
+        return marks + ([] if self.memory else pointer) + super().leaf_types(merge)
 
     def copy_count(self, merge: "Merge") -> int:
         return int(not self.memory)
 
     def flatten(self, value: Array | np.ndarray, merge: "Merge") -> list[Node]:
         array = constant_array(value) if isinstance(value, np.ndarray) else value
-        marks = merge.flatten(self.marks, (array.identity, array.is_field))
+        marks = merge.flatten(self.marks, (self._dated(array.identity, 1, merge), array.is_field))
         return marks + self._flatten_items(array, merge)
 
     def build(self, leaves: Iterator[Node], merge: "Merge") -> Array:
         identity, is_field = self.marks.build(leaves, merge)
         items = self._build_items(leaves, merge)
         array = replace(items, read_only=self.read_only, field=self.field, is_field=is_field)
-        array.identity = identity
+        array.identity = self._dated(identity, -1, merge)
         return array
+
+    def _dated(self, identity: tuple[Size, Size], sign: int, merge: "Merge") -> tuple[Size, Size]:
+        """Every call counts its rounds alike, so a stored round also tells which call it was in."""
+        if self.memory or not _outlasts_call(merge):
+            return identity
+        place, round_ = identity
+        now = Num(epoch(Pointer(trace().function.parameters["arena"], INT)).node, INT, True)
+        return place, round_ + pick(place < 0, 0, sign * now)  # A constant is the same in all.
 
     def _flatten_items(self, array: Array, merge: "Merge") -> list[Node]:
         if self.memory:
             return self._flatten_children((array.offset, array.shape, array.strides), merge)
-        merge.originals.append({array.memory})
         if (shape := self._copied_shape(merge)) is not None:
+            merge.originals.append({array.memory})
             return [operand(array.get(*index), self.dtype) for index in np.ndindex(shape)]
-        array.memory.keep(merge.since)
+        outlasts = _outlasts_call(merge)
+        if array.memory.is_borrowed and (outlasts or _BORROWED in trace().findings.by_reference):
+            array = _copy_in_arena(array)
+        merge.originals.append({array.memory})
+        array.memory.keep(-1 if outlasts else merge.since)
+        owner = array.memory.owner or NULL
         first = address(array, use=Use.READ if merge.is_logged else Use.ESCAPE)
-        return [first, *self._flatten_children((array.shape, array.strides), merge)]
+        if _is_stored(merge):
+            first = operand(address_number(first) - address_number(owner), INT)
+        return [owner, first, *self._flatten_children((array.shape, array.strides), merge)]
 
     def _build_items(self, leaves: Iterator[Node], merge: "Merge") -> Array:
         if (shape := self._copied_shape(merge)) is not None:
@@ -301,7 +349,10 @@ class ArrayType(AbstractType):
         if self.memory:
             offset, lengths, strides = self._build_children(leaves, merge)
             return Array(self.memory, lengths, strides, offset)
-        memory = new_memory(Space.POINTER, self.dtype, None, next(leaves), is_merged=True)
+        owner, first = next(leaves), next(leaves)
+        if _is_stored(merge):
+            first = Pointer.at(Pointer(owner, INT).address + Value(first, INT), INT).node
+        memory = new_memory(Space.POINTER, self.dtype, None, first, is_merged=True, owner=owner)
         merge.copies.append(memory)
         lengths, strides = self._build_children(leaves, merge)
         memory.size = math.prod(lengths) if is_static(*lengths) else None
@@ -330,6 +381,34 @@ class ArrayType(AbstractType):
         ]
         is_small = len(lengths) == len(self.shape.parts) and math.prod(lengths) <= _LARGEST_COPY
         return tuple(lengths) if is_small else None
+
+
+def _is_stored(merge: "Merge") -> bool:
+    """Whether the leaves go to memory, and not just from one block to another."""
+    return not (merge.may_copy or merge.is_logged)
+
+
+def _outlasts_call(merge: "Merge") -> bool:
+    return _is_stored(merge) and bool(trace().variables)
+
+
+def _copy_in_arena(array: Array) -> Array:
+    """The same array, with the same strides, in a copy of the stretch of memory that it spans."""
+    reaches = [(length - 1) * step for length, step in zip(array.shape, array.strides, strict=True)]
+    low = sum(pick(reach < 0, reach, 0) for reach in reaches)
+    size = pick(equal(array.size, 0), 0, sum(reaches) - 2 * low + 1)
+    needed = operand(size * array.dtype.itemsize, INT)
+    memory = _arena_memory(array.dtype, size, needed)
+    source = Pointer(address(array, low, Use.READ), INT)
+    copy_bytes(Pointer(trace().address(memory), INT), source, Value(needed, INT))
+    trace().note_copy(memory, array.memory)
+    return array.described(memory=memory, offset=-low)
+
+
+def _arena_memory(dtype: np.dtype, size: Size, needed: Node) -> ArrayMemory:
+    now = trace()
+    start, name = now.allocate(needed), f"arena {now.clock}"
+    return new_memory(Space.ARENA, dtype, size, start, name=name, site=now.site, owner=start)
 
 
 def is_static(*sizes: object) -> bool:
@@ -367,8 +446,7 @@ def allocate(shape: Sequence[Size], dtype: np.dtype) -> Array:
     else:
         rough = math.prod(convert(length, FLOAT) for length in shape)  # The product may wrap.
         needed = pick(rough < ARENA_LIMIT, needed, ARENA_LIMIT)
-        address = now.allocate(operand(needed, INT))
-        memory = new_memory(Space.ARENA, dtype, size, address, name=f"arena {now.clock}")
+        memory = _arena_memory(dtype, size, operand(needed, INT))
     now.note(Use.BORN, memory)
     return dense(memory, shape)
 
@@ -384,7 +462,7 @@ def constant_array(array: np.ndarray) -> Array:
         memory.born, memory.is_rearranged = 0, not array.flags.c_contiguous
         reason = "a constant array is read-only: copy it, or keep what changes in State"
         made[id(array)] = array, (result := dense(memory, array.shape, reason))
-        result.identity = result.identity[0], 0
+        result.identity = -result.identity[0], 0
     return made[id(array)][1]
 
 

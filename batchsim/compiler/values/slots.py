@@ -1,11 +1,16 @@
-"""Values of one abstract type, stored one after another in the arena. Each leaf takes a word."""
+"""Values of one abstract type, stored one after another in the arena.
+
+Each leaf takes a word, or its low bytes. A slot starts with its pointers, for the collector.
+"""
 
 from dataclasses import dataclass
 from typing import Any
 
+from batchsim.compiler.backend import heap, runtime
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.ir.code import Buffer, Node, Space
+from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.ir.types import element_bytes, width_of
 from batchsim.compiler.staging import Pointer, Value
 from batchsim.compiler.staging.calls import copy_bytes
@@ -21,7 +26,9 @@ class Slots:
 
     @classmethod
     def allocate(cls, item: AbstractType, count: Size) -> "Slots":
-        return cls(item, trace().allocate(_bytes(item, count)))
+        stride, pointers = slot_shape(item)
+        layout = runtime.layout(0, stride, pointers) if pointers else 0
+        return cls(item, trace().allocate(operand(count * (8 * stride), INT), layout))
 
     def load(self, index: Size) -> Any:
         merge = Merge.for_slots()
@@ -33,28 +40,66 @@ class Slots:
     def store(self, index: Size, value: object) -> None:
         merge = Merge.for_slots()
         leaves = merge.flatten(self.item, value)
+        pointers = [x for x in leaves if x.type == "ptr" and x.op is not Op.CONSTANT]
+        if pointers and self._may_be_old:
+            heap.before_store(*self._stretch(index, 1), *(Pointer(x, INT) for x in pointers))
         for place, leaf in zip(self._places(index), leaves, strict=True):
             trace().store(*place, leaf)
         trace().seal(original for originals in merge.originals for original in originals)
 
-    def copy_from(self, other: "Slots", count: Size) -> None:
-        """The first `count` of other slots of the same type."""
-        target, source = (Pointer(each.address, "uint8") for each in (self, other))
-        copy_bytes(target, source, Value(_bytes(self.item, count), INT))
+    def copy_from(self, other: "Slots", count: Size, start: Size = 0, source: Size = 0) -> None:
+        """`self[start : start + count] = other[source : source + count]`, which may overlap."""
+        stride, pointers = slot_shape(self.item)
+        if pointers and self._may_be_old:
+            heap.before_store(*self._stretch(start, count))
+        size = Value(operand(count * (8 * stride), INT), INT)
+        copy_bytes(self._at(start), other._at(source), size, may_overlap=True)
+
+    @property
+    def _may_be_old(self) -> bool:
+        """Whether they may lie in the lane's heap, where an earlier call left them."""
+        return bool(trace().variables) and self.address.op is not Op.ALLOCATE
+
+    def _at(self, index: Size) -> Pointer:
+        words = operand(index * slot_shape(self.item)[0], INT)
+        return Pointer(self.address, INT) + Value(words, INT)
+
+    def _stretch(self, start: Size, count: Size) -> tuple[Pointer, Pointer, Value]:
+        """The arena, and the address and layout of some of the slots."""
+        stride, pointers = slot_shape(self.item)
+        layout = operand(count * (8 * stride) + runtime.layout(0, stride, pointers), INT)
+        arena = Pointer(trace().function.parameters["arena"], INT)
+        return arena, self._at(start), Value(layout, INT)
 
     def _places(self, index: Size) -> list[tuple[Buffer, Node]]:
         """For each leaf of a slot, a buffer of the leaf's type and its index there."""
-        kinds = self.item.leaf_types(Merge.for_slots())
-        if any(map(width_of, kinds)):
-            raise Unsupported("a list whose length varies cannot hold this")
+        kinds = leaf_types(self.item)
+        first = index * len(kinds)
         return [
             (
                 Buffer(Space.LIST, kind, base=self.address, name="lists"),
-                operand((index * len(kinds) + place) * (8 // element_bytes(kind)), INT),
+                operand((first + place) * (8 // element_bytes(kind)), INT),
             )
-            for place, kind in enumerate(kinds)
+            for place, kind in zip(word_places(self.item), kinds, strict=True)
         ]
 
 
-def _bytes(item: AbstractType, count: Size) -> Node:
-    return operand(count * (8 * len(item.leaf_types(Merge.for_slots()))), INT)
+def leaf_types(item: AbstractType) -> list[str]:
+    """As a slot holds them. This and the next two need no trace."""
+    kinds = item.leaf_types(Merge(may_copy=False))
+    if any(map(width_of, kinds)) or len(kinds) > runtime.LONGEST_SLOT:
+        raise Unsupported("a list whose length varies cannot hold this")
+    return kinds
+
+
+def slot_shape(item: AbstractType) -> tuple[int, int]:
+    """The words in a slot, and how many of them are pointers."""
+    kinds = leaf_types(item)
+    return len(kinds), kinds.count("ptr")
+
+
+def word_places(item: AbstractType) -> list[int]:
+    """For each leaf, the word of a slot that holds it."""
+    kinds = leaf_types(item)
+    pointers, others = iter(range(len(kinds))), iter(range(kinds.count("ptr"), len(kinds)))
+    return [next(pointers if kind == "ptr" else others) for kind in kinds]
