@@ -146,7 +146,8 @@ def test_graphs_survive_calls_copies_and_adoption(seed):
         largest = max(largest, assert_holds(heaps, lane, models[lane]))
         assert_holds(heaps, other, models[other])
     assert not heaps.torn().any()
-    assert largest > 500 and heaps.nbytes < 3 * (2 * largest + 512)  # Garbage does not pile up.
+    assert largest > 500
+    assert heaps.nbytes < 3 * (2 * largest + 512)  # Garbage does not pile up.
 
 
 def test_a_growing_heap_seldom_moves():

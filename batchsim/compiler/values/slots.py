@@ -30,20 +30,23 @@ class Slots:
         layout = runtime.layout(0, stride, pointers) if pointers else 0
         return cls(item, trace().allocate(operand(count * (8 * stride), INT), layout))
 
-    def load(self, index: Size) -> Any:
-        merge = Merge.for_slots()
-        leaves = [trace().load(*place) for place in self._places(index)]
-        value = self.item.build(iter(leaves), merge)
+    def load(self, index: Size, part: AbstractType | None = None, first_leaf: int = 0) -> Any:
+        """A slot's value, or only the `part` of it whose leaves start at `first_leaf`."""
+        merge, part = Merge.for_slots(), part or self.item
+        leaves = [trace().load(*place) for place in self._places(index, part, first_leaf)]
+        value = part.build(iter(leaves), merge)
         trace().seal(merge.copies)
         return value
 
-    def store(self, index: Size, value: object) -> None:
-        merge = Merge.for_slots()
-        leaves = merge.flatten(self.item, value)
+    def store(
+        self, index: Size, value: object, part: AbstractType | None = None, first_leaf: int = 0
+    ) -> None:
+        merge, part = Merge.for_slots(), part or self.item
+        leaves = merge.flatten(part, value)
         pointers = [x for x in leaves if x.type == "ptr" and x.op is not Op.CONSTANT]
         if pointers and self._may_be_old:
             heap.before_store(*self._stretch(index, 1), *(Pointer(x, INT) for x in pointers))
-        for place, leaf in zip(self._places(index), leaves, strict=True):
+        for place, leaf in zip(self._places(index, part, first_leaf), leaves, strict=True):
             trace().store(*place, leaf)
         trace().seal(original for originals in merge.originals for original in originals)
 
@@ -71,16 +74,16 @@ class Slots:
         arena = Pointer(trace().function.parameters["arena"], INT)
         return arena, self._at(start), Value(layout, INT)
 
-    def _places(self, index: Size) -> list[tuple[Buffer, Node]]:
-        """For each leaf of a slot, a buffer of the leaf's type and its index there."""
-        kinds = leaf_types(self.item)
-        first = index * len(kinds)
+    def _places(self, index: Size, part: AbstractType, leaf: int) -> list[tuple[Buffer, Node]]:
+        """For each leaf of a part of a slot, a buffer of the leaf's type and its index there."""
+        places = word_places(self.item)
+        first = index * len(places)
         return [
             (
                 Buffer(Space.LIST, kind, base=self.address, name="lists"),
                 operand((first + place) * (8 // element_bytes(kind)), INT),
             )
-            for place, kind in zip(word_places(self.item), kinds, strict=True)
+            for place, kind in zip(places[leaf:], leaf_types(part), strict=False)
         ]
 
 
