@@ -111,7 +111,7 @@ class Task:
     observation_space: gymnasium.Space
     """Of one agent: a Box, Discrete, MultiDiscrete or MultiBinary, or Dicts and Tuples of those."""
     action_space: gymnasium.Space
-    """Of one agent: Discrete, or a one-dimensional MultiDiscrete or Box of floats."""
+    """Of one agent: any space that `observation_space` can be."""
     agents: Agents | None = None
     """Set where a lane has several agents."""
     max_episode_steps: int | None = None
@@ -129,6 +129,8 @@ class Task:
     """Set where the task itself describes each lane. It then decides `num_envs`."""
     allows_nan_actions: bool = False
     """Whether NaN in a Box action reaches `step`. Infinity never does."""
+    numpy_actions: bool = False
+    """Internal. Whether `action` is as SyncVectorEnv gives it: of NumPy types, and writable."""
     allows_float32_state: bool = True
     """Whether `make` accepts `state_dtype="float32"`."""
     check_bounds: bool = True

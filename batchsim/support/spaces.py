@@ -59,3 +59,8 @@ def bounds_of(space: Any) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(space.shape, space.dtype), np.ones(space.shape, space.dtype)
     choices = space.n if isinstance(space, Discrete) else space.nvec
     return np.asarray(space.start), np.asarray(space.start + (choices - 1))
+
+
+def is_bounded_by(low: np.ndarray, high: np.ndarray, is_whole: Any) -> np.ndarray:
+    """Which entries have two useful bounds. For "none", many envs write a dtype's largest value."""
+    return np.maximum(-low, high) < np.where(is_whole, 2**31 - 1, 1e30)

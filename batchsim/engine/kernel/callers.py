@@ -14,7 +14,9 @@ from batchsim.engine.kernel.lane_access import lossless
 from batchsim.engine.kernel.lane_fields import VIEWED_STATE
 from batchsim.engine.rules import Rules, arguments_of, returning_line
 from batchsim.engine.storage import float16
+from batchsim.engine.storage.actions import AS_GIVEN, PYTHON_INT
 from batchsim.engine.storage.layout import MOVER, Layout, part_column
+from batchsim.support.actions import ActionForm
 from batchsim.support.nesting import Nesting, Path, subscripts
 
 BAD_START = "reset must set the fields of state, and return nothing"
@@ -258,15 +260,56 @@ def _size(shape: tuple[int, ...]) -> Any:
 
 
 @internal
+def _action_reader(layout: Layout) -> Callable[[Any], Any]:
+    """`action(lane)`, which gives the action as the rule is to get it."""
+    parts, axis = layout.column("lane.action").parts, layout.agent_axis
+    if not parts:
+        return lambda lane: lane.action
+    converters = [_converter(part.dtype) for part in parts]
+    if not parts[0].path:
+        return lambda lane: converters[0](lane.action)
+    form = ActionForm([part._replace(dtype="int64") for part in parts])
+    pack = nester(form.nesting)
+    places = [
+        (entries.start, entries.stop, axis + part.shape, convert)
+        for part, entries, convert in zip(parts, form.slices, converters, strict=True)
+    ]
+
+    def action(lane: Any) -> Any:
+        flat = lane.action
+        return pack(
+            [
+                convert(flat[..., start:stop].reshape(shape) if shape else flat[start])
+                for start, stop, shape, convert in places
+            ]
+        )
+
+    return action
+
+
+@internal
+def _converter(dtype: str) -> Callable[[Any], Any]:
+    """`convert(value)`, which gives a number, or a new array, of the type that `dtype` names."""
+    if dtype == AS_GIVEN:
+        return lambda value: value.copy() if isinstance(value, np.ndarray) else value
+    number = int if dtype == PYTHON_INT else np.dtype(dtype).type
+    entry = np.int64 if dtype == PYTHON_INT else number
+    return lambda value: value.astype(entry) if isinstance(value, np.ndarray) else number(value)
+
+
+@internal
 def _caller(rule: FunctionType, layout: Layout, state: str) -> Callable[[Any, Any, Any], Any]:
     """`call(lane, agent, out)`. `state` names the group that the rule gets as its state."""
     names = arguments_of(rule)
     has_numpy_streams = layout.column("lane.stream").shape == (NumPyGenerator.WORDS,)
     generator = NumPyGenerator if has_numpy_streams else Generator
+    action = _action_reader(layout)
 
     def argument(lane: Any, name: str, agent: Any, out: Any) -> Any:
         if name == "rng":
             return generator(lane.stream)
+        if name == "action":
+            return action(lane)
         if name == "state":
             return getattr(lane, state)
         if name == "max_episode_steps":

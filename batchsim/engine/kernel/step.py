@@ -37,10 +37,8 @@ from batchsim.engine.storage.layout import (
 @unchecked
 def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> Callable[..., int]:
     """`run_lanes(table, call, start, stop, phase)`, for a task whose parameters are `floats`."""
-    is_box = layout.column("lane.given").dtype != "int64"
     is_rescaled, is_stacked = layout.find("config", "gain") is not None, layout.stack > 1
-    is_choice = len(layout.column("lane.given").shape) == len(layout.agent_axis)
-    is_allowed = _is_finite if is_box else _is_choice if is_choice else _is_in_range
+    is_allowed = next(check for name, check in _CHECKS if layout.find("config", name))
     no_reward = np.zeros(layout.agents.count) if layout.agents else 0.0
     stack = stacker(layout)
     states, infos = (_names(layout, f"initial_{group}") for group in ("state", "info"))
@@ -179,10 +177,34 @@ def _is_choice(block: Any, count: int) -> bool:
 
 @unchecked
 def _is_in_range(block: Any, count: int) -> bool:
-    given, signs = span(block, "given", count), 0
-    lowest, choices, size = block.config.lowest, block.config.choices, len(span(block, "given", 1))
+    given, is_bad = span(block, "given", count), False
+    lowest, highest, size = block.config.lowest, block.config.highest, len(span(block, "given", 1))
     for row in range(count):
         for entry in range(size):
-            above = given[row * size + entry] - lowest[entry]
-            signs |= above | (choices[entry] - 1 - above)
-    return signs >= 0
+            value = given[row * size + entry]
+            is_bad |= (value < lowest[entry]) | (value > highest[entry])
+    return not is_bad
+
+
+@unchecked
+def _is_mixed_in_range(block: Any, count: int) -> bool:
+    """For floats, some of which stand for integers."""
+    given, config, is_bad = span(block, "given", count), block.config, False
+    size = len(span(block, "given", 1))
+    for row in range(count):
+        for entry in range(size):
+            value = given[row * size + entry]
+            if config.is_whole[entry]:
+                is_bad |= value != np.floor(value)
+            elif not config.allows_nan:
+                is_bad |= math.isnan(value)
+    return not is_bad and _is_in_range(block, count)
+
+
+# The first whose setting the env has is the check for its actions.
+_CHECKS = (
+    ("choices", _is_choice),
+    ("is_whole", _is_mixed_in_range),
+    ("highest", _is_in_range),
+    ("allows_nan", _is_finite),
+)

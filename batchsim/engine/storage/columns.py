@@ -35,7 +35,8 @@ def engine_columns(
     yield _lane("newest", np.int32, each_turn if config["stack"] > 1 else ())
     varying = len(actions.row_shape) if task.sizes_vary else 0
     for name in ("given", "action"):  # Before and after rescaling.
-        yield _lane(name, actions.dtype, actions.row_shape, at.ACTIONS, varying)
+        column, row = _lane(name, actions.dtype, actions.row_shape, at.ACTIONS, varying)
+        yield column._replace(parts=actions.parts), row
     parts = {part.key: part for part in outputs.frame.parts}
     for position, output in enumerate(outputs.all, at.ACTIONS + 1):
         if output.role == "observation":

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from batchsim.engine.task import Agents
+from batchsim.support.actions import ActionPart
 from batchsim.support.nesting import Path
 
 # How a column is stored.
@@ -52,6 +53,8 @@ class Column(NamedTuple):
     """Whether a task declares it with one of NumPy's types, and not as `float`, `int` or `bool`."""
     path: Path = ()
     """Of an observation's part, where `observe` returns that part."""
+    parts: tuple[ActionPart, ...] = ()
+    """Of the action, the arrays that a rule gets in its place, if it does not get the row."""
 
     @property
     def key(self) -> str:
