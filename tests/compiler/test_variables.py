@@ -1,18 +1,11 @@
 """Every way to change an attribute of a constant names it, and works once it is a variable."""
 
-import textwrap
-
 import numpy as np
 import pytest
+from interpreting import function_of, interpreted
 
-from batchsim.compiler import pipeline
-from batchsim.compiler.context import trace
-from batchsim.compiler.errors import ChangesConstant, RuleError
 from batchsim.compiler.frontend.scope import Scope
-from batchsim.compiler.ir.code import NULL, Function, parameters
-from batchsim.compiler.values.base import UNBOUND
-from batchsim.compiler.values.refs import Cell
-from batchsim.compiler.values.trace import Options, variable_key
+from batchsim.compiler.values.trace import variable_key
 
 OWNERS = """
 import dataclasses, functools, types
@@ -52,40 +45,6 @@ env = gymnasium.wrappers.TimeLimit(Counted(), 2)
 """
 
 
-def function_of(body):
-    names = {"__name__": "owners"}
-    exec(f"{OWNERS}\ndef run():\n{textwrap.indent(textwrap.dedent(body), '    ')}", names)
-    return names["run"]
-
-
-def interpreted(function):
-    """Its result, which must be a constant. Variables are added as the refusals ask for them."""
-    variables, results = {}, []
-
-    def emit():
-        now = trace()
-        for key, (owner, name) in variables.items():
-            held = owner if isinstance(owner, dict) else getattr(owner, "__dict__", {})
-            now.variables[key] = Cell.holding(held.get(name, UNBOUND))
-        results.append(now.call(function))
-        now.give_back(NULL)
-
-    while True:
-        try:
-            scope, options = Scope(function, skipped=variables), Options(process=object())
-            pipeline.translate(
-                lambda: Function("run", "ptr", parameters(arena="ptr")), emit, scope, options
-            )
-            return results[-1]
-        except RuleError as error:
-            cause = error.__cause__
-            if not isinstance(cause, ChangesConstant):
-                raise
-            (owner,) = cause.constants
-            assert variable_key(owner, cause.name) not in variables
-            variables[variable_key(owner, cause.name)] = owner, cause.name
-
-
 @pytest.mark.parametrize(
     "body",
     [
@@ -106,12 +65,12 @@ def interpreted(function):
     ],
 )
 def test_attributes_that_change_act_as_in_python(body):
-    assert interpreted(function_of(body)) == function_of(body)()
+    assert interpreted(function_of(body, OWNERS)) == function_of(body, OWNERS)()
 
 
 def test_a_skipped_attribute_leaves_only_its_name_in_the_digest():
     def digest(value, is_skipped):
-        run = function_of("return space.a, Derived.count, TOTAL")
+        run = function_of("return space.a, Derived.count, TOTAL", OWNERS)
         names = run.__globals__
         names["space"].a = names["Base"].count = names["TOTAL"] = value
         places = (names["space"], "a"), (names["Base"], "count"), (names, "TOTAL")

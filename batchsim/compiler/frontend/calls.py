@@ -29,6 +29,7 @@ from batchsim.compiler.frontend import (
     generators,
     recursion,
     screening,
+    silence,
 )
 from batchsim.compiler.frontend.inspection import is_fixed, is_library, package_of
 from batchsim.compiler.lib import delegation, folding, messages, stand_ins
@@ -77,6 +78,8 @@ def _call(function: object, args: tuple[object, ...], keywords: dict[str, object
 
     The library's come first, since they include classes and functions that are written in Python.
     """
+    if trace().options.process is not None and silence.is_silent(function):
+        return silence.say_nothing()
     if implementation_of(function) or _is_library_function(function):
         return _call_library(function, args, keywords)
     if isinstance(function, type):
@@ -165,15 +168,22 @@ def call_with_unknown_count(function: object, args: object) -> object:
 
 def screened(value: object, name: str) -> object:
     """A value that a rule has just read by `name`, unless it is one that rules may not use."""
-    if name == "print" and callable(value):
-        return builtin.unavailable
+    is_env = trace().options.process is not None
+    if name == "print" and callable(value) and not (is_env and _is_users_function(value)):
+        return silence.say_nothing if is_env else builtin.unavailable
+    if is_env and silence.is_silent(value):
+        return silence.say_nothing
     if screening.is_random(value):
-        if trace().options.process is None:
+        if not is_env:
             raise Forbidden(screening.UNSEEDED.format(name))
         return redirects.as_callable(value)
     if isinstance(value, Unusable):
         raise Unsupported(f"{name}: {value.reason}")
     return value
+
+
+def _is_users_function(value: object) -> bool:
+    return isinstance(value, FunctionType) and not is_fixed(value)
 
 
 def _refuse_if_impure(function: object) -> None:

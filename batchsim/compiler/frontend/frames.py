@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from batchsim.compiler.context import MISTAKES, Ended, trace
+from batchsim.compiler import mistakes
+from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.errors import Line, Unsupported
-from batchsim.compiler.frontend import contexts, opcodes, versions
+from batchsim.compiler.frontend import contexts, opcodes, silence, versions
 from batchsim.compiler.frontend.bytecode import BasicBlock, Handler, program_of
 from batchsim.compiler.ir.flow import Loop, nodes_in
 from batchsim.compiler.marks import Role, is_users, role_of
@@ -19,6 +20,8 @@ from batchsim.compiler.values.refs import Cell
 
 _RETURN = -1  # A frame's labels are (frame, offset). This is the offset for leaving it.
 _DEEPEST = 150
+# These parts of Gymnasium only serve an env's own code, so errors in them name their caller's line.
+_SERVING = ("gymnasium.core", "gymnasium.spaces", "gymnasium.utils", "gymnasium.vector")
 
 
 class Frame:
@@ -51,6 +54,8 @@ class Frame:
         caller = now.frames[-1] if now.frames else None
         self.is_users = is_users(code)
         self.line = now.line
+        serves = str(closure.outer.__globals__.get("__name__")).startswith(_SERVING)
+        self._names_lines = self.is_users and not (serves and now.line)
         self.is_checked, self.wraps_indices = now.is_checked, now.wraps_indices
         role = role_of(code)
         inherits = caller is not None and caller.has_no_negative_indices
@@ -136,7 +141,7 @@ class Frame:
                 break
             handler = handler.outer
         self.offset, self.handler = step.offset, handler
-        if self.is_users and step.positions and step.positions.lineno:
+        if self._names_lines and step.positions and step.positions.lineno:
             self.line = Line(self.program.code.co_filename, step.positions.lineno)
         self.activate()
 
@@ -185,7 +190,7 @@ class Frame:
             try:
                 sequences.for_each(state[-versions.ITERATOR_SLOTS], body)
             except Exception as error:
-                self._fail(error)
+                self.fail(error)
                 sequences.for_each(POISON, body)
         finally:
             self._paused = paused
@@ -202,29 +207,52 @@ class Frame:
         values[place] = sequences.pulled(values[place])
         return tuple(values)
 
-    def _execute(self, block: BasicBlock) -> None:
-        now = trace()
-        for step in block.instructions:
-            self._reach(block, step)
-            depth, path = len(self.stack), now.path
-            try:
-                opcodes.execute(self, step, block)
-            except Exception as error:
-                self._fail(error)
-                if block.target is not None and step is block.instructions[-1]:
-                    raise Ended from None
-                now.resume(path)
-                self._poison(step, depth)
+    def _execute(self, block: BasicBlock, place: int = 0) -> None:
+        while place < len(block.instructions):
+            self._step(block, step := block.instructions[place])
+            place += 1
+            if opcodes.is_about_to_call(self.stack, silence.say_nothing):
+                block, place = self._skip_arguments(block, step) or (block, place)
         if block.following is not None:
             self.go(block.following)
 
-    def _fail(self, error: Exception) -> None:
+    def _step(self, block: BasicBlock, step: dis.Instruction) -> None:
+        now = trace()
+        self._reach(block, step)
+        depth, path = len(self.stack), now.path
+        try:
+            opcodes.execute(self, step, block)
+        except Exception as error:
+            self.fail(error)
+            if block.target is not None and step is block.instructions[-1]:
+                raise Ended from None
+            now.resume(path)
+            self._poison(step, depth)
+
+    def _skip_arguments(
+        self, block: BasicBlock, step: dis.Instruction
+    ) -> tuple[BasicBlock, int] | None:
+        """Run only what may have an effect in a call such as `print`'s. Gives where to go on."""
+        rest = silence.remainder_of_call(self.program, step.offset, trace().scope.functions)
+        if rest is None:
+            return None
+        silence.say_nothing()
+        for part in rest.parts:
+            for each in part:
+                self._step(block, each)
+            self.stack.pop()
+        self.stack[-2:] = [None]
+        return rest.block, rest.place
+
+    def fail(self, error: Exception) -> None:
         """Have the lane raise `error`; or if it is a mistake in the rule, refuse it and return."""
         now = trace()
         if isinstance(error, Ended):
             raise error
-        if not isinstance(error, MISTAKES):
+        if not mistakes.is_refusal(error):
             raise now.throw(Raised(type(error), now.line, error.args))
+        if now.options.process is not None:
+            error.args = (mistakes.worded_for_an_env(str(error)),)
         now.refuse(error)
 
     def _poison(self, step: dis.Instruction, depth: int) -> None:

@@ -115,7 +115,7 @@ def _jump(frame: Frame, name: str, block: BasicBlock) -> None:
     try:
         test = operators.is_(value, None) if "NONE" in name else operators.truth(value)
     except (TypeError, AttributeError) as error:
-        now.refuse(error)
+        frame.fail(error)
         test = POISON
     test = now.unknown() if test is POISON else test
     jumps_if_true = "FALSE" not in name and "NOT_NONE" not in name
@@ -153,6 +153,12 @@ def _push_callable(frame: Frame, value: object, with_null: object) -> None:
     """Push `value`, and _NULL beside it if the instruction has loaded it for a call."""
     pair = [value, _NULL] if versions.NULL_FOLLOWS_CALLABLE else [_NULL, value]
     frame.stack += pair if with_null else [value]
+
+
+def is_about_to_call(stack: list[object], function: object) -> bool:
+    """Whether `function` is on top, as `_push_callable` leaves it for a call."""
+    first, second = (function, _NULL) if versions.NULL_FOLLOWS_CALLABLE else (_NULL, function)
+    return len(stack) > 1 and stack[-1] is second and stack[-2] is first
 
 
 _opcode("POP_TOP", 1, gives=False)(lambda *_: None)

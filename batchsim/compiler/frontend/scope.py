@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from batchsim.compiler.context import trace
-from batchsim.compiler.errors import ChangesConstant, Unsupported
+from batchsim.compiler.errors import ChangesConstant, Line, Unsupported
 from batchsim.compiler.frontend import classes, decorators, freezing
 from batchsim.compiler.frontend.freezing import GLOBALS, MISSING, ORDER, PARTS, WRAPPER
 from batchsim.compiler.frontend.inspection import is_fixed, package_of, variable_key
@@ -83,6 +83,8 @@ class Scope:
         self._freezer = freezing.Freezer(skipped)
         self.originals: list[Any] = []
         """All that the digest covers, in an order that the digest settles."""
+        self.silenced: set[Line] = set()
+        """Where compiling has met a call of `print` or of a logger, which does nothing."""
         self._plain_classes: dict[type, bool] = {}
         self._uses: dict[int, set[str]] = {}
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported, list_hint
-from batchsim.compiler.frontend import calls, classes
+from batchsim.compiler.frontend import calls, classes, silence
 from batchsim.compiler.frontend.attributes import built_in
 from batchsim.compiler.frontend.freezing import MISSING
 from batchsim.compiler.frontend.inspection import is_library, package_of
@@ -52,7 +52,7 @@ def attribute(owner: object, name: str) -> object:
         return owner
     if isinstance(owner := as_choice(owner), Choice):
         return control.for_options(owner, lambda option: attribute(option, name))
-    found = or_else(_find(owner, name), lambda: fail(owner, name))
+    found = silence.stream_of(owner, name) or or_else(_find(owner, name), lambda: fail(owner, name))
     return calls.screened(found, f"np.{name}" if owner is np else name)
 
 
@@ -77,7 +77,16 @@ def _find(owner: object, name: str) -> object:
     may_fall_back = isinstance(owner, Instance) or classes.is_users(class_of(owner))
     if may_fall_back and (fallback := special_method(owner, "__getattr__")):
         return or_else(found, lambda: calls.call(fallback, name))
+    if found is MISSING and _computes_attributes(owner):
+        raise Unsupported(f"rules cannot use {type(owner).__name__}.{name}")
     return found
+
+
+def _computes_attributes(owner: object) -> bool:
+    """Whether a `__getattr__` that is not interpreted could give one that the scope lacks."""
+    if isinstance(owner, types.ModuleType):
+        return not is_library(owner) and "__getattr__" in vars(owner)
+    return not isinstance(owner, AbstractValue | type) and hasattr(type(owner), "__getattr__")
 
 
 def has_varying_state(owner: object) -> bool:
