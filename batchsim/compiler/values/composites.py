@@ -1,7 +1,7 @@
 """Abstract values that cannot change, and only group other values."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import CodeType, FunctionType, MethodType
 from typing import Any, ClassVar, NoReturn
 
@@ -53,6 +53,12 @@ class Method(Composite):
     python_type = MethodType
     function: Any
     owner: Any
+
+    def abstract_type(self, heap: Heap) -> GroupType:
+        """Those of different functions stay apart, so that each is called only for its owners."""
+        kind = super().abstract_type(heap)
+        is_named = isinstance(self.function, FunctionType)
+        return replace(kind, key=(kind.key, self.function)) if is_named else kind
 
 
 @dataclass(eq=False)
