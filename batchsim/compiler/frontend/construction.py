@@ -48,8 +48,7 @@ def construct(kind: type, args: tuple[object, ...], keywords: dict[str, object])
             now.call(special, *args, **keywords)
         return made
 
-    made = control.resolved(initialise, made)
-    return made.boxed_if_needed() if kind.__new__ is object.__new__ else made
+    return control.resolved(initialise, made)
 
 
 def _require_modelled(kind: type) -> None:
@@ -65,7 +64,7 @@ def _new_object(kind: type) -> Instance:
     if not classes.is_ordinary(kind):
         raise Unsupported(f"rules cannot make a {kind.__name__}")
     _require_modelled(kind)
-    return Instance.of(kind, {}).boxed_if_needed()
+    return Instance.of(kind, {})
 
 
 @intrinsic(tuple.__new__, folds=False)
@@ -140,7 +139,6 @@ def _exception(
         # No rule can catch it here. If it is raised, Python makes it again from its arguments.
         rewind()
         return Raised(kind, now.line, given)
-    error.state.boxed_if_needed()
     return error
 
 

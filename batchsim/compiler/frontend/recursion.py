@@ -89,10 +89,13 @@ def call(closure: Closure, arguments: tuple[object, ...]) -> object:
 
 
 def _reachable(value: object, found: dict[Ref, None]) -> dict[Ref, None]:
-    """Add every Ref in `value` to `found`, which serves as an ordered set."""
+    """Add every unboxed Ref in `value` to `found`, which serves as an ordered set."""
     if isinstance(value, Ref):
-        if value in found:
+        if value.box:
+            value.escape()
+        if value.box or value in found:
             return found
+        trace().findings.boxes.note_unboxed(value)
         found[value] = None
     for part in value.parts() if isinstance(value, AbstractValue) else parts_of(value) or ():
         _reachable(part, found)

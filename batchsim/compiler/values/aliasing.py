@@ -99,15 +99,17 @@ def review(
     """
     analysis, before = _Analysis(events, links), set(findings.by_reference)
     lines: list[Line | None] = []
+    has_boxes = bool(findings.boxes)
     for (subject, line), causes in analysis.run().items():
         places = {site: at for site, (bit, at) in analysis.sites.items() if causes & bit}
+        # References may do without the arena. Once that is in use, boxes take fewer attempts.
+        is_ref, is_new = not isinstance(subject, Buffer), not before.issuperset(places)
         if causes & _BY_FIELD and FIELDS not in before:
             findings.by_reference.add(FIELDS)
-        elif not before.issuperset(places):
+        elif is_new and not (is_ref and has_boxes):
             findings.by_reference.update(places)
-        elif not isinstance(subject, Buffer) and not subject.sites <= findings.boxes.keys():
-            # The types of the boxes so far are found anew, since they may hold these unboxed.
-            findings.boxes = dict.fromkeys([*findings.boxes, *subject.sites])
+        elif is_ref:
+            findings.boxes.box_later(subject.sites)
         lines += [line] if line or not places else places.values()
     return lines
 

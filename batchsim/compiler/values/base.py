@@ -94,6 +94,9 @@ class AbstractValue:
 class Handle(AbstractValue):
     """An object that the compiler's caller implements, such as the engine's `state`."""
 
+    def is_same(self, other: "Handle") -> bool:
+        return all(map(is_same, vars(self).values(), vars(other).values()))
+
     def attribute(self, name: str) -> Any:
         raise NotImplementedError
 

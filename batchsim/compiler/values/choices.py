@@ -1,5 +1,6 @@
 """A value whose type depends on the path taken, as that of `None if done else position` does."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -22,12 +23,14 @@ class Choice(AbstractValue):
     python_type = object
     tag: Num
     options: tuple[Any, ...]
+    source: "tuple[ChoiceType, list[Node]] | None" = None
+    """The plain type and the leaves from which it was built, so that it is cheap to pass on."""
 
     def parts(self) -> tuple[object, ...]:
         return self.options
 
     def abstract_type(self, heap: Heap) -> "ChoiceType":
-        return ChoiceType(known(self.options, heap))
+        return self.source[0] if self.source else ChoiceType(known(self.options, heap))
 
 
 def options_of(value: object) -> tuple[Any, ...]:
@@ -58,13 +61,26 @@ class ChoiceType(AbstractType):
         return self.alternatives
 
     def generalised(self, merge: "Merge") -> "ChoiceType":
+        if self.is_plain:
+            return self
         return ChoiceType(tuple(option.generalised(merge) for option in self.alternatives))
+
+    @functools.cached_property
+    def is_plain(self) -> bool:
+        return all(option.is_plain for option in self.alternatives)
 
     def children(self) -> tuple[AbstractType, ...]:
         return SIZE, *self.alternatives
 
     def layout(self, merge: "Merge") -> tuple[list[str], list[list[int]]]:
         """The types of its leaves, and for each option the places of its own among them."""
+        return self._plain_layout if self.is_plain else self._laid_out(merge)
+
+    @functools.cached_property
+    def _plain_layout(self) -> tuple[list[str], list[list[int]]]:
+        return self._laid_out(None)
+
+    def _laid_out(self, merge: Any) -> tuple[list[str], list[list[int]]]:
         kinds, places = ["i64"], []
         shared: dict[str, list[int]] = {}
         for option in self.alternatives:
@@ -79,13 +95,13 @@ class ChoiceType(AbstractType):
         return kinds, places
 
     def leaf_types(self, merge: "Merge") -> list[str]:
-        return self.layout(merge)[0]
+        return list(self.layout(merge)[0])
 
     def flatten(self, value: object, merge: "Merge") -> list[Node]:
         own, options = Known(value, trace().heap), self.alternatives
         fitting = (n for n, option in enumerate(options) if merge.join(option, own) == option)
         if (tag := next(fitting, None)) is None:
-            raise Unsupported("the values that meet here are too unlike to be merged")
+            tag = self._outgrown_by(own, merge)
         kinds, places = self.layout(merge)
         leaves = [constant("i64", tag), *(constant(kind, 0) for kind in kinds[1:])]
         for number, option in enumerate(options):
@@ -96,9 +112,20 @@ class ChoiceType(AbstractType):
                 merge.originals += [set() for _ in range(option.copy_count(merge))]
         return leaves
 
+    def _outgrown_by(self, own: Known, merge: "Merge") -> int:
+        """Where no option fits, one copies an object that has since been boxed."""
+        if trace().findings.boxes:
+            for tag, option in enumerate(self.alternatives):
+                if merge.join(option, own) is not None:
+                    trace().findings.boxes.void()
+                    return tag
+        raise Unsupported("the values that meet here are too unlike to be merged")
+
     def build(self, leaves: Iterator[Node], merge: "Merge") -> Choice:
         kinds, places = self.layout(merge)
         own = [next(leaves) for _ in kinds]
         pairs = zip(self.alternatives, places, strict=True)
         options = (option.build((own[n] for n in at), merge) for option, at in pairs)
-        return Choice(Num(own[0], INT, True), tuple(options))
+        return Choice(
+            Num(own[0], INT, True), tuple(options), (self, own) if self.is_plain else None
+        )

@@ -1,6 +1,6 @@
 """Branches and loops on a lane's values, and the merging of the paths that they make."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.composites import Raised
 from batchsim.compiler.values.merging import Merge
 from batchsim.compiler.values.numbers import BOOL, INT, NUMBERS, Flag, Num, Size, operand
-from batchsim.compiler.values.refs import Ref
+from batchsim.compiler.values.refs import InBox, Ref
 from batchsim.compiler.values.trace import Exit, Path
 from batchsim.compiler.values.types import AbstractType, Heap, Known
 
@@ -49,23 +49,47 @@ def arrive(label: Hashable, promotes: bool = False) -> Any:
     for path in others:
         heap = {ref: content for ref, content in heap.items() if ref in path.heap}
     changed = [ref for ref, got in heap.items() if any(p.heap[ref] is not got for p in others)]
+    changed = [ref for ref in changed if not any(ref.address_in(path.heap) for path in paths)]
     states = [(value, *(path.heap[ref] for ref in changed)) for path, value in arrivals]
     merge = _merge_here(heap, promotes=promotes)
     common = merge.common(
         [Known(state, path.heap) for state, path in zip(states, paths, strict=True)]
     )
 
-    after, known, ways = Block.taking(common.leaf_types(merge)), _common_items(paths), []
-    for path, state in zip(paths, states, strict=True):
+    known, rows, ways = _common_items(paths), [], []
+    for place, state in enumerate(states):
+        now.resume(paths[place])
+        rows.append(merge.flatten(common, state))
+        ways.append(merge.take_originals())
+        paths[place] = now.path
+    escaped = _escaped_on_all(heap, paths) if now.findings.boxes else []
+    after = Block.taking(common.leaf_types(merge) + ["ptr"] * len(escaped))
+    for path, leaves in zip(paths, rows, strict=True):
         now.resume(path)
-        now.jump(after, *merge.flatten(common, state))
-        ways.append((now.block, merge.take_originals()))
+        now.jump(after, *leaves, *(path.heap[ref].address for ref in escaped))
     now.resume(Path(after, heap, known))
-    value, *contents = built(common, iter(after.phis), merge)
+    value, *contents = built(common, phis := iter(after.phis), merge)
     heap.update(zip(changed, contents, strict=True))
-    for block, originals in ways:
-        note_merge(block, merge.copies, originals)
+    heap.update(zip(escaped, map(InBox, phis), strict=True))
+    for path, originals in zip(paths, ways, strict=True):
+        note_merge(path.block, merge.copies, originals)
     return value
+
+
+def _escaped_on_all(refs: Collection[Ref], paths: list[Path]) -> list[Ref]:
+    """Have those that have lately escaped on any of the paths do so on all, which moves them on."""
+    now, first, found = trace(), paths[0].heap, []
+    while True:
+        unlike = {ref for path in paths[1:] for ref in refs if path.heap[ref] is not first[ref]}
+        escaped = [x for x in refs if x in unlike and any(x.address_in(p.heap) for p in paths)]
+        if escaped == found:
+            return found
+        found = escaped
+        for place, path in enumerate(paths):
+            now.resume(path)
+            for ref in found:
+                ref.escape()
+            paths[place] = now.path
 
 
 def attempt(label: Hashable, function: Callable[..., object], *args: object) -> None:
@@ -280,15 +304,19 @@ def _roll(body: Callable[[], None]) -> None:
     now, entry = trace(), dict(trace().heap)
     rewind, merge = now.mark(), _merge_here(entry, since=now.tick())
     types: dict[Ref, AbstractType] = {}
+    escaping: dict[Ref, None] = {}  # Those that would do so in a round, and so must before.
 
     def leaves_of(heap: Heap) -> list[Node]:
         return [leaf for ref, kind in types.items() for leaf in merge.flatten(kind, heap[ref])]
 
     for _ in range(_MOST_ATTEMPTS):
+        for ref in escaping:
+            ref.escape()
         header = Block.taking([leaf for kind in types.values() for leaf in kind.leaf_types(merge)])
         now.jump(header, *leaves_of(entry))
+        outside = {ref: got for ref in entry if type(got := now.heap[ref]) is InBox}
         above, now.block, now.known, phis = now.block, header, {}, iter(header.phis)
-        top = entry | {ref: built(kind, phis, merge) for ref, kind in types.items()}
+        top = entry | {ref: built(kind, phis, merge) for ref, kind in types.items()} | outside
         now.heap.update(top)
         note_merge(above, copies := merge.take_copies(), merge.take_originals())
         now.loop_starts.append(int(merge.since))
@@ -297,12 +325,20 @@ def _roll(body: Callable[[], None]) -> None:
                 body()
             wider = dict(types)
             for ref in (ref for ref in entry if now.heap[ref] is not top[ref]):
+                if ref.address_in(now.heap):
+                    continue
                 before = types.get(ref) or Known(entry[ref], entry)
                 wider[ref] = merge.unify(before, Known(now.heap[ref], now.heap))
-            if wider == types:
-                now.jump(header, *leaves_of(now.heap))
-                note_merge(now.block, copies, merge.take_originals())
+            is_done = wider == types and not any(ref.address_in(now.heap) for ref in types)
+            leaves = leaves_of(now.heap) if is_done else []
+            originals = merge.take_originals()
+            escaped = [ref for ref in entry if ref.address_in(now.heap)]
+            if is_done and len(escaped) == len(outside):
+                now.jump(header, *leaves)
+                note_merge(now.block, copies, originals)
                 return
+            escaping |= dict.fromkeys(escaped)
+            wider = {ref: kind for ref, kind in wider.items() if ref not in escaping}
         except Ended:
             return
         finally:

@@ -10,15 +10,18 @@ from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.ir.code import Node
 from batchsim.compiler.values import control
 from batchsim.compiler.values.arithmetic import negate
-from batchsim.compiler.values.base import AbstractValue, Varies
+from batchsim.compiler.values.base import AbstractValue, Varies, is_constant
+from batchsim.compiler.values.choices import options_of
 from batchsim.compiler.values.merging import Merge
 from batchsim.compiler.values.numbers import SIZE, Num, Size, pick
-from batchsim.compiler.values.refs import Ref
+from batchsim.compiler.values.refs import RecordType, Ref, RefType
 from batchsim.compiler.values.slots import Slots
 from batchsim.compiler.values.types import AbstractType, Heap, Known, Opaque, OpaqueType, known
 from batchsim.compiler.values.visiting import count
 
 _LONGEST_SELECTED = 16  # A longer list moves to the arena once it is written at a varying index.
+_MOST_BOXES_SELECTED = 4  # And so does one with boxed objects, even to be read.
+_MOST_INLINE = 8  # Items that vary, in a list that is stored as one value.
 _SPARE = 16  # Slots that a list has at first, beyond its items.
 _NO_ITEM = Known(None, {})  # Takes no room, for the slots of a list that is always empty.
 
@@ -30,7 +33,7 @@ class ListRef(Ref):
 
     @classmethod
     def of(cls, items: Iterable[object] = ()) -> "ListRef":
-        return cls.new(list, KnownItems(tuple(items))).boxed_if_needed()
+        return cls.new(list, KnownItems(tuple(items)))
 
     def read(self) -> "KnownItems | ArenaList":
         return super().read()
@@ -51,32 +54,49 @@ class ListRef(Ref):
         return self.kind(map(settle, items))
 
     def length(self) -> Size:
-        return self.read().length()
+        record = self._record()
+        return len(record.items) if record else self.read().length()
 
     def item_at(self, index: Size) -> Any:
-        return self.read().item_at(index)
+        if not isinstance(index, Num):
+            return self.read_part(index) if self._record() else self.read().item_at(index)
+        content = self.read()
+        if (
+            isinstance(content, KnownItems)
+            and not self.slot()
+            and _is_slow_to_select(content.values)
+        ):
+            trace().heap[self] = content = content.fitting()  # No other name could tell.
+        return content.item_at(index)
+
+    def _record(self) -> "KnownItemsType | None":
+        """The layout of its box, if it is in one that holds the items themselves."""
+        slot = self.slot()
+        return slot.item if slot and isinstance(slot.item, KnownItemsType) else None
 
     def append(self, item: object) -> None:
         self.write(self.read().appended(item))
 
     def set_item(self, index: Size, item: object) -> None:
         """For an index that is known to be in range, and not negative."""
-        self.write(self.read().with_item(index, item))
+        if not isinstance(index, Num) and self._record() and self.write_part(index, item):
+            return
+        self.require_changeable()
+        before = self.read()
+        if (after := before.with_item(index, item)) is not before or not self.slot():
+            self.write(after)
 
     def truncate(self, size: Size) -> None:
         """Keep the first `size` items."""
         self.write(self.read().truncated(size))
 
     def copy(self) -> "ListRef":
-        return ListRef.new(list, self.read().copy()).boxed_if_needed()
+        return ListRef.new(list, self.read().copy())
 
     def as_tuple(self) -> "tuple[Any, ...] | ListRef":
         """For a list that nothing else refers to."""
         content = self.read()
         return content.values if isinstance(content, KnownItems) else ListRef.new(tuple, content)
-
-    def _storable(self, content: "KnownItems | ArenaList") -> object:
-        return content.fitting()
 
 
 @dataclass(eq=False)
@@ -104,7 +124,7 @@ class KnownItems(AbstractValue):
     def with_item(self, index: Size, item: object) -> "KnownItems | ArenaList":
         if not isinstance(index, Num):
             return KnownItems((*self.values[:index], item, *self.values[index + 1 :]))
-        if len(self.values) > _LONGEST_SELECTED and not isinstance(item, Ref):
+        if len(self.values) > _LONGEST_SELECTED or _is_slow_to_select((*self.values[1:], item)):
             return self.fitting(item).with_item(index, item)
         choices = ((old, pick(negate(index ^ n), 1, 0)) for n, old in enumerate(self.values))
         return KnownItems(tuple(control.select((old, item), is_new) for old, is_new in choices))
@@ -193,26 +213,54 @@ class ArenaList(AbstractValue):
         return result
 
 
+def _is_slow_to_select(values: tuple[object, ...]) -> bool:
+    """Whether an item at a varying index is better loaded from slots than chosen among these."""
+    if len(values) <= _MOST_BOXES_SELECTED:
+        return False
+    if any(isinstance(x, Ref) and x.box for value in values for x in options_of(value)):
+        return True
+    return len(values) > 2 * _LONGEST_SELECTED and not is_constant(values)
+
+
+def _has_objects(kind: AbstractType) -> bool:
+    return isinstance(kind, RefType) or any(map(_has_objects, kind.children()))
+
+
 def _widened(item: AbstractType | None, values: Iterable[object]) -> AbstractType | None:
     """The type of slots that hold what `item` does, and these values."""
     return _slot_type(item, known(tuple(values), trace().heap))
 
 
 def _slot_type(item: AbstractType | None, more: Iterable[AbstractType]) -> AbstractType | None:
-    return functools.reduce(Merge.for_slots().unify, more, item)
+    return functools.reduce(Merge.for_arena().unify, more, item)
 
 
 @dataclass
-class KnownItemsType(AbstractType):
+class KnownItemsType(RecordType):
     items: tuple[AbstractType, ...]
 
     def join(self, other: AbstractType, merge: Merge) -> AbstractType | None:
         if isinstance(other, KnownItemsType) and len(self.items) == len(other.items):
-            return KnownItemsType(tuple(map(merge.unify, self.items, other.items)))
+            return KnownItemsType(tuple(map(merge.unify, self.items, other.items)))._compact(merge)
         return _in_arena(self, other, merge)
 
-    def generalised(self, merge: Merge) -> "KnownItemsType":
-        return KnownItemsType(tuple(item.generalised(merge) for item in self.items))
+    def generalised(self, merge: Merge) -> AbstractType:
+        return KnownItemsType(tuple(item.generalised(merge) for item in self.items))._compact(merge)
+
+    def _compact(self, merge: Merge) -> AbstractType:
+        """Many objects, or in the arena many of anything, are better in slots of their own."""
+        if merge.may_copy or len(self.items) <= _MOST_INLINE:
+            return self
+        varying = [item for item in self.items if not isinstance(item, Known)]
+        if not merge.is_in_arena:
+            varying = [item for item in varying if _has_objects(item)]
+        return (len(varying) > _MOST_INLINE and _in_arena(self, self, merge)) or self
+
+    def place_of(self, key: int) -> int:
+        return key
+
+    def with_part(self, key: int, part: AbstractType) -> "KnownItemsType":
+        return KnownItemsType((*self.items[:key], part, *self.items[key + 1 :]))
 
     def children(self) -> tuple[AbstractType, ...]:
         return self.items
@@ -245,6 +293,9 @@ class ArenaListType(AbstractType):
 
     def children(self) -> tuple[AbstractType, ...]:
         return self.size, self.capacity, self.address
+
+    def inner_types(self) -> tuple[AbstractType, ...]:
+        return *self.children(), *self.items
 
     @property
     def items(self) -> tuple[AbstractType, ...]:

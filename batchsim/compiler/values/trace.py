@@ -4,12 +4,13 @@ import marshal
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from batchsim.compiler.context import Ended, Site
 from batchsim.compiler.errors import Line, RuleError
-from batchsim.compiler.ir.code import FALSE, Block, Builder, Function, Node
+from batchsim.compiler.frontend.inspection import variable_key
+from batchsim.compiler.ir.code import FALSE, Block, Builder, Function, Node, building
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.marks import implements_python
 from batchsim.compiler.values.aliasing import Event, Mutable, Use
@@ -19,6 +20,7 @@ from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.composites import Raised, Text
 from batchsim.compiler.values.numbers import BOOL, Num, operand
 from batchsim.compiler.values.refs import Cell, Ref
+from batchsim.compiler.values.refs.boxes import Boxes
 from batchsim.compiler.values.types import AbstractType, Heap
 
 if TYPE_CHECKING:
@@ -88,13 +90,12 @@ class Findings:
     """The functions that call themselves to a depth that varies."""
     resumed: set[Site] = field(default_factory=set)
     """Those whose iterators are used again after a loop has gone through them."""
-    boxes: dict[Site, AbstractType | None] = field(default_factory=dict)
-    """For each site whose lists or objects are boxed, the type of their content so far."""
+    boxes: Boxes = field(default_factory=Boxes)
     widenings: int = 0
-    """How often one of those types has changed."""
+    """How often something else has changed that emitted code relied on."""
 
     def __len__(self) -> int:
-        sites = len(self.by_reference) + len(self.in_arena) + len(self.boxes)
+        sites = len(self.by_reference) + len(self.in_arena) + self.boxes.changes
         return sites + len(self.resumed) + len(self.recursive) + self.widenings
 
     def __getstate__(self) -> dict[str, Any]:
@@ -103,14 +104,9 @@ class Findings:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, recursive=marshal.loads(state["recursive"]))
 
-    def content_of(self, box: Site) -> AbstractType | None:
+    def content_of(self, box: int) -> AbstractType | None:
         """The type of the slot at the address of a Ref with this `box`. None if none is filled."""
-        return self.boxes[box]
-
-
-def variable_key(owner: object, name: str) -> tuple[int, str]:
-    """A module is known by its dict, which is all that its functions have of it."""
-    return id(vars(owner) if isinstance(owner, ModuleType) else owner), name
+        return self.boxes.layout(box)
 
 
 class Trace(Builder):
@@ -154,6 +150,8 @@ class Trace(Builder):
         self.wrote_anywhere = 0
         """The `clock` at the latest write through a pointer."""
         self._hoisted: dict[tuple[Block, Hashable], Any] = {}
+        with building(self):
+            findings.boxes.begin_attempt()
 
     def call(self, function: object, /, *args: Any, **keywords: Any) -> Any:
         """As a rule would."""
@@ -278,7 +276,8 @@ class Trace(Builder):
     def seal(self, mutables: Iterable[Mutable]) -> None:
         """Note that a list in the arena holds a copy of each, which a change would not reach."""
         for each in mutables:
-            if isinstance(each, Ref) and not each.box:
+            if isinstance(each, Ref):
+                each.is_sealed = True
                 self.note(Use.SEAL, each)
 
     # Errors.

@@ -12,7 +12,14 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from batchsim.compiler.ir.code import Node
-from batchsim.compiler.values.base import AbstractValue, is_constant, is_same, parts_of, with_parts
+from batchsim.compiler.values.base import (
+    UNBOUND,
+    AbstractValue,
+    is_constant,
+    is_same,
+    parts_of,
+    with_parts,
+)
 
 if TYPE_CHECKING:
     from batchsim.compiler.values.merging import Merge
@@ -44,6 +51,15 @@ class AbstractType:
     def children(self) -> tuple["AbstractType", ...]:
         """The types whose leaves, in order, are this one's."""
         return ()
+
+    def inner_types(self) -> tuple["AbstractType", ...]:
+        """Its `children`, and the types of what lies elsewhere."""
+        return self.children()
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its values are no more than their leaves, on any path and for any merge."""
+        return not self.children()
 
     def leaf_types(self, merge: "Merge") -> list[str]:
         return [kind for child in self.children() for kind in child.leaf_types(merge)]
@@ -80,6 +96,10 @@ class Known(AbstractType):
 
     def __reduce__(self) -> tuple[object, ...]:
         return Known, (self.value, {})  # Only a constant is pickled, and that needs no heap.
+
+    @property
+    def is_plain(self) -> bool:
+        return self.value is UNBOUND or is_constant(self.value)
 
     def opened(self, merge: "Merge") -> AbstractType:
         return merge.outline(self.value, self.heap) or self
@@ -126,6 +146,10 @@ class GroupType(AbstractType):
 
     def children(self) -> tuple[AbstractType, ...]:
         return self.parts
+
+    @property
+    def is_plain(self) -> bool:
+        return all(part.is_plain for part in self.parts)
 
     def flatten(self, value: Any, merge: "Merge") -> list[Node]:
         parts = value.parts() if isinstance(value, AbstractValue) else parts_of(value) or ()
