@@ -35,7 +35,9 @@ class Choice(AbstractValue):
 
 def options_of(value: object) -> tuple[Any, ...]:
     """All that a value may be, whether or not it is a Choice."""
-    return value.options if isinstance(value, Choice) else (value,)
+    if not isinstance(value, Choice):
+        return (value,)
+    return tuple(each for option in value.options for each in options_of(option))
 
 
 def as_choice(value: Any) -> Any:

@@ -1,10 +1,12 @@
 """Branches and loops on a lane's values, and the merging of the paths that they make."""
 
+import functools
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from batchsim.compiler import mistakes
 from batchsim.compiler.context import MISTAKES, Ended, Site, trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.ir.code import Block, Node
@@ -15,11 +17,12 @@ from batchsim.compiler.values.aliasing import Event, Mutable, Use
 from batchsim.compiler.values.arithmetic import equal, negate
 from batchsim.compiler.values.arrays import ArrayMemory, KnownArrays
 from batchsim.compiler.values.base import AbstractValue, is_same
-from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.choices import Choice, options_of
 from batchsim.compiler.values.composites import Raised
 from batchsim.compiler.values.merging import Merge
 from batchsim.compiler.values.numbers import BOOL, INT, NUMBERS, Flag, Num, Size, operand
 from batchsim.compiler.values.refs import InBox, Ref
+from batchsim.compiler.values.tables import columns, families
 from batchsim.compiler.values.trace import Exit, Path
 from batchsim.compiler.values.types import AbstractType, Heap, Known
 
@@ -101,9 +104,9 @@ def attempt(label: Hashable, function: Callable[..., object], *args: object) -> 
         value = function(*args)
     except Ended:
         pass
-    except MISTAKES:
-        raise
     except Exception as error:
+        if mistakes.is_refusal(error):
+            raise
         trace().throw(Raised(type(error), trace().line, error.args))
     else:
         trace().leave(label, value)
@@ -133,6 +136,7 @@ def leave_if(condition: object, label: Hashable, value: object = None) -> None:
         raise now.leave(label, value)
 
 
+@functools.singledispatch
 def for_options(choice: Choice, function: Callable[[Any], object], promotes: bool = False) -> Any:
     """Emit a branch for each option, which calls `function` on it, and merge the results.
 
@@ -142,7 +146,8 @@ def for_options(choice: Choice, function: Callable[[Any], object], promotes: boo
     now, label, errors, results = trace(), object(), [], {}
 
     def run(tag: int) -> object:
-        results[tag] = function(choice.options[tag])
+        is_nested = isinstance(option := choice.options[tag], Choice)
+        results[tag] = for_options(option, function, promotes) if is_nested else function(option)
         return results[tag]
 
     for tag in range(len(choice.options)):
@@ -177,6 +182,8 @@ def narrowed(value: object, test: Num, holds: bool) -> object:
     tags = if_true if holds else if_false
     if value is not choice or len(tags) in (0, len(choice.options)):
         return value
+    if isinstance(choice, families.OneOf):
+        return choice.narrowed(tags)
     if len(tags) == 1:
         return choice.options[tags[0]]
     tag = sum((choice.tag >= old for old in tags[2:]), choice.tag >= tags[1])
@@ -197,24 +204,33 @@ def resolved(function: Callable[..., object], *args: Any) -> Any:
     place = next((n for n, arg in enumerate(args) if isinstance(arg, Choice)), None)
     if place is None:
         return function(*args)
+    if joint := families.jointly(args):
+        return for_options(joint, lambda options: resolved(function, *options))
     before, after = args[:place], args[place + 1 :]
     return for_options(args[place], lambda option: resolved(function, *before, option, *after))
 
 
 def promoted(value: object) -> Any:
     """A Choice among numbers, as one number of the widest type."""
-    if isinstance(value, Choice) and all(isinstance(x, NUMBERS) for x in value.options):
+    if isinstance(value, Choice) and all(isinstance(x, NUMBERS) for x in options_of(value)):
         return for_options(value, lambda option: option, promotes=True)
     return value
 
 
 def select(items: Sequence[object], index: Size) -> Any:
     """`items[index]`, for an index that is known to be in range."""
+    if isinstance(index, Num) and all(map(columns.is_row, items := list(items))):
+        return columns.tabulated(items, index)
+    return merged_item(items, index)
+
+
+def merged_item(items: Sequence[object], index: Size, promotes: bool = False) -> Any:
+    """As `select`, with code for each of the items."""
     if not isinstance(index, Num):
         return items[index]
-    now, items = trace(), list(items)
+    now = trace()
     has_refs = any(isinstance(item, Ref) for item in items)
-    merge = _merge_here(now.heap)
+    merge = _merge_here(now.heap, promotes=promotes)
     merge.may_copy &= not has_refs
     common, rows, copied = merge.common([Known(item, now.heap) for item in items]), [], []
     for item in items:

@@ -311,9 +311,9 @@ class ArenaListType(AbstractType):
 
 def _in_arena(
     first: KnownItemsType | ArenaListType, second: AbstractType, merge: Merge
-) -> ArenaListType | None:
+) -> AbstractType | None:
     """The type of two lists whose lengths may differ."""
     if not isinstance(second, KnownItemsType | ArenaListType):
-        return None
+        return second.join(first, merge)  # Another form of a list, such as a dict's, may know how.
     item = _slot_type(None, (*first.items, *second.items))
     return ArenaListType(item, merge.unify(first.size, second.size), SIZE, OpaqueType("ptr"))

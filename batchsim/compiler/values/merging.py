@@ -21,12 +21,13 @@ from batchsim.compiler.values.arrays import constant_array
 from batchsim.compiler.values.base import POISON, UNBOUND, AbstractValue, is_same, parts_of
 from batchsim.compiler.values.choices import Choice, ChoiceType
 from batchsim.compiler.values.numbers import BOOL, NUMBERS, Num, NumberType, operand
+from batchsim.compiler.values.tables.families import FamilyType, OneOf, is_member
 from batchsim.compiler.values.types import AbstractType, GroupType, Heap, Known
 
 if TYPE_CHECKING:
     from batchsim.compiler.values.aliasing import Mutable
 
-_MOST_OPTIONS = 256  # Each has code of its own wherever the value is used.
+MOST_OPTIONS = 256  # Each has code of its own wherever the value is used.
 _MOST_ALIKE = 4  # Of those, the objects of one class.
 
 
@@ -76,7 +77,10 @@ class Merge:
         if isinstance(value, NUMBERS):
             # As a plain number, one of a user's class would lose that class.
             has_class = isinstance(value, enum.Enum) or classes.is_users(type(value))
-            return None if has_class and not self.promotes else NumberType.of(value)
+            if (self.promotes or not has_class) and (kind := NumberType.of(value)):
+                return kind
+        if is_member(value):
+            return FamilyType((value,))
         return None if parts_of(value) is None else GroupType.of(value, heap)
 
     def join(self, first: AbstractType, second: AbstractType) -> AbstractType | None:
@@ -118,8 +122,8 @@ class Merge:
             return functools.reduce(self.unify, (x.generalised(self) for x in options))
         if isinstance(first, ChoiceType) and _are_one(options, first.alternatives):
             return first
-        if len(options) > _MOST_OPTIONS:
-            raise Unsupported(f"a value here is one of over {_MOST_OPTIONS} strings or objects")
+        if len(options) > MOST_OPTIONS:
+            raise Unsupported(f"a value here is one of over {MOST_OPTIONS} unlike things")
         return options[0] if len(options) == 1 else ChoiceType(tuple(options))
 
     def _box_crowds(self, options: list[AbstractType]) -> bool:
@@ -150,7 +154,7 @@ class Merge:
             if not (is_same(kind.value, value) or kind.value is POISON):
                 raise Unsupported("a value here differs between paths in a way that rules lack")
             return []
-        if isinstance(value, Choice):
+        if isinstance(value, Choice) and not isinstance(value, OneOf):
             return self._flatten_choice(kind, value)
         return kind.flatten(value, self)
 
