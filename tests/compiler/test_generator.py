@@ -7,6 +7,7 @@ from modes import COMPILED
 
 import batchsim
 from batchsim.compiler.lib.random import Generator, NumPyGenerator
+from batchsim.compiler.lib.registry import conversion_of
 
 CALLS = """
 random()
@@ -61,6 +62,17 @@ negative_binomial(3, 0.2)
 geometric([1, 0.5, 1 / 3, 0.3, 1e-6, 1e-30])
 multinomial(20, [0.2, 0, 0.5, 0.3], 2)
 multinomial(1, [0.5, 0.5, 0])
+f(3, [1, 9])
+noncentral_chisquare([0.5, 3], 2)
+noncentral_f(3, 4, 1.5)
+power(2.5)
+wald(2, 3)
+vonmises(3, [0, 1e-6, 2, 1e7])
+zipf(1.7)
+logseries(0.9)
+hypergeometric([5, 40, 300], 30, [3, 68, 100])
+multivariate_hypergeometric([20, 0, 30, 4], 40, 2)
+multivariate_hypergeometric([2, 3, 4], 4, method="count")
 choice(7)
 choice([5, 10, 15], p=[0.25, 0.5, 0.25])
 choice(4, (2, 2), p=np.float32([0.1, 0, 0.2, 0.7]))
@@ -123,6 +135,12 @@ def ours(kind, seed):
     state = np.random.PCG64(seed).state["state"]
     words = [half for name in ("state", "inc") for half in divmod(state[name], 2**64)[::-1]]
     return kind(np.array([*words, 0][: kind.WORDS], np.uint64))
+
+
+def stand_in(generator):
+    """One with the same state as a real generator."""
+    conversion = conversion_of(type(generator))
+    return conversion.stand_in(**conversion.attributes_of(generator))
 
 
 def called(rng, call):

@@ -13,16 +13,20 @@ import zlib
 
 import numpy as np
 import pytest
-from compiler.test_generator import ours
+from compiler.test_generator import ours, stand_in
 from compiler.test_refusals import refusal
 from snippets import task_of
 from tasks.cells import toy
 
 import batchsim
 from batchsim.compiler.lib.random import Generator, NumPyGenerator
+from batchsim.compiler.lib.random.twister.legacy import LegacyGenerator
 
 CALLS = int(os.environ.get("BATCHSIM_FUZZ", 120))
-METHODS = [name for name in vars(Generator) if name.islower() and not name.startswith("_")]
+METHODS = [name for name in dir(Generator) if name.islower() and not name.startswith("_")]
+LEGACY_METHODS = sorted(
+    {*dir(LegacyGenerator)} & {*METHODS, "randint", "random_sample", "tomaxint"}
+)
 ORDINARY = [0.001, 0.05, 0.3, 0.5, 0.9, 1, 1.5, 2, 7, 40.0, 300]
 EXTREME = [0, -0.0, -1, 5e-324, 1e-300, 1e-9, 1e9, 1e17, 9e18, 1e300, np.inf, -np.inf, np.nan, True]
 EDGES = [sign * 2**bits + off for bits in (1, 7, 8, 16, 31, 32, 53, 63, 64) for sign in (1, 1, -1) for off in (-1, 0)]  # fmt: skip
@@ -106,14 +110,24 @@ ARGUMENTS = {
     "alpha": lambda draw: draw.choices([*ORDINARY, 0, -1, 1e-300, 1e-9, 1e9, np.inf], k=draw.randrange(4)),
     "binomial.n": lambda draw: bound(draw, [0, 1, 10, 100, 10**4, 10**15, 7.5]),
     "multinomial.n": lambda draw: bound(draw, [0, 1, 10, 100, 10**4, 10**15]),
+    **dict.fromkeys(["ngood", "nbad", "hypergeometric.nsample"], lambda draw: bound(draw, [0, 1, 5, 12, 30, 30, 400])),
+    "colors": lambda draw: draw.choices([0, 1, 5, 40, 40, -1], k=draw.randrange(5)),
+    "nsample": lambda draw: draw.choice([0, 1, 4, 30, 70, -1]),
+    "multivariate_hypergeometric.method": lambda draw: draw.choice(["count", "marginals"]),
+    # NumPy never returns, or overflows an integer, for some extremes of these.
+    "zipf.a": lambda draw: draw.choice([0.5, 1, 1.01, 1.5, 2, 40.0, [3, 1.2], np.nan]),
+    "kappa": lambda draw: draw.choice([-1, 0, 1e-9, 1e-6, 0.3, [1, 7], 300, 1e7, np.nan]),
+    "mu": lambda draw: draw.choice([0, 1, -3, [9.5, 0.1]]),
+    "nonc": lambda draw: draw.choice([-1, 0, 1e-9, 0.3, [1, 7], 300, 1e7]),
     "pvals": lambda draw: chances(draw, draw.randrange(5), draw.choice([(), (), (3,), (2, 1)])),
 }  # fmt: skip
 
 
-def random_calls(method):
+def random_calls(method, kind=Generator):
     """Keywords for each call: all that are needed, and some of the others in NumPy's signature."""
     draw = random.Random(zlib.crc32(method.encode()))
-    wanted = list(inspect.signature(getattr(Generator, method)).parameters.values())[1:]
+    wanted = list(inspect.signature(getattr(kind, method)).parameters.values())[1:]
+    method = method.replace("randint", "integers")
     for _ in range(CALLS):
         yield {
             each.name: ARGUMENTS.get(f"{method}.{each.name}", ARGUMENTS.get(each.name, reals))(draw)
@@ -190,6 +204,45 @@ def test_random_calls(method):
                 message
             )
     assert results > CALLS / 20
+
+
+@pytest.mark.parametrize("method", LEGACY_METHODS)
+def test_random_calls_of_a_random_state(method):
+    results = 0
+    for seed, keywords in enumerate(random_calls(method, LegacyGenerator)):
+        if (method == "randint" and not fits(keywords)) or overflows_a_long(method, keywords):
+            continue
+        numpy, message = np.random.RandomState(seed), f"{method}(**{keywords})"
+        rng = stand_in(numpy)
+        (got, arguments), (wanted, changed) = (outcome(x, method, keywords) for x in (rng, numpy))
+        assert_alike(got, wanted, True, message)
+        if not isinstance(wanted, Exception):
+            assert_alike(arguments.get("x", 0), changed.get("x", 0), True, message)
+            assert rng.randn(3) == pytest.approx(numpy.randn(3), rel=1e-12), message
+            results += 1
+    assert results > CALLS / 20
+
+
+def overflows_a_long(method, keywords):
+    """RandomState checks less than a Generator, and then gives whatever C makes of a count."""
+    if method == "choice":  # It would shuffle all of the population.
+        return isinstance(keywords["a"], int) and keywords["a"] > 10**6
+    if method not in (
+        "geometric",
+        "negative_binomial",
+        "poisson",
+        "binomial",
+        "multinomial",
+        "hypergeometric",
+    ):
+        return False
+    sizes = np.hstack(
+        [1.0, *(np.ravel(x) for name, x in keywords.items() if name != "size")]
+    ).astype(float)
+    return not np.all(
+        (sizes < 1e6)
+        & ((sizes > 1e-6) | (sizes < 0) | (method != "negative_binomial") & (sizes == 0))
+    )
 
 
 @pytest.mark.parametrize("count", [2**32 + 1, 2**53 + 2, 2**62, 3 * 2**62, 2**64 - 3, 2**64])
@@ -270,6 +323,6 @@ def test_compiled_calls_equal_numpys():
                 )
 
 
-@pytest.mark.parametrize("name", ["zipf", "hypergeometric", "spawn", "bit_generator"])
+@pytest.mark.parametrize("name", ["bytes", "spawn", "bit_generator"])
 def test_what_rng_lacks_is_refused(name):
     assert name in refusal(toy(f"rng.{name}  # !"))

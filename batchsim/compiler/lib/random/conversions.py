@@ -12,6 +12,7 @@ from numpy.random.bit_generator import ISeedSequence
 
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib.random.numpy_streams import NumPyGenerator
+from batchsim.compiler.lib.random.seeding import POOL, Seeds
 from batchsim.compiler.lib.random.twister.legacy import LegacyGenerator
 from batchsim.compiler.lib.random.twister.standard import PythonGenerator
 from batchsim.compiler.lib.random.twister.state import (
@@ -19,7 +20,7 @@ from batchsim.compiler.lib.random.twister.state import (
     IS_UNSEEDED,
     KEY,
     POSITION,
-    SPARE,
+    spare,
 )
 from batchsim.compiler.lib.registry import converts
 
@@ -92,13 +93,9 @@ def _generator(attributes: dict[str, Any]) -> np.random.Generator:
 
 def _of_random_state(generator: np.random.RandomState) -> dict[str, Any]:
     _require_bits(generator, np.random.MT19937)
-    _, key, position, has_spare, spare = generator.get_state()
-    rest = _AFTER_KEY.pack(position, has_spare, spare, is_unseeded(generator))
+    _, key, position, has_spare, kept = generator.get_state()
+    rest = _AFTER_KEY.pack(position, has_spare, kept, is_unseeded(generator))
     return {"words": np.concatenate([key, np.frombuffer(rest, np.uint32)])}
-
-
-def _spare(words: np.ndarray) -> float | None:
-    return struct.unpack("=d", words[SPARE : SPARE + 2].tobytes())[0] if words[HAS_SPARE] else None
 
 
 def blank_random_state(is_unseeded: bool = False) -> np.random.RandomState:
@@ -108,27 +105,45 @@ def blank_random_state(is_unseeded: bool = False) -> np.random.RandomState:
 
 def _random_state(attributes: dict[str, Any]) -> np.random.RandomState:
     words = attributes["words"]
-    generator, spare = blank_random_state(bool(words[IS_UNSEEDED])), _spare(words)
+    generator = blank_random_state(bool(words[IS_UNSEEDED]))
     key = words[:KEY].tolist()  # NumPy reads a list far quicker than an array.
-    generator.set_state(
-        ("MT19937", key, int(words[POSITION]), int(spare is not None), spare or 0.0)
-    )
+    generator.set_state(("MT19937", key, int(words[POSITION]), int(words[HAS_SPARE]), spare(words)))
     return generator
 
 
 def _of_random(generator: random.Random) -> dict[str, Any]:
-    _, key_and_position, spare = generator.getstate()
-    rest = spare is not None, spare or 0.0, is_unseeded(generator)
+    _, key_and_position, kept = generator.getstate()
+    rest = kept is not None, kept or 0.0, is_unseeded(generator)
     return {"words": np.frombuffer(bytearray(_TWISTER.pack(*key_and_position, *rest)), np.uint32)}
 
 
 def _random(attributes: dict[str, Any]) -> random.Random:
     words, generator = attributes["words"], random.Random.__new__(random.Random)
-    generator.setstate((generator.VERSION, tuple(words[:HAS_SPARE].tolist()), _spare(words)))
+    kept = spare(words) if words[HAS_SPARE] else None
+    generator.setstate((generator.VERSION, tuple(words[:HAS_SPARE].tolist()), kept))
     setattr(generator, UNSEEDED, bool(words[IS_UNSEEDED]))
     return generator
 
 
+def _of_seed_sequence(seeds: np.random.SeedSequence) -> dict[str, Any]:
+    if seeds.pool_size != POOL:
+        raise Unsupported(f"a compiled SeedSequence has a pool_size of {POOL}")
+    entropy: Any = seeds.entropy
+    return {
+        "entropy": int(entropy) if isinstance(entropy, int) else entropy,
+        "spawn_key": seeds.spawn_key,
+        "n_children_spawned": seeds.n_children_spawned,
+        "is_unseeded": isinstance(entropy, DrawnSeed),
+    }
+
+
+def _seed_sequence(attributes: dict[str, Any]) -> np.random.SeedSequence:
+    entropy, options = attributes["entropy"], ("spawn_key", "n_children_spawned")
+    entropy = DrawnSeed(entropy) if attributes["is_unseeded"] else entropy
+    return np.random.SeedSequence(entropy, **{name: attributes[name] for name in options})
+
+
+converts(np.random.SeedSequence, Seeds, _of_seed_sequence, _seed_sequence)
 converts(np.random.Generator, NumPyGenerator, _of_generator, _generator)
 converts(np.random.RandomState, LegacyGenerator, _of_random_state, _random_state)
 converts(random.Random, PythonGenerator, _of_random, _random)

@@ -5,18 +5,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from batchsim.compiler.lib.random import reals, ziggurat
-from batchsim.compiler.lib.random.bits import multiply_high, next_word
+from batchsim.compiler.lib.random.bits import (
+    half_word,
+    masked_index,
+    multiply_high,
+    next_word,
+    pieces,
+)
 from batchsim.compiler.lib.random.methods import Generator
-
-_HALF = 2**32 - 1
+from batchsim.compiler.lib.random.samplers import reals, ziggurat
+from batchsim.compiler.lib.random.twister.state import HALF
 
 
 class NumPyGenerator(Generator):
-    """NumPy splits a 64-bit word between two 32-bit draws, so a fifth word keeps the unused half.
-
-    It holds that half plus 2³², or zero if there is none.
-    """
+    """It equals NumPy's draw for draw."""
 
     WORDS = 5
     STANDS_FOR = np.random.Generator
@@ -24,43 +26,19 @@ class NumPyGenerator(Generator):
     def __init__(self, words: np.ndarray, is_unseeded: bool = False) -> None:
         self.words, self.is_unseeded = words, is_unseeded
 
-    def _half_word(self) -> int:
-        kept = int(self.words[4])
-        if kept:
-            self.words[4] = 0
-            return kept & _HALF
-        word = next_word(self.words)
-        self.words[4] = word >> np.uint64(32) | np.uint64(2**32)
-        return int(word & np.uint64(_HALF))
-
     def _up_to(self, top: np.uint64) -> np.uint64:
-        if top <= _HALF:
-            return _lemire(self._half_word, 32, top)
+        if top <= HALF:
+            return _lemire(lambda: half_word(self.words), 32, top)
         return _wide_lemire(self.words, top)
 
     def _up_to_in(self, bits: int) -> Callable[[np.uint64], np.uint64]:
         if bits >= 32:
             return self._up_to
-        # NumPy cuts narrow draws from a half word, and drops what is left when the call ends.
-        # This holds the bits that are left, below a leading 1 that marks how many there are.
-        unused = np.ones(1, np.int64)
-
-        def piece() -> int:
-            held = int(unused[0]) if unused[0] > 1 else self._half_word() | 2**32
-            unused[0] = held >> bits
-            return held & (2**bits - 1)
-
+        piece = pieces(self.words, bits)
         return lambda top: _lemire(piece, bits, top)
 
     def _swap_index(self, top: int) -> int:
-        """Shuffles mask a draw to the width of `top`, and reject what is still too large."""
-        mask = top
-        for shift in (1, 2, 4, 8, 16):
-            mask |= mask >> shift
-        while True:
-            index = self._half_word() & mask
-            if index <= top:
-                return index
+        return masked_index(self.words, top)
 
     def _normal(self, loc: float, scale: float) -> float:
         return loc + scale * reals.standard_normal(self.words)
@@ -69,7 +47,7 @@ class NumPyGenerator(Generator):
         """The ziggurat of `reals.standard_normal`, on half words and in single precision."""
         accepted, widths, densities = ziggurat.NORMAL_32
         while True:
-            bits = self._half_word()
+            bits = half_word(self.words)
             layer, size = bits & 0xFF, bits >> 9
             x = np.float32(size) * widths[layer]
             x = -x if bits >> 8 & 1 else x
@@ -84,7 +62,7 @@ class NumPyGenerator(Generator):
     def _standard_exponential_32(self) -> np.float32:
         accepted, widths, densities = ziggurat.EXPONENTIAL_32
         while True:
-            bits = self._half_word() >> 1
+            bits = half_word(self.words) >> 1
             layer, size = bits & 0xFF, bits >> 8
             x = np.float32(size) * widths[layer]
             if size < int(accepted[layer]):

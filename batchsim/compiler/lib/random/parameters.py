@@ -68,10 +68,14 @@ def rate(given: ArrayLike) -> Any:
 
 
 def width(low: Any, high: Any) -> Any:
+    return not_negative(finite_width(low, high), "high - low")
+
+
+def finite_width(low: Any, high: Any) -> Any:
     """Of the interval between two results of `real`."""
     if not np.isfinite(high - low).all():
         raise OverflowError("high - low range exceeds valid bounds")
-    return not_negative(high - low, "high - low")
+    return high - low
 
 
 def successes(given: ArrayLike, p: Any) -> Any:
@@ -119,15 +123,22 @@ def _whole(given: Any) -> Any:
     return np.array([int(value) for value in values.ravel()], np.int64).reshape(values.shape)
 
 
+def mean_and_covariance(mean: ArrayLike, cov: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    centre, spread = np.asarray(real(mean)), np.asarray(real(cov))
+    require(centre.ndim == 1, "mean must be 1 dimensional")
+    require(spread.shape == (len(centre),) * 2, "cov must be square, and as long as mean")
+    return centre, spread
+
+
 def covariance_factor(cov: np.ndarray, method: str, check_valid: str, tol: float) -> np.ndarray:
-    """A matrix whose product with its transpose is `cov`."""
+    """A matrix whose product with its transpose is `cov`. RandomState's method is "rows"."""
     if method == "cholesky":
         return np.linalg.cholesky(cov)
-    require(method in ("svd", "eigh"), "method must be one of {'eigh', 'svd', 'cholesky'}")
     require(check_valid in ("warn", "raise", "ignore"), "check_valid must be warn, raise or ignore")
     rtol = tol if check_valid == "raise" else max(tol, 1e-5)
-    if method == "svd":
+    if method != "eigh":
         vectors, values, rows = np.linalg.svd(cov)
+        vectors = rows.T if method == "rows" else vectors
         is_valid = np.allclose((rows.T * values) @ rows, cov, rtol, tol)
     else:
         values, vectors = np.linalg.eigh(cov)

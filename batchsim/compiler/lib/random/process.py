@@ -155,6 +155,7 @@ def _np_random(seed: int | None = None) -> tuple[np.random.Generator, int]:
     return generator, int(used)  # An env keeps this, and it must be an ordinary number.
 
 
+NP_RANDOMS = _system_np_random, _np_random
 _REPLACEMENTS = (
     (np.random.bit_generator, "randbits", _bits),
     (random.Random, "seed", _seed),

@@ -6,16 +6,23 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from gymnasium import error
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import ChangesConstant, Forbidden, Unsupported
-from batchsim.compiler.lib.registry import implementation_of, intrinsic
+from batchsim.compiler.lib.random import emitting, process, seeding  # noqa: F401
+from batchsim.compiler.lib.random.numpy_streams import NumPyGenerator
+from batchsim.compiler.lib.random.twister.legacy import LegacyGenerator
+from batchsim.compiler.lib.random.twister.standard import PythonGenerator
+from batchsim.compiler.lib.random.twister.state import IS_UNSEEDED, LENGTH, POSITION
+from batchsim.compiler.lib.registry import implementation_of, intrinsic, overload
 from batchsim.compiler.values import control
 from batchsim.compiler.values.base import AbstractValue
 from batchsim.compiler.values.composites import Method
 
-_CLASSES = (np.random.Generator, np.random.RandomState, random.Random)
+_CLASSES = (np.random.Generator, np.random.RandomState, random.Random, np.random.SeedSequence)
 _intrinsic = functools.partial(intrinsic, folds=False, resolves=False)
+_overload = functools.partial(overload, folds=False)
 
 
 def as_callable(value: object) -> object:
@@ -26,8 +33,7 @@ def as_callable(value: object) -> object:
     return value
 
 
-@intrinsic()
-def lanes_process() -> Any:
+def _lanes_process() -> Any:
     if (process := trace().options.process) is None:
         raise Forbidden("only a rule's argument rng follows the lane's seed")
     return process
@@ -45,7 +51,7 @@ def _call_method(name: str, owner: object, /, *args: object, **keywords: object)
 
 
 def _call_global(holder: str, name: str, /, *args: object, **keywords: object) -> object:
-    return _call_method(name, trace().call(getattr, lanes_process(), holder), *args, **keywords)
+    return _call_method(name, trace().call(getattr, _lanes_process(), holder), *args, **keywords)
 
 
 def _methods(kind: type) -> dict[str, Callable[..., object]]:
@@ -61,3 +67,68 @@ for _module, _holder, _kind in (np.random, "numpy", _CLASSES[1]), (random, "pyth
     for _name in _methods(_kind).keys() & vars(_module).keys():
         _intrinsic(getattr(_module, _name))(functools.partial(_call_global, _holder, _name))
 _intrinsic(np.random.sample, np.random.ranf)(functools.partial(_call_global, "numpy", "random"))
+
+
+@_intrinsic(seeding.drawn_seed)
+def _drawn_seed() -> object:
+    return trace().call(process.Process.drawn_seed, _lanes_process())
+
+
+@intrinsic()
+def _own(seeds: object) -> Any:
+    """Only the lane's own SeedSequence has the stand-in's attributes."""
+    if isinstance(seeds, np.random.SeedSequence):
+        raise ChangesConstant("rules cannot seed with a SeedSequence that all lanes share", seeds)
+    return seeds
+
+
+class _Bits:
+    STANDS_FOR = np.random.PCG64
+
+    def __init__(self, seed: Any = None) -> None:
+        seeds = _own(seed) if isinstance(seed, np.random.SeedSequence) else seeding.Seeds(seed)
+        self.words, self.is_unseeded = seeds.stream(), seeds.is_unseeded
+
+
+_overload(np.random.PCG64)(_Bits)
+_overload(np.random.SeedSequence)(seeding.Seeds)
+
+
+@_overload(np.random.Generator)
+def _generator(bit_generator: Any) -> NumPyGenerator:
+    if not isinstance(bit_generator, _Bits):
+        raise Unsupported("a Generator that rules make needs a PCG64 that they have made")
+    return NumPyGenerator(bit_generator.words, bit_generator.is_unseeded)
+
+
+@_overload(np.random.default_rng)
+def _default_rng(seed: Any = None) -> Any:
+    if isinstance(seed, np.random.Generator):
+        return seed
+    return _generator(seed if isinstance(seed, np.random.PCG64) else _Bits(seed))
+
+
+@_overload(*process.NP_RANDOMS)
+def _np_random(seed: Any = None) -> tuple[NumPyGenerator, int]:
+    if seed is not None and not (isinstance(seed, int) and seed >= 0):
+        raise error.Error("Seed must be a Python integer that is not negative")
+    seeds = seeding.Seeds(seed)
+    return _generator(_Bits(seeds)), seeds.entropy
+
+
+@_overload(np.random.RandomState)
+def _random_state(seed: Any = None) -> LegacyGenerator:
+    made = LegacyGenerator(np.zeros(LENGTH, np.uint32))
+    if seed is not None:
+        seeding.drawn_seed()  # NumPy takes one, and then drops it.
+    made.seed(seed)
+    if seed is None:
+        made.words[POSITION], made.words[IS_UNSEEDED] = POSITION - 1, 1
+    return made
+
+
+@_overload(random.Random)
+def _random(x: Any = None) -> PythonGenerator:
+    made = PythonGenerator(np.zeros(LENGTH, np.uint32))
+    made.seed(x)
+    return made

@@ -4,10 +4,18 @@ import math
 
 import numpy as np
 
-from batchsim.compiler.lib.random.bits import unit
-from batchsim.compiler.lib.random.reals import gamma, standard_exponential
+from batchsim.compiler.lib.random.bits import is_twister, unit
+from batchsim.compiler.lib.random.outlining import sampler
+from batchsim.compiler.lib.random.samplers.reals import (
+    chisquare,
+    divided,
+    gamma,
+    standard_exponential,
+    standard_normal,
+)
 
 _LARGEST = 2**63 - 1
+_LARGEST_LONG = int(np.iinfo("long").max)
 # The coefficients of Stirling's series for log Γ, highest power first.
 _STIRLING = (
     -1.39243221690590,
@@ -21,11 +29,12 @@ _STIRLING = (
     -2.777777777777778e-03,
     8.333333333333333e-02,
 )
-# NumPy 2.5 corrected a constant and two signs in BTPE's last test, which changed its draws.
+# NumPy 2.5 corrected a constant and two signs in BTPE's last test, but not for RandomState.
 _CORRECTED = np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0"
-_LEADING, _SIGN = (13860.0, -1.0) if _CORRECTED else (13680.0, 1.0)
+_SKIPS_LARGE_ZIPFS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
 
+@sampler
 def poisson(words: np.ndarray, lam: float) -> int:
     if lam >= 10:
         return _large_poisson(words, lam)
@@ -52,11 +61,11 @@ def _large_poisson(words: np.ndarray, lam: float) -> int:
         if k >= 0 and (margin >= 0.013 or v <= margin):
             height = math.log(v) + math.log(1.1239 + 1.1328 / (b - 3.4))
             height -= math.log(a / (margin * margin) + b)
-            if height <= -lam + k * math.log(lam) - _log_factorial(k):
+            if height <= -lam + k * math.log(lam) - log_factorial(k):
                 return k
 
 
-def _log_factorial(k: int) -> float:
+def log_factorial(k: int) -> float:
     """log(k!), rounded exactly as in NumPy: at large rates the rounding decides some draws."""
     x = float(max(k + 1, 7))
     series = 0.0
@@ -68,8 +77,10 @@ def _log_factorial(k: int) -> float:
     return result
 
 
+@sampler
 def binomial(words: np.ndarray, n: int, p: float) -> int:
-    if n == 0 or p == 0.0:
+    """RandomState takes a draw even where the result is certain."""
+    if not is_twister(words) and (n == 0 or p == 0.0):
         return 0
     rarer = p if p <= 0.5 else 1.0 - p
     count = (
@@ -81,7 +92,7 @@ def binomial(words: np.ndarray, n: int, p: float) -> int:
 def _small_binomial(words: np.ndarray, n: int, p: float) -> int:
     """By inversion, which starts again if rounding carries it far into the tail."""
     q = 1.0 - p
-    none = math.exp(n * math.log1p(-p))
+    none = math.exp(n * (math.log(q) if is_twister(words) else math.log1p(-p)))
     bound = min(float(n), n * p + 10.0 * math.sqrt(n * p * q + 1))
     count, chance, u = 0, none, unit(words)
     while u > chance:
@@ -107,6 +118,7 @@ def _large_binomial(words: np.ndarray, n: int, p: float) -> int:
     body = triangle * (1.0 + 2.0 * c)
     with_left = body + c / left_rate
     whole = with_left + c / right_rate
+    is_corrected = _CORRECTED and not is_twister(words)
     while True:
         u, v = unit(words) * whole, unit(words)
         if u <= triangle:
@@ -121,7 +133,7 @@ def _large_binomial(words: np.ndarray, n: int, p: float) -> int:
             x = right - math.log(v) / right_rate
             v = v * (u - with_left) * right_rate
         count = math.floor(x)
-        if v <= 1.0 and 0 <= count <= n and _under_binomial(v, count, mode, n, p):
+        if v <= 1.0 and 0 <= count <= n and _under_binomial(v, count, mode, n, p, is_corrected):
             return count
 
 
@@ -129,7 +141,7 @@ def _tail_rate(a: float) -> float:
     return a * (1.0 + a / 2.0)
 
 
-def _under_binomial(v: float, count: int, mode: int, n: int, p: float) -> bool:
+def _under_binomial(v: float, count: int, mode: int, n: int, p: float, is_corrected: bool) -> bool:
     """Whether `v` is at most the chance of `count` over that of the mode."""
     q, k = 1.0 - p, abs(count - mode)
     variance = n * p * q
@@ -146,20 +158,24 @@ def _under_binomial(v: float, count: int, mode: int, n: int, p: float) -> bool:
     x, f, z, w = count + 1.0, mode + 1.0, n + 1.0 - mode, n - count + 1.0
     bound = (mode + 0.5) * math.log(f / x) + (n - mode + 0.5) * math.log(z / w)
     bound += (count - mode) * math.log(w * p / (x * q))
-    return height <= bound + _correction(f) + _correction(z) + _SIGN * _correction(
-        x
-    ) + _SIGN * _correction(w)
+    leading, sign = (13860.0, -1.0) if is_corrected else (13680.0, 1.0)
+    bound = bound + _correction(f, leading) + _correction(z, leading)
+    return height <= bound + sign * _correction(x, leading) + sign * _correction(w, leading)
 
 
-def _correction(x: float) -> float:
+def _correction(x: float, leading: float) -> float:
     """The correction to Stirling's formula for a log factorial."""
     x2 = x * x
-    return (_LEADING - (462.0 - (132.0 - (99.0 - 140.0 / x2) / x2) / x2) / x2) / x / 166320.0
+    return (leading - (462.0 - (132.0 - (99.0 - 140.0 / x2) / x2) / x2) / x2) / x / 166320.0
 
 
+@sampler
 def geometric(words: np.ndarray, p: float) -> int:
     if p < 1 / 3:
-        trials = -standard_exponential(words) / math.log1p(-p)
+        if is_twister(words):
+            trials = math.log1p(-unit(words)) / math.log(1 - p)
+        else:
+            trials = -standard_exponential(words) / math.log1p(-p)
         return _LARGEST if trials >= 2.0**63 else math.ceil(trials)
     count, chance, total, u = 1, p, p, unit(words)
     while u > total:
@@ -173,11 +189,64 @@ def negative_binomial(words: np.ndarray, n: float, p: float) -> int:
     return poisson(words, gamma(words, n, (1 - p) / p))
 
 
+@sampler
+def zipf(words: np.ndarray, a: float) -> int:
+    """Devroye's rejection method."""
+    skips = _SKIPS_LARGE_ZIPFS and not is_twister(words)
+    if a >= 1025:
+        return 1
+    largest = float(_LARGEST_LONG if is_twister(words) else _LARGEST)
+    b, least = math.pow(2.0, a - 1.0), math.pow(largest, 1.0 - a) if skips else 0.0
+    while True:
+        u, v = unit(words), unit(words)
+        u = u * least + (1 - u)
+        x = math.pow(u, -1.0 / (a - 1.0)) // 1 if math.log(u) > -50 * (a - 1.0) else math.inf
+        if 1.0 <= x <= largest:
+            t = math.pow(1.0 + 1.0 / x, a - 1.0)
+            if v * x * (t - 1.0) / (b - 1.0) <= t / b:
+                return math.floor(x)
+
+
+@sampler
+def logseries(words: np.ndarray, p: float) -> int:
+    """Kemp's second accelerated generator."""
+    rate = math.log(1.0 - p) if is_twister(words) else math.log1p(-p)
+    while True:
+        v = unit(words)
+        if v >= p:
+            return 1
+        exponent = rate * unit(words)
+        q = 1.0 - math.exp(exponent) if is_twister(words) else -math.expm1(exponent)
+        if v > q * q:
+            return 1 if v >= q else 2
+        if v > 0.0 and (count := math.floor(1 + math.log(v) / math.log(q))) >= 1:
+            return count
+
+
+@sampler
+def noncentral_chisquare(words: np.ndarray, df: float, nonc: float) -> float:
+    """This and `f` are not counts, but may need a Poisson variable."""
+    if math.isnan(nonc) and not is_twister(words):
+        return nonc
+    if nonc == 0:
+        return chisquare(words, df)
+    if df > 1:
+        central, shifted = chisquare(words, df - 1), standard_normal(words) + math.sqrt(nonc)
+        return central + shifted * shifted
+    x = chisquare(words, df + 2 * poisson(words, nonc / 2.0))
+    return nonc if math.isnan(nonc) else x
+
+
+def f(words: np.ndarray, dfnum: float, dfden: float, nonc: float) -> float:
+    top = noncentral_chisquare(words, dfnum, nonc) * dfden
+    return divided(top, chisquare(words, dfden) * dfnum)
+
+
 def multinomial(words: np.ndarray, n: int, chances: np.ndarray, out: np.ndarray) -> None:
     """Fill `out`, which starts as zeros. The last outcome gets whatever chance is left."""
     left = 1.0
     for i in range(len(chances) - 1):
-        if n > 0:
+        if n > 0 and chances[i] != 0:
             count = binomial(words, n, min(float(chances[i]) / left, 1.0))
             out[i] = count
             n -= count

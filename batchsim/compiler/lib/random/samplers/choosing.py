@@ -27,6 +27,15 @@ def checked_chances(p: ArrayLike, population: int) -> np.ndarray:
     return chances
 
 
+def need_no_array(items: Any) -> bool:
+    """Whether these are strings or objects, which an array would hold as they are."""
+    if isinstance(items[0], str):
+        return all(isinstance(item, str) for item in items)
+    return not isinstance(items[0], int | float | complex | np.generic) and not hasattr(
+        items[0], "__len__"
+    )
+
+
 def cumulative(chances: np.ndarray) -> np.ndarray:
     sums = np.cumsum(chances)
     return sums / sums[-1]
@@ -66,20 +75,20 @@ def distinct(up_to: UpTo, population: int, shuffle: bool, out: np.ndarray) -> No
     for i in range(count):
         last = population - count + i
         index = up_to(last)
-        if taken[_slot(taken, index)] == index:
+        if taken[slot(taken, index)] == index:
             index = last
-        taken[_slot(taken, index)] = index
+        taken[slot(taken, index)] = index
         out[i] = index
     if shuffle:
         shuffle_from(up_to, out, 1)
 
 
-def _slot(table: np.ndarray, index: int) -> int:
+def slot(table: np.ndarray, index: int) -> int:
     """Where `index` is in a hash table, or else the free slot for it. -1 marks a free slot."""
-    slot = index % len(table)
-    while table[slot] != -1 and table[slot] != index:
-        slot = (slot + 1) % len(table)
-    return slot
+    place = index % len(table)
+    while table[place] != -1 and table[place] != index:
+        place = (place + 1) % len(table)
+    return place
 
 
 def shuffle_from(up_to: UpTo, items: Any, first: int) -> None:

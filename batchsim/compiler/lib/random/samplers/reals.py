@@ -11,12 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.lib.random import ziggurat
-from batchsim.compiler.lib.random.bits import next_word, unit
+from batchsim.compiler.lib.random.bits import is_twister, next_word, unit
+from batchsim.compiler.lib.random.outlining import call_seldom, outlined, sampler
+from batchsim.compiler.lib.random.samplers import ziggurat
+from batchsim.compiler.lib.random.twister import state as twister
 
 # With both shapes below this, a beta variable is 0 or 1 to within rounding.
 _TINY_SHAPE = 3e-103
 _LARGEST_EXPONENT = math.log(sys.float_info.max)
+_HAS_STABLE_WALD = np.lib.NumpyVersion(np.__version__) >= "2.3.4"
 
 Draw = Callable[[], Any]
 
@@ -30,22 +33,53 @@ def uniform(words: np.ndarray, low: float, width: float) -> float:
     return low + width * unit(words)
 
 
+def divided(a: float, b: float) -> float:
+    """An infinity or NaN where `/` would raise."""
+    return a / b if b else a * math.copysign(math.inf, b)
+
+
 def standard_normal(words: np.ndarray) -> float:
-    """Marsaglia and Tsang's ziggurat."""
-    accepted, widths, densities = ziggurat.NORMAL
+    """Marsaglia and Tsang's ziggurat. Its first test accepts all but one draw in eighty."""
+    if is_twister(words):
+        return _polar_normal(words)
+    word = next_word(words)
+    x, is_inside = _normal_of(word)
+    return x if is_inside else call_seldom(_outer_normal, words, word)
+
+
+def _normal_of(word: np.uint64) -> tuple[float, bool]:
+    """A place within a layer, and whether the density surely covers it."""
+    accepted, widths, _ = ziggurat.NORMAL
+    layer, signed = int(word & np.uint64(0xFF)), int(word >> np.uint64(8))
+    size = signed >> 1 & (2**52 - 1)
+    return size * float(widths[layer]) * (1 - 2 * (signed & 1)), size < int(accepted[layer])
+
+
+def _outer_normal(words: np.ndarray, word: np.uint64) -> float:
     while True:
-        word = next_word(words)
-        layer, signed = int(word & np.uint64(0xFF)), int(word >> np.uint64(8))
-        size = signed >> 1 & (2**52 - 1)
-        x = size * float(widths[layer])
-        x = -x if signed & 1 else x
-        if size < int(accepted[layer]):
+        (x, is_inside), layer = _normal_of(word), int(word & np.uint64(0xFF))
+        if is_inside:
             return x
         if layer == 0:
             tail = _normal_tail(words)
-            return -tail if size >> 8 & 1 else tail
-        if _in_wedge(words, densities, layer, -0.5 * x * x):
+            return -tail if word & np.uint64(2**17) else tail
+        if _in_wedge(words, ziggurat.NORMAL[2], layer, -0.5 * x * x):
             return x
+        word = next_word(words)
+
+
+@outlined
+def _polar_normal(words: np.ndarray) -> float:
+    """Marsaglia's polar method, which gives a pair."""
+    if words[twister.HAS_SPARE]:
+        return twister.take_spare(words)
+    while True:
+        x, y = 2.0 * unit(words) - 1.0, 2.0 * unit(words) - 1.0
+        square = x * x + y * y
+        if 0.0 < square < 1.0:
+            factor = math.sqrt(-2.0 * math.log(square) / square)
+            twister.keep_spare(words, factor * x)
+            return factor * y
 
 
 def _normal_tail(words: np.ndarray) -> float:
@@ -63,23 +97,42 @@ def _in_wedge(words: np.ndarray, densities: np.ndarray, layer: int, log_density:
 
 
 def standard_exponential(words: np.ndarray) -> float:
-    accepted, widths, densities = ziggurat.EXPONENTIAL
+    if is_twister(words):
+        return inverted_exponential(words)
+    word = next_word(words)
+    x, is_inside = _exponential_of(word)
+    return x if is_inside else call_seldom(_outer_exponential, words, word)
+
+
+@outlined
+def inverted_exponential(words: np.ndarray) -> float:
+    return -math.log(1.0 - unit(words))
+
+
+def _exponential_of(word: np.uint64) -> tuple[float, bool]:
+    accepted, widths, _ = ziggurat.EXPONENTIAL
+    bits = int(word >> np.uint64(3))
+    layer, size = bits & 0xFF, bits >> 8
+    return size * float(widths[layer]), size < int(accepted[layer])
+
+
+def _outer_exponential(words: np.ndarray, word: np.uint64) -> float:
     while True:
-        bits = int(next_word(words) >> np.uint64(3))
-        layer, size = bits & 0xFF, bits >> 8
-        x = size * float(widths[layer])
-        if size < int(accepted[layer]):
+        (x, is_inside), layer = _exponential_of(word), int(word >> np.uint64(3)) & 0xFF
+        if is_inside:
             return x
         if layer == 0:
             return ziggurat.EXPONENTIAL_TAIL - math.log1p(-unit(words))
-        if _in_wedge(words, densities, layer, -x):
+        if _in_wedge(words, ziggurat.EXPONENTIAL[2], layer, -x):
             return x
+        word = next_word(words)
 
 
 def exponential(words: np.ndarray, scale: float) -> float:
     return scale * standard_exponential(words)
 
 
+@sampler
 def standard_gamma(words: np.ndarray, shape: float) -> float:
     return gamma_from(
         lambda: unit(words),
@@ -131,8 +184,9 @@ def gamma(words: np.ndarray, shape: float, scale: float) -> float:
     return scale * standard_gamma(words, shape)
 
 
+@sampler
 def beta(words: np.ndarray, a: float, b: float) -> float:
-    if a < _TINY_SHAPE and b < _TINY_SHAPE:
+    if not is_twister(words) and a < _TINY_SHAPE and b < _TINY_SHAPE:
         return float((a + b) * unit(words) < a)
     if a <= 1.0 and b <= 1.0:
         return _small_beta(words, a, b)
@@ -146,7 +200,7 @@ def _small_beta(words: np.ndarray, a: float, b: float) -> float:
         u, v = unit(words), unit(words)
         x, y = math.pow(u, 1.0 / a), math.pow(v, 1.0 / b)
         if x + y <= 1.0 and u + v > 0.0:
-            if x > 0.0 and y > 0.0:
+            if x + y > 0.0 if is_twister(words) else x > 0.0 and y > 0.0:
                 return x / (x + y)
             gap = math.log(u) / a - math.log(v) / b
             return math.exp(min(gap, 0.0) - math.log1p(math.exp(-abs(gap))))
@@ -159,7 +213,7 @@ def chisquare(words: np.ndarray, df: float) -> float:
 def standard_t(words: np.ndarray, df: float) -> float:
     normal = standard_normal(words)
     top, bottom = math.sqrt(df / 2) * normal, math.sqrt(standard_gamma(words, df / 2))
-    return top / bottom if bottom else top * math.inf
+    return divided(top, bottom)
 
 
 def standard_cauchy(words: np.ndarray) -> float:
@@ -168,6 +222,8 @@ def standard_cauchy(words: np.ndarray) -> float:
 
 def pareto(words: np.ndarray, a: float) -> float:
     exponent = standard_exponential(words) / a
+    if is_twister(words):
+        return exp(exponent) - 1
     return math.inf if exponent > _LARGEST_EXPONENT else math.expm1(exponent)
 
 
@@ -180,7 +236,8 @@ def weibull(words: np.ndarray, a: float) -> float:
 
 
 def rayleigh(words: np.ndarray, scale: float) -> float:
-    return scale * math.sqrt(2.0 * standard_exponential(words))
+    x = -math.log1p(-unit(words)) if is_twister(words) else standard_exponential(words)
+    return scale * math.sqrt(2.0 * x)
 
 
 def _above_zero(words: np.ndarray) -> float:
@@ -211,18 +268,61 @@ def triangular(words: np.ndarray, left: float, mode: float, right: float) -> flo
     return right - math.sqrt((1.0 - u) * ((right - mode) * base))
 
 
+@sampler
+def power(words: np.ndarray, a: float) -> float:
+    x = standard_exponential(words)
+    return math.pow(1 - math.exp(-x) if is_twister(words) else -math.expm1(-x), 1.0 / a)
+
+
+@sampler
+def wald(words: np.ndarray, mean: float, scale: float) -> float:
+    """Michael, Schucany and Haas's choice between two roots."""
+    normal = standard_normal(words)
+    y = mean * normal * normal
+    if is_twister(words) or not _HAS_STABLE_WALD:
+        x = mean + mean / (2 * scale) * (y - math.sqrt(4 * scale * y + y * y))
+    else:
+        x = mean * (1 - 2 / (1 + math.sqrt(1 + divided(4 * scale, y))))
+    return x if unit(words) <= divided(mean, mean + x) else divided(mean * mean, x)
+
+
+@sampler
+def vonmises(words: np.ndarray, mu: float, kappa: float) -> float:
+    """Best and Fisher's rejection from a wrapped Cauchy distribution."""
+    if math.isnan(kappa):
+        return kappa
+    if kappa < 1e-8:
+        return math.pi * (2 * unit(words) - 1)
+    if not is_twister(words) and kappa > 1e6:
+        angle = mu + math.sqrt(1.0 / kappa) * standard_normal(words)
+        angle += math.tau if angle < -math.pi else 0.0
+        return angle - math.tau if angle > math.pi else angle
+    r = 1 + math.sqrt(1 + 4 * kappa * kappa)
+    rho = (r - math.sqrt(2 * r)) / (2 * kappa)
+    s = 1.0 / kappa + kappa if kappa < 1e-5 else (1 + rho * rho) / (2 * rho)
+    while True:
+        z = math.cos(math.pi * unit(words))
+        cosine = (1 + s * z) / (s + z)
+        y, v = kappa * (s - cosine), unit(words)
+        if y * (2 - y) >= v or (y > 0 and math.log(y / v) + 1 - y >= 0):
+            break
+    angle = mu + (-math.acos(cosine) if unit(words) < 0.5 else math.acos(cosine))
+    turned = (abs(angle) + math.pi) % math.tau - math.pi
+    return -turned if angle < 0 else turned
+
+
 def dirichlet(words: np.ndarray, alpha: np.ndarray, out: np.ndarray) -> None:
     """Fill `out`, which starts as zeros."""
     if not len(alpha):
         return
-    if alpha.max() < 0.1:  # Gammas could all underflow to zero.
+    if not is_twister(words) and alpha.max() < 0.1:  # Gammas could all underflow to zero.
         _break_stick(words, alpha, out)
         return
     total = 0.0
     for i in range(len(alpha)):
         out[i] = standard_gamma(words, float(alpha[i]))
         total += float(out[i])
-    out *= 1.0 / total if total else math.inf
+    out *= divided(1.0, total)
 
 
 def _break_stick(words: np.ndarray, alpha: np.ndarray, out: np.ndarray) -> None:

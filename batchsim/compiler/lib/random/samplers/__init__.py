@@ -1,0 +1,1 @@
+"""The algorithms that turn random bits into draws. Each serves every kind of stream."""
