@@ -34,7 +34,8 @@ def test_every_function_that_is_taken_has_an_entry():
     taken = {x for x in vars(np).values() if isinstance(x, np.ufunc) and is_compiled(x)}
     for function in (*registry._IMPLEMENTATIONS, *rearranging.REARRANGING):
         module = getattr(function, "__module__", None) or ""
-        if isinstance(function, np.ufunc) or module.startswith("numpy"):
+        is_ufunc = isinstance(function, np.ufunc) and hasattr(np, function.__name__)
+        if is_ufunc or module.startswith("numpy"):
             taken.add(function)
     missing = taken - {entry.function for entry in every_entry()}
     assert sorted({function.__name__ for function in missing} - NOT_CALLS) == []

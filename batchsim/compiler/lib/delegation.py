@@ -154,7 +154,8 @@ def _result(slot: Slot | tuple | None, words: Buffer, places: Iterator[int]) -> 
     if slot.ndim is None:
         stored = np.dtype(np.uint8) if slot.dtype == BOOL else slot.dtype
         return convert(Num(word(llvm_type(stored)), stored), slot.dtype)
-    memory = arrays.new_memory(Space.POINTER, slot.dtype, None, word("ptr"))
+    start = word("ptr")
+    memory = arrays.new_memory(Space.POINTER, slot.dtype, None, start, owner=start)
     return arrays.dense(memory, [Num(word("i64"), INT, True) for _ in range(slot.ndim)])
 
 

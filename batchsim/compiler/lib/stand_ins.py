@@ -45,6 +45,14 @@ def register(
         return value
 
 
+def is_real(kind: type) -> bool:
+    return kind in _STAND_INS
+
+
+def is_stand_in(kind: object) -> bool:
+    return kind in _STAND_INS.values()
+
+
 def lifted(value: object) -> Any:
     """The stand-in, if this is such a constant. Any other value is returned as it is."""
     if (kind := _STAND_INS.get(type(value))) is None:
@@ -61,6 +69,6 @@ def numpy_hook(args: Sequence[object]) -> object | None:
     """The method with which one of these arguments takes over a call of a NumPy function."""
     for arg in args:
         kind = arg.kind if isinstance(arg, Instance) else _STAND_INS.get(type(arg))
-        if kind in _STAND_INS.values() and hasattr(kind, "__numpy_call__"):
+        if is_stand_in(kind) and hasattr(kind, "__numpy_call__"):
             return trace().special_method(arg, "__numpy_call__")
     return None

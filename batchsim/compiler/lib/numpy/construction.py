@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import ChangesConstant, Unsupported
-from batchsim.compiler.lib import folding
+from batchsim.compiler.lib import folding, stand_ins
 from batchsim.compiler.lib.numpy import layout
 from batchsim.compiler.lib.numpy.aliases import Axis, Operand, Shape
 from batchsim.compiler.lib.registry import intrinsic, overload
@@ -64,6 +64,7 @@ def as_array(value: Any, dtype: DTypeLike | None = None) -> Array:
 
 def _unwrapped(value: Any) -> Any:
     """The items of a deque, or of an object that has `__array__`."""
+    value = stand_ins.lifted(value)
     if isinstance(value, Ref) and (special := trace().special_method(value, "__array__")):
         return trace().call(special)
     return (
@@ -151,7 +152,7 @@ def shape_from(shape: object) -> tuple[Any, ...]:
 
 def _survey(value: object) -> tuple[Shape, set[np.dtype]]:
     """The shape of nested sequences, going by their first items, and their numbers' dtypes."""
-    if isinstance(value, NUMBERS):
+    if isinstance(value := _unwrapped(value), NUMBERS):
         return (), {dtype_of(value)}
     if is_array(value):
         return value.shape, {value.dtype}
@@ -184,7 +185,7 @@ def _is_listed(value: object) -> bool:
 
 def _write(target: Array, value: object, is_checked: bool) -> None:
     """Copy nested sequences into `target`. With `is_checked`, a number must fit its dtype."""
-    now = trace()
+    now, value = trace(), _unwrapped(value)
     if isinstance(value, Choice):
         control.for_options(value, lambda option: _write(target, option, is_checked))
     elif isinstance(value, NUMBERS):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib import stand_ins
 from batchsim.compiler.lib.numpy import layout
 from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar, Number, Operand
 from batchsim.compiler.lib.numpy.construction import as_array, is_array, rehearsed, writable
@@ -196,6 +197,8 @@ def _folded(ufunc: np.ufunc, values: Sequence[Operand]) -> Array | None:
 
 def operate(function: Callable[..., object], a: object, b: object, out: object = None) -> Operand:
     """A binary function of the `operator` module, where an operand is an array."""
+    if out is None and (method := stand_ins.numpy_hook((a, b))):
+        return trace().call(method, arithmetic.OPERATORS[function], (a, b), {})
     if function is operator.pow and is_same(b, 2):
         return apply(np.square, a, out=out)
     return apply(arithmetic.OPERATORS[function], a, b, out=out)

@@ -1,0 +1,203 @@
+"""A column of any dtype as an array of numbers, and its *kind*: a string that says what they mean.
+
+Numbers stand for themselves. A date is a count of its unit since 1970. Any other value is a place
+in a *vocabulary*, which the kind itself spells out, so that it is part of a kernel's key.
+"""
+
+import functools
+import pickle
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from batchsim.compiler.context import trace
+from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib.pandas.dates import Datetime64, Timestamp
+from batchsim.compiler.lib.registry import intrinsic
+from batchsim.compiler.values import sequences
+from batchsim.compiler.values.arrays import Array
+from batchsim.compiler.values.composites import Unusable
+
+NUMBER, DATE, _CODED = "number", "date ", "coded "
+IS_PANDAS_3 = int(pd.__version__.partition(".")[0]) >= 3
+READ_ONLY = "rules cannot change a DataFrame or a Series: copy its values into an array"
+_PLAIN = (str, bool, int, float, type(None), np.number, np.bool_)
+_MOST_VOCABULARIES = 64
+# The latest ones, by their kind. A part of a frame gets that of the whole, as it does in rules.
+_vocabularies: OrderedDict[str, dict[Hashable, int]] = OrderedDict()
+
+
+def encoded(values: Any) -> tuple[str, np.ndarray]:
+    """(kind, numbers) for a real Series or Index."""
+    dtype = values.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype != np.float16:
+        return NUMBER, np.array(values)
+    if dtype.kind == "M" and isinstance(dtype, np.dtype | pd.DatetimeTZDtype) and not values.hasnans:
+        return f"{DATE}{dtype}", np.array(values.array.asi8)
+    return coded(list(values.array), dtype)
+
+
+def coded(items: list[Any], dtype: object = None) -> tuple[str, np.ndarray]:
+    """Without a dtype, any vocabulary that has these items will do."""
+    keys = [x if type(x) is str else (type(x), pickle.dumps(x)) for x in _picklable(items)]
+    for kind, places in _vocabularies.items():
+        if (dtype is None or dtype == _vocabulary(kind)[1]) and all(map(places.__contains__, keys)):
+            break
+    else:
+        words = dict(zip(keys, _picklable(items), strict=True))
+        kind = _CODED + pickle.dumps((tuple(words.values()), dtype or np.dtype(object))).hex()
+        places = _vocabularies[kind] = {key: place for place, key in enumerate(words)}
+        if len(_vocabularies) > _MOST_VOCABULARIES:
+            _vocabularies.popitem(last=False)
+    return kind, np.array([places[key] for key in keys], np.int64)
+
+
+def _picklable(items: list[Any]) -> list[Any]:
+    try:
+        pickle.dumps(items)
+    except Exception:  # Pickling runs the items' own code.
+        raise Unsupported("rules cannot use a column whose items cannot be pickled") from None
+    return items
+
+
+@functools.lru_cache(_MOST_VOCABULARIES)
+def _vocabulary(kind: str) -> tuple[tuple[object, ...], Any]:
+    """(the values, the column's dtype)"""
+    return pickle.loads(bytes.fromhex(kind.removeprefix(_CODED)))
+
+
+def decoded(kind: str, numbers: np.ndarray) -> Any:
+    """The real values, as an Index. That keeps its dtype in a Series or a frame."""
+    if kind == NUMBER:
+        return pd.Index(numbers, copy=True)
+    if kind.startswith(DATE):
+        unit, zone = _unit_and_zone(kind)
+        dates = pd.DatetimeIndex(np.array(numbers).view(f"M8[{unit}]"))
+        return dates if zone is None else dates.tz_localize("UTC").tz_convert(zone)
+    words, dtype = _vocabulary(kind)
+    return pd.Index([words[place] for place in numbers], dtype, tupleize_cols=False)
+
+
+def _unit_and_zone(kind: str) -> tuple[str, str | None]:
+    unit, _, zone = kind.partition("[")[2].removesuffix("]").partition(", ")
+    return unit, zone or None
+
+
+@intrinsic()
+def cell(kind: str, number: Any, is_numpys: bool = False) -> Any:
+    """The value that one of a column's numbers stands for, in pandas or else in its `values`."""
+    if kind == NUMBER:
+        return number
+    if kind.startswith(DATE):
+        return trace().call(Datetime64 if is_numpys else Timestamp, number, *_unit_and_zone(kind))
+    if not _is_plain(kind):
+        return Unusable("rules can read only numbers, strings and dates from a DataFrame")
+    return sequences.item_at(_vocabulary(kind)[0], trace().call(int, number))
+
+
+@functools.lru_cache(_MOST_VOCABULARIES)
+def _is_plain(kind: str) -> bool:
+    return all(isinstance(word, _PLAIN) for word in _vocabulary(kind)[0])
+
+
+@intrinsic()
+def number_for(kind: str, value: Any) -> Any:
+    """What a column of this kind holds for the value. For one that it cannot hold, None."""
+    if kind.startswith(DATE):
+        if not issubclass(trace().call(type, value), pd.Timestamp):
+            raise Unsupported("rules can compare a date only with a Timestamp")
+        return trace().call(Timestamp._counted_in, value, *_unit_and_zone(kind))
+    is_text = issubclass(trace().call(type, value), str)
+    if kind == NUMBER:
+        return None if is_text else value
+    if not is_text or not _is_plain(kind):
+        raise Unsupported("rules can compare this column only with a string")
+    return trace().call(_place_in, _vocabulary(kind)[0], value)
+
+
+def _place_in(words: tuple[object, ...], word: object) -> int:
+    return words.index(word) if word in words else -1
+
+
+def numbers_of(kind: object, numbers: np.ndarray) -> np.ndarray:
+    if kind != NUMBER:
+        raise Unsupported("rules can do this only with columns of numbers")
+    return numbers
+
+
+@intrinsic()
+def read_only(array: Any) -> Any:
+    return replace(array, read_only=READ_ONLY) if isinstance(array, Array) else array
+
+
+@intrinsic(resolves=False)
+def each(function: Callable[..., object], *rows: Any) -> Any:
+    """`tuple(map(function, *rows))`, which is unrolled however long they are."""
+    known = [sequences.known_items(row) for row in rows]
+    if None in known:
+        raise Unsupported("the number of columns must not depend on the lane")
+    return tuple(trace().call(function, *items) for items in zip(*known, strict=True))  # type: ignore[misc]
+
+
+@intrinsic()
+def for_options(function: Callable[..., object], *args: object) -> Any:
+    """`function(*args)`, with code of its own for each column that a lane's string may name."""
+    return trace().call(function, *args)
+
+
+@intrinsic()
+def insist(condition: object, message: str) -> None:
+    """Where pandas would go on and compiled code cannot."""
+    trace().insist(condition, ValueError, message)
+
+
+class CodedValues:
+    """The `values` of a column that does not hold numbers, or of a row of several kinds."""
+
+    STANDS_FOR = np.ndarray
+
+    def __init__(self, kind: Any, numbers: Any) -> None:
+        self._kind, self._numbers = kind, numbers
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, key: Any) -> Any:
+        is_row = isinstance(self._kind, tuple)
+        kind = taken(self._kind, key) if is_row else self._kind
+        if isinstance(key, slice) or np.ndim(key):
+            return values_of(kind, taken(self._numbers, key))
+        return cell(kind, self._numbers[key], not is_row)
+
+    def __iter__(self) -> Any:
+        return map(self.__getitem__, range(len(self)))
+
+    def __eq__(self, other: object) -> Any:
+        if isinstance(self._kind, tuple):
+            raise Unsupported("rules cannot compare a row of several kinds")
+        return self._numbers == number_for(self._kind, other)
+
+    def __ne__(self, other: object) -> Any:
+        return ~self.__eq__(other)
+
+
+def values_of(kind: Any, numbers: Any) -> Any:
+    """A row of unlike numbers gives an array of their common dtype, where pandas has objects."""
+    if isinstance(kind, tuple):
+        return np.array(numbers) if are_numbers(kind) else CodedValues(kind, numbers)
+    return read_only(numbers) if kind == NUMBER else CodedValues(kind, numbers)
+
+
+def are_numbers(kinds: tuple[str, ...]) -> bool:
+    return kinds == (NUMBER,) * len(kinds)
+
+
+def taken(items: Any, key: Any) -> Any:
+    """`items[key]` as for an array, though they may be a tuple."""
+    if not isinstance(items, tuple) or isinstance(key, slice) or not np.ndim(key):
+        return items[key]
+    return each(lambda place: items[place], np.arange(len(items))[key])
