@@ -3,7 +3,3 @@
 A column is an array of numbers, with a *kind* that says what they mean: see `columns`. An *axis*
 holds the labels of rows or columns: see `axes`.
 """
-
-from batchsim.compiler.lib.extensions import when_imported
-
-when_imported("pandas", "pandas.conversions")

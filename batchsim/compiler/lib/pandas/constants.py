@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.lib import folding, stand_ins
+from batchsim.compiler.lib import folding, operators, stand_ins
 from batchsim.compiler.lib.pandas.columns import READ_ONLY
 from batchsim.compiler.lib.registry import conversion_of, intrinsic
 from batchsim.compiler.values.base import Varies, parts_of, with_parts
@@ -53,6 +53,7 @@ def _for_rules(value: object) -> object:
 @intrinsic()
 def by_pandas(owner: object, *calls: _Call) -> Any:
     """The result of each call on that of the one before, or VARIES."""
+    calls = tuple((name, args, operators.known_mapping(given)) for name, args, given in calls)
     if any(keywords.get("inplace") for *_, keywords in calls):
         raise Unsupported(READ_ONLY)
     try:

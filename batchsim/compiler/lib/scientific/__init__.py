@@ -1,6 +1,5 @@
-"""NumPy's more specialised functions, and optional libraries'. Importing this registers them."""
+"""NumPy's more specialised functions. Importing this registers them."""
 
-from batchsim.compiler.lib import pandas, scipy  # noqa: F401
 from batchsim.compiler.lib.scientific import (  # noqa: F401
     decompositions,
     floats,

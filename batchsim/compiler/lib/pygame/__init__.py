@@ -1,0 +1,1 @@
+"""Stand-ins for pygame's geometry."""
