@@ -36,7 +36,11 @@ def encoded(values: Any) -> tuple[str, np.ndarray]:
     dtype = values.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype != np.float16:
         return NUMBER, np.array(values)
-    if dtype.kind == "M" and isinstance(dtype, np.dtype | pd.DatetimeTZDtype) and not values.hasnans:
+    if (
+        dtype.kind == "M"
+        and isinstance(dtype, np.dtype | pd.DatetimeTZDtype)
+        and not values.hasnans
+    ):
         return f"{DATE}{dtype}", np.array(values.array.asi8)
     return coded(list(values.array), dtype)
 

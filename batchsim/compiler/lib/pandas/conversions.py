@@ -79,7 +79,9 @@ def _of_frame(real: Any) -> _Own:
 
 def _frame(own: _Own) -> Any:
     data = {
-        name: array if kind == NUMBER else pd.Series(values := decoded(kind, array), None, values.dtype)
+        name: array
+        if kind == NUMBER
+        else pd.Series(values := decoded(kind, array), None, values.dtype)
         for name, kind, array in zip(own["_names"], own["_kinds"], own["_arrays"], strict=True)
     }
     frame = pd.DataFrame(data, pd.RangeIndex(axes.length_of(own["_axis"])))

@@ -23,7 +23,11 @@ def _calendar(days: int) -> tuple[int, int, int]:
     year = (day - day // 1460 + day // 36_524 - day // (_CYCLE - 1)) // 365
     day -= 365 * year + year // 4 - year // 100
     month = (5 * day + 2) // 153
-    return 400 * cycle + year + (month >= 10), (month + 2) % 12 + 1, day - (153 * month + 2) // 5 + 1
+    return (
+        400 * cycle + year + (month >= 10),
+        (month + 2) % 12 + 1,
+        day - (153 * month + 2) // 5 + 1,
+    )
 
 
 @intrinsic()
@@ -53,7 +57,9 @@ class _Moment:
         if type(other) is not type(self):
             raise Unsupported("rules can compare a date only with another of its class")
         finer = self if _PER_SECOND[self._unit] > _PER_SECOND[other._unit] else other
-        return self._counted_in(finer._unit, other._zone), other._counted_in(finer._unit, self._zone)
+        return self._counted_in(finer._unit, other._zone), other._counted_in(
+            finer._unit, self._zone
+        )
 
     def __eq__(self, other: Any) -> bool:
         return other is not None and self._order(other) == 0

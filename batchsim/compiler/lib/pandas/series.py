@@ -33,7 +33,9 @@ class Series(Labelled):
     shape = property(lambda self: (len(self),))
     values = property(lambda self: columns.values_of(self._kind, self._numbers))
     dtype = property(lambda self: columns.numbers_of(self._kind, self._numbers).dtype)
-    name = property(lambda self: self._name[1] if self._name[0] == axes.NAMES else cell(*self._name))
+    name = property(
+        lambda self: self._name[1] if self._name[0] == axes.NAMES else cell(*self._name)
+    )
 
     def __array__(self) -> np.ndarray:
         is_row = isinstance(self._kind, tuple) and columns.are_numbers(self._kind)
@@ -148,7 +150,9 @@ class Series(Labelled):
             ours = self.__array__()
             if np.ndim(other) and np.shape(other) != ours.shape:
                 raise ValueError("the lengths must match")
-        return Series(NUMBER, ufunc(other, ours) if is_reflected else ufunc(ours, other), self._axis, name)
+        return Series(
+            NUMBER, ufunc(other, ours) if is_reflected else ufunc(ours, other), self._axis, name
+        )
 
 
 def _reduction(function: Callable[..., object]) -> Callable[..., object]:

@@ -38,7 +38,7 @@ def _sides(args: Any) -> _Sides:
     """From all that pygame takes for a rectangle, as a call's arguments."""
     if isinstance(args, rect.Rect):
         return args._x, args._y, args._w, args._h
-    if not hasattr(args, "__len__"):
+    if hasattr(args, "rect"):
         return _sides(args.rect() if callable(args.rect) else args.rect)
     if len(args) == 1:
         return _sides(args[0])
@@ -157,7 +157,9 @@ def _coordinate(start: str, length: str, halves: int) -> property:
 
     def offset(self: _Rect) -> int:
         size = getattr(self, length)
-        return (size >> 1 if _FLOORS_HALVES else _half(size)) if halves == 1 else size * (halves // 2)
+        return (
+            (size >> 1 if _FLOORS_HALVES else _half(size)) if halves == 1 else size * (halves // 2)
+        )
 
     return property(
         lambda self: getattr(self, start) + offset(self),

@@ -57,7 +57,7 @@ class _Vector2:
         return self._x != 0 or self._y != 0
 
     def __eq__(self, other: Any) -> bool:
-        if not hasattr(other, "__len__") or isinstance(other, str) or len(other) != 2:
+        if not isinstance(other, Vector2 | tuple | list | np.ndarray) or len(other) != 2:
             return False
         x, y = _parts(other)
         return abs(self._x - x) < _EPSILON and abs(self._y - y) < _EPSILON

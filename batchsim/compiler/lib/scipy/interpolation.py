@@ -136,7 +136,11 @@ def _register_spline(real: Any) -> None:
     def attributes_of(spline: Any) -> dict[str, Any]:
         if spline.axis or spline.c.dtype != float or spline.x[0] > spline.x[-1]:
             raise Unsupported("a spline compiles only for real numbers, with axis=0")
-        return {"_knots": spline.x.copy(), "_terms": spline.c.copy(), "_outside": spline.extrapolate}
+        return {
+            "_knots": spline.x.copy(),
+            "_terms": spline.c.copy(),
+            "_outside": spline.extrapolate,
+        }
 
     def remade(own: dict[str, Any]) -> Any:
         return real.construct_fast(own["_terms"], own["_knots"], own["_outside"])
