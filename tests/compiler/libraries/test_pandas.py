@@ -38,8 +38,9 @@ def test_cells_rows_and_windows():
             "len(MIXED), MIXED.shape, len(MIXED.columns), LATE.index[i], 'n' in MIXED.columns",
             "LATE.loc[i + j, 'a'], LATE.loc[i : 2 * j].a.values, LATE.iloc[i].name  # raises",
             "NUMBERS.iloc[5 * i].a, NUMBERS.loc[j - 1].a  # raises",
-            "COSTS.loc[MIXED.side[i], 'cost'], MIXED.iloc[j].side == 'buy', MIXED[NAMES[i % 2]][j] > 0",
-            "(d := MIXED.Date[i + j]).year, d.month, d.day, d.hour, d.dayofweek, d.dayofyear, d < CUT",
+            "COSTS.loc[MIXED.side[i], 'cost'], MIXED.iloc[j].side == 'buy'",
+            "MIXED[NAMES[i % 2]][j] > 0, MIXED.Date[i] < CUT",
+            "(d := MIXED.Date[i + j]).year, d.month, d.day, d.hour, d.dayofweek, d.dayofyear",
         ],
         FRAMES,
     )

@@ -54,7 +54,8 @@ def test_vectors():
             c = a
             c += UP * i - (1, 2)
             c.x /= 3
-            return shown(a, -b, 2 * b, b / 3, a // 0.5, (1, 1) - a, np.float64(2) * a), a * b, b == UP
+            others = 2 * b, b / 3, a // 0.5, (1, 1) - a, np.float64(2) * a
+            return shown(a, -b, *others), a * b, b == UP
             """,
             """
             a, b = Vector2(x, y), Vector2(i, j)

@@ -26,11 +26,10 @@ METHODS = """abs add agg all any argmax argmin astype autocorr between bfill cli
 
 
 def _real(value: object) -> Any:
-    if isinstance(own := stand_ins.lifted(value), Instance) and own is not value:
-        return conversion_of(own.kind).remade(own.attributes())  # type: ignore[union-attr]
-    if isinstance(value, Instance) and (conversion := conversion_of(value.kind)):
-        if stand_ins.is_stand_in(value.kind):
-            return conversion.remade(_real(value.attributes()))
+    own = stand_ins.lifted(value)
+    if isinstance(own, Instance) and stand_ins.is_stand_in(own.kind):
+        conversion: Any = conversion_of(own.kind)
+        return conversion.remade(_real(own.attributes()))
     if (parts := parts_of(value)) is not None:
         return with_parts(value, map(_real, parts))
     return folding.settled(value)
