@@ -4,12 +4,16 @@ import copy
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import itemgetter
 from time import perf_counter
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import gymnasium
 import numpy as np
 from gymnasium.vector.utils import batch_space
+
+from batchsim.support.actions import ActionSpec
+from batchsim.support.nesting import mapped
 
 ROUNDS = 5
 POOL = 64  # How many batches of actions a loop cycles through.
@@ -102,9 +106,7 @@ def race(runners: Mapping[Key, Sampler], seconds: float) -> dict[Key, list[float
     return {key: rates for key, rates in samples.items() if not any(map(math.isnan, rates))}
 
 
-def action_pool(
-    space: gymnasium.Space, lanes: int, agents: tuple[int, ...] = ()
-) -> list[np.ndarray]:
+def action_pool(space: gymnasium.Space, lanes: int, agents: tuple[int, ...] = ()) -> list[Any]:
     """POOL batches of random actions, each (lanes, *agents, …), from this single action space.
 
     They are overlapping windows of one array, so the pool takes about as much cache as the one
@@ -113,20 +115,19 @@ def action_pool(
     rows = (lanes + POOL * _SHIFT, *agents)
     batch = batch_space(copy.deepcopy(space), math.prod(rows))
     batch.seed(0)
-    drawn = batch.sample()
-    drawn = drawn.reshape(*rows, *drawn.shape[1:])
-    return [drawn[start : start + lanes] for start in range(0, POOL * _SHIFT, _SHIFT)]
+    drawn = mapped(lambda part: part.reshape(*rows, *part.shape[1:]), batch.sample())
+    windows = (slice(start, start + lanes) for start in range(0, POOL * _SHIFT, _SHIFT))
+    return [mapped(itemgetter(window), drawn) for window in windows]
 
 
-def made_legal(
-    actions: np.ndarray, masks: np.ndarray, space: Any, rng: np.random.Generator
-) -> np.ndarray:
+def made_legal(actions: Any, masks: np.ndarray, space: Any, rng: np.random.Generator) -> Any:
     """A copy of `actions` in which each masked one is drawn again, from those that are legal."""
-    sizes = space.nvec if space.shape else [space.n]
-    choices = (actions - space.start).reshape(-1, len(sizes))
+    spec = ActionSpec(space)
+    sizes, actions = spec.choices, spec.flat(actions, masks.shape[:-1])
+    choices = (actions - spec.low).reshape(-1, len(sizes))
     parts = np.split(masks.reshape(len(choices), -1), np.cumsum(sizes)[:-1], axis=1)
     for chosen, legal in zip(choices.T, parts, strict=True):
         masked = np.flatnonzero(~legal[np.arange(len(chosen)), chosen])
         lots = rng.integers(1, 2**16, (len(masked), legal.shape[1]), np.uint16)
         chosen[masked] = (lots * legal[masked]).argmax(axis=1)
-    return choices.reshape(actions.shape) + space.start
+    return spec.nested(choices.reshape(actions.shape) + spec.low)

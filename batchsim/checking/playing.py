@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from batchsim.engine.env import BatchEnv
+from batchsim.support.actions import ActionSpec
+from batchsim.support.nesting import leaves
 
 OUTCOMES = ("reward", "terminated", "truncated")
 # Lanes hold their action with these chances, to get where a random walk rarely goes.
@@ -14,17 +16,18 @@ Values = dict[str, np.ndarray]
 
 
 class RandomPlayer:
-    """Each call gives the next actions for `env`: legal ones, if it has masks."""
+    """Each call gives the next flat actions for `env`: legal ones, if it has masks."""
 
     def __init__(self, env: BatchEnv, seed: int) -> None:
         self._env, self._rng = env, np.random.default_rng(seed)
         env.action_space.seed(seed)
-        self._actions = env.action_space.sample()
+        self._spec = ActionSpec(env.single_action_space)
+        self._actions = self._sample()
 
     def __call__(self) -> np.ndarray:
         env, actions = self._env, self._actions
         changing = self._rng.random(env.num_envs) >= np.resize(_HOLDING, env.num_envs)
-        actions[changing] = env.action_space.sample()[changing]
+        actions[changing] = self._sample()[changing]
         if env.has_action_mask:
             entries = actions.reshape(*env.action_masks().shape[:-1], -1)
             for index, (start, legal) in enumerate(mask_parts(env, env.action_masks())):
@@ -33,12 +36,17 @@ class RandomPlayer:
                 entries[..., index] = start + np.where(legal, scores, -1).argmax(axis=-1)
         return actions.copy()
 
+    def _sample(self) -> np.ndarray:
+        env = self._env
+        leading = (env.num_envs, *(env.agents.axis if env.agents else ()))
+        return self._spec.flat(env.action_space.sample(), leading)
+
 
 def mask_parts(env: BatchEnv, masks: np.ndarray) -> list[tuple[int, np.ndarray]]:
     """For each entry of an action, (its lowest value, its columns of `masks`)."""
-    space: Any = env.single_action_space
-    ends = np.cumsum(space.nvec if space.shape else space.n)
-    return list(zip(np.ravel(space.start), np.split(masks, ends[:-1], axis=-1), strict=True))
+    spec = ActionSpec(env.single_action_space)
+    parts = np.split(masks, np.cumsum(spec.choices)[:-1], axis=-1)
+    return list(zip(np.ravel(spec.low), parts, strict=True))
 
 
 def play(env: BatchEnv, actions: np.ndarray | None, seed: int) -> Values:
@@ -46,7 +54,7 @@ def play(env: BatchEnv, actions: np.ndarray | None, seed: int) -> Values:
     observations, *outcomes, info = env.reset(seed=seed) if actions is None else env.step(actions)
     del info["first"]
     state = {key: array for key, array in env.snapshot().arrays.items() if key.startswith("state.")}
-    infos = {f"info.{name}": array for name, array in info.items()}
+    infos = {".".join(map(str, ("info", *path))): array for path, array in leaves(info)}
     return state | labelled(env, observations) | dict(zip(OUTCOMES, outcomes, strict=False)) | infos
 
 

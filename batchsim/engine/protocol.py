@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Dict
+from gymnasium.spaces import Dict, Tuple
 from gymnasium.vector import AutoresetMode
 
 from batchsim.support.checks import choice
@@ -20,7 +20,7 @@ class BatchStep(NamedTuple):
     """One step of B lanes."""
 
     observations: Any
-    """(B, …), or a dict of those."""
+    """(B, …), or dicts and tuples of those."""
     rewards: np.ndarray
     """float64 (B,), or with several agents (B, A)."""
     terminated: np.ndarray
@@ -65,6 +65,11 @@ def wrapper_attr(env: Any, name: str, reuses_arrays: bool = False) -> Any:
             "TorchRL's GymWrapper takes one agent: give its PettingZooWrapper "
             "batchsim.to_pettingzoo(task)"
         )
+    if _has_tuple(env.single_observation_space) or _has_tuple(env.single_action_space):
+        raise TypeError(
+            "TorchRL's GymWrapper takes the items of a batched Tuple for lanes: "
+            "use a Dict, or flatten the space with a wrapper"
+        )
     if reuses_arrays:
         raise ValueError("TorchRL keeps the arrays that a step returns: leave out copy=False")
     if env.autoreset_mode is AutoresetMode.SAME_STEP and isinstance(env.observation_space, Dict):
@@ -73,6 +78,12 @@ def wrapper_attr(env: Any, name: str, reuses_arrays: bool = False) -> Any:
             'make the env with autoreset_mode="disabled"'
         )
     return getattr(env, name)
+
+
+def _has_tuple(space: gymnasium.Space) -> bool:
+    if isinstance(space, Dict):
+        return any(map(_has_tuple, space.values()))
+    return isinstance(space, Tuple)
 
 
 def refuse_false_episodes(env: Any, last_info: dict[str, Any]) -> None:

@@ -68,8 +68,9 @@ def split_infos(
     infos = list(map(dict.copy, repeat(defaults, lanes)))
     if info.keys() <= leave_out:
         return infos
+    masks = {f"_{name}" for name in info}
     for name, values in info.items():
-        if name in leave_out or _is_mask(name, info):
+        if name in leave_out or name in masks:
             continue
         if isinstance(values, Mapping):
             rows: Any = split_infos(dict(values), lanes, frozenset())
@@ -81,10 +82,6 @@ def split_infos(
             if is_present:
                 own[name] = row
     return infos
-
-
-def _is_mask(name: Any, info: Info) -> bool:
-    return isinstance(name, str) and name.startswith("_") and name[1:] in map(str, info)
 
 
 def kept(value: Any) -> Any:

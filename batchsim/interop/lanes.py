@@ -6,12 +6,13 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Box, Dict, Tuple
 
 from batchsim.engine.attributes import check_general, refuse_if_ignored
 from batchsim.engine.env import BatchEnv
 from batchsim.interop.infos import split_infos
 from batchsim.interop.lane_arrays import LaneArray
+from batchsim.support.actions import ActionSpec
 from batchsim.support.checks import unmasked
 from batchsim.tasks import make
 
@@ -24,6 +25,7 @@ class LaneView(gymnasium.Env):
     def __init__(self, batch: BatchEnv, index: int) -> None:
         self.observation_space = batch.single_observation_space
         self.action_space = batch.single_action_space
+        self._action = ActionSpec(self.action_space)
         self.render_mode = batch.render_mode
         self.metadata = {name: batch.metadata[name] for name in ("render_modes", "render_fps")}
         self._arrays: dict[str, LaneArray] = {}
@@ -40,11 +42,11 @@ class LaneView(gymnasium.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._batch.num_envs > 1:
             raise TypeError("the lanes of a batch step together: step the batch")
-        action = self._batch.task.actions_by_label(action)
+        action = self._action.flat(self._batch.task.actions_by_label(action), (), "the action")
         unmasked("the action", action)
-        if np.shape(action) != self.action_space.shape:
+        if np.shape(action) != self._action.shape:
             raise ValueError(
-                f"the action must have shape {self.action_space.shape}, not {np.shape(action)}"
+                f"the action must have shape {self._action.shape}, not {np.shape(action)}"
             )
         observations, *outcome, info = self._batch.step(np.asarray(action)[None])
         observation, info = self._own(observations, info)
@@ -142,6 +144,8 @@ def row_of(space: gymnasium.Space, batched: Any, index: Any) -> Any:
     """One observation of `space` out of a batch of them."""
     if isinstance(space, Dict):
         return {key: row_of(part, batched[key], index) for key, part in space.items()}
+    if isinstance(space, Tuple):
+        return tuple(row_of(part, each, index) for part, each in zip(space, batched, strict=True))
     return np.asarray(batched[index]) if isinstance(space, Box) else batched[index]
 
 

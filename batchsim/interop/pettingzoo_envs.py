@@ -1,7 +1,7 @@
 """One lane behind PettingZoo's two interfaces."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium
@@ -14,9 +14,11 @@ from batchsim.engine.protocol import ResetNeeded
 from batchsim.engine.settings import LONGEST_EPISODE
 from batchsim.interop.infos import BATCH_KEYS, Info, kept, split_infos
 from batchsim.interop.lanes import LaneView, is_field, row_of
+from batchsim.support.actions import ActionSpec
 from batchsim.support.checks import integer, unmasked
+from batchsim.support.spaces import space_of
 
-_PETTINGZOOS = {*AECEnv.__annotations__, "batch", "render_mode", "state_space"}
+_PETTINGZOOS = {*AECEnv.__annotations__, "batch", "render_mode", "state_space", "_action"}
 
 
 class _OneLane:
@@ -32,8 +34,11 @@ class _OneLane:
         self.possible_agents = [f"{role}_{number}" for number in range(batch.agents.count)]
         self.agents: list[str] = []
         seen, actions = batch.single_observation_space, batch.single_action_space
+        self._action = ActionSpec(actions)
         if batch.has_action_mask:
-            seen = spaces.Dict(observation=seen, action_mask=_mask_space(actions))
+            boxes = (spaces.Box(0, 1, (n,), np.int8) for n in self._action.choices)
+            masks = space_of(_as_sample_takes(actions, boxes))
+            seen = spaces.Dict(observation=seen, action_mask=masks)
         # Each agent has its own, to seed and sample.
         self.observation_spaces = {name: copy.deepcopy(seen) for name in self.possible_agents}
         self.action_spaces = {name: copy.deepcopy(actions) for name in self.possible_agents}
@@ -89,7 +94,8 @@ class _OneLane:
 
     def _advance(self, actions: Mapping[str, Any]) -> tuple[Any, Info, tuple[Any, Any, Any]]:
         """(observations, info, each agent's reward and two flags), given the movers' actions."""
-        shape = self.batch.single_action_space.shape
+        form, shape = self._action, self._action.shape
+        actions = {a: form.flat(each, (), f"the action of {a}") for a, each in actions.items()}
         for agent, action in actions.items():
             unmasked(f"the action of {agent}", action)
             if action is None or np.shape(action) != shape:
@@ -104,9 +110,8 @@ class _OneLane:
         observation = row_of(self.batch.single_observation_space, observations, index)
         if masks is None:
             return observation
-        mask, actions = masks[index].astype(np.int8), self.batch.single_action_space
-        if isinstance(actions, spaces.MultiDiscrete):
-            mask = tuple(np.split(mask, np.cumsum(actions.nvec)[:-1]))
+        parts = np.split(masks[index].astype(np.int8), np.cumsum(self._action.choices)[:-1])
+        mask = _as_sample_takes(self.batch.single_action_space, iter(parts))
         return {"observation": observation, "action_mask": mask}
 
     def _infos(self, info: Info) -> dict[str, Info]:
@@ -180,8 +185,11 @@ class Turns(_OneLane, AECEnv):
         self.infos, self._skip_agent_selection = self._infos(info), None
 
 
-def _mask_space(actions: gymnasium.Space) -> gymnasium.Space:
-    """Of the masks that `actions.sample` takes."""
-    if isinstance(actions, spaces.MultiDiscrete):
-        return spaces.Tuple([spaces.Box(0, 1, (n,), np.int8) for n in actions.nvec.ravel()])
-    return spaces.Box(0, 1, (spaces.flatdim(actions),), np.int8)
+def _as_sample_takes(space: Any, masks: Iterator[Any]) -> Any:
+    """The next of `masks` for each entry of an action, nested as `space.sample` takes them."""
+    if isinstance(space, spaces.Discrete):
+        return next(masks)
+    if isinstance(space, spaces.Dict):
+        return {key: _as_sample_takes(part, masks) for key, part in space.items()}
+    count = space.shape[0] if isinstance(space, spaces.MultiDiscrete) else len(space)
+    return tuple([_as_sample_takes(space[index], masks) for index in range(count)])

@@ -36,6 +36,6 @@ def to_sb3(env: BatchSteppable | VectorEnv) -> Any:
     if any(part.shape is None for part in (parts.values() if isinstance(space, Dict) else parts)):
         raise TypeError(
             f"observations must be arrays, or one Dict or Tuple of arrays, not {space}: "
-            "flatten them with a wrapper"
+            "flatten them with a wrapper, such as gymnasium.wrappers.FlattenObservation"
         )
     return BatchVecEnv(env)

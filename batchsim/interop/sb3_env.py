@@ -7,8 +7,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box, Dict, Tuple
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+from gymnasium.vector.utils import concatenate, create_empty_array
 from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit
 from stable_baselines3.common.env_util import is_wrapped
 from stable_baselines3.common.monitor import Monitor
@@ -37,6 +39,9 @@ class BatchVecEnv(VecEnv):
         self._is_vector_env = isinstance(env, VectorEnv)
         self._is_python = isinstance(env, PythonEnvs)  # Then each lane's info is passed on whole.
         self._is_fresh = type(env) is BatchEnv and env.settings.copy
+        # Stable-Baselines3 draws any Box's actions as floats.
+        is_box = isinstance(self._inner, BatchEnv) and isinstance(self.action_space, Box)
+        self._rounds = is_box and self.action_space.dtype.kind != "f"
         self._info_is_the_resets = isinstance(self._inner, SyncVectorEnv | AsyncVectorEnv)
         self._has_masks = isinstance(self._inner, BatchEnv) and self._inner.has_action_mask
         self._resets_have_info = self._has_masks or isinstance(
@@ -85,6 +90,12 @@ class BatchVecEnv(VecEnv):
         return kept(observations)
 
     def step_async(self, actions: Any) -> None:
+        """Actions for a Tuple or a Dict may be a list with one for each lane."""
+        if isinstance(self.action_space, Dict | Tuple) and isinstance(actions, list):
+            empty: Any = create_empty_array(self.action_space, self.num_envs)
+            actions = concatenate(self.action_space, actions, empty)
+        elif self._rounds and np.asarray(actions).dtype.kind == "f":
+            actions = np.rint(actions)
         self.actions = actions
 
     def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[Info]]:
@@ -267,6 +278,6 @@ def _rows(batched: Any, lanes: np.ndarray) -> Any:
     if isinstance(batched, np.ndarray):
         return batched.take(lanes, 0)
     is_dict = isinstance(batched, dict)
-    parts = [part.take(lanes, 0) for part in (batched.values() if is_dict else batched)]
+    parts = [_rows(part, lanes) for part in (batched.values() if is_dict else batched)]
     rows = zip(*parts, strict=True)
     return [dict(zip(batched, row, strict=True)) for row in rows] if is_dict else list(rows)

@@ -6,7 +6,7 @@ and the env that it was cut from stays the only lasting copy.
 
 import copy
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from types import SimpleNamespace
@@ -21,6 +21,7 @@ from batchsim.engine.storage.snapshots import Snapshot
 from batchsim.engine.task import Task
 from batchsim.learn.policy import Player, Policy
 from batchsim.learn.rollout import Collector, Rollout, collect
+from batchsim.support.nesting import leaves
 from batchsim.support.tensors import as_array, policy_caller
 
 
@@ -139,9 +140,7 @@ def _refuse_if_unrepeatable(env: BatchEnv, policy: Any) -> None:
 
 
 def _bytes_of(answer: Any) -> list[bytes]:
-    if isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping):
-        return [as_array(each).tobytes() for each in (answer[0], *answer[1].values())]
-    return [as_array(answer).tobytes()]
+    return [as_array(each).tobytes() for _, each in leaves(answer)]
 
 
 def _count_lanes_from(first_lane: int, error: Exception) -> None:

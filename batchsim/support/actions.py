@@ -5,7 +5,7 @@ side, and that of any other space is the action itself.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +45,11 @@ class ActionForm:
         stops = np.cumsum([part.size for part in parts]).tolist()
         self.slices = [slice(end - part.size, end) for part, end in zip(parts, stops, strict=True)]
         """Where each part lies among the entries."""
+        self.is_whole = self.for_entries([np.dtype(part.dtype).kind != "f" for part in parts])
+
+    def for_entries(self, values: Any) -> np.ndarray:
+        """From a value for each part, one for each entry."""
+        return np.repeat(values, [part.size for part in self.parts])
 
     def flat(self, actions: Any, leading: tuple[int, ...], name: str = "actions") -> Any:
         """Actions with these `leading` axes as one array. One that is given is taken as flat."""
@@ -75,13 +80,6 @@ class ActionForm:
         )
         return self.nesting.pack(list(arrays))
 
-    def to_json(self) -> list[dict[str, Any]]:
-        return [{"path": list(p), "shape": list(s), "dtype": d} for p, s, d in self.parts]
-
-    @staticmethod
-    def from_json(parts: Sequence[Mapping[str, Any]]) -> "ActionForm":
-        return ActionForm([ActionPart((*p["path"],), (*p["shape"],), p["dtype"]) for p in parts])
-
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ActionForm) and self.parts == other.parts
 
@@ -101,23 +99,18 @@ class ActionSpec(ActionForm):
         """Each part's own space."""
         parts = ((path, tuple(map(int, each.shape)), each.dtype) for path, each in found.items())
         super().__init__([ActionPart(p, shape, np.dtype(kind).name) for p, shape, kind in parts])
-        self.low, self.high = map(self.joined, zip(*map(bounds_of, self.spaces), strict=True))
+        self.low, self.high = map(self._joined, zip(*map(bounds_of, self.spaces), strict=True))
         """The bounds of the flat array."""
-        self.is_whole = self.for_entries([np.dtype(p.dtype).kind != "f" for p in self.parts])
         self.is_box = self.for_entries([isinstance(each, Box) for each in self.spaces])
         self.choices = np.zeros(0, np.int64)
         """How many actions each part of a mask covers. Empty if the space can have no mask."""
         if all(isinstance(each, Discrete | MultiDiscrete) for each in self.spaces):
             self.choices = np.ravel(self.high).astype(np.int64) - np.ravel(self.low).astype(int) + 1
 
-    def joined(self, arrays: Sequence[Any]) -> np.ndarray:
+    def _joined(self, arrays: Sequence[Any]) -> np.ndarray:
         """The flat array of one action with these parts."""
         entries = np.concatenate([np.ravel(each).astype(self.dtype) for each in arrays])
         return entries.reshape(self.shape)
-
-    def for_entries(self, values: Sequence[Any]) -> np.ndarray:
-        """From a value for each part, one for each entry."""
-        return np.repeat(values, [part.size for part in self.parts])
 
 
 def _cast_if_kept(array: np.ndarray, dtype: Any) -> np.ndarray:

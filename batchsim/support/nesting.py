@@ -92,6 +92,13 @@ class Nesting:
                 found[(*path, step)] = found[path][step]
         return tuple([found[path] for path in self.paths])
 
+    def fits(self, value: Any) -> bool:
+        """Whether this is nested, and `value` is nested in the same way."""
+        try:
+            return self.is_nested and bool(self.unpack(value, ""))
+        except (TypeError, ValueError):
+            return False
+
     def names(self) -> list[str | None]:
         """A different name for each leaf: its path with dots between the steps, or else None."""
         names: list[str | None] = []

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.support.nesting import mapped
+
 REQUIRED = inspect.Parameter.empty
 _MASK_NAMES = ("action_mask", "action_masks")  # The second is sb3-contrib's.
 # Names that read as if they would be given the same.
@@ -109,13 +111,11 @@ def _on_tensors(torch: Any, module: Any) -> Callable[..., Any]:
     like = next(module.parameters(), torch.empty(0))
 
     def tensor(array: Any) -> Any:
-        if isinstance(array, dict):
-            return {key: tensor(each) for key, each in array.items()}
         dtype = like.dtype if array.dtype.kind == "f" else None
         return torch.as_tensor(array, dtype=dtype, device=like.device)
 
     def run(observations: Any, **given: np.ndarray) -> Any:
         with torch.no_grad():
-            return module(tensor(observations), **tensor(given))
+            return module(mapped(tensor, observations), **mapped(tensor, given))
 
     return run

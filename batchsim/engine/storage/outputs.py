@@ -9,7 +9,7 @@ from batchsim.engine.declarations import declared_fields
 from batchsim.engine.kernel.calling import MAX_ADDRESSES
 from batchsim.engine.storage.observations import ObservationSpec
 from batchsim.engine.task import Task
-from batchsim.support.infos import NEEDS_MASKS, Reported, entries_of, info_packer
+from batchsim.support.infos import NEEDS_MASKS, InfoEntry, Reported, entries_of, info_packer
 from batchsim.support.nesting import packer
 
 # Every call starts with these outputs. OBSERVATION is the observation's first part.
@@ -28,6 +28,8 @@ class Output(NamedTuple):
     dtype: np.dtype
     final: bool = False
     """Whether it is as it stood before a same-step reset."""
+    entry: InfoEntry | None = None
+    """Of an Info field, where it is reported, if it is."""
 
 
 class Outputs:
@@ -49,11 +51,13 @@ class Outputs:
             shown.append(output("action_mask", np.bool_, (*together, mask_size)))
         if agents and agents.take_turns:
             shown.append(output("agent", np.int64))
+        own = [each.role for each in shown if each.role != "observation"]
+        entries = entries_of(infos, task.info_entries(), {"first", "final_obs", "final_info", *own})
         self.all = (
             shown[0],
             output("reward", np.float64, each_agent),
             *(output(flag, np.bool_) for flag in ("terminated", "truncated", "first")),
-            *(output("info", value.dtype, value.shape, name) for name, value in infos.items()),
+            *(Output("info", n, v.shape, v.dtype, entry=entries.get(n)) for n, v in infos.items()),
             *shown[1:],
             *(each._replace(final=True) for each in shown),
         )
@@ -69,13 +73,9 @@ class Outputs:
             )
 
         self._places = {(each.role, each.name, each.final): i for i, each in enumerate(self.all)}
-        own = [each.role for each in shown if each.role != "observation"]
-        reserved = {"first", "final_obs", "final_info", *own}
-        self.entries = entries_of(infos, task.info_entries(), reserved)
-        """Where each Info field is reported."""
         fields = {
             path: Reported(self.place("info", name), self._places.get(("info", mask, False)))
-            for name, (path, mask) in self.entries.items()
+            for name, (path, mask) in entries.items()
         }
 
         def parts(final: bool) -> Any:

@@ -1,13 +1,14 @@
 """The last layer: from the heads' draws to the actions that an env takes.
 
-A draw is scaled and clipped into the action space. An absent item takes the action nearest to 0,
-and all items' actions are scaled down to any budget. Losses are on draws, so there is no backward
-pass.
+A draw is scaled and clipped into the action space, and rounded where that holds integers. An absent
+item takes the action nearest to 0, and all items' actions are scaled down to any budget. Losses are
+on draws, so there is no backward pass.
 """
 
 import numpy as np
 
 from batchsim.compiler.staging import (
+    Bytes,
     Doubles,
     Int,
     Ints,
@@ -23,8 +24,10 @@ from batchsim.compiler.staging import (
     when,
     where,
 )
+from batchsim.compiler.staging.values import elementwise
 from batchsim.learn.nn.graph import Graph, Tensor
 from batchsim.learn.nn.inputs import Inputs
+from batchsim.support.actions import ActionForm
 
 _SHORT_OF_ONE = 1 - 2.0**-20  # So that a budget still holds once actions are float32, and summed.
 
@@ -33,6 +36,7 @@ class ActionLimits(Record):
     size: Int  # The entries of an action, over all items.
     parts: Int  # Those of one item.
     box: Doubles  # (4, size), as `Inputs.box` gives it.
+    rounded: Bytes  # (size,)
     numbers: Int  # In an observation.
     present: Ints  # For each item, which number is 0 while it is absent. Or None.
     budget: Real  # Or infinity.
@@ -43,6 +47,7 @@ def limits_of(inputs: Inputs) -> ActionLimits:
         size=inputs.spaces.low.size,
         parts=len(inputs.choices),
         box=inputs.box(),
+        rounded=inputs.spaces.rounded,
         numbers=inputs.spaces.numbers,
         present=inputs.present,
         budget=inputs.budget or np.inf,
@@ -56,6 +61,9 @@ def forward(limits: ActionLimits, numbers: Pointer, count: Value, rows: Pointer)
         centre, radius, low, high = (limits.box[row * size + entry] for row in range(4))
         for place in loop(entry, count * size, size):
             rows[place] = minimum(maximum(centre + radius * rows[place], low), high)
+        with when(limits.rounded[entry] != 0):
+            for place in loop(entry, count * size, size):
+                rows[place] = elementwise("rint")(rows[place])
         with when(limits.present.address != 0):
             flags = numbers + limits.present[entry // limits.parts]
             idle = minimum(maximum(low, 0.0), high)
@@ -73,7 +81,7 @@ def forward(limits: ActionLimits, numbers: Pointer, count: Value, rows: Pointer)
 
 
 def export(graph: Graph, inputs: Inputs, numbers: Tensor, draws: Tensor) -> Tensor:
-    """`forward`, from draws (B, size) to actions with the shape and dtype of their space."""
+    """`forward`, from draws (B, size) to flat actions (B, size)."""
     spaces, (centre, radius, low, high) = inputs.spaces, inputs.box()
     if spaces.discrete:
         actions = graph("Add", draws, graph.constant("low", spaces.low.ravel().astype(np.int64)))
@@ -81,6 +89,9 @@ def export(graph: Graph, inputs: Inputs, numbers: Tensor, draws: Tensor) -> Tens
         actions = graph("Mul", draws, graph.constant("radius", radius))
         actions = graph("Add", actions, graph.constant("centre", centre))
         actions = graph.clip(actions, graph.constant("low", low), graph.constant("high", high))
+    if spaces.rounded.any():
+        rounded = graph.constant("rounded", spaces.rounded)
+        actions = graph("Where", rounded, graph("Round", actions), actions)
     if inputs.present is not None:
         flags = graph.constant("present", np.repeat(inputs.present, len(inputs.choices)))
         idle = np.clip(0, low, high).astype(np.int64 if spaces.discrete else np.float32)
@@ -90,4 +101,16 @@ def export(graph: Graph, inputs: Inputs, numbers: Tensor, draws: Tensor) -> Tens
         budget = graph.constant("budget", np.array([inputs.budget * _SHORT_OF_ONE]))
         spent = graph("Max", graph("ReduceSum", graph("Abs", actions), [1]), budget)
         actions = graph("Mul", actions, graph("Div", budget, spent))
-    return graph("Reshape", graph("Cast", actions, to=spaces.low.dtype), [-1, *spaces.low.shape])
+    return actions
+
+
+def export_parts(graph: Graph, form: ActionForm, flat: Tensor) -> list[Tensor]:
+    """The parts of flat actions, each with the shape and dtype of its space."""
+    parts = []
+    for index, (part, entries) in enumerate(zip(form.parts, form.slices, strict=True)):
+        own = flat
+        if form.is_nested:
+            places = graph.constant(f"entries{index}", np.arange(entries.start, entries.stop))
+            own = graph("Gather", flat, places, axis=1)
+        parts.append(graph("Reshape", graph("Cast", own, to=part.dtype), [-1, *part.shape]))
+    return parts

@@ -131,7 +131,7 @@ def _new_networks(
         for network in (actor.network, critic.network):
             biases = dense.matrices(network.layers, network.weights)[0][1]
             biases[:] = random.normal(size=len(biases))
-    if items and not gaussians:
+    if items and inputs.spaces.discrete:
         logits = dense.matrices(actor.network.layers, actor.network.weights)[-1][1]
         idle = integer("Items.idle", items.idle, 0, int(inputs.choices.min()) - 1)
         logits[np.cumsum(inputs.choices) - inputs.choices + idle] = 0.01

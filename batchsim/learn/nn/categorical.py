@@ -24,21 +24,19 @@ from batchsim.compiler.staging import (
 from batchsim.learn.nn import noise
 from batchsim.learn.nn.graph import Graph, Tensor
 from batchsim.learn.nn.simd import WIDTH, exp, filled, log
-from batchsim.learn.nn.spaces import Spaces
 
 
 class Categorical(Record):
     parts: Int
-    choices: Ints  # How many each part has.
+    entries: Ints  # Each part's place in the action.
+    starts: Ints  # The place of its first logit.
+    choices: Ints  # How many it has.
 
 
 def _softmaxes(head: Categorical) -> Iterator[tuple[Value, Value, Value]]:
-    """Loop over the parts: each one's index, the place of its first logit, and how many it has."""
-    start = Variable(0)
+    """Loop over the parts: each one's entry, the place of its first logit, and how many it has."""
     for part in loop(head.parts):
-        count = head.choices[part]
-        yield part, start.value, count
-        start.value += count
+        yield head.entries[part], head.starts[part], head.choices[part]
 
 
 def _probability(log_probability: Value) -> Value:
@@ -138,9 +136,9 @@ def _finite(log_probability: Value) -> Value:
     return maximum(log_probability, -1e30)
 
 
-def export(graph: Graph, spaces: Spaces, outputs: Tensor, mask: Tensor | None) -> Tensor:
+def export(graph: Graph, choices: np.ndarray, outputs: Tensor, mask: Tensor | None) -> Tensor:
     """`apply_masks` and `mode`: from logits and a mask, both (B, choices), to draws (B, parts)."""
-    counts = spaces.choices()[:, None]
+    counts = choices[:, None]
     choice = np.arange(counts.max())
     # (parts, most choices): the place of each choice's logit. The first choice pads a shorter row.
     places = graph.constant("choices", np.cumsum(counts, 0) - counts + choice * (choice < counts))

@@ -9,6 +9,7 @@ import math
 from batchsim.compiler.staging import (
     Floats,
     Int,
+    Ints,
     Pointer,
     Record,
     Value,
@@ -25,6 +26,8 @@ _HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
 
 class Gaussian(Record):
     parts: Int
+    entries: Ints  # Each part's place in the action.
+    units: Ints  # The place of its mean among the network's outputs.
     log_stds: Floats
 
 
@@ -33,16 +36,18 @@ def sample(
 ) -> None:
     """Draw each part. Slot i of the first `slots` uses the numbers of `key` at `counter + i`."""
     for part in loop(head.parts):
-        part_key, normals = noise.branch(key, part), (draws + part).scalars()
+        entry = head.entries[part]
+        part_key, normals = noise.branch(key, entry), (draws + entry).scalars()
         for slot in loop(slots):
             normals[slot] = noise.normal(noise.branch(part_key, counter + slot))
     for part in loop(head.parts):
-        draws[part] = fma(draws[part], exp(head.log_stds[part]), means[part])
+        entry = head.entries[part]
+        draws[entry] = fma(draws[entry], exp(head.log_stds[part]), means[head.units[part]])
 
 
 def mode(head: Gaussian, means: Pointer, draws: Pointer) -> None:
     for part in loop(head.parts):
-        draws[part] = means[part]
+        draws[head.entries[part]] = means[head.units[part]]
 
 
 def _standardised(
@@ -50,7 +55,7 @@ def _standardised(
 ) -> tuple[Value, Value]:
     """(draw - mean) / std, and 1 / std."""
     inverse = exp(-head.log_stds[part])
-    return (draws[part] - means[part]) * inverse, inverse
+    return (draws[head.entries[part]] - means[head.units[part]]) * inverse, inverse
 
 
 def log_probability(head: Gaussian, means: Pointer, draws: Pointer) -> Value:
@@ -78,7 +83,7 @@ def backward(
     entropy = Variable(filled(0.0))
     for part in loop(head.parts):
         distance, inverse = _standardised(head, part, means, draws)
-        deltas[part] = where(used, by_log_prob * distance * inverse, 0.0)
+        deltas[head.units[part]] = where(used, by_log_prob * distance * inverse, 0.0)
         by_log_std = by_log_prob * fma(distance, distance, -1.0) - bonus
         gradient[part] += total(where(used, by_log_std, 0.0))
         entropy.value += head.log_stds[part] + (_HALF_LOG_TAU + 0.5)

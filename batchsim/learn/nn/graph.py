@@ -21,11 +21,12 @@ class GraphNode(NamedTuple):
 
 
 class Graph:
-    """`nodes` are in the order of computing. The result of the last is the graph's output."""
+    """`nodes` are in the order of computing. No node takes one of the `outputs`."""
 
     def __init__(self) -> None:
         self.nodes: list[GraphNode] = []
         self.constants: dict[Tensor, np.ndarray] = {}
+        self.outputs: list[Tensor] = []
         self.parameters: set[Tensor] = set()
 
     def __call__(self, operator: str, *operands: Operand, **attributes: object) -> Tensor:

@@ -1,7 +1,7 @@
 """The distribution of one item's action, whichever its kind.
 
-One machine code serves every task, so each function here emits both kinds of head. The kind that
-a task lacks has no parts, and its loops do nothing.
+Each entry of an action is a choice or a Gaussian. One machine code serves every task, so each
+function here emits both kinds. The kind that a task lacks has no parts, and its loops do nothing.
 """
 
 import numpy as np
@@ -10,6 +10,7 @@ from batchsim.compiler.staging import Int, Pointer, Record, Value
 from batchsim.learn.nn import categorical, gaussian
 from batchsim.learn.nn.categorical import Categorical
 from batchsim.learn.nn.gaussian import Gaussian
+from batchsim.learn.nn.graph import Graph, Tensor
 
 
 class Head(Record):
@@ -21,9 +22,13 @@ class Head(Record):
 
 def head_of(choices: np.ndarray, weights: np.ndarray) -> Head:
     """`choices` is as `Spaces.choices` gives it. The first `weights` are the Gaussians'."""
+    sizes = np.maximum(choices, 1)
+    units, chosen, drawn = np.cumsum(sizes) - sizes, *map(np.flatnonzero, (choices, choices == 0))
     return Head(
-        categorical=Categorical(parts=np.count_nonzero(choices), choices=choices),
-        gaussian=Gaussian(parts=weight_count(choices), log_stds=weights),
+        categorical=Categorical(
+            parts=len(chosen), entries=chosen, starts=units[chosen], choices=choices[chosen]
+        ),
+        gaussian=Gaussian(parts=len(drawn), entries=drawn, units=units[drawn], log_stds=weights),
         parts=len(choices),
         outputs=output_count(choices),
     )
@@ -85,3 +90,15 @@ def backward(
     given = (parameters, draws, by_log_prob, bonus)
     continuous = gaussian.backward(head.gaussian, *given, used, deltas, gradient)
     return continuous + categorical.backward(head.categorical, *given, deltas)
+
+
+def export(graph: Graph, choices: np.ndarray, outputs: Tensor, mask: Tensor | None) -> Tensor:
+    """`apply_masks` and `mode`: from the network's outputs to draws (B, entries)."""
+    if not choices.any():
+        return outputs
+    draws = categorical.export(graph, np.maximum(choices, 1), outputs, mask)
+    if choices.all():
+        return draws
+    lasts = graph.constant("means", np.cumsum(np.maximum(choices, 1)) - 1)
+    means, chosen = graph("Gather", outputs, lasts, axis=1), graph("Cast", draws, to=np.float32)
+    return graph("Where", graph.constant("is_choice", choices > 0), chosen, means)

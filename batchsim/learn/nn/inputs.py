@@ -88,7 +88,7 @@ class Inputs:
             if (value := getattr(self, name)) is not None:
                 if not checks.real(f"the items' {name}", value, 0):
                     raise ValueError(f"the items' {name} must be above 0")
-                if spaces.discrete:
+                if spaces.action.is_whole.any():
                     raise ValueError(f"the items' {name} needs Box actions")
         if self.budget and ((spaces.low > 0) | (spaces.high < 0)).any():
             raise ValueError("the items' budget needs actions whose bounds allow 0")
@@ -152,7 +152,7 @@ class Inputs:
     def box(self) -> np.ndarray:
         """`Spaces.box`. An item's output of 0 is the action nearest to 0."""
         box = self.spaces.box()
-        if self.name != PLAIN and not self.spaces.discrete:
+        if self.name != PLAIN and not self.choices.any():
             box[0], box[1] = np.clip(0.0, box[2], box[3]), self.scale or box[1]
         return box
 

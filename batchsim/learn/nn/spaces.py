@@ -5,30 +5,38 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from batchsim.engine.storage.observations import ObservationSpec
+from batchsim.support.actions import ActionForm, ActionSpec
 from batchsim.support.machine import check_memory
+from batchsim.support.spaces import is_bounded_by
 
 _MAX_OUTPUTS = 65_536
+_MOST_BOX_CHOICES = 32  # An entry of an integer Box with more values is a rounded Gaussian.
 _EXACT = 2**24  # float32 holds every integer up to this.
 
 
 @dataclass(frozen=True, eq=False)
 class Spaces:
-    """`low` and `high` have one action's shape and dtype. Integers make it discrete."""
+    """`low` and `high` have the shape and dtype of one flat action."""
 
     observation: ObservationSpec
+    action: ActionForm
     low: np.ndarray
     high: np.ndarray
+    rounded: np.ndarray
+    """For each entry of an action, whether it is an integer that is drawn as a real number."""
 
     def __post_init__(self) -> None:
-        low, high = self.low, self.high
-        if low.dtype.kind not in "iuf" or (low.dtype, low.shape) != (high.dtype, high.shape):
+        low, high, action = self.low, self.high, self.action
+        kinds = {(each.dtype, each.shape) for each in (low, high, action)}
+        if low.dtype.kind not in "biuf" or len(kinds) > 1:
             raise ValueError("the bounds of an action must be numbers of one shape and type")
         if not (low.size and ((low <= high) & (low < np.inf) & (high > -np.inf)).all()):
             raise ValueError("the action space is empty")
-        if self.discrete and (high.astype(float) - low + 1).sum() > _MAX_OUTPUTS:
+        if (self.rounded.dtype, self.rounded.shape) != (bool, (low.size,)):
+            raise ValueError("each entry of an action must be rounded or not")
+        if not _counts(low, high)[self._is_choice].sum() <= _MAX_OUTPUTS:
             raise ValueError(f"an action may have at most {_MAX_OUTPUTS:,} discrete choices")
         check_memory(64 * self.observation.flat_size, "a network's inputs for these observations")
         counts, starts = self.categories
@@ -37,25 +45,19 @@ class Spaces:
 
     @classmethod
     def of(cls, env: Any) -> "Spaces":
-        seen = ObservationSpec.of_env(env)
-        action = env.single_action_space
-        low: Any
-        high: Any
-        if isinstance(action, spaces.Box):
-            low, high = action.low, action.high
-        elif isinstance(action, spaces.Discrete):
-            low, high = action.start, np.add(action.start, action.n) - 1
-        elif isinstance(action, spaces.MultiDiscrete):
-            low, high = action.start, np.add(action.start, action.nvec) - 1
-        elif isinstance(action, spaces.MultiBinary):
-            low, high = np.zeros(action.shape), np.ones(action.shape)
-        else:
-            raise TypeError(f"actions must be Discrete, MultiDiscrete or a Box, not {action}")
-        return cls(seen, np.array(low, action.dtype), np.array(high, action.dtype))
+        seen, action = ObservationSpec.of_env(env), ActionSpec(env.single_action_space)
+        is_wide = _counts(action.low, action.high) > _MOST_BOX_CHOICES
+        rounded = action.is_box & action.is_whole & is_wide
+        return cls(seen, ActionForm(action.parts), action.low, action.high, rounded)
 
     @cached_property
     def discrete(self) -> bool:
-        return self.low.dtype.kind != "f"
+        """Whether every entry of an action is a choice, with a logit for each value."""
+        return bool(self._is_choice.all())
+
+    @property
+    def _is_choice(self) -> np.ndarray:
+        return self.action.is_whole & ~self.rounded
 
     @cached_property
     def numbers(self) -> int:
@@ -84,10 +86,8 @@ class Spaces:
         return np.concatenate(tables, axis=1, dtype=np.float32)
 
     def choices(self) -> np.ndarray:
-        """How many values each part of an action has; zeros for a Box."""
-        if not self.discrete:
-            return np.zeros(self.low.size, np.int64)
-        return self.high.ravel().astype(np.int64) - self.low.ravel().astype(np.int64) + 1
+        """How many values each entry of an action has; 0 where it is drawn from a Gaussian."""
+        return np.where(self._is_choice, _counts(self.low, self.high), 0).astype(np.int64)
 
     def box(self) -> np.ndarray:
         """(4, parts): centre, radius, low and high. An action is centre + radius * draw.
@@ -95,27 +95,35 @@ class Spaces:
         A dimension without two useful bounds is centred near 0, with radius 1.
         """
         low, high = self.low.ravel().astype(float), self.high.ravel().astype(float)
-        if self.discrete:
-            return np.array([low, np.ones_like(low), low, high])
-        bounded = np.maximum(-low, high) < 1e30  # Some envs write the largest float for "none".
+        bounded = is_bounded_by(low, high, self.rounded)
         near = np.clip(0.0, low, high)
         bottom, top = np.where(bounded, low, near - 1), np.where(bounded, high, near + 1)
-        return np.array([(bottom + top) / 2, (top - bottom) / 2, low, high])
+        centre = np.where(self._is_choice, low, (bottom + top) / 2)
+        return np.array([centre, np.where(self._is_choice, 1, (top - bottom) / 2), low, high])
 
     def matches(self, other: "Spaces") -> bool:
         """Dtypes may differ, since the network takes every number as float32."""
         own, others = ([p._replace(dtype="") for p in s.observation.parts] for s in (self, other))
+        acts, other_acts = ([p[:2] for p in s.action.parts] for s in (self, other))
         return (
-            (own, self.discrete) == (others, other.discrete)
+            (own, acts) == (others, other_acts)
+            and np.array_equal(self.action.is_whole, other.action.is_whole)
             and np.array_equal(self.low, other.low)
             and np.array_equal(self.high, other.high)
         )
 
     def __str__(self) -> str:
         kind = "discrete actions" if self.discrete else "actions"
+        kind += f" {self.action}" if self.action.is_nested else ""
         shapes = [
             f"{p.shape} of {list(p.choices)}" if p.choices else p.shape
             for p in self.observation.parts
         ]
         seen = self.observation.pack(shapes)
         return f"observations {seen} and {kind} from {self.low} to {self.high}"
+
+
+def _counts(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """For each entry, how many integers lie within its bounds. Floats, which cannot wrap."""
+    with np.errstate(over="ignore"):
+        return np.ravel(high).astype(float) - np.ravel(low) + 1

@@ -30,6 +30,8 @@ from batchsim.learn.nn.heads import Head
 from batchsim.learn.nn.inputs import Reader
 from batchsim.learn.nn.simd import WIDTH, before, half_to_single
 
+ACTION_DTYPES = (np.int64, np.float32, np.float64)
+
 
 class Actor(Record):
     reader: Reader
@@ -50,7 +52,8 @@ class ActArguments(Record):
     sources: Ints
     source_count: Int
     masks: Bytes  # Or None.
-    actions: Int  # The address of int64 or float32.
+    actions: Int  # An address.
+    action_dtype: Int  # Its place in ACTION_DTYPES.
     draws: Floats  # None when greedy, as is the next.
     log_probs: Floats
     key: Int  # This and the next two are the fields of the player's `Noise`.
@@ -172,9 +175,9 @@ def _write_columns(vectors: Pointer, columns: Value | int, slots: Value, table: 
 
 def _store_actions(call: ActArguments, chosen: Pointer, decision: Value, count: Value) -> None:
     """Copy `count` float64 actions to the caller's array, from row `decision` on."""
-    head, size = call.actor.head, call.actor.limits.size
-    for dtype, kind in ((np.int64, head.categorical), (np.float32, head.gaussian)):
-        with when(kind.parts > 0):
+    size = call.actor.limits.size
+    for index, dtype in enumerate(ACTION_DTYPES):
+        with when(call.action_dtype == index):
             stored = Pointer.at(call.actions, dtype) + decision * size
             for place in loop(count * size):
                 stored[place] = chosen[place].astype(dtype)

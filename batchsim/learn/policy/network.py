@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from batchsim.engine.storage.observations import ObservationSpec
-from batchsim.learn.nn import actions, categorical, dense, heads
+from batchsim.learn.nn import actions, dense, heads
 from batchsim.learn.nn import inputs as input_layer
 from batchsim.learn.nn.actor_critic import actor_layers
 from batchsim.learn.nn.graph import Graph, Tensor
@@ -18,6 +18,7 @@ from batchsim.learn.nn.spaces import Spaces
 from batchsim.learn.policy.actor import Actor
 from batchsim.learn.policy.formats import finite_array
 from batchsim.support import checks
+from batchsim.support.actions import ActionForm, ActionPart
 from batchsim.support.machine import check_memory
 
 _MAX_LAYERS, _MAX_WIDTH = 8, 4096
@@ -117,9 +118,9 @@ class PolicyNetwork:
         numbers, units = input_layer.export(graph, self.inputs, self.scaling, parts)
         units = dense.export(graph, self.layers(), units)
         draws = graph("Reshape", units, [-1, heads.output_count(spaces.choices())])
-        if spaces.discrete:
-            draws = categorical.export(graph, spaces, draws, mask)
-        actions.export(graph, self.inputs, numbers, draws)
+        draws = heads.export(graph, spaces.choices(), draws, mask)
+        flat = actions.export(graph, self.inputs, numbers, draws)
+        graph.outputs = actions.export_parts(graph, spaces.action, flat)
         return graph
 
 
@@ -128,6 +129,10 @@ def pack_network(network: PolicyNetwork) -> tuple[dict[str, Any], dict[str, np.n
     spaces, (items, arrays) = network.spaces, network.inputs.stored()
     meta = {"observation": spaces.observation.to_json(), "items": items, "hidden": network.hidden}
     arrays |= {"weights": network.weights, "scaling": network.scaling}
+    if spaces.action.is_nested:
+        meta["action"] = [part._asdict() for part in spaces.action.parts]
+    if spaces.rounded.any():
+        arrays["action_rounded"] = spaces.rounded
     return meta, {**arrays, "action_low": spaces.low, "action_high": spaces.high}
 
 
@@ -142,7 +147,14 @@ def unpack_network(
             raise ValueError(f"its observations are too large for its {most} weights")
         check_memory(64 * math.prod(sizes), "its observation")
     observation = ObservationSpec.from_json(meta["observation"])
-    spaces = Spaces(observation, arrays["action_low"], arrays["action_high"])
+    low, high = arrays["action_low"], arrays["action_high"]
+    parts = [ActionPart((), low.shape, low.dtype.name)]
+    if "action" in meta:
+        parts = [ActionPart((*p["path"],), (*p["shape"],), p["dtype"]) for p in meta["action"]]
+        if sum(math.prod(checks.integer("a size", n) for n in p.shape) for p in parts) != low.size:
+            raise ValueError("the parts of its action do not fit the action's bounds")
+    rounded = arrays.get("action_rounded", np.zeros(low.size, np.bool_))
+    spaces = Spaces(observation, ActionForm(parts), low, high, rounded)
     inputs, hidden = Inputs.from_stored(spaces, meta["items"], arrays), hidden_sizes(meta["hidden"])
     scaling = finite_array(arrays, "scaling", (3, inputs.features), np.float32)
     count = dense.weight_count(actor_layers(inputs, hidden))

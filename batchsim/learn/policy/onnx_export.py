@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from batchsim._version import __version__
+from batchsim.engine.storage.observations import Part
 from batchsim.learn.nn.graph import Operand, Tensor
 from batchsim.learn.policy.network import PolicyNetwork
 from batchsim.support.extras import require
@@ -30,7 +31,8 @@ def save_onnx(
         return helper.make_tensor_value_info(name, type_of(dtype), ["batch", *shape])
 
     parts = spaces.observation.parts
-    names = [_input_name(part.key, taken=("", _ACTIONS, mask)) for part in parts]
+    results = [".".join(filter(None, (_ACTIONS, name))) for name in spaces.action.nesting.names()]
+    names = [_input_name(part, taken=("", mask, *results)) for part in parts]
     inputs = [port(name, part.dtype, part.shape) for name, part in zip(names, parts, strict=True)]
     if mask:
         inputs.append(port(mask, bool, (network.mask_size(),)))
@@ -42,16 +44,17 @@ def save_onnx(
         array = np.array(operand, np.int64 if isinstance(operand, list) else np.float32)
         return graph.constant(f"constant{len(graph.constants)}", array)
 
-    nodes = []
+    nodes, renamed = [], dict(zip(graph.outputs, results, strict=True))
     for operator, operands, given, result in graph.nodes:
         attributes = given | ({"to": type_of(given["to"])} if "to" in given else {})
-        nodes.append(helper.make_node(operator, map(tensor_of, operands), [result], **attributes))
-    nodes[-1].output[0] = _ACTIONS
+        named = [renamed.get(result, result)]
+        nodes.append(helper.make_node(operator, map(tensor_of, operands), named, **attributes))
 
-    output = port(_ACTIONS, spaces.low.dtype, spaces.low.shape)
+    acted = zip(results, spaces.action.parts, strict=True)
+    outputs = [port(name, part.dtype, part.shape) for name, part in acted]
     constants = [onnx.numpy_helper.from_array(each, name) for name, each in graph.constants.items()]
     model = helper.make_model(
-        helper.make_graph(nodes, "policy", inputs, [output], constants),
+        helper.make_graph(nodes, "policy", inputs, outputs, constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         model_version=_FORMAT,
@@ -63,7 +66,8 @@ def save_onnx(
         stream.write(model.SerializeToString())
 
 
-def _input_name(key: str | None, taken: tuple[str | None, ...]) -> str:
-    if key is None:
+def _input_name(part: Part, taken: tuple[str | None, ...]) -> str:
+    if part.key is None:
         return "observations"
-    return f"observations.{key}" if key in taken else key
+    is_index = isinstance(part.path[0], int)
+    return f"observations.{part.key}" if is_index or part.key in taken else part.key

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from batchsim.engine.items import PLAIN
 from batchsim.learn.nn.simd import WIDTH, aligned_zeros
-from batchsim.learn.policy.actor import ActArguments, act, converter, scratch_vectors
+from batchsim.learn.policy.actor import ACTION_DTYPES, ActArguments, act, converter, scratch_vectors
 from batchsim.learn.policy.network import PolicyNetwork
 from batchsim.support import checks
+from batchsim.support.nesting import subscripts
 from batchsim.support.tensors import as_array
 
 _MOST_KEPT = 2**18  # Arrays for more numbers of observations than this are not kept for reuse.
@@ -42,8 +43,9 @@ class Player(Generic[_P]):
 
     @property
     def action_dtype(self) -> np.dtype:
-        """Of the actions that `bind` takes."""
-        return np.dtype(np.int64 if self.policy.spaces.discrete else np.float32)
+        """Of the flat actions that `bind` takes."""
+        dtype = self.policy.spaces.action.dtype
+        return np.dtype(np.int64 if dtype.kind != "f" else np.promote_types(dtype, np.float32))
 
     @property
     def extras_shapes(self) -> dict[str, tuple[int, ...]]:
@@ -70,9 +72,10 @@ class Player(Generic[_P]):
 
     def __call__(
         self, observations: Any, action_mask: ArrayLike | None = None
-    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    ) -> tuple[Any, dict[str, np.ndarray]]:
         spaces, spec = self.policy.spaces, self.policy.spaces.observation
-        if type(observations) is tuple and observations and isinstance(observations[-1], Mapping):
+        last = observations[-1] if type(observations) is tuple and observations else None
+        if isinstance(last, Mapping) and not spec.nesting.fits(observations):
             raise TypeError(
                 "a policy takes the observations alone, and this tuple ends in an info: "
                 "write observations, info = env.reset()"
@@ -104,7 +107,7 @@ class Player(Generic[_P]):
         if math.prod(leading) * spaces.numbers <= _MOST_KEPT:
             reusable.clear()
             reusable[kind] = bound
-        return actions[()], extras
+        return spaces.action.nested(actions[()]), extras
 
     def _new_bound(self, leading: tuple[int, ...], masks: np.ndarray | None) -> "BoundPlayer":
         spaces = self.policy.spaces
@@ -123,7 +126,7 @@ class Player(Generic[_P]):
         leading = found[:axes] if 0 <= axes <= 2 else found[:1] or (1,)
         for array, part in zip(arrays, parts, strict=True):
             if array.shape != leading + part.shape:
-                name = "observations" if part.key is None else f"observations[{part.key!r}]"
+                name = f"observations{subscripts(part.path)}"
                 raise ValueError(
                     f"this policy needs {name} like {(leading or (1,)) + part.shape}, "
                     f"not {array.shape}"
@@ -177,6 +180,7 @@ class BoundPlayer:
             source_count=len(sources),
             masks=masks,
             actions=actions.ctypes.data,
+            action_dtype=ACTION_DTYPES.index(actions.dtype),
             draws=extras["samples"] if player.explore else None,
             log_probs=extras["log_probs"] if player.explore else None,
             key=player.noise.key,

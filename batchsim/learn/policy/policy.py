@@ -74,7 +74,7 @@ class Policy(PolicyNetwork):
             value = deepcopy(notes[name])
             return tuple(value) if isinstance(value, list) else value
 
-    def __call__(self, observations: Any, action_mask: ArrayLike | None = None) -> np.ndarray:
+    def __call__(self, observations: Any, action_mask: ArrayLike | None = None) -> Any:
         """Actions for a batch of observations, (B, …) or (B, A, …), or the action for a single one.
 
         `action_mask` has a boolean for each choice, and only those that are true can be chosen.
@@ -154,7 +154,8 @@ class Policy(PolicyNetwork):
         """Write this policy as an ONNX model, with its normalisation, masks and clipping inside.
 
         Its input is "observations", (B, …), or one for each key of a Dict, and "action_mask",
-        bool (B, n), if it was trained with masks. Its output is "actions", (B, …).
+        bool (B, n), if it was trained with masks. Its output is "actions", (B, …). The parts of a
+        Tuple or a nested space are named by their paths, as in "arm.0" and "actions.1.grip".
         """
         check_names(self.wrappers, (), "the model")
         save_onnx(path, self, self.masked, {"signature": json.dumps(self.signature)})

@@ -28,6 +28,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "ReduceMax": lambda values, axes: values.amax(axes, keepdim=True),
     "ReduceSum": lambda values, axes: values.sum(axes, keepdim=True),
     "Reshape": torch.reshape,
+    "Round": torch.round,
     "Sub": torch.sub,
     "Where": torch.where,
 }
@@ -41,7 +42,8 @@ class TorchPolicy(torch.nn.Module):
         self._network = network.frozen()  # Only its shapes are used.
         self._parts = [f"part{index}" for index in range(len(network.spaces.observation.parts))]
         graph = network.to_graph(self._parts, None)
-        self._nodes, self._masked_nodes = graph.nodes, network.to_graph(self._parts, _MASK).nodes
+        graphs = (graph, network.to_graph(self._parts, _MASK))
+        self._plain, self._masked = ((each.nodes, each.outputs) for each in graphs)
         self._constants = {tensor: tensor.removeprefix(PREFIX) for tensor in graph.constants}
         for tensor, name in self._constants.items():
             values = torch.from_numpy(graph.constants[tensor])
@@ -50,8 +52,8 @@ class TorchPolicy(torch.nn.Module):
             else:
                 self.register_buffer(name, values)
 
-    def forward(self, observations: Any, action_mask: Any = None) -> torch.Tensor:
-        """Greedy actions for raw observations (a dict, for a Dict) with any leading axes."""
+    def forward(self, observations: Any, action_mask: Any = None) -> Any:
+        """Greedy actions for raw observations with any leading axes, nested as their spaces are."""
         network, spec = self._network, self._network.spaces.observation
         parts = [self._tensor(part) for part in spec.unpack(observations)]
         leading = spec.leading_shape(spec.pack(parts))
@@ -64,15 +66,17 @@ class TorchPolicy(torch.nn.Module):
             action_mask = action_mask.reshape(-1, shape[-1]) != 0
         known = {tensor: getattr(self, name) for tensor, name in self._constants.items()}
         known |= {_MASK: action_mask, **dict(zip(self._parts, parts, strict=True))}
-        actions = _run(self._nodes if action_mask is None else self._masked_nodes, known)
-        return actions.reshape((*leading, *network.spaces.low.shape))
+        nodes, outputs = self._plain if action_mask is None else self._masked
+        _run(nodes, known)
+        parts = [known[each].reshape((*leading, *known[each].shape[1:])) for each in outputs]
+        return network.spaces.action.nesting.pack(parts)
 
     def _tensor(self, values: Any) -> torch.Tensor:
         return values if torch.is_tensor(values) else torch.tensor(values, device=self.mean.device)
 
 
-def _run(nodes: list[GraphNode], known: dict[Tensor, torch.Tensor]) -> torch.Tensor:
-    """The last node's result. A tensor is dropped from `known` after its last use, to free it."""
+def _run(nodes: list[GraphNode], known: dict[Tensor, torch.Tensor]) -> None:
+    """Add the nodes' results to `known`. A tensor is dropped after its last use, to free it."""
     last_use = {each: node for node in nodes for each in node.operands if isinstance(each, Tensor)}
     for node in nodes:
         operands = [known[each] if isinstance(each, Tensor) else each for each in node.operands]
@@ -80,4 +84,3 @@ def _run(nodes: list[GraphNode], known: dict[Tensor, torch.Tensor]) -> torch.Ten
         for each in node.operands:
             if isinstance(each, Tensor) and last_use[each] is node:
                 known.pop(each, None)
-    return known[nodes[-1].result]

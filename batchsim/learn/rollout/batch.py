@@ -70,7 +70,7 @@ class BatchBuilder:
     def __init__(self, env: Any, inputs: Inputs, item_rewards: Callable[..., Any] | None) -> None:
         spec = RolloutSpec.of(env)
         self._inputs, self._item_rewards = inputs, item_rewards
-        self._deciders = math.prod(spec.deciders)
+        self._decider_axes, self._deciders = spec.deciders, math.prod(spec.deciders)
         self.columns = self._deciders * inputs.items
         self.earners = spec.earners[1] if spec.takes_turns else 1
         self._batch = self._allocate(0)
@@ -128,7 +128,9 @@ class BatchBuilder:
         if self._item_rewards is None:
             return rollout.rewards
         shape, rewards = (len(batch.numbers), self._inputs.items), rollout.rewards.ravel()
-        actions = rollout.actions.reshape(shape[0], *self._inputs.spaces.low.shape)
+        form = self._inputs.spaces.action
+        actions = form.flat(rollout.actions, (batch.steps, *self._decider_axes))
+        actions = form.nested(actions.reshape(shape[0], *form.shape))
         own = self._item_rewards(batch.numbers, batch.next_numbers, actions, rewards)
         own = np.array(own, np.float64, order="C")
         if own.shape != shape:

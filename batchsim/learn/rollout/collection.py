@@ -20,8 +20,9 @@ from batchsim.learn.rollout.infos import InfoKeeper
 from batchsim.learn.rollout.masks import require_legal
 from batchsim.learn.rollout.record import Rollout, RolloutBuffer, check_out
 from batchsim.learn.rollout.recorder import Recorder
-from batchsim.learn.rollout.spec import AGENT, FIRST, MASK, VALID
+from batchsim.learn.rollout.spec import AGENT, FIRST, MASK, VALID, RolloutSpec
 from batchsim.support import checks
+from batchsim.support.actions import ActionForm
 from batchsim.support.tensors import as_array, policy_caller, wants_masks
 
 _MOST_SCRATCH = 2**24  # Bytes of what the lanes show.
@@ -80,14 +81,15 @@ class Collector:
         self.env, self.cursor = env, cursor_of(env)
         self._policy = player_for(env, policy)
         self._infos = InfoKeeper(env, infos)
-        self._direct = Direct(env) if self.cursor.fits_kernel and Direct.suits(env) else None
+        is_direct = self.cursor.fits_kernel and Direct.suits(env) and not self._infos.needs_steps
+        self._direct = Direct(env) if is_direct else None
         self.compiled = isinstance(self._policy, Player) and self._direct is not None
         """Whether rollouts need no Python for each step."""
         self._call: Any = None if self.compiled else policy_caller(self._policy)
         self._scratch: RolloutBuffer | None = None
         spec = self.cursor.spec
         self._resets = spec.autoreset_mode is AutoresetMode.DISABLED
-        self._action_shape = (*spec.deciders, *spec.action[0])
+        self._action_shape = spec.action_shape
 
     def catch_up(self) -> None:
         """Find out where the env stands, after others may have moved it."""
@@ -176,7 +178,9 @@ class Collector:
         for name, whole in buffer.arrays().items():
             pieces = [getattr(shard, name) for shard in shards]
             if name == "actions":  # The policy decides their dtype, as it does the extras.
-                buffer.actions = _concatenate(pieces, None)
+                axes = [(*each.valid.shape, *buffer.spec.deciders[1:]) for each in shards]
+                flat = list(map(buffer.spec.action.flat, pieces, axes))
+                buffer.actions = _concatenate(flat, None)
             elif name in ("extras", "infos"):
                 whole.update(_concatenate(pieces, dict.fromkeys(pieces[0])))
             else:
@@ -227,7 +231,7 @@ class Collector:
         is_plain = type(answer) is np.ndarray and answer.dtype.kind in "biuf" and not buffer.extras
         if is_plain and answer.shape == self._action_shape:  # Usual, and calls cost too much here.
             return answer
-        actions, extras = read_answer(answer, self._action_shape, self.env)
+        actions, extras = read_answer(answer, buffer.spec, self.env)
         if buffer is not self._scratch:
             buffer.record_extras(row, extras)
         return actions
@@ -243,18 +247,24 @@ def player_for(env: Any, policy: Any) -> Any:
     return player
 
 
+def split_answer(answer: Any, form: ActionForm) -> tuple[Any, Mapping[str, Any]]:
+    """The actions and the extras in what a policy returned."""
+    is_pair = isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping)
+    return answer if is_pair and not form.nesting.fits(answer) else (answer, {})
+
+
 def read_answer(
-    answer: Any, shape: tuple[int, ...], env: Any = None
+    answer: Any, spec: RolloutSpec, env: Any = None
 ) -> tuple[np.ndarray, Mapping[str, Any]]:
-    """The actions, of this `shape`, and the extras in what a policy returned."""
-    has_extras = isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping)
-    answer, extras = answer if has_extras else (answer, {})
+    """The flat actions, and the extras, in what a policy returned."""
+    (answer, extras), shape = split_answer(answer, spec.action), spec.action_shape
     checks.unmasked("the policy's actions", answer)
     if isinstance(task := getattr(getattr(env, "unwrapped", env), "task", None), Task):
         answer = task.actions_by_label(answer)
     wanted = "the policy must return an array of numbers, or (that array, {name: array})"
     if isinstance(answer, tuple) and len(answer) == 2 and answer[1] is None:
         raise TypeError(f"{wanted}, not (actions, None): return model.predict(observations)[0]")
+    answer = spec.action.flat(answer, spec.deciders, "the policy's actions")
     try:
         actions = as_array(answer)
     except ValueError as error:
@@ -270,7 +280,9 @@ def read_answer(
 
 
 def _concatenate(shards: Sequence[Any], out: Any) -> Any:
-    """Arrays, or dicts of them, side by side along their lanes."""
+    """Arrays, or dicts and tuples of them, side by side along their lanes."""
     if isinstance(out, dict):
         return {key: _concatenate([each[key] for each in shards], out[key]) for key in out}
+    if isinstance(out, tuple):
+        return tuple(map(_concatenate, zip(*shards, strict=True), out))
     return None if shards[0] is None else np.concatenate(shards, axis=1, out=out)

@@ -30,8 +30,8 @@ from batchsim.learn.rollout.spec import (
     VALID,
     Key,
     RolloutSpec,
-    choices_of,
 )
+from batchsim.support.nesting import leaves
 
 _KEPT_AS = "_batchsim_cursor"
 
@@ -50,7 +50,7 @@ class Cursor:
                 "see batchsim.make and batchsim.from_gymnasium"
             )
         self.spec = spec = RolloutSpec.of(env)
-        self.choices = choices_of(env.single_action_space)
+        self.choices = spec.action.choices
         self.first, self.valid = np.zeros(spec.lanes, np.bool_), np.ones(spec.lanes, np.bool_)
         self._parts = spec.observation.unpack(spec.observation.zeros(*spec.deciders))
         self.shown: dict[Key, np.ndarray] = dict(zip(spec.parts, self._parts, strict=True))
@@ -148,11 +148,11 @@ class Cursor:
         self.valid[:] = True
 
     def step(self, env: Any, actions: np.ndarray, after: Mapping[Key, Any], row: int) -> Any:
-        """Take a step, and write its outcome into that `row` of a RolloutBuffer's `after`.
+        """Take flat `actions`, and write the outcome into that `row` of a RolloutBuffer's `after`.
 
         Returns its info, and if lanes were reset in it, their info from before.
         """
-        mode = self.spec.autoreset_mode
+        mode, actions = self.spec.autoreset_mode, self.spec.action.nested(actions)
         final_info: Any
         if hasattr(env, "step_batch"):
             step = env.step_batch(actions)
@@ -207,7 +207,7 @@ class Cursor:
     def _fits(self, env: BatchEnv) -> bool:
         kinds = {key: (array.shape[1:], array.dtype) for key, array in self.shown.items()}
         written = {(each.role, each.name): (each.shape, each.dtype) for each in env.outputs}
-        takes = env.action_shape == (*self.spec.deciders, *self.spec.action[0])
+        takes = env.action_shape == self.spec.action_shape
         return takes and all(written.get(key) == kinds[key] for key in kinds.keys() - {VALID})
 
     def _expect_masks(self) -> None:
@@ -281,16 +281,8 @@ def _inner_state(env: Any) -> bytes | None:
         else:  # Its arrays that have an entry for each lane.
             arrays = (a for a in getattr(inner, "__dict__", {}).values() if type(a) is np.ndarray)
             held = tuple(array for array in arrays if env.num_envs in array.shape)
-        return b"".join(part.tobytes() for part in _arrays_in(held))
+        return b"".join(np.asarray(part).tobytes() for _, part in leaves(held))
     return None
-
-
-def _arrays_in(observations: Any) -> list[np.ndarray]:
-    """Of any space: what a wrapper hides may be nested."""
-    if isinstance(observations, Mapping | tuple):
-        parts = observations.values() if isinstance(observations, Mapping) else observations
-        return [array for part in parts for array in _arrays_in(part)]
-    return [np.asarray(observations)]
 
 
 def _at_start(env: Any) -> np.ndarray:

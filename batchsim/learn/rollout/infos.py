@@ -24,8 +24,13 @@ class InfoKeeper:
         self._given: set[Any] = set()  # The names that the env's steps have had.
         self._declared: dict[Any, Any] = {}
         if self.names and isinstance(env, BatchEnv):
-            self._declared = {each.name: each for each in env.outputs if each.role == "info"}
+            entries = [(each.entry, each) for each in env.outputs if each.entry]
+            self._declared = {path[0]: each for (path, _), each in entries if len(path) == 1}
             checks.known_names("info field", self.names, self._declared)
+            if any(self._declared[name].entry.mask for name in self._defaults):
+                self._declared = {}
+        self.needs_steps = bool(self.names) and not self._declared
+        """Whether each step's info must be given to `record`, since no kernel can fill the rows."""
 
     def make_room(self, buffer: RolloutBuffer) -> None:
         """Arrays for the fields that the env declares. Others get theirs when they first show."""

@@ -22,18 +22,19 @@ class RandomPlay:
         cursor = cursor_of(env)
         self._rng, self._choices = rng, cursor.choices
         self._space = copy.deepcopy(env.single_action_space)
-        self._shape = (*cursor.spec.deciders, *self._space.shape)
+        self._action, self._shape = cursor.spec.action, cursor.spec.action_shape
         if not len(self._choices):
             for count in reversed(cursor.spec.deciders):
                 self._space = batch_space(self._space, count)
             self._space.seed(int(rng.integers(2**63)))
         self._all = np.broadcast_to(True, (*cursor.spec.deciders, self._choices.sum()))
 
-    def __call__(self, observations: Any, action_mask: np.ndarray | None = None) -> np.ndarray:
+    def __call__(self, observations: Any, action_mask: np.ndarray | None = None) -> Any:
         if not len(self._choices):
             return self._space.sample()
         masks = self._all if action_mask is None else action_mask
-        return draw_legal(self._rng, masks, self._choices).reshape(self._shape) + self._space.start
+        drawn = draw_legal(self._rng, masks, self._choices).reshape(self._shape)
+        return self._action.nested(drawn + self._action.low)
 
 
 def policy_named(env: Any, policy: Any, seed: Any, stream: int) -> Any:
@@ -59,7 +60,7 @@ class Match:
         if spec.agents is None or spec.agents.count < 2:
             raise ValueError("an opponent needs a task with several agents")
         self._seat = checks.integer("seat", seat, 0, spec.agents.count - 1)
-        self._shape = (*spec.deciders, *spec.action[0])
+        self._spec = spec
         self._observation, self._seats = spec.observation, np.arange(spec.agents.count)[None]
         self._calls = [
             policy_caller(player_for(env, policy_named(env, each, seed, stream)))
@@ -73,7 +74,7 @@ class Match:
         own, others = (
             read_answer(
                 call(self._observation.map(np.copy, observations), first[None], 0, *tables),
-                self._shape,
+                self._spec,
             )[0]
             for call in self._calls
         )

@@ -38,11 +38,11 @@ class Rollout:
     """What `collect` saw: T steps in B lanes, of a task with one agent or with A of them.
 
     Attributes:
-        observations: (T, B, ...), or a dict of such arrays. Like `actions`, `extras` and
+        observations: (T, B, ...), or dicts and tuples of such arrays. Like `actions`, `extras` and
             `action_masks`, they are (T, B, A, ...) where agents act together.
         next_observations: What followed each row: at an episode's end, the final observation.
             In next-step mode it is a shifted view of the memory that holds `observations`.
-        actions: (T, B, ...), as the policy gave them.
+        actions: (T, B, ...), as the policy gave them. Those of a Tuple or Dict are nested.
         rewards: float64 (T, B), or (T, B, A) with agents.
         terminated: bool (T, B).
         truncated: bool (T, B).
@@ -61,7 +61,7 @@ class Rollout:
 
     observations: Any
     next_observations: Any
-    actions: np.ndarray
+    actions: Any
     rewards: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
@@ -127,7 +127,7 @@ class RolloutBuffer:
         }
         self.actions, *arrays = _carve(
             f"a rollout of {steps:,} steps × {spec.lanes:,} lanes",
-            ((steps, *spec.deciders, *spec.action[0]), spec.action[1]),
+            ((steps, *spec.action_shape), spec.action.dtype),
             *(((steps + 1, *shape), dtype) for shape, dtype in kinds.values()),
             *(((steps, *shape), dtype) for shape, dtype in outcomes.values()),
         )
@@ -167,14 +167,17 @@ class RolloutBuffer:
         """What a Rollout shows of it."""
         fields = self.arrays()
         for name, value in fields.items():
-            if type(value) is dict:
-                fields[name] = {key: self._lend((name, key), each) for key, each in value.items()}
-            elif value is not None:
+            if value is not None:
                 fields[name] = self._lend(name, value)
+        fields["actions"] = self.spec.action.nested(fields["actions"])
         return {**fields, **self.episodes, "_buffer": self}
 
-    def _lend(self, name: Any, array: np.ndarray) -> np.ndarray:
+    def _lend(self, name: Any, array: Any) -> Any:
         """The view that was given out last time, unless its holder has altered it."""
+        if type(array) is dict:
+            return {key: self._lend((name, key), each) for key, each in array.items()}
+        if type(array) is tuple:
+            return tuple([self._lend((name, index), each) for index, each in enumerate(array)])
         source, view = self._lent.get(name, (None, array))
         is_alike = source is array and view.shape == array.shape and view.dtype is array.dtype
         if not (is_alike and view.flags.carray):

@@ -150,7 +150,7 @@ class Recorder:
             return
         spaces = player.policy.spaces
         taken, shown = ([part.shape for part in each.observation.parts] for each in (spaces, spec))
-        if taken != shown or spaces.low.shape != spec.action[0]:
+        if taken != shown or spaces.low.shape != spec.action.shape:
             raise ValueError(f"this policy has {spaces}, and the env was made with other spaces")
         lanes, work = self._direct.lanes, math.prod(rows) * (player.policy.work + _WORK_OF_A_STEP)
         threads = min(self._direct.most_threads, work // _WORK_FOR_A_THREAD or 1)
@@ -173,10 +173,12 @@ def _outputs(
     direct: Direct, buffer: RolloutBuffer, written: dict[Key, np.ndarray]
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """The rows for each of the kernel's outputs: in a step, and in a reset that follows it."""
-    kept = buffer.after | {("info", name): rows for name, rows in buffer.infos.items()}
+    kept: dict[Any, np.ndarray] = buffer.after | {
+        ("info", (name,)): rows for name, rows in buffer.infos.items()
+    }
     in_step, in_reset = [], []
     for output in direct.env.outputs:
-        key = (output.role, output.name if output.role in ("observation", "info") else None)
+        key: Any = (output.role, output.entry.path if output.entry else output.name)
         rows = (kept if output.final else kept | written).get(key)
         if rows is None or output.role == "info":  # A reset must not write over a step's info.
             row = np.empty((direct.lanes, *output.shape), output.dtype)

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Discrete, MultiDiscrete
 from gymnasium.vector import AutoresetMode
 
 from batchsim.engine.protocol import mode_of
 from batchsim.engine.storage.observations import ObservationSpec
 from batchsim.engine.task import Agents
+from batchsim.support.actions import ActionSpec
 
 Key = tuple[str, str | None]
 """An array's role and name, as in `BatchEnv.outputs`."""
@@ -26,7 +26,7 @@ class RolloutSpec(NamedTuple):
 
     lanes: int
     observation: ObservationSpec
-    action: ArrayType
+    action: ActionSpec
     """Of one agent."""
     autoreset_mode: AutoresetMode
     agents: Agents | None
@@ -35,18 +35,20 @@ class RolloutSpec(NamedTuple):
     @classmethod
     def of(cls, env: Any) -> "RolloutSpec":
         """The env's spec without masks, since most envs tell of those only when they are reset."""
-        action = env.single_action_space
-        if action.shape is None or action.dtype is None:
-            raise TypeError(f"actions must be arrays, not {action}: flatten them with a wrapper")
-        seen = ObservationSpec.of_env(env)
+        seen, action = ObservationSpec.of_env(env), ActionSpec(env.single_action_space)
         agents = getattr(getattr(env, "unwrapped", env), "agents", None)
         agents = agents if isinstance(agents, Agents) else None  # Other libraries use the name too.
-        return cls(env.num_envs, seen, (action.shape, action.dtype), mode_of(env), agents)
+        return cls(env.num_envs, seen, action, mode_of(env), agents)
 
     @property
     def deciders(self) -> tuple[int, ...]:
         """The leading axes of a step's observations, masks and actions: (B,) or (B, A)."""
         return (self.lanes, *(self.agents.axis if self.agents else ()))
+
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        """Of a step's flat actions."""
+        return (*self.deciders, *self.action.shape)
 
     @property
     def earners(self) -> tuple[int, ...]:
@@ -62,12 +64,5 @@ class RolloutSpec(NamedTuple):
         return [("observation", part.key) for part in self.observation.parts]
 
     def observations(self, arrays: Mapping[Key, np.ndarray]) -> Any:
-        """An array, or a dict of them, as the env gives it."""
+        """An array, or dicts and tuples of them, as the env gives it."""
         return self.observation.pack([arrays[key] for key in self.parts])
-
-
-def choices_of(space: Any) -> np.ndarray:
-    """How many actions each part of a mask covers. Empty if the space can have no mask."""
-    if not isinstance(space, Discrete | MultiDiscrete):
-        return np.zeros(0, np.int64)
-    return np.ravel(space.n if isinstance(space, Discrete) else space.nvec).astype(np.int64)

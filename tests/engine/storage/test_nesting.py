@@ -3,13 +3,13 @@
 import gymnasium
 import numpy as np
 import pytest
+from engine.nested import assert_same
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Sequence, Text, Tuple
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import batchsim
 from batchsim.compiler.errors import RuleError
 from batchsim.support.infos import InfoEntry
-from batchsim.support.nesting import leaves
 
 ARM = Dict([("z", Box(-99, 99, (2,), np.int16)), ("a", Tuple([Discrete(9), MultiBinary(2)]))])
 SPACE = Tuple([Discrete(9, start=-1), ARM, Box(-99, 99, ())])
@@ -70,13 +70,6 @@ class Count(batchsim.Task):
 
     def observe(state):
         return shown(state._count)
-
-
-def assert_same(ours, theirs):
-    assert type(ours) is type(theirs)
-    for (path, own), (other_path, other) in zip(leaves(ours), leaves(theirs), strict=True):
-        assert path == other_path
-        np.testing.assert_array_equal(own, other, strict=True)
 
 
 def assert_same_info(ours, theirs):

@@ -78,24 +78,27 @@ def evaluate(learner, weights, batch, flat):
     settings, choices = learner.settings, learner.policy.spaces.choices()
     mean, factor, limit = learner.policy.scaling.astype(float)
     x = np.clip((flat - mean) * factor, -limit, limit)
-    log_stds, weights = np.split(weights, [0 if choices.any() else len(choices)])
+    log_stds, weights = np.split(weights, [np.sum(choices == 0)])
     sizes = (flat.shape[1], *settings.hidden)
-    outputs, weights = network((*sizes, choices.sum() or len(choices)), weights, x)
+    outputs, weights = network((*sizes, np.maximum(choices, 1).sum()), weights, x)
     values = network((*sizes, 1), weights, x)[0][:, 0]
 
-    if choices.any():
-        odds = np.exp(outputs) * (1 if batch.masks is None else batch.masks)
-        log_probs = entropy = 0
-        for part, drawn in zip(
-            np.hsplit(odds, np.cumsum(choices)[:-1]), batch.draws.T, strict=True
-        ):
-            chances = part / part.sum(axis=1, keepdims=True)
+    ends, stds = np.cumsum(np.maximum(choices, 1))[:-1], iter(log_stds)
+    legal = np.hsplit(np.ones(outputs.shape) if batch.masks is None else batch.masks, ends)
+    log_probs = entropy = 0
+    for count, own, mask, drawn in zip(
+        choices, np.hsplit(outputs, ends), legal, batch.draws.T, strict=True
+    ):
+        if count:
+            odds = np.exp(own) * mask
+            chances = odds / odds.sum(axis=1, keepdims=True)
             log_probs += np.log(chances[np.arange(len(x)), drawn.astype(int)])
             entropy -= (chances * np.log(np.where(chances, chances, 1))).sum(axis=1).mean()
-    else:
-        distances = (batch.draws - outputs) / np.exp(log_stds)
-        log_probs = (-0.5 * distances**2 - log_stds - 0.5 * np.log(2 * np.pi)).sum(axis=1)
-        entropy = (log_stds + 0.5 * np.log(2 * np.pi * np.e)).sum()
+        else:
+            log_std = next(stds)
+            distances = (drawn - own[:, 0]) / np.exp(log_std)
+            log_probs += -0.5 * distances**2 - log_std - 0.5 * np.log(2 * np.pi)
+            entropy += log_std + 0.5 * np.log(2 * np.pi * np.e)
     ratio, margin = np.exp(log_probs - batch.log_probs), settings.clip_range
     gains = ratio * batch.advantages, ratio.clip(1 - margin, 1 + margin) * batch.advantages
     policy_loss, value_loss = -np.minimum(*gains).mean(), ((values - batch.returns) ** 2).mean()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from learn.nn.reference import evaluate, finite_differences, problem
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -12,6 +12,7 @@ MIXED = Dict(
     dice=MultiDiscrete([2, 3]),
     flags=MultiBinary(2),
 )
+WIDE = Box(0, 500, (), np.int16)
 CASES = [
     (Box(-3, 3, (4,)), Discrete(2), (8, 8), 64),
     (Box(-3, 3, (1,)), Discrete(5, start=-2), (), 2),
@@ -20,6 +21,7 @@ CASES = [
     (Box(-3, 3, (7,)), Box(-1, 3, (3,)), (13,), 37),
     (Discrete(6), Discrete(7), (4,), 50, True),
     (MIXED, MultiDiscrete([3, 2]), (5,), 70, True),
+    (Box(-3, 3, (2,)), Tuple([Discrete(3), Box(-1, 1, (2,)), MultiBinary(2), WIDE]), (4,), 40),
 ]
 COEFFICIENTS = {"value_coef": 0.7, "entropy_coef": 0.05, "action_noise": 1.5}
 

@@ -46,5 +46,6 @@ def test_refusals_say_what_to_write():
     with pytest.raises(TypeError, match=r"observations, info = env\.reset"):
         batchsim.train_ppo(env, total_steps=32, **SMALL).policy(env.reset())
     cards = gymnasium.make_vec("Blackjack-v1", 2, "sync")
+    cards.single_observation_space = gymnasium.spaces.Text(9)
     with pytest.raises(TypeError, match="FlattenObservation"):
         batchsim.train_ppo(cards)
