@@ -13,8 +13,9 @@ import ctypes
 import dis
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from batchsim.compiler import dump
 from batchsim.compiler.backend import foreign, llvm, runtime
@@ -29,6 +30,9 @@ from batchsim.compiler.ir.code import Function, building
 from batchsim.compiler.lib import catalogue, delegation, messages  # noqa: F401
 from batchsim.compiler.values.aliasing import review
 from batchsim.compiler.values.trace import Fault, Findings, Options, Trace
+
+if TYPE_CHECKING:
+    from batchsim.compiler.lasting.inference import Inference
 
 _PYTHON_FRAMES = 6000  # The interpreter takes some thirty for each call that it follows.
 _MOST_REFUSALS = 20
@@ -79,17 +83,22 @@ def translate(
     emit: Callable[[], None],
     scope: Scope,
     options: Options = Options(),  # noqa: B008
+    inference: "Inference | None" = None,
 ) -> Translation:
-    """`emit` fills in a `new_entry()`, through `trace()`. Raises RuleError, with every refusal."""
+    """`emit` fills in a `new_entry()`, through `trace()`. Raises RuleError, with every refusal.
+
+    Code with variables needs an `inference`.
+    """
     for function in scope.functions:
         dump.show("bytecode", function.__qualname__, dis.Bytecode(function).dis)
-    findings, known = Findings(), -1
+    findings, known = Findings() if inference is None else inference.findings, -1
     with compiling(), _deep_calls():
         while known < len(findings):
             known, trace = len(findings), _Interpreter(new_entry(), scope, options, findings)
-            with building(trace), suppress(Ended):
+            attempt = inference.attempt() if inference else nullcontext()
+            with building(trace), attempt, suppress(Ended):
                 emit()
-            conflicts = review(trace.events, findings)
+            conflicts = review(trace.events, findings, trace.links)
     for line in () if trace.refusals else conflicts:
         trace.line = line
         trace.refuse(Unsupported(_TWO_NAMES))

@@ -60,7 +60,8 @@ class BatchEnv(VectorEnv):
         self._start(task, settings, params, frozen_rules)
 
     def _start(self, task: Task, settings: Settings, params: Mapping[str, Any], scope: Any) -> None:
-        self._stepper = Stepper(task, settings, params, scope)
+        kind = getattr(task, "stepper_class", lambda: Stepper)()
+        self._stepper: Stepper = kind(task, settings, params, scope)
         mode = self._stepper.settings.autoreset_mode
         self.task, self.num_envs, self.autoreset_mode = task, self._stepper.lanes, mode
         self.render_mode = settings.render_mode
@@ -333,8 +334,7 @@ class BatchEnv(VectorEnv):
 
     def get_attr(self, name: str) -> np.ndarray:
         """A state field or a parameter, as a (B, …) copy."""
-        with self._stepper.lock:
-            return self._stepper.storage.read(self._stepper.fields.key(name)).copy()
+        return self._stepper.get(name)
 
     def set_attr(self, name: str, values: Any) -> None:
         """Give a field one value for all lanes if `values` has its shape, else one for each."""

@@ -5,9 +5,10 @@ only under `lock`. Whatever else reads or changes the lanes holds that lock too,
 several threads take effect one after another.
 """
 
+import weakref
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import gymnasium
 import numpy as np
@@ -32,6 +33,9 @@ from batchsim.engine.storage.outputs import FIRST, OBSERVATION, REWARD, Outputs
 from batchsim.engine.storage.recycling import allocator, lent
 from batchsim.engine.task import Task
 from batchsim.support.locks import fork_safe_lock
+
+if TYPE_CHECKING:
+    from batchsim.engine.objects.batch import Objects
 
 Arrays = tuple[np.ndarray, ...]
 
@@ -59,12 +63,17 @@ class Stepper:
     """All of a BatchEnv that is not Gymnasium's interface. `BatchEnv.step` works on it directly."""
 
     def __init__(
-        self, task: Task, settings: Settings, params: Mapping[str, Any], scope: Scope | None = None
+        self,
+        task: Task,
+        settings: Settings,
+        params: Mapping[str, Any],
+        scope: Scope | None = None,
+        objects: "Objects | None" = None,
     ) -> None:
-        self.scope = scope or _scope_of(task)
-        self.rules = rules = Rules(*self.scope.roots)
+        self.task, self.scope, self.objects = task, scope or _scope_of(task), objects
+        self.rules = rules = self._rules()
         self.settings = settings = settings.for_task(task)
-        self.task, self.lanes, self.lock = task, settings.num_envs, fork_safe_lock()
+        self.lanes, self.lock = settings.num_envs, fork_safe_lock()
         self.same_step = settings.autoreset_mode is AutoresetMode.SAME_STEP
         self.actions = actions = Actions(task, settings.rescale_action, bool(rules.action_mask))
         self.outputs = Outputs(task, actions.mask_size, settings.frame_stack, self.same_step)
@@ -72,16 +81,17 @@ class Stepper:
             "mode": list(MODES.values()).index(settings.autoreset_mode),
             "limit": settings.max_episode_steps or LONGEST_EPISODE,
             "stack": settings.frame_stack,
-        }
+        } | ({"objects": 0} if objects else {})
         floats = settings.state_dtype
         self.storage = storage = Storage(task, self.lanes, actions, self.outputs, config, floats)
         self.fields = Fields(task, storage)
         self.fields.set(params)
         self.task_attributes = env_attributes(task)
-        recipe = Recipe(self.scope, storage.layout, settings.exact, floats, task.check_bounds)
         check = partial(_cross_check, storage, actions, self.outputs)
         threads, compiled = settings.num_threads, settings.compiled
-        self.runner = Runner(storage, recipe, task.name, threads, compiled, check)
+        self.runner = Runner(storage, self._recipe(), task.name, threads, compiled, check, objects)
+        if objects:
+            objects.on_change = partial(Stepper._follow_objects, weakref.proxy(self))
 
         # `step` reads these, and little else.
         self.table = storage.address
@@ -107,27 +117,46 @@ class Stepper:
         self.entry: Any = None
         self.closed = False
 
+    def _rules(self) -> Rules:
+        return Rules(*self.scope.roots)
+
+    def _recipe(self) -> Recipe:
+        settings, layout = self.settings, self.storage.layout
+        return Recipe(
+            self.scope, layout, settings.exact, settings.state_dtype, self.task.check_bounds
+        )
+
+    def _follow_objects(self) -> None:
+        """The lanes' objects have moved to another store, for which another kernel is compiled."""
+        store = self.objects and self.objects.store
+        self.storage.arrays["config.objects"][...] = store.words.ctypes.data if store else 0
+        if self.dtype is not None:
+            self.entry = self.runner.entry(self.dtype)
+
     def reset(self, seed: Any, options: Any) -> tuple[Arrays, int | None]:
         """(the outputs; the seed of the first lane that `seed` gave one to)."""
         with self.lock:
             self._refuse_if_closed()
             storage, first_seed = self.storage, None
-            mask, task_options = resets.read_options(options, self.task, storage)
+            mask, task_options = self._read_options(options)
             is_whole = mask is None or mask.all()
             if not is_whole:
                 self.require_started("a reset of some lanes")
-            is_fresh = self.dtype is None and not storage.arrays["lane.stream"].any()
+            is_fresh, seeded = self._is_fresh(), None
             if seed is not None or is_fresh:
                 words, seeded = seeds.lane_seeds(seed, self.lanes, is_fresh)
             dtype, entry = self._kernel()
 
-            if seed is not None or is_fresh:
+            if seeded is not None:
                 seeded &= True if mask is None else mask
                 seeds.seed_lanes(storage, words, seeded)
                 if seed is not None and seeded.any():
                     self.fields.forget_kept(seeded)
                     low, high = words[seeded.argmax()].tolist()
                     first_seed = high << 64 | low
+            if self.objects:
+                task_options = self._reset_objects(mask, seeded, seed, task_options)
+                dtype, entry = self._kernel()
             self.reused = self._lend()  # A caller may have reshaped or frozen the last ones.
             outputs = self.reused or self.new_outputs()
             outputs[FIRST][:] = True if mask is None else mask
@@ -136,6 +165,23 @@ class Stepper:
             self.dtype, self.entry = dtype, entry
             np.equal(storage.arrays["lane.elapsed"], 0, out=outputs[FIRST])
             return outputs, first_seed
+
+    def _read_options(self, options: Any) -> tuple[np.ndarray | None, dict[str, Any]]:
+        return resets.read_options(options, self.task, self.storage)
+
+    def _is_fresh(self) -> bool:
+        """Whether the lanes have never had seeds."""
+        return self.dtype is None and not self.storage.arrays["lane.stream"].any()
+
+    def _reset_objects(
+        self, mask: np.ndarray | None, seeded: np.ndarray | None, seed: Any, options: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Python's part of a reset. Gives the options that are left for the kernel."""
+        raise NotImplementedError
+
+    def get(self, name: str) -> np.ndarray:
+        with self.lock:
+            return self.storage.read(self.fields.key(name)).copy()
 
     def close(self) -> None:
         with self.lock:

@@ -19,7 +19,7 @@ from batchsim.tasks.oversights import (
     refuse_late_changes,
     refuse_oversights,
 )
-from batchsim.tasks.registry import find_task
+from batchsim.tasks.registry import find_task, is_imported
 
 # These mean the same to a task's constructor as to the engine, so both get them.
 _FOR_BOTH = {"max_episode_steps", "render_mode"}
@@ -38,6 +38,8 @@ def _refusing_shadowed(
     @functools.wraps(function)
     def checked(*args: _Arguments.args, **named: _Arguments.kwargs) -> BatchEnv:
         env = function(*args, **named)
+        if is_imported(env.task):
+            return env
         own = dict(vars(env.task.params))
         if not isinstance(args[0] if args else named["task"], Task):
             takes = inspect.signature(type(env.task).__init__).parameters
@@ -105,6 +107,10 @@ def make(
         compiled,
     )
     found = find_task(task)
+    if is_imported(found):
+        from batchsim.engine.importing.making import make_imported
+
+        return make_imported(found, settings, task_options)
     parameters = [name for name in declared_fields(found.Params) if not name.startswith("_")]
     takes = inspect.signature(found).parameters.values() if isinstance(found, type) else []
     own = [each.name for each in takes if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]

@@ -1,8 +1,12 @@
 """From a task's id, or its file, to its class."""
 
+import functools
 import importlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import gymnasium
 
 from batchsim.engine.reserved import check_class
 from batchsim.engine.task import Task
@@ -57,14 +61,38 @@ def _look_up(task: Any) -> type[Task] | Task:
             return _from_file(Path(file), name)
         if task.endswith(".py"):
             raise ValueError(f"name the task's class after its file, as in {task}:MyTask")
+        if task not in TASKS and _is_gymnasiums(task):
+            return _imported(functools.partial(gymnasium.make, task), task)
         known_names("task", [task], TASKS)
         module, _, name = TASKS[task].partition(":")
         return getattr(importlib.import_module(f"batchsim.{module}"), name)
-    if not (isinstance(task, Task) or _is_task_class(task)):
-        raise TypeError(
-            f"task must be an id such as 'CartPole-v1', or a batchsim.Task, not {task!r:.80}"
-        )
-    return task
+    if isinstance(task, Task) or _is_task_class(task):
+        return task
+    if _is_env_class(task) or (callable(task) and not isinstance(task, type)):
+        return _imported(task, task.__name__ if isinstance(task, type) else "<env>")
+    raise TypeError(
+        "task must be an id such as 'CartPole-v1', a gymnasium.Env class, a function that returns "
+        f"an env, or a batchsim.Task, not {task!r:.80}"
+    )
+
+
+def is_imported(task: type[Task] | Task) -> bool:
+    """Whether it stands for a Gymnasium env."""
+    return hasattr(task, "stepper_class")
+
+
+def _imported(build: Callable[..., Any], name: str) -> type[Task]:
+    from batchsim.engine.importing.task import task_for  # Other tasks never need it.
+
+    return task_for(build, name)
+
+
+def _is_gymnasiums(name: str) -> bool:
+    return ":" in name or name in gymnasium.registry
+
+
+def _is_env_class(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, gymnasium.Env)
 
 
 def _is_task_class(value: Any) -> bool:

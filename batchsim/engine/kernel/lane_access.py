@@ -48,6 +48,16 @@ def save(lane: Any) -> None:
 
 
 @unchecked
+def load_objects(lane: Any) -> None:
+    """Give the prototype's variables this lane's values. Uncompiled, a lane has its own objects."""
+
+
+@unchecked
+def save_objects(lane: Any) -> None:
+    """Store the variables. They cannot be used again until they are loaded."""
+
+
+@unchecked
 def span(lane: Any, name: str, count: int) -> np.ndarray:
     """The rows of `count` lanes in one of the engine's columns, as a flat array."""
     return lane.place_.rows(lane.place_.layout.column(f"lane.{name}"))[:count].reshape(-1)

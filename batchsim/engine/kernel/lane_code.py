@@ -9,6 +9,8 @@ import numpy as np
 from batchsim.compiler import pipeline
 from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.ir.code import NULL, Function, Space, builder, constant, parameters
+from batchsim.compiler.lasting import inference
+from batchsim.compiler.lasting.access import LaneAddress
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.staging import Pointer, Value, minimum, when
 from batchsim.compiler.staging.calls import copy_bytes, inlined_routine
@@ -25,7 +27,9 @@ from batchsim.engine.kernel.program import Recipe
 from batchsim.engine.storage.layout import Layout
 
 
-def translate_kernel(run_lanes: Callable[..., int], recipe: Recipe) -> pipeline.Translation:
+def translate_kernel(
+    run_lanes: Callable[..., int], recipe: Recipe, work: inference.Inference | None
+) -> pipeline.Translation:
     def new_entry() -> Function:
         words = dict.fromkeys(("start", "stop", "phase"), "i64")
         return Function("kernel", "ptr", parameters(table="ptr", call="ptr", **words))
@@ -38,8 +42,9 @@ def translate_kernel(run_lanes: Callable[..., int], recipe: Recipe) -> pipeline.
         if not now.refusals:  # A function with checks returns an address, so the code is one too.
             now.give_back(now.cast("inttoptr", operand(code, INT), "ptr"))
 
-    options = Options(recipe.exact, recipe.floats == "float32", recipe.check_bounds)
-    return pipeline.translate(new_entry, emit, recipe.scope, options)
+    process = recipe.lasting and recipe.lasting.process
+    options = Options(recipe.exact, recipe.floats == "float32", recipe.check_bounds, process)
+    return pipeline.translate(new_entry, emit, recipe.scope, options, work)
 
 
 @intrinsic(lane_access.open_block, folds=False)
@@ -68,6 +73,22 @@ def _each_lane(block: CompiledLane, count: Any, rule: Any, only_first: bool = Fa
 @intrinsic(lane_access.save, folds=False)
 def _save(lane: CompiledLane) -> None:
     compiled.save(lane.array_fields())
+
+
+@intrinsic(lane_access.load_objects, folds=False)
+def _load_objects(lane: CompiledLane) -> None:
+    inference.variables().load(_objects_of(lane))
+
+
+@intrinsic(lane_access.save_objects, folds=False)
+def _save_objects(lane: CompiledLane) -> None:
+    inference.variables().save(_objects_of(lane))
+
+
+def _objects_of(lane: CompiledLane) -> LaneAddress:
+    config = CompiledLane(lane.layout, "config")
+    words = trace().hoisted("objects", lambda: config.attribute("objects"))
+    return LaneAddress(words, lane.parameter("start"), lane.parameter("lane"))
 
 
 @intrinsic(lane_access.span, folds=False)

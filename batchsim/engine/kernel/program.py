@@ -1,7 +1,7 @@
 """A task's kernel: built once for each set of rules and layout, then found by its digest."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,21 @@ from batchsim.engine.rules import Rules
 from batchsim.engine.storage.layout import Layout
 
 if TYPE_CHECKING:
+    from batchsim.compiler.lasting.inference import Inference
+    from batchsim.compiler.lasting.prototype import Prototype
+    from batchsim.compiler.lasting.schema import Schema
     from batchsim.compiler.pipeline import Translation
+
+
+class Lasting(NamedTuple):
+    """For rules whose lanes hold Python objects."""
+
+    prototype: "Prototype"
+    rules: Rules
+    process: Any
+    """See the compiler's `Options`."""
+    detail: Hashable
+    """All that the rules depend on and the scope leaves out, for the key."""
 
 
 class Recipe(NamedTuple):
@@ -28,6 +42,19 @@ class Recipe(NamedTuple):
     exact: bool
     floats: str
     check_bounds: bool
+    lasting: Lasting | None = None
+    schema: "Schema | None" = None
+
+    @property
+    def rules(self) -> Rules:
+        return self.lasting.rules if self.lasting else Rules(*self.scope.roots)
+
+    def key(self) -> str:
+        if self.lasting is None or self.schema is None:
+            return _key(self.scope.digest, self[1:5])
+        return build_key(
+            self.lasting.prototype.digest, self[1:5], self.lasting.detail, self.schema.token
+        )
 
 
 Check = Callable[["Program", int, float], None]
@@ -41,7 +68,7 @@ class Program:
     @functools.cached_property
     def function(self) -> Callable[..., int]:
         """`run_lanes` in Python, to be compiled or called as it is."""
-        rules, layout = Rules(*self.recipe.scope.roots), self.recipe.layout
+        rules, layout = self.recipe.rules, self.recipe.layout
         callers = (
             reset_caller(rules, layout),
             step_caller(rules, layout),
@@ -58,7 +85,7 @@ class Program:
 
     @functools.cached_property
     def address(self) -> int:
-        key = _key(self.recipe.scope.digest, self.recipe[1:])
+        key = self.recipe.key()
         check = functools.partial(self._check, self) if self._check else None
         return machine.address_of(
             "kernel", key, lambda symbol: self.translation.source(symbol), check=check
@@ -81,10 +108,18 @@ class Program:
     @functools.cached_property
     def translation(self) -> "Translation":
         """With a warm cache this is needed only to explain a fault, or a slow line."""
+        lasting, schema = self.recipe.lasting, self.recipe.schema
+        if lasting is None or schema is None:
+            return self.translated(None)
+        from batchsim.compiler.lasting.inference import Inference
+
+        return self.translated(Inference(lasting.prototype, schema))
+
+    def translated(self, inference: "Inference | None") -> "Translation":
         from batchsim.engine.kernel.lane_code import translate_kernel
 
         try:
-            return translate_kernel(self.function, self.recipe)
+            return translate_kernel(self.function, self.recipe, inference)
         except RuleError as error:
             raise RuleError(f"{self.name} does not compile: {error}") from error.__cause__
 

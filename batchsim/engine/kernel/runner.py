@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable
 from time import perf_counter
 from types import MethodType
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numba
 import numpy as np
@@ -19,6 +19,9 @@ from batchsim.engine.kernel.program import Check, Program, Recipe
 from batchsim.engine.storage.arrays import Storage
 from batchsim.engine.tracebacks import raising_line
 from batchsim.support.machine import usable_cores
+
+if TYPE_CHECKING:
+    from batchsim.engine.objects.batch import Objects
 
 # A thread is given at least this many observation entries, whatever `num_threads` allows.
 _LEAST_WORK = 1024
@@ -37,7 +40,9 @@ class Runner:
         num_threads: int | None,
         compiled: bool,
         check: Check,
+        objects: "Objects | None" = None,
     ) -> None:
+        self._objects = objects
         self.compiled = compiled and not numba.config.DISABLE_JIT
         self._storage, self._recipe, self._name, self._check = storage, recipe, name, check
         self._programs: dict[np.dtype, Program] = {}
@@ -69,9 +74,14 @@ class Runner:
         return program.address if self.compiled else program.screened
 
     def program(self, dtype: np.dtype) -> Program:
-        if dtype not in self._programs:
+        known = self._programs.get(dtype)
+        if known is None or (self._objects and known.recipe.schema is not self._objects.schema):
             recipe = self._recipe._replace(layout=self._recipe.layout.with_actions(dtype.name))
-            self._programs[dtype] = Program(recipe, self._name, self._check)
+            self._programs[dtype] = (
+                self._objects.program(recipe)
+                if self._objects
+                else Program(recipe, self._name, self._check)
+            )
         return self._programs[dtype]
 
     def slow_lines(self, dtype: np.dtype) -> list[str]:

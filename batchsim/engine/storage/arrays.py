@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from batchsim.engine.kernel.calling import BLOCK, GRANULE
 from batchsim.engine.storage import layout as at
@@ -139,11 +140,14 @@ class Storage:
                 self.write(column.key, value)
 
     def _zeros(self, column: Column, rows: int) -> np.ndarray:
-        """Aligned, and staggered so that columns read together fall in different cache sets."""
-        size = rows * self.row_bytes(column.key)
-        period = 4096 if size >= 4096 else _CACHE_LINE
-        # Unlike np.zeros, this touches the pages, so memory checks count them as in use.
-        raw = np.full(size + period, 0, np.uint8)
-        start = (column.slot * 5 * _CACHE_LINE - raw.ctypes.data) % period
-        shape = (rows, *self.row_shapes[column.key])
-        return raw[start : start + size].view(column.dtype).reshape(shape)
+        return staggered_zeros((rows, *self.row_shapes[column.key]), column.dtype, column.slot)
+
+
+def staggered_zeros(shape: tuple[int, ...], dtype: DTypeLike, place: int) -> np.ndarray:
+    """Aligned, and staggered by `place` so that columns read together fall in other cache sets."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    period = 4096 if size >= 4096 else _CACHE_LINE
+    # Unlike np.zeros, this touches the pages, so memory checks count them as in use.
+    raw = np.full(size + period, 0, np.uint8)
+    start = (place * 5 * _CACHE_LINE - raw.ctypes.data) % period
+    return raw[start : start + size].view(dtype).reshape(shape)

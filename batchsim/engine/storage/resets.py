@@ -16,23 +16,30 @@ def read_options(
     options: Any, task: Task, storage: Storage
 ) -> tuple[np.ndarray | None, dict[str, Any]]:
     """(the mask, if any; the task's options that were given). `options` is left as it is."""
+    mask, options = split_options(options, storage.num_envs)
+    if not options:
+        return mask, {}
+    declared = {c.name: storage.arrays[c.key] for c in storage.layout.group("options")}
+    checks.known_names("reset option", options, ["reset_mask", *declared])
+    given = {k: _converted(k, v, declared[k]) for k, v in options.items()}
+    if "options" not in arguments_of(function_of(task, "reset")):  # type: ignore[arg-type]
+        raise ValueError(
+            f"the reset option {min(given)} would change nothing: "
+            f"{task.name}.reset has no argument options"
+        )
+    defaults = {name: value[()] for name, value in declared.items()}
+    run_check(task, "validate_options", defaults | given)
+    return mask, given
+
+
+def split_options(options: Any, lanes: int) -> tuple[np.ndarray | None, dict[str, Any]]:
+    """(the mask, if any; the other options)"""
     if options is None:
         return None, {}
     if not isinstance(options, Mapping):
         raise TypeError(f"options must be a dict or None, not {type(options).__name__}")
-    declared = {c.name: storage.arrays[c.key] for c in storage.layout.group("options")}
-    checks.known_names("reset option", options, ["reset_mask", *declared])
-    given = {k: _converted(k, v, declared[k]) for k, v in options.items() if k != "reset_mask"}
-    if given:
-        if "options" not in arguments_of(function_of(task, "reset")):  # type: ignore[arg-type]
-            raise ValueError(
-                f"the reset option {min(given)} would change nothing: "
-                f"{task.name}.reset has no argument options"
-            )
-        defaults = {name: value[()] for name, value in declared.items()}
-        run_check(task, "validate_options", defaults | given)
-    mask = read_mask(options["reset_mask"], storage.num_envs) if "reset_mask" in options else None
-    return mask, given
+    mask = read_mask(options["reset_mask"], lanes) if "reset_mask" in options else None
+    return mask, {name: value for name, value in options.items() if name != "reset_mask"}
 
 
 @contextmanager

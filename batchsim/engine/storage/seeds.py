@@ -47,6 +47,15 @@ def lane_seeds(seed: Any, num_envs: int, fresh: bool) -> tuple[np.ndarray, np.nd
     return words, given
 
 
+def given_seeds(seed: Any, num_envs: int) -> list[int | None]:
+    """Each lane's, as Python's number. None where it has been given none."""
+    if seed is None:
+        return [None] * num_envs
+    words, given = lane_seeds(seed, num_envs, False)
+    pairs = zip(words.tolist(), given.tolist(), strict=True)
+    return [high << 64 | low if is_given else None for (low, high), is_given in pairs]
+
+
 def seed_lanes(storage: Storage, words: np.ndarray, chosen: np.ndarray) -> None:
     """Start the streams of the `chosen` lanes again from their seeds."""
     lanes = slice(None) if chosen.all() else np.flatnonzero(chosen)

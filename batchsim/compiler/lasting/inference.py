@@ -1,0 +1,169 @@
+"""Compiling code that has variables: finding which they are, and types that hold all their values.
+
+Each attempt widens the schema by what it meets, and the pipeline repeats them until one changes
+nothing. Samples of real values give the types a start, so that this is usually the second.
+"""
+
+import hashlib
+import os
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from batchsim.compiler import dump
+from batchsim.compiler.backend import cache
+from batchsim.compiler.context import Ended, trace
+from batchsim.compiler.errors import ChangesConstant, RuleError, Unsupported
+from batchsim.compiler.ir.code import Function, parameters
+from batchsim.compiler.lasting import histories
+from batchsim.compiler.lasting.access import LaneAddress, Variables
+from batchsim.compiler.lasting.codec import Codec
+from batchsim.compiler.lasting.graph import Place
+from batchsim.compiler.lasting.held import rows_in
+from batchsim.compiler.lasting.lifting import lifted
+from batchsim.compiler.lasting.prototype import Prototype, Values
+from batchsim.compiler.lasting.schema import Schema, site_of
+from batchsim.compiler.values.numbers import INT, Num
+
+_MOST_ATTEMPTS = 60
+_TOKEN = 32  # Characters.
+_under_way: list["Inference"] = []
+
+
+def variables() -> Variables:
+    """Those of the attempt that is being emitted."""
+    return _under_way[-1].variables
+
+
+class Inference:
+    """What the pipeline needs to compile with variables. It works on a copy of the schema."""
+
+    def __init__(
+        self,
+        prototype: Prototype,
+        start: Schema,
+        samples: Sequence[Values] = (),
+        places: Iterable[Place] = (),
+    ) -> None:
+        self._prototype, self._samples = prototype, samples
+        self.findings = schema = start.copy(prototype)
+        self._is_fed, self._attempts = False, 0
+        self._add(places)
+        self.variables = Variables(prototype, schema)
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Around the emitting of one attempt. Within it, `variables()` loads and saves."""
+        _under_way.append(self)
+        try:
+            self._begin()
+            yield
+            self._end()
+        finally:
+            _under_way.pop()
+
+    def _begin(self) -> None:
+        schema, now = self.findings, trace()
+        self._attempts += 1
+        self._before = dict(schema.types)
+        self.variables = Variables(self._prototype, schema)
+        if schema.basis != (basis := self._basis()):
+            schema.basis, schema.types = basis, dict.fromkeys(schema.types)
+            self._is_fed = False
+            schema.shared.clear()
+        for place, kind in schema.types.items():
+            if kind and rows_in(kind) and site_of(place) in schema.by_reference:
+                schema.types[place] = kind.generalised(schema.merge_for(place))
+        if not self._is_fed:
+            faults = len(now.faults)
+            for sample in self._samples:
+                self._feed(sample)
+            del now.faults[faults:]
+            self._is_fed = True
+
+    def _end(self) -> None:
+        schema, now = self.findings, trace()
+        now.links += self.variables.links()
+        for refusal in now.refusals:
+            if isinstance(cause := refusal.__cause__, ChangesConstant):
+                for constant in cause.constants:
+                    self._add(self._prototype.variables_for(constant, cause.name))
+        if schema.basis == self._basis():
+            self._settle_histories()
+        schema.widenings += schema.basis != self._basis()
+        if self._attempts > _MOST_ATTEMPTS:
+            names = [x.name for x, kind in schema.types.items() if kind != self._before.get(x)]
+            raise RuleError(f"{min(names, default='a value')} gets a new type with every step")
+
+    def _basis(self) -> object:
+        schema = self.findings
+        forgotten = frozenset((x, x in schema.keyed) for x in schema.forgotten)
+        return frozenset(schema.types), forgotten
+
+    def _add(self, places: Iterable[Place]) -> None:
+        types = self.findings.types
+        if new := set(places) - types.keys():
+            kept = self._prototype.in_effect(new | types.keys())
+            self.findings.types = {place: types.get(place) for place in kept}
+
+    def _feed(self, sample: Values) -> None:
+        now, schema, prototype = trace(), self.findings, self._prototype
+        function = Function("sample", "ptr", parameters(word="i64", arena="ptr"))
+        lane = LaneAddress(*[Num(function.parameters["word"], INT, True)] * 3)
+        values, constants = (
+            prototype.completed(sample, schema.types),
+            prototype.constants(schema.types),
+        )
+        with now.inside(function), suppress(Ended):
+            try:
+                self.variables.pretend(lane, lambda: lifted(values, constants, schema))
+            except Unsupported as error:
+                now.refuse(error)
+
+    def _settle_histories(self) -> None:
+        """Forget what is only added to, or cannot be stored. Refuse the latter if it is read."""
+        schema, now = self.findings, trace()
+        schema.read |= {x for x in schema.forgotten if site_of(x) in schema.by_reference}
+        schema.forgotten -= schema.read
+        codec = Codec(self._prototype, schema)
+        for place, kind in schema.types.items() if not now.refusals else ():
+            if kind is None or place in schema.forgotten:
+                continue
+            try:
+                codec.coder(kind)
+            except Unsupported as error:
+                if place in schema.read:
+                    now.line = None
+                    now.refuse(
+                        Unsupported(f"{place} cannot be kept between steps: it holds {error}")
+                    )
+                else:
+                    schema.forgotten.add(place)
+            if place not in schema.read and histories.may_grow(kind):
+                schema.forgotten.add(place)
+
+
+def cached(key: str, prototype: Prototype, start: Schema, infer: Callable[[], Schema]) -> Schema:
+    """What `infer` makes of `start`, or what it once made. `key` comes from `cache.build_key`."""
+    path = cache.path_of("schema", key)
+    if prototype.scope.is_keyed and not dump.chosen() and (data := cache.read(path)):
+        token = data[:_TOKEN].decode()
+        with suppress(KeyError, IndexError):  # It names a constant that this prototype lacks.
+            schema = start if token == start.token else Schema.loads(data[_TOKEN:], prototype)
+            schema.token = token
+            return schema
+    schema = infer()
+    has_grown = len(schema) != len(start) or schema.notes != start.notes
+    schema = schema if has_grown or schema.shared != start.shared else start
+    content: Any = None
+    with suppress(pickle.PicklingError, TypeError, AttributeError):
+        content = schema.dumps(prototype)
+    prototype.scope.is_keyed &= content is not None
+    if schema is not start:
+        is_named = prototype.scope.is_keyed
+        named = key.encode() + content if is_named else os.urandom(16)
+        schema.token = hashlib.sha256(named).hexdigest()[:_TOKEN]
+    if prototype.scope.is_keyed:
+        cache.write(path, schema.token.encode() + content)
+    return schema

@@ -1,0 +1,131 @@
+"""From a lane's real values to abstract ones that have their types, and share as they do."""
+
+import functools
+from collections.abc import Collection
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from batchsim.compiler.context import Site, trace
+from batchsim.compiler.frontend import classes
+from batchsim.compiler.lasting import graph
+from batchsim.compiler.lasting.graph import Place
+from batchsim.compiler.lasting.prototype import Values, offset_in_base
+from batchsim.compiler.lasting.schema import Schema, site_of
+from batchsim.compiler.lib.registry import conversion_of
+from batchsim.compiler.values import arrays
+from batchsim.compiler.values.arrays import Array
+from batchsim.compiler.values.base import with_parts
+from batchsim.compiler.values.composites import Method, Unusable
+from batchsim.compiler.values.lists import KnownItems, ListRef
+from batchsim.compiler.values.numbers import is_long, pick
+from batchsim.compiler.values.refs import Attributes, Instance
+
+_LONGEST = 128  # A longer list stands for one of any length.
+_OF_ONE_CLASS = 8  # How many of the items of such a list are looked at, for each class.
+
+
+def is_shared_by_all(value: object, constants: Collection[int]) -> bool:
+    """Whether it is a constant, rather than a lane's own."""
+    if graph.is_unchanging(value) or id(value) in constants:
+        return True
+    if isinstance(value, FunctionType):
+        return "<locals>" not in value.__qualname__
+    return callable(value) and classes.is_fixed(value) and not hasattr(value, "__self__")
+
+
+def lifted(values: Values, constants: Collection[int], schema: Schema) -> dict[Place, object]:
+    lifter = _Lifter(constants, schema)
+    return {place: lifter.lift(value, place, site_of(place)) for place, value in values.items()}
+
+
+@functools.cache
+def _unusable(reason: str) -> Unusable:
+    return Unusable(reason)
+
+
+class _Lifter:
+    def __init__(self, constants: Collection[int], schema: Schema) -> None:
+        self._constants, self._schema = constants, schema
+        self._made: dict[int, tuple[Any, Place, object]] = {}
+        """By a real object's id: its abstract value, where it was first met, and itself."""
+
+    def lift(self, value: Any, place: Place, site: Site) -> Any:
+        kind = type(value)
+        if is_long(value):
+            return _unusable("an integer of more than 64 bits")
+        if is_shared_by_all(value, self._constants):
+            return self._constant(value)
+        if isinstance(value, tuple):
+            return with_parts(value, [self.lift(x, place, site_of(site, 0)) for x in value])
+        if kind is MethodType:
+            parts = value.__func__, value.__self__
+            return Method(*(self.lift(part, place, site) for part in parts))
+        if kind is np.ndarray and value.dtype.kind in "biuf" and value.dtype != np.float16:
+            return self._array(value, place)
+        if (earlier := self._earlier(value, place)) is not None:
+            return earlier
+        if kind is list:
+            return self._list(value, place, site_of(site, kind))
+        if conversion := conversion_of(kind):
+            return self._object(value, conversion.stand_in, conversion.attributes_of, place, site)
+        if graph.has_attributes(kind) and not classes.objection_to(kind):
+            return self._object(value, self._constant(kind), graph.attributes_of, place, site)
+        return _unusable(f"a {kind.__name__}")
+
+    def _constant(self, value: object) -> Any:
+        if type(value) in graph.ATOMS or isinstance(value, np.generic):
+            return value
+        scope = trace().scope
+        known = len(scope.originals)
+        frozen = scope.include(value)
+        scope.is_keyed &= len(scope.originals) == known  # A warm start would not include it.
+        return frozen
+
+    def _earlier(self, value: object, place: Place) -> Any:
+        if id(value) not in self._made:
+            return None
+        made, first, _ = self._made[id(value)]
+        self._schema.shared.add((first, place))
+        return made
+
+    def _list(self, value: list[object], place: Place, site: Site) -> ListRef:
+        made = ListRef.blank(list, site)
+        self._made[id(value)] = made, place, value
+        items = value if len(value) <= _LONGEST else _some_of(value)
+        made.fill(KnownItems(tuple(self.lift(item, place, site) for item in items)))
+        if items is not value:
+            made.truncate(pick(trace().unknown(), 0, len(items)))
+        return made
+
+    def _object(self, value: object, kind: type, attributes: Any, place: Place, site: Site) -> Any:
+        made = Instance.blank(kind, site := site_of(site, kind.__qualname__))
+        self._made[id(value)] = made, place, value
+        held = attributes(value).items()
+        made.fill(Attributes({name: self.lift(x, place, site_of(site, name)) for name, x in held}))
+        return made
+
+    def _array(self, value: np.ndarray, place: Place) -> Any:
+        base = graph.base_of(value)
+        if base.dtype != value.dtype or not base.flags.c_contiguous:
+            base = value
+        if id(base) in self._constants:
+            whole = arrays.constant_array(self._constant(base))
+        elif (whole := self._earlier(base, place)) is None:
+            whole = arrays.allocate(base.shape, base.dtype)
+            self._made[id(base)] = whole, place, base
+        if base is value:
+            return whole
+        strides = tuple(step // value.itemsize for step in value.strides)
+        offset = offset_in_base(value) // value.itemsize
+        return Array(whole.memory, value.shape, strides, offset, whole.read_only)
+
+
+def _some_of(items: list[object]) -> list[object]:
+    """The first few and the last few of each class."""
+    groups: dict[type, list[object]] = {}
+    for item in items:
+        groups.setdefault(type(item), []).append(item)
+    half = _OF_ONE_CLASS // 2
+    return [x for group in groups.values() for x in (*group[:half], *group[half:][-half:])]

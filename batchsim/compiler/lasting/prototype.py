@@ -1,0 +1,299 @@
+"""The objects as they were built: which of them are constants, and which are a lane's own."""
+
+import collections
+import copy
+import dis
+import functools
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from batchsim.compiler.frontend import classes
+from batchsim.compiler.frontend.inspection import code_objects, global_names, variable_key
+from batchsim.compiler.frontend.scope import Scope
+from batchsim.compiler.lasting import graph as graphs
+from batchsim.compiler.lasting.graph import Found, Graph, Outer, Place, is_unchanging
+from batchsim.compiler.lib.registry import conversion_of
+from batchsim.compiler.values.base import UNBOUND, with_parts
+
+Values = dict[Place, Any]
+"""One lane's real values. A variable that is left out still has the prototype's."""
+
+# Compiled code has a branch for each constant object that a value may be. Beyond so many of one
+# class, those that change become a lane's own.
+_MOST_ALIKE = 8
+_CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, np.ndarray)
+_CALLABLES = (MethodType, FunctionType, functools.partial)
+_STORE_GLOBAL = dis.opmap["STORE_GLOBAL"]
+
+in_use = threading.RLock()
+"""Held while Python runs on a prototype, which shares its globals with every other."""
+
+
+class Prototype:
+    """`roots` are the objects, and `code` is the functions that are compiled to work on them.
+
+    `differing` are the attributes whose values differ between lanes from the start.
+    """
+
+    def __init__(
+        self,
+        roots: Mapping[str, object],
+        code: Iterable[object],
+        differing: Collection[Place] = (),
+        kinds: Iterable[type] = (),
+    ) -> None:
+        self.graph = Graph(roots, differing)
+        self.differing = frozenset(differing)
+        skipped = frozenset(variable_key(self.owner(x), x.name) for x in differing)
+        self.scope = Scope(*code, *kinds, skipped=skipped)
+        self.digest = self.scope.digest
+        """Before compiling has had the scope include anything else."""
+        self.graph.extend(_outer_names(self.scope))
+        self._constants: dict[frozenset[Place], frozenset[int]] = {}
+
+    def owner(self, place: Place) -> Any:
+        """The object, class or module's dict that has the attribute."""
+        owner = self.graph.at(place.owner).value
+        return owner.owner if isinstance(owner, Outer) else owner
+
+    def as_built(self, place: Place) -> Any:
+        return self.graph.at(place.owner).content.get(place.name, UNBOUND)
+
+    def constants(self, variables: Iterable[Place]) -> frozenset[int]:
+        """The ids of the objects that can be reached without reading a variable."""
+        if (places := frozenset(variables)) not in self._constants:
+            self._constants[places] = self._reached(places)
+        return self._constants[places]
+
+    def _reached(self, variables: Collection[Place]) -> frozenset[int]:
+        found, reached = self.graph.found, dict.fromkeys(self.graph.roots)
+        for holder in (waiting := list(reached)):
+            for step, value in holder.steps():
+                is_variable = holder.is_owner and (holder.path, step) in variables
+                if not is_variable and (inner := found.get(id(value))) and inner not in reached:
+                    reached[inner] = None
+                    waiting.append(inner)
+        outside = (id(each) for each in self.scope.originals if id(each) not in found)
+        return frozenset({*(id(each.value) for each in reached), *outside})
+
+    def owners(self, variables: Iterable[Place]) -> list[Found]:
+        """The constant objects that have attributes."""
+        constants = self.constants(variables)
+        return [
+            x
+            for x in self.graph
+            if x.is_owner and x.path[0][:1] != "<" and id(x.value) in constants
+        ]  # type: ignore[index]
+
+    def own_objects(self, values: Iterable[object], variables: Iterable[Place]) -> Iterator[object]:
+        """All that a lane's values hold, but for numbers, strings and constants."""
+        constants, seen = self.constants(variables), set()
+        for value in (waiting := list(values)):
+            if not (is_unchanging(value) or id(value) in constants or id(value) in seen):
+                seen.add(id(value))
+                yield value
+                waiting += graphs.held_by(value)
+
+    def in_effect(self, variables: Iterable[Place]) -> list[Place]:
+        """In a fixed order, without the attributes of objects that are themselves a lane's own."""
+        constants = self.constants(places := list(variables))
+        kept = {x for x in places if id(self.graph.at(x.owner).value) in constants}
+        return sorted(kept, key=repr)
+
+    def variables_for(self, constant: object, name: str | None) -> set[Place]:
+        """What must be variables for `constant`, or its attribute `name`, to change."""
+        original = self.scope.original_of(constant)
+        original = vars(original) if isinstance(original, ModuleType) else original
+        if isinstance(original, np.ndarray):
+            return places_holding(self.graph, self._views_of(original))
+        found = self.graph.found.get(id(original))
+        return set() if found is None else places_for(self.graph, found, [name] if name else [])
+
+    def _views_of(self, array: np.ndarray) -> list[Found]:
+        base = graphs.base_of(self.scope.original_of(graphs.base_of(array)))
+        arrays = (found for found in self.graph if isinstance(found.value, np.ndarray))
+        return [found for found in arrays if graphs.base_of(found.value) is base]
+
+    def changes(self, among: Iterable[Found] | None = None) -> set[Place]:
+        """The variables that are needed for what Python has changed. The changes are undone."""
+        places: set[Place] = set()
+        changed = [found for found in among or self.graph if not found.holds(found.content)]
+        for found in changed:
+            names = unlike_names(found, found.now()) if found.is_owner else []
+            places |= places_for(self.graph, found, names)
+        for found in changed:
+            found.refill(found.content)
+        return places
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Let Python run on the objects as they were built. Afterwards they are as they are now.
+
+        The two differ if a user has since changed a global, or an array that the objects share.
+        """
+        with in_use:
+            others = [(found, found.now()) for found in self.graph.changed()]
+            for found, _ in others:
+                found.refill(found.content)
+            try:
+                yield
+            finally:
+                self.changes()
+                for found, content in others:
+                    found.refill(content)
+
+    def install(self, values: Values) -> None:
+        for place, value in values.items():
+            graphs.put_attribute(self.owner(place), place.name, value)
+
+    def take(self, variables: Iterable[Place]) -> Values:
+        """The variables' present values. They get back those that they were built with."""
+        values, held = {}, {}
+        for place in variables:
+            found = self.graph.at(place.owner)
+            if found not in held:
+                held[found] = found.now()
+            values[place] = held[found].get(place.name, UNBOUND)
+            graphs.put_attribute(found.value, place.name, found.content.get(place.name, UNBOUND))
+        return values
+
+    def completed(self, values: Values, variables: Iterable[Place]) -> Values:
+        return {x: values[x] if x in values else self.as_built(x) for x in variables}
+
+    def copied(
+        self,
+        values: Values,
+        variables: Collection[Place],
+        known: Mapping[int, Any] | None = None,
+        constants: Collection[int] | None = None,
+    ) -> Values:
+        """All of the `variables`, sharing only constants with `values` and with the prototype.
+
+        `known` gives, by their ids, what some objects are to be replaced with.
+        """
+        copier = _Copier(constants or self.constants(variables), dict(known or {}))
+        return {x: copier.copy(value) for x, value in self.completed(values, variables).items()}
+
+
+def unlike_names(found: Found, attributes: Mapping[str, Any]) -> list[str]:
+    """Those under which an owner did not have these very values."""
+    names = found.content.keys() | attributes.keys()
+    return [x for x in names if found.content.get(x, UNBOUND) is not attributes.get(x, UNBOUND)]
+
+
+def places_for(graph: Graph, found: Found, names: Iterable[str]) -> set[Place]:
+    """The variables with which these attributes of an object can change, or else its content."""
+    if not found.is_owner:
+        return places_holding(graph, [found])
+    if found.holders and len(alike := graph.by_class[type(found.value)]) > _MOST_ALIKE:
+        return places_holding(graph, alike)
+    if isinstance(found.value, Outer) and isinstance(found.value.owner, dict):
+        names = [name for name in names if name in found.value.names]
+    return {Place(found.path, name) for name in names}
+
+
+def places_holding(graph: Graph, objects: Iterable[Found]) -> set[Place]:
+    """The attributes that hold any of these, directly or in containers."""
+    places, seen = set(), dict.fromkeys(objects)
+    for found in (waiting := list(seen)):
+        for holder, step in found.holders:
+            if holder.is_owner:
+                places.add(Place(holder.path, str(step)))
+            elif holder not in seen and isinstance(holder.value, (*_CONTAINERS, *_CALLABLES)):
+                seen[holder] = None
+                waiting.append(holder)
+    return places
+
+
+def _outer_names(scope: Scope) -> dict[str, Outer]:
+    """The globals that the scope's functions name, and the data in its classes."""
+    modules: dict[int, Outer] = {}
+    for function in scope.functions:
+        module = modules.setdefault(id(function.__globals__), Outer(function.__globals__))
+        module.names += _globals_named(function.__code__)
+    kinds = (x for x in scope.originals if isinstance(x, type) and classes.is_ordinary(x))
+    roots: dict[str, Outer] = {}
+    for outer in (*modules.values(), *map(Outer, kinds)):
+        owner, outer.names = outer.owner, tuple(dict.fromkeys(outer.names))
+        label = f"<{owner.get('__name__') if isinstance(owner, dict) else owner.__qualname__}>"
+        while label in roots:
+            label += "'"
+        roots[label] = outer
+    return roots
+
+
+@functools.lru_cache(4096)
+def _globals_named(code: CodeType) -> tuple[str, ...]:
+    stored = (part for part in code_objects(code) if _STORE_GLOBAL in part.co_code[::2])
+    return *global_names(code), *(name for part in stored for name in part.co_names)
+
+
+class _Copier:
+    """`copy.deepcopy` without the objects' own hooks, which often leave their state out."""
+
+    def __init__(self, constants: Collection[int], made: dict[int, Any]) -> None:
+        self._constants, self._made = constants, made
+        self._originals: list[object] = []  # So that no other object takes one's id.
+
+    def copy(self, value: Any) -> Any:
+        if type(value) in graphs.ATOMS or id(value) in self._constants:
+            return value
+        if id(value) not in self._made:
+            self._originals.append(value)
+            self._made[id(value)] = self._anew(value)
+        return self._made[id(value)]
+
+    def _anew(self, value: Any) -> Any:
+        kind = type(value)
+        if is_unchanging(value):
+            return value
+        if isinstance(value, tuple):
+            return with_parts(value, map(self.copy, value))
+        if kind is list:
+            self._made[id(value)] = items = []
+            items.extend(map(self.copy, value))
+            return items
+        if isinstance(value, np.ndarray):
+            return self._array(value)
+        if kind is MethodType:
+            return MethodType(value.__func__, self.copy(value.__self__))
+        if graphs.has_attributes(kind):
+            self._made[id(value)] = made = blank(kind)
+            for name, held in graphs.attributes_of(value).items():
+                graphs.put_attribute(made, name, self.copy(held))
+            return made
+        if conversion := conversion_of(kind):
+            held = conversion.attributes_of(value)
+            return conversion.remade({name: self.copy(each) for name, each in held.items()})
+        return copy.copy(value) if isinstance(value, _CONTAINERS) else value
+
+    def _array(self, array: np.ndarray) -> np.ndarray:
+        base = graphs.base_of(array)
+        if array.dtype == object:
+            return np.frompyfunc(self.copy, 1, 1)(array, out=np.empty_like(array))
+        if id(base) in self._constants:
+            return array
+        if base is array or not base.flags.c_contiguous:
+            return array.copy("K")
+        return view_like(array, self.copy(base))
+
+
+def blank(kind: type) -> Any:
+    """An object without attributes, for which none of its class's code has run."""
+    return classes.built_in_base(kind).__new__(kind)
+
+
+def offset_in_base(array: np.ndarray) -> int:
+    """In bytes."""
+    base = graphs.base_of(array)
+    return 0 if base is array else array.ctypes.data - base.ctypes.data
+
+
+def view_like(array: np.ndarray, base: np.ndarray) -> np.ndarray:
+    """The view of `base` that `array` is of its own."""
+    return np.ndarray(array.shape, array.dtype, base, offset_in_base(array), array.strides)

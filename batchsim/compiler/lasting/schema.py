@@ -1,0 +1,128 @@
+"""What compiling has found out about a prototype's variables, and so what each lane stores."""
+
+import copy
+import io
+import pickle
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batchsim.compiler.context import Site
+from batchsim.compiler.frontend.inspection import is_fixed
+from batchsim.compiler.ir.types import llvm_type
+from batchsim.compiler.lasting.graph import ATOMS, Place
+from batchsim.compiler.lasting.held import RowMerge, RowType, rows_in
+from batchsim.compiler.lasting.prototype import Prototype
+from batchsim.compiler.values.merging import Merge
+from batchsim.compiler.values.trace import Findings
+from batchsim.compiler.values.types import AbstractType
+
+LEAF_DTYPES = {llvm_type(dtype): dtype for dtype in map(np.dtype, "?bhiqfd")}
+# Compiled code gets a list of words. These come first, and the address of each column follows.
+HEAP_ROWS, MOST_BYTES, FIRST_COLUMN = range(3)
+
+
+def site_of(*names: object) -> Site:
+    """One that is no place in any code."""
+    return ((zlib.crc32(repr(names).encode(errors="replace")), -2),)
+
+
+class Stored(NamedTuple):
+    """Where one variable lies."""
+
+    place: Place
+    kind: AbstractType
+    leaves: list[tuple[str, int]]
+    """The type of each, and its column. A pointer has a place among the heap's roots instead."""
+    rows: list[tuple[RowType, int]]
+
+
+@dataclass
+class Schema(Findings):
+    types: dict[Place, AbstractType | None] = field(default_factory=dict)
+    """Of every variable. None until a value has been seen."""
+    read: set[Place] = field(default_factory=set)
+    """The variables that are more than added to, or that must be kept for Python's sake."""
+    keyed: set[Place] = field(default_factory=set)
+    """Those whose items are added to, as in `self.log["reward"].append(x)`."""
+    forgotten: set[Place] = field(default_factory=set)
+    """Those that are emptied before they are stored."""
+    shared: set[tuple[Place, Place]] = field(default_factory=set)
+    """The pairs that have been seen to share an object, and so are known to be safe as copies."""
+    notes: dict[Any, Any] = field(default_factory=dict)
+    """Whatever the compiler's caller wants to remember of the code."""
+    basis: object = None
+    """The decisions on which the types rest. If those change, the types are found anew."""
+    token: str = ""
+    """Lanes whose schemas have one token are stored alike."""
+
+    def merge_for(self, place: Place, **more: Any) -> Merge:
+        if site_of(place) in self.by_reference:
+            return Merge(since=-1, may_copy=False)
+        return RowMerge(since=-1, may_copy=False, **more)
+
+    def stored(self) -> list[Stored]:
+        result, columns, roots = [], _numbers(), _numbers()
+        for place, kind in self.types.items():
+            if kind is not None:
+                kinds = kind.leaf_types(self.merge_for(place))
+                leaves = [(x, next(roots if x == "ptr" else columns)) for x in kinds]
+                result.append(
+                    Stored(place, kind, leaves, [(x, next(columns)) for x in rows_in(kind)])
+                )
+        return result
+
+    def copy(self, prototype: Prototype) -> "Schema":
+        """With types of its own, since compiling may correct them in place."""
+        kept = {id(x): x for x in map(prototype.scope.frozen_of, prototype.scope.originals)}
+        return copy.deepcopy(self, kept | {id(x.value): x.value for x in prototype.graph})
+
+    def dumps(self, prototype: Prototype) -> bytes:
+        """For the cache, which is trusted as its machine code is. Raises if it cannot be kept."""
+        _Pickler(stream := io.BytesIO(), prototype).dump(self)
+        return stream.getvalue()
+
+    @staticmethod
+    def loads(data: bytes, prototype: Prototype) -> "Schema":
+        return _Unpickler(io.BytesIO(data), prototype).load()
+
+
+def _numbers() -> Iterator[int]:
+    return iter(range(2**31))
+
+
+def root_count(stored: Iterable[Stored]) -> int:
+    return sum(kind == "ptr" for each in stored for kind, _ in each.leaves)
+
+
+class _Pickler(pickle.Pickler):
+    """Names each of the prototype's constants, so that it comes back as that very object."""
+
+    def __init__(self, stream: io.BytesIO, prototype: Prototype) -> None:
+        super().__init__(stream)
+        self._prototype = prototype
+        self._places = {id(each): place for place, each in enumerate(prototype.scope.originals)}
+
+    def persistent_id(self, value: Any) -> object:
+        is_named = isinstance(value, type | FunctionType) and is_fixed(value)
+        if type(value) in ATOMS or type(value) is tuple or is_named:
+            return None
+        original = self._prototype.scope.original_of(value)
+        found = self._prototype.graph.found.get(id(original))
+        if found is not None and found.value is original and not isinstance(value, CodeType):
+            return found.path
+        return self._places.get(id(original))
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, stream: io.BytesIO, prototype: Prototype) -> None:
+        super().__init__(stream)
+        self._prototype = prototype
+
+    def persistent_load(self, name: Any) -> object:
+        scope, graph = self._prototype.scope, self._prototype.graph
+        return scope.frozen_of(scope.originals[name] if type(name) is int else graph.at(name).value)

@@ -1,0 +1,12 @@
+"""A Gymnasium env as a task, with a copy of its objects in each lane.
+
+| Module | Does |
+|---|---|
+| `building` | builds the envs, and finds what differs between them |
+| `task` | describes the env as a `Task` |
+| `trial` | plays the env briefly in Python, for a first idea of its state and its infos |
+| `rules` | are that task's rules, which call the env's `reset` and `step` |
+| `infos` | finds the entries of `info` that a batch can carry |
+| `stepper` | does in Python what is not compiled: resets with a seed or options, and looking in |
+| `attributes` | reads and sets an attribute in all lanes |
+"""

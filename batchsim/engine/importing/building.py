@@ -1,0 +1,121 @@
+"""Building a Gymnasium env for each lane. Most constructors need to be called only twice."""
+
+import io
+import logging
+import random
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from batchsim.compiler.lasting import graph
+from batchsim.compiler.lasting.graph import Found, Graph, Place
+from batchsim.compiler.lasting.prototype import Prototype, Values, places_for
+from batchsim.compiler.lib.random.process import Process
+
+ENV = "env"
+"""The name of the root that is the outermost wrapper."""
+_CHECKERS = (OrderEnforcing, PassiveEnvChecker)  # The engine has checks of its own.
+_CONSTRUCTORS_SEED = 2**127  # Plus the lane. No user is likely to reset with these.
+
+
+@dataclass
+class Builder:
+    """Calls the user's class or function."""
+
+    make: Callable[..., Any]
+    arguments: Mapping[str, Any]
+    name: str
+    time_limit: int | None = None
+    """That of a TimeLimit around all the rest, which the engine's own takes the place of."""
+    has_drawn: bool = False
+    """Whether building has used entropy, or left the global generators in another state."""
+    _states: Any = None
+    _process: Process = field(default_factory=Process)
+
+    def build(self, lane: int) -> Any:
+        """What it seeds from entropy depends on the lane alone, so that runs repeat."""
+        entropy = self._process.entropy = np.random.default_rng(_CONSTRUCTORS_SEED + lane)
+        unused = entropy.bit_generator.state
+        with self._process.entropy_in_force():
+            env = self.make(**self.arguments)
+        if not isinstance(env, gymnasium.Env):
+            raise TypeError(f"{self.name} must give a gymnasium.Env, not {env!r:.80}{_hint(env)}")
+        if lane < 2:
+            before, self._states = self._states, _global_states()
+            self.has_drawn |= entropy.bit_generator.state != unused
+            self.has_drawn |= lane == 1 and not graph.is_equal(before, self._states)
+        env = _without_checkers(env)
+        if type(env) is TimeLimit:
+            self.time_limit, env = vars(env)["_max_episode_steps"], env.env
+        return env
+
+
+def _hint(value: object) -> str:
+    if isinstance(value, gymnasium.vector.VectorEnv):
+        return ". Give the function that builds one env: make builds the batch"
+    is_old = any(kind.__module__ == "gym.core" for kind in type(value).__mro__)
+    return ". For one of the old gym's, use shimmy's GymV26CompatibilityV0" if is_old else ""
+
+
+def _global_states() -> object:
+    return np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
+
+
+def _without_checkers(env: Any) -> Any:
+    while type(env) in _CHECKERS:
+        env = env.env
+    if isinstance(env, gymnasium.Wrapper) and (inner := _without_checkers(env.env)) is not env.env:
+        env.env = inner
+    return env
+
+
+def wrappers_of(env: Any) -> Iterator[Any]:
+    """It and all that it wraps, from the outside in."""
+    yield env
+    if isinstance(env, gymnasium.Wrapper):
+        yield from wrappers_of(env.env)
+
+
+def differing(built: Graph, other: object) -> tuple[set[Place], dict[int, tuple[Any, Found]]]:
+    """The attributes in which another env differs, and its objects beside the graph's."""
+    unlike, pairs = built.differences(other)
+    places = [places_for(built, found, names) for found, names in unlike]
+    return set().union(*places), pairs
+
+
+def values_of(
+    prototype: Prototype, other: object, variables: list[Place]
+) -> tuple[Values, list[Place]]:
+    """What another env holds, as one lane's values; and the variables that this takes."""
+    places, pairs = differing(prototype.graph, other)
+    if not places.issubset(variables):
+        variables = prototype.in_effect({*variables, *places})
+    constants, theirs = prototype.constants(variables), {x.path: own for own, x in pairs.values()}
+    known = {key: found.value for key, (_, found) in pairs.items() if id(found.value) in constants}
+    held = {path: graph.attributes_of(theirs[path]) for path, _ in variables if path in theirs}
+    values = {x: held[x.owner].get(x.name, graph.UNBOUND) for x in variables if x.owner in held}
+    return prototype.copied(values, list(values), known, constants), variables
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """What an env prints, logs or warns of would otherwise appear once for each lane."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with redirect_stdout(_Nowhere()), warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(disabled)
+
+
+class _Nowhere(io.TextIOBase):
+    def write(self, text: str) -> int:
+        return len(text)
