@@ -25,6 +25,11 @@ class Generator(Distributions):
 
     WORDS = 4  # How many uint64s hold a stream's state.
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Lets an uncompiled rule pass `rng` to a library that checks its class, as SciPy does."""
+        return np.random.Generator
+
     def random(self, size: Size = None, dtype: DTypeLike = np.float64, out: Out = None) -> Any:
         return self._either(unit, self._unit_32, size, dtype, out)
 

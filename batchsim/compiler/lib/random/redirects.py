@@ -39,6 +39,11 @@ def _lanes_process() -> Any:
     return process
 
 
+def global_generator(holder: str) -> object:
+    """The lane's "numpy" or "python"."""
+    return trace().call(getattr, _lanes_process(), holder)
+
+
 def _call_method(name: str, owner: object, /, *args: object, **keywords: object) -> object:
     def call(owner: object) -> object:
         if isinstance(owner, AbstractValue):
@@ -51,7 +56,7 @@ def _call_method(name: str, owner: object, /, *args: object, **keywords: object)
 
 
 def _call_global(holder: str, name: str, /, *args: object, **keywords: object) -> object:
-    return _call_method(name, trace().call(getattr, _lanes_process(), holder), *args, **keywords)
+    return _call_method(name, global_generator(holder), *args, **keywords)
 
 
 def _methods(kind: type) -> dict[str, Callable[..., object]]:

@@ -1,5 +1,6 @@
 """Which of a population's indices `choice` takes, in the order that NumPy takes them."""
 
+import enum
 from collections.abc import Callable
 from typing import Any
 
@@ -29,11 +30,12 @@ def checked_chances(p: ArrayLike, population: int) -> np.ndarray:
 
 def need_no_array(items: Any) -> bool:
     """Whether these are strings or objects, which an array would hold as they are."""
-    if isinstance(items[0], str):
-        return all(isinstance(item, str) for item in items)
-    return not isinstance(items[0], int | float | complex | np.generic) and not hasattr(
-        items[0], "__len__"
-    )
+    first = items[0]
+    if isinstance(first, str):
+        return all(isinstance(item, str) and not isinstance(item, enum.Enum) for item in items)
+    if isinstance(first, int | float | complex | np.generic):
+        return False
+    return isinstance(first, enum.Enum | dict | set) or not hasattr(first, "__len__")
 
 
 def cumulative(chances: np.ndarray) -> np.ndarray:

@@ -1,0 +1,3 @@
+"""The common distributions of `scipy.stats`. This waits until the user has imported that."""
+
+from batchsim.compiler.lib.random.stats import frozen  # noqa: F401
