@@ -65,10 +65,19 @@ def lifted(value: object) -> Any:
     return view
 
 
+def _stand_in_has(value: object, name: str) -> bool:
+    kind = value.kind if isinstance(value, Instance) else _STAND_INS.get(type(value))
+    return kind is not None and hasattr(kind, "STANDS_FOR") and hasattr(kind, name)
+
+
+def compares_items(value: object) -> bool:
+    """Whether its `==` gives a flag for each item, as an array's does."""
+    return _stand_in_has(value, "COMPARES_ITEMS")
+
+
 def numpy_hook(args: Sequence[object]) -> object | None:
     """The method with which one of these arguments takes over a call of a NumPy function."""
     for arg in args:
-        kind = arg.kind if isinstance(arg, Instance) else _STAND_INS.get(type(arg))
-        if is_stand_in(kind) and hasattr(kind, "__numpy_call__"):
+        if _stand_in_has(arg, "__numpy_call__"):
             return trace().special_method(arg, "__numpy_call__")
     return None

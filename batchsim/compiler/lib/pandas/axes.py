@@ -154,7 +154,7 @@ def index_of(axis: Labels) -> "Index":
 
 @constants.with_pandas_methods
 class Index:
-    STANDS_FOR = pd.Index
+    STANDS_FOR, COMPARES_ITEMS = pd.Index, True
 
     def __init__(self, axis: Labels) -> None:
         self._axis = axis
@@ -189,6 +189,11 @@ class Index:
 
     def __contains__(self, label: object) -> bool:
         return found(self._axis, label) >= 0
+
+    def __eq__(self, other: object) -> Any:
+        raise Unsupported("rules cannot compare an Index: use its values, or get_loc")
+
+    __ne__ = __eq__
 
     def get_loc(self, key: object) -> int:
         return position_of(self._axis, key)

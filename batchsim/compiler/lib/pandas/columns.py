@@ -162,7 +162,7 @@ def insist(condition: object, message: str) -> None:
 class CodedValues:
     """The `values` of a column that does not hold numbers, or of a row of several kinds."""
 
-    STANDS_FOR = np.ndarray
+    STANDS_FOR, COMPARES_ITEMS = np.ndarray, True
 
     def __init__(self, kind: Any, numbers: Any) -> None:
         self._kind, self._numbers = kind, numbers

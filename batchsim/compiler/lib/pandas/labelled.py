@@ -26,6 +26,7 @@ _REFUSED = (np.floor_divide, np.remainder, np.matmul)
 
 
 class Labelled:
+    COMPARES_ITEMS = True
     _axis: axes.Labels
     """That of the rows."""
 

@@ -155,17 +155,24 @@ class Series(Labelled):
         )
 
 
-def _reduction(function: Callable[..., object]) -> Callable[..., object]:
+@intrinsic()
+def _class_of_result(name: str, dtype: np.dtype) -> Any:
+    """It depends on pandas' version whether that is one of Python's or of NumPy's."""
+    return type(getattr(pd.Series([0, 1], dtype=dtype), name)())
+
+
+def _reduction(name: str, function: Callable[..., object]) -> Callable[..., object]:
     def method(self: Series, axis: int | None = 0, **keywords: object) -> object:
         if axis is not None and axis != 0:
             raise ValueError(f"No axis named {axis} for object type Series")
-        return function(self.__array__(), **keywords)
+        numbers = self.__array__()
+        return _class_of_result(name, numbers.dtype)(function(numbers, **keywords))
 
     return method
 
 
 for _name, _function in statistics.REDUCTIONS.items():
-    setattr(Series, _name, _reduction(_function))
+    setattr(Series, _name, _reduction(_name, _function))
 constants.with_pandas_methods(Series)
 
 
