@@ -126,7 +126,9 @@ def _tuple(value: tuple, payload: list[Node]) -> _Deferred:
 def _choice(value: Choice, payload: list[Node]) -> object:
     if any(isinstance(option, Array) for option in value.options):  # Only one of them exists.
         return _UNKNOWN
-    return _defer(lambda tag, *options: options[tag], (value.tag, *value.options), payload)
+    # As an option that is not taken, it has any tag.
+    parts = value.tag, *value.options
+    return _defer(lambda tag, *options: options[tag % len(options)], parts, payload)
 
 
 @describe.register

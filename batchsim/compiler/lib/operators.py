@@ -18,15 +18,19 @@ from batchsim.compiler.lib.numpy import complex_functions, indexing, ufuncs
 from batchsim.compiler.lib.numpy.construction import as_array, is_array
 from batchsim.compiler.lib.python.operations import beside_array, operate
 from batchsim.compiler.lib.registry import intrinsic
+from batchsim.compiler.lib.tables import items as table_items
+from batchsim.compiler.lib.tables import members, searching  # noqa: F401
 from batchsim.compiler.values import control, sequences, visiting
 from batchsim.compiler.values.arithmetic import OPERATORS, both, equal, negate
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import POISON, AbstractValue, is_constant, misuse, type_of
 from batchsim.compiler.values.choices import Choice, as_choice
 from batchsim.compiler.values.composites import ONLY_A_MESSAGE, Closure, Method, Raised, Text
+from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import NUMBERS, Flag, Num, Size, pick, weak
 from batchsim.compiler.values.refs import Ref
 from batchsim.compiler.values.sequences import Range
+from batchsim.compiler.values.tables.families import OneOf
 from batchsim.compiler.values.types import Opaque
 
 
@@ -46,12 +50,20 @@ def operator_method(value: object, name: str) -> object:
     return trace().special_method(value, f"__{name}__")
 
 
-@on_options
-def binary(function: Callable[..., Any], a: object, b: object) -> object:
-    """`function(a, b)`, for one of the `operator` module's.
+def binary(function: Callable[..., Any], a: object, b: object) -> Any:
+    """`function(a, b)`, for one of the `operator` module's."""
+    is_equality = function is operator.eq or function is operator.ne
+    if is_equality and (same := searching.equal_members(a, b, gives_bool=True)) is not None:
+        return same if function is operator.eq else control.negated(same)
+    return _binary_of_options(function, a, b)
 
-    Either operand may decide what is done, so the order of the tests matters: constants are folded
-    before anything is emitted for them, and a real array leaves the work to a complex operand.
+
+@on_options
+def _binary_of_options(function: Callable[..., Any], a: object, b: object) -> object:
+    """Either operand may decide what is done, so the order of the tests matters.
+
+    Constants are folded before anything is emitted for them, and a real array leaves the work to a
+    complex operand.
     """
     if hooks.has_any(a) or hooks.has_any(b):
         return hooks.binary(function, a, b)
@@ -168,9 +180,15 @@ def _as_bool(result: object) -> object:
     return result
 
 
-@on_options
 def is_(a: object, b: object) -> Flag:
     """`a is b`. Numbers have no identity here, so two of one type are compared by value."""
+    if isinstance(a, OneOf) and isinstance(b, OneOf):
+        return weak(equal(a.place_among(b.options), b.tag))
+    return False if isinstance(a, OneOf) and b is None else _options_are_one(a, b)
+
+
+@on_options
+def _options_are_one(a: object, b: object) -> Flag:
     if isinstance(a, NUMBERS) and isinstance(b, NUMBERS):
         a, b = as_choice(a), as_choice(b)
         if isinstance(a, Choice) or isinstance(b, Choice):
@@ -217,6 +235,8 @@ def _is_or_equals(item: object, wanted: object) -> Flag:
 
     But a number has no identity here, and may be NaN.
     """
+    if (same := searching.equal_members(item, wanted)) is not None:
+        return same
     if isinstance(item, Choice) or isinstance(wanted, Choice):
         return control.resolved(_is_or_equals, item, wanted)
     if item is wanted and not isinstance(item, Num):
@@ -257,6 +277,8 @@ def _runs_code(item: object) -> bool:
     """Whether comparing it may raise or run a user's code."""
     if isinstance(item, Num | float) or type(item) is int or item is POISON:
         return False
+    if isinstance(item, OneOf) and item.has_strings:
+        return False
     if isinstance(item, Choice | tuple):
         parts = item.options if isinstance(item, Choice) else item
         return (isinstance(item, tuple) and hooks.has_any(item)) or any(map(_runs_code, parts))
@@ -289,9 +311,11 @@ def find(items: object, wanted: object) -> Any:
         return control.for_options(items, lambda option: find(option, wanted))
     if not is_static(sequences.length(items)):
         return trace().call(_search, items, wanted)
-    if isinstance(wanted, Choice):
-        return control.for_options(wanted, lambda option: find(items, option))
     known = sequences.known_items(items) or ()
+    if (place := searching.place_among(known, wanted)) is not None:
+        return place
+    if isinstance(wanted, Choice) and not isinstance(wanted, OneOf):
+        return control.for_options(wanted, lambda option: find(items, option))
     if _runs_code(wanted) or any(map(_runs_code, known)):  # Python stops at the first match.
         label = object()
         with suppress(Ended):
@@ -316,9 +340,17 @@ def _search(items: Sequence[object], wanted: object) -> int:
     return -1
 
 
-@on_options
 def contains(container: Any, item: object) -> Flag:
     """`item in container`."""
+    if isinstance(container, OneOf) and (is_held := table_items.has(container, item)) is not None:
+        return is_held
+    if isinstance(item, OneOf) and isinstance(container, ListRef):
+        return find(container, item) >= 0
+    return _options_contain(container, item)
+
+
+@on_options
+def _options_contain(container: Any, item: object) -> Flag:
     folding.note_keys_read(container)
     return item in container if folding.is_plain((container, item)) else _contains(container, item)
 

@@ -16,6 +16,7 @@ from batchsim.compiler.lib.numpy import complex_functions, indexing
 from batchsim.compiler.lib.numpy.construction import as_array, is_array
 from batchsim.compiler.lib.operators import as_key, find, on_options, operator_method
 from batchsim.compiler.lib.registry import intrinsic
+from batchsim.compiler.lib.tables import items
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import (
@@ -29,10 +30,20 @@ from batchsim.compiler.values.base import (
 from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.refs import share
 from batchsim.compiler.values.sequences import Range
+from batchsim.compiler.values.tables.families import OneOf
+
+
+def get_item(container: object, key: object) -> object:
+    if isinstance(container, OneOf) and key is not POISON:
+        if (item := items.item_of(container, key)) is not NotImplemented:
+            return item
+    elif type(container) is dict and isinstance(key, OneOf):
+        return _of_dict(container, key)
+    return _of_options(container, key)
 
 
 @on_options
-def get_item(container: object, key: object) -> object:
+def _of_options(container: object, key: object) -> object:
     is_generic = folding.is_annotation(container) and not isinstance(container, enum.EnumType)
     is_constants = not isinstance(container, AbstractValue | dict) and folding.is_plain(key)
     if (is_constants or is_generic) and not operator_method(container, "getitem"):
@@ -40,13 +51,13 @@ def get_item(container: object, key: object) -> object:
     return _get(complex_functions.lifted(container), key)
 
 
-intrinsic(operator.getitem)(lambda container, key: get_item(container, key))
+intrinsic(operator.getitem, resolves=False)(lambda container, key: get_item(container, key))
 
 
 def _as_annotation(key: object) -> object:
     """With a real list in it, as in `Callable[[int], int]`."""
-    if (items := sequences.listed_items(key)) is not None:
-        return type_of(key)(map(_as_annotation, items))
+    if (parts := sequences.listed_items(key)) is not None:
+        return type_of(key)(map(_as_annotation, parts))
     if not is_constant(key):
         raise Unsupported("an annotation must not depend on the lane")
     return key
@@ -96,15 +107,15 @@ def _of_sequence(container: object, key: Any) -> object:
         place = sequences.position(index, size, f"{kind.__name__} index out of range")
         return sequences.item_at(container, place)
     start, step, length = indexing.sliced(key, size)
-    items = ListRef.of()
+    taken = ListRef.of()
     sequences.counted(
         lambda: length,
-        lambda n: items.append(sequences.item_at(container, start + n * step)),
+        lambda n: taken.append(sequences.item_at(container, start + n * step)),
         is_static(start, step, length),
     )
     if issubclass(kind, str):
-        return trace().call(str.join, "", items)
-    return items if kind is list else items.copy().as_tuple()
+        return trace().call(str.join, "", taken)
+    return taken if kind is list else taken.copy().as_tuple()
 
 
 @_get.register
@@ -121,15 +132,8 @@ def _of_dict(container: dict, key: object) -> object:
             lambda: control.select(values, index),
             lambda: trace().call(missing, key) if missing else _default_of(container),
         )
-    if trace().is_handled():  # An `except` may look at the key.
-        control.branch(index < 0, lambda: trace().call(_raise_key_error, key))
-    else:
-        trace().require(index >= 0, KeyError, key)
+    items.require_key(index, key)
     return control.select(values, index)
-
-
-def _raise_key_error(key: object) -> NoReturn:
-    raise KeyError(key)
 
 
 def _default_of(container: Any) -> object:
