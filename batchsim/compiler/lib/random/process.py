@@ -8,6 +8,7 @@ import random
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from gymnasium.utils import seeding
 from batchsim.compiler.lib.random import conversions
 from batchsim.compiler.lib.random.conversions import UNSEEDED, DrawnSeed
 
+GLOBAL_NUMPY = np.random.mtrand._rand
+GLOBAL_PYTHON = random.seed.__self__  # type: ignore[attr-defined]
+_UNOWNED = np.random.MT19937(0)
 _ENTROPY_STEP = 0x5851F42D4C957F2D14057B7EF767814F  # Any odd number would do.
 _lock = threading.RLock()  # The real generators serve one lane at a time.
 _sources: list["Process"] = []
@@ -87,39 +91,53 @@ class Process:
 
     @contextmanager
     def _lent(self) -> Iterator[None]:
-        _copy_states(self.numpy, self.python, np.random, random)
+        _hand_over(self.numpy)
+        random.setstate(self.python.getstate())
         _lenders[-1] = self
         try:
             yield
         finally:
             _lenders[-1] = None
-            _copy_states(np.random, random, self.numpy, self.python)
+            _copy_spare(GLOBAL_NUMPY, self.numpy)
+            np.random.set_bit_generator(_UNOWNED)
+            self.python.setstate(random.getstate())
 
 
 @contextmanager
 def real_states_kept() -> Iterator[None]:
     """Afterwards `np.random` and `random` are as they were. Within, `in_force` leaves them used."""
     with _lock, _entropy_replaced():
-        bits, states = np.random.get_bit_generator(), np.random.get_state(legacy=False)  # noqa: NPY002
-        pythons = random.getstate()
-        np.random.set_bit_generator(_BORROWED)  # The user's may be of another kind.
+        numpys, pythons = np.random.RandomState(np.random.get_bit_generator()), random.getstate()
+        _copy_spare(GLOBAL_NUMPY, numpys)
+        np.random.set_bit_generator(_UNOWNED)
         _lenders.append(None)
         try:
             yield
         finally:
             _lenders.pop()
-            np.random.set_bit_generator(bits)
-            np.random.set_state(states)  # noqa: NPY002
+            _hand_over(numpys)
             random.setstate(pythons)
 
 
-_BORROWED = np.random.MT19937(0)
+def _hand_over(generator: np.random.RandomState) -> None:
+    """Have `np.random` draw from its bits."""
+    np.random.set_bit_generator(conversions.bit_generator_of(generator))
+    _copy_spare(generator, GLOBAL_NUMPY)
 
 
-def _copy_states(numpy: Any, python: Any, to_numpy: Any, to_python: Any) -> None:
-    name, key, *rest = numpy.get_state()
-    to_numpy.set_state((name, key.tolist(), *rest))  # NumPy reads a list far quicker than an array.
-    to_python.setstate(python.getstate())
+def _copy_spare(source: Any, target: Any) -> None:
+    """The normal variable that a RandomState keeps for its next call.
+
+    Only its whole state has that. Its bits are set aside meanwhile, since they are slow to copy.
+    """
+    kept = source._bit_generator, target._bit_generator
+    source._bit_generator = target._bit_generator = SimpleNamespace(
+        state={"bit_generator": "", "state": {}}
+    )
+    try:
+        target.set_state(source.get_state(legacy=False))
+    finally:
+        source._bit_generator, target._bit_generator = kept
 
 
 def _words_of(seed: int) -> list[int]:
@@ -159,7 +177,7 @@ NP_RANDOMS = _system_np_random, _np_random
 _REPLACEMENTS = (
     (np.random.bit_generator, "randbits", _bits),
     (random.Random, "seed", _seed),
-    (random, "seed", _seed.__get__(random.seed.__self__)),  # type: ignore[attr-defined]
+    (random, "seed", _seed.__get__(GLOBAL_PYTHON)),
     (seeding, "np_random", _np_random),
 )
 

@@ -39,13 +39,11 @@ def _lanes_process() -> Any:
     return process
 
 
-def global_generator(holder: str) -> object:
-    """The lane's "numpy" or "python"."""
-    return trace().call(getattr, _lanes_process(), holder)
-
-
 def _call_method(name: str, owner: object, /, *args: object, **keywords: object) -> object:
     def call(owner: object) -> object:
+        if owner is process.GLOBAL_NUMPY or owner is process.GLOBAL_PYTHON:
+            holder = "numpy" if owner is process.GLOBAL_NUMPY else "python"
+            return _call_global(holder, name, *args, **keywords)
         if isinstance(owner, AbstractValue):
             return trace().call(trace().call(getattr, owner, name), *args, **keywords)
         if type(owner) not in _CLASSES:
@@ -56,7 +54,8 @@ def _call_method(name: str, owner: object, /, *args: object, **keywords: object)
 
 
 def _call_global(holder: str, name: str, /, *args: object, **keywords: object) -> object:
-    return _call_method(name, global_generator(holder), *args, **keywords)
+    """`holder` names the attribute of the lane's Process."""
+    return _call_method(name, trace().call(getattr, _lanes_process(), holder), *args, **keywords)
 
 
 def _methods(kind: type) -> dict[str, Callable[..., object]]:

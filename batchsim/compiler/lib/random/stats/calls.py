@@ -13,15 +13,13 @@ from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import freezing
 from batchsim.compiler.lib import folding
-from batchsim.compiler.lib.random import redirects
 from batchsim.compiler.lib.random.parameters import real, require
+from batchsim.compiler.lib.random.process import GLOBAL_NUMPY
 from batchsim.compiler.lib.random.shapes import draws, shape_of
 from batchsim.compiler.lib.random.stats.families import FAMILIES, Family
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values.base import Varies
 
-GLOBAL = np.random.mtrand._rand
-"""What a distribution draws from by default."""
 OF_X = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf", "ppf", "isf")
 OF_PARAMETERS = ("mean", "var", "std", "median", "entropy", "support", "interval", "moment")
 _KINDS = (stats.rv_continuous, stats.rv_discrete)
@@ -37,7 +35,7 @@ def is_scipys(dist: Any) -> bool:
 @freezing.freezes(stats.rv_continuous)
 @freezing.freezes(stats.rv_discrete)
 def _freeze(dist: Any, freezer: freezing.Freezer) -> object:
-    freezer.feed(dist.name, dist.a, dist.b, dist.random_state is GLOBAL)
+    freezer.feed(dist.name, dist.a, dist.b, dist.random_state is GLOBAL_NUMPY)
     for name in ("xk", "qvals", "_random_state") if type(dist) is _TABULATED else ():
         freezer.entries.append((dist, name, freezer.freeze(getattr(dist, name))))
     return dist
@@ -68,8 +66,8 @@ def _call_rvs(dist: Any, /, *args: Any, random_state: Any = None, **keywords: An
     now = trace()
     if random_state is None:
         random_state = now.scope.member(dist, "_random_state")
-    if random_state is GLOBAL or random_state is np.random:
-        random_state = redirects.global_generator("numpy")
+    if random_state is np.random:
+        random_state = GLOBAL_NUMPY
     *shapes, loc, scale, size = parsed(dist, args, keywords, "size")
     if type(dist) is _TABULATED:
         tables = (now.scope.member(dist, name) for name in ("xk", "qvals"))

@@ -9,6 +9,7 @@ from scipy import stats
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib import stand_ins
+from batchsim.compiler.lib.random.process import GLOBAL_NUMPY
 from batchsim.compiler.lib.random.stats import calls
 from batchsim.compiler.lib.registry import intrinsic
 
@@ -71,7 +72,7 @@ for _method in (*calls.OF_X, *calls.OF_PARAMETERS):
 def _freeze(dist: Any, /, *args: Any, **keywords: Any) -> object:
     calls.parsed(dist, args, keywords)
     own = trace().scope.member(dist, "_random_state")
-    parts = _name_of(dist), args, tuple(keywords.items()), None if own is calls.GLOBAL else own
+    parts = _name_of(dist), args, tuple(keywords.items()), None if own is GLOBAL_NUMPY else own
     return trace().call(FrozenDistribution, *parts)
 
 
@@ -86,7 +87,7 @@ def _attributes_of(frozen: Any) -> dict[str, Any]:
         "name": _name_of(frozen.dist),
         "args": frozen.args,
         "keywords": tuple(frozen.kwds.items()),
-        "generator": None if frozen.random_state is calls.GLOBAL else frozen.random_state,
+        "generator": None if frozen.random_state is GLOBAL_NUMPY else frozen.random_state,
     }
 
 
