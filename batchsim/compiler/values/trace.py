@@ -91,6 +91,10 @@ class Findings:
     resumed: set[Site] = field(default_factory=set)
     """Those whose iterators are used again after a loop has gone through them."""
     boxes: Boxes = field(default_factory=Boxes)
+    rolled: set[tuple[Site, int | None]] = field(default_factory=set)
+    """The loops, with their numbers of rounds, that have proved too long to unroll."""
+    loops: dict[Hashable, dict[Hashable, AbstractType | None]] = field(default_factory=dict)
+    """For `control.recall`. Like `rolled`, it only saves time."""
     widenings: int = 0
     """How often something else has changed that emitted code relied on."""
 
@@ -99,7 +103,7 @@ class Findings:
         return sites + len(self.resumed) + len(self.recursive) + self.widenings
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"recursive": marshal.dumps(self.recursive)}
+        return vars(self) | {"recursive": marshal.dumps(self.recursive), "loops": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, recursive=marshal.loads(state["recursive"]))
@@ -135,8 +139,8 @@ class Trace(Builder):
         self.faults = list(_FIRST_FAULTS)
         self.loop_starts: list[int] = []
         """The `clock` at the top of each loop that is being emitted."""
-        self.rolled: set[tuple[Site, int | None]] = set()
-        """The loops, with their numbers of rounds, that have proved too long to unroll."""
+        self.variants: list[int] = []
+        """Which round of each open loop is being emitted, and which option of each Choice."""
         self.tests: dict[Node, tuple[Choice, list[int], list[int]]] = {}
         """For a flag: a Choice, and the tags that it may have if the flag is true, and if false."""
         self.constants: dict[int, tuple[object, Array]] = {}
@@ -204,6 +208,15 @@ class Trace(Builder):
         emitted = self.emitted
         yield
         self.emitted = emitted
+
+    @contextmanager
+    def variant(self, number: int) -> Iterator[None]:
+        """Around one of several emissions of the same code, for values that may be unlike."""
+        self.variants.append(number)
+        try:
+            yield
+        finally:
+            self.variants.pop()
 
     # Paths.
 
