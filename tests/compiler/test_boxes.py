@@ -127,8 +127,8 @@ GROUPS = {
         ring = [1] if x > 0 else [2, 3]
         ring.append(ring)
         other = ring if y > 0 else [4, [5]]
-        ring[0] += i
-        return other[-1][0], other[-1] is ring
+        ring.append(i)
+        return len(other), len(other[-2]) if other is ring else 0, other[-2] is ring
         """,
     ],
 }
