@@ -47,6 +47,7 @@ GROUPS = {
         for n in k:
             cells[n * 4 + i] = Rock(n) if n == 0 else Gate(n) if n == 1 else Chest(Thing(n))
         held = cells[k[0] * 4 + i]
+        assert held
         held.moves += 2
         if isinstance(held, Gate):
             held.is_open = True

@@ -6,11 +6,11 @@ from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.errors import Forbidden, Unsupported
 from batchsim.compiler.ir.code import Block, Node
 from batchsim.compiler.values import arrays
-from batchsim.compiler.values.base import AbstractValue
+from batchsim.compiler.values.base import AbstractValue, is_same
 from batchsim.compiler.values.control.paths import built, merge_here, note_merge
 from batchsim.compiler.values.control.recall import Recollection
 from batchsim.compiler.values.merging import Merge
-from batchsim.compiler.values.numbers import Num, Size
+from batchsim.compiler.values.numbers import SIZE, Num, Size
 from batchsim.compiler.values.refs import InBox, Ref
 from batchsim.compiler.values.types import AbstractType, Heap, Known
 
@@ -21,11 +21,16 @@ _LIST_ALLOWANCE = 12
 _MOST_ATTEMPTS = 16
 
 
-def repeat(body: Callable[[], None], rounds: Size | None = None, must_unroll: bool = False) -> None:
+def repeat(
+    body: Callable[[], None],
+    rounds: Size | None = None,
+    must_unroll: bool = False,
+    counter: Ref | None = None,
+) -> None:
     """Emit a loop that runs `body` until every path has left it, unrolled if it is short.
 
     `body` must keep whatever it changes in the heap. `rounds` is how often it is expected to run,
-    if that is known.
+    if that is known. `counter` is a cell whose int is another in each round.
     """
     now = trace()
     rewind, refusals = now.mark(), len(now.refusals)
@@ -40,7 +45,7 @@ def repeat(body: Callable[[], None], rounds: Size | None = None, must_unroll: bo
         rewind()
         now.findings.rolled.add(key)
     try:
-        _roll(body)
+        _roll(body, counter)
     except Unsupported as error:
         now.refuse(error)
     found = now.refusals[refusals:]
@@ -83,7 +88,7 @@ def _has_grown(before: object, after: object) -> bool:
     return isinstance(after, AbstractValue) and after.has_grown_from(before)
 
 
-def _roll(body: Callable[[], None]) -> None:
+def _roll(body: Callable[[], None], counter: Ref | None) -> None:
     """Emit one copy of `body`, with phis for all in the heap that it changes.
 
     That is not known beforehand. So the body is emitted again and again, each time with types that
@@ -93,6 +98,7 @@ def _roll(body: Callable[[], None]) -> None:
     rewind, merge = now.mark(), merge_here(entry, since=now.tick())
     # What would escape in a round must do so before the first.
     types, escaping = (earlier := Recollection(entry)).guess(merge)
+    types |= {counter: SIZE} if counter else {}
 
     def leaves_of(heap: Heap) -> list[Node]:
         return [leaf for ref, kind in types.items() for leaf in merge.flatten(kind, heap[ref])]
@@ -114,9 +120,9 @@ def _roll(body: Callable[[], None]) -> None:
             wider, escaping = _widened(types, entry, top, merge)
             if wider == types:
                 leaves, originals = leaves_of(now.heap), merge.take_originals()
-                wider, escaping = _widened(types, entry, now.heap, merge)
+                escaping = _escaped(entry)
             earlier.keep(wider, escaping)
-            if wider == types and outside.keys() >= set(escaping):
+            if wider == types and all(ref in outside and ref not in types for ref in escaping):
                 now.jump(header, *leaves)
                 note_merge(now.block, copies, originals)
                 return
@@ -124,7 +130,8 @@ def _roll(body: Callable[[], None]) -> None:
             return
         finally:
             now.loop_starts.pop()
-        types, refusals = wider, list(now.refusals)
+        types = {ref: kind for ref, kind in wider.items() if ref not in escaping}
+        refusals = list(now.refusals)
         rewind()
         now.refusals[:] = refusals  # The next attempt would meet only their POISON.
     raise Unsupported("a value in this loop gets a new type or shape each time round")
@@ -134,12 +141,25 @@ def _widened(
     types: dict[Ref, AbstractType], entry: Heap, top: Heap, merge: Merge
 ) -> tuple[dict[Ref, AbstractType], list[Ref]]:
     """After a round that began with the heap `top`: the types so far, and what has escaped."""
-    heap, wider, escaped = trace().heap, dict(types), []
+    heap, wider = trace().heap, dict(types)
     for ref, content in entry.items():
         if type(heap[ref]) is InBox:
             wider.pop(ref, None)
-            escaped += [ref] * (type(content) is not InBox)
-        elif heap[ref] is not top[ref]:
+        elif ref in types or not _is_unchanged(top[ref], heap[ref]):
             before = types.get(ref) or Known(content, entry)
             wider[ref] = merge.unify(before, Known(heap[ref], heap))
-    return wider, escaped
+    return wider, _escaped(entry)
+
+
+def _escaped(entry: Heap) -> list[Ref]:
+    heap = trace().heap
+    return [
+        ref for ref, got in entry.items() if type(heap[ref]) is InBox and type(got) is not InBox
+    ]
+
+
+def _is_unchanged(before: object, after: object) -> bool:
+    """A frame's state is a new tuple after each round, whether or not anything in it is new."""
+    if before is not after and type(before) is tuple and type(after) is tuple:
+        return len(before) == len(after) and all(map(is_same, before, after))
+    return is_same(before, after)
