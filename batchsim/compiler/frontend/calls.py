@@ -40,7 +40,7 @@ from batchsim.compiler.lib.random import redirects
 from batchsim.compiler.lib.registry import implementation_of, intrinsic
 from batchsim.compiler.values import arithmetic, control
 from batchsim.compiler.values.base import POISON, AbstractValue, Handle, Varies, type_of
-from batchsim.compiler.values.choices import Choice, options_of
+from batchsim.compiler.values.choices import Choice, as_choice, options_of
 from batchsim.compiler.values.composites import Closure, Method, Unusable
 from batchsim.compiler.values.refs import Instance, share
 
@@ -92,12 +92,33 @@ def _call(function: object, args: tuple[object, ...], keywords: dict[str, object
         return call(ufuncs.item_by_item, (wrapper.function, None), *args)
     if isinstance(wrapper, decorators.Cached):
         return _call_cached(wrapper.function, args, keywords)
+    if isinstance(wrapper, decorators.Dispatching):
+        return _dispatch(wrapper, (), *args, **keywords)
     if isinstance(wrapper, decorators.Partial):
         keywords = {**(wrapper.keywords or {}), **keywords}
         return call(wrapper.function, *wrapper.args, *args, **keywords)
     if isinstance(function, FunctionType):
         return _call_closure(scope.closure(function), args, keywords)
     return _call_object(function, args, keywords)
+
+
+@intrinsic(resolves=False)
+def _dispatch(
+    wrapper: decorators.Dispatching, owners: tuple[object, ...], /, *args: Any, **keywords: object
+) -> object:
+    """Call the function for the class of the first argument. A method gets `owners` before that."""
+    if not args:
+        raise TypeError("a single-dispatch function needs a positional argument")
+
+    def call_for(first: object) -> object:
+        function = wrapper.function_for(type_of(first))
+        return call(function, *owners, first, *args[1:], **keywords)
+
+    return control.resolved(call_for, as_choice(args[0]))
+
+
+def dispatching_method(member: functools.singledispatchmethod, owner: object) -> Method:
+    return Method(Method(_dispatch, trace().scope.wrapper(member.dispatcher)), (owner,))
 
 
 def _call_cached(function: object, args: tuple[object, ...], keywords: dict[str, object]) -> object:

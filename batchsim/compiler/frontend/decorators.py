@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Mapping
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,11 +31,27 @@ class Cached(NamedTuple):
     function: Callable[..., object]
 
 
-Wrapper = Partial | Itemwise | Cached
+class Dispatching(NamedTuple):
+    """Stands for a `functools.singledispatch`."""
+
+    registry: dict[type, Callable[..., object]]
+
+    def function_for(self, kind: type) -> Callable[..., object]:
+        chooser = functools.singledispatch(self.registry[object])
+        for base, function in self.registry.items():
+            chooser.register(base, function)
+        return chooser.dispatch(kind)
+
+
+Wrapper = Partial | Itemwise | Cached | Dispatching
+_DISPATCHING = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 
 
 def unwrapped(value: object) -> Wrapper | None:
     """What a call of `value` comes to, if it is a wrapper of a known kind."""
+    if isinstance(value, FunctionType):
+        is_dispatching = value.__code__ is _DISPATCHING
+        return Dispatching(dict(vars(value)["registry"])) if is_dispatching else None
     if isinstance(value, Dispatcher):
         return Partial(value.py_func)
     if isinstance(value, DUFunc):

@@ -18,11 +18,13 @@ from batchsim.compiler import marks
 # their code. `cache.build_key` has those of the packages for which there are overloads.
 _WITH_OVERLOADS = {"numpy", "numba", "llvmlite", "scipy", "pandas", "pygame"}
 # These draw, log, or do their work in other languages.
-_OPAQUE = """Box2D IPython OpenGL PIL casadi cv2 imageio jax jaxlib loguru matplotlib moviepy
+_OPAQUE_NAMES = """Box2D IPython OpenGL PIL casadi cv2 imageio jax jaxlib loguru matplotlib moviepy
     mpl_toolkits mujoco plotly pybullet pyglet rich seaborn shapely skimage sklearn sympy tensorflow
     torch tqdm wandb"""
-_LIBRARIES = sys.stdlib_module_names | _WITH_OVERLOADS | set(_OPAQUE.split())
+_OPAQUE = set(_OPAQUE_NAMES.split())
+_LIBRARIES = sys.stdlib_module_names | _WITH_OVERLOADS | _OPAQUE
 _PLAIN_MODULES = {"pygame.sprite"}  # Users derive classes from these, so they are interpreted.
+_LOAD_GLOBAL = dis.opmap["LOAD_GLOBAL"]
 _STANDARD = str(Path(inspect.__file__).parent)
 
 
@@ -57,7 +59,14 @@ def _is_library_module(name: str) -> bool:
         return False
     # A user's file may share a name with a standard module, such as code.py or test.py.
     source = getattr(sys.modules.get(package), "__file__", None)
+    if source and package in _OPAQUE:
+        return source.endswith("__init__.py") or "-packages" in source
     return source is None or package not in sys.stdlib_module_names or source.startswith(_STANDARD)
+
+
+def is_opaque(value: object) -> bool:
+    """Whether a module, class or function is from a library for which nothing is compiled."""
+    return package_of(value) in _OPAQUE and is_library(value)
 
 
 def is_fixed(value: object) -> bool:
@@ -100,9 +109,10 @@ def globals_used(function: FunctionType) -> dict[str, Any]:
 @functools.lru_cache(maxsize=1024)
 def global_names(code: CodeType) -> list[str]:
     """The globals that `code` reads, also in the functions nested in it."""
-    return [
-        instruction.argval
-        for part in code_objects(code)
-        for instruction in dis.get_instructions(part)
-        if instruction.opname == "LOAD_GLOBAL"
-    ]
+    names, extended = [], 0
+    for part in code_objects(code):  # `dis` would take most of a warm start's time.
+        for opcode, arg in zip(part.co_code[::2], part.co_code[1::2], strict=True):
+            if opcode == _LOAD_GLOBAL:
+                names.append(part.co_names[(extended | arg) >> 1])
+            extended = (extended | arg) << 8 if opcode == dis.EXTENDED_ARG else 0
+    return names

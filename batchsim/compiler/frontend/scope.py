@@ -18,7 +18,7 @@ from batchsim.compiler.context import trace
 from batchsim.compiler.errors import ChangesConstant, Line, Unsupported
 from batchsim.compiler.frontend import classes, decorators, freezing
 from batchsim.compiler.frontend.freezing import GLOBALS, MISSING, ORDER, PARTS, WRAPPER
-from batchsim.compiler.frontend.inspection import is_fixed, package_of, variable_key
+from batchsim.compiler.frontend.inspection import is_fixed, package_of
 from batchsim.compiler.values.base import UNBOUND, AbstractValue, FrozenCell, Handle
 from batchsim.compiler.values.composites import Closure
 
@@ -95,7 +95,8 @@ class Scope:
 
     def __getstate__(self) -> dict[str, object]:
         names = ("roots", "digest", "is_keyed", "calls_numba", "functions", "_entries")
-        return {name: vars(self)[name] for name in names}
+        is_whole = not (self._freezer.uncovered or self._freezer.unopened)  # Those go by ids too.
+        return {name: vars(self)[name] for name in names} | {"is_keyed": self.is_keyed and is_whole}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
@@ -103,14 +104,15 @@ class Scope:
 
     def include(self, value: object) -> Any:
         """Freeze one more value, and give it as frozen. The digest and `originals` then have it."""
+        if self.has_visited(value):
+            return self._read(self.frozen_of(value))
         freezer = self._freezer
-        is_new = id(value) not in freezer.visits
         counts = len(freezer.visits), len(freezer.namespaces)
-        frozen = self._frozen(value) if is_new else self.frozen_of(value)
+        frozen = self._frozen(value)
         self.originals += [visit.original for visit in freezer.visits.values()][counts[0] :]
         self.originals += list(freezer.namespaces.values())[counts[1] :]
         self.digest = freezer.hash.hexdigest()
-        return frozen
+        return self._read(frozen)
 
     def _frozen(self, value: object) -> Any:
         freezer = self._freezer
@@ -119,7 +121,6 @@ class Scope:
         self.functions += freezer.functions[known:]
         self._record(freezer.entries)
         freezer.entries.clear()
-        self.is_keyed &= freezer.is_keyed
         self.calls_numba |= freezer.calls_numba
         return frozen
 
@@ -134,12 +135,25 @@ class Scope:
         visit = self._freezer.visits.get(id(original))
         return visit.frozen if visit else original
 
+    def has_visited(self, value: object) -> bool:
+        return id(value) in self._freezer.visits
+
     def original_of(self, frozen: object) -> Any:
         """The inverse of `frozen_of`."""
         return self._freezer.copied.get(id(frozen), frozen)
 
+    def _entry(self, owner: object, name: str) -> Any:
+        return self._read(self._table.get((id(owner), name)))
+
+    def _read(self, frozen: object) -> Any:
+        """Compiled code gets this value, so the digest must have all of it."""
+        self.is_keyed &= id(frozen) not in self._freezer.uncovered
+        return frozen
+
     def closure(self, function: FunctionType) -> Closure:
-        parts = self._table.get((id(function), PARTS)) or freezing.function_parts(function)
+        if id(function) in self._freezer.unopened:
+            self.is_keyed = False
+        parts = self._entry(function, PARTS) or freezing.function_parts(function)
         code, cells, *defaults = parts
         return Closure(code, function, tuple(map(FrozenCell, cells)), *defaults)
 
@@ -149,7 +163,7 @@ class Scope:
         if cell := self._variable(function.__globals__, name):
             return or_else(cell.read(), lambda: self._builtin(name))
         known = self._table.get((id(function), GLOBALS), function.__globals__)
-        return known[name] if name in known else self._builtin(name)
+        return self._read(known[name]) if name in known else self._builtin(name)
 
     def _builtin(self, name: str) -> object:
         if name == "print":  # Libraries replace it, and no rule may call any version.
@@ -160,7 +174,7 @@ class Scope:
 
     def wrapper(self, value: object) -> decorators.Wrapper | None:
         """What a call of `value` comes to, if it wraps a function as `@njit` does."""
-        return self._table.get((id(value), WRAPPER)) or decorators.unwrapped(value)
+        return self._entry(value, WRAPPER) or decorators.unwrapped(value)
 
     def member(self, owner: object, name: str) -> Any:
         """What a module, class or object holds under `name`, before descriptors act; or MISSING.
@@ -168,38 +182,42 @@ class Scope:
         A variable may give UNBOUND, in some lanes or in all: see `or_else`.
         """
         if isinstance(owner, type):
-            return self._class_member(owner, owner.__mro__, name)
+            return self._class_member(owner.__mro__, name)
         cell = self._variable(owner, name)
         return cell.read() if cell else self._constant_member(owner, name)
 
-    def _class_member(self, owner: type, bases: tuple[type, ...], name: str) -> Any:
-        for place, base in enumerate(bases if trace().variables or self._freezer.skipped else ()):
+    def _class_member(self, bases: tuple[type, ...], name: str) -> Any:
+        for place, base in enumerate(bases):
             if cell := self._variable(base, name):
-                later = bases[place + 1 :]
-                return or_else(cell.read(), lambda: self._class_member(later[0], later, name))  # noqa: B023
-            if name in vars(base):
+                inherited = functools.partial(self._class_member, bases[place + 1 :], name)
+                return or_else(cell.read(), inherited)
+            if name in vars(base) or (id(base), name) in self._table:
                 return self._constant_member(base, name)
-        return self._constant_member(owner, name)
+        return MISSING
 
     def _variable(self, owner: object, name: str) -> "Cell | None":
         cell = trace().variable(owner, name)
-        if not cell and variable_key(self.original_of(owner), name) in self._freezer.skipped:
+        if not cell and self._freezer.skipped and name in self._skipped_in(owner):
             raise ChangesConstant(f"{name} differs between lanes", owner, name=name)
         return cell
 
+    def _skipped_in(self, owner: object) -> list[str]:
+        return self._freezer.skipped_in(self.original_of(owner))
+
     def _constant_member(self, owner: object, name: str) -> Any:
         if (id(owner), name) in self._table:
-            return self._table[id(owner), name]
+            return self._entry(owner, name)
         found = classes.raw_member(owner, name)
         home = owner if isinstance(owner, type | ModuleType) else type(owner)
-        if found is MISSING or is_fixed(home) or (callable(found) and is_fixed(found)):
+        is_settled = is_fixed(home) and id(owner) not in self._freezer.unopened
+        if found is MISSING or is_settled or (callable(found) and is_fixed(found)):
             return found
         return self._freeze_late(owner, name, found)
 
     def library_member(self, owner: ModuleType | type, name: str) -> object:
         """What a library's module or class holds, or MISSING."""
         if (id(owner), name) in self._table:
-            return self._table[id(owner), name]
+            return self._entry(owner, name)
         found = getattr(owner, name, MISSING)
         is_constant = name in _CONSTANTS or (isinstance(owner, type) and name.startswith("__"))
         if freezing.is_set_by_version(owner, name, found) or is_constant:

@@ -211,6 +211,8 @@ def bind_member(found: object, owner: object, kind: Any) -> object:
         return found
     if isinstance(found, property | functools.cached_property):
         return calls.call(found.fget if isinstance(found, property) else found.func, owner)
+    if isinstance(found, functools.singledispatchmethod) and inspect.isfunction(found.func):
+        return calls.dispatching_method(found, owner)
     if isinstance(found, types.MemberDescriptorType):  # An empty slot.
         return MISSING
     # Before Python 3.14, a partial object in a class is not bound.

@@ -76,5 +76,5 @@ intrinsic(logging.getLogger, folds=False)(_only_in_an_env(logging.getLogger))
 def _is_enabled(logger: logging.Logger, level: int) -> bool:
     """What it guards may have effects, so it follows the logger's level while compiling."""
     is_enabled = bool(_only_in_an_env(logging.Logger.isEnabledFor)(logger, level))
-    trace().scope.is_keyed = False
+    trace().scope.is_keyed &= trace().scope.has_visited(logger)
     return is_enabled
