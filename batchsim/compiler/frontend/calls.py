@@ -43,6 +43,7 @@ from batchsim.compiler.values.base import POISON, AbstractValue, Handle, Varies,
 from batchsim.compiler.values.choices import Choice, as_choice, options_of
 from batchsim.compiler.values.composites import Closure, Method, Unusable
 from batchsim.compiler.values.refs import Instance, share
+from batchsim.compiler.values.tables.families import OneOf
 
 _COMPILER = "batchsim.compiler."
 _UFUNC_METHODS: dict[str, Callable[..., object]] = {
@@ -148,6 +149,8 @@ def _call_choice(choice: Choice, args: tuple[object, ...], keywords: dict[str, o
 
 @_call.register
 def _call_bound(method: Method, args: tuple[object, ...], keywords: dict[str, object]) -> object:
+    if isinstance(method.owner, OneOf) and method.owner.shares_methods:
+        return call(method.function, method.owner, *args, **keywords)
     return control.resolved(
         lambda owner: call(method.function, owner, *args, **keywords), method.owner
     )
