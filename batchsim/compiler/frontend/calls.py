@@ -79,6 +79,8 @@ def _call(function: object, args: tuple[object, ...], keywords: dict[str, object
 
     The library's come first, since they include classes and functions that are written in Python.
     """
+    if (stand_in := stand_ins.lifted(function)) is not function:
+        return _call(stand_in, args, keywords)
     if trace().options.process is not None and silence.is_silent(function):
         return silence.say_nothing()
     if implementation_of(function) or _is_library_function(function):

@@ -16,6 +16,7 @@ from batchsim.compiler.frontend.inspection import is_library
 _MODULES = {"math", "cmath", "operator", "itertools", "bisect", "heapq", "statistics", "fractions"}
 _PACKAGES = ("linalg", "fft", "polynomial", "char", "strings", "lib.scimath", "lib.stride_tricks")
 _NUMPY_MODULES = tuple(f"numpy.{name}" for name in _PACKAGES)
+_SCIPY_MODULES = ("scipy.linalg", "scipy.special", "scipy.spatial.distance", "scipy.ndimage")
 _FUNCTIONS = {
     "builtins": """abs all any ascii bin bool bytes callable chr complex dict divmod enumerate
         filter float format frozenset hex int isinstance issubclass iter len list map max min next
@@ -66,6 +67,8 @@ def is_pure(function: object) -> bool:
     module = str(getattr(function, "__module__", "")).lstrip("_")
     if isinstance(function, np.poly1d) or module.startswith(_NUMPY_MODULES):
         return name != "set_default_printstyle"
+    if module.startswith(_SCIPY_MODULES):
+        return not isinstance(function, type) and not name.endswith("seterr")
     if isinstance(function, FunctionType) and function.__qualname__ == f"Counter.{name}":
         return module == "collections" and _is_pure_method(dict, name)
     if module.partition(".")[0] == "numpy" and name not in _NAMES["numpy"]:

@@ -2,7 +2,7 @@
 
 import inspect
 from dataclasses import dataclass
-from types import FunctionType, ModuleType, SimpleNamespace
+from types import FunctionType, ModuleType, NoneType, SimpleNamespace
 from typing import Any
 
 from batchsim.compiler.context import trace
@@ -26,6 +26,7 @@ from batchsim.compiler.values.composites import Raised
 from batchsim.compiler.values.refs import Cell, Instance, class_of
 
 _CANNOT_SET = "rules cannot set {} of this {}: keep what changes in State"
+_WITHOUT_ATTRIBUTES = (NoneType, bool, int, float, str, tuple)
 
 
 def set_attribute(owner: object, name: str, value: object) -> None:
@@ -120,7 +121,9 @@ class _Constant:
 def _changeable(owner: Any, name: str) -> Instance | _Constant:
     """What holds the attributes of `owner`, if a rule may change them."""
     state, label = owner.state if isinstance(owner, Raised) else owner, type_of(owner).__name__
-    message = _CANNOT_SET.format(name, label)
+    message, kind = _CANNOT_SET.format(name, label), type_of(owner)
+    if kind in _WITHOUT_ATTRIBUTES and not isinstance(owner, Instance):
+        raise AttributeError(f"{label!r} object has no attribute {name!r} that can be set")
     if isinstance(owner, type | ModuleType | FunctionType):
         if is_library(owner):
             raise Forbidden(message)

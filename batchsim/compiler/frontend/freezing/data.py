@@ -12,7 +12,8 @@ import numpy as np
 from batchsim.compiler.frontend import classes
 from batchsim.compiler.frontend.classes import attribute_names, raw_member
 from batchsim.compiler.frontend.freezing.libraries import ATOMS
-from batchsim.compiler.frontend.freezing.walk import ORDER, Freezer, freezes
+from batchsim.compiler.frontend.freezing.walk import ORDER, TABLE, Freezer, freezes
+from batchsim.compiler.lib.python.containers import real_sets
 from batchsim.compiler.values.base import with_parts
 from batchsim.compiler.values.composites import Unusable
 
@@ -86,12 +87,14 @@ def _set(value: set | frozenset, freezer: Freezer) -> set | frozenset | Unusable
     members = freezer.freeze(list(value) if has_fixed_order(value) else sorted(value, key=_label))
     if unusable := [member for member in members if isinstance(member, Unusable)]:
         return unusable[0]
+    table, finger = real_sets.table_of(value), real_sets.finger_of(value)
+    freezer.feed(table[: real_sets.HEADER], finger)
     if isinstance(value, frozenset):
-        _freeze_subclass(value, value, freezer)
-        return value
-    frozen = _empty_like(value, freezer)
-    frozen.update(value)
-    freezer.entries.append((frozen, ORDER, tuple(value)))  # A copy may have another order.
+        _freeze_subclass(value, frozen := value, freezer)
+    else:
+        frozen = real_sets.fill(_empty_like(value, freezer), list(value), table, finger)
+    # A pickled copy may have another order.
+    freezer.entries += [(frozen, ORDER, tuple(value)), (frozen, TABLE, table)]
     return frozen
 
 
@@ -150,6 +153,4 @@ def _limits(value: np.finfo | np.iinfo, freezer: Freezer) -> object:
 
 def has_fixed_order(items: Iterable[object]) -> bool:
     """Whether a set's order is the same in every process. The hashes of strings are not."""
-    return all(
-        isinstance(x, int | float) or (isinstance(x, tuple) and has_fixed_order(x)) for x in items
-    )
+    return all(map(real_sets.has_fixed_hash, items))

@@ -43,8 +43,6 @@ _READERS = ("__getitem__", "__len__", "__bool__", "__contains__", "__call__")
 _TRUSTED = (type(np.r_), type(np.c_), type(np.s_))
 _MOST_FUNCTIONS = 1500  # Of one package. More suggests that a whole framework has been reached.
 _METHOD_PARTS = ("__func__", "fget", "fset", "fdel", "func", "dispatcher")
-# Python itself turns constants of these classes into strings while a rule is compiled.
-_SHOWN_BY_PYTHON = (enum.Enum, tuple, list, dict, set, frozenset, int, float, str)
 # A step seldom makes one of these, and their `__init__` leads to much else.
 _MADE_ONCE = (gymnasium.Env, gymnasium.utils.EzPickle, gymnasium.utils.RecordConstructorArgs)
 
@@ -191,13 +189,13 @@ def _freeze_class(kind: type, freezer: Freezer) -> None:
     freezer.freeze((kind.__bases__, members))
     if classes.is_users(type(kind)):
         freezer.freeze(type(kind))
-    if issubclass(kind, _SHOWN_BY_PYTHON):
-        freezer.freeze([raw_member(kind, name) for name in sorted(classes.TEXT_HOOKS)])
     names = list(vars(kind))
     if marks.is_namespace(kind):
         names = [name for name in names if not name.startswith("__")]
     elif issubclass(kind, _MADE_ONCE):
         names = [name for name in names if name != "__init__"]
+    if package_of(kind) == "gymnasium":  # Only messages use these, and they lead to its registry.
+        names = [name for name in names if name not in classes.TEXT_HOOKS]
     freezer.add_names(_implicit_names(kind, names))
     _offer(kind, names, freezer)
 
@@ -208,6 +206,7 @@ def _implicit_names(kind: type, names: list[str]) -> Iterator[str]:
         is_code = callable(member := vars(kind)[name]) or member is None
         if name.startswith("__") and name not in classes.UNREAD_HOOKS and is_code:
             yield from [name] * (name != "__doc__")
+    yield from sorted(classes.TEXT_HOOKS)
     yield from ("_fields", "_missing_", "__match_args__", "__array_priority__")
     yield from vars(kind).get("__dataclass_fields__", ())
 

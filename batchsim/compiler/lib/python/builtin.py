@@ -113,12 +113,12 @@ def unavailable(*args: object, **keywords: object) -> None:
 def copy_object(x: object) -> Any:
     """A new object with the same attributes."""
     if isinstance(x, Instance):
-        return Instance.of(x.kind, x.attributes()).boxed_if_needed()
+        return Instance.of(x.kind, x.attributes())
     kind = type_of(x)
     if isinstance(x, AbstractValue) or not classes.is_ordinary(kind):
         raise Unsupported("rules cannot copy this: copy its fields")
     attributes = {name: trace().scope.member(x, name) for name in classes.attribute_names(x)}
-    return Instance.of(kind, attributes).boxed_if_needed()
+    return Instance.of(kind, attributes)
 
 
 class _PartialCall:
