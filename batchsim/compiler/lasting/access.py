@@ -27,7 +27,7 @@ from batchsim.compiler.staging import Pointer, Value
 from batchsim.compiler.values import arrays, control, visiting
 from batchsim.compiler.values.aliasing import Use
 from batchsim.compiler.values.arrays import Array
-from batchsim.compiler.values.base import POISON, UNBOUND
+from batchsim.compiler.values.base import POISON, UNBOUND, is_same
 from batchsim.compiler.values.choices import options_of
 from batchsim.compiler.values.numbers import INT, Num, operand, weak
 from batchsim.compiler.values.refs import Cell, Ref
@@ -110,10 +110,13 @@ class Variables:
                 contents = [(x, now.heap[x]) for x in copies if isinstance(x, Ref)]
                 self._loaded[each.place] = _Loaded(value, leaves, copies, contents, each.kind)
                 self._note_load(each.place, copies)
+            for alias, place in self.schema.aliases.items():
+                now.heap[self._cells[alias]] = now.heap[self._cells[place]]
 
     def save(self, lane: LaneAddress) -> None:
         now = trace()
         with _outside_the_code():
+            self._check_aliases()
             changed = {x: now.heap[cell] for x, cell in self._cells.items() if self._has_changed(x)}
             kept = {x: self._to_store(x, value) for x, value in changed.items()}
             fitting = {x: value for x, value in kept.items() if self._widen(x, value)}
@@ -157,8 +160,18 @@ class Variables:
             cell.place = place
             now.variables[variable_key(self.prototype.owner(place), place.name)] = cell
 
+    def _check_aliases(self) -> None:
+        held = trace().heap
+        for alias, place in self.schema.aliases.items():
+            a, b = held[self._cells[alias]], held[self._cells[place]]
+            is_one = isinstance(a, Array) and isinstance(b, Array) and visiting.is_same_view(a, b)
+            if not (is_one or is_same(a, b) or a is POISON or b is POISON):
+                self.schema.apart.add(alias)
+
     def _has_changed(self, place: Place) -> bool:
         held, loaded = trace().heap, self._loaded.get(place)
+        if place in self.schema.aliases:
+            return False
         if loaded is None or held[self._cells[place]] is not loaded.value:
             return True
         return any(held.get(ref) is not content for ref, content in loaded.contents)
@@ -215,12 +228,18 @@ class Variables:
     def _rest(self, place: Place, number: int) -> _Resting:
         return self._resting.setdefault((place, number), _Resting())
 
+    def _is_copied(self, place: Place, mutable: object) -> bool:
+        """An array in the heap is not: its address escapes, as if into a list."""
+        is_in_heap = site_of(place) in self.schema.by_reference
+        return not (is_in_heap and isinstance(mutable, arrays.ArrayMemory))
+
     def _note_load(self, place: Place, copies: list[Any]) -> None:
         now = trace()
         if place in self.schema.forgotten:  # What it stands for is taken to be added to.
             copies = [_Resting()]
-        origins: Any = [{self._rest(place, number)} for number in range(len(copies))]
-        control.note_merge(now.block, copies, origins, site=site_of(place))
+        numbers = [n for n, each in enumerate(copies) if self._is_copied(place, each)]
+        origins: Any = [{self._rest(place, number)} for number in numbers]
+        control.note_merge(now.block, [copies[n] for n in numbers], origins, site=site_of(place))
         if place in self.schema.forgotten:
             now.note(Use.WRITE, copies[0])
 
@@ -231,6 +250,7 @@ class Variables:
                 self.schema.read.add(place)
             originals = [refs | {self._rest(place, 0)}]
         made: Any = [self._rest(place, number) for number in range(len(originals))]
+        originals = [{x for x in each if self._is_copied(place, x)} for each in originals]
         control.note_merge(trace().block, made, originals, site=site_of(place))
 
 

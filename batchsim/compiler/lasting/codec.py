@@ -112,11 +112,17 @@ class Codec:
                 coder.write(value, words, writer)
             except Misfit:
                 raise Misfit(place, type(value).__name__) from None
+        for alias, place in schema.aliases.items():
+            if len(set(map(id, self.prototype.completed(values, (alias, place)).values()))) > 1:
+                raise Misfit(alias, "another object")
         return words, writer.rows
 
     def read(self, words: dict[Place, Words], rows: Callable[[RowType], np.ndarray]) -> Values:
         reader = Reader(rows)
-        return {x: self._variables[x].read(iter(own), reader) for x, own in words.items()}
+        values = {x: self._variables[x].read(iter(own), reader) for x, own in words.items()}
+        return values | {
+            x: values[first] for x, first in self.schema.aliases.items() if first in values
+        }
 
     def real(self, constant: Any) -> Any:
         """The user's own object, for one that compiled code has."""

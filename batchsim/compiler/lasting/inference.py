@@ -21,7 +21,7 @@ from batchsim.compiler.lasting.access import LaneAddress, Variables
 from batchsim.compiler.lasting.codec import Codec
 from batchsim.compiler.lasting.graph import Place
 from batchsim.compiler.lasting.held import rows_in
-from batchsim.compiler.lasting.lifting import lifted
+from batchsim.compiler.lasting.lifting import is_shared_by_all, lifted
 from batchsim.compiler.lasting.prototype import Prototype, Values
 from batchsim.compiler.lasting.schema import Schema, site_of
 from batchsim.compiler.values.numbers import INT, Num
@@ -49,6 +49,8 @@ class Inference:
         self._prototype, self._samples = prototype, samples
         self.findings = schema = start.copy(prototype)
         self._is_fed, self._attempts = False, 0
+        self._sharing: list[Values] = []
+        """The samples in which objects are shared. Every attempt must see that."""
         self._add(places)
         self.variables = Variables(prototype, schema)
 
@@ -72,15 +74,31 @@ class Inference:
             schema.basis, schema.types = basis, dict.fromkeys(schema.types)
             self._is_fed = False
             schema.shared.clear()
+            schema.aliases = self._aliases()
+            schema.read |= {*schema.aliases, *schema.aliases.values()}
         for place, kind in schema.types.items():
             if kind and rows_in(kind) and site_of(place) in schema.by_reference:
                 schema.types[place] = kind.generalised(schema.merge_for(place))
+        faults, sharing = len(now.faults), []
+        for sample in self._sharing if self._is_fed else self._samples:
+            pairs = len(schema.shared)
+            self._feed(sample)
+            sharing += [sample] * (len(schema.shared) > pairs)
+        del now.faults[faults:]
         if not self._is_fed:
-            faults = len(now.faults)
-            for sample in self._samples:
-                self._feed(sample)
-            del now.faults[faults:]
-            self._is_fed = True
+            self._is_fed, self._sharing = True, sharing
+
+    def _aliases(self) -> dict[Place, Place]:
+        """Those that the samples suggest."""
+        schema, prototype = self.findings, self._prototype
+        samples = [prototype.completed(sample, schema.types) for sample in self._samples]
+        constants, first, aliases = prototype.constants(schema.types), {}, {}
+        for place in schema.types if samples else ():
+            held = [sample[place] for sample in samples]
+            is_own = not any(is_shared_by_all(x, constants) or isinstance(x, tuple) for x in held)
+            if is_own and first.setdefault(key := tuple(map(id, held)), place) != place:
+                aliases |= {} if place in schema.apart else {place: first[key]}
+        return aliases
 
     def _end(self) -> None:
         schema, now = self.findings, trace()
@@ -99,7 +117,7 @@ class Inference:
     def _basis(self) -> object:
         schema = self.findings
         forgotten = frozenset((x, x in schema.keyed) for x in schema.forgotten)
-        return frozenset(schema.types), forgotten
+        return frozenset(schema.types), frozenset(schema.apart), forgotten
 
     def _add(self, places: Iterable[Place]) -> None:
         types = self.findings.types

@@ -21,6 +21,7 @@ from batchsim.compiler.values.composites import Method, Unusable
 from batchsim.compiler.values.lists import KnownItems, ListRef
 from batchsim.compiler.values.numbers import is_long, pick
 from batchsim.compiler.values.refs import Attributes, Instance
+from batchsim.compiler.values.tables.families import key_of
 
 _LONGEST = 128  # A longer list stands for one of any length.
 _OF_ONE_CLASS = 8  # How many of the items of such a list are looked at, for each class.
@@ -37,7 +38,14 @@ def is_shared_by_all(value: object, constants: Collection[int]) -> bool:
 
 def lifted(values: Values, constants: Collection[int], schema: Schema) -> dict[Place, object]:
     lifter = _Lifter(constants, schema)
-    return {place: lifter.lift(value, place, site_of(place)) for place, value in values.items()}
+    result: dict[Place, object] = {}
+    for place, value in values.items():
+        first = schema.aliases.get(place)
+        is_alias = first is not None and values[first] is value
+        result[place] = (
+            result[first] if first and is_alias else lifter.lift(value, place, site_of(place))
+        )
+    return result
 
 
 @functools.cache
@@ -93,7 +101,7 @@ class _Lifter:
     def _list(self, value: list[object], place: Place, site: Site) -> ListRef:
         made = ListRef.blank(list, site)
         self._made[id(value)] = made, place, value
-        items = value if len(value) <= _LONGEST else _some_of(value)
+        items = value if len(value) <= _LONGEST else _some_of(value, self._constants)
         made.fill(KnownItems(tuple(self.lift(item, place, site) for item in items)))
         if items is not value:
             made.truncate(pick(trace().unknown(), 0, len(items)))
@@ -122,10 +130,13 @@ class _Lifter:
         return Array(whole.memory, value.shape, strides, offset, whole.read_only)
 
 
-def _some_of(items: list[object]) -> list[object]:
-    """The first few and the last few of each class."""
-    groups: dict[type, list[object]] = {}
+def _some_of(items: list[object], constants: Collection[int]) -> list[object]:
+    """The first few and the last few of each class. Each string and constant counts as a class."""
+    groups: dict[object, list[object]] = {}
     for item in items:
-        groups.setdefault(type(item), []).append(item)
+        is_named = not isinstance(item, int | float | np.number) and is_shared_by_all(
+            item, constants
+        )
+        groups.setdefault(key_of(item) if is_named else type(item), []).append(item)
     half = _OF_ONE_CLASS // 2
     return [x for group in groups.values() for x in (*group[:half], *group[half:][-half:])]

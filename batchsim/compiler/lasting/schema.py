@@ -51,6 +51,10 @@ class Schema(Findings):
     """Those whose items are added to, as in `self.log["reward"].append(x)`."""
     forgotten: set[Place] = field(default_factory=set)
     """Those that are emptied before they are stored."""
+    aliases: dict[Place, Place] = field(default_factory=dict)
+    """Each variable that always holds the very same object as another, which is stored for both."""
+    apart: set[Place] = field(default_factory=set)
+    """Those that have proved not to be aliases."""
     shared: set[tuple[Place, Place]] = field(default_factory=set)
     """The pairs that have been seen to share an object, and so are known to be safe as copies."""
     notes: dict[Any, Any] = field(default_factory=dict)

@@ -114,7 +114,7 @@ class Objects:
         if self.store is None:
             return self.prototype.copied(self.built[lane], self.variables)
         values = self.store.read(lane)
-        if len(values) == len(self.variables) == len(self.store.stored):
+        if len(values) == len(self.variables):
             return values
         return self.prototype.copied(self.built[lane] | values, self.variables)
 

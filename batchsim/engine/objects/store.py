@@ -91,7 +91,11 @@ class Store:
         def row(kind: RowType) -> np.ndarray:
             return self.columns[self._rows[id(kind)]][lane, ...]
 
-        chosen = self.stored.values() if places is None else [self.stored[x] for x in places]
+        chosen = (
+            self.stored.values()
+            if places is None
+            else [self.stored[self.codec.schema.aliases.get(x, x)] for x in places]
+        )
         if self.heaps.rows[lane, IS_OPEN]:
             chosen = [each for each in chosen if all(kind != "ptr" for kind, _ in each.leaves)]
         return self.codec.read({each.place: self._words(each, lane) for each in chosen}, row)
