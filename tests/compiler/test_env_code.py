@@ -97,3 +97,94 @@ def test_refusals_name_the_users_lines_and_speak_of_no_rules():
     lines = [line for line in str(caught.value).splitlines() if "line" in line]
     assert len(lines) == 3
     assert all("<string>" in line and "rule" not in line and "State" not in line for line in lines)
+
+
+IDIOMS = """
+import collections.abc, contextlib, copy, dataclasses, functools, numbers, types, typing
+import gymnasium
+import numpy as np
+
+@dataclasses.dataclass
+class Pose:
+    y: int = 2
+    x: int = 1
+    tags: list = dataclasses.field(default_factory=list)
+
+class Game(gymnasium.Env, gymnasium.utils.EzPickle):
+    def __init__(self):
+        gymnasium.utils.EzPickle.__init__(self)
+        self.score, self.pose = 1, Pose(tags=[[3]])
+        self.moves = {"up": self.up, "stay": lambda: self.score}
+    def __del__(self): pass
+    def up(self):
+        self.score += 1
+        return self.score
+    def _do_down(self): return -1
+    @contextlib.contextmanager
+    def raised(self, by):
+        self.score += by
+        yield self.score
+        self.score -= by
+    @contextlib.contextmanager
+    def restored(self):
+        score = self.score
+        try:
+            yield
+        finally:
+            self.score = score
+    @functools.singledispatchmethod
+    def kind(self, x): return 0
+    @kind.register
+    def _(self, x: float): return self.score
+
+@functools.singledispatch
+def size(x, by=1): return by
+size.register(collections.abc.Sized, lambda x, by=1: by * len(x))
+
+game, POSE = Game(), Pose()
+"""
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return 'up' in game.__dict__, 'score' in vars(game), game.__dict__.get('x', 5)",
+        "game.__dict__['a'] = 2; vars(game).update(b=3); return game.a, vars(game).pop('b')",
+        "p = Pose(); p.x += 4; return tuple(vars(p)), 'z' in p.__dict__, Pose(**vars(p)).x",
+        "POSE.x = 7; return tuple(dict(vars(POSE)).values())[:2], len(POSE.__dict__)",
+        "n = types.SimpleNamespace(a=1); return vars(n)['a'], vars(n) == {'a': 1}",
+        "with game.raised(5) as high: game.up()\nreturn high, game.score",
+        "with game.restored(): inner = game.up()\nreturn inner, game.score",
+        "return typing.cast(list[int], 3), typing.cast('Pose', POSE).x",
+        "import math; from fractions import Fraction as F; from os import path; return math.e",
+        "return getattr(game, '_do_' + 'down')(), game.moves['up'](), game.moves['stay']()",
+        "return size(3), size([1, 2], by=2), size(np.ones(3)), game.kind(1), game.kind(0.5)",
+        "x = [np.ones(2), [1], 1.5, {}, game, game.up]\n"
+        "kinds = numbers.Number, collections.abc.Sequence, typing.Mapping, typing.Iterable\n"
+        "return tuple([(*[isinstance(a, k) for k in kinds], callable(a), hasattr(a, '__len__'))"
+        " for a in x])",
+        "p = copy.deepcopy(game.pose); p.tags[0].append(4); return len(p.tags[0]), p == game.pose",
+        "POSE.x = 9; p = copy.copy(POSE); p.y = 0; return p.x, POSE.y, type(p) is Pose",
+        "return tuple([f.name for f in dataclasses.fields(POSE)]), dataclasses.is_dataclass(game)",
+        "return dataclasses.asdict(game.pose)['x'], dataclasses.replace(POSE, x=3).x",
+    ],
+)
+def test_common_idioms_act_as_in_python(body):
+    assert interpreted(function_of(body, IDIOMS)) == function_of(body, IDIOMS)()
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("game.up(); return cached()", "may be stale"),
+        ("game.b = game.a = 1; return list(vars(game))", "order"),
+        (
+            "try:\n    with game.restored(): game.up() / 0\nexcept ZeroDivisionError: pass",
+            "contextmanager",
+        ),
+    ],
+)
+def test_what_would_differ_from_python_is_refused(body, words):
+    top = IDIOMS + "cached = functools.cache(lambda: game.score)"
+    with pytest.raises(RuleError, match=words):
+        interpreted(function_of(body, top))

@@ -140,7 +140,11 @@ def _call_cached(function: object, args: tuple[object, ...], keywords: dict[str,
         for option in options_of(arg):
             check(option)
     share((args, keywords))
+    scope = trace().scope
+    reads = scope.variables_read
     share(result := call(function, *args, **keywords))
+    if scope.variables_read > reads:
+        raise Unsupported("this cached function reads what changes, so its results may be stale")
     return result
 
 

@@ -122,12 +122,12 @@ def _dict_of(owner: object) -> Mapping[str, object]:
 
 def attribute_names(owner: object) -> list[str]:
     """Those of an object that are not its class's: in its dict or its slots."""
-    slots = (name for name in _slots_of(type(owner)) if raw_member(owner, name) is not MISSING)
+    slots = (name for name in slots_of(type(owner)) if raw_member(owner, name) is not MISSING)
     return [*_dict_of(owner), *slots]
 
 
 @functools.lru_cache(maxsize=1024)
-def _slots_of(kind: type) -> list[str]:
+def slots_of(kind: type) -> list[str]:
     members = {name: got for base in kind.__mro__[::-1] for name, got in vars(base).items()}
     slots = (name for name, member in members.items() if inspect.ismemberdescriptor(member))
     return [name for name in slots if name not in ("__dict__", "__weakref__")]

@@ -1,6 +1,10 @@
 """The `with` statement, and the context managers of libraries that rules can use."""
 
 import contextlib
+import dis
+import itertools
+from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -11,7 +15,7 @@ from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import control
 from batchsim.compiler.values.base import POISON, type_of
 from batchsim.compiler.values.choices import Choice
-from batchsim.compiler.values.composites import Unusable
+from batchsim.compiler.values.composites import Closure, Unusable
 
 
 @intrinsic()
@@ -63,6 +67,47 @@ class _Suppress:
 
     def __exit__(self, kind: object, error: object, traceback: object) -> bool:
         return isinstance(error, self._kinds)
+
+
+@overload(contextlib._GeneratorContextManager, folds=False)
+class _FromGenerator:
+    """What a function with `@contextmanager` gives."""
+
+    STANDS_FOR = contextlib._GeneratorContextManager
+
+    def __init__(
+        self, function: Callable[..., Iterator[Any]], args: Any, keywords: dict[str, object]
+    ) -> None:
+        self._function, self._generator = function, function(*args, **keywords)
+
+    def __enter__(self) -> Any:
+        for item in self._generator:
+            return item
+        raise RuntimeError("generator didn't yield")
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if kind is not None:
+            _require_passing_through(self._function)
+            return
+        for _ in self._generator:
+            raise RuntimeError("generator didn't stop")
+
+
+def is_entering() -> bool:
+    """Whether the generator that is being run is a @contextmanager's, which `__exit__` finishes."""
+    callers = trace().frames[-2:-1]
+    return any(frame.closure.code is _FromGenerator.__enter__.__code__ for frame in callers)
+
+
+@intrinsic()
+def _require_passing_through(function: Closure | FunctionType) -> None:
+    """An exception cannot be thrown into a generator, so nothing may depend on that."""
+    code = function.code if isinstance(function, Closure) else function.__code__
+    pairs = list(itertools.pairwise(step.opname for step in dis.get_instructions(code)))
+    has_handler = any(first == "PUSH_EXC_INFO" for first, _ in pairs)
+    catches = ("PUSH_EXC_INFO", "POP_TOP") in pairs or any("EXC_MATCH" in x for x, _ in pairs)
+    if catches or (has_handler and trace().is_handled()):
+        raise Unsupported("rules cannot catch an exception that passes a @contextmanager's try")
 
 
 @overload(contextlib.nullcontext, folds=False)

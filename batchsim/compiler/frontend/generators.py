@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.frontend import frames
+from batchsim.compiler.frontend import contexts, frames
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.base import FrozenCell
 from batchsim.compiler.values.composites import Closure
@@ -127,5 +127,5 @@ class _Resumption:
 
 def _refuse_if_closing_shows(frame: frames.Frame) -> None:
     """Python closes an unfinished generator once nothing refers to it. Rules do not."""
-    if frame.program.notices_closing(frame.handler):
+    if frame.program.notices_closing(frame.handler) and not contexts.is_entering():
         trace().refuse(Unsupported(_LEFT_IN_TRY))

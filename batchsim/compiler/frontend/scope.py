@@ -85,6 +85,10 @@ class Scope:
         """All that the digest covers, in an order that the digest settles."""
         self.silenced: set[Line] = set()
         """Where compiling has met a call of `print` or of a logger, which does nothing."""
+        self.reads_clock = False
+        """Whether compiling has met a call such as `time.time()`."""
+        self.variables_read = 0
+        """How often the interpreter has looked at a variable."""
         self._plain_classes: dict[type, bool] = {}
         self._uses: dict[int, set[str]] = {}
 
@@ -199,7 +203,14 @@ class Scope:
         cell = trace().variable(owner, name)
         if not cell and self._freezer.skipped and name in self._skipped_in(owner):
             raise ChangesConstant(f"{name} differs between lanes", owner, name=name)
+        self.variables_read += cell is not None
         return cell
+
+    def attribute_names(self, owner: object) -> list[str]:
+        """Those that a constant object has, and then its other variables."""
+        variables = (name for key, name in trace().variables if key == id(owner))
+        names = [*classes.attribute_names(owner), *self._skipped_in(owner), *variables]
+        return list(dict.fromkeys(names))
 
     def _skipped_in(self, owner: object) -> list[str]:
         return self._freezer.skipped_in(self.original_of(owner))

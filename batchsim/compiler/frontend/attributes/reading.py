@@ -15,7 +15,7 @@ import numpy as np
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported, list_hint
 from batchsim.compiler.frontend import calls, classes, silence
-from batchsim.compiler.frontend.attributes import built_in
+from batchsim.compiler.frontend.attributes import built_in, dictionaries
 from batchsim.compiler.frontend.freezing import MISSING
 from batchsim.compiler.frontend.inspection import is_library, package_of
 from batchsim.compiler.frontend.scope import or_else
@@ -34,6 +34,7 @@ from batchsim.compiler.values.composites import Closure, Composite, Method, Rais
 from batchsim.compiler.values.refs import Cell, Instance, class_of, share
 
 _ABSENT = object()
+_AS_FUNCTIONS = {"__len__": len, "__iter__": iter, "__contains__": operator.contains}
 _SUBSCRIPTS = ((np.r_, joining.join_first), (np.c_, joining.join_columns), (np.s_, lambda key: key))
 
 
@@ -102,11 +103,15 @@ def _without_fallback(owner: object, name: str) -> object:
     """`object.__getattribute__(owner, name)`, or MISSING."""
     if name == "__getitem__" and sequences.is_sequence(owner):
         return Method(operator.getitem, owner)
+    if name == "__dict__" and dictionaries.has_one(owner):
+        return calls.call(dictionaries.AttributeDict, owner)
     has_own_class = classes.is_users(class_of(owner)) and not isinstance(owner, type)
     found = of_object(owner, name) if has_own_class else built_in.look_up(owner, name)
     if found is MISSING and isinstance(owner, AbstractValue):
         home = classes.home_of(type_of(owner), name)
         is_hidden = isinstance(owner, Raised) and owner.state is None and has_own_class
+        if name in _AS_FUNCTIONS and name in vars(home):
+            return Method(_AS_FUNCTIONS[name], owner)
         if is_hidden or name == "__dict__" or (name in vars(home) and not classes.is_users(home)):
             raise Unsupported(f"rules cannot use {type_of(owner).__name__}.{name}")
     return found
@@ -197,7 +202,8 @@ def bind_member(found: object, owner: object, kind: Any) -> object:
     """
     if isinstance(found, Choice):  # From a class's variable.
         return control.for_options(found, lambda option: bind_member(option, owner, kind))
-    if isinstance(found, types.FunctionType | Closure):
+    is_cythons = type(found).__name__ == "cython_function_or_method"
+    if is_cythons or isinstance(found, types.FunctionType | Closure):
         return found if owner is None else Method(found, owner)
     if isinstance(found, Unusable) or not hasattr(type(found), "__get__"):
         return found
@@ -259,6 +265,12 @@ def _getattr_or(owner: object, name: str, default: object) -> object:
 
 @intrinsic(hasattr, folds=False)
 def _hasattr(owner: object, name: str) -> object:
+    if isinstance(owner := as_choice(owner), Choice):  # A number whose class varies.
+        return control.for_options(owner, lambda option: _hasattr(option, name))
+    if isinstance(owner, AbstractValue) and not isinstance(owner, Handle | Raised):
+        kind = type_of(owner)
+        if is_library(kind) and name in vars(classes.home_of(kind, name)):
+            return True  # Whether or not the library has it.
     return control.resolved(lambda found: found is not _ABSENT, _getattr(owner, name, _ABSENT))
 
 

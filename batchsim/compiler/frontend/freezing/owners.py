@@ -25,6 +25,7 @@ from batchsim.compiler.frontend.freezing.walk import (
     PARTS,
     WRAPPER,
     Freezer,
+    freeze_new,
     freezes,
 )
 from batchsim.compiler.frontend.inspection import (
@@ -34,6 +35,7 @@ from batchsim.compiler.frontend.inspection import (
     module_of,
     package_of,
 )
+from batchsim.compiler.lib import extensions
 from batchsim.compiler.values.base import UNBOUND, with_parts
 
 _READ_AS: dict[type, type] = {Mapping: dict, array.array: tuple, bytearray: bytes}
@@ -52,6 +54,8 @@ def _anything(value: Any, freezer: Freezer) -> object:
     """A library's wrapper may hold a user's function, so that is looked for first."""
     kind = type(value)
     is_librarys = not classes.is_users(kind)
+    if is_librarys and extensions.load(package_of(kind) or "builtins"):
+        return freeze_new(value, freezer)  # Its library may now have a way of its own.
     for base, plain in _READ_AS.items() if is_librarys else ():
         if issubclass(kind, base):
             return freezer.freeze(plain(value))

@@ -15,7 +15,6 @@ import numpy as np
 from batchsim.compiler.frontend import classes
 from batchsim.compiler.frontend.freezing.libraries import ATOMS, OF_THE_PROCESS
 from batchsim.compiler.frontend.inspection import is_fixed, variable_key
-from batchsim.compiler.lib import extensions
 from batchsim.compiler.values.composites import Unusable
 
 MISSING = dataclasses.MISSING
@@ -76,7 +75,6 @@ class Freezer:
 
     def freeze_all(self, value: object) -> Any:
         """Like `freeze`, but it goes on to all that `value` can reach."""
-        extensions.load()
         frozen = self.freeze(value)
         while self._jobs or self._name_more():
             self._jobs.popleft()()
@@ -115,7 +113,7 @@ class Freezer:
         self.visits[id(value)] = _Visit(order, value, value)  # In case it holds itself.
         self._depth += 1
         try:  # Dispatching by hand saves a frame at each level, in a walk that can go deep.
-            frozen = _freeze_new.dispatch(kind)(value, self)
+            frozen = freeze_new.dispatch(kind)(value, self)
         except Exception as error:  # An odd object must matter only to code that uses it.
             self.feed(type(error).__name__)
             frozen = Unusable(f"rules cannot use this {kind.__name__} ({error!r})")
@@ -197,10 +195,10 @@ class Freezer:
 
 
 @functools.singledispatch
-def _freeze_new(value: Any, freezer: Freezer) -> object:
+def freeze_new(value: Any, freezer: Freezer) -> object:
     """Freeze a value that is met for the first time."""
     raise NotImplementedError  # `owners` registers one for any object.
 
 
-freezes = _freeze_new.register
+freezes = freeze_new.register
 """Says how the values of a class are frozen."""

@@ -3,6 +3,7 @@
 import builtins
 import functools
 import operator
+import typing
 from collections.abc import Callable
 from types import UnionType
 from typing import Any
@@ -43,6 +44,7 @@ intrinsic(type, folds=False)(lambda value: control.resolved(type_of, as_choice(v
 intrinsic(callable, folds=False)(
     lambda value: any("__call__" in vars(base) for base in type_of(value).__mro__)
 )
+intrinsic(typing.cast, folds=False, resolves=False)(lambda typ, val: val)
 intrinsic(slice, folds=False)(lambda *parts: slice(*parts))
 intrinsic(list, folds=False)(lambda iterable=(): sequences.collected(iterable))
 
@@ -114,10 +116,10 @@ def copy_object(x: object) -> Any:
     """A new object with the same attributes."""
     if isinstance(x, Instance):
         return Instance.of(x.kind, x.attributes())
-    kind = type_of(x)
+    kind, scope = type_of(x), trace().scope
     if isinstance(x, AbstractValue) or not classes.is_ordinary(kind):
         raise Unsupported("rules cannot copy this: copy its fields")
-    attributes = {name: trace().scope.member(x, name) for name in classes.attribute_names(x)}
+    attributes = {name: scope.member(x, name) for name in scope.attribute_names(x)}
     return Instance.of(kind, attributes)
 
 

@@ -27,6 +27,7 @@ from batchsim.compiler.values.refs import Instance
 from batchsim.compiler.values.sequences import Range
 
 _COLLECTIONS = (list, dict, set, np.ndarray, collections.deque)
+_PLAIN_PICKLERS = ("namedtuple_", "gymnasium.spaces.")
 _TWO_NAMES = "deepcopy has met one object twice, in a list that varies: copy its items one by one"
 
 
@@ -127,7 +128,8 @@ def _hook(x: object, name: str) -> Any:
     members = classes.own_members(kind)
     for hook in sorted(members.keys() & (classes.PICKLING_HOOKS | {"__new__"})):
         function = getattr(kind, hook)
-        if not is_library(function) and not function.__module__.startswith("namedtuple_"):
+        # Those of Gymnasium's spaces only bring old pickles up to date.
+        if not is_library(function) and not function.__module__.startswith(_PLAIN_PICKLERS):
             raise Unsupported(f"rules cannot copy a {kind.__name__}, which has its own {hook}")
     if isinstance(x, _COLLECTIONS):
         raise Unsupported(f"rules cannot copy a {kind.__name__}: copy its items")
@@ -169,6 +171,16 @@ def _field_names(instance: object, of_init: bool = False) -> tuple[str, ...]:
 
 
 _is_dataclass = intrinsic()(lambda value: dataclasses.is_dataclass(type_of(value)))
+
+
+def _class_of(value: object) -> type:
+    return value if isinstance(value, type) else type_of(value)
+
+
+intrinsic(dataclasses.is_dataclass, folds=False)(
+    lambda obj: dataclasses.is_dataclass(_class_of(obj))
+)
+intrinsic(dataclasses.fields, folds=False)(lambda value: dataclasses.fields(_class_of(value)))
 
 
 @overload(dataclasses.replace, folds=False)
