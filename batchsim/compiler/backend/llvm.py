@@ -82,6 +82,8 @@ class _FunctionWriter:
         self.variables: list[str] = []
         self.lines: list[str] = []
         self.label, self.count = "", 0
+        self.failures: dict[tuple[str, ...], tuple[str, list[list[str]]]] = {}
+        """By the types of a fault's words: the label that records it, and those of each check."""
 
     def text(self) -> str:
         blocks = self.function.blocks()
@@ -106,6 +108,7 @@ class _FunctionWriter:
                 for phi, node in zip(block.targets[0].phis, block.passed, strict=True):
                     incoming.setdefault(phi, []).append(f"[{self.name(node)}, {self.label}]")
             self.end(block, is_back_edge=not written.isdisjoint(block.targets))
+        self.record_faults()
         for phi, place in places.items():
             self.lines[place] = f"{self.names[phi]} = phi {phi.type} {', '.join(incoming[phi])}"
         return "\n".join([self.heading(), *self.variables, *self.lines, "}"])
@@ -181,13 +184,26 @@ class _FunctionWriter:
         return after
 
     def fail_unless(self, condition: str, number: int, payload: tuple[Node, ...]) -> None:
-        after, new_fault = self.rarely(condition, False), self.module.function(runtime.new_fault())
-        fault = self.call("ptr", new_fault, f"i64 {number}, i64 {len(payload)}")
-        for place, word in enumerate(payload, 1):
-            address = self.let(f"getelementptr i64, ptr {fault}, i64 {place}")
-            self.lines.append(f"store {self.typed(word)}, ptr {address}")
-        self.lines.append(f"ret ptr {fault}")
+        """Checks whose values have the same types share the block that records their fault."""
+        kinds, after = ("i64", *(word.type for word in payload)), self.fresh()
+        if kinds not in self.failures:
+            self.failures[kinds] = self.fresh(), []
+        failing, arrivals = self.failures[kinds]
+        arrivals.append([f"[{x}, {self.label}]" for x in (number, *map(self.name, payload))])
+        self.lines.append(f"br i1 {condition}, label {after}, label {failing}, !prof {_RARELY[1]}")
         self.begin(after)
+
+    def record_faults(self) -> None:
+        for kinds, (label, arrivals) in self.failures.items():
+            self.begin(label)
+            columns = zip(kinds, zip(*arrivals, strict=True), strict=True)
+            number, *values = (self.let(f"phi {kind} {', '.join(each)}") for kind, each in columns)
+            new_fault = self.module.function(runtime.new_fault())
+            fault = self.call("ptr", new_fault, f"i64 {number}, i64 {len(values)}")
+            for place, value in enumerate(values, 1):
+                address = self.let(f"getelementptr i64, ptr {fault}, i64 {place}")
+                self.lines.append(f"store {kinds[place]} {value}, ptr {address}")
+            self.lines.append(f"ret ptr {fault}")
 
     def place(self, node: Node) -> str:
         """The operands of a load or store that follow its value."""
