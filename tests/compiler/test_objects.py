@@ -390,7 +390,7 @@ REFUSED = {
     "np.seterr(all='raise')": "cannot call",
     "np.array2string(TABLE)": "cannot call",
     "decimal.getcontext()": "cannot call",
-    "sorted(['a', 'b'], key=hash)": "cannot call hash",
+    "sorted(['a', 'b'], key=hash)": "hashes only of numbers",
     "with np.errstate(invalid='raise'): pass": "errstate",
     "with np.errstate(all='ignore', call=print): pass": "print|errstate",
     "with warnings.catch_warnings(): pass": "catch_warnings",

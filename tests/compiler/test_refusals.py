@@ -33,8 +33,8 @@ def refusal(task):
 @pytest.mark.parametrize(
     "step",
     [
-        "for v in {action, 3, 40}: state.x = v  # !",
-        "state.x = {action, 9}.pop()  # !",
+        "for v in {('a', 'bb')[action], 'c'}: state.x = len(v)  # !",
+        "state.x = len({('a', 'bb')[action], 'c'}.pop())  # !",
         "state.x = len('ab' * action + str(action))  # !",
         "state.x = f'{action}' == '1'  # !",
         "state.x = ord(chr(65 + action))  # !",

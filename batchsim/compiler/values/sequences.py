@@ -28,7 +28,7 @@ from batchsim.compiler.values.refs import Cell, Ref
 
 Take = Callable[[Any], object]
 """The body of a loop, which gets each item. Whatever it changes must be in the heap."""
-_PAST_ANY_END = 2**62
+PAST_ANY_END = 2**62
 
 
 @dataclass(eq=False)
@@ -90,7 +90,7 @@ class Progress(Composite):
 
     def for_each(self, iterator: Lazy, take: Take) -> object:
         """Emit a loop over the remaining items. Gives what a generator returns."""
-        return _pull_all(iterator, take)
+        return pull_all(iterator, take)
 
     def advance(self, pull: Pull) -> object:
         """Give the next item. If there is none, leave for the pull's `end`."""
@@ -112,14 +112,14 @@ class AtIndex(Progress):
 
     def for_each(self, iterator: Lazy, take: Take) -> object:
         if isinstance(self.sequence, Choice) or not is_static(self.index):
-            return _pull_all(iterator, take)
+            return pull_all(iterator, take)
         rounds = larger(difference(length(self.sequence), self.index), 0)
-        return _pull_all(iterator, take, rounds, _has_unlike_items(self.sequence))
+        return pull_all(iterator, take, rounds, has_unlike_items(self.sequence))
 
     def advance(self, pull: Pull) -> object:
         def stop(sequence: object) -> None:
             if may_grow(sequence):  # Its iterator stays at the end all the same.
-                pull.iterator.write(replace(self, index=_PAST_ANY_END))
+                pull.iterator.write(replace(self, index=PAST_ANY_END))
             raise trace().leave(pull.end)
 
         def read(sequence: object) -> object:
@@ -324,7 +324,7 @@ def for_each(iterable: object, take: Take) -> object:
     counted(
         lambda: length(iterable) if may_grow(iterable) else size,
         lambda index: take(item_at(iterable, index)),
-        _has_unlike_items(iterable),
+        has_unlike_items(iterable),
     )
     return None
 
@@ -340,7 +340,7 @@ def _for_each_remaining(iterable: Lazy, take: Take) -> object:
         trace().require(False, ValueError, "generator already executing")
     if isinstance(progress := iterable.read(), Progress):
         return progress.for_each(iterable, take)
-    return for_each(POISON, take) if progress is POISON else _pull_all(iterable, take)
+    return for_each(POISON, take) if progress is POISON else pull_all(iterable, take)
 
 
 def _prepare_sources(value: object) -> None:
@@ -350,7 +350,7 @@ def _prepare_sources(value: object) -> None:
         _prepare_sources(part)
 
 
-def _pull_all(
+def pull_all(
     iterator: Lazy, take: Take, rounds: Size | None = None, must_unroll: bool = False
 ) -> object:
     end = object()
@@ -383,10 +383,10 @@ def counted(size: Callable[[], Size], take: Take, must_unroll: bool = False) -> 
     del now.heap[counter]
 
 
-def _has_unlike_items(sequence: object) -> bool:
+def has_unlike_items(sequence: object) -> bool:
     """Whether a loop over it is better unrolled, since its items are not all like numbers."""
     if isinstance(sequence, Rows):
-        return any(map(_has_unlike_items, sequence.columns))
+        return any(map(has_unlike_items, sequence.columns))
     items = listed_items(sequence)
     return items is not None and len(items) <= 64 and not all(map(_is_numeric, items))
 

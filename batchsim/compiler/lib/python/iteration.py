@@ -10,7 +10,7 @@ import numpy as np
 from batchsim.compiler.frontend import versions
 from batchsim.compiler.lib.numpy.sorting import order_of
 from batchsim.compiler.lib.python.containers.lists import compared
-from batchsim.compiler.lib.python.containers.sets import in_any_order
+from batchsim.compiler.lib.python.containers.sets import in_any_order, in_order_for_floats
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values.base import type_of
 from batchsim.compiler.values.numbers import Mixed, by_kind
@@ -32,7 +32,7 @@ def _sum(iterable: Iterable[Any], /, start: Any = 0) -> object:
     total, lost, lost_imag = start, 0.0, 0.0
     has_more = versions.SUM_COMPENSATES_MORE
     is_fast = versions.SUM_COMPENSATES_FLOATS and _is_exactly(start, int, float, complex)
-    for item in in_any_order(iterable):
+    for item in in_order_for_floats(iterable):
         if is_fast and _is_exactly(total, float) and _is_exactly(item, float):
             total, lost = _compensated(total, lost, item)
         elif is_fast and _is_exactly(total, float) and isinstance(item, int):

@@ -96,6 +96,8 @@ class _Counter(Dict):
         if keywords:
             self.update(keywords)
 
+    _fill = update
+
     def subtract(self, items: Any = None, /, **keywords: Any) -> None:
         if isinstance(items, dict):
             for key, count in items.items():

@@ -1,13 +1,59 @@
-"""The overload of `deque`."""
+"""The overload of `deque`.
+
+Its items are the end of a list. A short one of constant length simply shifts them. Otherwise there
+is a gap before them, which is closed or made anew so seldom that both ends take constant time.
+"""
 
 import collections
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.lib.python.containers import splices
+from batchsim.compiler.lib.python.containers.watching import Watcher
 from batchsim.compiler.lib.python.iterators import integer
-from batchsim.compiler.lib.registry import converts, overload
+from batchsim.compiler.lib.registry import converts, intrinsic, overload
+from batchsim.compiler.values import control, sequences
+from batchsim.compiler.values.base import is_same
+from batchsim.compiler.values.numbers import Size
+from batchsim.compiler.values.refs import Instance
+
+_LONGEST_SHIFTED = 32
+_LEAST_GAP = 4
+
+
+@dataclass(eq=False)
+class _AtItem(Watcher):
+    """Its `way` is whether it goes backwards."""
+
+    COMPLAINT = "deque mutated during iteration"
+
+    def stamp_now(self) -> tuple[Size, Size]:
+        return self.stamp[0], self.owner.attribute("_changes")
+
+    def looks_at_end(self) -> bool:
+        return not self.way
+
+    def item(self) -> object:
+        index = self.stamp[0] - 1 - self.index if self.way else self.index
+        place = self.owner.attribute("_first") + index
+        return control.resolved(sequences.item_at, self.owner.attribute("_items"), place)
+
+    def has_unlike_items(self) -> bool:
+        return sequences.has_unlike_items(self.owner.attribute("_items"))
+
+
+@intrinsic()
+def _iterator(owner: Instance, size: Size, is_reversed: bool) -> Any:
+    return sequences.Lazy.at(_AtItem(is_reversed, owner, (size, owner.attribute("_changes"))))
+
+
+@intrinsic()
+def _shifts(items: Any, first: Size) -> bool:
+    is_short = items.known_items() is not None and items.length() <= _LONGEST_SHIFTED
+    return is_short and is_same(first, 0)
 
 
 @overload(collections.deque, folds=False)
@@ -18,7 +64,7 @@ class _Deque:
         if maxlen is not None and maxlen < 0:
             raise ValueError("maxlen must be non-negative")
         self._items: list[Any] = []
-        self._first = 0  # Items before it have been popped.
+        self._first = 0  # The items before it are the gap.
         self._changes = 0  # For an iterator to notice.
         self._maxlen = None if maxlen is None else integer(maxlen)
         self.extend(iterable)
@@ -41,10 +87,10 @@ class _Deque:
         self._changes += 1
 
     def __iter__(self) -> Iterator[object]:
-        return self._forwards(self._changes)
+        return _iterator(self, len(self), False)
 
     def __reversed__(self) -> Iterator[object]:
-        return self._backwards(self._changes, len(self))
+        return _iterator(self, len(self), True)
 
     def __eq__(self, other: Any) -> Any:
         return self._kept() == other._kept() if isinstance(other, _Deque) else NotImplemented
@@ -80,13 +126,20 @@ class _Deque:
         self._items.append(item)
         self._changes += 1
         if self._maxlen is not None and len(self) > self._maxlen:
-            self._first += 1
+            self._drop_first()
 
     def appendleft(self, item: object, /) -> None:
-        self._items.insert(self._first, item)
+        if _shifts(self._items, self._first):
+            splices.insert(self._items, 0, item)
+        else:
+            if not self._first:
+                self._first = len(self._items) // 2 + _LEAST_GAP
+                splices.insert(self._items, 0, item, self._first)
+            self._first -= 1
+            self._items[self._first] = item
         self._changes += 1
         if self._maxlen is not None and len(self) > self._maxlen:
-            self._items.pop()
+            splices.delete(self._items, len(self._items) - 1)
 
     def extend(self, items: Iterable[object], /) -> None:
         for item in list(items) if isinstance(items, _Deque) else items:
@@ -103,14 +156,16 @@ class _Deque:
         self._changes += 1
 
     def pop(self) -> object:
-        item = self[-1]
-        self._items.pop()
+        if not self:
+            raise IndexError("pop from an empty deque")
         self._changes += 1
-        return item
+        return self._items.pop()
 
     def popleft(self) -> object:
-        item = self[0]
-        self._first += 1
+        if not self:
+            raise IndexError("pop from an empty deque")
+        item = self._items[self._first]
+        self._drop_first()
         self._changes += 1
         return item
 
@@ -127,7 +182,7 @@ class _Deque:
         return _Deque(self._kept(), self._maxlen)
 
     def reverse(self) -> None:
-        self._replace(self._kept()[::-1])
+        self._replace(list(reversed(self)))
 
     def rotate(self, n: int = 1, /) -> None:
         if (size := len(self)) > 1:
@@ -135,8 +190,18 @@ class _Deque:
             self._replace([items[(place + cut) % size] for place in range(size)])
 
     def clear(self) -> None:
-        if self:
-            self._replace([])
+        self._changes += len(self)
+        self._items.clear()
+        self._first = 0
+
+    def _drop_first(self) -> None:
+        if _shifts(self._items, self._first):
+            splices.delete(self._items, 0)
+            return
+        self._first += 1
+        if 2 * self._first > len(self._items) + 2 * _LEAST_GAP:
+            splices.delete(self._items, 0, self._first)
+            self._first = 0
 
     def _place(self, index: int) -> int:
         index, size = integer(index), len(self)
@@ -150,21 +215,6 @@ class _Deque:
     def _replace(self, items: list[object]) -> None:
         self._items[:], self._first = items, 0
         self._changes += 1
-
-    def _forwards(self, changes: int) -> Iterator[object]:
-        self._require_unchanged(changes)
-        for place, _ in enumerate(self._kept()):  # A loop over unlike items is then unrolled.
-            yield self._items[self._first + place]
-            self._require_unchanged(changes)
-
-    def _backwards(self, changes: int, size: int) -> Iterator[object]:
-        for place in range(size - 1, -1, -1):
-            self._require_unchanged(changes)
-            yield self._items[self._first + place]
-
-    def _require_unchanged(self, changes: int) -> None:
-        if self._changes != changes:
-            raise RuntimeError("deque mutated during iteration")
 
 
 converts(

@@ -4,7 +4,7 @@ import collections.abc
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from batchsim.compiler.lib.python.containers.sets import in_any_order, is_set
+from batchsim.compiler.lib.python.containers.sets import common, in_any_order, is_set
 from batchsim.compiler.lib.registry import intrinsic
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ class DictValues:
     """A view of a dict, which reads it as it is at that moment."""
 
     STANDS_FOR: type = type({}.values())
+    _GIVES_KEYS, _GIVES_VALUES = False, True
 
     def __init__(self, owner: "Dict") -> None:
         self._owner = owner
@@ -23,14 +24,10 @@ class DictValues:
         return len(self._owner)
 
     def __iter__(self) -> Iterator[Any]:
-        return self._owner._watched(self._of(self._owner._keys, self._owner._values))
+        return self._owner._walked(self._GIVES_KEYS, self._GIVES_VALUES, False)
 
     def __reversed__(self) -> Iterator[Any]:
-        owner = self._owner
-        return owner._watched(self._of(reversed(owner._keys), reversed(owner._values)))
-
-    def _of(self, keys: Iterable[object], values: Iterable[object]) -> Iterable[object]:
-        return values
+        return self._owner._walked(self._GIVES_KEYS, self._GIVES_VALUES, True)
 
 
 class _SetLike:
@@ -52,31 +49,53 @@ class _SetLike:
         return len(self) > len(other) and self >= other
 
     def __or__(self: Any, other: Any) -> Any:
-        return set(self).union(other)
+        (result := _as_set(self)).update(other)
+        return result
+
+    def __ror__(self: Any, other: Any) -> Any:
+        return _SetLike.__or__(other, self)
 
     def __and__(self: Any, other: Any) -> Any:
-        return set(self).intersection(other)
+        """Which of the two is gone through decides the result's order."""
+        if type(other) is set and len(self) <= len(other):
+            return other.intersection(self)
+        if isinstance(other, _SetLike) and len(other) > len(self):  # type: ignore[arg-type]
+            return common(self, other)
+        return common(other, self)
 
     def __sub__(self: Any, other: Any) -> Any:
-        return set(self).difference(other)
+        (result := _as_set(self)).difference_update(other)
+        return result
 
     def __rsub__(self: Any, other: Any) -> Any:
-        return set(other).difference(self)
+        return _SetLike.__sub__(other, self)
 
     def __xor__(self: Any, other: Any) -> Any:
-        return set(self).symmetric_difference(other)
+        if isinstance(self, DictItems) and isinstance(other, DictItems):
+            return {*[x for x in other if x not in self], *[x for x in self if x not in other]}
+        (result := _as_set(self)).symmetric_difference_update(other)
+        return result
+
+    def __rxor__(self: Any, other: Any) -> Any:
+        return _SetLike.__xor__(other, self)
 
     def isdisjoint(self: Any, other: Iterable[object], /) -> bool:
         return not any(item in self for item in in_any_order(other))
 
-    __ror__, __rand__, __rxor__ = __or__, __and__, __xor__
+    __rand__ = __and__
+
+
+def _as_set(items: Any) -> set[object]:
+    """A plain dict's keys are added as the dict itself would be."""
+    if isinstance(items, _ConstantView):
+        return set(_source_of(items))
+    is_keys = type(items) is DictKeys.STANDS_FOR and type(items._owner) is dict
+    return set(items._owner if is_keys else items)
 
 
 class DictKeys(_SetLike, DictValues):
     STANDS_FOR: type = type({}.keys())
-
-    def _of(self, keys: Iterable[object], values: Iterable[object]) -> Iterable[object]:
-        return keys
+    _GIVES_KEYS, _GIVES_VALUES = True, False
 
     def __contains__(self, key: Any) -> bool:
         return key in self._owner
@@ -84,9 +103,7 @@ class DictKeys(_SetLike, DictValues):
 
 class DictItems(DictKeys):
     STANDS_FOR: type = type({}.items())
-
-    def _of(self, keys: Iterable[object], values: Iterable[object]) -> Iterable[object]:
-        return zip(keys, values, strict=False)
+    _GIVES_KEYS, _GIVES_VALUES = True, True
 
     def __contains__(self, item: Any) -> bool:
         is_pair = isinstance(item, tuple) and len(item) == 2
@@ -96,9 +113,18 @@ class DictItems(DictKeys):
 class _ConstantView(_SetLike, tuple):
     """The keys or items of a dict that is a constant. Loops and folding take it for a tuple."""
 
+    keys_of: object = None
+
     def __ne__(self, other: object) -> bool:
         return not self == other
 
 
 collections.abc.Set.register(_ConstantView)
-constant_view = intrinsic()(lambda mapping, name: _ConstantView(getattr(mapping, name)()))
+_source_of = intrinsic()(lambda view: view.keys_of if type(view.keys_of) is dict else view)
+
+
+@intrinsic()
+def constant_view(mapping: object, name: str) -> Any:
+    view = _ConstantView(getattr(mapping, name)())
+    view.keys_of = mapping if name == "keys" else None
+    return view

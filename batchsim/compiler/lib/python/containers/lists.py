@@ -6,14 +6,19 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler.context import trace
+from batchsim.compiler.lib.numpy import indexing
 from batchsim.compiler.lib.operators import find
+from batchsim.compiler.lib.python.containers import splices
 from batchsim.compiler.lib.python.iterators import integer
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import sequences
+from batchsim.compiler.values.base import is_same
 from batchsim.compiler.values.lists import ListRef
 
 _append = intrinsic(resolves=False)(ListRef.append)
 _truncate = intrinsic()(ListRef.truncate)
+_sliced = intrinsic()(lambda key, size: indexing.sliced(key, size))
+_is_same = intrinsic()(lambda a, b: is_same(a, b))
 _is_in_try = intrinsic()(lambda: trace().is_handled())
 
 
@@ -106,19 +111,13 @@ class ListMethods(SequenceMethods):
     def insert(self: Any, index: int, item: object) -> None:
         index = integer(index)
         index = max(index + len(self), 0) if index < 0 else min(index, len(self))
-        self.append(item)
-        for place in range(len(self) - 1, index, -1):
-            self[place] = self[place - 1]
-        self[index] = item
+        splices.insert(self, index, item)
 
-    def pop(self: Any, index: int | None = None) -> object:
+    def pop(self: Any, index: int = -1) -> object:
         if not self:
             raise IndexError("pop from empty list")
-        item = self[-1 if index is None else index]
-        if index is not None:
-            for place in range(index + len(self) if index < 0 else index, len(self) - 1):
-                self[place] = self[place + 1]
-        _truncate(self, len(self) - 1)
+        item = self[index := integer(index)]
+        splices.delete(self, index + len(self) if index < 0 else index)
         return item
 
     def remove(self: Any, value: object) -> None:
@@ -128,7 +127,8 @@ class ListMethods(SequenceMethods):
         _truncate(self, 0)
 
     def reverse(self: Any) -> None:
-        self[:] = self[::-1]
+        for place in range(len(self) // 2):
+            self[place], self[-1 - place] = self[-1 - place], self[place]
 
     def sort(self: Any, *, key: Callable[..., Any] | None = None, reverse: bool = False) -> None:
         items = self[:]
@@ -161,22 +161,28 @@ class ListMethods(SequenceMethods):
 
     def __setitem__(self: Any, key: slice, items: Iterable[object]) -> None:
         """Only for slices: `subscripts` assigns to a single item."""
-        items, places = list(items), range(len(self))[key]
-        if key.step is not None and key.step != 1:
-            if len(items) != len(places):
+        items = list(items)
+        start, step, count = _sliced(key, len(self))
+        if _is_same(count, len(items)) or (key.step is not None and key.step != 1):
+            if len(items) != count:
                 raise ValueError("an extended slice takes only a sequence of its own size")
-            for place, item in zip(places, items, strict=False):
-                self[place] = item
+            for number, item in enumerate(items):
+                self[start + number * step] = item
             return
-        kept = len(self[: key.start or 0])
-        rest = self[kept + len(places) :]
-        _truncate(self, kept)
-        self.extend(items + rest)
+        start = _sliced(slice(key.start or 0), len(self))[2]  # An empty slice has a place too.
+        if key.stop is not None:
+            items += self[start + count :]
+        _truncate(self, start)
+        for item in items:
+            self.append(item)
 
     def __delitem__(self: Any, key: int | slice) -> None:
-        if isinstance(key, slice):
-            self[:] = [
-                item for place, item in enumerate(self) if place not in range(len(self))[key]
-            ]
-        else:
+        if not isinstance(key, slice):
             self.pop(key)
+            return
+        start, step, count = _sliced(key, len(self))
+        if key.step is None:
+            splices.delete(self, start, count)
+        else:
+            dropped = range(start, start + count * step, step)
+            self[:] = [item for place, item in enumerate(self) if place not in dropped]

@@ -1,23 +1,47 @@
-"""Overloads of dicts.
-
-Each is searched from end to end, which is quick at the sizes that rules have, and folds away where
-the keys are constants.
-"""
+"""Overloads of dicts. `entries` does their work on keys."""
 
 import collections
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from batchsim.compiler.lib.operators import find
-from batchsim.compiler.lib.python.builtin import copy_object
+from batchsim.compiler.context import trace
 from batchsim.compiler.lib.python.containers.dict_views import (
     DictItems,
     DictKeys,
     DictValues,
     constant_view,
 )
-from batchsim.compiler.lib.python.containers.sets import require_hashable
-from batchsim.compiler.lib.registry import converts, overload
+from batchsim.compiler.lib.python.containers.entries import Entries, on_entries, walked
+from batchsim.compiler.lib.registry import converts, intrinsic, overload
+from batchsim.compiler.values.refs import Instance
+
+
+def _item_of(held: Entries, key: object) -> object:
+    now = trace()
+    return held.fetch(key, lambda: now.call(now.special_method(held.owner, "__missing__"), key))
+
+
+def _stored_pairs(held: Entries, items: Any) -> bool:
+    """A short way for a display's items. False, with nothing done, for any others."""
+    if type(items) is not tuple or not all(type(x) is tuple and len(x) == 2 for x in items):
+        return False
+    for key, value in items:
+        held.store(key, value)
+    return True
+
+
+_store_pairs, _store = on_entries(_stored_pairs), on_entries(Entries.store)
+_fetch = on_entries(lambda held, key, default: held.fetch(key, lambda: trace().call(default)))
+_pop = on_entries(lambda held, key, default: held.pop(key, lambda: trace().call(default)))
+_place, _remove = on_entries(Entries.place), on_entries(Entries.remove)
+_put_first, _note_record = on_entries(Entries.put_first), on_entries(Entries.note_record)
+
+
+@intrinsic()
+def _with_lists(model: Instance, keys: object, values: object, table: object) -> Any:
+    """A new dict of the same class, with any other attributes that the model has."""
+    lists = {"_keys": keys, "_values": values, "_table": table, "_removals": 0}
+    return Instance.of(model.kind, model.attributes() | lists)
 
 
 class MappingMethods:
@@ -40,39 +64,27 @@ class Dict(MappingMethods):
     def __init__(self, items: object = (), /, **keywords: object) -> None:
         self._keys: list[Any] = []
         self._values: list[Any] = []
+        self._table: list[int] = []
         self._removals = 0  # For an iterator to notice.
-        self.update(items)
+        self._fill(items)
         if keywords:
-            self.update(keywords)
+            self._fill(keywords)
 
-    def __getitem__(self, key: object) -> Any:
-        place = self._find(key)
-        return self.__missing__(key) if place < 0 else self._values[place]
+    __getitem__, __setitem__ = on_entries(_item_of), _store
+    __contains__, __len__ = on_entries(Entries.has), on_entries(Entries.length)
+    clear = on_entries(Entries.clear)
 
     def __missing__(self, key: object) -> object:
         raise KeyError(key)
 
-    def __setitem__(self, key: object, value: object) -> None:
-        if (place := self._find(key)) < 0:
-            self._keys.append(key)
-            self._values.append(value)
-        else:
-            self._values[place] = value
-
     def __delitem__(self, key: object) -> None:
-        self.pop(key)
-
-    def __contains__(self, key: object) -> bool:
-        return self._find(key) >= 0
-
-    def __len__(self) -> int:
-        return len(self._keys)
+        Dict.pop(self, key)
 
     def __iter__(self) -> Iterator[Any]:
-        return self._watched(self._keys)
+        return self._walked(True, False, False)
 
     def __reversed__(self) -> Iterator[Any]:
-        return self._watched(reversed(self._keys))
+        return self._walked(True, False, True)
 
     def __eq__(self, other: object) -> Any:
         if not isinstance(other, dict):
@@ -104,76 +116,59 @@ class Dict(MappingMethods):
     def items(self) -> DictItems:
         return DictItems(self)
 
+    def get(self, key: object, default: object = None, /) -> object:
+        return _fetch(self, key, lambda: default)
+
     def update(self, items: Any = (), /, **keywords: object) -> None:
         if isinstance(items, dict):
             for key, value in items.items():
-                self[key] = value
+                _store(self, key, value)
+        elif _store_pairs(self, items):
+            pass
         elif hasattr(items, "keys"):
             for key in list(items.keys()):
-                self[key] = items[key]
+                _store(self, key, items[key])
         else:
             for key, value in items:
-                self[key] = value
-        for key in keywords:
-            self[key] = keywords[key]
+                _store(self, key, value)
+        if keywords:
+            Dict.update(self, keywords)
+
+    _fill = update
 
     def setdefault(self, key: object, default: object = None) -> object:
-        self[key] = value = self.get(key, default)
-        return value
+        if key not in self:
+            _store(self, key, default)
+        return _fetch(self, key, lambda: _raise_for(key))
 
     def pop(self, key: object, default: object = ...) -> object:
-        if (place := self._find(key)) >= 0:
-            return self._remove(place)[1]
-        if default is ...:
-            raise KeyError(key)
-        return default
+        return _pop(self, key, lambda: _raise_for(key) if default is ... else default)
 
     def popitem(self) -> tuple[object, object]:
-        return self._remove(None)
-
-    def clear(self) -> None:
-        self._removals += len(self)
-        self._keys.clear()
-        self._values.clear()
+        return self._pop_at(len(self) - 1)
 
     def copy(self) -> Any:
-        result = copy_object(self)
-        result._keys, result._values = self._keys.copy(), self._values.copy()
+        result = _with_lists(self, self._keys.copy(), self._values.copy(), self._table.copy())
+        _note_record(result)
         return result
 
-    def _find(self, key: object) -> int:
-        require_hashable(key)
-        return find(self._keys, key)
-
-    def _remove(self, place: Any) -> tuple[object, object]:
-        """The item at `place`, or with None the last, which moves no others."""
-        if not self._keys:
+    def _pop_at(self, place: int) -> tuple[object, object]:
+        if not self:
             raise KeyError("dictionary is empty")
-        self._removals += 1
-        return self._keys.pop(place), self._values.pop(place)
+        return _remove(self, place)
 
     def _like(self, first: object, second: object) -> "Dict":
         """One of this class, with the items of two others."""
-        result = copy_object(self)
-        result._keys, result._values = [], []
+        result = _with_lists(self, [], [], [])
         Dict.update(result, first)
         Dict.update(result, second)
         return result
 
-    def _watched(self, items: Iterable[object]) -> Iterator[Any]:
-        """An iterator that raises once the keys have changed."""
-        return self._checked(items, len(self), self._removals)
-
-    def _checked(self, items: Iterable[object], size: int, removals: int) -> Iterator[object]:
-        _require_same(self, size, removals)
-        for item in items:
-            yield item
-            _require_same(self, size, removals)
+    _walked = walked
 
 
-def _require_same(mapping: Dict, size: int, removals: int) -> None:
-    if len(mapping._keys) != size or mapping._removals != removals:
-        raise RuntimeError("dictionary keys changed during iteration")
+def _raise_for(key: object) -> object:
+    raise KeyError(key)
 
 
 @overload(dict.fromkeys, folds=False)
@@ -199,25 +194,17 @@ class _OrderedDict(Dict):
         return Dict.__eq__(self, other)
 
     def popitem(self, last: bool = True) -> tuple[object, object]:
-        return self._remove(None if last else 0)
+        return self._pop_at(len(self) - 1 if last else 0)
 
     def move_to_end(self, key: object, last: bool = True) -> None:
-        if (place := self._find(key)) < 0:
+        if (place := _place(self, key)) < 0:
             raise KeyError(key)
-        if place != (end := len(self) - 1 if last else 0):
-            key, value = self._remove(place)
-            self._keys.insert(end, key)
-            self._values.insert(end, value)
+        if place != (len(self) - 1 if last else 0):
+            (_store if last else _put_first)(self, *_remove(self, place))
 
-    def _checked(self, items: Iterable[object], size: int, removals: int) -> Iterator[object]:
-        """Unlike a dict's, it does not look again after the last item."""
-        for count, item in enumerate(items if size else (), 1):
-            _require_same(self, size, removals)
-            yield item
-            if count == size:
-                return
-        if size:
-            _require_same(self, size, removals)
+    def _walked(self, gives_keys: bool, gives_values: bool, is_reversed: bool) -> Iterator[Any]:
+        """Unlike a dict's iterator, it does not look again after the last item."""
+        return walked(self, gives_keys, gives_values, is_reversed, False)
 
 
 @overload(collections.defaultdict, folds=False)
@@ -229,7 +216,8 @@ class _DefaultDict(Dict):
     ) -> None:
         self.default_factory = factory
         Dict.__init__(self, items)
-        self.update(keywords)
+        if keywords:
+            self._fill(keywords)
 
     def __missing__(self, key: object) -> object:
         if self.default_factory is None:
@@ -244,7 +232,8 @@ def converts_mapping(stand_in: type[Dict], *names: str) -> None:
 
     def attributes_of(real: Any) -> dict[str, Any]:
         attributes = {name: getattr(real, name) for name in names}
-        return attributes | {"_keys": list(real), "_values": list(real.values()), "_removals": 0}
+        lists = {"_keys": list(real), "_values": list(real.values()), "_table": []}
+        return attributes | lists | {"_removals": 0}
 
     def remade(attributes: dict[str, Any]) -> Any:
         real = kind(*(attributes[name] for name in names))

@@ -18,6 +18,8 @@ from batchsim.compiler.frontend import classes
 MASK, FILL, USED, HEADER = range(4)  # The number of slots less 1; those not empty; the members.
 EMPTY, DUMMY = -1, -2
 SMALLEST = 8
+TABLE = "<table>"
+"""Under this name a scope has the table of each constant set."""
 NONE_HAS_FIXED_HASH = sys.version_info >= (3, 12)
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 

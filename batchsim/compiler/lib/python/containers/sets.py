@@ -1,41 +1,26 @@
-"""Overloads of sets. Like a dict, one is searched from end to end."""
+"""Overloads of sets. Each method takes the steps that CPython's does, since they decide the order.
+
+Most also serve a constant set whose argument is a lane's own.
+"""
 
 import collections.abc
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import Any
 
-from batchsim.compiler.context import trace
-from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.lib import folding
-from batchsim.compiler.lib.operators import as_key
-from batchsim.compiler.lib.python.builtin import copy_object
+import numpy as np
+
+from batchsim.compiler.lib.python.containers import members, real_sets
+from batchsim.compiler.lib.python.containers.members import Members, on_both, on_members
 from batchsim.compiler.lib.registry import converts, intrinsic, overload
-from batchsim.compiler.values import control
-from batchsim.compiler.values.base import Varies, type_of
-from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.base import type_of
 
-_SMALLEST_TABLE = 8  # CPython's. An integer below this always has the slot with its own number.
-
-
-@intrinsic(resolves=False)
-def require_hashable(key: object) -> None:
-    as_key(key)
-    if not _is_hashable(key):
-        control.resolved(_refuse_key, key)
-
-
-def _is_hashable(key: object) -> bool:
-    if isinstance(key, Choice | tuple):
-        return all(map(_is_hashable, key.options if isinstance(key, Choice) else key))
-    return type_of(key).__hash__ is not None
-
-
-def _refuse_key(key: object) -> None:
-    if type_of(key).__hash__ is None:
-        raise TypeError(f"unhashable type: {type_of(key).__name__!r}")
-    for part in key if isinstance(key, tuple) else ():
-        require_hashable(part)
+_add, _discard = on_members(Members.add), on_members(Members.discard)
+_has, _clear = on_members(Members.has), on_members(Members.clear)
+_is_unused, _reserve = on_members(Members.is_unused), on_members(Members.reserve)
+_tidy, _iterator = on_members(Members.tidy), on_members(Members.iterator)
+_copy_from, _take_over = on_both(Members.copy_from), on_both(Members.take_over)
+_become = on_members(lambda own, constant: own.become(members.as_frozen(constant)))
+_update_by_python = on_members(members.update_by_python)
 
 
 def is_set(value: object) -> bool:
@@ -43,38 +28,84 @@ def is_set(value: object) -> bool:
     return isinstance(value, collections.abc.Set)
 
 
-def _is_real_set(value: object) -> bool:
-    return isinstance(value, set | frozenset)
+_is_real_set = intrinsic()(lambda value: issubclass(type_of(value), set | frozenset))
+_is_plain_dict = intrinsic()(lambda value: type_of(value) is dict)
+
+
+class SetMethods:
+    """The methods that change nothing."""
+
+    def copy(self: Any) -> Any:
+        return self if isinstance(self, frozenset) else Set(self)
+
+    def union(self: Any, *others: Iterable[object]) -> Any:
+        result = _like(self)(self)
+        for other in others:
+            if other is not self:
+                _update(result, other)
+        return result
+
+    def intersection(self: Any, *others: Any) -> Any:
+        result = self if others else _like(self)(self)
+        for other in others:
+            if other is result:
+                result = _like(self)(result)
+            elif _is_real_set(other) and len(other) > len(result):
+                result = common(result, other, _like(self))
+            else:
+                result = common(other, result, _like(self))
+        return result
+
+    def difference(self: Any, *others: Any) -> Any:
+        result, first = _like(self)(), others[0] if others else None
+        if (_is_real_set(first) or _is_plain_dict(first)) and len(self) >> 2 <= len(first):
+            for item in _each(self):
+                if item not in first:
+                    _add(result, item)
+        else:
+            _update(result, self)
+            _drop_all(result, *others[:1])
+        _drop_all(result, *others[1:])
+        return result
+
+    def symmetric_difference(self: Any, other: Iterable[object], /) -> Any:
+        _toggle_all(result := _like(self)(other), self)
+        return result
+
+    def isdisjoint(self: Any, other: Iterable[object], /) -> bool:
+        return not any(item in self for item in in_any_order(other))
+
+    def issubset(self: Any, other: Any, /) -> bool:
+        return SetMethods.issuperset(other if _is_real_set(other) else Set(other), self)
+
+    def issuperset(self: Any, other: Iterable[object], /) -> bool:
+        return all(item in self for item in in_any_order(other))
 
 
 @overload(frozenset)
-class _FrozenSet:
+class _FrozenSet(SetMethods):
     STANDS_FOR: type = frozenset
 
     def __init__(self, items: Iterable[object] = (), /) -> None:
         self._members: list[object] = []
+        self._table: list[int] = []
         self._removals = 0  # For an iterator to notice.
-        # Python's order depends on a set's history. Either of these is enough to know it.
-        self._has_only_grown = self._was_always_small = True
-        self._add_all(items)
+        self._finger = 0  # The slot at which `pop` looks first.
+        _update(self, items)
+
+    __len__ = on_members(Members.length)
 
     def __contains__(self, item: object) -> bool:
-        if not isinstance(item, set):
-            require_hashable(item)
-        return item in self._members
-
-    def __len__(self) -> int:
-        return len(self._members)
+        return _has(self, _FrozenSet(item) if isinstance(item, set) else item)
 
     def __iter__(self) -> Iterator[object]:
-        order = _in_hash_order(self._members, self._has_only_grown, self._was_always_small)
-        return self._checked(order, self._removals)
+        return _iterator(self, True)
 
     def __eq__(self, other: Any) -> Any:
         return len(self) == len(other) and self <= other if is_set(other) else NotImplemented
 
     def __le__(self, other: Any) -> Any:
-        return all(item in other for item in self._members) if is_set(other) else NotImplemented
+        return SetMethods.issuperset(other, self) if is_set(other) else NotImplemented
 
     def __lt__(self, other: Any) -> Any:
         return len(self) < len(other) and self <= other if is_set(other) else NotImplemented
@@ -98,171 +129,163 @@ class _FrozenSet:
         return self.symmetric_difference(other) if _is_real_set(other) else NotImplemented
 
     def __ror__(self, other: Any) -> Any:
-        return _own(other).union(self) if _is_real_set(other) else NotImplemented
+        return SetMethods.union(other, self) if _is_real_set(other) else NotImplemented
 
     def __rand__(self, other: Any) -> Any:
-        return _own(other).intersection(self) if _is_real_set(other) else NotImplemented
+        return SetMethods.intersection(other, self) if _is_real_set(other) else NotImplemented
 
     def __rsub__(self, other: Any) -> Any:
-        return _own(other).difference(self) if _is_real_set(other) else NotImplemented
+        return SetMethods.difference(other, self) if _is_real_set(other) else NotImplemented
 
     def __rxor__(self, other: Any) -> Any:
-        return _own(other).symmetric_difference(self) if _is_real_set(other) else NotImplemented
+        if not _is_real_set(other):
+            return NotImplemented
+        return SetMethods.symmetric_difference(other, self)
 
-    def copy(self) -> Any:
-        result = copy_object(self)
-        result._members, result._has_only_grown = self._members.copy(), False
-        return result
 
-    def union(self, *others: Iterable[object]) -> Any:
-        (result := self.copy())._add_all(*others)
-        return result
+def _update(target: Any, other: Any) -> None:
+    is_sized = _is_real_set(other) or _is_plain_dict(other)
+    if is_sized and (other is target or _update_by_python(target, other)):
+        return
+    if _is_real_set(other):
+        if not other:
+            return
+        if _is_unused(target):
+            _copy_from(target, other if isinstance(other, _FrozenSet) else _own(other))
+            return
+    if is_sized:
+        _reserve(target, len(other))
+    for item in _each(other):
+        _add(target, item)
 
-    def intersection(self, *others: Iterable[object]) -> Any:
-        (result := self.copy())._keep_common(*others)
-        return result
 
-    def difference(self, *others: Iterable[object]) -> Any:
-        (result := self.copy())._drop_all(*others)
-        return result
+def _drop_all(target: Any, /, *others: Iterable[object]) -> None:
+    for other in others:
+        if other is target:
+            _clear(target)
+            continue
+        for item in in_any_order(other):
+            _discard(target, item)
+        _tidy(target)
 
-    def symmetric_difference(self, other: Iterable[object], /) -> Any:
-        (result := self.copy())._toggle_all(other)
-        return result
 
-    def isdisjoint(self, other: Iterable[object], /) -> bool:
-        return not any(item in self for item in in_any_order(other))
-
-    def issubset(self, other: Iterable[object], /) -> bool:
-        return self <= Set(other)
-
-    def issuperset(self, other: Iterable[object], /) -> bool:
-        return all(item in self for item in in_any_order(other))
-
-    def _add(self, item: object, /) -> None:
-        require_hashable(item)
-        if self._was_always_small is not False and not _is_small(item):
-            self._was_always_small = False
-        if item not in self._members:
-            self._members.append(item)
-
-    def _add_all(self, *others: Iterable[object]) -> None:
-        for other in others:
-            if isinstance(other, set | frozenset | dict):  # CPython makes room for those at once.
-                self._has_only_grown = False
-            for item in in_any_order(other):
-                self._add(item)
-
-    def _keep_common(self, *others: Any) -> None:
-        """Of equal members, such as 1 and 1.0, it keeps the one that CPython does."""
-        for other in others:
-            if _is_real_set(other) and len(other) > len(self):
-                self._replace([item for item in self._members if item in other])
-            else:
-                self._replace(Set(item for item in in_any_order(other) if item in self)._members)
-
-    def _drop_all(self, *others: Iterable[object]) -> None:
-        for other in others:
-            dropped = other if _is_real_set(other) else Set(other)
-            self._replace([item for item in self._members if item not in dropped])
-
-    def _toggle_all(self, other: Iterable[object], /) -> None:
-        toggled = Set(other)
-        added = [item for item in toggled._members if item not in self._members]
-        self._drop_all(toggled)
-        self._add_all(added)
-
-    def _replace(self, members: list[object]) -> None:
-        self._removals += len(self) - len(members)
-        self._members[:], self._has_only_grown = members, False
-
-    def _checked(self, items: tuple[object, ...], removals: int) -> Iterator[object]:
-        self._require_unchanged(items, removals)
-        for item in items:
-            yield item
-            self._require_unchanged(items, removals)
-
-    def _require_unchanged(self, items: tuple[object, ...], removals: int) -> None:
-        if len(self) != len(items) or self._removals != removals:
-            raise RuntimeError("Set changed during iteration")
+def _toggle_all(target: Any, other: Any, /) -> None:
+    if other is target:
+        _clear(target)
+        return
+    for item in _each(other if _is_real_set(other) or _is_plain_dict(other) else Set(other)):
+        if not _discard(target, item):
+            _add(target, item)
 
 
 @overload(set, folds=False)
 class Set(_FrozenSet):
     STANDS_FOR = set
 
-    add, update = _FrozenSet._add, _FrozenSet._add_all
-    intersection_update, difference_update = _FrozenSet._keep_common, _FrozenSet._drop_all
-    symmetric_difference_update = _FrozenSet._toggle_all
+    add, clear, pop = _add, _clear, on_members(Members.pop)
+    difference_update, symmetric_difference_update = _drop_all, _toggle_all
+
+    def update(self, *others: Iterable[object]) -> None:
+        for other in others:
+            _update(self, other)
+
+    def intersection_update(self, *others: Iterable[object]) -> None:
+        _take_over(self, self.intersection(*others))
+
+    def remove(self, item: object, /) -> None:
+        if not _discard(self, _FrozenSet(item) if isinstance(item, set) else item):
+            raise KeyError(item)
+
+    def discard(self, item: object, /) -> None:
+        _discard(self, _FrozenSet(item) if isinstance(item, set) else item)
 
     def __ior__(self, other: Any) -> Any:
         if not _is_real_set(other):
             return self | other
-        self._add_all(other)
+        _update(self, other)
         return self
 
     def __iand__(self, other: Any) -> Any:
         if not _is_real_set(other):
             return self & other
-        self._keep_common(other)
+        self.intersection_update(other)
         return self
 
     def __isub__(self, other: Any) -> Any:
         if not _is_real_set(other):
             return self - other
-        self._drop_all(other)
+        _drop_all(self, other)
         return self
 
     def __ixor__(self, other: Any) -> Any:
         if not _is_real_set(other):
             return self ^ other
-        self._toggle_all(other)
+        _toggle_all(self, other)
         return self
 
-    def remove(self, item: object, /) -> None:
-        if item not in self:
-            raise KeyError(item)
-        self._members.remove(item)
-        self._removals += 1
-        self._has_only_grown = False
 
-    def discard(self, item: object, /) -> None:
-        if item in self:
-            self.remove(item)
-
-    def clear(self) -> None:
-        self._replace([])
+_like = intrinsic()(lambda model: _FrozenSet if issubclass(type_of(model), frozenset) else Set)
 
 
+def common(items: Iterable[object], container: Any, kind: type = Set) -> Any:
+    """A set of those items that are in the container."""
+    result = kind()
+    for item in _each(items):
+        if item in container:
+            _add(result, item)
+    return result
+
+
+@overload(real_sets.exact_copy, folds=False)
 def _own(constant: Any) -> Any:
-    """A set of the rule's own, with the type of this one."""
-    return (_FrozenSet if isinstance(constant, frozenset) else Set)(constant)
+    """A lane's own set, with the class, the members and the order of a constant."""
+    _become(result := _like(constant)(), constant)
+    return result
+
+
+def _each(iterable: Any) -> Iterable[Any]:
+    """The items, in Python's order wherever that is known."""
+    return _iterator(iterable, False) if isinstance(iterable, _FrozenSet) else _listed(iterable)
 
 
 def in_any_order(iterable: Any) -> Iterable[Any]:
     """For a loop whose result does not depend on the order. It can go through any set."""
-    return iterable._members if isinstance(iterable, _FrozenSet) else iterable
+    return iterable._members if isinstance(iterable, _FrozenSet) else _listed(iterable)
 
 
-_is_small = intrinsic(resolves=False)(lambda x: type(x) is int and 0 <= x < _SMALLEST_TABLE)
+@intrinsic(resolves=False)
+def _listed(iterable: Any) -> Any:
+    return members.in_one_order(iterable) if isinstance(iterable, set | frozenset) else iterable
+
+
+def in_order_for_floats(iterable: Any) -> Iterable[Any]:
+    """For a sum, which is the same in any order if it has only integers."""
+    if isinstance(iterable, _FrozenSet) and not _has_only_integers(iterable._members):
+        return _each(iterable)
+    return in_any_order(iterable)
 
 
 @intrinsic()
-def _in_hash_order(members: Any, has_only_grown: object, was_always_small: object) -> Any:
-    """The members in the order of a real set, where that is known."""
-    items = members.known_items()
-    if items is not None and len(items) <= 1:
-        return items
-    if has_only_grown is True or was_always_small is True:
-        with suppress(Varies):
-            return trace().scope.items_of(set(folding.settled(members)))
-    raise Unsupported("rules cannot go through a set in Python's order: use sorted()")
+def _has_only_integers(items: Any) -> bool:
+    if items.is_always_empty():
+        return True
+    return all(
+        issubclass(type_of(x), int | np.integer) for x in items.known_items() or [items.item_at(0)]
+    )
 
 
 def _attributes_of(real: Any) -> dict[str, Any]:
-    history = {"_removals": 0, "_has_only_grown": False, "_was_always_small": False}
-    return {"_members": list(real), **history}
+    table = [] if len(real) < 5 and real_sets.is_as_if_added(real) else real_sets.table_of(real)
+    finger = real_sets.finger_of(real)
+    return {"_members": list(real), "_table": table, "_removals": 0, "_finger": finger}
 
 
-converts(set, Set, _attributes_of, lambda held: set(held["_members"]))
-converts(frozenset, _FrozenSet, _attributes_of, lambda held: frozenset(held["_members"]))
+def _converts(stand_in: type[_FrozenSet]) -> None:
+    def remade(held: dict[str, Any]) -> Any:
+        return real_sets.remade(kind, held["_members"], held["_table"], held["_finger"])
+
+    converts(kind := stand_in.STANDS_FOR, stand_in, _attributes_of, remade)
+
+
+_converts(Set)
+_converts(_FrozenSet)
