@@ -29,6 +29,7 @@ from batchsim.compiler.values.refs import Cell, Ref
 Take = Callable[[Any], object]
 """The body of a loop, which gets each item. Whatever it changes must be in the heap."""
 PAST_ANY_END = 2**62
+_MOST_UNROLLED, _MOST_OBJECTS_UNROLLED = 64, 8  # Items that are not numbers.
 
 
 @dataclass(eq=False)
@@ -378,7 +379,7 @@ def counted(size: Callable[[], Size], take: Take, must_unroll: bool = False) -> 
         now.heap[counter] = index + 1
         take(index)
 
-    control.repeat(body, size(), must_unroll)
+    control.repeat(body, size(), must_unroll, counter)
     control.arrive(label)
     del now.heap[counter]
 
@@ -388,7 +389,10 @@ def has_unlike_items(sequence: object) -> bool:
     if isinstance(sequence, Rows):
         return any(map(has_unlike_items, sequence.columns))
     items = listed_items(sequence)
-    return items is not None and len(items) <= 64 and not all(map(_is_numeric, items))
+    if items is None or len(items) > _MOST_UNROLLED or all(map(_is_numeric, items)):
+        return False
+    are_objects = all(isinstance(item, Ref) or item is None for item in items)
+    return not are_objects or len(items) <= _MOST_OBJECTS_UNROLLED
 
 
 def _is_numeric(item: object) -> bool:
