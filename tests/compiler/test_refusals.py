@@ -35,10 +35,7 @@ def refusal(task):
     [
         "for v in {('a', 'bb')[action], 'c'}: state.x = len(v)  # !",
         "state.x = len({('a', 'bb')[action], 'c'}.pop())  # !",
-        "state.x = len('ab' * action + str(action))  # !",
-        "state.x = f'{action}' == '1'  # !",
-        "state.x = ord(chr(65 + action))  # !",
-        "s = ''\nfor n in range(20): s += 'abcd'[(n + action) % 4]  # !\nstate.x = s.count('a')",
+        "state.x = f'{action / 2}' == '0.5'  # !",
         "state.x = np.sqrt(np.int8(action))  # !",
         "state.x = abs(np.roots(np.array([1j, action, 2]))).max()  # !",
         "state.x = np.var(state.pos * 1j + action)  # !",
@@ -63,7 +60,7 @@ def test_the_refusal_offers_plain_python_which_runs_it(step):
         "SEEN.append(action)  # !",
         "state.x = random.random()  # !",
         "state.x = state.missing  # !",
-        "state.x = len(str(action))  # !\nTABLE[0] = 1",
+        "state.x = len(str(action / 2))  # !\nTABLE[0] = 1",
     ],
 )
 def test_plain_python_is_not_offered_for_a_mistake_or_for_what_lanes_would_share(step):

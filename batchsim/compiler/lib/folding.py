@@ -16,6 +16,7 @@ from batchsim.compiler.errors import ChangesConstant, Forbidden, Unsupported
 from batchsim.compiler.frontend.inspection import is_library, package_of
 from batchsim.compiler.lib import purity
 from batchsim.compiler.lib.python.complex_numbers import ComplexArray
+from batchsim.compiler.lib.python.containers import real_sets
 from batchsim.compiler.values import visiting
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import AbstractValue, Varies, is_same, parts_of, with_parts
@@ -252,7 +253,7 @@ def _adopted_anew(value: Any, adopt: Callable[[object], object]) -> object:
         raise Unsupported(f"rules cannot make a {kind.__name__}")
     if kind is deque:
         return now.call(deque, tuple(map(adopt, value)), value.maxlen)
-    return now.call(set, value) if kind is set else value
+    return now.call(real_sets.exact_copy, value) if kind is set else value
 
 
 def _adopted_array(value: np.ndarray) -> object:

@@ -1,32 +1,25 @@
 """Strings with a lane's values in them. Python formats them later, if the lane raises."""
 
-import builtins
-import enum
 import functools
-import string
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.ir.code import Node
-from batchsim.compiler.lib.folding import is_plain
-from batchsim.compiler.lib.registry import intrinsic
+from batchsim.compiler.lib.text import fields, formatting
+from batchsim.compiler.lib.text.strings import Character
 from batchsim.compiler.values.arrays import Array, is_static
-from batchsim.compiler.values.base import POISON, is_constant, with_parts
+from batchsim.compiler.values.base import is_constant, with_parts
 from batchsim.compiler.values.choices import Choice, as_choice
 from batchsim.compiler.values.composites import Raised, Text
 from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import Mixed, Num
 
 _LARGEST_SHOWN = 32
-_CONVERSIONS: dict[str, Callable[[object], object]] = {
-    "s": str,
-    "r": repr,
-    "a": ascii,
-    "": lambda value: value,
-}
+formatted, joined = formatting.formatted, formatting.joined
+with_fields, with_percent = formatting.with_fields, formatting.with_percent
 
 
 class _Deferred(NamedTuple):
@@ -56,48 +49,6 @@ class _Unknown(str):
 _UNKNOWN = _Unknown("…")
 
 
-def formatted(value: object, conversion: str = "", spec: Any = "") -> object:
-    """One field of an f-string: a real string for a constant, and otherwise a Text."""
-    if value is POISON:
-        return value
-    if is_plain(spec) and (is_plain(value) or isinstance(value, enum.Enum)):
-        return format(_CONVERSIONS[conversion](value), spec)
-    return Text(((value, conversion, spec),))
-
-
-def joined(pieces: Sequence[Any]) -> str | Text:
-    if is_constant(tuple(pieces)):
-        return "".join(pieces)
-    return Text(tuple((piece, "", "") for piece in pieces))
-
-
-intrinsic(str)(lambda value: formatted(value, "s"))
-intrinsic(repr)(lambda value: formatted(value, "r"))
-intrinsic(builtins.format)(lambda value, spec="": formatted(value, "", spec))
-
-
-def with_fields(template: str, /, *args: object, **keywords: object) -> str | Text:
-    """`str.format`."""
-    pieces: list[object] = []
-    following = iter(args)
-    for text, name, spec, conversion in string.Formatter().parse(template):
-        pieces.append(text)
-        if name is not None:
-            if not (name.isidentifier() or name.isdigit() or not name) or "{" in (spec or ""):
-                return Text(((_UNKNOWN, "", ""),))  # Such as "{0.x:{1}}".
-            if name.isdigit():
-                value = args[int(name)]
-            else:
-                value = keywords[name] if name else next(following)
-            pieces.append(formatted(value, conversion or "", spec))
-    return joined(pieces)
-
-
-def with_percent(template: str, values: object) -> Text:
-    """`template % values`."""
-    return Text(((values, "%", template),))
-
-
 @functools.singledispatch
 def describe(value: object, payload: list[Node]) -> object:
     """A template for `rendered`. The numbers that it needs are added to `payload`."""
@@ -115,6 +66,14 @@ def _number(value: Num, payload: list[Node]) -> object:
 @describe.register
 def _text(value: Text, payload: list[Node]) -> _Deferred:
     return _defer(lambda *pieces: "".join(_piece(*each) for each in pieces), value.pieces, payload)
+
+
+@describe.register
+def _character(value: Character, payload: list[Node]) -> _Deferred:
+    return _defer(lambda code: chr(code % 0x110000), [value.code], payload)
+
+
+describe.register(formatting.Unread, lambda unread, payload: describe(unread.value, payload))
 
 
 @describe.register
@@ -167,12 +126,10 @@ def rendered(template: object, words: Iterator[bytes]) -> Any:
 
 
 def _piece(value: object, conversion: str, spec: str) -> str:
-    if conversion != "%":
-        return format(_CONVERSIONS[conversion](value), spec)
     try:
-        return spec % value
-    except TypeError:  # A value is unknown.
-        return spec
+        return fields.shown(value, conversion, spec)
+    except (TypeError, ValueError):  # A value is unknown.
+        return _UNKNOWN
 
 
 def exception(kind: type[BaseException], args: tuple[Any, ...]) -> BaseException:

@@ -13,20 +13,21 @@ import numpy as np
 from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.errors import ChangesConstant, Unsupported
 from batchsim.compiler.frontend import classes
-from batchsim.compiler.lib import folding, hooks, messages, vectors
+from batchsim.compiler.lib import folding, hooks, stand_ins, vectors
 from batchsim.compiler.lib.numpy import complex_functions, indexing, ufuncs
 from batchsim.compiler.lib.numpy.construction import as_array, is_array
 from batchsim.compiler.lib.python.operations import beside_array, operate
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.lib.tables import items as table_items
-from batchsim.compiler.lib.tables import members, searching  # noqa: F401
+from batchsim.compiler.lib.tables import members, searching
+from batchsim.compiler.lib.text import comparing, formatting, methods
+from batchsim.compiler.lib.text.strings import built, is_text, is_varying
 from batchsim.compiler.values import control, sequences, visiting
 from batchsim.compiler.values.arithmetic import OPERATORS, both, equal, negate
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import POISON, AbstractValue, is_constant, misuse, type_of
 from batchsim.compiler.values.choices import Choice, as_choice
-from batchsim.compiler.values.composites import ONLY_A_MESSAGE, Closure, Method, Raised, Text
-from batchsim.compiler.values.lists import ListRef
+from batchsim.compiler.values.composites import Closure, Method, Raised, Text
 from batchsim.compiler.values.numbers import NUMBERS, Flag, Num, Size, pick, weak
 from batchsim.compiler.values.refs import Ref
 from batchsim.compiler.values.sequences import Range
@@ -55,6 +56,13 @@ def binary(function: Callable[..., Any], a: object, b: object) -> Any:
     is_equality = function is operator.eq or function is operator.ne
     if is_equality and (same := searching.equal_members(a, b, gives_bool=True)) is not None:
         return same if function is operator.eq else control.negated(same)
+    if (isinstance(a, AbstractValue) or isinstance(b, AbstractValue)) and is_text(a) and is_text(b):
+        if function is operator.add and not (hooks.has_any(a) or hooks.has_any(b)):
+            return formatting.joined((a, b))
+        if function in comparing.ORDERS and (is_varying(a) or is_varying(b)):
+            return comparing.compared(function, a, b)
+    if function is operator.add and members.has_family(a):
+        return members.for_families(a, lambda option: binary(function, option, b))
     return _binary_of_options(function, a, b)
 
 
@@ -74,6 +82,8 @@ def _binary_of_options(function: Callable[..., Any], a: object, b: object) -> ob
         return vectors.operate(function, a, b)
     if folding.is_plain((a, b)):
         return folding.fold(function, a, b)
+    if stand_ins.compares_items(a) or stand_ins.compares_items(b):  # Such as a Series.
+        return _binary_of_objects(function, a, b)
     if any(type_of(x) not in (list, tuple) and complex_functions.is_complex(x) for x in (a, b)):
         return _binary_of_objects(function, *map(complex_functions.lifted, (a, b)))
     if (is_array(a) or is_array(b)) and not any(x is None or isinstance(x, str) for x in (a, b)):
@@ -97,10 +107,12 @@ def _binary_of_objects(function: Callable[..., object], a: object, b: object) ->
     name = function.__name__.strip("_")
     if (result := _call_either_method(name, a, b)) is not NotImplemented:
         return result
-    if isinstance(a, str | Text) and name == "add":
-        return messages.joined((a, b))
     if isinstance(a, str) and name == "mod":
-        return messages.with_percent(a, b)
+        return formatting.with_percent(a, b)
+    if is_text(a) and is_text(b) and (function is operator.add or function in comparing.ORDERS):
+        return binary(function, a, b)
+    if name == "mul" and (is_text(a) or is_text(b)):
+        return methods.repeated(*((a, b) if is_text(a) else (b, a)))
     if name == "or" and all(x is None or folding.is_annotation(x) for x in (a, b)):
         return function(a, b)
     if isinstance(a, set | frozenset) and isinstance(b, set | frozenset):
@@ -126,9 +138,17 @@ def _call_either_method(name: str, a: object, b: object) -> object:
     return NotImplemented
 
 
-@on_options
 def in_place(function: Callable[..., object], a: object, b: object) -> object:
     """`a += b` and its like, where `function` is the plain operator."""
+    if is_text(a):
+        return binary(function, a, b)
+    if members.has_family(a):
+        return members.for_families(a, lambda option: in_place(function, option, b))
+    return _options_in_place(function, a, b)
+
+
+@on_options
+def _options_in_place(function: Callable[..., object], a: object, b: object) -> object:
     if isinstance(a, indexing.Masked):
         return a.update(function, b)
     if is_array(a):
@@ -215,7 +235,7 @@ def _may_be_rebuilt(a: object, b: object) -> bool:
     if isinstance(a, tuple) and isinstance(b, tuple):
         pairs = zip(a, b, strict=False)
         return len(a) == len(b) and not any(folding.is_plain(x) and _differ(*x) for x in pairs)
-    return any(isinstance(x, Raised | Range | Text | tuple) for x in (a, b))
+    return any(isinstance(x, Raised | Range | tuple) or is_varying(x) for x in (a, b))
 
 
 def _differ(a: object, b: object) -> bool:
@@ -237,6 +257,8 @@ def _is_or_equals(item: object, wanted: object) -> Flag:
     """
     if (same := searching.equal_members(item, wanted)) is not None:
         return same
+    if (is_varying(item) or is_varying(wanted)) and is_text(item) and is_text(wanted):
+        return comparing.compared(operator.eq, item, wanted)
     if isinstance(item, Choice) or isinstance(wanted, Choice):
         return control.resolved(_is_or_equals, item, wanted)
     if item is wanted and not isinstance(item, Num):
@@ -250,8 +272,8 @@ def _equal_built_ins(a: object, b: object) -> Flag:
     """None, strings and enum members come before arrays: they are not compared item by item."""
     if isinstance(a, NUMBERS) and isinstance(b, NUMBERS):
         return weak(operate(operator.eq, a, b))
-    if isinstance(a, Text) or isinstance(b, Text):
-        raise Unsupported(ONLY_A_MESSAGE)
+    if is_varying(a) or is_varying(b):
+        return is_text(a) and is_text(b) and comparing.compared(operator.eq, a, b)
     if any(x is None or isinstance(x, str | enum.Enum) for x in (a, b)):
         return is_constant((a, b)) and not is_array(a) and not is_array(b) and a == b
     if is_array(a) or is_array(b):
@@ -309,10 +331,12 @@ def find(items: object, wanted: object) -> Any:
     """The first index of `wanted` in a sequence, or -1. It is a Size, and to overloads an int."""
     if isinstance(items, Choice):
         return control.for_options(items, lambda option: find(option, wanted))
+    wanted = built(wanted) if isinstance(wanted, Text) else wanted
     if not is_static(sequences.length(items)):
         return trace().call(_search, items, wanted)
     known = sequences.known_items(items) or ()
-    if (place := searching.place_among(known, wanted)) is not None:
+    search = comparing.place_of if is_varying(wanted) else searching.place_among
+    if (place := search(known, wanted)) is not None:
         return place
     if isinstance(wanted, Choice) and not isinstance(wanted, OneOf):
         return control.for_options(wanted, lambda option: find(items, option))
@@ -344,8 +368,10 @@ def contains(container: Any, item: object) -> Flag:
     """`item in container`."""
     if isinstance(container, OneOf) and (is_held := table_items.has(container, item)) is not None:
         return is_held
-    if isinstance(item, OneOf) and isinstance(container, ListRef):
-        return find(container, item) >= 0
+    if (is_varying(container) or is_varying(item)) and is_text(container) and is_text(item):
+        return comparing.has_part(container, item)
+    if isinstance(item, OneOf) and isinstance(container, Ref):
+        return _contains(container, item)
     return _options_contain(container, item)
 
 
@@ -359,8 +385,8 @@ def _options_contain(container: Any, item: object) -> Flag:
 def _contains(container: object, item: object) -> Flag:
     if method := operator_method(container, "contains"):
         return truth(trace().call(method, item))
-    if isinstance(container, str | Text):
-        raise misuse(f"rules cannot look for this {type_of(item).__name__} in a string", item)
+    if is_text(container):
+        return comparing.has_part(container, item)
     if sequences.is_sequence(container):
         return find(container, item) >= 0
     return trace().call(_yields, container, item)

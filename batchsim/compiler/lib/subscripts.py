@@ -16,7 +16,8 @@ from batchsim.compiler.lib.numpy import complex_functions, indexing
 from batchsim.compiler.lib.numpy.construction import as_array, is_array
 from batchsim.compiler.lib.operators import as_key, find, on_options, operator_method
 from batchsim.compiler.lib.registry import intrinsic
-from batchsim.compiler.lib.tables import items
+from batchsim.compiler.lib.tables import items, members
+from batchsim.compiler.lib.text import methods
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import (
@@ -28,7 +29,7 @@ from batchsim.compiler.values.base import (
     type_of,
 )
 from batchsim.compiler.values.lists import ListRef
-from batchsim.compiler.values.refs import share
+from batchsim.compiler.values.refs import Instance, share
 from batchsim.compiler.values.sequences import Range
 from batchsim.compiler.values.tables.families import OneOf
 
@@ -37,9 +38,17 @@ def get_item(container: object, key: object) -> object:
     if isinstance(container, OneOf) and key is not POISON:
         if (item := items.item_of(container, key)) is not NotImplemented:
             return item
+    elif members.has_family(container):
+        return members.for_families(container, lambda option: get_item(option, key))
     elif type(container) is dict and isinstance(key, OneOf):
         return _of_dict(container, key)
+    elif isinstance(container, Instance) and isinstance(key, OneOf) and _is_mapping(container):
+        return _get(container, key)
     return _of_options(container, key)
+
+
+def _is_mapping(container: Instance) -> bool:
+    return issubclass(container.python_type, dict)
 
 
 @on_options
@@ -102,6 +111,8 @@ def _of_constant_array(container: np.ndarray, key: object) -> object:
 @_get.register(ListRef | Range | tuple | list | str | bytes | range | collections.deque)
 def _of_sequence(container: object, key: Any) -> object:
     kind, size = type_of(container), sequences.length(container)
+    if isinstance(container, str) and isinstance(key, slice):
+        return trace().call(methods.StringMethods.__getitem__, container, key)
     if not isinstance(key, slice):
         index = as_array(key).get() if is_array(key) and not key.ndim else key
         place = sequences.position(index, size, f"{kind.__name__} index out of range")
@@ -113,8 +124,6 @@ def _of_sequence(container: object, key: Any) -> object:
         lambda n: taken.append(sequences.item_at(container, start + n * step)),
         is_static(start, step, length),
     )
-    if issubclass(kind, str):
-        return trace().call(str.join, "", taken)
     return taken if kind is list else taken.copy().as_tuple()
 
 
@@ -147,7 +156,14 @@ def _default_of(container: Any) -> object:
 
 def set_item(container: object, key: object, value: object) -> None:
     if not any(x is POISON for x in (container, key, value)) and value is not indexing.STORED:
-        control.resolved(lambda container, key: _set(container, key, value), container, key)
+        control.resolved(lambda container: _set_for_key(container, key, value), container)
+
+
+def _set_for_key(container: object, key: object, value: object) -> None:
+    if isinstance(container, Instance) and isinstance(key, OneOf) and _is_mapping(container):
+        _set(container, key, value)
+    else:
+        control.resolved(lambda key: _set(container, key, value), key)
 
 
 @functools.singledispatch

@@ -2,14 +2,14 @@
 
 import functools
 from dataclasses import dataclass, replace
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any, ClassVar, NoReturn
 
 from batchsim.compiler.errors import Line, Unsupported
 from batchsim.compiler.values.base import AbstractValue
 from batchsim.compiler.values.types import GroupType, Heap, Known
 
-ONLY_A_MESSAGE = "a string with a lane's values in it can only be a message"
+_ONLY_A_MESSAGE = "this string can only be a message"
 
 
 class Composite(AbstractValue):
@@ -57,19 +57,23 @@ class Method(Composite):
     def abstract_type(self, heap: Heap) -> GroupType:
         """Those of different functions stay apart, so that each is called only for its owners."""
         kind = super().abstract_type(heap)
-        is_named = isinstance(self.function, FunctionType)
-        return replace(kind, key=(kind.key, self.function)) if is_named else kind
+        is_named = isinstance(self.function, FunctionType | MethodDescriptorType)
+        return replace(kind, key=(Method, self.function)) if is_named else kind
 
 
 @dataclass(eq=False)
 class Text(Composite):
-    """A string made of (value, conversion, format) pieces. Only a message can use it."""
+    """A string made of (value, conversion, format) pieces. See also `lib.text`."""
 
     python_type = str
     pieces: tuple[tuple[Any, str, Any], ...]
 
-    def truth(self) -> None:
-        raise Unsupported(ONLY_A_MESSAGE)
+    def built(self) -> Any:
+        """As code points in the arena."""
+        raise Unsupported(_ONLY_A_MESSAGE)
+
+    def truth(self) -> Any:
+        return self.built().truth()
 
 
 @dataclass(eq=False)

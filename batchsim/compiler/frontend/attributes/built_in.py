@@ -21,13 +21,15 @@ from batchsim.compiler.lib.numpy.construction import as_array
 from batchsim.compiler.lib.python import scalars
 from batchsim.compiler.lib.python.containers import lists, mappings
 from batchsim.compiler.lib.registry import implementation_of, intrinsic, overload
+from batchsim.compiler.lib.text.methods import METHODS, StringMethods
+from batchsim.compiler.lib.text.strings import Built, Character
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import (
     AbstractValue,
     type_of,
     with_parts,
 )
-from batchsim.compiler.values.composites import Method, Raised
+from batchsim.compiler.values.composites import Method, Raised, Text
 from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import NUMBERS, Num, is_weak
 from batchsim.compiler.values.refs import Instance
@@ -70,6 +72,11 @@ def _methods_of_dict(value: dict) -> type:
     return mappings.MappingMethods
 
 
+@methods_of.register
+def _methods_of_string(value: Character | Built | Text) -> type:
+    return StringMethods
+
+
 @functools.singledispatch
 def look_up(owner: object, name: str) -> object:
     """The attribute, or MISSING. Here the owner is a constant; the other kinds follow."""
@@ -110,6 +117,13 @@ def _of_class(owner: type, name: str) -> object:
         found = getattr(owner, name)
         return dict(found) if name == "__members__" else found
     return MISSING
+
+
+@look_up.register
+def _of_string(owner: str | Character | Built | Text, name: str) -> object:
+    if name in METHODS and classes.home_of(type_of(owner), name) is str:
+        return Method(getattr(str, name), owner)
+    return look_up.dispatch(object)(owner, name) if isinstance(owner, str) else MISSING
 
 
 @look_up.register

@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 from batchsim.compiler.context import MISTAKES, Ended, trace
 from batchsim.compiler.errors import ChangesConstant, Unsupported
 from batchsim.compiler.ir.code import Block
+from batchsim.compiler.lib.text.strings import built
 from batchsim.compiler.values import control
 from batchsim.compiler.values.arithmetic import equal
+from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.composites import Raised
 from batchsim.compiler.values.lists import KnownItems, ListRef
 from batchsim.compiler.values.merging import MOST_OPTIONS
@@ -20,6 +22,8 @@ from batchsim.compiler.values.numbers import BOOL, Num, operand
 from batchsim.compiler.values.tables.columns import by_parts, is_row, tabulated
 from batchsim.compiler.values.tables.families import OneOf
 from batchsim.compiler.values.tables.lookups import integer_at
+
+_MOST_STRINGS = 32  # That may each have a branch.
 
 
 class _Outcome(NamedTuple):
@@ -33,10 +37,10 @@ class _Outcome(NamedTuple):
 
 @control.for_options.register
 def _for_members(choice: OneOf, function: Callable[[Any], object], promotes: bool = False) -> Any:
-    return _Operation(choice, function, promotes).run()
+    return _ForMembers(choice, function, promotes).run()
 
 
-class _Operation:
+class _ForMembers:
     def __init__(self, choice: OneOf, function: Callable[[Any], object], promotes: bool) -> None:
         self.choice, self.function, self.promotes = choice, function, promotes
         self.start, self.label = trace().path, object()
@@ -50,7 +54,7 @@ class _Operation:
         shared: dict[Hashable, dict[int, Any]] = {}
         layouts: dict[Hashable, list[int]] = {}
         for tag, member in enumerate(members):
-            layout = _layout_of(member)
+            layout = _layout_of(member, len(members))
             if not (layout and layouts) and (outcome := self._try(tag, bool(layout))):
                 shared.setdefault(outcome.way, {})[tag] = outcome.row
             elif layout:
@@ -130,11 +134,14 @@ class _Operation:
             self._end_branch(None, error)
 
     def _for_layout(self, tags: list[int]) -> object:
-        """The function gets one list or dict, whose items are looked up."""
+        """The function gets one list, dict or string, whose items are looked up."""
         now, members = trace(), [self.choice.options[tag] for tag in tags]
         if len(tags) == 1:
             return self.function(members[0])
-        stand_in = by_parts(self._column(dict(zip(tags, members, strict=True))), self.choice.tag)
+        column = self._column(dict(zip(tags, members, strict=True)))
+        if isinstance(members[0], str):
+            return self.function(built(tabulated(column, self.choice.tag)))
+        stand_in = by_parts(column, self.choice.tag)
         refusals = len(now.refusals)
 
         def name_members(error: BaseException | None) -> None:
@@ -185,8 +192,25 @@ class _Operation:
         now.jump(self.branches[-1][0])
 
 
-def _layout_of(member: object) -> Hashable:
-    """Equal for lists or dicts that differ only in their items. None for other values."""
+def _layout_of(member: object, count: int) -> Hashable:
+    """Equal for lists or dicts that differ only in their items, and for any of many strings."""
     if type(member) is dict:
         return dict, tuple((type(key), key) for key in member)
-    return (list, len(member)) if type(member) is list else None
+    if type(member) is list:
+        return list, len(member)
+    return str if type(member) is str and count > _MOST_STRINGS else None
+
+
+def for_families(value: object, function: Callable[[Any], object]) -> Any:
+    """As `control.resolved`, except that a OneOf is passed on whole."""
+    if not has_family(value):
+        return function(value)
+    choice: Any = value
+    places = Choice(choice.tag, tuple(range(len(choice.options))))
+    return control.for_options(places, lambda place: function(choice.options[place]))
+
+
+def has_family(value: object) -> bool:
+    """Whether it is a Choice with a OneOf among its options."""
+    is_plain_choice = isinstance(value, Choice) and not isinstance(value, OneOf)
+    return is_plain_choice and any(isinstance(x, OneOf) for x in value.options)  # type: ignore[attr-defined]

@@ -64,10 +64,15 @@ def place_among(keys: Sequence[object], wanted: object) -> Size | None:
                 rows.setdefault(codes, place)
     if not rows or not parts:
         return rows.get((), -1)
-    table, codes = np.array(list(rows), INT), tuple(part.code for part in parts)
+    codes = [part.code for part in parts]
+    return row_of(np.array(list(rows), INT), np.array(list(rows.values())), codes)
+
+
+def row_of(table: np.ndarray, places: np.ndarray, codes: Sequence[Size]) -> Any:
+    """Among `places`, that for the row of `table` which has these codes; or -1."""
     spans = [int(column.max()) - int(column.min()) + 1 for column in table.T]
-    is_dense = math.prod(spans) <= max(_SMALL_TABLE, _MOST_SLOTS_FOR_A_KEY * len(rows))
-    return (_by_index if is_dense else _by_hash)(table, np.array(list(rows.values())), codes)
+    is_dense = math.prod(spans) <= max(_SMALL_TABLE, _MOST_SLOTS_FOR_A_KEY * len(table))
+    return (_by_index if is_dense else _by_hash)(table, places, codes)
 
 
 def equal_members(a: object, b: object, gives_bool: bool = False) -> Flag | None:
@@ -167,7 +172,6 @@ def _bits_of(key: Any) -> int | None:
 
 
 def _by_index(table: np.ndarray, places: np.ndarray, codes: Sequence[Any]) -> Size:
-    """`table` has the codes of a key in each row, and `places` that key's place."""
     lows = table.min(0)
     spans = (table.max(0) - lows + 1).tolist()
     slots = np.full(spans, -1)

@@ -1,0 +1,15 @@
+"""Strings that depend on the lane.
+
+One from a small set is a `OneOf`, and Python itself works out what is done with it. Any other is a
+`Character`, a `Built` string in the arena, or a `Formatted` one, which is built only when needed.
+
+| Module | Has |
+|---|---|
+| `routines` | machine code that compares, searches and writes code points |
+| `strings` | `Character` and `Built`, with their types |
+| `fields` | one number or string of an f-string, as code points |
+| `formatting` | `Formatted`: f-strings, `+`, `format`, `%` and `str` |
+| `showing` | the text of lists, dicts and objects |
+| `comparing` | `==`, `<`, `in` and keys |
+| `methods` | the methods of `str`, and `ord`, `chr` and `int` |
+"""
