@@ -35,7 +35,7 @@ from batchsim.compiler.frontend.inspection import is_fixed, is_library, package_
 from batchsim.compiler.lib import delegation, folding, messages, stand_ins
 from batchsim.compiler.lib.numpy import complex_functions, rearranging, reductions, ufuncs
 from batchsim.compiler.lib.python import builtin
-from batchsim.compiler.lib.python.containers import mappings
+from batchsim.compiler.lib.python.containers import mappings, sets
 from batchsim.compiler.lib.random import redirects
 from batchsim.compiler.lib.registry import implementation_of, intrinsic
 from batchsim.compiler.values import arithmetic, control
@@ -340,6 +340,8 @@ def _shared_implementation(function: Callable[..., object]) -> Callable[..., obj
         return functools.partial(messages.with_fields, owner)
     if isinstance(owner, str) and function.__name__ == "join":
         return functools.partial(call, str.join, owner)
+    if isinstance(owner, set | frozenset) and function.__name__ in vars(sets.SetMethods):
+        return functools.partial(call, getattr(sets.SetMethods, function.__name__), owner)
     if isinstance(function, np.ufunc) and arithmetic.is_compiled(function):
         return functools.partial(ufuncs.apply, function)
     return None

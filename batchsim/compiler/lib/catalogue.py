@@ -1,6 +1,6 @@
 """Importing this registers every intrinsic and overload."""
 
-from batchsim.compiler.lib import clocks, scientific, subscripts, vectors  # noqa: F401
+from batchsim.compiler.lib import clocks, mapping_views, scientific, subscripts, vectors  # noqa: F401
 from batchsim.compiler.lib.numpy import (  # noqa: F401
     algebra,
     construction,

@@ -12,7 +12,7 @@ import numpy as np
 from batchsim.compiler.frontend import classes
 from batchsim.compiler.frontend.classes import attribute_names, raw_member
 from batchsim.compiler.frontend.freezing.libraries import ATOMS
-from batchsim.compiler.frontend.freezing.walk import ORDER, TABLE, Freezer, freezes
+from batchsim.compiler.frontend.freezing.walk import ORDER, Freezer, freezes
 from batchsim.compiler.lib.python.containers import real_sets
 from batchsim.compiler.values.base import with_parts
 from batchsim.compiler.values.composites import Unusable
@@ -94,7 +94,7 @@ def _set(value: set | frozenset, freezer: Freezer) -> set | frozenset | Unusable
     else:
         frozen = real_sets.fill(_empty_like(value, freezer), list(value), table, finger)
     # A pickled copy may have another order.
-    freezer.entries += [(frozen, ORDER, tuple(value)), (frozen, TABLE, table)]
+    freezer.entries += [(frozen, ORDER, tuple(value)), (frozen, real_sets.TABLE, table)]
     return frozen
 
 

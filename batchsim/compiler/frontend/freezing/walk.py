@@ -19,7 +19,7 @@ from batchsim.compiler.values.composites import Unusable
 
 MISSING = dataclasses.MISSING
 # The names of the entries that are not members.
-PARTS, GLOBALS, WRAPPER, ORDER, TABLE = "<parts>", "<globals>", "<wrapper>", "<order>", "<table>"
+PARTS, GLOBALS, WRAPPER, ORDER = "<parts>", "<globals>", "<wrapper>", "<order>"
 
 _DEEPEST = 150  # Levels of containers and wrappers.
 _READ_BY_OVERLOADS = ("keys",)  # Users' methods that their code need not name.
