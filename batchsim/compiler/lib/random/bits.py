@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.lib.random.outlining import call_outlined
+from batchsim.compiler.lib.random.outlining import sampler
 from batchsim.compiler.lib.random.twister import state as twister
 from batchsim.compiler.lib.random.twister.state import HALF
 
@@ -88,13 +88,8 @@ def masked(draw: Callable[[], Any], top: Any) -> Any:
             return drawn
 
 
+@sampler
 def masked_index(words: np.ndarray, top: int) -> int:
     """`masked`, for a `top` below 2³². Nothing is drawn if that is zero."""
-    return (
-        call_outlined(_masked_index, words, top) if is_twister(words) else _masked_index(words, top)
-    )
-
-
-def _masked_index(words: np.ndarray, top: int) -> int:
     draw = twister.next_32 if is_twister(words) else half_word
     return masked(lambda: draw(words), top) if top else 0

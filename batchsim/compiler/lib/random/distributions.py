@@ -11,7 +11,7 @@ from batchsim.compiler.lib.random import parameters
 from batchsim.compiler.lib.random.bits import wrapped
 from batchsim.compiler.lib.random.parameters import not_negative, positive, real, refuse, require
 from batchsim.compiler.lib.random.samplers import choosing, counts, reals, urns
-from batchsim.compiler.lib.random.shapes import Size, draws, shape_of
+from batchsim.compiler.lib.random.shapes import Size, call_with_floats, draws, shape_of
 
 
 class Distributions:
@@ -211,7 +211,7 @@ class Distributions:
 
     def _of_floats(self, one: Callable[..., float]) -> Callable[..., float]:
         """Bind `one` to this stream, and have it take its parameters as floats."""
-        return lambda *values: one(self.words, *[float(value) for value in values])
+        return lambda *values: call_with_floats(one, self.words, values)
 
     def _index(self, top: int) -> int:
         """`_up_to`, for Python's integers."""

@@ -184,6 +184,8 @@ class Generator(Distributions):
     ) -> Any:
         """For the methods that take a `dtype` and an `out`. A lone draw is Python's float."""
         if np.dtype(dtype) == np.float64:
+            if out is None:  # This is much quicker to compile.
+                return self._reals(double, size, *values)
             return draws(self._of_floats(double), size, np.float64, *values, out=out)
         if np.dtype(dtype) != np.float32:
             raise TypeError("dtype must be float32 or float64")
@@ -191,7 +193,12 @@ class Generator(Distributions):
 
     def _distinct(self, population: int, count: int, shuffle: bool) -> np.ndarray:
         picked = np.empty(count, np.int64)
-        choosing.distinct(self._index, population, shuffle, picked)
+        if population > 10_000 and count > population // (50 if shuffle else 20):
+            everyone = np.arange(population)
+            choosing.shuffle_from(self._index, everyone, max(population - count, 1))
+            picked[:] = everyone[population - count :]
+        else:
+            self._floyd(population, shuffle, np.full(2 * count, -1), picked)
         return picked
 
     # NumPyGenerator overrides most of the methods below with NumPy's own algorithms. These versions
@@ -210,6 +217,9 @@ class Generator(Distributions):
 
     def _up_to_in(self, bits: int) -> Callable[[np.uint64], np.uint64]:
         return self._up_to
+
+    def _floyd(self, population: int, shuffle: bool, table: np.ndarray, out: np.ndarray) -> None:
+        choosing.floyd(self._index, population, shuffle, table, out)
 
     def _swap_index(self, top: int) -> int:
         """The `_index` that shuffles use, for which a float has bits enough."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +12,11 @@ from batchsim.compiler.lib.random.bits import (
     multiply_high,
     next_word,
     pieces,
+    wrapped,
 )
 from batchsim.compiler.lib.random.methods import Generator
-from batchsim.compiler.lib.random.samplers import reals, ziggurat
+from batchsim.compiler.lib.random.outlining import call_outlined
+from batchsim.compiler.lib.random.samplers import choosing, reals, ziggurat
 from batchsim.compiler.lib.random.twister.state import HALF
 
 
@@ -27,15 +30,16 @@ class NumPyGenerator(Generator):
         self.words, self.is_unseeded = words, is_unseeded
 
     def _up_to(self, top: np.uint64) -> np.uint64:
-        if top <= HALF:
-            return _lemire(lambda: half_word(self.words), 32, top)
-        return _wide_lemire(self.words, top)
+        return bounded(self.words, top)
 
     def _up_to_in(self, bits: int) -> Callable[[np.uint64], np.uint64]:
         if bits >= 32:
             return self._up_to
         piece = pieces(self.words, bits)
         return lambda top: _lemire(piece, bits, top)
+
+    def _floyd(self, population: int, shuffle: bool, table: np.ndarray, out: np.ndarray) -> None:
+        call_outlined(_floyd, self.words, population, bool(shuffle), table, out)
 
     def _swap_index(self, top: int) -> int:
         return masked_index(self.words, top)
@@ -82,6 +86,21 @@ class NumPyGenerator(Generator):
             y = np.float32(-math.log1p(-self._unit_32()))
             if y + y > x * x:
                 return np.float32(ziggurat.NORMAL_TAIL) + x
+
+
+def _floyd(words: np.ndarray, population: int, *rest: Any) -> None:
+    choosing.floyd(
+        lambda top: int(bounded(words, wrapped(top)).astype(np.int64)), population, *rest
+    )
+
+
+def bounded(words: np.ndarray, top: np.uint64) -> np.uint64:
+    """From 0 to `top`. Compiled code has the usual case in place, and calls `by_lemire` if not."""
+    return by_lemire(words, top)
+
+
+def by_lemire(words: np.ndarray, top: np.uint64) -> np.uint64:
+    return _lemire(lambda: half_word(words), 32, top) if top <= HALF else _wide_lemire(words, top)
 
 
 def _lemire(draw: Callable[[], int], bits: int, top: np.uint64) -> np.uint64:

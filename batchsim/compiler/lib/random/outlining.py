@@ -1,8 +1,7 @@
 """Marks for functions that compiled code calls, instead of repeating them at each place.
 
-Such a function takes numbers, and flat contiguous arrays, whose length it can ask only if that is a
-constant. It returns a number or nothing, and must never raise. It is interpreted once in a process.
-`emitting` has the compiled side.
+Such a function takes numbers and flat contiguous arrays. It returns a number or nothing, and must
+never raise. It is interpreted once in a process. `emitting` has the compiled side.
 """
 
 import functools

@@ -73,7 +73,8 @@ def width(low: Any, high: Any) -> Any:
 
 def finite_width(low: Any, high: Any) -> Any:
     """Of the interval between two results of `real`."""
-    if not np.isfinite(high - low).all():
+    is_finite = abs(high - low) < math.inf
+    if not (is_finite.all() if isinstance(is_finite, np.ndarray) else is_finite):
         raise OverflowError("high - low range exceeds valid bounds")
     return high - low
 

@@ -57,7 +57,7 @@ class Seeds:
         if np.dtype(dtype) != np.uint32 and np.dtype(dtype) != np.uint64:
             raise ValueError("only support uint32 or uint64")
         halves = np.empty(n_words * (np.dtype(dtype).itemsize // 4), np.uint32)
-        call_outlined(_fill, halves, len(halves), *self._words())
+        call_outlined(_fill, halves, *self._words())
         if np.dtype(dtype) == np.uint32:
             return halves
         return halves[1::2].astype(np.uint64) << np.uint64(32) | halves[::2]
@@ -132,16 +132,16 @@ def _pool(seed: np.ndarray, length: int) -> list[int]:
     return pool
 
 
-def _fill(out: np.ndarray, count: int, seed: np.ndarray, length: int) -> None:
+def _fill(out: np.ndarray, seed: np.ndarray, length: int) -> None:
     pool, (constant, factor) = np.array(_pool(seed, length)), _OUTPUT
-    for place in range(count):
+    for place in range(len(out)):
         out[place], constant = _hashed(int(pool[place & POOL - 1]), constant, factor)
 
 
 def _start_stream(words: np.ndarray, seed: np.ndarray, length: int) -> None:
     """Set the four words of PCG64."""
     halves = np.empty(8, np.uint64)
-    _fill(halves, len(halves), seed, length)
+    _fill(halves, seed, length)
     # NumPy gives each 128-bit number high word first.
     start_high, start_low, high, low = [halves[n + 1] << 32 | halves[n] for n in (0, 2, 4, 6)]
     # increment = 2·sequence + 1; state = increment + start; then one step.

@@ -20,18 +20,31 @@ def draws(
     out: np.ndarray | None = None,
 ) -> Any:
     """`one(*parameters)`, or an array of such draws if there is a size or an array among them."""
-    shapes = [np.shape(parameter) for parameter in parameters]
     if out is not None:
         target = _checked_output(out, size, dtype, any_order=not parameters)
-    elif size is None and all(shape == () for shape in shapes):
+    elif size is not None:
+        out = target = np.empty(size, dtype)
+    elif are_numbers(*parameters):
         return one(*parameters)
     else:
-        out = target = np.empty(np.broadcast_shapes(*shapes) if size is None else size, dtype)
+        out = target = np.empty(np.broadcast_shapes(*[np.shape(x) for x in parameters]), dtype)
     flat = target.reshape(-1)
+    if are_numbers(*parameters):
+        for i in range(len(flat)):
+            flat[i] = one(*parameters)
+        return out
     columns = [_column(parameter, target.shape) for parameter in parameters]
     for i in range(len(flat)):
         flat[i] = one(*[column if np.ndim(column) == 0 else column[i] for column in columns])
     return out
+
+
+def call_with_floats(one: Callable[..., Any], words: np.ndarray, values: tuple[Any, ...]) -> Any:
+    return one(words, *map(float, values))
+
+
+def are_numbers(*values: Any) -> bool:
+    return not any(map(np.ndim, values))
 
 
 def is_contiguous(array: np.ndarray) -> bool:

@@ -65,15 +65,9 @@ def distinct_weighted(words: np.ndarray, chances: np.ndarray, out: np.ndarray) -
                 found += 1
 
 
-def distinct(up_to: UpTo, population: int, shuffle: bool, out: np.ndarray) -> None:
-    """Fill `out` with different indices below `population`, all equally likely."""
+def floyd(up_to: UpTo, population: int, shuffle: bool, taken: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` with different indices below `population`. `taken` is an empty hash table."""
     count = len(out)
-    if population > 10_000 and count > population // (50 if shuffle else 20):
-        everyone = np.arange(population)
-        shuffle_from(up_to, everyone, max(population - count, 1))
-        out[:] = everyone[population - count :]
-        return
-    taken = np.full(2 * count, -1)  # Floyd's algorithm, with a hash table.
     for i in range(count):
         last = population - count + i
         index = up_to(last)
