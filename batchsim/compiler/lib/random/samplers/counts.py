@@ -34,8 +34,8 @@ _CORRECTED = np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0"
 _SKIPS_LARGE_ZIPFS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
 
-@sampler
 def poisson(words: np.ndarray, lam: float) -> int:
+    """For a small rate it is short, and gains from being vectorised."""
     if lam >= 10:
         return _large_poisson(words, lam)
     count = 0
@@ -47,6 +47,7 @@ def poisson(words: np.ndarray, lam: float) -> int:
     return count
 
 
+@sampler
 def _large_poisson(words: np.ndarray, lam: float) -> int:
     """Hörmann's transformed rejection with a squeeze, PTRS."""
     b = 0.931 + 2.53 * math.sqrt(lam)
