@@ -32,7 +32,7 @@ from batchsim.compiler.frontend import (
     silence,
 )
 from batchsim.compiler.frontend.inspection import is_fixed, is_library, package_of
-from batchsim.compiler.lib import delegation, folding, messages, stand_ins
+from batchsim.compiler.lib import delegation, folding, stand_ins
 from batchsim.compiler.lib.numpy import complex_functions, rearranging, reductions, ufuncs
 from batchsim.compiler.lib.python import builtin
 from batchsim.compiler.lib.python.containers import mappings, sets
@@ -336,12 +336,12 @@ def _shared_implementation(function: Callable[..., object]) -> Callable[..., obj
     owner = getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc) and function.__name__ in _UFUNC_METHODS:
         return functools.partial(call, _UFUNC_METHODS[function.__name__], owner)
-    if isinstance(owner, str) and function.__name__ == "format":
-        return functools.partial(messages.with_fields, owner)
-    if isinstance(owner, str) and function.__name__ == "join":
-        return functools.partial(call, str.join, owner)
     if isinstance(owner, set | frozenset) and function.__name__ in vars(sets.SetMethods):
         return functools.partial(call, getattr(sets.SetMethods, function.__name__), owner)
+    if isinstance(owner, str) and implementation_of(
+        method := getattr(str, function.__name__, None)
+    ):
+        return functools.partial(call, method, owner)
     if isinstance(function, np.ufunc) and arithmetic.is_compiled(function):
         return functools.partial(ufuncs.apply, function)
     return None

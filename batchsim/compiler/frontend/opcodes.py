@@ -25,10 +25,11 @@ from batchsim.compiler.frontend import (
 )
 from batchsim.compiler.frontend.bytecode import BasicBlock, starts_yield_from, variable_steps
 from batchsim.compiler.frontend.screening import CHANGES_SHARED
-from batchsim.compiler.lib import messages, operators, subscripts
+from batchsim.compiler.lib import operators, subscripts
 from batchsim.compiler.lib.numpy import indexing
 from batchsim.compiler.lib.python import iterators
 from batchsim.compiler.lib.python.containers import mappings
+from batchsim.compiler.lib.text import formatting
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.base import POISON, UNBOUND, FrozenCell
@@ -186,10 +187,12 @@ _opcode("GET_LEN")(lambda frame, step: calls.call(len, frame.stack[-1]))
 _opcode("CHECK_EXC_MATCH", 1)(
     lambda frame, step, kind: calls.call(isinstance, frame.stack[-1], kind)
 )
-_opcode("BUILD_STRING", int)(lambda frame, step, *pieces: messages.joined(pieces))
-_opcode("FORMAT_SIMPLE", 1)(lambda frame, step, value: messages.formatted(value))
-_opcode("FORMAT_WITH_SPEC", 2)(lambda frame, step, x, spec: messages.formatted(x, "", spec))
-_opcode("CONVERT_VALUE", 1)(lambda frame, step, value: messages.formatted(value, " sra"[step.arg]))
+_opcode("BUILD_STRING", int)(lambda frame, step, *pieces: formatting.joined(pieces))
+_opcode("FORMAT_SIMPLE", 1)(lambda frame, step, value: formatting.formatted(value))
+_opcode("FORMAT_WITH_SPEC", 2)(lambda frame, step, x, spec: formatting.formatted(x, "", spec))
+_opcode("CONVERT_VALUE", 1)(
+    lambda frame, step, value: formatting.formatted(value, " sra"[step.arg])
+)
 
 
 def _negated(flag: object, is_negated: object) -> object:
@@ -198,7 +201,7 @@ def _negated(flag: object, is_negated: object) -> object:
 
 @_opcode("FORMAT_VALUE", lambda arg: 2 if arg & 4 else 1)
 def _format(frame: Frame, step: Instruction, value: object, spec: object = "") -> object:
-    return messages.formatted(value, ("", "s", "r", "a")[_arg(step) & 3], spec)
+    return formatting.formatted(value, ("", "s", "r", "a")[_arg(step) & 3], spec)
 
 
 @_opcode("SWAP", gives=False)

@@ -10,8 +10,9 @@ import numpy as np
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import classes
-from batchsim.compiler.lib import messages, operators
+from batchsim.compiler.lib import operators
 from batchsim.compiler.lib.numpy.construction import is_array
+from batchsim.compiler.lib.text import formatting
 from batchsim.compiler.values import control
 from batchsim.compiler.values.arithmetic import negate
 from batchsim.compiler.values.base import POISON, type_of
@@ -59,7 +60,7 @@ def _answer(
     if isinstance(owner, NUMBERS) and isinstance(other, NUMBERS) and not classes.is_users(home):
         return operators.binary(function, _without_class(a), _without_class(b))
     if isinstance(owner, str) and spelt == "mod":
-        return messages.with_percent(owner, other)
+        return formatting.with_percent(owner, other)
     if issubclass(kind, np.ndarray | np.generic):
         if not takes_over_from_numpy(other, owner):
             return operators.binary_of_arrays(function, a, b)

@@ -98,13 +98,6 @@ def _range(*args: object) -> range | Range:
     return Range(start, stop, step)
 
 
-@intrinsic(str.join)
-def _join(separator: str, iterable: object) -> str:
-    if (items := sequences.known_items(iterable)) is None or not folding.is_plain(items):
-        raise Unsupported("rules cannot build a string from a lane's values: use numbers")
-    return separator.join(items)
-
-
 @intrinsic()
 @intrinsic(builtins.print, builtins.breakpoint, builtins.input, folds=False, resolves=False)
 def unavailable(*args: object, **keywords: object) -> None:
