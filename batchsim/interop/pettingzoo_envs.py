@@ -16,6 +16,7 @@ from batchsim.interop.infos import BATCH_KEYS, Info, kept, split_infos
 from batchsim.interop.lanes import LaneView, is_field, row_of
 from batchsim.support.actions import ActionSpec
 from batchsim.support.checks import integer, unmasked
+from batchsim.support.nesting import mapped
 from batchsim.support.spaces import space_of
 
 _PETTINGZOOS = {*AECEnv.__annotations__, "batch", "render_mode", "state_space", "_action"}
@@ -36,8 +37,9 @@ class _OneLane:
         seen, actions = batch.single_observation_space, batch.single_action_space
         self._action = ActionSpec(actions)
         if batch.has_action_mask:
-            boxes = (spaces.Box(0, 1, (n,), np.int8) for n in self._action.choices)
-            masks = space_of(_as_sample_takes(actions, boxes))
+            every = (np.ones(count, np.int8) for count in self._action.choices)
+            highest = _as_sample_takes(actions, every)
+            masks = space_of(mapped(lambda high: spaces.Box(0, high, high.shape, np.int8), highest))
             seen = spaces.Dict(observation=seen, action_mask=masks)
         # Each agent has its own, to seed and sample.
         self.observation_spaces = {name: copy.deepcopy(seen) for name in self.possible_agents}
@@ -189,6 +191,9 @@ def _as_sample_takes(space: Any, masks: Iterator[Any]) -> Any:
     """The next of `masks` for each entry of an action, nested as `space.sample` takes them."""
     if isinstance(space, spaces.Discrete):
         return next(masks)
+    if isinstance(space, spaces.MultiBinary):  # 0 or 1 where only that is legal, else 2.
+        pairs = np.array([next(masks) for _ in range(spaces.flatdim(space))])
+        return (pairs[:, 1] * (1 + pairs[:, 0])).reshape(space.shape)
     if isinstance(space, spaces.Dict):
         return {key: _as_sample_takes(part, masks) for key, part in space.items()}
     count = space.shape[0] if isinstance(space, spaces.MultiDiscrete) else len(space)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space
-from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.spaces import Box
 
 from batchsim.support.checks import kept_by_cast, unmasked
 from batchsim.support.nesting import Nesting, Path, subscripts
@@ -104,7 +104,7 @@ class ActionSpec(ActionForm):
         self.is_box = self.for_entries([isinstance(each, Box) for each in self.spaces])
         self.choices = np.zeros(0, np.int64)
         """How many actions each part of a mask covers. Empty if the space can have no mask."""
-        if all(isinstance(each, Discrete | MultiDiscrete) for each in self.spaces):
+        if not self.is_box.any():
             self.choices = np.ravel(self.high).astype(np.int64) - np.ravel(self.low).astype(int) + 1
 
     def _joined(self, arrays: Sequence[Any]) -> np.ndarray:

@@ -56,7 +56,7 @@ class Picks(batchsim.Task):
     """Two agents choose from nested choices, of which the first are masked."""
 
     observation_space = Tuple([Discrete(9), Discrete(9)])
-    action_space = Dict(a=Discrete(3, start=1), b=Tuple([Discrete(2)]))
+    action_space = Dict(a=Discrete(3, start=1), b=Tuple([MultiBinary(1)]))
     agents, max_episode_steps = batchsim.Agents(2), 3
 
     class State:
@@ -66,8 +66,8 @@ class Picks(batchsim.Task):
         pass
 
     def step(state, action):
-        state.picks = action["a"] + action["b"][0]
-        return 1.0 * ((action["a"] > 1) & (action["b"][0] > 0)), False
+        state.picks = action["a"] + action["b"][0][:, 0]
+        return 1.0 * ((action["a"] > 1) & (action["b"][0][:, 0] > 0)), False
 
     def observe(state, agent):
         return state.picks[agent], agent

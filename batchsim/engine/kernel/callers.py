@@ -12,6 +12,7 @@ from batchsim.compiler.lib.random import Generator, NumPyGenerator
 from batchsim.compiler.marks import internal
 from batchsim.engine.kernel.lane_access import lossless
 from batchsim.engine.kernel.lane_fields import VIEWED_STATE
+from batchsim.engine.kernel.step import copy_fields, in_chunks
 from batchsim.engine.rules import Rules, arguments_of, returning_line
 from batchsim.engine.storage import float16
 from batchsim.engine.storage.actions import AS_GIVEN, PYTHON_INT
@@ -51,8 +52,12 @@ def step_caller(rules: Rules, layout: Layout) -> Callable[[Any], tuple[Any, bool
     mover = _mover(rules, layout) if "agent" in arguments_of(rules.step) else None
     each_agent: Any = layout.column("lane.reward").shape
     cause = _BAD_OUTCOMES if each_agent else BAD_OUTCOME
+    # Only a rule that takes `info` can see how a field that mirrors the state starts a step.
+    infos = layout.group("info") if "info" in arguments_of(rules.step) else ()
+    mirrors = in_chunks([each.name for each in infos if layout.find("state", each.name)])
 
     def step(lane: Any) -> tuple[Any, bool, bool]:
+        copy_fields(lane.info, lane.initial_info, mirrors)
         result = call(lane, None if mover is None else mover(lane), None)
         if not (
             isinstance(result, tuple)

@@ -5,7 +5,7 @@ Each is a C function of five 64-bit words, (table, call, start, stop, phase), an
 
 # Ranges of lanes start at multiples of this, and each such granule has one fault record.
 GRANULE = 16
-# Lanes stepped together, so that a step's passes over them stay in the first-level cache.
+# The most lanes stepped together, so that a step's passes over them stay in the processor's cache.
 BLOCK = 256
 # The most addresses that one call lists.
 MAX_ADDRESSES = 1024

@@ -12,7 +12,16 @@ import numpy as np
 
 from batchsim.compiler.lib.random.splitmix import splitmix
 from batchsim.compiler.marks import unchecked
-from batchsim.engine.kernel.calling import BAD_ACTION, BLOCK, CHECK, FAULT, OK, RESET_ALL, STEP
+from batchsim.engine.kernel.calling import (
+    BAD_ACTION,
+    BLOCK,
+    CHECK,
+    FAULT,
+    GRANULE,
+    OK,
+    RESET_ALL,
+    STEP,
+)
 from batchsim.engine.kernel.lane_access import (
     copy_items,
     each_lane,
@@ -26,12 +35,17 @@ from batchsim.engine.kernel.stacks import stacker
 from batchsim.engine.storage.layout import (
     IDLE_BIT,
     NEXT_STEP,
+    PER_CALL,
+    PER_LANE,
     SAME_STEP,
     TERMINATED_BIT,
     TRUNCATED_BIT,
     Layout,
     part_column,
 )
+
+_BLOCK_BYTES = 2**17  # Half of a small second-level cache.
+_CHUNK = 48
 
 
 @unchecked
@@ -41,8 +55,10 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
     is_allowed = next(check for name, check in _CHECKS if layout.find("config", name))
     no_reward = np.zeros(layout.agents.count) if layout.agents else 0.0
     stack = stacker(layout)
-    states, infos = (_names(layout, f"initial_{group}") for group in ("state", "info"))
-    mirrors = [name for name in infos if layout.find("state", name)]
+    infos = _names(layout, "info")
+    mirrors = in_chunks([name for name in infos if layout.find("state", name)])
+    others = in_chunks([name for name in infos if not layout.find("state", name)])
+    states, block_size = in_chunks(_names(layout, "initial_state")), _block_size(layout)
     finals = [(part_column("observation", key), part_column("final", key)) for key in layout.keys]
     finals += [(n, f"final_{n}") for n in ("action_mask", "agent") if layout.find("lane", n)]
 
@@ -50,7 +66,7 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
         # Narrow numbers fit more lanes in a vector.
         mode, elapsed, ended = lane.config.mode, np.int32(lane.elapsed), np.uint8(lane.ended)
         idle, reward = ended != 0, no_reward
-        _copy_fields(lane.info, lane.initial_info, infos)
+        copy_fields(lane.info, lane.initial_info, others)
         if idle:
             ended |= IDLE_BIT
         else:
@@ -59,7 +75,7 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
             elapsed += 1
             truncated |= elapsed >= np.int32(lane.config.limit)
             ended = np.uint8(terminated) * TERMINATED_BIT | np.uint8(truncated) * TRUNCATED_BIT
-        _copy_fields(lane.info, lane.state, mirrors)
+        copy_fields(lane.info, lane.state, mirrors)
         restarts = idle & (mode == NEXT_STEP)
         lane.elapsed, lane.ended, lane.reward = elapsed, ended, reward
         lane.terminated = (ended & TERMINATED_BIT != 0) & ~restarts
@@ -77,7 +93,7 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
             set_param(lane, config.redraw_slots[index], floats(low + (high - low) * unit))
 
     def restart(lane: Any) -> None:
-        _copy_fields(lane.state, lane.initial_state, states)
+        copy_fields(lane.state, lane.initial_state, states)
         reset(lane)
         save(lane)
         lane.elapsed, lane.ended = 0, 0
@@ -88,8 +104,8 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
             describe(lane)
 
     def describe(lane: Any) -> None:
-        _copy_fields(lane.info, lane.initial_info, infos)
-        _copy_fields(lane.info, lane.state, mirrors)
+        copy_fields(lane.info, lane.initial_info, others)
+        copy_fields(lane.info, lane.state, mirrors)
 
     def run_block(block: Any, count: int, phase: int) -> bool:
         """Gives whether a rule raised."""
@@ -104,7 +120,7 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
             if is_stacked:
                 each_lane(block, count, stack)
         if phase == STEP and block.config.mode == SAME_STEP:
-            for shown, final in finals:
+            for shown, final in finals:  # In all lanes, so that no result depends on old memory.
                 kept = span(block, final, count)
                 copy_items(kept, 0, span(block, shown, count), 0, len(kept))
         each_lane(block, count, redraw, only_first=True)
@@ -116,27 +132,43 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
         if phase == CHECK:
             allowed = is_allowed(open_block(layout, table, call, start, phase), stop - start)
             return OK if allowed else BAD_ACTION
-        for first in range(start, stop, BLOCK):
+        for first in range(start, stop, block_size):
             block = open_block(layout, table, call, first, phase)
-            if run_block(block, min(BLOCK, stop - first), phase):
+            if run_block(block, min(block_size, stop - first), phase):
                 return FAULT
         return OK
 
     return run_lanes
 
 
+def _block_size(layout: Layout) -> int:
+    """Fewer lanes where each is large. A size that the kernel reads from the table counts as 1."""
+    lane_bytes = sum(
+        math.prod(1 if n is None else n for n in column.shape) * np.dtype(column.dtype).itemsize
+        for column in layout.columns
+        if column.storage in (PER_LANE, PER_CALL)
+    )
+    return min(max(_BLOCK_BYTES // lane_bytes // GRANULE, 1) * GRANULE, BLOCK)
+
+
 def _names(layout: Layout, group: str) -> list[str]:
     return [column.name for column in layout.group(group)]
 
 
+def in_chunks(items: list[Any]) -> list[list[Any]]:
+    """For a loop that must be unrolled, however many items it has: only short loops are."""
+    return [items[start : start + _CHUNK] for start in range(0, len(items), _CHUNK)]
+
+
 @unchecked
-def _copy_fields(target: Any, source: Any, names: list[str]) -> None:
-    for name in names:
-        value = getattr(source, name)
-        if isinstance(value, np.ndarray):
-            getattr(target, name)[...] = value
-        else:
-            setattr(target, name, value)
+def copy_fields(target: Any, source: Any, names: list[list[str]]) -> None:
+    for chunk in names:
+        for name in chunk:
+            value = getattr(source, name)
+            if isinstance(value, np.ndarray):
+                getattr(target, name)[...] = value
+            else:
+                setattr(target, name, value)
 
 
 @unchecked

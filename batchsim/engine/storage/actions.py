@@ -30,7 +30,8 @@ class Actions:
         self.dtype = np.dtype(np.int64 if spec.is_whole.all() else float if is_wide else np.float32)
         if has_mask and not len(spec.choices):
             raise TypeError(
-                f"{task.name}.action_mask needs Discrete or MultiDiscrete actions, not {space}"
+                f"{task.name}.action_mask needs Discrete or MultiDiscrete actions, or MultiBinary "
+                f"ones, not {space}"
             )
         axis = task.agents.axis if task.agents else ()
         self.mask_size = int(spec.choices.sum()) if has_mask else None

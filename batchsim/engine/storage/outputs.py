@@ -1,6 +1,7 @@
 """The arrays that one call of a kernel fills, and how they are handed to the caller."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +9,14 @@ import numpy as np
 from batchsim.engine.declarations import declared_fields
 from batchsim.engine.kernel.calling import MAX_ADDRESSES
 from batchsim.engine.storage.observations import ObservationSpec
+from batchsim.engine.storage.recycling import allocator
 from batchsim.engine.task import Task
 from batchsim.support.infos import NEEDS_MASKS, InfoEntry, Reported, entries_of, info_packer
 from batchsim.support.nesting import packer
 
 # Every call starts with these outputs. OBSERVATION is the observation's first part.
 OBSERVATION, REWARD, TERMINATED, TRUNCATED, FIRST = range(5)
+_MANY = 6  # So many like infos are quicker to make as the rows of one array.
 
 
 class Output(NamedTuple):
@@ -53,11 +56,12 @@ class Outputs:
             shown.append(output("agent", np.int64))
         own = [each.role for each in shown if each.role != "observation"]
         entries = entries_of(infos, task.info_entries(), {"first", "final_obs", "final_info", *own})
+        by_kind = sorted(infos.items(), key=lambda item: (item[1].dtype.name, item[1].shape))
         self.all = (
             shown[0],
             output("reward", np.float64, each_agent),
             *(output(flag, np.bool_) for flag in ("terminated", "truncated", "first")),
-            *(Output("info", n, v.shape, v.dtype, entry=entries.get(n)) for n, v in infos.items()),
+            *(Output("info", n, v.shape, v.dtype, entry=entries.get(n)) for n, v in by_kind),
             *shown[1:],
             *(each._replace(final=True) for each in shown),
         )
@@ -93,6 +97,28 @@ class Outputs:
     def place(self, role: str, name: str | None = None, final: bool = False) -> int:
         return self._places[role, name, final]
 
+    def allocators(self, lanes: int) -> list[Callable[[], np.ndarray]]:
+        """For each of the first five outputs."""
+        return [_allocator(lanes, each) for each in self.used[: FIRST + 1]]
+
+    def allocator_of_rest(self, lanes: int) -> Callable[[], tuple[np.ndarray, ...]] | None:
+        """For all the other outputs at once, if there are any."""
+        steps: list[tuple[Callable[[], np.ndarray], bool]] = []
+        for _, group in itertools.groupby(self.used[FIRST + 1 :], _kind):
+            alike = list(group)
+            if len(alike) >= _MANY and alike[0].role == "info":
+                steps.append((_allocator(lanes, alike[0], len(alike)), True))
+            else:
+                steps += [(_allocator(lanes, each), False) for each in alike]
+
+        def allocate_rest() -> tuple[np.ndarray, ...]:
+            arrays: tuple[np.ndarray, ...] = ()
+            for allocate, gives_many in steps:
+                arrays += tuple(allocate()) if gives_many else (allocate(),)
+            return arrays
+
+        return allocate_rest if steps else None
+
     def of_reset(self, arrays: Sequence[np.ndarray]) -> tuple[Any, dict[str, Any]]:
         return self.observations(arrays), self._info(arrays)
 
@@ -105,3 +131,11 @@ class Outputs:
             info["_final_info"] = first
         observations = self.observations(arrays)
         return observations, arrays[REWARD], arrays[TERMINATED], arrays[TRUNCATED], info
+
+
+def _kind(output: Output) -> tuple[Any, ...]:
+    return output.role, output.shape, output.dtype
+
+
+def _allocator(lanes: int, output: Output, count: int | None = None) -> Callable[[], np.ndarray]:
+    return allocator((lanes, *output.shape), output.dtype, count)

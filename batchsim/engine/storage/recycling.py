@@ -6,35 +6,57 @@ again a page at a time. That would take longer than the step that fills it.
 
 import functools
 import math
+from collections import deque
 from collections.abc import Callable
+from sys import getrefcount
 
 import numpy as np
 
-_LARGE = 4 * 2**20  # Bytes.
-_MOST_SPARE = 2  # Enough for the observations and final observations of a step.
+_LARGE = 2**17  # Bytes. From this size on, glibc maps a block by itself.
+_MOST_KEPT = 3  # A caller often holds the results of one or two earlier steps.
+_CACHE_LINE = 64
 
 
-def allocator(shape: tuple[int, ...], dtype: np.dtype) -> Callable[[], np.ndarray]:
-    """A function that does what `np.empty(shape, dtype)` does."""
-    new = functools.partial(np.empty, shape, dtype)
-    if math.prod(shape) * dtype.itemsize < _LARGE:
-        return new
-    spare: list[np.ndarray] = []
-    return lambda: np.asarray(_Loan(spare.pop() if spare else new(), spare))
+def allocator(
+    shape: tuple[int, ...], dtype: np.dtype, count: int | None = None
+) -> Callable[[], np.ndarray]:
+    """A function that does what `np.empty(shape, dtype)` does. One thread at a time may call it.
+
+    With a `count`, it gives so many such arrays at once, along a new first axis.
+    """
+    size = math.prod(shape) * dtype.itemsize
+    if size * (count or 1) < _LARGE:
+        whole = shape if count is None else (count, *shape)
+        return functools.partial(np.empty, whole, dtype)
+    # An odd number of lines, so that arrays that are written together fall in different cache sets.
+    apart = (-(-size // _CACHE_LINE) | 1) * _CACHE_LINE
+    kept: deque[tuple[np.ndarray, int]] = deque(maxlen=_MOST_KEPT)
+
+    def new() -> np.ndarray:
+        memory = np.empty((count or 1) * apart + _CACHE_LINE, np.uint8)
+        start = -memory.ctypes.data % _CACHE_LINE
+        rows = memory[start : start - _CACHE_LINE].reshape(-1, apart)[:, :size].view(dtype)
+        return rows.reshape(shape if count is None else (count, *shape))
+
+    def allocate() -> np.ndarray:
+        # Every view of a view refers to the array that owns the memory, and so does every tensor.
+        for array, when_unused in kept:
+            if getrefcount(array.base) == when_unused:
+                return array.view()
+        array = new()
+        kept.appendleft((array, getrefcount(array.base)))
+        return array.view()
+
+    return allocate
 
 
 def lent(array: np.ndarray) -> np.ndarray:
     """A view of `array` that does not own its memory, and so cannot be resized in place."""
-    return np.asarray(_Loan(array, []))
+    return np.asarray(_Loan(array))
 
 
 class _Loan:
     """The base of one array. Every view and tensor made from that array keeps it alive."""
 
-    def __init__(self, memory: np.ndarray, spare: list[np.ndarray]) -> None:
-        self._memory, self._spare = memory, spare
-        self.__array_interface__ = memory.__array_interface__
-
-    def __del__(self, most: int = _MOST_SPARE) -> None:
-        if len(self._spare) < most:
-            self._spare.append(self._memory)
+    def __init__(self, memory: np.ndarray) -> None:
+        self._memory, self.__array_interface__ = memory, memory.__array_interface__

@@ -54,7 +54,7 @@ class Recorder:
             actions=None,
             progress=self._progress,
         )
-        self._address = self._recording.address
+        self._address, self._entry = self._recording.address, 0
         self._shapes = [written[key].shape[1:] for key in spec.parts]
         self._dtypes = [written[key].dtype for key in spec.parts]
         self._actions_set: tuple[Any, Any] = (None, None)  # The arguments of `_set_actions`.
@@ -93,6 +93,7 @@ class Recorder:
             buffer.record_actions(row, actions)
             actions = self._direct.accept(actions)
             self._set_actions(buffer.actions, actions.dtype)
+        self._use_kernel(actions.dtype)
         self._progress[ROW], parts = row, tuple(map(np.empty, self._shapes, self._dtypes))
         self._direct.step(steps.step.entry, self._address, actions, parts)
         return parts
@@ -100,6 +101,7 @@ class Recorder:
     def play(self, buffer: RolloutBuffer, player: Player) -> None:
         """Fill `buffer` with the built-in policy."""
         self._bind(buffer, player)
+        self._use_kernel(player.action_dtype)
         shares, total, row = self._shares, buffer.steps, 0
         done, codes, count = shares["done"], shares["code"], len(shares)
         done[:] = codes[:] = 0
@@ -127,11 +129,15 @@ class Recorder:
             raise self._actors[index].error(done[index])
         self._direct.fail(codes[index], buffer.actions[done[index]])
 
+    def _use_kernel(self, dtype: np.dtype) -> None:
+        """Asked for anew each time: a Gymnasium env's kernel may change with its attributes."""
+        if (entry := self._direct.entry(dtype)) != self._entry:
+            self._recording.kernel = self._entry = entry
+
     def _set_actions(self, actions: np.ndarray, dtype: np.dtype) -> None:
         """Keep actions in this array, and give them to the kernel in this dtype."""
         self._ready = dtype if dtype == actions.dtype else None
         if not _are_same(self._actions_set, (actions, dtype)):
-            self._recording.kernel = self._direct.entry(dtype)
             self._recording.actions = places([] if self._ready is None else [actions])
             self._actions_set = (actions, dtype)
 
