@@ -13,6 +13,7 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
+import gymnasium
 import numpy as np
 from numba import types as numba_types
 from numba.core.extending import _Intrinsic
@@ -169,9 +170,17 @@ def _call_closure(
     arguments = _bind_arguments(closure, args, keywords)
     if closure.code.co_flags & inspect.CO_GENERATOR:
         return generators.made(closure, arguments)
-    if recursion.is_needed(closure):
+    if not _is_for_next_layer(closure, arguments) and recursion.is_needed(closure):
         return recursion.call(closure, arguments)
     return frames.Frame(closure, arguments).run()
+
+
+def _is_for_next_layer(closure: Closure, arguments: tuple[object, ...]) -> bool:
+    """Wrappers and spaces nest, and share their methods. A call for an inner one always ends."""
+    if not arguments or not issubclass(type(arguments[0]), gymnasium.Env | gymnasium.Space):
+        return False
+    callers = (frame for frame in trace().frames if frame.closure.code is closure.code)
+    return all(frame.first_argument is not arguments[0] for frame in callers)
 
 
 @_call.register(AbstractValue)

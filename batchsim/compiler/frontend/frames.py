@@ -38,6 +38,7 @@ class Frame:
         self.closure, self.program = closure, program_of(code)
         self.slots: list[Any] = [UNBOUND] * len(self.program.names)
         self.slots[: len(arguments)] = arguments
+        self.first_argument = arguments[0] if arguments else None
         self.stack: list[Any] = []
         self.offset = 0
         self.handler: Handler | None = None
