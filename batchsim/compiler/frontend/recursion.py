@@ -22,6 +22,7 @@ from batchsim.compiler.values.composites import Closure
 from batchsim.compiler.values.merging import Merge
 from batchsim.compiler.values.numbers import INT, Num, Size, operand
 from batchsim.compiler.values.refs import Ref
+from batchsim.compiler.values.trace import OutOfReach
 from batchsim.compiler.values.types import AbstractType, Known
 
 _INLINED = 3  # Levels of calls that are run in place, in case the depth proves to be a constant.
@@ -50,9 +51,11 @@ def is_needed(closure: Closure) -> bool:
     When that is first found out, the path ends, and the next attempt at compiling knows it.
     """
     now, code = trace(), closure.code
-    if code in now.findings.recursive:
-        return True
     places = [place for place, frame in enumerate(now.frames) if frame.closure.code is code]
+    if code in now.findings.recursive:
+        if places and code not in now.recursions:
+            raise Ended
+        return True
     is_deep = len(places) >= _INLINED and marks.is_users(code)
     if is_deep and (
         len(now.frames) > _MOST_FRAMES or any(each.has_branched for each in now.frames[places[0] :])
@@ -69,7 +72,24 @@ def call(closure: Closure, arguments: tuple[object, ...]) -> object:
         raise Unsupported("a function that calls itself cannot be inside try")
     if recursion := now.recursions.get(closure.code):
         return _emit_call(recursion, closure, arguments)
-    refs = _reachable((closure, arguments, *now.named_cells.values(), *now.variables.values()), {})
+    used = now.findings.recursions_use.setdefault(closure.code.co_qualname, set())
+    rewind, outer = now.mark(), set(now.heap)
+    while True:
+        try:
+            return _emit_both(closure, arguments, used)
+        except OutOfReach as missing:
+            used.add(missing.args[0])
+            if now.variables[missing.args[0]] not in outer:
+                raise  # The function that calls it needs this too.
+            rewind()
+
+
+def _emit_both(closure: Closure, arguments: tuple[object, ...], used: set[object]) -> object:
+    """The function and a call of it. Of the lane's variables, it can reach only those `used`."""
+    now = trace()
+    cells = [now.variable_at(key) for key in now.variables if key in used]
+    cells += now.named_cells.values() if now.options.process is None else ()
+    refs = _reachable((closure, arguments, *cells), {})
     context = {name: node.type for name, node in now.function.parameters.items()}
     own = parameters(**context | _OWN_PARAMETERS)
     merge = Merge(refs, since=-1, may_copy=False)

@@ -59,6 +59,10 @@ _FIRST_FAULTS = (
 )
 
 
+class OutOfReach(BaseException):
+    """A recursive function uses the variable with this key, and must start again with it."""
+
+
 class Path(NamedTuple):
     """A point in the emitted code, and what is known there."""
 
@@ -94,7 +98,9 @@ class Findings:
     rolled: set[tuple[Site, int | None]] = field(default_factory=set)
     """The loops, with their numbers of rounds, that have proved too long to unroll."""
     loops: dict[Hashable, dict[Hashable, AbstractType | None]] = field(default_factory=dict)
-    """For `control.recall`. Like `rolled`, it only saves time."""
+    """For `control.recall`. Like `rolled` and the next, it only saves time."""
+    recursions_use: dict[str, set[object]] = field(default_factory=dict)
+    """By the name of a recursive function, the keys of the variables that it uses."""
     widenings: int = 0
     """How often something else has changed that emitted code relied on."""
 
@@ -103,7 +109,8 @@ class Findings:
         return sites + len(self.resumed) + len(self.recursive) + self.widenings
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"recursive": marshal.dumps(self.recursive), "loops": {}}
+        recursive = marshal.dumps(self.recursive)
+        return vars(self) | {"recursive": recursive, "loops": {}, "recursions_use": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, recursive=marshal.loads(state["recursive"]))
@@ -171,7 +178,12 @@ class Trace(Builder):
 
     def variable(self, owner: object, name: str) -> Cell | None:
         """The cell for an attribute of a constant object, class or module, if it is a variable."""
-        return self.variables.get(variable_key(owner, name))
+        return self.variable_at(variable_key(owner, name))
+
+    def variable_at(self, key: tuple[int, str]) -> Cell | None:
+        if (cell := self.variables.get(key)) and self.is_recursive and cell not in self.heap:
+            raise OutOfReach(key)
+        return cell
 
     def tick(self) -> int:
         self.clock += 1
