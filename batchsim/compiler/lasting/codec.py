@@ -21,6 +21,9 @@ from batchsim.compiler.lasting.held import RowType
 from batchsim.compiler.lasting.prototype import Prototype, Values, blank, offset_in_base
 from batchsim.compiler.lasting.schema import Schema
 from batchsim.compiler.lib.registry import conversion_of
+from batchsim.compiler.lib.text import fields
+from batchsim.compiler.lib.text.routines import CODE
+from batchsim.compiler.lib.text.strings import BuiltType, CharacterType
 from batchsim.compiler.precise import PreciseFloat
 from batchsim.compiler.values import slots
 from batchsim.compiler.values.arrays import ArrayType
@@ -165,6 +168,32 @@ def _family(kind: FamilyType, codec: Codec) -> Coder:
         words.append(word)
 
     return Coder(write, lambda words, reader: members[WORD.unpack(next(words))[0]])
+
+
+@coder_of.register
+def _character(kind: CharacterType, codec: Codec) -> Coder:
+    def write(value: Any, words: Words, writer: Writer) -> None:
+        if type(value) is not str or len(value) != 1:
+            raise Misfit
+        words.append(WORD.pack(ord(value)))
+
+    return Coder(write, lambda words, reader: chr(WORD.unpack(next(words))[0]))
+
+
+@coder_of.register
+def _string(kind: BuiltType, codec: Codec) -> Coder:
+    def write(value: Any, words: Words, writer: Writer) -> None:
+        if type(value) is not str:
+            raise Misfit
+        address, target = writer.draft.new(len(data := fields.encoded(value)))
+        target[:] = data
+        words += WORD.pack(address), WORD.pack(len(value))
+
+    def read(words: Iterator[bytes], reader: Reader) -> str:
+        (address,), (size,) = WORD.unpack(next(words)), WORD.unpack(next(words))
+        return fields.decoded(np.frombuffer(ctypes.string_at(address, size * CODE.itemsize), CODE))
+
+    return Coder(write, read)
 
 
 def _packer(dtype: np.dtype) -> struct.Struct:
