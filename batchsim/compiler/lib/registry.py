@@ -81,6 +81,12 @@ def conversion_of(kind: type) -> Conversion | None:
     return _CONVERSIONS.get(kind)
 
 
+def converted_classes() -> list[type]:
+    """The real classes that `converts` has been given."""
+    extensions.load()
+    return [kind for kind, conversion in _CONVERSIONS.items() if kind is not conversion.stand_in]
+
+
 def implementation_of(function: object) -> Implementation | None:
     try:
         if function not in _IMPLEMENTATIONS:
