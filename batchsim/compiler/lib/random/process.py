@@ -48,15 +48,16 @@ class Process:
         return int(self.entropy.integers(2**63))
 
     def reseed_unseeded(self, generators: Iterable[object]) -> None:
-        """Give a new seed, in place, to each of these that took its last one from entropy."""
+        """`reseed` those that took their last seed from entropy."""
+        self.reseed(filter(conversions.is_unseeded, generators))
+
+    def reseed(self, generators: Iterable[object]) -> None:
+        """Give each a new seed from `entropy`, in place. Its own three are left to `seed`."""
         for generator in generators:
-            if generator is self.numpy or generator is self.python:
-                continue
-            if not conversions.is_unseeded(generator):
+            if any(generator is own for own in (self.numpy, self.python, self.entropy)):
                 continue
             if isinstance(generator, random.Random):
-                generator.seed(self.drawn_seed())
-                setattr(generator, UNSEEDED, True)
+                _system_seed(generator, self.drawn_seed())
                 continue
             bits = conversions.bit_generator_of(generator)
             state = type(bits)(self.drawn_seed()).state
