@@ -17,13 +17,14 @@ from numpy.typing import ArrayLike
 
 from batchsim.compiler.backend import collector, runtime
 from batchsim.compiler.backend.collector import BLOCK, CALLS, CAPACITY, HEADER, IS_OPEN, USED
-from batchsim.compiler.ir.code import NULL, Function, builder
+from batchsim.compiler.ir.ahead import prefetch
+from batchsim.compiler.ir.code import NULL, Function, Node, builder
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.staging.calls import define, give_back, inlined_routine
 from batchsim.compiler.staging.flow import Pointer, Variable, loop, when, word
 from batchsim.compiler.staging.kernels import Kernel
 from batchsim.compiler.staging.records import Int, Ints
-from batchsim.compiler.staging.values import Value, where
+from batchsim.compiler.staging.values import Value, minimum, where
 
 __all__ = ["HEADER", "Draft", "Heaps", "before_store", "close_heap", "epoch", "open_heap"]
 
@@ -31,7 +32,7 @@ __all__ = ["HEADER", "Draft", "Heaps", "before_store", "close_heap", "epoch", "o
 _OLD, _OLD_BYTES, _REMEMBERED, _EPOCH = range(runtime.FOR_HEAP, runtime.FOR_HEAP + 4)
 _EPOCH_STEP = 0x5851F42D4C957F2D  # Its multiples lie far from each other, and from zero.
 _MOST_UNROLLED = 16  # Roots that are tested without a loop.
-_DRAFT_CHUNK = 2048  # Bytes.
+_DRAFT_CHUNK, _MOST_PREFETCHED = 2048, 1024  # Bytes.
 _HEADING = struct.Struct("q")
 
 
@@ -41,6 +42,14 @@ def open_heap(arena: Pointer, row: Pointer) -> None:
     row[IS_OPEN], row[CALLS] = 1, calls
     arena[_OLD], arena[_OLD_BYTES] = row[BLOCK], row[CAPACITY]
     arena[_REMEMBERED], arena[_EPOCH] = 0, calls * _EPOCH_STEP
+    builder().function.ahead[_prefetch_block] = row.node, _prefetch_block
+
+
+def _prefetch_block(address: Node) -> None:
+    row = Pointer(address, np.int64)
+    block = Pointer.at(row[BLOCK], np.uint8)
+    for place in loop(0, minimum(row[USED], _MOST_PREFETCHED), 64, stays_rolled=True):
+        prefetch((block + place).node)
 
 
 def close_heap(arena: Pointer, row: Pointer, root_count: int) -> Value:

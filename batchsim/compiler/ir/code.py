@@ -4,7 +4,7 @@ llvmlite's builder is ten times slower, cannot take code back, and keeps too lit
 """
 
 import enum
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -114,6 +114,8 @@ class Function:
         """Leave it with no code."""
         self.start, self.stack_bytes = Block(), 0
         self.prologue = Block(targets=(self.start,))
+        self.ahead: dict[Hashable, tuple[Node, Callable[[Node], None]]] = {}
+        """Addresses of rows, each with what emits the prefetches for it. See `ahead`."""
 
     def order(self) -> list[Block | Loop[Block]]:
         return nested_order(self.prologue, lambda block: block.targets)

@@ -2,18 +2,20 @@
 Once its length varies, or a long one is written at a varying index, they move to the arena."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from batchsim.compiler.backend.runtime import ARENA_LIMIT
 from batchsim.compiler.context import Ended, trace
-from batchsim.compiler.ir.code import Node
+from batchsim.compiler.ir.code import Block, Node
 from batchsim.compiler.values import control
-from batchsim.compiler.values.arithmetic import negate
-from batchsim.compiler.values.base import AbstractValue, Varies, is_constant
+from batchsim.compiler.values.arithmetic import both, negate
+from batchsim.compiler.values.base import AbstractValue, Varies, is_constant, is_same
 from batchsim.compiler.values.choices import options_of
 from batchsim.compiler.values.merging import Merge
-from batchsim.compiler.values.numbers import SIZE, Num, Size, pick
+from batchsim.compiler.values.numbers import BOOL, INT, SIZE, Num, Size, operand, pick
 from batchsim.compiler.values.refs import RecordType, Ref, RefType
 from batchsim.compiler.values.slots import Slots
 from batchsim.compiler.values.types import AbstractType, Heap, Known, Opaque, OpaqueType, known
@@ -22,6 +24,7 @@ from batchsim.compiler.values.visiting import count
 _LONGEST_SELECTED = 16  # A longer list moves to the arena once it is written at a varying index.
 _MOST_BOXES_SELECTED = 4  # And so does one with boxed objects, even to be read.
 _MOST_INLINE = 8  # Items that vary, in a list that is stored as one value.
+_LONGEST_RUN = 8
 _SPARE = 16  # Slots that a list has at first, beyond its items.
 _NO_ITEM = Known(None, {})  # Takes no room, for the slots of a list that is always empty.
 
@@ -77,6 +80,10 @@ class ListRef(Ref):
     def append(self, item: object) -> None:
         self.write(self.read().appended(item))
 
+    def extend(self, more: "ListRef | tuple[Any, ...]") -> None:
+        content = more.read() if isinstance(more, ListRef) else KnownItems(tuple(more))
+        self.write(self.read().extended(content))
+
     def set_item(self, index: Size, item: object) -> None:
         """For an index that is known to be in range, and not negative."""
         if not isinstance(index, Num) and self._record() and self.write_part(index, item):
@@ -121,6 +128,13 @@ class KnownItems(AbstractValue):
     def appended(self, item: object) -> "KnownItems":
         return KnownItems((*self.values, item))
 
+    def extended(self, more: "KnownItems | ArenaList") -> "KnownItems | ArenaList":
+        if isinstance(more, KnownItems):
+            return KnownItems(self.values + more.values)
+        if not self.values:
+            return more.copy()
+        return self.stored_as(_widened(more.item, self.values)).extended(more)
+
     def with_item(self, index: Size, item: object) -> "KnownItems | ArenaList":
         if not isinstance(index, Num):
             return KnownItems((*self.values[:index], item, *self.values[index + 1 :]))
@@ -143,8 +157,7 @@ class KnownItems(AbstractValue):
 
     def stored_as(self, item: AbstractType | None) -> "ArenaList":
         result = ArenaList.allocate(item, len(self.values), len(self.values) + _SPARE)
-        for index, value in enumerate(self.values):
-            result.slots.store(index, value)
+        _store_all(result.slots, 0, self.values)
         return result
 
 
@@ -161,7 +174,7 @@ class ArenaList(AbstractValue):
         address = Slots.allocate(item or _NO_ITEM, capacity).address
         return cls(item, size, capacity, Opaque(address))
 
-    @property
+    @functools.cached_property
     def slots(self) -> Slots:
         return Slots(self.item or _NO_ITEM, self.address.node)
 
@@ -177,14 +190,51 @@ class ArenaList(AbstractValue):
         return self.slots.load(index)
 
     def appended(self, item: object) -> "ArenaList":
-        fitted = self.fitting(item)
-        roomy = control.branch(
-            fitted.size < fitted.capacity,
-            lambda: fitted,
-            lambda: fitted._moved(fitted.item, 2 * fitted.size + 4),
-        )
+        roomy = self.fitting(item).with_room(1)
         roomy.slots.store(roomy.size, item)
         return replace(roomy, size=roomy.size + 1)
+
+    def extended(self, more: "KnownItems | ArenaList") -> "ArenaList":
+        if isinstance(more, KnownItems):
+            roomy = self.fitting(*more.values).with_room(len(more.values))
+            _store_all(roomy.slots, self.size, more.values)
+        elif more.item is None:
+            return self
+        else:
+            roomy = self.stored_as(_slot_type(self.item, [more.item])).with_room(more.size)
+            more._copy_to(roomy, self.size)
+        return replace(roomy, size=self.size + more.length())
+
+    def with_room(self, more: Size) -> "ArenaList":
+        """With at least so many free slots."""
+        now, needed = trace(), self.size + more
+        if not isinstance(is_full := needed > self.capacity, Num):
+            return self._moved(self.item, needed + self.size + 4) if is_full else self
+        after, capacity = Block.taking(["ptr", "i64"]), operand(self.capacity, INT)
+        growing, now.block = now.split(operand(is_full, BOOL))
+        now.jump(after, self.address.node, capacity)
+        now.block, growing.is_rare = growing, True
+        grown = self._moved(self.item, needed + self.size + 4)
+        now.jump(after, grown.address.node, operand(grown.capacity, INT))
+        now.block, (address, capacity) = after, after.phis
+        return replace(self, capacity=Num(capacity, INT, True), address=Opaque(address))
+
+    def sliced(self, start: Size, step: Size, length: Size) -> "ArenaList":
+        result = ArenaList.allocate(self.item, length, length + 4)
+        if is_same(step, 1):
+            result.slots.copy_from(self.slots, length, 0, start)
+        else:
+            for index in count(length, 0):
+                result.slots.copy_from(self.slots, 1, index, start + index * step)
+        return result
+
+    def repeated(self, times: Size) -> "ArenaList":
+        times = pick(both(times > 0, self.size > 0), times, 0)
+        trace().insist(times < ARENA_LIMIT, MemoryError, "this list would be too long")
+        result = ArenaList.allocate(self.item, size := self.size * times, size + 4)
+        for turn in count(times, 0):
+            result.slots.copy_from(self.slots, self.size, turn * self.size)
+        return result
 
     def with_item(self, index: Size, item: object) -> "ArenaList":
         (fitted := self.fitting(item)).slots.store(index, item)
@@ -205,12 +255,25 @@ class ArenaList(AbstractValue):
 
     def _moved(self, item: AbstractType | None, capacity: Size) -> "ArenaList":
         result = ArenaList.allocate(item, self.size, capacity)
-        if item == self.item:
-            result.slots.copy_from(self.slots, self.size)
+        self._copy_to(result, 0)
+        return result
+
+    def _copy_to(self, other: "ArenaList", start: Size) -> None:
+        if other.item == self.item:
+            other.slots.copy_from(self.slots, self.size, start)
         elif self.item is not None:
             for index in count(self.size, 0):
-                result.slots.store(index, self.slots.load(index))
-        return result
+                other.slots.store(start + index, self.slots.load(index))
+
+
+def _store_all(slots: Slots, start: Size, values: tuple[object, ...]) -> None:
+    """A long run of one value, as in `[None] * 64`, is copied from its first slot by a loop."""
+    for _, run in itertools.groupby(values, id):
+        first, *rest = run
+        slots.store(start, first)
+        for index in count(len(rest), _LONGEST_RUN):
+            slots.copy_from(slots, 1, start + 1 + index, start)
+        start += 1 + len(rest)
 
 
 def _is_slow_to_select(values: tuple[object, ...]) -> bool:
@@ -228,7 +291,8 @@ def _has_objects(kind: AbstractType) -> bool:
 
 def _widened(item: AbstractType | None, values: Iterable[object]) -> AbstractType | None:
     """The type of slots that hold what `item` does, and these values."""
-    return _slot_type(item, known(tuple(values), trace().heap))
+    distinct = {id(value): value for value in values}
+    return _slot_type(item, known(tuple(distinct.values()), trace().heap))
 
 
 def _slot_type(item: AbstractType | None, more: Iterable[AbstractType]) -> AbstractType | None:

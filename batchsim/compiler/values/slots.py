@@ -3,6 +3,7 @@
 Each leaf takes a word, or its low bytes. A slot starts with its pointers, for the collector.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.ir.types import element_bytes, width_of
 from batchsim.compiler.staging import Pointer, Value
 from batchsim.compiler.staging.calls import copy_bytes
+from batchsim.compiler.values.base import is_same
 from batchsim.compiler.values.merging import Merge
 from batchsim.compiler.values.numbers import INT, Size, operand
 from batchsim.compiler.values.types import AbstractType
@@ -52,11 +54,25 @@ class Slots:
 
     def copy_from(self, other: "Slots", count: Size, start: Size = 0, source: Size = 0) -> None:
         """`self[start : start + count] = other[source : source + count]`, which may overlap."""
-        stride, pointers = slot_shape(self.item)
+        stride, pointers = self._shape
+        if not stride or is_same(count, 0):
+            return
         if pointers and self._may_be_old:
             heap.before_store(*self._stretch(start, count))
         size = Value(operand(count * (8 * stride), INT), INT)
         copy_bytes(self._at(start), other._at(source), size, may_overlap=True)
+
+    @functools.cached_property
+    def _kinds(self) -> list[str]:
+        return leaf_types(self.item)
+
+    @functools.cached_property
+    def _words(self) -> list[int]:
+        return _word_places(self._kinds)
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        return len(self._kinds), self._kinds.count("ptr")
 
     @property
     def _may_be_old(self) -> bool:
@@ -64,26 +80,26 @@ class Slots:
         return bool(trace().variables) and self.address.op is not Op.ALLOCATE
 
     def _at(self, index: Size) -> Pointer:
-        words = operand(index * slot_shape(self.item)[0], INT)
+        words = operand(index * len(self._kinds), INT)
         return Pointer(self.address, INT) + Value(words, INT)
 
     def _stretch(self, start: Size, count: Size) -> tuple[Pointer, Pointer, Value]:
         """The arena, and the address and layout of some of the slots."""
-        stride, pointers = slot_shape(self.item)
+        stride, pointers = self._shape
         layout = operand(count * (8 * stride) + runtime.layout(0, stride, pointers), INT)
         arena = Pointer(trace().function.parameters["arena"], INT)
         return arena, self._at(start), Value(layout, INT)
 
     def _places(self, index: Size, part: AbstractType, leaf: int) -> list[tuple[Buffer, Node]]:
         """For each leaf of a part of a slot, a buffer of the leaf's type and its index there."""
-        places = word_places(self.item)
+        places, kinds = self._words, self._kinds if part is self.item else leaf_types(part)
         first = index * len(places)
         return [
             (
                 Buffer(Space.LIST, kind, base=self.address, name="lists"),
                 operand((first + place) * (8 // element_bytes(kind)), INT),
             )
-            for place, kind in zip(places[leaf:], leaf_types(part), strict=False)
+            for place, kind in zip(places[leaf:], kinds, strict=False)
         ]
 
 
@@ -103,6 +119,9 @@ def slot_shape(item: AbstractType) -> tuple[int, int]:
 
 def word_places(item: AbstractType) -> list[int]:
     """For each leaf, the word of a slot that holds it."""
-    kinds = leaf_types(item)
+    return _word_places(leaf_types(item))
+
+
+def _word_places(kinds: list[str]) -> list[int]:
     pointers, others = iter(range(len(kinds))), iter(range(kinds.count("ptr"), len(kinds)))
     return [next(pointers if kind == "ptr" else others) for kind in kinds]
