@@ -25,6 +25,7 @@ from batchsim.compiler.values.composites import Composite
 from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import NUMBERS, UINT, Num, Size, as_index, convert, pick
 from batchsim.compiler.values.refs import Cell, Ref
+from batchsim.compiler.values.tables.families import is_member
 
 Take = Callable[[Any], object]
 """The body of a loop, which gets each item. Whatever it changes must be in the heap."""
@@ -391,7 +392,7 @@ def has_unlike_items(sequence: object) -> bool:
     items = listed_items(sequence)
     if items is None or len(items) > _MOST_UNROLLED or all(map(_is_numeric, items)):
         return False
-    are_objects = all(isinstance(item, Ref) or item is None for item in items)
+    are_objects = all(isinstance(item, Ref) or item is None or is_member(item) for item in items)
     return not are_objects or len(items) <= _MOST_OBJECTS_UNROLLED
 
 

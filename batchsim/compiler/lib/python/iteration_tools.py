@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from batchsim.compiler.lib.numpy.rearranging import is_known
+from batchsim.compiler.lib.python import standard  # noqa: F401
 from batchsim.compiler.lib.python.iterators import (
     begun,
     called_with_each,
@@ -19,28 +20,9 @@ from batchsim.compiler.lib.registry import overload
 _T = TypeVar("_T")
 
 
-@overload(itertools.count, folds=False)
-def _count(start: float = 0, step: float = 1) -> Iterator[float]:
-    while True:
-        yield start
-        start = start + step
-
-
 @overload(itertools.repeat, folds=False)
 def _repeat(object: _T, times: int | None = None) -> Iterator[_T]:
     return (object for _ in (itertools.count() if times is None else range(times)))
-
-
-overload(itertools.cycle, folds=False)(lambda iterable, /: _cycled(begun(iterable)))
-
-
-def _cycled(items: Iterable[_T]) -> Iterator[_T]:
-    saved = []
-    for item in items:
-        saved.append(item)
-        yield item
-    while saved:
-        yield from saved
 
 
 @overload(itertools.accumulate)

@@ -84,14 +84,13 @@ class Entries:
     def store(self, key: Any, value: object) -> None:
         record = self.record() if all(map(_is_name, options_of(key))) else None
         if record and isinstance(key, Choice):
-            is_new = record.has_gaps or not set(key.options) <= set(record.keys)
-            if is_new and len(key.options) <= _MOST_OPTIONS and not trace().loop_starts:
+            is_new = record.has_gaps or not set(options_of(key)) <= set(record.keys)
+            if is_new and len(options_of(key)) <= _MOST_OPTIONS and not trace().loop_starts:
                 control.for_options(key, lambda option: self.store(option, value))
                 return
         elif record and self._store_field(record, key, value):
             return
-        self._close_gaps()
-        place, is_found = searches.place_of(self.keys.read(), self.table, key)
+        place, is_found = self._place(key := searches.as_kept(key))
 
         def add() -> None:
             searches.append_key(self.keys, key)

@@ -16,6 +16,7 @@ from batchsim.compiler.frontend import classes
 from batchsim.compiler.lib.operators import as_key
 from batchsim.compiler.lib.python.containers import real_sets
 from batchsim.compiler.lib.registry import intrinsic
+from batchsim.compiler.lib.text import comparing
 from batchsim.compiler.staging import Value, where
 from batchsim.compiler.staging.calls import inlined_routine
 from batchsim.compiler.values import control, sequences
@@ -105,11 +106,10 @@ def hash_of(key: Any) -> Hash:
         return hash_of(key._name_)
     if isinstance(own, FunctionType):
         return _by_hook(key) if classes.is_ordinary(kind) else _UNKNOWN
-    if issubclass(kind, str | bytes):
-        if isinstance(key, AbstractValue):
-            return Hash(None, HashKind.ARBITRARY)
-        data = str.encode(key, errors="surrogatepass") if isinstance(key, str) else key
-        return Hash(zlib.crc32(data), HashKind.ARBITRARY)
+    if issubclass(kind, str):
+        return Hash(comparing.hash_of(key), HashKind.ARBITRARY)
+    if isinstance(key, bytes):
+        return Hash(zlib.crc32(key), HashKind.ARBITRARY)
     has_identity = own is object.__hash__ or key is None or isinstance(key, NUMBERS)  # Or is NaN.
     return Hash(0, HashKind.IDENTITY) if has_identity else _UNKNOWN
 
@@ -138,7 +138,7 @@ def _of_options(key: Choice) -> Hash:
         return 0 if found.value is None else found.value
 
     if is_constant(key.options):
-        return _one_of(hashes, control.select(list(map(hashed, key.options)), key.tag))
+        return _one_of(hashes, control.select([hashed(x) for x in key.options], key.tag))
     return _one_of(hashes, control.for_options(key, hashed))
 
 

@@ -44,6 +44,7 @@ class Members:
     def add(self, item: object) -> None:
         if not searches.has_none(self.table) and self.fold(set.add, item):
             return
+        item = searches.as_kept(item)
 
         def append() -> None:
             searches.append_key(self.items, item)

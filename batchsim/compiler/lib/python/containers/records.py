@@ -15,10 +15,11 @@ from batchsim.compiler.ir.code import Node
 from batchsim.compiler.values import control
 from batchsim.compiler.values.arithmetic import equal, negate
 from batchsim.compiler.values.base import UNBOUND
-from batchsim.compiler.values.choices import Choice, options_of
+from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.lists import ArenaList, KnownItems, KnownItemsType
 from batchsim.compiler.values.merging import Merge
 from batchsim.compiler.values.numbers import Flag, Size, pick
+from batchsim.compiler.values.tables.families import OneOf
 from batchsim.compiler.values.types import AbstractType, Heap, Known, known
 
 MOST_FIELDS = 96
@@ -26,7 +27,9 @@ _ABSENT = Known(UNBOUND, {})
 
 
 def _absent_tag(value: object) -> int | None:
-    return next((tag for tag, x in enumerate(options_of(value)) if x is UNBOUND), None)
+    is_choice = isinstance(value, Choice) and not isinstance(value, OneOf)
+    options = value.options if is_choice else (value,)  # type: ignore[attr-defined]
+    return next((tag for tag, x in enumerate(options) if x is UNBOUND), None)
 
 
 def is_present(value: Any) -> Flag:

@@ -17,12 +17,14 @@ from batchsim.compiler.lib.python.containers import hash_tables, hashes
 from batchsim.compiler.lib.python.containers.hash_tables import Table
 from batchsim.compiler.lib.python.containers.hashes import HashKind
 from batchsim.compiler.lib.python.containers.real_sets import USED
+from batchsim.compiler.lib.text import strings
 from batchsim.compiler.staging import Variable
 from batchsim.compiler.values import control
 from batchsim.compiler.values.arithmetic import either
 from batchsim.compiler.values.arrays import ArrayMemory
 from batchsim.compiler.values.base import is_same
-from batchsim.compiler.values.choices import Choice
+from batchsim.compiler.values.choices import Choice, options_of
+from batchsim.compiler.values.composites import Text
 from batchsim.compiler.values.lists import ArenaList, KnownItems, ListRef
 from batchsim.compiler.values.numbers import INT, Flag, Num, Size, operand, pick
 from batchsim.compiler.values.refs import Cell
@@ -39,13 +41,18 @@ def place_of(keys: Table, table: ListRef, key: Any) -> tuple[Size, Flag]:
     if isinstance(keys, KnownItems) and type(key) in _SIMPLE and _are_simple(keys.values):
         place = keys.values.index(key) if key in keys.values else -1
         return place, place >= 0
-    hashes.require_hashable(key)
+    hashes.require_hashable(key := as_kept(key))
     known, label = trace().known.get(_SEARCHES, {}), _label(keys, key)
     if label in known:
         return known[label], (label, True) in known or known[label] >= 0
     found = find(keys.values, key) if isinstance(keys, KnownItems) else _search(keys, table, key)
     _remember(label, found)
     return found, _is_certain(keys, key) or found >= 0
+
+
+def as_kept(key: object) -> Any:
+    """A string that is made of pieces is built once, and not for each comparison."""
+    return strings.built(key) if isinstance(key, Text) else key
 
 
 def note_found(keys: Table, key: object) -> None:
@@ -88,7 +95,7 @@ def _is_certain(keys: Table, key: object) -> bool:
     if not (isinstance(keys, KnownItems) and isinstance(key, Choice)):
         return False
     held = {x for x in keys.values if type(x) in _SIMPLE or _is_plain_member(x)}
-    return all((type(x) in _SIMPLE or _is_plain_member(x)) and x in held for x in key.options)
+    return all((type(x) in _SIMPLE or _is_plain_member(x)) and x in held for x in options_of(key))
 
 
 def _search(keys: ArenaList, table: ListRef, key: object) -> Size:
