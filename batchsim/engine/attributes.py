@@ -24,6 +24,8 @@ def refuse_if_ignored(env: Any, name: str, value: Any) -> None:
     if name in _GENERAL:
         return
     task = env.task
+    if imported := getattr(task, "prototype", None) and getattr(task, "env", None):
+        return refuse_if_in_lane(imported, name)
     fields = [*vars(task.params), *vars(task.state)]
     public = [each for each in fields if not each.startswith("_")]
     if name in public:

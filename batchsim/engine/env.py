@@ -60,14 +60,14 @@ class BatchEnv(VectorEnv):
         self._start(task, settings, params, frozen_rules)
 
     def _start(self, task: Task, settings: Settings, params: Mapping[str, Any], scope: Any) -> None:
-        kind = getattr(task, "stepper_class", lambda: Stepper)()
-        self._stepper: Stepper = kind(task, settings, params, scope)
+        own = getattr(task, "new_stepper", None)
+        self._stepper: Stepper = own(settings) if own else Stepper(task, settings, params, scope)
         mode = self._stepper.settings.autoreset_mode
         self.task, self.num_envs, self.autoreset_mode = task, self._stepper.lanes, mode
         self.render_mode = settings.render_mode
         self.metadata = {
             "autoreset_mode": mode,
-            "render_modes": ["rgb_array"] if inspection.lane_function(task, "render") else [],
+            "render_modes": ["rgb_array"] if "render" in self._stepper.lane_functions else [],
             "render_fps": task.render_fps,
         }
         self._spec = self._stepper.outputs.frame.stacked(self.frame_stack)
@@ -149,8 +149,7 @@ class BatchEnv(VectorEnv):
                     empty(lanes, _BOOL),
                 )
                 if more:
-                    for allocate in more:
-                        outputs += (allocate(),)
+                    outputs += more()
             if code := run(stepper.entry, stepper.table, lanes, id(actions), id(outputs), STEP):
                 stepper.fail(code, actions)
         finally:
@@ -236,7 +235,7 @@ class BatchEnv(VectorEnv):
     @property
     def frozen_rules(self) -> Any:
         """Internal. The rules, with their globals as `make` read them, for an env like this one."""
-        return self._stepper.scope
+        return None if hasattr(self.task, "new_stepper") else self._stepper.scope
 
     @property
     def compiled(self) -> bool:
@@ -351,7 +350,7 @@ class BatchEnv(VectorEnv):
     @property
     def lane_functions(self) -> list[str]:
         """The names of the task's functions that `call` can call."""
-        return [name for name in dir(self.task) if inspection.lane_function(self.task, name)]
+        return self._stepper.lane_functions
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """For each lane, the result of a function of the task, or the value of a field.
@@ -359,28 +358,24 @@ class BatchEnv(VectorEnv):
         What the function assigns to `state` or `params` takes effect, as through `set_attr`,
         whether or not it returns a value.
         """
-        if inspection.lane_function(self.task, name):
-            return self._stepper.call(range(self.num_envs), name, args, kwargs)
-        if name in ("render_mode", "metadata", "spec"):
-            return (getattr(self, name),) * self.num_envs
-        self._stepper.fields.key(name, self.lane_functions)
-        if args or kwargs:
-            raise TypeError(f"{name} is a field and takes no arguments: set_attr changes it")
-        return tuple(self.get_attr(name))
+        return self._call(range(self.num_envs), name, args, kwargs)
 
     def call_lane(self, index: int, name: str, /, *args: Any, **kwargs: Any) -> Any:
         """`call`, in one lane."""
         index = integer("the lane", index, 0, self.num_envs - 1)
-        if inspection.lane_function(self.task, name):
-            return self._stepper.call([index], name, args, kwargs)[0]
-        return self.call(name, *args, **kwargs)[index]
+        return self._call([index], name, args, kwargs)[0]
+
+    def _call(self, lanes: Sequence[int], name: str, args: Any, kwargs: Any) -> tuple[Any, ...]:
+        if name in ("render_mode", "metadata", "spec") and name not in self.lane_functions:
+            return (getattr(self, name),) * len(lanes)
+        return self._stepper.call(lanes, name, args, kwargs)
 
     def lane(self, index: int) -> inspection.Lane:
         """A read-only copy of what one lane holds."""
         index = integer("the lane", index, 0, self.num_envs - 1)
         with self._stepper.lock:
             shown = self.observation_spec.map(lambda each: each[index].copy(), self.observations)
-            lanes = (self.task, self._stepper.fields.values(), self._stepper.storage.arrays)
+            lanes = self._stepper.state_and_params(index), self._stepper.storage.arrays
             return inspection.Lane.of(*lanes, index, shown, int(self.seeds[index]))
 
     def copy_lanes(
@@ -412,7 +407,7 @@ class BatchEnv(VectorEnv):
         with self._stepper.lock:
             self._stepper.require_started("rendering")
             chosen = inspection.lane_indices("lanes", every if lanes is None else lanes, len(every))
-            return inspection.Frames(self.task, self._stepper.fields.values(), chosen)
+            return self._stepper.frames(chosen)
 
     # Saving and copying.
 
@@ -426,7 +421,7 @@ class BatchEnv(VectorEnv):
 
     def __getstate__(self) -> dict[str, Any]:
         # cloudpickle carries a task from a script or notebook to a process that lacks it.
-        return {"task": cloudpickle.dumps((self.task, self._stepper.scope)), **self._carried()}
+        return {"task": cloudpickle.dumps((self.task, self.frozen_rules)), **self._carried()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         task, scope = pickle.loads(state["task"])

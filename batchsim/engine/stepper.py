@@ -5,9 +5,9 @@ only under `lock`. Whatever else reads or changes the lanes holds that lock too,
 several threads take effect one after another.
 """
 
-import weakref
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import gymnasium
@@ -23,19 +23,18 @@ from batchsim.engine.protocol import MODES, ResetNeeded
 from batchsim.engine.reserved import env_attributes
 from batchsim.engine.rules import Rules
 from batchsim.engine.settings import LONGEST_EPISODE, Settings
-from batchsim.engine.storage import cloning, migrations, resets, seeds, snapshots
+from batchsim.engine.storage import cloning, inspection, migrations, resets, seeds, snapshots
 from batchsim.engine.storage import layout as at
 from batchsim.engine.storage.actions import Actions
 from batchsim.engine.storage.arrays import Storage
 from batchsim.engine.storage.fields import Fields
-from batchsim.engine.storage.inspection import call_on_lanes
 from batchsim.engine.storage.outputs import FIRST, OBSERVATION, REWARD, Outputs
-from batchsim.engine.storage.recycling import allocator, lent
+from batchsim.engine.storage.recycling import lent
 from batchsim.engine.task import Task
 from batchsim.support.locks import fork_safe_lock
 
 if TYPE_CHECKING:
-    from batchsim.engine.objects.batch import Objects
+    from batchsim.engine.objects.compiled import CompiledObjects
 
 Arrays = tuple[np.ndarray, ...]
 
@@ -60,38 +59,40 @@ def _cross_check(*arguments: Any) -> None:
 
 
 class Stepper:
-    """All of a BatchEnv that is not Gymnasium's interface. `BatchEnv.step` works on it directly."""
+    """All of a BatchEnv that is not Gymnasium's interface. `BatchEnv.step` works on it directly.
+
+    Subclasses add Python objects to the lanes, through the methods that have that word in them.
+    """
+
+    _programs: "CompiledObjects | None" = None
+    """Where the kernel depends on how a lane's objects are stored: what gives it."""
 
     def __init__(
-        self,
-        task: Task,
-        settings: Settings,
-        params: Mapping[str, Any],
-        scope: Scope | None = None,
-        objects: "Objects | None" = None,
+        self, task: Task, settings: Settings, params: Mapping[str, Any], scope: Scope | None = None
     ) -> None:
-        self.task, self.scope, self.objects = task, scope or _scope_of(task), objects
-        self.rules = rules = self._rules()
+        self.task, self.scope = task, scope or _scope_of(task)
         self.settings = settings = settings.for_task(task)
         self.lanes, self.lock = settings.num_envs, fork_safe_lock()
         self.same_step = settings.autoreset_mode is AutoresetMode.SAME_STEP
-        self.actions = actions = Actions(task, settings.rescale_action, bool(rules.action_mask))
-        self.outputs = Outputs(task, actions.mask_size, settings.frame_stack, self.same_step)
-        config = {
-            "mode": list(MODES.values()).index(settings.autoreset_mode),
-            "limit": settings.max_episode_steps or LONGEST_EPISODE,
-            "stack": settings.frame_stack,
-        } | ({"objects": 0} if objects else {})
-        floats = settings.state_dtype
-        self.storage = storage = Storage(task, self.lanes, actions, self.outputs, config, floats)
-        self.fields = Fields(task, storage)
+        # The dtype of the latest actions, and the kernel for it. None while lanes cannot step.
+        self.dtype: np.dtype | None = None
+        self.entry: Any = None
+        self.closed = False
+        self._allocate()
         self.fields.set(params)
+
+    def _allocate(self) -> None:
+        task, settings = self.task, self.settings
+        self.rules = rules = self._rules()
+        self.actions = actions = Actions(task, settings.rescale_action, bool(rules.action_mask))
+        self.outputs = outputs = self._outputs()
+        config, floats = self._config(), settings.state_dtype
+        self.storage = storage = Storage(task, self.lanes, actions, outputs, config, floats)
+        self.fields = Fields(task, storage)
         self.task_attributes = env_attributes(task)
-        check = partial(_cross_check, storage, actions, self.outputs)
-        threads, compiled = settings.num_threads, settings.compiled
-        self.runner = Runner(storage, self._recipe(), task.name, threads, compiled, check, objects)
-        if objects:
-            objects.on_change = partial(Stepper._follow_objects, weakref.proxy(self))
+        check = partial(_cross_check, storage, actions, outputs)
+        running = settings.num_threads, settings.compiled, check, self._programs
+        self.runner = Runner(storage, self._recipe(), task.name, *running)
 
         # `step` reads these, and little else.
         self.table = storage.address
@@ -101,21 +102,18 @@ class Stepper:
         # Only where lanes freeze: the latest step's info, and its length as it was returned.
         self.last_info: dict[str, Any] = {"first": None}
         self.info_size = 1
-        self._allocators = [allocator((self.lanes, *each.shape), each.dtype) for each in used]
+        self._allocators = self.outputs.allocators(self.lanes)
+        self._more = self.outputs.allocator_of_rest(self.lanes)
         self.for_step = (
             self.lock,
             self.lanes,
             self.action_shape,
             self._allocators[OBSERVATION],
             (self.lanes, *used[REWARD].shape) if used[REWARD].shape else self.lanes,
-            self._allocators[FIRST + 1 :],
+            self._more,
         )
         self._memory = () if settings.copy else tuple(map(lent, self.new_outputs()))
         self.reused = self._lend()
-        # The dtype of the latest actions, and the kernel for it. None while lanes cannot step.
-        self.dtype: np.dtype | None = None
-        self.entry: Any = None
-        self.closed = False
 
     def _rules(self) -> Rules:
         return Rules(*self.scope.roots)
@@ -126,12 +124,15 @@ class Stepper:
             self.scope, layout, settings.exact, settings.state_dtype, self.task.check_bounds
         )
 
-    def _follow_objects(self) -> None:
-        """The lanes' objects have moved to another store, for which another kernel is compiled."""
-        store = self.objects and self.objects.store
-        self.storage.arrays["config.objects"][...] = store.words.ctypes.data if store else 0
-        if self.dtype is not None:
-            self.entry = self.runner.entry(self.dtype)
+    def _outputs(self, kind: type[Outputs] = Outputs) -> Outputs:
+        return kind(self.task, self.actions.mask_size, self.settings.frame_stack, self.same_step)
+
+    def _config(self) -> dict[str, int]:
+        return {
+            "mode": list(MODES.values()).index(self.settings.autoreset_mode),
+            "limit": self.settings.max_episode_steps or LONGEST_EPISODE,
+            "stack": self.settings.frame_stack,
+        }
 
     def reset(self, seed: Any, options: Any) -> tuple[Arrays, int | None]:
         """(the outputs; the seed of the first lane that `seed` gave one to)."""
@@ -145,7 +146,7 @@ class Stepper:
             is_fresh, seeded = self._is_fresh(), None
             if seed is not None or is_fresh:
                 words, seeded = seeds.lane_seeds(seed, self.lanes, is_fresh)
-            dtype, entry = self._kernel()
+            self._kernel()  # If it does not compile, nothing has changed.
 
             if seeded is not None:
                 seeded &= True if mask is None else mask
@@ -154,9 +155,8 @@ class Stepper:
                     self.fields.forget_kept(seeded)
                     low, high = words[seeded.argmax()].tolist()
                     first_seed = high << 64 | low
-            if self.objects:
-                task_options = self._reset_objects(mask, seeded, seed, task_options)
-                dtype, entry = self._kernel()
+            task_options = self._before_reset(mask, seeded, seed, task_options)
+            dtype, entry = self._kernel()
             self.reused = self._lend()  # A caller may have reshaped or frozen the last ones.
             outputs = self.reused or self.new_outputs()
             outputs[FIRST][:] = True if mask is None else mask
@@ -173,11 +173,11 @@ class Stepper:
         """Whether the lanes have never had seeds."""
         return self.dtype is None and not self.storage.arrays["lane.stream"].any()
 
-    def _reset_objects(
+    def _before_reset(
         self, mask: np.ndarray | None, seeded: np.ndarray | None, seed: Any, options: dict[str, Any]
     ) -> dict[str, Any]:
         """Python's part of a reset. Gives the options that are left for the kernel."""
-        raise NotImplementedError
+        return options
 
     def get(self, name: str) -> np.ndarray:
         with self.lock:
@@ -236,11 +236,28 @@ class Stepper:
         with self.lock:
             return self.task_attributes[name](self.fields.values())
 
+    @property
+    def lane_functions(self) -> list[str]:
+        return [name for name in dir(self.task) if inspection.lane_function(self.task, name)]
+
+    def frames(self, lanes: np.ndarray) -> Sequence[np.ndarray]:
+        return inspection.frames_of(self.task, self.fields.values(), lanes)
+
+    def state_and_params(self, lane: int) -> tuple[SimpleNamespace, SimpleNamespace]:
+        return inspection.public_fields(self.task, self.fields.values(), lane)
+
     def call(self, lanes: Sequence[int], name: str, args: Any, kwargs: Any) -> tuple[Any, ...]:
-        """Call a function of the task in these lanes, and apply what it sets."""
+        """Call a function of the task in these lanes, and apply what it sets; or read a field."""
+        if not inspection.lane_function(self.task, name):
+            self.fields.key(name, self.lane_functions)
+            if args or kwargs:
+                raise TypeError(f"{name} is a field and takes no arguments: set_attr changes it")
+            return tuple(self.get(name)[np.asarray(lanes)])
         with self.lock:
             values = self.fields.values()
-            results, changes = call_on_lanes(self.task, name, values, lanes, args, kwargs)
+            results, changes = inspection.call_on_lanes(
+                self.task, name, values, lanes, args, kwargs
+            )
             if changes:
                 self.fields.set_rows(changes)
                 self._renew_stacks()
@@ -258,14 +275,27 @@ class Stepper:
         with other.lock:  # Never both locks, so that two envs can copy from each other.
             other.require_started("copying lanes")
             rows = cloning.read_rows(other.storage, other.fields, sources)
+            objects = other._objects_in(sources)
         if self.same_step and rows["lane.ended"].any():
             raise ValueError("a source lane awaits its reset, which no lane does in same-step mode")
         with self.lock:
             if self.dtype is None and len(np.unique(chosen)) < self.lanes:
                 self.require_started("copying into some lanes")
-            kernel = self._kernel()
+            self._kernel()
             cloning.write_rows(self.storage, rows, chosen, words)
-            self.dtype, self.entry = kernel
+            self._put_objects(chosen, objects, words is not False)
+            self.dtype, self.entry = self._kernel()
+
+    def _objects_in(self, lanes: np.ndarray) -> Sequence[bytes] | None:
+        """Copies of the objects of these lanes."""
+        return None
+
+    def _put_objects(self, lanes: np.ndarray, kept: Any, is_reseeded: bool) -> None:
+        """Give lanes what `_objects_in` gave."""
+
+    def _restore_objects(self, kept: Sequence[bytes] | None, started: bool) -> None:
+        if kept is not None:
+            raise ValueError("the snapshot holds objects, and this env's lanes have none")
 
     def snapshot(self) -> snapshots.Snapshot:
         with self.lock:
@@ -274,11 +304,10 @@ class Stepper:
 
     def restore(self, snapshot: snapshots.Snapshot) -> None:
         with self.lock:
-            kernel = self._kernel()
-            started = snapshots.restore(
-                snapshot, self.task, self.storage, self.fields, self.identity
-            )
-            self.dtype, self.entry = kernel if started else (None, None)
+            self._kernel()
+            own = self.task, self.storage, self.fields, self.identity
+            started = snapshots.restore(snapshot, *own, self._restore_objects)
+            self.dtype, self.entry = self._kernel() if started else (None, None)
             if snapshot.format < migrations.newest_format():
                 self._renew_stacks()  # An older format may have rounded the newest frame.
 
@@ -291,7 +320,8 @@ class Stepper:
         return cloning.identity(self.task, self.rules, self.storage, self.fields, self.identity)
 
     def new_outputs(self) -> Arrays:
-        return tuple([allocate() for allocate in self._allocators])
+        first = tuple([allocate() for allocate in self._allocators])
+        return first + self._more() if self._more else first
 
     def accept(self, actions: Any) -> np.ndarray:
         self.require_started("step")

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchsim.compiler.frontend import classes
+from batchsim.compiler.frontend import classes, decorators
 from batchsim.compiler.frontend.freezing import function_parts
 from batchsim.compiler.frontend.inspection import package_of
-from batchsim.compiler.lib.random.process import Process
+from batchsim.compiler.lib.python.standard import endless
+from batchsim.compiler.lib.random.process import GLOBAL_NUMPY, GLOBAL_PYTHON, Process
 from batchsim.compiler.values.base import UNBOUND
 
 Path = tuple[str | int, ...]
@@ -54,7 +55,8 @@ class Outer:
 
 def is_unchanging(value: object) -> bool:
     """Whether it is the same for all lanes wherever it is found, as a number or a class is."""
-    return type(value) in ATOMS or isinstance(value, _UNCHANGING)
+    is_global = value is GLOBAL_NUMPY or value is GLOBAL_PYTHON  # Those stand for a lane's own.
+    return type(value) in ATOMS or isinstance(value, _UNCHANGING) or is_global
 
 
 def has_attributes(kind: type) -> bool:
@@ -74,7 +76,7 @@ def attributes_of(owner: object) -> dict[str, Any]:
 def put_attribute(owner: Any, name: str, value: object) -> None:
     """Set an attribute without running the owner's code. UNBOUND removes it."""
     owner = owner.owner if isinstance(owner, Outer) else owner
-    if isinstance(owner, type) or _has_slots(type(owner)):
+    if isinstance(owner, type) or (type(owner) is not dict and _has_slots(type(owner))):
         base: Any = type if isinstance(owner, type) else object
         if value is not UNBOUND:
             base.__setattr__(owner, name, value)
@@ -96,10 +98,10 @@ def _has_slots(kind: type) -> bool:
 def held_by(value: object) -> Iterable[object]:
     if has_attributes(type(value)):
         return attributes_of(value).values()
-    is_data = isinstance(value, GENERATORS) or (
+    is_leaf = isinstance(value, GENERATORS) or (
         type(value) is np.ndarray and value.dtype.kind != "O"
     )
-    return () if is_data or type(content := _content(value)) is not list else content
+    return () if is_leaf or type(content := _content(value)) is not list else content
 
 
 def base_of(array: np.ndarray) -> np.ndarray:
@@ -211,15 +213,15 @@ class Graph:
         return [found for found in self if not found.holds(found.content)]
 
     def differences(
-        self, other: object
-    ) -> tuple[list[tuple[Found, list[str]]], dict[int, tuple[Any, Found]]]:
-        """Walk `other` beside the first root, which was built in the same way.
+        self, roots: Mapping[str, object]
+    ) -> tuple[list[tuple[Found, list[str]]], list[tuple[Any, Found]]]:
+        """Walk other `roots` beside those of their names, which were built in the same way.
 
         Gives the objects here whose counterparts hold something else, with the names of the
-        attributes concerned; and by the id of each counterpart, that and the object here.
+        attributes concerned; and each counterpart, with the object here.
         """
-        pairs, unlike = {id(other): (other, self.roots[0])}, []
-        waiting, paired = list(pairs.values()), {self.roots[0]}
+        pairs, unlike = {id(root): (root, self.at((name,))) for name, root in roots.items()}, []
+        waiting, paired = list(pairs.values()), {found for _, found in pairs.values()}
 
         def corresponds(value: object, own: object) -> bool:
             if is_unchanging(own) or type(value) is not type(own):
@@ -247,7 +249,7 @@ class Graph:
             else:
                 is_alike = is_equal(content, found.content)
             unlike += [(found, [])] * (not is_alike)
-        return unlike, pairs
+        return unlike, waiting
 
 
 def _looks_alike(a: Any, b: Any) -> bool:
@@ -257,12 +259,13 @@ def _looks_alike(a: Any, b: Any) -> bool:
     if type(a).__eq__ is not object.__eq__ and type(a).__hash__ is not None:
         return bool(a == b)
     ours, theirs = getattr(a, "__dict__", {}), getattr(b, "__dict__", {})
-    return all(is_equal(x, theirs.get(name)) for name, x in ours.items() if _is_data(x))
+    return all(is_equal(x, theirs.get(name)) for name, x in ours.items() if is_data(x))
 
 
-def _is_data(value: object) -> bool:
+def is_data(value: object) -> bool:
+    """Whether it is a number, a string or an array, or a tuple, list or dict of those."""
     if isinstance(value, tuple | list | dict):
-        return all(map(_is_data, value.values() if isinstance(value, dict) else value))
+        return all(map(is_data, value.values() if isinstance(value, dict) else value))
     return is_unchanging(value) or isinstance(value, np.ndarray)
 
 
@@ -312,13 +315,17 @@ _content.register(np.random.RandomState, lambda value: value.get_state(legacy=Fa
 _content.register(random.Random, lambda value: value.getstate())
 _content.register(random.SystemRandom, lambda value: None)
 _refill.register(np.random.RandomState, lambda value, state: value.set_state(state))
+_content.register(endless.KINDS, endless.attributes_of)
+_refill.register(endless.KINDS, endless.put_back)
 _refill.register(random.Random, lambda value, state: value.setstate(state))
 
 
 @_content.register
 def _of_function(function: FunctionType) -> list[object]:
-    code, cells, defaults, _ = function_parts(function)
-    return [code, *cells, *defaults]
+    if decorators.unwrapped(function) is not None:  # A singledispatch, whose cells are its cache.
+        return []
+    code, cells, defaults, keywords = function_parts(function)
+    return [code, *cells, *defaults, *(keywords or {}).values()]
 
 
 @_content.register

@@ -158,7 +158,8 @@ class Inference:
                     )
                 else:
                     schema.forgotten.add(place)
-            if place not in schema.read and histories.may_grow(kind):
+            is_wanted = place in schema.read or place.name in schema.kept_names
+            if not is_wanted and histories.may_grow(kind):
                 schema.forgotten.add(place)
 
 

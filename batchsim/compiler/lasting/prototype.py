@@ -13,7 +13,12 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler.frontend import classes
-from batchsim.compiler.frontend.inspection import code_objects, global_names, variable_key
+from batchsim.compiler.frontend.inspection import (
+    code_objects,
+    global_names,
+    is_library,
+    variable_key,
+)
 from batchsim.compiler.frontend.scope import Scope
 from batchsim.compiler.lasting import graph as graphs
 from batchsim.compiler.lasting.graph import Found, Graph, Outer, Place, is_unchanging
@@ -47,7 +52,7 @@ class Prototype:
         differing: Collection[Place] = (),
         kinds: Iterable[type] = (),
     ) -> None:
-        self.graph = Graph(roots, differing)
+        self.roots, self.graph = roots, Graph(roots, differing)
         self.differing = frozenset(differing)
         skipped = frozenset(variable_key(self.owner(x), x.name) for x in differing)
         self.scope = Scope(*code, *kinds, skipped=skipped)
@@ -63,6 +68,12 @@ class Prototype:
 
     def as_built(self, place: Place) -> Any:
         return self.graph.at(place.owner).content.get(place.name, UNBOUND)
+
+    def present(self, place: Place) -> Any:
+        owner = self.owner(place)
+        return (
+            owner.get(place.name) if type(owner) is dict else classes.raw_member(owner, place.name)
+        )
 
     def constants(self, variables: Iterable[Place]) -> frozenset[int]:
         """The ids of the objects that can be reached without reading a variable."""
@@ -179,6 +190,42 @@ class Prototype:
         copier = _Copier(constants or self.constants(variables), dict(known or {}))
         return {x: copier.copy(value) for x, value in self.completed(values, variables).items()}
 
+    def unlike(self, roots: Mapping[str, object]) -> tuple[set[Place], list[tuple[Any, Found]]]:
+        return differing_places(self.graph, roots)
+
+    def values_in(
+        self, roots: Mapping[str, object], variables: list[Place]
+    ) -> tuple[Values, list[Place]]:
+        """What other `roots` hold, as one lane's values; and the variables that this takes."""
+        places, pairs = self.unlike(roots)
+        if not places.issubset(variables):
+            variables = self.in_effect({*variables, *places})
+        constants, theirs = self.constants(variables), {x.path: own for own, x in pairs}
+        known = {id(own): found.value for own, found in pairs if id(found.value) in constants}
+        held = {path: graphs.attributes_of(theirs[path]) for path, _ in variables if path in theirs}
+        values = {x: held[x.owner].get(x.name, UNBOUND) for x in variables if x.owner in held}
+        return self.copied(values, list(values), known, constants), variables
+
+    def hidden_state(self, roots: Mapping[str, object]) -> str:
+        """The first object under other `roots` that may change in ways that no copy would have."""
+        for each in self.own_objects(roots.values(), ()):
+            kind = type(each)
+            is_foreign = not (
+                is_library(kind) or kind.__dictoffset__ or graphs.has_attributes(kind)
+            )
+            is_open = graphs.has_attributes(kind) or isinstance(each, _CONTAINERS)
+            if (is_foreign or isinstance(each, Iterator)) and not (is_open or conversion_of(kind)):
+                return f"a {kind.__name__}"
+        return ""
+
+
+def differing_places(
+    graph: Graph, roots: Mapping[str, object]
+) -> tuple[set[Place], list[tuple[Any, Found]]]:
+    """The attributes in which other `roots` differ, and their objects beside the graph's."""
+    unlike, pairs = graph.differences(roots)
+    return set().union(*(places_for(graph, found, names) for found, names in unlike)), pairs
+
 
 def unlike_names(found: Found, attributes: Mapping[str, Any]) -> list[str]:
     """Those under which an owner did not have these very values."""
@@ -241,9 +288,11 @@ class _Copier:
         self._originals: list[object] = []  # So that no other object takes one's id.
 
     def copy(self, value: Any) -> Any:
-        if type(value) in graphs.ATOMS or id(value) in self._constants:
+        if type(value) in graphs.ATOMS:
             return value
         if id(value) not in self._made:
+            if id(value) in self._constants:
+                return value
             self._originals.append(value)
             self._made[id(value)] = self._anew(value)
         return self._made[id(value)]

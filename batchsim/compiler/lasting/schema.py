@@ -46,7 +46,9 @@ class Schema(Findings):
     types: dict[Place, AbstractType | None] = field(default_factory=dict)
     """Of every variable. None until a value has been seen."""
     read: set[Place] = field(default_factory=set)
-    """The variables that are more than added to, or that must be kept for Python's sake."""
+    """The variables that are more than added to."""
+    kept_names: frozenset[str] = frozenset()
+    """Variables of these names are stored if they can be, even if only Python reads them."""
     keyed: set[Place] = field(default_factory=set)
     """Those whose items are added to, as in `self.log["reward"].append(x)`."""
     forgotten: set[Place] = field(default_factory=set)

@@ -9,4 +9,7 @@
 | `infos` | finds the entries of `info` that a batch can carry |
 | `stepper` | does in Python what is not compiled: resets with a seed or options, and looking in |
 | `attributes` | reads and sets an attribute in all lanes |
+| `looking` | calls the env's own methods, `render` among them |
+| `uncompiled` | has the rules and infos for `compiled=False` |
+| `making` | sorts the arguments of `make` |
 """

@@ -1,5 +1,7 @@
 """Building a Gymnasium env for each lane. Most constructors need to be called only twice."""
 
+import functools
+import inspect
 import io
 import logging
 import random
@@ -14,8 +16,6 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from batchsim.compiler.lasting import graph
-from batchsim.compiler.lasting.graph import Found, Graph, Place
-from batchsim.compiler.lasting.prototype import Prototype, Values, places_for
 from batchsim.compiler.lib.random.process import Process
 
 ENV = "env"
@@ -38,18 +38,30 @@ class Builder:
     _states: Any = None
     _process: Process = field(default_factory=Process)
 
+    @functools.cached_property
+    def _given(self) -> dict[str, Any]:
+        """If it takes no `render_mode`, the env is given that afterwards."""
+        given = dict(self.arguments)
+        if "render_mode" in given:
+            takes = inspect.signature(self.make).parameters.values()
+            if not any(x.name == "render_mode" or x.kind == x.VAR_KEYWORD for x in takes):
+                del given["render_mode"]
+        return given
+
     def build(self, lane: int) -> Any:
         """What it seeds from entropy depends on the lane alone, so that runs repeat."""
         entropy = self._process.entropy = np.random.default_rng(_CONSTRUCTORS_SEED + lane)
         unused = entropy.bit_generator.state
         with self._process.entropy_in_force():
-            env = self.make(**self.arguments)
+            env = self.make(**self._given)
         if not isinstance(env, gymnasium.Env):
             raise TypeError(f"{self.name} must give a gymnasium.Env, not {env!r:.80}{_hint(env)}")
         if lane < 2:
             before, self._states = self._states, _global_states()
             self.has_drawn |= entropy.bit_generator.state != unused
             self.has_drawn |= lane == 1 and not graph.is_equal(before, self._states)
+        if self.arguments.get("render_mode") and not env.unwrapped.render_mode:
+            env.unwrapped.render_mode = self.arguments["render_mode"]
         env = _without_checkers(env)
         if type(env) is TimeLimit:
             self.time_limit, env = vars(env)["_max_episode_steps"], env.env
@@ -80,27 +92,6 @@ def wrappers_of(env: Any) -> Iterator[Any]:
     yield env
     if isinstance(env, gymnasium.Wrapper):
         yield from wrappers_of(env.env)
-
-
-def differing(built: Graph, other: object) -> tuple[set[Place], dict[int, tuple[Any, Found]]]:
-    """The attributes in which another env differs, and its objects beside the graph's."""
-    unlike, pairs = built.differences(other)
-    places = [places_for(built, found, names) for found, names in unlike]
-    return set().union(*places), pairs
-
-
-def values_of(
-    prototype: Prototype, other: object, variables: list[Place]
-) -> tuple[Values, list[Place]]:
-    """What another env holds, as one lane's values; and the variables that this takes."""
-    places, pairs = differing(prototype.graph, other)
-    if not places.issubset(variables):
-        variables = prototype.in_effect({*variables, *places})
-    constants, theirs = prototype.constants(variables), {x.path: own for own, x in pairs.values()}
-    known = {key: found.value for key, (_, found) in pairs.items() if id(found.value) in constants}
-    held = {path: graph.attributes_of(theirs[path]) for path, _ in variables if path in theirs}
-    values = {x: held[x.owner].get(x.name, graph.UNBOUND) for x in variables if x.owner in held}
-    return prototype.copied(values, list(values), known, constants), variables
 
 
 @contextmanager

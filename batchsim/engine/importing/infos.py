@@ -159,6 +159,8 @@ def _compiled_notes() -> Notes:
     return schema.notes
 
 
-def forms_only(info: dict[Any, Any]) -> dict[Any, Any]:
-    """A copy of the dicts of an info, which the env may go on to change."""
-    return {key: forms_only(x) if isinstance(x, dict) else x for key, x in info.items()}
+def copy_of(info: Any) -> Any:
+    """Of an info's dicts and arrays, which the env may go on to change."""
+    if isinstance(info, dict):
+        return {key: copy_of(value) for key, value in info.items()}
+    return info.copy() if isinstance(info, np.ndarray) else info

@@ -3,13 +3,16 @@
 All of this is plain Python. It is compiled with the env, and also run as it is.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.lib.random.splitmix import splitmix
+from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.marks import internal
 from batchsim.engine.importing import infos
 from batchsim.engine.importing.infos import Entry
@@ -19,19 +22,15 @@ from batchsim.engine.rules import Rules
 from batchsim.engine.storage.observations import ObservationSpec, Part
 from batchsim.support.nesting import subscripts
 
-DRAWS = "draws"
-"""The name of the root that is a `Draws`."""
+PROCESS, DRAWS = "process", "draws"
+"""The names of the roots that have a lane's global generators, and its `new_draws`."""
 MASK, IS_RESET = "_mask", "_is_reset"
 MASK_KEY = "action_mask"
 
 
-class Draws:
-    """The env's attributes that are drawn again before each reset."""
-
-    def __init__(self) -> None:
-        self.ranges: tuple[tuple[str, float, float], ...] = ()
-        """(name, low, high)"""
-        self.stream = np.uint64(0)
+def new_draws() -> SimpleNamespace:
+    """Its `ranges` are (name, low, high) for each attribute that is drawn before each reset."""
+    return SimpleNamespace(ranges=(), stream=np.uint64(0))
 
 
 class Masking(NamedTuple):
@@ -60,6 +59,13 @@ class Shown:
             for n, entry in enumerate(self.entries)
         ]
 
+    def fields_kept_from(self, earlier: "Shown") -> Iterator[tuple[str, str]]:
+        """(its field, the earlier one's) for each entry and mask that both have."""
+        theirs = {(x.path, x.shape): names for *names, x in earlier.entry_fields()}
+        for *names, entry in self.entry_fields():
+            pairs = zip(names, theirs.get((entry.path, entry.shape), ()), strict=False)
+            yield from ((own, other) for own, other in pairs if own and other)
+
 
 def names_used(env: Any, draws: Any) -> object:
     """Never called. A scope opens the members that its roots name, and internal code names none."""
@@ -67,10 +73,11 @@ def names_used(env: Any, draws: Any) -> object:
 
 
 @internal
-def reset_env(env: Any, inner: Any, draws: Draws, seed: int | None, options: Any) -> Any:
+def reset_env(env: Any, inner: Any, draws: Any, seed: int | None, options: Any) -> Any:
     """`inner` is the unwrapped env."""
     for name, low, high in draws.ranges:
-        draws.stream, unit = splitmix(draws.stream)
+        with np.errstate(over="ignore"):
+            draws.stream, unit = splitmix(draws.stream)
         setattr(inner, name, low + (high - low) * unit)
     return env.reset(seed=seed, options=options)
 
@@ -83,32 +90,57 @@ def recorder(shown: Shown) -> Callable[[Any, Any, Any, Any], None]:
     masking = shown.masking
 
     def record(state: Any, env: Any, observation: Any, info: Any) -> None:
-        for name, path, shape, wrong_shape in parts:
-            part = observation
-            for key in path:
-                part = part[key]
-            array = np.asarray(part)
-            if array.shape != shape and not (array.size == 1 and shape in ((), (1,))):
-                raise ValueError(f"{wrong_shape}, not {array.shape}")
-            getattr(state, name)[...] = array.reshape(shape or (1,)).astype(
-                getattr(state, name).dtype, copy=False
-            )
+        for_each(parts, _record_part, state, observation)
         infos.observed(info)
-        for name, mask, entry, number in entries:
-            value = infos.look_up(info, entry)
-            if value is None:
-                infos.missed(entry.path)
-            if mask is not None:
-                setattr(state, mask, value is not None)
-            if entry.shape:
-                row = getattr(state, name)
-                row[...] = 0 if value is None else np.asarray(value).astype(row.dtype, copy=False)
-            else:
-                setattr(state, name, number(0 if value is None else value))
+        for_each(entries, _record_entry, state, info)
         if masking is not None:
             getattr(state, MASK)[...] = _legal_actions(env, info, masking)
 
     return record
+
+
+def for_each(items: tuple[tuple[Any, ...], ...], function: Callable[..., None], *args: Any) -> None:
+    """A loop that is always unrolled when compiled, since its items name fields of unlike types."""
+    for item in items:
+        function(*args, *item)
+
+
+@intrinsic(for_each, folds=False, resolves=False)
+def _unrolled(items: tuple[tuple[Any, ...], ...], function: Any, *args: Any) -> None:
+    for item in items:
+        trace().call(function, *args, *item)
+
+
+@internal
+def _record_part(
+    state: Any, part: Any, name: str, path: Any, shape: tuple[int, ...], wrong_shape: str
+) -> None:
+    for key in path:
+        part = part[key]
+    array, row = np.asarray(part), getattr(state, name)
+    if not has_shape(array, shape):
+        raise ValueError(f"{wrong_shape}, not {array.shape}")
+    row[...] = array.reshape(row.shape).astype(row.dtype, copy=False)
+
+
+@internal
+def _record_entry(state: Any, info: Any, name: str, mask: Any, entry: Entry, number: Any) -> None:
+    value = infos.look_up(info, entry)
+    if value is None:
+        infos.missed(entry.path)
+    if mask is not None:
+        setattr(state, mask, value is not None)
+    if entry.shape:
+        row = getattr(state, name)
+        row[...] = 0 if value is None else np.asarray(value).astype(row.dtype, copy=False)
+    else:
+        setattr(state, name, number(0 if value is None else value))
+
+
+@internal
+def has_shape(array: np.ndarray, shape: tuple[int, ...]) -> bool:
+    """One number will do for an array of one, and the other way round."""
+    return array.shape == shape or (shape in ((), (1,)) and array.size == 1)
 
 
 def _wrong_shape(part: Part) -> str:
@@ -153,7 +185,7 @@ def showing_rules(shown: Shown, spec: ObservationSpec) -> tuple[Any, Any]:
 
 
 @internal
-def compiled_rules(env: Any, draws: Draws, shown: Shown, spec: ObservationSpec) -> Rules:
+def compiled_rules(env: Any, draws: Any, shown: Shown, spec: ObservationSpec) -> Rules:
     record, inner = recorder(shown), env.unwrapped
 
     def reset(state: Any) -> None:

@@ -1,167 +1,275 @@
-"""The lanes of a compiled Gymnasium env.
+"""The lanes of a Gymnasium env.
 
-Only `step` and a plain `reset()` are compiled. For all else, the prototype is given one lane's
-values at a time, and runs in Python.
+Only `step` and a plain `reset()` are compiled. For all else an env runs in Python, lane by lane.
 """
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NoReturn
+from contextlib import nullcontext
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
 
+import numba
 import numpy as np
 
-from batchsim.compiler.lasting.access import StateTooLarge
+from batchsim.compiler.frontend.scope import Scope
 from batchsim.compiler.lasting.graph import GENERATORS, Place
-from batchsim.compiler.lasting.prototype import Values
 from batchsim.compiler.lib.random import next_word
 from batchsim.compiler.lib.random.process import Process, real_states_kept
-from batchsim.engine.importing import attributes, building, rules
-from batchsim.engine.importing.building import quietly
-from batchsim.engine.importing.rules import IS_RESET
-from batchsim.engine.importing.task import PROCESS, ImportedEnv
+from batchsim.engine.importing import attributes, looking, rules, uncompiled
+from batchsim.engine.importing.building import ENV, quietly
+from batchsim.engine.importing.rules import DRAWS, IS_RESET, PROCESS
+from batchsim.engine.importing.task import ImportedEnv
 from batchsim.engine.kernel.program import Lasting, Recipe
-from batchsim.engine.objects.batch import Objects
+from batchsim.engine.objects.compiled import CompiledObjects
+from batchsim.engine.objects.lanes import Roots
+from batchsim.engine.objects.plain import PlainObjects
+from batchsim.engine.objects.stepper import ObjectStepper
 from batchsim.engine.rules import Rules
 from batchsim.engine.settings import Settings
-from batchsim.engine.stepper import Stepper
+from batchsim.engine.stepper import Arrays
 from batchsim.engine.storage import resets
+from batchsim.engine.storage.fields import Uniform
+from batchsim.engine.storage.outputs import FIRST, Outputs
 from batchsim.engine.storage.seeds import given_seeds
+from batchsim.engine.storage.snapshots import Snapshot
 
 _GENERATORS = ("numpy", "python", "entropy")
 
 
-class ImportedStepper(Stepper):
+class ImportedStepper(ObjectStepper):
     task: ImportedEnv
-    objects: Objects
 
-    def __init__(
-        self, task: ImportedEnv, settings: Settings, params: Mapping[str, Any], scope: Any = None
-    ) -> None:
-        objects = Objects(
-            task.prototype, task.schema, lambda: task.samples, task.variables, task.name
+    def __init__(self, task: ImportedEnv, settings: Settings) -> None:
+        self._spare, self._is_built = Process(), False
+        self._latest = uncompiled.LatestInfos(
+            settings.num_envs, task.notes, task.masking is not None
         )
-        self._spare, self._record = Process(), rules.recorder(task.shown)
-        super().__init__(task, settings, {}, task.prototype.scope, objects)
+        if settings.compiled and not numba.config.DISABLE_JIT:
+            samples, prototype = (lambda: task.samples), task.prototype
+            self.objects = CompiledObjects(
+                prototype, task.schema, samples, task.variables, task.name
+            )
+            super().__init__(task.showing(task.notes), settings, {}, prototype.scope)
+            self._follow_infos()
+            task.schema, task.notes = self.objects.schema, self.task.notes
+        else:
+            self.objects = PlainObjects(task.prototype, task.variables)
+            super().__init__(task.showing({}), settings, {}, Scope())
 
     def _rules(self) -> Rules:
-        return self.task.rules
+        task = self.task
+        if isinstance(self.objects, PlainObjects):
+            return uncompiled.plain_rules(self.objects, task.shown, task.spec, self._latest)
+        return rules.compiled_rules(task.env, task.draws, task.shown, task.spec)
 
     def _recipe(self) -> Recipe:
-        task = self.task
-        return (
-            super()
-            ._recipe()
-            ._replace(lasting=Lasting(task.prototype, task.rules, task.process, task.shown))
-        )
+        lasting = Lasting(self.task.prototype, self.rules, self.task.process, self.task.shown)
+        return super()._recipe()._replace(lasting=lasting)
+
+    def _outputs(self, kind: type[Outputs] = Outputs) -> Outputs:
+        if self._programs:
+            return super()._outputs()
+        outputs: Any = super()._outputs(uncompiled.PlainOutputs)
+        outputs.latest, outputs.are_usual = self._latest, False
+        return outputs
+
+    def _allocate(self) -> None:
+        super()._allocate()
+        # An info belongs to the call that gave it, and is no part of a lane.
+        infos = {f"state.{name}" for name in vars(self.task.Info)}
+        self.fields.lane_keys = [key for key in self.fields.lane_keys if key not in infos]
+
+    def _follow_infos(self) -> bool:
+        """Give the batch the entries of `info` that compiling has found. False if it had them."""
+        before = self.storage
+        while self._programs:
+            self.runner.program(self.dtype or self.actions.dtype)
+            task = self.task.showing(self.task.notes, self._programs.schema.notes)
+            if task.shown == self.task.shown:
+                break
+            old, dtype, shown = self.storage, self.dtype, self.task.shown
+            self.task, self.dtype = task, None
+            self._allocate()
+            for key in self.fields.lane_keys:
+                self.storage.write(key, old.read(key))
+            for new_name, old_name in task.shown.fields_kept_from(shown):
+                self.storage.write(f"state.{new_name}", old.read(f"state.{old_name}"))
+            self.dtype, self.entry = dtype, dtype and self.runner.entry(dtype)
+        return self.storage is not before
 
     def build_lanes(self) -> None:
-        """Call the constructor for every lane, unless it always gives the same."""
-        objects, task = self.objects, self.task
-        if objects.built:
-            return
-        built: list[Values] = [{}] * self.lanes
-        if task.builder.has_drawn or task.prototype.differing:
+        """Call the constructor for each lane, unless it always gives the same."""
+        if not self._is_built:
             with quietly():
-                for lane in range(1, self.lanes):
-                    env = task.second if lane == 1 else task.builder.build(lane)
-                    built[lane], objects.variables = building.values_of(
-                        task.prototype, env, objects.variables
-                    )
-        objects.built = built
+                self.task.build_lanes(self.objects, self.lanes)
+            self._is_built = True
 
-    # Resetting.
+    def run(
+        self,
+        lanes: Iterable[int],
+        function: Callable[[int, Roots], Any],
+        keeps: bool,
+        starts: bool = False,
+    ) -> list[Any]:
+        """`function` for each lane, in Python, where `np.random` and `random` are the lane's."""
+        objects, is_plain = self.objects, isinstance(self.objects, PlainObjects)
 
-    def _read_options(self, options: Any) -> tuple[np.ndarray | None, dict[str, Any]]:
-        return resets.split_options(options, self.lanes)
-
-    def _reset_objects(
-        self, mask: np.ndarray | None, seeded: np.ndarray | None, seed: Any, options: dict[str, Any]
-    ) -> dict[str, Any]:
-        """In Python, wherever the compiled `reset()` will not do."""
-        self.build_lanes()
-        objects, task, arrays = self.objects, self.task, self.storage.arrays
-        seeded = np.zeros(self.lanes, np.bool_) if seeded is None else seeded
-        chosen = (seeded | objects.torn() | bool(options)) & (True if mask is None else mask)
-        lanes, seeds = np.flatnonzero(chosen).tolist(), given_seeds(seed, self.lanes)
-
-        def reset(lane: int, values: Values) -> None:
-            process, seed = self._process_of(values), seeds[lane]
-            if seeded[lane]:
-                process.seed(int(arrays["lane.seed"][lane]) if seed is None else seed)
-                own = task.prototype.own_objects(values.values(), objects.variables)
-                process.reseed_unseeded([each for each in own if isinstance(each, GENERATORS)])
-                if task.draws.ranges:
-                    task.draws.stream = arrays["lane.redraw_stream"][lane]
-            else:
-                self._seed_spare(lane)
-            given = copy.deepcopy(options) or None
-            with process.in_force():
-                observation, info = rules.reset_env(task.env, inner, task.draws, seed, given)
-                self._record(state := _Row(arrays, lane), task.env, observation, info)
-            setattr(state, IS_RESET, True)
-
-        inner = task.env.unwrapped
-        if lanes:
+        def call(lane: int, roots: Roots) -> Any:
+            process = roots[PROCESS] if is_plain else self._with_spares(roots[PROCESS])
             try:
-                with quietly():
-                    _, values = self._run_lanes(lanes, reset)
-                objects.put(lanes, values, starts=True)
-            except BaseException:
-                self.dtype, arrays[f"state.{IS_RESET}"][:] = None, False
-                raise
-        return {}
-
-    def _is_fresh(self) -> bool:
-        return self.objects.store is None
-
-    def _process_of(self, values: Values) -> Process:
-        """The lane's generators. Spare ones stand in for those that compiled code never uses."""
-        process = copy.copy(self._spare)
-        for name in _GENERATORS:
-            setattr(process, name, values.get(Place((PROCESS,), name), getattr(process, name)))
-        return process
-
-    def _seed_spare(self, lane: int) -> None:
-        """From the lane's own stream, for a call that is no seeded reset."""
-        stream = self.storage.arrays["lane.stream"][lane]
-        self._spare.seed(int(next_word(stream)))
-
-    def _run_lanes(
-        self, lanes: Sequence[int], function: Callable[[int, Values], Any], keeps: bool = True
-    ) -> tuple[list[Any], list[Values]]:
-        def noting_lane(lane: int, values: Values) -> Any:
-            try:
-                return function(lane, values)
+                return function(lane, {**roots, PROCESS: process})
             except Exception as error:
                 error.add_note(f"Raised in lane {lane} of {self.task.name}.")
                 raise
 
+        self.build_lanes()
         with real_states_kept():
-            return self.objects.run(lanes, noting_lane, keeps)
+            return objects.run(list(lanes), call, keeps, starts)
 
-    def fail(self, code: int, actions: np.ndarray, entry: Any = None) -> NoReturn:
-        try:
-            super().fail(code, actions, entry)
-        except StateTooLarge:
-            raise MemoryError(self.objects.too_large()) from None
+    def _with_spares(self, own: Process) -> Process:
+        """A lane has only those of the global generators that the env is known to use."""
+        process = copy.copy(self._spare)
+        for name in _GENERATORS:
+            if Place((PROCESS,), name) in self.objects.variables:
+                setattr(process, name, getattr(own, name))
+        return process
 
-    # Looking in.
+    def _seed_spares(self, lane: int) -> None:
+        if self._programs:
+            self._spare.seed(int(next_word(self.storage.arrays["lane.stream"][lane])))
 
     def in_python(
         self, lanes: Iterable[int], function: Callable[[Any], Any], keeps: bool
     ) -> list[Any]:
         """`function` of each lane's env. With `keeps`, what it changes takes effect."""
 
-        def call(lane: int, values: Values) -> Any:
-            with self._process_of(values).in_force():
-                return function(self.task.env)
+        def call(lane: int, roots: Roots) -> Any:
+            if keeps:
+                self._seed_spares(lane)
+            with roots[PROCESS].in_force():
+                return function(roots[ENV])
 
         with self.lock:
-            self.build_lanes()
-            results, values = self._run_lanes(chosen := list(lanes), call, keeps)
-            if keeps:
-                self.objects.put(chosen, values)
+            results = self.run(lanes, call, keeps)
+            self._follow_infos()
             return results
+
+    # Resetting.
+
+    def reset(self, seed: Any, options: Any) -> tuple[Arrays, int | None]:
+        with self.lock:
+            outputs, first_seed = super().reset(seed, options)
+            if self._follow_infos():
+                first, outputs = outputs[FIRST], self.look("resetting")
+                outputs[FIRST][:] = first
+            return outputs, first_seed
+
+    def _read_options(self, options: Any) -> tuple[np.ndarray | None, dict[str, Any]]:
+        return resets.split_options(options, self.lanes)
+
+    def _is_fresh(self) -> bool:
+        return not self.objects.is_started
+
+    def _before_reset(
+        self, mask: np.ndarray | None, seeded: np.ndarray | None, seed: Any, options: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Reset lanes in Python, wherever the kernel's plain `reset()` will not do."""
+        arrays, record = self.storage.arrays, rules.recorder(self.task.shown)
+        seeded = np.zeros(self.lanes, np.bool_) if seeded is None else seeded
+        chosen = (seeded | self.objects.torn() | bool(options)) & (True if mask is None else mask)
+        seeds = given_seeds(seed, self.lanes)
+
+        def reset(lane: int, roots: Roots) -> None:
+            env, process, seed = roots[ENV], roots[PROCESS], seeds[lane]
+            if seeded[lane]:
+                self._seed(lane, roots, int(arrays["lane.seed"][lane]) if seed is None else seed)
+            else:
+                self._seed_spares(lane)
+            with process.in_force():
+                given = copy.deepcopy(options) or None
+                observation, info = rules.reset_env(env, env.unwrapped, roots[DRAWS], seed, given)
+                record(state := _Row(arrays, lane), env, observation, info)
+            setattr(state, IS_RESET, True)
+            if not self._programs:
+                self._latest.keep(lane, info)
+
+        try:
+            with quietly() if self._programs else nullcontext():
+                if chosen.any():
+                    self.run(np.flatnonzero(chosen).tolist(), reset, keeps=True, starts=True)
+        except BaseException:
+            self.dtype, arrays[f"state.{IS_RESET}"][:] = None, False
+            raise
+        return {}
+
+    def _seed(self, lane: int, roots: Roots, seed: int, is_for_all: bool = False) -> None:
+        """Seed a lane's global generators, and those that took their seed from entropy."""
+        process, draws = roots[PROCESS], roots[DRAWS]
+        process.seed(seed)
+        generators = [x for x in self.objects.own_in(roots) if isinstance(x, GENERATORS)]
+        process.reseed_unseeded(generators)
+        if is_for_all:
+            process.reseed(generators)
+        if draws.ranges:
+            draws.stream = self.storage.arrays["lane.redraw_stream"][lane]
+
+    # Copying.
+
+    def _objects_in(self, lanes: np.ndarray) -> Sequence[bytes]:
+        self.build_lanes()
+        return super()._objects_in(lanes)
+
+    def _put_objects(self, lanes: np.ndarray, kept: Any, is_reseeded: bool) -> None:
+        self._make_room()
+        super()._put_objects(lanes, kept, is_reseeded)
+        if is_reseeded:
+            seeds = self.storage.arrays["lane.seed"]
+            self.run(
+                np.unique(lanes).tolist(),
+                lambda lane, roots: self._seed(lane, roots, int(seeds[lane]), is_for_all=True),
+                keeps=True,
+            )
+
+    def _restore_objects(self, kept: Sequence[bytes] | None, started: bool) -> None:
+        self._make_room()
+        super()._restore_objects(kept, started)
+
+    def _make_room(self) -> None:
+        """Lanes that are about to be overwritten need not be built one by one."""
+        if self._programs and not self._is_built:
+            self._programs.built, self._is_built = [{}] * self.lanes, True
+        self.build_lanes()
+
+    def copy_lanes(self, other: Any, source: Any, targets: Any, reseed: Any) -> None:
+        super().copy_lanes(other, source, targets, reseed)
+        with self.lock:
+            self._follow_infos()
+
+    def restore(self, snapshot: Snapshot) -> None:
+        with self.lock:
+            super().restore(snapshot)
+            self._follow_infos()
+
+    def snapshot(self) -> Snapshot:
+        with self.lock:
+            snapshot = super().snapshot()
+            changing = {str(place) for place in self.objects.variables}
+            tables = snapshot.meta["tables"]
+            snapshot.meta["tables"] = {name: tables[name] for name in tables.keys() - changing}
+            return snapshot
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        return super().identity | {"tables": self.task.digests}
+
+    @cached_property
+    def lane_identity(self) -> dict[str, Any]:
+        own = {"rules": type(self.task.env.unwrapped).__qualname__, "options": self.task.digests}
+        return super().lane_identity | own
+
+    # Looking in.
 
     def get(self, name: str) -> np.ndarray:
         with self.lock:
@@ -172,6 +280,33 @@ class ImportedStepper(Stepper):
         with self.lock:
             self.build_lanes()
             attributes.write(self, values)
+            self._follow_infos()
+
+    def drawn_ranges(self) -> dict[str, Uniform]:
+        """The attributes that are drawn at each reset."""
+        (ranges,) = self.run([0], lambda lane, roots: roots[DRAWS].ranges, keeps=False)
+        return {name: Uniform(low, high) for name, low, high in ranges}
+
+    def refuse_forgotten(self, names: Iterable[str], action: str, remedy: str = "") -> None:
+        forgotten = self._programs.schema.forgotten if self._programs else ()
+        if lost := sorted({place.name for place in forgotten}.intersection(names)):
+            raise ValueError(
+                f"{action} needs {lost[0]}, which the lanes do not keep since neither step nor "
+                f"reset reads it: make the env with {remedy}compiled=False"
+            )
+
+    @property
+    def lane_functions(self) -> list[str]:
+        return looking.methods_of(self.task.env)
+
+    def call(self, lanes: Sequence[int], name: str, args: Any, kwargs: Any) -> tuple[Any, ...]:
+        return looking.call(self, lanes, name, args, kwargs)
+
+    def frames(self, lanes: np.ndarray) -> Sequence[np.ndarray]:
+        return looking.frames(self, lanes)
+
+    def state_and_params(self, lane: int) -> tuple[SimpleNamespace, SimpleNamespace]:
+        return looking.attributes_in(self, lane), SimpleNamespace()
 
 
 class _Row:

@@ -1,25 +1,36 @@
 """A Gymnasium env, described as a task."""
 
+import copy
 import functools
-from collections.abc import Callable, Iterator, Mapping
+import hashlib
+import itertools
+from collections.abc import Callable, Container, Iterator, Mapping
+from types import FunctionType
 from typing import Any, ClassVar
 
 import numpy as np
 
+from batchsim.compiler.lasting import graph
 from batchsim.compiler.lasting.graph import Graph, Place
-from batchsim.compiler.lasting.prototype import Prototype, Values
+from batchsim.compiler.lasting.prototype import Prototype, Values, differing_places
 from batchsim.compiler.lasting.schema import Schema
 from batchsim.compiler.lib import catalogue  # noqa: F401
 from batchsim.compiler.lib.random.process import Process
-from batchsim.engine.importing import building, infos, rules, trial
-from batchsim.engine.importing.building import ENV, Builder, quietly
-from batchsim.engine.importing.rules import DRAWS, IS_RESET, MASK, MASK_KEY, Draws, Shown
+from batchsim.engine.importing import infos, looking, rules, trial
+from batchsim.engine.importing.building import ENV, Builder, quietly, wrappers_of
+from batchsim.engine.importing.rules import DRAWS, IS_RESET, MASK, MASK_KEY, PROCESS, Shown
+from batchsim.engine.objects.compiled import CompiledObjects
+from batchsim.engine.objects.lanes import Objects
+from batchsim.engine.objects.plain import PlainObjects
+from batchsim.engine.reading import operations
+from batchsim.engine.settings import Settings
 from batchsim.engine.storage.observations import ObservationSpec
 from batchsim.engine.task import Task
 from batchsim.support.infos import InfoEntry
 
-PROCESS = "process"
-"""The name of the root that has a lane's global generators."""
+UNNAMED = "<env>"
+"""The name of one that a function builds, until it has been built."""
+_NOT_SETTINGS = {"spec", "metadata", "render_mode"}
 
 
 class ImportedEnv(Task):
@@ -27,40 +38,75 @@ class ImportedEnv(Task):
 
     build: ClassVar[Callable[..., Any]]
     numpy_actions, allows_float32_state = True, False
+    stepper_class = None
 
     def __init__(self, **arguments: Any) -> None:
         self.builder = Builder(type(self).build, arguments, self.name)
         self.env = env = self.builder.build(0)
-        if not self.name.isidentifier() and self.name.startswith("<"):
-            self.name = env.spec.id if env.spec else type(env.unwrapped).__name__
+        if self.name == UNNAMED:
+            spec = env.unwrapped.spec
+            self.name = spec.id if spec else type(env.unwrapped).__name__
+        for name in ("observation_space", "action_space"):
+            if getattr(env, name, None) is None:
+                raise TypeError(f"{self.name} needs an attribute {name}, a gymnasium space")
         self.observation_space, self.action_space = env.observation_space, env.action_space
         self.max_episode_steps = self.builder.time_limit
         self.render_fps = env.metadata.get("render_fps") or self.render_fps
         self.spec = ObservationSpec(self.observation_space, f"{self.name}.observation_space")
         with quietly():
-            self.second = self.builder.build(1)
-        self.draws, self.process = Draws(), Process()
+            self._unused = [self.builder.build(1)]
+        self.draws, self.process = rules.new_draws(), Process()
         roots = {ENV: env, PROCESS: self.process, DRAWS: self.draws}
-        differing, _ = building.differing(graph := Graph(roots), self.second)
-        kinds = sorted({*graph.by_class} & _classes_in(graph), key=lambda kind: kind.__qualname__)
-        code = rules.names_used, *roots.values()
-        self.prototype = Prototype(roots, code, differing, kinds)
-        self.schema = Schema()
+        differing, _ = differing_places(built := Graph(roots), {ENV: self._unused[0]})
+        # The scope would not reach the classes of objects that only a lane holds.
+        kinds = sorted({type(x.value) for x in built if x.is_owner}, key=lambda x: x.__qualname__)
+        self.prototype = Prototype(roots, (rules.names_used, *roots.values()), differing, kinds)
+        drawn = looking.names_reached(self.prototype, "render") if env.render_mode else frozenset()
+        self.schema = Schema(kept_names=drawn, token="for pictures" if drawn else "")
         """The latest that has been settled for it, from which each new env starts."""
         self._try_out()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuilt, (type(self).build, self.name, dict(self.builder.arguments))
+
+    def __copy__(self) -> "ImportedEnv":
+        duplicate = object.__new__(type(self))
+        vars(duplicate).update(vars(self))
+        return duplicate
+
+    def new_stepper(self, settings: Settings) -> Any:
+        from batchsim.engine.importing.stepper import ImportedStepper  # It imports this module.
+
+        return ImportedStepper(self, settings)
+
+    # The trial.
+
     def _try_out(self) -> None:
         """Find the first variables, the infos and the mask."""
-        seen, masking = [], None
+        seen: list[Any] = []
         with self.prototype.running():
             for moment in self._play():
                 if not seen:
-                    masking = trial.masking_of(self.env, moment.info)
-                seen.append(infos.forms_only(moment.info))
-            self.variables = self.prototype.changes() | self.prototype.differing
+                    self.masking = trial.masking_of(self.env, moment.info)
+                trial.check_observation(moment.observation, self.spec, self.name)
+                seen.append(infos.copy_of(moment.info))
+            self.variables = self.prototype.changes() | self.prototype.differing | self._assigned()
         self.notes: infos.Notes = {}
         infos.note_all(self.notes, seen)
-        self._declare(Shown(self.spec.parts, self._entries(self.notes, masking), masking))
+
+    def _assigned(self) -> set[Place]:
+        """The plain attributes that methods assign. Compiling would take attempts to find them."""
+        reached = looking.names_reached(self.prototype, "step", "reset")
+        owners = [x for x in self.prototype.owners(()) if x.path[0] == ENV]
+        names = {kind: _assigned_to_self(kind, reached) for kind in {type(x.value) for x in owners}}
+        alike = self.prototype.graph.by_class
+        return {
+            Place(found.path, name)
+            for found in owners
+            for name in names[type(found.value)]
+            if len(alike[type(found.value)]) == 1
+            and type(found.content.get(name, ...)) in graph.ATOMS
+        }
 
     def _play(self) -> Iterator[trial.Moment]:
         moments = trial.play(self.env, self.name, self.max_episode_steps)
@@ -84,20 +130,15 @@ class ImportedEnv(Task):
                     samples.append(prototype.copied(values, variables))
         return samples
 
-    @staticmethod
-    def _entries(notes: infos.Notes, masking: rules.Masking | None) -> tuple[infos.Entry, ...]:
-        return tuple(x for x in infos.entries_in(notes) if not masking or x.path != (MASK_KEY,))
+    # Fields.
 
-    def learn_infos(self, schema: Schema) -> bool:
-        """Declare the entries that compiling has found, if the trial missed any."""
-        self.schema, self.notes = schema, infos.joined(self.notes, schema.notes)
-        entries = self._entries(self.notes, self.shown.masking)
-        if is_new := entries != self.shown.entries:
-            self._declare(Shown(self.shown.parts, entries, self.shown.masking))
-        return is_new
-
-    def _declare(self, shown: Shown) -> None:
-        """Set the fields and the rules."""
+    def showing(self, notes: infos.Notes, more: infos.Notes | None = None) -> "ImportedEnv":
+        """A copy with the fields for an observation, a mask, and the infos in these notes."""
+        task = copy.copy(self)
+        task.notes = infos.joined(notes, more or {})
+        entries = infos.entries_in(task.notes)
+        carried = tuple(x for x in entries if not self.masking or x.path != (MASK_KEY,))
+        task.shown = shown = Shown(self.spec.parts, carried, self.masking)
         reported: dict[str, Any] = {}
         for name, mask, entry in shown.entry_fields():
             reported[name] = np.zeros(entry.shape, entry.dtype)[()]
@@ -106,31 +147,87 @@ class ImportedEnv(Task):
             name: np.zeros(part.shape or 1, "float32" if part.dtype == "float16" else part.dtype)
             for name, part in shown.part_fields()
         }
-        state |= {MASK: np.zeros(shown.masking.size, np.bool_)} if shown.masking else {}
+        state |= {MASK: np.zeros(self.masking.size, np.bool_)} if self.masking else {}
         state |= {IS_RESET: False, **reported}
-        self.shown, self.kept = shown, tuple(state)
-        self.State = type("State", (), state | {"__module__": ""})  # type: ignore[misc, assignment]
-        self.Info = type("Info", (), reported | {"__module__": ""})  # type: ignore[misc, assignment]
-        vars(self).pop("state", None)
-        self.rules = rules.compiled_rules(self.env, self.draws, shown, self.spec)
+        holders = {"State": state, "Info": reported}
+        vars(task).update({x: type(x, (), own | {"__module__": ""}) for x, own in holders.items()})
+        vars(task).pop("state", None)
+        task.kept = tuple(state)
+        return task
+
+    shown: Shown
 
     def info_entries(self) -> Mapping[str, InfoEntry]:
         return {name: InfoEntry(x.path, mask) for name, mask, x in self.shown.entry_fields()}
 
-    def stepper_class(self) -> type:
-        from batchsim.engine.importing.stepper import ImportedStepper
+    # Lanes.
 
-        return ImportedStepper
+    def build_lanes(self, objects: Objects, lanes: int) -> None:
+        """Lane 0 is as the prototype was built, and the others are built in turn."""
+        prototype = self.prototype
+        if isinstance(objects, PlainObjects):
+            envs = [self._build(lane) for lane in (*range(1, lanes), 0)]
+            if len({id(env.unwrapped) for env in (*envs, self.env)}) <= lanes:
+                raise TypeError(f"{self.name} gives the same env twice: each call must build one")
+            envs.insert(0, envs.pop())
+            objects.roots = [
+                {ENV: env, PROCESS: Process(), DRAWS: rules.new_draws()} for env in envs
+            ]
+            objects.put([0], [{}])
+            return
+        assert isinstance(objects, CompiledObjects)
+        built: list[Values] = [{}] * lanes
+        for lane in range(1, lanes) if self.builder.has_drawn or prototype.differing else ():
+            built[lane], objects.variables = prototype.values_in(
+                {ENV: self._build(lane)}, objects.variables
+            )
+        objects.built = built
 
-    def place_of(self, name: str) -> Place:
-        """Of an attribute of the unwrapped env."""
-        return Place(self.prototype.graph.found[id(self.env.unwrapped)].path, name)
+    def _build(self, lane: int) -> Any:
+        return self._unused.pop() if lane == 1 and self._unused else self.builder.build(lane)
+
+    @functools.cached_property
+    def digests(self) -> dict[str, str]:
+        """Of the public attributes that are plain data and that every lane is built with."""
+        found, digests = self.prototype.graph.found, {}
+        for layer in wrappers_of(self.env):
+            for name, value in (owner := found[id(layer)]).content.items():
+                place = Place(owner.path, name)
+                is_setting = name[0] != "_" and name not in _NOT_SETTINGS
+                if is_setting and place not in self.variables and graph.is_data(value):
+                    digests[str(place)] = _digest(value)
+        return digests
 
 
-def _classes_in(graph: Graph) -> set[type]:
-    """Of the objects that only a lane may hold, the scope would not reach the classes."""
-    return {type(found.value) for found in graph if found.is_owner}
+def _assigned_to_self(kind: type, methods: Container[str]) -> set[str]:
+    members = (x for base in kind.__mro__ for x in vars(base).items() if x[0] in methods)
+    codes = (
+        x.__code__ for name, x in members if isinstance(x, FunctionType) and name != "__init__"
+    )
+    steps = (pair for code in codes for pair in itertools.pairwise(operations(code)))
+    return {
+        b.value for a, b in steps if (a.kind, a.value, b.kind) == ("LOAD", "self", "STORE_ATTR")
+    }
+
+
+def _digest(value: object) -> str:
+    """The same with every version of NumPy and Python."""
+    digest = hashlib.sha256()
+    for each in (waiting := [value]):
+        if isinstance(each, tuple | list | dict):
+            digest.update(b"%d" % len(each))
+            waiting += each.items() if isinstance(each, dict) else each
+        elif isinstance(each, np.ndarray | np.generic | int | float):
+            array = np.asarray(each)
+            digest.update(array.astype(float).tobytes() if array.dtype.kind in "biuf" else b"")
+        elif isinstance(each, str):
+            digest.update(each.encode(errors="replace"))
+    return digest.hexdigest()[:16]
 
 
 def task_for(build: Callable[..., Any], name: str) -> type[ImportedEnv]:
     return type(name, (ImportedEnv,), {"build": staticmethod(build), "name": name})
+
+
+def _rebuilt(build: Callable[..., Any], name: str, arguments: dict[str, Any]) -> ImportedEnv:
+    return task_for(build, name)(**arguments)

@@ -1,15 +1,19 @@
 """Playing an env for a few steps in Python, always in the same way."""
 
 import copy
+import functools
+import operator
 from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
+from gymnasium.spaces import Discrete
 
 from batchsim.engine.importing.building import wrappers_of
-from batchsim.engine.importing.rules import MASK_KEY, Masking, flat_mask
+from batchsim.engine.importing.rules import MASK_KEY, Masking, flat_mask, has_shape
+from batchsim.engine.storage.observations import ObservationSpec
+from batchsim.support.actions import ActionSpec
 
 # The first is played to its end. Few envs need longer to show what they hold.
 _SEEDS, _MOST_STEPS, _STEPS_AFTER = (1, 2), 40, 6
@@ -69,6 +73,19 @@ def _checked(result: Any, name: str) -> Any:
     return result
 
 
+def check_observation(observation: Any, spec: ObservationSpec, name: str) -> None:
+    for part in spec.parts:
+        try:
+            array = np.asarray(functools.reduce(operator.getitem, part.path, observation))
+        except (LookupError, TypeError, ValueError):
+            raise TypeError(f"{name} gives no array as {part.label}: {observation!r:.80}") from None
+        if array.dtype.kind not in "biuf" or not has_shape(array, part.shape):
+            raise TypeError(
+                f"{name} gives {array.dtype} of shape {array.shape} as {part.label}, "
+                f"and its observation_space has numbers of shape {part.shape}"
+            )
+
+
 def _mask_function(env: Any, depth: int) -> Callable[[], Any] | None:
     layer = list(wrappers_of(env))[depth]
     found = getattr(type(layer), "action_masks", None) or vars(layer).get("action_masks")
@@ -77,13 +94,8 @@ def _mask_function(env: Any, depth: int) -> Callable[[], Any] | None:
 
 def masking_of(env: Any, info: dict[Any, Any]) -> Masking | None:
     """For an env that has just been reset. A mask that does not fit its actions is none."""
-    space = env.action_space
-    if not isinstance(space, Discrete | MultiDiscrete | MultiBinary):
+    if not (size := int(ActionSpec(env.action_space).choices.sum())):
         return None
-    if isinstance(space, MultiBinary):
-        size = 2 * int(np.prod(space.shape))
-    else:
-        size = int(space.n if isinstance(space, Discrete) else space.nvec.sum())
     for depth, _ in enumerate(wrappers_of(env)):
         if function := _mask_function(env, depth):
             return Masking(size, depth) if flat_mask(function()).size == size else None

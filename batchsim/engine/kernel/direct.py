@@ -17,7 +17,7 @@ class Direct:
     def __init__(self, env: BatchEnv) -> None:
         self.env, self._stepper = env, (stepper := env._stepper)
         self.lanes, self.table, self.lock = stepper.lanes, stepper.storage.address, stepper.lock
-        self.most_threads = stepper.runner.most_threads
+        self.most_threads, self._storage = stepper.runner.most_threads, stepper.storage
 
     @staticmethod
     def suits(env: object) -> bool:
@@ -33,6 +33,8 @@ class Direct:
 
         The actions have this `dtype`, which must be one that `accept` can give.
         """
+        if self._storage is not self._stepper.storage:
+            raise RuntimeError("the env's info has gained entries since this call began: repeat it")
         return self._stepper.runner.entry(dtype)
 
     def accept(self, actions: Any) -> np.ndarray:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler.marks import unchecked
-from batchsim.engine.kernel.calling import GRANULE
+from batchsim.engine.kernel.calling import GRANULE, STEP
 from batchsim.engine.kernel.fields.plain import Bindings, WatchedView
 from batchsim.engine.kernel.plain_lane import Place, PlainLane
-from batchsim.engine.storage.layout import Layout
+from batchsim.engine.storage.layout import SAME_STEP, Layout
 from batchsim.support.checks import kept_by_cast
 
 
@@ -55,6 +55,16 @@ def load_objects(lane: Any) -> None:
 @unchecked
 def save_objects(lane: Any) -> None:
     """Store the variables. They cannot be used again until they are loaded."""
+
+
+def lane_number(lane: Any) -> int:
+    """For rules that are never compiled, as is the next."""
+    return lane.place_.lane
+
+
+def is_same_step_reset(lane: Any) -> bool:
+    place = lane.place_
+    return place.phase == STEP and place.storage.arrays["config.mode"] == SAME_STEP
 
 
 @unchecked

@@ -8,11 +8,12 @@ import numpy as np
 
 from batchsim.compiler import pipeline
 from batchsim.compiler.context import Ended, trace
-from batchsim.compiler.ir.code import NULL, Function, Space, builder, constant, parameters
+from batchsim.compiler.ir import ahead
+from batchsim.compiler.ir.code import NULL, Function, Space, parameters
 from batchsim.compiler.lasting import inference
 from batchsim.compiler.lasting.access import LaneAddress
 from batchsim.compiler.lib.registry import intrinsic
-from batchsim.compiler.staging import Pointer, Value, minimum, when
+from batchsim.compiler.staging import Pointer, Value, loop, minimum, when
 from batchsim.compiler.staging.calls import copy_bytes, inlined_routine
 from batchsim.compiler.values import arrays
 from batchsim.compiler.values.arrays import Array
@@ -25,6 +26,8 @@ from batchsim.engine.kernel.compiled_lane import CompiledLane
 from batchsim.engine.kernel.fields import compiled
 from batchsim.engine.kernel.program import Recipe
 from batchsim.engine.storage.layout import Layout
+
+_LONG_RUN = 2048  # Bytes.
 
 
 def translate_kernel(
@@ -111,9 +114,7 @@ def _set_param(lane: CompiledLane, slot: Any, value: Any) -> None:
 
 @intrinsic(lane_access.prefetch, folds=False)
 def _prefetch(array: Array, index: Any) -> None:
-    to_read, into_every_level, as_data = (constant("i32", number) for number in (0, 3, 1))
-    args = arrays.address(array, index), to_read, into_every_level, as_data
-    builder().call_llvm("prefetch", ["ptr"], "void", *args)
+    ahead.prefetch(arrays.address(array, index))
 
 
 @intrinsic(lane_access.copy_items, folds=False)
@@ -126,11 +127,19 @@ def _copy_items(target: Array, target_at: Any, source: Array, source_at: Any, co
 
 @inlined_routine
 def _copy_run(target: Pointer, source: Pointer, size: Value) -> None:
-    """32 to 128 bytes move as four vectors, which may overlap: calling memcpy would cost more."""
+    """32 to 128 bytes move as four vectors, which may overlap: calling memcpy would cost more.
+
+    Kilobytes move in a loop. On some of AMD's processors memcpy is then six times slower if the two
+    start almost alike in their pages, as large arrays do.
+    """
     last = size - 32
     is_short = last.view(np.uint64) <= 96
     with when(is_short):
         for start in (minimum(last, offset) for offset in range(0, 128, 32)):
             copy_bytes(target + start, source + start, 32)
-    with when(~is_short):
+    with when(~is_short & (size < _LONG_RUN)):
         copy_bytes(target, source, size)
+    with when(size >= _LONG_RUN):
+        for start in loop(0, size - 128, 128, stays_rolled=True):
+            copy_bytes(target + start, source + start, 128)
+        copy_bytes(target + (size - 128), source + (size - 128), 128)

@@ -65,6 +65,12 @@ class Program:
     def __init__(self, recipe: Recipe, task_name: str, check: Check | None = None) -> None:
         self.recipe, self.name, self._check = recipe, task_name, check
 
+    @property
+    def schema(self) -> "Schema":
+        """Of one whose lanes hold objects."""
+        assert self.recipe.schema is not None
+        return self.recipe.schema
+
     @functools.cached_property
     def function(self) -> Callable[..., int]:
         """`run_lanes` in Python, to be compiled or called as it is."""

@@ -21,7 +21,7 @@ from batchsim.engine.tracebacks import raising_line
 from batchsim.support.machine import usable_cores
 
 if TYPE_CHECKING:
-    from batchsim.engine.objects.batch import Objects
+    from batchsim.engine.objects.compiled import CompiledObjects
 
 # A thread is given at least this many observation entries, whatever `num_threads` allows.
 _LEAST_WORK = 1024
@@ -40,7 +40,7 @@ class Runner:
         num_threads: int | None,
         compiled: bool,
         check: Check,
-        objects: "Objects | None" = None,
+        objects: "CompiledObjects | None" = None,
     ) -> None:
         self._objects = objects
         self.compiled = compiled and not numba.config.DISABLE_JIT

@@ -12,6 +12,7 @@ from batchsim.compiler.lasting.graph import Place
 from batchsim.compiler.lasting.held import RowType
 from batchsim.compiler.lasting.prototype import Values
 from batchsim.compiler.lasting.schema import LEAF_DTYPES, Stored
+from batchsim.compiler.values.numbers import NumberType
 from batchsim.engine.storage.arrays import staggered_zeros
 from batchsim.support.machine import check_memory
 
@@ -107,6 +108,17 @@ class Store:
             else self.columns[number][lane].tobytes().ljust(8, b"\0")
             for kind, number in stored.leaves
         ]
+
+    def column_of(self, place: Place) -> np.ndarray | None:
+        """That of a variable that is always one kind of number, or always an array of its own."""
+        schema, stored = self.codec.schema, self.stored.get(place)
+        if stored is None or place in schema.forgotten:
+            return None
+        if isinstance(stored.kind, NumberType) and len(stored.leaves) == 1:
+            return self.columns[stored.leaves[0][1]].view(stored.kind.dtype)
+        is_shared = place in schema.aliases.values() or any(place in x for x in schema.shared)
+        is_own = isinstance(stored.kind, RowType) and not (is_shared or stored.kind.read_only)
+        return self.columns[stored.rows[0][1]] if is_own else None
 
     def taken(self, lanes: np.ndarray) -> "Store":
         """Copies of these lanes."""

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import FunctionType, SimpleNamespace
 from typing import Any, overload
@@ -36,15 +36,26 @@ class Lane:
 
     @classmethod
     def of(
-        cls, task: Task, values: Values, arrays: Values, index: int, observation: Any, seed: int
+        cls,
+        groups: Iterable[SimpleNamespace],
+        arrays: Values,
+        index: int,
+        observation: Any,
+        seed: int,
     ) -> "Lane":
-        state, params = (
-            sealed(_row_of(values, [name for name in vars(group) if name[0] != "_"], index))
-            for group in (task.state, task.params)
-        )
+        state, params = map(sealed, groups)
         elapsed, ended = (int(arrays[key][index]) for key in ("lane.elapsed", "lane.ended"))
         flags = (bool(ended & at.TERMINATED_BIT), bool(ended & at.TRUNCATED_BIT))
         return cls(index, state, params, observation, elapsed, *flags, seed)
+
+
+def public_fields(task: Task, values: Values, lane: int) -> tuple[SimpleNamespace, SimpleNamespace]:
+    """Copies of one lane's (state, params)."""
+    names = (
+        [name for name in vars(group) if name[0] != "_"] for group in (task.state, task.params)
+    )
+    state, params = (_row_of(values, each, lane) for each in names)
+    return state, params
 
 
 def lane_indices(name: str, given: Any, num_envs: int) -> np.ndarray:
@@ -137,15 +148,29 @@ def _identities(group: Any) -> dict[str, int]:
     return {name: id(value) for name, value in vars(group).items()}
 
 
+def frames_of(task: Task, values: Values, lanes: np.ndarray) -> "Frames":
+    render = lane_function(task, "render")
+    if render is None:
+        raise TypeError(f"{task.name} has no function render(state, params, tables)")
+    kept = {name: array[lanes] for name, array in values.items()}
+
+    def draw(place: int) -> np.ndarray:
+        frame = np.asarray(_call(render, _view(task, kept, place, task.tables), (), {}))
+        if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3:
+            raise ValueError(
+                f"{task.name}.render must return uint8 of shape (height, width, 3), "
+                f"not {frame.dtype} of shape {frame.shape}"
+            )
+        return frame
+
+    return Frames(len(lanes), draw)
+
+
 class Frames(Sequence[np.ndarray]):
     """RGB frames of some lanes as they stood, each drawn when it is first asked for."""
 
-    def __init__(self, task: Task, values: Values, lanes: np.ndarray) -> None:
-        draw = lane_function(task, "render")
-        if draw is None:
-            raise TypeError(f"{task.name} has no function render(state, params, tables)")
-        self._task, self._draw, self._count = task, draw, len(lanes)
-        self._values = {name: array[lanes] for name, array in values.items()}
+    def __init__(self, count: int, draw: Callable[[int], np.ndarray]) -> None:
+        self._count, self._draw = count, draw
         self._drawn: dict[int, np.ndarray] = {}
 
     def __len__(self) -> int:
@@ -162,12 +187,5 @@ class Frames(Sequence[np.ndarray]):
         if isinstance(chosen, range):
             return [self[place] for place in chosen]
         if chosen not in self._drawn:
-            view = _view(self._task, self._values, chosen, self._task.tables)
-            frame = np.asarray(_call(self._draw, view, (), {}))
-            if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3:
-                raise ValueError(
-                    f"{self._task.name}.render must return uint8 of shape (height, width, 3), "
-                    f"not {frame.dtype} of shape {frame.shape}"
-                )
-            self._drawn[chosen] = frame
+            self._drawn[chosen] = self._draw(chosen)
         return self._drawn[chosen]

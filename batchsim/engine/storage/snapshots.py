@@ -7,8 +7,9 @@ gained needs only a place in its `added_fields`.
 import copy
 import functools
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,32 @@ from batchsim.support.files import PathLike, load_archive, save_archive
 from batchsim.support.keeping import set_aside_other_kind
 from batchsim.support.machine import check_memory
 
+_OBJECTS, _ENDS = "objects.data", "objects.ends"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Snapshot:
-    """What `env.snapshot()` gives and `env.restore` takes. Its two members are not public."""
+    """What `env.snapshot()` gives and `env.restore` takes. Its members are not public."""
 
     meta: dict[str, Any]
     arrays: dict[str, np.ndarray]
+    objects: Sequence[bytes] | None = None
+    """Where lanes hold Python objects: each lane's, as `compiler.lasting.portable` writes them."""
+
+    def __post_init__(self) -> None:
+        if _OBJECTS in self.arrays:  # These are from `to_store`.
+            arrays = dict(self.arrays)
+            data, ends = arrays.pop(_OBJECTS).tobytes(), arrays.pop(_ENDS, np.zeros(0))
+            edges = pairwise([0, *ends.astype(np.int64).ravel().tolist()])
+            vars(self).update(arrays=arrays, objects=[data[start:stop] for start, stop in edges])
+
+    def to_store(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Internal. Its meta, and all the rest as arrays. A Snapshot of the two is its equal."""
+        if self.objects is None:
+            return self.meta, self.arrays
+        lanes = list(self.objects)
+        data, ends = np.frombuffer(b"".join(lanes), np.uint8), np.cumsum(list(map(len, lanes)))
+        return self.meta, self.arrays | {_OBJECTS: data, _ENDS: ends}
 
     @property
     def format(self) -> int:
@@ -39,7 +59,7 @@ class Snapshot:
 
     def save(self, path: PathLike) -> None:
         make_room = functools.partial(set_aside_other_kind, path, "snapshot")
-        save_archive(path, "snapshot", self.format, self.meta, self.arrays, make_room)
+        save_archive(path, "snapshot", self.format, *self.to_store(), make_room)
 
     def __repr__(self) -> str:
         return f"Snapshot({self.meta.get('num_envs')!r} lanes of {self.meta.get('task')!r})"
@@ -90,7 +110,12 @@ def take(storage: Storage, fields: Fields, identity: Mapping[str, Any], started:
 
 
 def restore(
-    snapshot: Snapshot, task: Task, storage: Storage, fields: Fields, identity: Mapping[str, Any]
+    snapshot: Snapshot,
+    task: Task,
+    storage: Storage,
+    fields: Fields,
+    identity: Mapping[str, Any],
+    restore_objects: Callable[[Sequence[bytes] | None, bool], None],
 ) -> bool:
     """Check all of `snapshot`, then put it in place. Returns whether its lanes had been reset."""
     if not isinstance(snapshot, Snapshot):
@@ -101,11 +126,12 @@ def restore(
     # Migrated here and not on loading, since a checkpoint holds a snapshot too.
     meta = snapshot.meta
     arrays = _added_fields(task, storage) | migrated(snapshot.arrays, snapshot.format, task)
-    for name, own in identity.items():
-        if name != "tables" and meta.get(name) != own:
-            raise ValueError(f"the snapshot has {name}={meta.get(name)!r:.80}, this env {own!r}")
+    for name, value in identity.items():
+        if name != "tables" and meta.get(name) != value:
+            raise ValueError(f"the snapshot has {name}={meta.get(name)!r:.80}, this env {value!r}")
     try:
-        changed = [k for k, digest in meta["tables"].items() if identity["tables"].get(k) != digest]
+        own = identity["tables"]
+        changed = [name for name, digest in meta["tables"].items() if own.get(name) != digest]
         redrawn = {name: Uniform(*bounds) for name, bounds in meta["redrawn"].items()}
         started = bool(meta["started"])
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
@@ -115,6 +141,7 @@ def restore(
             f"the snapshot is of an env with other data or options: {changed[0]!r:.80} differs"
         )
     _check_arrays(arrays, storage, fields)
+    restore_objects(snapshot.objects, started)
     try:
         fields.replace(arrays, redrawn)
     except (TypeError, ValueError) as error:

@@ -1,0 +1,119 @@
+"""Calling an imported env's own methods on single lanes: `call`, `render` and `lane`."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from types import FunctionType, SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+import numpy as np
+
+from batchsim.compiler.frontend.inspection import globals_used, is_library, names_used
+from batchsim.compiler.lasting import graph
+from batchsim.compiler.lasting.prototype import Prototype
+from batchsim.engine.importing import attributes
+from batchsim.engine.importing.building import ENV, wrappers_of
+from batchsim.engine.objects.compiled import CompiledObjects
+from batchsim.engine.storage.inspection import Frames
+
+if TYPE_CHECKING:
+    from batchsim.engine.importing.stepper import ImportedStepper
+
+_PICTURE = "rgb_array"
+_NOT_FOR_CALLS = ("reset", "step")  # The engine would not know of them.
+
+
+def methods_of(env: Any) -> list[str]:
+    """The public ones that the env and its wrappers add to Gymnasium's, and `render`."""
+    members = (
+        x for layer in wrappers_of(env) for kind in type(layer).__mro__ for x in vars(kind).items()
+    )
+    names = {name for name, member in members if isinstance(member, FunctionType)}
+    return sorted({x for x in names - {*dir(gymnasium.Wrapper)} if x[0] != "_"} | {"render"})
+
+
+def names_reached(prototype: Prototype, *methods: str) -> frozenset[str]:
+    """All that methods of these names may mention, also by way of others that they mention."""
+    kinds = (
+        x for x in (*prototype.graph.by_class, *prototype.scope.originals) if isinstance(x, type)
+    )
+    bases = {base for kind in kinds for base in kind.__mro__ if not is_library(base)}
+    names, functions = set(methods), set()
+    waiting: list[Any] = list(methods)
+    for each in waiting:
+        if isinstance(each, str):
+            members = (vars(base).get(each) for base in bases)
+            waiting += [getattr(x, "fget", None) or getattr(x, "__func__", x) for x in members]
+        elif isinstance(each, FunctionType) and not is_library(each) and each not in functions:
+            functions.add(each)
+            waiting += [x for x in globals_used(each).values() if isinstance(x, FunctionType)]
+            waiting += (new := set(names_used(each.__code__)) - names)
+            names |= new
+    return frozenset(names)
+
+
+def call(
+    stepper: "ImportedStepper", lanes: Sequence[int], name: str, args: Any, kwargs: Any
+) -> tuple[Any, ...]:
+    """A method's result in each lane, or an attribute's value."""
+    if name in _NOT_FOR_CALLS:
+        raise ValueError(f"call cannot {name} single lanes: use the batch's own {name}")
+    if name == "render":
+        return tuple(frames(stepper, np.asarray(lanes)))
+    stepper.refuse_forgotten(names_reached(stepper.task.prototype, name), f"call({name!r})")
+    if not any(callable(getattr(x, name, None)) for x in wrappers_of(stepper.task.env)):
+        if args or kwargs:
+            raise TypeError(f"{name} is an attribute and takes no arguments: set_attr changes it")
+        with stepper.lock:
+            stepper.build_lanes()
+            return tuple(attributes.values_of(stepper, name, lanes))
+
+    def method(env: Any) -> Any:
+        own_args, own_kwargs = copy.deepcopy((args, kwargs))  # No two lanes may share an object.
+        return env.get_wrapper_attr(name)(*own_args, **own_kwargs)
+
+    return tuple(stepper.in_python(lanes, method, keeps=True))
+
+
+def frames(stepper: "ImportedStepper", lanes: np.ndarray) -> Sequence[np.ndarray]:
+    """Compiled lanes are drawn as they now stand, each when it is first asked for."""
+    task, objects = stepper.task, stepper.objects
+    modes = task.env.metadata.get("render_modes") or [_PICTURE]
+    if not task.env.render_mode and _PICTURE not in modes:
+        raise TypeError(f"{task.name} draws no pictures: its render modes are {modes}")
+    remedy = "" if task.env.render_mode else f"render_mode={_PICTURE!r}, or with "
+    stepper.refuse_forgotten(names_reached(task.prototype, "render"), "render", remedy)
+    if not isinstance(objects, CompiledObjects):
+        return stepper.in_python(lanes.tolist(), _drawn, keeps=False)
+    kept, prototype = objects.kept(lanes), task.prototype
+
+    def draw(place: int) -> np.ndarray:
+        with prototype.running():
+            prototype.install(kept.values(place))
+            return _drawn(prototype.roots[ENV])
+
+    return Frames(len(lanes), draw)
+
+
+def _drawn(env: Any) -> Any:
+    inner, before = env.unwrapped, env.render_mode
+    if not before:
+        inner.render_mode = _PICTURE
+    try:
+        picture = env.render()
+        return picture.copy() if isinstance(picture, np.ndarray) else picture
+    finally:
+        if not before:
+            inner.render_mode = before
+
+
+def attributes_in(stepper: "ImportedStepper", lane: int) -> SimpleNamespace:
+    """Copies of the unwrapped env's public attributes that are plain data."""
+
+    def public(env: Any) -> dict[str, Any]:
+        held = graph.attributes_of(env.unwrapped).items()
+        return copy.deepcopy({k: v for k, v in held if k[0] != "_" and graph.is_data(v)})
+
+    (found,), objects = stepper.in_python([lane], public, keeps=False), stepper.objects
+    lost: Iterable[Any] = objects.schema.forgotten if isinstance(objects, CompiledObjects) else ()
+    return SimpleNamespace(**{k: found[k] for k in found.keys() - {place.name for place in lost}})
