@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from batchsim.compiler.backend import polling, runtime
-from batchsim.compiler.ir import costs, passes
+from batchsim.compiler.ir import ahead, costs, passes
 from batchsim.compiler.ir.code import NULL, Builder, Function, builder, building, parameters
 from batchsim.compiler.ir.vectorise import vectorised
 from batchsim.compiler.staging import Pointer, Value, Variable, loop, minimum, repeat_while, when
@@ -15,6 +15,7 @@ from batchsim.engine.kernel.calling import BLOCK, FAULT, GRANULE, OK
 
 _CONTEXT = {"table": "ptr", "call": "ptr", "start": "i64", "phase": "i64"}
 _SCANNED = 64  # Flags at a time.
+_AHEAD = 2  # How many lanes before its turn a lane's memory is asked for.
 
 
 def lane_function(name: str) -> Function:
@@ -41,6 +42,11 @@ def loop_over(function: Function, only_flagged: bool) -> Function:
             record[0], record[1] = number + 1, fault
             give_back(word(FAULT))
 
+    def run_in_turn(lane: Value) -> None:
+        later = minimum(lane + _AHEAD, count - 1).node
+        ahead.fetch_ahead(function, {name: own[name] for name in _CONTEXT} | {"lane": later})
+        run_one(lane)
+
     def run_wide(wide: Function, first: Value) -> Value:
         return Value(builder().call_function(wide, *context, first.node, NULL), bool)
 
@@ -57,7 +63,7 @@ def loop_over(function: Function, only_flagged: bool) -> Function:
             elif wide:
                 _in_groups(count, width, lambda first: run_wide(wide, first), run_one)
             else:
-                _one_by_one(word(0), count, run_one)
+                _one_by_one(word(0), count, run_in_turn)
             give_back(word(OK))
 
     result.define = define
