@@ -14,6 +14,7 @@ from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import sequences
 from batchsim.compiler.values.base import is_same
 from batchsim.compiler.values.lists import ListRef
+from batchsim.compiler.values.numbers import as_kind
 
 _append = intrinsic(resolves=False)(ListRef.append)
 _truncate = intrinsic()(ListRef.truncate)
@@ -94,9 +95,16 @@ def _repeated(items: object, times: Any) -> Any:
     """`list(items) * times`."""
     if isinstance(times, int | np.integer) and (known := sequences.known_items(items)) is not None:
         return ListRef.of(known * int(times))
-    result = ListRef.of()
-    sequences.counted(lambda: times, lambda _: sequences.for_each(items, result.append))
-    return result
+    content = items.read() if isinstance(items, ListRef) else sequences.collected(items).read()
+    return ListRef.new(list, content.fitting().repeated(as_kind(int, times)))
+
+
+@intrinsic(folds=False)
+def _extend_at_once(items: ListRef, more: object) -> bool:
+    if not (isinstance(more, ListRef) or type(more) is tuple):
+        return False
+    items.extend(more)
+    return True
 
 
 class ListMethods(SequenceMethods):
@@ -105,8 +113,9 @@ class ListMethods(SequenceMethods):
     append = _append
 
     def extend(self: Any, items: Iterable[object]) -> None:
-        for item in list(items) if isinstance(items, list) else items:
-            self.append(item)
+        if not _extend_at_once(self, items):
+            for item in list(items) if isinstance(items, list) else items:
+                self.append(item)
 
     def insert(self: Any, index: int, item: object) -> None:
         index = integer(index)

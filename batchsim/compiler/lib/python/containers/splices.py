@@ -44,8 +44,7 @@ def _insert(items: ListRef, place: Size, item: object, count: Size) -> None:
         sides = ((row, pick(n > place, 0, pick(n < place, 1, 2))) for n, row in rows)
         items.write(KnownItems(tuple(control.select((*row, item), side) for row, side in sides)))
     else:
-        items.write(items.read().fitting(item))
-        sequences.counted(lambda: count, lambda _: items.append(item))
-        slots = items.read().slots
-        slots.copy_from(slots, size - place, place + count, place)
-        sequences.counted(lambda: count, lambda n: items.set_item(place + n, item))
+        content = items.read().fitting(item).with_room(count)
+        content.slots.copy_from(content.slots, size - place, place + count, place)
+        items.write(content.truncated(size + count))
+        sequences.counted(lambda: count, lambda n: content.slots.store(place + n, item))
