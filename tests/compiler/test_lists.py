@@ -3,7 +3,7 @@
 from snippets import assert_agree
 
 LISTS = "c = [k * 2 for k in range(i + 3)]; d = [(k, x) if k % 2 else None for k in range(i)]\n"
-TOTAL = "\nreturn np.array([-1 if v is None else v[1] if type(v) is tuple else v for v in r])"
+TOTAL = "\nreturn [-1 if v is None else v[1] if type(v) is tuple else v for v in r]"
 
 
 def test_slices_repeats_and_extensions():
