@@ -2,6 +2,7 @@
 
 import pytest
 from interpreting import function_of, interpreted
+from snippets import assert_agree
 
 from batchsim.compiler.errors import RuleError
 
@@ -188,3 +189,18 @@ def test_what_would_differ_from_python_is_refused(body, words):
     top = IDIOMS + "cached = functools.cache(lambda: game.score)"
     with pytest.raises(RuleError, match=words):
         interpreted(function_of(body, top))
+
+
+def test_a_starred_list_may_vary_in_length():
+    top = """
+        def weigh(a, b=10, *, c=0): return a + 2 * b + c
+        Pair = namedtuple("Pair", "a b")
+    """
+    snippets = [
+        "[list(row) for row in zip(*[[n + x, x, n * y][: 2 + n % 2] for n in range(i)])]",
+        "weigh(*[x, y, 1.0][:i], c=j)  # raises",
+        "Pair(*[x, y, 1.0][: 1 + i % 2]).b  # raises",
+        "np.hypot(*u[: 2 * (i > 0)])  # raises",
+        "list(itertools.chain(*[[n, j] for n in range(i)]))",
+    ]
+    assert_agree(snippets, top)

@@ -198,13 +198,6 @@ def call_method(owner: object, name: str, *args: object) -> object:
     return call(attributes.attribute(owner, name), *args)
 
 
-def call_with_unknown_count(function: object, args: object) -> object:
-    """`function(*args)`, where the length of `args` depends on the lane."""
-    if function is min or function is max:
-        return call(function, args)
-    raise Unsupported("the number of arguments after * must not depend on the lane")
-
-
 def screened(value: object, name: str) -> object:
     """A value that a rule has just read by `name`, unless it is one that rules may not use."""
     is_env = trace().options.process is not None

@@ -21,6 +21,7 @@ from batchsim.compiler.frontend import (
     construction,
     contexts,
     patterns,
+    starred,
     versions,
 )
 from batchsim.compiler.frontend.bytecode import BasicBlock, starts_yield_from, variable_steps
@@ -443,9 +444,10 @@ _opcode("CALL_KW", lambda arg: arg + 3)(_call)
 )
 def _call_unpacked(frame: Frame, step: Instruction, *operands: object) -> object:
     def call(function: object, args: object, keywords: object = None) -> object:
+        named = operators.known_mapping(keywords or {})
         if (items := sequences.known_items(args)) is None:
-            return calls.call_with_unknown_count(function, args)
-        return calls.call(function, *items, **operators.known_mapping(keywords or {}))
+            return starred.call(function, args, named)
+        return calls.call(function, *items, **named)
 
     given = [operand for operand in operands if operand is not _NULL]
     return POISON if any(x is POISON for x in given) else control.resolved(call, *given)

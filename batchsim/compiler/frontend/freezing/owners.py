@@ -130,6 +130,7 @@ def _feed_builtin_base(value: object, freezer: Freezer) -> None:
 def open_function(function: FunctionType, freezer: Freezer) -> None:
     if vars(function):
         _offer(function, list(vars(function)), freezer)
+    freezer.offer(function, ("__name__", "__qualname__"), _feed_name)
     mentions = mentions_in(function.__code__)
     freezer.add_names(mentions.attributes)
     if mentions.affixes is not None:
@@ -144,6 +145,10 @@ def open_function(function: FunctionType, freezer: Freezer) -> None:
     freezer.entries.append((function, GLOBALS, freezer.freeze(read)))
     for name in mentions.imports:
         freezer.freeze(list(_imported(name, outer.get("__package__"))))
+
+
+def _feed_name(function: FunctionType, name: str, freezer: Freezer) -> None:
+    freezer.feed(getattr(function, name))
 
 
 def _imported(name: str, package: Any) -> Iterator[ModuleType]:
