@@ -3,8 +3,10 @@
 A generator is *unseeded* if its seed came from a lane's entropy. Both forms remember that.
 """
 
+import pickle
 import random
 import struct
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -56,16 +58,7 @@ def is_unseeded(generator: object) -> bool:
     return isinstance(getattr(seeds, "entropy", None), DrawnSeed)
 
 
-def _require_bits(generator: object, kind: type) -> None:
-    if (found := type(bit_generator_of(generator))) is not kind:
-        raise Unsupported(
-            f"a compiled {type(generator).__name__} draws from {kind.__name__}, "
-            f"not from {found.__name__}"
-        )
-
-
 def _of_generator(generator: np.random.Generator) -> dict[str, Any]:
-    _require_bits(generator, np.random.PCG64)
     state = generator.bit_generator.state
     high, low = divmod(state["state"]["state"], 2**64)
     step_high, step_low = divmod(state["state"]["inc"], 2**64)
@@ -92,7 +85,6 @@ def _generator(attributes: dict[str, Any]) -> np.random.Generator:
 
 
 def _of_random_state(generator: np.random.RandomState) -> dict[str, Any]:
-    _require_bits(generator, np.random.MT19937)
     _, key, position, has_spare, kept = generator.get_state()
     rest = _AFTER_KEY.pack(position, has_spare, kept, is_unseeded(generator))
     return {"words": np.concatenate([key, np.frombuffer(rest, np.uint32)])}
@@ -143,7 +135,28 @@ def _seed_sequence(attributes: dict[str, Any]) -> np.random.SeedSequence:
     return np.random.SeedSequence(entropy, **{name: attributes[name] for name in options})
 
 
+def _converts_over(
+    bits: type,
+    real: type,
+    stand_in: type,
+    attributes_of: Callable[[Any], dict[str, Any]],
+    remade: Callable[[dict[str, Any]], Any],
+) -> None:
+    """One with another kind of `bits` is kept whole, for Python. Compiled code refuses it."""
+
+    def of_any(generator: object) -> dict[str, Any]:
+        is_known = type(bit_generator_of(generator)) is bits
+        return attributes_of(generator) if is_known else {"pickled": pickle.dumps(generator)}
+
+    def any_remade(attributes: dict[str, Any]) -> object:
+        return remade(attributes) if "words" in attributes else pickle.loads(attributes["pickled"])
+
+    converts(real, stand_in, of_any, any_remade)
+
+
 converts(np.random.SeedSequence, Seeds, _of_seed_sequence, _seed_sequence)
-converts(np.random.Generator, NumPyGenerator, _of_generator, _generator)
-converts(np.random.RandomState, LegacyGenerator, _of_random_state, _random_state)
+_converts_over(np.random.PCG64, np.random.Generator, NumPyGenerator, _of_generator, _generator)
+_converts_over(
+    np.random.MT19937, np.random.RandomState, LegacyGenerator, _of_random_state, _random_state
+)
 converts(random.Random, PythonGenerator, _of_random, _random)

@@ -1,5 +1,6 @@
 """What `np.random.Generator` and `np.random.RandomState` have in common."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib.random import parameters
 from batchsim.compiler.lib.random.bits import wrapped
 from batchsim.compiler.lib.random.parameters import not_negative, positive, real, refuse, require
@@ -21,6 +23,13 @@ class Distributions:
 
     def __init__(self, words: np.ndarray) -> None:
         self.words = words
+
+    @functools.cached_property
+    def words(self) -> np.ndarray:
+        """Only the stand-in for a generator with other bits has none of its own."""
+        raise Unsupported(
+            "a compiled Generator must draw from PCG64, and a RandomState from MT19937"
+        )
 
     def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Any:
         return self._located(lambda words, loc, scale: self._normal(loc, scale), loc, scale, size)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler.context import trace
-from batchsim.compiler.ir import passes
+from batchsim.compiler.ir import ahead, passes
 from batchsim.compiler.ir.code import (
     NOTHING,
     ZERO,
@@ -22,6 +22,7 @@ from batchsim.compiler.lib.random import bits, numpy_streams, outlining, seeding
 from batchsim.compiler.lib.random.twister import state
 from batchsim.compiler.lib.random.twister.state import HALF
 from batchsim.compiler.lib.registry import intrinsic
+from batchsim.compiler.staging import Pointer
 from batchsim.compiler.values import arrays
 from batchsim.compiler.values.arithmetic import both, either
 from batchsim.compiler.values.arrays import Array
@@ -105,7 +106,15 @@ def _call_outlined(function: Callable[..., object], *args: Any) -> Num | None:
     for arg in args:
         if isinstance(arg, Array):
             arrays.forget(arg.memory)
+            if arg.memory.space is Space.ROW and arg.memory.size == state.LENGTH:
+                trace().function.ahead[arg.memory] = arg.memory.base, _prefetch_next_word
     return None if dtype is None else Num(result, dtype, is_pythons)
+
+
+def _prefetch_next_word(row: Node) -> None:
+    """Thousands of twisters do not fit the processor's cache."""
+    words = Pointer(row, np.uint32)
+    ahead.prefetch((words + words[state.POSITION].astype(INT)).node)
 
 
 def _purely(
