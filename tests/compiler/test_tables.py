@@ -68,6 +68,7 @@ LOOKUPS = [
     "np.array(NEAR[any_of(x)], int), sorted(NEAR[any_of(y)])",
     "MIXED[any_of(x, 320)] is None, isinstance(MIXED[any_of(y, 320)], tuple | int)",
     "GRID[i, j % 3] == b'G', bytes(GRID[j][i % 3]) in b'GH'",
+    "g[None if x > 0 else i, j].sum()",
     "WORTH[Colour(any_of(x, 300) + 1)], Colour(i + 1) is Colour(j + 1)",
     "ITEMS[any_of(x, 300)].cost(i), ITEMS[any_of(y, 300)].is_dear, ITEMS[any_of(y, 300)].parts",
     "return SHELF[i].cost(x) if SHELF[i] else 0",

@@ -18,8 +18,6 @@ from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import Mixed, Num
 
 _LARGEST_SHOWN = 32
-formatted, joined = formatting.formatted, formatting.joined
-with_fields, with_percent = formatting.with_fields, formatting.with_percent
 
 
 class _Deferred(NamedTuple):

@@ -4,7 +4,7 @@ import collections
 import enum
 import functools
 import operator
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeGuard
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.numpy import complex_functions, indexing
 from batchsim.compiler.lib.numpy.construction import as_array, is_array
 from batchsim.compiler.lib.operators import as_key, find, on_options, operator_method
-from batchsim.compiler.lib.registry import intrinsic
+from batchsim.compiler.lib.registry import conversion_of, intrinsic
 from batchsim.compiler.lib.tables import items, members
 from batchsim.compiler.lib.text import methods
 from batchsim.compiler.values import control, sequences
@@ -28,7 +28,9 @@ from batchsim.compiler.values.base import (
     misuse,
     type_of,
 )
+from batchsim.compiler.values.choices import Choice, options_of
 from batchsim.compiler.values.lists import ListRef
+from batchsim.compiler.values.numbers import NUMBERS, Num
 from batchsim.compiler.values.refs import Instance, share
 from batchsim.compiler.values.sequences import Range
 from batchsim.compiler.values.tables.families import OneOf
@@ -44,7 +46,15 @@ def get_item(container: object, key: object) -> object:
         return _of_dict(container, key)
     elif isinstance(container, Instance) and isinstance(key, OneOf) and _is_mapping(container):
         return _get(container, key)
+    elif is_array(container) and _has_choice(key):
+        return control.resolved(lambda *parts: get_item(container, parts), *key)
     return _of_options(container, key)
+
+
+def _has_choice(key: object) -> TypeGuard[tuple[object, ...]]:
+    """Whether a part of an array's subscript is a number only in some lanes."""
+    options = (options_of(x) for x in key if isinstance(x, Choice)) if type(key) is tuple else ()
+    return any(not isinstance(option, NUMBERS) for each in options for option in each)
 
 
 def _is_mapping(container: Instance) -> bool:
@@ -103,9 +113,18 @@ def _of_array(container: Array, key: object) -> object:
 def _of_constant_array(container: np.ndarray, key: object) -> object:
     if container.dtype.kind in "biuf":
         return indexing.get(as_array(container), key)
-    if isinstance(key, tuple):  # An array of strings, say, is indexed like nested lists.
-        return functools.reduce(get_item, key, container)
-    return _of_sequence(container, key)
+    places = indexing.get(as_array(np.arange(container.size).reshape(container.shape)), key)
+    if not is_array(places):
+        return control.select(list(container.flat), places)
+    if isinstance(key, Num):
+        return _of_sequence(container, key)
+    conversion = conversion_of(np.ndarray)
+    if conversion is None or container.dtype.kind not in "OU":
+        raise Unsupported(f"rules can take only one item or row of an array of {container.dtype}")
+    # The stand-in for such arrays, around a constant list, so that nothing is copied.
+    own = conversion.attributes_of(container.copy())
+    view = trace().call(conversion.stand_in, own["_items"], as_array(own["_places"]), own["_width"])
+    return get_item(view, key)
 
 
 @_get.register(ListRef | Range | tuple | list | str | bytes | range | collections.deque)
@@ -118,6 +137,9 @@ def _of_sequence(container: object, key: Any) -> object:
         place = sequences.position(index, size, f"{kind.__name__} index out of range")
         return sequences.item_at(container, place)
     start, step, length = indexing.sliced(key, size)
+    is_short = is_static(length) and length <= 16  # Its items then stay out of the arena.
+    if isinstance(container, ListRef) and container.known_items() is None and not is_short:
+        return ListRef.new(container.kind, container.read().sliced(start, step, length))
     taken = ListRef.of()
     sequences.counted(
         lambda: length,
@@ -162,6 +184,8 @@ def set_item(container: object, key: object, value: object) -> None:
 def _set_for_key(container: object, key: object, value: object) -> None:
     if isinstance(container, Instance) and isinstance(key, OneOf) and _is_mapping(container):
         _set(container, key, value)
+    elif is_array(container) and _has_choice(key):
+        control.resolved(lambda *parts: _set(container, parts, value), *key)
     else:
         control.resolved(lambda key: _set(container, key, value), key)
 
