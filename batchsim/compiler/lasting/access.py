@@ -14,6 +14,7 @@ import numpy as np
 
 from batchsim.compiler.backend import heap
 from batchsim.compiler.context import trace
+from batchsim.compiler.errors import Forbidden
 from batchsim.compiler.frontend.inspection import variable_key
 from batchsim.compiler.ir.code import Block, Node, Space
 from batchsim.compiler.lasting import histories
@@ -91,11 +92,13 @@ class Variables:
     _saves: list[Block] = field(default_factory=list)
     _loaded: dict[Place, _Loaded] = field(default_factory=dict)
     _cells: dict[Place, VariableCell] = field(default_factory=dict)
+    _first_event: int = 0
 
     def load(self, lane: LaneAddress) -> None:
         now, stored = trace(), self.schema.stored()
         with _outside_the_code():
             self._loads.append(_new_block())
+            self._first_event = len(now.events)
             self._new_cells()
             columns = _Columns(lane, stored)
             if columns.root_count:
@@ -113,8 +116,10 @@ class Variables:
             for alias, place in self.schema.aliases.items():
                 now.heap[self._cells[alias]] = now.heap[self._cells[place]]
 
-    def save(self, lane: LaneAddress) -> None:
+    def save(self, lane: LaneAddress, may_change: bool = True) -> None:
         now = trace()
+        if not may_change:
+            self._refuse_changes()
         with _outside_the_code():
             self._check_aliases()
             changed = {x: now.heap[cell] for x, cell in self._cells.items() if self._has_changed(x)}
@@ -159,6 +164,26 @@ class Variables:
         for place, cell in self._cells.items():
             cell.place = place
             now.variables[variable_key(self.prototype.owner(place), place.name)] = cell
+
+    def _refuse_changes(self) -> None:
+        """Each write since the load that may have reached a variable, or the lane's heap."""
+        now, has_heap = trace(), at.root_count(self.schema.stored()) > 0
+        names: dict[object, str] = {cell: place.name for place, cell in self._cells.items()}
+        names |= {x: place.name for place, got in self._loaded.items() for x in got.copies}
+        line = now.line
+        for event in (x for x in now.events[self._first_event :] if x.use is Use.WRITE):
+            subject = event.subject
+            for each in (
+                _pointed_to(subject) if isinstance(subject, arrays.ArrayMemory) else [subject]
+            ):
+                if name := names.get(each, "an object" * (has_heap and _is_loaded(each))):
+                    now.line = event.line
+                    now.refuse(
+                        Forbidden(
+                            f"{name} cannot be changed in a rule that also runs between steps"
+                        )
+                    )
+        now.line = line
 
     def _check_aliases(self) -> None:
         held = trace().heap
@@ -236,6 +261,8 @@ class Variables:
     def _note_load(self, place: Place, copies: list[Any]) -> None:
         now = trace()
         if place in self.schema.forgotten:  # What it stands for is taken to be added to.
+            for each in copies:
+                now.note(Use.BORN, each)
             copies = [_Resting()]
         numbers = [n for n, each in enumerate(copies) if self._is_copied(place, each)]
         origins: Any = [{self._rest(place, number)} for number in numbers]
@@ -258,6 +285,13 @@ def _has_poison(kind: Any) -> bool:
     return (
         kind.value is POISON if isinstance(kind, Known) else any(map(_has_poison, kind.children()))
     )
+
+
+def _is_loaded(mutable: object) -> bool:
+    """Whether it is known only by an address, which may have come from the lane's heap."""
+    if isinstance(mutable, arrays.ArrayMemory):
+        return mutable.space is Space.POINTER and not mutable.sources
+    return isinstance(mutable, Ref) and mutable.address is not None
 
 
 def _arena() -> Pointer:

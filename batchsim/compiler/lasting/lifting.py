@@ -1,5 +1,6 @@
 """From a lane's real values to abstract ones that have their types, and share as they do."""
 
+import collections
 import functools
 from collections.abc import Collection
 from types import FunctionType, MethodType
@@ -58,8 +59,22 @@ class _Lifter:
         self._constants, self._schema = constants, schema
         self._made: dict[int, tuple[Any, Place, object]] = {}
         """By a real object's id: its abstract value, where it was first met, and itself."""
+        self._inside: dict[int, list[int]] = collections.defaultdict(list)
+        """By the id of each value, those of the values in it."""
+        self._holder = 0
+        self._kept: list[object] = []  # So that no other object takes one's id.
+        self._met: set[tuple[int, Place]] = set()
 
     def lift(self, value: Any, place: Place, site: Site) -> Any:
+        self._inside[holder := self._holder].append(key := _key_of(value))
+        self._holder = key
+        self._kept.append(value)
+        try:
+            return self._lifted(value, place, site)
+        finally:
+            self._holder = holder
+
+    def _lifted(self, value: Any, place: Place, site: Site) -> Any:
         kind = type(value)
         if is_long(value):
             return _unusable("an integer of more than 64 bits")
@@ -94,9 +109,13 @@ class _Lifter:
     def _earlier(self, value: object, place: Place) -> Any:
         if id(value) not in self._made:
             return None
-        made, first, _ = self._made[id(value)]
-        self._schema.shared.add((first, place))
-        return made
+        for key in (waiting := [id(value)]):  # All that it holds is shared too.
+            if (key, place) not in self._met:
+                self._met.add((key, place))
+                waiting += self._inside[key]
+                if key in self._made:
+                    self._schema.shared.add((self._made[key][1], place))
+        return self._made[id(value)][0]
 
     def _list(self, value: list[object], place: Place, site: Site) -> ListRef:
         made = ListRef.blank(list, site)
@@ -128,6 +147,10 @@ class _Lifter:
         strides = tuple(step // value.itemsize for step in value.strides)
         offset = offset_in_base(value) // value.itemsize
         return Array(whole.memory, value.shape, strides, offset, whole.read_only)
+
+
+def _key_of(value: object) -> int:
+    return id(graph.base_of(value) if isinstance(value, np.ndarray) else value)
 
 
 def _some_of(items: list[object], constants: Collection[int]) -> list[object]:

@@ -72,9 +72,6 @@ class Ref(AbstractValue):
     def fill(self, content: object) -> None:
         trace().heap[self] = content
 
-    def boxed_if_needed(self) -> Self:
-        return self
-
     @property
     def python_type(self) -> type:
         return getattr(self.kind, "STANDS_FOR", self.kind)
@@ -144,15 +141,16 @@ class Ref(AbstractValue):
             now.findings.boxes.widen(self.box, Known(content, now.heap))
             Slots(self._layout(), address).store(0, content)
             return
-        now.note(Use.WRITE, self)
         now.heap[self] = content
         if self.is_sealed:  # This attempt is void. With the box, it finds more for the next.
             self.require_box()
             self.escape()
 
     def require_changeable(self) -> None:
+        """Before every change."""
         if self.is_cached:
             raise Forbidden(_CHANGES_CACHED)
+        trace().note(Use.WRITE, self)
 
     def read_part(self, key: object, absent: object = None) -> Any:
         """For one whose `slot` has a RecordType."""
