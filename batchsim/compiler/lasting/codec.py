@@ -20,7 +20,7 @@ from batchsim.compiler.lasting.graph import Place
 from batchsim.compiler.lasting.held import RowType
 from batchsim.compiler.lasting.prototype import Prototype, Values, blank, offset_in_base
 from batchsim.compiler.lasting.schema import Schema
-from batchsim.compiler.lib.registry import conversion_of
+from batchsim.compiler.lib.registry import Conversion, conversion_of
 from batchsim.compiler.lib.text import fields
 from batchsim.compiler.lib.text.routines import CODE
 from batchsim.compiler.lib.text.strings import BuiltType, CharacterType
@@ -69,6 +69,13 @@ class Writer:
         """By their ids, the objects that have been put in the heap."""
         self.copied: dict[int, tuple[Place, object]] = {}
         """Likewise those that have been stored as copies."""
+        self._converted: dict[int, tuple[dict[str, Any], object]] = {}
+
+    def converted(self, value: object, conversion: Conversion) -> dict[str, Any]:
+        """Its stand-in's attributes. Under each of its names it has the same lists and arrays."""
+        if id(value) not in self._converted:
+            self._converted[id(value)] = conversion.attributes_of(value), value
+        return self._converted[id(value)][0]
 
     def note_copy(self, value: object) -> None:
         """Two copies of one object are safe only where compiling has seen them."""
@@ -83,6 +90,20 @@ class Reader:
         self.rows = rows
         self.made: dict[int, Any] = {}
         """By its address, each object that has been read from the heap."""
+        self._remade: dict[object, tuple[object, object]] = {}
+
+    def remade(self, attributes: dict[str, Any], conversion: Conversion) -> object:
+        """Stand-ins that have the same lists and arrays are copies of one object's."""
+        own = [
+            x.ctypes.data if isinstance(x, np.ndarray) else id(x)
+            for x in attributes.values()
+            if isinstance(x, list) or (isinstance(x, np.ndarray) and x.flags.writeable and x.size)
+        ]
+        if not own:
+            return conversion.remade(attributes)
+        if (key := (conversion.stand_in, *own)) not in self._remade:
+            self._remade[key] = conversion.remade(attributes), attributes
+        return self._remade[key][0]
 
 
 class Codec:
@@ -389,18 +410,14 @@ def _ref(kind: RefType, codec: Codec) -> Coder:
             raise Misfit
         if id(value) in writer.constants and own is not tuple:
             raise Misfit
-        return lambda: (
-            value
-            if is_sequence
-            else found.attributes_of(value)
-            if found
-            else graph.attributes_of(value)
-        )
+        if is_sequence:
+            return lambda: value
+        return lambda: writer.converted(value, found) if found else graph.attributes_of(value)
 
-    def made(content: Callable[[], Any], keep: Callable[[Any], Any]) -> Any:
+    def made(content: Callable[[], Any], keep: Callable[[Any], Any], reader: Reader) -> Any:
         """`keep` gets the object as soon as there is one, since its content may lead back to it."""
         if conversion or own is tuple:
-            return keep(conversion.remade(content()) if conversion else tuple(content()))
+            return keep(reader.remade(content(), conversion) if conversion else tuple(content()))
         if own is list:
             keep(items := [])
             items += content()
@@ -423,7 +440,7 @@ def _copied(kind: RefType, codec: Codec, content_of: Any, made: Any) -> Coder:
         content.write(held, words, writer)
 
     return Coder(
-        write, lambda words, reader: made(lambda: content.read(words, reader), lambda x: x)
+        write, lambda words, reader: made(lambda: content.read(words, reader), lambda x: x, reader)
     )
 
 
@@ -452,7 +469,7 @@ def _boxed(kind: RefType, codec: Codec, content_of: Any, made: Any) -> Coder:
         (address,) = WORD.unpack(next(words))
         if address not in reader.made:
             keep = functools.partial(reader.made.setdefault, address)
-            made(lambda: later[0].read(address, 1, reader)[0], keep)
+            made(lambda: later[0].read(address, 1, reader)[0], keep, reader)
         return reader.made[address]
 
     return Coder(write, read)
