@@ -101,6 +101,7 @@ def test_views_that_depend_on_the_lane_and_arrays_of_no_axes():
             "a = g[:, [0, j]].reshape(-1); a[0] = 9; return a, g",
             "n = np.where(x > 0, i, j); return [k for k in range(n)], g[:n], (4, 5, 6, 7)[n]",
             "a = b = np.where(x > 0, x, y); a += 1; state.total = a; return b, math.sin(b)",
+            "return g[: i or None, (None, 2)[j % 2] :], [x, y, 1.0][:: None if i else -1]",
             "d = deque([x, y, 1.0], 2); return np.array(d), np.mean(d), np.shape(d)",
             "np.stack([x] * (i + 1), out=v), np.clip(k.astype(np.uint8), i - 3, 300 * j)",
         ]

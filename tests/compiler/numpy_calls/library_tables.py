@@ -197,11 +197,42 @@ _RANGE = {"num": small(0, 4), "endpoint": flag, "axis": among(0, -1), "values": 
 _MODES = among("full", "same", "valid", "other")
 _SIZE, _DIAGONAL = small(-1, 5), small(-3, 3)
 _POLYNOMIAL = "np.polynomial.polynomial."
+_BITS = {"bitorder": among("little", "big"), "axis": among(0), "count": among(3)}
+_UNFITTED = {"rcond": among(0.1), "full": _NO, "w": alike, "cov": _NO}
 _SERIES = like((1, 1, 1, 0), values=between(-1, 2))
 _COEFFICIENTS = " ".join(
     _POLYNOMIAL + name for name in ("polyadd", "polysub", "polymul", "polydiv")
 )
 SPECIALISED = [
+    *entry("np.fromfunction", like((2,)), spelling="np.fromfunction(np.subtract, np.shape({0}))"),
+    *entry(
+        "np.place",
+        real(),
+        lambda d: d.array(d.first.shape, ["bool"]),
+        lambda d: d.array((d.length(1),), [d.first.dtype.name]),
+    ),
+    *entry("np.trim_zeros", real((1,)), trim=among("f", "b", "fb"), values=between(0, 1)),
+    *entry("np.packbits", lambda d: d.array(d.shape(), ["bool", "int64"]), **_BITS),
+    *entry("np.unpackbits", lambda d: d.array(d.shape(), ["uint8"]), **_BITS),
+    *entry(
+        "np.polyfit",
+        lambda d: d.array((5,), WIDE[:1]),
+        lambda d: d.array((5,), WIDE),
+        among(1, 0, 2),
+        **_UNFITTED,
+        values=generic,
+        tolerance=1e6,
+    ),
+    *entry(
+        "np.histogram2d",
+        lambda d: d.array((d.length(),), WIDE),
+        lambda d: d.array(d.first.shape, WIDE),
+        among(2, (3, 4)),
+        among([(0, 3), (-1.5, 4)]),
+        density=flag,
+        weights=alike,
+        values=moderate,
+    ),
     *entry(
         "np.cov", like((2, 1, 2), 1), fweights=among([1, 2]), aweights=among([1, 2]), **_SAMPLES
     ),

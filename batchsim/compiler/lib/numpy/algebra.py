@@ -134,11 +134,19 @@ def _inner(a: object, b: object, /) -> Operand:
 
 @intrinsic(np.einsum)
 def _einsum(
-    subscripts: object, *operands: object, out: object = None, optimize: object = False
+    subscripts: object,
+    *operands: object,
+    out: object = None,
+    dtype: Any = None,
+    optimize: object = False,
 ) -> Operand:
     if not isinstance(subscripts, str):
         raise Unsupported("in rules, einsum takes its subscripts as a string")
     values = [as_array(operand) for operand in operands]
+    if dtype is not None:
+        if out is not None or optimize or not all(np.can_cast(x.dtype, dtype) for x in values):
+            raise Unsupported("in rules, einsum takes only a wider dtype, and no other option")
+        values = [as_array(x, dtype) for x in values]
     np.einsum(subscripts, *(np.zeros((1,) * x.ndim) for x in values))  # Raises for bad subscripts.
     given, arrow, wanted = subscripts.replace(" ", "").partition("->")
 

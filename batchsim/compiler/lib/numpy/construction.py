@@ -16,6 +16,8 @@ from batchsim.compiler.errors import ChangesConstant, Unsupported
 from batchsim.compiler.lib import folding, stand_ins
 from batchsim.compiler.lib.numpy import layout
 from batchsim.compiler.lib.numpy.aliases import Axis, Operand, Shape
+from batchsim.compiler.lib.object_arrays import arrays as object_arrays
+from batchsim.compiler.lib.object_arrays.inspecting import holds_objects, is_of_objects
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, control, sequences, visiting
 from batchsim.compiler.values.arithmetic import equal
@@ -77,6 +79,8 @@ def _converted(array: Array, dtype: np.dtype) -> Array:
 
 
 def writable(value: object) -> Array:
+    if isinstance(value, np.ndarray) and holds_objects(value.dtype):
+        raise ChangesConstant(folding.CHANGES_CONSTANT.format("this"), value)
     array = as_array(value)
     if array.read_only:
         raise ChangesConstant(array.read_only, *arrays.constants_behind(array))
@@ -216,6 +220,13 @@ def array(
     subok: bool = False,
     ndmin: int = 0,
 ) -> Array:
+    if holds_objects(dtype) or (dtype is None and is_of_objects(object)):
+        if isinstance(object, np.ndarray) and not copy and dtype in (None, object.dtype):
+            return object  # type: ignore[return-value]
+        if ndmin or copy is False or order == "F":
+            raise Unsupported("rules cannot make an array of objects with these options")
+        own = object.dtype if isinstance(object, np.ndarray) and dtype is None else dtype
+        return trace().call(object_arrays.array_of, object, own)
     result = as_array(object, dtype)
     if is_array(object):
         is_new = result.memory is not as_array(object).memory
@@ -297,6 +308,8 @@ def _full(
     lengths = shape_from(shape)
     if order not in ("C", "F"):
         raise ValueError("only 'C' or 'F' order is permitted")
+    if holds_objects(dtype) or (dtype is None and is_of_objects(fill_value)):
+        return trace().call(object_arrays.filled, lengths, fill_value, dtype)
     if dtype is None:
         fill_value = fill_value if isinstance(fill_value, NUMBERS) else as_array(fill_value)
         dtype = as_array(fill_value).dtype
@@ -324,20 +337,26 @@ def _full_like(
     return _filled(lengths, fill_value, model.dtype if dtype is None else np.dtype(dtype), axes)
 
 
-def _register_filler(value: int, plain: list[object], like: list[object]) -> None:
-    intrinsic(*plain, folds=False)(
-        lambda shape, dtype=None, order="C": _full(shape, value, np.dtype(dtype), order)
+def _register_filler(value: int | None, plain: object, like: object) -> None:
+    def item_for(dtype: np.dtype) -> object:
+        """`empty` gives zeros too: uninitialised memory could hold another lane's data."""
+        return value if dtype.kind == "O" else value or ("" if dtype.kind == "U" else 0)
+
+    intrinsic(plain, folds=False)(
+        lambda shape, dtype=None, order="C": _full(
+            shape, item_for(np.dtype(dtype)), np.dtype(dtype), order
+        )
     )
-    intrinsic(*like, folds=False)(
+    intrinsic(like, folds=False)(
         lambda a, dtype=None, order="K", subok=True, shape=None: _full_like(
-            a, value, dtype, order, subok, shape
+            a, value or 0, dtype, order, subok, shape
         )
     )
 
 
-# `empty` gives zeros too: uninitialised memory could hold another lane's data.
-_register_filler(0, [np.zeros, np.empty], [np.zeros_like, np.empty_like])
-_register_filler(1, [np.ones], [np.ones_like])
+_register_filler(None, np.empty, np.empty_like)
+_register_filler(0, np.zeros, np.zeros_like)
+_register_filler(1, np.ones, np.ones_like)
 
 
 @intrinsic(np.shape)

@@ -53,10 +53,10 @@ _Part = Operand | slice | EllipsisType | None
 
 def sliced(key: slice, size: Size) -> tuple[Any, Any, Any]:
     """The first index, step and number of items that a slice takes from an axis of this size."""
-    ends = key.start, key.stop, key.step
-    if any(isinstance(control.promoted(x), Choice) for x in ends):
-        raise Unsupported("an end of a slice cannot be None on only some paths")
-    start, stop, step = (x if x is None else as_index(control.promoted(x)) for x in ends)
+    ends = [control.promoted(x) for x in (key.start, key.stop, key.step)]
+    if any(isinstance(x, Choice) for x in ends):  # It may be None.
+        return control.resolved(lambda *ends: sliced(slice(*ends), size), *ends)
+    start, stop, step = (x if x is None else as_index(x) for x in ends)
     if is_static(start, stop, step, size):
         chosen = range(size)[start:stop:step]
         return chosen.start if chosen else 0, chosen.step, len(chosen)

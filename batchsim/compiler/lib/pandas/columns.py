@@ -193,7 +193,15 @@ def values_of(kind: Any, numbers: Any) -> Any:
     """A row of unlike numbers gives an array of their common dtype, where pandas has objects."""
     if isinstance(kind, tuple):
         return np.array(numbers) if are_numbers(kind) else CodedValues(kind, numbers)
-    return read_only(numbers) if kind == NUMBER else CodedValues(kind, numbers)
+    return read_only(numbers) if kind == NUMBER else _coded_values(kind, numbers)
+
+
+@intrinsic()
+def _coded_values(kind: str, numbers: object) -> Any:
+    """Constant dates are NumPy's own, which a lane can keep."""
+    if not (kind.startswith(DATE) and isinstance(numbers, np.ndarray)):
+        return trace().call(CodedValues, kind, numbers)
+    return numbers.view(f"M8[{_unit_and_zone(kind)[0]}]")
 
 
 def are_numbers(kinds: tuple[str, ...]) -> bool:

@@ -1,7 +1,9 @@
 """NumPy's more specialised functions. Importing this registers them."""
 
+from batchsim.compiler.lib.object_arrays import functions  # noqa: F401
 from batchsim.compiler.lib.scientific import (  # noqa: F401
     decompositions,
+    extras,
     floats,
     polynomials,
     series,
