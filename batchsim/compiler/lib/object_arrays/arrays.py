@@ -58,11 +58,9 @@ def array_of(value: Any, dtype: DTypeLike | None, most: int = 32) -> "ObjectArra
     items: list[Any] = []
     shape = _shape_of(value, most)
     _collect(items, value, shape)
-    if dtype is not None:
-        width = width_of(dtype)
-    else:
-        width = 0 if leaves_are_texts(items) else None
-    if width is not None:
+    if dtype is None:
+        dtype = str if leaves_are_texts(items) else object
+    if (width := width_of(dtype)) is not None:
         items = [str(item)[:width] if width else str(item) for item in items]
         width = width or _longest(items)
     return ObjectArray(items, counting(shape), width)
