@@ -199,6 +199,7 @@ def test_a_starred_list_may_vary_in_length():
     snippets = [
         "[list(row) for row in zip(*[[n + x, x, n * y][: 2 + n % 2] for n in range(i)])]",
         "a, b = zip(*[([n], x) for n in range(i)])  # raises\nreturn np.array(a), b",
+        "max(*(n * x for n in range(i + 2)))",
         "weigh(*[x, y, 1.0][:i], c=j)  # raises",
         "Pair(*[x, y, 1.0][: 1 + i % 2]).b  # raises",
         "np.hypot(*u[: 2 * (i > 0)])  # raises",

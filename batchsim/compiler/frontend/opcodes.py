@@ -445,6 +445,7 @@ _opcode("CALL_KW", lambda arg: arg + 3)(_call)
 def _call_unpacked(frame: Frame, step: Instruction, *operands: object) -> object:
     def call(function: object, args: object, keywords: object = None) -> object:
         named = operators.known_mapping(keywords or {})
+        args = args if sequences.is_sequence(args) else sequences.collected(args)
         if (items := sequences.known_items(args)) is None:
             return starred.call(function, args, named)
         return calls.call(function, *items, **named)

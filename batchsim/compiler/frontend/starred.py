@@ -30,14 +30,13 @@ def call(function: object, args: object, keywords: dict[str, object]) -> object:
             return now.call(of_sequence, args, **keywords)
     if (counts := _counts(function, keywords)) is None:
         raise Unsupported("the number of arguments after * must not depend on the lane")
-    items = args if sequences.is_sequence(args) else sequences.collected(args)
-    size = sequences.length(items)
+    size = sequences.length(args)
     fits = (size >= counts.start) & (size < counts.stop)
     now.require(fits, TypeError, "this function cannot take ", size, " arguments")
 
     def call_with(counts: range) -> object:
         def take_first() -> object:
-            given = [sequences.item_at(items, place) for place in range(counts[0])]
+            given = [sequences.item_at(args, place) for place in range(counts[0])]
             return now.call(function, *given, **keywords)
 
         if len(counts) == 1:

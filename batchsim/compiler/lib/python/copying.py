@@ -122,7 +122,8 @@ def _copy_unasked(x: Any) -> object:
 def _hook(x: object, name: str) -> Any:
     """The class's own `__copy__` or `__deepcopy__`. Refuses other ways to change what a copy is."""
     if not classes.is_users(kind := type_of(x)):
-        return None
+        is_stand_in = isinstance(x, Instance) and hasattr(x.kind, name)
+        return trace().special_method(x, name) if is_stand_in else None
     if method := trace().special_method(x, name):
         return method
     members = classes.own_members(kind)
