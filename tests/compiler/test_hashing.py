@@ -33,6 +33,7 @@ TOP = """
 
     Way = enum.Enum("Way", "UP DOWN LEFT")
     WAYS, NAMES = list(Way), ["n%d" % n for n in range(20)]
+    ORDINALS = {name: n for n, name in enumerate(NAMES)}
     CELLS = {(r, c) for r in range(9) for c in range(9)}
     CELLS.discard((4, 4))
     ODD = frozenset(range(1, 60, 2))
@@ -65,6 +66,10 @@ GROUPS = {
         drawn("set()", GROWING, "n * 8", 150, "digest(c)"),
         drawn("set()", GROWING, "(n % 7, n / 4)", 100, "digest(c)"),
         "return [hash(n) % 65521 for n in (x, x * 1e300, y * 1e-310, i - 2, float(i - 2), i * 2**61 - 1, -(2**61) * j, np.float32(y), math.inf * x, (i, (x, 2)), tuple(k[:i]))]",
+    ],
+    "order of strings": [
+        drawn("{'a', 'b', 'c'}", GROWING, "(NAMES[n % 20], WAYS[n % 3], None)[n % 4 % 3]", 100, "digest(c)"),
+        "return [ORDINALS[n] for n in set(NAMES[:9]) - {NAMES[i]}], [c.row for c in {Cell(a, NAMES[j]) for a in range(i + 5)}]",
     ],
     "algebra": [
         "d = {40, 8}\n" + drawn("set()", ALGEBRA, "n", 120, "digest(c) + digest(d)"),
@@ -126,3 +131,7 @@ def test_a_real_set_is_remade_with_its_table():
         for number in range(9):
             real.add(number), copy.add(number)
             assert (real.pop(), list(real)) == (copy.pop(), list(copy))
+        content = real_sets.content_of(real)
+        real.update(range(50)), real.pop()
+        real_sets.put_back(real, content)
+        assert real_sets.content_of(real) == real_sets.content_of(copy)

@@ -191,7 +191,7 @@ def test_random_snippets():
         ("it = (n for n in range(3)); it.close()  # !", "generator.close"),
         ("it = (n for n in range(3)); it.send(None)  # !", "generator.send"),
         ("state.x = sum(map(next, [iter(range(action))]))  # !", "StopIteration"),
-        ("s = {'a', 'bb'}; state.x = len(list(s)[1])  # !", "order"),
+        ("s = {frozenset([action]), frozenset()}; state.x = len(list(s)[1])  # !", "order"),
         (
             "def f(n):\n    yield n\n    for m in range(n): yield from f(m)\nstate.x = sum(f(action))  # !",
             "depth that varies",

@@ -33,8 +33,8 @@ def refusal(task):
 @pytest.mark.parametrize(
     "step",
     [
-        "for v in {('a', 'bb')[action], 'c'}: state.x = len(v)  # !",
-        "state.x = len({('a', 'bb')[action], 'c'}.pop())  # !",
+        "for v in {frozenset([action]), frozenset()}: state.x = len(v)  # !",
+        "state.x = len({frozenset([action]), frozenset()}.pop())  # !",
         "state.x = f'{action / 2}' == '0.5'  # !",
         "state.x = np.sqrt(np.int8(action))  # !",
         "state.x = abs(np.roots(np.array([1j, action, 2]))).max()  # !",

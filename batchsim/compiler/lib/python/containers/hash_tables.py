@@ -9,13 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.lib.python.containers.hashes import uses_own_strings
 from batchsim.compiler.lib.python.containers.real_sets import (
+    ANY_PROCESS,
+    COMPILER,
     DUMMY,
     EMPTY,
     FILL,
+    HASHER,
     HEADER,
     MASK,
     SMALLEST,
+    THIS_PROCESS,
     USED,
     words_for,
 )
@@ -99,14 +104,14 @@ def _next_place(table: Pointer, words: Value, count: Value, hashed: Value, at: P
 
 
 @routine
-def _insert(table: Pointer, hashed: Value) -> None:
+def _insert(table: Pointer, hashed: Value, hasher: Value) -> None:
     """A new key takes the last dummy on its way, or else the first empty slot."""
     probe, free = _Probe(table), Variable(-1)
     probe.start(hashed)
     for _ in repeat_while(lambda: probe.held != EMPTY):
         free.value = where(probe.held == DUMMY, probe.slot, free.value)
         probe.advance()
-    place = table[USED]
+    place, table[HASHER] = table[USED], hasher
     probe.slots[where(free.value < 0, probe.slot, free.value)], probe.hashes[place] = place, hashed
     table[FILL], table[USED] = table[FILL] + (free.value < 0).astype(INT), place + 1
 
@@ -126,11 +131,11 @@ def _remove(table: Pointer, words: Value, place: Value, keeps_order: Value) -> N
 
 
 @routine
-def _rebuild(table: Pointer, size: Value, old: Pointer, old_words: Value) -> None:
+def _rebuild(table: Pointer, size: Value, old: Pointer, old_words: Value, hasher: Value) -> None:
     """Fill a new table, in the old one's order. A copy that has no dummies keeps its slots."""
     for place in loop(words_for(size)):
         table[place] = EMPTY
-    table[MASK], table[FILL], table[USED] = size - 1, 0, 0
+    table[MASK], table[FILL], table[USED], table[HASHER] = size - 1, 0, 0, hasher
     with when(old_words > 0):
         with when((old[MASK] == size - 1) & (old[FILL] == old[USED])):
             copy_bytes(table, old, 8 * old_words)
@@ -193,6 +198,17 @@ def _next_used(table: Pointer, finger: Value) -> Value:
     return slot.value
 
 
+@inlined_routine
+def _usable_words(table: Pointer, words: Value, hasher: Value) -> Value:
+    with when(words > 0), when((table[HASHER] != ANY_PROCESS) & (table[HASHER] != hasher)):
+        give_back(word(0))
+    return words
+
+
+def _hasher() -> int:
+    return THIS_PROCESS if uses_own_strings() else COMPILER
+
+
 def _call(function: Callable[..., Any], *args: Any) -> Any:
     """Call a routine with lists and a lane's integers."""
 
@@ -206,8 +222,12 @@ def _call(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def in_memory(table: Table) -> ArenaList:
-    """The functions below take only such a table, and may change it in place."""
-    return table.stored_as(SIZE)
+    """The functions below take only such a table, and may change it in place.
+
+    One with hashes that this code would not give counts as none.
+    """
+    stored = table.stored_as(SIZE)
+    return stored.truncated(_call(_usable_words, stored, stored.size, _hasher()))
 
 
 def from_constant(table: list[int]) -> ArenaList:
@@ -226,7 +246,7 @@ def candidates(table: ArenaList, count: Size, hashed: Size) -> Callable[[], Num]
 
 def insert(table: ArenaList, hashed: Size) -> None:
     """Add the next place. Afterwards the table may need its `size_to_grow`."""
-    _call(_insert, table, hashed)
+    _call(_insert, table, hashed, _hasher())
 
 
 def remove(table: ArenaList, place: Size, keeps_order: bool) -> None:
@@ -237,7 +257,7 @@ def remove(table: ArenaList, place: Size, keeps_order: bool) -> None:
 def rebuilt(table: ArenaList, size: Size) -> ArenaList:
     """A new table with so many slots."""
     result = ArenaList.allocate(SIZE, words := words_for(size), words)
-    _call(_rebuild, result, size, table, table.size)
+    _call(_rebuild, result, size, table, table.size, _hasher())
     return result
 
 

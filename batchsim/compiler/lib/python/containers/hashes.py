@@ -3,6 +3,7 @@
 import enum
 import functools
 import operator
+import weakref
 import zlib
 from collections.abc import Sequence
 from types import FunctionType
@@ -51,7 +52,7 @@ class HashKind(enum.Flag):
     """What a hash is worth. A key whose type varies may have several of these."""
 
     FIXED = enum.auto()
-    """It is Python's, and the same in every process."""
+    """It is Python's, and the same wherever the code will run."""
     ARBITRARY = enum.auto()
     """Python's differs from run to run, as a string's does, so any other will do."""
     IDENTITY = enum.auto()
@@ -67,8 +68,22 @@ class Hash(NamedTuple):
 
 
 _UNKNOWN = Hash(None, HashKind.UNORDERED)
+_unshared_scopes: weakref.WeakSet[object] = weakref.WeakSet()
 _hooks: list[list[Hash]] = []
 """For each `__hash__` that is being interpreted, what its calls of `hash` have given."""
+
+
+def uses_own_strings() -> bool:
+    """Whether strings have the hashes that this process gives them."""
+    return trace().scope in _unshared_scopes
+
+
+def use_own_strings() -> None:
+    """From the next attempt on. The code then serves no other process, and is not cached."""
+    now = trace()
+    _unshared_scopes.add(now.scope)
+    now.scope.is_keyed = False
+    now.findings.widenings += 1
 
 
 def require_hashable(key: object) -> None:
@@ -96,7 +111,7 @@ def hash_of(key: Any) -> Hash:
         return _of_options(key)
     if isinstance(key, Num):
         return Hash(_of_number(key), HashKind.FIXED)
-    if real_sets.is_numeric(key):
+    if real_sets.is_simple(key, uses_own_strings()):
         return Hash(hash(key), HashKind.FIXED)
     kind = type_of(key)
     own = kind.__hash__
@@ -107,10 +122,12 @@ def hash_of(key: Any) -> Hash:
     if isinstance(own, FunctionType):
         return _by_hook(key) if classes.is_ordinary(kind) else _UNKNOWN
     if issubclass(kind, str):
-        return Hash(comparing.hash_of(key), HashKind.ARBITRARY)
+        return Hash(None if uses_own_strings() else comparing.hash_of(key), HashKind.ARBITRARY)
     if isinstance(key, bytes):
         return Hash(zlib.crc32(key), HashKind.ARBITRARY)
-    has_identity = own is object.__hash__ or key is None or isinstance(key, NUMBERS)  # Or is NaN.
+    if key is None:
+        return Hash(0, HashKind.ARBITRARY)
+    has_identity = own is object.__hash__ or isinstance(key, NUMBERS)  # Or is NaN.
     return Hash(0, HashKind.IDENTITY) if has_identity else _UNKNOWN
 
 
@@ -251,29 +268,30 @@ def _of_result(key: object, result: object, inner: list[Hash]) -> Hash:
     else:
         hashed = Hash(hash(key) if is_constant(key) else None, HashKind.FIXED)
     # A real set keeps its table, with Python's hashes, just if `real_sets.has_fixed_hash`.
-    is_fixed = _has_only_numbers(key)
+    is_fixed = _has_simple_attributes(key)
     if hashed.kinds is HashKind.FIXED:
         return hashed if is_fixed else hashed._replace(kinds=HashKind.UNORDERED)
     return hashed if is_fixed is False else _UNKNOWN
 
 
-def _has_only_numbers(key: object) -> bool | None:
-    """Of an object's attributes. None if that depends on the lane."""
+def _has_simple_attributes(key: object) -> bool | None:
+    """None if that depends on the lane."""
     if not isinstance(key, Instance):
-        return real_sets.has_fixed_hash(key)
-    return _is_numeric(tuple(key.attributes().values()))
+        return real_sets.has_fixed_hash(key, uses_own_strings())
+    return _is_simple(tuple(key.attributes().values()))
 
 
-def _is_numeric(value: object) -> bool | None:
+def _is_simple(value: object) -> bool | None:
     if isinstance(value, Choice):
-        answers = set(map(_is_numeric, value.options))
+        answers = set(map(_is_simple, value.options))
         return answers.pop() if len(answers) == 1 else None
     if isinstance(value, tuple):
-        answers = set(map(_is_numeric, value))
+        answers = set(map(_is_simple, value))
         return False if False in answers else None if None in answers else True
     if isinstance(value, AbstractValue):
-        return None if type_of(value) is tuple else isinstance(value, Num)
-    return real_sets.is_numeric(value)
+        may_be_simple = type_of(value) is tuple or (type_of(value) is str and uses_own_strings())
+        return None if may_be_simple else isinstance(value, Num)
+    return real_sets.is_simple(value, uses_own_strings())
 
 
 @intrinsic(hash, folds=False, resolves=False)

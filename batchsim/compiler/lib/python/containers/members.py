@@ -134,7 +134,7 @@ class Members:
 
     def become(self, real: set | frozenset) -> None:
         """Take the members and the table of a constant."""
-        table, items = real_sets.table_of(real), tuple(real)
+        table, items = real_sets.table_of(real, hashes.uses_own_strings()), tuple(real)
         if not table:
             items = in_one_order(real, self.items.known_items() or ())
         elif real_sets.is_as_if_added(real):
@@ -184,12 +184,17 @@ class Members:
         return hashed.value is not None and HashKind.FIXED in hashed.kinds
 
     def _require_order(self) -> None:
-        """An env's results differ from run to run if the order does. A task's must not."""
-        hashed = hashes.sample_hash(self.items)
-        is_lost = HashKind.FIXED in hashed.kinds and hashed.value is None
-        allowed = HashKind.FIXED if trace().options.process is None else ~HashKind.UNORDERED
-        if (is_lost or hashed.kinds & ~allowed) and not self._has_only_one():
+        """Objects hash by their addresses, so that no order is Python's. An env may have any."""
+        now, hashed = trace(), hashes.sample_hash(self.items)
+        is_known = hashed.value is not None and not hashed.kinds & ~HashKind.FIXED
+        if is_known or self._has_only_one():
+            return
+        if not hashes.uses_own_strings() and hashed.kinds is not HashKind.IDENTITY:
+            hashes.use_own_strings()
+        elif now.options.process is None or HashKind.UNORDERED in hashed.kinds:
             raise Unsupported(_NO_ORDER)
+        else:
+            now.scope.is_order_open = True
 
     def _indexed(self) -> ArenaList:
         self.table.write(table := searches.indexed(self.items, self.table.read()))
@@ -217,7 +222,8 @@ class Members:
 
 def in_one_order(real: set | frozenset, earlier: tuple[object, ...] = ()) -> tuple[object, ...]:
     """A constant's members, in an order that is the same in every process if that can be."""
-    if all(map(real_sets.has_fixed_hash, real)) or not folding.is_plain(real):
+    is_fixed = hashes.uses_own_strings() or all(map(real_sets.has_fixed_hash, real))
+    if is_fixed or not folding.is_plain(real):
         return trace().scope.items_of(real)
     places = {id(item): place for place, item in enumerate(earlier)}
     return tuple(sorted(real, key=lambda x: (places.get(id(x), len(places)), repr(x))))

@@ -6,6 +6,8 @@ in a list, or is `EMPTY`, or is a `DUMMY` where a member has been removed.
 """
 
 import ctypes
+import enum
+import json
 import sys
 from collections.abc import Sequence
 from types import FunctionType
@@ -15,12 +17,16 @@ import numpy as np
 
 from batchsim.compiler.frontend import classes
 
-MASK, FILL, USED, HEADER = range(4)  # The number of slots less 1; those not empty; the members.
+# In the header: the number of slots less 1; those not empty; the members; whose hashes it has.
+MASK, FILL, USED, HASHER, HEADER = range(5)
+ANY_PROCESS, COMPILER = 0, 2
+THIS_PROCESS = hash("batchsim") | 1
+"""Each process hashes strings in its own way. So does compiled code, unless their order shows."""
 EMPTY, DUMMY = -1, -2
 SMALLEST = 8
 TABLE = "<table>"
 """Under this name a scope has the table of each constant set."""
-NONE_HAS_FIXED_HASH = sys.version_info >= (3, 12)
+_NONE_HAS_FIXED_HASH = sys.version_info >= (3, 12)
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 _allocate = ctypes.PYFUNCTYPE(ctypes.c_ssize_t, ctypes.c_size_t)(("PyMem_Malloc", ctypes.pythonapi))
@@ -55,39 +61,45 @@ def words_for(slots: Any) -> Any:
     return HEADER + 1 + slots + (slots * 5 >> 3)
 
 
-def has_fixed_hash(value: object) -> bool:
-    """Whether its hash is sure to be the same in every process, as that of a string is not."""
+def has_fixed_hash(value: object, in_this_process: bool = False) -> bool:
+    """Whether its hash is sure to depend only on its value, as that of a string does in one run."""
     kind = type(value)
-    if kind is int or is_numeric(value):
+    if kind is int or is_simple(value, in_this_process):
         return True
     if kind.__hash__ is tuple.__hash__:
-        return all(map(has_fixed_hash, value))  # type: ignore[call-overload]
+        return all(has_fixed_hash(x, in_this_process) for x in value)  # type: ignore[attr-defined]
     if not (isinstance(kind.__hash__, FunctionType) and classes.is_ordinary(kind)):
         return False
-    return all(is_numeric(classes.raw_member(value, x)) for x in classes.attribute_names(value))
+    held = tuple(classes.raw_member(value, name) for name in classes.attribute_names(value))
+    return is_simple(held, in_this_process)
 
 
-def is_numeric(value: Any) -> bool:
-    """Whether it is made only of numbers that hash by their values."""
+def is_simple(value: Any, in_this_process: bool) -> bool:
+    """As `has_fixed_hash`, for a value whose hash runs none of a user's code."""
     own = type(value).__hash__
     if own is tuple.__hash__:
-        return all(map(is_numeric, value))
+        return all(is_simple(item, in_this_process) for item in value)
+    if isinstance(own, FunctionType):
+        return in_this_process and own is enum.Enum.__hash__
     if isinstance(value, _NUMBERS):
-        return not isinstance(own, FunctionType) and bool(value == value)
-    return value is None and NONE_HAS_FIXED_HASH
+        return bool(value == value)
+    if value is None:
+        return in_this_process or _NONE_HAS_FIXED_HASH
+    return in_this_process and isinstance(value, str | bytes)
 
 
-def table_of(real: set | frozenset) -> list[int]:
-    """For the members as `list` gives them. Empty if their order differs from run to run."""
-    if not all(map(has_fixed_hash, real)):
+def table_of(real: set | frozenset, in_this_process: bool = False) -> list[int]:
+    """For the members as `list` gives them. Empty unless each `has_fixed_hash`."""
+    hasher = ANY_PROCESS if all(map(has_fixed_hash, real)) else THIS_PROCESS
+    if hasher and not (in_this_process and all(has_fixed_hash(x, True) for x in real)):
         return []
     fields = _fields(real)
-    entries, slots, hashes = _entries(fields)[:], [], []
+    entries, slots, hashes = _entries(fields)[:], [], list[int]()
     for address, hashed in zip(entries[::2], entries[1::2], strict=True):
         slots.append(EMPTY if not address else DUMMY if hashed == -1 else len(hashes))
         if slots[-1] >= 0:
             hashes.append(hashed)
-    table = [fields.mask, fields.fill, fields.used, *slots, *hashes]
+    table = [fields.mask, fields.fill, fields.used, hasher, *slots, *hashes]
     return table + [0] * (words_for(len(slots)) - len(table))
 
 
@@ -104,7 +116,7 @@ def is_as_if_added(real: set | frozenset) -> bool:
 
 def fill(real: Any, members: Sequence[object], table: Sequence[int], finger: int = 0) -> Any:
     """Give a set that has just been made these members. Without a table they are added in turn."""
-    if table and all(map(has_fixed_hash, members)):
+    if table and _has_hashes_of(table, members):
         _write(_fields(real), members, table)
     elif isinstance(real, frozenset):
         return frozenset(members)
@@ -112,6 +124,11 @@ def fill(real: Any, members: Sequence[object], table: Sequence[int], finger: int
         set.update(real, members)
     _fields(real).finger = finger
     return real
+
+
+def _has_hashes_of(table: Sequence[int], members: Sequence[object]) -> bool:
+    pairs = zip(members, table[HEADER + table[MASK] + 1 :], strict=False)
+    return all(has_fixed_hash(member, True) and hash(member) == held for member, held in pairs)
 
 
 def _write(fields: _SetObject, members: Sequence[object], table: Sequence[int]) -> None:
@@ -138,7 +155,19 @@ def remade(kind: type, members: Sequence[object], table: Sequence[int], finger: 
     return fill(set() if kind is set else frozenset([None]), members, table, finger)
 
 
+def content_of(real: set) -> list[object]:
+    """Its members, and last a text with its table. Equal texts are one object."""
+    return [*set.__iter__(real), sys.intern(json.dumps([finger_of(real), *table_of(real, True)]))]
+
+
+def put_back(real: set, content: list[Any]) -> None:
+    """Undo all changes since `content_of`, to its order too."""
+    finger, *table = json.loads(content[-1])
+    set.clear(real)
+    fill(real, content[:-1], table, finger)
+
+
 def exact_copy(real: set | frozenset) -> Any:
     """Unlike Python's own copy, it has the same order."""
     kind = frozenset if isinstance(real, frozenset) else set
-    return remade(kind, list(real), table_of(real), finger_of(real))
+    return remade(kind, list(real), table_of(real, True), finger_of(real))

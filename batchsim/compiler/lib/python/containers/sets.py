@@ -275,7 +275,8 @@ def _has_only_integers(items: Any) -> bool:
 
 
 def _attributes_of(real: Any) -> dict[str, Any]:
-    table = [] if len(real) < 5 and real_sets.is_as_if_added(real) else real_sets.table_of(real)
+    is_implied = len(real) < real_sets.SMALLEST and real_sets.is_as_if_added(real)
+    table = [] if is_implied else real_sets.table_of(real, in_this_process=True)
     finger = real_sets.finger_of(real)
     return {"_members": list(real), "_table": table, "_removals": 0, "_finger": finger}
 
