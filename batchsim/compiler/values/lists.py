@@ -17,7 +17,7 @@ from batchsim.compiler.values.choices import options_of
 from batchsim.compiler.values.merging import Merge
 from batchsim.compiler.values.numbers import BOOL, INT, SIZE, Num, Size, operand, pick
 from batchsim.compiler.values.refs import RecordType, Ref, RefType
-from batchsim.compiler.values.slots import Slots
+from batchsim.compiler.values.slots import Slots, slot_shape
 from batchsim.compiler.values.types import AbstractType, Heap, Known, Opaque, OpaqueType, known
 from batchsim.compiler.values.visiting import count
 
@@ -25,7 +25,7 @@ _LONGEST_SELECTED = 16  # A longer list moves to the arena once it is written at
 _MOST_BOXES_SELECTED = 4  # And so does one with boxed objects, even to be read.
 _MOST_INLINE = 8  # Items that vary, in a list that is stored as one value.
 _LONGEST_RUN = 8
-_SPARE = 16  # Slots that a list has at first, beyond its items.
+_LEAST_WORDS, _LEAST_SLOTS = 16, 4  # The room that a list has at first.
 _NO_ITEM = Known(None, {})  # Takes no room, for the slots of a list that is always empty.
 
 
@@ -156,7 +156,7 @@ class KnownItems(AbstractValue):
         return self.stored_as(_widened(None, (*self.values, *items)))
 
     def stored_as(self, item: AbstractType | None) -> "ArenaList":
-        result = ArenaList.allocate(item, len(self.values), len(self.values) + _SPARE)
+        result = ArenaList.allocate(item, len(self.values), _first_room(item, len(self.values)))
         _store_all(result.slots, 0, self.values)
         return result
 
@@ -251,7 +251,7 @@ class ArenaList(AbstractValue):
         return self.stored_as(_widened(self.item, items))
 
     def stored_as(self, item: AbstractType | None) -> "ArenaList":
-        return self if item == self.item else self._moved(item, self.size + _SPARE)
+        return self if item == self.item else self._moved(item, self.size + _LEAST_SLOTS)
 
     def _moved(self, item: AbstractType | None, capacity: Size) -> "ArenaList":
         result = ArenaList.allocate(item, self.size, capacity)
@@ -264,6 +264,11 @@ class ArenaList(AbstractValue):
         elif self.item is not None:
             for index in count(self.size, 0):
                 other.slots.store(start + index, self.slots.load(index))
+
+
+def _first_room(item: AbstractType | None, size: int) -> int:
+    """A list that starts long seldom grows, and its spare slots would fill a lane's heap."""
+    return max(size, _LEAST_WORDS // max(slot_shape(item or _NO_ITEM)[0], 1), _LEAST_SLOTS)
 
 
 def _store_all(slots: Slots, start: Size, values: tuple[object, ...]) -> None:
@@ -378,6 +383,9 @@ def _in_arena(
 ) -> AbstractType | None:
     """The type of two lists whose lengths may differ."""
     if not isinstance(second, KnownItemsType | ArenaListType):
-        return second.join(first, merge)  # Another form of a list, such as a dict's, may know how.
+        joined = second.join(first, merge)  # Another form of list, such as a dict's, may know how.
+        # The options of a Choice keep the order that `first` has, or no type would ever settle.
+        is_list = isinstance(joined, KnownItemsType | ArenaListType)
+        return first.join(joined, merge) if joined and is_list else joined
     item = _slot_type(None, (*first.items, *second.items))
     return ArenaListType(item, merge.unify(first.size, second.size), SIZE, OpaqueType("ptr"))
