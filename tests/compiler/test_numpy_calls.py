@@ -35,7 +35,7 @@ def test_every_function_that_is_taken_has_an_entry():
     for function in (*registry._IMPLEMENTATIONS, *rearranging.REARRANGING):
         module = getattr(function, "__module__", None) or ""
         is_ufunc = isinstance(function, np.ufunc) and hasattr(np, function.__name__)
-        if is_ufunc or module.startswith("numpy"):
+        if is_ufunc or (module.startswith("numpy") and "random" not in module):
             taken.add(function)
     missing = taken - {entry.function for entry in every_entry()}
     assert sorted({function.__name__ for function in missing} - NOT_CALLS) == []

@@ -14,7 +14,7 @@ import numpy as np
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import ChangesConstant, Forbidden, Unsupported
 from batchsim.compiler.frontend.inspection import is_library, package_of
-from batchsim.compiler.lib import purity
+from batchsim.compiler.lib import purity, registry
 from batchsim.compiler.lib.python.complex_numbers import ComplexArray
 from batchsim.compiler.lib.python.containers import real_sets
 from batchsim.compiler.values import visiting
@@ -264,5 +264,10 @@ def _adopted_array(value: np.ndarray) -> object:
         return trace().call(ComplexArray, *parts)
     if value.dtype.kind in "biuf":
         return visiting.fresh_copy(value)
+    if value.dtype.kind in "OU":  # It is made anew, as an array of the lane's own.
+        conversion: Any = registry.conversion_of(np.ndarray)
+        own = conversion.attributes_of(value.copy())
+        parts = ListRef.of(own["_items"]), visiting.fresh_copy(own["_places"]), own["_width"]
+        return trace().call(conversion.stand_in, *parts)
     value.flags.writeable = False  # It stays a constant, which a change would reach on every path.
     return value

@@ -3,10 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import ChangesConstant, Unsupported
 from batchsim.compiler.frontend import freezing
-from batchsim.compiler.lib import folding, registry
+from batchsim.compiler.frontend.freezing.walk import freeze_new
+from batchsim.compiler.frontend.inspection import package_of
+from batchsim.compiler.lib import extensions, folding, registry
+from batchsim.compiler.values.arrays import constant_array
 from batchsim.compiler.values.composites import Unusable
 from batchsim.compiler.values.refs import Instance
 
@@ -36,6 +41,8 @@ def register(
     @freezing.freezes(real)
     def freeze(value: object, freezer: freezing.Freezer) -> object:
         if type(value) is not real:
+            if extensions.load(package_of(type(value))):  # Its library may have a way of its own.
+                return freeze_new(value, freezer)
             return Unusable(f"rules cannot use a subclass of {real.__name__}")
         try:
             attributes = attributes_of(value)
@@ -80,4 +87,21 @@ def numpy_hook(args: Sequence[object]) -> object | None:
     for arg in args:
         if _stand_in_has(arg, "__numpy_call__"):
             return trace().special_method(arg, "__numpy_call__")
-    return None
+    has_objects = any(isinstance(arg, np.ndarray) and arg.dtype.kind in "OU" for arg in args)
+    return _call_with_views if has_objects and not folding.is_plain(tuple(args)) else None
+
+
+@registry.intrinsic()
+def viewed(value: object) -> Any:
+    """The stand-in, if this is a constant array of objects or strings. Nothing is copied."""
+    if not (isinstance(value, np.ndarray) and value.dtype.kind in "OU"):
+        return value
+    conversion: Any = registry.conversion_of(np.ndarray)
+    own = conversion.attributes_of(value.copy())
+    parts = own["_items"], constant_array(own["_places"]), own["_width"]
+    return trace().call(conversion.stand_in, *parts)
+
+
+def _call_with_views(function: Any, args: Sequence[object], keywords: dict[str, object]) -> object:
+    """The interpreter runs this."""
+    return function(*[viewed(x) for x in args], **{k: viewed(keywords[k]) for k in keywords})

@@ -34,7 +34,8 @@ def test_grids_of_characters():
             return len(''.join(a)), a[[i, 0]] != 'wal', a.shape, a[j + 1] == ''  # raises
             """,
             "len(np.array(['up', 'down'])[i % 2]), len(np.sort(np.array(['ba', 'a']))[0])",
-            "len(rng.choice(np.array(['up', 'down'])))",
+            "len(rng.choice(np.array(['up', 'down']))), rng.permutation(['a', 'b', 'c']) == 'a'",
+            "np.take(MAP, k) == '.', MAP == 'SG'[i % 2], np.isin(MAP, ['#', 'SG'[j % 2]])",
         ],
         TOP,
     )

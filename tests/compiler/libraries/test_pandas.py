@@ -22,6 +22,7 @@ MIXED = NUMBERS.assign(
     other=[[n] for n in range(12)],
 )
 LATE, DATED = NUMBERS.iloc[[2, 3, 5, 6, 9]], MIXED.set_index("Date")
+ZONED = DATED.tz_localize("Europe/Paris")
 COSTS = pd.DataFrame({"cost": [1, 2, 4]}, index=["buy", "sell", "hold"])
 NAMES, CUT, A = ["n", "gaps"], pd.Timestamp("2024-01-20"), NUMBERS["a"]
 """
@@ -40,6 +41,7 @@ def test_cells_rows_and_windows():
             "NUMBERS.iloc[5 * i].a, NUMBERS.loc[j - 1].a  # raises",
             "COSTS.loc[MIXED.side[i], 'cost'], MIXED.iloc[j].side == 'buy'",
             "MIXED[NAMES[i % 2]][j] > 0, MIXED.Date[i] < CUT",
+            "(MIXED.Date[i] + pd.Timedelta(hours=20) - CUT).days, ZONED.index[3 * i].hour",
             "(d := MIXED.Date[i + j]).year, d.month, d.day, d.hour, d.dayofweek, d.dayofyear",
         ],
         FRAMES,
@@ -75,7 +77,7 @@ def test_a_date_may_go_into_a_message():
             assert x > 9, f"on {MIXED.Date[i // 4 + 5].strftime('%d.%m.%Y %H:%M')}"
             return 0
             """,
-            "day, other = str(DATED.index[i].date()), MIXED.other[i]; return 0",
+            "day, other = str(ZONED.index[i]), MIXED.other[i]; return 0",
         ],
         FRAMES,
     )
@@ -116,7 +118,7 @@ def test_the_content_is_in_the_key():
 
 def test_conversions_keep_everything():
     found = frames()
-    zoned = found["DATED"].tz_localize("Europe/Paris").astype({"side": "category"})
+    zoned = found["ZONED"].astype({"side": "category"})
     for real in (*map(found.get, ("MIXED", "LATE", "COSTS")), zoned[2:5], zoned.iloc[3], zoned.n):
         conversion = conversion_of(type(real))
         again = conversion.remade(conversion.attributes_of(real))

@@ -1,8 +1,6 @@
 """Means, deviations, quantiles and histograms."""
 
 import operator
-import statistics
-from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -222,16 +220,6 @@ def _percentile(a: Any, q: Any, *args: Any, **options: Any) -> ArrayOrScalar:
         raise ValueError("Percentiles must be in the range [0, 100]")
     shares: Any = q if np.isscalar(q) else np.asarray(q)
     return np.quantile(a, shares / 100, *args, **options)
-
-
-overload(statistics.mean, statistics.fmean)(lambda data: _of_list(np.mean, data))
-overload(statistics.median)(lambda data: _of_list(np.median, data))
-
-
-def _of_list(function: Callable[[list[float]], np.floating], data: Iterable[float]) -> float:
-    if not (items := list(data)):
-        raise statistics.StatisticsError("there must be at least one data point")
-    return float(function(items))
 
 
 @overload(np.histogram)

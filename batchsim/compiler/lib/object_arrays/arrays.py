@@ -13,6 +13,7 @@ from batchsim.compiler.lib.object_arrays.inspecting import (
     is_always_empty,
     leaves_are_texts,
     on_known_items,
+    repeated,
     require_contiguous,
     width_of,
 )
@@ -82,7 +83,7 @@ def filled(shape: tuple[int, ...], value: Any, dtype: DTypeLike | None) -> "Obje
     else:
         width = None if width_of(dtype) is None else width_of(dtype) or 1
     places = counting(shape)
-    return ObjectArray([fitted(value, width)] * places.size, places, width)
+    return ObjectArray(repeated(fitted(value, width), places.size), places, width)
 
 
 def fitted(value: object, width: int | None) -> object:

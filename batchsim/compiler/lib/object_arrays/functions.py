@@ -14,7 +14,7 @@ from batchsim.compiler.lib.object_arrays.arrays import (
     counting,
     fitted,
 )
-from batchsim.compiler.lib.object_arrays.inspecting import width_of
+from batchsim.compiler.lib.object_arrays.inspecting import repeated, width_of
 from batchsim.compiler.lib.registry import converts
 
 
@@ -31,7 +31,7 @@ def _like(a: ObjectArray, value: object, dtype: DTypeLike | None) -> Any:
     if dtype is not None:
         return np.full(a.shape, value, dtype)
     places = counting(a.shape)
-    return ObjectArray([fitted(value, a._width)] * places.size, places, a._width)
+    return ObjectArray(repeated(fitted(value, a._width), places.size), places, a._width)
 
 
 def _zeros_like(a: ObjectArray, dtype: DTypeLike | None = None) -> Any:

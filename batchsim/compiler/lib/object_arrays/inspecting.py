@@ -16,8 +16,8 @@ from batchsim.compiler.values import sequences
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import Varies, is_same, parts_of, type_of, with_parts
 from batchsim.compiler.values.choices import options_of
-from batchsim.compiler.values.lists import ListRef
-from batchsim.compiler.values.numbers import NUMBERS
+from batchsim.compiler.values.lists import KnownItems, ListRef
+from batchsim.compiler.values.numbers import NUMBERS, Size
 from batchsim.compiler.values.refs import Instance
 
 
@@ -70,6 +70,12 @@ def leaves_are_texts(items: ListRef) -> bool:
     if texts and texts != kinds:
         raise Unsupported("an array of strings and other values needs dtype=object")
     return bool(texts)
+
+
+@intrinsic(resolves=False)
+def repeated(item: object, count: Size) -> Any:
+    """`[item] * count`, made by a loop."""
+    return ListRef.new(list, KnownItems((item,)).fitting().repeated(count))
 
 
 @intrinsic()

@@ -1,13 +1,14 @@
 """A column of any dtype as an array of numbers, and its *kind*: a string that says what they mean.
 
-Numbers stand for themselves. A date is a count of its unit since 1970. Any other value is a place
-in a *vocabulary*, which the kind itself spells out, so that it is part of a kernel's key.
+Numbers stand for themselves. A date is a count of its unit since 1970, on its zone's clocks. Any
+other value is a place in a *vocabulary*, which the kind spells out for the kernel's key.
 """
 
 import functools
 import pickle
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,7 @@ import pandas as pd
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.lib.pandas.dates import Datetime64, Timestamp
+from batchsim.compiler.lib.pandas.dates import Timestamp, count_for, ticks_for
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import sequences
 from batchsim.compiler.values.arrays import Array
@@ -36,13 +37,22 @@ def encoded(values: Any) -> tuple[str, np.ndarray]:
     dtype = values.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype != np.float16:
         return NUMBER, np.array(values)
-    if (
-        dtype.kind == "M"
-        and isinstance(dtype, np.dtype | pd.DatetimeTZDtype)
-        and not values.hasnans
-    ):
-        return f"{DATE}{dtype}", np.array(values.array.asi8)
+    if dtype.kind == "M" and (local := _on_the_clocks(values)) is not None:
+        return f"{DATE}{dtype}", np.array(local.asi8)
     return coded(list(values.array), dtype)
+
+
+def _on_the_clocks(values: Any) -> Any:
+    """The dates without their zone, if that loses nothing and a `Timestamp` can hold each."""
+    if not isinstance(values.dtype, np.dtype | pd.DatetimeTZDtype) or values.hasnans:
+        return None
+    dates, zone = values.array, _unit_and_zone(str(values.dtype))[1]
+    if dates.unit == "ns" and (dates.asi8 % 1000).any():
+        return None
+    local = dates.tz_localize(None)
+    with suppress(KeyError, ValueError):  # The zone has no name that pandas can read.
+        return local if zone is None or (local.tz_localize(zone, "NaT") == dates).all() else None
+    return None
 
 
 def coded(items: list[Any], dtype: object = None) -> tuple[str, np.ndarray]:
@@ -80,8 +90,7 @@ def decoded(kind: str, numbers: np.ndarray) -> Any:
         return pd.Index(numbers, copy=True)
     if kind.startswith(DATE):
         unit, zone = _unit_and_zone(kind)
-        dates = pd.DatetimeIndex(np.array(numbers).view(f"M8[{unit}]"))
-        return dates if zone is None else dates.tz_localize("UTC").tz_convert(zone)
+        return pd.DatetimeIndex(np.array(numbers).view(f"M8[{unit}]")).tz_localize(zone)
     words, dtype = _vocabulary(kind)
     return pd.Index([words[place] for place in numbers], dtype, tupleize_cols=False)
 
@@ -97,10 +106,23 @@ def cell(kind: str, number: Any, is_numpys: bool = False) -> Any:
     if kind == NUMBER:
         return number
     if kind.startswith(DATE):
-        return trace().call(Datetime64 if is_numpys else Timestamp, number, *_unit_and_zone(kind))
+        if is_numpys:
+            return Unusable("rules can read dates from the values only of a whole constant column")
+        return trace().call(_timestamp, number, *_unit_and_zone(kind))
     if not _is_plain(kind):
         return Unusable("rules can read only numbers, strings and dates from a DataFrame")
     return sequences.item_at(_vocabulary(kind)[0], trace().call(int, number))
+
+
+def _timestamp(ticks: int, unit: str, zone: str | None) -> Timestamp:
+    return Timestamp(count_for(int(ticks), unit), unit, zone)
+
+
+def _ticks(date: Timestamp, unit: str, zone: str | None) -> int:
+    date._require_zone(zone)
+    ticks, is_exact = ticks_for(date._count, unit)
+    insist(is_exact, "compiled code cannot look for a date that is finer than its column's unit")
+    return ticks
 
 
 @functools.lru_cache(_MOST_VOCABULARIES)
@@ -114,7 +136,7 @@ def number_for(kind: str, value: Any) -> Any:
     if kind.startswith(DATE):
         if not issubclass(trace().call(type, value), pd.Timestamp):
             raise Unsupported("rules can compare a date only with a Timestamp")
-        return trace().call(Timestamp._counted_in, value, *_unit_and_zone(kind))
+        return trace().call(_ticks, value, *_unit_and_zone(kind))
     is_text = issubclass(trace().call(type, value), str)
     if kind == NUMBER:
         return None if is_text else value
@@ -201,7 +223,8 @@ def _coded_values(kind: str, numbers: object) -> Any:
     """Constant dates are NumPy's own, which a lane can keep."""
     if not (kind.startswith(DATE) and isinstance(numbers, np.ndarray)):
         return trace().call(CodedValues, kind, numbers)
-    return numbers.view(f"M8[{_unit_and_zone(kind)[0]}]")
+    (dates := np.array(decoded(kind, numbers).values)).flags.writeable = False
+    return dates
 
 
 def are_numbers(kinds: tuple[str, ...]) -> bool:

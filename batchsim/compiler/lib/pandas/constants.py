@@ -35,15 +35,15 @@ def _real(value: object) -> Any:
     return folding.settled(value)
 
 
-def _for_rules(value: object) -> object:
+def for_rules(value: object) -> object:
     """Its arrays are constants, so that a long one costs a lane nothing."""
     if stand_ins.is_real(type(value)):
         conversion: Any = conversion_of(type(value))
-        return Instance.of(conversion.stand_in, _for_rules(conversion.attributes_of(value)))  # type: ignore[arg-type]
+        return Instance.of(conversion.stand_in, for_rules(conversion.attributes_of(value)))  # type: ignore[arg-type]
     if isinstance(value, np.ndarray):
         (value := np.array(value, order="C")).flags.writeable = False
     elif (parts := parts_of(value)) is not None:
-        return with_parts(value, map(_for_rules, parts))
+        return with_parts(value, map(for_rules, parts))
     if not folding.is_plain(value):
         raise Unsupported(f"rules cannot use a {type(value).__name__}")
     return value
@@ -64,7 +64,7 @@ def by_pandas(owner: object, *calls: _Call) -> Any:
         for name, args, keywords in calls:
             result = getattr(result, name)
             result = result if args is None else result(*args, **keywords)
-    return _for_rules(result)
+    return for_rules(result)
 
 
 def trying_pandas(name: str, own: Callable[..., object] | None) -> Callable[..., object]:

@@ -1,16 +1,18 @@
 """Between pandas' objects and their stand-ins."""
 
+import functools
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.lib import stand_ins
-from batchsim.compiler.lib.pandas import axes, columns, dates
+from batchsim.compiler.lib import folding, stand_ins
+from batchsim.compiler.lib.pandas import axes, columns, constants, dates
 from batchsim.compiler.lib.pandas.columns import DATE, NUMBER, decoded, encoded
 from batchsim.compiler.lib.pandas.frames import DataFrame
 from batchsim.compiler.lib.pandas.series import Series
+from batchsim.compiler.lib.registry import intrinsic
 
 _MOST_NAMES = 256  # More strings than these are held as a column is.
 _Own = dict[str, Any]
@@ -90,18 +92,30 @@ def _frame(own: _Own) -> Any:
 
 
 def _of_timestamp(real: Any) -> _Own:
-    zone = None if real.tz is None else str(real.tz)
-    return {"_count": int(real.asm8.view(np.int64)), "_unit": real.unit, "_zone": zone}
+    kind, numbers = encoded(pd.DatetimeIndex([real]))
+    if not kind.startswith(DATE):
+        raise Unsupported("rules cannot use a Timestamp with nanoseconds, or in a repeated hour")
+    count = dates.count_for(int(numbers[0]), real.unit)
+    return {"_count": count, "_unit": real.unit, "_zone": real.tz and str(real.tz)}
 
 
 def _timestamp(own: _Own) -> Any:
-    real = pd.Timestamp(np.datetime64(own["_count"], own["_unit"]))
-    return real if own["_zone"] is None else real.tz_localize("UTC").tz_convert(own["_zone"])
+    ticks, _ = dates.ticks_for(own["_count"], own["_unit"])
+    return pd.Timestamp(np.datetime64(ticks, own["_unit"])).tz_localize(own["_zone"])
+
+
+def _of_timedelta(real: Any) -> _Own:
+    if real.nanoseconds:
+        raise Unsupported("rules cannot use a Timedelta with nanoseconds")
+    return {"_count": real // pd.Timedelta(microseconds=1)}
 
 
 stand_ins.register(pd.Series, Series, _of_series, _series)
 stand_ins.register(pd.DataFrame, DataFrame, _of_frame, _frame)
 stand_ins.register(pd.Timestamp, dates.Timestamp, _of_timestamp, _timestamp)
+stand_ins.register(
+    pd.Timedelta, dates.Timedelta, _of_timedelta, lambda own: pd.Timedelta(own["_count"], "us")
+)
 for _kind in (axes.Index, axes.RangeIndex, axes.DatetimeIndex):
     stand_ins.register(
         _kind.STANDS_FOR,
@@ -109,3 +123,14 @@ for _kind in (axes.Index, axes.RangeIndex, axes.DatetimeIndex):
         lambda real: {"_axis": _axis_of(real)},
         lambda own: _index_for(own["_axis"]),
     )
+
+
+def _made_of_constants(kind: type, *args: object, **keywords: object) -> object:
+    is_clock = any(isinstance(x, str) and x.lower() in ("now", "today") for x in args)
+    if is_clock or not folding.is_plain((args, keywords)):
+        raise Unsupported(f"rules can make a {kind.__name__} only of constants: use datetime's")
+    return constants.for_rules(kind(*args, **keywords))
+
+
+for _real in (pd.Timestamp, pd.Timedelta):
+    intrinsic(_real, folds=False)(functools.partial(_made_of_constants, _real))
