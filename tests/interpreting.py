@@ -33,9 +33,10 @@ def interpreted(function):
     while True:
         try:
             scope, options = Scope(function, skipped=variables), Options(process=object())
-            pipeline.translate(
+            translation = pipeline.translate(
                 lambda: Function("run", "ptr", parameters(arena="ptr")), emit, scope, options
             )
+            assert results, translation.faults[-1]
             return results[-1]
         except RuleError as error:
             cause = error.__cause__

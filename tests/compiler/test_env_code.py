@@ -102,6 +102,7 @@ def test_refusals_name_the_users_lines_and_speak_of_no_rules():
 
 IDIOMS = """
 import collections.abc, contextlib, copy, dataclasses, functools, numbers, types, typing
+import threading, warnings
 import gymnasium
 import numpy as np
 
@@ -117,9 +118,10 @@ class Game(gymnasium.Env, gymnasium.utils.EzPickle):
         self.score, self.pose = 1, Pose(tags=[[3]])
         self.moves = {"up": self.up, "stay": lambda: self.score}
     def __del__(self): pass
-    def up(self):
-        self.score += 1
+    def up(self, by=1):
+        self.score += by
         return self.score
+    twice = functools.partialmethod(up, 2)
     def _do_down(self): return -1
     @contextlib.contextmanager
     def raised(self, by):
@@ -142,7 +144,12 @@ class Game(gymnasium.Env, gymnasium.utils.EzPickle):
 def size(x, by=1): return by
 size.register(collections.abc.Sized, lambda x, by=1: by * len(x))
 
-game, POSE = Game(), Pose()
+class Entry(typing.TypedDict):
+    a: int
+class Holder(typing.Generic[typing.AnyStr]):
+    def __init__(self, x): self.x = x
+
+game, POSE, LOCK = Game(), Pose(), threading.Lock()
 """
 
 
@@ -167,6 +174,9 @@ game, POSE = Game(), Pose()
         "p = copy.deepcopy(game.pose); p.tags[0].append(4); return len(p.tags[0]), p == game.pose",
         "POSE.x = 9; p = copy.copy(POSE); p.y = 0; return p.x, POSE.y, type(p) is Pose",
         "return tuple([f.name for f in dataclasses.fields(POSE)]), dataclasses.is_dataclass(game)",
+        "with warnings.catch_warnings(), LOCK: warnings.simplefilter('ignore'); return game.up()",
+        "return Entry(a=1)['a'], Holder[int](3).x, game.twice(), game.up.__name__",
+        "return Game.up(game), super(Game, game).unwrapped is game, gymnasium.Env.reset(game)",
         "return dataclasses.asdict(game.pose)['x'], dataclasses.replace(POSE, x=3).x",
     ],
 )

@@ -103,6 +103,7 @@ class ControlFlow:
                 for is_read, slot in reversed(accesses):
                     slots = slots | {slot} if is_read else slots - {slot}
                 slots |= live[block.handler.target] if block.handler else set()
+                slots &= set(range(len(self.names)))  # `super` may be named where there is none.
                 is_settled &= slots == live[start]
                 live[start] = slots
         for start, block in self.blocks.items():

@@ -8,6 +8,7 @@ import operator
 import random
 import sys
 import types
+import typing
 from collections.abc import Callable
 from contextlib import suppress
 from types import FunctionType
@@ -87,6 +88,8 @@ def _call(function: object, args: tuple[object, ...], keywords: dict[str, object
     if implementation_of(function) or _is_library_function(function):
         return _call_library(function, args, keywords)
     if isinstance(function, type):
+        if typing.is_typeddict(function):
+            return call(dict, *args, **keywords)
         return construction.construct(function, args, keywords)
     scope = trace().scope
     wrapper = scope.wrapper(function)

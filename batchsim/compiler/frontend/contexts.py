@@ -3,6 +3,8 @@
 import contextlib
 import dis
 import itertools
+import threading
+import warnings
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
@@ -10,12 +12,14 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler.context import trace
-from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.errors import Forbidden, Unsupported
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import control
 from batchsim.compiler.values.base import POISON, type_of
 from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.composites import Closure, Unusable
+
+_LOCKS = type(threading.Lock()), type(threading.RLock())
 
 
 @intrinsic()
@@ -38,8 +42,28 @@ def _errstate(
     return do_nothing
 
 
+@intrinsic(np.seterr, folds=False)
+def _seterr(*modes: object, **named: object) -> object:
+    if trace().options.process is None:
+        raise Forbidden("rules cannot call seterr")
+    _errstate(
+        **dict(zip(("all", "divide", "over", "under", "invalid"), modes, strict=False)), **named
+    )
+    return Unusable("rules cannot use NumPy's earlier settings")
+
+
+@intrinsic(warnings.catch_warnings, folds=False)
+def _catch_warnings(*, action: object = None, category: object = None) -> object:
+    """Compiled code gives no warnings."""
+    if action == "error":
+        raise Unsupported("rules cannot turn warnings into errors")
+    return do_nothing
+
+
 def method_of(manager: object, name: str) -> object:
     """Its `__enter__` or its `__exit__`."""
+    if isinstance(manager, _LOCKS):  # A lane has no other threads.
+        return do_nothing
     if manager is do_nothing or manager is POISON:
         return manager
     if isinstance(manager, Choice):

@@ -3,8 +3,8 @@
 import functools
 import operator
 from collections.abc import Callable, Mapping
-from types import FunctionType, MethodType
-from typing import Any, NamedTuple
+from types import FunctionType, GenericAlias, MethodType
+from typing import Any, AnyStr, Generic, NamedTuple
 
 import numpy as np
 from numba.core.dispatcher import Dispatcher
@@ -44,6 +44,7 @@ class Dispatching(NamedTuple):
 
 
 Wrapper = Partial | Itemwise | Cached | Dispatching
+_TYPING_ALIAS: Any = type(Generic[AnyStr])  # type: ignore[index]
 _DISPATCHING = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 
 
@@ -60,6 +61,8 @@ def unwrapped(value: object) -> Wrapper | None:
         return Partial(_make_and_call, (np.vectorize, (value.pyfunc, value.otypes)))
     if type(value) is functools.partial:
         return Partial(value.func, value.args, value.keywords)
+    if isinstance(value, GenericAlias | _TYPING_ALIAS) and isinstance(value.__origin__, type):
+        return Partial(value.__origin__)
     if isinstance(value, MethodType):
         return Partial(value.__func__, (value.__self__,))
     if isinstance(value, functools._lru_cache_wrapper):

@@ -105,6 +105,10 @@ def _without_fallback(owner: object, name: str) -> object:
         return Method(operator.getitem, owner)
     if name == "__dict__" and dictionaries.has_one(owner):
         return calls.call(dictionaries.AttributeDict, owner)
+    if isinstance(owner, Method) and name not in vars(types.MethodType):
+        return _find(owner.function, name)
+    if isinstance(owner, Closure) and name == "__name__":
+        return owner.code.co_name
     has_own_class = classes.is_users(class_of(owner)) and not isinstance(owner, type)
     found = of_object(owner, name) if has_own_class else built_in.look_up(owner, name)
     if found is MISSING and isinstance(owner, AbstractValue):
@@ -112,9 +116,18 @@ def _without_fallback(owner: object, name: str) -> object:
         is_hidden = isinstance(owner, Raised) and owner.state is None and has_own_class
         if name in _AS_FUNCTIONS and name in vars(home):
             return Method(_AS_FUNCTIONS[name], owner)
+        is_hidden |= _may_have_more(owner) and name[0] != "_"
         if is_hidden or name == "__dict__" or (name in vars(home) and not classes.is_users(home)):
             raise Unsupported(f"rules cannot use {type_of(owner).__name__}.{name}")
     return found
+
+
+def _may_have_more(owner: AbstractValue) -> bool:
+    """Whether it is a stand-in for a library's object, which may have attributes that it lacks."""
+    kind = type_of(owner)
+    if not isinstance(owner, Instance) or kind is owner.kind or hasattr(owner.kind, "__getattr__"):
+        return False
+    return bool(kind.__dictoffset__) and not issubclass(kind, types.SimpleNamespace | dict)
 
 
 def of_object(owner: object, name: str) -> object:
@@ -217,6 +230,9 @@ def bind_member(found: object, owner: object, kind: Any) -> object:
         return found
     if isinstance(found, property | functools.cached_property):
         return calls.call(found.fget if isinstance(found, property) else found.func, owner)
+    if isinstance(found, functools.partialmethod) and inspect.isfunction(found.func):
+        args, keywords = (trace().scope.frozen_of(part) for part in (found.args, found.keywords))
+        return calls.call(functools.partial, found.func, owner, *args, **keywords)
     if isinstance(found, functools.singledispatchmethod) and inspect.isfunction(found.func):
         return calls.dispatching_method(found, owner)
     if isinstance(found, types.MemberDescriptorType):  # An empty slot.

@@ -87,8 +87,9 @@ def _set(value: set | frozenset, freezer: Freezer) -> set | frozenset | Unusable
     members = freezer.freeze(list(value) if has_fixed_order(value) else sorted(value, key=_label))
     if unusable := [member for member in members if isinstance(member, Unusable)]:
         return unusable[0]
-    table, finger = real_sets.table_of(value), real_sets.finger_of(value)
-    freezer.feed(table[: real_sets.HEADER], finger)
+    table, finger = real_sets.table_of(value, in_this_process=True), real_sets.finger_of(value)
+    if has_fixed_order(value):
+        freezer.feed(table[: real_sets.HEADER], finger)
     if isinstance(value, frozenset):
         _freeze_subclass(value, frozen := value, freezer)
     else:

@@ -6,9 +6,10 @@ import functools
 import importlib.util
 import logging
 import sys
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from types import CellType, FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType, UnionType
 from typing import Any
 
 import gymnasium
@@ -37,6 +38,7 @@ from batchsim.compiler.frontend.inspection import (
 )
 from batchsim.compiler.lib import extensions
 from batchsim.compiler.values.base import UNBOUND, with_parts
+from batchsim.compiler.values.composites import Unusable
 
 _READ_AS: dict[type, type] = {Mapping: dict, array.array: tuple, bytearray: bytes}
 # With one of these methods, a library's code could read any part of an object.
@@ -44,7 +46,7 @@ _READERS = ("__getitem__", "__len__", "__bool__", "__contains__", "__call__")
 # Objects that have such a method, and are trusted to stay in the key.
 _TRUSTED = (type(np.r_), type(np.c_), type(np.s_))
 _MOST_FUNCTIONS = 1500  # Of one package. More suggests that a whole framework has been reached.
-_METHOD_PARTS = ("__func__", "fget", "fset", "fdel", "func", "dispatcher")
+_METHOD_PARTS = ("__func__", "fget", "fset", "fdel", "func", "dispatcher", "args", "keywords")
 # A step seldom makes one of these, and their `__init__` leads to much else.
 _MADE_ONCE = (gymnasium.Env, gymnasium.utils.EzPickle, gymnasium.utils.RecordConstructorArgs)
 
@@ -73,6 +75,9 @@ def _anything(value: Any, freezer: Freezer) -> object:
             freezer.later(open_function, value)
     elif is_librarys and is_fixed(value) and _has_name(value):
         _freeze_by_name(value, freezer)
+    elif kind is UnionType or (module_of(kind) == "typing" and not isinstance(value, type)):
+        freezer.feed(repr(value))
+        freezer.freeze(getattr(value, "__args__", None))
     elif isinstance(value, type):
         _freeze_class(value, freezer)
     elif isinstance(value, ModuleType):
@@ -105,11 +110,18 @@ def _enum_member(value: enum.Enum, freezer: Freezer) -> enum.Enum:
     | classmethod
     | property
     | functools.cached_property
+    | functools.partialmethod
     | functools.singledispatchmethod
 )
 def _descriptor(value: object, freezer: Freezer) -> object:
     freezer.freeze([getattr(value, name, None) for name in _METHOD_PARTS])
     return value
+
+
+@freezes(weakref.ProxyType | weakref.CallableProxyType)
+def _proxy(value: object, freezer: Freezer) -> object:
+    """It would pass on any question that it is asked."""
+    return Unusable("rules cannot use a weak proxy: keep the object itself")
 
 
 @freezes

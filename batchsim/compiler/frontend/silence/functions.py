@@ -2,11 +2,12 @@
 
 import logging
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 from batchsim.compiler.context import trace
-from batchsim.compiler.errors import Forbidden
+from batchsim.compiler.errors import Forbidden, Unsupported
 from batchsim.compiler.frontend.inspection import module_of
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values.base import AbstractValue
@@ -22,12 +23,14 @@ _SILENT = {
         "loguru._logger": f"{_LEVELS} trace success",
         "gymnasium.logger": f"{_LEVELS} deprecation",
         "_warnings": "warn",
-        "warnings": "warn filterwarnings simplefilter",
-        "_py_warnings": "warn filterwarnings simplefilter",
+        "warnings": "warn",
+        "_py_warnings": "warn",
         "pprint": "pprint pp",
         "rich": "print",
         "traceback": "print_exc",
         "time": "sleep",
+        "gc": "collect",
+        "numpy": "set_printoptions",
     }.items()
 }
 
@@ -58,6 +61,12 @@ def stream_of(owner: object, name: str) -> object | None:
     """A stand-in, if this attribute is one of the process's streams."""
     is_stream = owner is sys and name in ("stdout", "stderr")
     return Stream if is_stream and trace().options.process is not None else None
+
+
+@intrinsic(warnings.filterwarnings, warnings.simplefilter, folds=False)
+def _filter_warnings(action: str, *args: object, **keywords: object) -> None:
+    if action == "error" or trace().options.process is None:
+        raise Unsupported("rules cannot change what becomes of warnings in this way")
 
 
 def _only_in_an_env(function: Callable[..., object]) -> Callable[..., object]:
