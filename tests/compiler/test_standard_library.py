@@ -1,4 +1,4 @@
-"""Dates, durations, `statistics` and endless iterators give Python's results."""
+"""Dates, durations, `statistics`, queues and endless iterators give Python's results."""
 
 # ruff: noqa: E501
 
@@ -11,7 +11,7 @@ from batchsim.compiler.lib.python.standard import endless
 from batchsim.compiler.lib.registry import conversion_of
 
 TOP = """
-    import statistics
+    import queue, statistics
     from datetime import date, datetime, time, timedelta
     START, STEP, OPENING = datetime(2023, 12, 30, 22), timedelta(minutes=30), time(9, 30)
 
@@ -34,6 +34,11 @@ GROUPS = {
         "a = m.ravel().tolist()[i:]; return bits(statistics.mean(a), statistics.fmean(a), statistics.median(a), statistics.stdev(a), statistics.pvariance(a))",
         "a = k.tolist()[i:]; return bits(statistics.mean(a), statistics.variance(a), statistics.pstdev(a), statistics.median_low(a), statistics.mode(a)), statistics.mean(k)",
         "try: return statistics.mean([x] * i)\nexcept statistics.StatisticsError: return 9",
+    ],
+    "queues": [
+        "q = (queue.Queue, queue.LifoQueue, queue.PriorityQueue)[i % 3](4)\nfor n in k[j:]:\n    if not q.full(): q.put(n)\n"
+        "out = [q.qsize()]\ntry:\n    while True: out.append(q.get_nowait())\nexcept queue.Empty: return out",
+        "return list(heapq.merge([1, i + 1.5], sorted(k[j:]), range(3))), list(heapq.merge([3, 1.0], [i, 0], key=int, reverse=True))",
     ],
     "endless": [
         "c = itertools.count(i, 2); a = next(c); return a, list(zip(k, c)), next(c)",

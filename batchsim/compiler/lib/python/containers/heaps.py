@@ -2,10 +2,10 @@
 
 import bisect
 import heapq
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from batchsim.compiler.lib.python.iterators import integer
+from batchsim.compiler.lib.python.iterators import integer, pulled
 from batchsim.compiler.lib.registry import overload
 
 _T = TypeVar("_T")
@@ -69,6 +69,32 @@ def _nsmallest(n: int, iterable: Iterable[Any], key: _Key = None) -> list[object
 @overload(heapq.nlargest, folds=False)
 def _nlargest(n: int, iterable: Iterable[Any], key: _Key = None) -> list[object]:
     return sorted(iterable, key=key, reverse=True)[:n] if n > 0 else []
+
+
+@overload(heapq.merge, folds=False)
+def _merge(*iterables: Iterable[Any], key: _Key = None, reverse: bool = False) -> Iterator[object]:
+    sources = tuple([pulled(iterable) for iterable in iterables])
+    heads = [_head(source, key) for source in sources]
+    while True:
+        best, chosen = None, 0
+        for place, head in enumerate(heads):
+            if head is not None and (
+                best is None or (best[0] < head[0] if reverse else head[0] < best[0])
+            ):
+                best, chosen = head, place
+        if best is None:
+            return
+        yield best[1]
+        for place, source in enumerate(sources):
+            if place == chosen:
+                heads[place] = _head(source, key)
+
+
+def _head(source: Iterator[Any], key: _Key) -> tuple[Any, object] | None:
+    """The next item's key, and the item."""
+    for item in source:
+        return item if key is None else key(item), item
+    return None
 
 
 def _bisect(

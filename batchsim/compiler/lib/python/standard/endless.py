@@ -9,12 +9,10 @@ from typing import Any
 
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib import stand_ins
-from batchsim.compiler.lib.python.iterators import begun, stateless
-from batchsim.compiler.lib.registry import conversion_of, intrinsic, overload
-from batchsim.compiler.values import sequences
+from batchsim.compiler.lib.python.iterators import begun, is_sequence, stateless
+from batchsim.compiler.lib.registry import conversion_of, overload
 
 KINDS = itertools.count | itertools.cycle
-_is_sequence = intrinsic()(lambda value: sequences.is_sequence(value))
 
 
 class _Endless:
@@ -76,7 +74,7 @@ class _Cycle(_Endless):
 
 @overload(itertools.cycle, folds=False)
 def _cycle(iterable: Iterable[object], /) -> Iterator[object]:
-    return _Cycle(iterable) if _is_sequence(iterable) else _cycled(begun(iterable))
+    return _Cycle(iterable) if is_sequence(iterable) else _cycled(begun(iterable))
 
 
 def _cycled(items: Iterable[object]) -> Iterator[object]:
