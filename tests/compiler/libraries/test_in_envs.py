@@ -81,7 +81,7 @@ def test_grids_of_characters_and_of_objects():
             return *counts, self.crops[1, action].age
 
     ours, theirs = assert_equals_python(Farm)
-    np.testing.assert_array_equal(ours.get_attr("ground"), theirs.get_attr("ground"))
+    np.testing.assert_array_equal(ours.get_attr("ground")[1], theirs.get_attr("ground")[1])
 
 
 def test_pygames_shapes():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import integrate, optimize
+from scipy import integrate
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
@@ -19,7 +19,8 @@ _SAFETY, _LEAST_GROWTH, _MOST_GROWTH = 0.9, 0.2, 10.0  # Of one step's length ov
 _LEAST_RTOL = 100 * sys.float_info.epsilon
 # The two evaluations before the first step. Those within a step count from 1.
 _START, _PROBE = -1, 0
-_FINISHED = sys.modules[integrate.solve_ivp.__module__].MESSAGES[0]
+_HOME = sys.modules[integrate.solve_ivp.__module__]
+_FINISHED = _HOME.MESSAGES[0]
 _TOO_SMALL = integrate.OdeSolver.TOO_SMALL_STEP
 # Older versions of SciPy choose the first step without regard to the interval.
 _choose_first_step = sys.modules[integrate.RK45.__module__].select_initial_step
@@ -289,7 +290,7 @@ class _OdeSolution:
 
 
 class _OdeResult:
-    STANDS_FOR = optimize.OptimizeResult
+    STANDS_FOR = _HOME.OdeResult
     t_events = y_events = None
     njev = nlu = 0
 
@@ -315,11 +316,11 @@ def _message(status: int) -> str:
 def _remade(attributes: dict[str, Any]) -> Any:
     fields = {name[1:]: value for name, value in attributes.items()}
     fields |= {"success": fields["status"] >= 0, "message": _message(fields["status"])}
-    return optimize.OptimizeResult(fields, t_events=None, y_events=None, njev=0, nlu=0)
+    return _HOME.OdeResult(fields, t_events=None, y_events=None, njev=0, nlu=0)
 
 
 def _attributes_of(result: Any) -> dict[str, Any]:
     return {f"_{name}": result[name] for name in ("t", "y", "sol", "nfev", "status")}
 
 
-converts(optimize.OptimizeResult, _OdeResult, _attributes_of, _remade)
+converts(_HOME.OdeResult, _OdeResult, _attributes_of, _remade)
