@@ -88,7 +88,6 @@ def look_up(owner: object, name: str) -> object:
     if is_data or isinstance(owner, enum.Enum):
         return getattr(owner, name, MISSING)
     if isinstance(owner, types.FunctionType) and name in ("__name__", "__qualname__"):
-        scope.is_keyed = False  # The digest has its code, but not its name.
         return getattr(owner, name)
     found = scope.member(owner, name)
     return reading.bind_member(scope.member(kind, name), owner, kind) if found is MISSING else found
