@@ -69,6 +69,7 @@ LOOKUPS = [
     "MIXED[any_of(x, 320)] is None, isinstance(MIXED[any_of(y, 320)], tuple | int)",
     "GRID[i, j % 3] == b'G', bytes(GRID[j][i % 3]) in b'GH'",
     "g[None if x > 0 else i, j].sum()",
+    "IMAGES[any_of(x)].copy()['id'], (GRID[i % 3][j % 3],) == (b'F',)",
     "WORTH[Colour(any_of(x, 300) + 1)], Colour(i + 1) is Colour(j + 1)",
     "ITEMS[any_of(x, 300)].cost(i), ITEMS[any_of(y, 300)].is_dear, ITEMS[any_of(y, 300)].parts",
     "return SHELF[i].cost(x) if SHELF[i] else 0",

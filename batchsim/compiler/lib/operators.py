@@ -21,6 +21,7 @@ from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.lib.tables import items as table_items
 from batchsim.compiler.lib.tables import members, searching
 from batchsim.compiler.lib.text import comparing, formatting, methods
+from batchsim.compiler.lib.text.binary import Packed, are_equal
 from batchsim.compiler.lib.text.strings import built, is_text, is_varying
 from batchsim.compiler.values import control, sequences, visiting
 from batchsim.compiler.values.arithmetic import OPERATORS, both, equal, negate
@@ -126,7 +127,11 @@ def _binary_of_objects(function: Callable[..., object], a: object, b: object) ->
 
 def unsupported_operands(name: str, a: object, b: object) -> TypeError:
     shown = f"{type_of(a).__name__!r} and {type_of(b).__name__!r}"
-    return misuse(f"unsupported operand types for {name}: {shown}", a, b)
+    # Nor has NumPy such operators for its dates.
+    operands = (
+        x for x in (a, b) if type_of(x) is not np.datetime64 or name not in ("mul", "truediv")
+    )
+    return misuse(f"unsupported operand types for {name}: {shown}", *operands)
 
 
 def _call_either_method(name: str, a: object, b: object) -> object:
@@ -235,7 +240,7 @@ def _may_be_rebuilt(a: object, b: object) -> bool:
     if isinstance(a, tuple) and isinstance(b, tuple):
         pairs = zip(a, b, strict=False)
         return len(a) == len(b) and not any(folding.is_plain(x) and _differ(*x) for x in pairs)
-    return any(isinstance(x, Raised | Range | tuple) or is_varying(x) for x in (a, b))
+    return any(isinstance(x, Raised | Range | Packed | tuple) or is_varying(x) for x in (a, b))
 
 
 def _differ(a: object, b: object) -> bool:
@@ -272,6 +277,8 @@ def _equal_built_ins(a: object, b: object) -> Flag:
     """None, strings and enum members come before arrays: they are not compared item by item."""
     if isinstance(a, NUMBERS) and isinstance(b, NUMBERS):
         return weak(operate(operator.eq, a, b))
+    if isinstance(a, Packed) or isinstance(b, Packed):
+        return are_equal(a, b)
     if is_varying(a) or is_varying(b):
         return is_text(a) and is_text(b) and comparing.compared(operator.eq, a, b)
     if any(x is None or isinstance(x, str | enum.Enum) for x in (a, b)):

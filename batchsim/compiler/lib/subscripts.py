@@ -11,11 +11,11 @@ import numpy as np
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import ChangesConstant, RuleError, Unsupported
 from batchsim.compiler.frontend import classes
-from batchsim.compiler.lib import folding
+from batchsim.compiler.lib import folding, stand_ins
 from batchsim.compiler.lib.numpy import complex_functions, indexing
 from batchsim.compiler.lib.numpy.construction import as_array, is_array
 from batchsim.compiler.lib.operators import as_key, find, on_options, operator_method
-from batchsim.compiler.lib.registry import conversion_of, intrinsic
+from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.lib.tables import items, members
 from batchsim.compiler.lib.text import methods
 from batchsim.compiler.values import control, sequences
@@ -118,12 +118,8 @@ def _of_constant_array(container: np.ndarray, key: object) -> object:
         return control.select(list(container.flat), places)
     if isinstance(key, Num):
         return _of_sequence(container, key)
-    conversion = conversion_of(np.ndarray)
-    if conversion is None or container.dtype.kind not in "OU":
+    if (view := stand_ins.viewed(container)) is container:
         raise Unsupported(f"rules can take only one item or row of an array of {container.dtype}")
-    # The stand-in for such arrays, around a constant list, so that nothing is copied.
-    own = conversion.attributes_of(container.copy())
-    view = trace().call(conversion.stand_in, own["_items"], as_array(own["_places"]), own["_width"])
     return get_item(view, key)
 
 

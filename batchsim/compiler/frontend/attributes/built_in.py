@@ -21,6 +21,7 @@ from batchsim.compiler.lib.numpy.construction import as_array
 from batchsim.compiler.lib.python import scalars
 from batchsim.compiler.lib.python.containers import lists, mappings
 from batchsim.compiler.lib.registry import implementation_of, intrinsic, overload
+from batchsim.compiler.lib.text import binary
 from batchsim.compiler.lib.text.methods import METHODS, StringMethods
 from batchsim.compiler.lib.text.strings import Built, Character
 from batchsim.compiler.values.arrays import Array
@@ -141,6 +142,8 @@ def _of_container(owner: ListRef | tuple | list | dict, name: str) -> object:
         return Method(getattr(overloads, name), owner)
     if isinstance(owner, dict) and name in ("keys", "values", "items"):
         return Method(_identity, tuple(getattr(owner, name)()))
+    if type(owner) is dict and name == "copy":
+        return Method(dict, owner)
     if isinstance(owner, ListRef):
         return MISSING
     if isinstance(owner, dict | list):
@@ -201,6 +204,8 @@ def _numeric_method(owner: object, name: str) -> object:
     is_number, is_constant = isinstance(owner, NUMBERS), not isinstance(owner, AbstractValue)
     if is_number and name in vars(scalars.NumberMethods):
         return Method(getattr(scalars.NumberMethods, name), owner)
+    if name == "tobytes" and not is_constant:
+        return Method(binary.to_bytes, owner)
     is_folded = is_constant and name in ("tolist", "flatten", "copy")
     if name in vars(methods.ArrayMethods) and not is_folded:
         return Method(getattr(methods.ArrayMethods, name), owner)

@@ -11,7 +11,7 @@ from batchsim.compiler.context import trace
 from batchsim.compiler.lib.numpy.construction import array, as_array, is_array
 from batchsim.compiler.lib.python import long_integers
 from batchsim.compiler.lib.registry import intrinsic, overload
-from batchsim.compiler.lib.text import methods
+from batchsim.compiler.lib.text import numerals
 from batchsim.compiler.lib.text.strings import is_text
 from batchsim.compiler.precise import PRECISE, is_pythons
 from batchsim.compiler.values import control, sequences
@@ -88,13 +88,15 @@ def _truncated(x: Num) -> Num:
 @intrinsic(int)
 def _int(value: object, /, base: object = None) -> Size:
     if is_text(value):
-        return trace().call(methods.parsed, value, 10 if base is None else as_index(base))
+        return trace().call(numerals.parsed, value, 10 if base is None else as_index(base))
     if base is not None:
         raise TypeError("int() can't convert non-string with explicit base")
     return to_int(value)
 
 
-intrinsic(float)(lambda value: weak(convert(number(value), FLOAT)))
+@intrinsic(float)
+def _float(value: object) -> object:
+    return numerals.as_float(value) if is_text(value) else weak(convert(number(value), FLOAT))
 
 
 @intrinsic(operator.index)

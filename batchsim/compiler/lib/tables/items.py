@@ -25,8 +25,8 @@ class _ChosenSequence(AbstractValue):
 
     is_sequence = True
 
-    def __init__(self, choice: OneOf) -> None:
-        self.members, self.tag = choice.options, choice.tag
+    def __init__(self, members: Sequence[Any], tag: Num) -> None:
+        self.members, self.tag = members, tag
         self.lengths = list(map(len, self.members))
 
     def length(self) -> Size:
@@ -44,7 +44,7 @@ def as_sequence(choice: OneOf) -> _ChosenSequence | None:
     are_arrays = choice.classes == {np.ndarray} and all(x.ndim for x in choice.options)
     if not (choice.classes <= _SEQUENCES or are_arrays):
         return None
-    sequence = _ChosenSequence(choice)
+    sequence = _ChosenSequence(choice.options, choice.tag)
     return sequence if 0 < sum(sequence.lengths) <= _MOST_ITEMS else None
 
 

@@ -11,5 +11,7 @@ One from a small set is a `OneOf`, and Python itself works out what is done with
 | `formatting` | `Formatted`: f-strings, `+`, `format`, `%` and `str` |
 | `showing` | the text of lists, dicts and objects |
 | `comparing` | `==`, `<`, `in` and keys |
-| `methods` | the methods of `str`, and `ord`, `chr` and `int` |
+| `binary` | `Packed`: the bytes of an array |
+| `methods` | the methods of `str`, and `ord` and `chr` |
+| `numerals` | `int` and `float` of a string; `bin` and its kin |
 """

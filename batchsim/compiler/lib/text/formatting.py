@@ -174,6 +174,12 @@ def _field(value: Any, conversion: str, spec: str) -> Any:
         return one_of(flags, weak(convert(value, INT)))
     if _is_known(value):
         return control.resolved(lambda known: fields.shown(known, conversion, spec), value)
+    if isinstance(value, Num) and not isinstance(value, Mixed) and value.dtype.kind in "iu":
+        if conversion in ("r", "a") and not value.is_weak:
+            name = f"np.{value.dtype.type.__name__}("
+            return _field(joined([name, _field(value, "", ""), ")"]), "", spec)
+        if conversion in ("s", "r", "a") and spec:
+            return _field(_field(value, "", ""), "", spec)
     if strings.is_varying(value) and conversion in ("", "s") and not spec:
         return value
     if all(_is_known(x) or isinstance(x, Num) or is_text(x) for x in options_of(value)):

@@ -5,7 +5,6 @@ overloads here do, but only for the first 256 characters where case or kind of c
 """
 
 import functools
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from batchsim.compiler.context import trace
 from batchsim.compiler.errors import RuleError, Unsupported
 from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.python.iterators import integer
-from batchsim.compiler.lib.registry import intrinsic, overload
+from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.lib.text import comparing, fields, formatting, strings
 from batchsim.compiler.lib.text.strings import Built, Character, is_text, span_of, staged
 from batchsim.compiler.values import control, sequences
@@ -43,15 +42,15 @@ def _call_method(name: str, text: Any, /, *args: Any, **keywords: Any) -> object
     if name == "format" and not strings.is_varying(text):
         return control.resolved(lambda x: formatting.with_fields(x, *args, **keywords), text)
     if isinstance(text, Character) and name.startswith(("is", "upper", "lower", "swapcase")):
-        text = _latin(text)
+        text = latin(text)
     if all(_is_one_of_few(x) for x in (text, *args)) and folding.is_plain(keywords):
         return control.resolved(
             lambda *xs: folding.fold(getattr(str, name), *xs, **keywords), text, *args
         )
     if name in _OF_EVERY_CHARACTER:
-        return now.call(_is_every, _settled(text), getattr(str, name))
+        return now.call(_is_every, settled(text), getattr(str, name))
     if name in vars(StringMethods):
-        return now.call(getattr(StringMethods, name), *map(_settled, (text, *args)), **keywords)
+        return now.call(getattr(StringMethods, name), *map(settled, (text, *args)), **keywords)
     try:
         return folding.fold_on_copies(getattr(str, name), (text, *args), keywords)
     except Varies:
@@ -66,13 +65,13 @@ def _is_one_of_few(value: object) -> bool:
     return isinstance(value, OneOf) or all(map(folding.is_plain, options_of(value)))
 
 
-def _latin(character: Character) -> OneOf:
+def latin(character: Character) -> OneOf:
     trace().insist(character.code < len(_LATIN), RuleError, _BEYOND_LATIN)
     return OneOf(character.code, _LATIN)
 
 
 @intrinsic(resolves=False)
-def _settled(value: Any) -> Any:
+def settled(value: Any) -> Any:
     """A string is built just once, before an overload looks at it many times."""
     is_mixed = isinstance(value, Choice) and not isinstance(value, OneOf) and is_text(value)
     return strings.built(value) if is_mixed or isinstance(value, Text) else value
@@ -173,13 +172,13 @@ class StringMethods:
         return _size(self)
 
     def __iter__(self: Any) -> Iterator[str]:
-        return _characters(_settled(self))
+        return _characters(settled(self))
 
     def __reversed__(self: Any) -> Iterator[str]:
         return iter(self[::-1])
 
     def __getitem__(self: Any, key: int | slice) -> str:
-        text = _settled(self)
+        text = settled(self)
         if not isinstance(key, slice):
             return _at(text, _index(key, _size(text)))
         places = range(_size(text))[key] if key.step is not None else None
@@ -251,6 +250,10 @@ class StringMethods:
         parts.append(_between(self, start, len(self)))
         return parts
 
+    def rsplit(self: Any, sep: str | None = None, maxsplit: int = -1) -> list[str]:
+        parts = StringMethods.split(self[::-1], sep and sep[::-1], maxsplit)
+        return [part[::-1] for part in reversed(parts)]
+
     def partition(self: Any, sep: str, /) -> Sequence[str]:
         parts = StringMethods.split(self, sep, 1)
         return (parts[0], sep, parts[1]) if len(parts) > 1 else (self, "", "")
@@ -285,6 +288,13 @@ class StringMethods:
     def capitalize(self: Any) -> str:
         return _titled(_at(self, 0)) + self[1:].lower() if self else self
 
+    def title(self: Any) -> str:
+        pieces, follows_letter = [], False
+        for character in _characters(self):
+            pieces.append(character.lower() if follows_letter else _titled(character))
+            follows_letter = character.islower() or character.isupper()
+        return "".join(pieces)
+
     def islower(self: Any) -> bool:
         return any(x.islower() for x in self) and not any(x.isupper() for x in self)
 
@@ -293,7 +303,7 @@ class StringMethods:
 
 
 _index = intrinsic()(lambda key, size: sequences.position(key, size, "string index out of range"))
-_titled = intrinsic()(lambda character: control.for_options(_latin(character), str.title))
+_titled = intrinsic()(lambda character: control.for_options(latin(character), str.title))
 
 
 def _words(text: str, most: int) -> list[str]:
@@ -312,7 +322,7 @@ def _words(text: str, most: int) -> list[str]:
 
 def repeated(text: object, times: object) -> object:
     """`text * times`."""
-    text, times = _settled(text), trace().call(max, as_index(times), 0)
+    text, times = settled(text), trace().call(max, as_index(times), 0)
     piece = fields.writing(text, "", "")
     out = strings.room_for(trace().call(min, times, 2**30) * piece.most)
     sequences.counted(lambda: times, lambda n: piece.write(out + staged(n * piece.most)))
@@ -333,60 +343,3 @@ def _chr(number: object, /) -> object:
     code: Any = as_index(number)
     trace().require((code >= 0) & (code < 0x110000), ValueError, "chr() arg not in range(0x110000)")
     return strings.character(code)
-
-
-def _prefixed(letter: str, number: int, /) -> str:
-    number = operator.index(number)
-    return f"{'-' if number < 0 else ''}0{letter}{abs(number):{letter}}"
-
-
-overload(bin)(lambda number, /: _prefixed("b", number))
-overload(oct)(lambda number, /: _prefixed("o", number))
-overload(hex)(lambda number, /: _prefixed("x", number))
-
-_PREFIXES = {2: "bB", 8: "oO", 16: "xX"}
-
-
-@intrinsic()
-def _digit(character: Character) -> Size:
-    """Its value, or 36 if it is no digit."""
-    return control.for_options(
-        _latin(character), lambda x: int(x, 36) if x.isascii() and x.isalnum() else 36
-    )
-
-
-def parsed(text: Any, base: int = 10) -> int:
-    """The interpreter runs this for `int(text, base)`."""
-    if not 2 <= base <= 36:
-        raise RuleError("compiled code takes only the bases from 2 to 36")
-    text = _settled(text)
-    place, end = 0, _size(text)
-    while place < end and _at(text, place).isspace():
-        place += 1
-    while place < end and _at(text, end - 1).isspace():
-        end -= 1
-    sign = -1 if place < end and _at(text, place) == "-" else 1
-    place += place < end and _at(text, place) in "+-"
-    may_skip = False  # Whether an underscore may come next.
-    if base in _PREFIXES and place + 1 < end and _at(text, place) == "0":
-        may_skip = _at(text, place + 1) in _PREFIXES[base]
-        place += 2 * may_skip
-    result, is_whole = 0, False
-    for index in range(place, end):
-        digit = _digit(character := _at(text, index))
-        is_whole = digit < base
-        if is_whole:
-            result = _appended(result, base, sign * digit)
-        elif not (may_skip and character == "_"):
-            break
-        may_skip = is_whole
-    if not is_whole:
-        raise ValueError(f"invalid literal for int() with base {base}")
-    return result
-
-
-@intrinsic()
-def _appended(number: Any, base: Any, digit: Any) -> Size:
-    fits = abs(number * 1.0) * base < 9e18
-    trace().insist(fits, OverflowError, "this integer is too large for compiled code")
-    return number * base + digit

@@ -1,7 +1,7 @@
 """Machine code for strings. Each is an address of code points, as uint32, and their number."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -48,9 +48,13 @@ def hashed(text: Pointer, size: Value) -> Value:
 
 def hash_of(text: str) -> int:
     """What `hashed` gives for it. For one character, that is its code."""
+    return hash_of_codes(map(ord, text))
+
+
+def hash_of_codes(codes: Iterable[int]) -> int:
     result = 0
-    for character in text:
-        result = (result * _HASH_FACTOR + ord(character)) % 2**64
+    for code in codes:
+        result = (result * _HASH_FACTOR + code) % 2**64
     return result - (result >> 63 << 64)
 
 

@@ -29,6 +29,8 @@ def text_of(value: object, conversion: str) -> Any:
         return now.call(method)
     if isinstance(value, Raised) and conversion == "s" and kind.__str__ is BaseException.__str__:
         return now.call(_message, now.call(getattr, value, "args"))
+    if isinstance(value, Raised) and conversion == "s" and kind.__str__ is KeyError.__str__:
+        return now.call(_key_message, now.call(getattr, value, "args"))
     home: Any = classes.home_of(kind, "__repr__")
     if classes.is_users(home) and _is_generated(home):
         names = getattr(home, "_fields", None) or [
@@ -65,6 +67,10 @@ def _listed(items: Iterable[object]) -> str:
 
 def _message(args: tuple[object, ...]) -> str:
     return str(args[0]) if len(args) == 1 else str(args) if args else ""
+
+
+def _key_message(args: tuple[object, ...]) -> str:
+    return repr(args[0]) if len(args) == 1 else _message(args)
 
 
 def _record(value: object, label: str, names: tuple[str, ...]) -> str:

@@ -48,7 +48,7 @@ def key_of(constant: object) -> Hashable:
     """Equal only for constants that cannot be told apart. It holds while they are alive."""
     if (kind := type(constant)) in _BY_VALUE:
         return kind, constant
-    if isinstance(constant, complex | np.complexfloating | np.dtype):
+    if isinstance(constant, complex | np.complexfloating | np.dtype | np.datetime64):
         return kind, repr(constant)
     if isinstance(constant, np.ndarray | np.void):  # A view is made anew each time it is read.
         layout = constant.__array_interface__
