@@ -51,6 +51,7 @@ FEW = [
 BUILT = [
     "codes(f'{int(x * 99)}|{i - 2:04d}|{k[0]:>3}|{j * 7:#<5x}|{j:+}|{i:^4b}|{built(x):*^12}')",
     "codes('%d/%3s/%-3d/%03d%%' % (x * 9, word(y), i, j - 2)), codes(bin(i - 2) + hex(j * 99))",
+    "codes('%04x %X %+o' % (k[0] * 99, i * 5 - 12, j * 9))",
     "built(x) == built(y), built(x) < built(y), f'{i}' == str(j), f'{i + 9}' == word(x)",
     "INDEX.get(f'id{i * 4 + j}', -1), str(i) in ('1', 2, '3'), str(i) in built(x)",
     "int(str(int(x * 1e9))), int(f' {i}_{j} '), int(f'{i % 2}1{j % 2}', 2), int(f'-0x{j}f', 16)",

@@ -166,6 +166,8 @@ def _of_dict(container: dict, key: object) -> object:
 def _default_of(container: Any) -> object:
     if isinstance(container, collections.Counter):
         return 0
+    if trace().options.process is not None:  # An env's lanes can each have their own.
+        raise ChangesConstant(folding.CHANGES_CONSTANT.format("this"), container)
     message = "this adds a key to a defaultdict that all lanes share: use its get"
     trace().require(not trace().scope.note_use(container, "missing"), RuleError, message)
     share(default := trace().call(container.default_factory))

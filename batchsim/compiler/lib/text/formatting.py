@@ -298,8 +298,9 @@ def _directed(value: object, directive: re.Match[str]) -> Any:
     flags, size, kind = directive["flags"], directive["size"], directive["kind"]
     if kind in ("s", "r", "a") and "." not in size:
         return formatted(value, kind, size and ("<" if "-" in flags else ">") + size)
-    if kind in ("d", "i") and isinstance(value, Num) and "." not in size:
+    is_whole = isinstance(value, Num) and (kind in "di" or value.dtype.kind != "f")
+    if kind in tuple("dixXo") and is_whole and "." not in size and "#" not in flags:
         sign = "+" if "+" in flags else " " * (" " in flags)
         spec = f"<{sign}{size}" if "-" in flags else f"{sign}{'0' * ('0' in flags)}{size}"
-        return formatted(trace().call(int, value), "", spec)
+        return formatted(trace().call(int, value), "", spec + kind.replace("i", "d"))
     return formatted((value,) if isinstance(value, tuple) else value, "%", f"%{flags}{size}{kind}")
