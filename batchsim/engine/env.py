@@ -18,7 +18,7 @@ from batchsim.engine.kernel.calling import STEP
 from batchsim.engine.protocol import BatchStep, refuse_false_episodes, wrapper_attr
 from batchsim.engine.sealing import seal
 from batchsim.engine.settings import Settings
-from batchsim.engine.stepper import Stepper
+from batchsim.engine.stepper import Stepper, stepper_for
 from batchsim.engine.storage import inspection, snapshots
 from batchsim.engine.storage.observations import ObservationSpec
 from batchsim.engine.storage.outputs import Output
@@ -60,8 +60,7 @@ class BatchEnv(VectorEnv):
         self._start(task, settings, params, frozen_rules)
 
     def _start(self, task: Task, settings: Settings, params: Mapping[str, Any], scope: Any) -> None:
-        own = getattr(task, "new_stepper", None)
-        self._stepper: Stepper = own(settings) if own else Stepper(task, settings, params, scope)
+        self._stepper = stepper_for(task, settings, params, scope)
         mode = self._stepper.settings.autoreset_mode
         self.task, self.num_envs, self.autoreset_mode = task, self._stepper.lanes, mode
         self.render_mode = settings.render_mode
@@ -235,7 +234,7 @@ class BatchEnv(VectorEnv):
     @property
     def frozen_rules(self) -> Any:
         """Internal. The rules, with their globals as `make` read them, for an env like this one."""
-        return None if hasattr(self.task, "new_stepper") else self._stepper.scope
+        return self._stepper.scope if type(self._stepper) is Stepper else None
 
     @property
     def compiled(self) -> bool:
@@ -342,6 +341,13 @@ class BatchEnv(VectorEnv):
     def set_attrs(self, values: Mapping[str, Any]) -> None:
         """`set_attr` for several fields, which the task judges together: all change, or none."""
         self._stepper.set(values)
+        if hasattr(self.task, "new_stepper"):
+            vars(self)["_assigned"] = self.assigned | copy.deepcopy(dict(values))
+
+    @property
+    def assigned(self) -> dict[str, Any]:
+        """Internal. Of a Gymnasium env: what `set_attr` last gave each attribute."""
+        return vars(self).get("_assigned", {})
 
     def set_time_limit(self, steps: int) -> None:
         """Internal. Change `max_episode_steps`, for an adapter whose library expects that."""

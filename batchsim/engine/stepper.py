@@ -17,7 +17,7 @@ from gymnasium.vector import AutoresetMode
 from batchsim.compiler.frontend.scope import Scope
 from batchsim.engine.declarations import is_built_in
 from batchsim.engine.kernel.calling import BAD_ACTION, RESET, RESET_ALL
-from batchsim.engine.kernel.program import Recipe
+from batchsim.engine.kernel.program import Check, Recipe
 from batchsim.engine.kernel.runner import Runner
 from batchsim.engine.protocol import MODES, ResetNeeded
 from batchsim.engine.reserved import env_attributes
@@ -30,7 +30,7 @@ from batchsim.engine.storage.arrays import Storage
 from batchsim.engine.storage.fields import Fields
 from batchsim.engine.storage.outputs import FIRST, OBSERVATION, REWARD, Outputs
 from batchsim.engine.storage.recycling import lent
-from batchsim.engine.task import Task
+from batchsim.engine.task import Task, state_objects
 from batchsim.support.locks import fork_safe_lock
 
 if TYPE_CHECKING:
@@ -56,6 +56,16 @@ def _cross_check(*arguments: Any) -> None:
     from batchsim.engine.kernel.cross_check import cross_check  # A warm start never needs it.
 
     cross_check(*arguments)
+
+
+def stepper_for(task: Task, settings: Settings, params: Mapping[str, Any], scope: Any) -> "Stepper":
+    if own := getattr(task, "new_stepper", None):  # That of an imported env.
+        return own(settings)
+    if not state_objects(task):
+        return Stepper(task, settings, params, scope)
+    from batchsim.engine.objects.fields import ObjectFieldStepper  # Other tasks never need it.
+
+    return ObjectFieldStepper(task, settings, params)
 
 
 class Stepper:
@@ -90,8 +100,7 @@ class Stepper:
         self.storage = storage = Storage(task, self.lanes, actions, outputs, config, floats)
         self.fields = Fields(task, storage)
         self.task_attributes = env_attributes(task)
-        check = partial(_cross_check, storage, actions, outputs)
-        running = settings.num_threads, settings.compiled, check, self._programs
+        running = settings.num_threads, settings.compiled, self._check(), self._programs
         self.runner = Runner(storage, self._recipe(), task.name, *running)
 
         # `step` reads these, and little else.
@@ -123,6 +132,9 @@ class Stepper:
         return Recipe(
             self.scope, layout, settings.exact, settings.state_dtype, self.task.check_bounds
         )
+
+    def _check(self) -> Check | None:
+        return partial(_cross_check, self.storage, self.actions, self.outputs)
 
     def _outputs(self, kind: type[Outputs] = Outputs) -> Outputs:
         return kind(self.task, self.actions.mask_size, self.settings.frame_stack, self.same_step)
@@ -241,27 +253,37 @@ class Stepper:
         return [name for name in dir(self.task) if inspection.lane_function(self.task, name)]
 
     def frames(self, lanes: np.ndarray) -> Sequence[np.ndarray]:
-        return inspection.frames_of(self.task, self.fields.values(), lanes)
+        return inspection.frames_of(self.task, self._values(lanes.tolist()), lanes)
 
     def state_and_params(self, lane: int) -> tuple[SimpleNamespace, SimpleNamespace]:
-        return inspection.public_fields(self.task, self.fields.values(), lane)
+        return inspection.public_fields(self.task, self._values([lane]), lane)
 
     def call(self, lanes: Sequence[int], name: str, args: Any, kwargs: Any) -> tuple[Any, ...]:
         """Call a function of the task in these lanes, and apply what it sets; or read a field."""
         if not inspection.lane_function(self.task, name):
-            self.fields.key(name, self.lane_functions)
+            self.require_field(name)
             if args or kwargs:
                 raise TypeError(f"{name} is a field and takes no arguments: set_attr changes it")
             return tuple(self.get(name)[np.asarray(lanes)])
         with self.lock:
-            values = self.fields.values()
+            values = self._values(lanes)
             results, changes = inspection.call_on_lanes(
                 self.task, name, values, lanes, args, kwargs
             )
             if changes:
-                self.fields.set_rows(changes)
+                self._set_rows(changes)
                 self._renew_stacks()
             return results
+
+    def require_field(self, name: str) -> None:
+        self.fields.key(name, self.lane_functions)
+
+    def _values(self, lanes: Sequence[int]) -> dict[str, np.ndarray]:
+        """A (B, …) array for each field, which is right at least for these lanes."""
+        return self.fields.values()
+
+    def _set_rows(self, changes: Mapping[str, Mapping[int, Any]]) -> None:
+        self.fields.set_rows(changes)
 
     def _renew_stacks(self) -> None:
         if self.settings.frame_stack > 1 and self.dtype is not None:

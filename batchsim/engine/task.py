@@ -1,5 +1,6 @@
 """The task contract: the rules for one lane, in plain Python. docs/tasks.md is its manual."""
 
+import copy
 import inspect
 import json
 from collections.abc import Callable, Mapping
@@ -14,7 +15,7 @@ import numpy as np
 
 from batchsim.compiler.lib.random import Generator
 from batchsim.compiler.marks import namespace
-from batchsim.engine.declarations import declared_fields, is_built_in
+from batchsim.engine.declarations import declared_fields, is_built_in, is_object, object_fields
 from batchsim.engine.items import Items
 from batchsim.engine.names import RULE_ARGUMENTS
 from batchsim.engine.notes import PolicyNotes
@@ -92,7 +93,10 @@ class Task:
     """
 
     class State:
-        """What changes during an episode. Every episode starts from the declared values."""
+        """What changes during an episode. Every episode starts from the declared values.
+
+        Beside numbers and arrays it may hold lists that start empty, dicts, strings and objects.
+        """
 
     class Params:
         """Settings that may differ between lanes. Rules only read them."""
@@ -145,7 +149,9 @@ class Task:
     @cached_property
     def state(self) -> Any:
         """The values that every episode starts from. `__init__` may replace them."""
-        return _declared_values(self.State)
+        values = _declared_values(self.State)
+        vars(values).update(copy.deepcopy(object_fields(self.State)))
+        return values
 
     @cached_property
     def params(self) -> Any:
@@ -225,6 +231,16 @@ class Task:
     def validation_plan(cls, options: Mapping[str, Any]) -> Validation | None:
         """How training with these `options` keeps data back to stop by, if it does."""
         return None
+
+
+def state_objects(task: Task) -> dict[str, Any]:
+    """The fields of State that are no numbers or arrays, with the values that they start from.
+
+    One that is declared as an empty list is an array after all, if `__init__` gives it numbers.
+    """
+    objects, numeric = object_fields(task.State), declared_fields(task.State)
+    values = {name: getattr(task.state, name, value) for name, value in objects.items()}
+    return {k: v for k, v in values.items() if k not in numeric or is_object(v)}
 
 
 def rule_arguments(task: Task, rule: str) -> tuple[str, ...]:

@@ -13,4 +13,6 @@ changes, or whose list or array it changes, is a *variable*. Each lane has its o
 | `histories` | finds variables that the code only adds to, which need not be stored |
 | `lifting` | turns samples of real values into abstract ones, for the types to start from |
 | `codec` | turns real values into what a lane stores, and back |
+| `portable` | writes real values in a form that does not depend on the schema, for files |
+| `keeping` | caches what refers to a prototype's constants, as a schema does |
 """

@@ -1,6 +1,7 @@
 """The real objects that some roots hold, each with a record of what it held when it was found."""
 
 import collections
+import dataclasses
 import enum
 import functools
 import itertools
@@ -16,6 +17,7 @@ import numpy as np
 from batchsim.compiler.frontend import classes, decorators
 from batchsim.compiler.frontend.freezing import function_parts
 from batchsim.compiler.frontend.inspection import package_of
+from batchsim.compiler.lib.python.containers import real_sets
 from batchsim.compiler.lib.python.standard import endless
 from batchsim.compiler.lib.random.process import GLOBAL_NUMPY, GLOBAL_PYTHON, Process
 from batchsim.compiler.values.base import UNBOUND
@@ -93,6 +95,14 @@ def put_attribute(owner: Any, name: str, value: object) -> None:
 @functools.lru_cache(1024)
 def _has_slots(kind: type) -> bool:
     return any(vars(base).get("__slots__") for base in kind.__mro__) or not kind.__dictoffset__
+
+
+def step_into(value: Any, step: str | int) -> Any:
+    """One step of a path. None if there is no such thing."""
+    if isinstance(step, int):
+        return next(itertools.islice(held_by(value), step, None), None)
+    found = value.get(step) if type(value) is dict else classes.raw_member(value, step)
+    return None if found is dataclasses.MISSING else found
 
 
 def held_by(value: object) -> Iterable[object]:
@@ -291,6 +301,8 @@ def _has_bits(a: np.ndarray, b: np.ndarray) -> bool:
 @functools.singledispatch
 def _content(value: Any) -> Any:
     """A list of the objects that it holds; or a copy of its data; or None if that is hidden."""
+    if _is_distribution(value):
+        return [value.random_state]
     return tuple(value) if _is_geometry(value) else None
 
 
@@ -299,6 +311,13 @@ def _refill(value: Any, content: Any) -> None:
     """Undo a change, if the object is of a kind that allows it."""
     if _is_geometry(value):
         value[:] = content
+    elif _is_distribution(value):
+        (value.random_state,) = content
+
+
+def _is_distribution(value: object) -> bool:
+    """Whether it is one of `scipy.stats`, whose generator can be set."""
+    return package_of(type(value)) == "scipy" and hasattr(value, "random_state")
 
 
 def _is_geometry(value: object) -> bool:
@@ -306,7 +325,9 @@ def _is_geometry(value: object) -> bool:
     return package_of(type(value)) == "pygame" and hasattr(value, "__setitem__")
 
 
-_content.register(list | tuple | set | frozenset | collections.deque, lambda value: list(value))
+_content.register(list | tuple | frozenset | collections.deque, lambda value: list(value))
+_content.register(set, real_sets.content_of)
+_content.register(np.random.SeedSequence, lambda value: value.n_children_spawned)
 _content.register(dict, lambda value: [*dict.values(value), *dict.keys(value)])
 _content.register(MethodType, lambda value: [value.__self__, value.__func__])
 _content.register(functools.partial, lambda value: [value.func, *value.args, value.keywords])
@@ -317,6 +338,7 @@ _content.register(random.SystemRandom, lambda value: None)
 _refill.register(np.random.RandomState, lambda value, state: value.set_state(state))
 _content.register(endless.KINDS, endless.attributes_of)
 _refill.register(endless.KINDS, endless.put_back)
+_refill.register(set, real_sets.put_back)
 _refill.register(random.Random, lambda value, state: value.setstate(state))
 
 
@@ -347,10 +369,16 @@ def _refill_generator(generator: np.random.Generator, state: Any) -> None:
     generator.bit_generator.state = state
 
 
-@_refill.register(list | set | collections.deque)
+@_refill.register(list | collections.deque)
 def _refill_collection(collection: Any, items: list[object]) -> None:
     collection.clear()
-    (collection.update if isinstance(collection, set) else collection.extend)(items)
+    collection.extend(items)
+
+
+@_refill.register
+def _refill_seeds(seeds: np.random.SeedSequence, spawned: int) -> None:
+    kept: Any = {"spawn_key": seeds.spawn_key, "pool_size": seeds.pool_size}
+    type(seeds).__init__(seeds, seeds.entropy, n_children_spawned=spawned, **kept)
 
 
 @_refill.register

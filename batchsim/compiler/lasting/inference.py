@@ -4,19 +4,14 @@ Each attempt widens the schema by what it meets, and the pipeline repeats them u
 nothing. Samples of real values give the types a start, so that this is usually the second.
 """
 
-import hashlib
-import os
-import pickle
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
 
-from batchsim.compiler import dump
-from batchsim.compiler.backend import cache
 from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.errors import ChangesConstant, RuleError, Unsupported
 from batchsim.compiler.ir.code import Function, parameters
-from batchsim.compiler.lasting import histories
+from batchsim.compiler.lasting import histories, keeping
 from batchsim.compiler.lasting.access import LaneAddress, Variables
 from batchsim.compiler.lasting.codec import Codec
 from batchsim.compiler.lasting.graph import Place
@@ -27,7 +22,6 @@ from batchsim.compiler.lasting.schema import Schema, site_of
 from batchsim.compiler.values.numbers import INT, Num
 
 _MOST_ATTEMPTS = 60
-_TOKEN = 32  # Characters.
 _under_way: list["Inference"] = []
 
 
@@ -103,7 +97,7 @@ class Inference:
     def _end(self) -> None:
         schema, now = self.findings, trace()
         now.links += self.variables.links()
-        for refusal in now.refusals:
+        for refusal in now.refusals if now.options.process else ():  # A task declares its own.
             if isinstance(cause := refusal.__cause__, ChangesConstant):
                 for constant in cause.constants:
                     self._add(self._prototype.variables_for(constant, cause.name))
@@ -165,24 +159,11 @@ class Inference:
 
 def cached(key: str, prototype: Prototype, start: Schema, infer: Callable[[], Schema]) -> Schema:
     """What `infer` makes of `start`, or what it once made. `key` comes from `cache.build_key`."""
-    path = cache.path_of("schema", key)
-    if prototype.scope.is_keyed and not dump.chosen() and (data := cache.read(path)):
-        token = data[:_TOKEN].decode()
-        with suppress(KeyError, IndexError):  # It names a constant that this prototype lacks.
-            schema = start if token == start.token else Schema.loads(data[_TOKEN:], prototype)
-            schema.token = token
-            return schema
-    schema = infer()
-    has_grown = len(schema) != len(start) or schema.notes != start.notes
-    schema = schema if has_grown or schema.shared != start.shared else start
-    content: Any = None
-    with suppress(pickle.PicklingError, TypeError, AttributeError):
-        content = schema.dumps(prototype)
-    prototype.scope.is_keyed &= content is not None
-    if schema is not start:
-        is_named = prototype.scope.is_keyed
-        named = key.encode() + content if is_named else os.urandom(16)
-        schema.token = hashlib.sha256(named).hexdigest()[:_TOKEN]
-    if prototype.scope.is_keyed:
-        cache.write(path, schema.token.encode() + content)
+    if (schema := keeping.read("schema", key, prototype)) is not None:
+        return start if schema.token == start.token else schema
+    if (schema := infer()).is_like(start):
+        schema = start
+    else:
+        schema.token = uuid.uuid4().hex
+    keeping.write("schema", key, schema, prototype)
     return schema

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.backend.cache import build_key
 from batchsim.compiler.frontend import classes
 from batchsim.compiler.frontend.inspection import (
     code_objects,
@@ -56,8 +57,12 @@ class Prototype:
         self.differing = frozenset(differing)
         skipped = frozenset(variable_key(self.owner(x), x.name) for x in differing)
         self.scope = Scope(*code, *kinds, skipped=skipped)
-        self.digest = self.scope.digest
-        """Before compiling has had the scope include anything else."""
+        lines = [
+            (x.__code__.co_filename, x.__code__.co_firstlineno, x.__code__.co_linetable)
+            for x in self.scope.functions
+        ]
+        self.digest = build_key(self.scope.digest, lines)
+        """Of the scope as it is now. It covers where the code lies, since its faults are cached."""
         self.graph.extend(_outer_names(self.scope))
         self._constants: dict[frozenset[Place], frozenset[int]] = {}
 
@@ -69,11 +74,12 @@ class Prototype:
     def as_built(self, place: Place) -> Any:
         return self.graph.at(place.owner).content.get(place.name, UNBOUND)
 
-    def present(self, place: Place) -> Any:
-        owner = self.owner(place)
-        return (
-            owner.get(place.name) if type(owner) is dict else classes.raw_member(owner, place.name)
-        )
+    def present(self, place: Place, roots: Mapping[str, object]) -> Any:
+        """What its own `roots`, or others that were built alike, now hold there."""
+        owner, (root, *steps) = self.owner(place), place.owner
+        if roots.get(str(root), self.graph.at((root,)).value) is not self.graph.at((root,)).value:
+            owner = functools.reduce(graphs.step_into, steps, roots[str(root)])
+        return graphs.step_into(owner, place.name)
 
     def constants(self, variables: Iterable[Place]) -> frozenset[int]:
         """The ids of the objects that can be reached without reading a variable."""

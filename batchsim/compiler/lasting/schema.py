@@ -1,20 +1,16 @@
 """What compiling has found out about a prototype's variables, and so what each lane stores."""
 
-import copy
-import io
-import pickle
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from batchsim.compiler.context import Site
-from batchsim.compiler.frontend.inspection import is_fixed
 from batchsim.compiler.ir.types import llvm_type
-from batchsim.compiler.lasting.graph import ATOMS, Place
+from batchsim.compiler.lasting import keeping
+from batchsim.compiler.lasting.graph import Place
 from batchsim.compiler.lasting.held import RowMerge, RowType, rows_in
 from batchsim.compiler.lasting.prototype import Prototype
 from batchsim.compiler.values.merging import Merge
@@ -84,17 +80,15 @@ class Schema(Findings):
 
     def copy(self, prototype: Prototype) -> "Schema":
         """With types of its own, since compiling may correct them in place."""
-        kept = {id(x): x for x in map(prototype.scope.frozen_of, prototype.scope.originals)}
-        return copy.deepcopy(self, kept | {id(x.value): x.value for x in prototype.graph})
+        return keeping.copy_of(self, prototype)
 
-    def dumps(self, prototype: Prototype) -> bytes:
-        """For the cache, which is trusted as its machine code is. Raises if it cannot be kept."""
-        _Pickler(stream := io.BytesIO(), prototype).dump(self)
-        return stream.getvalue()
-
-    @staticmethod
-    def loads(data: bytes, prototype: Prototype) -> "Schema":
-        return _Unpickler(io.BytesIO(data), prototype).load()
+    def is_like(self, other: "Schema") -> bool:
+        """Whether they store alike, and a kernel for one does for the other."""
+        ours, theirs = (
+            (len(x), x.types, x.shared, x.notes, x.boxes.__getstate__()["_layouts"])
+            for x in (self, other)
+        )
+        return ours == theirs
 
 
 def _numbers() -> Iterator[int]:
@@ -103,32 +97,3 @@ def _numbers() -> Iterator[int]:
 
 def root_count(stored: Iterable[Stored]) -> int:
     return sum(kind == "ptr" for each in stored for kind, _ in each.leaves)
-
-
-class _Pickler(pickle.Pickler):
-    """Names each of the prototype's constants, so that it comes back as that very object."""
-
-    def __init__(self, stream: io.BytesIO, prototype: Prototype) -> None:
-        super().__init__(stream)
-        self._prototype = prototype
-        self._places = {id(each): place for place, each in enumerate(prototype.scope.originals)}
-
-    def persistent_id(self, value: Any) -> object:
-        is_named = isinstance(value, type | FunctionType) and is_fixed(value)
-        if type(value) in ATOMS or type(value) is tuple or is_named:
-            return None
-        original = self._prototype.scope.original_of(value)
-        found = self._prototype.graph.found.get(id(original))
-        if found is not None and found.value is original and not isinstance(value, CodeType):
-            return found.path
-        return self._places.get(id(original))
-
-
-class _Unpickler(pickle.Unpickler):
-    def __init__(self, stream: io.BytesIO, prototype: Prototype) -> None:
-        super().__init__(stream)
-        self._prototype = prototype
-
-    def persistent_load(self, name: Any) -> object:
-        scope, graph = self._prototype.scope, self._prototype.graph
-        return scope.frozen_of(scope.originals[name] if type(name) is int else graph.at(name).value)

@@ -11,5 +11,6 @@
 | `attributes` | reads and sets an attribute in all lanes |
 | `looking` | calls the env's own methods, `render` among them |
 | `uncompiled` | has the rules and infos for `compiled=False` |
+| `checking` | holds a new kernel to the env's own Python |
 | `making` | sorts the arguments of `make` |
 """

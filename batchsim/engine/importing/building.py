@@ -31,6 +31,8 @@ class Builder:
     make: Callable[..., Any]
     arguments: Mapping[str, Any]
     name: str
+    seed: int | None = None
+    """If given, np.random and random are generators of its own while it builds."""
     time_limit: int | None = None
     """That of a TimeLimit around all the rest, which the engine's own takes the place of."""
     has_drawn: bool = False
@@ -48,16 +50,21 @@ class Builder:
                 del given["render_mode"]
         return given
 
+    def __post_init__(self) -> None:
+        self._process.seed(_CONSTRUCTORS_SEED - 1 - (self.seed or 0))
+
     def build(self, lane: int) -> Any:
         """What it seeds from entropy depends on the lane alone, so that runs repeat."""
         entropy = self._process.entropy = np.random.default_rng(_CONSTRUCTORS_SEED + lane)
         unused = entropy.bit_generator.state
-        with self._process.entropy_in_force():
+        process = self._process
+        with process.entropy_in_force() if self.seed is None else process.in_force():
             env = self.make(**self._given)
+            states = _global_states() if lane < 2 else None
         if not isinstance(env, gymnasium.Env):
             raise TypeError(f"{self.name} must give a gymnasium.Env, not {env!r:.80}{_hint(env)}")
         if lane < 2:
-            before, self._states = self._states, _global_states()
+            before, self._states = self._states, states
             self.has_drawn |= entropy.bit_generator.state != unused
             self.has_drawn |= lane == 1 and not graph.is_equal(before, self._states)
         if self.arguments.get("render_mode") and not env.unwrapped.render_mode:

@@ -3,21 +3,19 @@
 All of this is plain Python. It is compiled with the env, and also run as it is.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchsim.compiler.context import trace
 from batchsim.compiler.lib.random.splitmix import splitmix
-from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.marks import internal
 from batchsim.engine.importing import infos
 from batchsim.engine.importing.infos import Entry
 from batchsim.engine.kernel.callers import nester
-from batchsim.engine.kernel.lane_access import load_objects, save_objects
+from batchsim.engine.kernel.lane_access import for_each, load_objects, save_objects
 from batchsim.engine.rules import Rules
 from batchsim.engine.storage.observations import ObservationSpec, Part
 from batchsim.support.nesting import subscripts
@@ -66,6 +64,25 @@ class Shown:
             pairs = zip(names, theirs.get((entry.path, entry.shape), ()), strict=False)
             yield from ((own, other) for own, other in pairs if own and other)
 
+    def labels(self) -> dict[str, str]:
+        """For messages, by field."""
+        parts = {name: part.label for name, part in self.part_fields()}
+        entries = {name: f"info{subscripts(x.path)}" for name, _, x in self.entry_fields()}
+        return parts | entries | {MASK: "the action mask"}
+
+
+class Row:
+    """One lane's State, for `record` in Python."""
+
+    def __init__(self, fields: Mapping[str, np.ndarray], lane: int) -> None:
+        vars(self).update(fields=fields, lane=lane)
+
+    def __getattr__(self, name: str) -> Any:
+        return self.fields[name][self.lane]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self.fields[name][self.lane] = value
+
 
 def names_used(env: Any, draws: Any) -> object:
     """Never called. A scope opens the members that its roots name, and internal code names none."""
@@ -97,18 +114,6 @@ def recorder(shown: Shown) -> Callable[[Any, Any, Any, Any], None]:
             getattr(state, MASK)[...] = _legal_actions(env, info, masking)
 
     return record
-
-
-def for_each(items: tuple[tuple[Any, ...], ...], function: Callable[..., None], *args: Any) -> None:
-    """A loop that is always unrolled when compiled, since its items name fields of unlike types."""
-    for item in items:
-        function(*args, *item)
-
-
-@intrinsic(for_each, folds=False, resolves=False)
-def _unrolled(items: tuple[tuple[Any, ...], ...], function: Any, *args: Any) -> None:
-    for item in items:
-        trace().call(function, *args, *item)
 
 
 @internal

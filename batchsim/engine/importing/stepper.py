@@ -5,8 +5,8 @@ Only `step` and a plain `reset()` are compiled. For all else an env runs in Pyth
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
-from functools import cached_property
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,12 +16,12 @@ import numpy as np
 from batchsim.compiler.frontend.scope import Scope
 from batchsim.compiler.lasting.graph import GENERATORS, Place
 from batchsim.compiler.lib.random import next_word
-from batchsim.compiler.lib.random.process import Process, real_states_kept
+from batchsim.compiler.lib.random.process import Process
 from batchsim.engine.importing import attributes, looking, rules, uncompiled
 from batchsim.engine.importing.building import ENV, quietly
 from batchsim.engine.importing.rules import DRAWS, IS_RESET, PROCESS
 from batchsim.engine.importing.task import ImportedEnv
-from batchsim.engine.kernel.program import Lasting, Recipe
+from batchsim.engine.kernel.program import Check, Lasting, Recipe
 from batchsim.engine.objects.compiled import CompiledObjects
 from batchsim.engine.objects.lanes import Roots
 from batchsim.engine.objects.plain import PlainObjects
@@ -34,8 +34,15 @@ from batchsim.engine.storage.fields import Uniform
 from batchsim.engine.storage.outputs import FIRST, Outputs
 from batchsim.engine.storage.seeds import given_seeds
 from batchsim.engine.storage.snapshots import Snapshot
+from batchsim.support.progress import reported
 
 _GENERATORS = ("numpy", "python", "entropy")
+
+
+def _check_kernel(*arguments: Any) -> None:
+    from batchsim.engine.importing.checking import check_kernel  # A warm start never needs it.
+
+    check_kernel(*arguments)
 
 
 class ImportedStepper(ObjectStepper):
@@ -52,7 +59,9 @@ class ImportedStepper(ObjectStepper):
                 prototype, task.schema, samples, task.variables, task.name
             )
             super().__init__(task.showing(task.notes), settings, {}, prototype.scope)
-            self._follow_infos()
+            with self._compiling():
+                self._follow_infos()
+                self._kernel()
             task.schema, task.notes = self.objects.schema, self.task.notes
         else:
             self.objects = PlainObjects(task.prototype, task.variables)
@@ -67,6 +76,9 @@ class ImportedStepper(ObjectStepper):
     def _recipe(self) -> Recipe:
         lasting = Lasting(self.task.prototype, self.rules, self.task.process, self.task.shown)
         return super()._recipe()._replace(lasting=lasting)
+
+    def _check(self) -> Check:
+        return partial(_check_kernel, self.task, (self.storage, self.actions, self.outputs))
 
     def _outputs(self, kind: type[Outputs] = Outputs) -> Outputs:
         if self._programs:
@@ -99,10 +111,13 @@ class ImportedStepper(ObjectStepper):
             self.dtype, self.entry = dtype, dtype and self.runner.entry(dtype)
         return self.storage is not before
 
+    def _compiling(self) -> AbstractContextManager[None]:
+        return reported(f"compiling {self.task.name}", "Later runs load the result from the cache.")
+
     def build_lanes(self) -> None:
         """Call the constructor for each lane, unless it always gives the same."""
         if not self._is_built:
-            with quietly():
+            with reported(f"building {self.lanes:,} of {self.task.name}"), quietly():
                 self.task.build_lanes(self.objects, self.lanes)
             self._is_built = True
 
@@ -125,8 +140,7 @@ class ImportedStepper(ObjectStepper):
                 raise
 
         self.build_lanes()
-        with real_states_kept():
-            return objects.run(list(lanes), call, keeps, starts)
+        return objects.run(list(lanes), call, keeps, starts)
 
     def _with_spares(self, own: Process) -> Process:
         """A lane has only those of the global generators that the env is known to use."""
@@ -179,7 +193,10 @@ class ImportedStepper(ObjectStepper):
         arrays, record = self.storage.arrays, rules.recorder(self.task.shown)
         seeded = np.zeros(self.lanes, np.bool_) if seeded is None else seeded
         chosen = (seeded | self.objects.torn() | bool(options)) & (True if mask is None else mask)
-        seeds = given_seeds(seed, self.lanes)
+        seeds, fields = (
+            given_seeds(seed, self.lanes),
+            {x: arrays[f"state.{x}"] for x in self.task.kept},
+        )
 
         def reset(lane: int, roots: Roots) -> None:
             env, process, seed = roots[ENV], roots[PROCESS], seeds[lane]
@@ -190,14 +207,15 @@ class ImportedStepper(ObjectStepper):
             with process.in_force():
                 given = copy.deepcopy(options) or None
                 observation, info = rules.reset_env(env, env.unwrapped, roots[DRAWS], seed, given)
-                record(state := _Row(arrays, lane), env, observation, info)
+                record(state := rules.Row(fields, lane), env, observation, info)
             setattr(state, IS_RESET, True)
             if not self._programs:
                 self._latest.keep(lane, info)
 
         try:
-            with quietly() if self._programs else nullcontext():
-                if chosen.any():
+            if chosen.any():
+                waiting = reported(f"resetting {self.task.name} in Python")
+                with waiting, quietly() if self._programs else nullcontext():
                     self.run(np.flatnonzero(chosen).tolist(), reset, keeps=True, starts=True)
         except BaseException:
             self.dtype, arrays[f"state.{IS_RESET}"][:] = None, False
@@ -307,16 +325,3 @@ class ImportedStepper(ObjectStepper):
 
     def state_and_params(self, lane: int) -> tuple[SimpleNamespace, SimpleNamespace]:
         return looking.attributes_in(self, lane), SimpleNamespace()
-
-
-class _Row:
-    """One lane's State, for `record`."""
-
-    def __init__(self, arrays: Mapping[str, np.ndarray], lane: int) -> None:
-        vars(self).update(arrays=arrays, lane=lane)
-
-    def __getattr__(self, name: str) -> Any:
-        return self.arrays[f"state.{name}"][self.lane]
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        self.arrays[f"state.{name}"][self.lane] = value

@@ -37,11 +37,12 @@ class ImportedEnv(Task):
     """Each subclass builds its envs with `build`, to which it passes its own arguments."""
 
     build: ClassVar[Callable[..., Any]]
+    constructors_seed: ClassVar[int | None] = None
     numpy_actions, allows_float32_state = True, False
     stepper_class = None
 
     def __init__(self, **arguments: Any) -> None:
-        self.builder = Builder(type(self).build, arguments, self.name)
+        self.builder = Builder(type(self).build, arguments, self.name, self.constructors_seed)
         self.env = env = self.builder.build(0)
         if self.name == UNNAMED:
             spec = env.unwrapped.spec
@@ -67,7 +68,13 @@ class ImportedEnv(Task):
         self._try_out()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuilt, (type(self).build, self.name, dict(self.builder.arguments))
+        arguments = dict(self.builder.arguments)
+        return _rebuilt, (type(self).build, self.name, self.constructors_seed, arguments)
+
+    @classmethod
+    def seeded(cls, seed: int) -> type["ImportedEnv"]:
+        """A like class, whose constructors draw from np.random and random as `seed` says."""
+        return task_for(cls.build, cls.name, seed)
 
     def __copy__(self) -> "ImportedEnv":
         duplicate = object.__new__(type(self))
@@ -225,9 +232,10 @@ def _digest(value: object) -> str:
     return digest.hexdigest()[:16]
 
 
-def task_for(build: Callable[..., Any], name: str) -> type[ImportedEnv]:
-    return type(name, (ImportedEnv,), {"build": staticmethod(build), "name": name})
+def task_for(build: Callable[..., Any], name: str, seed: int | None = None) -> type[ImportedEnv]:
+    members = {"build": staticmethod(build), "name": name, "constructors_seed": seed}
+    return type(name, (ImportedEnv,), members)
 
 
-def _rebuilt(build: Callable[..., Any], name: str, arguments: dict[str, Any]) -> ImportedEnv:
-    return task_for(build, name)(**arguments)
+def _rebuilt(build: Any, name: str, seed: int | None, arguments: dict[str, Any]) -> ImportedEnv:
+    return task_for(build, name, seed)(**arguments)

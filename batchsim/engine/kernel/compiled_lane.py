@@ -7,6 +7,7 @@ import numpy as np
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.ir.code import Node, Space
+from batchsim.compiler.lasting import inference
 from batchsim.compiler.values import arrays, control
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import Array, ArrayMemory
@@ -22,6 +23,7 @@ from batchsim.compiler.values.numbers import (
 from batchsim.engine.kernel import lane_fields as fields
 from batchsim.engine.kernel.fields import compiled
 from batchsim.engine.kernel.lane_fields import BINDING
+from batchsim.engine.names import HOLDER
 from batchsim.engine.storage import layout as at
 from batchsim.engine.storage.layout import Column, Layout
 
@@ -38,6 +40,8 @@ class CompiledLane(Handle):
     def attribute(self, name: str) -> Any:
         if self.group == "lane" and not self.layout.find("lane", name):
             return self.parameter("phase") if name == "phase" else replace(self, group=name)
+        if fields.is_object(self.layout, self.group, name):
+            return trace().call(getattr, self.holder(), name)
         column = fields.column_of(self.layout, self.group, name)
         if column.shape and self.group in BINDING:
             return compiled.read(column)
@@ -50,9 +54,15 @@ class CompiledLane(Handle):
         return as_kind(fields.class_of(column), value)
 
     def set_attribute(self, name: str, value: Any) -> None:
+        if fields.is_object(self.layout, self.group, name, is_written=True):
+            trace().call(setattr, self.holder(), name, value)
+            return
         column = fields.writable_column(self.layout, self.group, name)
         if value is not POISON:
             control.resolved(compiled.CompiledField(column, self.row(column)).assign, value)
+
+    def holder(self) -> Any:
+        return inference.variables().prototype.roots[HOLDER]
 
     def subscript_error(self, key: Any) -> Exception:
         return fields.subscript_error(self.group, key)

@@ -32,8 +32,8 @@ _FIRST_CALLS, _MOST_CALLS = 4, 16
 _CLOSE = 1e-4  # Relative to an array's largest value. Nearer than this is not looked into.
 _JITTERED_RUNS = range(16, 256)  # The least, and the most that fit in the compile's time again.
 # NumPy leaves the results of these open in part, so no one result is Python's.
-_UNSPECIFIED = {"empty", "empty_like", "argsort", "partition", "argpartition"}
-_UNSPECIFIED |= {"svd", "eig", "eigh", "eigvals", "roots"}  # Signs and order are up to each LAPACK.
+UNSPECIFIED = {"empty", "empty_like", "argsort", "partition", "argpartition"}
+UNSPECIFIED |= {"svd", "eig", "eigh", "eigvals", "roots"}  # Signs and order are up to each LAPACK.
 # How far NaN or infinity spreads in these depends on the zeros that LAPACK skips.
 _FACTORING = {"solve", "inv", "det", "slogdet", "cholesky", "qr", "lstsq", "pinv", "eigvalsh"}
 _PYTHONS_LIMITS = (RecursionError, MemoryError)
@@ -128,7 +128,7 @@ class _Judge:
         self, phase: int, before: Rows, lane: int, has_moved: Callable[[Rows], bool]
     ) -> bool:
         """Whether a difference in `lane` stays, however the kernel's floats are rounded."""
-        if self._uses(_UNSPECIFIED):
+        if self._uses(UNSPECIFIED):
             return False
         address, began = self._program.jittered_address, thread_time()
         one = {name: rows[[lane % len(rows)]] for name, rows in before.items()}

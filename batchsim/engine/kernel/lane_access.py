@@ -53,8 +53,21 @@ def load_objects(lane: Any) -> None:
 
 
 @unchecked
-def save_objects(lane: Any) -> None:
+def save_objects(lane: Any, may_change: bool = True) -> None:
     """Store the variables. They cannot be used again until they are loaded."""
+
+
+@unchecked
+def holder_of(lane: Any) -> Any:
+    """The object whose attributes are those fields of State that are no numbers."""
+    return lane.place_.storage.holders[lane.place_.lane]
+
+
+@unchecked
+def for_each(items: tuple[tuple[Any, ...], ...], function: Callable[..., None], *args: Any) -> None:
+    """A loop that is always unrolled when compiled, since its items name fields of unlike types."""
+    for item in items:
+        function(*args, *item)
 
 
 def lane_number(lane: Any) -> int:

@@ -84,8 +84,17 @@ def _load_objects(lane: CompiledLane) -> None:
 
 
 @intrinsic(lane_access.save_objects, folds=False)
-def _save_objects(lane: CompiledLane) -> None:
-    inference.variables().save(_objects_of(lane))
+def _save_objects(lane: CompiledLane, may_change: bool = True) -> None:
+    inference.variables().save(_objects_of(lane), may_change)
+
+
+intrinsic(lane_access.holder_of, folds=False)(CompiledLane.holder)
+
+
+@intrinsic(lane_access.for_each, folds=False, resolves=False)
+def _for_each(items: Any, function: Any, *args: Any) -> None:
+    for item in items:
+        trace().call(function, *args, *item)
 
 
 def _objects_of(lane: CompiledLane) -> LaneAddress:

@@ -12,6 +12,7 @@ from batchsim.support.checks import suggestion
 BINDING = ("state", "info")  # The groups that rules write.
 # The state once more, read-only, for the rules that also run between steps.
 VIEWED_STATE = "viewed_state"
+_ONLY_VIEWED = "{} is read-only in a rule that also runs between steps: set it in step"
 
 
 def group_name(group: str) -> str:
@@ -31,11 +32,21 @@ def class_of(column: Column) -> type:
     return bool if dtype.kind == "b" else int
 
 
+def is_object(layout: Layout, group: str, name: str, is_written: bool = False) -> bool:
+    """Whether it is a field of State that holds a list, a dict, a string or an object."""
+    if name not in layout.objects or group_name(group) != "state":
+        return False
+    if is_written and group == VIEWED_STATE:
+        raise AttributeError(_ONLY_VIEWED.format(f"state.{name}"))
+    return True
+
+
 def column_of(layout: Layout, group: str, name: str) -> Column:
     group = group_name(group)
     if column := layout.find(group, name):
         return column
     known = [column.name for column in layout.group(group)]
+    known += layout.objects if group == "state" else ()
     hint = suggestion(name, known) if known else f"Declare fields in a class {group.title()}."
     raise AttributeError(f"{group} has no field {name!r}. {hint}")
 
@@ -50,7 +61,7 @@ def writable_column(layout: Layout, group: str, name: str) -> Column:
 def why_read_only(group: str, column: Column) -> str:
     """The message for a write to a column that was reached through `group`. Empty if it is fine."""
     if group == VIEWED_STATE:
-        return f"{column.key} is read-only in a rule that also runs between steps: set it in step"
+        return _ONLY_VIEWED.format(column.key)
     is_given = column.group == "lane" and column.position == at.ACTIONS
     if is_given or column.group not in (*BINDING, "lane"):
         return f"{column.key} is read-only: keep what changes in State"

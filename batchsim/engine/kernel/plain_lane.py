@@ -50,6 +50,8 @@ class PlainLane:
         place = self.place_
         if self.group_ == "lane" and not place.layout.find("lane", name):
             return place.phase if name == "phase" else PlainLane(place, name)
+        if fields.is_object(place.layout, self.group_, name):
+            return getattr(place.storage.holders[place.lane], name)
         column = fields.column_of(place.layout, self.group_, name)
         if column.shape and self.group_ in fields.BINDING:
             return place.bindings.read(column, place.rows)
@@ -61,6 +63,9 @@ class PlainLane:
 
     def __setattr__(self, name: str, value: Any) -> None:
         place = self.place_
+        if fields.is_object(place.layout, self.group_, name, is_written=True):
+            setattr(place.storage.holders[place.lane], name, value)
+            return
         column = fields.writable_column(place.layout, self.group_, name)
         PlainField(column, place.rows(column), place.bindings, place.scope.holds).assign(value)
 

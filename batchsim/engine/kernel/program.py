@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from batchsim.compiler.backend import machine
+from batchsim.compiler.backend import machine, runtime
 from batchsim.compiler.backend.cache import build_key
-from batchsim.compiler.errors import RuleError
+from batchsim.compiler.errors import Line, RuleError
 from batchsim.compiler.frontend.scope import Scope
 from batchsim.compiler.frontend.screening import screen
 from batchsim.engine.kernel import step as kernels
@@ -32,6 +32,8 @@ class Lasting(NamedTuple):
     """See the compiler's `Options`."""
     detail: Hashable
     """All that the rules depend on and the scope leaves out, for the key."""
+    around: Callable[[Any], Any] = tuple
+    """Gives the kernel's callers of `reset`, `step` and `observe`, from those for the rules."""
 
 
 class Recipe(NamedTuple):
@@ -64,6 +66,8 @@ Check = Callable[["Program", int, float], None]
 class Program:
     def __init__(self, recipe: Recipe, task_name: str, check: Check | None = None) -> None:
         self.recipe, self.name, self._check = recipe, task_name, check
+        self._is_own = False
+        """Whether its machine code comes from its own `translation`, and not from a cache."""
 
     @property
     def schema(self) -> "Schema":
@@ -80,7 +84,8 @@ class Program:
             step_caller(rules, layout),
             observe_caller(rules, layout, self.recipe.check_bounds),
         )
-        return kernels.build(layout, getattr(np, self.recipe.floats), *callers)
+        around = self.recipe.lasting.around if self.recipe.lasting else tuple
+        return kernels.build(layout, getattr(np, self.recipe.floats), *around(callers))
 
     @functools.cached_property
     def screened(self) -> Callable[..., int]:
@@ -93,9 +98,32 @@ class Program:
     def address(self) -> int:
         key = self.recipe.key()
         check = functools.partial(self._check, self) if self._check else None
-        return machine.address_of(
-            "kernel", key, lambda symbol: self.translation.source(symbol), check=check
-        )
+        return machine.address_of("kernel", key, self._source, check=check)
+
+    def _source(self, symbol: str) -> machine.Source:
+        if lasting := self.recipe.lasting:
+            from batchsim.compiler.lasting import keeping
+
+            keeping.write("faults", self.recipe.key(), self.translation.faults, lasting.prototype)
+            self.translation.is_keyed &= lasting.prototype.scope.is_keyed
+        self._is_own = True
+        return self.translation.source(symbol)
+
+    def fault(self, addresses: list[int]) -> tuple[BaseException, Line | None]:
+        """The exception that is recorded at the first address, and its line. All are freed.
+
+        Compiling again numbers a task's faults alike. With a schema it may not, so they are cached.
+        """
+        from batchsim.compiler.lasting import keeping
+        from batchsim.compiler.pipeline import Translation
+
+        if (lasting := self.recipe.lasting) is None or self._is_own:
+            return self.translation.fault(addresses)
+        if (faults := keeping.read("faults", self.recipe.key(), lasting.prototype)) is None:
+            for address in addresses:
+                runtime.free(address)
+            return RuntimeError("the cache has lost what this error means: empty it"), None
+        return Translation(cast(Any, None), faults, True).fault(addresses)
 
     @functools.cached_property
     def jittered_address(self) -> int:

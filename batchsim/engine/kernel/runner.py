@@ -39,7 +39,7 @@ class Runner:
         name: str,
         num_threads: int | None,
         compiled: bool,
-        check: Check,
+        check: Check | None,
         objects: "CompiledObjects | None" = None,
     ) -> None:
         self._objects = objects
@@ -78,7 +78,7 @@ class Runner:
         if known is None or (self._objects and known.recipe.schema is not self._objects.schema):
             recipe = self._recipe._replace(layout=self._recipe.layout.with_actions(dtype.name))
             self._programs[dtype] = (
-                self._objects.program(recipe)
+                self._objects.program(recipe, self._check)
                 if self._objects
                 else Program(recipe, self._name, self._check)
             )
@@ -101,7 +101,7 @@ class Runner:
             raise error or RuntimeError(f"the kernel of {self._name} failed")
         if error is None:
             program = next(p for p in self._programs.values() if vars(p).get("address") == entry)
-            error, line = program.translation.fault([address for _, address in records])
+            error, line = program.fault([address for _, address in records])
         else:
             line = raising_line(error)
         where = f"lane {records[0][0] - 1} of {self._name}"

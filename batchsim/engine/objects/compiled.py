@@ -6,7 +6,7 @@ schema is then widened, the kernel compiled again, and every lane moved to a new
 
 import collections
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -20,7 +20,8 @@ from batchsim.compiler.lasting.codec import Codec
 from batchsim.compiler.lasting.graph import Place
 from batchsim.compiler.lasting.prototype import Prototype, Values
 from batchsim.compiler.lasting.schema import Schema
-from batchsim.engine.kernel.program import Program, Recipe
+from batchsim.compiler.lib.random.process import real_states_kept
+from batchsim.engine.kernel.program import Check, Program, Recipe
 from batchsim.engine.objects.lanes import KeptLanes, Objects, Roots
 from batchsim.engine.objects.store import Misfits, Store, heap_limit
 
@@ -50,11 +51,12 @@ class CompiledObjects(Objects):
         self.on_change: Callable[[], None] = lambda: None
         """Called once the lanes have moved to a new store."""
         self._recipe: Recipe | None = None
+        self._check: Check | None = None
 
     # Kernels.
 
-    def program(self, recipe: Recipe) -> Program:
-        self._recipe = recipe
+    def program(self, recipe: Recipe, check: Check | None) -> Program:
+        self._recipe, self._check = recipe, check
         while recipe not in self.programs:
             self._move_to(*self._settled(recipe, self.schema))
         return self.programs[recipe]
@@ -75,7 +77,7 @@ class CompiledObjects(Objects):
             return work.findings
 
         schema = inference.cached(key, self.prototype, start, infer)
-        program = Program(recipe._replace(schema=schema), self._name)
+        program = Program(recipe._replace(schema=schema), self._name, self._check)
         vars(program).update(("translation", each) for each in translations)
         return recipe, program
 
@@ -150,7 +152,7 @@ class CompiledObjects(Objects):
             with suppress(Misfits):
                 return self.store.write(lanes, values)
         changes = dict(zip(lanes, values, strict=True))
-        return self._move_to(self._recipe, self.program(self._recipe), changes)
+        return self._move_to(self._recipe, self.program(self._recipe, self._check), changes)
 
     def run(
         self,
@@ -165,7 +167,7 @@ class CompiledObjects(Objects):
         """
         before = self.variables
         try:
-            with self.prototype.running():
+            with self.prototype.running(), real_states_kept():
                 while True:
                     results, left, new = self._run_once(lanes, function, keeps)
                     if not (keeps and new):
@@ -198,11 +200,6 @@ class CompiledObjects(Objects):
             if (new := prototype.changes(watched)) and keeps:
                 return results, left, new
         return results, left, prototype.changes()
-
-    def own_in(self, roots: Roots) -> Iterator[object]:
-        prototype = self.prototype
-        held = (prototype.present(place) for place in self.variables)
-        return prototype.own_objects(held, self.variables)
 
     def torn(self) -> np.ndarray | bool:
         return self.store.heaps.torn() if self.store else False

@@ -79,7 +79,8 @@ class Objects(ABC):
 
     def own_in(self, roots: Roots) -> Iterator[object]:
         """Within `run`: the objects that are the lane's own."""
-        return self.prototype.own_objects(roots.values(), self.variables)
+        held = (self.prototype.present(place, roots) for place in self.variables)
+        return self.prototype.own_objects(held, self.variables)
 
     def torn(self) -> np.ndarray | bool:
         """The lanes that a fault has stopped halfway, which only Python can reset."""

@@ -7,6 +7,7 @@ from typing import TypeVar
 from batchsim.compiler.lasting import graph
 from batchsim.compiler.lasting.graph import Outer, Place
 from batchsim.compiler.lasting.prototype import Prototype, Values, in_use
+from batchsim.compiler.lib.random.process import real_states_kept
 from batchsim.engine.objects.lanes import Objects, Roots
 
 _T = TypeVar("_T")
@@ -47,9 +48,10 @@ class PlainObjects(Objects):
         starts: bool = False,
     ) -> list[_T]:
         results = []
-        for lane in lanes:
-            with self.entered(lane) as roots:
-                results.append(function(lane, roots))
+        with in_use, real_states_kept():
+            for lane in lanes:
+                with self.entered(lane) as roots:
+                    results.append(function(lane, roots))
         self.is_started |= starts
         return results
 

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,7 +14,7 @@ from batchsim.engine.storage.actions import Actions
 from batchsim.engine.storage.columns import engine_columns, task_columns
 from batchsim.engine.storage.layout import PARAM, PER_LANE, SHARED, Column, Layout, part_column
 from batchsim.engine.storage.outputs import Outputs
-from batchsim.engine.task import Task
+from batchsim.engine.task import Task, state_objects
 from batchsim.support.machine import check_memory
 
 _CACHE_LINE = 64
@@ -38,7 +39,10 @@ class Storage:
         ]
         columns, keys = tuple(c for c, _ in declared), tuple(p.key for p in outputs.frame.parts)
         narrow = tuple(part.key for part in outputs.frame.parts if part.dtype == "float16")
-        self.layout = Layout(columns, keys, task.agents, config["stack"], narrow).placed()
+        objects = tuple(state_objects(task))
+        self.layout = Layout(columns, keys, task.agents, config["stack"], narrow, objects).placed()
+        self.holders: list[Any] = []
+        """Where nothing is compiled: for each lane, an object with the fields `layout.objects`."""
         self.frame_size = self.layout.together * sum(part.size for part in outputs.frame.parts)
         self.rings = [f"lane.{part_column('ring', key)}" for key in keys]
         self.columns = {column.key: column for column in self.layout.columns}

@@ -6,14 +6,20 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler.lib.random import Generator, NumPyGenerator
-from batchsim.engine.declarations import declared_fields, numpy_fields, typed_as
+from batchsim.engine.declarations import (
+    declared_fields,
+    numpy_fields,
+    object_fields,
+    refuse_object,
+    typed_as,
+)
 from batchsim.engine.storage import float16
 from batchsim.engine.storage import layout as at
 from batchsim.engine.storage.actions import Actions
 from batchsim.engine.storage.layout import PARAM, PER_CALL, PER_LANE, SHARED, Column, part_column
 from batchsim.engine.storage.observations import Part
 from batchsim.engine.storage.outputs import Output, Outputs
-from batchsim.engine.task import Task
+from batchsim.engine.task import Task, state_objects
 from batchsim.support.checks import as_array, known_names
 
 Declared = Iterator[tuple[Column, np.ndarray]]
@@ -67,13 +73,20 @@ def task_columns(task: Task, outputs: Outputs, floats: str) -> Declared:
     ]
     for group, holder, replaced, storage in groups:
         fields, numpys = declared_fields(holder), numpy_fields(holder)
-        known_names(f"{holder.__name__} field", replaced, fields)
+        objects = state_objects(task) if group == "state" else {}
+        known_names(f"{holder.__name__} field", replaced, fields | objects)
+        if group != "state" and (odd := object_fields(holder).keys() - fields.keys()):
+            refuse_object(f"{holder.__qualname__}.{min(odd)}", object_fields(holder)[min(odd)])
         for name, declared in fields.items():
+            if name in objects:
+                continue
             is_number, label = declared.ndim == 0, f"{holder.__name__}.{name}"
             value = as_array(label, replaced.get(name, declared))
             if is_number and value.ndim and group != "params":
                 raise TypeError(f"{label} is declared as a number, not an array")
             value = typed_as(label, value, declared.dtype if is_number else value.dtype)
+            if group == "info" and name in state_objects(task):
+                raise TypeError(f"{label} cannot mirror State.{name}, which holds no numbers")
             mirrored = (
                 np.shape(getattr(task.state, name, value)) if group == "info" else value.shape
             )

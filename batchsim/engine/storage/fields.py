@@ -120,7 +120,7 @@ class Fields:
         storage.bind("config.redraw_slots", np.array(slots, np.int64))
 
     def forget_kept(self, lanes: np.ndarray) -> None:
-        for name in self._task.kept:
+        for name in self._keys.keys() & self._task.kept:
             self._storage.arrays[self._keys[name]][lanes] = getattr(self._task.state, name)
 
     def _converted(self, name: str, key: str, value: Any) -> np.ndarray:

@@ -72,8 +72,11 @@ def lane_indices(name: str, given: Any, num_envs: int) -> np.ndarray:
 
 
 def _row_of(values: Values, names: Any, lane: int) -> SimpleNamespace:
-    rows = {name: values[name][lane] for name in names}
-    return SimpleNamespace(**{k: v.copy() if v.ndim else v.item() for k, v in rows.items()})
+    def row(column: np.ndarray) -> Any:
+        value = column[lane]
+        return value if column.dtype == object else value.copy() if value.ndim else value.item()
+
+    return SimpleNamespace(**{name: row(values[name]) for name in names})
 
 
 def lane_function(task: Task, name: str) -> FunctionType | None:
@@ -120,7 +123,7 @@ def _assigned(task: Task, view: Any, values: Values, lane: int) -> Iterator[tupl
         for field, value in vars(getattr(view, group)).items():
             if field not in known:
                 raise AttributeError(f"{group} has no field {field!r}. {suggestion(field, known)}")
-            is_number = np.asarray(value).dtype.kind in "biuf"
+            is_number = values[field].dtype != object and np.asarray(value).dtype.kind in "biuf"
             if not (is_number and np.array_equal(value, values[field][lane], equal_nan=True)):
                 yield field, value
 

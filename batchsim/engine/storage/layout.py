@@ -79,6 +79,8 @@ class Layout(NamedTuple):
     stack: int
     float16_keys: tuple[str | None, ...]
     """The parts whose columns hold the bits of a float16."""
+    objects: tuple[str, ...]
+    """The fields of State that have no columns, since they hold Python objects."""
 
     def placed(self) -> "Layout":
         """With each column's slot in the table filled in."""
