@@ -67,13 +67,14 @@ def close_heap(arena: Pointer, row: Pointer, root_count: int) -> Value:
 
 def epoch(arena: Pointer) -> Value:
     """A number that is another each time a lane's heap is opened."""
-    return arena[_EPOCH]
+    return runtime.Bookkeeping(arena.node, np.int64)[_EPOCH]
 
 
 @inlined_routine
 def before_store(arena: Pointer, first: Pointer, layout: Value, *pointers: Pointer) -> None:
     """The write barrier, for slots that are about to get these `pointers`, or else unknown ones."""
-    old = arena[_OLD], arena[_OLD_BYTES]
+    own = runtime.Bookkeeping(arena.node, np.int64)
+    old = own[_OLD], own[_OLD_BYTES]
     is_needed = collector.is_in(first.address, *old)
     if pointers:
         are_young = (collector.is_outside(each.address, *old) for each in pointers)

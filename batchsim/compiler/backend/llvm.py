@@ -289,9 +289,8 @@ class _FunctionWriter:
         return self.let(f"atomicrmw {node.detail} {self.listed(node.args)} acq_rel")
 
     def _allocate(self, node: Node) -> str:
-        callee = runtime.allocate_slots() if node.detail else runtime.allocate()
-        arguments = self.listed(node.args) + f", i64 {node.detail}" * bool(node.detail)
-        address = self.call("ptr", self.module.function(callee), arguments)
+        callee = self.module.function(runtime.allocate_slots(node.args[1].op is Op.CONSTANT))
+        address = self.call("ptr", callee, f"{self.listed(node.args)}, i64 {node.detail}")
         self.fail_unless(self.let(f"icmp ne ptr {address}, null"), runtime.OUT_OF_MEMORY, ())
         return address
 

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.ir.code import NULL, Function, builder
+from batchsim.compiler.ir.code import NULL, Buffer, Function, Space, builder
 from batchsim.compiler.staging.calls import call_c, clear_bytes, define, give_back, new_list
 from batchsim.compiler.staging.flow import Pointer, Variable, repeat_while, when, word
-from batchsim.compiler.staging.values import Value, constant
+from batchsim.compiler.staging.values import Value
 
 # The numbers of two faults: a failed allocation, and a path whose code was never finished.
 OUT_OF_MEMORY, ABANDONED = 0, 1
 ARENA_LIMIT = 2**30  # Bytes.
 
-# An arena starts with these words: its next free byte, the bytes left there, its latest chunk from
+# An arena starts with these words: its next free byte, the end of that room, its latest chunk from
 # the heap (which starts with the address of the one before), and the bytes in those chunks.
-_NEXT, _LEFT, _CHUNK, _HELD = range(4)
+_NEXT, _END, _CHUNK, _HELD = range(4)
 FOR_POLLING, FOR_HEAP = 4, 8  # The rest of the header, which starts as zeros.
 _HEADER_WORDS, _ON_STACK, _SPARE = 12, 32_768, 65_536
 
@@ -52,7 +52,8 @@ def arena_for(function: Function) -> Iterator[Pointer]:
         yield Pointer(NULL, np.int64)
         return
     arena = new_list(_HEADER_WORDS + (_ON_STACK + SLACK) // 8)
-    arena[_NEXT], arena[_LEFT] = (arena + _HEADER_WORDS).address, _ON_STACK
+    start = (arena + _HEADER_WORDS).address
+    arena[_NEXT], arena[_END] = start, start + _ON_STACK
     for place in range(_CHUNK, _HEADER_WORDS):
         arena[place] = 0
     yield arena
@@ -61,6 +62,13 @@ def arena_for(function: Function) -> Iterator[Pointer]:
         latest = Pointer.at(chunk.value, np.int64)
         chunk.value = latest[0]
         call_c("PyMem_RawFree", "void", latest)
+
+
+class Bookkeeping(Pointer):
+    """To words that no list or array overlaps, so that LLVM need not read those again."""
+
+    def _buffer(self, space: Space = Space.LIST) -> Buffer:
+        return Buffer(space, "i64", base=self.node, name="bookkeeping")
 
 
 @functools.cache
@@ -74,28 +82,28 @@ def allocate() -> Function:
 
 
 @functools.cache
-def allocate_slots() -> Function:
-    """As `allocate`, for slots that hold pointers, which start as null. It takes their `layout`."""
+def allocate_slots(is_inlined: bool) -> Function:
+    """As `allocate`, with a `layout` as well. Slots that hold pointers start as zeros."""
 
     def allocate_slots(arena: Pointer, wanted: Value, slots: Value) -> Pointer:
         start = _take(arena, wanted, slots)
-        clear_bytes(start, wanted)
+        with when(slots != 0):
+            clear_bytes(start, wanted)
         return start
 
     like = Pointer(NULL, np.int64), word(0), word(0)
-    return define(allocate_slots, *like, is_inlined=False, allocates=True)
+    return define(allocate_slots, *like, is_inlined=is_inlined, allocates=not is_inlined)
 
 
 def _take(arena: Pointer, wanted: Value, slots: Value) -> Pointer:
-    size = (wanted + 7) & -8
-    needed = size + OVERHEAD
-    with when(needed.view(np.uint64) > arena[_LEFT].view(np.uint64), is_rare=True):
-        has_grown = Value(builder().call_function(_grow(), arena.node, needed.node), bool)
-        with when(~has_grown):
+    size, own = (wanted + 7) & -8, Bookkeeping(arena.node, np.int64)
+    needed, free = size + OVERHEAD, Variable(own[_NEXT])
+    with when(needed.view(np.uint64) > (own[_END] - free.value).view(np.uint64), is_rare=True):
+        free.value = Value(builder().call_function(_grow(), arena.node, needed.node), np.int64)
+        with when(free.value == 0):
             give_back(Pointer(NULL, np.int64))
-    free = arena[_NEXT]
-    arena[_NEXT], arena[_LEFT] = free + needed, arena[_LEFT] - needed
-    start = Pointer.at(free + OVERHEAD, np.int64)
+    own[_NEXT] = free.value + needed
+    start = Bookkeeping(Pointer.at(free.value + OVERHEAD, np.int64).node, np.int64)
     start[LAYOUT], start[LINK] = size | slots, 0
     return start
 
@@ -103,17 +111,17 @@ def _take(arena: Pointer, wanted: Value, slots: Value) -> Pointer:
 @functools.cache
 def _grow() -> Function:
     def grow(arena: Pointer, needed: Value) -> Value:
-        """Go on in a new chunk, and tell whether there was memory for one."""
+        """The first free byte of a new chunk, or 0 if there is no memory for one."""
         room = needed + _SPARE
         total = arena[_HELD] + room
         with when((total | needed).view(np.uint64) >= ARENA_LIMIT):
-            give_back(constant(False, bool))
+            give_back(word(0))
         chunk = malloc(room + (16 + SLACK))
-        with when(chunk.address != 0):
-            chunk[0] = arena[_CHUNK]
-            arena[_NEXT], arena[_LEFT] = chunk.address + 16, room
-            arena[_CHUNK], arena[_HELD] = chunk.address, total
-        return chunk.address != 0
+        with when(chunk.address == 0):
+            give_back(word(0))
+        chunk[0], start = arena[_CHUNK], chunk.address + 16
+        arena[_END], arena[_CHUNK], arena[_HELD] = start + room, chunk.address, total
+        return start
 
     return define(grow, Pointer(NULL, np.int64), word(0), is_inlined=False, is_cold=True)
 

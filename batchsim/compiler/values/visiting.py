@@ -206,7 +206,7 @@ def _interleave(target: Pointer, source: Pointer) -> None:
 
 def assign(target: Array, source: object) -> Array:
     """`target[...] = source`, for a number or an Array."""
-    if isinstance(source, Array) and is_same_view(source, target):
+    if isinstance(source, Array) and (is_same_view(source, target) or _is_block(target, source)):
         return copy_into(target, source)
     return fill(target, lambda item: item, source)
 
@@ -218,11 +218,32 @@ def copy(array: Array, dtype: np.dtype | None = None) -> Array:
 def copy_into(target: Array, array: Array) -> Array:
     """`target[...] = array`, for arrays of one shape that either coincide or do not overlap."""
     note(Use.READ, array.memory)
-    if not is_same_view(target, array):
+    if _is_block(target, array):
+        _copy_flags(*simplified(target, array))
+    elif not is_same_view(target, array):
         flat, source = simplified(target, array)
         for index in indices(flat.shape):
             flat.put(index, source.get(*index))
     return target
+
+
+def _is_block(target: Array, source: Array) -> bool:
+    """Whether both are long arrays of flags, of one shape, that lie apart and have no gaps."""
+    if not (target.dtype == source.dtype == BOOL and is_static(*target.shape, *source.shape)):
+        return False
+    if target.shape != source.shape or target.size <= _LONGEST_PLAIN_CHANNEL:
+        return False
+    are_dense = all(x.ndim == 1 and is_same(x.strides[0], 1) for x in simplified(target, source))
+    return are_dense and not overlaps(target, source)
+
+
+def _copy_flags(target: Array, source: Array) -> None:
+    """As bytes. Read as flags, each would be compared with zero."""
+    now = trace()
+    for index in count(target.size):
+        byte = now.load(source.memory, operand(source.offset + index, INT))
+        now.store(target.memory, operand(target.offset + index, INT), byte)
+    forget(target.memory)
 
 
 def variable(value: object, dtype: np.dtype) -> Array:
