@@ -24,7 +24,7 @@ from batchsim.compiler.staging.calls import define, give_back, inlined_routine
 from batchsim.compiler.staging.flow import Pointer, Variable, loop, when, word
 from batchsim.compiler.staging.kernels import Kernel
 from batchsim.compiler.staging.records import Int, Ints
-from batchsim.compiler.staging.values import Value, minimum, where
+from batchsim.compiler.staging.values import Value, where
 
 __all__ = ["HEADER", "Draft", "Heaps", "before_store", "close_heap", "epoch", "open_heap"]
 
@@ -32,7 +32,7 @@ __all__ = ["HEADER", "Draft", "Heaps", "before_store", "close_heap", "epoch", "o
 _OLD, _OLD_BYTES, _REMEMBERED, _EPOCH = range(runtime.FOR_HEAP, runtime.FOR_HEAP + 4)
 _EPOCH_STEP = 0x5851F42D4C957F2D  # Its multiples lie far from each other, and from zero.
 _MOST_UNROLLED = 16  # Roots that are tested without a loop.
-_DRAFT_CHUNK, _MOST_PREFETCHED = 2048, 1024  # Bytes.
+_DRAFT_CHUNK, _PREFETCHED = 2048, 512  # Bytes.
 _HEADING = struct.Struct("q")
 
 
@@ -46,9 +46,8 @@ def open_heap(arena: Pointer, row: Pointer) -> None:
 
 
 def _prefetch_block(address: Node) -> None:
-    row = Pointer(address, np.int64)
-    block = Pointer.at(row[BLOCK], np.uint8)
-    for place in loop(0, minimum(row[USED], _MOST_PREFETCHED), 64, stays_rolled=True):
+    block = Pointer.at(Pointer(address, np.int64)[BLOCK], np.uint8)
+    for place in range(0, _PREFETCHED, 64):
         prefetch((block + place).node)
 
 
