@@ -18,6 +18,7 @@ from batchsim.compiler.values.types import AbstractType, Heap, Known
 _MOST_OPERATIONS, _MOST_ROUNDS = 600, 128
 # One that fills a list may take this many times more, so that the list's length stays a constant.
 _LIST_ALLOWANCE = 12
+_MOST_BOXES = 8  # But a list of more boxed objects would go to the arena all the same.
 _MOST_ATTEMPTS = 16
 
 
@@ -69,8 +70,11 @@ def _unroll(body: Callable[[], None], rounds: int | None, is_forced: bool) -> bo
         except Ended:
             return True
         done += 1
-        if done == 1 and any(_has_grown(content, now.heap[ref]) for ref, content in before.items()):
-            allowance = _LIST_ALLOWANCE
+        if done == 1 and (
+            grown := [x for x, got in before.items() if _has_grown(got, now.heap[x])]
+        ):
+            is_few = rounds is not None and rounds <= _MOST_BOXES
+            allowance = _LIST_ALLOWANCE if is_few or not all(map(_ends_in_box, grown)) else 1
         is_counted = rounds is not None and done <= rounds
         expected = rounds if rounds is not None and is_counted else done
         if is_forced and is_counted:
@@ -86,6 +90,18 @@ def _unroll(body: Callable[[], None], rounds: int | None, is_forced: bool) -> bo
 
 def _has_grown(before: object, after: object) -> bool:
     return isinstance(after, AbstractValue) and after.has_grown_from(before)
+
+
+def _ends_in_box(value: object, depth: int = 3) -> bool:
+    """Whether a list's last item is boxed, or in turn the last item of that."""
+    if not isinstance(value, Ref) or not depth:
+        return False
+    if value.box and not value.is_sequence:
+        return True
+    items = (
+        [item for content in value.parts() for item in content.parts()] if value.is_sequence else []
+    )
+    return bool(items) and _ends_in_box(items[-1], depth - 1)
 
 
 def _roll(body: Callable[[], None], counter: Ref | None) -> None:

@@ -1,6 +1,8 @@
 """Making one path of several, and one value of those that they bring."""
 
+import operator
 from collections.abc import Collection, Hashable, Iterator
+from itertools import compress
 from typing import Any
 
 from batchsim.compiler.context import Ended, Site, trace
@@ -30,9 +32,9 @@ def arrive(label: Hashable, promotes: bool = False) -> Any:
     first, *others = paths = [path for path, _ in arrivals]
     heap = dict(first.heap)
     for path in others:
-        heap = {ref: content for ref, content in heap.items() if ref in path.heap}
-    changed = [ref for ref, got in heap.items() if any(p.heap[ref] is not got for p in others)]
-    changed = [ref for ref in changed if not any(ref.address_in(path.heap) for path in paths)]
+        for ref in heap.keys() - path.heap.keys():
+            del heap[ref]
+    changed = [ref for ref in _unlike(heap, paths) if not _has_escaped(ref, paths)]
     states = [(value, *(path.heap[ref] for ref in changed)) for path, value in arrivals]
     merge = merge_here(heap, promotes=promotes)
     common = merge.common(
@@ -59,12 +61,23 @@ def arrive(label: Hashable, promotes: bool = False) -> Any:
     return value
 
 
+def _unlike(refs: Collection[Ref], paths: list[Path]) -> list[Ref]:
+    """Those whose contents differ between the paths. Few do, so the rest must cost little."""
+    first, found = list(map(paths[0].heap.__getitem__, refs)), set[Ref]()
+    for path in paths[1:]:
+        found.update(compress(refs, map(operator.is_not, first, map(path.heap.__getitem__, refs))))
+    return list(filter(found.__contains__, refs) if len(found) > 1 else found)
+
+
+def _has_escaped(ref: Ref, paths: list[Path]) -> bool:
+    return any(ref.address_in(path.heap) for path in paths)
+
+
 def _escaped_on_all(refs: Collection[Ref], paths: list[Path]) -> list[Ref]:
     """Have those that have lately escaped on any of the paths do so on all, which moves them on."""
-    now, first, found = trace(), paths[0].heap, []
+    now, found = trace(), []
     while True:
-        unlike = {ref for path in paths[1:] for ref in refs if path.heap[ref] is not first[ref]}
-        escaped = [x for x in refs if x in unlike and any(x.address_in(p.heap) for p in paths)]
+        escaped = [ref for ref in _unlike(refs, paths) if _has_escaped(ref, paths)]
         if escaped == found:
             return found
         found = escaped

@@ -20,6 +20,7 @@ from batchsim.compiler.values.slots import Slots, leaf_types
 from batchsim.compiler.values.types import AbstractType, Heap, Known, OpaqueType
 
 _CHANGES_CACHED = "this would change what a cache or a constant keeps for all lanes: copy it first"
+_COST_OF_BOX = 250  # In operations, which are emitted only if it escapes.
 _ADDRESS = OpaqueType("ptr")
 
 
@@ -62,6 +63,8 @@ class Ref(AbstractValue):
         now, ref = trace(), cls(kind, frozenset([origin_of(kind, site)]))
         now.heap[ref], ref.birthplace = content, hash(now.site if site is None else site)
         now.note(Use.BORN, ref)
+        if now.findings.boxes and classes.is_users(kind) and ref.box:
+            now.emitted += _COST_OF_BOX
         return ref
 
     @classmethod
