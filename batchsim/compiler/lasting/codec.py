@@ -21,7 +21,7 @@ from batchsim.compiler.lasting.held import RowType
 from batchsim.compiler.lasting.prototype import Prototype, Values, blank, offset_in_base
 from batchsim.compiler.lasting.schema import Schema
 from batchsim.compiler.lib.registry import Conversion, conversion_of
-from batchsim.compiler.lib.text import fields
+from batchsim.compiler.lib.text import binary, fields
 from batchsim.compiler.lib.text.routines import CODE
 from batchsim.compiler.lib.text.strings import BuiltType, CharacterType
 from batchsim.compiler.precise import PreciseFloat
@@ -213,6 +213,22 @@ def _string(kind: BuiltType, codec: Codec) -> Coder:
     def read(words: Iterator[bytes], reader: Reader) -> str:
         (address,), (size,) = WORD.unpack(next(words)), WORD.unpack(next(words))
         return fields.decoded(np.frombuffer(ctypes.string_at(address, size * CODE.itemsize), CODE))
+
+    return Coder(write, read)
+
+
+@coder_of.register
+def _bytes(kind: binary.PackedType, codec: Codec) -> Coder:
+    def write(value: Any, words: Words, writer: Writer) -> None:
+        if type(value) is not bytes:
+            raise Misfit
+        address, target = writer.draft.new(len(data := binary.padded(value)))
+        target[:] = data
+        words += WORD.pack(address), WORD.pack(len(value))
+
+    def read(words: Iterator[bytes], reader: Reader) -> bytes:
+        (address,), (size,) = WORD.unpack(next(words)), WORD.unpack(next(words))
+        return ctypes.string_at(address, size)
 
     return Coder(write, read)
 
