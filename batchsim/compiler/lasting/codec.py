@@ -14,7 +14,7 @@ import numpy as np
 
 from batchsim.compiler.backend import runtime
 from batchsim.compiler.backend.heap import Draft
-from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.errors import RuleError, Unsupported
 from batchsim.compiler.lasting import graph, histories
 from batchsim.compiler.lasting.graph import Place
 from batchsim.compiler.lasting.held import RowType
@@ -69,6 +69,8 @@ class Writer:
         """By their ids, the objects that have been put in the heap."""
         self.copied: dict[int, tuple[Place, object]] = {}
         """Likewise those that have been stored as copies."""
+        self.waiting: dict[int, Callable[[], None]] = {}
+        """Each fills a box. Links between objects may lead deeper than calls can."""
         self._converted: dict[int, tuple[dict[str, Any], object]] = {}
 
     def converted(self, value: object, conversion: Conversion) -> dict[str, Any]:
@@ -90,6 +92,9 @@ class Reader:
         self.rows = rows
         self.made: dict[int, Any] = {}
         """By its address, each object that has been read from the heap."""
+        self.begun: set[int] = set()
+        self.waiting: list[Callable[[], None]] = []
+        """Each gives an object its attributes, once any collections that hold it are whole."""
         self._remade: dict[object, tuple[object, object]] = {}
 
     def remade(self, attributes: dict[str, Any], conversion: Conversion) -> object:
@@ -134,6 +139,8 @@ class Codec:
             writer.place = place
             try:
                 coder.write(value, words, writer)
+                while writer.waiting:
+                    writer.waiting.popitem()[1]()
             except Misfit:
                 raise Misfit(place, type(value).__name__) from None
         for alias, place in schema.aliases.items():
@@ -144,6 +151,8 @@ class Codec:
     def read(self, words: dict[Place, Words], rows: Callable[[RowType], np.ndarray]) -> Values:
         reader = Reader(rows)
         values = {x: self._variables[x].read(iter(own), reader) for x, own in words.items()}
+        for fill in reader.waiting:
+            fill()
         return values | {
             x: values[first] for x, first in self.schema.aliases.items() if first in values
         }
@@ -326,11 +335,12 @@ def _choice(kind: ChoiceType, codec: Codec) -> Coder:
     def write(value: Any, words: Words, writer: Writer) -> None:
         for tag, coder in enumerate(coders):
             own: Words = []
-            counts = len(writer.copied), len(writer.addresses)
+            logs: Any = writer.copied, writer.addresses, writer.waiting
+            counts = list(map(len, logs))
             try:
                 coder.write(value, own, writer)
             except Misfit:
-                for notes, count in zip((writer.copied, writer.addresses), counts, strict=True):
+                for notes, count in zip(logs, counts, strict=True):
                     while len(notes) > count:
                         notes.popitem()
                 continue
@@ -439,8 +449,15 @@ def _ref(kind: RefType, codec: Codec) -> Coder:
             items += content()
             return items
         keep(result := blank(own))
-        for name, value in content().items():
-            graph.put_attribute(result, name, value)
+
+        def fill() -> None:
+            for name, value in content().items():
+                graph.put_attribute(result, name, value)
+
+        if kind.box and own.__hash__ in (None, object.__hash__):  # As a key it needs none yet.
+            reader.waiting.append(fill)
+        else:
+            fill()
         return result
 
     return (_boxed if kind.box else _copied)(kind, codec, content_of, made)
@@ -475,7 +492,7 @@ def _boxed(kind: RefType, codec: Codec, content_of: Any, made: Any) -> Coder:
         if id(value) not in writer.addresses:
             address, target = later[0].new(1, writer)
             writer.addresses[id(value)] = address, (group, value)
-            later[0].write([held()], target, writer)
+            writer.waiting[address] = lambda: later[0].write([held()], target, writer)
         address, (box, _) = writer.addresses[id(value)]
         if box != group:
             raise Misfit
@@ -484,6 +501,9 @@ def _boxed(kind: RefType, codec: Codec, content_of: Any, made: Any) -> Coder:
     def read(words: Iterator[bytes], reader: Reader) -> Any:
         (address,) = WORD.unpack(next(words))
         if address not in reader.made:
+            if address in reader.begun:
+                raise RuleError("a dict, set or deque that holds itself cannot leave compiled code")
+            reader.begun.add(address)
             keep = functools.partial(reader.made.setdefault, address)
             made(lambda: later[0].read(address, 1, reader)[0], keep, reader)
         return reader.made[address]

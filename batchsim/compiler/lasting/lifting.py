@@ -44,7 +44,7 @@ def lifted(values: Values, constants: Collection[int], schema: Schema) -> dict[P
         first = schema.aliases.get(place)
         is_alias = first is not None and values[first] is value
         result[place] = (
-            result[first] if first and is_alias else lifter.lift(value, place, site_of(place))
+            result[first] if first and is_alias else lifter.lift_all(value, place, site_of(place))
         )
     return result
 
@@ -62,8 +62,23 @@ class _Lifter:
         self._inside: dict[int, list[int]] = collections.defaultdict(list)
         """By the id of each value, those of the values in it."""
         self._holder = 0
+        self._waiting = collections.deque[tuple[int, Instance, dict[str, Any], Site]]()
         self._kept: list[object] = []  # So that no other object takes one's id.
+        self._shortened: list[ListRef] = []
         self._met: set[tuple[int, Place]] = set()
+
+    def lift_all(self, value: Any, place: Place, site: Site) -> Any:
+        """Objects are filled in turn, since their links may lead deeper than calls can."""
+        made = self.lift(value, place, site)
+        while self._waiting:
+            self._holder, instance, held, site = self._waiting.popleft()
+            parts = {name: self.lift(x, place, site_of(site, name)) for name, x in held.items()}
+            instance.fill(Attributes(parts))
+        self._holder = 0
+        while self._shortened:  # This takes their items' types, so those must be whole.
+            items = self._shortened.pop()
+            items.truncate(pick(trace().unknown(), 0, items.length()))
+        return made
 
     def lift(self, value: Any, place: Place, site: Site) -> Any:
         self._inside[holder := self._holder].append(key := _key_of(value))
@@ -123,14 +138,13 @@ class _Lifter:
         items = value if len(value) <= _LONGEST else _some_of(value, self._constants)
         made.fill(KnownItems(tuple(self.lift(item, place, site) for item in items)))
         if items is not value:
-            made.truncate(pick(trace().unknown(), 0, len(items)))
+            self._shortened.append(made)
         return made
 
     def _object(self, value: object, kind: type, attributes: Any, place: Place, site: Site) -> Any:
         made = Instance.blank(kind, site := site_of(site, kind.__qualname__))
         self._made[id(value)] = made, place, value
-        held = attributes(value).items()
-        made.fill(Attributes({name: self.lift(x, place, site_of(site, name)) for name, x in held}))
+        self._waiting.append((id(value), made, attributes(value), site))
         return made
 
     def _array(self, value: np.ndarray, place: Place) -> Any:

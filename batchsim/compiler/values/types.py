@@ -107,7 +107,8 @@ class Known(AbstractType):
     def options(self, merge: "Merge") -> tuple[AbstractType, ...]:
         if not isinstance(self.value, AbstractValue):
             return (self,)
-        options = self.opened(merge).options(merge)
+        opened = self.opened(merge)
+        options = () if opened is self else opened.options(merge)
         return options if len(options) > 1 else (self,)
 
     def generalised(self, merge: "Merge") -> AbstractType:
