@@ -3,9 +3,12 @@
 import builtins
 import copy
 import functools
+import logging
 import pickle
 import subprocess
 import sys
+import threading
+import weakref
 from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
@@ -236,3 +239,56 @@ def test_constants_of_users_classes_travel_with_a_pickle():
     outcome = f"{terms} + np.r_[np.pi > sys.float_info.min][0], False"
     env = batchsim.make(toy(top=top, outcome=outcome))
     assert reward(pickle.loads(pickle.dumps(env))) == 64
+
+
+class Touchy:
+    """Any of its code that runs is noted."""
+
+    __slots__ = ("gain",)
+    touched = []
+
+    def __getattr__(self, name):
+        self.touched.append(name)
+        raise AttributeError(name)
+
+    def __repr__(self):
+        self.touched.append("repr")
+        return "touchy"
+
+
+def test_odd_objects_are_frozen_without_running_their_code():
+    touchy = Touchy()
+    gone = weakref.proxy(Settings(1))
+    odd = [touchy, {touchy, Touchy()}, gone, threading.Lock(), logging.getLogger("odd"), iter([])]
+    odd += [10**5000, sys.stdout, weakref.WeakKeyDictionary(), memoryview(b"")]
+    assert Scope(lambda: (odd[0].gain, odd[0].name)).is_keyed
+    assert Touchy.touched == []
+
+
+SPELT_OUT = """
+    import sys, types, typing
+    class Moves:
+        def _do_up(self): return 1
+        def left(self): return 2
+    MOVES, NAMES, UNREAD = Moves(), ["left"], memoryview(b"")
+    sys.modules["gains"] = types.ModuleType("gains")
+    sys.modules["gains"].GAIN = 4
+    def imported():
+        from gains import GAIN
+        return GAIN if GAIN else UNREAD[0]
+"""
+
+
+def test_names_that_are_worked_out_or_imported_are_in_the_key(monkeypatch, tmp_path):
+    monkeypatch.setenv("BATCHSIM_CACHE_DIR", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "gains", None)
+    terms = "getattr(MOVES, '_do_' + 'UP'.lower())() + getattr(MOVES, NAMES[0])() + imported()"
+    task = toy(top=SPELT_OUT, outcome=f"{terms} + isinstance(1, typing.Sequence), False")
+    assert reward(batchsim.make(task)) == 7
+    assert any(tmp_path.glob("kernel-*"))
+    digests = {Scope(task.step).digest}
+    moves = task.step.__globals__["Moves"]
+    for owner, name in ((sys.modules["gains"], "GAIN"), (moves, "left"), (moves, "_do_up")):
+        setattr(owner, name, lambda self: 9)
+        digests.add(Scope(task.step).digest)
+    assert len(digests) == 4
