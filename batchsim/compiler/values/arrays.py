@@ -40,12 +40,14 @@ from batchsim.compiler.values.numbers import (
 from batchsim.compiler.values.types import AbstractType, GroupType, Heap, Known
 
 if TYPE_CHECKING:
+    from batchsim.compiler.frontend.scope import Scope
     from batchsim.compiler.values.merging import Merge
 
 UNROLLED = 24  # The most items that are visited without a loop.
 _LARGEST_ON_STACK, _MOST_ON_STACK = 8192, 131_072  # In bytes. A thread may have only 512 KiB.
 _LARGEST_IN_RECURSION = 16
 _LARGEST_COPY = 48  # In items. Where paths meet with larger arrays, the result is a pointer.
+_MOST_ORIGINALS = 2**32
 _BYTE = np.dtype(np.uint8)
 _BORROWED: Site = ((0, -1),)  # Among the findings, it stands for all memory that `is_borrowed`.
 
@@ -78,6 +80,8 @@ class ArrayMemory(Buffer):
     """Of a copy or pointer made where paths meet: its originals. A loop adds some at its end."""
     kept_since: float = math.inf
     """Its address is carried round a loop that began at this time."""
+    is_compared: bool = False
+    """Whether `is` may have to tell its arrays from others that an earlier call made."""
     label: str = ""
     """The name of the task's field that it holds, if any."""
     refuses_changes: str = ""
@@ -111,8 +115,19 @@ class ArrayMemory(Buffer):
             for source in self.sources if self.space is Space.POINTER else ():
                 source.keep(since)
 
+    def keep_identity(self) -> None:
+        """A variable's row holds only items, so one that is compared must move to the heap."""
+        if not self.is_compared:
+            self.is_compared = True
+            if self.space is Space.ROW and self.site:
+                trace().findings.by_reference.add(self.site)
+            for source in self.sources:
+                source.keep_identity()
+
     def add_source(self, source: "ArrayMemory") -> None:
         self.sources.add(source)
+        if self.is_compared:
+            source.keep_identity()
         if self.space is Space.POINTER:
             source.keep(self.kept_since)
 
@@ -462,8 +477,24 @@ def constant_array(array: np.ndarray) -> Array:
         memory.born, memory.is_rearranged = 0, not array.flags.c_contiguous
         reason = "a constant array is read-only: copy it, or keep what changes in State"
         made[id(array)] = array, (result := dense(memory, array.shape, reason))
-        result.identity = -result.identity[0], 0
+        scope = trace().scope
+        unnamed = -_MOST_ORIGINALS - result.identity[0], 0
+        result.identity = constant_identity(scope, scope.original_of(array)) or unnamed
     return made[id(array)][1]
+
+
+def constant_identity(scope: "Scope", original: np.ndarray) -> tuple[int, int] | None:
+    """That of an array which the scope has frozen. It is the same in every compilation."""
+    places = (place for place, each in enumerate(scope.originals) if each is original)
+    place = next(places, None) if scope.has_visited(original) else None
+    return None if place is None else (-1 - place, 0)
+
+
+def constant_with(scope: "Scope", identity: tuple[int, int]) -> np.ndarray | None:
+    """The inverse of `constant_identity`."""
+    place = -1 - identity[0]
+    original = scope.originals[place] if 0 <= place < len(scope.originals) else None
+    return original if isinstance(original, np.ndarray) else None
 
 
 def constants_behind(array: Array) -> list[np.ndarray]:

@@ -146,6 +146,11 @@ def is_same_view(a: Array, b: Array) -> bool:
 
 def is_identical(a: Array, b: Array) -> Flag:
     """`a is b`."""
+    memories = {a.memory, b.memory}
+    are_old = all(x.is_merged or x.space not in (Space.STACK, Space.ARENA) for x in memories)
+    if are_old and (len(memories) > 1 or a.memory.is_merged):
+        for memory in memories:
+            memory.keep_identity()
     return weak(both(*map(equal, a.identity, b.identity)))
 
 
