@@ -1,31 +1,36 @@
-"""Arrays as views of a lane's memory.
-
-Sizes, strides and offsets count items, and each is an int or a Num. Small arrays are visited item
-by item while compiling, and their items are remembered, so that most never reach memory.
-"""
+"""An array, its type, and the ways to make one."""
 
 import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from batchsim.compiler.backend.heap import epoch
 from batchsim.compiler.backend.runtime import ARENA_LIMIT
-from batchsim.compiler.context import Site, trace
-from batchsim.compiler.ir.code import NULL, ZERO, Buffer, Node, Space
+from batchsim.compiler.context import trace
+from batchsim.compiler.ir.code import NULL, Node, Space
 from batchsim.compiler.ir.types import llvm_type
 from batchsim.compiler.staging.calls import copy_bytes
 from batchsim.compiler.staging.flow import Pointer
 from batchsim.compiler.staging.values import Value
 from batchsim.compiler.values.aliasing import FIELDS, Use
 from batchsim.compiler.values.arithmetic import equal
+from batchsim.compiler.values.arrays.identity import new_constant_identity, new_identity
+from batchsim.compiler.values.arrays.memory import (
+    BORROWED,
+    UNCHANGED,
+    ArrayMemory,
+    arena_memory,
+    load,
+    new_memory,
+    note,
+    store,
+)
 from batchsim.compiler.values.base import AbstractValue, Varies, is_constant, is_same
 from batchsim.compiler.values.numbers import (
-    BOOL,
     FLOAT,
     INT,
     SIZE,
@@ -40,133 +45,12 @@ from batchsim.compiler.values.numbers import (
 from batchsim.compiler.values.types import AbstractType, GroupType, Heap, Known
 
 if TYPE_CHECKING:
-    from batchsim.compiler.frontend.scope import Scope
     from batchsim.compiler.values.merging import Merge
 
 UNROLLED = 24  # The most items that are visited without a loop.
 _LARGEST_ON_STACK, _MOST_ON_STACK = 8192, 131_072  # In bytes. A thread may have only 512 KiB.
 _LARGEST_IN_RECURSION = 16
 _LARGEST_COPY = 48  # In items. Where paths meet with larger arrays, the result is a pointer.
-_MOST_ORIGINALS = 2**32
-_BYTE = np.dtype(np.uint8)
-_BORROWED: Site = ((0, -1),)  # Among the findings, it stands for all memory that `is_borrowed`.
-
-KnownArrays = dict["ArrayMemory", dict[int, Any]]
-"""On one path, the items that need not be loaded, by their memory and offset."""
-UNCHANGED = -1
-"""A key among those offsets. Its value is the constant memory of which this is still a copy."""
-
-
-@dataclass(eq=False)
-class ArrayMemory(Buffer):
-    """What one or more arrays are views of."""
-
-    dtype: np.dtype = FLOAT
-    born: int = 0
-    """The trace's clock when it was made."""
-    written: int = 0
-    """The trace's clock when it was last written."""
-    site: Site = ()
-    """Where it was made. The row of a lane's variable has one too."""
-    owner: Node | None = None
-    """The start of the allocation that it lies in. Of a pointer, that may be null as it runs."""
-    contents: Any = None
-    """Of constant memory: its items, as a flat NumPy array."""
-    is_merged: bool = False
-    """Whether it is a copy of others' items, or a pointer to them, made where values met."""
-    is_rearranged: bool = False
-    """Whether the items of NumPy's array may lie in another order than these, or with gaps."""
-    sources: set["ArrayMemory"] = field(default_factory=set)
-    """Of a copy or pointer made where paths meet: its originals. A loop adds some at its end."""
-    kept_since: float = math.inf
-    """Its address is carried round a loop that began at this time."""
-    is_compared: bool = False
-    """Whether `is` may have to tell its arrays from others that an earlier call made."""
-    label: str = ""
-    """The name of the task's field that it holds, if any."""
-    refuses_changes: str = ""
-    """If set, the message for assigning a number that its dtype would round or wrap."""
-
-    @property
-    def stored_as(self) -> np.dtype:
-        return _BYTE if self.dtype == BOOL else self.dtype
-
-    @property
-    def is_borrowed(self) -> bool:
-        """Whether it belongs to the caller, who may reuse it after the call."""
-        return self.space in (Space.ROW, Space.SHARED, Space.POINTER) and not (
-            self.site or self.owner
-        )
-
-    def keep(self, since: float) -> None:
-        """Have it outlast the rounds of a loop, the next of which would write over the stack.
-
-        Where a lane has variables, what is kept since before the call may outlast the call too.
-        """
-        if since < self.kept_since:
-            self.kept_since, findings = since, trace().findings
-            if self.space is Space.STACK and self.born > since:
-                findings.in_arena.add(self.site)
-            if since < 0 and trace().variables:
-                if self.is_borrowed:
-                    findings.by_reference.add(_BORROWED)
-                elif self.site and (self.space is Space.ROW or self.is_merged):
-                    findings.by_reference.add(self.site)  # A later call could tell a copy.
-            for source in self.sources if self.space is Space.POINTER else ():
-                source.keep(since)
-
-    def keep_identity(self) -> None:
-        """A variable's row holds only items, so one that is compared must move to the heap."""
-        if not self.is_compared:
-            self.is_compared = True
-            if self.space is Space.ROW and self.site:
-                trace().findings.by_reference.add(self.site)
-            for source in self.sources:
-                source.keep_identity()
-
-    def add_source(self, source: "ArrayMemory") -> None:
-        self.sources.add(source)
-        if self.is_compared:
-            source.keep_identity()
-        if self.space is Space.POINTER:
-            source.keep(self.kept_since)
-
-
-def _new_identity() -> tuple[Size, Size]:
-    """Where an array is made, and in which round of the loops around that place."""
-    now = trace()
-    return now.tick(), 0 if now.block is now.function.prologue else _rounds()[-1]
-
-
-def _rounds() -> list[Size]:
-    """A number for this call of the function, then for the present round of each open loop."""
-    now = trace()
-    return now.hoisted("rounds", lambda: [_new_round() if now.is_recursive else 0])
-
-
-def _new_round() -> Size:
-    """A number that no other round has. Like all that is not used, it usually leaves no code."""
-    now = trace()
-    if now.is_recursive:
-        return address_number(now.allocate(operand(1, INT)))
-
-    def new_counter() -> Buffer:
-        now.store(counter := Buffer(Space.STACK, "i64", 1), ZERO, ZERO)
-        return counter
-
-    counter = now.hoisted("round", new_counter)
-    now.store(counter, ZERO, number := now.binary("add", now.load(counter), operand(1, INT)))
-    return Num(number, INT, True)
-
-
-@contextmanager
-def in_round() -> Iterator[None]:
-    """Around a loop's body, so that the arrays of one round are not taken for those of another."""
-    (rounds := _rounds()).append(_new_round())
-    try:
-        yield
-    finally:
-        rounds.pop()
 
 
 @dataclass(eq=False)
@@ -183,7 +67,7 @@ class Array(AbstractValue):
     field: str = ""
     is_field: Flag = False
     """Whether the rule has it from that field of the task, which checks what it is assigned."""
-    identity: tuple[Size, Size] = dataclasses.field(init=False, default_factory=_new_identity)
+    identity: tuple[Size, Size] = dataclasses.field(init=False, default_factory=new_identity)
     """Tells it from other views of the same items, for `is`. `replace` makes another view."""
 
     def described(self, **changes: Any) -> "Array":
@@ -344,7 +228,7 @@ class ArrayType(AbstractType):
             merge.originals.append({array.memory})
             return [operand(array.get(*index), self.dtype) for index in np.ndindex(shape)]
         outlasts = _outlasts_call(merge)
-        if array.memory.is_borrowed and (outlasts or _BORROWED in trace().findings.by_reference):
+        if array.memory.is_borrowed and (outlasts or BORROWED in trace().findings.by_reference):
             array = _copy_in_arena(array)
         merge.originals.append({array.memory})
         array.memory.keep(-1 if outlasts else merge.since)
@@ -413,17 +297,11 @@ def _copy_in_arena(array: Array) -> Array:
     low = sum(pick(reach < 0, reach, 0) for reach in reaches)
     size = pick(equal(array.size, 0), 0, sum(reaches) - 2 * low + 1)
     needed = operand(size * array.dtype.itemsize, INT)
-    memory = _arena_memory(array.dtype, size, needed)
+    memory = arena_memory(array.dtype, size, needed)
     source = Pointer(address(array, low, Use.READ), INT)
     copy_bytes(Pointer(trace().address(memory), INT), source, Value(needed, INT))
     trace().note_copy(memory, array.memory)
     return array.described(memory=memory, offset=-low)
-
-
-def _arena_memory(dtype: np.dtype, size: Size, needed: Node) -> ArrayMemory:
-    now = trace()
-    start, name = now.allocate(needed), f"arena {now.clock}"
-    return new_memory(Space.ARENA, dtype, size, start, name=name, site=now.site, owner=start)
 
 
 def is_static(*sizes: object) -> bool:
@@ -435,14 +313,6 @@ def dense(memory: ArrayMemory, shape: Sequence[Size], read_only: str = "") -> Ar
     """A view of all of `memory`, in C's order."""
     strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
     return Array(memory, tuple(shape), strides, 0, read_only)
-
-
-def new_memory(
-    space: Space, dtype: np.dtype, size: Size | None, base: Node | None = None, **more: Any
-) -> ArrayMemory:
-    item = "i8" if dtype == BOOL else llvm_type(dtype)
-    count = None if isinstance(size, Num) else size
-    return ArrayMemory(space, item, count, base, dtype=dtype, born=trace().tick(), **more)
 
 
 def allocate(shape: Sequence[Size], dtype: np.dtype) -> Array:
@@ -461,7 +331,7 @@ def allocate(shape: Sequence[Size], dtype: np.dtype) -> Array:
     else:
         rough = math.prod(convert(length, FLOAT) for length in shape)  # The product may wrap.
         needed = pick(rough < ARENA_LIMIT, needed, ARENA_LIMIT)
-        memory = _arena_memory(dtype, size, operand(needed, INT))
+        memory = arena_memory(dtype, size, operand(needed, INT))
     now.note(Use.BORN, memory)
     return dense(memory, shape)
 
@@ -477,24 +347,8 @@ def constant_array(array: np.ndarray) -> Array:
         memory.born, memory.is_rearranged = 0, not array.flags.c_contiguous
         reason = "a constant array is read-only: copy it, or keep what changes in State"
         made[id(array)] = array, (result := dense(memory, array.shape, reason))
-        scope = trace().scope
-        unnamed = -_MOST_ORIGINALS - result.identity[0], 0
-        result.identity = constant_identity(scope, scope.original_of(array)) or unnamed
+        result.identity = new_constant_identity(array)
     return made[id(array)][1]
-
-
-def constant_identity(scope: "Scope", original: np.ndarray) -> tuple[int, int] | None:
-    """That of an array which the scope has frozen. It is the same in every compilation."""
-    places = (place for place, each in enumerate(scope.originals) if each is original)
-    place = next(places, None) if scope.has_visited(original) else None
-    return None if place is None else (-1 - place, 0)
-
-
-def constant_with(scope: "Scope", identity: tuple[int, int]) -> np.ndarray | None:
-    """The inverse of `constant_identity`."""
-    place = -1 - identity[0]
-    original = scope.originals[place] if 0 <= place < len(scope.originals) else None
-    return original if isinstance(original, np.ndarray) else None
 
 
 def constants_behind(array: Array) -> list[np.ndarray]:
@@ -526,62 +380,7 @@ def known_contents(array: Array) -> np.ndarray | None:
     return np.array(items, array.dtype).reshape(array.shape)
 
 
-def load(memory: ArrayMemory, offset: Size) -> Any:
-    """The item at `offset`. No code is emitted if it is already known on this path."""
-    now = trace()
-    note(Use.READ, memory)
-    known = now.known.get(memory, {})
-    if not isinstance(offset, Num):
-        if memory.contents is not None and memory.size:
-            return memory.contents[offset]
-        if offset in known:
-            return known[offset]
-    if UNCHANGED in known:
-        return load(known[UNCHANGED], offset)
-    value = now.load(memory, operand(offset, INT), memory.item)
-    item = convert(Num(value, _BYTE), BOOL) if memory.dtype == BOOL else Num(value, memory.dtype)
-    if not isinstance(offset, Num) and memory.space != Space.POINTER:
-        now.known.setdefault(memory, {})[offset] = item
-    return item
-
-
-def store(memory: ArrayMemory, offset: Size, item: object) -> None:
-    """Write an item, converted as by `astype`, and remember it if `offset` is a constant."""
-    now, item = trace(), convert(item, memory.dtype)
-    value = operand(item, memory.stored_as)
-    now.store(memory, operand(offset, INT), value)
-    forget(memory, isinstance(offset, Num))
-    if not isinstance(offset, Num) and memory.space != Space.POINTER:
-        known = now.known.setdefault(memory, {})
-        known.pop(UNCHANGED, None)
-        known[offset] = item
-
-
-def forget(memory: ArrayMemory, everything: bool = True) -> None:
-    """Note that `memory` has been written, and drop the known items that may now be stale.
-
-    Without `everything` its own are kept, and the caller updates the one that it wrote. A write
-    through a pointer may have changed any memory.
-    """
-    now = trace()
-    note(Use.WRITE, memory)
-    memory.written = now.tick()
-    if memory.space == Space.POINTER:
-        now.known.clear()
-        now.wrote_anywhere = memory.written
-    elif everything:
-        now.known.pop(memory, None)
-
-
 def address(array: Array, skipped: Size = 0, use: Use = Use.ESCAPE) -> Node:
     """Of the array's first item, or of the one `skipped` places later in memory."""
     note(use, array.memory)
     return trace().address(array.memory, operand(array.offset + skipped, INT))
-
-
-def note(use: Use, memory: ArrayMemory) -> None:
-    """Log a use of `memory` for `aliasing` to check, unless it only repeats the last."""
-    now = trace()
-    last = now.events[-1] if now.events else None
-    if not (last and last.subject is memory and last.use is use and last.block is now.block):
-        now.note(use, memory)
