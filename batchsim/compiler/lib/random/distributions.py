@@ -179,8 +179,8 @@ class Distributions:
         index = self._indices(population, size, replace, p, shuffle)
         if items.ndim == 0:
             return index
-        if size is None and items.ndim == 1 and items.dtype.kind in "OU":
-            return tuple(items)[index]  # Compiled code can choose among these, but not copy them.
+        if axis == 0 and items.dtype.kind in "OU":
+            return items[index].copy() if size is None and items.ndim > 1 else items[index]
         taken = np.take(items, index, axis)
         return taken if size is None else np.asarray(taken)
 
