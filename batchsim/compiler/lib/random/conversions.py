@@ -10,9 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.random.bit_generator import ISeedSequence
+from numpy.random.bit_generator import ISpawnableSeedSequence
 
 from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib.random import seeding
 from batchsim.compiler.lib.random.numpy_streams import NumPyGenerator
 from batchsim.compiler.lib.random.seeding import POOL, Seeds
 from batchsim.compiler.lib.random.twister.legacy import LegacyGenerator
@@ -37,14 +38,26 @@ class DrawnSeed(int):
     """A seed from a lane's entropy. NumPy's generators keep their seed, and so show its class."""
 
 
-class _Placeholder(ISeedSequence):
-    """Saves the time of seeding a bit generator whose state is about to be set."""
+class _RemadeSeeds(ISpawnableSeedSequence):
+    """The seeds of a generator whose state is set once it has been made."""
 
-    def __init__(self, is_unseeded: bool) -> None:
-        self.entropy = DrawnSeed() if is_unseeded else None
+    def __init__(self, is_unseeded: bool, lineage: Any = None) -> None:
+        self.entropy, self.lineage = DrawnSeed() if is_unseeded else None, lineage
+        self.is_skipped = True
+        """Whether its next words are about to be replaced, and so need not be worked out."""
 
     def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        if not self.is_skipped:
+            return seeding.generated(self.lineage, n_words, dtype)
+        self.is_skipped = False
         return _NO_KEY if n_words == KEY else np.zeros(n_words, dtype)
+
+    def spawn(self, n_children: int) -> Any:
+        lineages = [seeding.next_child(self.lineage) for _ in range(n_children)]
+        children = [_RemadeSeeds(self.entropy is not None, lineage) for lineage in lineages]
+        for child in children:
+            child.is_skipped = False
+        return children
 
 
 def bit_generator_of(generator: Any) -> Any:
@@ -64,7 +77,9 @@ def _of_generator(generator: np.random.Generator) -> dict[str, Any]:
     step_high, step_low = divmod(state["state"]["inc"], 2**64)
     kept = state["uinteger"] | 2**32 if state["has_uint32"] else 0
     words = np.array([low, high, step_low, step_high, kept], np.uint64)
-    return {"words": words, "is_unseeded": is_unseeded(generator)}
+    seeds = generator.bit_generator.seed_seq
+    lineage = seeds.lineage.copy() if isinstance(seeds, _RemadeSeeds) else seeding.lineage_of(seeds)
+    return {"words": words, "lineage": lineage, "is_unseeded": is_unseeded(generator)}
 
 
 def pcg_state(state: int, step: int, kept: int = 0) -> Any:
@@ -79,7 +94,8 @@ def pcg_state(state: int, step: int, kept: int = 0) -> Any:
 
 def _generator(attributes: dict[str, Any]) -> np.random.Generator:
     low, high, step_low, step_high, kept = attributes["words"].tolist()
-    bits = np.random.PCG64(_Placeholder(attributes["is_unseeded"]))  # type: ignore[arg-type]
+    seeds = _RemadeSeeds(attributes["is_unseeded"], attributes["lineage"].copy())
+    bits = np.random.PCG64(seeds)  # type: ignore[arg-type]
     bits.state = pcg_state(high << 64 | low, step_high << 64 | step_low, kept)
     return np.random.Generator(bits)
 
@@ -92,7 +108,7 @@ def _of_random_state(generator: np.random.RandomState) -> dict[str, Any]:
 
 def blank_random_state(is_unseeded: bool = False) -> np.random.RandomState:
     """One whose state must still be set."""
-    return np.random.RandomState(np.random.MT19937(_Placeholder(is_unseeded)))  # type: ignore[arg-type]
+    return np.random.RandomState(np.random.MT19937(_RemadeSeeds(is_unseeded)))  # type: ignore[arg-type]
 
 
 def _random_state(attributes: dict[str, Any]) -> np.random.RandomState:

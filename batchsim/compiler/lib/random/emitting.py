@@ -18,6 +18,7 @@ from batchsim.compiler.ir.code import (
     parameters,
 )
 from batchsim.compiler.ir.ops import Op
+from batchsim.compiler.lib.numpy import construction
 from batchsim.compiler.lib.random import bits, numpy_streams, outlining, seeding, shapes
 from batchsim.compiler.lib.random.twister import state
 from batchsim.compiler.lib.random.twister.state import HALF
@@ -106,8 +107,9 @@ def _call_outlined(function: Callable[..., object], *args: Any) -> Num | None:
     for arg in args:
         if isinstance(arg, Array):
             arrays.forget(arg.memory)
-            if arg.memory.space is Space.ROW and arg.memory.size == state.LENGTH:
-                trace().function.ahead[arg.memory] = arg.memory.base, _prefetch_next_word
+            row = arg.memory
+            if row.base and row.space is Space.ROW and row.size == state.LENGTH:
+                trace().function.ahead[row] = row.base, _prefetch_next_word
     return None if dtype is None else Num(result, dtype, is_pythons)
 
 
@@ -199,6 +201,7 @@ def _wrapped(n: Any) -> object:
     return convert(n, UINT) if isinstance(n, Num) else bits.wrapped(n)
 
 
+intrinsic(shapes.writable, folds=False)(construction.writable)
 intrinsic(seeding.is_long, folds=False)(is_long)
 
 

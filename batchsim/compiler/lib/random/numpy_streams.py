@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib.random import seeding
 from batchsim.compiler.lib.random.bits import (
     half_word,
     masked_index,
@@ -26,8 +28,16 @@ class NumPyGenerator(Generator):
     WORDS = 5
     STANDS_FOR = np.random.Generator
 
-    def __init__(self, words: np.ndarray, is_unseeded: bool = False) -> None:
-        self.words, self.is_unseeded = words, is_unseeded
+    def __init__(self, words: np.ndarray, lineage: Any = None, is_unseeded: bool = False) -> None:
+        """`seeding` explains a lineage. A task's `rng` has none."""
+        self.words, self.lineage, self.is_unseeded = words, lineage, is_unseeded
+
+    def spawn(self, n_children: int) -> list["NumPyGenerator"]:
+        if self.lineage is None:
+            raise Unsupported("a task's rng cannot spawn")
+        seeding.note_spawner("Generator")
+        children = [seeding.next_child(self.lineage) for _ in range(n_children)]
+        return [NumPyGenerator(seeding.stream_of(x), x, self.is_unseeded) for x in children]
 
     def _up_to(self, top: np.uint64) -> np.uint64:
         return bounded(self.words, top)

@@ -19,6 +19,7 @@ from batchsim.compiler.lib.random.conversions import UNSEEDED, DrawnSeed
 
 GLOBAL_NUMPY = np.random.mtrand._rand
 GLOBAL_PYTHON = random.seed.__self__  # type: ignore[attr-defined]
+_set_bits = np.random.mtrand.set_bit_generator
 _UNOWNED = np.random.MT19937(0)
 _ENTROPY_STEP = 0x5851F42D4C957F2D14057B7EF767814F  # Any odd number would do.
 _lock = threading.RLock()  # The real generators serve one lane at a time.
@@ -100,7 +101,7 @@ class Process:
         finally:
             _lenders[-1] = None
             _copy_spare(GLOBAL_NUMPY, self.numpy)
-            np.random.set_bit_generator(_UNOWNED)
+            _set_bits(_UNOWNED)
             self.python.setstate(random.getstate())
 
 
@@ -108,9 +109,12 @@ class Process:
 def real_states_kept() -> Iterator[None]:
     """Afterwards `np.random` and `random` are as they were. Within, `in_force` leaves them used."""
     with _lock, _entropy_replaced():
-        numpys, pythons = np.random.RandomState(np.random.get_bit_generator()), random.getstate()
+        numpys, pythons = (
+            np.random.RandomState(conversions.bit_generator_of(GLOBAL_NUMPY)),
+            random.getstate(),
+        )
         _copy_spare(GLOBAL_NUMPY, numpys)
-        np.random.set_bit_generator(_UNOWNED)
+        _set_bits(_UNOWNED)
         _lenders.append(None)
         try:
             yield
@@ -122,7 +126,7 @@ def real_states_kept() -> Iterator[None]:
 
 def _hand_over(generator: np.random.RandomState) -> None:
     """Have `np.random` draw from its bits."""
-    np.random.set_bit_generator(conversions.bit_generator_of(generator))
+    _set_bits(conversions.bit_generator_of(generator))
     _copy_spare(generator, GLOBAL_NUMPY)
 
 

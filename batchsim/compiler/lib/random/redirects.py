@@ -78,6 +78,12 @@ def _drawn_seed() -> object:
     return trace().call(process.Process.drawn_seed, _lanes_process())
 
 
+@_intrinsic(seeding.note_spawner)
+def _note_spawner(kind: str) -> None:
+    if trace().scope.note_use(seeding.Seeds, kind):
+        raise Unsupported("compiled code can spawn from generators or from SeedSequences, not both")
+
+
 @intrinsic()
 def _own(seeds: object) -> Any:
     """Only the lane's own SeedSequence has the stand-in's attributes."""
@@ -91,7 +97,8 @@ class _Bits:
 
     def __init__(self, seed: Any = None) -> None:
         seeds = _own(seed) if isinstance(seed, np.random.SeedSequence) else seeding.Seeds(seed)
-        self.words, self.is_unseeded = seeds.stream(), seeds.is_unseeded
+        self.lineage, self.is_unseeded = seeds.lineage(), seeds.is_unseeded
+        self.words = seeding.stream_of(self.lineage)
 
 
 _overload(np.random.PCG64)(_Bits)
@@ -102,7 +109,7 @@ _overload(np.random.SeedSequence)(seeding.Seeds)
 def _generator(bit_generator: Any) -> NumPyGenerator:
     if not isinstance(bit_generator, _Bits):
         raise Unsupported("a Generator that rules make needs a PCG64 that they have made")
-    return NumPyGenerator(bit_generator.words, bit_generator.is_unseeded)
+    return NumPyGenerator(bit_generator.words, bit_generator.lineage, bit_generator.is_unseeded)
 
 
 @_overload(np.random.default_rng)

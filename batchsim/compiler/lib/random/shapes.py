@@ -47,6 +47,11 @@ def are_numbers(*values: Any) -> bool:
     return not any(map(np.ndim, values))
 
 
+def writable(out: np.ndarray) -> np.ndarray:
+    """Compiled code refuses a constant here."""
+    return out
+
+
 def is_contiguous(array: np.ndarray) -> bool:
     return array.flags.c_contiguous
 
@@ -58,6 +63,7 @@ def in_memory_order(array: np.ndarray) -> np.ndarray:
 
 def _checked_output(out: np.ndarray, size: Size, dtype: DTypeLike, any_order: bool) -> np.ndarray:
     """A contiguous view of `out`, to be filled from its start."""
+    out = writable(out)
     target = in_memory_order(out) if any_order else out
     require(is_contiguous(target), "Supplied output array must be contiguous")
     if out.dtype != dtype:
