@@ -23,7 +23,7 @@ from batchsim.compiler.lib.random import Generator, NumPyGenerator
 from batchsim.compiler.lib.random.twister.legacy import LegacyGenerator
 
 CALLS = int(os.environ.get("BATCHSIM_FUZZ", 120))
-METHODS = [name for name in dir(Generator) if name.islower() and not name.startswith("_")]
+METHODS = [name for name, _ in inspect.getmembers(Generator, inspect.isfunction) if name[0] != "_"]
 LEGACY_METHODS = sorted(
     {*dir(LegacyGenerator)} & {*METHODS, "randint", "random_sample", "tomaxint"}
 )

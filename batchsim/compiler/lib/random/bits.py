@@ -37,6 +37,11 @@ def wrapped(n: Any) -> Any:
     return np.asarray(n).astype(np.uint64)[()]
 
 
+def signed(n: np.uint64) -> np.int64:
+    """The reverse of `wrapped`."""
+    return n.astype(np.int64)
+
+
 def is_twister(words: np.ndarray) -> bool:
     """If so, samplers keep to the older algorithms of `np.random.RandomState`."""
     return words.itemsize == 4

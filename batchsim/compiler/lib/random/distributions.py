@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib.random import parameters
-from batchsim.compiler.lib.random.bits import wrapped
+from batchsim.compiler.lib.random.bits import signed, wrapped
 from batchsim.compiler.lib.random.parameters import not_negative, positive, real, refuse, require
 from batchsim.compiler.lib.random.samplers import choosing, counts, reals, urns
 from batchsim.compiler.lib.random.shapes import Size, call_with_floats, draws, shape_of
@@ -148,6 +148,13 @@ class Distributions:
         self, low: Any, high: Any, size: Size, dtype: Any, kind: np.dtype, endpoint: bool
     ) -> Any:
         """`dtype` is as it was given, and `kind` is what that means."""
+        if size is None and parameters.fit_int64(kind, low, high):  # This is quick to compile.
+            first, stop = (0, int(low)) if high is None else (int(low), int(high))
+            if first > stop if endpoint else first >= stop:
+                raise ValueError(parameters.EMPTY[high is None][bool(endpoint)])
+            offset = self._up_to(wrapped(stop - first if endpoint else stop - first - 1))
+            number = signed(np.add(wrapped(first), offset))
+            return int(number) if dtype is int else number
         if kind.kind not in "biu":
             raise TypeError("Unsupported dtype for integers")
         up_to = self._up_to_in(1 if kind.kind == "b" else 8 * kind.itemsize)
@@ -180,8 +187,9 @@ class Distributions:
         if items.ndim == 0:
             return index
         if axis == 0 and items.dtype.kind in "OU":
-            return items[index].copy() if size is None and items.ndim > 1 else items[index]
-        taken = np.take(items, index, axis)
+            taken = items[index].copy() if items.ndim > 1 else items[index]
+        else:
+            taken = np.take(items, index, axis)
         return taken if size is None else np.asarray(taken)
 
     def _indices(self, population: int, size: Size, replace: bool, p: Any, shuffle: bool) -> Any:
@@ -224,7 +232,7 @@ class Distributions:
 
     def _index(self, top: int) -> int:
         """`_up_to`, for Python's integers."""
-        return int(self._up_to(wrapped(top)).astype(np.int64))
+        return int(signed(self._up_to(wrapped(top))))
 
     def _successes(self, n: ArrayLike, p: Any) -> Any:
         return parameters.successes(n, p)

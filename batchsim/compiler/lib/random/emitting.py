@@ -20,6 +20,7 @@ from batchsim.compiler.ir.code import (
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.lib.numpy import construction
 from batchsim.compiler.lib.random import bits, numpy_streams, outlining, seeding, shapes
+from batchsim.compiler.lib.random import parameters as checks
 from batchsim.compiler.lib.random.twister import state
 from batchsim.compiler.lib.random.twister.state import HALF
 from batchsim.compiler.lib.registry import intrinsic
@@ -199,6 +200,19 @@ def _wrapped(n: Any) -> object:
     if isinstance(n, Array):
         return trace().call(trace().call(getattr, n, "astype"), UINT)
     return convert(n, UINT) if isinstance(n, Num) else bits.wrapped(n)
+
+
+@intrinsic(bits.signed, folds=False)
+def _signed(n: object) -> object:
+    return convert(n, INT)
+
+
+@intrinsic(checks.fit_int64, folds=False)
+def _fit_int64(kind: np.dtype, low: object, high: object) -> bool:
+    def constant_like(x: object) -> object:
+        return (0 if x.dtype.kind == "i" else 0.0) if isinstance(x, Num) else x
+
+    return checks.fit_int64(kind, constant_like(low), constant_like(high))
 
 
 intrinsic(shapes.writable, folds=False)(construction.writable)

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 
 from batchsim.compiler.lib.random.bits import wrapped
 
+EMPTY = ("low >= high", "low > high"), ("high <= 0", "high < 0")
+"""The message for a range with no integers: by whether it lacks a `low`, and has its endpoint."""
 _LARGEST_RATE = 2**63 - 1 - 10 * math.sqrt(2**63 - 1)
 
 
@@ -96,12 +98,19 @@ def trials(given: Any) -> Any:
     return n
 
 
+def fit_int64(kind: np.dtype, low: Any, high: Any) -> bool:
+    """Whether that is the dtype, and the bounds are single numbers that surely lie within it."""
+    return kind == np.int64 and all(
+        isinstance(x, np.signedinteger) or (type(x) is int and -(2**63) <= x < 2**63)
+        for x in (low, 0 if high is None else high)
+    )
+
+
 def bounds(low: Any, high: Any, kind: np.dtype, endpoint: bool) -> tuple[Any, Any]:
     """The first and last integer that `integers` may give, each `wrapped`."""
+    empty = EMPTY[high is None][bool(endpoint)]
     if high is None:
-        low, high, empty = 0, low, "high < 0" if endpoint else "high <= 0"
-    else:
-        empty = "low > high" if endpoint else "low >= high"
+        low, high = 0, low
     least, most = (0, 1) if kind.kind == "b" else (np.iinfo(kind).min, np.iinfo(kind).max)
     first, stop = _whole(low), _whole(high)
     refuse(first < least, "low is out of bounds for the dtype")
