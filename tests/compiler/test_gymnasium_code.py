@@ -1,6 +1,8 @@
 """Gymnasium's spaces and wrappers, compiled as part of an env, against the originals."""
 
+import contextlib
 import copy
+import os
 import time
 
 import gymnasium
@@ -11,7 +13,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 import batchsim
 
-LANES, STEPS = 3, 14
+STEPS = 30
 
 
 def flat(value):
@@ -28,10 +30,10 @@ def lane_of(value, lane):
     return tuple(lane_of(part, lane) for part in value) if isinstance(value, tuple) else value[lane]
 
 
-def assert_plays_as_in_python(build):
-    """Gives the compiled env's infos."""
-    env, infos = batchsim.make(build, LANES, autoreset_mode="same_step", exact=True), []
-    alone = [build() for _ in range(LANES)]
+def assert_plays_as_in_python(build, lanes=3):
+    """Gives the compiled env, and its infos."""
+    env, infos = batchsim.make(build, lanes, autoreset_mode="same_step", exact=True), []
+    alone = [build() for _ in range(lanes)]
     first = env.reset(seed=5)[0]
     for lane, each in enumerate(alone):
         np.testing.assert_array_equal(
@@ -45,7 +47,7 @@ def assert_plays_as_in_python(build):
             seen, *rest, _ = each.step(actions[lane])
             wanted = (each.reset()[0] if any(rest[1:]) else seen, *rest)
             np.testing.assert_allclose(flat(lane_of(tuple(got), lane)), flat(wanted), 1e-6, 1e-7)
-    return infos
+    return env, infos
 
 
 class Walker(gymnasium.Env):
@@ -97,7 +99,7 @@ def test_wrappers(build):
 
 def test_episode_statistics_read_the_real_clock():
     start = time.perf_counter()
-    infos = assert_plays_as_in_python(
+    _, infos = assert_plays_as_in_python(
         lambda: wrappers.RecordEpisodeStatistics(wrappers.TimeLimit(Walker(), 1))
     )
     seconds = np.array([info["final_info"]["episode"]["t"] for info in infos])
@@ -108,6 +110,53 @@ def test_episode_statistics_read_the_real_clock():
 def test_the_monitor_of_stable_baselines():
     monitor = pytest.importorskip("stable_baselines3.common.monitor")
     assert_plays_as_in_python(lambda: monitor.Monitor(wrappers.TimeLimit(Walker(), 3)))
+
+
+TOTAL = 0
+
+
+class Meddler(Walker):
+    """Changes a global and its class, tries a move on a copy of itself, and may raise."""
+
+    resets = 0
+
+    @contextlib.contextmanager
+    def nudged(self):
+        before, self.place = self.place, self.place + 1
+        try:
+            yield self.place
+        finally:
+            self.place = before
+
+    def reset(self, *, seed=None, options=None):
+        global TOTAL
+        TOTAL, type(self).resets = 0, 0 if seed is not None else type(self).resets + 1
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        global TOTAL
+        if action[0] == 2:
+            raise gymnasium.error.InvalidAction(f"{os.getpid()} cannot take {action}")
+        if action[1] > 1:
+            self.best = float(action[1])
+        elif action[1] < -1 and hasattr(self, "best"):
+            del self.best
+        ahead = Walker.step(copy.deepcopy(self), action)[1]
+        with self.nudged() as place:
+            TOTAL += place[int(action[0] > 0)]
+        try:
+            bonus = len(self.count if action[0] > 0 else [1, 2]) + self.best
+        except (TypeError, AttributeError):
+            bonus = -1
+        print(f"{self.spec} {TOTAL} in {os.sep}", self.np_random.random())
+        seen, reward, *rest = super().step(action)
+        return seen, reward + ahead + bonus + TOTAL + self.resets + self.np_random.random(), *rest
+
+
+def test_an_env_that_meddles():
+    env = assert_plays_as_in_python(Meddler, lanes=1)[0]
+    with pytest.raises(gymnasium.error.InvalidAction, match=r"compiled=False.*line"):
+        env.step([[2, 0]])
 
 
 class Sampler(gymnasium.Env):

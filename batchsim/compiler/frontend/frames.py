@@ -20,6 +20,7 @@ from batchsim.compiler.values.refs import Cell
 
 _RETURN = -1  # A frame's labels are (frame, offset). This is the offset for leaving it.
 _DEEPEST = 150
+_NO_MESSAGE = "… (with compiled=False, the message is shown)"
 # These parts of Gymnasium only serve an env's own code, so errors in them name their caller's line.
 _SERVING = ("gymnasium.core", "gymnasium.spaces", "gymnasium.utils", "gymnasium.vector")
 
@@ -50,6 +51,7 @@ class Frame:
         """Of a generator that is pulled: the iterator that it is."""
         self.has_branched = False
         """Whether it has tested a value that depends on the lane."""
+        self._is_raising = False
         self._paused: tuple[Cell, int] | None = None
         """While a loop waits for its next item: the cell with its state, and its offset."""
         caller = now.frames[-1] if now.frames else None
@@ -212,10 +214,38 @@ class Frame:
         while place < len(block.instructions):
             self._step(block, step := block.instructions[place])
             place += 1
+            if kind := self._about_to_raise(block, place):
+                raise self._raise(kind, block, place)
             if opcodes.is_about_to_call(self.stack, silence.say_nothing):
                 block, place = self._skip_arguments(block, step) or (block, place)
         if block.following is not None:
             self.go(block.following)
+
+    def _about_to_raise(self, block: BasicBlock, place: int) -> type[BaseException] | None:
+        """The class of an env's exception, if all that is left is to make and raise it uncaught."""
+        if block.instructions[-1].opname != "RAISE_VARARGS" or not self.is_users:
+            return None
+        now, kind = trace(), self.stack[-1] if self.stack else None
+        if len(self.stack) > 1 and opcodes.is_about_to_call(self.stack, self.stack[-2]):
+            kind = self.stack[-2]
+        is_exception = isinstance(kind, type) and issubclass(kind, BaseException)
+        if not is_exception or self._is_raising or now.options.process is None or now.is_handled():
+            return None
+        rest = (step.opname for step in block.instructions[place:])
+        return None if any(name.startswith(("STORE_", "POP_TOP")) for name in rest) else kind
+
+    def _raise(self, kind: type[BaseException], block: BasicBlock, place: int) -> Ended:
+        """A message that cannot be compiled is left out, since the call ends here anyway."""
+        now, line = trace(), self.line
+        rewind, refusals = now.mark(), len(now.refusals)
+        self._is_raising = True
+        with suppress(Ended):
+            self._execute(block, place)
+        self._is_raising = False
+        if len(now.refusals) == refusals:
+            return Ended()
+        rewind()
+        return now.throw(Raised(kind, line, (_NO_MESSAGE,)))
 
     def _step(self, block: BasicBlock, step: dis.Instruction) -> None:
         now = trace()

@@ -217,8 +217,16 @@ def _freeze_class(kind: type, freezer: Freezer) -> None:
         names = [name for name in names if name != "__init__"]
     if package_of(kind) == "gymnasium":  # Only messages use these, and they lead to its registry.
         names = [name for name in names if name not in classes.TEXT_HOOKS]
+    freezer.feed(sorted(classes.hooks_of(kind)))
     freezer.add_names(_implicit_names(kind, names))
+    if "__dataclass_fields__" in names:
+        freezer.offer(kind, ["fields"], _freeze_fields)
     _offer(kind, names, freezer)
+
+
+def _freeze_fields(kind: type, name: str, freezer: Freezer) -> None:
+    """For `dataclasses.fields`."""
+    _freeze_member(kind, "__dataclass_fields__", freezer)
 
 
 def _implicit_names(kind: type, names: list[str]) -> Iterator[str]:
@@ -228,7 +236,7 @@ def _implicit_names(kind: type, names: list[str]) -> Iterator[str]:
         if name.startswith("__") and name not in classes.UNREAD_HOOKS and is_code:
             yield from [name] * (name != "__doc__")
     yield from sorted(classes.TEXT_HOOKS)
-    yield from ("_fields", "_missing_", "__match_args__", "__array_priority__")
+    yield from ("__hash__", "_fields", "_missing_", "__match_args__", "__array_priority__")
     yield from vars(kind).get("__dataclass_fields__", ())
 
 

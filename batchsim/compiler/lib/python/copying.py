@@ -13,7 +13,9 @@ from batchsim.compiler.context import trace
 from batchsim.compiler.errors import RuleError, Unsupported
 from batchsim.compiler.frontend import classes
 from batchsim.compiler.frontend.inspection import is_library
+from batchsim.compiler.frontend.scope import or_else
 from batchsim.compiler.lib import folding, operators
+from batchsim.compiler.lib.object_arrays.arrays import ObjectArray
 from batchsim.compiler.lib.python.builtin import copy_object
 from batchsim.compiler.lib.python.containers.sets import in_any_order
 from batchsim.compiler.lib.registry import intrinsic, overload
@@ -68,9 +70,12 @@ def _deepcopy(x: Any, memo: Any = None) -> Any:
     elif isinstance(x, set):
         for member in in_any_order(x):
             _as_key(member)
+    elif isinstance(result, ObjectArray):
+        result._items[:] = [_deepcopy(item, memo) for item in result._items]
     elif not isinstance(x, np.ndarray):
         for name in _attribute_names(result):
-            _set_attribute(result, name, _deepcopy(_get_attribute(result, name), memo))
+            if (held := _get_attribute(result, name)) is not ...:
+                _set_attribute(result, name, _deepcopy(held, memo))
     return result
 
 
@@ -160,7 +165,8 @@ def _as_key(key: object) -> object:
 
 
 _attribute_names = intrinsic()(lambda made: tuple(made.attributes()))
-_get_attribute = intrinsic()(lambda made, name: made.attribute(name))
+# Where it has none, this gives `...`, which needs no copy.
+_get_attribute = intrinsic()(lambda made, name: or_else(made.attribute(name), lambda: ...))
 _set_attribute = intrinsic(resolves=False)(Instance.set_attribute)
 
 
