@@ -58,14 +58,15 @@ def place_among(keys: Sequence[object], wanted: object) -> Size | None:
     parts = [_part(leaf) for leaf in _leaves(wanted) if isinstance(leaf, AbstractValue)]
     rows: dict[tuple[Any, ...], int] = {}
     for place, key in enumerate(keys):
-        if _match(key, wanted, found := []):
+        found: list[object] = []
+        if _match(key, wanted, found):
             codes = tuple(part.code_of(x) for part, x in zip(parts, found, strict=True))
             if None not in codes:
                 rows.setdefault(codes, place)
     if not rows or not parts:
         return rows.get((), -1)
-    codes = [part.code for part in parts]
-    return row_of(np.array(list(rows), INT), np.array(list(rows.values())), codes)
+    table, found_at = np.array(list(rows), INT), np.array(list(rows.values()))
+    return row_of(table, found_at, [part.code for part in parts])
 
 
 def row_of(table: np.ndarray, places: np.ndarray, codes: Sequence[Size]) -> Any:
@@ -194,6 +195,7 @@ def _by_hash(table: np.ndarray, places: np.ndarray, codes: Sequence[Any]) -> Siz
         if (slots := _housed(list(zip(*homes, strict=True)), 2**bits)) is not None:
             break
         bits += seed % 4 == 3
+    assert slots is not None
     found: Size = -1
     for own in factors:
         slot = weak(_hash([convert(code, UINT) for code in codes], own, bits))

@@ -6,7 +6,7 @@ value, column by column, and only these few are merged.
 
 import enum
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ from batchsim.compiler.values.numbers import (
 from batchsim.compiler.values.tables.families import is_member, is_string, one_of
 from batchsim.compiler.values.tables.lookups import integer_at, looked_up
 
-_Form = tuple[Callable[[Sequence[Any], Num], object], Hashable]
+_Form = tuple[Callable[[Sequence[Any], Num], object], object]
 """The function that reads such a column, and what all its rows have in common."""
 
 
@@ -79,7 +79,7 @@ def _form_of(row: Any, by_class: dict[type, _Form], promotes: bool) -> _Form:
         return _method, id(row.function)
     has_class = isinstance(row, enum.Enum) or classes.is_users(kind)
     if isinstance(row, NUMBERS) and (promotes or not has_class):
-        by_class[kind] = _number, *kinds_of(row)  # type: ignore[assignment]
+        by_class[kind] = _number, *kinds_of(row)
     elif row is not POISON and is_member(row):
         by_class[kind] = one_of, is_string(row)
     else:

@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -44,7 +44,7 @@ def is_string(value: object) -> bool:
     return type(value) is str or type(value) is np.str_
 
 
-def key_of(constant: object) -> Hashable:
+def key_of(constant: object) -> object:
     """Equal only for constants that cannot be told apart. It holds while they are alive."""
     if (kind := type(constant)) in _BY_VALUE:
         return kind, constant
@@ -56,7 +56,7 @@ def key_of(constant: object) -> Hashable:
     return id(constant)
 
 
-def _places(members: Iterable[object]) -> dict[Hashable, int]:
+def _places(members: Iterable[object]) -> dict[object, int]:
     return {key_of(member): place for place, member in enumerate(members)}
 
 
@@ -147,7 +147,7 @@ class FamilyType(AbstractType):
     members: tuple[Any, ...]
 
     @functools.cached_property
-    def _places(self) -> dict[Hashable, int]:
+    def _places(self) -> dict[object, int]:
         return _places(self.members)
 
     def __reduce__(self) -> tuple[object, ...]:
