@@ -15,4 +15,5 @@ changes, or whose list or array it changes, is a *variable*. Each lane has its o
 | `codec` | turns real values into what a lane stores, and back |
 | `portable` | writes real values in a form that does not depend on the schema, for files |
 | `keeping` | caches what refers to a prototype's constants, as a schema does |
+| `faults` | explains the faults of a kernel that has come from the cache |
 """

@@ -159,7 +159,8 @@ class Inference:
 
 def cached(key: str, prototype: Prototype, start: Schema, infer: Callable[[], Schema]) -> Schema:
     """What `infer` makes of `start`, or what it once made. `key` comes from `cache.build_key`."""
-    if (schema := keeping.read("schema", key, prototype)) is not None:
+    schema = keeping.read("schema", key, prototype) if prototype.scope.is_keyed else None
+    if schema is not None:
         return start if schema.token == start.token else schema
     if (schema := infer()).is_like(start):
         schema = start

@@ -27,7 +27,7 @@ _written: dict[str, bytes] = {}
 def read(name: str, key: str, prototype: Prototype) -> Any:
     """None if the cache lacks it."""
     data = _written.get(name + key) or cache.read(cache.path_of(name, key))
-    if data is None or not prototype.scope.is_keyed or dump.chosen():
+    if data is None or dump.chosen():
         return None
     scope, graph = prototype.scope, prototype.graph
 

@@ -74,12 +74,15 @@ class Prototype:
     def as_built(self, place: Place) -> Any:
         return self.graph.at(place.owner).content.get(place.name, UNBOUND)
 
+    def owner_in(self, place: Place, roots: Mapping[str, object]) -> Any:
+        """As `owner`, among its own `roots` or among others that were built alike."""
+        own = self.graph.at(place.owner[:1]).value
+        if (root := roots.get(str(place.owner[0]), own)) is own:
+            return self.owner(place)
+        return functools.reduce(graphs.step_into, place.owner[1:], root)
+
     def present(self, place: Place, roots: Mapping[str, object]) -> Any:
-        """What its own `roots`, or others that were built alike, now hold there."""
-        owner, (root, *steps) = self.owner(place), place.owner
-        if roots.get(str(root), self.graph.at((root,)).value) is not self.graph.at((root,)).value:
-            owner = functools.reduce(graphs.step_into, steps, roots[str(root)])
-        return graphs.step_into(owner, place.name)
+        return graphs.step_into(self.owner_in(place, roots), place.name)
 
     def constants(self, variables: Iterable[Place]) -> frozenset[int]:
         """The ids of the objects that can be reached without reading a variable."""
@@ -292,8 +295,20 @@ class _Copier:
     def __init__(self, constants: Collection[int], made: dict[int, Any]) -> None:
         self._constants, self._made = constants, made
         self._originals: list[object] = []  # So that no other object takes one's id.
+        self._waiting: list[tuple[object, object]] = []
 
     def copy(self, value: Any) -> Any:
+        """Objects are filled last: their links may lead far, or back to a dict that holds them."""
+        made = self._begun(value)
+        while self._waiting:
+            self._fill(*self._waiting.pop())
+        return made
+
+    def _fill(self, made: object, original: object) -> None:
+        for name, held in graphs.attributes_of(original).items():
+            graphs.put_attribute(made, name, self._begun(held))
+
+    def _begun(self, value: Any) -> Any:
         if type(value) in graphs.ATOMS:
             return value
         if id(value) not in self._made:
@@ -308,34 +323,36 @@ class _Copier:
         if is_unchanging(value):
             return value
         if isinstance(value, tuple):
-            return with_parts(value, map(self.copy, value))
+            return with_parts(value, map(self._begun, value))
         if kind is list:
             self._made[id(value)] = items = []
-            items.extend(map(self.copy, value))
+            items.extend(map(self._begun, value))
             return items
         if isinstance(value, np.ndarray):
             return self._array(value)
         if kind is MethodType:
-            return MethodType(value.__func__, self.copy(value.__self__))
+            return MethodType(value.__func__, self._begun(value.__self__))
         if graphs.has_attributes(kind):
             self._made[id(value)] = made = blank(kind)
-            for name, held in graphs.attributes_of(value).items():
-                graphs.put_attribute(made, name, self.copy(held))
+            if kind.__hash__ in (None, object.__hash__):  # As a key it needs no attributes.
+                self._waiting.append((made, value))
+            else:
+                self._fill(made, value)
             return made
         if conversion := conversion_of(kind):
             held = conversion.attributes_of(value)
-            return conversion.remade({name: self.copy(each) for name, each in held.items()})
+            return conversion.remade({name: self._begun(each) for name, each in held.items()})
         return copy.copy(value) if isinstance(value, _CONTAINERS) else value
 
     def _array(self, array: np.ndarray) -> np.ndarray:
         base = graphs.base_of(array)
         if array.dtype == object:
-            return np.frompyfunc(self.copy, 1, 1)(array, out=np.empty_like(array))
+            return np.frompyfunc(self._begun, 1, 1)(array, out=np.empty_like(array))
         if id(base) in self._constants:
             return array
         if base is array or not base.flags.c_contiguous:
             return array.copy("K")
-        return view_like(array, self.copy(base))
+        return view_like(array, self._begun(base))
 
 
 def blank(kind: type) -> Any:

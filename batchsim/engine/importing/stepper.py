@@ -4,6 +4,7 @@ Only `step` and a plain `reset()` are compiled. For all else an env runs in Pyth
 """
 
 import copy
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
@@ -14,8 +15,10 @@ import numba
 import numpy as np
 
 from batchsim.compiler.frontend.scope import Scope
-from batchsim.compiler.lasting.graph import GENERATORS, Place
+from batchsim.compiler.lasting import graph
+from batchsim.compiler.lasting.graph import Place
 from batchsim.compiler.lib.random import next_word
+from batchsim.compiler.lib.random.conversions import is_unseeded
 from batchsim.compiler.lib.random.process import Process
 from batchsim.engine.importing import attributes, looking, rules, uncompiled
 from batchsim.engine.importing.building import ENV, quietly
@@ -37,6 +40,7 @@ from batchsim.engine.storage.snapshots import Snapshot
 from batchsim.support.progress import reported
 
 _GENERATORS = ("numpy", "python", "entropy")
+_LAZY = "_np_random"  # Where this is None, an env or a space seeds it from entropy when first used.
 
 
 def _check_kernel(*arguments: Any) -> None:
@@ -224,12 +228,22 @@ class ImportedStepper(ObjectStepper):
 
     def _seed(self, lane: int, roots: Roots, seed: int, is_for_all: bool = False) -> None:
         """Seed a lane's global generators, and those that took their seed from entropy."""
-        process, draws = roots[PROCESS], roots[DRAWS]
+        process, draws, objects = roots[PROCESS], roots[DRAWS], self.objects
         process.seed(seed)
-        generators = [x for x in self.objects.own_in(roots) if isinstance(x, GENERATORS)]
-        process.reseed_unseeded(generators)
-        if is_for_all:
-            process.reseed(generators)
+        for place in objects.variables:
+            held = objects.prototype.present(place, roots)
+            if graph.is_unchanging(held) or place.owner == (PROCESS,):
+                continue
+            own = objects.prototype.own_objects([held], objects.variables)
+            generators = [
+                x for x in own if isinstance(x, graph.GENERATORS) and (is_for_all or is_unseeded(x))
+            ]
+            if generators and place.name == _LAZY and is_unseeded(held):
+                graph.put_attribute(objects.prototype.owner_in(place, roots), _LAZY, None)
+            elif generators:  # Their seeds do not depend on what other generators there now are.
+                apart = copy.copy(process)
+                apart.entropy = np.random.default_rng([seed, zlib.crc32(str(place).encode())])
+                apart.reseed(generators)
         if draws.ranges:
             draws.stream = self.storage.arrays["lane.redraw_stream"][lane]
 

@@ -1,14 +1,15 @@
 """A task's kernel: built once for each set of rules and layout, then found by its digest."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from batchsim.compiler.backend import machine, runtime
 from batchsim.compiler.backend.cache import build_key
-from batchsim.compiler.errors import Line, RuleError
+from batchsim.compiler.errors import OFFER_OF_PLAIN_PYTHON, Line, RuleError
 from batchsim.compiler.frontend.scope import Scope
 from batchsim.compiler.frontend.screening import screen
 from batchsim.engine.kernel import step as kernels
@@ -102,28 +103,25 @@ class Program:
 
     def _source(self, symbol: str) -> machine.Source:
         if lasting := self.recipe.lasting:
-            from batchsim.compiler.lasting import keeping
+            from batchsim.compiler.lasting import faults
 
-            keeping.write("faults", self.recipe.key(), self.translation.faults, lasting.prototype)
+            faults.keep(self.translation.faults, self.recipe.key(), lasting.prototype)
             self.translation.is_keyed &= lasting.prototype.scope.is_keyed
         self._is_own = True
         return self.translation.source(symbol)
 
     def fault(self, addresses: list[int]) -> tuple[BaseException, Line | None]:
-        """The exception that is recorded at the first address, and its line. All are freed.
-
-        Compiling again numbers a task's faults alike. With a schema it may not, so they are cached.
-        """
-        from batchsim.compiler.lasting import keeping
-        from batchsim.compiler.pipeline import Translation
+        """The exception that is recorded at the first address, and its line. All are freed."""
+        from batchsim.compiler.lasting import faults
 
         if (lasting := self.recipe.lasting) is None or self._is_own:
             return self.translation.fault(addresses)
-        if (faults := keeping.read("faults", self.recipe.key(), lasting.prototype)) is None:
+        kept = faults.as_kept(self.translation.faults, self.recipe.key(), lasting.prototype)
+        if kept is None:
             for address in addresses:
                 runtime.free(address)
             return RuntimeError("the cache has lost what this error means: empty it"), None
-        return Translation(cast(Any, None), faults, True).fault(addresses)
+        return dataclasses.replace(self.translation, faults=kept).fault(addresses)
 
     @functools.cached_property
     def jittered_address(self) -> int:
@@ -155,7 +153,10 @@ class Program:
         try:
             return translate_kernel(self.function, self.recipe, inference)
         except RuleError as error:
-            raise RuleError(f"{self.name} does not compile: {error}") from error.__cause__
+            is_env = self.recipe.lasting and self.recipe.lasting.process  # Python runs any env.
+            offer = f"\n{OFFER_OF_PLAIN_PYTHON}" if is_env else ""
+            causes = str(error).removesuffix(offer) + offer
+            raise RuleError(f"{self.name} does not compile: {causes}") from error.__cause__
 
 
 @functools.lru_cache(256)

@@ -1,7 +1,7 @@
 """What a batch's objects can be asked, however they are held; and copies of some of its lanes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -76,11 +76,6 @@ class Objects(ABC):
         starts: bool = False,
     ) -> list[_T]:
         """Call `function` in Python for each lane. If it `keeps`, what it changes takes effect."""
-
-    def own_in(self, roots: Roots) -> Iterator[object]:
-        """Within `run`: the objects that are the lane's own."""
-        held = (self.prototype.present(place, roots) for place in self.variables)
-        return self.prototype.own_objects(held, self.variables)
 
     def torn(self) -> np.ndarray | bool:
         """The lanes that a fault has stopped halfway, which only Python can reset."""

@@ -18,7 +18,7 @@ class PlainObjects(Objects):
         super().__init__(prototype, variables)
         self.roots: list[Roots] = []
         at = prototype.graph.at
-        self._outer = [x for x in self.variables if isinstance(at(x.owner).value, Outer)]
+        self._outer = [x for x in self.variables if isinstance(at(x.owner[:1]).value, Outer)]
         """The globals and the attributes of classes that are known to change."""
         self._outer_values: dict[int, Values] = {}
 
