@@ -17,8 +17,7 @@ import numpy as np
 from batchsim.compiler.frontend import classes, decorators
 from batchsim.compiler.frontend.freezing import function_parts
 from batchsim.compiler.frontend.inspection import package_of
-from batchsim.compiler.lib.python.containers import real_sets
-from batchsim.compiler.lib.python.standard import endless
+from batchsim.compiler.lib.python.standard.hidden import HIDDEN
 from batchsim.compiler.lib.random.process import GLOBAL_NUMPY, GLOBAL_PYTHON, Process
 from batchsim.compiler.values.base import UNBOUND
 
@@ -326,7 +325,6 @@ def _is_geometry(value: object) -> bool:
 
 
 _content.register(list | tuple | frozenset | collections.deque, lambda value: list(value))
-_content.register(set, real_sets.content_of)
 _content.register(np.random.SeedSequence, lambda value: value.n_children_spawned)
 _content.register(dict, lambda value: [*dict.values(value), *dict.keys(value)])
 _content.register(MethodType, lambda value: [value.__self__, value.__func__])
@@ -336,9 +334,9 @@ _content.register(np.random.RandomState, lambda value: value.get_state(legacy=Fa
 _content.register(random.Random, lambda value: value.getstate())
 _content.register(random.SystemRandom, lambda value: None)
 _refill.register(np.random.RandomState, lambda value, state: value.set_state(state))
-_content.register(endless.KINDS, endless.attributes_of)
-_refill.register(endless.KINDS, endless.put_back)
-_refill.register(set, real_sets.put_back)
+for _kinds, (_content_of, _put_back) in HIDDEN.items():
+    _content.register(_kinds, _content_of)
+    _refill.register(_kinds, _put_back)
 _refill.register(random.Random, lambda value, state: value.setstate(state))
 
 

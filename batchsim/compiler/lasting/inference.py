@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.errors import ChangesConstant, RuleError, Unsupported
 from batchsim.compiler.ir.code import Function, parameters
-from batchsim.compiler.lasting import histories, keeping
+from batchsim.compiler.lasting import histories, iterators, keeping  # noqa: F401
 from batchsim.compiler.lasting.access import LaneAddress, Variables
 from batchsim.compiler.lasting.codec import Codec
 from batchsim.compiler.lasting.graph import Place

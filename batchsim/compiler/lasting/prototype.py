@@ -23,6 +23,7 @@ from batchsim.compiler.frontend.inspection import (
 from batchsim.compiler.frontend.scope import Scope
 from batchsim.compiler.lasting import graph as graphs
 from batchsim.compiler.lasting.graph import Found, Graph, Outer, Place, is_unchanging
+from batchsim.compiler.lib.python.standard.hidden import HOLDERS
 from batchsim.compiler.lib.registry import conversion_of
 from batchsim.compiler.values.base import UNBOUND, with_parts
 
@@ -34,6 +35,7 @@ Values = dict[Place, Any]
 _MOST_ALIKE = 8
 _CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, np.ndarray)
 _CALLABLES = (MethodType, FunctionType, functools.partial)
+_HOLDERS = (*_CONTAINERS, *_CALLABLES, *HOLDERS)
 _STORE_GLOBAL = dis.opmap["STORE_GLOBAL"]
 
 in_use = threading.RLock()
@@ -260,7 +262,7 @@ def places_holding(graph: Graph, objects: Iterable[Found]) -> set[Place]:
         for holder, step in found.holders:
             if holder.is_owner:
                 places.add(Place(holder.path, str(step)))
-            elif holder not in seen and isinstance(holder.value, (*_CONTAINERS, *_CALLABLES)):
+            elif holder not in seen and isinstance(holder.value, _HOLDERS):
                 seen[holder] = None
                 waiting.append(holder)
     return places
