@@ -60,7 +60,8 @@ class _ForMembers:
             elif layout:
                 layouts.setdefault(layout, []).append(tag)
         for tags in layouts.values():
-            self._branch(tags, self._for_layout, tags)
+            with now.variant(tags[0]):
+                self._branch(tags, self._for_layout, tags)
         self._refuse_mistakes()
         for way, rows in shared.items():
             self._branch(list(rows), self._look_up, way, rows)
@@ -81,7 +82,8 @@ class _ForMembers:
         logs = len(now.exits), len(now.refusals)
         events, error, result = len(now.events), None, None
         try:
-            self.results[tag] = result = self.function(self.choice.options[tag])
+            with now.variant(tag):
+                self.results[tag] = result = self.function(self.choice.options[tag])
         except Exception as raised:
             error = raised
         is_idle = not (block.nodes or block.targets) and logs == (len(now.exits), len(now.refusals))

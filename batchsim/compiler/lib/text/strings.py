@@ -19,7 +19,7 @@ from batchsim.compiler.values.choices import Choice, options_of
 from batchsim.compiler.values.composites import Text
 from batchsim.compiler.values.merging import Merge
 from batchsim.compiler.values.numbers import INT, Flag, Num, Size, operand, weak
-from batchsim.compiler.values.tables.families import FamilyType, OneOf, WiderThanFamily
+from batchsim.compiler.values.tables.families import FamilyType, OneOf, WiderThanFamily, is_string
 from batchsim.compiler.values.tables.lookups import integer_at
 from batchsim.compiler.values.types import AbstractType, Heap
 
@@ -179,6 +179,14 @@ class StringType(WiderThanFamily):
 def _all_members(kind: AbstractType, test: Callable[[str], bool]) -> bool:
     """Whether it is a family of Python's own strings, which all pass the test."""
     return isinstance(kind, FamilyType) and all(type(x) is str and test(x) for x in kind.members)
+
+
+def strings_in(kind: AbstractType | None) -> set[str]:
+    """The members of all the families of strings in a type."""
+    if isinstance(kind, FamilyType):
+        return set(filter(is_string, kind.members))
+    inner = () if kind is None else (*kind.children(), *getattr(kind, "items", ()))
+    return set().union(*map(strings_in, {id(each): each for each in inner}.values()))
 
 
 @dataclass
