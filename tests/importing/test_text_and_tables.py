@@ -1,5 +1,7 @@
 """Strings and chosen constants as an imported env's state."""
 
+import random
+
 import gymnasium
 import numpy as np
 from importing.envs import actions_for, assert_equals_python, played
@@ -42,6 +44,19 @@ class Diary(gymnasium.Env):
         return self.observe(), reward, len(self.typed) > 6, False, {}
 
 
+class Named(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(20)
+
+    def __init__(self):
+        self.name = f"run {random.getrandbits(40)}"
+
+    def reset(self, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return self.name.count("1"), 0.0, False, False, {}
+
+
 def test_strings_that_last_equal_pythons():
     assert_equals_python(Diary)
 
@@ -62,6 +77,14 @@ def test_a_string_can_be_set():
     env.set_attr("typed", "bb✓b")
     observations = env.step(np.ones(env.num_envs, int))[0]
     assert observations[:, :2].tolist() == [[4, 5]] * env.num_envs
+
+
+def test_each_lane_may_have_a_string_of_its_own():
+    env = batchsim.make(Named, 40)
+    env.reset(seed=0)
+    counts = env.step(np.zeros(40, int))[0]
+    assert counts.tolist() == [name.count("1") for name in env.get_attr("name")]
+    assert len(set(env.get_attr("name"))) == 40
 
 
 def test_a_table_of_transitions_equals_gymnasiums():

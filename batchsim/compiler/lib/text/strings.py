@@ -21,8 +21,9 @@ from batchsim.compiler.values.merging import Merge
 from batchsim.compiler.values.numbers import INT, Flag, Num, Size, operand, weak
 from batchsim.compiler.values.tables.families import FamilyType, OneOf, WiderThanFamily, is_string
 from batchsim.compiler.values.tables.lookups import integer_at
-from batchsim.compiler.values.types import AbstractType, Heap
+from batchsim.compiler.values.types import AbstractType, Heap, Known
 
+_SEVERAL = 4
 ILLEGIBLE = (
     "a string with a float or an array in it can be kept, but not looked at: use the numbers"
 )
@@ -181,12 +182,17 @@ def _all_members(kind: AbstractType, test: Callable[[str], bool]) -> bool:
     return isinstance(kind, FamilyType) and all(type(x) is str and test(x) for x in kind.members)
 
 
-def strings_in(kind: AbstractType | None) -> set[str]:
-    """The members of all the families of strings in a type."""
-    if isinstance(kind, FamilyType):
-        return set(filter(is_string, kind.members))
-    inner = () if kind is None else (*kind.children(), *getattr(kind, "items", ()))
-    return set().union(*map(strings_in, {id(each): each for each in inner}.values()))
+def outgrows(text: str, kind: AbstractType) -> bool:
+    """Whether a type has several strings in one place, and yet nowhere has this one."""
+    kinds, constants, has_several = [kind], [], False
+    for each in kinds:
+        kinds += {id(x): x for x in (*each.children(), *getattr(each, "items", ()))}.values()
+        if isinstance(each, FamilyType) and is_string(each.members[0]):
+            constants += each.members
+            has_several |= len(each.members) >= _SEVERAL
+        elif isinstance(each, Known):
+            constants += each.value if isinstance(each.value, tuple) else [each.value]
+    return has_several and text not in filter(is_string, constants)
 
 
 @dataclass
