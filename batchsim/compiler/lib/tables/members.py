@@ -5,7 +5,7 @@ up. Each of the others has a branch, except that lists or dicts of one layout sh
 """
 
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from batchsim.compiler.context import MISTAKES, Ended, trace
@@ -29,7 +29,7 @@ _MOST_STRINGS = 32  # That may each have a branch.
 class _Outcome(NamedTuple):
     """How a member ends without any code: all that have the same `way` share a path."""
 
-    way: Hashable
+    way: object
     """None for a result, the length of a new list, or the class of an exception."""
     row: Any
     """That result, the list's items, or the exception's arguments."""
@@ -51,8 +51,8 @@ class _ForMembers:
 
     def run(self) -> object:
         now, members = trace(), self.choice.options
-        shared: dict[Hashable, dict[int, Any]] = {}
-        layouts: dict[Hashable, list[int]] = {}
+        shared: dict[object, dict[int, Any]] = {}
+        layouts: dict[object, list[int]] = {}
         for tag, member in enumerate(members):
             layout = _layout_of(member, len(members))
             if not (layout and layouts) and (outcome := self._try(tag, bool(layout))):
@@ -194,7 +194,7 @@ class _ForMembers:
         now.jump(self.branches[-1][0])
 
 
-def _layout_of(member: object, count: int) -> Hashable:
+def _layout_of(member: object, count: int) -> object:
     """Equal for lists or dicts that differ only in their items, and for any of many strings."""
     if type(member) is dict:
         return dict, tuple((type(key), key) for key in member)

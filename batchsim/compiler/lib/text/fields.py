@@ -133,6 +133,7 @@ def _padded(plain: Writing, parts: re.Match[str], default: str, signs: Size) -> 
 
 def _note(value: Any, conversion: str, spec: str) -> Writing:
     """Its words are an array's lengths and then its items, or a string's length and its codes."""
+    shape: tuple[Size, ...]
     if is_text(value):
         span = span_of(value, is_read=False)
         kind, shape = "text", (span.size,)

@@ -78,7 +78,7 @@ def settled(value: Any) -> Any:
 
 
 @intrinsic(resolves=False)
-def _size(text: Any) -> Size:
+def _size(text: Any) -> Any:
     return 1 if isinstance(text, Character) else span_of(text).size
 
 
@@ -92,7 +92,7 @@ def _between(text: Any, start: Size, stop: Size) -> Any:
     return strings.copied(span_of(text).part(start, stop - start))
 
 
-_position = intrinsic(resolves=False)(comparing.position)
+_position: Callable[..., Any] = intrinsic(resolves=False)(comparing.position)
 
 
 def _join(separator: object, iterable: object, /) -> object:

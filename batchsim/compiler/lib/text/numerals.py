@@ -13,7 +13,7 @@ from batchsim.compiler.lib.text import methods
 from batchsim.compiler.lib.text.formatting import Formatted
 from batchsim.compiler.lib.text.strings import Character
 from batchsim.compiler.values import control
-from batchsim.compiler.values.numbers import FLOAT, Mixed, Num, Size
+from batchsim.compiler.values.numbers import FLOAT, Mixed, Num
 
 
 def _prefixed(letter: str, number: int, /) -> str:
@@ -29,7 +29,7 @@ _PREFIXES = {2: "bB", 8: "oO", 16: "xX"}
 
 
 @intrinsic()
-def _digit(character: Character) -> Size:
+def _digit(character: Character) -> int:
     """Its value, or 36 if it is no digit."""
     return control.for_options(
         methods.latin(character), lambda x: int(x, 36) if x.isascii() and x.isalnum() else 36
@@ -67,7 +67,7 @@ def parsed(text: Any, base: int = 10) -> int:
 
 
 @intrinsic()
-def _appended(number: Any, base: Any, digit: Any) -> Size:
+def _appended(number: Any, base: Any, digit: Any) -> int:
     fits = abs(number * 1.0) * base < 9e18
     trace().insist(fits, OverflowError, "this integer is too large for compiled code")
     return number * base + digit

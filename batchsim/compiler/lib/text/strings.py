@@ -184,7 +184,8 @@ def _all_members(kind: AbstractType, test: Callable[[str], bool]) -> bool:
 
 def outgrows(text: str, kind: AbstractType) -> bool:
     """Whether a type has several strings in one place, and yet nowhere has this one."""
-    kinds, constants, has_several = [kind], [], False
+    constants: list[object] = []
+    kinds, has_several = [kind], False
     for each in kinds:
         kinds += {id(x): x for x in (*each.children(), *getattr(each, "items", ()))}.values()
         if isinstance(each, FamilyType) and is_string(each.members[0]):

@@ -79,7 +79,7 @@ def _form_of(row: Any, by_class: dict[type, _Form], promotes: bool) -> _Form:
         return _method, id(row.function)
     has_class = isinstance(row, enum.Enum) or classes.is_users(kind)
     if isinstance(row, NUMBERS) and (promotes or not has_class):
-        by_class[kind] = _number, *kinds_of(row)
+        by_class[kind] = _number, kinds_of(row)
     elif row is not POISON and is_member(row):
         by_class[kind] = one_of, is_string(row)
     else:
