@@ -3,11 +3,12 @@
 # ruff: noqa: E501
 
 import itertools
+import sys
 
 import pytest
 from snippets import assert_agree
 
-from batchsim.compiler.lib.python.standard import endless
+from batchsim.compiler.lib.python.standard import endless, real_generators
 from batchsim.compiler.lib.registry import conversion_of
 
 TOP = """
@@ -64,3 +65,27 @@ def test_real_iterators_are_converted_wherever_they_are(taken):
         assert list(itertools.islice(conversion.remade(attributes), 7)) == expected
         endless.put_back(real, attributes)
         assert list(itertools.islice(real, 7)) == expected
+
+
+def waves(start, *more, step=2):
+    yield start
+    for outer in range(3):
+        for inner in iter(more):
+            try:
+                yield 12 // inner + outer + step
+            except ZeroDivisionError:
+                yield sys._getframe().f_lineno
+    while True:
+        start += step
+        yield start
+
+
+def test_a_real_generator_is_remade_wherever_it_is():
+    expected = list(itertools.islice(waves(5, 1, 0, 3), 16))
+    generator, found = waves(5, 1, 0, 3), []
+    for _ in expected:
+        if place := real_generators.suspension_of(generator):
+            generator = real_generators.generator_at(place)
+        found.append((next(generator), place is not None))
+    assert [item for item, _ in found] == expected
+    assert sum(was_remade for _, was_remade in found) == 13  # But not within `except`.

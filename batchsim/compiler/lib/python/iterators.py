@@ -4,7 +4,6 @@ Each calls `iter` on its arguments at once, and then takes an item only when Pyt
 """
 
 import enum
-import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,7 +24,6 @@ from batchsim.compiler.values.numbers import Size, as_index
 from batchsim.compiler.values.sequences import AtIndex, Lazy, Rows, Take, Unstarted
 
 _T = TypeVar("_T")
-_MOST_COLUMNS = 12  # That each have code of their own.
 
 # For overloads. One takes a single item from a `pulled` iterator by `for item in it: break`.
 begun: Callable[[Any], Any] = intrinsic(resolves=False)(sequences.begun)
@@ -50,8 +48,15 @@ def _iter(iterable: object, /, *sentinel: object) -> object:
             return now.call(_by_index, special)
         if iterable is None or isinstance(iterable, AbstractValue | int | float):
             raise misuse(f"{type_of(iterable).__name__!r} object is not iterable", iterable)
+        _refuse_if_shared(iterable)
         iterable = now.scope.items_of(iterable)
     return Lazy.at(AtIndex(iterable))
+
+
+def _refuse_if_shared(constant: object) -> None:
+    if hasattr(type_of(constant), "__next__"):
+        message = "all lanes would share this iterator: keep what changes in State"
+        raise ChangesConstant(message, constant)
 
 
 def _until(function: Callable[[], _T], sentinel: object) -> Iterator[_T]:
@@ -81,9 +86,7 @@ def _next(iterator: object, /, *default: object) -> object:
         if not isinstance(iterator, Lazy):
             if special := now.special_method(iterator, "__next__"):
                 return now.call(_call_or, special, *default) if default else now.call(special)
-            if hasattr(type_of(iterator), "__next__"):
-                message = "all lanes would share this iterator: keep what changes in State"
-                raise ChangesConstant(message, iterator)
+            _refuse_if_shared(iterator)
             raise TypeError(f"{type_of(iterator).__name__!r} object is not an iterator")
         result = sequences.for_each(iterator, take)
         if default:
@@ -150,42 +153,6 @@ def _zipped(
     for other in others if strict else ():
         for _ in other:
             raise ValueError("zip() has an argument that is longer than argument 1")
-
-
-def _columns(rows: Iterable[Any]) -> Iterator[tuple[object, ...]]:
-    """`zip(*rows)`, where the number of rows varies."""
-    held = [row if is_sequence(row) else list(row) for row in rows]
-    width = _same_length(held)
-    if width is None:
-        width = min([len(row) for row in held], default=0)
-        return (tuple([row[place] for row in held]) for place in range(width))
-    return iter(_fixed_columns(held, width) if held else ())
-
-
-def _fixed_columns(rows: list[Any], width: int) -> tuple[tuple[object, ...], ...]:
-    if not width:
-        return ()
-    return *_fixed_columns(rows, width - 1), tuple([row[width - 1] for row in rows])
-
-
-@intrinsic()
-def _same_length(rows: Any) -> int | None:
-    """That of every row, if it is a constant. The columns may then have unlike types."""
-    if rows.is_always_empty():
-        return 0
-    rewind, row = trace().mark(), rows.item_at(0)
-    sizes = [sequences.length(option) for option in options_of(row)]
-    rewind()
-    return (
-        sizes[0] if all(type(x) is int and x == sizes[0] <= _MOST_COLUMNS for x in sizes) else None
-    )
-
-
-SPREAD: dict[object, Callable[..., object]] = {
-    zip: _columns,
-    itertools.chain: itertools.chain.from_iterable,
-}
-"""For a function, what gives `function(*items)` from any number of items."""
 
 
 @intrinsic(enumerate, folds=False, resolves=False)

@@ -4,7 +4,6 @@ import enum
 import functools
 import operator
 import weakref
-import zlib
 from collections.abc import Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ from batchsim.compiler.frontend import classes
 from batchsim.compiler.lib.operators import as_key
 from batchsim.compiler.lib.python.containers import real_sets
 from batchsim.compiler.lib.registry import intrinsic
-from batchsim.compiler.lib.text import comparing
+from batchsim.compiler.lib.text import binary, comparing
 from batchsim.compiler.staging import Value, where
 from batchsim.compiler.staging.calls import inlined_routine
 from batchsim.compiler.values import control, sequences
@@ -123,8 +122,8 @@ def hash_of(key: Any) -> Hash:
         return _by_hook(key) if classes.is_ordinary(kind) else _UNKNOWN
     if issubclass(kind, str):
         return Hash(None if uses_own_strings() else comparing.hash_of(key), HashKind.ARBITRARY)
-    if isinstance(key, bytes):
-        return Hash(zlib.crc32(key), HashKind.ARBITRARY)
+    if issubclass(kind, bytes):
+        return Hash(binary.hash_of(key), HashKind.ARBITRARY)
     if key is None:
         return Hash(0, HashKind.ARBITRARY)
     has_identity = own is object.__hash__ or isinstance(key, NUMBERS)  # Or is NaN.

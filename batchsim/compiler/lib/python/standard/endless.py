@@ -140,11 +140,17 @@ def attributes_of(real: Any) -> dict[str, Any] | None:
 
 
 def put_back(real: Any, attributes: dict[str, Any] | None) -> None:
-    """Return an iterator to where it was. It exchanges all that it holds with a new one."""
+    """Return an iterator to where it was."""
     if attributes is None:
         return
     conversion: Any = conversion_of(type(real))
-    other, size = conversion.remade(attributes), type(real).__basicsize__ - object.__basicsize__
+    exchange(real, conversion.remade(attributes))
+
+
+def exchange(real: object, other: object) -> None:
+    """All that two of Python's iterators hold. They must be of one class."""
+    assert type(other) is type(real)
+    size = type(real).__basicsize__ - object.__basicsize__
     first, second = (id(each) + object.__basicsize__ for each in (real, other))
     views = [(ctypes.c_char * size).from_address(address) for address in (first, second)]
     views[0].raw, views[1].raw = views[1].raw, views[0].raw
