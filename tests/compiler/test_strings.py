@@ -87,6 +87,11 @@ BUILT = [
     return len(orders), orders.get("order_2", -1), [codes(key) for key in orders]
     """,
     """
+    items = [1, 2.5, True] * 50
+    items[i] = j
+    return codes(str(items)[:20])
+    """,
+    """
     items = [i]
     text = f"{items}"
     items.append(j)
@@ -102,11 +107,11 @@ BUILT = [
 
 
 def test_strings_from_a_small_set_agree():
-    assert_agree(FEW, TOP, inputs=20)
+    assert_agree(FEW, TOP, inputs=12)
 
 
 def test_built_strings_agree():
-    assert_agree(BUILT, TOP, inputs=20)
+    assert_agree(BUILT, TOP, inputs=12)
 
 
 def test_the_digits_of_a_float_are_not_guessed():

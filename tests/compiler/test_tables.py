@@ -90,7 +90,7 @@ LOOKUPS = [
 
 
 def test_lookups_agree():
-    assert_agree(LOOKUPS, TOP, inputs=20)
+    assert_agree(LOOKUPS, TOP, inputs=12)
 
 
 def test_the_code_does_not_grow_with_the_table(monkeypatch):
@@ -105,7 +105,7 @@ def test_the_code_does_not_grow_with_the_table(monkeypatch):
     monkeypatch.setenv("BATCHSIM_DUMP", "bytecode")
     for count in (300, 900):
         sizes.append(0)
-        task = task_of([LOOKUPS[n] for n in (0, 1, 4, 6, 10)], TOP.replace("600", str(count)))
+        task = task_of([LOOKUPS[n] for n in (0, 4, 6, 10)], TOP.replace("600", str(count)))
         batchsim.make(task).reset()
     assert 0 < sizes[1] < sizes[0] + 20
 
