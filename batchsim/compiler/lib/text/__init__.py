@@ -9,7 +9,6 @@ One from a small set is a `OneOf`, and Python itself works out what is done with
 | `strings` | `Character` and `Built`, with their types |
 | `fields` | one number or string of an f-string, as code points |
 | `formatting` | `Formatted`: f-strings, `+`, `format`, `%` and `str` |
-| `showing` | the text of lists, dicts and objects |
 | `comparing` | `==`, `<`, `in` and keys |
 | `binary` | `Packed`: the bytes of an array |
 | `methods` | the methods of `str`, and `ord` and `chr` |

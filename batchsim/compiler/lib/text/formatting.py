@@ -19,8 +19,9 @@ from batchsim.compiler.context import Site, trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.ir.code import Node
 from batchsim.compiler.lib.folding import is_plain
+from batchsim.compiler.lib.python import showing
 from batchsim.compiler.lib.registry import intrinsic
-from batchsim.compiler.lib.text import fields, showing, strings
+from batchsim.compiler.lib.text import fields, strings
 from batchsim.compiler.lib.text.strings import Built, BuiltType, StringType, is_text, staged
 from batchsim.compiler.values import control, visiting
 from batchsim.compiler.values.arrays import Array
