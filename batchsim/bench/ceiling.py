@@ -33,7 +33,7 @@ def traffic(env: BatchEnv) -> Traffic:
 
     def numbers(group: str) -> list[str]:
         keys = (f"{group}.{name}" for name in vars(getattr(task, group)) if name not in task.kept)
-        return [key for key in keys if stored[key].ndim < 2]
+        return [key for key in keys if key in stored and stored[key].ndim < 2]
 
     updated = sum(sizes[key] for key in (*numbers("state"), "lane.elapsed", "lane.ended"))
     varied = [key for key in numbers("params") if len(np.unique(stored[key])) > 1]

@@ -7,6 +7,7 @@ import numpy as np
 from batchsim.engine.env import BatchEnv
 from batchsim.support.actions import ActionSpec
 from batchsim.support.nesting import leaves
+from batchsim.tasks import is_imported
 
 OUTCOMES = ("reward", "terminated", "truncated")
 # Lanes hold their action with these chances, to get where a random walk rarely goes.
@@ -53,7 +54,8 @@ def play(env: BatchEnv, actions: np.ndarray | None, seed: int) -> Values:
     """Step, or without `actions` reset. The state comes first, as the cause of the rest."""
     observations, *outcomes, info = env.reset(seed=seed) if actions is None else env.step(actions)
     del info["first"]
-    state = {key: array for key, array in env.snapshot().arrays.items() if key.startswith("state.")}
+    arrays = {} if is_imported(env.task) else env.snapshot().arrays
+    state = {key: array for key, array in arrays.items() if key.startswith("state.")}
     infos = {".".join(map(str, ("info", *path))): array for path, array in leaves(info)}
     return state | labelled(env, observations) | dict(zip(OUTCOMES, outcomes, strict=False)) | infos
 

@@ -10,14 +10,14 @@ from typing import Any
 from batchsim.bench.peers import PEERS
 from batchsim.bench.results import Results, load_results
 from batchsim.bench.tables import as_markdown, as_text
-from batchsim.cli.options import add_pairs
+from batchsim.cli.options import TASK_HELP, add_pairs
 from batchsim.cli.outputs import check_outputs
 from batchsim.engine.protocol import MODES
 from batchsim.support import checks
 from batchsim.support.files import check_ending
 from batchsim.support.plots import check_plot
 from batchsim.support.text import printable
-from batchsim.tasks import find_task
+from batchsim.tasks import find_task, is_imported
 
 _TASKS = ("CartPole-v1", "Pendulum-v1", "Trading-v0")
 _LANES = (1, 16, 256, 4096, 65536)
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """A flag that is not given is None or []."""
     add = parser.add_argument
     switch = functools.partial(add, action="store_const", const=True)
-    tasks = f"ids from `batchsim list`, or file.py:Task (default {', '.join(_TASKS)})"
+    tasks = f"each {TASK_HELP} (default {', '.join(_TASKS)})"
     add("tasks", nargs="*", metavar="TASK", help=tasks)
     _add_list(parser, "--lanes", "N", f"batch sizes (default {','.join(map(str, _LANES))})")
     _add_list(parser, "--threads", "N", "numbers of threads, or auto (the default)")
@@ -107,7 +107,9 @@ def _plan_fields(args: argparse.Namespace) -> dict[str, Any]:
     tasks = list(dict.fromkeys(args.tasks or _TASKS))
     if not args.tasks and args.state_dtype:
         tasks = [task for task in tasks if find_task(task).allows_float32_state]
-    lanes = sorted({_count("--lanes", item) for item in _items(args.lanes)}) or _LANES
+    lanes = sorted({_count("--lanes", item) for item in _items(args.lanes)})
+    if not lanes:  # Each lane of a Gymnasium env has its first reset in Python.
+        lanes = list(_LANES[:-1] if any(is_imported(find_task(t)) for t in tasks) else _LANES)
     threads = [None if n == "auto" else _count("--threads", n) for n in _items(args.threads)]
     fields: dict[str, Any] = {"tasks": tasks, "lanes": lanes, "options": options}
     fields["threads"] = list(dict.fromkeys(threads)) or [None]

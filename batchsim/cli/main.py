@@ -47,7 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if os.environ.get("BATCHSIM_TRACEBACK"):
             raise
         notes = getattr(error, "__notes__", ()) if isinstance(error, OSError) else ()
-        _report("error", ". ".join([str(error) or type(error).__name__, *notes]))
+        text = ". ".join([str(error) or type(error).__name__, *notes])
+        _report("error", text.replace("ith compiled=False", "ith --option compiled=False"))
         return 1
 
 

@@ -2,22 +2,28 @@
 
 import argparse
 import ast
+import os
+import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from gymnasium import registry
+
 from batchsim.engine.env import BatchEnv
-from batchsim.tasks import TASKS, make
+from batchsim.tasks import TASKS, find_task, make
+from batchsim.tasks.gymnasium_envs import full_id, with_seed
 
 if TYPE_CHECKING:
     from batchsim.learn.policy import Policy
 
 _WORDS = {"true": True, "false": False}  # "none" stays text: it is a name, as in costs=none.
+TASK_HELP = "an id from `batchsim list` or of Gymnasium's, module:id, or file.py:Name"
 _OF_MAKE = ("frame_stack", "rescale_action")
 
 
 def add_task(parser: argparse.ArgumentParser, **task_argument: Any) -> None:
     """The positional `task`, and `args.option`: its (name, value) pairs for `make`."""
-    parser.add_argument("task", help="an id from `batchsim list`, or file.py:Task", **task_argument)
+    parser.add_argument("task", help=TASK_HELP, **task_argument)
     add_pairs(parser, "--option", "an option of the task or of make, such as frame_stack=4")
 
 
@@ -61,9 +67,11 @@ def env_for(policy: "Policy", args: argparse.Namespace, num_envs: int, **options
 
     signature = policy.signature or {}
     task: Any = args.task or signature.get("task")
-    if not args.task and not (isinstance(task, str) and task in TASKS):  # A file never names code.
+    # A file never names code: an id must be known without importing anything.
+    if not args.task and not (isinstance(task, str) and (task in TASKS or task in registry)):
+        whose = f" It was trained on {task!s:.200}" if task else ""
         raise ValueError(
-            "this policy is not of a built-in task: name one, as an id or file.py:Task"
+            f"this policy is not of a built-in task: name one, as an id or file.py:Task.{whose}"
         )
     if task == "Trading-v0" and priced_symbols(signature):
         raise ValueError(
@@ -80,17 +88,21 @@ def env_for(policy: "Policy", args: argparse.Namespace, num_envs: int, **options
                 f"hold: give --option {missing[0]}=VALUE, or --ignore signature for the default"
             )
     arguments: dict[str, Any] = {"num_envs": num_envs} | trained | dict(args.option) | options
-    return make(task, **arguments)
+    return make(with_seed(find_task(task), getattr(args, "seed", 0)), **arguments)
 
 
 def names_task(word: str) -> bool:
     """Ids end in a version, so that a misspelt one is not taken for a missing file."""
-    return word in TASKS or word[:-1].endswith("-v") or ".py:" in word or word.endswith(".py")
+    if word in TASKS or word[:-1].endswith("-v") or ".py:" in word or word.endswith(".py"):
+        return True
+    is_in_module = re.fullmatch(r"[\w.]{2,}:[\w/-]+", word)  # One letter would be a drive.
+    return not os.path.exists(word) and bool(is_in_module or full_id(word))
 
 
 def task_file(task: str | None) -> str | None:
     """The file of "file.py:Task"."""
-    return (task or "").rpartition(":")[0] or None
+    place = (task or "").rpartition(":")[0]
+    return place if place.endswith(".py") else None
 
 
 def whole(text: str) -> int:

@@ -19,7 +19,8 @@ from batchsim.support.extras import require
 from batchsim.support.files import atomic_write
 from batchsim.support.machine import check_memory
 from batchsim.support.text import printable
-from batchsim.tasks import make
+from batchsim.tasks import find_task, make
+from batchsim.tasks.gymnasium_envs import with_seed
 
 _MAX_LANES, _MAX_STEPS, _EPISODE_STEPS = 64, 100_000, 1000
 _USUAL_NAME = "batchsim.gif"
@@ -77,7 +78,7 @@ def _player(
         if args.ignore:
             raise ValueError("--ignore needs a policy")
         options: dict[str, Any] = dict(args.option, autoreset_mode=mode)
-        env = make(args.policy, lanes, **options)
+        env = make(with_seed(find_task(args.policy), seed), lanes, **options)
         return env, RandomPlay(env, np.random.default_rng(seed))
     env = env_for(policy, args, lanes, autoreset_mode=mode)
     policy = as_asked(policy, args)

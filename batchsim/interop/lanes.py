@@ -10,11 +10,14 @@ from gymnasium.spaces import Box, Dict, Tuple
 
 from batchsim.engine.attributes import check_general, refuse_if_ignored
 from batchsim.engine.env import BatchEnv
+from batchsim.engine.task import state_objects
 from batchsim.interop.infos import split_infos
 from batchsim.interop.lane_arrays import LaneArray
 from batchsim.support.actions import ActionSpec
 from batchsim.support.checks import unmasked
-from batchsim.tasks import make
+from batchsim.tasks import is_imported, make
+
+_OF_ANY_ENV = (*dir(gymnasium.Wrapper), *gymnasium.Env.__annotations__)
 
 
 class LaneView(gymnasium.Env):
@@ -62,20 +65,25 @@ class LaneView(gymnasium.Env):
     @property
     def state(self) -> np.ndarray:
         """The state fields in one flat array, which for a classic task is Gymnasium's `state`."""
+        if is_imported(self._batch.task):
+            return self._field("state")
         return self.array_for("state", self.read_array("state"))
 
     @state.setter
     def state(self, values: Any) -> None:
-        names = _public(self._batch.task.state)
+        if is_imported(self._batch.task):
+            return set_fields(self._batch, [self._index], {"state": values})
+        names = _number_fields(self._batch)
         if np.shape(values) != (len(names),):
             raise ValueError(f"state takes one number for each of {', '.join(names)}")
         set_fields(self._batch, [self._index], dict(zip(names, values, strict=True)))
+        return None
 
     def read_array(self, name: str) -> np.ndarray:
         """Internal. A copy of an array field, or of `state`."""
-        if name != "state":
+        if name != "state" or is_imported(self._batch.task):
             return self._batch.get_attr(name)[self._index]
-        fields = _public(self._batch.task.state)
+        fields = _number_fields(self._batch)
         return np.hstack([np.ravel(self._batch.get_attr(each)[self._index]) for each in fields])
 
     def array_for(self, name: str, values: np.ndarray) -> LaneArray:
@@ -101,7 +109,13 @@ class LaneView(gymnasium.Env):
             return lambda: batch.action_masks()[index]
         if not is_field(batch, name) and name in batch.lane_functions:
             return partial(batch.call_lane, index, name)
-        row = batch.get_attr(name)[index]
+        return self._field(name)
+
+    def _field(self, name: str) -> Any:
+        if _holds_objects(self._batch, name):
+            value = self._batch.call_lane(self._index, name)
+            return self.array_for(name, value) if type(value) is np.ndarray else value
+        row = self._batch.get_attr(name)[self._index]
         return self.array_for(name, row) if row.ndim else row.item()
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -150,7 +164,10 @@ def row_of(space: gymnasium.Space, batched: Any, index: Any) -> Any:
 
 
 def is_field(batch: BatchEnv, name: str) -> bool:
-    task = batch.task
+    task: Any = batch.task
+    if is_imported(task):
+        is_held = task.env.has_wrapper_attr(name) or any(x.name == name for x in task.variables)
+        return is_held and name[0] != "_" and name not in (*_OF_ANY_ENV, *batch.lane_functions)
     return not name.startswith("_") and (name in vars(task.state) or name in vars(task.params))
 
 
@@ -159,6 +176,12 @@ def set_fields(batch: BatchEnv, lanes: Sequence[int], values: Mapping[str, Any])
     changes = dict(values)
     for name, value in values.items():
         unmasked(name, value)
+        if _holds_objects(batch, name):
+            chosen = set(lanes)
+            old = [None] * len(chosen) if len(chosen) == batch.num_envs else batch.call(name)
+            new = [value if lane in chosen else row for lane, row in enumerate(old)]
+            changes[name] = new if is_imported(batch.task) else np.fromiter(new, object, len(new))
+            continue
         rows = list(batch.get_attr(name))
         if np.ndim(value) or len(set(lanes)) < batch.num_envs:
             for lane in lanes:
@@ -167,5 +190,11 @@ def set_fields(batch: BatchEnv, lanes: Sequence[int], values: Mapping[str, Any])
     batch.set_attrs(changes)
 
 
-def _public(group: Any) -> list[str]:
-    return [name for name in vars(group) if not name.startswith("_")]
+def _holds_objects(batch: BatchEnv, name: str) -> bool:
+    """Whether a field's values are Python's own, rather than the rows of an array."""
+    return is_imported(batch.task) or name in state_objects(batch.task)
+
+
+def _number_fields(batch: BatchEnv) -> list[str]:
+    public = (name for name in vars(batch.task.state) if not name.startswith("_"))
+    return [name for name in public if not _holds_objects(batch, name)]

@@ -21,6 +21,7 @@ from batchsim.engine.env import BatchEnv
 from batchsim.interop.infos import BATCH_KEYS, Info, kept, split_infos
 from batchsim.interop.lanes import LaneView, is_field, set_fields
 from batchsim.interop.python_envs import PythonEnvs
+from batchsim.tasks import is_imported
 
 _RUNNING = {"TimeLimit.truncated": False}
 
@@ -196,6 +197,8 @@ class BatchVecEnv(VecEnv):
             return [getattr(self.env, attr_name, None)] * len(lanes)
         if self._has_envs_for(attr_name):
             return [self.envs[lane].get_wrapper_attr(attr_name) for lane in lanes]
+        if isinstance(inner, BatchEnv) and is_imported(inner.task):
+            return [getattr(self.envs[lane], attr_name) for lane in lanes]
         values = inner.get_attr(attr_name)
         if isinstance(inner, BatchEnv) and values.ndim > 1:  # As in DummyVecEnv, writes reach it.
             return [self.envs[lane].array_for(attr_name, values[lane]) for lane in lanes]
@@ -208,7 +211,7 @@ class BatchVecEnv(VecEnv):
                 refuse_misspelt(inner.envs[lane], attr_name)
             for lane in lanes:
                 inner.envs[lane].set_wrapper_attr(attr_name, value)
-        elif isinstance(inner, BatchEnv) and attr_name == "state":
+        elif isinstance(inner, BatchEnv) and attr_name == "state" and not is_imported(inner.task):
             for lane in lanes:
                 self.envs[lane].state = value
         elif isinstance(inner, BatchEnv):

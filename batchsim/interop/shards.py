@@ -23,6 +23,7 @@ from batchsim.learn.policy import Player, Policy
 from batchsim.learn.rollout import Collector, Rollout, collect
 from batchsim.support.nesting import leaves
 from batchsim.support.tensors import as_array, policy_caller
+from batchsim.tasks import is_imported
 
 
 class RolloutJob(NamedTuple):
@@ -65,19 +66,22 @@ class ShardedRollout:
 
     def job(self) -> RolloutJob:
         settings = replace(self.env.settings, num_threads=1)
-        task, rules = _of_any_size(self.env.task), self.env.frozen_rules
+        task, rules = self.env.task, self.env.frozen_rules
+        task = task if is_imported(task) else _of_any_size(task)
         return RolloutJob(task, rules, settings, self.policy, self.steps, self.infos)
 
     def shards(self, count: int) -> list[Shard]:
         edges = [self.env.num_envs * index // count for index in range(count + 1)]
         # Drop the hashes of the data: they cover per-lane parameters, which the job's task lacks.
         meta, arrays = {**self._before.meta, "tables": {}}, self._before.arrays
+        objects = self._before.objects
         return [
             Shard(
                 start,
                 Snapshot(
                     {**meta, "num_envs": stop - start},
                     {key: each[start:stop] if each.ndim else each for key, each in arrays.items()},
+                    None if objects is None else objects[start:stop],
                 ),
             )
             for start, stop in pairwise(edges)
@@ -88,7 +92,8 @@ class ShardedRollout:
             key: np.concatenate([p.snapshot.arrays[key] for p in pieces]) if each.ndim else each
             for key, each in self._before.arrays.items()
         }
-        self.env.restore(Snapshot(self._before.meta, arrays))
+        objects = [lane for piece in pieces for lane in piece.snapshot.objects or ()]
+        self.env.restore(Snapshot(self._before.meta, arrays, objects or None))
         if isinstance(self.policy, Player):
             self.policy.step += self.steps
         return self._collector.join([piece.rollout for piece in pieces], self._buffer)

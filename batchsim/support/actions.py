@@ -52,9 +52,19 @@ class ActionForm:
         return np.repeat(values, [part.size for part in self.parts])
 
     def flat(self, actions: Any, leading: tuple[int, ...], name: str = "actions") -> Any:
-        """Actions with these `leading` axes as one array. One that is given is taken as flat."""
-        if not self.is_nested or hasattr(actions, "shape"):
+        """Actions with these `leading` axes as one array. They may also be given one by one.
+
+        An array of numbers is taken to have each action's entries side by side already.
+        """
+        if not self.is_nested:
             return actions
+        is_listed = isinstance(actions, list) and isinstance(self.parts[0].path[0], str)
+        if leading and (is_listed or getattr(actions, "dtype", None) == np.dtype(object)):
+            return np.array([self.flat(each, leading[1:], name) for each in actions])
+        if hasattr(actions, "shape") and getattr(actions, "dtype", None) != np.dtype(object):
+            has_rows = actions.shape[: len(leading)] == leading
+            return actions.reshape(*leading, -1) if has_rows else actions
+        actions = actions.tolist() if isinstance(actions, np.ndarray) else actions
         flat = np.empty((*leading, *self.shape), self.dtype)
         given = self.nesting.unpack(actions, name)
         for part, entries, values in zip(self.parts, self.slices, given, strict=True):

@@ -3,7 +3,8 @@
 Those are in classic/, grids/ and games/, each folder with its own pictures.
 """
 
+from batchsim.tasks.gymnasium_envs import is_imported
 from batchsim.tasks.making import make
 from batchsim.tasks.registry import TASKS, find_task
 
-__all__ = ["TASKS", "find_task", "make"]
+__all__ = ["TASKS", "find_task", "is_imported", "make"]

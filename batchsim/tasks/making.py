@@ -13,13 +13,14 @@ from batchsim.engine.sealing import is_sealed, seal, sealed_copy
 from batchsim.engine.settings import Settings
 from batchsim.engine.task import Task, note_arguments
 from batchsim.support.checks import suggestion
+from batchsim.tasks.gymnasium_envs import is_imported
 from batchsim.tasks.oversights import (
     class_values,
     is_dropped,
     refuse_late_changes,
     refuse_oversights,
 )
-from batchsim.tasks.registry import find_task, is_imported
+from batchsim.tasks.registry import find_task
 
 # These mean the same to a task's constructor as to the engine, so both get them.
 _FOR_BOTH = {"max_episode_steps", "render_mode"}
@@ -62,7 +63,7 @@ def _shadowed(name: str, task: Task | type[Task]) -> TypeError:
 
 @_refusing_shadowed
 def make(
-    task: str | type[Task] | Task,
+    task: str | Task | Callable[..., Any],
     num_envs: int = 1,
     *,
     autoreset_mode: Any = "next_step",
@@ -77,9 +78,11 @@ def make(
     compiled: bool = True,
     **task_options: Any,
 ) -> BatchEnv:
-    """`num_envs` lanes of a task: an id, a Task class or instance, or "file.py:Task".
+    """`num_envs` lanes of a task or of a Gymnasium env.
 
-    The env keeps a copy of an instance, so a later change to that affects only later envs.
+    `task` is a Task class or instance, a gymnasium.Env class, or a function that returns an env.
+    A string names one: a built-in id, any other of Gymnasium's, "module:id" or "file.py:Name".
+    The env keeps a copy of a Task instance, so a later change to that affects only later envs.
 
     autoreset_mode: "next_step", "same_step" or "disabled", or Gymnasium's enum.
     frame_stack: observations hold this many frames, oldest first.

@@ -1,8 +1,7 @@
-"""From a task's id, or its file, to its class."""
+"""From a task's id, its file or its Gymnasium env, to its class."""
 
-import functools
 import importlib
-from collections.abc import Callable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import gymnasium
 from batchsim.engine.reserved import check_class
 from batchsim.engine.task import Task
 from batchsim.support.checks import known_names, suggestion
+from batchsim.tasks.gymnasium_envs import builds_envs, full_id, imported, named_in_module
 from batchsim.tasks.task_files import run_file
 
 TASKS = {
@@ -48,61 +48,47 @@ TASKS = {
 
 
 def find_task(task: Any) -> type[Task] | Task:
-    """The class that an id or "file.py:Name" stands for. A Task class or instance is itself."""
-    found = _look_up(task)
+    """The Task class that stands for anything that `make` takes. A Task or its class is itself."""
+    found = _named(task) if isinstance(task, str) else task
+    if not (isinstance(found, Task) or _is_task_class(found)):
+        found = imported(found)
     check_class(found)
     return found
 
 
-def _look_up(task: Any) -> type[Task] | Task:
-    if isinstance(task, str):
-        file, _, name = task.rpartition(":")
-        if file.endswith(".py"):
-            return _from_file(Path(file), name)
-        if task.endswith(".py"):
-            raise ValueError(f"name the task's class after its file, as in {task}:MyTask")
-        if task not in TASKS and _is_gymnasiums(task):
-            return _imported(functools.partial(gymnasium.make, task), task)
-        known_names("task", [task], TASKS)
-        module, _, name = TASKS[task].partition(":")
-        return getattr(importlib.import_module(f"batchsim.{module}"), name)
-    if isinstance(task, Task) or _is_task_class(task):
-        return task
-    if _is_env_class(task) or (callable(task) and not isinstance(task, type)):
-        return _imported(task, task.__name__ if isinstance(task, type) else "<env>")
-    raise TypeError(
-        "task must be an id such as 'CartPole-v1', a gymnasium.Env class, a function that returns "
-        f"an env, or a batchsim.Task, not {task!r:.80}"
-    )
-
-
-def is_imported(task: type[Task] | Task) -> bool:
-    """Whether it stands for a Gymnasium env."""
-    return hasattr(task, "stepper_class")
-
-
-def _imported(build: Callable[..., Any], name: str) -> type[Task]:
-    from batchsim.engine.importing.task import task_for  # Other tasks never need it.
-
-    return task_for(build, name)
-
-
-def _is_gymnasiums(name: str) -> bool:
-    return ":" in name or name in gymnasium.registry
-
-
-def _is_env_class(value: Any) -> bool:
-    return isinstance(value, type) and issubclass(value, gymnasium.Env)
+def _named(task: str) -> Any:
+    place, _, name = task.rpartition(":")
+    if place.endswith(".py"):
+        return _from_file(Path(place), name)
+    if task.endswith(".py"):
+        raise ValueError(f"name the task's class after its file, as in {task}:MyTask")
+    if place:
+        return named_in_module(place, name)
+    known = task if task in TASKS else full_id(task) or task
+    if known not in TASKS and known in gymnasium.registry:
+        return imported(known)
+    if known not in TASKS:
+        near = get_close_matches(task, gymnasium.registry, cutoff=0.8)
+        known_names("task", [task], [*TASKS, *near])
+    module, _, name = TASKS[known].partition(":")
+    return getattr(importlib.import_module(f"batchsim.{module}"), name)
 
 
 def _is_task_class(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, Task) and value is not Task
 
 
-def _from_file(path: Path, name: str) -> type[Task]:
+def _from_file(path: Path, name: str) -> Any:
     if not path.is_file():
         raise ValueError(f"there is no task file {path}")
-    tasks = {key: value for key, value in vars(run_file(path)).items() if _is_task_class(value)}
-    if name not in tasks:
-        raise ValueError(f"{path} has no batchsim.Task named {name!r}. {suggestion(name, tasks)}")
-    return tasks[name]
+    members = vars(run_file(path))
+    found = {
+        key: each for key, each in members.items() if _is_task_class(each) or builds_envs(each)
+    }
+    if name not in found:
+        classes = [key for key, each in found.items() if isinstance(each, type)]
+        raise ValueError(
+            f"{path} has no batchsim.Task, gymnasium.Env or function named {name!r}. "
+            + suggestion(name, classes or found)
+        )
+    return found[name]

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from batchsim.bench.peers import jax_envs, jax_rules, jax_training, numpy_envs
+from batchsim.bench.peers.gymnasium_envs import MINATAR
 from batchsim.bench.timing import NamedLoops
 
 __all__ = ["PEERS", "Peer"]
@@ -38,6 +39,8 @@ class Peer(NamedTuple):
     """The task options that mean to it what they mean to batchsim."""
     by_default: bool = True
     takes_files: bool = False
+    takes_envs: bool = False
+    """Whether it runs any Gymnasium env itself, with any options."""
     trains: bool = False
     """Its loops train rather than step, and its `lanes` are runs."""
 
@@ -54,14 +57,14 @@ class Peer(NamedTuple):
 
 # Beyond `most_lanes` a peer is no faster, and takes long.
 PEERS = {
-    "gymnasium-sync": Peer("gymnasium", _TOYS, numpy_envs.gymnasium_sync, 4096),
+    "gymnasium-sync": Peer("gymnasium", _TOYS, numpy_envs.gymnasium_sync, 4096, takes_envs=True),
     "gymnasium-numpy": Peer("gymnasium", _CLASSIC[:1], numpy_envs.gymnasium_numpy),
     "envpool": Peer("envpool", _TOYS + _GRIDS, numpy_envs.envpool, 4096),
     "rlox": Peer("rlox", _CLASSIC[:2], numpy_envs.rlox),
-    "gymnax": Peer("gymnax", _CLASSIC + _LAKES, jax_envs.gymnax),
+    "gymnax": Peer("gymnax", _CLASSIC + _LAKES + MINATAR, jax_envs.gymnax),
     "gymnax-scan": Peer(
         "gymnax",
-        _CLASSIC + _LAKES,
+        _CLASSIC + _LAKES + MINATAR,
         functools.partial(jax_envs.gymnax, scan=True),
         2**16,
         by_default=False,

@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Discrete
 
+from batchsim.bench.peers.gymnasium_envs import MINATAR
 from batchsim.bench.timing import POOL, NamedLoops, TimedLoop, action_pool, made_legal
 
 _RESET_CHUNK = 1024
@@ -48,8 +49,8 @@ def caller(step: Step, carry: Any) -> Callable[[Any], Any]:
 
 
 def gymnax(task: str, lanes: int, scan: bool = False) -> NamedLoops:
-    jax, (reset, step) = load_jax(), _gymnax_task(task)
-    carry, pool = _start(reset, lanes), action_pool(gymnasium.make(task).action_space, lanes)
+    jax, (reset, step, actions) = load_jax(), _gymnax_task(task)
+    carry, pool = _start(reset, lanes), action_pool(actions, lanes)
     if scan:
         call = caller(functools.partial(jax.lax.scan, step), carry)
         yield (
@@ -61,7 +62,7 @@ def gymnax(task: str, lanes: int, scan: bool = False) -> NamedLoops:
 
 
 @functools.cache
-def _gymnax_task(task: str) -> tuple[Any, Step]:
+def _gymnax_task(task: str) -> tuple[Any, Step, gymnasium.Space]:
     import gymnax
 
     name, options = _IN_GYMNAX.get(task, (task, {}))
@@ -71,7 +72,8 @@ def _gymnax_task(task: str) -> tuple[Any, Step]:
         obs, state, *rest = env.step(key, state, action, params)
         return state, (obs, *rest[:-1])  # Without the info, XLA can skip making it.
 
-    return _batched(lambda key: env.reset(key, params)[1]), _with_keys(step)
+    actions = Discrete(env.num_actions) if task in MINATAR else gymnasium.make(task).action_space
+    return _batched(lambda key: env.reset(key, params)[1]), _with_keys(step), actions
 
 
 def xminigrid(task: str, lanes: int) -> NamedLoops:

@@ -5,14 +5,19 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from batchsim.bench.peers.gymnasium_envs import own_python
 from batchsim.bench.timing import NamedLoops, TimedLoop, action_pool
 from batchsim.support.machine import usable_cores
+from batchsim.tasks import TASKS
 
 # The rules of version 4 differ only in options that are off by default.
 _IN_ENVPOOL = {"Taxi-v4": "Taxi-v3"}
 
 
-def gymnasium_sync(task: str, lanes: int) -> NamedLoops:
+def gymnasium_sync(task: str, lanes: int, **options: Any) -> NamedLoops:
+    if task not in TASKS:
+        yield from own_python(task, lanes, **options)
+        return
     env = gymnasium.make_vec(task, lanes, "sync", {"copy": False}, disable_env_checker=True)
     yield "no copies, no checker", _vector_loop(env)
 

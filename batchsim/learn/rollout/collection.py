@@ -81,9 +81,9 @@ class Collector:
         self.env, self.cursor = env, cursor_of(env)
         self._policy = player_for(env, policy)
         self._infos = InfoKeeper(env, infos)
-        is_direct = self.cursor.fits_kernel and Direct.suits(env) and not self._infos.needs_steps
-        self._direct = Direct(env) if is_direct else None
-        self.compiled = isinstance(self._policy, Player) and self._direct is not None
+        is_suited = self.cursor.fits_kernel and Direct.suits(env)
+        self._is_direct = is_suited and not self._infos.needs_steps
+        self.compiled = isinstance(self._policy, Player) and self._is_direct
         """Whether rollouts need no Python for each step."""
         self._call: Any = None if self.compiled else policy_caller(self._policy)
         self._scratch: RolloutBuffer | None = None
@@ -135,7 +135,7 @@ class Collector:
         spec = self.cursor.spec
         if self._scratch is None or self._scratch.spec != spec:
             rows = _MOST_SCRATCH // sum(each.nbytes for each in self.cursor.shown.values())
-            rows = min(250, 16_384 // spec.lanes, rows) if self._direct else 1
+            rows = min(250, 16_384 // spec.lanes, rows) if self._is_direct else 1
             self._scratch = self.buffer_for(max(rows, 1))
         self.record(self._scratch, steps, episodes)
         return self._scratch.episodes
@@ -151,9 +151,9 @@ class Collector:
         if self._resets:
             self.cursor.reset_ended(self.env)
         self._infos.make_room(buffer)
-        if self._direct is None:
+        if not self._is_direct:
             return self._record_by_steps(buffer)
-        shown, recorder = self.cursor.shown, Recorder.of(self._direct, buffer, self.cursor.totals)
+        shown, recorder = self.cursor.shown, Recorder.of(self.env, buffer, self.cursor.totals)
         for key, now in shown.items():
             buffer.before[key][0] = now
         recorder.begin(buffer)

@@ -10,6 +10,7 @@ from batchsim.learn.rollout.cursor import cursor_of
 from batchsim.learn.rollout.record import RolloutBuffer, reused, widened
 from batchsim.support import checks
 from batchsim.support.machine import check_memory
+from batchsim.tasks import is_imported
 
 
 class InfoKeeper:
@@ -23,11 +24,15 @@ class InfoKeeper:
         self._seen = cursor_of(env).infos_seen
         self._given: set[Any] = set()  # The names that the env's steps have had.
         self._declared: dict[Any, Any] = {}
-        if self.names and isinstance(env, BatchEnv):
+        # Uncompiled, a Gymnasium env may give any key at any time.
+        if self.names and isinstance(env, BatchEnv) and (env.compiled or not is_imported(env.task)):
             entries = [(each.entry, each) for each in env.outputs if each.entry]
             self._declared = {path[0]: each for (path, _), each in entries if len(path) == 1}
-            checks.known_names("info field", self.names, self._declared)
-            if any(self._declared[name].entry.mask for name in self._defaults):
+            may_lack = self._defaults if is_imported(env.task) else ()
+            needed = [name for name in self.names if name not in may_lack]
+            checks.known_names("info field", needed, self._declared)
+            always = {name for name, each in self._declared.items() if not each.entry.mask}
+            if not always.issuperset(self._defaults):
                 self._declared = {}
         self.needs_steps = bool(self.names) and not self._declared
         """Whether each step's info must be given to `record`, since no kernel can fill the rows."""

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from batchsim.compiler.staging import run_together
+from batchsim.engine.env import BatchEnv
 from batchsim.engine.kernel.calling import FAULT, GRANULE
 from batchsim.engine.kernel.direct import Direct
 from batchsim.learn.policy.player import BoundPlayer, Player
@@ -30,9 +31,10 @@ class Recorder:
     cycle would keep them alive until the next garbage collection.
     """
 
-    def __init__(self, direct: Direct, buffer: RolloutBuffer, totals: EpisodeTotals) -> None:
+    def __init__(self, env: BatchEnv, buffer: RolloutBuffer, totals: EpisodeTotals) -> None:
+        direct = Direct(env)
         self._direct, self.log = direct, EpisodeLog.of(buffer, totals)
-        self._made_for = (direct.env, totals, *buffer.infos.values())
+        self._made_for = (env.outputs, env, totals, *buffer.infos.values())
         spec, written = buffer.spec, {key: rows[1:] for key, rows in buffer.before.items()}
         self._outputs = _outputs(direct, buffer, written)
         finals = [key for key in buffer.after if key in written]
@@ -65,11 +67,11 @@ class Recorder:
         self._rows_in_a_slice = 1
 
     @classmethod
-    def of(cls, direct: Direct, buffer: RolloutBuffer, totals: EpisodeTotals) -> "Recorder":
+    def of(cls, env: BatchEnv, buffer: RolloutBuffer, totals: EpisodeTotals) -> "Recorder":
         """The one that last filled this buffer, if its addresses still hold."""
-        needed = (direct.env, totals, *buffer.infos.values())
+        needed = (env.outputs, env, totals, *buffer.infos.values())
         if buffer.recorder is None or not _are_same(buffer.recorder._made_for, needed):
-            buffer.recorder = cls(direct, buffer, totals)
+            buffer.recorder = cls(env, buffer, totals)
         return buffer.recorder
 
     @property
@@ -132,6 +134,8 @@ class Recorder:
     def _use_kernel(self, dtype: np.dtype) -> None:
         """Asked for anew each time: a Gymnasium env's kernel may change with its attributes."""
         if (entry := self._direct.entry(dtype)) != self._entry:
+            if self._direct.env.outputs is not self._made_for[0]:
+                raise RuntimeError("the env has gained an entry of info during this rollout")
             self._recording.kernel = self._entry = entry
 
     def _set_actions(self, actions: np.ndarray, dtype: np.dtype) -> None:

@@ -20,7 +20,7 @@ from batchsim.learn.train.learner import Algorithm
 from batchsim.learn.train.parameters import differing, lanes_differ, parameters_of
 from batchsim.learn.train.presets import preset_of
 from batchsim.learn.train.settings import RunSettings
-from batchsim.tasks import make
+from batchsim.tasks import is_imported, make
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,8 @@ class Envs:
                 continue
             if each.bounds:
                 ranges[name] = list(each.bounds)
+            elif is_imported(env.task):  # Its constructor may not take what `set_attr` did.
+                unknown.append(name)
             elif each.is_all(getattr(env.task.params, name)) and not (
                 name in self.options and name in for_lanes
             ):

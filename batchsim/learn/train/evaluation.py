@@ -51,7 +51,8 @@ class Evaluator:
 
     def follow(self, now: Parameters) -> None:
         """Give the env the parameters that the one in training has `now`."""
-        assign(self.env, differing(now, parameters_of(self.env)))
+        own = parameters_of(self.env)
+        assign(self.env, {name: now[name] for name in now.keys() - own} | differing(now, own))
         self._lanes_differ = any(each.varies for each in now.values())
 
     def play(self, policy: Any, episodes: int, seeds: np.ndarray) -> tuple[np.ndarray, int]:

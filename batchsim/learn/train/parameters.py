@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +11,9 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv
 
 from batchsim.engine.env import BatchEnv
+from batchsim.engine.storage.fields import Uniform
 from batchsim.engine.storage.snapshots import Snapshot
+from batchsim.tasks import is_imported
 
 _GROUP = "params."
 
@@ -56,9 +58,24 @@ Parameters = Mapping[str, ParameterValue]
 
 
 def parameters_of(env: Any) -> Parameters:
-    """Those of a batchsim env, wrapped or not. Other envs show none."""
+    """Those of a batchsim env, wrapped or not. Other envs show none.
+
+    A compiled Gymnasium env has for parameters the numbers that `set_attr` has given it.
+    """
     inner = getattr(env, "unwrapped", env)
-    return parameters_in(inner.snapshot()) if isinstance(inner, BatchEnv) else {}
+    if not isinstance(inner, BatchEnv):
+        return {}
+    if not is_imported(inner.task):
+        return parameters_in(inner.snapshot())
+    parameters = {}
+    for name, value in inner.assigned.items():
+        if isinstance(value, Uniform):
+            parameters[name] = ParameterValue(np.zeros(()), [value.low, value.high])
+            continue
+        with suppress(ValueError):  # It is ragged.
+            if (array := np.asarray(value)).dtype.kind in "biuf":
+                parameters[name] = ParameterValue(array, None)
+    return parameters
 
 
 def parameters_in(snapshot: Snapshot) -> Parameters:
@@ -75,7 +92,7 @@ def digests(parameters: Parameters) -> dict[str, str]:
     return {name: each.digest for name, each in parameters.items()}
 
 
-def differing(parameters: Parameters, others: Parameters) -> Parameters:
+def differing(parameters: Parameters, others: Parameters) -> dict[str, ParameterValue]:
     """Those of `parameters` that `others` has with another value."""
     shared = (name for name in parameters if name in others)
     return {n: parameters[n] for n in shared if parameters[n].digest != others[n].digest}
@@ -85,12 +102,15 @@ def assign(env: BatchEnv, parameters: Parameters) -> None:
     """As `set_attrs` would, but also to private ones. Values for each lane must fit its lanes."""
     if not parameters:
         return
+    if is_imported(env.task):
+        env.set_attrs({n: Uniform(*b) if b else values for n, (values, b) in parameters.items()})
+        return
     now = env.snapshot()
     arrays, redrawn = dict(now.arrays), dict(now.meta["redrawn"])
     for name, each in parameters.items():
         arrays[_GROUP + name], redrawn[name] = each
     redrawn = {name: bounds for name, bounds in redrawn.items() if bounds}
-    env.restore(Snapshot(now.meta | {"redrawn": redrawn}, arrays))
+    env.restore(Snapshot(now.meta | {"redrawn": redrawn}, arrays, now.objects))
     env.set_attrs({})  # The newest frame of a stack may show a parameter.
 
 

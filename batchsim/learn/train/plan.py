@@ -22,6 +22,7 @@ from batchsim.support import checks
 from batchsim.support.files import ARCHIVE, PathLike, check_ending, check_writable
 from batchsim.support.keeping import has_contents
 from batchsim.tasks import find_task
+from batchsim.tasks.gymnasium_envs import with_seed
 
 LOG_TABLE, LOG_EVENTS = "progress.csv", "events.out.tfevents.{}.batchsim"
 _SELF_PLAY_EVAL_EVERY = 100_000  # Its training returns show no progress.
@@ -76,7 +77,7 @@ def make_plan(
     if task is None:
         envs = Envs(task_or_env, {})
     else:
-        envs = make_envs(algorithm, task, options, chosen, threads, saved)
+        envs = make_envs(algorithm, with_seed(task, seed or 0), options, chosen, threads, saved)
     notes = envs.notes()
     if saved is not None:
         resuming.check_env(saved, envs.env, envs.options, notes)
@@ -103,7 +104,10 @@ def make_plan(
 
 
 def task_in(task_or_env: Any) -> Task | type[Task] | None:
-    return find_task(task_or_env) if isinstance(task_or_env, str | type | Task) else None
+    """None for an env that has been built."""
+    is_function = callable(task_or_env) and not hasattr(task_or_env, "num_envs")
+    is_task = is_function or isinstance(task_or_env, str | type | Task)
+    return find_task(task_or_env) if is_task else None
 
 
 def _check_run(run: dict[str, Any]) -> None:
@@ -156,7 +160,12 @@ def _folder(path: Any) -> Path:
 
 def _check_env(env: Any, chosen: Mapping[str, Any]) -> None:
     lanes = getattr(env, "num_envs", None)
-    if lanes is None or isinstance(env, gymnasium.Env):
+    if isinstance(env, gymnasium.Env):
+        raise TypeError(
+            "training needs many envs: give this one's class or a function that builds one, "
+            "or a batch from batchsim.make or batchsim.from_gymnasium"
+        )
+    if lanes is None:
         raise TypeError(
             "training needs a task, a BatchSteppable or a Gymnasium VectorEnv, not "
             f"{type(env).__name__}: see batchsim.make and batchsim.from_gymnasium"

@@ -269,7 +269,7 @@ class RunState:
             "tests": np.reshape(self.evaluations, (-1, 2)),
             "validations": np.reshape(self.validations, (-1, 2)),
         }
-        parts = None if snapshot is None else (snapshot.meta, snapshot.arrays)
+        parts = None if snapshot is None else snapshot.to_store()
         kept = (self.best, tuple(self.candidates), self._first_parameters)
         return Checkpoint(
             self.plan.algorithm, counters, self.settings, self.policy(), arrays, parts, *kept

@@ -169,3 +169,14 @@ def test_a_box_of_any_shape_is_rescaled(shape):
     env.reset(seed=0)
     assert env.single_action_space == Box(-1, 1, shape)
     np.testing.assert_allclose(env.step(np.full((2, *shape), 0.5, np.float32))[0], 7.5)
+
+
+@pytest.mark.parametrize("space", [WHOLE, MIXED, Tuple([MultiBinary(2)] * 2)], ids=str)
+def test_nested_actions_may_be_given_lane_by_lane(space):
+    env = batchsim.make(echo(space), 3, compiled=False)
+    env.reset(seed=0)
+    actions = env.action_space.sample()
+    lanes = list(iterate(env.action_space, actions))
+    array = np.array(lanes, object if space is WHOLE else None)
+    for given in (array, lanes) if space is MIXED else (array,):
+        np.testing.assert_array_equal(env.step(given)[0], env.step(actions)[0])

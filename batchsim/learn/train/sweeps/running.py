@@ -19,14 +19,13 @@ from batchsim.learn.policy import Policy
 from batchsim.learn.train.learner import Algorithm
 from batchsim.learn.train.logs import new_bar
 from batchsim.learn.train.loop import train
-from batchsim.learn.train.plan import RunPlan
+from batchsim.learn.train.plan import RunPlan, task_in
 from batchsim.learn.train.run import Run
 from batchsim.learn.train.state import final_return
 from batchsim.learn.train.sweeps.jobs import SweepJob, jobs_of
 from batchsim.learn.train.sweeps.trials import Trial, Trials, evaluate_later, has_results
 from batchsim.support import checks
 from batchsim.support.machine import usable_cores
-from batchsim.tasks import find_task
 
 _SECONDS_BETWEEN_DRAWINGS = 0.1
 
@@ -39,7 +38,7 @@ class Sweep:
     ) -> None:
         self.algorithm = algorithm
         self.jobs, self.arguments = jobs_of(seeds, grid, arguments), arguments
-        self.task = find_task(task) if isinstance(task, str) else task  # A worker may lack a file.
+        self.task = task_in(task) or task  # A worker may lack a file.
         self.finished: dict[int, Trial] = {}
         self._under_way: dict[int, float] = {}  # The share of its steps that each job has taken.
         self.draw: Callable[[], None] = lambda: None
