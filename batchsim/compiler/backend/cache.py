@@ -21,6 +21,7 @@ from batchsim._version import __version__
 from batchsim.support.files import atomic_write
 
 _CHECKSUM_BYTES = 32
+_INSTALLED = ("scipy", "gymnasium", "pandas", "pygame", "pygame-ce")
 
 _builds = 0
 
@@ -40,7 +41,7 @@ def build_key(*values: object) -> str:
     Users' code is not among them, but only its `Scope.digest`.
     """
     versions = __version__, sys.version, numba.__version__, llvmlite.__version__, np.__version__
-    installed = tuple(map(_installed_version, ("scipy", "pandas", "pygame", "pygame-ce")))
+    installed = tuple(map(_installed_version, _INSTALLED))
     settings = config.BOUNDSCHECK, int(config.OPT), config.LOOP_VECTORIZE, config.SLP_VECTORIZE
     text = ascii((_OWN_SOURCE, versions, installed, settings, values))
     return hashlib.sha256(text.encode()).hexdigest()[:32]

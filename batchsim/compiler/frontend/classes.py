@@ -126,11 +126,13 @@ def attribute_names(owner: object) -> list[str]:
     return [*_dict_of(owner), *slots]
 
 
-@functools.lru_cache(maxsize=1024)
-def slots_of(kind: type) -> list[str]:
+def _slots_of(kind: type) -> list[str]:
     members = {name: got for base in kind.__mro__[::-1] for name, got in vars(base).items()}
     slots = (name for name, member in members.items() if inspect.ismemberdescriptor(member))
     return [name for name in slots if name not in ("__dict__", "__weakref__")]
+
+
+slots_of: Callable[[type], list[str]] = functools.lru_cache(maxsize=1024)(_slots_of)
 
 
 def hooks_of(kind: type) -> set[str]:

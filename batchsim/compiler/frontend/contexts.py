@@ -6,7 +6,6 @@ import itertools
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -124,7 +123,7 @@ def is_entering() -> bool:
 
 
 @intrinsic()
-def _require_passing_through(function: Closure | FunctionType) -> None:
+def _require_passing_through(function: Any) -> None:
     """An exception cannot be thrown into a generator, so nothing may depend on that."""
     code = function.code if isinstance(function, Closure) else function.__code__
     pairs = list(itertools.pairwise(step.opname for step in dis.get_instructions(code)))
