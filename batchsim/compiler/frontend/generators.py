@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
+from types import FunctionType
+from typing import Any
 
+from batchsim.compiler import marks
 from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.errors import Unsupported
-from batchsim.compiler.frontend import contexts, frames
+from batchsim.compiler.frontend import contexts, frames, versions
+from batchsim.compiler.frontend.bytecode import program_of
+from batchsim.compiler.lib.python.standard import kept_iterators
+from batchsim.compiler.lib.python.standard.real_generators import Suspension
+from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.base import FrozenCell
 from batchsim.compiler.values.composites import Closure
@@ -123,6 +130,40 @@ class _Resumption:
         bare = replace(frame.closure, cells=cells, defaults=(), keyword_defaults=None)
         self.pull.iterator.write(_Suspended(self.key, offset, bare, frame.state(offset, top)))
         raise trace().leave(self, item)
+
+
+@intrinsic(kept_iterators.resumed, folds=False)
+def _resumed(function: FunctionType, offset: int, variables: Any, loops: Any) -> Lazy:
+    closure = trace().scope.closure(function)
+    if not offset:
+        return made(closure, variables)
+    stack = (x for loop in loops for x in (loop, None)[: versions.ITERATOR_SLOTS])
+    bare = replace(closure, defaults=(), keyword_defaults=None)
+    return Lazy.at(_Suspended(_key(closure), offset, bare, (*variables, *stack, None)))
+
+
+def is_of_generator(progress: object) -> bool:
+    is_new = isinstance(progress, Unstarted) and progress.push is _push
+    return is_new or isinstance(progress, _Suspended)
+
+
+def is_users(progress: Any) -> bool:
+    """For one that `is_of_generator`."""
+    return marks.is_users(progress.key[1].__code__)
+
+
+def suspension_of(progress: Any) -> Suspension:
+    """Likewise, with real values in it, and a function for its closure."""
+    if isinstance(progress, Unstarted):
+        return Suspension(progress.arguments[0], 0, progress.arguments[1])  # type: ignore[arg-type]
+    function, offset, state = progress.closure, progress.offset, progress.state
+    if not offset:
+        return Suspension(function, 0, state)
+    count = len(program_of(function.__code__).blocks[offset].live)
+    loops = state[count : -1 : versions.ITERATOR_SLOTS]
+    if not all(isinstance(loop, Iterator) for loop in loops):
+        raise Unsupported("a generator that yields in the middle of a statement cannot be read")
+    return Suspension(function, offset, state[:count], loops)
 
 
 def _refuse_if_closing_shows(frame: frames.Frame) -> None:
