@@ -39,7 +39,6 @@ class ImportedEnv(Task):
     build: ClassVar[Callable[..., Any]]
     constructors_seed: ClassVar[int | None] = None
     numpy_actions, allows_float32_state = True, False
-    stepper_class = None
 
     def __init__(self, **arguments: Any) -> None:
         self.builder = Builder(type(self).build, arguments, self.name, self.constructors_seed)
