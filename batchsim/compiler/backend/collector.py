@@ -23,7 +23,10 @@ BLOCK, USED, CAPACITY, IS_OPEN, CALLS, HEADER = range(6)
 FOLLOWING, FIRST, SLOTS, STRETCH_WORDS = range(4)
 FORGOTTEN = -1
 """In the place of such a chain, if it is not complete."""
-_HEADROOM = 256  # Bytes, so that a small heap is not collected whole after every call.
+# In bytes. A small heap is then not collected whole after every call, and blocks come in few sizes,
+# so that the C library can give one lane's to the next.
+_HEADROOM = 256
+_LARGEST_WITHOUT_CALL = 128
 
 
 def is_in(address: Value, block: Value, capacity: Value) -> Value:
@@ -112,13 +115,13 @@ def _move(
     with when(whole):
         with when(size >= runtime.ARENA_LIMIT):
             give_back(constant(False, bool))
-        _new_block(row, 2 * size + _HEADROOM, constant(False, bool))
+        _new_block(row, (2 * size + 2 * _HEADROOM - 1) & -_HEADROOM, constant(False, bool))
     first = row[BLOCK] + row[USED]
     free = Variable(first)
     for each in _marked(head):
         copy = _words(free.value + OVERHEAD)
         copy[LAYOUT], copy[LINK], each[LINK] = each[LAYOUT], 0, copy.address
-        copy_bytes(copy, each, _size(each))
+        _copy(copy, each, _size(each))
         free.value = copy.address + _size(each)
     row[USED] += size
 
@@ -151,6 +154,15 @@ def copy_lane(target: Pointer, source: Pointer, roots: Value, failure: Value) ->
         for place in loop(roots):
             relocate(target + HEADER + place)
         _in_objects(target[BLOCK], target[BLOCK] + used, relocate)
+
+
+def _copy(target: Pointer, source: Pointer, size: Value) -> None:
+    """It may copy a word more, into what is not yet in use."""
+    with when(size <= _LARGEST_WITHOUT_CALL):
+        for place in loop(0, size >> 3, 2, stays_rolled=True):
+            copy_bytes(target + place, source + place, 16)
+    with when(size > _LARGEST_WITHOUT_CALL):
+        copy_bytes(target, source, size)
 
 
 def _new_block(row: Pointer, capacity: Value, failure: Value) -> None:

@@ -135,7 +135,7 @@ class Draft:
     def new(self, nbytes: int, stride: int = 0, pointers: int = 0) -> tuple[int, memoryview]:
         """An object's address, and its bytes, which are zeros. See `runtime.layout`."""
         size = nbytes + 7 & -8
-        if self._used + runtime.OVERHEAD + size > self._room:
+        if self._used + runtime.OVERHEAD + size + runtime.SLACK > self._room:
             if size >= runtime.ARENA_LIMIT:
                 raise MemoryError("a lane's lists and arrays are too large")
             self._used, self._room = 0, size + _DRAFT_CHUNK

@@ -23,6 +23,11 @@ _READABLE = f"align 8 dereferenceable({2**24})"  # Lets LLVM take each load out 
 _PURE_LIBRARY = "nobuiltin nounwind willreturn memory(none)"
 _RARELY = ('!{!"branch_weights", i32 1, i32 2000}', '!{!"branch_weights", i32 2000, i32 1}')
 _ROLLED = '!0 = distinct !{!0, !{!"llvm.loop.unroll.disable"}, !{!"llvm.loop.isvectorized", i32 1}}'
+# A rule's loop whose rounds vary is mostly short. Copies of its body would only slow it down.
+_COMPACT = (
+    '!1 = distinct !{!1, !{!"llvm.loop.unroll.runtime.disable"}, '
+    '!{!"llvm.loop.interleave.count", i32 1}}'
+)
 
 
 def source_of(entry: Function, symbol: str, is_keyed: bool = True) -> Source:
@@ -32,7 +37,8 @@ def source_of(entry: Function, symbol: str, is_keyed: bool = True) -> Source:
     definitions = []
     while module.unwritten:
         definitions.append(_FunctionWriter(module.unwritten.pop(), module).text())
-    return Source("\n".join([*definitions, *module.lines, _ROLLED]), module.linked, is_keyed)
+    text = "\n".join([*definitions, *module.lines, _ROLLED, _COMPACT])
+    return Source(text, module.linked, is_keyed)
 
 
 class _Module:
@@ -134,6 +140,8 @@ class _FunctionWriter:
             labels = [self.typed(block.passed[0]), *labels, *(f"!prof {x}" for x in rare[:1])]
         elif is_back_edge and block.targets[0].stays_rolled:
             labels.append("!llvm.loop !0")
+        elif is_back_edge and "arena" in self.function.parameters and _varies(block.targets[0]):
+            labels.append("!llvm.loop !1")
         if labels:
             self.lines.append(f"br {', '.join(labels)}")
         elif block.passed:
@@ -319,6 +327,12 @@ class _FunctionWriter:
         self.lines.append(f"ret {fault}")
         self.begin(after)
         return ""
+
+
+def _varies(header: Block) -> bool:
+    """Whether a loop does anything but count up to a constant."""
+    test = header.passed[0] if len(header.targets) == 2 else None
+    return not (test and test.op is Op.COMPARE and test.args[1].op is Op.CONSTANT)
 
 
 def _literal(kind: str, number: float | tuple[float, ...] | None) -> str:
