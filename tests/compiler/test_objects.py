@@ -350,8 +350,6 @@ UNMODELLED = """
     def row(n): return [n], np.zeros(2)
     @functools.cache
     def draw(rng): return rng.random()
-    @contextlib.contextmanager
-    def quiet(): yield
     SKIPPING = np.vectorize(lambda a, b: len(b), excluded=[1])
 """
 REFUSED = {
@@ -393,8 +391,7 @@ REFUSED = {
     "sorted(['a', 'b'], key=hash)": "hashes only of numbers",
     "with np.errstate(invalid='raise'): pass": "errstate",
     "with np.errstate(all='ignore', call=print): pass": "print|errstate",
-    "with warnings.catch_warnings(): pass": "catch_warnings",
-    "with quiet(): pass": "cannot call",
+    "with warnings.catch_warnings(record=True): pass": "catch_warnings",
     "SKIPPING(state.pos, [1, 2])": "cannot call",
 }
 
