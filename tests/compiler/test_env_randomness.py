@@ -162,7 +162,7 @@ def test_generators_that_are_kept_and_made():
         rng.integers(n - 1), rng.integers(2 ** (n * 6)), rng.integers(3 * 10**9), rng.integers(2**32)
         rng.normal(size=180)[::20] + rng.exponential(size=180)[::20]
         rng.choice(50, n, replace=False)
-        rng.integers(n - 2**63, 2**63 - 1) % 99, self.legacy.randint(-n * 2**59, 2**63 - 1) % 99
+        rng.integers(n - 2**62 - 2**62, 2**63 - 1) % 99, self.legacy.randint(-n * 2**59, 2**63 - 1) % 99
         len(rng.choice(["a", "bb"])), rng.choice([Card(1), Card(n)]).rank, rng.choice(list(Suit)).value
         rng.choice([(0, 1), (n, 2)])
         len(rng.choice(["a", "bb", "ccc"], 2, False)[1]), rng.permutation([Card(1), Card(n)])[0].rank
@@ -297,7 +297,7 @@ def test_a_generator_keeps_its_state_and_its_origin_through_a_conversion(make):
     conversion = conversion_of(type(originals[0]))
     copies = [conversion.remade(conversion.attributes_of(each)) for each in originals]
     assert [each.random() for each in copies] == [each.random() for each in originals]
-    process.reseed_unseeded(copies)
+    process.reseed(filter(conversions.is_unseeded, copies))
     assert [a.random() == b.random() for a, b in zip(copies, originals, strict=True)] == [0, 1]
     assert list(map(conversions.is_unseeded, copies)) == [True, False]
 

@@ -5,6 +5,7 @@ Python, they are put in place of the real ones.
 """
 
 import random
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -47,10 +48,6 @@ class Process:
     def drawn_seed(self) -> int:
         """For a generator that was given none. Compiled code calls this too."""
         return int(self.entropy.integers(2**63))
-
-    def reseed_unseeded(self, generators: Iterable[object]) -> None:
-        """`reseed` those that took their last seed from entropy."""
-        self.reseed(filter(conversions.is_unseeded, generators))
 
     def reseed(self, generators: Iterable[object]) -> None:
         """Give each a new seed from `entropy`, in place. Its own three are left to `seed`."""
@@ -158,17 +155,24 @@ _replacers: list[int] = []
 """The thread that holds the lock, once for each `_entropy_replaced` that is under way."""
 
 
-def _source() -> Process | None:
-    return _sources[-1] if _replacers[:1] == [threading.get_ident()] and _sources else None
+def _source(depth: int) -> Process | None:
+    """`depth` counts the calls back to whatever is making the generator.
+
+    A copy is seeded and then overwritten. It takes no entropy, as in compiled code.
+    """
+    if _replacers[:1] != [threading.get_ident()] or not _sources:
+        return None
+    is_copy = sys._getframe(depth + 1).f_globals.get("__name__") in ("copy", "numpy.random._pickle")
+    return None if is_copy else _sources[-1]
 
 
 def _bits(count: int) -> int:
-    source = _source()
+    source = _source(1)
     return DrawnSeed(source.drawn_seed()) if source else _system_bits(count)
 
 
 def _seed(self: random.Random, a: Any = None, version: int = 2) -> None:
-    source = _source() if a is None else None
+    source = _source(2) if a is None else None
     _system_seed(self, source.drawn_seed() if source else a, version)
     setattr(self, UNSEEDED, source is not None)
 
