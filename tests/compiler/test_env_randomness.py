@@ -13,7 +13,7 @@ from tasks.cells import run_cell
 
 import batchsim
 from batchsim.compiler.errors import RuleError
-from batchsim.compiler.lib.random import conversions
+from batchsim.compiler.lib.random import conversions, emitting
 from batchsim.compiler.lib.random.process import Process, real_states_kept
 from batchsim.compiler.lib.random.twister import variates
 from batchsim.compiler.lib.registry import conversion_of
@@ -227,15 +227,26 @@ def test_entropy_follows_the_seed_and_is_the_same_compiled_or_not():
         seeding.np_random()[0].random(), np.random.RandomState(n).rand() * np.random.default_rng().random()
         np.random.seed() ; random.seed() ; return np.random.rand(), random.random()
         self.legacy.rand(), self.python.random(), self.further.random()
+        self.copies = copy.deepcopy((self.legacy, self.python, self.further)) ; return 0 * self.copies[1].random()
     """)
     init = "self.legacy, self.python = np.random.RandomState(), random.Random(); "
     kind = env_of(snippets, init=init + "self.further = np.random.default_rng()")
     compiled, plain = (batchsim.make(kind, LANES, compiled=flag) for flag in (True, False))
-    actions = [0, 1, 2, 3] * 2
+    actions = [0, 1, 2, 3, 4] * 2
     got = played(compiled, actions)
-    assert np.array_equal(got[:3], played(plain, actions)[:3])
+    assert np.array_equal(got, played(plain, actions))
     assert np.array_equal(got, played(compiled, actions))
     assert len(np.unique(got[got > 0])) == np.count_nonzero(got) == 20 * LANES
+
+
+def test_rounding_at_random_in_one_kernel_leaves_the_samplers_of_others_alone():
+    kind = env_of(["np.random.randn()"])
+    env = batchsim.make(kind, LANES)
+    stepper = env._stepper
+    assert stepper.runner.program(stepper.actions.dtype).jittered_address
+    callees = [x.detail for each, *_ in emitting._defined.values() for x in each.nodes()]
+    assert any(getattr(callee, "name", "") == "_twist" for callee in callees)
+    assert not any("error" in getattr(callee, "name", "") for callee in callees)
 
 
 def test_mistakes_raise_as_in_python():

@@ -5,8 +5,11 @@ Such errors would seldom settle many ties the same way at once, so some runs ins
 tie for a tie: near numbers are equal, their difference is zero, and a nearly whole number is whole.
 """
 
+import copy
 import functools
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -31,12 +34,38 @@ _WIDEST_TIE = 2.0**-11  # For float32, which has fewer places.
 
 def add_jitter(entry: Function) -> None:
     """To `entry` and all that it calls. A loop that no longer ends fails after a second."""
-    for function in passes.finished(entry):
+    for function in _unshared(entry):
         if function.name.endswith(".wide"):  # Vectorised code gives up at once, and costs nothing.
             function.clear()
             Builder(function).give_back(FALSE)
         for block in function.blocks():
             block.nodes = [new for node in block.nodes for new in _jittered(node)]
+
+
+def _unshared(entry: Function) -> list[Function]:
+    """`entry`, and copies of all that it calls. Other kernels may call the originals."""
+    originals = [x for x in passes.finished(entry) if x is not interrupts.must_stop(False)]
+    made: dict[Any, Any] = {x: x if x is entry else copy.copy(x) for x in originals}
+
+    def new(node: Node) -> Node:
+        if node.op is Op.FUNCTION:
+            return replace(node, detail=made.get(node.detail, node.detail))
+        return made.get(node, node)
+
+    for function in originals:
+        blocks = function.blocks()
+        nodes = [node for block in blocks for node in (*block.phis, *block.nodes)]
+        made |= {each: replace(each) for each in (*blocks, *nodes)}  # type: ignore[type-var]
+        for node in map(made.__getitem__, nodes):
+            node.args = tuple(map(new, node.args))
+            if isinstance(node.detail, Function):
+                node.detail = made.get(node.detail, node.detail)
+        for block in map(made.__getitem__, blocks):
+            block.phis, block.nodes = list(map(new, block.phis)), list(map(new, block.nodes))
+            block.targets = tuple(made[target] for target in block.targets)
+            block.passed = tuple(map(new, block.passed))
+        made[function].prologue = made[function.prologue]
+    return [made[function] for function in originals]
 
 
 def choose_run(run: int) -> None:

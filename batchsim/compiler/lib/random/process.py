@@ -42,7 +42,7 @@ class Process:
     def seed(self, seed: int) -> None:
         """As `np.random.seed(seed); random.seed(seed)`, for a seed of any size."""
         self.numpy.seed(seed if seed < 2**32 else _words_of(seed))
-        self.python.seed(seed)
+        _seed(self.python, seed)
         self.entropy.bit_generator.state = conversions.pcg_state(seed % 2**128, _ENTROPY_STEP)
 
     def drawn_seed(self) -> int:
@@ -91,7 +91,7 @@ class Process:
     @contextmanager
     def _lent(self) -> Iterator[None]:
         _hand_over(self.numpy)
-        random.setstate(self.python.getstate())
+        _copy_state(self.python, GLOBAL_PYTHON)
         _lenders[-1] = self
         try:
             yield
@@ -99,7 +99,7 @@ class Process:
             _lenders[-1] = None
             _copy_spare(GLOBAL_NUMPY, self.numpy)
             _set_bits(_UNOWNED)
-            self.python.setstate(random.getstate())
+            _copy_state(GLOBAL_PYTHON, self.python)
 
 
 @contextmanager
@@ -119,6 +119,11 @@ def real_states_kept() -> Iterator[None]:
             _lenders.pop()
             _hand_over(numpys)
             random.setstate(pythons)
+
+
+def _copy_state(source: random.Random, target: random.Random) -> None:
+    target.setstate(source.getstate())
+    setattr(target, UNSEEDED, conversions.is_unseeded(source))
 
 
 def _hand_over(generator: np.random.RandomState) -> None:
@@ -182,7 +187,8 @@ def _np_random(seed: int | None = None) -> tuple[np.random.Generator, int]:
     return generator, int(used)  # An env keeps this, and it must be an ordinary number.
 
 
-NP_RANDOMS = _system_np_random, _np_random
+# Compiling may take place while the replacements are in force, and must know both forms.
+NP_RANDOMS, SEEDS = (_system_np_random, _np_random), (_system_seed, _seed)
 _REPLACEMENTS = (
     (np.random.bit_generator, "randbits", _bits),
     (random.Random, "seed", _seed),

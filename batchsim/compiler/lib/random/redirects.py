@@ -70,6 +70,10 @@ for _kind in _CLASSES:
 for _module, _holder, _kind in (np.random, "numpy", _CLASSES[1]), (random, "python", _CLASSES[2]):
     for _name in _methods(_kind).keys() & vars(_module).keys():
         _intrinsic(getattr(_module, _name))(functools.partial(_call_global, _holder, _name))
+for _method in process.SEEDS:
+    _intrinsic(_method)(functools.partial(_call_method, "seed"))
+    _bound = _method.__get__(process.GLOBAL_PYTHON)
+    _intrinsic(_bound)(functools.partial(_call_global, "python", "seed"))
 _intrinsic(np.random.sample, np.random.ranf)(functools.partial(_call_global, "numpy", "random"))
 
 

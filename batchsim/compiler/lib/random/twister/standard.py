@@ -25,7 +25,12 @@ class PythonGenerator:
         self.words = words
 
     def __copy__(self) -> "PythonGenerator":
-        return PythonGenerator(self.words.copy())
+        words = self.words.copy()
+        words[state.IS_UNSEEDED] = 0  # Python copies only the state.
+        return PythonGenerator(words)
+
+    def __deepcopy__(self, memo: object) -> "PythonGenerator":
+        return self.__copy__()
 
     def seed(self, a: Any = None, version: int = 2) -> None:
         if isinstance(a, float | str | bytes):
