@@ -26,7 +26,7 @@ from batchsim.compiler.lib.text.routines import CODE
 from batchsim.compiler.lib.text.strings import BuiltType, CharacterType
 from batchsim.compiler.precise import PreciseFloat
 from batchsim.compiler.values import slots
-from batchsim.compiler.values.arrays import ArrayType
+from batchsim.compiler.values.arrays import ArrayType, constant_identity, constant_with
 from batchsim.compiler.values.base import UNBOUND, AbstractValue, with_parts
 from batchsim.compiler.values.choices import ChoiceType
 from batchsim.compiler.values.composites import Method, Unusable
@@ -92,6 +92,8 @@ class Reader:
         self.rows = rows
         self.made: dict[int, Any] = {}
         """By its address, each object that has been read from the heap."""
+        self.arrays: dict[object, Any] = {}
+        """Likewise each array, by its identity, since several may be views of one object."""
         self.begun: set[int] = set()
         self.waiting: list[Callable[[], None]] = []
         """Each gives an object its attributes, once any collections that hold it are whole."""
@@ -552,15 +554,24 @@ def _array(kind: ArrayType, codec: Codec) -> Coder:
         else:
             owner, target = writer.draft.new(base.nbytes)
             target[:], writer.addresses[id(base)] = base.tobytes(), (owner, (None, base))
-        # No array that compiled code makes has this identity.
-        marks.write(((0, id(value)), False), words, writer)
+        # No array that compiled code makes has the latter identity.
+        identity = constant_identity(codec.prototype.scope, value) or (0, id(value))
+        marks.write((identity, False), words, writer)
         words += WORD.pack(owner), WORD.pack(offset)
         layout.write((items.shape, tuple(step // width for step in items.strides)), words, writer)
 
     def read(words: Iterator[bytes], reader: Reader) -> np.ndarray:
-        marks.read(words, reader)
+        identity, _ = marks.read(words, reader)
         (owner,), (offset,) = WORD.unpack(next(words)), WORD.unpack(next(words))
         shape, steps = layout.read(words, reader)
+        if (key := (identity, owner, offset)) not in reader.arrays:
+            array = made(owner, offset, shape, steps, reader)
+            constant = constant_with(codec.prototype.scope, identity)
+            is_constant = constant is not None and graph.is_equal(constant, array)
+            reader.arrays[key] = constant if is_constant else array
+        return reader.arrays[key]
+
+    def made(owner: int, offset: int, shape: Any, steps: Any, reader: Reader) -> np.ndarray:
         strides = [step * width for step in steps]
         if not all(shape):
             return np.zeros(shape, kind.dtype)
