@@ -15,6 +15,7 @@ from batchsim.compiler.lasting.graph import Place
 from batchsim.compiler.lasting.prototype import Values, offset_in_base
 from batchsim.compiler.lasting.schema import Schema, site_of
 from batchsim.compiler.lib.registry import conversion_of
+from batchsim.compiler.lib.text import strings
 from batchsim.compiler.values import arrays
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import with_parts
@@ -93,6 +94,9 @@ class _Lifter:
         kind = type(value)
         if is_long(value):
             return _unusable("an integer of more than 64 bits")
+        compiled = self._schema.types.get(place) if self._schema.token else None
+        if kind is str and compiled and strings.outgrows(value, compiled):
+            return strings.built(value)  # Any other string may come next.
         if is_shared_by_all(value, self._constants):
             return self._constant(value)
         if isinstance(value, tuple):
