@@ -87,7 +87,7 @@ BUILT = [
     return len(orders), orders.get("order_2", -1), [codes(key) for key in orders]
     """,
     """
-    items = [1, 2.5, True] * 50
+    items = [7, True, False] * 50
     items[i] = j
     return codes(str(items)[:20])
     """,

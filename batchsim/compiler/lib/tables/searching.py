@@ -38,7 +38,7 @@ _REALS = (int, float, np.integer, np.float64, np.bool_)
 _MOST_MOVES = 200
 
 
-class _Part(NamedTuple):
+class _KeyPart(NamedTuple):
     code: Size
     code_of: Callable[[Any], int | None]
     """For the same part of a constant key. None if that cannot equal it."""
@@ -154,13 +154,13 @@ def _match(key: Any, wanted: object, found: list[object]) -> bool:
     return not isinstance(key, tuple) and bool(key == wanted)
 
 
-def _part(value: Any) -> _Part:
+def _part(value: Any) -> _KeyPart:
     if isinstance(value, OneOf):
         codes = {member: code for code, member in enumerate(value.options)}
-        return _Part(integer_at([codes[x] for x in value.options], value.tag), codes.get)
+        return _KeyPart(integer_at([codes[x] for x in value.options], value.tag), codes.get)
     if value.dtype == FLOAT:  # Adding 0 turns -0.0 into 0.0.
-        return _Part(weak(bitcast(convert(value, FLOAT) + 0.0, INT)), _bits_of)
-    return _Part(weak(convert(value, INT)), _integer_of)
+        return _KeyPart(weak(bitcast(convert(value, FLOAT) + 0.0, INT)), _bits_of)
+    return _KeyPart(weak(convert(value, INT)), _integer_of)
 
 
 def _integer_of(key: Any) -> int | None:
