@@ -116,7 +116,7 @@ TOTAL = 0
 
 
 class Meddler(Walker):
-    """Changes a global and its class, tries a move on a copy of itself, and may raise."""
+    """Changes a global and its class, calls itself, tries a move on a copy, and may raise."""
 
     resets = 0
 
@@ -127,6 +127,9 @@ class Meddler(Walker):
             yield self.place
         finally:
             self.place = before
+
+    def halvings(self, x):
+        return 0 if x < 0.01 else 1 + self.halvings(x / 2)
 
     def reset(self, *, seed=None, options=None):
         global TOTAL
@@ -150,6 +153,7 @@ class Meddler(Walker):
             bonus = -1
         print(f"{self.spec} {TOTAL} in {os.sep}", self.np_random.random())
         seen, reward, *rest = super().step(action)
+        bonus += self.halvings(abs(reward))
         return seen, reward + ahead + bonus + TOTAL + self.resets + self.np_random.random(), *rest
 
 

@@ -183,7 +183,8 @@ def _is_for_next_layer(closure: Closure, arguments: tuple[object, ...]) -> bool:
     if not arguments or not issubclass(type(arguments[0]), gymnasium.Env | gymnasium.Space):
         return False
     callers = (frame for frame in trace().frames if frame.closure.code is closure.code)
-    return all(frame.first_argument is not arguments[0] for frame in callers)
+    is_new = all(frame.first_argument is not arguments[0] for frame in callers)
+    return is_new and closure.code not in trace().findings.recursive
 
 
 @_call.register(AbstractValue)
