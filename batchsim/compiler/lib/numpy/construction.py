@@ -326,6 +326,8 @@ def _full_like(
     subok: bool = True,
     shape: object = None,
 ) -> Array:
+    if dtype is not None and (holds_objects(dtype) or is_of_objects(a)):
+        return trace().call(np.full, _shape(a) if shape is None else shape, fill_value, dtype)
     model = as_array(a)
     lengths = model.shape if shape is None else shape_from(shape)
     if len(lengths) != model.ndim:
@@ -349,7 +351,7 @@ def _register_filler(value: int | None, plain: object, like: object) -> None:
     )
     intrinsic(like, folds=False)(
         lambda a, dtype=None, order="K", subok=True, shape=None: _full_like(
-            a, value or 0, dtype, order, subok, shape
+            a, item_for(np.dtype(dtype)), dtype, order, subok, shape
         )
     )
 
