@@ -102,6 +102,8 @@ def test_views_that_depend_on_the_lane_and_arrays_of_no_axes():
             "n = np.where(x > 0, i, j); return [k for k in range(n)], g[:n], (4, 5, 6, 7)[n]",
             "a = b = np.where(x > 0, x, y); a += 1; state.total = a; return b, math.sin(b)",
             "return g[: i or None, (None, 2)[j % 2] :], [x, y, 1.0][:: None if i else -1]",
+            "np.mgrid[i:4, -j:2], np.ogrid[i:4, :2], np.mgrid[0:1:3j, :2], np.mgrid[i:5]",
+            "np.poly1d([1, 2, 3])(u), np.polynomial.Polynomial([1, 2], domain=(0, 4))(x)",
             "d = deque([x, y, 1.0], 2); return np.array(d), np.mean(d), np.shape(d)",
             "np.stack([x] * (i + 1), out=v), np.clip(k.astype(np.uint8), i - 3, 300 * j)",
         ]

@@ -35,6 +35,7 @@ def test_grids_of_characters():
             """,
             "len(np.array(['up', 'down'])[i % 2]), len(np.sort(np.array(['ba', 'a']))[0])",
             "len(rng.choice(np.array(['up', 'down']))), rng.permutation(['a', 'b', 'c']) == 'a'",
+            "np.where(g[:3, :4] > 1, MAP, 'far') == 'far', np.zeros_like(['a', 'b'], float)",
             "np.take(MAP, k) == '.', MAP == 'SG'[i % 2], np.isin(MAP, ['#', 'SG'[j % 2]])",
         ],
         TOP,

@@ -204,6 +204,13 @@ _COEFFICIENTS = " ".join(
     _POLYNOMIAL + name for name in ("polyadd", "polysub", "polymul", "polydiv")
 )
 SPECIALISED = [
+    *entry("np.indices:any", lambda d: (d.integer(-1, 3, 1), 2), sparse=_NO),
+    *entry("np.linalg.matmul", like((2, 1)), matching(), **SUMS),
+    *entry(
+        "np.piecewise",
+        real(dtypes=NUMBERS),
+        spelling="np.piecewise({0}, [{0} < 1, {0} > 2], [3, np.square, 1])",
+    ),
     *entry("np.fromfunction", like((2,)), spelling="np.fromfunction(np.subtract, np.shape({0}))"),
     *entry(
         "np.place",

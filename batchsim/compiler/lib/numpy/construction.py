@@ -366,6 +366,8 @@ def _shape(a: object) -> Shape:
     a = _unwrapped(a)
     if isinstance(a, Ref) and not sequences.is_sequence(a) and trace().special_method(a, "__len__"):
         raise Unsupported(f"rules cannot take this {type_of(a).__name__} for an array")
+    if sequences.is_sequence(a) and not isinstance(a, str) and is_of_objects(a):
+        return trace().call(object_arrays.shape_of, a)
     return _survey(a)[0] if sequences.is_sequence(a) and not isinstance(a, str) else ()
 
 

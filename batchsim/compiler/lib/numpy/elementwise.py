@@ -12,6 +12,8 @@ from batchsim.compiler.lib.numpy import layout, ufuncs
 from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar, Number, Operand
 from batchsim.compiler.lib.numpy.construction import as_array, into, is_array, rehearsed, writable
 from batchsim.compiler.lib.numpy.ufuncs import cast, elementwise, itemwise, operands
+from batchsim.compiler.lib.object_arrays import arrays as object_arrays
+from batchsim.compiler.lib.object_arrays.inspecting import is_of_objects
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arithmetic, visiting
 from batchsim.compiler.values.arrays import Array
@@ -31,6 +33,8 @@ def _where(condition: object, /, *choices: object) -> Array | tuple[Array, ...]:
         return trace().call(np.nonzero, condition)
     if len(choices) != 2:
         raise ValueError("either both or neither of x and y should be given")
+    if any(map(is_of_objects, choices)):
+        return trace().call(object_arrays.chosen, condition, *choices)
     flags, *values = operands(condition, *choices)
     dtype = trace().call(np.result_type, *values)
     if _WHERE_CHECKS_INTEGERS:

@@ -1,6 +1,7 @@
 """Joining and splitting arrays."""
 
 import itertools
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.numpy import layout
 from batchsim.compiler.lib.numpy.construction import as_array, axes_of, into, is_known
 from batchsim.compiler.lib.numpy.ufuncs import operands
@@ -104,6 +106,34 @@ def join_columns(key: ArrayLike | tuple[ArrayLike, ...]) -> np.ndarray:
     """`np.c_[key]`."""
     parts, dtype = _joined(key)
     return np.concatenate([_as_columns(np.asarray(x, dtype)) for x in parts], -1)
+
+
+@intrinsic()
+def _grid(is_sparse: bool, key: Any) -> Any:
+    """`np.mgrid[key]`, or `np.ogrid[key]`."""
+    if folding.is_plain(key):
+        return folding.fold(operator.getitem, np.ogrid if is_sparse else np.mgrid, key)
+    return trace().call(_varying_grid, is_sparse, key)
+
+
+def _varying_grid(is_sparse: bool, key: Any) -> Any:
+    lines = [_spelt_out(part) for part in (key if isinstance(key, tuple) else (key,))]
+    if np.result_type(*lines).kind != "i":
+        raise Unsupported("in rules, mgrid and ogrid take only integers from a lane")
+    if not isinstance(key, tuple):
+        return lines[0]
+    grids = np.meshgrid(*lines, sparse=is_sparse, indexing="ij")
+    return grids if is_sparse else np.array(grids)
+
+
+SUBSCRIPTS = (
+    (np.r_, join_first),
+    (np.c_, join_columns),
+    (np.s_, lambda key: key),
+    (np.mgrid, lambda key: _grid(False, key)),
+    (np.ogrid, lambda key: _grid(True, key)),
+)
+"""NumPy's objects that are indexed in the place of a call, each with its overload."""
 
 
 def _as_columns(x: ArrayLike) -> np.ndarray:

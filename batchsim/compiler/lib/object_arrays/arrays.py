@@ -28,13 +28,13 @@ def _is_nested(value: object) -> bool:
     )
 
 
-def _shape_of(value: Any, most: int = 32) -> tuple[int, ...]:
+def shape_of(value: Any, most: int = 32) -> tuple[int, ...]:
     """Of nested sequences, going by their first items."""
     if isinstance(value, np.ndarray):
         return value.shape[:most]
     if not most or not _is_nested(value):
         return ()
-    return (len(value), *_shape_of(value[0], most - 1)) if not is_always_empty(value) else (0,)
+    return (len(value), *shape_of(value[0], most - 1)) if not is_always_empty(value) else (0,)
 
 
 def _collect(items: list[object], value: Any, shape: tuple[int, ...]) -> None:
@@ -57,7 +57,7 @@ def counting(shape: tuple[int, ...]) -> np.ndarray:
 def array_of(value: Any, dtype: DTypeLike | None, most: int = 32) -> "ObjectArray":
     """`np.array`, with at most so many axes."""
     items: list[Any] = []
-    shape = _shape_of(value, most)
+    shape = shape_of(value, most)
     _collect(items, value, shape)
     if dtype is None:
         dtype = str if leaves_are_texts(items) else object
@@ -84,6 +84,22 @@ def filled(shape: tuple[int, ...], value: Any, dtype: DTypeLike | None) -> "Obje
         width = None if width_of(dtype) is None else width_of(dtype) or 1
     places = counting(shape)
     return ObjectArray(repeated(fitted(value, width), places.size), places, width)
+
+
+def chosen(condition: Any, x: object, y: object) -> "ObjectArray":
+    """`np.where`."""
+    first, second = _own(x), _own(y)
+    if (first._width is None) != (second._width is None):
+        raise Unsupported("np.where cannot choose between strings and other values")
+    width = (
+        None if first._width is None or second._width is None else max(first._width, second._width)
+    )
+    places = np.where(condition, first._places, second._places + len(first._items))
+    return ObjectArray(first._items + second._items, places, width).copy()
+
+
+def _own(value: Any) -> "ObjectArray":
+    return value if isinstance(value, ObjectArray) else array_of(value, None)
 
 
 def fitted(value: object, width: int | None) -> object:

@@ -11,6 +11,7 @@ from batchsim.compiler.lib.object_arrays.arrays import (
     FUNCTIONS,
     ObjectArray,
     array_of,
+    chosen,
     counting,
     fitted,
 )
@@ -61,6 +62,7 @@ FUNCTIONS |= {
     np.reshape: lambda a, shape: a.reshape(shape),
     np.ravel: lambda a: a.ravel(),
     np.isin: _is_in,
+    np.where: lambda a, *choices: chosen(a, *choices) if choices else np.nonzero(_flags(a)),
     np.array_equal: lambda a, b: np.shape(a) == np.shape(b) and bool((a == b).all()),
     np.nonzero: lambda a: np.nonzero(_flags(a)),
     np.argwhere: lambda a: np.argwhere(_flags(a)),

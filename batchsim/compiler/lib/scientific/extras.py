@@ -17,6 +17,34 @@ def _fromfunction(function: Callable[..., Any], shape: Any, *, dtype: DTypeLike 
     return function(*grids)
 
 
+@overload(np.indices)
+def _indices(dimensions: Any, dtype: DTypeLike = int) -> np.ndarray:
+    if min(dimensions) < 0:
+        raise ValueError("negative dimensions are not allowed")
+    lines = [np.arange(length) for length in dimensions]
+    return np.array(np.meshgrid(*lines, indexing="ij"), dtype)
+
+
+@overload(np.piecewise, folds=False)
+def _piecewise(x: ArrayLike, condlist: Any, funclist: Any, *args: object) -> np.ndarray:
+    items = np.asarray(x)
+    if not isinstance(condlist, list) or np.ndim(condlist[0]) != items.ndim:
+        raise Unsupported("in rules, piecewise takes a list of conditions, each shaped as x")
+    masks = [np.ravel(condition) != 0 for condition in condlist]
+    if len(funclist) == len(masks) + 1:
+        masks.append(~np.any(masks, 0))
+    flat, result = items.flatten(), np.zeros(items.size, items.dtype)
+    for mask, piece in zip(masks, funclist, strict=True):
+        if not callable(piece):
+            result[mask] = piece
+        elif mask.any():
+            result[mask] = piece(flat[mask], *args)
+    return in_open_order(result.reshape(items.shape))
+
+
+overload(np.linalg.matmul)(lambda x1, x2, /: np.matmul(x1, x2))
+
+
 @overload(np.place, folds=False)
 def _place(arr: np.ndarray, mask: ArrayLike, vals: ArrayLike) -> None:
     places, values = np.flatnonzero(mask), np.ravel(vals)

@@ -117,7 +117,7 @@ def _solve_ivp(
     rtol, atol = np.maximum(rtol, _LEAST_RTOL), np.asarray(atol)
     _check_options(y, span, max_step, atol, first_step)
     direction, last = np.float64(-1 if end < t else 1), len(tableau.times) - 1
-    record = _Record(t, end, y, t_eval, dense_output)
+    record = _Trajectory(t, end, y, t_eval, dense_output)
 
     slopes, slope_at_y, point = np.zeros((last + 1, len(y))), np.zeros(len(y)), y.copy()
     time = reached = t
@@ -212,7 +212,7 @@ def _within_step(t: Any, start: Any, end: Any, y: np.ndarray, terms: np.ndarray)
     return y + (end - start) * (np.cumprod(np.full(len(terms), part)) @ terms)
 
 
-class _Record:
+class _Trajectory:
     """What the result is to have: the solution at each step's end, or at the `wanted` times."""
 
     def __init__(self, t: Any, end: Any, y: np.ndarray, wanted: Any, is_dense: bool) -> None:
