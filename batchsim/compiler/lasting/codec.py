@@ -17,7 +17,7 @@ from batchsim.compiler.backend.heap import Draft
 from batchsim.compiler.errors import RuleError, Unsupported
 from batchsim.compiler.lasting import graph, histories
 from batchsim.compiler.lasting.graph import Place
-from batchsim.compiler.lasting.held import RowType
+from batchsim.compiler.lasting.held import RowType, strides_of
 from batchsim.compiler.lasting.prototype import Prototype, Values, blank, offset_in_base
 from batchsim.compiler.lasting.schema import Schema
 from batchsim.compiler.lib.registry import Conversion, conversion_of
@@ -558,7 +558,7 @@ def _array(kind: ArrayType, codec: Codec) -> Coder:
         identity = constant_identity(codec.prototype.scope, value) or (0, id(value))
         marks.write((identity, False), words, writer)
         words += WORD.pack(owner), WORD.pack(offset)
-        layout.write((items.shape, tuple(step // width for step in items.strides)), words, writer)
+        layout.write((items.shape, strides_of(items)), words, writer)
 
     def read(words: Iterator[bytes], reader: Reader) -> np.ndarray:
         identity, _ = marks.read(words, reader)

@@ -58,7 +58,7 @@ class RowType(AbstractType):
             return self
         identity = replace(GroupType.of((0, 0), {}), parts=(SIZE, SIZE))
         marks = replace(GroupType.of((0, 0), {}), parts=(identity, Known(False, {})))
-        strides = tuple(math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
+        strides = _dense_strides(self.shape)
         layout = GroupType.of(self.shape, {}), GroupType.of(strides, {})
         return ArrayType(self.dtype, self.read_only, "", marks, None, SIZE, *layout)
 
@@ -91,6 +91,17 @@ class RowType(AbstractType):
         merge.copies.append(row.memory)
         row.memory.sources |= {arrays.constant_array(each).memory for each in self.constants}
         return replace(row, read_only=self.read_only)
+
+
+def strides_of(array: np.ndarray) -> tuple[int, ...]:
+    """In items. NumPy may give any stride to an axis along which there is no second item."""
+    if array.flags.c_contiguous:
+        return _dense_strides(array.shape)
+    return tuple(step // array.itemsize for step in array.strides)
+
+
+def _dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def rows_in(kind: AbstractType) -> list[RowType]:

@@ -12,6 +12,7 @@ from batchsim.compiler.context import Site, trace
 from batchsim.compiler.frontend import classes
 from batchsim.compiler.lasting import graph
 from batchsim.compiler.lasting.graph import Place
+from batchsim.compiler.lasting.held import strides_of
 from batchsim.compiler.lasting.prototype import Values, offset_in_base
 from batchsim.compiler.lasting.schema import Schema, site_of
 from batchsim.compiler.lib.registry import conversion_of
@@ -162,9 +163,8 @@ class _Lifter:
             self._made[id(base)] = whole, place, base
         if base is value:
             return whole
-        strides = tuple(step // value.itemsize for step in value.strides)
         offset = offset_in_base(value) // value.itemsize
-        return Array(whole.memory, value.shape, strides, offset, whole.read_only)
+        return Array(whole.memory, value.shape, strides_of(value), offset, whole.read_only)
 
 
 def _key_of(value: object) -> int:

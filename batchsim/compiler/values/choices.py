@@ -74,6 +74,11 @@ class ChoiceType(AbstractType):
     def children(self) -> tuple[AbstractType, ...]:
         return SIZE, *self.alternatives
 
+    @functools.cached_property
+    def depth(self) -> int:
+        """How many Choices lie one within another, from this one on."""
+        return 1 + max(map(_depth, self.alternatives))
+
     def layout(self, merge: "Merge") -> tuple[list[str], list[list[int]]]:
         """The types of its leaves, and for each option the places of its own among them."""
         return self._plain_layout if self.is_plain else self._laid_out(merge)
@@ -131,3 +136,9 @@ class ChoiceType(AbstractType):
         return Choice(
             Num(own[0], INT, True), tuple(options), (self, own) if self.is_plain else None
         )
+
+
+def _depth(kind: AbstractType) -> int:
+    if isinstance(kind, ChoiceType):
+        return kind.depth
+    return max(map(_depth, kind.inner_types()), default=0)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 MOST_OPTIONS = 256  # Each has code of its own wherever the value is used.
 _MOST_ALIKE = 4  # Of those, the objects of one class.
+_DEEPEST = 7  # Choices within each other. Joining takes twice as long with each.
 
 
 @dataclass
@@ -124,7 +125,11 @@ class Merge:
             return first
         if len(options) > MOST_OPTIONS:
             raise Unsupported(f"a value here is one of over {MOST_OPTIONS} unlike things")
-        return options[0] if len(options) == 1 else ChoiceType(tuple(options))
+        if len(options) == 1:
+            return options[0]
+        if (result := ChoiceType(tuple(options))).depth > _DEEPEST:
+            raise Unsupported("tuples here are nested ever more deeply: use a list")
+        return result
 
     def _box_crowds(self, options: list[AbstractType]) -> bool:
         """Box the objects of any class of which there are too many here for a branch each."""
