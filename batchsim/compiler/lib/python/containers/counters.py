@@ -1,11 +1,15 @@
 """The overload of `Counter`."""
 
 import collections
+import functools
 from collections.abc import Iterator
 from typing import Any
 
+from batchsim.compiler.context import trace
+from batchsim.compiler.errors import ChangesConstant
+from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.python.containers.mappings import Dict, converts_mapping
-from batchsim.compiler.lib.registry import overload
+from batchsim.compiler.lib.registry import intrinsic, overload
 
 
 @overload(collections.Counter, folds=False)
@@ -124,4 +128,14 @@ class _Counter(Dict):
         return self
 
 
+def _change(name: str, owner: object, /, *args: object, **keywords: object) -> object:
+    """A constant's methods are Python's own, which have no overloads."""
+    if isinstance(owner, collections.Counter):
+        raise ChangesConstant(folding.CHANGES_CONSTANT.format(name), owner)
+    return trace().call(getattr(_Counter, name), owner, *args, **keywords)
+
+
+for _name in ("update", "subtract"):
+    intrinsic(getattr(collections.Counter, _name), folds=False)(functools.partial(_change, _name))
+overload(collections.Counter.most_common)(_Counter.most_common)
 converts_mapping(_Counter)
