@@ -22,7 +22,7 @@ from batchsim.compiler.staging import Variable
 from batchsim.compiler.values import control
 from batchsim.compiler.values.arithmetic import either
 from batchsim.compiler.values.arrays import ArrayMemory
-from batchsim.compiler.values.base import is_same
+from batchsim.compiler.values.base import is_constant, is_same
 from batchsim.compiler.values.choices import Choice, options_of
 from batchsim.compiler.values.composites import Text
 from batchsim.compiler.values.lists import ArenaList, KnownItems, ListRef
@@ -142,13 +142,19 @@ def append_key(keys: ListRef, key: object) -> None:
 
 def keep_indexed(keys: ListRef, table: ListRef) -> None:
     """After a key may have been added."""
-    if has_none(table) and keys.known_items() is not None:
+    if has_none(table) and (keys.known_items() is not None or _are_few(keys)):
         return
     if not can_index(keys):
         clear(table)
         return
     is_needed = either(table.length() > 0, keys.length() > _MOST_COMPARED)
     control.branch(is_needed, lambda: table.write(indexed(keys, table.read())))
+
+
+def _are_few(keys: ListRef) -> bool:
+    """Whether each is one of so few constants that there can never be more than are compared."""
+    options = () if keys.is_always_empty() else options_of(keys.item_at(0))
+    return len(options) <= _MOST_COMPARED and is_constant(options)
 
 
 def can_index(keys: ListRef) -> bool:
