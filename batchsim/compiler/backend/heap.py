@@ -120,8 +120,8 @@ def _collect_whole(address: Int, roots: Int) -> Value:
 def _copy_lanes(targets: Ints, sources: Ints, count: Int, roots: Int) -> Value:
     """Between the rows at these addresses."""
     for pair in loop(count):
-        rows = (Pointer.at(each[pair], np.int64) for each in (targets, sources))
-        collector.copy_lane(*rows, roots=roots, failure=word(0))
+        target, source = (Pointer.at(each[pair], np.int64) for each in (targets, sources))
+        collector.copy_lane(target, source, roots, failure=word(0))
     return word(1)
 
 

@@ -356,7 +356,8 @@ def constants_behind(array: Array) -> list[np.ndarray]:
     memories = [array.memory]
     for memory in memories:
         memories += memory.sources.difference(memories)
-    return [real for real, made in trace().constants.values() if made.memory in memories]
+    constants: Iterable[tuple[Any, Array]] = trace().constants.values()
+    return [real for real, made in constants if made.memory in memories]
 
 
 def known_contents(array: Array) -> np.ndarray | None:
