@@ -35,7 +35,6 @@ from batchsim.compiler.values.refs import Cell, Instance, class_of, share
 
 _ABSENT = object()
 _AS_FUNCTIONS = {"__len__": len, "__iter__": iter, "__contains__": operator.contains}
-_SUBSCRIPTS = ((np.r_, joining.join_first), (np.c_, joining.join_columns), (np.s_, lambda key: key))
 
 
 @dataclass(eq=False)
@@ -175,7 +174,7 @@ def special_method(value: object, name: str) -> object | None:
 
     That of the value's own class comes before the library's overload for its base class.
     """
-    for original, subscript in _SUBSCRIPTS:
+    for original, subscript in joining.SUBSCRIPTS:
         if value is original and name == "__getitem__":
             return subscript
     kind = class_of(value := stand_ins.lifted(value))

@@ -44,7 +44,7 @@ _READ_AS: dict[type, type] = {Mapping: dict, array.array: tuple, bytearray: byte
 # With one of these methods, a library's code could read any part of an object.
 _READERS = ("__getitem__", "__len__", "__bool__", "__contains__", "__call__")
 # Objects that have such a method, and are trusted to stay in the key.
-_TRUSTED = (type(np.r_), type(np.c_), type(np.s_))
+_TRUSTED = (type(np.r_), type(np.c_), type(np.s_), type(np.mgrid), type(np.ogrid))
 _MOST_FUNCTIONS = 1500  # Of one package. More suggests that a whole framework has been reached.
 _METHOD_PARTS = ("__func__", "fget", "fset", "fdel", "func", "dispatcher", "args", "keywords")
 # A step seldom makes one of these, and their `__init__` leads to much else.

@@ -25,7 +25,7 @@ from batchsim.compiler.values.base import type_of
 from batchsim.compiler.values.composites import Closure, Text
 from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import Num
-from batchsim.compiler.values.refs import Instance
+from batchsim.compiler.values.refs import Instance, Ref
 from batchsim.compiler.values.sequences import Range
 
 _COLLECTIONS = (list, dict, set, np.ndarray, collections.deque)
@@ -45,37 +45,38 @@ def _copy(x: Any) -> object:
 
 
 @overload(copy.deepcopy, folds=False)
-def _deepcopy(x: Any, memo: Any = None) -> Any:
+def _deepcopy(x: Any, memo: Any = None, within: tuple[int, ...] = ()) -> Any:
     if _cannot_change(x):
         return x
     memo = _Memo() if memo is None else memo
     if isinstance(x, tuple):
         if (hook := _hook(x, "__deepcopy__")) is not None:
             return hook(memo)
-        items = [_deepcopy(item, memo) for item in x]
+        items = [_deepcopy(item, memo, within) for item in x]
         return tuple(items) if type(x) is tuple else tuple.__new__(type(x), items)
     if (earlier := _copy_made(memo._originals, memo._copies, x)) is not None:
         return earlier
     if (hook := _hook(x, "__deepcopy__")) is not None:
         return memo._keep(x, hook(memo))
+    within = _entered(x, within)
     result = memo._keep(x, [] if isinstance(x, list) else _copy_unasked(x))
     if isinstance(x, list):
-        result.extend([_deepcopy(item, memo) for item in x])
+        result.extend([_deepcopy(item, memo, within) for item in x])
     elif isinstance(x, collections.deque):
         result.clear()
-        result.extend([_deepcopy(item, memo) for item in x])
+        result.extend([_deepcopy(item, memo, within) for item in x])
     elif isinstance(x, dict):
         for key in x:
-            result[_as_key(key)] = _deepcopy(x[key], memo)
+            result[_as_key(key)] = _deepcopy(x[key], memo, within)
     elif isinstance(x, set):
         for member in in_any_order(x):
             _as_key(member)
     elif isinstance(result, ObjectArray):
-        result._items[:] = [_deepcopy(item, memo) for item in result._items]
+        result._items[:] = [_deepcopy(item, memo, within) for item in result._items]
     elif not isinstance(x, np.ndarray):
         for name in _attribute_names(result):
             if (held := _get_attribute(result, name)) is not ...:
-                _set_attribute(result, name, _deepcopy(held, memo))
+                _set_attribute(result, name, _deepcopy(held, memo, within))
     return result
 
 
@@ -110,6 +111,16 @@ def _copy_made(originals: ListRef, copies: ListRef, x: object) -> Any:
             return its_copy
         trace().require(negate(is_same), RuleError, _TWO_NAMES)
     return None
+
+
+@intrinsic()
+def _entered(x: object, within: tuple[int, ...]) -> tuple[int, ...]:
+    """The groups of the boxes that are being copied, one inside another."""
+    if not (isinstance(x, Ref) and x.address):
+        return within
+    if x.box in within:
+        raise Unsupported("rules cannot deep-copy objects that may be linked to any depth")
+    return *within, x.box
 
 
 def _holds(originals: list[object], x: object) -> bool:
@@ -167,7 +178,11 @@ def _as_key(key: object) -> object:
 _attribute_names = intrinsic()(lambda made: tuple(made.attributes()))
 # Where it has none, this gives `...`, which needs no copy.
 _get_attribute = intrinsic()(lambda made, name: or_else(made.attribute(name), lambda: ...))
-_set_attribute = intrinsic(resolves=False)(Instance.set_attribute)
+
+
+@intrinsic(resolves=False)
+def _set_attribute(made: Any, name: object, value: object) -> None:
+    control.resolved(lambda owner, name: owner.set_attribute(name, value), made, name)
 
 
 @intrinsic()
