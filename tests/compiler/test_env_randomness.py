@@ -112,7 +112,7 @@ def test_numpys_global_functions():
         """
         np.random.rand(), np.random.random(), np.random.sample(), np.random.uniform(n, -1)
         np.random.rand(90)[::10]
-        np.random.randint(n), np.random.randint(-3, n), np.random.randint(2**40), np.random.randint(1)
+        np.random.randint(n), np.random.randint(-3, n), np.random.randint(2**40, dtype="i8"), np.random.randint(1)
         np.random.randint(200, size=5, dtype=np.uint8)
         np.random.random_integers(n), np.random.randn(), np.random.exponential(n)
         np.random.normal([0, n], 2)
@@ -162,7 +162,7 @@ def test_generators_that_are_kept_and_made():
         rng.integers(n - 1), rng.integers(2 ** (n * 6)), rng.integers(3 * 10**9), rng.integers(2**32)
         rng.normal(size=180)[::20] + rng.exponential(size=180)[::20]
         rng.choice(50, n, replace=False)
-        rng.integers(n - 2**62 - 2**62, 2**63 - 1) % 99, self.legacy.randint(-n * 2**59, 2**63 - 1) % 99
+        rng.integers(n - 2**62 - 2**62, 2**63 - 1) % 99, self.legacy.randint(-n * 2**59, 2**63 - 1, dtype="i8") % 99
         len(rng.choice(["a", "bb"])), rng.choice([Card(1), Card(n)]).rank, rng.choice(list(Suit)).value
         rng.choice([(0, 1), (n, 2)])
         len(rng.choice(["a", "bb", "ccc"], 2, False)[1]), rng.permutation([Card(1), Card(n)])[0].rank

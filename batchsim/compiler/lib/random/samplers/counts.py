@@ -245,9 +245,10 @@ def f(words: np.ndarray, dfnum: float, dfden: float, nonc: float) -> float:
 
 def multinomial(words: np.ndarray, n: int, chances: np.ndarray, out: np.ndarray) -> None:
     """Fill `out`, which starts as zeros. The last outcome gets whatever chance is left."""
-    left = 1.0
+    # Since NumPy 2.5, RandomState's takes a draw for a chance of zero, and one if `n` is zero.
+    left, always_draws = 1.0, _CORRECTED and is_twister(words)
     for i in range(len(chances) - 1):
-        if n > 0 and chances[i] != 0:
+        if (n > 0 or i == 0) if always_draws else (n > 0 and chances[i] != 0):
             count = binomial(words, n, min(float(chances[i]) / left, 1.0))
             out[i] = count
             n -= count
