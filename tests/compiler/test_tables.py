@@ -70,6 +70,7 @@ LOOKUPS = [
     "GRID[i, j % 3] == b'G', bytes(GRID[j][i % 3]) in b'GH'",
     "g[None if x > 0 else i, j].sum()",
     "IMAGES[any_of(x)].copy()['id'], (GRID[i % 3][j % 3],) == (b'F',)",
+    "return ('a', 'b', 3)[i % 3] - ('c', 'd', j)[j % 3], ('a', 'b', 1)[i % 3] + j  # raises",
     "WORTH[Colour(any_of(x, 300) + 1)], Colour(i + 1) is Colour(j + 1)",
     "ITEMS[any_of(x, 300)].cost(i), ITEMS[any_of(y, 300)].is_dear, ITEMS[any_of(y, 300)].parts",
     "return SHELF[i].cost(x) if SHELF[i] else 0",

@@ -27,7 +27,7 @@ from batchsim.compiler.values import control, sequences, visiting
 from batchsim.compiler.values.arithmetic import OPERATORS, both, equal, negate
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import POISON, AbstractValue, is_constant, misuse, type_of
-from batchsim.compiler.values.choices import Choice, as_choice
+from batchsim.compiler.values.choices import Choice, as_choice, options_of
 from batchsim.compiler.values.composites import Closure, Method, Raised, Text
 from batchsim.compiler.values.numbers import NUMBERS, Flag, Num, Size, pick, weak
 from batchsim.compiler.values.refs import Ref
@@ -62,9 +62,18 @@ def binary(function: Callable[..., Any], a: object, b: object) -> Any:
             return formatting.joined((a, b))
         if function in comparing.ORDERS and (is_varying(a) or is_varying(b)):
             return comparing.compared(function, a, b)
-    if function is operator.add and members.has_family(a):
+    if not is_equality and members.has_family(a):
         return members.for_families(a, lambda option: binary(function, option, b))
+    if not is_equality and members.has_family(b):
+        return members.for_families(b, lambda option: binary(function, a, option))
+    if function is not operator.mod and _has_one_answer(a) and _has_one_answer(b):
+        function(*(options_of(x)[0] for x in (a, b)))  # A TypeError is not sought in each pair.
     return _binary_of_options(function, a, b)
+
+
+def _has_one_answer(value: object) -> bool:
+    """Whether it is a family whose members all take, or all refuse, the same operators."""
+    return isinstance(value, OneOf) and value.python_type in (str, bytes, np.datetime64)
 
 
 @on_options
@@ -127,6 +136,8 @@ def _binary_of_objects(function: Callable[..., object], a: object, b: object) ->
 
 def unsupported_operands(name: str, a: object, b: object) -> TypeError:
     shown = f"{type_of(a).__name__!r} and {type_of(b).__name__!r}"
+    if (isinstance(a, NUMBERS) and is_text(b)) or (is_text(a) and isinstance(b, NUMBERS)):
+        return TypeError(f"unsupported operand types for {name}: {shown}")
     # Nor has NumPy such operators for its dates.
     operands = (
         x for x in (a, b) if type_of(x) is not np.datetime64 or name not in ("mul", "truediv")

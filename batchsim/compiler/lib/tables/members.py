@@ -111,7 +111,8 @@ class _ForMembers:
         if error is not None:
             is_shared = not isinstance(error, Ended) and is_row(error.args)
             return _Outcome((type(error), len(error.args)), error.args) if is_shared else None
-        if isinstance(result, ListRef) and result.kind is list and result not in before:
+        is_new = isinstance(result, ListRef) and result.kind is list and result not in before
+        if is_new and isinstance(result, ListRef) and not (result.box or result.is_sealed):
             content = heap[result]
             if isinstance(content, KnownItems) and is_row(content.values) and not result.is_cached:
                 return _Outcome(len(content.values), content.values)
@@ -173,6 +174,7 @@ class _ForMembers:
 
     def _refuse_mistakes(self) -> None:
         """As `for_options` does. A change is refused for all members, not just for the first."""
+        trace().resume(self.start)  # No branch is linked yet, and the caller may go on from here.
         if refused := [error for error in self.mistakes if isinstance(error, Unsupported)]:
             for error in dict.fromkeys(refused[:-1]):
                 trace().refuse(error)
