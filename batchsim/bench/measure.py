@@ -118,7 +118,7 @@ def _start(
             del starts[task]
     results.starts += starts.values()
     if compiled := [each for each in starts.values() if each.task in ports and each.compiled]:
-        unit = _seconds_to_import()
+        unit = seconds_to_import()
         results.notes += [
             f"Compiling {each.task} took {times(each.seconds / unit)} as long as `{_IMPORTS}`."
             for each in compiled
@@ -126,7 +126,7 @@ def _start(
     return ports
 
 
-def _seconds_to_import() -> float:
+def seconds_to_import() -> float:
     """A measure of the machine, by which compile times can be compared."""
     program = (
         f"from time import perf_counter as now; began = now(); {_IMPORTS}; print(now() - began)"

@@ -164,7 +164,7 @@ class Found:
             put_attribute(self.value, name, content.get(name, UNBOUND))
 
 
-class Graph:
+class ObjectGraph:
     """All that the `roots` hold. What is only under the places `last` gets its path last."""
 
     def __init__(self, roots: Mapping[str, object], last: Container[Place] = ()) -> None:

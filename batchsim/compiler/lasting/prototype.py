@@ -22,7 +22,7 @@ from batchsim.compiler.frontend.inspection import (
 )
 from batchsim.compiler.frontend.scope import Scope
 from batchsim.compiler.lasting import graph as graphs
-from batchsim.compiler.lasting.graph import Found, Graph, Outer, Place, is_unchanging
+from batchsim.compiler.lasting.graph import Found, ObjectGraph, Outer, Place, is_unchanging
 from batchsim.compiler.lib.python.standard.hidden import HOLDERS
 from batchsim.compiler.lib.registry import conversion_of
 from batchsim.compiler.values.base import UNBOUND, with_parts
@@ -55,7 +55,7 @@ class Prototype:
         differing: Collection[Place] = (),
         kinds: Iterable[type] = (),
     ) -> None:
-        self.roots, self.graph = roots, Graph(roots, differing)
+        self.roots, self.graph = roots, ObjectGraph(roots, differing)
         self.differing = frozenset(differing)
         skipped = frozenset(variable_key(self.owner(x), x.name) for x in differing)
         self.scope = Scope(*code, *kinds, skipped=skipped)
@@ -231,7 +231,7 @@ class Prototype:
 
 
 def differing_places(
-    graph: Graph, roots: Mapping[str, object]
+    graph: ObjectGraph, roots: Mapping[str, object]
 ) -> tuple[set[Place], list[tuple[Any, Found]]]:
     """The attributes in which other `roots` differ, and their objects beside the graph's."""
     unlike, pairs = graph.differences(roots)
@@ -244,7 +244,7 @@ def unlike_names(found: Found, attributes: Mapping[str, Any]) -> list[str]:
     return [x for x in names if found.content.get(x, UNBOUND) is not attributes.get(x, UNBOUND)]
 
 
-def places_for(graph: Graph, found: Found, names: Iterable[str]) -> set[Place]:
+def places_for(graph: ObjectGraph, found: Found, names: Iterable[str]) -> set[Place]:
     """The variables with which these attributes of an object can change, or else its content."""
     if not found.is_owner:
         return places_holding(graph, [found])
@@ -255,7 +255,7 @@ def places_for(graph: Graph, found: Found, names: Iterable[str]) -> set[Place]:
     return {Place(found.path, name) for name in names}
 
 
-def places_holding(graph: Graph, objects: Iterable[Found]) -> set[Place]:
+def places_holding(graph: ObjectGraph, objects: Iterable[Found]) -> set[Place]:
     """The attributes that hold any of these, directly or in containers."""
     places, seen = set(), dict.fromkeys(objects)
     for found in (waiting := list(seen)):

@@ -25,7 +25,7 @@ _CONSTRUCTORS_SEED = 2**127  # Plus the lane. No user is likely to reset with th
 
 
 @dataclass
-class Builder:
+class EnvBuilder:
     """Calls the user's class or function."""
 
     make: Callable[..., Any]

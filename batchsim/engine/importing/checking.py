@@ -59,7 +59,7 @@ def check_kernel(
 ) -> None:
     """Raise RuleError if the kernel at `address`, which took `seconds` to compile, is wrong."""
     scope, (storage, actions, _) = program.recipe.scope, parts
-    is_open = scope.calls_numba or scope.reads_clock or getattr(scope, "is_order_open", False)
+    is_open = scope.calls_numba or scope.reads_clock or scope.is_order_open
     if is_open or actions.rescaled or sum(map(storage.row_bytes, storage.lane_keys)) > _LARGEST:
         return
     deadline = thread_time() + _SHARE * seconds

@@ -11,13 +11,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from batchsim.compiler.lasting import graph
-from batchsim.compiler.lasting.graph import Graph, Place
+from batchsim.compiler.lasting.graph import ObjectGraph, Place
 from batchsim.compiler.lasting.prototype import Prototype, Values, differing_places
 from batchsim.compiler.lasting.schema import Schema
 from batchsim.compiler.lib import catalogue  # noqa: F401
 from batchsim.compiler.lib.random.process import Process
 from batchsim.engine.importing import infos, looking, rules, trial
-from batchsim.engine.importing.building import ENV, Builder, quietly, wrappers_of
+from batchsim.engine.importing.building import ENV, EnvBuilder, quietly, wrappers_of
 from batchsim.engine.importing.rules import DRAWS, IS_RESET, MASK, MASK_KEY, PROCESS, Shown
 from batchsim.engine.objects.compiled import CompiledObjects
 from batchsim.engine.objects.lanes import Objects
@@ -41,7 +41,7 @@ class ImportedEnv(Task):
     numpy_actions, allows_float32_state = True, False
 
     def __init__(self, **arguments: Any) -> None:
-        self.builder = Builder(type(self).build, arguments, self.name, self.constructors_seed)
+        self.builder = EnvBuilder(type(self).build, arguments, self.name, self.constructors_seed)
         self.env = env = self.builder.build(0)
         if self.name == UNNAMED:
             spec = env.unwrapped.spec
@@ -57,7 +57,7 @@ class ImportedEnv(Task):
             self._unused = [self.builder.build(1)]
         self.draws, self.process = rules.new_draws(), Process()
         roots = {ENV: env, PROCESS: self.process, DRAWS: self.draws}
-        differing, _ = differing_places(built := Graph(roots), {ENV: self._unused[0]})
+        differing, _ = differing_places(built := ObjectGraph(roots), {ENV: self._unused[0]})
         # The scope would not reach the classes of objects that only a lane holds.
         kinds = sorted({type(x.value) for x in built if x.is_owner}, key=lambda x: x.__qualname__)
         self.prototype = Prototype(roots, (rules.names_used, *roots.values()), differing, kinds)
@@ -91,11 +91,11 @@ class ImportedEnv(Task):
         """Find the first variables, the infos and the mask."""
         seen: list[Any] = []
         with self.prototype.running():
-            for moment in self._play():
+            for played in self._play():
                 if not seen:
-                    self.masking = trial.masking_of(self.env, moment.info)
-                trial.check_observation(moment.observation, self.spec, self.name)
-                seen.append(infos.copy_of(moment.info))
+                    self.masking = trial.masking_of(self.env, played.info)
+                trial.check_observation(played.observation, self.spec, self.name)
+                seen.append(infos.copy_of(played.info))
             self.variables = self.prototype.changes() | self.prototype.differing | self._assigned()
         self.notes: infos.Notes = {}
         infos.note_all(self.notes, seen)
@@ -114,14 +114,14 @@ class ImportedEnv(Task):
             and type(found.content.get(name, ...)) in graph.ATOMS
         }
 
-    def _play(self) -> Iterator[trial.Moment]:
-        moments = trial.play(self.env, self.name, self.max_episode_steps)
+    def _play(self) -> Iterator[trial.Played]:
+        playing = trial.play(self.env, self.name, self.max_episode_steps)
         while True:
             with quietly(), self.process.in_force():
-                moment = next(moments, None)
-            if moment is None:
+                played = next(playing, None)
+            if played is None:
                 return
-            yield moment
+            yield played
 
     @functools.cached_property
     def samples(self) -> list[Values]:
@@ -130,8 +130,8 @@ class ImportedEnv(Task):
         variables = prototype.in_effect(self.variables)
         with prototype.running():
             prototype.install(prototype.copied({}, variables))
-            for moment in self._play():
-                if moment.is_sampled:
+            for played in self._play():
+                if played.is_sampled:
                     prototype.install(values := prototype.take(variables))
                     samples.append(prototype.copied(values, variables))
         return samples

@@ -20,14 +20,14 @@ _SEEDS, _MOST_STEPS, _STEPS_AFTER = (1, 2), 40, 6
 _MOST_SECONDS = 2.0
 
 
-class Moment(NamedTuple):
+class Played(NamedTuple):
     observation: Any
     info: Any
     is_sampled: bool
     """Whether the env's state is worth a look: after a reset, and after a few of the steps."""
 
 
-def play(env: Any, name: str, time_limit: int | None) -> Iterator[Moment]:
+def play(env: Any, name: str, time_limit: int | None) -> Iterator[Played]:
     """Stops early if the env raises, as some do for an illegal action; but not in a first reset."""
     actions, deadline = copy.deepcopy(env.action_space), perf_counter() + _MOST_SECONDS
     actions.seed(0)
@@ -43,7 +43,7 @@ def play(env: Any, name: str, time_limit: int | None) -> Iterator[Moment]:
                 break
             observation, _, terminated, truncated, info = _checked(result, name)
             has_ended = bool(terminated or truncated)
-            yield (latest := Moment(observation, info, has_ended or step in (1, 2, steps)))
+            yield (latest := Played(observation, info, has_ended or step in (1, 2, steps)))
             if has_ended or perf_counter() > deadline:
                 break
         try:
@@ -53,10 +53,10 @@ def play(env: Any, name: str, time_limit: int | None) -> Iterator[Moment]:
         yield (latest := _reset(result, name))
 
 
-def _reset(result: Any, name: str) -> Moment:
+def _reset(result: Any, name: str) -> Played:
     if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], dict)):
         raise TypeError(f"{name}.reset must return (observation, info), not {result!r:.80}")
-    return Moment(result[0], result[1], True)
+    return Played(result[0], result[1], True)
 
 
 def _checked(result: Any, name: str) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from batchsim.compiler.marks import unchecked
 from batchsim.engine.kernel.calling import GRANULE, STEP
 from batchsim.engine.kernel.fields.plain import Bindings, WatchedView
-from batchsim.engine.kernel.plain_lane import Place, PlainLane
+from batchsim.engine.kernel.plain_lane import LanePlace, PlainLane
 from batchsim.engine.storage.layout import SAME_STEP, Layout
 from batchsim.support.checks import kept_by_cast
 
@@ -17,7 +17,7 @@ from batchsim.support.checks import kept_by_cast
 def open_block(layout: Layout, table: Any, call: Any, start: int, phase: int) -> Any:
     """The lane at `start`, where a block's loops begin. Here `table` is (storage, scope)."""
     storage, scope = table
-    return PlainLane(Place(layout, storage, scope, call, start, phase, Bindings()))
+    return PlainLane(LanePlace(layout, storage, scope, call, start, phase, Bindings()))
 
 
 @unchecked

@@ -13,7 +13,7 @@ from batchsim.engine.storage.arrays import Storage
 from batchsim.engine.storage.layout import Column, Layout
 
 
-class Place(NamedTuple):
+class LanePlace(NamedTuple):
     """One lane of one call."""
 
     layout: Layout
@@ -40,10 +40,10 @@ class Place(NamedTuple):
 class PlainLane:
     """One group of a lane's fields."""
 
-    place_: Place
+    place_: LanePlace
     group_: str
 
-    def __init__(self, place: Place, group: str = "lane") -> None:
+    def __init__(self, place: LanePlace, group: str = "lane") -> None:
         vars(self).update(place_=place, group_=group)
 
     def __getattr__(self, name: str) -> Any:

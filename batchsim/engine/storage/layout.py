@@ -61,7 +61,7 @@ class Column(NamedTuple):
         return f"{self.group}.{self.name}"
 
 
-class _Columns(tuple[Column, ...]):
+class _NamedColumns(tuple[Column, ...]):
     """A kernel looks up each field many times, and a task may have hundreds."""
 
     @cached_property
@@ -88,7 +88,7 @@ class Layout(NamedTuple):
         for column in self.columns:
             columns.append(column._replace(slot=slot))
             slot += SHAPE + len(column.shape)
-        return self._replace(columns=_Columns(columns))
+        return self._replace(columns=_NamedColumns(columns))
 
     @property
     def takes_turns(self) -> bool:
@@ -120,4 +120,4 @@ class Layout(NamedTuple):
     def with_actions(self, dtype: str) -> "Layout":
         """The same layout, for actions of another dtype."""
         columns = (c._replace(dtype=dtype) if c.position == ACTIONS else c for c in self.columns)
-        return self._replace(columns=_Columns(columns))
+        return self._replace(columns=_NamedColumns(columns))

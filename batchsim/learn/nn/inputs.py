@@ -37,7 +37,7 @@ from batchsim.support import checks
 _AT_ONCE = 4  # Samples whose numbers are copied in one loop.
 
 
-class Reader(Record):
+class InputReader(Record):
     """`Inputs`, with their scaling, for staged code."""
 
     numbers: Int  # In a row.
@@ -156,9 +156,9 @@ class Inputs:
             box[0], box[1] = np.clip(0.0, box[2], box[3]), self.scale or box[1]
         return box
 
-    def reader(self, scaling: np.ndarray) -> Reader:
+    def reader(self, scaling: np.ndarray) -> InputReader:
         emphasis = np.ones(self.places.shape[1]) if self.emphasis is None else self.emphasis
-        return Reader(
+        return InputReader(
             numbers=self.spaces.numbers,
             items=self.items,
             places=np.ascontiguousarray(self.places),
@@ -193,7 +193,7 @@ class Inputs:
         return (meta, arrays.keys()) == (other_meta, other_arrays.keys()) and all(same)
 
 
-def numbers_of(reader: Reader, numbers: Pointer, sample: Value) -> tuple[Pointer, Pointer]:
+def numbers_of(reader: InputReader, numbers: Pointer, sample: Value) -> tuple[Pointer, Pointer]:
     """A sample's row of `numbers`, and its item's places in that row."""
     row, items = Variable(sample), reader.items
     with when(items > 1):
@@ -204,7 +204,12 @@ def numbers_of(reader: Reader, numbers: Pointer, sample: Value) -> tuple[Pointer
 
 @routine
 def forward(
-    reader: Reader, numbers: Pointer, samples: Pointer, count: Value, taken: Pointer, units: Pointer
+    reader: InputReader,
+    numbers: Pointer,
+    samples: Pointer,
+    count: Value,
+    taken: Pointer,
+    units: Pointer,
 ) -> None:
     """Fill a tile's inputs for `count` samples. Their unscaled numbers are left in `taken`."""
     columns, features, scaling = reader.taken, reader.features, reader.scaling

@@ -34,7 +34,7 @@ from batchsim.compiler.staging import (
 from batchsim.learn.nn import adam, dense, inputs, noise, normalise
 from batchsim.learn.nn.adam import Trainable
 from batchsim.learn.nn.heads import Head
-from batchsim.learn.nn.inputs import Reader
+from batchsim.learn.nn.inputs import InputReader
 from batchsim.learn.nn.simd import WIDTH, before, filled, sqrt, total
 
 # Samples worked on together: enough to pay for the gradient's sums, few enough to stay in cache.
@@ -45,7 +45,7 @@ _DIVERGED = 1e4  # No healthy weight comes near this: inputs and targets are of 
 class Networks(Record):
     """An actor and a critic that read the same inputs. An update has 2 * `shards` jobs."""
 
-    reader: Reader
+    reader: InputReader
     head: Head
     actor: Trainable
     critic: Trainable
@@ -109,7 +109,7 @@ class Losses(NamedTuple):
     measures: Sequence[str]
 
 
-def scratch_size(reader: Reader, head: Head, actor: Trainable) -> int:
+def scratch_size(reader: InputReader, head: Head, actor: Trainable) -> int:
     """The vectors that a thread needs. The critic has no more units than the actor.
 
     A loss may `read` a draw, a mask and two numbers for each sample.

@@ -6,7 +6,7 @@ Moments are a float64 array (3, n): each number's count, mean and variance.
 import numpy as np
 
 from batchsim.compiler.staging import Pointer, Value, Variable, constant, loop, maximum, when
-from batchsim.learn.nn.inputs import Inputs, Reader, numbers_of
+from batchsim.learn.nn.inputs import InputReader, Inputs, numbers_of
 from batchsim.learn.nn.simd import clip, sqrt
 
 COUNT, MEAN, VARIANCE = range(3)
@@ -28,7 +28,7 @@ def first_scaling(inputs: Inputs) -> np.ndarray:
     return scaling
 
 
-def set_scaling(reader: Reader, moments: Pointer) -> None:
+def set_scaling(reader: InputReader, moments: Pointer) -> None:
     """Scale each input by the moments of its number.
 
     One-hot inputs stay as they are, since a rare value would otherwise drown the rest.
@@ -88,7 +88,7 @@ def merge(moments: Pointer, step: Value | int, count: Value, mean: Value, varian
 
 def add_observations(
     moments: Pointer,
-    reader: Reader,
+    reader: InputReader,
     numbers: Pointer,
     samples: Pointer,
     count: Value,

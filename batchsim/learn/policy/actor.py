@@ -27,14 +27,14 @@ from batchsim.learn.nn import actions, dense, heads, inputs, noise
 from batchsim.learn.nn.actions import ActionLimits
 from batchsim.learn.nn.dense import Network
 from batchsim.learn.nn.heads import Head
-from batchsim.learn.nn.inputs import Reader
+from batchsim.learn.nn.inputs import InputReader
 from batchsim.learn.nn.simd import WIDTH, before, half_to_single
 
 ACTION_DTYPES = (np.int64, np.float32, np.float64)
 
 
 class Actor(Record):
-    reader: Reader
+    reader: InputReader
     network: Network
     head: Head
     limits: ActionLimits

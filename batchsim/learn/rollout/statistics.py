@@ -4,7 +4,7 @@ import numpy as np
 
 from batchsim.compiler.staging import Doubles, Int, Real, Record, loop, when, where
 from batchsim.learn.nn import normalise
-from batchsim.learn.nn.inputs import Reader
+from batchsim.learn.nn.inputs import InputReader
 from batchsim.learn.rollout.batch import Batch
 
 
@@ -21,7 +21,12 @@ class RunningStatistics(Record):
 
     @classmethod
     def empty(
-        cls, reader: Reader, rewards: int, gamma: float, of_observations: bool, of_rewards: bool
+        cls,
+        reader: InputReader,
+        rewards: int,
+        gamma: float,
+        of_observations: bool,
+        of_rewards: bool,
     ) -> "RunningStatistics":
         """For batches with so many `rewards` in a row. The flags say what is to be normalised."""
         return cls(
@@ -40,7 +45,7 @@ class RunningStatistics(Record):
         return {name: [getattr(self, name)] for name in names}
 
 
-def add_observations(seen: RunningStatistics, reader: Reader, batch: Batch) -> None:
+def add_observations(seen: RunningStatistics, reader: InputReader, batch: Batch) -> None:
     """Staged: count the observations of the batch's listed samples."""
     with when(seen.normalize_observations != 0):
         observed = (batch.numbers, batch.samples, batch.counts[0], seen.scratch)
