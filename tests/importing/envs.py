@@ -127,6 +127,12 @@ def played(env, actions):
     return np.array([np.column_stack((seen.reshape(len(seen), -1), got)) for seen, got in results])
 
 
+def _leaves(value):
+    if isinstance(value, dict):
+        value = tuple(value[key] for key in sorted(value))
+    return [x for part in value for x in _leaves(part)] if isinstance(value, tuple) else [value]
+
+
 def assert_equals_python(build, lanes=18, steps=40, seed=5, **options):
     env = batchsim.make(build, lanes, autoreset_mode="same_step", exact=True, **options)
     actions = actions_for(env, steps)
@@ -134,7 +140,17 @@ def assert_equals_python(build, lanes=18, steps=40, seed=5, **options):
     got += [env.step(each)[:4] for each in actions]
     for lane in range(lanes):
         for step, row in enumerate(alone(build, seed + lane, actions[:, lane])):
-            for ours, theirs in zip(got[step], row, strict=True):
+            for ours, theirs in zip(_leaves(got[step]), _leaves(row), strict=True):
                 where = f"lane {lane}, step {step}"
                 np.testing.assert_allclose(ours[lane], theirs, 1e-5, 1e-6, err_msg=where)
     return env
+
+
+def repeatable(build):
+    """For a constructor that draws from the global generators: every env is built alike."""
+
+    def built():
+        np.random.seed(0), random.seed(0)  # noqa: NPY002
+        return build()
+
+    return built
