@@ -18,7 +18,6 @@ from batchsim.compiler.lib.registry import converts, intrinsic, overload
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.base import is_same
 from batchsim.compiler.values.numbers import Size
-from batchsim.compiler.values.refs import Instance
 
 _LONGEST_SHIFTED = 32
 _LEAST_GAP = 4
@@ -46,7 +45,7 @@ class _AtItem(Watcher):
 
 
 @intrinsic()
-def _iterator(owner: Instance, size: Size, is_reversed: bool) -> Any:
+def _iterator(owner: Any, size: Size, is_reversed: bool) -> Any:
     return sequences.Lazy.at(_AtItem(is_reversed, owner, (size, owner.attribute("_changes"))))
 
 

@@ -1,7 +1,7 @@
 """What a dict's `keys`, `values` and `items` give."""
 
 import collections.abc
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, KeysView
 from typing import TYPE_CHECKING, Any
 
 from batchsim.compiler.lib.python.containers.sets import common, in_any_order, is_set
@@ -89,8 +89,9 @@ def _as_set(items: Any) -> set[object]:
     """A plain dict's keys are added as the dict itself would be."""
     if isinstance(items, _ConstantView):
         return set(_source_of(items))
-    is_keys = type(items) is DictKeys.STANDS_FOR and type(items._owner) is dict
-    return set(items._owner if is_keys else items)
+    view: Any = items
+    is_keys = isinstance(items, KeysView) and type(view._owner) is dict
+    return set(view._owner if is_keys else view)
 
 
 class DictKeys(_SetLike, DictValues):

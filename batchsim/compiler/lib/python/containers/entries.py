@@ -196,7 +196,10 @@ def _under(record: KeyedItems, key: object) -> list[object]:
 
 
 def _any_present(values: Iterable[object]) -> Flag:
-    return functools.reduce(either, map(is_present, values), False)
+    found: Flag = False
+    for value in values:
+        found = either(found, is_present(value))
+    return found
 
 
 def _first(values: list[object], otherwise: Callable[[], object]) -> object:
@@ -290,6 +293,6 @@ def _stamp(owner: Instance) -> tuple[Size, Size]:
 
 
 @intrinsic()
-def walked(owner: Instance, *way: bool) -> Any:
+def walked(owner: Any, *way: bool) -> Any:
     """An iterator over a dict, given the fields of a `Walk`."""
     return Lazy.at(_AtEntry(Walk(*way), owner, _stamp(owner)))

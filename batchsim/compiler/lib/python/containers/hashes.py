@@ -200,7 +200,7 @@ def _mixed_in(total: Value, item: Value) -> Value:
     return (total << 31 | total >> 33) * _PRIME_1
 
 
-def _with_item(total: Size, item: Hash) -> Num:
+def _with_item(total: Size, item: Hash) -> Any:
     hashed = 0 if item.value is None else item.value
     return Num(_mixed_in(_staged(total, UINT), _staged(hashed, UINT)).node, INT, True)
 

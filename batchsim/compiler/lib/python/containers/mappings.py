@@ -38,7 +38,7 @@ _put_first, _note_record = on_entries(Entries.put_first), on_entries(Entries.not
 
 
 @intrinsic()
-def _with_lists(model: Instance, keys: object, values: object, table: object) -> Any:
+def _with_lists(model: Any, keys: object, values: object, table: object) -> Any:
     """A new dict of the same class, with any other attributes that the model has."""
     lists = {"_keys": keys, "_values": values, "_table": table, "_removals": 0}
     return Instance.of(model.kind, model.attributes() | lists)
@@ -164,7 +164,7 @@ class Dict(MappingMethods):
         Dict.update(result, second)
         return result
 
-    _walked = walked
+    _walked: Callable[..., Iterator[Any]] = walked
 
 
 def _raise_for(key: object) -> object:

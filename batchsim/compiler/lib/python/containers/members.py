@@ -18,7 +18,6 @@ from batchsim.compiler.lib.python.containers.watching import Watcher
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.arithmetic import equal
-from batchsim.compiler.values.arrays import is_static
 from batchsim.compiler.values.base import is_constant, is_same
 from batchsim.compiler.values.lists import ArenaList, KnownItems, ListRef
 from batchsim.compiler.values.numbers import Flag, Size, pick
@@ -176,7 +175,7 @@ class Members:
         return real_sets.remade(set, items, table, finger) if folding.is_plain(items) else None
 
     def _has_only_one(self) -> bool:
-        return is_static(size := self.length()) and size <= 1
+        return isinstance(size := self.length(), int) and size <= 1
 
     def _has_pythons_order(self) -> bool:
         """Whether it may have an order that is the same in every process, which its table gives."""

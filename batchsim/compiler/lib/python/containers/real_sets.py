@@ -132,7 +132,7 @@ def _has_hashes_of(table: Sequence[int], members: Sequence[object]) -> bool:
 
 
 def _write(fields: _SetObject, members: Sequence[object], table: Sequence[int]) -> None:
-    size, entries = table[MASK] + 1, []
+    size, entries = table[MASK] + 1, list[int]()
     for slot in table[HEADER : HEADER + size]:
         if slot >= 0:
             entries += id(members[slot]), hash(members[slot])

@@ -57,7 +57,7 @@ class SetMethods:
         return result
 
     def difference(self: Any, *others: Any) -> Any:
-        result, first = _like(self)(), others[0] if others else None
+        result, first = _like(self)(), others[0] if others else ()
         if (_is_real_set(first) or _is_plain_dict(first)) and len(self) >> 2 <= len(first):
             for item in _each(self):
                 if item not in first:

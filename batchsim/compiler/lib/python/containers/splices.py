@@ -1,5 +1,7 @@
 """Taking items out of a list and putting them in, anywhere. In the arena the rest move at once."""
 
+from typing import Any
+
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.arithmetic import difference
@@ -12,7 +14,7 @@ _LONGEST_SHIFTED = 16  # A longer list moves to the arena, if the place varies.
 
 
 @intrinsic()
-def delete(items: ListRef, start: Size, count: Size = 1) -> None:
+def delete(items: Any, start: Size, count: Size = 1) -> None:
     """`del items[start : start + count]`, which must be in range."""
     known, size = items.known_items(), items.length()
     if known is not None and is_static(start, count):
@@ -30,7 +32,7 @@ def delete(items: ListRef, start: Size, count: Size = 1) -> None:
 
 
 @intrinsic(resolves=False)
-def insert(items: ListRef, place: Size, item: object, count: Size = 1) -> None:
+def insert(items: Any, place: Size, item: object, count: Size = 1) -> None:
     """`items[place:place] = [item] * count`, for a place that is in range."""
     control.resolved(lambda items: _insert(items, place, item, count), items)
 

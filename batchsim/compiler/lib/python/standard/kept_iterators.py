@@ -20,14 +20,13 @@ from batchsim.compiler.lib.registry import converts, intrinsic
 from batchsim.compiler.values import control
 from batchsim.compiler.values.base import UNBOUND
 from batchsim.compiler.values.numbers import pick
-from batchsim.compiler.values.refs import Instance
 from batchsim.compiler.values.sequences import PAST_ANY_END, AtIndex, Lazy, Range
 
 _SEQUENCES: tuple[Any, ...] = ([], (), "", "\N{DEGREE SIGN}", range(0), np.zeros(0))
 OF_SEQUENCES = functools.reduce(operator.or_, {type(iter(each)) for each in _SEQUENCES})
 
 
-def iterator_at(sequence: Any, index: int) -> Iterator[object]:
+def iterator_at(sequence: Any, index: Any) -> Iterator[object]:
     if not 0 <= index <= len(sequence):
         next(ended := iter(sequence[:0]), None)
         return ended
@@ -51,7 +50,7 @@ class _KeptIterator:
 
 
 @intrinsic()
-def _started(owner: Instance) -> Any:
+def _started(owner: Any) -> Any:
     """From now on it is an iterator of the compiler's own."""
     now = trace()
 

@@ -70,7 +70,7 @@ class _LifoQueue(_Queue):
 class _PriorityQueue(_Queue):
     STANDS_FOR = queue.PriorityQueue
 
-    def _put(self, item: object) -> None:
+    def _put(self, item: Any) -> None:
         heapq.heappush(self.queue, item)
 
     def _get(self) -> object:
