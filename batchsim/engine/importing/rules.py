@@ -10,8 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from batchsim.compiler.lib.numpy.construction import as_array
 from batchsim.compiler.lib.random.splitmix import splitmix
+from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.marks import internal
+from batchsim.compiler.values import visiting
+from batchsim.compiler.values.arrays import Array
 from batchsim.engine.importing import infos
 from batchsim.engine.importing.infos import Entry
 from batchsim.engine.kernel.callers import nester
@@ -125,7 +129,17 @@ def _record_part(
     array, row = np.asarray(part), getattr(state, name)
     if not has_shape(array, shape):
         raise ValueError(f"{wrong_shape}, not {array.shape}")
-    row[...] = array.reshape(row.shape).astype(row.dtype, copy=False)
+    _fill_row(row, array.reshape(row.shape).astype(row.dtype, copy=False))
+
+
+def _fill_row(row: np.ndarray, array: np.ndarray) -> None:
+    row[...] = array
+
+
+@intrinsic(_fill_row, folds=False)
+def _fill_row_directly(row: Array, array: object) -> None:
+    """An assignment would first copy the array, lest it lie in the row, which no env can reach."""
+    visiting.copy_into(row, as_array(array))
 
 
 @internal
