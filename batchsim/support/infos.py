@@ -64,7 +64,8 @@ def info_packer(
         return frozenset().union(*(masks_under((*path, key)) for key in steps[path]))
 
     def packer_at(path: Path) -> Callable[[Arrays], dict[Any, Any]]:
-        places, made = [], []
+        places: list[Any] = []
+        made: list[Any] = []
         for key in steps.get(path, ()):
             inner = (*path, key)
             if inner in reported:

@@ -115,7 +115,7 @@ def _check_branch(branch: Any, steps: list[Any], name: str, path: Path) -> None:
     if not isinstance(branch, Mapping if is_dict else tuple | list):
         kind = f"a dict with the keys {steps}" if is_dict else f"a tuple of {len(steps)}"
         raise TypeError(f"{name}{subscripts(path)} must be {kind}, not {type(branch).__name__}")
-    if is_dict and branch.keys() != set(steps):
+    if is_dict and set(branch) != set(steps):
         raise ValueError(f"{name}{subscripts(path)} must have the keys {steps}, not {list(branch)}")
     if len(branch) != len(steps):
         raise ValueError(

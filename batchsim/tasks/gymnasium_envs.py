@@ -77,4 +77,5 @@ def constructor_of(task: Any) -> Callable[..., Any]:
 
 def with_seed(task: Any, seed: int) -> Any:
     """`task`, but what an env's constructor draws from np.random and random follows `seed`."""
-    return task.seeded(seed) if is_imported(task) and isinstance(task, type) else task
+    is_built = isinstance(task, Task)
+    return task.seeded(seed) if is_imported(task) and not is_built else task

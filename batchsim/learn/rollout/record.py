@@ -142,7 +142,7 @@ class RolloutBuffer:
         self.recorder: Any = None
         """The latest Recorder to fill these arrays."""
         self.filling = threading.Lock()
-        self._lent: dict[Any, tuple[np.ndarray, np.ndarray]] = {}
+        self._lent: dict[Any, tuple[Any, Any]] = {}
 
     def arrays(self) -> dict[str, Any]:
         """Those that have a row for each step, by their names in a Rollout."""
