@@ -267,7 +267,7 @@ def _adopted_array(value: np.ndarray) -> object:
     if value.dtype.kind in "OU":  # It is made anew, as an array of the lane's own.
         conversion: Any = registry.conversion_of(np.ndarray)
         own = conversion.attributes_of(value.copy())
-        parts = ListRef.of(own["_items"]), visiting.fresh_copy(own["_places"]), own["_width"]
-        return trace().call(conversion.stand_in, *parts)
+        items, places = ListRef.of(own["_items"]), visiting.fresh_copy(own["_places"])
+        return trace().call(conversion.stand_in, items, places, own["_width"])
     value.flags.writeable = False  # It stays a constant, which a change would reach on every path.
     return value

@@ -62,7 +62,7 @@ def is_of_objects(value: object) -> bool:
 
 
 @intrinsic()
-def leaves_are_texts(items: ListRef) -> bool:
+def leaves_are_texts(items: Any) -> bool:
     """Whether they make an array of strings, and not one of objects."""
     known = items.known_items() or (items.item_at(0),)
     kinds = {type_of(option) for item in known for option in options_of(item)}
@@ -79,7 +79,7 @@ def repeated(item: object, count: Size) -> Any:
 
 
 @intrinsic()
-def require_contiguous(places: Array) -> Any:
+def require_contiguous(places: Any) -> Any:
     message = "compiled code can reshape an array of objects only if it is contiguous: copy it"
     trace().insist(layout.is_contiguous(places), ValueError, message)
     return places

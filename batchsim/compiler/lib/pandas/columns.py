@@ -7,7 +7,7 @@ other value is a place in a *vocabulary*, which the kind spells out for the kern
 import functools
 import pickle
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -29,7 +29,7 @@ READ_ONLY = "rules cannot change a DataFrame or a Series: copy its values into a
 _PLAIN = (str, bool, int, float, type(None), np.number, np.bool_)
 _MOST_VOCABULARIES = 64
 # The latest ones, by their kind. A part of a frame gets that of the whole, as it does in rules.
-_vocabularies: OrderedDict[str, dict[Hashable, int]] = OrderedDict()
+_vocabularies: OrderedDict[str, dict[Any, int]] = OrderedDict()
 
 
 def encoded(values: Any) -> tuple[str, np.ndarray]:

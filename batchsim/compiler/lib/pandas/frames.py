@@ -54,9 +54,10 @@ class DataFrame(Labelled):
         return Series(self._kinds[place], self._arrays[place], self._axis, name)
 
     def _some_columns(self, key: Any) -> "DataFrame":
-        return DataFrame(*each(lambda x: taken(x, key), self._per_column()), self._axis)
+        names, kinds, arrays = each(lambda x: taken(x, key), self._per_column())
+        return DataFrame(names, kinds, arrays, self._axis)
 
-    def _per_column(self) -> tuple[tuple[Any, ...], ...]:
+    def _per_column(self) -> tuple[Any, Any, Any]:
         return self._names, self._kinds, self._arrays
 
     def _rows(self, key: Any) -> Any:

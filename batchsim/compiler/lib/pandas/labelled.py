@@ -18,8 +18,8 @@ _AS_METHODS = """all any argmax argmin argsort clip cumprod cumsum max mean min 
 _METHOD_NAMES = {getattr(np, name): name for name in _AS_METHODS}
 _METHOD_NAMES |= {np.amax: "max", np.amin: "min", np.around: "round"}
 # For integers, pandas divides by zero in its own way. So `//` and `%` are left out.
-_ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
-_ARITHMETIC |= {"pow": np.power, "and": np.bitwise_and, "or": np.bitwise_or}
+_ARITHMETIC: dict[str, np.ufunc] = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
+_ARITHMETIC |= {"truediv": np.divide, "pow": np.power, "and": np.bitwise_and, "or": np.bitwise_or}
 _COMPARISONS = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
 _COMPARISONS |= {"eq": np.equal, "ne": np.not_equal}
 _REFUSED = (np.floor_divide, np.remainder, np.matmul)

@@ -26,6 +26,10 @@ def _var(x: np.ndarray, ddof: int = 1) -> Any:
     return _floats(x).dtype.type(squares.sum() / (count - ddof) if count > ddof else np.nan)
 
 
+def _std(x: np.ndarray, ddof: int = 1) -> Any:
+    return np.sqrt(_var(x, ddof))
+
+
 def _extreme(ufunc: np.ufunc, x: np.ndarray) -> Any:
     if x.dtype.kind == "f":
         return ufunc.reduce(x, initial=np.nan)
@@ -45,7 +49,7 @@ REDUCTIONS: dict[str, Callable[..., object]] = {
     "mean": _mean,
     "median": _median,
     "var": _var,
-    "std": lambda x, ddof=1: np.sqrt(_var(x, ddof)),
+    "std": _std,
     "min": lambda x: _extreme(np.fmin, x),
     "max": lambda x: _extreme(np.fmax, x),
     "any": lambda x: np.any((x != 0) & (x == x)),
@@ -91,7 +95,7 @@ def _clipped(x: np.ndarray, lower: Any = None, upper: Any = None) -> np.ndarray:
     return np.clip(x, lower, upper)
 
 
-TRANSFORMS: dict[str, Callable[..., np.ndarray]] = {
+TRANSFORMS: dict[str, Callable[..., Any]] = {
     "abs": lambda x: abs(x),
     "round": lambda x, decimals=0: np.round(x, decimals),
     "clip": _clipped,

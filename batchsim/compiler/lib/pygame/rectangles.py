@@ -37,7 +37,8 @@ def _pair(args: Any) -> tuple[int, int]:
 def _sides(args: Any) -> _Sides:
     """From all that pygame takes for a rectangle, as a call's arguments."""
     if isinstance(args, rect.Rect):
-        return args._x, args._y, args._w, args._h
+        own: Any = args
+        return own._x, own._y, own._w, own._h
     if hasattr(args, "rect"):
         return _sides(args.rect() if callable(args.rect) else args.rect)
     if len(args) == 1:

@@ -74,7 +74,7 @@ class _Vector2:
         return _Vector2(self._x - x, self._y - y)
 
     def __mul__(self, other: Any) -> Any:
-        if not np.isscalar(other):
+        if not isinstance(other, int | float | np.number):
             return self.dot(other)
         return _Vector2(self._x * float(other), self._y * float(other))
 

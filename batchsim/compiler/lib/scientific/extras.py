@@ -107,7 +107,7 @@ def _polyfit(x: ArrayLike, y: ArrayLike, deg: int) -> np.ndarray:
 
 @overload(np.histogram2d)
 def _histogram2d(x: ArrayLike, y: ArrayLike, bins: Any = 10, range: Any = None) -> Any:
-    counts = (bins, bins) if np.isscalar(bins) else bins
+    counts: Any = (bins, bins) if np.isscalar(bins) else bins
     if range is None or len(counts) != 2 or np.ndim(counts[0]) or np.ndim(counts[1]):
         raise Unsupported("in rules, histogram2d needs a range, and numbers of bins")
     across, down = [

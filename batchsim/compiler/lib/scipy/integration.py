@@ -64,7 +64,7 @@ def _odeint(*args: object, **keywords: object) -> None:
 
 
 @intrinsic(resolves=False)
-def _evaluated(function: object, time: object, point: Array, args: tuple[object, ...]) -> Any:
+def _evaluated(function: object, time: object, point: Any, args: tuple[object, ...]) -> Any:
     """(the slope, whether the function wrote to `point`, whether it reuses one array for slopes)
 
     SciPy copies neither array, so both show in its results.
