@@ -23,6 +23,7 @@ MIXED = NUMBERS.assign(
 )
 LATE, DATED = NUMBERS.iloc[[2, 3, 5, 6, 9]], MIXED.set_index("Date")
 ZONED = DATED.tz_localize("Europe/Paris")
+PAIRS, UNEVEN = (MIXED.set_axis(x) for x in (np.arange(12) // 2, [1, 2, 2, 3] + [4] * 8))
 COSTS = pd.DataFrame({"cost": [1, 2, 4]}, index=["buy", "sell", "hold"])
 NAMES, CUT, A = ["n", "gaps"], pd.Timestamp("2024-01-20"), NUMBERS["a"]
 """
@@ -65,6 +66,17 @@ def test_what_is_computed_from_windows():
             "NUMBERS.iloc[i:].reset_index(drop=True).loc[j, 'a'], pd.isna(NUMBERS.gaps[i])",
             "[row.a for _, row in LATE.head(i).iterrows()], NUMBERS.iloc[j].to_dict()['n']",
             "pd.DataFrame({'p': u, 'q': k[:3], 'r': 2}).iloc[i % 3].values, pd.Series(k).std()",
+        ],
+        FRAMES,
+    )
+
+
+def test_labels_that_repeat():
+    assert_agree(
+        [
+            "(day := PAIRS.loc[i, :]).a.values.tolist(), day.side.unique()[1] == 'buy'",
+            "len(PAIRS.index.unique()), len(PAIRS.side.unique()), PAIRS.n[i : i + 6].unique()",
+            "return np.asarray(UNEVEN.loc[i + 1, 'a']), UNEVEN.loc[i:j].n.values",
         ],
         FRAMES,
     )

@@ -19,6 +19,8 @@ from batchsim.compiler.values.arrays import is_static
 
 RANGE, NAMES = "range", "names"
 RISING, DISTINCT, REPEATING = "rising", "distinct", "repeating"
+RUNS = "runs of "
+"""The labels rise, but repeat. If each does so equally often, that number follows."""
 Labels = tuple[str, Any, str]
 
 
@@ -58,6 +60,8 @@ def part_of(axis: Labels, key: Any) -> Labels:
         return RANGE, (labels[0] + int(first), len(np.broadcast_to(0, labels[1])[key])), RISING
     if kind == RANGE:
         kind, labels = NUMBER, _spelt_out(axis)
+    if order.startswith(RUNS):
+        order = RUNS if is_run else REPEATING
     if not is_run and (isinstance(key, slice) or key.dtype != bool) and kind != NAMES:
         order = DISTINCT if isinstance(key, slice) and order != REPEATING else REPEATING
     return kind, columns.taken(labels, key), order
@@ -82,7 +86,7 @@ def found(axis: Labels, label: Any) -> int:
     if kind == RANGE:
         is_there = labels[0] <= number < labels[0] + labels[1] and number == int(number)
         return int(number) - labels[0] if is_there else -1
-    if order == RISING:
+    if order != DISTINCT:
         place = int(np.searchsorted(labels, number))
         return place if place < len(labels) and labels[place] == number else -1
     for place in range(len(labels)):
@@ -99,6 +103,8 @@ def position_of(axis: Labels, label: object) -> int:
 
 def located(key: Any, axis: Labels) -> Any:
     """A key of `loc` as one for an array."""
+    if axis[2].startswith(RUNS) and is_single(key):
+        return _run_of(axis, key)
     if is_single(key):
         return position_of(axis, key)
     if isinstance(key, slice):
@@ -108,15 +114,26 @@ def located(key: Any, axis: Labels) -> Any:
         return slice(start, None if key.stop is None else _edge(axis, key.stop, True))
     if len(key) and isinstance(next(iter(key)), bool | np.bool_):
         return positions(key, axis)
+    if axis[2].startswith(RUNS):
+        raise Unsupported("where labels repeat, rules can look for only one at a time")
     if axis[0] == NAMES:
         return np.array(each(lambda label: position_of(axis, label), key), int)
     return np.array([position_of(axis, label) for label in key], int)
 
 
+def _run_of(axis: Labels, label: object) -> Any:
+    """The positions of a label that may repeat. One that does not gives a single row."""
+    start = position_of(axis, label)
+    if count := axis[2].removeprefix(RUNS):
+        return start + np.arange(int(count))
+    stop = _edge(axis, label, True)
+    return start if stop == start + 1 else slice(start, stop)
+
+
 def _edge(axis: Labels, label: Any, is_end: bool) -> int:
     """A slice of labels includes both of its ends. Where they rise, these need not be there."""
     kind, labels, order = axis
-    if order != RISING:
+    if order in (DISTINCT, REPEATING):
         return position_of(axis, label) + is_end
     if kind == RANGE:
         return max(int(np.floor(label) + 1 if is_end else np.ceil(label)) - labels[0], 0)
@@ -196,6 +213,8 @@ class Index:
     __ne__ = __eq__
 
     def get_loc(self, key: object) -> int:
+        if self._axis[2].startswith(RUNS):
+            raise Unsupported("rules cannot use get_loc where labels repeat")
         return position_of(self._axis, key)
 
     def tolist(self) -> list[object]:

@@ -19,6 +19,7 @@ from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib.pandas.dates import Timestamp, count_for, ticks_for
 from batchsim.compiler.lib.registry import intrinsic
+from batchsim.compiler.lib.text import strings
 from batchsim.compiler.values import sequences
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.composites import Unusable
@@ -28,6 +29,7 @@ IS_PANDAS_3 = int(pd.__version__.partition(".")[0]) >= 3
 READ_ONLY = "rules cannot change a DataFrame or a Series: copy its values into an array"
 _PLAIN = (str, bool, int, float, type(None), np.number, np.bool_)
 _MOST_VOCABULARIES = 64
+_MOST_WORDS = 1000  # Of more, a lane copies its own. Otherwise Python works out each use for all.
 # The latest ones, by their kind. A part of a frame gets that of the whole, as it does in rules.
 _vocabularies: OrderedDict[str, dict[Any, int]] = OrderedDict()
 
@@ -111,7 +113,10 @@ def cell(kind: str, number: Any, is_numpys: bool = False) -> Any:
         return trace().call(_timestamp, number, *_unit_and_zone(kind))
     if not _is_plain(kind):
         return Unusable("rules can read only numbers, strings and dates from a DataFrame")
-    return sequences.item_at(_vocabulary(kind)[0], trace().call(int, number))
+    words = _vocabulary(kind)[0]
+    word = sequences.item_at(words, trace().call(int, number))
+    is_long = len(words) > _MOST_WORDS and not isinstance(word, str) and strings.is_text(word)
+    return strings.built(word) if is_long else word
 
 
 def _timestamp(ticks: int, unit: str, zone: str | None) -> Timestamp:
@@ -186,8 +191,11 @@ class CodedValues:
 
     STANDS_FOR, COMPARES_ITEMS = np.ndarray, True
 
-    def __init__(self, kind: Any, numbers: Any) -> None:
-        self._kind, self._numbers = kind, numbers
+    def __init__(self, kind: Any, numbers: Any, is_numpys: bool = True) -> None:
+        self._kind, self._numbers, self._is_numpys = kind, numbers, is_numpys
+
+    def tolist(self) -> list[object]:
+        return list(self)
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -197,7 +205,7 @@ class CodedValues:
         kind = taken(self._kind, key) if is_row else self._kind
         if isinstance(key, slice) or np.ndim(key):
             return values_of(kind, taken(self._numbers, key))
-        return cell(kind, self._numbers[key], not is_row)
+        return cell(kind, self._numbers[key], self._is_numpys and not is_row)
 
     def __iter__(self) -> Any:
         return map(self.__getitem__, range(len(self)))

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib import folding, operators, stand_ins
-from batchsim.compiler.lib.pandas.columns import READ_ONLY
+from batchsim.compiler.lib.pandas.columns import READ_ONLY, CodedValues, encoded
 from batchsim.compiler.lib.registry import conversion_of, intrinsic
 from batchsim.compiler.values.base import Varies, parts_of, with_parts
 from batchsim.compiler.values.refs import Instance
@@ -40,6 +42,8 @@ def for_rules(value: object) -> object:
     if stand_ins.is_real(type(value)):
         conversion: Any = conversion_of(type(value))
         return Instance.of(conversion.stand_in, for_rules(conversion.attributes_of(value)))  # type: ignore[arg-type]
+    if isinstance(value, pd.api.extensions.ExtensionArray):
+        return trace().call(CodedValues, *for_rules(encoded(pd.Series(value))), False)  # type: ignore[misc]
     if isinstance(value, np.ndarray):
         (value := np.array(value, order="C")).flags.writeable = False
     elif (parts := parts_of(value)) is not None:

@@ -26,9 +26,12 @@ def _axis_of(index: Any) -> axes.Labels:
     if index.is_unique and index.inferred_type == "string" and len(index) <= _MOST_NAMES:
         return axes.naming(tuple(index))
     kind, numbers = encoded(index)
+    is_rising = (kind == NUMBER or kind.startswith(DATE)) and index.is_monotonic_increasing
+    if not index.is_unique and is_rising:
+        counts = set(np.unique(numbers, return_counts=True)[1].tolist())
+        return kind, numbers, f"{axes.RUNS}{counts.pop() if len(counts) == 1 else ''}"
     if not index.is_unique:
         return kind, numbers, axes.REPEATING
-    is_rising = (kind == NUMBER or kind.startswith(DATE)) and index.is_monotonic_increasing
     return kind, numbers, axes.RISING if is_rising else axes.DISTINCT
 
 
@@ -92,7 +95,7 @@ def _frame(own: _Own) -> Any:
 
 
 def _of_timestamp(real: Any) -> _Own:
-    kind, numbers = encoded(pd.DatetimeIndex([real]))
+    kind, numbers = encoded(pd.DatetimeIndex([real]).as_unit(real.unit))
     if not kind.startswith(DATE):
         raise Unsupported("rules cannot use a Timestamp with nanoseconds, or in a repeated hour")
     count = dates.count_for(int(numbers[0]), real.unit)

@@ -11,7 +11,7 @@ from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend.freezing import MISSING
 from batchsim.compiler.lib.numpy.layout import in_open_order
 from batchsim.compiler.lib.pandas import axes, columns, constants, series, statistics
-from batchsim.compiler.lib.pandas.columns import NUMBER, cell, each, numbers_of, taken
+from batchsim.compiler.lib.pandas.columns import NUMBER, cell, each, for_options, numbers_of, taken
 from batchsim.compiler.lib.pandas.labelled import Labelled
 from batchsim.compiler.lib.pandas.series import Series
 from batchsim.compiler.lib.registry import overload
@@ -77,9 +77,12 @@ class DataFrame(Labelled):
 
     def _selected(self, key: Any, keys_for: Callable[[Any, axes.Labels], Any]) -> Any:
         if not isinstance(key, tuple):
-            return self._rows(keys_for(key, self._axis))
+            return for_options(self._rows, keys_for(key, self._axis))
         rows, chosen = key
-        rows, chosen = keys_for(rows, self._axis), keys_for(chosen, axes.naming(self._names))
+        chosen = keys_for(chosen, axes.naming(self._names))
+        return for_options(self._part, keys_for(rows, self._axis), chosen)
+
+    def _part(self, rows: Any, chosen: Any) -> Any:
         if axes.is_single(chosen):
             if axes.is_single(rows):
                 return cell(self._kinds[chosen], self._arrays[chosen][rows])

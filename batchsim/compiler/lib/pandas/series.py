@@ -56,7 +56,7 @@ class Series(Labelled):
     def _selected(self, key: Any, keys_for: Callable[[Any, axes.Labels], Any]) -> Any:
         if isinstance(key, tuple):
             raise Unsupported("a Series takes one key")
-        return self._at(keys_for(key, self._axis))
+        return columns.for_options(self._at, keys_for(key, self._axis))
 
     def __getitem__(self, key: Any) -> Any:
         return self._selected(key, axes.positions if self._takes_as_position(key) else axes.located)
@@ -80,7 +80,7 @@ class Series(Labelled):
         return axes.found(self._axis, label) >= 0
 
     def get(self, key: object, default: object = None) -> Any:
-        if not axes.is_single(key) or self._takes_as_position(key):
+        if not axes.is_single(key) or self._takes_as_position(key) or axes.RUNS in self._axis[2]:
             raise Unsupported("in rules, get takes one label")
         place = axes.found(self._axis, key)
         return self._at(place) if place >= 0 else default
@@ -120,6 +120,18 @@ class Series(Labelled):
         if not drop:
             raise Unsupported("in rules, reset_index needs drop=True")
         return Series(self._kind, self._numbers, axes.counting(len(self)), self._name)
+
+    def unique(self) -> Any:
+        """In the order in which they first appear."""
+        if isinstance(self._kind, tuple):
+            raise Unsupported("rules cannot call unique on a row of several kinds")
+        found, count = self._numbers.copy(), 0
+        for x in self._numbers:
+            if not ((found[:count] == x) | (x != x) & (found[:count] != found[:count])).any():
+                found[count], count = x, count + 1
+        if self._kind == NUMBER:
+            return found[:count]
+        return columns.CodedValues(self._kind, found[:count], is_numpys=False)
 
     def argmax(self) -> Any:
         return np.nanargmax(self.__array__())
