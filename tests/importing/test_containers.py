@@ -1,11 +1,13 @@
 """Containers, dates and iterators that an env keeps from step to step."""
 
+import bisect
 import datetime
+import heapq
 import itertools
 import pickle
 import queue
 import random
-from collections import OrderedDict, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 
 import gymnasium
 import numpy as np
@@ -71,6 +73,25 @@ class Office(Keeper):
         return self.now.day, next(iter(self.recent.values())), sum(self.line), served
 
 
+class Latecomer(Keeper):
+    """It changes its containers so late that only compiling finds that out."""
+
+    def __init__(self):
+        self.age, self.seen, self.counts, self.heap = 0, defaultdict(int), Counter([1]), [5, 6]
+        self.ordered, self.ring, self.stock = [1, 9], deque(range(4)), dict.fromkeys(range(4))
+
+    def start(self):
+        self.age += 1
+
+    def advance(self, action):
+        if self.age > 2:
+            self.seen[action], self.counts.update([action]), self.ring.rotate(action)
+            heapq.heappush(self.heap, action), bisect.insort(self.ordered, action)
+            self.stock.pop(action, None)
+        sizes = len(self.seen) + 10 * len(self.stock)
+        return sizes, self.counts[1], self.ring[0], self.heap[0] + self.ordered[1]
+
+
 def demand(rng, scale=2.0):
     while True:
         for day in range(3):
@@ -92,7 +113,7 @@ class Market(Keeper):
         return next(self.demand), load, self.first, 0
 
 
-@pytest.mark.parametrize("kind", [Explorer, Office, Market])
+@pytest.mark.parametrize("kind", [Explorer, Office, Latecomer, Market])
 def test_each_lane_keeps_its_own(kind):
     env = assert_equals_python(kind, lanes=6)
     copy, actions = pickle.loads(pickle.dumps(env)), actions_for(env, 6)
