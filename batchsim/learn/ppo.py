@@ -32,6 +32,7 @@ from batchsim.learn.nn.heads import Head
 from batchsim.learn.nn.minibatches import Losses, Networks, Schedule, Tile
 from batchsim.learn.nn.normalise import standardise
 from batchsim.learn.nn.simd import clip, exp
+from batchsim.learn.nn.spaces import Spaces
 from batchsim.learn.policy import Policy
 from batchsim.learn.policy.choosing import inputs_for
 from batchsim.learn.rollout import Rollout
@@ -209,9 +210,14 @@ class PPO(Learner):
     name, settings_class, measures = "PPO", PPOSettings, MEASURES
 
     def __init__(
-        self, env: Any, settings: PPOSettings, seed: int, threads: int | None = None
+        self,
+        env: Any,
+        settings: PPOSettings,
+        seed: int,
+        threads: int | None = None,
+        earlier: Spaces | None = None,
     ) -> None:
-        inputs, items = inputs_for(env, settings.network)
+        inputs, items = inputs_for(env, settings.network, earlier)
         self._model = model = ActorCritic(
             inputs,
             items,

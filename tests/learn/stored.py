@@ -4,6 +4,7 @@ PYTHONPATH=<that release> python tests/learn/stored.py <its checkpoint format> [
 """
 
 import contextlib
+import functools
 import json
 import shutil
 import sys
@@ -11,6 +12,8 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import gymnasium
+import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 import batchsim
@@ -47,6 +50,22 @@ class Dice(batchsim.Task):
 
     def observe(state):
         return 40 * state.die, state.time
+
+
+class Bids(gymnasium.Env):
+    """Up to format 2, a policy had a logit for each value of an integer Box, however wide."""
+
+    observation_space, action_space = Box(0, 1, (1,)), Box(0, 40, (1,), np.int64)
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), -abs(float(action[0]) - 7), True, False, {}
+
+
+def train_bids(**arguments):
+    return batchsim.train_ppo(gymnasium.vector.SyncVectorEnv([Bids] * 4), **arguments)
 
 
 # The options of each run. Up to format 2, observations came out in float32 whatever their Box
@@ -101,7 +120,16 @@ def write_priced(version):
         shutil.copyfile("p.checkpoint.npz", SAMPLES / f"priced-checkpoint-{version}.npz")
 
 
+def write_bids(version):
+    path = SAMPLES / f"bids-checkpoint-{version}.npz"
+    train_bids(total_steps=STORED_AT, rollout_steps=8, hidden=(3,)).save(path)
+    weights = train_bids(total_steps=RESUMED_TO, resume=path).policy.weights
+    (SAMPLES / f"bids-{version}.json").write_text(f"{weights.astype(float).round(6).tolist()}\n")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for name in sys.argv[2:] or [*RUNS, "priced"]:
-        write_priced(int(sys.argv[1])) if name == "priced" else write_dice(name, int(sys.argv[1]))
+    writers = {name: functools.partial(write_dice, name) for name in RUNS}
+    writers |= {"priced": write_priced, "bids": write_bids}
+    for name in sys.argv[2:] or writers:
+        writers[name](int(sys.argv[1]))

@@ -56,6 +56,16 @@ def test_a_run_goes_on_as_it_would_have(name, version, tmp_path):
         )
 
 
+def test_a_run_with_a_logit_for_each_value_of_a_wide_box_goes_on_with_them(tmp_path):
+    sample = SAMPLES / "bids-checkpoint-2.npz"
+    stored.train_bids(total_steps=96, resume=sample).save(tmp_path / "run")
+    run = stored.train_bids(total_steps=RESUMED_TO, resume=tmp_path / "run")
+    assert run.policy.spaces.choices().tolist() == [41]
+    assert run.steps >= RESUMED_TO
+    whole = stored.train_bids(total_steps=RESUMED_TO, resume=sample).policy.weights
+    assert_allclose(whole, json.loads((SAMPLES / "bids-2.json").read_text()), atol=1e-4)
+
+
 def test_a_checkpoint_of_format_1_is_read_as_the_newest_would_be():
     old, new = (read(SAMPLES / f"dice/uint8-checkpoint-{v}.npz", "checkpoint")[1] for v in (1, 2))
     for name in (name for name in new if name.startswith("run.")):

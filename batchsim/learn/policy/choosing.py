@@ -1,5 +1,6 @@
 """Which network an env gets."""
 
+from dataclasses import replace
 from typing import Any
 
 from batchsim.engine.env import BatchEnv
@@ -8,9 +9,16 @@ from batchsim.learn.nn.inputs import Inputs
 from batchsim.learn.nn.spaces import Spaces
 
 
-def inputs_for(env: Any, network: str | None) -> tuple[Inputs, Items | None]:
-    """The network's inputs, and the items that it is shared by."""
+def inputs_for(
+    env: Any, network: str | None, earlier: Spaces | None = None
+) -> tuple[Inputs, Items | None]:
+    """The network's inputs, and the items that it is shared by.
+
+    A resumed run goes on drawing each entry of an action as its `earlier` policy did.
+    """
     spaces, items = Spaces.of(env), items_for(env, network)
+    if earlier is not None and earlier.matches(spaces):
+        spaces = replace(spaces, rounded=earlier.rounded)
     if items is None:
         return Inputs.whole(spaces), None
     return Inputs.of_items(spaces, items, getattr(env, "unwrapped", env).frame_stack), items

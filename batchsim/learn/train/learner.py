@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from batchsim.learn.nn.spaces import Spaces
 from batchsim.learn.policy import Policy
 from batchsim.learn.policy.formats import finite_array
 from batchsim.learn.rollout import Rollout
@@ -28,8 +29,18 @@ class Learner(ABC):
     adam_steps: int = 0
 
     @abstractmethod
-    def __init__(self, env: Any, settings: Any, seed: int, threads: int | None = None) -> None:
-        """`settings` is a `settings_class`. The most `threads` to use must change no result."""
+    def __init__(
+        self,
+        env: Any,
+        settings: Any,
+        seed: int,
+        threads: int | None = None,
+        earlier: Spaces | None = None,
+    ) -> None:
+        """`settings` is a `settings_class`. The most `threads` to use must change no result.
+
+        `earlier` are the spaces of the run to resume, for `inputs_for`.
+        """
 
     @abstractmethod
     def learn(self, rollout: Rollout, learning_rate: float) -> list[float]:

@@ -5,8 +5,6 @@ from dataclasses import replace
 from typing import Any
 from weakref import WeakSet
 
-import numpy as np
-
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.storage.snapshots import Snapshot
 from batchsim.engine.task import Task
@@ -82,11 +80,6 @@ def check_policy(saved: Checkpoint, new: Policy, env: Any) -> None:
     if (wrapping := saved.policy.wrapping) and wrapping.lacks_statistics(env):
         wrapping.restore_statistics(env)
     saved.policy.check_env(env)
-    if not np.array_equal(saved.policy.spaces.rounded, new.spaces.rounded):
-        raise ValueError(
-            "the run to resume has a logit for each value of a wide integer Box, where new runs "
-            "round a Gaussian: start a new run. Its policy still works"
-        )
     if not saved.policy.inputs.matches(new.inputs):
         raise ValueError(
             "the task describes its items otherwise than in the run to resume: give the "

@@ -71,7 +71,8 @@ class RunState:
     def __init__(self, plan: RunPlan) -> None:
         self.plan, self.env = plan, plan.envs.env
         self.seed, self.total_steps = plan.seed, plan.total_steps
-        self.learner = plan.algorithm(self.env, plan.settings, plan.seed, plan.threads)
+        earlier = plan.saved.policy.spaces if plan.saved else None
+        self.learner = plan.algorithm(self.env, plan.settings, plan.seed, plan.threads, earlier)
         self.live_policy = replace(
             self.learner.policy,
             signature=signature_of(self.env),

@@ -31,8 +31,8 @@ class Drift(Learner):
 
     name, settings_class, measures = "Drift", DriftSettings, ("moved",)
 
-    def __init__(self, env, settings, seed, threads=None):
-        inputs, _ = inputs_for(env, settings.network)
+    def __init__(self, env, settings, seed, threads=None, earlier=None):
+        inputs, _ = inputs_for(env, settings.network, earlier)
         weights = np.zeros(weight_count(actor_layers(inputs, settings.hidden)), np.float32)
         self.settings = settings
         self.policy = Policy(inputs, settings.hidden, weights, first_scaling(inputs))
