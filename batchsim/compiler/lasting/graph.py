@@ -69,7 +69,8 @@ def attributes_of(owner: object) -> dict[str, Any]:
     """A new dict of those in its `__dict__` and its slots. None of its own code is run."""
     if isinstance(owner, Outer):
         return owner.data()
-    if not _has_slots(type(owner)):
+    kind: type = type(owner)
+    if not _has_slots(kind):
         return vars(owner).copy()
     return {name: classes.raw_member(owner, name) for name in classes.attribute_names(owner)}
 
@@ -77,14 +78,15 @@ def attributes_of(owner: object) -> dict[str, Any]:
 def put_attribute(owner: Any, name: str, value: object) -> None:
     """Set an attribute without running the owner's code. UNBOUND removes it."""
     owner = owner.owner if isinstance(owner, Outer) else owner
-    if isinstance(owner, type) or (type(owner) is not dict and _has_slots(type(owner))):
+    kind: type = type(owner)
+    if isinstance(owner, type) or (kind is not dict and _has_slots(kind)):
         base: Any = type if isinstance(owner, type) else object
         if value is not UNBOUND:
             base.__setattr__(owner, name, value)
         elif name in (vars(owner) if base is type else attributes_of(owner)):
             base.__delattr__(owner, name)
         return
-    held = owner if type(owner) is dict else vars(owner)
+    held = owner if kind is dict else vars(owner)
     if value is UNBOUND:
         held.pop(name, None)
     else:
@@ -92,7 +94,7 @@ def put_attribute(owner: Any, name: str, value: object) -> None:
 
 
 @functools.lru_cache(1024)
-def _has_slots(kind: type) -> bool:
+def _has_slots(kind: Any) -> bool:
     return any(vars(base).get("__slots__") for base in kind.__mro__) or not kind.__dictoffset__
 
 

@@ -86,7 +86,9 @@ class Inference:
         """Those that the samples suggest."""
         schema, prototype = self.findings, self._prototype
         samples = [prototype.completed(sample, schema.types) for sample in self._samples]
-        constants, first, aliases = prototype.constants(schema.types), {}, {}
+        constants = prototype.constants(schema.types)
+        first: dict[tuple[int, ...], Place] = {}
+        aliases: dict[Place, Place] = {}
         for place in schema.types if samples else ():
             held = [sample[place] for sample in samples]
             is_own = not any(is_shared_by_all(x, constants) or isinstance(x, tuple) for x in held)

@@ -109,8 +109,8 @@ class Prototype:
         return [
             x
             for x in self.graph
-            if x.is_owner and x.path[0][:1] != "<" and id(x.value) in constants
-        ]  # type: ignore[index]
+            if x.is_owner and str(x.path[0])[:1] != "<" and id(x.value) in constants
+        ]
 
     def own_objects(self, values: Iterable[object], variables: Iterable[Place]) -> Iterator[object]:
         """All that a lane's values hold, but for numbers, strings and constants."""
@@ -327,7 +327,8 @@ class _Copier:
         if isinstance(value, tuple):
             return with_parts(value, map(self._begun, value))
         if kind is list:
-            self._made[id(value)] = items = []
+            items: list[Any] = []
+            self._made[id(value)] = items
             items.extend(map(self._begun, value))
             return items
         if isinstance(value, np.ndarray):

@@ -135,7 +135,8 @@ def _of_sequence(container: object, key: Any) -> object:
     start, step, length = indexing.sliced(key, size)
     is_short = is_static(length) and length <= 16  # Its items then stay out of the arena.
     if isinstance(container, ListRef) and container.known_items() is None and not is_short:
-        return ListRef.new(container.kind, container.read().sliced(start, step, length))
+        in_arena: Any = container.read()
+        return ListRef.new(container.kind, in_arena.sliced(start, step, length))
     taken = ListRef.of()
     sequences.counted(
         lambda: length,

@@ -74,7 +74,7 @@ def _shape_of(value: object) -> tuple[int, ...] | None:
             (len(value), *shape) if len(inner) == 1 and (shape := inner.pop()) is not None else None
         )
     is_array = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
-    return np.shape(value) if is_array or isinstance(value, _NUMBERS) else None  # type: ignore[arg-type]
+    return np.shape(value) if is_array or isinstance(value, _NUMBERS) else None  # type: ignore[call-overload]
 
 
 def write(stepper: "ImportedStepper", changes: Mapping[str, Any]) -> None:

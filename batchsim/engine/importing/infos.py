@@ -35,7 +35,9 @@ def entries_in(notes: Notes) -> tuple[Entry, ...]:
     forms = {path: form for (word, path), form in notes.items() if word == _FORM}
     inner = {path[:depth] for path in forms for depth in range(len(path))}
     paths = sorted((x for x in forms if forms[x] != _VARIES and x not in inner), key=repr)
-    return tuple(Entry(x, *forms[x], (_ABSENT, x) in notes) for x in paths[:_MOST_ENTRIES])
+    return tuple(
+        Entry(x, forms[x][0], forms[x][1], (_ABSENT, x) in notes) for x in paths[:_MOST_ENTRIES]
+    )
 
 
 def left_out(notes: Notes) -> dict[tuple[Any, ...], str]:
@@ -54,7 +56,7 @@ def joined(first: Notes, second: Notes) -> Notes:
 
 
 def _add(notes: Notes, word: str, path: tuple[Any, ...], note: Any) -> None:
-    known = notes.setdefault((word, path), note)
+    known: Any = notes.setdefault((word, path), note)
     if word == _FORM and known != note:
         is_alike = _VARIES not in (known, note) and known[1] == note[1]
         notes[word, path] = (

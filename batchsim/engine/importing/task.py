@@ -149,7 +149,7 @@ class ImportedEnv(Task):
         for name, mask, entry in shown.entry_fields():
             reported[name] = np.zeros(entry.shape, entry.dtype)[()]
             reported |= {mask: False} if mask else {}
-        state = {
+        state: dict[str, Any] = {
             name: np.zeros(part.shape or 1, "float32" if part.dtype == "float16" else part.dtype)
             for name, part in shown.part_fields()
         }

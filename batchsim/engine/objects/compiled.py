@@ -228,7 +228,7 @@ class CompiledObjects(Objects):
     def too_large(self) -> str:
         """The message for a lane whose heap has passed the limit."""
         assert self.store is not None
-        lane = self.store.heaps.rows[:, USED].argmax()
+        lane = int(self.store.heaps.rows[:, USED].argmax())
         sizes = {x: self._count(v) for x, v in self.store.read(lane).items()}
         largest, limit = max(sizes, key=sizes.__getitem__), heap_limit(len(self.built))
         return (

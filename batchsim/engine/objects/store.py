@@ -1,6 +1,7 @@
 """The arrays and heaps in which a batch's variables lie, as one schema lays them out."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,9 @@ class Store:
         self.stored = {each.place: each for each in codec.schema.stored()}
         self._leaves = [leaf for each in self.stored.values() for leaf in each.leaves]
         self._rows = {id(kind): n for each in self.stored.values() for kind, n in each.rows}
-        forms = {n: ((), LEAF_DTYPES[kind]) for kind, n in self._leaves if kind != "ptr"}
+        forms: dict[int, tuple[tuple[int, ...], np.dtype]] = {
+            n: ((), LEAF_DTYPES[kind]) for kind, n in self._leaves if kind != "ptr"
+        }
         for each in self.stored.values():
             forms |= {n: (kind.shape, kind.dtype) for kind, n in each.rows}
         needed = sum(int(np.prod(shape)) * dtype.itemsize for shape, dtype in forms.values())
@@ -61,7 +64,8 @@ class Store:
 
     def write(self, lanes: Sequence[int], values: Sequence[Values]) -> None:
         """Raises Misfits, before anything has changed, unless the schema holds all of them."""
-        draft, written, misfits = Draft(), [], {}
+        draft, written = Draft(), []
+        misfits: dict[Any, Any] = {}
         for each in values:
             try:
                 written.append(self.codec.write(each, draft))

@@ -104,4 +104,5 @@ def _array(kind: ArrayType, codec: Codec) -> Coder:
 def _size_at(address: int) -> int:
     """The bytes of an object in a heap."""
     packed: Any = ctypes.c_int64.from_address(address + 8 * runtime.LAYOUT).value
-    return int(runtime.layout_parts(packed)[0])
+    size: Any = runtime.layout_parts(packed)[0]
+    return int(size)

@@ -44,7 +44,7 @@ class Writer:
         self.place = Place((), "")
         self.rows: dict[int, np.ndarray] = {}
         """By the id of each RowType."""
-        self.addresses: dict[int, tuple[int, object]] = {}
+        self.addresses: dict[int, tuple[int, tuple[object, object]]] = {}
         """By their ids, the objects that have been put in the heap."""
         self.copied: dict[int, tuple[Place, object]] = {}
         """Likewise those that have been stored as copies."""

@@ -113,14 +113,17 @@ def _number(kind: NumberType, codec: Codec) -> Coder:
     packer, count = _packer(kind.dtype), len(kind.leaf_types(STORED))
     # Two of NumPy's classes may have one dtype. A float field's number is Python's float here.
     alike = (x for x in np.ScalarType if np.dtype(x).kind in "biuf" and issubclass(x, np.generic))
-    classes = {x: named for x in alike if (named := np.dtype(np.dtype(x).name).type) in kind.kinds}
+    classes: dict[type, type] = {
+        x: named for x in alike if (named := np.dtype(np.dtype(x).name).type) in kind.kinds
+    }
     classes |= {float: PreciseFloat} if PreciseFloat in kind.kinds else {}
     classes |= {each: each for each in kind.kinds}
     tags = {x: WORD.pack(tag_of(own)) for x, own in classes.items()} if count > 1 else {}
     only = next(iter(kind.kinds))
 
     def write(value: Any, words: Words, writer: Writer) -> None:
-        if (own := type(value)) not in classes:
+        own: type = type(value)
+        if own not in classes:
             raise Misfit
         try:
             words.append(packer.pack(int(value) if own is np.bool_ else value))

@@ -1,6 +1,7 @@
 """Loops, which are unrolled if they are short."""
 
 from collections.abc import Callable
+from typing import Any
 
 from batchsim.compiler.context import Ended, trace
 from batchsim.compiler.errors import Forbidden, Unsupported
@@ -50,8 +51,9 @@ def repeat(
     except Unsupported as error:
         now.refuse(error)
     found = now.refusals[refusals:]
-    is_short = isinstance(rounds, int) and rounds <= _MOST_ROUNDS
-    if is_short and not all(isinstance(each.__cause__, Forbidden) for each in found):
+    if not isinstance(rounds, int) or rounds > _MOST_ROUNDS:
+        return
+    if not all(isinstance(each.__cause__, Forbidden) for each in found):
         # What was refused may need the counter as a constant, which it is once unrolled.
         rewind()
         if not _unroll(body, rounds, is_forced=True):
@@ -98,9 +100,8 @@ def _ends_in_box(value: object, depth: int = 3) -> bool:
         return False
     if value.box and not value.is_sequence:
         return True
-    items = (
-        [item for content in value.parts() for item in content.parts()] if value.is_sequence else []
-    )
+    contents: Any = value.parts() if value.is_sequence else ()
+    items = [item for content in contents for item in content.parts()]
     return bool(items) and _ends_in_box(items[-1], depth - 1)
 
 

@@ -75,7 +75,8 @@ def _has_escaped(ref: Ref, paths: list[Path]) -> bool:
 
 def _escaped_on_all(refs: Collection[Ref], paths: list[Path]) -> list[Ref]:
     """Have those that have lately escaped on any of the paths do so on all, which moves them on."""
-    now, found = trace(), []
+    now = trace()
+    found: list[Ref] = []
     while True:
         escaped = [ref for ref in _unlike(refs, paths) if _has_escaped(ref, paths)]
         if escaped == found:

@@ -123,7 +123,7 @@ class Ref(AbstractValue):
     def slot(self) -> Slots | None:
         """Where its content lies, if it has escaped."""
         address = self.address_in(trace().heap)
-        return address and Slots(self._layout(), address)
+        return None if address is None else Slots(self._layout(), address)
 
     def _layout(self) -> AbstractType:
         if (layout := trace().findings.content_of(self.box)) is None:
