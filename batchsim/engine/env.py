@@ -341,13 +341,11 @@ class BatchEnv(VectorEnv):
     def set_attrs(self, values: Mapping[str, Any]) -> None:
         """`set_attr` for several fields, which the task judges together: all change, or none."""
         self._stepper.set(values)
-        if hasattr(self.task, "new_stepper"):
-            vars(self)["_assigned"] = self.assigned | copy.deepcopy(dict(values))
 
     @property
-    def assigned(self) -> dict[str, Any]:
-        """Internal. Of a Gymnasium env: what `set_attr` last gave each attribute."""
-        return vars(self).get("_assigned", {})
+    def edits(self) -> Any:
+        """Internal. A Gymnasium env's `importing.edits.Edits`. None for a task."""
+        return getattr(self._stepper, "edits", None)
 
     def set_time_limit(self, steps: int) -> None:
         """Internal. Change `max_episode_steps`, for an adapter whose library expects that."""

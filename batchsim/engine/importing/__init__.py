@@ -9,6 +9,7 @@
 | `infos` | finds the entries of `info` that a batch can carry |
 | `stepper` | does in Python what is not compiled: resets with a seed or options, and looking in |
 | `attributes` | reads and sets an attribute in all lanes |
+| `edits` | remembers what callers have set |
 | `looking` | calls the env's own methods, `render` among them |
 | `uncompiled` | has the rules and infos for `compiled=False` |
 | `checking` | holds a new kernel to the env's own Python |

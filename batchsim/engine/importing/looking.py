@@ -72,6 +72,7 @@ def call(
         own_args, own_kwargs = copy.deepcopy((args, kwargs))  # No two lanes may share an object.
         return env.get_wrapper_attr(name)(*own_args, **own_kwargs)
 
+    stepper.edits.note({})
     return tuple(stepper.in_python(lanes, method, keeps=True))
 
 

@@ -22,6 +22,7 @@ from batchsim.compiler.lib.random.conversions import is_unseeded
 from batchsim.compiler.lib.random.process import Process
 from batchsim.engine.importing import attributes, looking, rules, uncompiled
 from batchsim.engine.importing.building import ENV, quietly
+from batchsim.engine.importing.edits import Edits
 from batchsim.engine.importing.rules import DRAWS, IS_RESET, PROCESS
 from batchsim.engine.importing.task import ImportedEnv
 from batchsim.engine.kernel.program import Check, Lasting, Recipe
@@ -36,7 +37,7 @@ from batchsim.engine.storage import resets
 from batchsim.engine.storage.fields import Uniform
 from batchsim.engine.storage.outputs import FIRST, Outputs
 from batchsim.engine.storage.seeds import given_seeds
-from batchsim.engine.storage.snapshots import Snapshot
+from batchsim.engine.storage.snapshots import Snapshot, checked
 from batchsim.support.progress import reported
 
 _GENERATORS = ("numpy", "python", "entropy")
@@ -53,7 +54,7 @@ class ImportedStepper(ObjectStepper):
     task: ImportedEnv
 
     def __init__(self, task: ImportedEnv, settings: Settings) -> None:
-        self._spare, self._is_built = Process(), False
+        self._spare, self._is_built, self.edits = Process(), False, Edits()
         self._latest = uncompiled.LatestInfos(
             settings.num_envs, task.notes, task.masking is not None
         )
@@ -281,7 +282,9 @@ class ImportedStepper(ObjectStepper):
 
     def restore(self, snapshot: Snapshot) -> None:
         with self.lock:
-            super().restore(snapshot)
+            edits, rest = self.edits.split(checked(snapshot))
+            super().restore(rest)
+            self.edits = edits
             self._follow_infos()
 
     def snapshot(self) -> Snapshot:
@@ -290,7 +293,7 @@ class ImportedStepper(ObjectStepper):
             changing = {str(place) for place in self.objects.variables}
             tables = snapshot.meta["tables"]
             snapshot.meta["tables"] = {name: tables[name] for name in tables.keys() - changing}
-            return snapshot
+            return self.edits.added_to(snapshot)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
@@ -312,6 +315,7 @@ class ImportedStepper(ObjectStepper):
         with self.lock:
             self.build_lanes()
             attributes.write(self, values)
+            self.edits.note(values)
             self._follow_infos()
 
     def drawn_ranges(self) -> dict[str, Uniform]:

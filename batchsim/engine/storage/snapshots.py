@@ -109,6 +109,15 @@ def take(storage: Storage, fields: Fields, identity: Mapping[str, Any], started:
     return Snapshot(copy.deepcopy(dict(identity)) | meta, arrays)
 
 
+def checked(given: object) -> Snapshot:
+    if not isinstance(given, Snapshot):
+        raise TypeError(
+            f"restore takes a Snapshot, not {type(given).__name__}; "
+            "batchsim.load_snapshot reads one from a file"
+        )
+    return given
+
+
 def restore(
     snapshot: Snapshot,
     task: Task,
@@ -118,13 +127,8 @@ def restore(
     restore_objects: Callable[[Sequence[bytes] | None, bool], None],
 ) -> bool:
     """Check all of `snapshot`, then put it in place. Returns whether its lanes had been reset."""
-    if not isinstance(snapshot, Snapshot):
-        raise TypeError(
-            f"restore takes a Snapshot, not {type(snapshot).__name__}; "
-            "batchsim.load_snapshot reads one from a file"
-        )
     # Migrated here and not on loading, since a checkpoint holds a snapshot too.
-    meta = snapshot.meta
+    meta = checked(snapshot).meta
     arrays = _added_fields(task, storage) | migrated(snapshot.arrays, snapshot.format, task)
     for name, value in identity.items():
         if name != "tables" and meta.get(name) != value:

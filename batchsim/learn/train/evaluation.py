@@ -49,11 +49,14 @@ class Evaluator:
         self._policy: Any = None
         self._lanes_differ = lanes_differ(env)
 
-    def follow(self, now: Parameters) -> None:
-        """Give the env the parameters that the one in training has `now`."""
-        own = parameters_of(self.env)
-        assign(self.env, {name: now[name] for name in now.keys() - own} | differing(now, own))
+    def follow(self, trained_on: Any) -> Parameters:
+        """Give the env the parameters that the one in training now has, and return them."""
+        now = parameters_of(trained_on)
+        if trained_on is not self.env and trained_on.edits is not None:
+            self.env.restore(trained_on.snapshot())  # Its methods may have changed any attribute.
+        assign(self.env, differing(now, parameters_of(self.env)))
         self._lanes_differ = any(each.varies for each in now.values())
+        return now
 
     def play(self, policy: Any, episodes: int, seeds: np.ndarray) -> tuple[np.ndarray, int]:
         """Each episode's return, and about how many steps were played. `seeds` are the lanes'."""

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +13,6 @@ from gymnasium.vector import AsyncVectorEnv
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.storage.fields import Uniform
 from batchsim.engine.storage.snapshots import Snapshot
-from batchsim.tasks import is_imported
 
 _GROUP = "params."
 
@@ -32,7 +31,7 @@ class ParameterValue(NamedTuple):
     def is_all(self, value: Any) -> bool:
         """Whether every lane has this value."""
         values, value = np.broadcast_arrays(self.values, np.asarray(value, self.values.dtype))
-        return np.array_equal(values, value, equal_nan=True)
+        return np.array_equal(values, value, equal_nan=values.dtype.kind == "f")
 
     @property
     def varies(self) -> bool:
@@ -47,6 +46,13 @@ class ParameterValue(NamedTuple):
         shown = self.values if self.varies else self.first
         return hashlib.sha256(shown.tobytes()).hexdigest()[:16]
 
+    def as_given(self) -> Any:
+        """For a Gymnasium env's `set_attr`."""
+        if self.bounds:
+            return Uniform(*self.bounds)
+        is_array = self.values.ndim and self.values.dtype.kind != "U"
+        return self.values if is_array else self.values.tolist()
+
     def __str__(self) -> str:
         if self.bounds:
             return f"Uniform{tuple(self.bounds)}"
@@ -60,22 +66,14 @@ Parameters = Mapping[str, ParameterValue]
 def parameters_of(env: Any) -> Parameters:
     """Those of a batchsim env, wrapped or not. Other envs show none.
 
-    A compiled Gymnasium env has for parameters the numbers that `set_attr` has given it.
+    A compiled Gymnasium env's are the numbers and strings that `set_attr` has given it.
     """
     inner = getattr(env, "unwrapped", env)
     if not isinstance(inner, BatchEnv):
         return {}
-    if not is_imported(inner.task):
+    if (edits := inner.edits) is None:
         return parameters_in(inner.snapshot())
-    parameters = {}
-    for name, value in inner.assigned.items():
-        if isinstance(value, Uniform):
-            parameters[name] = ParameterValue(np.zeros(()), [value.low, value.high])
-            continue
-        with suppress(ValueError):  # It is ragged.
-            if (array := np.asarray(value)).dtype.kind in "biuf":
-                parameters[name] = ParameterValue(array, None)
-    return parameters
+    return {name: ParameterValue(x, edits.bounds.get(name)) for name, x in edits.values.items()}
 
 
 def parameters_in(snapshot: Snapshot) -> Parameters:
@@ -93,17 +91,17 @@ def digests(parameters: Parameters) -> dict[str, str]:
 
 
 def differing(parameters: Parameters, others: Parameters) -> dict[str, ParameterValue]:
-    """Those of `parameters` that `others` has with another value."""
-    shared = (name for name in parameters if name in others)
-    return {n: parameters[n] for n in shared if parameters[n].digest != others[n].digest}
+    """Those of `parameters` that `others` lacks, or has with another value."""
+    known = digests(others)
+    return {name: each for name, each in parameters.items() if each.digest != known.get(name)}
 
 
 def assign(env: BatchEnv, parameters: Parameters) -> None:
     """As `set_attrs` would, but also to private ones. Values for each lane must fit its lanes."""
     if not parameters:
         return
-    if is_imported(env.task):
-        env.set_attrs({n: Uniform(*b) if b else values for n, (values, b) in parameters.items()})
+    if env.edits is not None:
+        env.set_attrs({name: each.as_given() for name, each in parameters.items()})
         return
     now = env.snapshot()
     arrays, redrawn = dict(now.arrays), dict(now.meta["redrawn"])
@@ -142,7 +140,8 @@ def _conditions_of(env: Any) -> object:
 
     For wrappers and other libraries' envs, it is their attributes that are numbers or arrays.
     """
-    layers = [env, *getattr(getattr(env, "unwrapped", env), "envs", ())]
+    inner = getattr(env, "unwrapped", env)
+    layers = [env, *getattr(inner, "envs", ())]
     for layer in layers:
         if isinstance(layer, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
             layers.append(layer.env)
@@ -152,4 +151,5 @@ def _conditions_of(env: Any) -> object:
         for value in getattr(layer, "__dict__", {}).values()
         if isinstance(value, int | float | str | np.ndarray | np.generic)
     ]
-    return digests(parameters_of(env)), numbers
+    edits = inner.edits if isinstance(inner, BatchEnv) else None
+    return digests(parameters_of(env)), numbers, edits and edits.count

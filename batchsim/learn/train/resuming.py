@@ -106,7 +106,9 @@ def restore(env: Any, saved: Checkpoint, made_here: bool) -> list[str]:
         others = parameters.differing(asked, before)
         changed = {name: each for name, each in others.items() if each.digest != first.get(name)}
         if env is not inner:
-            parameters.assign(inner, {name: before[name] for name in others.keys() - changed})
+            lacked = parameters.differing(before, asked)
+            settable = lacked.keys() & (asked if inner.edits is None else lacked)
+            parameters.assign(inner, {name: before[name] for name in settable - changed.keys()})
         elif not made_here:
             parameters.assign(inner, changed)
     except ValueError as error:
@@ -115,7 +117,7 @@ def restore(env: Any, saved: Checkpoint, made_here: bool) -> list[str]:
     if changed and made_here:
         name = next(iter(changed))
         raise ValueError(
-            f"{name} is {changed[name]}, and the run to resume has {name}={before[name]}: give "
+            f"{name} is {changed[name]}, and the run to resume has {name}={before.get(name)}: give "
             "the options that it had, or an env that has the new ones"
         )
     return list(changed)

@@ -6,7 +6,7 @@ from batchsim.engine.storage.seeds import derive_seeds
 from batchsim.engine.task import Validation
 from batchsim.learn.rollout import collect
 from batchsim.learn.train.evaluation import Evaluator, Score
-from batchsim.learn.train.parameters import digests, on_change, parameters_of
+from batchsim.learn.train.parameters import digests, on_change
 from batchsim.learn.train.state import RunState, evaluator_for
 
 _PLAYED_PER_TRAINED = 4  # Steps. Playing one costs a small part of learning from one.
@@ -64,7 +64,7 @@ class EvaluationSchedule:
         state = self._state
         seeds = state.seeds(2 * evaluator.env.num_envs, for_evaluation=True)
         if not state.plan.envs.made_here:
-            evaluator.follow(now := parameters_of(state.env))
+            now = evaluator.follow(state.env)
             state.scores_are_stale |= digests(now) != state.scored_under
             state.scored_under = digests(now)
         if state.scores_are_stale:

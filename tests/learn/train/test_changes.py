@@ -42,13 +42,17 @@ class Prize(batchsim.Task):
 
 class PythonPrize(gymnasium.Env):
     observation_space, action_space = Prize.observation_space, Prize.action_space
-    base = 1.0
+    base, bonus, mode = 1.0, 0.0, "full"
+
+    def halve(self):
+        self.base /= 2
 
     def reset(self, *, seed=None, options=None):
         return np.zeros(1, np.float32), {}
 
     def step(self, action):
-        return np.zeros(1, np.float32), self.base, True, False, {}
+        reward = (self.base + self.bonus) * (self.mode == "full")
+        return np.zeros(1, np.float32), reward, True, False, {}
 
 
 def made(**options):
@@ -143,6 +147,30 @@ def test_a_resumed_env_keeps_its_own_changes_and_gets_a_callback_s(tmp_path, wra
     else:
         np.testing.assert_array_equal(env.unwrapped.get_attr("base"), base)
         assert run.eval_return - np.mean(base) in (0, 0.125)
+
+
+def imported(**values):
+    env = batchsim.make(PythonPrize, 8, autoreset_mode="same_step")
+    env.set_attrs(values)
+    return env
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, RecordEpisodeStatistics])
+def test_so_does_a_gymnasium_env(tmp_path, wrap):
+    env, path = wrap(imported(base=2.0)), tmp_path / "run"
+    change = after(2, env, bonus=0.125, base=4.0)
+    batchsim.train_ppo(env, total_steps=3 * UPDATE, callback=change, checkpoint=path, **SMALL)
+    for values, wanted in (({"base": 2.0}, 4.125), ({"base": 3.0}, 3.125), ({"mode": "off"}, 0)):
+        env = wrap(imported(**values))
+        run = batchsim.train_ppo(env, total_steps=4 * UPDATE, resume=path, eval_every=1)
+        assert run.eval_return == wanted
+
+
+def test_an_evaluation_sees_what_a_gymnasium_env_s_own_methods_change():
+    env = imported()
+    arguments = {"target_return": 1, "total_steps": 3 * UPDATE, "eval_every": 1, **SMALL}
+    run = batchsim.train_ppo(env, callback=lambda run: env.call("halve") and None, **arguments)
+    assert (run.reached, run.eval_return) == (False, 1 / 8)
 
 
 def test_a_script_that_is_run_again_goes_on_as_if_unbroken(tmp_path):
