@@ -46,8 +46,8 @@ def test_all_that_may_go_to_numba_is_held_to_numpy():
 @pytest.mark.parametrize(
     "call",
     [
-        "np.polyfit(state.pos, state.pos, 1)",
-        "np.trim_zeros(state.pos)",  # Numba has it, but would give a copy.
+        "np.polyfit(state.pos, state.pos, 1, full=True)",
+        "np.trim_zeros(state.grid)",
         "np.cov(state.grid, fweights=[1, 2])",
         "np.linalg.svd(state.grid, hermitian=True)",
         "state.pos.byteswap()",

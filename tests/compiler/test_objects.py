@@ -283,6 +283,7 @@ GROUPS = {
         "a = [i]; b = copy.deepcopy([a, a, (a,)]); b[0].append(j); return a, b",
         "b = Box2(n=i); b.me, b.all = b, [b]; c = copy.deepcopy(b); c.n += 1; return c.me.n, c.all[0].n, b.n",
         "a = [[n, n] for n in k if n]; b = copy.deepcopy(a)\nfor row in b: row[0] = 9\nreturn a, b",
+        "a = SimpleNamespace(to=[i] if j else None, at=[[j]]); b = copy.deepcopy(a); b.at[0][0] = 7\nreturn a.at, b.at, b.to is None",
         "d = deque([[i]]); e = copy.deepcopy(d); e[0].append(1); return d[0], e[0]",
         "b = copy.deepcopy(ONE); b.a.append(i); c = copy.copy(ONE); c.b = j; return b.a, ONE.a, c.b, copy.deepcopy(ROWS)",
     ],

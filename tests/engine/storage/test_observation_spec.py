@@ -18,6 +18,8 @@ LEAVES = [
 ]
 SPACES = [*LEAVES, Dict([(name, leaf) for name, leaf in zip("zyxwvut", LEAVES, strict=True)])]
 
+SPACES += [Tuple(LEAVES), Dict(a=SPACES[-1])]
+
 
 @pytest.mark.parametrize("space", SPACES, ids=str)
 @pytest.mark.parametrize("depth", [1, 3])
@@ -40,7 +42,7 @@ def test_json_keeps_the_parts(space):
 
 
 @pytest.mark.parametrize(
-    "space", [Text(3), Tuple(LEAVES), Dict(), Dict(a=SPACES[-1]), Box(0, 1, (0,)), None], ids=str
+    "space", [Text(3), Tuple([Text(3)]), Dict(), Dict(a=Dict()), Box(0, 1, (0,)), None], ids=str
 )
 def test_other_spaces_are_refused(space):
     with pytest.raises(TypeError, match="observation_space must be"):

@@ -45,7 +45,8 @@ _READ_AS: dict[type, type] = {Mapping: dict, array.array: tuple, bytearray: byte
 _READERS = ("__getitem__", "__len__", "__bool__", "__contains__", "__call__")
 # Objects that have such a method, and are trusted to stay in the key.
 _TRUSTED = (type(np.r_), type(np.c_), type(np.s_), type(np.mgrid), type(np.ogrid))
-_MOST_FUNCTIONS = 1500  # Of one package. More suggests that a whole framework has been reached.
+# More functions suggest that a framework has been reached. One alone leaves room for other code.
+_MOST_OF_A_PACKAGE, _MOST_FUNCTIONS = 1500, 1900
 _METHOD_PARTS = ("__func__", "fget", "fset", "fdel", "func", "dispatcher", "args", "keywords")
 # A step seldom makes one of these, and their `__init__` leads to much else.
 _MADE_ONCE = (gymnasium.Env, gymnasium.utils.EzPickle, gymnasium.utils.RecordConstructorArgs)
@@ -68,7 +69,7 @@ def _anything(value: Any, freezer: Freezer) -> object:
         freezer.entries.append((value, WRAPPER, with_parts(wrapper, map(freezer.freeze, wrapper))))
     elif kind is FunctionType and not is_fixed(value):
         freezer.sizes[package := package_of(value)] += 1
-        if freezer.sizes[package] > _MOST_FUNCTIONS:
+        if freezer.sizes[package] > _MOST_OF_A_PACKAGE or len(freezer.functions) >= _MOST_FUNCTIONS:
             freezer.unopened.add(id(value))
         else:
             freezer.functions.append(value)

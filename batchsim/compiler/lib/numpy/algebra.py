@@ -143,10 +143,10 @@ def _einsum(
     if not isinstance(subscripts, str):
         raise Unsupported("in rules, einsum takes its subscripts as a string")
     values = [as_array(operand) for operand in operands]
-    if dtype is not None:
-        if out is not None or optimize or not all(np.can_cast(x.dtype, dtype) for x in values):
-            raise Unsupported("in rules, einsum takes only a wider dtype, and no other option")
-        values = [as_array(x, dtype) for x in values]
+    if dtype is not None and (
+        out is not None or optimize or not all(np.can_cast(x.dtype, dtype) for x in values)
+    ):
+        raise Unsupported("in rules, einsum takes only a wider dtype, and no other option")
     np.einsum(subscripts, *(np.zeros((1,) * x.ndim) for x in values))  # Raises for bad subscripts.
     given, arrow, wanted = subscripts.replace(" ", "").partition("->")
 
@@ -164,6 +164,8 @@ def _einsum(
     labels = [list(dict.fromkeys(row)) for row in labels]
     if len(views) == 1 and len(output) == len(labels[0]) > 0 and out is None:  # Nothing is summed.
         return views[0].transposed([labels[0].index(name) for name in output])
+    if dtype is not None:  # Only now: NumPy ignores it where the result is a view.
+        values, views = ([as_array(x, dtype) for x in each] for each in (values, views))
     # NumPy works in the type of `out`, and its optimised order sums each operand in its own.
     dtypes = {x.dtype for x in values} | ({as_array(out).dtype} if out is not None else set())
     if len(dtypes) > 1 and (out is not None or (optimize and any(x.kind != "f" for x in dtypes))):

@@ -168,7 +168,9 @@ def _survey(value: object) -> tuple[Shape, set[np.dtype]]:
             dtypes.update(found)
             return shape
 
-        return control.for_options(value, shape_of), dtypes
+        if isinstance(shape := control.for_options(value, shape_of), Choice):
+            raise Unsupported("the number of this array's axes must not depend on the lane")
+        return shape, dtypes
     if not sequences.is_sequence(value) or isinstance(value, str):
         raise misuse(_REAL.format(type_of(value).__name__), value)
     length = sequences.length(value)

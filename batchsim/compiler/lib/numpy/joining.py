@@ -17,7 +17,7 @@ from batchsim.compiler.lib.numpy.construction import as_array, axes_of, into, is
 from batchsim.compiler.lib.numpy.ufuncs import operands
 from batchsim.compiler.lib.numpy.views import reshape
 from batchsim.compiler.lib.registry import intrinsic, overload
-from batchsim.compiler.values import sequences, visiting
+from batchsim.compiler.values import control, sequences, visiting
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.numbers import NUMBERS, convert, is_weak
@@ -42,7 +42,9 @@ def concatenate(
     if axis is None and any(isinstance(x, NUMBERS) and is_weak(x) for x in items):
         common = trace().call(np.result_type, *operands(*items))  # Python's numbers adapt.
         items = tuple(convert(x, common) if isinstance(x, NUMBERS) else x for x in items)
-    pieces = [as_array(item) if axis is not None else reshape(item, -1) for item in items]
+    if axis is None:  # An item may have another number of axes in each lane.
+        items = tuple(control.resolved(reshape, item, -1) for item in items)
+    pieces = [as_array(item) for item in items]
     if not pieces or any(piece.ndim != pieces[0].ndim or not piece.ndim for piece in pieces):
         raise ValueError(
             "concatenate needs arrays with the same number of dimensions, and at least one"

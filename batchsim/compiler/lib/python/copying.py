@@ -24,7 +24,7 @@ from batchsim.compiler.values.arithmetic import negate
 from batchsim.compiler.values.base import type_of
 from batchsim.compiler.values.composites import Closure, Text
 from batchsim.compiler.values.lists import ListRef
-from batchsim.compiler.values.numbers import Num
+from batchsim.compiler.values.numbers import Num, address_number
 from batchsim.compiler.values.refs import Instance, Ref
 from batchsim.compiler.values.sequences import Range
 
@@ -46,9 +46,15 @@ def _copy(x: Any) -> object:
 
 @overload(copy.deepcopy, folds=False)
 def _deepcopy(x: Any, memo: Any = None, within: tuple[int, ...] = ()) -> Any:
+    return _for_options(_deep_copy_of, x, _Memo() if memo is None else memo, within)
+
+
+_for_options = intrinsic()(lambda function, *args: trace().call(function, *args))
+
+
+def _deep_copy_of(x: Any, memo: Any, within: tuple[int, ...]) -> Any:
     if _cannot_change(x):
         return x
-    memo = _Memo() if memo is None else memo
     if isinstance(x, tuple):
         if (hook := _hook(x, "__deepcopy__")) is not None:
             return hook(memo)
@@ -56,6 +62,7 @@ def _deepcopy(x: Any, memo: Any = None, within: tuple[int, ...] = ()) -> Any:
         return tuple(items) if type(x) is tuple else tuple.__new__(type(x), items)
     if (earlier := _copy_made(memo._originals, memo._copies, x)) is not None:
         return earlier
+    memo._require_new(x)
     if (hook := _hook(x, "__deepcopy__")) is not None:
         return memo._keep(x, hook(memo))
     within = _entered(x, within)
@@ -75,28 +82,63 @@ def _deepcopy(x: Any, memo: Any = None, within: tuple[int, ...] = ()) -> Any:
         result._items[:] = [_deepcopy(item, memo, within) for item in result._items]
     elif not isinstance(x, np.ndarray):
         for name in _attribute_names(result):
-            if (held := _get_attribute(result, name)) is not ...:
-                _set_attribute(result, name, _deepcopy(held, memo, within))
+            _for_options(_copy_attribute, result, name, _get_attribute(result, name), memo, within)
     return result
 
 
+def _copy_attribute(owner: Any, name: str, held: Any, memo: Any, within: tuple[int, ...]) -> None:
+    if held is not ...:
+        _set_attribute(owner, name, _deepcopy(held, memo, within))
+
+
 class _Memo:
-    """What one `deepcopy` has copied so far. A class's own `__deepcopy__` can only pass it on."""
+    """What one `deepcopy` has copied so far. A class's own `__deepcopy__` can only pass it on.
+
+    Of an object that only some lanes meet it keeps the address. In a list of varying length the
+    objects themselves would get one type, by which each might hold any other.
+    """
 
     STANDS_FOR = dict
 
     def __init__(self) -> None:
         self._originals: list[object] = []
         self._copies: list[object] = []
-        self._loops = _loops()
+        self._addresses: list[int] = []
+        self._others: list[object] = []
+        self._depth = _depth()
 
     def _keep(self, original: object, made: Any) -> Any:
-        self._originals.append(original)
-        self._copies.append(made if _loops() == self._loops else None)
+        if _depth() == self._depth:
+            self._originals.append(original)
+            self._copies.append(made)
+        elif _is_ref(original):
+            self._addresses.append(_boxed_address(original))
+        else:
+            self._others.append(original)
         return made
 
+    def _require_new(self, x: object) -> None:
+        if _is_ref(x):
+            _refuse_if(_address_if_any(x) in self._addresses)
+        else:
+            _refuse_if(_holds(self._others, x))
 
-_loops = intrinsic()(lambda: len(trace().loop_starts))
+
+# Of the loops, and of the choices among options, that are open.
+_depth = intrinsic()(lambda: (len(trace().loop_starts), len(trace().variants)))
+_is_ref = intrinsic()(lambda x: isinstance(x, Ref))
+_refuse_if = intrinsic()(lambda is_met: trace().require(negate(is_met), RuleError, _TWO_NAMES))
+
+
+@intrinsic()
+def _boxed_address(x: Ref) -> object:
+    x.require_box()
+    return address_number(x.escape())
+
+
+@intrinsic()
+def _address_if_any(x: Ref) -> object:
+    return address_number(address) if (address := x.address_in(trace().heap)) else 0
 
 
 @intrinsic()
@@ -104,12 +146,12 @@ def _copy_made(originals: ListRef, copies: ListRef, x: object) -> Any:
     """What has two names gets one copy. Where that depends on the lane, those lanes are refused."""
     items, made = originals.known_items(), copies.known_items()
     if items is None or made is None:
-        trace().require(negate(trace().call(_holds, originals, x)), RuleError, _TWO_NAMES)
+        _refuse_if(trace().call(_holds, originals, x))
         return None
     for item, its_copy in zip(items, made, strict=True):
-        if (is_same := operators.is_(item, x)) is True and its_copy is not None:
+        if (is_same := operators.is_(item, x)) is True:
             return its_copy
-        trace().require(negate(is_same), RuleError, _TWO_NAMES)
+        _refuse_if(is_same)
     return None
 
 
