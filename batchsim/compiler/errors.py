@@ -54,3 +54,7 @@ def list_hint(kind: type, name: str | None) -> str:
     if not issubclass(kind, np.ndarray) or not hasattr(deque, name or ""):
         return ""
     return ". A field is an array of fixed size, even if declared as a list: keep a count beside it"
+
+
+class Unsavable(TypeError):
+    """Lasting objects hold something that no copy or file can."""

@@ -4,6 +4,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
+import numba
 import numpy as np
 
 from batchsim.engine.protocol import autoreset_mode_of
@@ -49,6 +50,10 @@ class Settings:
         if isinstance(self.state_dtype, type | np.dtype):
             self.state_dtype = np.dtype(self.state_dtype).name
         choice("state_dtype", self.state_dtype, ["float64", "float32"])
+
+    @property
+    def compiles(self) -> bool:
+        return self.compiled and not numba.config.DISABLE_JIT
 
     def changed(self) -> dict[str, Any]:
         """Those that differ from the defaults."""

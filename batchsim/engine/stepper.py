@@ -74,7 +74,7 @@ class Stepper:
     Subclasses add Python objects to the lanes, through the methods that have that word in them.
     """
 
-    _programs: "CompiledObjects | None" = None
+    _compiled_objects: "CompiledObjects | None" = None
     """Where the kernel depends on how a lane's objects are stored: what gives it."""
 
     def __init__(
@@ -100,7 +100,7 @@ class Stepper:
         self.storage = storage = Storage(task, self.lanes, actions, outputs, config, floats)
         self.fields = Fields(task, storage)
         self.task_attributes = env_attributes(task)
-        running = settings.num_threads, settings.compiled, self._check(), self._programs
+        running = settings.num_threads, settings.compiles, self._check(), self._compiled_objects
         self.runner = Runner(storage, self._recipe(), task.name, *running)
 
         # `step` reads these, and little else.

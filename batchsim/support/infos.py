@@ -44,12 +44,16 @@ def entries_of(
         raise ValueError(f"Info cannot have a field {min(taken)}: the env reports that itself")
     entries = {name: InfoEntry((name,)) for name in fields if name not in (*given, *masks)}
     for name, ((key, *inner), mask) in given.items():
-        is_taken = isinstance(key, str) and key.removeprefix("_") in reserved
-        entries[name] = InfoEntry((f"env_{key}" if is_taken else key, *inner), mask)
+        entries[name] = InfoEntry((free_key(key, reserved), *inner), mask)
     paths = {entry.path for entry in entries.values()}
     if len(paths) < len(entries) or paths & branches(paths).keys():
         raise ValueError("info_entries gives one key to two fields, or to a field and a dict")
     return entries
+
+
+def free_key(key: Any, reserved: Set[str]) -> Any:
+    """The key under which a batch reports an env's entry."""
+    return f"env_{key}" if isinstance(key, str) and key.removeprefix("_") in reserved else key
 
 
 def info_packer(

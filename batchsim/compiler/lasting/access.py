@@ -208,7 +208,7 @@ class Variables:
         def emptied(option: object) -> object:
             is_bare = not isinstance(option, Ref) and not histories.is_text(option)
             is_keyed = place in self.schema.keyed
-            return None if is_bare else trace().call(histories.emptied, option, is_keyed)
+            return None if is_bare else trace().call(histories.emptied, option, is_keyed, place)
 
         return control.resolved(emptied, value)
 

@@ -10,8 +10,12 @@ import functools
 import itertools
 from collections.abc import Container
 from types import CodeType
-from typing import Any
+from typing import Any, cast
 
+from batchsim.compiler.context import trace
+from batchsim.compiler.frontend.silence import message_offsets
+from batchsim.compiler.lasting.graph import Place
+from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values.arrays import ArrayType
 from batchsim.compiler.values.base import UNBOUND, type_of
 from batchsim.compiler.values.choices import options_of
@@ -21,7 +25,7 @@ from batchsim.compiler.values.refs import RefType
 from batchsim.compiler.values.types import AbstractType, Known
 
 _COLLECTIONS = (list, set, dict, collections.deque)
-_ADDING = {"append", "appendleft", "extend", "extendleft", "add", "update", "clear"}
+ADDING = {"append", "appendleft", "extend", "extendleft", "add", "update", "clear"}
 _READING_NAMES = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_GLOBAL")
 _PUSHING = ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "BUILD_")
 _SKIPPED = ("EXTENDED_ARG", "NOP", "PRECALL", "KW_NAMES")
@@ -46,6 +50,17 @@ def access_at(code: CodeType, offset: int, name: str, value: object) -> Access:
     return access if is_plain else Access.READS
 
 
+def names_read(code: CodeType) -> set[str]:
+    """The attributes that it does more than add to, on any of its paths, but not in a message."""
+    steps = (x for x in dis.get_instructions(code) if x.opname in _READING_NAMES)
+    return {
+        x.argval
+        for x in steps
+        if x.offset not in message_offsets(code)
+        and _as_written(code, x.offset, x.argval) is Access.READS
+    }
+
+
 def _is_exactly(value: object, kinds: Container[type]) -> bool:
     kind = type_of(value)
     return (dict if kind in (collections.defaultdict, collections.OrderedDict) else kind) in kinds
@@ -61,7 +76,7 @@ def _as_written(code: CodeType, offset: int, name: str) -> Access:
     above, is_item = 0, False  # How many values lie on top of it.
     for place, step in enumerate(steps):
         kind = step.opname
-        if above == 0 and kind in ("LOAD_ATTR", "LOAD_METHOD") and step.argval in _ADDING:
+        if above == 0 and kind in ("LOAD_ATTR", "LOAD_METHOD") and step.argval in ADDING:
             return Access.ADDS_TO_ITEM if is_item else Access.ADDS
         if above == 1 and not is_item:
             if kind == "STORE_SUBSCR":
@@ -89,16 +104,32 @@ def _effect(step: dis.Instruction) -> int:
     return dis.stack_effect(step.opcode, step.arg)
 
 
-def emptied(value: Any, is_keyed: bool) -> Any:
+def emptied(value: Any, is_keyed: bool, place: Place | None = None) -> Any:
     """What is stored in the place of a forgotten value. This is compiled, and run by Python too."""
     if is_keyed and isinstance(value, list):
-        return [_blank(item) for item in value]
+        return [_blank_item(item, place) for item in value]
     if is_keyed and isinstance(value, dict):
         result = _blank(value)
         for key in value:
-            result[key] = _blank(value[key])
+            result[key] = _blank_item(value[key], place)
         return result
     return _blank(value)
+
+
+def _blank_item(item: Any, place: Place | None) -> Any:
+    _keep_if_object(item, place)
+    return _blank(item)
+
+
+def _keep_if_object(item: object, place: Place | None) -> None:
+    """`self.filters[i].update(x)` looks like adding, but a user's own method may do anything."""
+
+
+@intrinsic(_keep_if_object, folds=False)
+def _keep_if_object_compiled(item: object, place: Place) -> None:
+    kind, schema = type_of(item), cast(Any, trace().findings)
+    if not _is_exactly(item, _COLLECTIONS) and any(hasattr(kind, name) for name in ADDING):
+        schema.read.add(place)
 
 
 def _blank(value: Any) -> Any:

@@ -11,9 +11,10 @@ import numpy as np
 from batchsim.compiler.context import Site, trace
 from batchsim.compiler.frontend import classes
 from batchsim.compiler.lasting import graph
+from batchsim.compiler.lasting.copying import offset_in_base
 from batchsim.compiler.lasting.graph import Place
 from batchsim.compiler.lasting.held import strides_of
-from batchsim.compiler.lasting.prototype import Values, offset_in_base
+from batchsim.compiler.lasting.prototype import Values
 from batchsim.compiler.lasting.schema import Schema, site_of
 from batchsim.compiler.lib.registry import conversion_of
 from batchsim.compiler.lib.text import strings

@@ -10,20 +10,42 @@ import builtins
 import collections
 import enum
 import json
+import weakref
 from collections.abc import Collection
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.errors import Unsavable
 from batchsim.compiler.lasting import graph
+from batchsim.compiler.lasting.copying import blank, offset_in_base
 from batchsim.compiler.lasting.graph import Place
-from batchsim.compiler.lasting.prototype import Prototype, Values, blank, offset_in_base
+from batchsim.compiler.lasting.prototype import Prototype, Values
 from batchsim.compiler.lib.registry import conversion_of, converted_classes
 from batchsim.compiler.values.base import UNBOUND
 
 _DICTS = (dict, collections.OrderedDict, collections.Counter, collections.defaultdict)
 _ALWAYS_KNOWN = (*_DICTS, SimpleNamespace, bool, int, float, str, list, tuple, set)
+_NAMES: weakref.WeakKeyDictionary[Prototype, dict[int, str]] = weakref.WeakKeyDictionary()
+
+
+def _named(prototype: Prototype) -> dict[str, Any]:
+    """The classes and functions that a file may name. Each further namesake gets a mark more."""
+    reached = (*_ALWAYS_KNOWN, *prototype.scope.originals, *prototype.graph.by_class)
+    named: dict[str, Any] = {}
+    for each in (*reached, *converted_classes()):
+        if isinstance(each, type | FunctionType):
+            name = each.__qualname__
+            while named.setdefault(name, each) is not each:
+                name += "'"
+    return named
+
+
+def _names(prototype: Prototype) -> dict[int, str]:
+    if prototype not in _NAMES:  # Every lane needs them.
+        _NAMES[prototype] = {id(each): name for name, each in _named(prototype).items()}
+    return _NAMES[prototype]
 
 
 def dumps(values: Values, prototype: Prototype, constants: Collection[int]) -> bytes:
@@ -32,7 +54,7 @@ def dumps(values: Values, prototype: Prototype, constants: Collection[int]) -> b
         try:
             rows.append([place.owner, place.name, writer.node(value)])
         except TypeError as error:
-            raise TypeError(f"{place} cannot be saved: it holds {error}") from None
+            raise Unsavable(f"{place} cannot be saved: it holds {error}") from None
     return json.dumps(rows, separators=(",", ":")).encode() + b"\0" + writer.data
 
 
@@ -40,7 +62,13 @@ class _Dumper:
     def __init__(self, prototype: Prototype, constants: Collection[int]) -> None:
         self._found, self._constants = prototype.graph.found, constants
         self._numbers: dict[int, tuple[int, object]] = {}
+        self._names = _names(prototype)
         self.data = bytearray()
+
+    def _name(self, named: Any) -> str:
+        if id(named) not in self._names:
+            raise TypeError(f"{named.__qualname__}, which another process could not find")
+        return self._names[id(named)]
 
     def nodes(self, values: Any) -> list[Any]:
         return [self.node(value) for value in values]
@@ -63,13 +91,13 @@ class _Dumper:
     def _unchanging(self, value: Any) -> list[Any] | None:
         kind = type(value)
         if isinstance(value, enum.Enum):
-            return ["member", kind.__qualname__, self.node(value.value)]
+            return ["member", self._name(kind), self.node(value.value)]
         if isinstance(value, type | FunctionType):
-            return ["named", value.__qualname__]
+            return ["named", self._name(value)]
         if isinstance(value, np.generic) and not value.dtype.hasobject:
             return ["scalar", value.dtype.str, value.tobytes().hex()]
         if isinstance(value, tuple):
-            return ["tuple", kind.__qualname__, *self.nodes(value)]
+            return ["tuple", self._name(kind), *self.nodes(value)]
         if kind is MethodType:
             return ["method", value.__func__.__name__, self.node(value.__self__)]
         if kind is bytes:
@@ -86,7 +114,7 @@ class _Dumper:
             return ["deque", value.maxlen, *self.nodes(value)]
         if kind in _DICTS:
             factory = self.node(getattr(value, "default_factory", None))
-            return ["dict", kind.__qualname__, factory, *map(self.nodes, value.items())]
+            return ["dict", self._name(kind), factory, *map(self.nodes, value.items())]
         if kind is np.ndarray:
             return self._array(value)
         conversion = conversion_of(kind)
@@ -95,7 +123,7 @@ class _Dumper:
         held = conversion.attributes_of(value) if conversion else graph.attributes_of(value)
         return [
             "object",
-            kind.__qualname__,
+            self._name(kind),
             dict(zip(held, self.nodes(held.values()), strict=True)),
         ]
 
@@ -117,9 +145,7 @@ class Loader:
 
     def __init__(self, prototype: Prototype) -> None:
         self._graph = prototype.graph
-        reached = (*converted_classes(), *prototype.graph.by_class, *prototype.scope.originals)
-        named = (x for x in (*reached, *_ALWAYS_KNOWN) if isinstance(x, type | FunctionType))
-        self._named: dict[str, Any] = {each.__qualname__: each for each in named}
+        self._named = _named(prototype)
         self._made: list[Any] = []
         self._data = b""
 

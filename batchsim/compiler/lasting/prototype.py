@@ -1,7 +1,5 @@
 """The objects as they were built: which of them are constants, and which are a lane's own."""
 
-import collections
-import copy
 import dis
 import functools
 import threading
@@ -22,10 +20,11 @@ from batchsim.compiler.frontend.inspection import (
 )
 from batchsim.compiler.frontend.scope import Scope
 from batchsim.compiler.lasting import graph as graphs
+from batchsim.compiler.lasting.copying import CONTAINERS, Copier
 from batchsim.compiler.lasting.graph import Found, ObjectGraph, Outer, Place, is_unchanging
 from batchsim.compiler.lib.python.standard.hidden import HOLDERS
 from batchsim.compiler.lib.registry import conversion_of
-from batchsim.compiler.values.base import UNBOUND, with_parts
+from batchsim.compiler.values.base import UNBOUND
 
 Values = dict[Place, Any]
 """One lane's real values. A variable that is left out still has the prototype's."""
@@ -33,9 +32,8 @@ Values = dict[Place, Any]
 # Compiled code has a branch for each constant object that a value may be. Beyond so many of one
 # class, those that change become a lane's own.
 _MOST_ALIKE = 8
-_CONTAINERS = (list, tuple, dict, set, frozenset, collections.deque, np.ndarray)
 _CALLABLES = (MethodType, FunctionType, functools.partial)
-_HOLDERS = (*_CONTAINERS, *_CALLABLES, *HOLDERS)
+_HOLDERS = (*CONTAINERS, *_CALLABLES, *HOLDERS)
 _STORE_GLOBAL = dis.opmap["STORE_GLOBAL"]
 
 in_use = threading.RLock()
@@ -67,6 +65,7 @@ class Prototype:
         """Of the scope as it is now. It covers where the code lies, since its faults are cached."""
         self.graph.extend(_outer_names(self.scope))
         self._constants: dict[frozenset[Place], frozenset[int]] = {}
+        self._untouched: dict[frozenset[Place], frozenset[int]] = {}
 
     def owner(self, place: Place) -> Any:
         """The object, class or module's dict that has the attribute."""
@@ -198,8 +197,19 @@ class Prototype:
 
         `known` gives, by their ids, what some objects are to be replaced with.
         """
-        copier = _Copier(constants or self.constants(variables), dict(known or {}))
+        copier = Copier(constants or self.constants(variables), dict(known or {}))
         return {x: copier.copy(value) for x, value in self.completed(values, variables).items()}
+
+    def detached(self, value: object, variables: Collection[Place]) -> Any:
+        """A copy that keeps the installed values, also where they lie in objects that it holds."""
+        if (places := frozenset(variables)) not in self._untouched:
+            touched = dict.fromkeys(self.graph.at(place.owner) for place in places)
+            for found in (waiting := list(touched)):
+                new = dict.fromkeys(x for x, _ in found.holders if x not in touched)
+                touched |= new
+                waiting += new
+            self._untouched[places] = self.constants(places) - {id(x.value) for x in touched}
+        return Copier(self._untouched[places], {}).copy(value)
 
     def unlike(self, roots: Mapping[str, object]) -> tuple[set[Place], list[tuple[Any, Found]]]:
         return differing_places(self.graph, roots)
@@ -224,7 +234,7 @@ class Prototype:
             is_foreign = not (
                 is_library(kind) or kind.__dictoffset__ or graphs.has_attributes(kind)
             )
-            is_open = graphs.has_attributes(kind) or isinstance(each, _CONTAINERS)
+            is_open = graphs.has_attributes(kind) or isinstance(each, CONTAINERS)
             if (is_foreign or isinstance(each, Iterator)) and not (is_open or conversion_of(kind)):
                 return f"a {kind.__name__}"
         return ""
@@ -289,86 +299,3 @@ def _outer_names(scope: Scope) -> dict[str, Outer]:
 def _globals_named(code: CodeType) -> tuple[str, ...]:
     stored = (part for part in code_objects(code) if _STORE_GLOBAL in part.co_code[::2])
     return *global_names(code), *(name for part in stored for name in part.co_names)
-
-
-class _Copier:
-    """`copy.deepcopy` without the objects' own hooks, which often leave their state out."""
-
-    def __init__(self, constants: Collection[int], made: dict[int, Any]) -> None:
-        self._constants, self._made = constants, made
-        self._originals: list[object] = []  # So that no other object takes one's id.
-        self._waiting: list[tuple[object, object]] = []
-
-    def copy(self, value: Any) -> Any:
-        """Objects are filled last: their links may lead far, or back to a dict that holds them."""
-        made = self._begun(value)
-        while self._waiting:
-            self._fill(*self._waiting.pop())
-        return made
-
-    def _fill(self, made: object, original: object) -> None:
-        for name, held in graphs.attributes_of(original).items():
-            graphs.put_attribute(made, name, self._begun(held))
-
-    def _begun(self, value: Any) -> Any:
-        if type(value) in graphs.ATOMS:
-            return value
-        if id(value) not in self._made:
-            if id(value) in self._constants:
-                return value
-            self._originals.append(value)
-            self._made[id(value)] = self._anew(value)
-        return self._made[id(value)]
-
-    def _anew(self, value: Any) -> Any:
-        kind = type(value)
-        if is_unchanging(value):
-            return value
-        if isinstance(value, tuple):
-            return with_parts(value, map(self._begun, value))
-        if kind is list:
-            items: list[Any] = []
-            self._made[id(value)] = items
-            items.extend(map(self._begun, value))
-            return items
-        if isinstance(value, np.ndarray):
-            return self._array(value)
-        if kind is MethodType:
-            return MethodType(value.__func__, self._begun(value.__self__))
-        if graphs.has_attributes(kind):
-            self._made[id(value)] = made = blank(kind)
-            if kind.__hash__ in (None, object.__hash__):  # As a key it needs no attributes.
-                self._waiting.append((made, value))
-            else:
-                self._fill(made, value)
-            return made
-        if conversion := conversion_of(kind):
-            held = conversion.attributes_of(value)
-            return conversion.remade({name: self._begun(each) for name, each in held.items()})
-        return copy.copy(value) if isinstance(value, _CONTAINERS) else value
-
-    def _array(self, array: np.ndarray) -> np.ndarray:
-        base = graphs.base_of(array)
-        if array.dtype == object:
-            return np.frompyfunc(self._begun, 1, 1)(array, out=np.empty_like(array))
-        if id(base) in self._constants:
-            return array
-        if base is array or not base.flags.c_contiguous:
-            return array.copy("K")
-        return view_like(array, self._begun(base))
-
-
-def blank(kind: type) -> Any:
-    """An object without attributes, for which none of its class's code has run."""
-    return classes.built_in_base(kind).__new__(kind)
-
-
-def offset_in_base(array: np.ndarray) -> int:
-    """In bytes."""
-    base = graphs.base_of(array)
-    return 0 if base is array else array.ctypes.data - base.ctypes.data
-
-
-def view_like(array: np.ndarray, base: np.ndarray) -> np.ndarray:
-    """The view of `base` that `array` is of its own."""
-    return np.ndarray(array.shape, array.dtype, base, offset_in_base(array), array.strides)

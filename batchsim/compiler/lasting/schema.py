@@ -23,7 +23,7 @@ HEAP_ROWS, MOST_BYTES, FIRST_COLUMN = range(3)
 
 
 def site_of(*names: object) -> Site:
-    """One that is no place in any code."""
+    """A site for what no line of code makes, such as a variable: equal names give equal sites."""
     return ((zlib.crc32(repr(names).encode(errors="replace")), -2),)
 
 

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from batchsim.compiler.lasting.graph import Place
-from batchsim.compiler.values.base import UNBOUND
+from batchsim.engine.importing import forgotten
 from batchsim.engine.importing.building import ENV, wrappers_of
 from batchsim.engine.importing.rules import DRAWS
-from batchsim.engine.objects.compiled import CompiledObjects
 from batchsim.engine.objects.lanes import Roots
 from batchsim.engine.storage.fields import Uniform, UnknownField
 from batchsim.support.checks import suggestion
@@ -41,11 +40,10 @@ def _layer(env: Any, depth: int) -> Any:
 
 def values_of(stepper: "ImportedStepper", name: str, lanes: Sequence[int]) -> list[Any]:
     (depth, place), objects = place_of(stepper, name), stepper.objects
-    if isinstance(objects, CompiledObjects):
-        stepper.refuse_forgotten({name}, f"get_attr({name!r})")
-        values = objects.values_at(place, lanes)
-        if not any(value is UNBOUND for value in values):
-            return values
+    if place in objects.forgotten:
+        raise forgotten.complaint(f"get_attr({name!r})", name)
+    if (values := objects.data_at(place, lanes)) is not None:
+        return values
     return stepper.in_python(lanes, lambda env: getattr(_layer(env, depth), name), keeps=False)
 
 
@@ -61,9 +59,7 @@ def read(stepper: "ImportedStepper", name: str) -> np.ndarray:
 
 
 def _column(stepper: "ImportedStepper", name: str) -> np.ndarray | None:
-    objects, (_, place) = stepper.objects, place_of(stepper, name)
-    store = objects.store if isinstance(objects, CompiledObjects) else None
-    return store.column_of(place) if store else None
+    return stepper.objects.column_of(place_of(stepper, name)[1])
 
 
 def _shape_of(value: object) -> tuple[int, ...] | None:
@@ -133,6 +129,12 @@ def _holds(column: np.ndarray | None, values: list[Any]) -> bool:
 def _for_each_lane(name: str, given: Any, current: Any, lanes: int) -> list[Any]:
     """Numbers take the attribute's own class, where that loses nothing."""
     row = _shape_of(current)
+    fits = row is not None and _shape_of(given) in ((), row, (lanes,), (lanes, *row))
+    if isinstance(current, list) and not fits:  # A list may change its length.
+        items = given if isinstance(given, list | tuple | np.ndarray) else ()
+        has_lists = len(items) == lanes and all(isinstance(x, list) for x in items)
+        is_each = has_lists and not any(isinstance(x, list) for x in current)
+        return [copy.deepcopy(each) for each in (given if is_each else [given] * lanes)]
     if row is None:
         is_row = isinstance(given, np.ndarray) and given.ndim == 1
         items = given.tolist() if is_row else given

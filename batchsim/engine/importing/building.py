@@ -5,6 +5,8 @@ import inspect
 import io
 import logging
 import random
+import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
@@ -16,6 +18,7 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from batchsim.compiler.lasting import graph
+from batchsim.compiler.lasting.prototype import in_use
 from batchsim.compiler.lib.random.process import Process
 
 ENV = "env"
@@ -104,16 +107,23 @@ def wrappers_of(env: Any) -> Iterator[Any]:
 @contextmanager
 def quietly() -> Iterator[None]:
     """What an env prints, logs or warns of would otherwise appear once for each lane."""
-    disabled = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
-    try:
-        with redirect_stdout(_Nowhere()), warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        logging.disable(disabled)
+    with in_use, redirect_stdout(_OthersOnly()), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        disabled = logging.root.manager.disable
+        logging.disable(logging.CRITICAL)
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        finally:
+            logging.disable(disabled)
 
 
-class _Nowhere(io.TextIOBase):
+class _OthersOnly(io.TextIOBase):
+    """A stream that drops what this thread writes."""
+
+    def __init__(self) -> None:
+        self._stream, self._thread = sys.stdout, threading.current_thread()
+
     def write(self, text: str) -> int:
-        return len(text)
+        is_own = threading.current_thread() is self._thread
+        return len(text) if is_own else self._stream.write(text)

@@ -20,8 +20,9 @@ from batchsim.compiler.lasting.codec import Codec
 from batchsim.compiler.lasting.prototype import Values
 from batchsim.compiler.lib.random.process import real_states_kept
 from batchsim.compiler.lib.registry import conversion_of
-from batchsim.engine.importing import rules
+from batchsim.engine.importing import recording, rules
 from batchsim.engine.importing.building import quietly
+from batchsim.engine.importing.fields import IS_RESET, MASK
 from batchsim.engine.importing.task import ImportedEnv
 from batchsim.engine.kernel.calling import GRANULE, RESET, STEP
 from batchsim.engine.kernel.cross_check import UNSPECIFIED
@@ -84,7 +85,7 @@ class _SideBySide:
     ) -> None:
         storage, self._actions, outputs = parts
         self._task, self._program, self._address = task, program, address
-        self._variables, self._record = list(program.schema.types), rules.recorder(task.shown)
+        self._variables, self._record = list(program.schema.types), recording.recorder(task.shown)
         self._storage = storage = storage.sample(_LANES)
         self._store = Store(Codec(task.prototype, program.schema), _LANES)
         config = {
@@ -98,8 +99,8 @@ class _SideBySide:
         self._given = np.zeros(
             (_LANES, *self._actions.row_shape), program.recipe.layout.column("lane.given").dtype
         )
-        self._fields = [name for name in task.kept if name != rules.IS_RESET]
-        storage.arrays[f"state.{rules.IS_RESET}"][:] = False
+        self._fields = [name for name in task.kept if name != IS_RESET]
+        storage.arrays[f"state.{IS_RESET}"][:] = False
         built = (task.prototype.copied({}, self._variables) for _ in range(_LANES))
         starts = [
             self._in_python(lane, each, self._seeded_reset) for lane, each in enumerate(built)
@@ -115,7 +116,7 @@ class _SideBySide:
 
     def step(self, number: int) -> np.ndarray:
         """Gives the lanes that have ended."""
-        masks, spec = self._storage.arrays.get(f"state.{rules.MASK}"), self._actions.spec
+        masks, spec = self._storage.arrays.get(f"state.{MASK}"), self._actions.spec
         self._given[:] = self._actions.draw(np.random.default_rng(number), _LANES, masks)
         is_cast = not spec.is_nested and self._given.dtype.kind != "f"
         nested = spec.nested(self._given.astype(spec.parts[0].dtype) if is_cast else self._given)
@@ -160,7 +161,7 @@ class _SideBySide:
         prototype.install(values)
         try:
             observation, *outcome, info = call(lane)
-            self._record(rules.Row(shown, 0), self._task.env, observation, info)
+            self._record(recording.Row(shown, 0), self._task.env, observation, info)
             result = dict(zip(_OUTCOME, rules.outcome(*outcome), strict=True)) if outcome else {}
         except Exception:
             raise _Unjudged from None

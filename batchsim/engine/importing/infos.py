@@ -43,7 +43,13 @@ def entries_in(notes: Notes) -> tuple[Entry, ...]:
 def left_out(notes: Notes) -> dict[tuple[Any, ...], str]:
     """The entries that a batch cannot carry, each with the cause."""
     carried = {entry.path for entry in entries_in(notes)}
-    causes = {path: "its shape varies" for word, path in notes if word == _FORM}
+    too_many = f"a batch carries at most {_MOST_ENTRIES} entries"
+    inner = {path[:depth] for _, path in notes for depth in range(len(path))}
+    causes = {
+        path: "its shape varies" if form == _VARIES or path in inner else too_many
+        for (word, path), form in notes.items()
+        if word == _FORM
+    }
     causes |= {path: f"it is a {kind}" for (word, path), kind in notes.items() if word == _OTHER}
     return {path: cause for path, cause in causes.items() if path not in carried}
 

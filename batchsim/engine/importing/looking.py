@@ -1,18 +1,18 @@
 """Calling an imported env's own methods on single lanes: `call`, `render` and `lane`."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from types import FunctionType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
 
-from batchsim.compiler.frontend.inspection import globals_used, is_library, names_used
 from batchsim.compiler.lasting import graph
-from batchsim.compiler.lasting.prototype import Prototype
-from batchsim.engine.importing import attributes
+from batchsim.compiler.lasting.mentions import names_reached
+from batchsim.engine.importing import attributes, forgotten
 from batchsim.engine.importing.building import ENV, wrappers_of
+from batchsim.engine.importing.rules import PROCESS
 from batchsim.engine.objects.compiled import CompiledObjects
 from batchsim.engine.storage.inspection import Frames
 
@@ -32,26 +32,6 @@ def methods_of(env: Any) -> list[str]:
     return sorted({x for x in names - {*dir(gymnasium.Wrapper)} if x[0] != "_"} | {"render"})
 
 
-def names_reached(prototype: Prototype, *methods: str) -> frozenset[str]:
-    """All that methods of these names may mention, also by way of others that they mention."""
-    kinds = (
-        x for x in (*prototype.graph.by_class, *prototype.scope.originals) if isinstance(x, type)
-    )
-    bases = {base for kind in kinds for base in kind.__mro__ if not is_library(base)}
-    names, functions = set(methods), set()
-    waiting: list[Any] = list(methods)
-    for each in waiting:
-        if isinstance(each, str):
-            members = (vars(base).get(each) for base in bases)
-            waiting += [getattr(x, "fget", None) or getattr(x, "__func__", x) for x in members]
-        elif isinstance(each, FunctionType) and not is_library(each) and each not in functions:
-            functions.add(each)
-            waiting += [x for x in globals_used(each).values() if isinstance(x, FunctionType)]
-            waiting += (new := set(names_used(each.__code__)) - names)
-            names |= new
-    return frozenset(names)
-
-
 def call(
     stepper: "ImportedStepper", lanes: Sequence[int], name: str, args: Any, kwargs: Any
 ) -> tuple[Any, ...]:
@@ -60,7 +40,6 @@ def call(
         raise ValueError(f"call cannot {name} single lanes: use the batch's own {name}")
     if name == "render":
         return tuple(frames(stepper, np.asarray(lanes)))
-    stepper.refuse_forgotten(names_reached(stepper.task.prototype, name), f"call({name!r})")
     if not any(callable(getattr(x, name, None)) for x in wrappers_of(stepper.task.env)):
         if args or kwargs:
             raise TypeError(f"{name} is an attribute and takes no arguments: set_attr changes it")
@@ -83,7 +62,8 @@ def frames(stepper: "ImportedStepper", lanes: np.ndarray) -> Sequence[np.ndarray
     if not task.env.render_mode and _PICTURE not in modes:
         raise TypeError(f"{task.name} draws no pictures: its render modes are {modes}")
     remedy = "" if task.env.render_mode else f"render_mode={_PICTURE!r}, or with "
-    stepper.refuse_forgotten(names_reached(task.prototype, "render"), "render", remedy)
+    if lost := {x.name for x in objects.forgotten} & names_reached(task.prototype, "render"):
+        raise forgotten.complaint("render", min(lost), remedy)
     if not isinstance(objects, CompiledObjects):
         return stepper.in_python(lanes.tolist(), _drawn, keeps=False)
     kept, prototype = objects.kept(lanes), task.prototype
@@ -91,7 +71,8 @@ def frames(stepper: "ImportedStepper", lanes: np.ndarray) -> Sequence[np.ndarray
     def draw(place: int) -> np.ndarray:
         with prototype.running():
             prototype.install(kept.values(place))
-            return _drawn(prototype.roots[ENV])
+            with stepper.with_spares(prototype.roots[PROCESS]).in_force():
+                return _drawn(prototype.roots[ENV])
 
     return Frames(len(lanes), draw)
 
@@ -115,6 +96,5 @@ def attributes_in(stepper: "ImportedStepper", lane: int) -> SimpleNamespace:
         held = graph.attributes_of(env.unwrapped).items()
         return copy.deepcopy({k: v for k, v in held if k[0] != "_" and graph.is_data(v)})
 
-    (found,), objects = stepper.in_python([lane], public, keeps=False), stepper.objects
-    lost: Iterable[Any] = objects.schema.forgotten if isinstance(objects, CompiledObjects) else ()
+    (found,), lost = stepper.in_python([lane], public, keeps=False), stepper.objects.forgotten
     return SimpleNamespace(**{k: found[k] for k in found.keys() - {place.name for place in lost}})

@@ -11,7 +11,6 @@ from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
 
-import numba
 import numpy as np
 
 from batchsim.compiler.frontend.scope import Scope
@@ -20,10 +19,19 @@ from batchsim.compiler.lasting.graph import Place
 from batchsim.compiler.lib.random import next_word
 from batchsim.compiler.lib.random.conversions import is_unseeded
 from batchsim.compiler.lib.random.process import Process
-from batchsim.engine.importing import attributes, looking, rules, uncompiled
+from batchsim.engine.importing import (
+    attributes,
+    forgotten,
+    infos,
+    looking,
+    recording,
+    rules,
+    uncompiled,
+)
 from batchsim.engine.importing.building import ENV, quietly
 from batchsim.engine.importing.edits import Edits
-from batchsim.engine.importing.rules import DRAWS, IS_RESET, PROCESS
+from batchsim.engine.importing.fields import IS_RESET
+from batchsim.engine.importing.rules import DRAWS, PROCESS
 from batchsim.engine.importing.task import ImportedEnv
 from batchsim.engine.kernel.program import Check, Lasting, Recipe
 from batchsim.engine.objects.compiled import CompiledObjects
@@ -55,10 +63,12 @@ class ImportedStepper(ObjectStepper):
 
     def __init__(self, task: ImportedEnv, settings: Settings) -> None:
         self._spare, self._is_built, self.edits = Process(), False, Edits()
+        self._pythons_infos: dict[int, Any] = {}
+        """By lane, those of the latest reset. They may have entries that the kernel lacks."""
         self._latest = uncompiled.LatestInfos(
             settings.num_envs, task.notes, task.masking is not None
         )
-        if settings.compiled and not numba.config.DISABLE_JIT:
+        if settings.compiles:
             samples, prototype = (lambda: task.samples), task.prototype
             self.objects = CompiledObjects(
                 prototype, task.schema, samples, task.variables, task.name
@@ -86,7 +96,7 @@ class ImportedStepper(ObjectStepper):
         return partial(_check_kernel, self.task, (self.storage, self.actions, self.outputs))
 
     def _outputs(self, kind: type[Outputs] = Outputs) -> Outputs:
-        if self._programs:
+        if self._compiled_objects:
             return super()._outputs()
         outputs: Any = super()._outputs(uncompiled.PlainOutputs)
         outputs.latest, outputs.are_usual = self._latest, False
@@ -101,9 +111,9 @@ class ImportedStepper(ObjectStepper):
     def _follow_infos(self) -> bool:
         """Give the batch the entries of `info` that compiling has found. False if it had them."""
         before = self.storage
-        while self._programs:
+        while self._compiled_objects:
             self.runner.program(self.dtype or self.actions.dtype)
-            task = self.task.showing(self.task.notes, self._programs.schema.notes)
+            task = self.task.showing(self.task.notes, self._compiled_objects.schema.notes)
             if task.shown == self.task.shown:
                 break
             old, dtype, shown = self.storage, self.dtype, self.task.shown
@@ -137,9 +147,10 @@ class ImportedStepper(ObjectStepper):
         objects, is_plain = self.objects, isinstance(self.objects, PlainObjects)
 
         def call(lane: int, roots: Roots) -> Any:
-            process = roots[PROCESS] if is_plain else self._with_spares(roots[PROCESS])
+            process = roots[PROCESS] if is_plain else self.with_spares(roots[PROCESS])
             try:
-                return function(lane, {**roots, PROCESS: process})
+                with self._guarding_histories():
+                    return function(lane, {**roots, PROCESS: process})
             except Exception as error:
                 error.add_note(f"Raised in lane {lane} of {self.task.name}.")
                 raise
@@ -147,7 +158,13 @@ class ImportedStepper(ObjectStepper):
         self.build_lanes()
         return objects.run(list(lanes), call, keeps, starts)
 
-    def _with_spares(self, own: Process) -> Process:
+    def _guarding_histories(self) -> AbstractContextManager[None]:
+        objects = self._compiled_objects
+        if objects and objects.store and objects.forgotten:
+            return forgotten.guarded(objects.prototype, objects.schema)
+        return nullcontext()
+
+    def with_spares(self, own: Process) -> Process:
         """A lane has only those of the global generators that the env is known to use."""
         process = copy.copy(self._spare)
         for name in _GENERATORS:
@@ -156,7 +173,7 @@ class ImportedStepper(ObjectStepper):
         return process
 
     def _seed_spares(self, lane: int) -> None:
-        if self._programs:
+        if self._compiled_objects:
             self._spare.seed(int(next_word(self.storage.arrays["lane.stream"][lane])))
 
     def in_python(
@@ -168,7 +185,8 @@ class ImportedStepper(ObjectStepper):
             if keeps:
                 self._seed_spares(lane)
             with roots[PROCESS].in_force():
-                return function(roots[ENV])
+                forgotten.refuse_if_forgotten(result := function(roots[ENV]))
+            return self.objects.detached(result)
 
         with self.lock:
             results = self.run(lanes, call, keeps)
@@ -179,11 +197,19 @@ class ImportedStepper(ObjectStepper):
 
     def reset(self, seed: Any, options: Any) -> tuple[Arrays, int | None]:
         with self.lock:
+            self._pythons_infos.clear()
             outputs, first_seed = super().reset(seed, options)
+            seen, self.task.notes = self._pythons_infos, dict(self.task.notes)
+            infos.note_all(self.task.notes, list(seen.values()))
             if self._follow_infos():
+                for lane, info in seen.items():
+                    recording.record_info(recording.Row(self._state(), lane), self.task.shown, info)
                 first, outputs = outputs[FIRST], self.look("resetting")
                 outputs[FIRST][:] = first
             return outputs, first_seed
+
+    def _state(self) -> dict[str, np.ndarray]:
+        return {name: self.storage.arrays[f"state.{name}"] for name in self.task.kept}
 
     def _read_options(self, options: Any) -> tuple[np.ndarray | None, dict[str, Any]]:
         return resets.split_options(options, self.lanes)
@@ -195,13 +221,10 @@ class ImportedStepper(ObjectStepper):
         self, mask: np.ndarray | None, seeded: np.ndarray | None, seed: Any, options: dict[str, Any]
     ) -> dict[str, Any]:
         """Reset lanes in Python, wherever the kernel's plain `reset()` will not do."""
-        arrays, record = self.storage.arrays, rules.recorder(self.task.shown)
+        arrays, record = self.storage.arrays, recording.recorder(self.task.shown)
         seeded = np.zeros(self.lanes, np.bool_) if seeded is None else seeded
         chosen = (seeded | self.objects.torn() | bool(options)) & (True if mask is None else mask)
-        seeds, fields = (
-            given_seeds(seed, self.lanes),
-            {x: arrays[f"state.{x}"] for x in self.task.kept},
-        )
+        seeds, fields = given_seeds(seed, self.lanes), self._state()
 
         def reset(lane: int, roots: Roots) -> None:
             env, process, seed = roots[ENV], roots[PROCESS], seeds[lane]
@@ -212,15 +235,17 @@ class ImportedStepper(ObjectStepper):
             with process.in_force():
                 given = copy.deepcopy(options) or None
                 observation, info = rules.reset_env(env, env.unwrapped, roots[DRAWS], seed, given)
-                record(state := rules.Row(fields, lane), env, observation, info)
+                record(state := recording.Row(fields, lane), env, observation, info)
             setattr(state, IS_RESET, True)
-            if not self._programs:
+            if self._compiled_objects:
+                self._pythons_infos[lane] = infos.copy_of(info)
+            else:
                 self._latest.keep(lane, info)
 
         try:
             if chosen.any():
                 waiting = reported(f"resetting {self.task.name} in Python")
-                with waiting, quietly() if self._programs else nullcontext():
+                with waiting, quietly() if self._compiled_objects else nullcontext():
                     self.run(np.flatnonzero(chosen).tolist(), reset, keeps=True, starts=True)
         except BaseException:
             self.dtype, arrays[f"state.{IS_RESET}"][:] = None, False
@@ -255,7 +280,7 @@ class ImportedStepper(ObjectStepper):
         return super()._objects_in(lanes)
 
     def _put_objects(self, lanes: np.ndarray, kept: Any, is_reseeded: bool) -> None:
-        self._make_room()
+        self._skip_building()
         super()._put_objects(lanes, kept, is_reseeded)
         if is_reseeded:
             seeds = self.storage.arrays["lane.seed"]
@@ -266,13 +291,13 @@ class ImportedStepper(ObjectStepper):
             )
 
     def _restore_objects(self, kept: Sequence[bytes] | None, started: bool) -> None:
-        self._make_room()
+        self._skip_building()
         super()._restore_objects(kept, started)
 
-    def _make_room(self) -> None:
+    def _skip_building(self) -> None:
         """Lanes that are about to be overwritten need not be built one by one."""
-        if self._programs and not self._is_built:
-            self._programs.built, self._is_built = [{}] * self.lanes, True
+        if self._compiled_objects and not self._is_built:
+            self._compiled_objects.built, self._is_built = [{}] * self.lanes, True
         self.build_lanes()
 
     def copy_lanes(self, other: Any, source: Any, targets: Any, reseed: Any) -> None:
@@ -322,14 +347,6 @@ class ImportedStepper(ObjectStepper):
         """The attributes that are drawn at each reset."""
         (ranges,) = self.run([0], lambda lane, roots: roots[DRAWS].ranges, keeps=False)
         return {name: Uniform(low, high) for name, low, high in ranges}
-
-    def refuse_forgotten(self, names: Iterable[str], action: str, remedy: str = "") -> None:
-        forgotten = self._programs.schema.forgotten if self._programs else ()
-        if lost := sorted({place.name for place in forgotten}.intersection(names)):
-            raise ValueError(
-                f"{action} needs {lost[0]}, which the lanes do not keep since neither step nor "
-                f"reset reads it: make the env with {remedy}compiled=False"
-            )
 
     @property
     def lane_functions(self) -> list[str]:

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import hashlib
 import itertools
 from collections.abc import Callable, Container, Iterator, Mapping
 from types import FunctionType
@@ -10,15 +9,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from batchsim.compiler.lasting import graph
+from batchsim.compiler.lasting import graph, histories
 from batchsim.compiler.lasting.graph import ObjectGraph, Place
+from batchsim.compiler.lasting.mentions import names_reached
 from batchsim.compiler.lasting.prototype import Prototype, Values, differing_places
 from batchsim.compiler.lasting.schema import Schema
 from batchsim.compiler.lib import catalogue  # noqa: F401
 from batchsim.compiler.lib.random.process import Process
-from batchsim.engine.importing import infos, looking, rules, trial
+from batchsim.engine.importing import infos, rules, trial
 from batchsim.engine.importing.building import ENV, EnvBuilder, quietly, wrappers_of
-from batchsim.engine.importing.rules import DRAWS, IS_RESET, MASK, MASK_KEY, PROCESS, Shown
+from batchsim.engine.importing.digests import digests_of
+from batchsim.engine.importing.fields import IS_RESET, MASK, MASK_KEY, OutputFields
+from batchsim.engine.importing.rules import DRAWS, PROCESS
 from batchsim.engine.objects.compiled import CompiledObjects
 from batchsim.engine.objects.lanes import Objects
 from batchsim.engine.objects.plain import PlainObjects
@@ -30,7 +32,6 @@ from batchsim.support.infos import InfoEntry
 
 UNNAMED = "<env>"
 """The name of one that a function builds, until it has been built."""
-_NOT_SETTINGS = {"spec", "metadata", "render_mode"}
 
 
 class ImportedEnv(Task):
@@ -60,9 +61,11 @@ class ImportedEnv(Task):
         differing, _ = differing_places(built := ObjectGraph(roots), {ENV: self._unused[0]})
         # The scope would not reach the classes of objects that only a lane holds.
         kinds = sorted({type(x.value) for x in built if x.is_owner}, key=lambda x: x.__qualname__)
-        self.prototype = Prototype(roots, (rules.names_used, *roots.values()), differing, kinds)
-        drawn = looking.names_reached(self.prototype, "render") if env.render_mode else frozenset()
-        self.schema = Schema(kept_names=drawn, token="for pictures" if drawn else "")
+        self.prototype = Prototype(roots, (rules.members_needed, *roots.values()), differing, kinds)
+        drawn = names_reached(self.prototype, "render") if env.render_mode else frozenset()
+        self.schema = Schema(
+            kept_names=drawn | _read_by_resets(env), token="for pictures" if drawn else ""
+        )
         """The latest that has been settled for it, from which each new env starts."""
         self._try_out()
 
@@ -102,7 +105,7 @@ class ImportedEnv(Task):
 
     def _assigned(self) -> set[Place]:
         """The plain attributes that methods assign. Compiling would take attempts to find them."""
-        reached = looking.names_reached(self.prototype, "step", "reset")
+        reached = names_reached(self.prototype, "step", "reset")
         owners = [x for x in self.prototype.owners(()) if x.path[0] == ENV]
         names = {kind: _assigned_to_self(kind, reached) for kind in {type(x.value) for x in owners}}
         alike = self.prototype.graph.by_class
@@ -144,7 +147,7 @@ class ImportedEnv(Task):
         task.notes = infos.joined(notes, more or {})
         entries = infos.entries_in(task.notes)
         carried = tuple(x for x in entries if not self.masking or x.path != (MASK_KEY,))
-        task.shown = shown = Shown(self.spec.parts, carried, self.masking)
+        task.shown = shown = OutputFields(self.spec.parts, carried, self.masking)
         reported: dict[str, Any] = {}
         for name, mask, entry in shown.entry_fields():
             reported[name] = np.zeros(entry.shape, entry.dtype)[()]
@@ -161,7 +164,7 @@ class ImportedEnv(Task):
         task.kept = tuple(state)
         return task
 
-    shown: Shown
+    shown: OutputFields
 
     def info_entries(self) -> Mapping[str, InfoEntry]:
         return {name: InfoEntry(x.path, mask) for name, mask, x in self.shown.entry_fields()}
@@ -194,15 +197,14 @@ class ImportedEnv(Task):
 
     @functools.cached_property
     def digests(self) -> dict[str, str]:
-        """Of the public attributes that are plain data and that every lane is built with."""
-        found, digests = self.prototype.graph.found, {}
-        for layer in wrappers_of(self.env):
-            for name, value in (owner := found[id(layer)]).content.items():
-                place = Place(owner.path, name)
-                is_setting = name[0] != "_" and name not in _NOT_SETTINGS
-                if is_setting and place not in self.variables and graph.is_data(value):
-                    digests[str(place)] = _digest(value)
-        return digests
+        return digests_of(self.prototype, self.variables)
+
+
+def _read_by_resets(env: Any) -> set[str]:
+    """A reset with a seed or options takes paths that the compiler never sees."""
+    methods = (vars(kind).get("reset") for x in wrappers_of(env) for kind in type(x).__mro__)
+    codes = (x.__code__ for x in methods if isinstance(x, FunctionType))
+    return set().union(*map(histories.names_read, codes))
 
 
 def _assigned_to_self(kind: type, methods: Container[str]) -> set[str]:
@@ -214,21 +216,6 @@ def _assigned_to_self(kind: type, methods: Container[str]) -> set[str]:
     return {
         b.value for a, b in steps if (a.kind, a.value, b.kind) == ("LOAD", "self", "STORE_ATTR")
     }
-
-
-def _digest(value: object) -> str:
-    """The same with every version of NumPy and Python."""
-    digest = hashlib.sha256()
-    for each in (waiting := [value]):
-        if isinstance(each, tuple | list | dict):
-            digest.update(b"%d" % len(each))
-            waiting += each.items() if isinstance(each, dict) else each
-        elif isinstance(each, np.ndarray | np.generic | int | float):
-            array = np.asarray(each)
-            digest.update(array.astype(float).tobytes() if array.dtype.kind in "biuf" else b"")
-        elif isinstance(each, str):
-            digest.update(each.encode(errors="replace"))
-    return digest.hexdigest()[:16]
 
 
 def task_for(build: Callable[..., Any], name: str, seed: int | None = None) -> type[ImportedEnv]:

@@ -11,7 +11,8 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from batchsim.engine.importing.building import wrappers_of
-from batchsim.engine.importing.rules import MASK_KEY, Masking, flat_mask, has_shape
+from batchsim.engine.importing.fields import MASK_KEY, Masking
+from batchsim.engine.importing.recording import flat_mask, has_shape
 from batchsim.engine.storage.observations import ObservationSpec
 from batchsim.support.actions import ActionSpec
 

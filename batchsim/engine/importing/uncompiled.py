@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.engine.importing import infos, rules
+from batchsim.engine.importing import infos, recording, rules
 from batchsim.engine.importing.building import ENV
-from batchsim.engine.importing.rules import DRAWS, IS_RESET, MASK_KEY, PROCESS, Shown
+from batchsim.engine.importing.fields import IS_RESET, MASK_KEY, OutputFields
+from batchsim.engine.importing.rules import DRAWS, PROCESS
 from batchsim.engine.kernel.lane_access import is_same_step_reset, lane_number
 from batchsim.engine.objects.plain import PlainObjects
 from batchsim.engine.rules import Rules
 from batchsim.engine.storage.observations import ObservationSpec
-from batchsim.engine.storage.outputs import FIRST, Outputs
-from batchsim.support.infos import Reported, info_packer
-
-_RESERVED = ("first", "final_obs", "final_info")
+from batchsim.engine.storage.outputs import ENGINES_KEYS, FIRST, Outputs
+from batchsim.support.infos import Reported, free_key, info_packer
 
 
 class LatestInfos:
@@ -41,7 +40,7 @@ class LatestInfos:
             arrays.append(np.array([zero if x is None else x for x in found], entry.dtype))
             arrays.append(np.array([x is not None for x in found]))
             mask = len(arrays) - 1 if entry.comes_and_goes else None
-            path = (f"env_{key}" if key in _RESERVED else key, *inner)
+            path = (free_key(key, ENGINES_KEYS), *inner)
             reported[path] = Reported(len(arrays) - 2, mask)
         return info_packer(reported, None if only is None else 0)(arrays)
 
@@ -61,9 +60,9 @@ class PlainOutputs(Outputs):
 
 
 def plain_rules(
-    objects: PlainObjects, shown: Shown, spec: ObservationSpec, latest: LatestInfos
+    objects: PlainObjects, shown: OutputFields, spec: ObservationSpec, latest: LatestInfos
 ) -> Rules:
-    record = rules.recorder(shown)
+    record = recording.recorder(shown)
 
     def reset(state: Any) -> None:
         if getattr(state, IS_RESET):

@@ -7,7 +7,6 @@ from time import perf_counter
 from types import MethodType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import numba
 import numpy as np
 
 from batchsim.compiler.backend import interrupts, pool, runtime
@@ -43,7 +42,7 @@ class Runner:
         objects: "CompiledObjects | None" = None,
     ) -> None:
         self._objects = objects
-        self.compiled = compiled and not numba.config.DISABLE_JIT
+        self.compiled = compiled
         self._storage, self._recipe, self._name, self._check = storage, recipe, name, check
         self._programs: dict[np.dtype, Program] = {}
         self._plain_error: BaseException | None = None

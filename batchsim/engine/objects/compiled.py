@@ -15,12 +15,13 @@ import numpy as np
 from batchsim.compiler.backend.cache import build_key
 from batchsim.compiler.backend.collector import USED
 from batchsim.compiler.errors import RuleError
-from batchsim.compiler.lasting import inference
+from batchsim.compiler.lasting import graph, inference
 from batchsim.compiler.lasting.codec import Codec
 from batchsim.compiler.lasting.graph import Place
 from batchsim.compiler.lasting.prototype import Prototype, Values
 from batchsim.compiler.lasting.schema import Schema
 from batchsim.compiler.lib.random.process import real_states_kept
+from batchsim.compiler.values.base import UNBOUND
 from batchsim.engine.kernel.program import Check, Program, Recipe
 from batchsim.engine.objects.lanes import KeptLanes, Objects, Roots
 from batchsim.engine.objects.store import Misfits, Store, heap_limit
@@ -134,13 +135,25 @@ class CompiledObjects(Objects):
             return values
         return self.prototype.copied(built[lane] | values, variables)
 
-    def values_at(self, place: Place, lanes: Sequence[int]) -> list[Any]:
-        """One attribute's, or UNBOUND where it is not the object's own."""
+    @property
+    def forgotten(self) -> set[Place]:
+        return self.schema.forgotten
+
+    def column_of(self, place: Place) -> np.ndarray | None:
+        return self.store.column_of(place) if self.store else None
+
+    def data_at(self, place: Place, lanes: Sequence[int]) -> list[Any] | None:
         if place not in self.variables:
-            return [self.prototype.as_built(place)] * len(lanes)
-        if self.store is None or np.any(self.torn()):
-            return [self.values(lane)[place] for lane in lanes]
-        return [self.store.read(lane, [place])[place] for lane in lanes]
+            values = [self.prototype.as_built(place)]
+        elif self.store is None or np.any(self.torn()):
+            values = [self.values(lane)[place] for lane in lanes]
+        else:
+            values = [self.store.read(lane, [place])[place] for lane in lanes]
+        is_data = all(x is not UNBOUND and graph.is_data(x) for x in values)
+        return values * (len(lanes) // max(len(values), 1)) if is_data else None
+
+    def detached(self, value: object) -> Any:
+        return self.prototype.detached(value, self.variables)
 
     def put(self, lanes: Sequence[int], values: Sequence[Values], starts: bool = False) -> None:
         if self.store is None and not starts:
@@ -214,8 +227,6 @@ class CompiledObjects(Objects):
 
     def take_over(self, lanes: np.ndarray, kept: Sequence[bytes], starts: bool) -> None:
         theirs = kept.store if isinstance(kept, KeptLanes) else None
-        if not starts:
-            self.store, self.is_started = None, False
         if not (starts and theirs and theirs.token == self.schema.token):
             return super().take_over(lanes, kept, starts)
         store = self.store or Store(Codec(self.prototype, self.schema), len(self.built))
@@ -224,6 +235,10 @@ class CompiledObjects(Objects):
             self.store, self.is_started, self.variables = store, True, list(self.schema.types)
             self.on_change()
         return None
+
+    def stop(self) -> None:
+        self.store, self.is_started = None, False
+        self.on_change()
 
     def too_large(self) -> str:
         """The message for a lane whose heap has passed the limit."""

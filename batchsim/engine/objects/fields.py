@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-import numba
 import numpy as np
 
 from batchsim.compiler.lasting import graph
@@ -41,7 +40,7 @@ class ObjectFieldStepper(ObjectStepper):
         holder = SimpleNamespace(**copy.deepcopy(declared))
         prototype = Prototype({HOLDER: holder}, (*self._own_rules, holder, self._fresh[1]))
         places, lanes = self._places.values(), settings.for_task(task).num_envs
-        if settings.compiled and not numba.config.DISABLE_JIT:
+        if settings.compiles:
             start = Schema(read=set(places))
             self.objects = CompiledObjects(prototype, start, lambda: [{}], places, task.name)
             self.objects.built = [{}] * lanes
@@ -61,7 +60,7 @@ class ObjectFieldStepper(ObjectStepper):
 
     def _recipe(self) -> Recipe:
         prototype, (names, values) = self.objects.prototype, self._fresh
-        if self._programs:
+        if self._compiled_objects:
             around = _with_objects(names, prototype.scope.frozen_of(values), _nothing)
         else:
             around = _with_objects(names, values, _detacher(prototype, self.objects.variables))

@@ -77,6 +77,27 @@ class Objects(ABC):
     ) -> list[_T]:
         """Call `function` in Python for each lane. If it `keeps`, what it changes takes effect."""
 
+    def stop(self) -> None:
+        """From now on the lanes count as never reset."""
+        self.is_started = False
+
+    @property
+    def forgotten(self) -> set[Place]:
+        """The histories that the lanes do not keep."""
+        return set()
+
+    def column_of(self, place: Place) -> np.ndarray | None:
+        """The array in which all lanes keep a variable, if it has one to itself."""
+        return None
+
+    def data_at(self, place: Place, lanes: Sequence[int]) -> list[Any] | None:
+        """An attribute's values, if they are plain data that can be read without `run`."""
+        return None
+
+    def detached(self, value: object) -> Any:
+        """Within `run`: what a lane holds, in a form that outlasts the call."""
+        return value
+
     def torn(self) -> np.ndarray | bool:
         """The lanes that a fault has stopped halfway, which only Python can reset."""
         return False
@@ -94,5 +115,7 @@ class Objects(ABC):
     def take_over(self, lanes: np.ndarray, kept: Sequence[bytes], starts: bool) -> None:
         """Make `lanes` copies of those `kept`: of the one, or of one each."""
         values = self.read(kept)
+        if not starts:
+            self.stop()
         self.add_variables({place for each in values for place in each})
         self.put(lanes.tolist(), values * (len(lanes) // len(values)), starts)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
+from batchsim.compiler.errors import Unsavable
 from batchsim.compiler.lasting import graph
 from batchsim.compiler.lasting.graph import Outer, Place
 from batchsim.compiler.lasting.prototype import Prototype, Values, in_use
@@ -57,7 +58,7 @@ class PlainObjects(Objects):
 
     def values(self, lane: int) -> Values:
         if hidden := self.prototype.hidden_state(self.roots[lane]):
-            raise TypeError(
+            raise Unsavable(
                 f"these lanes cannot be copied: they hold {hidden}, whose state is hidden"
             )
         values, variables = self.prototype.values_in(self.roots[lane], self.variables)

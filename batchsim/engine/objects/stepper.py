@@ -25,15 +25,15 @@ class ObjectStepper(Stepper):
 
     def _allocate(self) -> None:
         objects = self.objects
-        self._programs = objects if isinstance(objects, CompiledObjects) else None
+        self._compiled_objects = objects if isinstance(objects, CompiledObjects) else None
         super()._allocate()
-        if self._programs:
-            self._programs.on_change = partial(ObjectStepper._follow, weakref.proxy(self))
+        if self._compiled_objects:
+            self._compiled_objects.on_change = partial(ObjectStepper._follow, weakref.proxy(self))
             self._follow()
 
     def _follow(self) -> None:
         """The lanes' objects have moved to another store, for which another kernel is compiled."""
-        store = self._programs and self._programs.store
+        store = self._compiled_objects and self._compiled_objects.store
         self.storage.arrays["config.objects"][...] = store.words.ctypes.data if store else 0
         if self.dtype is not None:
             self.entry = self.runner.entry(self.dtype)
@@ -42,8 +42,8 @@ class ObjectStepper(Stepper):
         try:
             super().fail(code, actions, entry)
         except StateTooLarge:
-            assert self._programs is not None
-            raise MemoryError(self._programs.too_large()) from None
+            assert self._compiled_objects is not None
+            raise MemoryError(self._compiled_objects.too_large()) from None
 
     def _objects_in(self, lanes: np.ndarray) -> Sequence[bytes]:
         return self.objects.kept(lanes)

@@ -91,8 +91,10 @@ class Fields:
                 array[lane] = self._converted(name, key, row)
         self.replace(arrays, {k: v for k, v in self.redrawn.items() if k not in changes})
 
-    def replace(self, arrays: Mapping[str, np.ndarray], redrawn: Mapping[str, Uniform]) -> None:
-        """Write columns, each given as one row or one for each lane, and say which are redrawn."""
+    def check(
+        self, arrays: Mapping[str, np.ndarray], redrawn: Mapping[str, Uniform]
+    ) -> dict[str, np.ndarray]:
+        """Raises where `replace` would. Gives the values that the fields would then have."""
         storage, values = self._storage, self.values()
         for name, key in self._keys.items():
             if key in arrays:
@@ -106,7 +108,11 @@ class Fields:
                 drawn = self._converted(name, column.key, edge)
                 at_edge = values | {name: np.broadcast_to(drawn, values[name].shape)}
                 run_check(self._task, "validate", at_edge)
+        return values
 
+    def replace(self, arrays: Mapping[str, np.ndarray], redrawn: Mapping[str, Uniform]) -> None:
+        """Write columns, each given as one row or one for each lane, and say which are redrawn."""
+        storage, values = self._storage, self.check(arrays, redrawn)
         # Stop redrawing first: a redrawn column may be about to shrink to one shared value.
         storage.bind("config.redraw_slots", np.zeros(0, np.int64))
         for key, array in arrays.items():

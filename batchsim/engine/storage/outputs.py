@@ -16,6 +16,7 @@ from batchsim.support.nesting import packer
 
 # Every call starts with these outputs. OBSERVATION is the observation's first part.
 OBSERVATION, REWARD, TERMINATED, TRUNCATED, FIRST = range(5)
+ENGINES_KEYS = frozenset({"first", "final_obs", "final_info"})  # In an info.
 _MANY = 6  # So many like infos are quicker to make as the rows of one array.
 
 
@@ -55,7 +56,7 @@ class Outputs:
         if agents and agents.take_turns:
             shown.append(output("agent", np.int64))
         own = [each.role for each in shown if each.role != "observation"]
-        entries = entries_of(infos, task.info_entries(), {"first", "final_obs", "final_info", *own})
+        entries = entries_of(infos, task.info_entries(), ENGINES_KEYS.union(own))
         by_kind = sorted(infos.items(), key=lambda item: (item[1].dtype.name, item[1].shape))
         self.all = (
             shown[0],

@@ -145,11 +145,12 @@ def restore(
             f"the snapshot is of an env with other data or options: {changed[0]!r:.80} differs"
         )
     _check_arrays(arrays, storage, fields)
-    restore_objects(snapshot.objects, started)
     try:
-        fields.replace(arrays, redrawn)
+        fields.check(arrays, redrawn)
     except (TypeError, ValueError) as error:
         raise ValueError(f"the snapshot does not fit this env: {error}") from None
+    restore_objects(snapshot.objects, started)
+    fields.replace(arrays, redrawn)
     return started
 
 

@@ -39,7 +39,7 @@ class ScoredPolicy(NamedTuple):
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`snapshot` is the (meta, arrays) of a batchsim env; other envs cannot be saved.
+    """`snapshot` is the (meta, arrays) of a batchsim env, if that can be saved.
 
     `best` and `candidates` are what `Run.best_policy` chooses from. `first_parameters` has a digest
     of each parameter that the env had as it was given to the run.

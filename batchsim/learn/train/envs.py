@@ -4,9 +4,11 @@ import copy
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from batchsim.compiler.errors import Unsavable
 from batchsim.engine.attributes import options_of
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.settings import OwnLaneCount
@@ -76,7 +78,9 @@ class Envs:
             # A resumed run's env may have got others from its checkpoint.
             if not differing(parameters_of(self.env), parameters_of(spare)):
                 return spare
-        return copy_env(self.env, threads) if isinstance(self.env, BatchEnv) else None
+        with suppress(Unsavable):
+            return copy_env(self.env, threads) if isinstance(self.env, BatchEnv) else None
+        return None
 
     def notes(self) -> dict[str, Any]:
         """What the task wants stored with the policy, as a file would hold it."""

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.errors import Unsavable
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.storage.seeds import derive_seeds
 from batchsim.learn.policy import Policy
@@ -18,7 +20,7 @@ from batchsim.learn.train import resuming
 from batchsim.learn.train.checkpoint import Checkpoint, Counters, ScoredPolicy
 from batchsim.learn.train.evaluation import SCREEN_EPISODES, Evaluator, is_self_play
 from batchsim.learn.train.learner import Learner
-from batchsim.learn.train.parameters import digests, parameters_in, parameters_of
+from batchsim.learn.train.parameters import digests, parameters_of
 from batchsim.learn.train.plan import RunPlan
 from batchsim.learn.train.settings import SEED_BITS, RunSettings
 
@@ -256,11 +258,12 @@ class RunState:
     def checkpoint(self) -> Checkpoint:
         """A copy of the state, which further training leaves alone."""
         progress = (self.steps, self.learner.adam_steps, self.next_check, self.seconds)
-        inner = getattr(self.env, "unwrapped", None)
-        snapshot = inner.snapshot() if isinstance(inner, BatchEnv) else None
+        inner, parts = getattr(self.env, "unwrapped", None), None
+        with suppress(Unsavable):
+            parts = inner.snapshot().to_store() if isinstance(inner, BatchEnv) else None
         is_stale = self.scores_are_stale
-        if snapshot and self.evaluations:  # The caller may have changed the env after the run.
-            is_stale |= digests(parameters_in(snapshot)) != self.scored_under
+        if parts and self.evaluations:  # The caller may have changed the env after the run.
+            is_stale |= digests(parameters_of(inner)) != self.scored_under
         scoring = (self.reached_target, is_stale, self.plan.target)
         counters = Counters(self.seed, self.total_steps, *progress, *scoring)
         arrays = {name: array.copy() for name, array in self._episode_totals().items()} | {
@@ -270,7 +273,6 @@ class RunState:
             "tests": np.reshape(self.evaluations, (-1, 2)),
             "validations": np.reshape(self.validations, (-1, 2)),
         }
-        parts = None if snapshot is None else snapshot.to_store()
         kept = (self.best, tuple(self.candidates), self._first_parameters)
         return Checkpoint(
             self.plan.algorithm, counters, self.settings, self.policy(), arrays, parts, *kept

@@ -4,10 +4,11 @@ import dis
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from types import CodeType, FunctionType
+from types import CodeType, FrameType, FunctionType
 from typing import NamedTuple
 
 from batchsim.compiler.frontend.bytecode import BasicBlock, ControlFlow, program_of, variable_steps
+from batchsim.compiler.frontend.silence.functions import MESSAGE_NAMES
 
 _CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
 _NAMES = ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD")
@@ -67,6 +68,25 @@ def remainder_of_call(
         return None
     parts = [[steps[n].instruction for n in span] for span in spans]
     return Remainder(parts, last.block, last.block.instructions.index(last.instruction) + 1)
+
+
+@functools.lru_cache(maxsize=256)
+def message_offsets(code: CodeType) -> frozenset[int]:
+    """Of the instructions that make the calls of `print` and its like, and their arguments."""
+    if MESSAGE_NAMES.isdisjoint(code.co_names):
+        return frozenset()
+    steps = _steps(program_of(code))
+    offsets = [step.instruction.offset for step in steps]
+    named = ((span, steps[callee].instruction.argval) for span, callee in _calls(steps))
+    spans = (span for span, name in named if name in MESSAGE_NAMES)
+    return frozenset(x for span in spans for x in range(offsets[span[0]], offsets[span[-1]] + 1))
+
+
+def is_in_message(frame: FrameType | None) -> bool:
+    """Whether real Python, in this frame or one of its callers, is working out a message."""
+    while frame and frame.f_lasti not in message_offsets(frame.f_code):
+        frame = frame.f_back
+    return frame is not None
 
 
 @functools.lru_cache(maxsize=256)

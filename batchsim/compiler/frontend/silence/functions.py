@@ -33,6 +33,8 @@ _SILENT = {
         "numpy": "set_printoptions",
     }.items()
 }
+MESSAGE_NAMES = {"write"}.union(*_SILENT.values()) - {"log", "collect", "trace"}
+"""A function of one of these names is taken to be silent. NumPy has some of the others too."""
 
 
 def is_silent(value: Any) -> bool:

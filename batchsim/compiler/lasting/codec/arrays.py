@@ -19,8 +19,8 @@ from batchsim.compiler.lasting.codec.base import (
     coder_of,
     in_turn,
 )
+from batchsim.compiler.lasting.copying import offset_in_base
 from batchsim.compiler.lasting.held import RowType, strides_of
-from batchsim.compiler.lasting.prototype import offset_in_base
 from batchsim.compiler.values.arrays import ArrayType, constant_identity, constant_with
 
 _LARGEST_COPIED = 256  # Bytes of a constant array. A larger one is referred to where it lies.

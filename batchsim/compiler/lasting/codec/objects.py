@@ -18,7 +18,7 @@ from batchsim.compiler.lasting.codec.base import (
     coder_of,
     in_turn,
 )
-from batchsim.compiler.lasting.prototype import blank
+from batchsim.compiler.lasting.copying import blank
 from batchsim.compiler.lib.registry import conversion_of
 from batchsim.compiler.values import slots
 from batchsim.compiler.values.base import UNBOUND
