@@ -22,6 +22,7 @@ from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import control
 from batchsim.compiler.values.arithmetic import negate
 from batchsim.compiler.values.base import type_of
+from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.composites import Closure, Text
 from batchsim.compiler.values.lists import ListRef
 from batchsim.compiler.values.numbers import Num, address_number
@@ -30,6 +31,7 @@ from batchsim.compiler.values.sequences import Range
 
 _COLLECTIONS = (list, dict, set, np.ndarray, collections.deque)
 _PLAIN_PICKLERS = ("namedtuple_", "gymnasium.spaces.")
+_AN_OPTION = -1  # Among the groups of `_entered`: only some lanes have what is being copied.
 _TWO_NAMES = "deepcopy has met one object twice, in a list that varies: copy its items one by one"
 
 
@@ -49,7 +51,10 @@ def _deepcopy(x: Any, memo: Any = None, within: tuple[int, ...] = ()) -> Any:
     return _for_options(_deep_copy_of, x, _Memo() if memo is None else memo, within)
 
 
-_for_options = intrinsic()(lambda function, *args: trace().call(function, *args))
+@intrinsic(resolves=False)
+def _for_options(function: object, x: object, memo: object, within: tuple[int, ...]) -> Any:
+    within += (_AN_OPTION,) * isinstance(x, Choice)
+    return control.resolved(lambda option: trace().call(function, option, memo, within), x)
 
 
 def _deep_copy_of(x: Any, memo: Any, within: tuple[int, ...]) -> Any:
@@ -64,9 +69,9 @@ def _deep_copy_of(x: Any, memo: Any, within: tuple[int, ...]) -> Any:
         return earlier
     memo._require_new(x)
     if (hook := _hook(x, "__deepcopy__")) is not None:
-        return memo._keep(x, hook(memo))
+        return memo._keep(x, hook(memo), within)
     within = _entered(x, within)
-    result = memo._keep(x, [] if isinstance(x, list) else _copy_unasked(x))
+    result = memo._keep(x, [] if isinstance(x, list) else _copy_unasked(x), within)
     if isinstance(x, list):
         result.extend([_deepcopy(item, memo, within) for item in x])
     elif isinstance(x, collections.deque):
@@ -82,13 +87,16 @@ def _deep_copy_of(x: Any, memo: Any, within: tuple[int, ...]) -> Any:
         result._items[:] = [_deepcopy(item, memo, within) for item in result._items]
     elif not isinstance(x, np.ndarray):
         for name in _attribute_names(result):
-            _for_options(_copy_attribute, result, name, _get_attribute(result, name), memo, within)
+            _for_options(_copier_into(result, name), _get_attribute(result, name), memo, within)
     return result
 
 
-def _copy_attribute(owner: Any, name: str, held: Any, memo: Any, within: tuple[int, ...]) -> None:
-    if held is not ...:
-        _set_attribute(owner, name, _deepcopy(held, memo, within))
+def _copier_into(owner: Any, name: str) -> object:
+    def copy_attribute(held: object, memo: object, within: tuple[int, ...]) -> None:
+        if held is not ...:
+            _set_attribute(owner, name, _deepcopy(held, memo, within))
+
+    return copy_attribute
 
 
 class _Memo:
@@ -105,10 +113,10 @@ class _Memo:
         self._copies: list[object] = []
         self._addresses: list[int] = []
         self._others: list[object] = []
-        self._depth = _depth()
+        self._loops = _loops()
 
-    def _keep(self, original: object, made: Any) -> Any:
-        if _depth() == self._depth:
+    def _keep(self, original: object, made: Any, within: tuple[int, ...]) -> Any:
+        if _loops() == self._loops and _AN_OPTION not in within:
             self._originals.append(original)
             self._copies.append(made)
         elif _is_ref(original):
@@ -124,8 +132,7 @@ class _Memo:
             _refuse_if(_holds(self._others, x))
 
 
-# Of the loops, and of the choices among options, that are open.
-_depth = intrinsic()(lambda: (len(trace().loop_starts), len(trace().variants)))
+_loops = intrinsic()(lambda: len(trace().loop_starts))
 _is_ref = intrinsic()(lambda x: isinstance(x, Ref))
 _refuse_if = intrinsic()(lambda is_met: trace().require(negate(is_met), RuleError, _TWO_NAMES))
 
