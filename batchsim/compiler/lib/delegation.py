@@ -15,6 +15,7 @@ from batchsim.compiler.backend import foreign, runtime
 from batchsim.compiler.backend.foreign import Slot
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Forbidden, Unsupported
+from batchsim.compiler.frontend.inspection import is_opaque, module_of
 from batchsim.compiler.ir.code import Buffer, Node, Space, constant
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.ir.types import llvm_type
@@ -64,6 +65,8 @@ def call(function: object, args: tuple[object, ...], keywords: dict[str, object]
         raise Forbidden("as_strided could reach another lane: use sliding_window_view")
     if type(function) in (np.poly1d, np.polynomial.Polynomial) and len(args) == 1:
         return _polynomial_at(function, *args)
+    if is_opaque(function):
+        raise Unsupported(f"rules cannot call {module_of(function)}.{name}")
     if not isinstance(function, CFuncPtr) or keywords:
         how = "with these arguments" if implementation_of(function) else "on a lane's values"
         raise Unsupported(f"rules cannot call {name} {how}")

@@ -17,6 +17,7 @@ from batchsim.compiler.lib.object_arrays.inspecting import (
     require_contiguous,
     width_of,
 )
+from batchsim.compiler.lib.stand_ins import viewed
 
 FUNCTIONS: dict[object, Callable[..., object]] = {}
 """The overloads of NumPy's functions for these arrays, which `functions` fills in."""
@@ -96,6 +97,21 @@ def chosen(condition: Any, x: object, y: object) -> "ObjectArray":
     )
     places = np.where(condition, first._places, second._places + len(first._items))
     return ObjectArray(first._items + second._items, places, width).copy()
+
+
+def joined(parts: Any, axis: int | None = 0) -> "ObjectArray":
+    """`np.concatenate`."""
+    pieces = [viewed(np.asarray(part)) for part in parts]
+    items: list[Any] = []
+    places, width = [], _own(pieces[0])._width
+    for piece in pieces:
+        own = _own(piece)
+        if (width is None) != (own._width is None):
+            raise Unsupported("rules cannot join strings with other values: use dtype=object")
+        width = None if width is None or own._width is None else max(width, own._width)
+        places.append(own._places + len(items))
+        items = items + own._items
+    return ObjectArray(items, np.concatenate(places, axis), width).copy()
 
 
 def _own(value: Any) -> "ObjectArray":

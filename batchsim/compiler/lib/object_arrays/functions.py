@@ -14,6 +14,7 @@ from batchsim.compiler.lib.object_arrays.arrays import (
     chosen,
     counting,
     fitted,
+    joined,
 )
 from batchsim.compiler.lib.object_arrays.inspecting import repeated, width_of
 from batchsim.compiler.lib.registry import converts
@@ -71,6 +72,12 @@ FUNCTIONS |= {
     np.ones_like: lambda a, dtype=None: _like(a, 1, dtype),
     np.full_like: lambda a, fill_value, dtype=None: _like(a, fill_value, dtype),
     np.pad: _padded,
+    np.concatenate: joined,
+    np.append: lambda arr, values, axis=None: joined((arr, values), axis),
+    np.atleast_1d: lambda a: a._view(np.atleast_1d(a._places)),
+    np.atleast_2d: lambda a: a._view(np.atleast_2d(a._places)),
+    np.hstack: lambda tup: np.hstack(list(tup)),
+    np.vstack: lambda tup: np.vstack(list(tup)),
     np.ndenumerate: _enumerated,
     np.isscalar: lambda element: False,
     np.equal: lambda a, b: a == b if isinstance(a, ObjectArray) else b == a,
