@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import classes
 from batchsim.compiler.lasting import graph as graphs
 from batchsim.compiler.lasting.graph import is_unchanging
@@ -69,7 +70,10 @@ class Copier:
                 self._fill(made, value)
             return made
         if conversion := conversion_of(kind):
-            held = conversion.attributes_of(value)
+            try:
+                held = conversion.attributes_of(value)
+            except Unsupported:  # Compiling refuses it by name, if the code reads it.
+                return copy.deepcopy(value)
             return conversion.remade({name: self._begun(each) for name, each in held.items()})
         return copy.copy(value) if isinstance(value, CONTAINERS) else value
 

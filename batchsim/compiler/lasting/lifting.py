@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler.context import Site, trace
+from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import classes
 from batchsim.compiler.lasting import graph
 from batchsim.compiler.lasting.copying import offset_in_base
@@ -18,6 +19,7 @@ from batchsim.compiler.lasting.prototype import Values
 from batchsim.compiler.lasting.schema import Schema, site_of
 from batchsim.compiler.lib.registry import conversion_of
 from batchsim.compiler.lib.text import strings
+from batchsim.compiler.mistakes import worded_for_an_env
 from batchsim.compiler.values import arrays
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import with_parts
@@ -113,9 +115,15 @@ class _Lifter:
         if kind is list:
             return self._list(value, place, site_of(site, kind))
         if conversion := conversion_of(kind):
-            return self._object(value, conversion.stand_in, conversion.attributes_of, place, site)
+            try:
+                held = conversion.attributes_of(value)
+            except Unsupported as error:
+                return _unusable(f"a {kind.__name__} ({worded_for_an_env(str(error))})")
+            return self._object(value, conversion.stand_in, held, place, site)
         if graph.has_attributes(kind) and not classes.objection_to(kind):
-            return self._object(value, self._constant(kind), graph.attributes_of, place, site)
+            return self._object(
+                value, self._constant(kind), graph.attributes_of(value), place, site
+            )
         return _unusable(f"a {kind.__name__}")
 
     def _constant(self, value: object) -> Any:
@@ -147,10 +155,10 @@ class _Lifter:
             self._shortened.append(made)
         return made
 
-    def _object(self, value: object, kind: type, attributes: Any, place: Place, site: Site) -> Any:
+    def _object(self, value: object, kind: type, held: Any, place: Place, site: Site) -> Any:
         made = Instance.blank(kind, site := site_of(site, kind.__qualname__))
         self._made[id(value)] = made, place, value
-        self._waiting.append((id(value), made, attributes(value), site))
+        self._waiting.append((id(value), made, held, site))
         return made
 
     def _array(self, value: np.ndarray, place: Place) -> Any:
