@@ -75,6 +75,10 @@ class RowType(AbstractType):
         read_only = self.read_only or other.read_only
         return replace(self, read_only=read_only, constants=tuple(constants.values()))
 
+    @property
+    def is_plain(self) -> bool:
+        return False
+
     def copy_count(self, merge: Merge) -> int:
         return 1
 
