@@ -9,7 +9,7 @@ import numpy as np
 from batchsim.compiler.lasting.graph import Place
 from batchsim.engine.importing import forgotten
 from batchsim.engine.importing.building import ENV, wrappers_of
-from batchsim.engine.importing.rules import DRAWS
+from batchsim.engine.importing.rules import EXTRAS
 from batchsim.engine.objects.lanes import Roots
 from batchsim.engine.storage.fields import Uniform, UnknownField
 from batchsim.support.checks import suggestion
@@ -105,9 +105,9 @@ def write(stepper: "ImportedStepper", changes: Mapping[str, Any]) -> None:
         for name, each in values.items():
             setattr(_layer(roots[ENV], depths[name]), name, each[lane])
         if ranges != before:
-            draws = roots[DRAWS]
-            draws.stream = draws.stream if before else streams[lane]
-            draws.ranges = tuple((name, x.low, x.high) for name, x in sorted(ranges.items()))
+            extras = roots[EXTRAS]
+            extras.stream = extras.stream if before else streams[lane]
+            extras.ranges = tuple((name, x.low, x.high) for name, x in sorted(ranges.items()))
 
     stepper.run(range(stepper.lanes), change, keeps=True)
 

@@ -131,7 +131,7 @@ class _SideBySide:
     def reset(self, chosen: np.ndarray) -> None:
         def reset(lane: int) -> Any:
             with task.process.in_force():
-                return rules.reset_env(task.env, task.env.unwrapped, task.draws, None, None)
+                return rules.reset_env(task.env, task.env.unwrapped, task.extras, None, None)
 
         if chosen.any():
             task = self._task
@@ -161,7 +161,9 @@ class _SideBySide:
         prototype.install(values)
         try:
             observation, *outcome, info = call(lane)
-            self._record(recording.Row(shown, 0), self._task.env, observation, info)
+            self._record(
+                recording.Row(shown, 0), self._task.env, self._task.extras, observation, info
+            )
             result = dict(zip(_OUTCOME, rules.outcome(*outcome), strict=True)) if outcome else {}
         except Exception:
             raise _Unjudged from None

@@ -12,6 +12,11 @@ MASK, IS_RESET = "_mask", "_is_reset"
 MASK_KEY = "action_mask"
 
 
+def dtype_for(part: Part) -> str:
+    """Compiled code has no float16."""
+    return "float32" if part.dtype == "float16" else part.dtype
+
+
 class Masking(NamedTuple):
     """Where the legal actions come from."""
 
@@ -27,9 +32,12 @@ class OutputFields:
     parts: tuple[Part, ...]
     entries: tuple[Entry, ...]
     masking: Masking | None
+    is_held: bool = False
+    """Whether the observation is one of the env's own objects, which then needs no fields."""
 
     def part_fields(self) -> list[tuple[str, Part]]:
-        return [(f"_observation_{n}", part) for n, part in enumerate(self.parts)]
+        parts = () if self.is_held else self.parts
+        return [(f"_observation_{n}", part) for n, part in enumerate(parts)]
 
     def entry_fields(self) -> list[tuple[str, str | None, Entry]]:
         """Each with the field for its mask, if it has one."""

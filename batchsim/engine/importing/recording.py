@@ -5,15 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.lib.numpy.construction import as_array
-from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.marks import internal
-from batchsim.compiler.values import visiting
-from batchsim.compiler.values.arrays import Array
 from batchsim.engine.importing import infos
-from batchsim.engine.importing.fields import MASK, MASK_KEY, Masking, OutputFields
+from batchsim.engine.importing.fields import MASK, MASK_KEY, Masking, OutputFields, dtype_for
 from batchsim.engine.importing.infos import Entry
-from batchsim.engine.kernel.lane_access import for_each
+from batchsim.engine.kernel.lane_access import fill_row, for_each
 from batchsim.engine.storage.observations import Part
 from batchsim.support.nesting import subscripts
 
@@ -32,12 +28,15 @@ class Row:
 
 
 @internal
-def recorder(shown: OutputFields) -> Callable[[Any, Any, Any, Any], None]:
-    """`record(state, env, observation, info)`."""
-    parts = tuple((name, x.path, x.shape, _wrong_shape(x)) for name, x in shown.part_fields())
+def recorder(shown: OutputFields) -> Callable[[Any, Any, Any, Any, Any], None]:
+    """`record(state, env, extras, observation, info)`."""
+    parts = tuple((name, _form(x)) for name, x in shown.part_fields())
+    is_held = shown.is_held
     entries, masking = _entries(shown), shown.masking
 
-    def record(state: Any, env: Any, observation: Any, info: Any) -> None:
+    def record(state: Any, env: Any, extras: Any, observation: Any, info: Any) -> None:
+        if is_held:
+            extras.observation = observation
         for_each(parts, _record_part, state, observation)
         infos.observed(info)
         for_each(entries, _record_entry, state, info)
@@ -56,25 +55,25 @@ def _entries(shown: OutputFields) -> tuple[tuple[Any, ...], ...]:
 
 
 @internal
-def _record_part(
-    state: Any, part: Any, name: str, path: Any, shape: tuple[int, ...], wrong_shape: str
-) -> None:
+def _record_part(state: Any, observation: Any, name: str, form: Any) -> None:
+    fill_row(getattr(state, name), _part_of(observation, *form))
+
+
+@internal
+def parts_reader(parts: tuple[Part, ...]) -> Callable[[Any], list[np.ndarray]]:
+    """`read(observation)`, which gives each part as its field would hold it."""
+    forms = tuple(map(_form, parts))
+    return lambda observation: [_part_of(observation, *form) for form in forms]
+
+
+@internal
+def _part_of(part: Any, path: Any, shape: tuple[int, ...], dtype: Any, complaint: str) -> Any:
     for key in path:
         part = part[key]
-    array, row = np.asarray(part), getattr(state, name)
+    array = np.asarray(part)
     if not has_shape(array, shape):
-        raise ValueError(f"{wrong_shape}, not {array.shape}")
-    _fill_row(row, array.reshape(row.shape).astype(row.dtype, copy=False))
-
-
-def _fill_row(row: np.ndarray, array: np.ndarray) -> None:
-    row[...] = array
-
-
-@intrinsic(_fill_row, folds=False)
-def _fill_row_directly(row: Array, array: object) -> None:
-    """An assignment would first copy the array, lest it lie in the row, which no env can reach."""
-    visiting.copy_into(row, as_array(array))
+        raise ValueError(f"{complaint}, not {array.shape}")
+    return array.reshape(shape or (1,)).astype(dtype, copy=False)
 
 
 @internal
@@ -97,8 +96,9 @@ def has_shape(array: np.ndarray, shape: tuple[int, ...]) -> bool:
     return array.shape == shape or (shape in ((), (1,)) and array.size == 1)
 
 
-def _wrong_shape(part: Part) -> str:
-    return f"observation{subscripts(part.path)} must have its space's shape, {part.shape}"
+def _form(part: Part) -> tuple[Any, ...]:
+    complaint = f"observation{subscripts(part.path)} must have its space's shape, {part.shape}"
+    return part.path, part.shape, np.dtype(dtype_for(part)), complaint
 
 
 @internal

@@ -31,7 +31,7 @@ from batchsim.engine.importing import (
 from batchsim.engine.importing.building import ENV, quietly
 from batchsim.engine.importing.edits import Edits
 from batchsim.engine.importing.fields import IS_RESET
-from batchsim.engine.importing.rules import DRAWS, PROCESS
+from batchsim.engine.importing.rules import EXTRAS, PROCESS
 from batchsim.engine.importing.task import ImportedEnv
 from batchsim.engine.kernel.program import Check, Lasting, Recipe
 from batchsim.engine.objects.compiled import CompiledObjects
@@ -86,10 +86,12 @@ class ImportedStepper(ObjectStepper):
         task = self.task
         if isinstance(self.objects, PlainObjects):
             return uncompiled.plain_rules(self.objects, task.shown, task.spec, self._latest)
-        return rules.compiled_rules(task.env, task.draws, task.shown, task.spec)
+        return rules.compiled_rules(task.env, task.extras, task.shown, task.spec)
 
     def _recipe(self) -> Recipe:
         lasting = Lasting(self.task.prototype, self.rules, self.task.process, self.task.shown)
+        if self.task.shown.is_held:
+            lasting = lasting._replace(around=rules.observing_objects)
         return super()._recipe()._replace(lasting=lasting)
 
     def _check(self) -> Check:
@@ -234,8 +236,8 @@ class ImportedStepper(ObjectStepper):
                 self._seed_spares(lane)
             with process.in_force():
                 given = copy.deepcopy(options) or None
-                observation, info = rules.reset_env(env, env.unwrapped, roots[DRAWS], seed, given)
-                record(state := recording.Row(fields, lane), env, observation, info)
+                observation, info = rules.reset_env(env, env.unwrapped, roots[EXTRAS], seed, given)
+                record(state := recording.Row(fields, lane), env, roots[EXTRAS], observation, info)
             setattr(state, IS_RESET, True)
             if self._compiled_objects:
                 self._pythons_infos[lane] = infos.copy_of(info)
@@ -254,7 +256,7 @@ class ImportedStepper(ObjectStepper):
 
     def _seed(self, lane: int, roots: Roots, seed: int, is_for_all: bool = False) -> None:
         """Seed a lane's global generators, and those that took their seed from entropy."""
-        process, draws, objects = roots[PROCESS], roots[DRAWS], self.objects
+        process, extras, objects = roots[PROCESS], roots[EXTRAS], self.objects
         process.seed(seed)
         for place in objects.variables:
             held = objects.prototype.present(place, roots)
@@ -270,8 +272,8 @@ class ImportedStepper(ObjectStepper):
                 apart = copy.copy(process)
                 apart.entropy = np.random.default_rng([seed, zlib.crc32(str(place).encode())])
                 apart.reseed(generators)
-        if draws.ranges:
-            draws.stream = self.storage.arrays["lane.redraw_stream"][lane]
+        if extras.ranges:
+            extras.stream = self.storage.arrays["lane.redraw_stream"][lane]
 
     # Copying.
 
@@ -345,7 +347,7 @@ class ImportedStepper(ObjectStepper):
 
     def drawn_ranges(self) -> dict[str, Uniform]:
         """The attributes that are drawn at each reset."""
-        (ranges,) = self.run([0], lambda lane, roots: roots[DRAWS].ranges, keeps=False)
+        (ranges,) = self.run([0], lambda lane, roots: roots[EXTRAS].ranges, keeps=False)
         return {name: Uniform(low, high) for name, low, high in ranges}
 
     @property

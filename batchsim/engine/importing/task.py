@@ -13,14 +13,14 @@ from batchsim.compiler.lasting import graph, histories
 from batchsim.compiler.lasting.graph import ObjectGraph, Place
 from batchsim.compiler.lasting.mentions import names_reached
 from batchsim.compiler.lasting.prototype import Prototype, Values, differing_places
-from batchsim.compiler.lasting.schema import Schema
+from batchsim.compiler.lasting.schema import Schema, site_of
 from batchsim.compiler.lib import catalogue  # noqa: F401
 from batchsim.compiler.lib.random.process import Process
 from batchsim.engine.importing import infos, rules, trial
 from batchsim.engine.importing.building import ENV, EnvBuilder, quietly, wrappers_of
 from batchsim.engine.importing.digests import digests_of
-from batchsim.engine.importing.fields import IS_RESET, MASK, MASK_KEY, OutputFields
-from batchsim.engine.importing.rules import DRAWS, PROCESS
+from batchsim.engine.importing.fields import IS_RESET, MASK, MASK_KEY, OutputFields, dtype_for
+from batchsim.engine.importing.rules import EXTRAS, PROCESS
 from batchsim.engine.objects.compiled import CompiledObjects
 from batchsim.engine.objects.lanes import Objects
 from batchsim.engine.objects.plain import PlainObjects
@@ -30,6 +30,8 @@ from batchsim.engine.storage.observations import ObservationSpec
 from batchsim.engine.task import Task
 from batchsim.support.infos import InfoEntry
 
+_LARGE_OBSERVATION = 2048  # Bytes. From here on, a copy costs more than a reference.
+_OBSERVATION = Place((EXTRAS,), "observation")
 UNNAMED = "<env>"
 """The name of one that a function builds, until it has been built."""
 
@@ -56,8 +58,8 @@ class ImportedEnv(Task):
         self.spec = ObservationSpec(self.observation_space, f"{self.name}.observation_space")
         with quietly():
             self._unused = [self.builder.build(1)]
-        self.draws, self.process = rules.new_draws(), Process()
-        roots = {ENV: env, PROCESS: self.process, DRAWS: self.draws}
+        self.extras, self.process = rules.new_extras(), Process()
+        roots = {ENV: env, PROCESS: self.process, EXTRAS: self.extras}
         differing, _ = differing_places(built := ObjectGraph(roots), {ENV: self._unused[0]})
         # The scope would not reach the classes of objects that only a lane holds.
         kinds = sorted({type(x.value) for x in built if x.is_owner}, key=lambda x: x.__qualname__)
@@ -67,6 +69,7 @@ class ImportedEnv(Task):
             kept_names=drawn | _read_by_resets(env), token="for pictures" if drawn else ""
         )
         """The latest that has been settled for it, from which each new env starts."""
+        self.schema.by_reference.add(site_of(_OBSERVATION))
         self._try_out()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -93,13 +96,17 @@ class ImportedEnv(Task):
     def _try_out(self) -> None:
         """Find the first variables, the infos and the mask."""
         seen: list[Any] = []
+        size = sum(part.size * np.dtype(part.dtype).itemsize for part in self.spec.parts)
+        self.is_held = size >= _LARGE_OBSERVATION
         with self.prototype.running():
             for played in self._play():
                 if not seen:
                     self.masking = trial.masking_of(self.env, played.info)
                 trial.check_observation(played.observation, self.spec, self.name)
+                self.is_held = self.is_held and _holds(self.env, played.observation)
                 seen.append(infos.copy_of(played.info))
             self.variables = self.prototype.changes() | self.prototype.differing | self._assigned()
+        self.variables |= {_OBSERVATION} if self.is_held else set()
         self.notes: infos.Notes = {}
         infos.note_all(self.notes, seen)
 
@@ -134,6 +141,8 @@ class ImportedEnv(Task):
         with prototype.running():
             prototype.install(prototype.copied({}, variables))
             for played in self._play():
+                if self.is_held:
+                    self.extras.observation = played.observation
                 if played.is_sampled:
                     prototype.install(values := prototype.take(variables))
                     samples.append(prototype.copied(values, variables))
@@ -147,14 +156,13 @@ class ImportedEnv(Task):
         task.notes = infos.joined(notes, more or {})
         entries = infos.entries_in(task.notes)
         carried = tuple(x for x in entries if not self.masking or x.path != (MASK_KEY,))
-        task.shown = shown = OutputFields(self.spec.parts, carried, self.masking)
+        task.shown = shown = OutputFields(self.spec.parts, carried, self.masking, self.is_held)
         reported: dict[str, Any] = {}
         for name, mask, entry in shown.entry_fields():
             reported[name] = np.zeros(entry.shape, entry.dtype)[()]
             reported |= {mask: False} if mask else {}
         state: dict[str, Any] = {
-            name: np.zeros(part.shape or 1, "float32" if part.dtype == "float16" else part.dtype)
-            for name, part in shown.part_fields()
+            name: np.zeros(part.shape or 1, dtype_for(part)) for name, part in shown.part_fields()
         }
         state |= {MASK: np.zeros(self.masking.size, np.bool_)} if self.masking else {}
         state |= {IS_RESET: False, **reported}
@@ -180,7 +188,7 @@ class ImportedEnv(Task):
                 raise TypeError(f"{self.name} gives the same env twice: each call must build one")
             envs.insert(0, envs.pop())
             objects.roots = [
-                {ENV: env, PROCESS: Process(), DRAWS: rules.new_draws()} for env in envs
+                {ENV: env, PROCESS: Process(), EXTRAS: rules.new_extras()} for env in envs
             ]
             objects.put([0], [{}])
             return
@@ -198,6 +206,13 @@ class ImportedEnv(Task):
     @functools.cached_property
     def digests(self) -> dict[str, str]:
         return digests_of(self.prototype, self.variables)
+
+
+def _holds(env: Any, value: object) -> bool:
+    """Whether it is an attribute of the env or of a wrapper, or an item of one."""
+    held = [x for layer in wrappers_of(env) for x in graph.attributes_of(layer).values()]
+    inner = (item for x in held if isinstance(x, list | tuple | dict) for item in graph.held_by(x))
+    return any(each is value for each in itertools.chain(held, inner))
 
 
 def _read_by_resets(env: Any) -> set[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from batchsim.engine.importing import infos, recording, rules
 from batchsim.engine.importing.building import ENV
 from batchsim.engine.importing.fields import IS_RESET, MASK_KEY, OutputFields
-from batchsim.engine.importing.rules import DRAWS, PROCESS
+from batchsim.engine.importing.rules import EXTRAS, PROCESS
 from batchsim.engine.kernel.lane_access import is_same_step_reset, lane_number
 from batchsim.engine.objects.plain import PlainObjects
 from batchsim.engine.rules import Rules
@@ -70,16 +70,19 @@ def plain_rules(
             return
         with objects.entered(lane := lane_number(state)) as roots, roots[PROCESS].in_force():
             env = roots[ENV]
-            observation, info = rules.reset_env(env, env.unwrapped, roots[DRAWS], None, None)
-            record(state, env, observation, info)
+            observation, info = rules.reset_env(env, env.unwrapped, roots[EXTRAS], None, None)
+            record(state, env, roots[EXTRAS], observation, info)
         if not is_same_step_reset(state):  # Then the info is still the step's.
             latest.keep(lane, info)
 
     def step(state: Any, action: Any) -> tuple[float, bool, bool]:
         with objects.entered(lane := lane_number(state)) as roots, roots[PROCESS].in_force():
             observation, reward, terminated, truncated, info = roots[ENV].step(action)
-            record(state, roots[ENV], observation, info)
+            record(state, roots[ENV], roots[EXTRAS], observation, info)
         latest.keep(lane, info)
         return rules.outcome(reward, terminated, truncated)
 
-    return Rules(reset, step, *rules.showing_rules(shown, spec), None)
+    def extras_of(state: Any) -> Any:
+        return objects.roots[lane_number(state)][EXTRAS]
+
+    return Rules(reset, step, *rules.showing_rules(shown, spec, extras_of), None)

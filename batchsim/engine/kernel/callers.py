@@ -10,7 +10,7 @@ import numpy as np
 from batchsim.compiler.errors import Line, RuleError
 from batchsim.compiler.lib.random import Generator, NumPyGenerator
 from batchsim.compiler.marks import internal
-from batchsim.engine.kernel.lane_access import lossless
+from batchsim.engine.kernel.lane_access import fill_row, lossless
 from batchsim.engine.kernel.lane_fields import VIEWED_STATE
 from batchsim.engine.kernel.step import copy_fields, in_chunks
 from batchsim.engine.rules import Rules, arguments_of, returning_line
@@ -236,6 +236,9 @@ def _storer(
             write(rows, row, float16.to_bits(np.asarray(value)) if as_bits else np.asarray(value))
 
     def write(rows: np.ndarray, row: Any, numbers: np.ndarray) -> None:
+        if row is ... and (numbers.shape, numbers.dtype) == (rows.shape, rows.dtype):
+            fill_row(rows, numbers)
+            return
         rows[row] = numbers
         may_change = rows.dtype.kind != "f" and not np.can_cast(numbers.dtype, rows.dtype)
         if check_bounds and may_change and np.any(rows[row] != numbers):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.marks import unchecked
+from batchsim.compiler.marks import internal, unchecked
 from batchsim.engine.kernel.calling import GRANULE, STEP
 from batchsim.engine.kernel.fields.plain import Bindings, WatchedView
 from batchsim.engine.kernel.plain_lane import LanePlace, PlainLane
@@ -55,6 +55,18 @@ def load_objects(lane: Any) -> None:
 @unchecked
 def save_objects(lane: Any, may_change: bool = True) -> None:
     """Store the variables. They cannot be used again until they are loaded."""
+
+
+@internal
+def reading_objects(rule: Callable[[Any], None]) -> Callable[[Any], None]:
+    """The same function of a lane, which may read the lane's objects but not change them."""
+
+    def reading(lane: Any) -> None:
+        load_objects(lane)
+        rule(lane)
+        save_objects(lane, False)
+
+    return reading
 
 
 @unchecked
@@ -109,6 +121,12 @@ def set_param(lane: Any, slot: int, value: Any) -> None:
 @unchecked
 def prefetch(array: np.ndarray, index: int) -> None:
     """Start to bring the item at a flat `index` into the cache. Any index is harmless."""
+
+
+@unchecked
+def fill_row(row: np.ndarray, array: np.ndarray) -> None:
+    """For a row out of the rules' reach. An assignment would allow for the array lying in it."""
+    row[...] = array
 
 
 @unchecked

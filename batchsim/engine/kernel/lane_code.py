@@ -12,10 +12,11 @@ from batchsim.compiler.ir import ahead
 from batchsim.compiler.ir.code import NULL, Function, Space, parameters
 from batchsim.compiler.lasting import inference
 from batchsim.compiler.lasting.access import LaneAddress
+from batchsim.compiler.lib.numpy.construction import as_array
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.staging import Pointer, Value, loop, minimum, when
 from batchsim.compiler.staging.calls import copy_bytes, inlined_routine
-from batchsim.compiler.values import arrays
+from batchsim.compiler.values import arrays, visiting
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import is_same
 from batchsim.compiler.values.numbers import INT, Num, dtype_of, operand
@@ -124,6 +125,11 @@ def _set_param(lane: CompiledLane, slot: Any, value: Any) -> None:
 @intrinsic(lane_access.prefetch, folds=False)
 def _prefetch(array: Array, index: Any) -> None:
     ahead.prefetch(arrays.address(array, index))
+
+
+@intrinsic(lane_access.fill_row, folds=False)
+def _fill_row(row: Array, array: object) -> None:
+    visiting.copy_into(row, as_array(array))
 
 
 @intrinsic(lane_access.copy_items, folds=False)

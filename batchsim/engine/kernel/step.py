@@ -33,6 +33,8 @@ from batchsim.engine.kernel.lane_access import (
 )
 from batchsim.engine.kernel.stacks import stacker
 from batchsim.engine.storage.layout import (
+    ALWAYS,
+    FILLED,
     IDLE_BIT,
     NEXT_STEP,
     PER_CALL,
@@ -40,6 +42,7 @@ from batchsim.engine.storage.layout import (
     SAME_STEP,
     TERMINATED_BIT,
     TRUNCATED_BIT,
+    ZEROS,
     Layout,
     part_column,
 )
@@ -61,6 +64,7 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
     states, block_size = in_chunks(_names(layout, "initial_state")), _block_size(layout)
     finals = [(part_column("observation", key), part_column("final", key)) for key in layout.keys]
     finals += [(n, f"final_{n}") for n in ("action_mask", "agent") if layout.find("lane", n)]
+    is_sparse = layout.find("lane", "final_rows") is not None
 
     def advance(lane: Any) -> None:
         # Narrow numbers fit more lanes in a vector.
@@ -107,6 +111,24 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
         copy_fields(lane.info, lane.initial_info, others)
         copy_fields(lane.info, lane.state, mirrors)
 
+    def copy_finals(lane: Any, count: int) -> None:
+        for shown, final in finals:
+            kept = span(lane, final, count)
+            copy_items(kept, 0, span(lane, shown, count), 0, len(kept))
+
+    def keep_final(lane: Any) -> None:
+        """Where no episode has ended it is zeros, and seldom needs writing."""
+        before = lane.final_rows
+        if lane.first | (before == ALWAYS):
+            copy_finals(lane, 1)
+            lane.final_rows = max(before, FILLED)
+            return
+        for _, final in finals:
+            row = span(lane, final, 1)
+            if (before == FILLED) | (row[0] != 0):  # A caller may have scaled it in place.
+                row[:] = 0
+        lane.final_rows = ZEROS
+
     def run_block(block: Any, count: int, phase: int) -> bool:
         """Gives whether a rule raised."""
         if phase == STEP:
@@ -120,9 +142,10 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
             if is_stacked:
                 each_lane(block, count, stack)
         if phase == STEP and block.config.mode == SAME_STEP:
-            for shown, final in finals:  # In all lanes, so that no result depends on old memory.
-                kept = span(block, final, count)
-                copy_items(kept, 0, span(block, shown, count), 0, len(kept))
+            if is_sparse:
+                each_lane(block, count, keep_final)
+            else:
+                copy_finals(block, count)
         each_lane(block, count, redraw, only_first=True)
         if each_lane(block, count, restart, only_first=True):
             return True

@@ -16,7 +16,13 @@ from batchsim.compiler.lasting.prototype import Prototype, Values
 from batchsim.compiler.lasting.schema import Schema
 from batchsim.compiler.lib import catalogue  # noqa: F401
 from batchsim.compiler.marks import internal
-from batchsim.engine.kernel.lane_access import for_each, holder_of, load_objects, save_objects
+from batchsim.engine.kernel.lane_access import (
+    for_each,
+    holder_of,
+    load_objects,
+    reading_objects,
+    save_objects,
+)
 from batchsim.engine.kernel.program import Check, Lasting, Recipe
 from batchsim.engine.names import HOLDER
 from batchsim.engine.objects.compiled import CompiledObjects
@@ -170,12 +176,7 @@ def _with_objects(
             save_objects(lane)
             return result
 
-        def with_observe(lane: Any) -> None:
-            load_objects(lane)
-            observe(lane)
-            save_objects(lane, False)
-
-        return with_reset, with_step, with_observe
+        return with_reset, with_step, reading_objects(observe)
 
     return around
 

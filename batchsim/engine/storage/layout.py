@@ -27,6 +27,9 @@ ACTIONS = 0
 
 # The bits of `lane.ended`. IDLE marks a lane that had ended before the latest step.
 TERMINATED_BIT, TRUNCATED_BIT, IDLE_BIT = 1, 2, 4
+# `lane.final_rows`: what a lane's rows of the final observation hold. With ALWAYS, the caller wants
+# them filled even if the lane goes on.
+ZEROS, FILLED, ALWAYS = range(3)
 # `config.mode`.
 NEXT_STEP, SAME_STEP, DISABLED = range(3)
 # The usual `config.viewer`: observe for the agent that is to move, not for a given one.

@@ -1,6 +1,7 @@
 """The arrays that one call of a kernel fills, and how they are handed to the caller."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from batchsim.engine.declarations import declared_fields
 from batchsim.engine.kernel.calling import MAX_ADDRESSES
 from batchsim.engine.storage.observations import ObservationSpec
-from batchsim.engine.storage.recycling import allocator
+from batchsim.engine.storage.recycling import allocator, zeroed_allocator
 from batchsim.engine.task import Task
 from batchsim.support.infos import NEEDS_MASKS, InfoEntry, Reported, entries_of, info_packer
 from batchsim.support.nesting import packer
@@ -17,6 +18,9 @@ from batchsim.support.nesting import packer
 # Every call starts with these outputs. OBSERVATION is the observation's first part.
 OBSERVATION, REWARD, TERMINATED, TRUNCATED, FIRST = range(5)
 ENGINES_KEYS = frozenset({"first", "final_obs", "final_info"})  # In an info.
+ROWS = "rows"
+"""The role of an output that says which final observations are filled in. The others are zeros."""
+_SPARSE = 256  # Bytes. It is quicker to copy smaller observations in all lanes.
 _MANY = 6  # So many like infos are quicker to make as the rows of one array.
 
 
@@ -24,7 +28,7 @@ class Output(NamedTuple):
     """One (B, …) array of a call."""
 
     role: str
-    """observation, reward, terminated, truncated, first, info, action_mask or agent."""
+    """observation, reward, terminated, truncated, first, info, action_mask, agent or rows."""
     name: str | None
     """The key of an observation's part, or the field of an info."""
     shape: tuple[int, ...]
@@ -58,6 +62,8 @@ class Outputs:
         own = [each.role for each in shown if each.role != "observation"]
         entries = entries_of(infos, task.info_entries(), ENGINES_KEYS.union(own))
         by_kind = sorted(infos.items(), key=lambda item: (item[1].dtype.name, item[1].shape))
+        shown_bytes = sum(math.prod(each.shape) * each.dtype.itemsize for each in shown)
+        is_sparse = task.sizes_vary or shown_bytes >= _SPARSE
         self.all = (
             shown[0],
             output("reward", np.float64, each_agent),
@@ -65,6 +71,7 @@ class Outputs:
             *(Output("info", n, v.shape, v.dtype, entry=entries.get(n)) for n, v in by_kind),
             *shown[1:],
             *(each._replace(final=True) for each in shown),
+            *[output(ROWS, np.uint8)._replace(final=True)] * is_sparse,
         )
         self.used = tuple(each for each in self.all if same_step or not each.final)
         is_plain = not (frame.nesting.is_nested or NEEDS_MASKS)
@@ -104,13 +111,18 @@ class Outputs:
 
     def allocator_of_rest(self, lanes: int) -> Callable[[], tuple[np.ndarray, ...]] | None:
         """For all the other outputs at once, if there are any."""
-        steps: list[tuple[Callable[[], np.ndarray], bool]] = []
-        for _, group in itertools.groupby(self.used[FIRST + 1 :], _kind):
+        steps: list[tuple[Callable[[], Any], bool]] = []
+        finals = [each for each in self.used if each.final and self.used[-1].role == ROWS]
+        for _, group in itertools.groupby(
+            self.used[FIRST + 1 : len(self.used) - len(finals)], _kind
+        ):
             alike = list(group)
             if len(alike) >= _MANY and alike[0].role == "info":
                 steps.append((_allocator(lanes, alike[0], len(alike)), True))
             else:
                 steps += [(_allocator(lanes, each), False) for each in alike]
+        if finals:
+            steps.append((zeroed_allocator([((lanes, *x.shape), x.dtype) for x in finals]), True))
 
         def allocate_rest() -> tuple[np.ndarray, ...]:
             arrays: tuple[np.ndarray, ...] = ()

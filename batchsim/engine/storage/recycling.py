@@ -7,11 +7,12 @@ again a page at a time. That would take longer than the step that fills it.
 import functools
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from sys import getrefcount
 
 import numpy as np
 
+Arrays = tuple[np.ndarray, ...]
 _LARGE = 2**17  # Bytes. From this size on, glibc maps a block by itself.
 _MOST_KEPT = 3  # A caller often holds the results of one or two earlier steps.
 _CACHE_LINE = 64
@@ -30,13 +31,38 @@ def allocator(
         return functools.partial(np.empty, whole, dtype)
     # An odd number of lines, so that arrays that are written together fall in different cache sets.
     apart = (-(-size // _CACHE_LINE) | 1) * _CACHE_LINE
-    kept: deque[tuple[np.ndarray, int]] = deque(maxlen=_MOST_KEPT)
 
     def new() -> np.ndarray:
         memory = np.empty((count or 1) * apart + _CACHE_LINE, np.uint8)
         start = -memory.ctypes.data % _CACHE_LINE
         rows = memory[start : start - _CACHE_LINE].reshape(-1, apart)[:, :size].view(dtype)
         return rows.reshape(shape if count is None else (count, *shape))
+
+    return _recycler(new)
+
+
+def zeroed_allocator(forms: Sequence[tuple[tuple[int, ...], np.dtype]]) -> Callable[[], Arrays]:
+    """Gives an array for each (shape, dtype): all zeros, or all as an earlier call's were left."""
+    places, size = [], 0
+    for shape, dtype in forms:
+        places.append((shape, dtype, size))
+        size += -(-math.prod(shape) * dtype.itemsize // _CACHE_LINE) * _CACHE_LINE
+
+    def new() -> np.ndarray:
+        memory = np.zeros(size + _CACHE_LINE, np.uint8)
+        return memory[-memory.ctypes.data % _CACHE_LINE :]
+
+    whole = _recycler(new) if size >= _LARGE else functools.partial(np.zeros, size, np.uint8)
+
+    def allocate() -> Arrays:
+        memory = whole()
+        return tuple([np.ndarray(shape, dtype, memory, start) for shape, dtype, start in places])
+
+    return allocate
+
+
+def _recycler(new: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
+    kept: deque[tuple[np.ndarray, int]] = deque(maxlen=_MOST_KEPT)
 
     def allocate() -> np.ndarray:
         # Every view of a view refers to the array that owns the memory, and so does every tensor.

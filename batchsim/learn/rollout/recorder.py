@@ -12,6 +12,8 @@ from batchsim.compiler.staging import run_together
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.kernel.calling import FAULT, GRANULE
 from batchsim.engine.kernel.direct import Direct
+from batchsim.engine.storage.layout import ALWAYS
+from batchsim.engine.storage.outputs import ROWS
 from batchsim.learn.policy.player import BoundPlayer, Player
 from batchsim.learn.rollout import steps
 from batchsim.learn.rollout.episodes import EpisodeLog, EpisodeTotals
@@ -192,6 +194,8 @@ def _outputs(
         rows = (kept if output.final else kept | written).get(key)
         if rows is None or output.role == "info":  # A reset must not write over a step's info.
             row = np.empty((direct.lanes, *output.shape), output.dtype)
+            if output.role == ROWS:
+                row[:] = ALWAYS
             in_reset.append(np.broadcast_to(row, (2, *row.shape)))  # One row, again and again.
         else:
             in_reset.append(rows)
