@@ -49,8 +49,7 @@ def cross_check(
 ) -> None:
     """Raise RuleError if the kernel at `address`, which took `seconds` to compile, is wrong."""
     scope = program.recipe.scope
-    # Plain Python would run Numba's version of a helper, or see a global that has since changed.
-    if scope.calls_numba or Scope(*scope.roots).digest != scope.digest:
+    if scope.calls_numba or _has_changed(scope):  # Plain Python would run Numba's version.
         return
     rehearsal = Rehearsal(program.recipe, storage, actions, outputs)
     with suppress(OutOfTime), np.errstate(all="ignore"), warnings.catch_warnings():
@@ -58,6 +57,11 @@ def cross_check(
         judge = _Judge(rehearsal, program, address, seconds)
         for phase, before, after, error in _plain_calls(rehearsal, program.function, seconds):
             judge.compare(phase, before, after, error)
+
+
+def _has_changed(scope: Scope) -> bool:
+    """Whether plain Python sees other globals than the kernel. The trial itself may change them."""
+    return Scope(*scope.roots).digest != scope.digest
 
 
 def _plain_calls(
@@ -128,7 +132,7 @@ class _Judge:
         self, phase: int, before: Rows, lane: int, has_moved: Callable[[Rows], bool]
     ) -> bool:
         """Whether a difference in `lane` stays, however the kernel's floats are rounded."""
-        if self._uses(UNSPECIFIED):
+        if self._uses(UNSPECIFIED) or _has_changed(self._program.recipe.scope):
             return False
         address, began = self._program.jittered_address, thread_time()
         one = {name: rows[[lane % len(rows)]] for name, rows in before.items()}
