@@ -17,6 +17,7 @@ import pandas as pd
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.lib.pandas import vocabularies
 from batchsim.compiler.lib.pandas.dates import Timestamp, count_for, ticks_for
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.lib.text import strings
@@ -65,7 +66,7 @@ def coded(items: list[Any], dtype: object = None) -> tuple[str, np.ndarray]:
             break
     else:
         words = dict(zip(keys, _picklable(items), strict=True))
-        kind = _CODED + pickle.dumps((tuple(words.values()), dtype or np.dtype(object))).hex()
+        kind = _CODED + vocabularies.text_of(tuple(words.values()), dtype or np.dtype(object))
         places = _vocabularies[kind] = {key: place for place, key in enumerate(words)}
         if len(_vocabularies) > _MOST_VOCABULARIES:
             _vocabularies.popitem(last=False)
@@ -80,10 +81,9 @@ def _picklable(items: list[Any]) -> list[Any]:
     return items
 
 
-@functools.lru_cache(_MOST_VOCABULARIES)
 def _vocabulary(kind: str) -> tuple[tuple[object, ...], Any]:
     """(the values, the column's dtype)"""
-    return pickle.loads(bytes.fromhex(kind.removeprefix(_CODED)))
+    return vocabularies.read(kind.removeprefix(_CODED))
 
 
 def decoded(kind: str, numbers: np.ndarray) -> Any:

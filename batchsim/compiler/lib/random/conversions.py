@@ -3,7 +3,7 @@
 A generator is *unseeded* if its seed came from a lane's entropy. Both forms remember that.
 """
 
-import pickle
+import json
 import random
 import struct
 from collections.abc import Callable
@@ -32,6 +32,7 @@ UNSEEDED = "_batchsim_is_unseeded"
 _TWISTER = struct.Struct(f"={HAS_SPARE}IIdI")
 _AFTER_KEY = struct.Struct("=IIdI")
 _NO_KEY = [0] * KEY
+_PHILOX_BUFFER = 4
 
 
 class DrawnSeed(int):
@@ -113,6 +114,7 @@ def blank_random_state(is_unseeded: bool = False) -> np.random.RandomState:
 
 def _random_state(attributes: dict[str, Any]) -> np.random.RandomState:
     words = attributes["words"]
+    _require_positions({"pos": int(words[POSITION])})
     generator = blank_random_state(bool(words[IS_UNSEEDED]))
     key = words[:KEY].tolist()  # NumPy reads a list far quicker than an array.
     generator.set_state(("MT19937", key, int(words[POSITION]), int(words[HAS_SPARE]), spare(words)))
@@ -151,6 +153,38 @@ def _seed_sequence(attributes: dict[str, Any]) -> np.random.SeedSequence:
     return np.random.SeedSequence(entropy, **{name: attributes[name] for name in options})
 
 
+def _require_positions(state: dict[str, Any]) -> None:
+    """NumPy would read outside its buffers, if a damaged file told it to."""
+    for name, size in (("pos", KEY), ("buffer_pos", _PHILOX_BUFFER)):
+        if not 0 <= state.get(name, 0) <= size:
+            raise ValueError(f"no generator has {name}={state[name]}")
+
+
+def _described(generator: Any) -> bytes:
+    """As JSON, with any kind of bit generator."""
+    bits, is_legacy = bit_generator_of(generator), isinstance(generator, np.random.RandomState)
+    state = generator.get_state(legacy=False) if is_legacy else bits.state
+    seeds = bits.seed_seq.state if isinstance(bits.seed_seq, np.random.SeedSequence) else {}
+    parts = type(bits).__name__, state, seeds, is_unseeded(generator)
+    return json.dumps(parts, default=lambda array: array.tolist()).encode()
+
+
+def _as_described(real: type, text: bytes) -> object:
+    name, state, seeds, is_drawn = json.loads(text)
+    _require_positions(state | state["state"] if isinstance(state["state"], dict) else state)
+    if is_drawn:
+        seeds["entropy"] = DrawnSeed(seeds.get("entropy", 0))
+    for kind in (kinds := np.random.BitGenerator.__subclasses__()):
+        kinds += kind.__subclasses__()
+    bits = {kind.__name__: kind for kind in kinds}[name](np.random.SeedSequence(**seeds))
+    generator = real(bits)
+    if isinstance(generator, np.random.RandomState):
+        generator.set_state(state)
+    else:
+        bits.state = state
+    return generator
+
+
 def _converts_over(
     bits: type,
     real: type,
@@ -162,10 +196,11 @@ def _converts_over(
 
     def of_any(generator: object) -> dict[str, Any]:
         is_known = type(bit_generator_of(generator)) is bits
-        return attributes_of(generator) if is_known else {"pickled": pickle.dumps(generator)}
+        return attributes_of(generator) if is_known else {"described": _described(generator)}
 
     def any_remade(attributes: dict[str, Any]) -> object:
-        return remade(attributes) if "words" in attributes else pickle.loads(attributes["pickled"])
+        is_known = "words" in attributes
+        return remade(attributes) if is_known else _as_described(real, attributes["described"])
 
     converts(real, stand_in, of_any, any_remade)
 

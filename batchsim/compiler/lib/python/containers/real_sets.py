@@ -116,14 +116,31 @@ def is_as_if_added(real: set | frozenset) -> bool:
 
 def fill(real: Any, members: Sequence[object], table: Sequence[int], finger: int = 0) -> Any:
     """Give a set that has just been made these members. Without a table they are added in turn."""
+    members, table = list(members), list(table)  # Only a list is sure to keep its items alive.
+    if table and not _is_table_for(table, len(members)):
+        raise ValueError("a set's table does not fit its members")
     if table and _has_hashes_of(table, members):
         _write(_fields(real), members, table)
+        if not all(map(classes.built_in_base(type(real)).__contains__.__get__(real), members)):
+            raise ValueError("a set's table has a member in the wrong slot")
     elif isinstance(real, frozenset):
         return frozenset(members)
     else:
         set.update(real, members)
     _fields(real).finger = finger
     return real
+
+
+def _is_table_for(table: list[int], count: int) -> bool:
+    """Whether CPython could have it for so many members. It may come from a damaged file."""
+    if len(table) < HEADER or set(map(type, table)) != {int}:
+        return False
+    size = table[MASK] + 1
+    if size < SMALLEST or size.bit_count() > 1 or len(table) < HEADER + size + count:
+        return False
+    taken = sorted(slot for slot in table[HEADER : HEADER + size] if slot != EMPTY)
+    is_counted = table[USED] == count and table[FILL] == len(taken) < size
+    return is_counted and taken == [*[DUMMY] * (len(taken) - count), *range(count)]
 
 
 def _has_hashes_of(table: Sequence[int], members: Sequence[object]) -> bool:

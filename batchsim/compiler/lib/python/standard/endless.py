@@ -122,7 +122,9 @@ def _whole_of(iterator: Any, taken: list[object]) -> Any:
 
 def _cycle_from(held: dict[str, Any]) -> Iterator[object]:
     """In the first round, the sequence's items may have changed since they were saved."""
-    is_first_round, saved = held["_is_first_round"], held["_saved"]
+    is_first_round, saved = held["_is_first_round"], list(held["_saved"])
+    if isinstance(held["_source"], Iterator) or not 0 <= held["_index"] <= len(saved):
+        raise ValueError("no cycle has this place")
     real = itertools.cycle(held["_source"] if is_first_round else tuple(saved))
     for _ in range(len(saved) + (0 if is_first_round else held["_index"] or len(saved) or 1)):
         next(real, None)

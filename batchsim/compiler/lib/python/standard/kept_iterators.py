@@ -14,11 +14,13 @@ from typing import Any
 import numpy as np
 
 from batchsim.compiler.context import trace
+from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib.python.standard import endless, real_generators
 from batchsim.compiler.lib.python.standard.real_generators import Suspension
 from batchsim.compiler.lib.registry import converts, intrinsic
 from batchsim.compiler.values import control
 from batchsim.compiler.values.base import UNBOUND
+from batchsim.compiler.values.composites import Unusable
 from batchsim.compiler.values.numbers import pick
 from batchsim.compiler.values.sequences import PAST_ANY_END, AtIndex, Lazy, Range
 
@@ -55,6 +57,8 @@ def _started(owner: Any) -> Any:
     now = trace()
 
     def start(name: str, parts: Any) -> None:
+        if isinstance(parts, Unusable):
+            raise Unsupported(f"compiled code cannot keep {parts.reason}")
         if parts is not UNBOUND:
             owner.set_attribute("_iterator", _compilers_own(name, *parts))
             owner.set_attribute(name, UNBOUND)
@@ -81,7 +85,7 @@ def resumed(*place: object) -> object:
     raise NotImplementedError
 
 
-_Hidden = type("generator with a closure, or in the middle of a statement", (), {})
+_Hidden = type("generator with a closure, or in a `yield from` or mid-statement", (), {})
 _rewound: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 """A generator cannot be put back. These count as being where they were."""
 
@@ -135,7 +139,9 @@ def put_back(real: Any, content: list[Any]) -> None:
 def _remade(attributes: dict[str, Any]) -> Any:
     ((name, held),) = attributes.items()
     if name in ("_iterator", "_hidden"):
-        return held if name == "_iterator" else held.real
+        if not isinstance(real := held if name == "_iterator" else held.real, Iterator):
+            raise ValueError(f"a {type(real).__name__} is not an iterator")
+        return real
     if name in ("sequence", "range"):
         return iterator_at(range(*held[1:]) if name == "range" else held[1], held[0])
     return real_generators.generator_at(Suspension(held[0], int(name.split()[0]), *held[1:]))

@@ -64,7 +64,7 @@ def suspension_of(generator: Any) -> Suspension | None:
     stack = stack[:-1] if stack and stack[-1] is None else stack
     yields = (x for x in _yields(function.__code__) if x <= frame.f_lasti - shift)
     offset = max(yields, default=-2) + 2
-    if generator.gi_yieldfrom is not None or not all(isinstance(x, Iterator) for x in stack):
+    if not _fits(function.__code__, offset, stack):
         return None
     variables = (values.get(code.co_varnames[x], UNBOUND) for x in _live(function.__code__, offset))
     return Suspension(function, offset, tuple(variables), stack)
@@ -75,8 +75,43 @@ def _yields(code: CodeType) -> list[int]:
     return [step.offset for step in dis.get_instructions(code) if step.opname == "YIELD_VALUE"]
 
 
+@functools.lru_cache(256)
+def _loops_at(code: CodeType) -> dict[int, int]:
+    """By the offset after each `yield` whose stack has only loops' iterators: how many it has."""
+    blocks, depths, found = program_of(code).blocks, {0: 0}, {0: 0}
+    loops = [(x.loop.offset, x.loop.argval) for x in blocks.values() if x.loop]
+    for start in (waiting := [0]):
+        block, depth, jumped = blocks[start], depths[start], 0
+        for step in block.instructions:
+            count = sum(first < step.offset < end for first, end in loops)
+            if step.opname == "YIELD_VALUE" and depth - 1 == count * versions.ITERATOR_SLOTS:
+                found[step.offset + 2] = count
+            jumped = depth + dis.stack_effect(step.opcode, step.arg, jump=True)
+            depth += dis.stack_effect(step.opcode, step.arg, jump=False)
+            depth = 1 if step.opname == "RETURN_GENERATOR" else depth  # Not all Pythons say so.
+        ways = {block.following: depth, block.target: jumped}
+        if handler := block.handler:
+            ways[handler.target] = handler.depth + 1 + handler.takes_offset
+        new = {to: left for to, left in ways.items() if to is not None and to not in depths}
+        depths |= new
+        waiting += new
+    return found
+
+
+def _fits(code: CodeType, offset: int, loops: tuple[object, ...]) -> bool:
+    """Whether the code can go on at `offset` with these on its stack. CPython would not check."""
+    are_iterators = all(hasattr(type(loop), "__next__") for loop in loops)
+    return are_iterators and _loops_at(code).get(offset) == len(loops)
+
+
 def generator_at(place: Suspension) -> Iterator[object]:
+    """The place may come from a damaged file, so one that no generator has is a ValueError."""
     code = place.function.__code__
+    is_generator = type(place.function) is FunctionType and code.co_flags & inspect.CO_GENERATOR
+    if not (is_generator and can_be_kept(place.function, code)):
+        raise ValueError(f"{code.co_qualname} is not a generator that can be kept")
+    if type(place.loops) is not tuple or not _fits(code, place.offset, place.loops):
+        raise ValueError(f"{code.co_qualname} cannot go on from offset {place.offset}")
     values: list[object] = [None] * code.co_nlocals
     for slot, value in zip(_live(code, place.offset), place.variables, strict=True):
         values[slot] = None if value is UNBOUND else value
