@@ -16,7 +16,7 @@ import numpy as np
 
 from batchsim.compiler.frontend import classes, decorators
 from batchsim.compiler.frontend.freezing import function_parts
-from batchsim.compiler.frontend.inspection import package_of
+from batchsim.compiler.lib.library_objects import access_to
 from batchsim.compiler.lib.python.standard.hidden import HIDDEN
 from batchsim.compiler.lib.random.process import GLOBAL_NUMPY, GLOBAL_PYTHON, Process
 from batchsim.compiler.values.base import UNBOUND
@@ -265,8 +265,8 @@ class ObjectGraph:
 
 def _looks_alike(a: Any, b: Any) -> bool:
     """Of two objects of a library's class: whether their data is equal, as far as it shows."""
-    if package_of(type(a)) == "pandas":
-        return bool(a.equals(b) if hasattr(a, "equals") else a == b)
+    if are_equal := access_to(a).are_equal:
+        return bool(are_equal(a, b))
     if type(a).__eq__ is not object.__eq__ and type(a).__hash__ is not None:
         return bool(a == b)
     ours, theirs = getattr(a, "__dict__", {}), getattr(b, "__dict__", {})
@@ -302,28 +302,14 @@ def _has_bits(a: np.ndarray, b: np.ndarray) -> bool:
 @functools.singledispatch
 def _content(value: Any) -> Any:
     """A list of the objects that it holds; or a copy of its data; or None if that is hidden."""
-    if _is_distribution(value):
-        return [value.random_state]
-    return tuple(value) if _is_geometry(value) else None
+    return access_to(value).content_of(value)
 
 
 @functools.singledispatch
 def _refill(value: Any, content: Any) -> None:
     """Undo a change, if the object is of a kind that allows it."""
-    if _is_geometry(value):
-        value[:] = content
-    elif _is_distribution(value):
-        (value.random_state,) = content
-
-
-def _is_distribution(value: object) -> bool:
-    """Whether it is one of `scipy.stats`, whose generator can be set."""
-    return package_of(type(value)) == "scipy" and hasattr(value, "random_state")
-
-
-def _is_geometry(value: object) -> bool:
-    """Whether it is one of pygame's vectors or rectangles."""
-    return package_of(type(value)) == "pygame" and hasattr(value, "__setitem__")
+    if content is not None:
+        access_to(value).put_back(value, content)
 
 
 _content.register(list | tuple | frozenset | collections.deque, lambda value: list(value))
