@@ -3,13 +3,15 @@
 import collections
 import copy
 from collections.abc import Collection
-from types import MethodType
+from types import CellType, MethodType
 from typing import Any
 
 import numpy as np
 
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import classes
+from batchsim.compiler.frontend.freezing import cell_content
+from batchsim.compiler.lasting import closures
 from batchsim.compiler.lasting import graph as graphs
 from batchsim.compiler.lasting.graph import is_unchanging
 from batchsim.compiler.lib.registry import conversion_of
@@ -62,6 +64,12 @@ class Copier:
             return self._array(value)
         if kind is MethodType:
             return MethodType(value.__func__, self._begun(value.__self__))
+        if kind is CellType:
+            self._made[id(value)] = cell = CellType()
+            return closures.fill(cell, self._begun(cell_content(value)))
+        if closures.is_nested(value) and not vars(value):
+            parts = map(self._begun, closures.parts_of(value))
+            return closures.made(value.__code__, value, *parts)
         if graphs.has_attributes(kind):
             self._made[id(value)] = made = blank(kind)
             if kind.__hash__ in (None, object.__hash__):  # As a key it needs no attributes.

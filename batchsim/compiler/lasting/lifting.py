@@ -3,7 +3,7 @@
 import collections
 import functools
 from collections.abc import Collection
-from types import FunctionType, MethodType
+from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -11,22 +11,24 @@ import numpy as np
 from batchsim.compiler.context import Site, trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import classes
-from batchsim.compiler.lasting import graph
+from batchsim.compiler.frontend.freezing import cell_content
+from batchsim.compiler.lasting import closures, graph
 from batchsim.compiler.lasting.copying import offset_in_base
 from batchsim.compiler.lasting.graph import Place
 from batchsim.compiler.lasting.held import strides_of
 from batchsim.compiler.lasting.prototype import Values
 from batchsim.compiler.lasting.schema import Schema, site_of
+from batchsim.compiler.lib.python.standard.callables import CALLABLE_OBJECTS
 from batchsim.compiler.lib.registry import conversion_of
 from batchsim.compiler.lib.text import strings
 from batchsim.compiler.mistakes import worded_for_an_env
 from batchsim.compiler.values import arrays
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import with_parts
-from batchsim.compiler.values.composites import Method, Unusable
+from batchsim.compiler.values.composites import Closure, Method, Unusable
 from batchsim.compiler.values.lists import KnownItems, ListRef
 from batchsim.compiler.values.numbers import is_long, pick
-from batchsim.compiler.values.refs import Attributes, Instance
+from batchsim.compiler.values.refs import Attributes, Cell, Instance
 from batchsim.compiler.values.tables.families import key_of
 
 _LONGEST = 128  # A longer list stands for one of any length.
@@ -39,7 +41,8 @@ def is_shared_by_all(value: object, constants: Collection[int]) -> bool:
         return True
     if isinstance(value, FunctionType):
         return "<locals>" not in value.__qualname__
-    return callable(value) and classes.is_fixed(value) and not hasattr(value, "__self__")
+    is_function = callable(value) and classes.is_fixed(value) and not hasattr(value, "__self__")
+    return is_function and type(value) not in CALLABLE_OBJECTS
 
 
 def lifted(values: Values, constants: Collection[int], schema: Schema) -> dict[Place, object]:
@@ -108,12 +111,19 @@ class _Lifter:
         if kind is MethodType:
             parts = value.__func__, value.__self__
             return Method(*(self.lift(part, place, site) for part in parts))
+        if kind is FunctionType:
+            return self._closure(value, place, site)
         if kind is np.ndarray and value.dtype.kind in "biuf" and value.dtype != np.float16:
             return self._array(value, place)
         if (earlier := self._earlier(value, place)) is not None:
             return earlier
         if kind is list:
             return self._list(value, place, site_of(site, kind))
+        if kind is CellType:
+            cell = Cell.blank(kind, site := site_of(site, kind))
+            self._made[id(value)] = cell, place, value
+            cell.fill(self.lift(cell_content(value), place, site))
+            return cell
         if conversion := conversion_of(kind):
             try:
                 held = conversion.attributes_of(value)
@@ -145,6 +155,18 @@ class _Lifter:
                 if key in self._made:
                     self._schema.shared.add((self._made[key][1], place))
         return self._made[id(value)][0]
+
+    def _closure(self, function: FunctionType, place: Place, site: Site) -> Closure | Unusable:
+        if (home := closures.home_of(function, trace().scope)) is None:
+            return _unusable(closures.label_of(function.__code__))
+        cells, defaults, keywords = closures.parts_of(function)
+        site = site_of(site, home.name)
+        cells = tuple(self.lift(x, place, site_of(site, n)) for n, x in enumerate(cells))
+        if held := next((x for c in cells if type(x := trace().heap[c]) is Unusable), None):
+            return _unusable(f"{closures.label_of(home.code)}, which holds {held.reason}")
+        defaults = tuple(self.lift(x, place, site) for x in defaults)
+        keywords = keywords and {name: self.lift(x, place, site) for name, x in keywords.items()}
+        return Closure(home.code, home.outer, cells, defaults, keywords)
 
     def _list(self, value: list[object], place: Place, site: Site) -> ListRef:
         made = ListRef.blank(list, site)

@@ -12,13 +12,14 @@ import enum
 import json
 import weakref
 from collections.abc import Collection
-from types import FunctionType, MethodType, SimpleNamespace
+from types import CellType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from batchsim.compiler.errors import Unsavable
-from batchsim.compiler.lasting import graph
+from batchsim.compiler.frontend.freezing import cell_content
+from batchsim.compiler.lasting import closures, graph
 from batchsim.compiler.lasting.copying import blank, offset_in_base
 from batchsim.compiler.lasting.graph import Place
 from batchsim.compiler.lasting.prototype import Prototype, Values
@@ -62,7 +63,7 @@ class _Dumper:
     def __init__(self, prototype: Prototype, constants: Collection[int]) -> None:
         self._found, self._constants = prototype.graph.found, constants
         self._numbers: dict[int, tuple[int, object]] = {}
-        self._names = _names(prototype)
+        self._names, self._scope = _names(prototype), prototype.scope
         self.data = bytearray()
 
     def _name(self, named: Any) -> str:
@@ -92,6 +93,9 @@ class _Dumper:
         kind = type(value)
         if isinstance(value, enum.Enum):
             return ["member", self._name(kind), self.node(value.value)]
+        is_own = closures.is_nested(value) and id(value) not in self._constants
+        if is_own and (home := closures.home_of(value, self._scope)):
+            return ["function", home.name, *self.nodes(closures.parts_of(value))]
         if isinstance(value, type | FunctionType):
             return ["named", self._name(value)]
         if isinstance(value, np.generic) and not value.dtype.hasobject:
@@ -110,6 +114,8 @@ class _Dumper:
         kind = type(value)
         if kind is list:
             return ["list", *self.nodes(value)]
+        if kind is CellType:
+            return ["cell", self.node(cell_content(value))]
         if kind is collections.deque:
             return ["deque", value.maxlen, *self.nodes(value)]
         if kind in _DICTS:
@@ -146,6 +152,7 @@ class Loader:
     def __init__(self, prototype: Prototype) -> None:
         self._graph = prototype.graph
         self._named = _named(prototype)
+        self._homes = {home.name: home for home in closures.homes(prototype.scope).values()}
         self._made: list[Any] = []
         self._data = b""
 
@@ -200,6 +207,12 @@ class Loader:
     def _as_method(self, name: str, owner: Any) -> object:
         return MethodType(getattr(type(made := self._value(owner)), name), made)
 
+    def _as_function(self, name: str, *parts: Any) -> object:
+        return closures.made(*self._homes[name][:2], *map(self._value, parts))
+
+    def _as_cell(self, content: Any) -> object:
+        return closures.fill(self._begun(CellType()), self._value(content))
+
     def _as_bytes(self, digits: str) -> bytes:
         return bytes.fromhex(digits)
 
@@ -214,7 +227,9 @@ class Loader:
         return made
 
     def _as_dict(self, name: str, factory: Any, *pairs: Any) -> object:
-        made = self._begun(_of_kind(self._named[name], dict)())
+        if (kind := self._named[name]) not in _DICTS:
+            raise KeyError(name)
+        made = self._begun(kind())
         if factory is not None:
             made.default_factory = self._value(factory)
         for key, value in (map(self._value, pair) for pair in pairs):
@@ -243,10 +258,14 @@ class Loader:
     def _as_array(self, dtype: str, shape: list[int], start: int, stop: int) -> object:
         return self._begun(np.frombuffer(self._data[start:stop], dtype).reshape(shape).copy())
 
-    def _as_view(self, base: Any, dtype: str, shape: list[int], *layout: Any) -> object:
-        if np.dtype(dtype).hasobject:
-            raise TypeError(dtype)
-        return self._numbered(lambda: np.ndarray(shape, dtype, self._value(base), *layout))
+    def _as_view(self, base: Any, dtype: str, shape: Any, offset: int, strides: Any) -> object:
+        def view() -> np.ndarray:
+            whole = self._value(base)
+            if whole.dtype.hasobject or np.dtype(dtype).hasobject or offset < 0:
+                raise TypeError("this view would reach other memory than an array's numbers")
+            return np.ndarray(shape, dtype, whole, offset, tuple(strides))
+
+        return self._numbered(view)
 
 
 def _of_kind(named: Any, kind: type) -> Any:

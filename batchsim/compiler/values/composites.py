@@ -23,7 +23,7 @@ class Composite(AbstractValue):
     def abstract_type(self, heap: Heap) -> GroupType:
         kind, fixed = type(self), tuple(vars(self).values())[: self.FIXED]
         # Code objects from different files may compare equal.
-        key = kind, *(id(each) if isinstance(each, CodeType) else each for each in fixed)
+        key = kind, *((x, x.co_filename) if isinstance(x, CodeType) else x for x in fixed)
         # A tuple among its fields must not become a Choice.
         key += tuple(len(part) if type(part) is tuple else None for part in self.parts())
         # Nor must a dict, whose identity means nothing here.

@@ -8,7 +8,7 @@ of keys.
 from batchsim.compiler.frontend.freezing.data import has_fixed_order
 from batchsim.compiler.frontend.freezing.libraries import is_set_by_version, usable
 from batchsim.compiler.frontend.freezing.names import PYTEST_PREFIX
-from batchsim.compiler.frontend.freezing.owners import function_parts
+from batchsim.compiler.frontend.freezing.owners import cell_content, function_parts
 from batchsim.compiler.frontend.freezing.walk import (
     GLOBALS,
     MISSING,
@@ -27,6 +27,7 @@ __all__ = [
     "PYTEST_PREFIX",
     "WRAPPER",
     "Freezer",
+    "cell_content",
     "freezes",
     "function_parts",
     "has_fixed_order",

@@ -276,14 +276,14 @@ def _freeze_member(owner: object, name: str, freezer: Freezer) -> None:
     freezer.entries.append((owner, name, freezer.freeze(raw_member(owner, name))))
 
 
+def cell_content(cell: CellType) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return UNBOUND
+
+
 def function_parts(function: FunctionType) -> tuple[Any, ...]:
     """(code, the contents of its cells, defaults, keyword defaults)"""
-
-    def content(cell: CellType) -> object:
-        try:
-            return cell.cell_contents
-        except ValueError:
-            return UNBOUND
-
-    cells = tuple(map(content, function.__closure__ or ()))
+    cells = tuple(map(cell_content, function.__closure__ or ()))
     return function.__code__, cells, function.__defaults__ or (), function.__kwdefaults__

@@ -3,10 +3,12 @@
 import ctypes
 import functools
 from collections.abc import Callable, Iterator
+from types import CellType
 from typing import Any
 
 from batchsim.compiler.errors import RuleError, Unsupported
-from batchsim.compiler.lasting import graph
+from batchsim.compiler.frontend.freezing import cell_content
+from batchsim.compiler.lasting import closures, graph
 from batchsim.compiler.lasting.codec.base import (
     WORD,
     Codec,
@@ -98,10 +100,10 @@ def _arena_list(kind: ArenaListType, codec: Codec) -> Coder:
 
 @coder_of.register
 def _ref(kind: RefType, codec: Codec) -> Coder:
-    """A list, a tuple whose length varies, or an object."""
+    """A list, a tuple whose length varies, an object, or a closure's cell."""
     own, conversion = kind.kind, conversion_of(kind.kind)
     is_sequence = own in (list, tuple)
-    if not (is_sequence or conversion or graph.has_attributes(own)):
+    if not (is_sequence or own is CellType or conversion or graph.has_attributes(own)):
         raise Unsupported(f"a {getattr(own, 'STANDS_FOR', own).__name__}")
 
     def content_of(value: Any, writer: Writer) -> Any:
@@ -112,6 +114,8 @@ def _ref(kind: RefType, codec: Codec) -> Coder:
             raise Misfit
         if is_sequence:
             return lambda: value
+        if own is CellType:
+            return lambda: cell_content(value)
         return lambda: writer.converted(value, found) if found else graph.attributes_of(value)
 
     def made(content: Callable[[], Any], keep: Callable[[Any], Any], reader: Reader) -> Any:
@@ -122,6 +126,8 @@ def _ref(kind: RefType, codec: Codec) -> Coder:
             keep(items := [])
             items += content()
             return items
+        if own is CellType:
+            return closures.fill(keep(CellType()), content())
         keep(result := blank(own))
 
         def fill() -> None:

@@ -1,10 +1,8 @@
 """Python's built-in functions that need to know what a value is while compiling."""
 
 import builtins
-import functools
 import operator
 import typing
-from collections.abc import Callable
 from types import UnionType
 from typing import Any
 
@@ -116,33 +114,7 @@ def copy_object(x: object) -> Any:
     return Instance.of(kind, attributes)
 
 
-class _PartialCall:
-    STANDS_FOR = functools.partial
-
-    def __init__(
-        self, function: Callable[..., object], /, *args: object, **keywords: object
-    ) -> None:
-        self.func, self.args, self.keywords = function, args, keywords
-
-    def __call__(self, /, *args: object, **keywords: object) -> object:
-        return self.func(*self.args, *args, **{**self.keywords, **keywords})
-
-
-overload(functools.partial, folds=False)(_PartialCall)
-overload(operator.itemgetter, folds=False)(
-    lambda *keys: lambda x: x[keys[0]] if len(keys) == 1 else tuple([x[k] for k in keys])
-)
 overload(operator.methodcaller, folds=False)(
     lambda name, /, *args, **keywords: lambda x: getattr(x, name)(*args, **keywords)
 )
 overload(operator.call, folds=False)(lambda obj, /, *args, **keywords: obj(*args, **keywords))
-
-
-@overload(operator.attrgetter, folds=False)
-def _attrgetter(*names: str) -> Callable[[object], object]:
-    def get(x: object, path: str) -> object:
-        for name in tuple(path.split(".")):
-            x = getattr(x, name)
-        return x
-
-    return lambda x: get(x, names[0]) if len(names) == 1 else tuple([get(x, n) for n in names])

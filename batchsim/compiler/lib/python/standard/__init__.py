@@ -1,3 +1,3 @@
 """Overloads and stand-ins for more of Python's standard library."""
 
-from batchsim.compiler.lib.python.standard import averages, dates, hidden, queues  # noqa: F401
+from batchsim.compiler.lib.python.standard import averages, callables, dates, hidden, queues  # noqa: F401
