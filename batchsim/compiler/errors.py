@@ -38,7 +38,13 @@ class Forbidden(Unsupported):
     """Python would run this, but lanes would then share a variable or a random stream."""
 
 
-class ChangesConstant(Forbidden):
+class ChangesShared(Forbidden):
+    """The code would change what all lanes share. A task's refusal goes on with this `ADVICE`."""
+
+    ADVICE = "keep what changes in State"
+
+
+class ChangesConstant(ChangesShared):
     """The code would change these `constants` in place, or with a `name`, set that on the one.
 
     Where they belong to an env, the change is made possible by giving each lane its own.

@@ -138,7 +138,7 @@ def test_what_may_differ_in_another_process_is_not_cached(expression, monkeypatc
     ],
 )
 def test_a_call_that_asks_the_system_is_refused(expression):
-    with pytest.raises(TypeError, match="rules cannot call"):
+    with pytest.raises(TypeError, match="compiled code cannot call"):
         reward(batchsim.make(toy(expression, top=LIBRARIES)))
 
 

@@ -137,12 +137,16 @@ def compiled_call(function: Any, args: Sequence[Any]) -> tuple[NumbaFunction, An
         returns = shim([f"return {call}"]).returns
         result = _slot_of(returns)
         if (result is None and returns != types.none) or (type(result) is tuple and None in result):
-            raise Unsupported(f"rules cannot use the result of {label}, which is a {returns}")
+            raise Unsupported(
+                f"compiled code cannot use the result of {label}, which is a {returns}"
+            )
         return shim([f"result = {call}", *write(result, "result", count())]), result
     except (NumbaError, ImportError) as error:
         if "scipy" in str(error).lower():  # Numba borrows its LAPACK.
-            raise Unsupported(f"{label} needs SciPy in rules: pip install scipy") from error
-        raise Unsupported(f"rules cannot call {label}, or not with these arguments") from error
+            raise Unsupported(f"{label} needs SciPy to compile: pip install scipy") from error
+        raise Unsupported(
+            f"compiled code cannot call {label}, or not with these arguments"
+        ) from error
 
 
 def _slot_of(kind: Any) -> Any:

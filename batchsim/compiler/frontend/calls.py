@@ -95,7 +95,9 @@ def _call(function: object, args: tuple[object, ...], keywords: dict[str, object
     wrapper = scope.wrapper(function)
     if isinstance(wrapper, decorators.Itemwise):
         if keywords:
-            raise Unsupported("rules can give a vectorized function its arguments only by position")
+            raise Unsupported(
+                "compiled code can give a vectorized function its arguments only by position"
+            )
         return call(ufuncs.item_by_item, (wrapper.function, None), *args)
     if isinstance(wrapper, decorators.Cached):
         return _call_cached(wrapper.function, args, keywords)
@@ -194,8 +196,10 @@ def _call_object(value: object, args: tuple[object, ...], keywords: dict[str, ob
     if isinstance(value, AbstractValue) or not callable(value):
         raise TypeError(f"{type_of(value).__name__!r} object is not callable")
     if isinstance(value, _Intrinsic):
-        raise Forbidden("rules cannot call an @intrinsic of Numba's: write it as a plain function")
-    raise Unsupported(f"rules cannot call this {type(value).__name__}")
+        raise Forbidden(
+            "compiled code cannot call an @intrinsic of Numba's: write it as a plain function"
+        )
+    raise Unsupported(f"compiled code cannot call this {type(value).__name__}")
 
 
 def call_method(owner: object, name: str, *args: object) -> object:
@@ -232,14 +236,14 @@ def _refuse_if_impure(function: object) -> None:
     if not isinstance(function, types.BuiltinFunctionType) or implementation_of(function):
         return
     if not folding.is_pure(function):
-        raise Forbidden(f"rules cannot call {function.__name__}")
+        raise Forbidden(f"compiled code cannot call {function.__name__}")
 
 
 def _refuse_numbas_types(*args: object) -> None:
     """Numba lets one of its own types be a dtype, but NumPy does not."""
     for arg in args:
         if isinstance(arg, numba_types.Number | numba_types.Boolean):
-            raise TypeError(f"Numba's type {arg} is not a dtype in rules: use np.{arg}")
+            raise Forbidden(f"Numba's type {arg} is not a dtype in compiled code: use np.{arg}")
 
 
 def _is_library_function(function: object) -> bool:
@@ -300,7 +304,9 @@ def _call_library(function: Any, args: tuple[object, ...], keywords: dict[str, o
         return construction.construct(function, args, keywords)
     _refuse_if_impure(function)
     if package_of(function) == "numba":
-        raise Unsupported(f"rules cannot call Numba's {getattr(function, '__name__', function)}")
+        raise Unsupported(
+            f"compiled code cannot call Numba's {getattr(function, '__name__', function)}"
+        )
     return delegation.call(function, args, keywords)
 
 

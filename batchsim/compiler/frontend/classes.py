@@ -167,4 +167,4 @@ def objection_to(kind: type) -> str:
     if not unknown:
         return ""
     family = "a class" if base is object else f"a subclass of {base.__name__}"
-    return f"rules cannot use {kind.__name__}, {family} with its own {min(unknown)}"
+    return f"compiled code cannot use {kind.__name__}, {family} with its own {min(unknown)}"

@@ -28,7 +28,9 @@ def construct(kind: type, args: tuple[object, ...], keywords: dict[str, object])
         return _member_of(kind, *args, **keywords)
     _require_modelled(kind)
     if hasattr(kind, "__del__"):
-        raise Unsupported(f"rules cannot make a {kind.__name__}, whose __del__ would not be run")
+        raise Unsupported(
+            f"compiled code cannot make a {kind.__name__}, whose __del__ would not be run"
+        )
     if issubclass(kind, BaseException):
         return _exception(kind, args, keywords)
     if classes.is_users(classes.home_of(kind, "__new__")):
@@ -38,7 +40,7 @@ def construct(kind: type, args: tuple[object, ...], keywords: dict[str, object])
         if (args or keywords) and isinstance(made, Instance) and kind.__init__ is object.__init__:  # type: ignore[misc]
             raise TypeError(f"{kind.__name__}() takes no arguments")
     else:
-        raise Unsupported(f"rules cannot make a {kind.__name__}")
+        raise Unsupported(f"compiled code cannot make a {kind.__name__}")
     if inspect.isabstract(kind):
         raise TypeError(f"{kind.__name__} is abstract, so it has no instances")
 
@@ -62,7 +64,7 @@ intrinsic(object.__init__, folds=False)(lambda made, /: None)
 @intrinsic(object.__new__, folds=False)
 def _new_object(kind: type) -> Instance:
     if not classes.is_ordinary(kind):
-        raise Unsupported(f"rules cannot make a {kind.__name__}")
+        raise Unsupported(f"compiled code cannot make a {kind.__name__}")
     _require_modelled(kind)
     return Instance.of(kind, {})
 
@@ -108,7 +110,9 @@ def _flags(kind: Any, value: object, has_own_missing: bool) -> object:
     count = 1 << max(member._value_ for member in kind.__members__.values()).bit_length()
     is_strict = kind._boundary_ is enum.STRICT and sum(flag._value_ for flag in kind) == count - 1
     if has_own_missing or not is_strict or count > _MOST_FLAGS:
-        raise Unsupported(f"rules cannot make a {kind.__name__} of a lane's value: use its bits")
+        raise Unsupported(
+            f"compiled code cannot make a {kind.__name__} of a lane's value: use its bits"
+        )
     if isinstance(value, kind):
         return value
     number: Any = trace().call(operator.index, value)
@@ -123,12 +127,14 @@ def _exception(
     now = trace()
     has_init = classes.is_users(classes.home_of(kind, "__init__"))
     if issubclass(kind, OSError) and len(args) > 1 and not has_init:  # They may choose its class.
-        raise Unsupported(f"rules can give a {kind.__name__} only a message")
+        raise Unsupported(f"compiled code can give a {kind.__name__} only a message")
     if classes.is_users(classes.home_of(kind, "__new__")):
-        raise Unsupported(f"rules cannot make a {kind.__name__}, an exception with its own __new__")
+        raise Unsupported(
+            f"compiled code cannot make a {kind.__name__}, an exception with its own __new__"
+        )
     given = (*args, messages.Keywords(tuple(keywords.items()))) if keywords else args
     if keywords and not has_init:
-        raise TypeError(f"{kind.__name__}() takes no keyword arguments in rules")
+        raise Unsupported(f"compiled code cannot give {kind.__name__} keyword arguments")
     if not classes.is_users(kind) or issubclass(kind, Unsupported):
         return Raised(kind, now.line, given)
     rewind, refusals = now.mark(), len(now.refusals)
@@ -157,7 +163,9 @@ def raised(value: object) -> object:
     if isinstance(value, type) and issubclass(value, BaseException):
         return trace().call(value)
     if isinstance(value, BaseException):  # A constant.
-        raise Unsupported(f"rules cannot raise a {type(value).__name__} that is made outside them")
+        raise Unsupported(
+            f"compiled code cannot raise a {type(value).__name__} that is made outside them"
+        )
     if value is not POISON and not isinstance(value, Raised):
         raise TypeError(f"only an exception can be raised, not this {type_of(value).__name__}")
     return value

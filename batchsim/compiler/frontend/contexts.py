@@ -37,25 +37,27 @@ def _errstate(
 ) -> object:
     for mode in (all, divide, over, under, invalid):
         if not (mode is None or (isinstance(mode, str) and mode in ("ignore", "warn"))):
-            raise Unsupported("rules can use np.errstate only to ignore: test with np.isfinite")
+            raise Unsupported(
+                "compiled code can use np.errstate only to ignore: test with np.isfinite"
+            )
     return do_nothing
 
 
 @intrinsic(np.seterr, folds=False)
 def _seterr(*modes: object, **named: object) -> object:
     if trace().options.process is None:
-        raise Forbidden("rules cannot call seterr")
+        raise Forbidden("compiled code cannot call seterr")
     _errstate(
         **dict(zip(("all", "divide", "over", "under", "invalid"), modes, strict=False)), **named
     )
-    return Unusable("rules cannot use NumPy's earlier settings")
+    return Unusable("compiled code cannot use NumPy's earlier settings")
 
 
 @intrinsic(warnings.catch_warnings, folds=False)
 def _catch_warnings(*, action: object = None, category: object = None) -> object:
     """Compiled code gives no warnings."""
     if action == "error":
-        raise Unsupported("rules cannot turn warnings into errors")
+        raise Unsupported("compiled code cannot turn warnings into errors")
     return do_nothing
 
 
@@ -68,13 +70,13 @@ def method_of(manager: object, name: str) -> object:
     if isinstance(manager, Choice):
         return control.for_options(manager, lambda option: method_of(option, name))
     if (method := trace().special_method(manager, name)) is None:
-        raise Unsupported(f"rules cannot use `with` for this {type_of(manager).__name__}")
+        raise Unsupported(f"compiled code cannot use `with` for this {type_of(manager).__name__}")
     return method
 
 
 def leave(exit_method: object, error: object) -> object:
     """Call `__exit__` for an exception."""
-    traceback = Unusable("rules cannot use a traceback")
+    traceback = Unusable("compiled code cannot use a traceback")
     return trace().call(exit_method, trace().call(type, error), error, traceback)
 
 
@@ -130,7 +132,9 @@ def _require_passing_through(function: Any) -> None:
     has_handler = any(first == "PUSH_EXC_INFO" for first, _ in pairs)
     catches = ("PUSH_EXC_INFO", "POP_TOP") in pairs or any("EXC_MATCH" in x for x, _ in pairs)
     if catches or (has_handler and trace().is_handled()):
-        raise Unsupported("rules cannot catch an exception that passes a @contextmanager's try")
+        raise Unsupported(
+            "compiled code cannot catch an exception that passes a @contextmanager's try"
+        )
 
 
 @overload(contextlib.nullcontext, folds=False)

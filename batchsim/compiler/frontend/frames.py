@@ -282,8 +282,6 @@ class Frame:
             raise error
         if not mistakes.is_refusal(error):
             raise now.throw(Raised(type(error), now.line, error.args))
-        if now.options.process is not None:
-            error.args = (mistakes.worded_for_an_env(str(error)),)
         now.refuse(error)
 
     def _poison(self, step: dis.Instruction, depth: int) -> None:

@@ -14,7 +14,7 @@ from dis import Instruction
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from batchsim.compiler.context import Ended, trace
-from batchsim.compiler.errors import ChangesConstant, Forbidden, Unsupported
+from batchsim.compiler.errors import ChangesConstant, ChangesShared, Unsupported
 from batchsim.compiler.frontend import (
     attributes,
     calls,
@@ -76,7 +76,7 @@ def execute(frame: Frame, step: Instruction, block: BasicBlock) -> None:
                 frame.slots[slot] = _require_assigned(frame, frame.slots[slot], slot)
                 frame.stack.append(frame.slots[slot])
     elif name not in _IGNORED:
-        raise Unsupported(f"rules cannot use this kind of statement ({name})")
+        raise Unsupported(f"compiled code cannot use this kind of statement ({name})")
 
 
 def _opcode(
@@ -245,7 +245,7 @@ def _read_cell(frame: Frame, step: Instruction) -> object:
 @_opcode("STORE_DEREF", 1, gives=False)
 def _write_cell(frame: Frame, step: Instruction, value: object) -> None:
     if isinstance(frame.slots[_arg(step)], FrozenCell):
-        raise Forbidden(CHANGES_SHARED.format(step.argval))
+        raise ChangesShared(CHANGES_SHARED.format(step.argval))
     control.resolved(lambda cell: cell.write(value), frame.slots[_arg(step)])
 
 
@@ -358,7 +358,7 @@ def _intrinsic(frame: Frame, step: Instruction, value: object) -> object:
         return calls.call(tuple, value)
     if step.argrepr == "INTRINSIC_UNARY_POSITIVE":
         return operators.unary(operator.pos, value)
-    raise Unsupported(f"rules cannot use this kind of expression ({step.argrepr})")
+    raise Unsupported(f"compiled code cannot use this kind of expression ({step.argrepr})")
 
 
 @_opcode("BUILD_MAP", lambda arg: 2 * arg)

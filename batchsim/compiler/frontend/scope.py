@@ -263,7 +263,9 @@ class Scope:
         """What a loop gets from a constant dict, set, deque or enum."""
         if not isinstance(constant, _ITERABLE):
             kind = type(constant).__name__
-            raise Unsupported(f"rules cannot go through a {kind}: make it a tuple or an array")
+            raise Unsupported(
+                f"compiled code cannot go through a {kind}: make it a tuple or an array"
+            )
         if isinstance(constant, collections.defaultdict):
             self.note_use(constant, "keys")
         if isinstance(constant, set | frozenset) and not freezing.has_fixed_order(constant):

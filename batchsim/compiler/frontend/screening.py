@@ -7,11 +7,11 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 
-from batchsim.compiler.errors import Line, RuleError
+from batchsim.compiler.errors import ChangesShared, Line, RuleError
 from batchsim.compiler.frontend.inspection import code_objects
 
 UNSEEDED = "{} does not follow the lane's seed: give the rule an argument rng, and draw from that"
-CHANGES_SHARED = "a rule cannot assign to {}, which all lanes share: keep what changes in State"
+CHANGES_SHARED = "compiled code cannot assign to {}, which all lanes share"
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
 
 
@@ -26,7 +26,7 @@ def screen(function: FunctionType) -> None:
     for step, line in instructions(function):
         name = step.argval
         if step.opname == "STORE_GLOBAL" or (step.opname == "STORE_DEREF" and name in outer):
-            raise RuleError(CHANGES_SHARED.format(name), line)
+            raise RuleError(f"{CHANGES_SHARED.format(name)}; {ChangesShared.ADVICE}", line)
         if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
             scope = function.__globals__ if step.opname == "LOAD_GLOBAL" else outer
             value, label = scope.get(name), name

@@ -38,7 +38,7 @@ def obstacles(function: Function) -> Iterator[tuple[Line | None, str]]:
             else:
                 before, held = held, held + buffer.size * element_bytes(buffer.item)
                 if before <= _MOST_STACK_BYTES < held:
-                    yield node.line, "by here the rule has made too many arrays"
+                    yield node.line, "by here the code has made too many arrays"
 
 
 def slow_lines(function: Function) -> dict[Line, str]:

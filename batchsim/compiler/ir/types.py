@@ -14,7 +14,7 @@ FLOATS = ("float", "double")
 def llvm_type(dtype: np.dtype, width: int | None = None) -> str:
     if dtype not in _OF_DTYPE:
         hint = ": convert to float first" if dtype == np.float16 else ""
-        raise Unsupported(f"rules cannot compute in {dtype}{hint}")
+        raise Unsupported(f"compiled code cannot compute in {dtype}{hint}")
     return vector(_OF_DTYPE[dtype], width)
 
 

@@ -21,7 +21,6 @@ from batchsim.compiler.lasting.schema import Schema, site_of
 from batchsim.compiler.lib.python.standard.callables import CALLABLE_OBJECTS
 from batchsim.compiler.lib.registry import conversion_of
 from batchsim.compiler.lib.text import strings
-from batchsim.compiler.mistakes import worded_for_an_env
 from batchsim.compiler.values import arrays
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import with_parts
@@ -128,7 +127,7 @@ class _Lifter:
             try:
                 held = conversion.attributes_of(value)
             except Unsupported as error:
-                return _unusable(f"a {kind.__name__} ({worded_for_an_env(str(error))})")
+                return _unusable(f"a {kind.__name__} ({error})")
             return self._object(value, conversion.stand_in, held, place, site)
         if graph.has_attributes(kind) and not classes.objection_to(kind):
             return self._object(

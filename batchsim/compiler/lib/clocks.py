@@ -21,7 +21,7 @@ _CLOCKS = {
 def _nanoseconds(name: str) -> Num:
     now, (newer, older) = trace(), _CLOCKS[name]
     if now.options.process is None:
-        raise Forbidden(f"rules cannot call {name}")
+        raise Forbidden(f"compiled code cannot call {name}")
     now.scope.reads_clock = True
     if sys.version_info < (3, 13):
         return Num(call_c(older, "i64"), INT, True)

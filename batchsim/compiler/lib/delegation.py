@@ -66,10 +66,10 @@ def call(function: object, args: tuple[object, ...], keywords: dict[str, object]
     if type(function) in (np.poly1d, np.polynomial.Polynomial) and len(args) == 1:
         return _polynomial_at(function, *args)
     if is_opaque(function):
-        raise Unsupported(f"rules cannot call {module_of(function)}.{name}")
+        raise Unsupported(f"compiled code cannot call {module_of(function)}.{name}")
     if not isinstance(function, CFuncPtr) or keywords:
         how = "with these arguments" if implementation_of(function) else "on a lane's values"
-        raise Unsupported(f"rules cannot call {name} {how}")
+        raise Unsupported(f"compiled code cannot call {name} {how}")
     _check_c_call(function, name, args)
     trace().scope.is_keyed = False  # The code holds the function's address.
     return weak(_emit(function, args))  # ctypes gives Python's own numbers.
@@ -137,12 +137,14 @@ def _emit(function: Any, args: Sequence[object]) -> object:
 def _check_c_call(function: Any, name: str, args: tuple[object, ...]) -> None:
     """Numba calls a ctypes function by its address, and skips all that ctypes does around that."""
     if function.argtypes is None:
-        raise Unsupported(f"set the argtypes and restype of {name}, so that rules can call it")
+        raise Unsupported(f"set the argtypes and restype of {name}, so that it can be called")
     if function.errcheck or function._flags_ & FUNCFLAG_PYTHONAPI:
-        raise Unsupported(f"rules cannot call {name}, which has an errcheck or is from a PyDLL")
+        raise Unsupported(
+            f"compiled code cannot call {name}, which has an errcheck or is from a PyDLL"
+        )
     for arg, kind in zip(args, function.argtypes, strict=False):
         if not isinstance(arg, NUMBERS):
-            raise misuse(f"rules cannot call {name} with a {type_of(arg).__name__}", arg)
+            raise misuse(f"compiled code cannot call {name} with a {type_of(arg).__name__}", arg)
         if issubclass(type_of(arg), float | np.floating) and kind not in (c_float, c_double):
             raise TypeError(f"{name} takes a {kind.__name__}, not a float")
 

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.context import trace
+from batchsim.compiler import mistakes
+from batchsim.compiler.context import MISTAKES, trace
 from batchsim.compiler.errors import ChangesConstant, Forbidden, Unsupported
 from batchsim.compiler.frontend.inspection import is_library, package_of
 from batchsim.compiler.lib import purity, registry
@@ -22,7 +23,7 @@ from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import AbstractValue, Varies, is_same, parts_of, with_parts
 from batchsim.compiler.values.lists import ListRef
 
-CHANGES_CONSTANT = "{} would change a constant that all lanes share: keep what changes in State"
+CHANGES_CONSTANT = "{} would change a constant that all lanes share"
 _DATA: tuple[type, ...] = (int, float, complex, str, bytes, range, np.ndarray, np.generic, np.dtype)
 _DATA += (np.finfo, np.iinfo, type(None), type(...), UnionType)
 _MUTABLE = (list, dict, set, deque)
@@ -154,6 +155,9 @@ def _fold(
             refusal = ChangesConstant(CHANGES_CONSTANT.format("this"), *arrays)
             raise (Varies() if copies else refusal) from None
         raise
+    except MISTAKES as error:
+        mistakes.note_pythons(error)
+        raise
     finally:
         changed = [(value, held) for value, held in before if not _still_holds(value, held)]
         _undo_for_constants([pair for pair in changed if id(pair[0]) not in copies])
@@ -200,12 +204,16 @@ def _require_repeatable(function: object, given: list[Any], has_key: bool, resul
     """Refuse a call that reads the clock, and keep one that follows hashes out of the cache."""
     is_date = isinstance(result, np.ndarray | np.generic) and result.dtype.kind == "M"
     if is_date and any(isinstance(x, str) and x.lower() in ("now", "today") for x in given):
-        raise Forbidden("rules cannot call NumPy for the time: pass it as a parameter")
+        raise Forbidden(
+            "compiled code cannot call NumPy for the time: read it before the env is made"
+        )
     ignores_order = isinstance(result, bool | set | frozenset)
     ignores_order |= function in (len, sorted, min, max) and not has_key
     for value in () if ignores_order else given:
         if isinstance(value, set | frozenset) and trace().scope.items_of(value) != tuple(value):
-            raise Unsupported("rules cannot go through this set in Python's order: use sorted()")
+            raise Unsupported(
+                "compiled code cannot go through this set in Python's order: use sorted()"
+            )
 
 
 def _require_no_views(result: object, copies: _Owned) -> None:
@@ -250,7 +258,7 @@ def _adopted_anew(value: Any, adopt: Callable[[object], object]) -> object:
         factory = [value.default_factory] if kind is defaultdict else []
         return items if kind is dict else now.call(kind, *factory, items)
     if isinstance(value, defaultdict):
-        raise Unsupported(f"rules cannot make a {kind.__name__}")
+        raise Unsupported(f"compiled code cannot make a {kind.__name__}")
     if kind is deque:
         return now.call(deque, tuple(map(adopt, value)), value.maxlen)
     return now.call(real_sets.exact_copy, value) if kind is set else value

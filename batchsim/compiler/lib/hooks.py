@@ -102,7 +102,7 @@ def _by_default(function: Callable[..., Any], a: object, b: object) -> object:
     """What an operator does once the methods of users' classes have declined."""
     if function is operator.eq or function is operator.ne:
         if isinstance(a, dict) or isinstance(b, dict):
-            raise Unsupported("rules cannot compare this subclass of dict")
+            raise Unsupported("compiled code cannot compare this subclass of dict")
         # The identity of a tuple does not matter here: with another tuple, it has answered.
         same = not isinstance(a, tuple) and operators.is_(a, b)
         return same if function is operator.eq else negate(same)

@@ -169,7 +169,7 @@ def _options_in_place(function: Callable[..., object], a: object, b: object) -> 
         return a.update(function, b)
     if is_array(a):
         if hooks.has_any(b) and hooks.takes_over_from_numpy(b, a):
-            raise Unsupported(f"rules cannot update an array with a {type_of(b).__name__}")
+            raise Unsupported(f"compiled code cannot update an array with a {type_of(b).__name__}")
         if function is operator.matmul:
             return visiting.assign(indexing.writable(a), binary(function, a, b))
         return ufuncs.operate(function, a, b, out=a)
@@ -240,7 +240,9 @@ def _options_are_one(a: object, b: object) -> Flag:
     if isinstance(a, Ref) and isinstance(b, Ref):
         return a.is_identical(b)
     if a is not b and _may_be_rebuilt(a, b):
-        raise Unsupported(f"rules cannot tell whether these {type_of(a).__name__}s are one: use ==")
+        raise Unsupported(
+            f"compiled code cannot tell whether these {type_of(a).__name__}s are one: use =="
+        )
     return a is b
 
 
@@ -332,7 +334,7 @@ def _equal_objects(a: object, b: object) -> Flag:
     if isinstance(a, Method) and isinstance(b, Method):
         return both(is_(a.function, b.function), is_(a.owner, b.owner))
     if isinstance(a, Range) or isinstance(b, Range):
-        raise Unsupported("rules cannot compare a range whose ends depend on the lane")
+        raise Unsupported("compiled code cannot compare a range whose ends depend on the lane")
     kinds = type_of(a), type_of(b)
     has_numpys_number = any(issubclass(kind, np.generic) for kind in kinds)
     if has_numpys_number and any(issubclass(kind, tuple | list) for kind in kinds):
@@ -340,7 +342,7 @@ def _equal_objects(a: object, b: object) -> Flag:
     for x in (a, b):  # Python may compare a deque, say, by its items, though our overload cannot.
         if isinstance(x, Ref) and x.kind is not x.python_type and not operator_method(x, "eq"):
             names = [kind.__name__ for kind in kinds]
-            raise Unsupported(f"rules cannot compare a {names[0]} with a {names[1]}")
+            raise Unsupported(f"compiled code cannot compare a {names[0]} with a {names[1]}")
     return bool(a == b) if is_constant((a, b)) else is_(a, b)
 
 
@@ -434,7 +436,7 @@ def _in_enum(container: Any, item: object) -> Flag:
     if folding.is_plain(item) or isinstance(item, enum.Enum):
         return item in container
     if issubclass(container, enum.Flag):
-        raise Unsupported(f"rules cannot look for a lane's value in {container.__name__}")
+        raise Unsupported(f"compiled code cannot look for a lane's value in {container.__name__}")
     0 in container  # noqa: B015  Until Python 3.12, this raises for all but members.
     return find(tuple(trace().scope.member(x, "_value_") for x in container), item) >= 0
 

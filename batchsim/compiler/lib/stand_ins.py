@@ -43,7 +43,7 @@ def register(
         if type(value) is not real:
             if extensions.load(package_of(type(value))):  # Its library may have a way of its own.
                 return freeze_new(value, freezer)
-            return Unusable(f"rules cannot use a subclass of {real.__name__}")
+            return Unusable(f"compiled code cannot use a subclass of {real.__name__}")
         try:
             attributes = attributes_of(value)
         except Unsupported as error:
@@ -66,7 +66,7 @@ def lifted(value: object) -> Any:
         return value
     attributes = trace().scope.member(value, _ATTRIBUTES)
     if attributes is freezing.MISSING:
-        raise Unsupported(f"rules cannot use this {type(value).__name__}")
+        raise Unsupported(f"compiled code cannot use this {type(value).__name__}")
     view: Any = _OfConstant.of(kind, attributes)
     view.constant = value
     return view

@@ -25,7 +25,7 @@ from batchsim.compiler.values.base import (
     AbstractValue,
     Handle,
     is_constant,
-    misuse,
+    not_a_collection,
     type_of,
 )
 from batchsim.compiler.values.choices import Choice, options_of
@@ -86,7 +86,9 @@ def _by_python(container: Any, key: object) -> object:
     """Index a constant with a constant. A new list or array becomes the lane's own, to change."""
     hook = "__class_getitem__"
     if isinstance(container, type) and classes.is_users(classes.home_of(container, hook)):
-        raise Unsupported(f"rules cannot use {container.__name__}.{hook}")
+        raise Unsupported(f"compiled code cannot use {container.__name__}.{hook}")
+    if type(container) in (bool, int, float):
+        raise not_a_collection(f"{type(container).__name__!r} cannot be indexed", container)
     result = container[key]
     if isinstance(container, tuple | list) and not isinstance(key, slice):
         return result
@@ -101,7 +103,7 @@ def _get(container: object, key: object) -> object:
         return trace().call(method, key)
     if issubclass(type_of(container), np.generic):
         return indexing.get(as_array(container), key)
-    raise misuse(f"{type_of(container).__name__!r} cannot be indexed", container)
+    raise not_a_collection(f"{type_of(container).__name__!r} cannot be indexed", container)
 
 
 @_get.register
@@ -119,7 +121,9 @@ def _of_constant_array(container: np.ndarray, key: object) -> object:
     if isinstance(key, Num):
         return _of_sequence(container, key)
     if (view := stand_ins.viewed(container)) is container:
-        raise Unsupported(f"rules can take only one item or row of an array of {container.dtype}")
+        raise Unsupported(
+            f"compiled code can take only one item or row of an array of {container.dtype}"
+        )
     return get_item(view, key)
 
 
@@ -192,7 +196,9 @@ def _set_for_key(container: object, key: object, value: object) -> None:
 @functools.singledispatch
 def _set(container: object, key: object, value: object) -> None:
     if not (method := operator_method(container, "setitem")):
-        raise TypeError(f"{type_of(container).__name__!r} does not support item assignment")
+        message = f"{type_of(container).__name__!r} does not support item assignment"
+        is_number = isinstance(container, NUMBERS)
+        raise not_a_collection(message, container) if is_number else TypeError(message)
     trace().call(method, key, value)
 
 

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from batchsim.compiler import mistakes
+from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 
 if TYPE_CHECKING:
@@ -80,7 +82,7 @@ class AbstractValue:
         return self.length() > 0 if self.is_sequence else None
 
     def length(self) -> "Size":
-        raise misuse(f"object of type {self.python_type.__name__!r} has no len()", self)
+        raise not_a_collection(f"object of type {self.python_type.__name__!r} has no len()", self)
 
     def item_at(self, index: "Size") -> Any:
         """For an index that is known to be in range, and not negative."""
@@ -166,3 +168,12 @@ def misuse(message: str, *values: object) -> TypeError:
         for x in values
     )
     return Unsupported(message) if is_partly_known else TypeError(message)
+
+
+def not_a_collection(message: str, value: object) -> TypeError:
+    """As `misuse`. No number is one, so for a number this cannot be a gap in the library."""
+    error, kind = misuse(message, value), type_of(value)
+    is_number = kind in (bool, int, float) or issubclass(kind, np.integer | np.floating | np.bool_)
+    if is_number and trace().follows_python:
+        mistakes.note_pythons(error)
+    return error

@@ -157,7 +157,9 @@ class Merge:
         """The leaves of a value that has this type."""
         if isinstance(kind, Known):
             if not (is_same(kind.value, value) or kind.value is POISON):
-                raise Unsupported("a value here differs between paths in a way that rules lack")
+                raise Unsupported(
+                    "a value here differs between paths in a way that cannot be compiled"
+                )
             return []
         if isinstance(value, Choice) and not isinstance(value, OneOf):
             return self._flatten_choice(kind, value)

@@ -376,7 +376,7 @@ def convert(x: Any, dtype: np.dtype) -> Any:
     if type(x) is int and dtype is INT and not is_long(x):  # The usual case, and far quicker so.
         return np.int64(x)
     if is_long(x) and dtype.kind != "f" and not (dtype == UINT and 0 < x < 2**64):
-        raise Unsupported(f"{x} does not fit the 64 bits that integers have in rules")
+        raise Unsupported(f"{x} does not fit the 64 bits that integers have when compiled")
     dtype_of(x)  # Raises unless it is a number.
     with np.errstate(all="ignore"):
         return np.asarray(x).astype(dtype)[()]

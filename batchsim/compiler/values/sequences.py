@@ -19,7 +19,14 @@ from batchsim.compiler.errors import RuleError
 from batchsim.compiler.values import control
 from batchsim.compiler.values.arithmetic import difference, larger, smaller
 from batchsim.compiler.values.arrays import constant_array, is_static
-from batchsim.compiler.values.base import POISON, AbstractValue, is_constant, is_same, type_of
+from batchsim.compiler.values.base import (
+    POISON,
+    AbstractValue,
+    is_constant,
+    is_same,
+    not_a_collection,
+    type_of,
+)
 from batchsim.compiler.values.choices import Choice, options_of
 from batchsim.compiler.values.composites import Composite
 from batchsim.compiler.values.lists import ListRef
@@ -218,6 +225,8 @@ def is_sequence(value: object) -> bool:
 
 
 def length(value: Any) -> Any:
+    if isinstance(value, int | float | np.number | np.bool_) and not hasattr(value, "__len__"):
+        raise not_a_collection(f"object of type {type(value).__name__!r} has no len()", value)
     return value.length() if isinstance(value, AbstractValue) else len(value)
 
 

@@ -8,7 +8,7 @@ from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from batchsim.compiler.context import Ended, Site
-from batchsim.compiler.errors import Line, RuleError
+from batchsim.compiler.errors import ChangesShared, Line, RuleError
 from batchsim.compiler.frontend.inspection import variable_key
 from batchsim.compiler.ir.code import FALSE, Block, Builder, Function, Node, building
 from batchsim.compiler.ir.ops import Op
@@ -54,7 +54,7 @@ class Fault(NamedTuple):
 
 # `runtime` has their numbers.
 _FIRST_FAULTS = (
-    Fault(MemoryError, None, ("a rule's lists and arrays are too large",)),
+    Fault(MemoryError, None, ("the lane's lists and arrays are too large",)),
     Fault(RuleError, None, ("this case did not compile: use compiled=False",)),
 )
 
@@ -378,7 +378,10 @@ class Trace(Builder):
         """Note that the function does not compile. Interpreting goes on, to find other causes."""
         if isinstance(error, AlreadyRefused):
             return
-        refusal = error if isinstance(error, RuleError) else RuleError(str(error), self.line)
+        text = str(error)
+        if isinstance(error, ChangesShared) and self.options.process is None:
+            text += f"; {error.ADVICE}"
+        refusal = error if isinstance(error, RuleError) else RuleError(text, self.line)
         if refusal is not error:
             refusal.__cause__ = error
         self.refusals.append(refusal)

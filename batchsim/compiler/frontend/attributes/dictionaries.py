@@ -54,7 +54,9 @@ def _names(owner: object) -> tuple[str, ...]:
 @intrinsic()
 def _require_stored(owner: object, name: str) -> None:
     if hasattr(type(classes.raw_member(type_of(owner), name)), "__set__"):
-        raise Unsupported(f"rules cannot put {name}, which is also a property, in a __dict__")
+        raise Unsupported(
+            f"compiled code cannot put {name}, which is also a property, in a __dict__"
+        )
 
 
 class AttributeDict:

@@ -60,7 +60,8 @@ def fail(owner: object, name: str) -> NoReturn:
     label = repr(type_of(owner).__name__)
     if isinstance(owner, types.ModuleType):
         label = f"module {owner.__name__!r}"
-    raise AttributeError(f"{label} has no attribute {name!r}{list_hint(type_of(owner), name)}")
+    hint = list_hint(type_of(owner), name) if trace().options.process is None else ""
+    raise AttributeError(f"{label} has no attribute {name!r}{hint}")
 
 
 def _find(owner: object, name: str) -> object:
@@ -78,7 +79,7 @@ def _find(owner: object, name: str) -> object:
     if may_fall_back and (fallback := special_method(owner, "__getattr__")):
         return or_else(found, lambda: calls.call(fallback, name))
     if found is MISSING and _computes_attributes(owner):
-        raise Unsupported(f"rules cannot use {type(owner).__name__}.{name}")
+        raise Unsupported(f"compiled code cannot use {type(owner).__name__}.{name}")
     return found
 
 
@@ -117,7 +118,7 @@ def _without_fallback(owner: object, name: str) -> object:
             return Method(_AS_FUNCTIONS[name], owner)
         is_hidden |= _may_have_more(owner) and name[0] != "_"
         if is_hidden or name == "__dict__" or (name in vars(home) and not classes.is_users(home)):
-            raise Unsupported(f"rules cannot use {type_of(owner).__name__}.{name}")
+            raise Unsupported(f"compiled code cannot use {type_of(owner).__name__}.{name}")
     return found
 
 
@@ -183,7 +184,7 @@ def special_method(value: object, name: str) -> object | None:
             raise TypeError(f"{type_of(value).__name__} has set its {name} to None")
         is_default = found is vars(object).get(name) or package_of(found) == "typing"
         if is_default and isinstance(value, tuple):
-            raise Unsupported(f"rules cannot use {kind.__name__}.{name}")
+            raise Unsupported(f"compiled code cannot use {kind.__name__}.{name}")
         return None if is_default else bind_member(found, value, kind)
     found = vars(classes.home_of(built_in.methods_of(value) or object, name)).get(name)
     return Method(found, value) if isinstance(found, types.FunctionType) else None
@@ -240,7 +241,7 @@ def bind_member(found: object, owner: object, kind: Any) -> object:
     if isinstance(found, functools.partial) and sys.version_info < (3, 14):
         return found
     if not callable(found):
-        raise Unsupported(f"rules cannot use a {type(found).__name__} of {kind.__name__}")
+        raise Unsupported(f"compiled code cannot use a {type(found).__name__} of {kind.__name__}")
     return Method(found, owner)
 
 

@@ -6,7 +6,7 @@ from types import FunctionType, ModuleType, NoneType, SimpleNamespace
 from typing import Any
 
 from batchsim.compiler.context import trace
-from batchsim.compiler.errors import ChangesConstant, Forbidden, Unsupported
+from batchsim.compiler.errors import ChangesConstant, ChangesShared, Unsupported
 from batchsim.compiler.frontend import calls, classes
 from batchsim.compiler.frontend.attributes import built_in, reading
 from batchsim.compiler.frontend.inspection import is_library
@@ -25,7 +25,7 @@ from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.composites import Raised
 from batchsim.compiler.values.refs import Cell, Instance, class_of
 
-_CANNOT_SET = "rules cannot set {} of this {}: keep what changes in State"
+_CANNOT_SET = "compiled code cannot set {} of this {}"
 _WITHOUT_ATTRIBUTES = (NoneType, bool, int, float, str, tuple)
 
 
@@ -126,20 +126,20 @@ def _changeable(owner: Any, name: str) -> Instance | _Constant:
         raise AttributeError(f"{label!r} object has no attribute {name!r} that can be set")
     if isinstance(owner, type | ModuleType | FunctionType):
         if is_library(owner):
-            raise Forbidden(message)
+            raise ChangesShared(message)
         return _Constant(owner)
     if not isinstance(owner, AbstractValue):
         if not classes.is_users(type(owner)) and type(owner) is not SimpleNamespace:
             raise ChangesConstant(message, owner)  # Each lane needs all of a library's object.
         return _Constant(owner)
     if not isinstance(state, Instance) and not isinstance(owner, Raised):
-        raise Forbidden(message)
+        raise ChangesShared(message)
     if isinstance(state, Choice):
-        raise Unsupported(f"rules cannot change {name} of one of several {label}s")
+        raise Unsupported(f"compiled code cannot change {name} of one of several {label}s")
     is_open = state and (classes.is_users(state.kind) or state.kind is built_in.Namespace)
     is_open = is_open or (state and getattr(getattr(state.kind, name, None), "fset", None))
     if not is_open and (state is None or trace().is_in_users_code):
-        raise Unsupported(f"rules cannot set {name} of this {label}")
+        raise Unsupported(f"compiled code cannot set {name} of this {label}")
     return state
 
 
@@ -148,6 +148,6 @@ def _require_room(kind: type, name: str, member: object) -> None:
     if inspect.ismemberdescriptor(member) and classes.is_users(member.__objclass__):
         return
     if inspect.isdatadescriptor(member):
-        raise Unsupported(f"rules cannot change {kind.__name__}.{name} in this way")
+        raise Unsupported(f"compiled code cannot change {kind.__name__}.{name} in this way")
     if not kind.__dictoffset__:
         raise AttributeError(f"{kind.__name__} has no slot {name!r}")

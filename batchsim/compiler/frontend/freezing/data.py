@@ -28,7 +28,7 @@ def _unusable(value: Unusable, freezer: Freezer) -> Unusable:
 def _array(value: np.ndarray, freezer: Freezer) -> np.ndarray | Unusable:
     # These do not act as arrays do. The first test saves importing `np.ma`, which is slow.
     if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray | np.matrix):
-        return Unusable(f"rules cannot use a {type(value).__name__}: make it a plain array")
+        return Unusable(f"compiled code cannot use a {type(value).__name__}: make it a plain array")
     frozen = np.array(value, order="C")
     freezer.feed(frozen.dtype, frozen.shape)
     if frozen.dtype == object:
@@ -50,7 +50,9 @@ def _tuple(value: tuple, freezer: Freezer) -> tuple | Unusable:
         return value if all(map(operator.is_, items, value)) else tuple(items)
     freezer.freeze(kind)
     if kind.__dictoffset__ and vars(value):
-        return Unusable(f"rules cannot use a {kind.__name__}, a tuple with attributes of its own")
+        return Unusable(
+            f"compiled code cannot use a {kind.__name__}, a tuple with attributes of its own"
+        )
     # Structures such as `sys.float_info` cannot be made anew.
     return value if all(map(operator.is_, items, value)) else with_parts(value, items)
 

@@ -16,7 +16,7 @@ ATOMS = frozenset({bool, int, float, complex, str, bytes, range, NoneType, Ellip
 # numbers and strings are constants: the rest may belong to the process, as `sys.argv` does.
 _WITH_CONSTANT_DATA = {"math", "cmath", "string", "numpy", "scipy"}
 _CONSTANTS_OF_SYS = {"float_info", "int_info", "version_info"}
-OF_THE_PROCESS = "{} may change as the process runs: pass what the rule needs as a parameter"
+OF_THE_PROCESS = "{} may change as the process runs: read it once, before the env is made"
 
 
 def is_set_by_version(owner: ModuleType | type, name: str, member: object) -> bool:

@@ -122,7 +122,7 @@ def _descriptor(value: object, freezer: Freezer) -> object:
 @freezes(weakref.ProxyType | weakref.CallableProxyType)
 def _proxy(value: object, freezer: Freezer) -> object:
     """It would pass on any question that it is asked."""
-    return Unusable("rules cannot use a weak proxy: keep the object itself")
+    return Unusable("compiled code cannot use a weak proxy: keep the object itself")
 
 
 @freezes

@@ -116,7 +116,7 @@ class Freezer:
             frozen = freeze_new.dispatch(kind)(value, self)
         except Exception as error:  # An odd object must matter only to code that uses it.
             self.feed(type(error).__name__)
-            frozen = Unusable(f"rules cannot use this {kind.__name__} ({error!r})")
+            frozen = Unusable(f"compiled code cannot use this {kind.__name__} ({error!r})")
         self._depth -= 1
         if frozen is not value:
             self.visits[id(value)] = _Visit(order, value, frozen)

@@ -68,13 +68,13 @@ def stream_of(owner: object, name: str) -> object | None:
 @intrinsic(warnings.filterwarnings, warnings.simplefilter, folds=False)
 def _filter_warnings(action: str, *args: object, **keywords: object) -> None:
     if action == "error" or trace().options.process is None:
-        raise Unsupported("rules cannot change what becomes of warnings in this way")
+        raise Unsupported("compiled code cannot change what becomes of warnings in this way")
 
 
 def _only_in_an_env(function: Callable[..., object]) -> Callable[..., object]:
     def call(*args: Any) -> object:
         if trace().options.process is None:
-            raise Forbidden(f"rules cannot call {function.__name__}")
+            raise Forbidden(f"compiled code cannot call {function.__name__}")
         return function(*args)
 
     return call

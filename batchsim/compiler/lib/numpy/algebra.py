@@ -120,7 +120,9 @@ def _dot(a: object, b: object, out: object = None) -> Operand:
         return result
     target, kind = as_array(out), as_array(result).dtype
     if not (first.ndim and second.ndim and target.ndim):
-        raise Unsupported("in rules, dot takes out only if no operand or result is a number")
+        raise Unsupported(
+            "in compiled code, dot takes out only if no operand or result is a number"
+        )
     is_acceptable = target.dtype == kind and is_contiguous(target)
     trace().require(is_acceptable, ValueError, "out must be contiguous, and of the result's dtype")
     return into(out, result)
@@ -141,12 +143,12 @@ def _einsum(
     optimize: object = False,
 ) -> Operand:
     if not isinstance(subscripts, str):
-        raise Unsupported("in rules, einsum takes its subscripts as a string")
+        raise Unsupported("in compiled code, einsum takes its subscripts as a string")
     values = [as_array(operand) for operand in operands]
     if dtype is not None and (
         out is not None or optimize or not all(np.can_cast(x.dtype, dtype) for x in values)
     ):
-        raise Unsupported("in rules, einsum takes only a wider dtype, and no other option")
+        raise Unsupported("in compiled code, einsum takes only a wider dtype, and no other option")
     np.einsum(subscripts, *(np.zeros((1,) * x.ndim) for x in values))  # Raises for bad subscripts.
     given, arrow, wanted = subscripts.replace(" ", "").partition("->")
 
@@ -169,7 +171,9 @@ def _einsum(
     # NumPy works in the type of `out`, and its optimised order sums each operand in its own.
     dtypes = {x.dtype for x in values} | ({as_array(out).dtype} if out is not None else set())
     if len(dtypes) > 1 and (out is not None or (optimize and any(x.kind != "f" for x in dtypes))):
-        raise Unsupported("in rules, einsum takes out and optimize only for arrays of one dtype")
+        raise Unsupported(
+            "in compiled code, einsum takes out and optimize only for arrays of one dtype"
+        )
     result = _contract(_stretched(views, labels), labels, output)
     is_plain = not optimize and all(_is_in_order(row, output) for row in labels)
     return into(out, ordered_like(result, *views) if is_plain else in_open_order(result))

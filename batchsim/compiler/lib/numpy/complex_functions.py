@@ -79,7 +79,9 @@ def call(function: _Function, args: Sequence[Any], keywords: dict[str, object]) 
         and options.keys() <= ({"axis", "axes", "keepdims"} if takes_options else set())
     ):
         return now.call(found, function, *args, **options)
-    raise Unsupported(f"rules cannot call {function.__name__} like this with complex numbers")
+    raise Unsupported(
+        f"compiled code cannot call {function.__name__} like this with complex numbers"
+    )
 
 
 def _is_complex_dtype(value: object) -> bool:
@@ -143,7 +145,7 @@ def _solve(_: object, matrix: object, z: object) -> Any:
     """Solves the equivalent real system, which has twice as many unknowns."""
     (a, b), (c, d) = [[floats(part) for part in parts(x)] for x in (matrix, z)]
     if a.ndim != 2 or c.ndim not in (1, 2):
-        raise Unsupported("rules can solve one complex system at a time")
+        raise Unsupported("compiled code can solve one complex system at a time")
     both = np.linalg.solve(np.block([[a, -b], [b, a]]), np.concatenate((c, d)))
     return joined(both[: len(a)].copy(), both[len(a) :].copy())
 
@@ -164,7 +166,7 @@ def _fourier(function: Callable[..., np.ndarray], z: ArrayLike) -> Any:
 @intrinsic()
 def _transform_matrix(function: Callable[..., np.ndarray], size: int) -> np.ndarray:
     if size > _LONGEST_TRANSFORM:
-        raise Unsupported(f"rules can transform {_LONGEST_TRANSFORM} numbers at most")
+        raise Unsupported(f"compiled code can transform {_LONGEST_TRANSFORM} numbers at most")
     matrix = function(np.eye(size))
     matrix.flags.writeable = False
     return matrix

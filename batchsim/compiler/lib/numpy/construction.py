@@ -38,7 +38,7 @@ from batchsim.compiler.values.numbers import (
 )
 from batchsim.compiler.values.refs import Ref
 
-_REAL = "an array in a rule must hold real numbers, not {}"
+_REAL = "a compiled array must hold real numbers, not {}"
 _NO_COPY = "Unable to avoid copy while creating an array as requested."
 _RAGGED = "setting an array element with a sequence: the items do not all have one shape"
 
@@ -226,7 +226,7 @@ def array(
         if isinstance(object, np.ndarray) and not copy and dtype in (None, object.dtype):
             return object  # type: ignore[return-value]
         if ndmin or copy is False or order == "F":
-            raise Unsupported("rules cannot make an array of objects with these options")
+            raise Unsupported("compiled code cannot make an array of objects with these options")
         own = object.dtype if isinstance(object, np.ndarray) and dtype is None else dtype
         return trace().call(object_arrays.array_of, object, own)
     result = as_array(object, dtype)
@@ -367,7 +367,7 @@ _register_filler(1, np.ones, np.ones_like)
 def _shape(a: object) -> Shape:
     a = _unwrapped(a)
     if isinstance(a, Ref) and not sequences.is_sequence(a) and trace().special_method(a, "__len__"):
-        raise Unsupported(f"rules cannot take this {type_of(a).__name__} for an array")
+        raise Unsupported(f"compiled code cannot take this {type_of(a).__name__} for an array")
     if sequences.is_sequence(a) and not isinstance(a, str) and is_of_objects(a):
         return trace().call(object_arrays.shape_of, a)
     return _survey(a)[0] if sequences.is_sequence(a) and not isinstance(a, str) else ()

@@ -96,7 +96,7 @@ def _within_dtype(ufunc: np.ufunc, bound: Any, dtype: np.dtype) -> Operand:
 def _round(a: ArrayLike, decimals: int = 0, out: np.ndarray | None = None) -> ArrayOrScalar:
     array = np.asarray(a)
     if array.dtype.kind == "b" or (array.dtype.kind != "f" and out is not None):
-        raise Unsupported("rules cannot round booleans, or round integers into out")
+        raise Unsupported("compiled code cannot round booleans, or round integers into out")
     if array.dtype.kind != "f" and _ROUND_KEEPS_INTEGERS and decimals >= 0:
         return array if array.ndim else array[()]
     scale = float(np.float64(10) ** abs(decimals))

@@ -73,7 +73,7 @@ class ArrayMethods:
 
     def view(self: Any, dtype: DTypeLike | None = None, type: object = np.ndarray) -> object:
         if type is not np.ndarray:
-            raise Unsupported("rules cannot view an array as another class")
+            raise Unsupported("compiled code cannot view an array as another class")
         if dtype is None or np.dtype(dtype) == self.dtype:
             return self if np.isscalar(self) else self[...]
         result = _reinterpreted(self, np.dtype(dtype))
@@ -122,7 +122,7 @@ def _reinterpreted(a: object, dtype: np.dtype) -> Any:
     """`a.view(dtype)`, as a read-only copy, since a block of memory has only one dtype."""
     array = as_array(a)
     if dtype.itemsize != array.dtype.itemsize or dtype.kind == "b":
-        raise Unsupported("rules can view an array only as numbers of the same size")
+        raise Unsupported("compiled code can view an array only as numbers of the same size")
 
     def item(x: Num | np.generic) -> Number:
         if isinstance(x, Num):

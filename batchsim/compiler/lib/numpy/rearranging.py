@@ -218,7 +218,7 @@ def _delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> np.ndarray:
 def _insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> np.ndarray:
     arr, axis = array_and_axis(arr, axis)
     if isinstance(obj, slice) or np.ndim(obj) or np.asarray(obj).dtype.kind not in "iu":
-        raise Unsupported("rules can insert at one index")
+        raise Unsupported("compiled code can insert at one index")
     rows, at = np.moveaxis(arr, axis, 0), int(obj)
     if not -len(rows) <= at <= len(rows):
         raise IndexError(f"index {at} is out of bounds for axis {axis} with size {len(rows)}")
@@ -238,7 +238,9 @@ def _pad(
 ) -> np.ndarray:
     array = np.asarray(array)
     if mode != "constant" or np.ndim(constant_values):
-        raise Unsupported("rules can pad with one constant, or by edge, wrap, reflect or symmetric")
+        raise Unsupported(
+            "compiled code can pad with one constant, or by edge, wrap, reflect or symmetric"
+        )
     if np.asarray(pad_width).dtype.kind != "i":
         raise TypeError("`pad_width` must be of integral type.")
     widths = np.broadcast_to(pad_width, (array.ndim, 2))

@@ -193,7 +193,7 @@ def _quantile(
 ) -> ArrayOrScalar:
     a, shares = np.asarray(a), np.asarray(q)
     if method not in ("linear", "lower", "higher", "nearest"):
-        raise Unsupported("rules know the methods linear, lower, higher and nearest")
+        raise Unsupported("compiled code knows the methods linear, lower, higher and nearest")
     if not np.all((shares >= 0) & (shares <= 1)):
         raise ValueError("Quantiles must be in the range [0, 1]")
     dtype = rehearsed(np.quantile, a, q if np.isscalar(q) else shares, method=method)
@@ -234,7 +234,7 @@ def _histogram(
     if weights is not None and np.shape(weights) != a.shape:
         raise ValueError("weights should have the same shape as a.")
     if isinstance(bins, str):
-        raise Unsupported("rules need the number of bins, or their edges")
+        raise Unsupported("compiled code needs the number of bins, or their edges")
     items = np.ravel(a.astype(np.uint8) if a.dtype == bool else a)
     weights = None if weights is None else np.ravel(weights)
     if np.ndim(bins):

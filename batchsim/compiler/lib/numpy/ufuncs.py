@@ -51,7 +51,7 @@ def on_numbers(ufunc: np.ufunc, *xs: Number) -> Number:
     if arithmetic.is_compiled(ufunc) or arrays.is_static(*xs):
         return arithmetic.apply(ufunc, *xs)
     if ufunc not in _ITEMWISE:
-        raise Unsupported(f"rules cannot use {ufunc.__name__} like this")
+        raise Unsupported(f"compiled code cannot use {ufunc.__name__} like this")
     *kinds, result = arithmetic.loop_types(ufunc, *map(arithmetic.type_key, xs))
     found = trace().call(_ITEMWISE[ufunc], *map(cast, xs, kinds))
     return convert(control.promoted(found), result)
@@ -134,7 +134,7 @@ def apply(
     if len(args) not in (ufunc.nin, ufunc.nin + (out is None)):
         raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} arguments")
     if signature is not None:
-        raise Unsupported("rules cannot give a ufunc a signature: use dtype=")
+        raise Unsupported("compiled code cannot give a ufunc a signature: use dtype=")
     out = args[ufunc.nin] if len(args) > ufunc.nin else out
     out = None if out is None else output(out)
     item = functools.partial(on_numbers, ufunc)

@@ -78,7 +78,9 @@ def _longest(texts: list[Any]) -> int:
 def filled(shape: tuple[int, ...], value: Any, dtype: DTypeLike | None) -> "ObjectArray":
     """`np.full`. As there, strings are cut to one character if the dtype names no width."""
     if _is_nested(value):
-        raise Unsupported("rules can fill an array of objects only with one that is no sequence")
+        raise Unsupported(
+            "compiled code can fill an array of objects only with one that is no sequence"
+        )
     if dtype is None:
         width = max(len(value), 1) if isinstance(value, str) else None
     else:
@@ -107,7 +109,9 @@ def joined(parts: Any, axis: int | None = 0) -> "ObjectArray":
     for piece in pieces:
         own = _own(piece)
         if (width is None) != (own._width is None):
-            raise Unsupported("rules cannot join strings with other values: use dtype=object")
+            raise Unsupported(
+                "compiled code cannot join strings with other values: use dtype=object"
+            )
         width = None if width is None or own._width is None else max(width, own._width)
         places.append(own._places + len(items))
         items = items + own._items

@@ -106,5 +106,7 @@ def on_known_items(function: Callable[..., object], args: Any, keywords: Any) ->
         args, keywords = _real((args, keywords))
     except Varies:
         name = function.__name__
-        raise Unsupported(f"rules cannot call {name} on an array of objects or strings") from None
+        raise Unsupported(
+            f"compiled code cannot call {name} on an array of objects or strings"
+        ) from None
     return folding.fold(function, *args, **keywords)

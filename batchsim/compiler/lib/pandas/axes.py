@@ -80,7 +80,9 @@ def found(axis: Labels, label: Any) -> int:
     if kind == NAMES:
         return labels.index(label) if label in labels else -1
     if order == REPEATING:
-        raise Unsupported("rules cannot look for a label where one may be there twice: use iloc")
+        raise Unsupported(
+            "compiled code cannot look for a label where one may be there twice: use iloc"
+        )
     if (number := number_for(NUMBER if kind == RANGE else kind, label)) is None:
         return -1
     if kind == RANGE:
@@ -109,13 +111,13 @@ def located(key: Any, axis: Labels) -> Any:
         return position_of(axis, key)
     if isinstance(key, slice):
         if key.step is not None:
-            raise Unsupported("rules cannot give a slice of labels a step: use iloc")
+            raise Unsupported("compiled code cannot give a slice of labels a step: use iloc")
         start = None if key.start is None else _edge(axis, key.start, False)
         return slice(start, None if key.stop is None else _edge(axis, key.stop, True))
     if len(key) and isinstance(next(iter(key)), bool | np.bool_):
         return positions(key, axis)
     if axis[2].startswith(RUNS):
-        raise Unsupported("where labels repeat, rules can look for only one at a time")
+        raise Unsupported("where labels repeat, compiled code can look for only one at a time")
     if axis[0] == NAMES:
         return np.array(each(lambda label: position_of(axis, label), key), int)
     return np.array([position_of(axis, label) for label in key], int)
@@ -147,7 +149,7 @@ def require_same(first: Labels, second: Labels) -> None:
     elif first[0] == second[0] or {first[0], second[0]} == {RANGE, NUMBER}:
         is_same = np.array_equal(_spelt_out(first), _spelt_out(second))
     else:
-        raise Unsupported("rules cannot align these labels: use the values")
+        raise Unsupported("compiled code cannot align these labels: use the values")
     insist(is_same, "compiled code cannot align labels that differ: use the values")
 
 
@@ -208,13 +210,13 @@ class Index:
         return found(self._axis, label) >= 0
 
     def __eq__(self, other: object) -> Any:
-        raise Unsupported("rules cannot compare an Index: use its values, or get_loc")
+        raise Unsupported("compiled code cannot compare an Index: use its values, or get_loc")
 
     __ne__ = __eq__
 
     def get_loc(self, key: object) -> int:
         if self._axis[2].startswith(RUNS):
-            raise Unsupported("rules cannot use get_loc where labels repeat")
+            raise Unsupported("compiled code cannot use get_loc where labels repeat")
         return position_of(self._axis, key)
 
     def tolist(self) -> list[object]:
@@ -237,7 +239,9 @@ class DatetimeIndex(Index):
 def _part_of_dates(name: str) -> property:
     def get(self: Index) -> object:
         if (result := constants.by_pandas(self, (name, None, {}))) is constants.VARIES:
-            raise Unsupported("rules can read this only of a whole constant index, or of one date")
+            raise Unsupported(
+                "compiled code can read this only of a whole constant index, or of one date"
+            )
         return result
 
     return property(get)

@@ -27,7 +27,7 @@ from batchsim.compiler.values.composites import Unusable
 
 NUMBER, DATE, _CODED = "number", "date ", "coded "
 IS_PANDAS_3 = int(pd.__version__.partition(".")[0]) >= 3
-READ_ONLY = "rules cannot change a DataFrame or a Series: copy its values into an array"
+READ_ONLY = "compiled code cannot change a DataFrame or a Series: copy its values into an array"
 _PLAIN = (str, bool, int, float, type(None), np.number, np.bool_)
 _MOST_VOCABULARIES = 64
 _MOST_WORDS = 1000  # Of more, a lane copies its own. Otherwise Python works out each use for all.
@@ -77,7 +77,9 @@ def _picklable(items: list[Any]) -> list[Any]:
     try:
         pickle.dumps(items)
     except Exception:  # Pickling runs the items' own code.
-        raise Unsupported("rules cannot use a column whose items cannot be pickled") from None
+        raise Unsupported(
+            "compiled code cannot use a column whose items cannot be pickled"
+        ) from None
     return items
 
 
@@ -109,10 +111,12 @@ def cell(kind: str, number: Any, is_numpys: bool = False) -> Any:
         return number
     if kind.startswith(DATE):
         if is_numpys:
-            return Unusable("rules can read dates from the values only of a whole constant column")
+            return Unusable(
+                "compiled code can read dates from the values only of a whole constant column"
+            )
         return trace().call(_timestamp, number, *_unit_and_zone(kind))
     if not _is_plain(kind):
-        return Unusable("rules can read only numbers, strings and dates from a DataFrame")
+        return Unusable("compiled code can read only numbers, strings and dates from a DataFrame")
     words = _vocabulary(kind)[0]
     word = sequences.item_at(words, trace().call(int, number))
     is_long = len(words) > _MOST_WORDS and not isinstance(word, str) and strings.is_text(word)
@@ -140,13 +144,13 @@ def number_for(kind: str, value: Any) -> Any:
     """What a column of this kind holds for the value. For one that it cannot hold, None."""
     if kind.startswith(DATE):
         if not issubclass(trace().call(type, value), pd.Timestamp):
-            raise Unsupported("rules can compare a date only with a Timestamp")
+            raise Unsupported("compiled code can compare a date only with a Timestamp")
         return trace().call(_ticks, value, *_unit_and_zone(kind))
     is_text = issubclass(trace().call(type, value), str)
     if kind == NUMBER:
         return None if is_text else value
     if not is_text or not _is_plain(kind):
-        raise Unsupported("rules can compare this column only with a string")
+        raise Unsupported("compiled code can compare this column only with a string")
     return trace().call(_place_in, _vocabulary(kind)[0], value)
 
 
@@ -156,7 +160,7 @@ def _place_in(words: tuple[object, ...], word: object) -> int:
 
 def numbers_of(kind: object, numbers: np.ndarray) -> np.ndarray:
     if kind != NUMBER:
-        raise Unsupported("rules can do this only with columns of numbers")
+        raise Unsupported("compiled code can do this only with columns of numbers")
     return numbers
 
 
@@ -212,7 +216,7 @@ class CodedValues:
 
     def __eq__(self, other: object) -> Any:
         if isinstance(self._kind, tuple):
-            raise Unsupported("rules cannot compare a row of several kinds")
+            raise Unsupported("compiled code cannot compare a row of several kinds")
         return self._numbers == number_for(self._kind, other)
 
     def __ne__(self, other: object) -> Any:

@@ -49,7 +49,7 @@ def for_rules(value: object) -> object:
     elif (parts := parts_of(value)) is not None:
         return with_parts(value, map(for_rules, parts))
     if not folding.is_plain(value):
-        raise Unsupported(f"rules cannot use a {type(value).__name__}")
+        raise Unsupported(f"compiled code cannot use a {type(value).__name__}")
     return value
 
 
@@ -73,7 +73,7 @@ def by_pandas(owner: object, *calls: _Call) -> Any:
 
 def trying_pandas(name: str, own: Callable[..., object] | None) -> Callable[..., object]:
     """A method that is left to pandas if it can be, and otherwise to `own`."""
-    refusal = f"rules can call {name} only on a DataFrame or Series that is the same in every lane"
+    refusal = f"compiled code can call {name} only on a constant DataFrame or Series"
 
     def method(self: object, /, *args: object, **keywords: object) -> object:
         if (result := by_pandas(self, (name, args, keywords))) is not VARIES:

@@ -22,7 +22,7 @@ def _axis_of(index: Any) -> axes.Labels:
     if isinstance(index, pd.RangeIndex) and index.step == 1:
         return axes.RANGE, (index.start, len(index)), axes.RISING
     if index.nlevels > 1:
-        raise Unsupported("rules cannot use a MultiIndex: use reset_index")
+        raise Unsupported("compiled code cannot use a MultiIndex: use reset_index")
     if index.is_unique and index.inferred_type == "string" and len(index) <= _MOST_NAMES:
         return axes.naming(tuple(index))
     kind, numbers = encoded(index)
@@ -75,7 +75,9 @@ def _series(own: _Own) -> Any:
 
 def _of_frame(real: Any) -> _Own:
     if not real.columns.is_unique or not all(type(name) in (str, int) for name in real.columns):
-        raise Unsupported("in rules, the columns of a DataFrame need distinct strings as names")
+        raise Unsupported(
+            "in compiled code, the columns of a DataFrame need distinct strings as names"
+        )
     parts = [encoded(column) for _, column in real.items()]
     kinds, arrays = tuple(kind for kind, _ in parts), tuple(array for _, array in parts)
     own = {"_names": tuple(real.columns), "_kinds": kinds, "_arrays": arrays}
@@ -97,7 +99,9 @@ def _frame(own: _Own) -> Any:
 def _of_timestamp(real: Any) -> _Own:
     kind, numbers = encoded(pd.DatetimeIndex([real]).as_unit(real.unit))
     if not kind.startswith(DATE):
-        raise Unsupported("rules cannot use a Timestamp with nanoseconds, or in a repeated hour")
+        raise Unsupported(
+            "compiled code cannot use a Timestamp with nanoseconds, or in a repeated hour"
+        )
     count = dates.count_for(int(numbers[0]), real.unit)
     return {"_count": count, "_unit": real.unit, "_zone": real.tz and str(real.tz)}
 
@@ -109,7 +113,7 @@ def _timestamp(own: _Own) -> Any:
 
 def _of_timedelta(real: Any) -> _Own:
     if real.nanoseconds:
-        raise Unsupported("rules cannot use a Timedelta with nanoseconds")
+        raise Unsupported("compiled code cannot use a Timedelta with nanoseconds")
     return {"_count": real // pd.Timedelta(microseconds=1)}
 
 
@@ -131,7 +135,9 @@ for _kind in (axes.Index, axes.RangeIndex, axes.DatetimeIndex):
 def _made_of_constants(kind: type, *args: object, **keywords: object) -> object:
     is_clock = any(isinstance(x, str) and x.lower() in ("now", "today") for x in args)
     if is_clock or not folding.is_plain((args, keywords)):
-        raise Unsupported(f"rules can make a {kind.__name__} only of constants: use datetime's")
+        raise Unsupported(
+            f"compiled code can make a {kind.__name__} only of constants: use datetime's"
+        )
     return constants.for_rules(kind(*args, **keywords))
 
 

@@ -49,7 +49,7 @@ class Timestamp(Moment):
 
     def _require_zone(self, zone: str | None) -> None:
         if zone != self._zone:
-            raise Unsupported("rules cannot do this with a date that has a time zone")
+            raise Unsupported("compiled code cannot do this with a date that has a time zone")
 
     def _require_steady_clocks(self) -> None:
         self._require_zone(None if self._zone is None else "UTC")
@@ -74,7 +74,7 @@ class Timestamp(Moment):
         return Moment.isoformat(self, sep) + ("" if self._zone is None else "+00:00")
 
     def replace(self, *args: object, **keywords: object) -> NoReturn:
-        raise Unsupported("rules cannot use Timestamp.replace")
+        raise Unsupported("compiled code cannot use Timestamp.replace")
 
     def __add__(self, other: Any) -> Any:
         return self._moved(other, 1) if isinstance(other, datetime.timedelta) else NotImplemented

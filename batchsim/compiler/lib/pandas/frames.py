@@ -95,7 +95,7 @@ class DataFrame(Labelled):
         if isinstance(key, slice):
             return self.iloc[key] if series.is_of_positions(key) else self.loc[key]
         if isinstance(key, tuple | pd.DataFrame):
-            raise Unsupported("rules cannot index a DataFrame by this: use loc")
+            raise Unsupported("compiled code cannot index a DataFrame by this: use loc")
         if isinstance(key, pd.Series | np.ndarray) and key.dtype == bool:
             result = constants.by_pandas(self, ("__getitem__", (key,), {}))
             return self.loc[key] if result is constants.VARIES else result
@@ -120,13 +120,13 @@ class DataFrame(Labelled):
 
     def drop(self, labels: Any = None, *, axis: object = 0, columns: Any = None) -> "DataFrame":
         if columns is None and axis not in (1, "columns"):
-            raise Unsupported("rules can drop only columns, and the items of a row")
+            raise Unsupported("compiled code can drop only columns, and the items of a row")
         dropped = labels if columns is None else columns
         return self._some_columns(series.kept_without(axes.naming(self._names), dropped))
 
     def reset_index(self, *, drop: bool = False) -> "DataFrame":
         if not drop:
-            raise Unsupported("in rules, reset_index needs drop=True")
+            raise Unsupported("in compiled code, reset_index needs drop=True")
         return DataFrame(*self._per_column(), axes.counting(len(self)))
 
     def _with(self, arrays: tuple[np.ndarray, ...]) -> "DataFrame":
@@ -190,11 +190,15 @@ def _new_frame(data: Any, index: Any = None, columns: Any = None) -> DataFrame:
             raise ValueError("the columns do not match the values in length")
         length, arrays = len(data), each(series.own_copy, data.T)
     else:
-        raise Unsupported("rules can make a DataFrame only of a dict of columns, or of an array")
+        raise Unsupported(
+            "compiled code can make a DataFrame only of a dict of columns, or of an array"
+        )
     return DataFrame(names, (NUMBER,) * len(names), arrays, series.axis_for(index, length))
 
 
 def _new_column(data: Any) -> np.ndarray:
     if isinstance(data, pd.Series | dict):
-        raise Unsupported("rules cannot align the columns of a new DataFrame: use their values")
+        raise Unsupported(
+            "compiled code cannot align the columns of a new DataFrame: use their values"
+        )
     return np.array(data)

@@ -83,7 +83,9 @@ class Labelled:
         """A call of a NumPy function that has this among its arguments."""
         if isinstance(function, np.ufunc):
             if keywords or len(args) != function.nin or function.nout != 1 or function in _REFUSED:
-                raise Unsupported("rules can do this only with the values of a Series or DataFrame")
+                raise Unsupported(
+                    "compiled code can do this only with the values of a Series or DataFrame"
+                )
             if (result := by_pandas(function, ("__call__", args, keywords))) is not VARIES:
                 return result
             if len(args) == 1:

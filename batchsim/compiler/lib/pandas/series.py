@@ -81,7 +81,7 @@ class Series(Labelled):
 
     def get(self, key: object, default: object = None) -> Any:
         if not axes.is_single(key) or self._takes_as_position(key) or axes.RUNS in self._axis[2]:
-            raise Unsupported("in rules, get takes one label")
+            raise Unsupported("in compiled code, get takes one label")
         place = axes.found(self._axis, key)
         return self._at(place) if place >= 0 else default
 
@@ -118,13 +118,13 @@ class Series(Labelled):
 
     def reset_index(self, *, drop: bool = False) -> "Series":
         if not drop:
-            raise Unsupported("in rules, reset_index needs drop=True")
+            raise Unsupported("in compiled code, reset_index needs drop=True")
         return Series(self._kind, self._numbers, axes.counting(len(self)), self._name)
 
     def unique(self) -> Any:
         """In the order in which they first appear."""
         if isinstance(self._kind, tuple):
-            raise Unsupported("rules cannot call unique on a row of several kinds")
+            raise Unsupported("compiled code cannot call unique on a row of several kinds")
         found, count = self._numbers.copy(), 0
         for x in self._numbers:
             if not ((found[:count] == x) | (x != x) & (found[:count] != found[:count])).any():
@@ -156,7 +156,9 @@ class Series(Labelled):
         if isinstance(other, str | pd.Timestamp) and isinstance(self._kind, str):
             is_ordered = self._kind.startswith(columns.DATE) and ufunc.__name__[0] in "lg"
             if self._kind == NUMBER or not (is_ordered or ufunc in (np.equal, np.not_equal)):
-                raise Unsupported("rules can only compare this column with a value of its kind")
+                raise Unsupported(
+                    "compiled code can only compare this column with a value of its kind"
+                )
             ours, other = self._numbers, columns.number_for(self._kind, other)
         else:
             ours = self.__array__()
@@ -196,7 +198,7 @@ def is_of_positions(key: slice) -> bool:
 def kept_without(axis: axes.Labels, labels: Any) -> np.ndarray:
     """The positions that `drop` keeps."""
     if axis[0] != axes.NAMES:
-        raise Unsupported("rules can drop only columns, and the items of a row")
+        raise Unsupported("compiled code can drop only columns, and the items of a row")
     return np.delete(np.arange(len(axis[1])), axes.located(labels, axis))
 
 
@@ -216,7 +218,7 @@ def axis_for(labels: Any, length: int) -> axes.Labels:
     if isinstance(labels, pd.Index):
         return labels._axis
     if not all(each(lambda label: isinstance(label, str), labels)):
-        raise Unsupported("in rules, labels must be strings or an existing index")
+        raise Unsupported("in compiled code, labels must be strings or an existing index")
     return axes.naming(tuple(labels))
 
 
@@ -227,7 +229,9 @@ def _new_series(
     if isinstance(data, dict) and index is None:
         data, index = list(data.values()), tuple(data)
     if isinstance(data, dict | pd.Series) or np.ndim(data) != 1:
-        raise Unsupported("rules can make a Series only of a list, array or dict of numbers")
+        raise Unsupported(
+            "compiled code can make a Series only of a list, array or dict of numbers"
+        )
     numbers = own_copy(np.asarray(data, dtype))
     return Series(NUMBER, numbers, axis_for(index, len(numbers)), (axes.NAMES, name))
 

@@ -82,7 +82,9 @@ def _refuse_own_check(kinds: Any, *hooks: str) -> None:
         if isinstance(kinds, type) and not is_library(kinds.__subclasshook__):
             own |= classes.hooks_of(kinds) & {"__subclasshook__"}
         if own:
-            raise Unsupported(f"rules cannot test for {kinds.__name__}, with its own {min(own)}")
+            raise Unsupported(
+                f"compiled code cannot test for {kinds.__name__}, with its own {min(own)}"
+            )
 
 
 @intrinsic(range, numba.prange, folds=False)
@@ -109,7 +111,7 @@ def copy_object(x: object) -> Any:
         return Instance.of(x.kind, x.attributes())
     kind, scope = type_of(x), trace().scope
     if isinstance(x, AbstractValue) or not classes.is_ordinary(kind):
-        raise Unsupported("rules cannot copy this: copy its fields")
+        raise Unsupported("compiled code cannot copy this: copy its fields")
     attributes = {name: scope.member(x, name) for name in scope.attribute_names(x)}
     return Instance.of(kind, attributes)
 

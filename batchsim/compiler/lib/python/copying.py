@@ -168,7 +168,7 @@ def _entered(x: object, within: tuple[int, ...]) -> tuple[int, ...]:
     if not (isinstance(x, Ref) and x.address):
         return within
     if x.box in within:
-        raise Unsupported("rules cannot deep-copy objects that may be linked to any depth")
+        raise Unsupported("compiled code cannot deep-copy objects that may be linked to any depth")
     return *within, x.box
 
 
@@ -196,9 +196,11 @@ def _hook(x: object, name: str) -> Any:
         function = getattr(kind, hook)
         # Those of Gymnasium's spaces only bring old pickles up to date.
         if not is_library(function) and not function.__module__.startswith(_PLAIN_PICKLERS):
-            raise Unsupported(f"rules cannot copy a {kind.__name__}, which has its own {hook}")
+            raise Unsupported(
+                f"compiled code cannot copy a {kind.__name__}, which has its own {hook}"
+            )
     if isinstance(x, _COLLECTIONS):
-        raise Unsupported(f"rules cannot copy a {kind.__name__}: copy its items")
+        raise Unsupported(f"compiled code cannot copy a {kind.__name__}: copy its items")
     return None
 
 
@@ -220,7 +222,9 @@ def _as_key(key: object) -> object:
         for item in key:
             control.resolved(_as_key, item)
     elif classes.is_users(kind) and kind.__eq__ is object.__eq__ and not _cannot_change(key):
-        raise Unsupported(f"rules cannot deep-copy a dict or set whose keys are {kind.__name__}s")
+        raise Unsupported(
+            f"compiled code cannot deep-copy a dict or set whose keys are {kind.__name__}s"
+        )
     return key
 
 

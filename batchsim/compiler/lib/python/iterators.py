@@ -17,7 +17,7 @@ from batchsim.compiler.lib.numpy.construction import shape_from
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.arithmetic import equal, larger
-from batchsim.compiler.values.base import AbstractValue, misuse, type_of
+from batchsim.compiler.values.base import AbstractValue, misuse, not_a_collection, type_of
 from batchsim.compiler.values.choices import Choice, options_of
 from batchsim.compiler.values.composites import Composite, Raised
 from batchsim.compiler.values.numbers import Size, as_index
@@ -47,7 +47,8 @@ def _iter(iterable: object, /, *sentinel: object) -> object:
         if special := now.special_method(iterable, "__getitem__"):
             return now.call(_by_index, special)
         if iterable is None or isinstance(iterable, AbstractValue | int | float):
-            raise misuse(f"{type_of(iterable).__name__!r} object is not iterable", iterable)
+            message = f"{type_of(iterable).__name__!r} object is not iterable"
+            raise not_a_collection(message, iterable)
         _refuse_if_shared(iterable)
         iterable = now.scope.items_of(iterable)
     return Lazy.at(AtIndex(iterable))
@@ -55,7 +56,7 @@ def _iter(iterable: object, /, *sentinel: object) -> object:
 
 def _refuse_if_shared(constant: object) -> None:
     if hasattr(type_of(constant), "__next__"):
-        message = "all lanes would share this iterator: keep what changes in State"
+        message = "all lanes would share this iterator"
         raise ChangesConstant(message, constant)
 
 

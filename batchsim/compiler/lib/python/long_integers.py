@@ -32,7 +32,7 @@ from batchsim.compiler.values.numbers import (
     weak,
 )
 
-TOO_LARGE = "this integer needs more than the 64 bits that integers have in compiled rules"
+TOO_LARGE = "this integer needs more than the 64 bits that integers have when compiled"
 ZERO_DIVISOR, ZERO_BASE = "division by zero", "zero cannot be raised to a negative power"
 _NEGATIVE_POWER = "an integer to a negative power is a float: make the base a float"
 _INSTRUCTIONS = {operator.add: "add", operator.sub: "sub", operator.mul: "mul"}

@@ -24,7 +24,7 @@ def text_of(value: object, conversion: str) -> Any:
     now, kind = trace(), type_of(value)
     depth = sum(frame.closure.code is _listed.__code__ for frame in now.frames)
     if conversion == "a" or depth > _DEEPEST:
-        raise Unsupported(f"rules cannot keep this text of a {kind.__name__}")
+        raise Unsupported(f"compiled code cannot keep this text of a {kind.__name__}")
     if conversion == "s" and (method := _own_method(value, "__str__")):
         return now.call(method)
     if isinstance(value, Raised) and conversion == "s" and kind.__str__ is BaseException.__str__:

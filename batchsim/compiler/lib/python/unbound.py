@@ -19,7 +19,9 @@ def _call_method(
     kind: type, name: str, owner: object, /, *args: object, **keywords: object
 ) -> object:
     if type_of(owner) is not kind:  # A subclass may have another method of this name.
-        raise Unsupported(f"rules can call {kind.__name__}.{name} only for a {kind.__name__}")
+        raise Unsupported(
+            f"compiled code can call {kind.__name__}.{name} only for a {kind.__name__}"
+        )
     return trace().call(trace().call(getattr, owner, name), *args, **keywords)
 
 

@@ -47,7 +47,7 @@ def _call_method(name: str, owner: object, /, *args: object, **keywords: object)
         if isinstance(owner, AbstractValue):
             return trace().call(trace().call(getattr, owner, name), *args, **keywords)
         if type(owner) not in _CLASSES:
-            raise Unsupported(f"rules cannot draw from a {type(owner).__name__}")
+            raise Unsupported(f"compiled code cannot draw from a {type(owner).__name__}")
         raise ChangesConstant(f"{name} would change a generator that all lanes share", owner)
 
     return control.resolved(call, owner)
@@ -92,7 +92,9 @@ def _note_spawner(kind: str) -> None:
 def _own(seeds: object) -> Any:
     """Only the lane's own SeedSequence has the stand-in's attributes."""
     if isinstance(seeds, np.random.SeedSequence):
-        raise ChangesConstant("rules cannot seed with a SeedSequence that all lanes share", seeds)
+        raise ChangesConstant(
+            "compiled code cannot seed with a SeedSequence that all lanes share", seeds
+        )
     return seeds
 
 
@@ -112,7 +114,7 @@ _overload(np.random.SeedSequence)(seeding.Seeds)
 @_overload(np.random.Generator)
 def _generator(bit_generator: Any) -> NumPyGenerator:
     if not isinstance(bit_generator, _Bits):
-        raise Unsupported("a Generator that rules make needs a PCG64 that they have made")
+        raise Unsupported("a Generator that compiled code makes needs a PCG64 that it has made")
     return NumPyGenerator(bit_generator.words, bit_generator.lineage, bit_generator.is_unseeded)
 
 

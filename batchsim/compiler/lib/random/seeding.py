@@ -52,7 +52,7 @@ class Seeds:
         n_children_spawned: int = 0,
     ) -> None:
         if pool_size != POOL:
-            raise Unsupported("rules cannot set the pool_size of a SeedSequence")
+            raise Unsupported("compiled code cannot set the pool_size of a SeedSequence")
         self.is_unseeded = entropy is None
         self.entropy = drawn_seed() if entropy is None else entropy
         self.spawn_key, self.n_children_spawned = tuple(spawn_key), n_children_spawned

@@ -26,7 +26,7 @@ _EIG_IS_COMPLEX = np.linalg.eigvals([[1]]).dtype.kind == "c"  # From NumPy 2.5, 
 @overload(np.linalg.qr)
 def _qr(a: ArrayLike, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
-        raise Unsupported("in rules, the mode of qr must be 'reduced', 'complete' or 'r'")
+        raise Unsupported("in compiled code, the mode of qr must be 'reduced', 'complete' or 'r'")
     a = matrices(a)
     height, width = a.shape[-2:]
     inner = height if mode == "complete" else min(height, width)
@@ -70,7 +70,7 @@ def _symmetric(m: np.ndarray) -> np.ndarray:
 @unless_known(np.linalg.eigh)
 def _eigh(a: ArrayLike, UPLO: str = "L") -> Any:
     if UPLO not in ("L", "l"):
-        raise Unsupported("in rules, eigh reads the lower half: pass the transpose")
+        raise Unsupported("in compiled code, eigh reads the lower half: pass the transpose")
     a = square(a)
     shapes = a.shape[-1:], a.shape[-2:]
     found = _by_lapack(lambda m: by_numba(np.linalg.eigh, _symmetric(m)), a, *shapes)
@@ -191,7 +191,7 @@ def _inverted(m: np.ndarray, cut: float) -> np.ndarray:
 
 def _one_number(x: Any) -> float:
     if np.ndim(x):
-        raise Unsupported("in rules, a tolerance must be one number")
+        raise Unsupported("in compiled code, a tolerance must be one number")
     return float(x)
 
 

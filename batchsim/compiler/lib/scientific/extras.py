@@ -29,7 +29,9 @@ def _indices(dimensions: Any, dtype: DTypeLike = int) -> np.ndarray:
 def _piecewise(x: ArrayLike, condlist: Any, funclist: Any, *args: object) -> np.ndarray:
     items = np.asarray(x)
     if not isinstance(condlist, list) or np.ndim(condlist[0]) != items.ndim:
-        raise Unsupported("in rules, piecewise takes a list of conditions, each shaped as x")
+        raise Unsupported(
+            "in compiled code, piecewise takes a list of conditions, each shaped as x"
+        )
     masks = [np.ravel(condition) != 0 for condition in condlist]
     if len(funclist) == len(masks) + 1:
         masks.append(~np.any(masks, 0))
@@ -57,7 +59,7 @@ def _place(arr: np.ndarray, mask: ArrayLike, vals: ArrayLike) -> None:
 @overload(np.trim_zeros)
 def _trim_zeros(filt: Any, trim: str = "fb") -> Any:
     if np.ndim(filt) != 1 or trim not in ("f", "b", "fb"):
-        raise Unsupported("in rules, trim_zeros takes one axis, and 'f', 'b' or 'fb'")
+        raise Unsupported("in compiled code, trim_zeros takes one axis, and 'f', 'b' or 'fb'")
     start, stop = 0, len(filt)
     while "f" in trim and start < stop and filt[start] == 0:
         start += 1
@@ -96,7 +98,7 @@ def _polyfit(x: ArrayLike, y: ArrayLike, deg: int) -> np.ndarray:
     """The powers are scaled to one length, which keeps the problem well conditioned."""
     places, heights = np.asarray(x) + 0.0, np.asarray(y) + 0.0
     if places.ndim != 1 or heights.ndim != 1:
-        raise Unsupported("in rules, polyfit takes arrays of one axis")
+        raise Unsupported("in compiled code, polyfit takes arrays of one axis")
     if len(places) != len(heights) or not len(places):
         raise TypeError("x and y must be equally long, and not empty")
     powers = np.vander(places, deg + 1)
@@ -109,7 +111,7 @@ def _polyfit(x: ArrayLike, y: ArrayLike, deg: int) -> np.ndarray:
 def _histogram2d(x: ArrayLike, y: ArrayLike, bins: Any = 10, range: Any = None) -> Any:
     counts: Any = (bins, bins) if np.isscalar(bins) else bins
     if range is None or len(counts) != 2 or np.ndim(counts[0]) or np.ndim(counts[1]):
-        raise Unsupported("in rules, histogram2d needs a range, and numbers of bins")
+        raise Unsupported("in compiled code, histogram2d needs a range, and numbers of bins")
     across, down = [
         np.linspace(low, high, n + 1) for (low, high), n in zip(range, counts, strict=True)
     ]

@@ -29,7 +29,7 @@ def _roots(p: ArrayLike) -> np.ndarray:
     if p.ndim != 1:
         raise ValueError("Input must be a rank-1 array.")
     if p.dtype == np.float32:
-        raise Unsupported("rules can take the roots of float64 or integer coefficients")
+        raise Unsupported("compiled code can take the roots of float64 or integer coefficients")
     places = np.flatnonzero(p)
     if len(places) == 0:
         return np.zeros(0)
@@ -38,7 +38,9 @@ def _roots(p: ArrayLike) -> np.ndarray:
     companion[:1] = -kept[1:] / kept[0]
     roots = np.linalg.eigvals(companion)
     if np.any(np.imag(roots) != 0):
-        raise ValueError("rules can find the roots of a polynomial only if they are all real")
+        raise ValueError(
+            "compiled code can find the roots of a polynomial only if they are all real"
+        )
     return np.concatenate((np.real(roots), np.zeros(len(p) - places[-1] - 1)))
 
 
@@ -46,7 +48,7 @@ def _roots(p: ArrayLike) -> np.ndarray:
 def _trimmed(seq: np.ndarray) -> np.ndarray:
     """Without the zeros at its end, but for the first item."""
     if not isinstance(seq, np.ndarray) or seq.ndim != 1:
-        raise Unsupported("rules can trim only a vector")
+        raise Unsupported("compiled code can trim only a vector")
     length = len(seq)
     while length > 1 and seq[length - 1] == 0:
         length -= 1

@@ -15,7 +15,7 @@ from batchsim.compiler.lib.registry import overload
 def _window(M: int, height: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """`height` at `M` places from -1 to 1. A window of one item is 1."""
     if not isinstance(M, int | np.integer):
-        raise Unsupported("in rules, the length of a window must be an integer")
+        raise Unsupported("in compiled code, the length of a window must be an integer")
     count = int(M)
     return np.where(count == 1, 1.0, height(np.arange(1 - count, count, 2) / max(count - 1, 1)))
 
@@ -49,7 +49,7 @@ def _logspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: float = 10.0
 ) -> np.ndarray:
     if np.ndim(base):
-        raise Unsupported("in rules, the base of logspace must be one number")
+        raise Unsupported("in compiled code, the base of logspace must be one number")
     return np.power(base, np.linspace(start, stop, num, endpoint))
 
 
@@ -83,7 +83,7 @@ def _unwrap(
 ) -> np.ndarray:
     steps = np.diff(p, axis=axis)
     if (dtype := np.result_type(steps, period)).kind != "f":
-        raise Unsupported("in rules, unwrap needs floats, or a period that is a float")
+        raise Unsupported("in compiled code, unwrap needs floats, or a period that is a float")
     half = period / 2
     wrapped = np.mod(steps + half, period) - half
     wrapped = np.where((wrapped == -half) & (steps > 0), half, wrapped).astype(wrapped.dtype)

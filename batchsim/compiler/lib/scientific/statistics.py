@@ -111,7 +111,7 @@ def _without_nan(function: Callable[[np.ndarray], Any], a: ArrayLike, axis: int 
     """`function` of what is not NaN in each line. Its own axes come first, as a quantile's do."""
     a = np.asarray(a)
     if axis is not None and not isinstance(axis, int | np.integer):
-        raise Unsupported("rules can take this along one axis, or over all of them")
+        raise Unsupported("compiled code can take this along one axis, or over all of them")
 
     def one(line: np.ndarray) -> Any:
         if line.dtype.kind != "f":
@@ -122,7 +122,9 @@ def _without_nan(function: Callable[[np.ndarray], Any], a: ArrayLike, axis: int 
     if axis is None or a.ndim == 1:
         return one(a.ravel() if axis is None else np.moveaxis(a, axis, 0))
     if a.size == 0:
-        raise ValueError("rules cannot take a median or a quantile along an axis of an empty array")
+        raise ValueError(
+            "compiled code cannot take a median or a quantile along an axis of an empty array"
+        )
     lines = np.moveaxis(a, axis, -1)
     results = np.array([one(line) for line in lines.reshape(-1, lines.shape[-1])])
     results = np.moveaxis(results, 0, -1)

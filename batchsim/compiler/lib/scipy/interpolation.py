@@ -38,7 +38,7 @@ class _Interpolator:
         fill_value: Any = np.nan,
     ) -> None:
         if kind != "linear" and kind not in _STEPWISE:
-            raise Unsupported("make this kind of interp1d outside the rules, where it is constant")
+            raise Unsupported("make this kind of interp1d beforehand, so that it is a constant")
         if np.ndim(x) != 1 or np.ndim(y) != 1:
             raise Unsupported("interp1d compiles only for x and y of one axis")
         if np.shape(x) != np.shape(y) or (bounds_error and isinstance(fill_value, str)):

@@ -83,7 +83,7 @@ def _packed(value: Any) -> Packed:
 @intrinsic()
 def to_bytes(array: object, order: str = "C") -> Packed:
     if not isinstance(array, Array) or order != "C":
-        raise Unsupported("rules can take the bytes only of an array, in the order C")
+        raise Unsupported("compiled code can take the bytes only of an array, in the order C")
     dtype, size = array.memory.stored_as, array.size * array.dtype.itemsize
     out = room_for(_codes_for(size) + 1)
     out[staged(size >> 2)] = 0

@@ -194,7 +194,7 @@ def _field(value: Any, conversion: str, spec: str) -> Any:
     if isinstance(value, Choice):
         return control.for_options(value, lambda option: _field(option, conversion, spec))
     if conversion == "%":
-        raise Unsupported(f"rules cannot format a {type_of(value).__name__} with {spec}")
+        raise Unsupported(f"compiled code cannot format a {type_of(value).__name__} with {spec}")
     if not conversion and (method := showing.own_format(value)):
         return now.call(method, spec)
     if spec and not conversion:

@@ -54,7 +54,9 @@ def _call_method(name: str, text: Any, /, *args: Any, **keywords: Any) -> object
     try:
         return folding.fold_on_copies(getattr(str, name), (text, *args), keywords)
     except Varies:
-        raise Unsupported(f"rules can use str.{name} only if the string is one of a few") from None
+        raise Unsupported(
+            f"compiled code can use str.{name} only if the string is one of a few"
+        ) from None
 
 
 for _name in METHODS:

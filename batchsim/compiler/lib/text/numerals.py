@@ -84,7 +84,7 @@ def as_float(text: object) -> object:
         is_whole = isinstance(number, Num) and (number.dtype == FLOAT or number.dtype.kind == "i")
         if is_whole and conversion in ("", "s") and not spec and not isinstance(number, Mixed):
             return now.call(float, number)
-    raise Unsupported("rules can turn a string into a float only if it is one of a few")
+    raise Unsupported("compiled code can turn a string into a float only if it is one of a few")
 
 
 @overload(np.binary_repr)

@@ -345,7 +345,7 @@ def constant_array(array: np.ndarray) -> Array:
             Space.CONSTANT, flat.dtype, flat.size, data=flat.tobytes(), contents=flat
         )
         memory.born, memory.is_rearranged = 0, not array.flags.c_contiguous
-        reason = "a constant array is read-only: copy it, or keep what changes in State"
+        reason = "a constant array is read-only: copy it"
         made[id(array)] = array, (result := dense(memory, array.shape, reason))
         result.identity = new_constant_identity(array)
     return made[id(array)][1]

@@ -298,9 +298,11 @@ def _hash(value: object, /) -> Size:
     require_hashable(value)
     hashed = hash_of(value)
     if hashed.value is None:
-        raise Unsupported(f"rules cannot take the hash of this {type_of(value).__name__}")
+        raise Unsupported(f"compiled code cannot take the hash of this {type_of(value).__name__}")
     if _hooks:
         _hooks[-1].append(hashed)
     elif hashed.kinds is not HashKind.FIXED:
-        raise Unsupported("rules can take the hashes only of numbers: others differ by the run")
+        raise Unsupported(
+            "compiled code can take the hashes only of numbers: others differ by the run"
+        )
     return hashed.value

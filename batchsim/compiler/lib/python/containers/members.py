@@ -25,7 +25,7 @@ from batchsim.compiler.values.refs import Instance
 from batchsim.compiler.values.sequences import Lazy
 
 _MOST_KNOWN, _LONGEST_KNOWN_TABLE = 64, real_sets.words_for(128)
-_NO_ORDER = "rules cannot go through this set in Python's order: use sorted()"
+_NO_ORDER = "compiled code cannot go through this set in Python's order: use sorted()"
 
 
 @dataclass

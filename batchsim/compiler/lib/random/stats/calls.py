@@ -57,7 +57,7 @@ def parsed(dist: Any, args: tuple[Any, ...], keywords: dict[str, Any], *more: st
 
 def _family(dist: Any, method: str) -> Family:
     if not is_scipys(dist) or dist.name not in FAMILIES:
-        raise Unsupported(f"rules cannot use {dist.name}.{method} with a lane's values")
+        raise Unsupported(f"compiled code cannot use {dist.name}.{method} with a lane's values")
     return FAMILIES[dist.name]
 
 
@@ -133,7 +133,7 @@ def _call_method(name: str, dist: Any, /, *args: Any, **keywords: Any) -> object
     formula, needs = _FORMULAS.get(name, (None, ""))
     is_summed = is_discrete and needs == "cdf" and family.log_density
     if formula is None or not (getattr(family, needs) or is_summed):
-        raise Unsupported(f"rules cannot use {dist.name}.{name} with a lane's values")
+        raise Unsupported(f"compiled code cannot use {dist.name}.{name} with a lane's values")
     if name not in OF_X:
         args = 0.0, *args
     elif not args:

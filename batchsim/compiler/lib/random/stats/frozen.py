@@ -41,7 +41,7 @@ class FrozenDistribution:
     @property
     def random_state(self) -> Any:
         if self.generator is None:
-            raise Unsupported("rules cannot read a random_state that has not been set")
+            raise Unsupported("compiled code cannot read a random_state that has not been set")
         return self.generator
 
     @random_state.setter
@@ -78,7 +78,7 @@ def _freeze(dist: Any, /, *args: Any, **keywords: Any) -> object:
 
 def _name_of(dist: Any) -> str:
     if not calls.is_scipys(dist):
-        raise Unsupported("rules can freeze only the distributions that scipy.stats has")
+        raise Unsupported("compiled code can freeze only the distributions that scipy.stats has")
     return dist.name
 
 

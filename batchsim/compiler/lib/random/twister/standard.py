@@ -34,7 +34,7 @@ class PythonGenerator:
 
     def seed(self, a: Any = None, version: int = 2) -> None:
         if isinstance(a, float | str | bytes):
-            raise Unsupported("rules can seed random only with an integer")
+            raise Unsupported("compiled code can seed random only with an integer")
         if a is not None and not isinstance(a, int):
             raise TypeError("a seed must be None, an int, a float, a str or bytes")
         seeds = np.zeros(seeding.WIDEST, np.uint32)
