@@ -37,7 +37,7 @@ from batchsim.compiler.frontend.inspection import is_fixed, is_library, package_
 from batchsim.compiler.lib import delegation, folding, stand_ins
 from batchsim.compiler.lib.numpy import complex_functions, rearranging, reductions, ufuncs
 from batchsim.compiler.lib.python import builtin
-from batchsim.compiler.lib.python.containers import mappings, sets
+from batchsim.compiler.lib.python.containers import mappings, sets, subclasses
 from batchsim.compiler.lib.random import redirects
 from batchsim.compiler.lib.registry import implementation_of, intrinsic
 from batchsim.compiler.values import arithmetic, control
@@ -83,6 +83,8 @@ def _call(function: object, args: tuple[object, ...], keywords: dict[str, object
     """
     if (stand_in := stand_ins.lifted(function)) is not function:
         return _call(stand_in, args, keywords)
+    if method := subclasses.bound(function, args):
+        return call(method, *args[1:], **keywords)
     if trace().options.process is not None and silence.is_silent(function):
         return silence.say_nothing()
     if implementation_of(function) or _is_library_function(function):

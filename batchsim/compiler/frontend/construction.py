@@ -10,6 +10,7 @@ from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import classes
 from batchsim.compiler.lib import folding, messages, operators
+from batchsim.compiler.lib.python.containers import subclasses
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.base import POISON, type_of
@@ -35,6 +36,8 @@ def construct(kind: type, args: tuple[object, ...], keywords: dict[str, object])
         return _exception(kind, args, keywords)
     if classes.is_users(classes.home_of(kind, "__new__")):
         made = now.call(now.call(getattr, kind, "__new__"), kind, *args, **keywords)
+    elif subclasses.base_of(kind):
+        made = subclasses.new(kind)
     elif kind.__new__ is object.__new__ or issubclass(kind, tuple):
         made = _new_tuple(kind, *args) if issubclass(kind, tuple) else Instance.of(kind, {})
         if (args or keywords) and isinstance(made, Instance) and kind.__init__ is object.__init__:  # type: ignore[misc]

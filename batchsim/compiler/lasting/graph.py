@@ -17,6 +17,7 @@ import numpy as np
 from batchsim.compiler.frontend import classes, decorators
 from batchsim.compiler.frontend.freezing import function_parts
 from batchsim.compiler.lib.library_objects import access_to
+from batchsim.compiler.lib.python.containers import subclasses
 from batchsim.compiler.lib.python.standard.hidden import HIDDEN
 from batchsim.compiler.lib.random.process import GLOBAL_NUMPY, GLOBAL_PYTHON, Process
 from batchsim.compiler.values.base import UNBOUND
@@ -160,7 +161,8 @@ class Found:
 
     def refill(self, content: Any) -> None:
         if not self.is_owner:
-            _refill(self.value, content)
+            is_subclass = subclasses.base_of(type(self.value))
+            (subclasses.put_back if is_subclass else _refill)(self.value, content)
             return
         for name in self.now().keys() | content.keys():
             put_attribute(self.value, name, content.get(name, UNBOUND))
@@ -312,9 +314,8 @@ def _refill(value: Any, content: Any) -> None:
         access_to(value).put_back(value, content)
 
 
-_content.register(list | tuple | frozenset | collections.deque, lambda value: list(value))
+_content.register(tuple | frozenset | collections.deque, lambda value: list(value))
 _content.register(np.random.SeedSequence, lambda value: value.n_children_spawned)
-_content.register(dict, lambda value: [*dict.values(value), *dict.keys(value)])
 _content.register(MethodType, lambda value: [value.__self__, value.__func__])
 _content.register(functools.partial, lambda value: [value.func, *value.args, value.keywords])
 _content.register(np.random.Generator, lambda value: value.bit_generator.state)
@@ -326,6 +327,13 @@ for _kinds, (_content_of, _put_back) in HIDDEN.items():
     _content.register(_kinds, _content_of)
     _refill.register(_kinds, _put_back)
 _refill.register(random.Random, lambda value, state: value.setstate(state))
+
+
+@_content.register(list | dict)
+def _of_collection(value: Any) -> list[object]:
+    if subclasses.base_of(type(value)):
+        return subclasses.content_of(value)
+    return list(value) if isinstance(value, list) else [*dict.values(value), *dict.keys(value)]
 
 
 @_content.register

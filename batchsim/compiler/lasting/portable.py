@@ -23,6 +23,7 @@ from batchsim.compiler.lasting import closures, graph
 from batchsim.compiler.lasting.copying import blank, offset_in_base
 from batchsim.compiler.lasting.graph import Place
 from batchsim.compiler.lasting.prototype import Prototype, Values
+from batchsim.compiler.lib.python.containers import subclasses
 from batchsim.compiler.lib.registry import conversion_of, converted_classes
 from batchsim.compiler.values.base import UNBOUND
 
@@ -190,7 +191,9 @@ class Loader:
         return self._graph.at(path).value
 
     def _as_again(self, number: int) -> object:
-        return self._made[number]
+        if (made := self._made[number]) is None:
+            raise ValueError("an object holds itself in a way that cannot be made again")
+        return made
 
     def _as_named(self, name: str) -> Any:
         return self._named[name]
@@ -240,7 +243,9 @@ class Loader:
         def held() -> dict[str, Any]:
             return {key: self._value(node) for key, node in attributes.items()}
 
-        if conversion := conversion_of(kind := self._named[name]):
+        if subclasses.base_of(kind := self._named[name]):  # What it holds may lead back to it.
+            return subclasses.fill(self._begun(blank(kind)), held())
+        if conversion := conversion_of(kind):
             return self._numbered(lambda: conversion.remade(held()))
         if not graph.has_attributes(kind):
             raise KeyError(name)

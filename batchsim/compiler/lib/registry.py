@@ -62,6 +62,7 @@ class Conversion(NamedTuple):
 
 
 _CONVERSIONS: dict[type, Conversion] = {}
+_FINDERS: list[Callable[[type], Conversion | None]] = []
 
 
 def converts(
@@ -74,11 +75,16 @@ def converts(
     _CONVERSIONS[real] = _CONVERSIONS[stand_in] = Conversion(stand_in, attributes_of, remade)
 
 
+def converts_any(finder: Callable[[type], Conversion | None]) -> None:
+    """As `converts`, for each of the users' classes for which `finder` has a conversion."""
+    _FINDERS.append(finder)
+
+
 def conversion_of(kind: type) -> Conversion | None:
     """For the real class, or for its stand-in."""
     if kind not in _CONVERSIONS:
         extensions.load()
-    return _CONVERSIONS.get(kind)
+    return _CONVERSIONS.get(kind) or next(filter(None, (find(kind) for find in _FINDERS)), None)
 
 
 def converted_classes() -> list[type]:

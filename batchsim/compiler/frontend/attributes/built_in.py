@@ -19,7 +19,7 @@ from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.numpy import layout, methods
 from batchsim.compiler.lib.numpy.construction import as_array
 from batchsim.compiler.lib.python import scalars
-from batchsim.compiler.lib.python.containers import lists, mappings
+from batchsim.compiler.lib.python.containers import lists, mappings, subclasses
 from batchsim.compiler.lib.registry import implementation_of, intrinsic, overload
 from batchsim.compiler.lib.text import binary
 from batchsim.compiler.lib.text.methods import METHODS, StringMethods
@@ -71,6 +71,11 @@ def _methods_of_sequence(value: tuple | list) -> type:
 @methods_of.register
 def _methods_of_dict(value: dict) -> type:
     return mappings.MappingMethods
+
+
+@methods_of.register
+def _methods_of_instance(value: Instance) -> type | None:
+    return subclasses.METHODS.get(subclasses.base_of(value.kind))
 
 
 @methods_of.register

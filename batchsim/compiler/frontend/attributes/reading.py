@@ -21,6 +21,7 @@ from batchsim.compiler.frontend.inspection import is_library, package_of
 from batchsim.compiler.frontend.scope import or_else
 from batchsim.compiler.lib import stand_ins
 from batchsim.compiler.lib.numpy import joining
+from batchsim.compiler.lib.python.containers import subclasses
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import control, sequences
 from batchsim.compiler.values.base import (
@@ -142,18 +143,24 @@ def of_object(owner: object, name: str) -> object:
     if inspect.isdatadescriptor(member):
         return bind_member(member, owner, kind)
     state = owner.state if isinstance(owner, Raised) else owner
-    if isinstance(state, Instance):
+    if is_subclass := subclasses.is_one(state):
+        own = subclasses.attribute(state, name)
+    elif isinstance(state, Instance):
         own = state.attribute(name)
     else:
         own = MISSING if state is None or isinstance(state, tuple) else scope.member(state, name)
 
     def of_class() -> object:
+        if member is MISSING and is_subclass:
+            return subclasses.inherited(owner, name) or MISSING
         if member is MISSING:
             is_of_base = home is not object and not isinstance(owner, Instance)
             return built_in.look_up(owner, name) if is_of_base else MISSING
         value = bind_member(member, owner, kind)
         if isinstance(member, functools.cached_property):
-            if isinstance(state, Instance):
+            if is_subclass:
+                subclasses.set_attribute(state, name, value)
+            elif isinstance(state, Instance):
                 state.set_attribute(name, value)
             elif trace().options.process is not None:  # What it is worked out from may change.
                 calls.call(object.__setattr__, owner, name, value)

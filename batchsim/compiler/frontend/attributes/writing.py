@@ -12,6 +12,7 @@ from batchsim.compiler.frontend.attributes import built_in, reading
 from batchsim.compiler.frontend.inspection import is_library
 from batchsim.compiler.frontend.scope import or_else
 from batchsim.compiler.lib import stand_ins
+from batchsim.compiler.lib.python.containers import subclasses
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import control
 from batchsim.compiler.values.base import (
@@ -64,10 +65,12 @@ def _set_field(owner: object, name: str, value: object) -> None:
         calls.call(member.fset, owner, value)
     elif isinstance(owner, Raised) and name == "args":
         state.set_attribute(name, calls.call(tuple, value))
+    elif name == "__dict__" and value is owner and subclasses.is_one(owner):
+        subclasses.become_own_dict(owner)
     else:
         if not isinstance(owner, type | ModuleType):
             _require_room(state.kind, name, member)
-        state.set_attribute(name, value)
+        _store(state, name, value)
     return None
 
 
@@ -88,8 +91,16 @@ def _delete_field(owner: object, name: str) -> None:
         return
     if not isinstance(owner, type | ModuleType):
         _require_room(state.kind, name, member)
-    or_else(state.attribute(name), lambda: reading.fail(owner, name))
-    state.set_attribute(name, UNBOUND)
+    held = subclasses.attribute(state, name) if subclasses.is_one(state) else state.attribute(name)
+    or_else(held, lambda: reading.fail(owner, name))
+    _store(state, name, UNBOUND)
+
+
+def _store(state: Any, name: str, value: object) -> None:
+    if subclasses.is_one(state):
+        subclasses.set_attribute(state, name, value)
+    else:
+        state.set_attribute(name, value)
 
 
 def _hook(owner: object, name: str) -> object | None:

@@ -36,7 +36,7 @@ from batchsim.compiler.values.numbers import (
     is_weak,
     pick,
 )
-from batchsim.compiler.values.refs import Ref
+from batchsim.compiler.values.refs import Instance, Ref
 
 _REAL = "a compiled array must hold real numbers, not {}"
 _NO_COPY = "Unable to avoid copy while creating an array as requested."
@@ -65,13 +65,12 @@ def as_array(value: Any, dtype: DTypeLike | None = None) -> Array:
 
 
 def _unwrapped(value: Any) -> Any:
-    """The items of a deque, or of an object that has `__array__`."""
+    """The items of a deque or of a subclass of list, or of an object that has `__array__`."""
     value = stand_ins.lifted(value)
     if isinstance(value, Ref) and (special := trace().special_method(value, "__array__")):
         return trace().call(special)
-    return (
-        trace().call(list, value) if isinstance(value, Ref) and type_of(value) is deque else value
-    )
+    is_listed = isinstance(value, Instance) and issubclass(type_of(value), deque | list)
+    return trace().call(list, value) if is_listed else value
 
 
 def _converted(array: Array, dtype: np.dtype) -> Array:

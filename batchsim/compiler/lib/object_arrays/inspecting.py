@@ -11,6 +11,7 @@ from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.frontend import classes
 from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.numpy import layout
+from batchsim.compiler.lib.python.containers.subclasses import items_of
 from batchsim.compiler.lib.registry import conversion_of, intrinsic
 from batchsim.compiler.values import sequences
 from batchsim.compiler.values.arrays import Array
@@ -51,6 +52,8 @@ def is_of_objects(value: object) -> bool:
         if isinstance(option, np.ndarray) or _is_stand_in(option):
             return _is_stand_in(option) or holds_objects(option.dtype)
         if issubclass(kind := type_of(option), list | tuple):
+            if (items := items_of(option)) is not option:
+                return is_of_objects(items)
             return not is_always_empty(option) and is_of_objects(sequences.item_at(option, 0))
         is_array_like = any(
             classes.home_of(kind, x) is not object for x in ("__array__", "__len__")

@@ -199,7 +199,7 @@ def _hook(x: object, name: str) -> Any:
             raise Unsupported(
                 f"compiled code cannot copy a {kind.__name__}, which has its own {hook}"
             )
-    if isinstance(x, _COLLECTIONS):
+    if issubclass(kind, _COLLECTIONS):
         raise Unsupported(f"compiled code cannot copy a {kind.__name__}: copy its items")
     return None
 
