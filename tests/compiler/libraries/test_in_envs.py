@@ -118,3 +118,25 @@ def test_a_solution_that_is_kept():
 
     ours, theirs = assert_equals_python(Tank)
     np.testing.assert_allclose(ours.get_attr("sol")[0].y, theirs.get_attr("sol")[0].y)
+
+
+def test_a_descriptor_that_only_sets():
+    """NetworkX's graphs have these. Reading gives the object's own attribute."""
+
+    class Doubling:
+        def __set__(self, owner, value):
+            vars(owner)["level"] = 2 * value
+
+    class Tank(Base):
+        level = Doubling()
+
+        def __init__(self):
+            self.level = 3
+
+        def start(self):
+            pass
+
+        def advance(self, action):
+            return self.level, action, self.t
+
+    assert_equals_python(Tank)

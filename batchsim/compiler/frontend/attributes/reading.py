@@ -140,7 +140,7 @@ def of_object(owner: object, name: str) -> object:
     member = MISSING if is_inherited or is_generated else scope.member(kind, name)
     if inspect.ismemberdescriptor(member):  # A slot, whose value is the object's own.
         member = MISSING
-    if inspect.isdatadescriptor(member):
+    if inspect.isdatadescriptor(member) and hasattr(type(member), "__get__"):
         return bind_member(member, owner, kind)
     state = owner.state if isinstance(owner, Raised) else owner
     if is_subclass := subclasses.is_one(state):
