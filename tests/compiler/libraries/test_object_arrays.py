@@ -64,6 +64,25 @@ def test_grids_of_objects():
     )
 
 
+def test_joining():
+    assert_agree(
+        [
+            "a = MAP.copy(); a[0, i] = 'x'; return codes([np.concatenate(a), np.hstack(a)])",
+            "a = np.append(MAP[i % 3], ['far', 'up'][j % 2]); return a == 'far', len(a[-1])",
+            "a = np.vstack([MAP, MAP[i % 3]]); a[0, j] = 'x'; return codes(a), codes(MAP)",
+            "np.concatenate([np.full(1, None), [i, x]])[1:].astype(float)",
+            """
+            a = [Plant(n) for n in range(i + 1)]
+            for n, plant in enumerate(a):
+                a[n] = np.full((2, 2), plant.size)
+            return np.hstack(a).astype(int).sum(1)
+            """,
+            "np.hstack([g[:2, :2] if n < j else n for n in range(i + 1)]).sum()  # raises",
+        ],
+        TOP,
+    )
+
+
 @pytest.mark.parametrize(
     ("snippet", "message"),
     [

@@ -1,5 +1,6 @@
 """Joining and splitting arrays."""
 
+import functools
 import itertools
 import operator
 from collections.abc import Sequence
@@ -13,13 +14,16 @@ from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib import folding
 from batchsim.compiler.lib.numpy import layout
-from batchsim.compiler.lib.numpy.construction import as_array, axes_of, into, is_known
+from batchsim.compiler.lib.numpy.construction import as_array, axes_of, into, is_array, is_known
 from batchsim.compiler.lib.numpy.ufuncs import operands
 from batchsim.compiler.lib.numpy.views import reshape
+from batchsim.compiler.lib.object_arrays import arrays as object_arrays
+from batchsim.compiler.lib.object_arrays.inspecting import is_of_objects
 from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import control, sequences, visiting
 from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import Array, is_static
+from batchsim.compiler.values.choices import options_of
 from batchsim.compiler.values.numbers import NUMBERS, convert, is_weak
 
 _UNEQUAL = "all the input array dimensions except for the concatenation axis must match exactly"
@@ -39,6 +43,13 @@ def concatenate(
         raise TypeError("concatenate() only takes `out` or `dtype` as an argument, not both")
     if (items := sequences.known_items(parts)) is None:
         return into(out, trace().call(_concatenate_list, parts, axis, dtype, casting))
+    if any(map(_is_uneven, items)):
+        if len(items) > 2:
+            return into(out, trace().call(_concatenate_list, items, axis, dtype, casting))
+        again = functools.partial(concatenate, axis=axis, out=out, dtype=dtype, casting=casting)
+        return control.resolved(lambda *options: again(options), *items)
+    if out is None and dtype is None and any(map(is_of_objects, items)):
+        return trace().call(object_arrays.joined, items, axis)
     if axis is None and any(isinstance(x, NUMBERS) and is_weak(x) for x in items):
         common = trace().call(np.result_type, *operands(*items))  # Python's numbers adapt.
         items = tuple(convert(x, common) if isinstance(x, NUMBERS) else x for x in items)
@@ -67,6 +78,13 @@ def concatenate(
         )
         start = start + piece.shape[axis]
     return into(out, result)
+
+
+def _is_uneven(part: object) -> bool:
+    """Whether it has more axes in some lanes than in others, or objects in the place of numbers."""
+    if len(options := options_of(part)) == 1:
+        return False
+    return len({x.ndim for x in options if is_array(x)}) > 1 or any(map(is_of_objects, options))
 
 
 def _concatenate_list(
@@ -169,8 +187,9 @@ def _hstack(
     tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: Any = "same_kind"
 ) -> np.ndarray:
     parts = [np.atleast_1d(part) for part in tup]
-    axis = 1 if len(parts) and parts[0].ndim > 1 else 0
-    return np.concatenate(parts, axis, dtype=dtype, casting=casting)
+    if len(parts) and parts[0].ndim > 1:
+        return np.concatenate(parts, 1, dtype=dtype, casting=casting)
+    return np.concatenate(parts, dtype=dtype, casting=casting)
 
 
 @overload(np.vstack)
