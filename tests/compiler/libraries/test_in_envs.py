@@ -140,3 +140,19 @@ def test_a_descriptor_that_only_sets():
             return self.level, action, self.t
 
     assert_equals_python(Tank)
+
+
+def test_an_attribute_that_is_a_tuple_or_an_array():
+    class Walker(Base):
+        def start(self):
+            self.place = (0, 0)
+
+        def advance(self, action):
+            before = self.place
+            if action == 1:
+                self.place = (self.t, 1)
+            if action == 2:
+                self.place = np.array([before[1] + action, self.t])
+            return *before, self.place[0]
+
+    assert_equals_python(Walker)
