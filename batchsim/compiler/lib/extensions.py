@@ -10,9 +10,11 @@ _WAITING = {
     "pygame.rect": "pygame.rectangles",
     "scipy.integrate": "scipy.integration",
     "scipy.interpolate": "scipy.interpolation",
+    "scipy.linalg": "scipy.matrices",
     "scipy.ndimage": "scipy.filters",
     "scipy.signal": "scipy.convolution",
     "scipy.spatial": "scipy.distances",
+    "scipy.spatial.transform": "scipy.rotations",
     "scipy.special": "scipy.special",
 }
 

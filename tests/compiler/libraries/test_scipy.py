@@ -123,3 +123,32 @@ def test_interpolation():
         ],
         top,
     )
+
+
+@pytest.mark.filterwarnings("ignore:Gimbal lock")
+def test_rotations():
+    assert_agree(
+        [
+            "(r := R.from_euler('xyz', u)).as_quat(), r.as_euler('ZXZ'), r.inv().apply(m)",
+            "(R.from_rotvec(v * i) * TILT).as_rotvec(True), TILT.apply(u.astype('f4'), True)",
+            "(r := R.from_quat([*u, x], scalar_first=True)).as_quat(True), r.magnitude()",
+            "R.from_euler('ZYX', [30 * i, 90 * j, 20], degrees=True).as_euler('ZYX', True)",
+            "R.from_quat(k[:4] - 1).as_euler('xyz'), R.from_euler('y', x).as_matrix()  # raises",
+            "R.from_matrix(m).as_quat(), R.identity().as_quat()  # raises",
+        ],
+        "from scipy.spatial.transform import Rotation as R; TILT = R.from_euler('x', 0.3)",
+        inputs=30,
+    )
+
+
+@pytest.mark.filterwarnings("ignore:Precision loss")
+def test_matrices_and_samples():
+    assert_agree(
+        [
+            "linalg.expm(m * i), linalg.expm(g[:2, :2]), linalg.expm(-1j * m)",
+            "linalg.solve(m, u), linalg.inv(m), linalg.det(m)",
+            "stats.entropy(k, base=2), stats.entropy(abs(u), abs(v)), stats.entropy(g, axis=1)",
+            "stats.zscore(g[:2]), stats.skew(k), stats.kurtosis([x, y, 1]), stats.zscore(u, 0, 1)",
+        ],
+        "from scipy import linalg, stats",
+    )
