@@ -47,6 +47,7 @@ def test_they_agree_with_python():
             "r = Row(k); r.sort(); r[i] = 9; del r[0]; return r, np.array(r), sum(r), max(r), [*r]",
             "a = b = Row([i]); a += [j]; a *= 2; return b, a is b, a + [1], [1] + a, 2 * a",
             "r = Row([i]); return r == [j], [j] != r, r < Row([j]), r == (i,), r != 3, [j] >= r",
+            "Row([i, j]) == np.int64(1), np.int64(1) != (i, j), np.int64(i) * Row([1])",
             "r = Row([i]); return type(r) is Row, type(r[:]) is list, type(r.copy()) is list",
             "r = Row(k); rng.shuffle(r); return rng.choice(r), list(reversed(r)), sorted(r)",
             "r = Row(); heapq.heappush(r, i); bisect.insort(r, j); return r, heapq.heappop(r)",

@@ -98,11 +98,20 @@ def _binary_of_options(function: Callable[..., Any], a: object, b: object) -> ob
         return _binary_of_objects(function, *map(complex_functions.lifted, (a, b)))
     if (is_array(a) or is_array(b)) and not any(x is None or isinstance(x, str) for x in (a, b)):
         return binary_of_arrays(function, a, b)
+    if function in (operator.eq, operator.ne) and _are_number_and_sequence(a, b):
+        return ufuncs.operate(function, a, b)
     if function is operator.eq:
         return _equal_built_ins(a, b)
     if function is operator.ne:
         return negate(_equal_built_ins(a, b))
     return _binary_of_objects(function, a, b)
+
+
+def _are_number_and_sequence(a: object, b: object) -> bool:
+    """Whether one is NumPy's number, which takes the other for an array."""
+    kinds = type_of(a), type_of(b)
+    has_sequence = any(issubclass(kind, list | tuple) for kind in kinds)
+    return has_sequence and any(issubclass(kind, np.number | np.bool_) for kind in kinds)
 
 
 def binary_of_arrays(function: Callable[..., Any], a: object, b: object) -> object:
@@ -127,10 +136,8 @@ def _binary_of_objects(function: Callable[..., object], a: object, b: object) ->
         return function(a, b)
     if isinstance(a, set | frozenset) and isinstance(b, set | frozenset):
         return folding.fold(function, a, b)
-    kinds = type_of(a), type_of(b)
-    has_sequence = any(issubclass(kind, list | tuple) for kind in kinds)
-    if has_sequence and any(issubclass(kind, np.generic) for kind in kinds):
-        return ufuncs.operate(function, a, b)  # NumPy's number takes the sequence for an array.
+    if name != "mul" and _are_number_and_sequence(a, b):  # Only an integer can repeat one.
+        return ufuncs.operate(function, a, b)
     raise unsupported_operands(name, a, b)
 
 
@@ -336,8 +343,7 @@ def _equal_objects(a: object, b: object) -> Flag:
     if isinstance(a, Range) or isinstance(b, Range):
         raise Unsupported("compiled code cannot compare a range whose ends depend on the lane")
     kinds = type_of(a), type_of(b)
-    has_numpys_number = any(issubclass(kind, np.generic) for kind in kinds)
-    if has_numpys_number and any(issubclass(kind, tuple | list) for kind in kinds):
+    if _are_number_and_sequence(a, b):
         return truth(ufuncs.operate(operator.eq, a, b))
     for x in (a, b):  # Python may compare a deque, say, by its items, though our overload cannot.
         if isinstance(x, Ref) and x.kind is not x.python_type and not operator_method(x, "eq"):
