@@ -94,7 +94,8 @@ def make(
     state_dtype: "float32" is faster and less precise.
     compiled: False runs the task as plain Python, for print and the debugger.
     task_options: arguments of the task's constructor, and values for its parameters: a number,
-        one for each lane, or a `Uniform`.
+        one for each lane, or a `Uniform`. A Gymnasium env's go to its constructor, but for a
+        `Uniform`, which sets an attribute.
     """
     settings = Settings(
         num_envs,

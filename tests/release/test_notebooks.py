@@ -49,7 +49,8 @@ def test_a_notebook_runs_and_plots(path, tmp_path, monkeypatch):
 
     nbclient.execute(notebook, cwd=tmp_path, timeout=300)
 
-    assert complaints_in(notebook) == []
+    waits = r"(batchsim: .* so far.*\n)+"  # A slow machine is told that the work goes on.
+    assert [x for x in complaints_in(notebook) if not re.fullmatch(waits, x.get("text", ""))] == []
     assert count_plots(notebook) == stored_plots > 0
     assert list(tmp_path.iterdir()) == []
 

@@ -125,7 +125,7 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
             return
         for _, final in finals:
             row = span(lane, final, 1)
-            if (before == FILLED) | (row[0] != 0):  # A caller may have scaled it in place.
+            if (before == FILLED) | row[:1].any():  # A caller may have scaled it in place.
                 row[:] = 0
         lane.final_rows = ZEROS
 
