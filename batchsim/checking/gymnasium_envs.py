@@ -13,8 +13,8 @@ from batchsim.tasks import make
 from batchsim.tasks.gymnasium_envs import with_seed
 
 _UNLIKE = (
-    "Compiled code reads globals once, has no clock and no files, and may round a float's last "
-    "bit otherwise. If none of that explains it, it is a fault in batchsim"
+    "Compiled code reads globals once, reads the clock at other times, and may round a "
+    "float's last bit otherwise. If none of that explains it, it is a fault in batchsim"
 )
 
 
@@ -25,6 +25,7 @@ class EnvCheck(Check):
         uncompiled: dict[str, Any] = options | {"compiled": False}
         self._plain = make(task, lanes, **uncompiled)
         self._task: Any = self._env.task
+        self._slow = self._env.slow_lines()  # That also finds what is silenced, and any clock.
 
     def run(self, steps: int) -> None:
         from batchsim.engine.importing.building import quietly  # Tasks never need it.
@@ -39,7 +40,7 @@ class EnvCheck(Check):
     def remarks(self) -> list[str]:
         from batchsim.engine.importing.infos import left_out
 
-        task, slow = self._task, self._env.slow_lines()  # That also finds the silenced lines.
+        task = self._task
         infos = left_out(task.notes).items()
         return [
             *(
@@ -51,7 +52,7 @@ class EnvCheck(Check):
                 f"{name} is not kept, since neither step nor reset reads it"
                 for name in sorted({place.name for place in task.schema.forgotten})
             ),
-            *slow,
+            *self._slow,
         ]
 
     def _advance(self) -> None:
@@ -62,6 +63,8 @@ class EnvCheck(Check):
             self._check_masks(values["info.action_mask"])
         # Python tells that a key comes and goes, or is an array, only once it has been so.
         plain = {k: v for k, v in plain.items() if k in values and v.shape == values[k].shape}
+        if self._task.prototype.scope.reads_clock:  # As RecordEpisodeStatistics does, for its info.
+            plain = {k: v for k, v in plain.items() if not ("info." in k and v.dtype.kind == "f")}
         words = "{} is {} compiled, and {} in Python"
         self._compare(values, plain, words, _UNLIKE, ROUNDING["float64"])
         if not all(np.array_equal(values[name], plain[name], equal_nan=True) for name in plain):

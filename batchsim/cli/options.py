@@ -63,7 +63,8 @@ def add_pairs(parser: argparse.ArgumentParser, flag: str, summary: str) -> None:
 
 def env_for(policy: "Policy", args: argparse.Namespace, num_envs: int, **options: Any) -> BatchEnv:
     """The env that `policy` was trained on, changed by `add_task`'s arguments and by `options`."""
-    from batchsim.trading.task import priced_symbols  # `bench` starts without it.
+    from batchsim.learn.policy.wrappers import keeps_statistics
+    from batchsim.trading.task import priced_symbols  # `bench` starts without these.
 
     signature = policy.signature or {}
     task: Any = args.task or signature.get("task")
@@ -88,7 +89,10 @@ def env_for(policy: "Policy", args: argparse.Namespace, num_envs: int, **options
                 f"hold: give --option {missing[0]}=VALUE, or --ignore signature for the default"
             )
     arguments: dict[str, Any] = {"num_envs": num_envs} | trained | dict(args.option) | options
-    return make(with_seed(find_task(task), getattr(args, "seed", 0)), **arguments)
+    env = make(with_seed(find_task(task), getattr(args, "seed", 0)), **arguments)
+    if policy.wrapping and any(policy.wrapping.statistics) and keeps_statistics(env):
+        policy.restore_statistics(env)
+    return env
 
 
 def names_task(word: str) -> bool:

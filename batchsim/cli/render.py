@@ -74,13 +74,14 @@ def _player(
     args: argparse.Namespace, policy: Policy | None, lanes: int, seed: int, mode: str
 ) -> tuple[BatchEnv, Callable[[Any, Any], Any]]:
     """The env, and what chooses its actions from the observations and any masks."""
+    settings: dict[str, Any] = {"autoreset_mode": mode, "render_mode": "rgb_array"}
     if policy is None:
         if args.ignore:
             raise ValueError("--ignore needs a policy")
-        options: dict[str, Any] = dict(args.option, autoreset_mode=mode)
+        options = dict(args.option) | settings
         env = make(with_seed(find_task(args.policy), seed), lanes, **options)
         return env, RandomPlay(env, np.random.default_rng(seed))
-    env = env_for(policy, args, lanes, autoreset_mode=mode)
+    env = env_for(policy, args, lanes, **settings)
     policy = as_asked(policy, args)
     policy.check_env(env)
     return env, policy

@@ -2,7 +2,7 @@
 
 import copy
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -346,6 +346,10 @@ class BatchEnv(VectorEnv):
     def edits(self) -> Any:
         """Internal. A Gymnasium env's `importing.edits.Edits`. None for a task."""
         return getattr(self._stepper, "edits", None)
+
+    def in_python(self, lanes: Sequence[int], function: Callable[[Any], Any], keeps: bool) -> None:
+        """Internal. Call `function` with each lane's Gymnasium env. `keeps` its changes."""
+        self._stepper.in_python(lanes, function, keeps)  # type: ignore[attr-defined]
 
     def set_time_limit(self, steps: int) -> None:
         """Internal. Change `max_episode_steps`, for an adapter whose library expects that."""

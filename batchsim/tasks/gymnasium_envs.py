@@ -34,6 +34,8 @@ def imported(source: Any) -> type[Task]:
     if builds_envs(source):
         return task_for(source, source.__name__ if isinstance(source, type) else UNNAMED)
     hint = ". Each lane needs its own: give the env's class, or a function that builds one"
+    if isinstance(source, type) and hasattr(source, "step"):
+        raise TypeError(f"{source.__name__} must be a subclass of gymnasium.Env or batchsim.Task")
     raise TypeError(
         "task must be an id such as 'CartPole-v1', a gymnasium.Env class, a function that returns "
         f"an env, or a batchsim.Task, not {source!r:.80}{hint * isinstance(source, gymnasium.Env)}"

@@ -36,6 +36,7 @@ class Race(gymnasium.Env):
     def __init__(self, stride=1.0, pace=Pace.SLOW, title="a race"):
         self.runners, self.pace, self.title = [Runner(stride), Runner(2.0)], pace, title
         self.laps, self.times, self.log = [], [], {"places": []}
+        self.wins = deque(maxlen=5)
 
     @property
     def total(self):
@@ -43,6 +44,12 @@ class Race(gymnasium.Env):
 
     def last_time(self):
         return self.times[-1]
+
+    def report(self):
+        return {"times": self.times}
+
+    def table(self):
+        return np.array(self.times)
 
     def leader(self):
         return self.runners[0]
@@ -62,6 +69,7 @@ class Race(gymnasium.Env):
     def step(self, action):
         self.runners[0].place += self.runners[0].stride * self.pace.value
         self.laps.append(1)
+        self.wins.append(action)
         self.times.append(0.5)
         self.log["places"].append(self.runners[0].place)
         self.queue.append(int(action))
@@ -91,11 +99,25 @@ def test_a_history_that_is_not_kept_is_never_read_as_empty():
     for read in (
         lambda: env.get_attr("total"),
         lambda: env.get_attr("times"),
-        lambda: env.call("last_time"),
+        lambda: print(env.call("last_time")),
+        lambda: env.call("report"),
+        lambda: env.call("table"),
         lambda: env.reset(options={"peek": True}),
     ):
-        with pytest.raises(ValueError, match=r"needs times.*compiled=False"):
+        with pytest.raises(ValueError, match=r"needs times.*set_attr"):
             read()
+
+
+def test_it_is_kept_once_it_is_set_as_a_bounded_one_always_is(tmp_path):
+    env, other = raced(1), raced(0)
+    assert [list(each) for each in env.get_attr("wins")] == [[1], [1]]
+    env.set_attr("times", [])
+    env.step(ONES)
+    env.snapshot().save(tmp_path / "lanes")
+    other.restore(batchsim.load_snapshot(tmp_path / "lanes"))
+    for each in (env, other):
+        each.step(ONES)
+        assert each.get_attr("total").tolist() == [1, 1]
 
 
 def test_but_a_reset_may_print_it_and_add_to_it():

@@ -166,5 +166,5 @@ def test_a_history_that_nothing_reads_is_not_kept():
     assert env._stepper.objects.store.heaps.root_count == 0
     with pytest.raises(ValueError, match=r"needs trail.*render_mode"):
         env.render()
-    with pytest.raises(ValueError, match="compiled=False"):
+    with pytest.raises(ValueError, match="set_attr"):
         env.get_attr("trail")

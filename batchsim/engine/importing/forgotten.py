@@ -5,16 +5,17 @@ reset with options. If that read an empty list, it would give a wrong result wit
 """
 
 import collections
-import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, NamedTuple, TypeVar
 
 from batchsim.compiler.frontend.silence import is_in_message
 from batchsim.compiler.lasting.histories import ADDING
 from batchsim.compiler.lasting.prototype import Prototype
 from batchsim.compiler.lasting.schema import Schema
 
+_T = TypeVar("_T")
 _KINDS = (list, dict, set, collections.deque, str)
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
 _READS = (
@@ -34,7 +35,7 @@ _IN_MESSAGES: dict[str, Callable[[], object]] = {
 def complaint(action: str, name: str, remedy: str = "") -> ValueError:
     return ValueError(
         f"{action} needs {name}, which the lanes do not keep since no compiled step or reset "
-        f"reads it: make the env with {remedy}compiled=False"
+        f"reads it. To have it kept, {remedy}give it its first value with set_attr"
     )
 
 
@@ -49,14 +50,24 @@ class _Anything(str):
         return self
 
 
+class _Guard(NamedTuple):
+    frame: FrameType
+    """A message of its callers is the program's own, and is seen."""
+    read: list[str]
+
+
 class _Forgotten:
     """It may be added to. Reading it raises, unless that is for a message."""
 
-    def __init__(self, name: str, emptied: Any, is_keyed: bool = False) -> None:
-        self._name, self._emptied, self._is_keyed = name, emptied, is_keyed
+    def __init__(self, guard: _Guard, name: str, emptied: Any, is_keyed: bool = False) -> None:
+        self._guard, self._name, self._emptied, self._is_keyed = guard, name, emptied, is_keyed
+
+    def _is_for_message(self) -> bool:
+        return is_in_message(sys._getframe(), self._guard.frame)
 
     def _read(self) -> _Anything:
-        if not is_in_message(inspect.currentframe()):
+        if not self._is_for_message():
+            self._guard.read.append(self._name)
             raise complaint("this call", self._name)
         return _Anything()
 
@@ -66,8 +77,8 @@ class _Forgotten:
         return getattr(self._emptied, name) if name in ADDING else self._read()
 
     def __getitem__(self, key: object) -> Any:
-        if self._is_keyed and not is_in_message(inspect.currentframe()):
-            return _Forgotten(self._name, self._emptied[key])
+        if self._is_keyed and not self._is_for_message():
+            return _Forgotten(self._guard, self._name, self._emptied[key])
         return self._read()
 
     def __setitem__(self, key: object, value: object) -> None:
@@ -92,20 +103,20 @@ for _name, _result in (dict.fromkeys(_READS, _Anything) | _IN_MESSAGES).items():
     _define(f"__{_name}__", _result)
 
 
-@contextmanager
-def guarded(prototype: Prototype, schema: Schema) -> Iterator[None]:
-    """While the prototype has a lane's values."""
+def guarded(prototype: Prototype, schema: Schema, call: Callable[[], _T]) -> _T:
+    """`call()`, while the prototype has a lane's values. It raises if that reads a history."""
+    guard = _Guard(sys._getframe(), [])
     for place in schema.forgotten:
         if isinstance(held := prototype.present(place, {}), _KINDS):
-            prototype.install({place: _Forgotten(place.name, held, place in schema.keyed)})
+            prototype.install({place: _Forgotten(guard, place.name, held, place in schema.keyed)})
     try:
-        yield
+        result = call()
     finally:
         for place in schema.forgotten:
             if isinstance(held := prototype.present(place, {}), _Forgotten):
                 prototype.install({place: held._emptied})
-
-
-def refuse_if_forgotten(result: object) -> None:
-    if isinstance(result, _Forgotten):
-        raise complaint("this call", result._name)
+    # A read counts even if its error was caught.
+    returned = (x for x in prototype.own_objects([result], ()) if isinstance(x, _Forgotten))
+    for name in (*guard.read, *(each._name for each in returned)):
+        raise complaint("this call", name)
+    return result

@@ -12,7 +12,6 @@ from batchsim.compiler.lasting import graph
 from batchsim.compiler.lasting.mentions import names_reached
 from batchsim.engine.importing import attributes, forgotten
 from batchsim.engine.importing.building import ENV, wrappers_of
-from batchsim.engine.importing.rules import PROCESS
 from batchsim.engine.objects.compiled import CompiledObjects
 from batchsim.engine.storage.inspection import Frames
 
@@ -41,6 +40,7 @@ def call(
     if name == "render":
         return tuple(frames(stepper, np.asarray(lanes)))
     if not any(callable(getattr(x, name, None)) for x in wrappers_of(stepper.task.env)):
+        attributes.place_of(stepper, name)  # It raises for a misspelt name.
         if args or kwargs:
             raise TypeError(f"{name} is an attribute and takes no arguments: set_attr changes it")
         with stepper.lock:
@@ -61,7 +61,7 @@ def frames(stepper: "ImportedStepper", lanes: np.ndarray) -> Sequence[np.ndarray
     modes = task.env.metadata.get("render_modes") or [_PICTURE]
     if not task.env.render_mode and _PICTURE not in modes:
         raise TypeError(f"{task.name} draws no pictures: its render modes are {modes}")
-    remedy = "" if task.env.render_mode else f"render_mode={_PICTURE!r}, or with "
+    remedy = "" if task.env.render_mode else f"make the env with render_mode={_PICTURE!r}, or "
     if lost := {x.name for x in objects.forgotten} & names_reached(task.prototype, "render"):
         raise forgotten.complaint("render", min(lost), remedy)
     if not isinstance(objects, CompiledObjects):
@@ -71,7 +71,7 @@ def frames(stepper: "ImportedStepper", lanes: np.ndarray) -> Sequence[np.ndarray
     def draw(place: int) -> np.ndarray:
         with prototype.running():
             prototype.install(kept.values(place))
-            with stepper.with_spares(prototype.roots[PROCESS]).in_force():
+            with stepper.with_spares(task.process).in_force():
                 return _drawn(prototype.roots[ENV])
 
     return Frames(len(lanes), draw)

@@ -1,6 +1,7 @@
 """`make`, for a Gymnasium env."""
 
 import inspect
+from operator import length_hint
 from typing import Any
 
 from batchsim.engine.env import BatchEnv
@@ -15,7 +16,13 @@ def make_imported(found: Any, settings: Settings, options: dict[str, Any]) -> Ba
     drawn = {name: value for name, value in options.items() if isinstance(value, Uniform)}
     arguments = {name: value for name, value in options.items() if name not in drawn}
     if isinstance(found, type):
-        task: ImportedEnv = found(**arguments, **_shared_settings(found, settings, drawn))
+        try:
+            task: ImportedEnv = found(**arguments, **_shared_settings(found, settings, drawn))
+        except Exception as error:
+            for name, value in arguments.items():
+                if length_hint(value) == settings.num_envs and not isinstance(value, str):
+                    error.add_note(f"Each lane got all of {name}. For one each, use set_attr.")
+            raise
         note_arguments(task, arguments)
     else:
         task, drawn = found, options

@@ -5,7 +5,7 @@ Only `step` and a plain `reset()` are compiled. For all else an env runs in Pyth
 
 import copy
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 from types import SimpleNamespace
@@ -151,8 +151,7 @@ class ImportedStepper(ObjectStepper):
         def call(lane: int, roots: Roots) -> Any:
             process = roots[PROCESS] if is_plain else self.with_spares(roots[PROCESS])
             try:
-                with self._guarding_histories():
-                    return function(lane, {**roots, PROCESS: process})
+                return self._guarded(partial(function, lane, {**roots, PROCESS: process}))
             except Exception as error:
                 error.add_note(f"Raised in lane {lane} of {self.task.name}.")
                 raise
@@ -160,11 +159,11 @@ class ImportedStepper(ObjectStepper):
         self.build_lanes()
         return objects.run(list(lanes), call, keeps, starts)
 
-    def _guarding_histories(self) -> AbstractContextManager[None]:
+    def _guarded(self, call: Callable[[], Any]) -> Any:
         objects = self._compiled_objects
         if objects and objects.store and objects.forgotten:
-            return forgotten.guarded(objects.prototype, objects.schema)
-        return nullcontext()
+            return forgotten.guarded(objects.prototype, objects.schema, call)
+        return call()
 
     def with_spares(self, own: Process) -> Process:
         """A lane has only those of the global generators that the env is known to use."""
@@ -187,8 +186,7 @@ class ImportedStepper(ObjectStepper):
             if keeps:
                 self._seed_spares(lane)
             with roots[PROCESS].in_force():
-                forgotten.refuse_if_forgotten(result := function(roots[ENV]))
-            return self.objects.detached(result)
+                return self.objects.detached(function(roots[ENV]))
 
         with self.lock:
             results = self.run(lanes, call, keeps)
@@ -310,6 +308,7 @@ class ImportedStepper(ObjectStepper):
     def restore(self, snapshot: Snapshot) -> None:
         with self.lock:
             edits, rest = self.edits.split(checked(snapshot))
+            self._keep(edits.values)
             super().restore(rest)
             self.edits = edits
             self._follow_infos()
@@ -341,9 +340,17 @@ class ImportedStepper(ObjectStepper):
     def set(self, values: Mapping[str, Any]) -> None:
         with self.lock:
             self.build_lanes()
+            self._keep(values)
             attributes.write(self, values)
             self.edits.note(values)
             self._follow_infos()
+
+    def _keep(self, names: Container[str]) -> None:
+        """Whoever sets a history means to read it."""
+        places = {place for place in self.objects.forgotten if place.name in names}
+        if places and self._compiled_objects:
+            with self._compiling():
+                self._compiled_objects.keep(places)
 
     def drawn_ranges(self) -> dict[str, Uniform]:
         """The attributes that are drawn at each reset."""

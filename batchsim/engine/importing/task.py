@@ -3,6 +3,7 @@
 import copy
 import functools
 import itertools
+from collections import deque
 from collections.abc import Callable, Container, Iterator, Mapping
 from types import FunctionType
 from typing import Any, ClassVar
@@ -105,8 +106,10 @@ class ImportedEnv(Task):
                 trial.check_observation(played.observation, self.spec, self.name)
                 self.is_held = self.is_held and _holds(self.env, played.observation)
                 seen.append(infos.copy_of(played.info))
+            bounded = _bounded_deques(self.prototype)
             self.variables = self.prototype.changes() | self.prototype.differing | self._assigned()
         self.variables |= {_OBSERVATION} if self.is_held else set()
+        self.schema.kept_names |= bounded
         self.notes: infos.Notes = {}
         infos.note_all(self.notes, seen)
 
@@ -206,6 +209,12 @@ class ImportedEnv(Task):
     @functools.cached_property
     def digests(self) -> dict[str, str]:
         return digests_of(self.prototype, self.variables)
+
+
+def _bounded_deques(prototype: Prototype) -> set[str]:
+    """The attributes that now hold one. They cost little, and curricula read them."""
+    held = (x for owner in prototype.owners(()) for x in owner.now().items())
+    return {name for name, value in held if isinstance(value, deque) and value.maxlen is not None}
 
 
 def _holds(env: Any, value: object) -> bool:

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 import operator
 from collections.abc import Callable, Iterator
 from time import perf_counter
@@ -32,6 +33,7 @@ def play(env: Any, name: str, time_limit: int | None) -> Iterator[Played]:
     """Stops early if the env raises, as some do for an illegal action; but not in a first reset."""
     actions, deadline = copy.deepcopy(env.action_space), perf_counter() + _MOST_SECONDS
     actions.seed(0)
+    _check_signature(env.unwrapped, name)
     yield (latest := _reset(env.reset(seed=_SEEDS[0]), name))
     masking = masking_of(env, latest.info)
     for seed, steps in ((None, _MOST_STEPS), (_SEEDS[1], _STEPS_AFTER), (None, _STEPS_AFTER)):
@@ -52,6 +54,16 @@ def play(env: Any, name: str, time_limit: int | None) -> Iterator[Played]:
         except Exception:
             return
         yield (latest := _reset(result, name))
+
+
+def _check_signature(env: Any, name: str) -> None:
+    try:
+        inspect.signature(env.reset).bind(seed=None)
+    except TypeError:
+        raise TypeError(
+            f"{name}.reset has the old gym's signature. Write reset(self, *, seed=None, "
+            "options=None), call super().reset(seed=seed), and return (observation, info)"
+        ) from None
 
 
 def _reset(result: Any, name: str) -> Played:

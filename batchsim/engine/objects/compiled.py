@@ -62,6 +62,15 @@ class CompiledObjects(Objects):
             self._move_to(*self._settled(recipe, self.schema))
         return self.programs[recipe]
 
+    def keep(self, places: set[Place]) -> None:
+        """Store these histories from now on."""
+        assert self._recipe is not None
+        start = self.schema.copy(self.prototype)
+        start.read |= places
+        start.forgotten -= places
+        start.token += "".join(sorted(map(str, places)))
+        self._move_to(*self._settled(self._recipe, start))
+
     def _settled(
         self, recipe: Recipe, start: Schema, misfits: Misfits | None = None
     ) -> tuple[Recipe, Program]:

@@ -16,6 +16,7 @@ from batchsim.engine.task import Task, Validation, noted_arguments, stored_argum
 from batchsim.learn.policy.choosing import items_for
 from batchsim.learn.policy.origin import Origin
 from batchsim.learn.policy.policy import notes_of
+from batchsim.learn.policy.wrappers import keeps_statistics
 from batchsim.learn.train import resuming
 from batchsim.learn.train.checkpoint import Checkpoint
 from batchsim.learn.train.learner import Algorithm
@@ -73,6 +74,8 @@ class Envs:
 
     def spare(self, lanes: int, threads: int | None) -> BatchEnv | None:
         """An env to evaluate on without disturbing training, where there can be one."""
+        if keeps_statistics(self.env):
+            return None
         if self.recipe is not None and not lanes_differ(self.env):
             spare = self.recipe(lanes)
             # A resumed run's env may have got others from its checkpoint.

@@ -82,11 +82,13 @@ def message_offsets(code: CodeType) -> frozenset[int]:
     return frozenset(x for span in spans for x in range(offsets[span[0]], offsets[span[-1]] + 1))
 
 
-def is_in_message(frame: FrameType | None) -> bool:
-    """Whether real Python, in this frame or one of its callers, is working out a message."""
-    while frame and frame.f_lasti not in message_offsets(frame.f_code):
+def is_in_message(frame: FrameType | None, outside: FrameType) -> bool:
+    """Whether Python is working out a message, in this frame or a caller short of `outside`."""
+    while frame and frame is not outside:
+        if frame.f_lasti in message_offsets(frame.f_code):
+            return True
         frame = frame.f_back
-    return frame is not None
+    return False
 
 
 @functools.lru_cache(maxsize=256)

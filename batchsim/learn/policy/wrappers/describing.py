@@ -7,6 +7,7 @@ import inspect
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -80,6 +81,18 @@ def mark(wrapper: Any, run: str) -> None:
     for _, value in _leaves("", wrapper, 0):
         if _is_statistics(value):
             vars(value).setdefault(_MARKS, {})[run] = _moments(value)
+
+
+@contextmanager
+def marks_kept_in(marks: dict[str, Any], wrapper: Any) -> Iterator[None]:
+    """For a wrapper that cannot keep the marks on its statistics, since it is compiled."""
+    found = {path: value for path, value in _leaves("", wrapper, 0) if _is_statistics(value)}
+    for path, value in found.items():
+        vars(value)[_MARKS] = marks.get(path, {})
+    try:
+        yield
+    finally:
+        marks |= {path: vars(value).pop(_MARKS) for path, value in found.items()}
 
 
 def set_statistics(wrapper: Any, wanted: Mapping[str, np.ndarray]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.learn.policy.wrappers.describing import Layer, describe, mark, set_statistics
-from batchsim.learn.policy.wrappers.finding import visit
+from batchsim.learn.policy.wrappers.imported import fixed_names, visit
 
 _TOLERANCE = 0.01  # Standard deviations by which equal statistics may differ.
 _ANYWAY = 'policy.ignoring("wrappers"), or --ignore wrappers, runs it anyway'
@@ -25,6 +25,8 @@ class Wrapping:
     lanes: int = 0
     run: str = ""
     """Statistics change as an env is used. Those that carry this mark count as the same."""
+    fixed: tuple[str, ...] = ()
+    """The names of the wrappers that were part of a compiled env. Its Python original has them."""
 
     def check(self, env: Any) -> None:
         """Refuse an env with other wrappers, or with other arguments or statistics in them."""
@@ -75,7 +77,8 @@ class Wrapping:
         for layer in layers:
             if self.names[len(matched) : len(matched) + 1] == (layer.name,):
                 matched.append(layer)
-            elif layer.changes and not layer.adapts:  # One that adapts makes another env fit.
+            elif layer.changes and not layer.adapts and layer.name not in self.fixed:
+                # One that adapts makes another env fit.
                 extra.append(layer.name)
         if len(matched) < len(self.names):
             order = ", ".join(self.names)
@@ -105,7 +108,7 @@ class Wrapping:
         """The metadata and arrays that a policy's file holds of it, beside the names."""
         paths = [list(each) for each in self.statistics]
         meta = {"arguments": self.arguments, "statistics": paths, "lanes": self.lanes}
-        return meta | {"run": self.run}, {
+        return meta | {"run": self.run, "fixed": self.fixed}, {
             f"statistics{place}_{index}": moments
             for place, each in enumerate(self.statistics)
             for index, moments in enumerate(each.values())
@@ -122,7 +125,8 @@ class Wrapping:
         if not len(names) == len(statistics) == len(meta["arguments"]):
             raise ValueError("its wrappers do not fit their names")
         arguments = tuple(map(dict, meta["arguments"]))
-        return cls(names, arguments, statistics, int(meta["lanes"]), str(meta["run"]))
+        fixed = tuple(map(str, meta.get("fixed", ())))
+        return cls(names, arguments, statistics, int(meta["lanes"]), str(meta["run"]), fixed)
 
 
 class WrappingLog:
@@ -133,7 +137,7 @@ class WrappingLog:
         self._env, self._earlier = env, earlier or Wrapping()
         self._run = self._earlier.run or secrets.token_hex(8)
         self._arguments = [layer.arguments for layer in visit(env, describe)]
-        self.latest = Wrapping()
+        self.latest = Wrapping(fixed=fixed_names(env))
         self.are_in_doubt = False
         """Whether any wrapper must be watched, to learn if it changes anything."""
         self.update()
@@ -161,6 +165,7 @@ class WrappingLog:
             statistics,
             self._env.num_envs if places else 0,
             self._run if any(statistics) else "",
+            self.latest.fixed,
         )
 
 
