@@ -99,6 +99,16 @@ def test_sharded_rollouts_equal_one_process(cluster):
     assert_same(collect(env, policy, 30), batchsim.collect(whole, policy, 30))
 
 
+def test_a_gymnasium_env_shards_and_sweeps_as_in_one_process(cluster):
+    env, small = batchsim.make("Blackjack-v1", 37), {"total_steps": 512, "num_envs": 8}
+    env.reset(seed=0)
+    whole, (trial,) = copy.deepcopy(env), sweep("Blackjack-v1", [1], **small)
+    policy = batchsim.train_ppo("Blackjack-v1", 1, **small).policy
+    assert trial.policy.weights.tobytes() == policy.weights.tobytes()
+    for _ in range(2):  # The second starts from the lanes that the workers sent back.
+        assert_same(collect(env, policy, 10), batchsim.collect(whole, policy, 10))
+
+
 def test_a_worker_killed_mid_rollout_changes_nothing(cluster, tmp_path):
     (env, whole), kill_once, driver = equal_envs(), killer(tmp_path / "killed"), os.getpid()
 
