@@ -12,7 +12,7 @@ from batchsim.compiler.values.base import UNBOUND
 
 class Home(NamedTuple):
     code: CodeType
-    outer: FunctionType
+    outer: Any
     """One of the scope's functions, in which the code is written."""
     name: str
     """The same in every process."""

@@ -138,13 +138,13 @@ _refuse_if = intrinsic()(lambda is_met: trace().require(negate(is_met), RuleErro
 
 
 @intrinsic()
-def _boxed_address(x: Ref) -> object:
+def _boxed_address(x: Any) -> Any:
     x.require_box()
     return address_number(x.escape())
 
 
 @intrinsic()
-def _address_if_any(x: Ref) -> object:
+def _address_if_any(x: Any) -> Any:
     return address_number(address) if (address := x.address_in(trace().heap)) else 0
 
 

@@ -164,7 +164,7 @@ def _described(generator: Any) -> bytes:
     """As JSON, with any kind of bit generator."""
     bits, is_legacy = bit_generator_of(generator), isinstance(generator, np.random.RandomState)
     state = generator.get_state(legacy=False) if is_legacy else bits.state
-    seeds = bits.seed_seq.state if isinstance(bits.seed_seq, np.random.SeedSequence) else {}
+    seeds: object = bits.seed_seq.state if isinstance(bits.seed_seq, np.random.SeedSequence) else {}
     parts = type(bits).__name__, state, seeds, is_unseeded(generator)
     return json.dumps(parts, default=lambda array: array.tolist()).encode()
 

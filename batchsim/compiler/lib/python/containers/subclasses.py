@@ -27,13 +27,15 @@ from batchsim.compiler.values.refs import Instance
 _ITEMS, _IS_OWN_DICT = "<items>", "<is its own __dict__>"
 
 
-@functools.lru_cache(1024)
-def base_of(kind: type) -> Any:
-    """`list` or `dict`, if it is such a subclass. Otherwise None."""
+def _base_of(kind: type) -> Any:
     if not (issubclass(kind, list | dict) and classes.is_users(kind)):
         return None
     is_modelled = not (classes.objection_to(kind) or classes.slots_of(kind))
     return base if is_modelled and (base := classes.built_in_base(kind)) in (list, dict) else None
+
+
+base_of: Callable[[type], Any] = functools.lru_cache(1024)(_base_of)
+"""`list` or `dict`, for such a subclass. Otherwise None."""
 
 
 def is_one(value: object) -> bool:
@@ -153,7 +155,7 @@ class _OfList(_Inherited):
         items_of(self).clear()
         items_of(self).extend(items_of(items))
 
-    def __iadd__(self, more: Any) -> object:
+    def __iadd__(self, more: Any) -> object:  # type: ignore[misc]
         if isinstance(more, np.ndarray | np.generic):
             raise Unsupported("compiled code cannot add an array to a subclass of list: use extend")
         items_of(self).extend(items_of(more))
@@ -171,7 +173,7 @@ class _OfList(_Inherited):
     __gt__, __ge__ = _passed_on(operator.gt), _passed_on(operator.ge)
 
 
-_missing_of = intrinsic()(lambda owner: trace().special_method(owner, "__missing__"))
+_missing_of: Any = intrinsic()(lambda owner: trace().special_method(owner, "__missing__"))
 
 
 class _OfDict(_Inherited):
@@ -183,7 +185,7 @@ class _OfDict(_Inherited):
             return missing(key)
         return items_of(self)[key]
 
-    def __ior__(self, other: Any) -> object:
+    def __ior__(self, other: Any) -> object:  # type: ignore[misc]
         items_of(self).update(items_of(other))
         return self
 

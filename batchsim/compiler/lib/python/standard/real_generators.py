@@ -78,22 +78,25 @@ def _yields(code: CodeType) -> list[int]:
 @functools.lru_cache(256)
 def _loops_at(code: CodeType) -> dict[int, int]:
     """By the offset after each `yield` whose stack has only loops' iterators: how many it has."""
-    blocks, depths, found = program_of(code).blocks, {0: 0}, {0: 0}
-    loops = [(x.loop.offset, x.loop.argval) for x in blocks.values() if x.loop]
+    blocks, found = program_of(code).blocks, {0: 0}
+    # For each block: the depth of the stack, and that at each of its loops' iterators.
+    stacks: dict[int, tuple[int, set[int]]] = {0: (0, set())}
     for start in (waiting := [0]):
-        block, depth, jumped = blocks[start], depths[start], 0
+        block, (depth, loops), jumped = blocks[start], stacks[start], 0
         for step in block.instructions:
-            count = sum(first < step.offset < end for first, end in loops)
-            if step.opname == "YIELD_VALUE" and depth - 1 == count * versions.ITERATOR_SLOTS:
-                found[step.offset + 2] = count
+            loops = {x for x in loops if x <= depth}
+            loops |= {depth} if step.opname == "FOR_ITER" else set()
+            if step.opname == "YIELD_VALUE" and depth - 1 == len(loops) * versions.ITERATOR_SLOTS:
+                found[step.offset + 2] = len(loops)
             jumped = depth + dis.stack_effect(step.opcode, step.arg, jump=True)
             depth += dis.stack_effect(step.opcode, step.arg, jump=False)
             depth = 1 if step.opname == "RETURN_GENERATOR" else depth  # Not all Pythons say so.
-        ways = {block.following: depth, block.target: jumped}
+        ways = {block.following: (depth, loops), block.target: (jumped, loops)}
         if handler := block.handler:
-            ways[handler.target] = handler.depth + 1 + handler.takes_offset
-        new = {to: left for to, left in ways.items() if to is not None and to not in depths}
-        depths |= new
+            kept = {x for x in loops if x <= handler.depth}
+            ways[handler.target] = handler.depth + 1 + handler.takes_offset, kept
+        new = {to: left for to, left in ways.items() if to is not None and to not in stacks}
+        stacks |= new
         waiting += new
     return found
 
