@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from gymnasium.vector import SyncVectorEnv
 from gymnasium.wrappers.vector import NormalizeObservation
-from importing.envs import Walker, alone
+from importing.envs import Walker
 
 import batchsim
 
@@ -25,7 +25,9 @@ def test_torchrl_gets_the_envs_own_steps():
     env = envs.GymWrapper(batch, categorical_action_encoding=True)
     env.set_seed(3)
     rollout = env.rollout(4, lambda seen: torch.zeros(2, dtype=torch.long))
-    wanted = [row[0][:2] for row in alone(lambda: Walker(0.1), 3, [0] * 4)[1:]]
+    (original := Walker(0.1)).reset(seed=3)
+    original.reset()  # TorchRL resets once to seed, and once to start.
+    wanted = [original.step(0)[0][:2] for _ in range(4)]
     np.testing.assert_allclose(rollout["next", "observation"][0, :, :2], wanted, 1e-5)
 
 
