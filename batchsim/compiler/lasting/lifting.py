@@ -19,7 +19,7 @@ from batchsim.compiler.lasting.held import strides_of
 from batchsim.compiler.lasting.prototype import Values
 from batchsim.compiler.lasting.schema import Schema, site_of
 from batchsim.compiler.lib.python.standard.callables import CALLABLE_OBJECTS
-from batchsim.compiler.lib.registry import conversion_of
+from batchsim.compiler.lib.registry import conversion_for
 from batchsim.compiler.lib.text import strings
 from batchsim.compiler.values import arrays
 from batchsim.compiler.values.arrays import Array
@@ -103,6 +103,8 @@ class _Lifter:
         compiled = self._schema.types.get(place) if self._schema.token else None
         if kind is str and compiled and strings.outgrows(value, compiled):
             return strings.built(value)  # Any other string may come next.
+        if kind in (complex, np.complex128, np.complex64):
+            return self._converted(value, place, site)
         if is_shared_by_all(value, self._constants):
             return self._constant(value)
         if isinstance(value, tuple):
@@ -114,6 +116,8 @@ class _Lifter:
             return self._closure(value, place, site)
         if kind is np.ndarray and value.dtype.kind in "biuf" and value.dtype != np.float16:
             return self._array(value, place)
+        if kind is np.ndarray and value.dtype.kind not in "OUc":
+            return _unusable(f"an array of {value.dtype}")
         if (earlier := self._earlier(value, place)) is not None:
             return earlier
         if kind is list:
@@ -123,17 +127,21 @@ class _Lifter:
             self._made[id(value)] = cell, place, value
             cell.fill(self.lift(cell_content(value), place, site))
             return cell
-        if conversion := conversion_of(kind):
-            try:
-                held = conversion.attributes_of(value)
-            except Unsupported as error:
-                return _unusable(f"a {kind.__name__} ({error})")
-            return self._object(value, conversion.stand_in, held, place, site)
+        if conversion_for(value):
+            return self._converted(value, place, site)
         if graph.has_attributes(kind) and not classes.objection_to(kind):
             return self._object(
                 value, self._constant(kind), graph.attributes_of(value), place, site
             )
         return _unusable(f"a {kind.__name__}")
+
+    def _converted(self, value: object, place: Place, site: Site) -> Any:
+        conversion: Any = conversion_for(value)
+        try:
+            held = conversion.attributes_of(value)
+        except Unsupported as error:
+            return _unusable(f"a {type(value).__name__} ({error})")
+        return self._object(value, conversion.stand_in, held, place, site)
 
     def _constant(self, value: object) -> Any:
         if type(value) in graph.ATOMS or isinstance(value, np.generic):

@@ -62,6 +62,7 @@ def binary(function: Callable[..., Any], a: object, b: object) -> Any:
             return formatting.joined((a, b))
         if function in comparing.ORDERS and (is_varying(a) or is_varying(b)):
             return comparing.compared(function, a, b)
+    a, b = _with_complex_merged(a), _with_complex_merged(b)
     if not is_equality and members.has_family(a):
         return members.for_families(a, lambda option: binary(function, option, b))
     if not is_equality and members.has_family(b):
@@ -69,6 +70,16 @@ def binary(function: Callable[..., Any], a: object, b: object) -> Any:
     if function is not operator.mod and _has_one_answer(a) and _has_one_answer(b):
         function(*(options_of(x)[0] for x in (a, b)))  # A TypeError is not sought in each pair.
     return _binary_of_options(function, a, b)
+
+
+def _with_complex_merged(value: object) -> object:
+    """Were each complex constant of a Choice folded, a loop would add options without end."""
+    kinds = complex | np.complexfloating
+    if not isinstance(value, Choice) or not any(isinstance(x, kinds) for x in options_of(value)):
+        return value
+    return control.resolved(
+        lambda x: complex_functions.lifted(x) if isinstance(x, kinds) else x, value
+    )
 
 
 def _has_one_answer(value: object) -> bool:
@@ -165,6 +176,7 @@ def in_place(function: Callable[..., object], a: object, b: object) -> object:
     """`a += b` and its like, where `function` is the plain operator."""
     if is_text(a):
         return binary(function, a, b)
+    a, b = _with_complex_merged(a), _with_complex_merged(b)
     if members.has_family(a):
         return members.for_families(a, lambda option: in_place(function, option, b))
     return _options_in_place(function, a, b)

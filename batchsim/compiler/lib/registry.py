@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from batchsim.compiler.lib import extensions
 
 _F = TypeVar("_F", bound=Callable[..., object])
@@ -85,6 +87,12 @@ def conversion_of(kind: type) -> Conversion | None:
     if kind not in _CONVERSIONS:
         extensions.load()
     return _CONVERSIONS.get(kind) or next(filter(None, (find(kind) for find in _FINDERS)), None)
+
+
+def conversion_for(value: object) -> Conversion | None:
+    """That of its class. A complex array has its own, under the class of its dtype."""
+    is_complex = type(value) is np.ndarray and value.dtype.kind == "c"
+    return conversion_of(type(value.dtype if is_complex else value))  # type: ignore[attr-defined]
 
 
 def converted_classes() -> list[type]:

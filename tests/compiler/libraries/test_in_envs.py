@@ -156,3 +156,44 @@ def test_an_attribute_that_is_a_tuple_or_an_array():
             return *before, self.place[0]
 
     assert_equals_python(Walker)
+
+
+def test_complex_numbers_and_arrays(tmp_path):
+    class Qubit(Base):
+        def __init__(self):
+            self.gate, self.ground = np.array([[0.6, 0.8j], [0.8j, 0.6]]), np.array([1, 0j])
+
+        def start(self):
+            self.psi, self.place, self.heading = self.ground.copy(), 0, 1j
+            self.same, self.gain = self.psi, np.complex64(1)
+
+        def advance(self, action):
+            self.psi *= np.exp(1j * action)
+            if action == 1:
+                self.psi = self.gate @ self.psi
+            self.heading *= 1j if action else 1
+            self.place += self.heading
+            self.gain = self.gain * 0.5j + 1
+            return self.psi[1].imag + self.same[0].real, self.place.real, abs(self.gain)
+
+    ours, theirs = assert_equals_python(Qubit)
+    ours.snapshot().save(tmp_path / "lanes")
+    ours.restore(batchsim.load_snapshot(tmp_path / "lanes"))
+    for name in ("psi", "place", "gain"):
+        got, wanted = ours.get_attr(name)[1], theirs.get_attr(name)[1]
+        np.testing.assert_allclose(got, wanted, strict=True)
+
+
+def test_an_observation_that_may_be_none():
+    class Chain(gymnasium.Env):
+        observation_space, action_space = Discrete(3), Discrete(3)
+
+        def reset(self, *, seed=None, options=None):
+            self.place = 0
+            return 0, {}
+
+        def step(self, action):
+            self.place += action
+            return (self.place % 3 if self.place < 99 else None), 0.0, False, False, {}
+
+    assert_equals_python(Chain)

@@ -21,7 +21,7 @@ from batchsim.compiler.lasting.codec.base import (
     in_turn,
 )
 from batchsim.compiler.lasting.copying import blank
-from batchsim.compiler.lib.registry import conversion_of
+from batchsim.compiler.lib.registry import conversion_for, conversion_of
 from batchsim.compiler.values import slots
 from batchsim.compiler.values.base import UNBOUND
 from batchsim.compiler.values.lists import ArenaListType, KnownItemsType
@@ -107,7 +107,7 @@ def _ref(kind: RefType, codec: Codec) -> Coder:
         raise Unsupported(f"a {getattr(own, 'STANDS_FOR', own).__name__}")
 
     def content_of(value: Any, writer: Writer) -> Any:
-        found = conversion_of(type(value)) if conversion else None
+        found = conversion_for(value) if conversion else None
         if (found.stand_in if found else type(value)) is not own:
             raise Misfit
         if id(value) in writer.constants and own is not tuple:
@@ -148,7 +148,7 @@ def _copied(kind: RefType, codec: Codec, content_of: Any, made: Any) -> Coder:
 
     def write(value: Any, words: Words, writer: Writer) -> None:
         held = content_of(value, writer)()
-        if kind.kind is not tuple:
+        if kind.kind is not tuple and not graph.is_unchanging(value):
             writer.note_copy(value)
         content.write(held, words, writer)
 

@@ -227,11 +227,12 @@ class ObjectArray:
             return [self._items[place] for place in self._places] if self.ndim else self.item()
         return [row.tolist() for row in self]
 
-    def astype(self, dtype: DTypeLike) -> Any:
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Any:
         if holds_objects(dtype):
-            return array_of(self, dtype)
-        kind = np.dtype(dtype).kind
-        return self._numbers(bool if kind == "b" else float if kind == "f" else int, dtype)
+            return array_of(self, dtype) if copy or self.dtype != dtype else self
+        if (kind := np.dtype(dtype).kind) == "f":
+            return self._numbers(lambda item: np.nan if item is None else float(item), dtype)
+        return self._numbers(bool if kind == "b" else int, dtype)
 
     def __numpy_call__(self, function: Any, args: Any, keywords: dict[str, Any]) -> Any:
         """A call of a NumPy function that has this among its arguments."""

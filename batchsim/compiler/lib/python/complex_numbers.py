@@ -6,6 +6,7 @@ that the interpreter runs.
 """
 
 import cmath
+import functools
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -14,9 +15,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib import complex_pairs as pairs
 from batchsim.compiler.lib.complex_pairs import Pair
-from batchsim.compiler.lib.registry import overload
+from batchsim.compiler.lib.registry import converts, overload
 
 _MIXES_REALS = sys.version_info >= (3, 14)  # Before, a real operand was first made complex.
 
@@ -294,6 +296,34 @@ class ComplexArray(_Arithmetic):
         return np.dot(self, other)
 
     conj = conjugate
+
+
+def _of_number(z: Any) -> dict[str, Any]:
+    return {"_real": z.real, "_imag": z.imag}
+
+
+def _of_array(z: np.ndarray) -> dict[str, Any]:
+    if isinstance(z.base, np.ndarray) and z.base.size != z.size:
+        raise Unsupported("it is a part of a complex array: copy it")
+    return {"_real": z.real.copy(), "_imag": z.imag.copy()}
+
+
+def _remade_array(own: dict[str, Any]) -> np.ndarray:
+    z = np.empty(own["_real"].shape, np.result_type(own["_real"], np.complex64))
+    z.real, z.imag = own["_real"], own["_imag"]
+    return z
+
+
+def _remade_number(kind: type, own: dict[str, Any]) -> Any:
+    return kind(complex(own["_real"], own["_imag"]))
+
+
+for _kind in (Complex, Complex128, Complex64):
+    converts(
+        _kind.STANDS_FOR, _kind, _of_number, functools.partial(_remade_number, _kind.STANDS_FOR)
+    )
+for _dtypes in (np.dtypes.Complex128DType, np.dtypes.Complex64DType):
+    converts(_dtypes, ComplexArray, _of_array, _remade_array)
 
 
 def _number(z: Any) -> Any:
