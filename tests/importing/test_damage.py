@@ -3,7 +3,6 @@
 import itertools
 import json
 import pickle
-import random
 
 import numpy as np
 import pytest
@@ -139,17 +138,23 @@ def test_a_twister_must_be_within_its_key():
         conversion.remade(held)
 
 
-def test_a_column_cannot_name_a_function_to_call(monkeypatch):
+def test_a_column_is_kept_as_json():
     pd = pytest.importorskip("pandas")
-    from batchsim.compiler.lib.pandas import vocabularies
-
-    conversion = conversion_of(pd.Series)
-    held = conversion.attributes_of(series := pd.Series(["a", None, pd.Timestamp(0), np.int8(1)]))
-    monkeypatch.setattr(vocabularies, "_written", set())  # As in another process.
-    vocabularies.read.cache_clear()
-    assert conversion.remade(held).equals(series)
-    with pytest.raises(ValueError, match="cannot be read back"):
-        conversion.remade(held | {"_kind": "coded " + pickle.dumps(random.getrandbits).hex()})
+    conversion, now = conversion_of(pd.Series), pd.Timestamp("2020-10-25 00:30:00.000000001Z")
+    mixed = ["a", None, np.int8(1), 1, True, (1, [2.5]), {"b": b"c"}, pd.NA, pd.NaT, now.date()]
+    for series in (
+        pd.Series([*mixed, now.tz_convert("Europe/Paris"), now - now.floor("D"), 1j]),
+        pd.Series(pd.cut([1, 5, 9], 2)),
+        pd.Series(pd.period_range("2020-01", periods=2, freq="M")),
+        pd.Series([1, None], dtype="Int16"),
+        pd.Series([now, None]),
+    ):
+        held = conversion.attributes_of(series)
+        assert json.loads(held["_kind"].removeprefix("coded "))
+        pd.testing.assert_series_equal(again := conversion.remade(held), series)
+        assert list(map(type, again)) == list(map(type, series))
+    with pytest.raises(KeyError, match="system"):
+        conversion.remade(held | {"_kind": 'coded ["system", "ls"]'})
 
 
 def tangled(n):

@@ -5,7 +5,6 @@ other value is a place in a *vocabulary*, which the kind spells out for the kern
 """
 
 import functools
-import pickle
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
@@ -60,27 +59,17 @@ def _on_the_clocks(values: Any) -> Any:
 
 def coded(items: list[Any], dtype: object = None) -> tuple[str, np.ndarray]:
     """Without a dtype, any vocabulary that has these items will do."""
-    keys = [x if type(x) is str else (type(x), pickle.dumps(x)) for x in _picklable(items)]
+    keys = [x if type(x) is str else (vocabularies.text_of(x),) for x in items]
     for kind, places in _vocabularies.items():
         if (dtype is None or dtype == _vocabulary(kind)[1]) and all(map(places.__contains__, keys)):
             break
     else:
-        words = dict(zip(keys, _picklable(items), strict=True))
-        kind = _CODED + vocabularies.text_of(tuple(words.values()), dtype or np.dtype(object))
+        words = dict(zip(keys, items, strict=True))
+        kind = _CODED + vocabularies.text_of((tuple(words.values()), dtype or np.dtype(object)))
         places = _vocabularies[kind] = {key: place for place, key in enumerate(words)}
         if len(_vocabularies) > _MOST_VOCABULARIES:
             _vocabularies.popitem(last=False)
     return kind, np.array([places[key] for key in keys], np.int64)
-
-
-def _picklable(items: list[Any]) -> list[Any]:
-    try:
-        pickle.dumps(items)
-    except Exception:  # Pickling runs the items' own code.
-        raise Unsupported(
-            "compiled code cannot use a column whose items cannot be pickled"
-        ) from None
-    return items
 
 
 def _vocabulary(kind: str) -> tuple[tuple[object, ...], Any]:

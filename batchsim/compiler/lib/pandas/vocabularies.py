@@ -1,43 +1,85 @@
-"""A column's distinct values and its dtype as a text, which is a pickle's digits.
+"""A column's distinct values and its dtype as JSON, which a snapshot may hold.
 
-A snapshot has such texts. So one that this process has not written may name only plain data.
+Python's numbers, strings and None stand for themselves. Any other value is a list that starts with
+the name of its kind.
 """
 
+import datetime
+import decimal
 import functools
-import hashlib
-import io
-import pickle
-import sys
+import json
+from collections.abc import Callable, Iterable
 from typing import Any
 
-_PLAIN_NAMES = {
-    "builtins": "complex",
-    "datetime": "date datetime time timedelta timezone",
-    "decimal": "Decimal",
-    "numpy": "dtype ndarray scalar _reconstruct _frombuffer",
-    "pandas": """BooleanDtype CategoricalDtype DatetimeTZDtype Float32Dtype Float64Dtype Index
-        Int8Dtype Int16Dtype Int32Dtype Int64Dtype NA StringArray StringDtype UInt8Dtype
-        UInt16Dtype UInt32Dtype UInt64Dtype _nat_unpickle _new_Index _timedelta_unpickle
-        _unpickle_timestamp __pyx_unpickle_NDArrayBacked""",
+import numpy as np
+import pandas as pd
+
+from batchsim.compiler.errors import Unsupported
+
+
+def _stamp(ticks: int, unit: str, zone: str | None) -> Any:
+    stamp = pd.Timestamp(np.array(ticks).astype(f"M8[{unit}]")[()])
+    return stamp.tz_localize("UTC").tz_convert(zone) if zone else stamp
+
+
+def _as_text(read: Callable[[str], Any]) -> tuple[Any, Any]:
+    return lambda x: [str(x)], read
+
+
+# For each class: the values that describe one of its objects, and what makes one from those.
+_FORMS: dict[type, tuple[Callable[[Any], Iterable[Any]], Callable[..., Any]]] = {
+    tuple: (tuple, lambda *items: items),
+    list: (tuple, lambda *items: list(items)),
+    dict: (dict.items, lambda *pairs: dict(pairs)),
+    bytes: (lambda x: [x.hex()], bytes.fromhex),
+    complex: _as_text(complex),
+    decimal.Decimal: _as_text(decimal.Decimal),
+    datetime.date: _as_text(datetime.date.fromisoformat),
+    datetime.time: _as_text(datetime.time.fromisoformat),
+    datetime.datetime: _as_text(datetime.datetime.fromisoformat),
+    datetime.timedelta: (lambda x: [x.days, x.seconds, x.microseconds], datetime.timedelta),
+    np.ndarray: (
+        lambda x: [x.dtype.str, x.shape, *x.flat],
+        lambda dtype, shape, *items: np.fromiter(items, dtype, len(items)).reshape(shape),
+    ),
+    type(pd.NA): (lambda x: [], lambda: pd.NA),
+    type(pd.NaT): (lambda x: [], lambda: pd.NaT),
+    pd.Timestamp: (lambda x: [int(x.asm8.view("i8")), x.unit, x.tz and str(x.tz)], _stamp),
+    pd.Timedelta: (lambda x: [x.asm8], pd.Timedelta),
+    pd.Period: (lambda x: [x.ordinal, x.freqstr], lambda n, freq: pd.Period(ordinal=n, freq=freq)),
+    pd.Interval: (lambda x: [x.left, x.right, x.closed], pd.Interval),
+    pd.CategoricalDtype: (
+        lambda x: [list(x.categories), x.categories.dtype, x.ordered],
+        lambda items, dtype, ordered: pd.CategoricalDtype(pd.Index(items, dtype), ordered),
+    ),
 }
-_written: set[bytes] = set()
-"""The digests of this process's own pickles."""
+_MAKERS = {kind.__name__: make for kind, (_, make) in _FORMS.items()} | {
+    "scalar": lambda dtype, data: np.frombuffer(data, dtype)[0] if data else np.dtype(dtype).type(),
+    "dtype": pd.api.types.pandas_dtype,
+}
 
 
-class _PlainUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        is_listed = name in _PLAIN_NAMES.get(module.partition(".")[0], "").split()
-        if not (is_listed and module in sys.modules):
-            raise ValueError(f"a column cannot be read back with a {module}.{name} in it")
-        return super().find_class(module, name)
+def _node(value: Any) -> Any:
+    if value is None or (kind := type(value)) in (str, bool, int, float):
+        return value
+    if kind in _FORMS:
+        return [kind.__name__, *map(_node, _FORMS[kind][0](value))]
+    if isinstance(value, np.generic) and not value.dtype.hasobject:
+        return ["scalar", value.dtype.str, _node(value.tobytes())]
+    if isinstance(value, np.dtype | pd.api.extensions.ExtensionDtype):
+        return ["dtype", str(value)]
+    raise Unsupported(f"compiled code cannot use a column that holds a {kind.__name__}")
 
 
-def text_of(words: tuple[object, ...], dtype: object) -> str:
-    _written.add(hashlib.sha256(data := pickle.dumps((words, dtype))).digest())
-    return data.hex()
+def _value(node: Any) -> Any:
+    return _MAKERS[node[0]](*map(_value, node[1:])) if type(node) is list else node
+
+
+def text_of(value: object) -> str:
+    """Equal only for values that no code could tell apart."""
+    return json.dumps(_node(value), separators=(",", ":"))
 
 
 @functools.lru_cache(64)
-def read(text: str) -> tuple[tuple[object, ...], Any]:
-    is_own = hashlib.sha256(data := bytes.fromhex(text)).digest() in _written
-    return (pickle.Unpickler if is_own else _PlainUnpickler)(io.BytesIO(data)).load()
+def read(text: str) -> Any:
+    return _value(json.loads(text))
