@@ -15,7 +15,7 @@ from batchsim.compiler.lib.numpy.construction import is_array
 from batchsim.compiler.lib.text import formatting
 from batchsim.compiler.values import control
 from batchsim.compiler.values.arithmetic import negate
-from batchsim.compiler.values.base import POISON, type_of
+from batchsim.compiler.values.base import POISON, Handle, type_of
 from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.numbers import NUMBERS
 
@@ -23,14 +23,26 @@ REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "
 """What `b` is asked when `a` cannot answer `a < b`. Other operators just gain an "r"."""
 
 
+class Operand(Handle):
+    """A handle that works out every binary operator itself, on whichever side it stands."""
+
+    def operate(self, function: Callable[..., Any], a: object, b: object) -> object:
+        raise NotImplementedError
+
+
 def has_any(value: object) -> bool:
-    """Whether a user's class may have a say in an operator."""
+    """Whether a user's class, or an Operand, may have a say in an operator."""
+    if isinstance(value, Operand):
+        return True
     kind = type_of(value)
     return classes.is_users(kind) and not trace().scope.acts_as_its_base(kind)
 
 
 def binary(function: Callable[..., Any], a: object, b: object) -> object:
     """Ask the operands in Python's order, until one gives something other than NotImplemented."""
+    for operand in (a, b):
+        if isinstance(operand, Operand):
+            return operand.operate(function, a, b)
     name, first, second = function.__name__.strip("_"), type_of(a), type_of(b)
     reflected = REFLECTED.get(name, f"r{name}")
     turns = [(a, name, b), (b, reflected, a)]

@@ -1,1 +1,1 @@
-"""Stand-ins for pygame's geometry."""
+"""Stand-ins for pygame's geometry and its window."""
