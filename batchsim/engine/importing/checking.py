@@ -230,7 +230,7 @@ def _gaps(label: str, a: Any, b: Any, seen: set[int]) -> Iterator[tuple[str, Any
         seen.add(id(a))
     ours, theirs = _parts(a), _parts(b)
     if ours is None or theirs is None:
-        yield from [(label, a, b)] * (graph.is_unchanging(a) and a != b)
+        yield from [(label, a, b)] * bool(graph.is_unchanging(a) and a != b)
     elif ours.keys() != theirs.keys():
         yield label, a, b
     else:
@@ -254,6 +254,8 @@ def _parts(value: Any) -> dict[str, Any] | None:
     """By the steps that lead to them. None where the order is open, or they cannot be seen."""
     if isinstance(value, list | tuple | collections.deque):
         return {f"[{place}]": item for place, item in enumerate(value)}
+    if isinstance(value, complex | np.ndarray | np.generic) and np.iscomplexobj(value):
+        return {".real": value.real, ".imag": value.imag}
     if isinstance(value, dict):
         return {f" (item {place})": item for place, item in enumerate(value.items())}
     if isinstance(value, set | frozenset):
