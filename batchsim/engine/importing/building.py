@@ -74,7 +74,7 @@ class EnvBuilder:
             env.unwrapped.render_mode = self.arguments["render_mode"]
         env = _without_checkers(env)
         if type(env) is TimeLimit:
-            self.time_limit, env = vars(env)["_max_episode_steps"], env.env
+            self.time_limit, env = vars(env)["_max_episode_steps"], _inside(env)
         return env
 
 
@@ -89,9 +89,16 @@ def _global_states() -> object:
     return np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
 
 
+def _inside(wrapper: Any) -> Any:
+    """What takes its place. A wrapper always passes a seed and options, which hides defaults."""
+    takes = inspect.signature(wrapper.env.reset).parameters
+    hides = any(takes[name].default is not None for name in ("seed", "options") if name in takes)
+    return gymnasium.Wrapper(wrapper.env) if hides else wrapper.env
+
+
 def _without_checkers(env: Any) -> Any:
     while type(env) in _CHECKERS:
-        env = env.env
+        env = _inside(env)
     if isinstance(env, gymnasium.Wrapper) and (inner := _without_checkers(env.env)) is not env.env:
         env.env = inner
     return env

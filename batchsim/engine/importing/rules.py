@@ -42,12 +42,13 @@ def members_needed(env: Any, extras: Any) -> object:
 
 @internal
 def reset_env(env: Any, inner: Any, extras: Any, seed: int | None, options: Any) -> Any:
-    """`inner` is the unwrapped env."""
+    """`inner` is the unwrapped env. What is None is left out: `reset` may have other defaults."""
     for name, low, high in extras.ranges:
         with np.errstate(over="ignore"):
             extras.stream, unit = splitmix(extras.stream)
         setattr(inner, name, low + (high - low) * unit)
-    return env.reset(seed=seed, options=options)
+    given = {"seed": seed, "options": options}
+    return env.reset(**{name: value for name, value in given.items() if value is not None})
 
 
 @internal
