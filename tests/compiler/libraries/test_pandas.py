@@ -136,3 +136,13 @@ def test_conversions_keep_everything():
         again = conversion.remade(conversion.attributes_of(real))
         assert again.equals(real)
         assert again.index.equals(real.index)
+
+
+def test_weighted_means():
+    assert_agree(
+        [
+            "NUMBERS.iloc[i:].ewm(span=3, min_periods=2).mean().values, A.ewm(com=1).mean()[j]",
+            "A[: 3 * i].diff().ewm(alpha=0.2 + j / 5, adjust=False).mean().values",
+        ],
+        FRAMES,
+    )

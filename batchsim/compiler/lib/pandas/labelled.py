@@ -79,6 +79,9 @@ class Labelled:
     def rolling(self, window: int, min_periods: int | None = None) -> "_Rolling":
         return _Rolling(self, window, window if min_periods is None else min_periods)
 
+    def ewm(self, **options: Any) -> "_Weighted":
+        return _Weighted(self, options)
+
     def __numpy_call__(self, function: Any, args: Any, keywords: dict[str, Any]) -> Any:
         """A call of a NumPy function that has this among its arguments."""
         if isinstance(function, np.ufunc):
@@ -156,6 +159,17 @@ class _Rolling:
         if result is not constants.VARIES:
             return result
         return self._owner._mapped(lambda x: statistics.rolled(x, name, *options, keywords))
+
+
+class _Weighted:
+    def __init__(self, owner: Labelled, options: dict[str, Any]) -> None:
+        self._owner, self._options = owner, options
+
+    def mean(self) -> object:
+        result = by_pandas(self._owner, ("ewm", (), self._options), ("mean", (), {}))
+        if result is not constants.VARIES:
+            return result
+        return self._owner._mapped(lambda x: statistics.weighted_means(x, **self._options))
 
 
 def _rolling_method(name: str) -> Callable[..., object]:

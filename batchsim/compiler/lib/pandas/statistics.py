@@ -124,3 +124,31 @@ def rolled(x: np.ndarray, name: str, window: int, least: int, keywords: Any) -> 
         if _count(items := x[max(end - window, 0) : end]) >= least:
             result[end - 1] = REDUCTIONS[name](items, **keywords)
     return result
+
+
+def weighted_means(
+    x: np.ndarray,
+    com: Any = None,
+    span: Any = None,
+    alpha: Any = None,
+    min_periods: int = 0,
+    adjust: bool = True,
+) -> np.ndarray:
+    """`ewm(...).mean()`."""
+    if (com is None) + (span is None) + (alpha is None) != 2:
+        raise ValueError("ewm needs one of com, span and alpha")
+    share = alpha if alpha is not None else 2 / (span + 1) if com is None else 1 / (com + 1)
+    if not 0 < share <= 1:
+        raise ValueError("the weights of ewm must decay")
+    result, mean, weight, count = np.full(len(x), np.nan), 0.0, 0.0, 0
+    for place, item in enumerate(x.astype(float)):
+        weight *= 1 - share
+        if np.isfinite(item):
+            own = 1.0 if adjust else share
+            mean = (weight * mean + own * item) / (weight + own)
+            weight, count = weight + own if adjust else 1.0, count + 1
+        else:
+            insist(adjust or not count, "compiled code can pass over gaps in ewm only with adjust")
+        if count >= max(min_periods, 1):
+            result[place] = mean
+    return result
