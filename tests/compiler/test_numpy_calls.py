@@ -20,7 +20,7 @@ from batchsim.compiler.values.arithmetic import is_compiled
 
 each_entry = pytest.mark.parametrize("entry", tables.TABLE, ids=lambda entry: entry.name)
 # They give no array. Tests of `with`, of iterators and of strings have them.
-NOT_CALLS = {"binary_repr", "errstate", "nditer", "seterr"}
+NOT_CALLS = {"Polynomial", "binary_repr", "errstate", "nditer", "seterr"}
 NUMPY = np.lib.NumpyVersion(np.__version__)
 
 

@@ -271,7 +271,8 @@ def _call_library(function: Any, args: tuple[object, ...], keywords: dict[str, o
     """Take the first way that applies. They go from the cheapest at run time to the dearest."""
     implementation = implementation_of(function)
     resolves = implementation is None or (implementation.is_intrinsic and implementation.resolves)
-    if resolves and any(isinstance(value, Choice) for value in (*args, *keywords.values())):
+    has_options = any(isinstance(value, Choice) for value in (*args, *keywords.values()))
+    if has_options and (resolves or complex_functions.applies(function, args, keywords)):
         return _call_for_options(function, args, keywords)
 
     is_binary_pow = function is pow and len(args) + len(keywords) < 3  # That is just `**`.

@@ -18,7 +18,6 @@ from batchsim.compiler.lasting.graph import Place
 from batchsim.compiler.lasting.held import strides_of
 from batchsim.compiler.lasting.prototype import Values
 from batchsim.compiler.lasting.schema import Schema, site_of
-from batchsim.compiler.lib.python.standard.callables import CALLABLE_OBJECTS
 from batchsim.compiler.lib.registry import conversion_for
 from batchsim.compiler.lib.text import strings
 from batchsim.compiler.values import arrays
@@ -41,7 +40,7 @@ def is_shared_by_all(value: object, constants: Collection[int]) -> bool:
     if isinstance(value, FunctionType):
         return "<locals>" not in value.__qualname__
     is_function = callable(value) and classes.is_fixed(value) and not hasattr(value, "__self__")
-    return is_function and type(value) not in CALLABLE_OBJECTS
+    return is_function and not conversion_for(value)
 
 
 def lifted(values: Values, constants: Collection[int], schema: Schema) -> dict[Place, object]:

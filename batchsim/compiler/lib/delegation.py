@@ -63,8 +63,9 @@ def call(function: object, args: tuple[object, ...], keywords: dict[str, object]
     name = getattr(function, "__name__", type(function).__name__)
     if name == "as_strided":
         raise Forbidden("as_strided could reach another lane: use sliding_window_view")
-    if type(function) in (np.poly1d, np.polynomial.Polynomial) and len(args) == 1:
-        return _polynomial_at(function, *args)
+    if type(function) is np.poly1d and len(args) == 1:
+        trace().scope.is_keyed = False  # It is read as it is now.
+        return trace().call(np.polyval, tuple(function.coeffs), *args)
     if is_opaque(function):
         raise Unsupported(f"compiled code cannot call {module_of(function)}.{name}")
     if not isinstance(function, CFuncPtr) or keywords:
@@ -73,16 +74,6 @@ def call(function: object, args: tuple[object, ...], keywords: dict[str, object]
     _check_c_call(function, name, args)
     trace().scope.is_keyed = False  # The code holds the function's address.
     return weak(_emit(function, args))  # ctypes gives Python's own numbers.
-
-
-def _polynomial_at(polynomial: Any, x: object) -> object:
-    now = trace()
-    now.scope.is_keyed = False  # It is read as it is now.
-    if isinstance(polynomial, np.poly1d):
-        return now.call(np.polyval, tuple(polynomial.coeffs), x)
-    offset, scale = polynomial.mapparms()
-    mapped = now.call(np.add, offset, now.call(np.multiply, scale, x))
-    return now.call(np.polynomial.polynomial.polyval, mapped, tuple(polynomial.coef))
 
 
 def unless_known(original: Callable[..., Any]) -> Callable[[_F], _F]:

@@ -197,3 +197,17 @@ def test_an_observation_that_may_be_none():
             return (self.place % 3 if self.place < 99 else None), 0.0, False, False, {}
 
     assert_equals_python(Chain)
+
+
+def test_a_polynomial_that_is_kept():
+    class Hill(Base):
+        def start(self):
+            self.curve = np.polynomial.Polynomial(self.np_random.normal(size=3), (0, 3))
+
+        def advance(self, action):
+            self.curve.coef[0] += action
+            root = self.curve.roots()[0] if action else self.curve.deriv().roots()[0]
+            return self.curve(action), root.real, root.imag + np.isrealobj(root)
+
+    ours, theirs = assert_equals_python(Hill)
+    assert ours.get_attr("curve") == theirs.get_attr("curve")

@@ -102,7 +102,7 @@ def _concatenate_list(
 def _spelt_out(part: Any) -> Any:
     """One part of the subscript of `np.r_` or `np.c_`."""
     if isinstance(part, str):
-        raise Unsupported("rules cannot give r_ or c_ a string")
+        raise Unsupported("compiled code cannot give r_ or c_ a string")
     if not isinstance(part, slice):
         return part if np.isscalar(part) else np.asarray(part)
     start, step = 0 if part.start is None else part.start, 1 if part.step is None else part.step
@@ -139,7 +139,7 @@ def _grid(is_sparse: bool, key: Any) -> Any:
 def _varying_grid(is_sparse: bool, key: Any) -> Any:
     lines = [_spelt_out(part) for part in (key if isinstance(key, tuple) else (key,))]
     if np.result_type(*lines).kind != "i":
-        raise Unsupported("in rules, mgrid and ogrid take only integers from a lane")
+        raise Unsupported("in compiled code, mgrid and ogrid take only integers from a lane")
     if not isinstance(key, tuple):
         return lines[0]
     grids = np.meshgrid(*lines, sparse=is_sparse, indexing="ij")
@@ -207,7 +207,7 @@ def _block(arrays: Any) -> np.ndarray:
     blocks = [x for row in rows for x in row]
     is_nested = [isinstance(x, list | tuple) for x in blocks]
     if any(is_nested) or not all([isinstance(row, list) for row in rows]):  # noqa: C419
-        raise Unsupported("rules can use block with two levels of lists at most")
+        raise Unsupported("compiled code can use block with two levels of lists at most")
     ndim = max([2 if isinstance(arrays[0], list) else 1] + [np.ndim(x) for x in blocks])
     joined = [np.concatenate([np.array(x, copy=None, ndmin=ndim) for x in row], -1) for row in rows]
     return np.concatenate(joined, -2) if isinstance(arrays[0], list) else joined[0]

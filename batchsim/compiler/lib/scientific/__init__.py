@@ -5,6 +5,7 @@ from batchsim.compiler.lib.scientific import (  # noqa: F401
     decompositions,
     extras,
     floats,
+    polynomial_objects,
     polynomials,
     series,
     statistics,

@@ -7,8 +7,6 @@ from typing import Any
 
 from batchsim.compiler.lib.registry import converts, intrinsic, overload
 
-CALLABLE_OBJECTS = (functools.partial, operator.itemgetter, operator.attrgetter)
-
 _as_keywords = intrinsic(resolves=False)(lambda pairs: dict(pairs))
 _as_pairs = intrinsic(resolves=False)(lambda keywords: tuple(keywords.items()))
 
