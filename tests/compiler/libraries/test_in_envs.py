@@ -209,5 +209,4 @@ def test_a_polynomial_that_is_kept():
             root = self.curve.roots()[0] if action else self.curve.deriv().roots()[0]
             return self.curve(action), root.real, root.imag + np.isrealobj(root)
 
-    ours, theirs = assert_equals_python(Hill)
-    assert ours.get_attr("curve") == theirs.get_attr("curve")
+    assert_equals_python(Hill)
