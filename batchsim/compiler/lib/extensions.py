@@ -6,6 +6,7 @@ from importlib import import_module
 # By the library's module: the module within `lib` that has its overloads.
 _WAITING = {
     "pandas": "pandas.conversions",
+    "pygame.display": "pygame.window",
     "pygame.math": "pygame.vectors",
     "pygame.rect": "pygame.rectangles",
     "scipy.integrate": "scipy.integration",
