@@ -57,10 +57,13 @@ def free_key(key: Any, reserved: Set[str]) -> Any:
 
 
 def info_packer(
-    reported: Mapping[Path, Reported], only: int | None = None
+    reported: Mapping[Path, Reported], flags: int, is_partial: bool = False
 ) -> Callable[[Arrays], dict[Any, Any]]:
-    """`pack(outputs)`, which gives the info. Its masks keep to the lanes of the output `only`."""
-    steps = branches(reported)
+    """`pack(outputs)`, which gives the info.
+
+    The output `flags` has a bool for each lane. If `is_partial`, masks keep to those that are set.
+    """
+    steps, only = branches(reported), flags if is_partial else None
 
     def masks_under(path: Path) -> frozenset[int | None]:
         if path in reported:
@@ -78,7 +81,7 @@ def info_packer(
                 made.append((key, packer_at(inner)))
             masks = masks_under(inner)
             if None in masks:
-                made += [(f"_{key}", _all_lanes)] * NEEDS_MASKS
+                made += [(f"_{key}", functools.partial(_all_lanes, flags))] * NEEDS_MASKS
             elif len(masks) == 1 and only is None:
                 places.append((f"_{key}", *masks))
             else:
@@ -97,8 +100,8 @@ def _packed(places: list[Any], made: list[Any], outputs: Arrays) -> dict[Any, An
     return info
 
 
-def _all_lanes(outputs: Arrays) -> np.ndarray:
-    return np.ones(len(outputs[0]), np.bool_)
+def _all_lanes(flags: int, outputs: Arrays) -> np.ndarray:
+    return np.ones(outputs[flags].size, np.bool_)
 
 
 def _any_of(masks: list[Any], only: int | None, outputs: Arrays) -> np.ndarray:

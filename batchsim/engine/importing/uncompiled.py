@@ -42,7 +42,7 @@ class LatestInfos:
             mask = len(arrays) - 1 if entry.comes_and_goes else None
             path = (free_key(key, ENGINES_KEYS), *inner)
             reported[path] = Reported(len(arrays) - 2, mask)
-        return info_packer(reported, None if only is None else 0)(arrays)
+        return info_packer(reported, 0, only is not None)(arrays)
 
 
 class PlainOutputs(Outputs):

@@ -98,8 +98,8 @@ class Outputs:
 
         self.observations, self._final_obs = parts(final=False), parts(final=True)
         """Each nests the observations that are among a call's arrays."""
-        self._info = info_packer({("first",): Reported(FIRST)} | reported(final=False))
-        self._final_info = info_packer(reported(final=True), only=FIRST)
+        self._info = info_packer({("first",): Reported(FIRST)} | reported(final=False), FIRST)
+        self._final_info = info_packer(reported(final=True), FIRST, is_partial=True)
         self._same_step, self._has_infos = same_step, bool(fields or own or NEEDS_MASKS)
 
     def place(self, role: str, name: str | None = None, final: bool = False) -> int:
