@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
-from importing.envs import actions_for, assert_equals_python, played
+from importing.envs import Walker, actions_for, assert_equals_python, played
 
 import batchsim
 from batchsim.engine.objects import store
@@ -136,6 +136,18 @@ def test_what_a_constructor_draws_differs_between_lanes(compiled):
     assert seen[:, 0].tolist() == [each.arms[0] for each in wanted]
     assert seen[:, 1].tolist() == [each.is_lucky for each in wanted]
     assert len(set(seen[:, 2])) == len(set(seen[:, 3])) == 40
+
+
+def test_an_import_takes_none_of_the_first_lanes_entropy(tmp_path, monkeypatch):
+    (tmp_path / "noisy.py").write_text("import numpy as np\nrng = np.random.default_rng()\n")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def build():
+        __import__("noisy")
+        return Walker(gain=np.random.default_rng().random())
+
+    first, second = (batchsim.make(build, 2, compiled=False).get_attr("gain") for _ in range(2))
+    assert first.tolist() == second.tolist()
 
 
 def test_runs_repeat_though_the_env_seeds_from_entropy():

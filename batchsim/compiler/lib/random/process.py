@@ -4,9 +4,12 @@ Each lane has its own. Compiled code finds them in the options of its trace. Whi
 Python, they are put in place of the real ones.
 """
 
+import functools
+import itertools
 import random
 import sys
 import threading
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -167,8 +170,19 @@ def _source(depth: int) -> Process | None:
     """
     if _replacers[:1] != [threading.get_ident()] or not _sources:
         return None
-    is_copy = sys._getframe(depth + 1).f_globals.get("__name__") in ("copy", "numpy.random._pickle")
-    return None if is_copy else _sources[-1]
+    frames = traceback.walk_stack(sys._getframe(depth + 1))
+    modules = (str(frame.f_globals.get("__name__")) for frame, _ in frames)
+    callers = list(itertools.takewhile(lambda name: not name.startswith("batchsim."), modules))
+    if callers[:1] in (["copy"], ["numpy.random._pickle"]):
+        return None
+    is_import = any(name.endswith("._bootstrap") for name in callers)
+    return _for_imports() if is_import else _sources[-1]
+
+
+@functools.cache
+def _for_imports() -> Process:
+    """Only the first env that is built imports its modules, and that must not set it apart."""
+    return Process()
 
 
 def _bits(count: int) -> int:
