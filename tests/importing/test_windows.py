@@ -48,6 +48,27 @@ def test_drawing_is_skipped_but_for_its_effects_on_the_env():
     assert_equals_python(Shown, lanes=3, steps=20)
 
 
+class Copying(Shown):
+    def render(self):
+        return pygame.surfarray.array3d(self.window)
+
+
+class Redrawing(Copying):
+    def render(self):
+        self.window.fill((self.steps, 0, 0))
+        return super().render()
+
+
+def test_render_must_draw_its_own_frame():
+    copying, redrawing = (batchsim.make(kind) for kind in (Copying, Redrawing))
+    for env in (copying, redrawing):
+        env.reset(seed=0)
+        env.step([0])
+    assert redrawing.render()[0][0, 0].tolist() == [1, 0, 0]
+    with pytest.raises(ValueError, match="draw the whole frame in render"):
+        copying.render()
+
+
 class Dependent(Shown):
     def show(self):
         self.position[0] += self.clock.tick() / 1000

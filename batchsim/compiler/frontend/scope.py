@@ -87,6 +87,8 @@ class Scope:
         """Where compiling has met a call of `print` or of a logger, which does nothing."""
         self.reads_clock = False
         """Whether compiling has met a call such as `time.time()`."""
+        self.skips_drawing = False
+        """Whether compiling has left out drawing in a window."""
         self.is_order_open = False
         """Whether an env goes through a set whose order is not Python's, as that of objects is."""
         self.variables_read = 0

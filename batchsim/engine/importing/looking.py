@@ -62,10 +62,16 @@ def frames(stepper: "ImportedStepper", lanes: np.ndarray) -> Sequence[np.ndarray
     if not task.env.render_mode and _PICTURE not in modes:
         raise TypeError(f"{task.name} draws no pictures: its render modes are {modes}")
     remedy = "" if task.env.render_mode else f"make the env with render_mode={_PICTURE!r}, or "
-    if lost := {x.name for x in objects.forgotten} & names_reached(task.prototype, "render"):
+    used = names_reached(task.prototype, "render")
+    if lost := {x.name for x in objects.forgotten} & used:
         raise forgotten.complaint("render", min(lost), remedy)
     if not isinstance(objects, CompiledObjects):
         return stepper.in_python(lanes.tolist(), _drawn, keeps=False)
+    if task.prototype.scope.skips_drawing and used.isdisjoint(("fill", "blit")):
+        raise ValueError(
+            f"{task.name}.render shows what step has drawn, and a compiled step draws nothing: "
+            "draw the whole frame in render, or make the env with compiled=False"
+        )
     kept, prototype = objects.kept(lanes), task.prototype
 
     def draw(place: int) -> np.ndarray:

@@ -88,6 +88,7 @@ def _paint(surface: object = None, *args: object) -> Undrawn:
             raise Unsupported("compiled code can skip drawing only in the window: draw in render")
         if window.get_locked():
             raise Unsupported("compiled code does not draw, and an array views the window's pixels")
+        trace().scope.skips_drawing = True
         trace().scope.is_keyed = False  # The key does not say which surface is the window.
     return _UNDRAWN
 
