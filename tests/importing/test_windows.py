@@ -60,7 +60,7 @@ class Redrawing(Copying):
 
 
 def test_render_must_draw_its_own_frame():
-    copying, redrawing = (batchsim.make(kind) for kind in (Copying, Redrawing))
+    copying, redrawing = (batchsim.make(x, render_mode="rgb_array") for x in (Copying, Redrawing))
     for env in (copying, redrawing):
         env.reset(seed=0)
         env.step([0])
