@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -70,6 +71,17 @@ def test_snapshots_and_copies_go_on_alike(kind, compiled, tmp_path):
     env.restore(snapshot)
     for each in (env, *copies):
         np.testing.assert_allclose(played(each, actions[9:]), wanted, 1e-6)
+
+
+@both
+def test_a_stored_snapshot_of_objects_goes_on_as_python_does(compiled):
+    """The sample is of two lanes, from seed 0, after the first eight of these actions."""
+    actions, env = np.arange(20) % 3, started(Depot, 2, seed=9, compiled=compiled)
+    env.restore(batchsim.load_snapshot(Path(__file__).parent / "samples/depot-2.npz"))
+    rows = played(env, actions[8:, None].repeat(2, 1))
+    for lane in range(2):
+        wanted = [row[0] for row in alone(Depot, lane, actions)[9:]]
+        np.testing.assert_array_equal(rows[:, lane, :-1], wanted)
 
 
 def test_a_snapshot_of_other_settings_or_with_damage_is_refused():
