@@ -18,6 +18,10 @@ from batchsim.compiler.backend.objects import undefined_symbols
 _addresses: dict[str, int] = {}
 _loaded: set[str] = set()
 
+if llvm.llvm_version_info >= (22,):
+    # This part of its SLP vectoriser fails an assertion on some valid code, which ends the process.
+    llvm.set_option("batchsim", "-slp-copyable-elements=false")
+
 
 class Source(NamedTuple):
     text: str
