@@ -89,7 +89,8 @@ class LegacyGenerator(Distributions):
         return self.randint(first, int(last) + 1, size, "l")
 
     def tomaxint(self, size: Size = None) -> Any:
-        return draws(lambda: int(_whole_word(self.words) >> np.uint64(1)), size, np.int64)
+        word = _whole_word if self._COUNT.itemsize == 8 else state.half_word
+        return draws(lambda: int(np.uint64(word(self.words)) >> np.uint64(1)), size, np.int64)
 
     def choice(
         self, a: Any, size: Size = None, replace: bool = True, p: ArrayLike | None = None
