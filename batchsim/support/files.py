@@ -15,17 +15,19 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
 from batchsim.support.machine import check_memory
 
 PathLike = str | os.PathLike[str]
+_Result = TypeVar("_Result")
 
 _HEADER = "header.json"
 _MAX_HEADER_BYTES = 16 * 2**20
-# Windows cannot replace a file that anyone has open, and a reader or a virus scanner soon lets go.
+# Windows cannot replace a file that anyone has open, nor open one that is being replaced. A reader,
+# a writer or a virus scanner soon lets go.
 _RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 1.0, 1.0) if sys.platform == "win32" else ()
 _FORMATS = (
     *(".npz", ".zip", ".npy", ".onnx", ".pt", ".pt2", ".pth", ".safetensors", ".h5", ".hdf5"),
@@ -79,7 +81,7 @@ def atomic_write(path: PathLike, mode: int = 0o777) -> Iterator[IO[bytes]]:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        _replace(partial, target)
+        _retried(lambda: os.replace(partial, target))
     except OSError as error:
         if error.errno is None:
             raise
@@ -89,12 +91,12 @@ def atomic_write(path: PathLike, mode: int = 0o777) -> Iterator[IO[bytes]]:
             partial.unlink()
 
 
-def _replace(source: Path, target: Path) -> None:
+def _retried(action: Callable[[], _Result]) -> _Result:
     for seconds in _RETRY_SECONDS:
         with suppress(PermissionError):
-            return os.replace(source, target)
+            return action()
         time.sleep(seconds)
-    os.replace(source, target)
+    return action()
 
 
 def save_archive(
@@ -137,7 +139,7 @@ def load_archive(
     memory follow the file's size. What `meta` and `arrays` mean is for the caller to check.
     """
     name = os.fspath(path)
-    with open(name, "rb") as stream:
+    with _retried(lambda: open(name, "rb")) as stream:
         size = os.fstat(stream.fileno()).st_size
         check_memory(size, f"reading {name}")
         with _damage_reported(name, kind):

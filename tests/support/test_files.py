@@ -14,6 +14,7 @@ import pytest
 from processes import run_python, start_python
 from stepping import assert_identical
 
+from batchsim.support import files
 from batchsim.support.files import atomic_write, load_archive, save_archive
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files and signals")
@@ -163,3 +164,17 @@ def test_a_file_that_is_being_read_is_replaced(tmp_path):
         stream.write(b"new")
         threading.Timer(0.2, reader.close).start()
     assert target.read_bytes() == b"new"
+
+
+def test_a_file_that_is_being_replaced_is_read(path, monkeypatch):
+    refusals = [PermissionError(), PermissionError()]
+
+    def busy_at_first(*arguments):
+        if refusals:
+            raise refusals.pop()
+        return open(*arguments)
+
+    monkeypatch.setattr(files, "_RETRY_SECONDS", (0, 0))  # As on Windows.
+    monkeypatch.setattr(files, "open", busy_at_first, raising=False)
+    assert load_archive(path, "note", 1) == (1, {"age": "old"}, {})
+    assert not refusals
