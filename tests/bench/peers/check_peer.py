@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 
 from batchsim.bench.peers import PEERS
+from batchsim.bench.peers.gymnasium_envs import MINATAR
 
 LANES, CALLS = 3, 205  # Past the first time limit of Pendulum and of MountainCar.
 
@@ -112,6 +113,20 @@ def check_spread(task, loop):
     assert np.isclose(gains, pushes, atol=0.01).mean() > 0.8  # But for collisions and resets.
 
 
+def check_minatar(task, loop):
+    """The player, in the first channel, moves by a cell, and stays at action 0."""
+    counted, rows = recorded(loop)
+    actions, seen, rewards, ended = map(np.array, zip(*rows, strict=True))
+    assert seen.shape[1:4] == (LANES, 10, 10)
+    assert counted == ended.size
+    assert ended.any() or "Freeway" in task  # That lasts 2,500 steps.
+    assert (rewards >= 0).all()
+    places = np.argwhere(seen[..., 0])[:, 2:].reshape(-1, LANES, 2)
+    moves = np.abs(np.diff(places, axis=0)).sum(axis=2) * ~ended[1:]
+    assert (moves == 1).mean() > 0.05
+    assert (moves[actions[1:] == 0] == 0).mean() > 0.9  # But for being run over.
+
+
 def check_trading(task, loop):
     from batchsim import make
 
@@ -133,6 +148,7 @@ CHECKS = {
     "MiniGrid": check_grid,
     "ConnectFour": check_connect_four,
     "SimpleSpread": check_spread,
+    **{task.partition("-")[0]: check_minatar for task in MINATAR},
 }
 
 if __name__ == "__main__":
