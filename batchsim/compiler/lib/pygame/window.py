@@ -81,7 +81,7 @@ def _skips(originals: list[Any], result_of: Callable[..., object]) -> None:
         intrinsic(original, folds=False, resolves=False)(skipped)
 
 
-def _paint(surface: object = None, *args: object) -> Undrawn:
+def _paint(surface: Any = None, *args: object) -> Undrawn:
     """Any other surface outlasts the step, and `render` may show what is on it."""
     if surface is not _UNDRAWN:
         if (window := pygame.display.get_surface()) is None or surface is not window:
