@@ -13,7 +13,7 @@ from tasks.cells import run_cell
 
 import batchsim
 from batchsim.compiler.backend import machine
-from batchsim.compiler.ir import costs
+from batchsim.compiler.ir import costs, obstacles
 from batchsim.compiler.marks import unchecked
 from batchsim.engine import stepper
 from batchsim.engine.kernel import loops, step
@@ -170,7 +170,7 @@ def _width(function, widths):
     """`step` is vectorised wherever it can be, whether or not that pays."""
     if function.name != "advance":
         return 1
-    widths.append(1 if any(costs.obstacles(function)) else WIDTH)
+    widths.append(1 if any(obstacles.obstacles(function)) else WIDTH)
     return widths[-1]
 
 

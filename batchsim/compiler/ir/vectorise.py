@@ -34,7 +34,7 @@ from batchsim.compiler.ir.types import element_bytes, vector
 
 
 def vectorised(function: Function, width: int) -> Function:
-    """For a pruned function without `costs.obstacles`. Its arguments are those of the first row."""
+    """For a pruned function without `obstacles`. Its arguments are those of the first row."""
     wide = _Vectoriser(function, width).run()
     wide.is_pruned = True
     dump.show("vectorised", wide.name, lambda: function_text(wide))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from batchsim.compiler.backend import polling, runtime
-from batchsim.compiler.ir import ahead, costs, passes
+from batchsim.compiler.ir import ahead, costs, obstacles, passes
 from batchsim.compiler.ir.code import NULL, Builder, Function, builder, building, parameters
 from batchsim.compiler.ir.vectorise import vectorised
 from batchsim.compiler.staging import Pointer, Value, Variable, loop, minimum, repeat_while, when
@@ -53,7 +53,7 @@ def loop_over(function: Function, only_flagged: bool) -> Function:
     def define() -> None:
         passes.prune(function)
         if not only_flagged:
-            function.slow_lines = costs.slow_lines(function)
+            function.slow_lines = obstacles.slow_lines(function)
         width = 1 if only_flagged else costs.width_for(function)
         wide = vectorised(function, width) if width > 1 else None
         polling.add_polls(function, wide)
