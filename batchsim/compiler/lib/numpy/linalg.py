@@ -8,6 +8,7 @@ from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar, Axis
+from batchsim.compiler.lib.numpy.elimination import eliminated, lower_root, solved
 from batchsim.compiler.lib.numpy.layout import ordered_like
 from batchsim.compiler.lib.registry import intrinsic, overload
 
@@ -86,22 +87,6 @@ def _matrix_norms(x: np.ndarray, ord: Any) -> ArrayOrScalar:
     return np.max(sizes, -1, initial=0) if ord > 0 else np.min(sizes, -1)
 
 
-def _eliminate(rows: np.ndarray) -> Any:
-    """Gaussian elimination of the leading square, in place. Returns the sign of the row swaps."""
-    sign: Any = np.float64(1.0)
-    for column in range(len(rows)):
-        top = rows[column, column:]
-        for other in range(column + 1, len(rows)):  # Swap the largest up, without a branch.
-            row = rows[other, column:]
-            swaps = abs(row[0]) > abs(top[0])
-            top[:], row[:] = np.where(swaps, row, top), np.where(swaps, top, row)
-            sign = np.where(swaps, -sign, sign)[()]
-        inverse = np.where(top[0] == 0, 0.0, 1.0 / top[0])[()]
-        for other in range(column + 1, len(rows)):
-            rows[other, column + 1 :] -= rows[other, column] * inverse * top[1:]
-    return sign
-
-
 @overload(np.linalg.solve)
 def _solve(a: ArrayLike, b: ArrayLike) -> np.ndarray:
     a, b = square(a), floats(b)
@@ -111,17 +96,11 @@ def _solve(a: ArrayLike, b: ArrayLike) -> np.ndarray:
         raise ValueError("solve: b does not have enough dimensions")
     size, stack = a.shape[-1], np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     a, b = np.broadcast_to(a, stack + a.shape[-2:]), np.broadcast_to(b, stack + b.shape[-2:])
-    system = np.concatenate((a, b), -1, dtype=np.float64)
+    if b.shape[-2] != size:
+        raise ValueError("solve: the rows of a and b do not match")
+    result = np.empty((*stack, size, b.shape[-1]), np.result_type(a, b))
     for index in np.ndindex(stack):
-        rows = system[index]
-        _eliminate(rows)
-        if np.any(np.diagonal(rows) == 0):
-            raise LinAlgError("Singular matrix")
-        for row in range(size - 1, -1, -1):
-            rows[row, size:] *= 1.0 / rows[row, row]
-            for above in range(row):
-                rows[above, size:] -= rows[above, row] * rows[row, size:]
-    result = system[..., size:].astype(np.result_type(a, b), order="C")
+        result[index] = solved(a[index], b[index])
     return result if result.ndim < 4 else ordered_like(result, a, b)
 
 
@@ -133,13 +112,17 @@ def _inv(a: ArrayLike) -> np.ndarray:
 
 @overload(np.linalg.det)
 def _det(a: ArrayLike) -> ArrayOrScalar:
-    return each_matrix(lambda m: (_eliminate(m) * np.prod(np.diagonal(m)),), square(a), ())[0][()]
+    def one(m: np.ndarray) -> Any:
+        sign, pivots = eliminated(m)
+        return (sign * np.prod(pivots),)
+
+    return each_matrix(one, square(a), ())[0][()]
 
 
 @overload(np.linalg.slogdet)
 def _slogdet(a: ArrayLike) -> Any:
     def one(m: np.ndarray) -> Any:
-        sign, pivots = _eliminate(m), np.diagonal(m)
+        sign, pivots = eliminated(m)
         if np.any(pivots == 0):
             return np.float64(0), np.float64(-np.inf)
         return sign * np.prod(np.where(pivots < 0, -1.0, 1.0)), np.sum(np.log(np.abs(pivots)))
@@ -150,19 +133,11 @@ def _slogdet(a: ArrayLike) -> Any:
 
 @overload(np.linalg.cholesky)
 def _cholesky(a: ArrayLike, /, *, upper: bool = False) -> np.ndarray:
+    def one(m: np.ndarray) -> Any:
+        return (np.transpose(lower_root(m.T)) if upper else lower_root(m),)
+
     a = square(a)
-    return each_matrix(lambda m: (_root(m.T).T if upper else _root(m),), a, a.shape[-2:])[0]
-
-
-def _root(a: np.ndarray) -> np.ndarray:
-    lower = np.zeros(a.shape)
-    for row in range(len(a)):
-        for column in range(row + 1):
-            rest = a[row, column] - lower[row, :column] @ lower[column, :column]
-            if row == column and rest <= 0:
-                raise LinAlgError("Matrix is not positive definite")
-            lower[row, column] = np.sqrt(rest) if row == column else rest / lower[column, column]
-    return lower
+    return each_matrix(one, a, a.shape[-2:])[0]
 
 
 @overload(np.linalg.matrix_power)
