@@ -61,6 +61,8 @@ class Buffer:
     data: bytes = b""
     is_promoted: bool = False
     """Of a row of one number: whether `passes.promote` is to keep it in a register."""
+    home: "Block | None" = None
+    """Where it is made. On the stack, its items do not outlast a round of any loop around that."""
 
 
 @dataclass(eq=False, slots=True)

@@ -48,7 +48,7 @@ def _between(start: Size, stop: Size, is_unrolled: bool) -> Iterator[Size]:
 
 
 @intrinsic()
-def eliminated(a: Any) -> tuple[Any, Array]:
+def eliminated(a: Any) -> Any:
     """(the sign of the row swaps, the pivots). Their product is the determinant."""
     rows = _side_by_side(as_array(a))
     sign = _eliminate(rows)
@@ -56,7 +56,7 @@ def eliminated(a: Any) -> tuple[Any, Array]:
 
 
 @intrinsic()
-def solved(a: Any, b: Any) -> Array:
+def solved(a: Any, b: Any) -> Any:
     """The matrix x for which `a @ x` is `b`."""
     rows = _side_by_side(as_array(a), right := as_array(b))
     (size, width), loops = rows.shape, _Loops.over(*rows.shape)
@@ -123,7 +123,7 @@ def _subtract(rows: Array, row: Size, factor: Any, other: Size, columns: Iterato
 
 
 @intrinsic()
-def lower_root(a: Any) -> Array:
+def lower_root(a: Any) -> Any:
     """Cholesky's factor, from the lower half of `a`."""
     given = as_array(a)
     size, loops = given.shape[0], _Loops.over(*given.shape)

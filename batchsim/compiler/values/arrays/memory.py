@@ -113,7 +113,10 @@ def new_memory(
 ) -> ArrayMemory:
     item = "i8" if dtype == BOOL else llvm_type(dtype)
     count = None if isinstance(size, Num) else size
-    return ArrayMemory(space, item, count, base, dtype=dtype, born=trace().tick(), **more)
+    now = trace()
+    return ArrayMemory(
+        space, item, count, base, home=now.block, dtype=dtype, born=now.tick(), **more
+    )
 
 
 def arena_memory(dtype: np.dtype, size: Size, needed: Node) -> ArrayMemory:
