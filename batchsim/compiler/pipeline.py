@@ -6,7 +6,8 @@
    the `lib` emit the IR. This is repeated until an attempt finds nothing new.
 3. `ir.passes` finishes each function. One that loops over another, as the engine's do over lanes,
    has its body written only now, and asks `ir.vectorise` for a vector version where that pays.
-4. `backend.llvm` writes LLVM's text, which `backend.machine` turns into machine code.
+4. `backend.long_code` cuts up a function that is very long.
+5. `backend.llvm` writes LLVM's text, which `backend.machine` turns into machine code.
 """
 
 import ctypes
@@ -20,6 +21,7 @@ from typing import TYPE_CHECKING
 from batchsim.compiler import dump
 from batchsim.compiler.backend import foreign, llvm, runtime
 from batchsim.compiler.backend.lock import compiling
+from batchsim.compiler.backend.long_code import formulas, pieces
 from batchsim.compiler.backend.machine import Source
 from batchsim.compiler.context import Ended
 from batchsim.compiler.errors import OFFER_OF_PLAIN_PYTHON, Forbidden, Line, RuleError, Unsupported
@@ -55,6 +57,9 @@ class Translation:
 
     def source(self, symbol: str) -> Source:
         with compiling():
+            formulas.call_formulas(functions := passes.finished(self.entry))
+            for function in functions:
+                pieces.cut_if_long(function)
             return llvm.source_of(self.entry, symbol, self.is_keyed)
 
     def fault(self, addresses: list[int]) -> tuple[BaseException, Line | None]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from batchsim.compiler.backend.machine import has_fma
 from batchsim.compiler.context import trace
+from batchsim.compiler.ir.code import Function, parameters
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.values.numbers import (
     BOOL,
@@ -40,6 +41,7 @@ FUNCTIONS = {
         *("erf", "erfc", "lgamma", "tgamma"),
     )
 }
+_MOST_POLYNOMIALS = 160  # In one function. Any more are called, which is far quicker to compile.
 _HALF_PI_TAIL = 6.123233995736766e-17  # π/2 minus the nearest float64.
 _ROUNDER = 1.5 * 2**52  # Adding this rounds to a whole number, which is left in the low bits.
 _LN2_HEAD, _LN2_TAIL = 0.6931471803691238, 1.9082149292705877e-10  # The head has 32 bits.
@@ -101,9 +103,27 @@ def evaluate(name: str, dtype: np.dtype, *xs: Number) -> Num:
         return llvm_intrinsic(name, dtype, *args)
     if exact or name not in _POLYNOMIALS:
         return or_library(name, True, 0.0, *args)
+    now, nodes = trace(), [arg.node for arg in args]
+    now.polynomials += 1
+    if now.polynomials <= _MOST_POLYNOMIALS:
+        return _by_polynomial(name, dtype, args)
+    if (name, dtype) not in now.formulas:
+        now.formulas[name, dtype] = _formula(name, dtype, [node.type for node in nodes])
+    return Num(now.emit(Op.MATH, nodes[0].type, *nodes, detail=now.formulas[name, dtype]), dtype)
+
+
+def _by_polynomial(name: str, dtype: np.dtype, args: list[Num]) -> Num:
     if name in ("sin", "cos") and has_fma():
         return _POLYNOMIALS[name](*args)
     return convert(_POLYNOMIALS[name](*(convert(x, FLOAT) for x in args)), dtype)
+
+
+def _formula(name: str, dtype: np.dtype, kinds: list[str]) -> Function:
+    now, given = trace(), parameters(**dict(zip("xy", kinds, strict=False)))
+    formula = Function(f"{name}.{dtype}", kinds[0], given, is_inlined=False)
+    with now.inside(formula), now.uncounted():
+        now.give_back(_by_polynomial(name, dtype, [Num(x, dtype) for x in given.values()]).node)
+    return formula
 
 
 def or_library(name: str, needed: Flag, otherwise: Number, *xs: Number) -> Num:

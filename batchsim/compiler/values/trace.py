@@ -157,6 +157,10 @@ class Trace(Builder):
         self.variables: dict[tuple[int, str], Cell] = {}
         """By `variable_key`, the attributes of constant objects that each lane has of its own."""
         self.recursions: dict[CodeType, Recursion] = {}
+        self.polynomials = 0
+        """How many of `maths`' have been asked for in this function."""
+        self.formulas: dict[Hashable, Function] = {}
+        """Those that are called, by their name and dtype."""
         self.clock = 0
         self.wrote_anywhere = 0
         """The `clock` at the latest write through a pointer."""
@@ -254,12 +258,14 @@ class Trace(Builder):
         path, length, emitted = self.path.copy(self.block), len(self.block.nodes), self.emitted
         logs: list[list[Any]] = [self.exits, self.events, self.refusals]
         lengths, stack_bytes = list(map(len, logs)), self.function.stack_bytes
+        polynomials = self.polynomials
 
         def rewind() -> None:
             self.resume(path.copy(path.block))
             del self.block.nodes[length:]
             self.block.targets, self.block.passed = (), ()
             self.emitted, self.function.stack_bytes = emitted, stack_bytes
+            self.polynomials = polynomials
             for log, kept in zip(logs, lengths, strict=True):
                 del log[kept:]
 
@@ -268,13 +274,13 @@ class Trace(Builder):
     @contextmanager
     def inside(self, function: Function) -> Iterator[None]:
         """Emit another function, and then go on with this one."""
-        before = self.function, self.path, self.loop_starts
-        self.function, self.loop_starts = function, []
+        before = self.function, self.path, self.loop_starts, self.polynomials
+        self.function, self.loop_starts, self.polynomials = function, [], 0
         self.resume(Path(function.start, {}, {}))
         try:
             yield
         finally:
-            self.function, path, self.loop_starts = before
+            self.function, path, self.loop_starts, self.polynomials = before
             self.resume(path)
 
     def hoisted(self, key: Hashable, make: Callable[[], _T]) -> _T:
