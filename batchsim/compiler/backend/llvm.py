@@ -22,6 +22,7 @@ _READABLE = f"align 8 dereferenceable({2**24})"  # Lets LLVM take each load out 
 # `nobuiltin` keeps pow(x, 2) from becoming x * x, which may differ in the last bit.
 _PURE_LIBRARY = "nobuiltin nounwind willreturn memory(none)"
 _RARELY = ('!{!"branch_weights", i32 1, i32 2000}', '!{!"branch_weights", i32 2000, i32 1}')
+_UNPREDICTABLE = "!unpredictable !{}"  # Or LLVM makes branches of selects and conditions.
 _ROLLED = '!0 = distinct !{!0, !{!"llvm.loop.unroll.disable"}, !{!"llvm.loop.isvectorized", i32 1}}'
 # A rule's loop whose rounds vary is mostly short. Copies of its body would only slow it down.
 _COMPACT = (
@@ -138,6 +139,7 @@ class _FunctionWriter:
         if len(labels) == 2:
             rare = [_RARELY[n] for n, target in enumerate(block.targets) if target.is_rare]
             labels = [self.typed(block.passed[0]), *labels, *(f"!prof {x}" for x in rare[:1])]
+            labels += [_UNPREDICTABLE] * block.is_one_test
         elif is_back_edge and block.targets[0].stays_rolled:
             labels.append("!llvm.loop !0")
         elif is_back_edge and "arena" in self.function.parameters and _varies(block.targets[0]):
@@ -227,7 +229,7 @@ class _FunctionWriter:
         return self.let(f"{node.detail} {self.typed(node.args[0])} to {node.type}")
 
     def _select(self, node: Node) -> str:
-        return self.let(f"select {self.listed(node.args)}")
+        return self.let(f"select {self.listed(node.args)}, {_UNPREDICTABLE}")
 
     def _freeze(self, node: Node) -> str:
         return self.let(f"freeze {self.listed(node.args)}")

@@ -77,6 +77,8 @@ class Block:
     """Whether a branch seldom leads here."""
     stays_rolled: bool = False
     """Of a loop's header: whether LLVM must neither unroll nor vectorise the loop."""
+    is_one_test: bool = False
+    """Whether LLVM must not split its branch into one for each part of the condition."""
 
     @classmethod
     def taking(cls, types: Sequence[str]) -> "Block":

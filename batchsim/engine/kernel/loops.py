@@ -7,6 +7,7 @@ import numpy as np
 from batchsim.compiler.backend import polling, runtime
 from batchsim.compiler.ir import ahead, costs, obstacles, passes
 from batchsim.compiler.ir.code import NULL, Builder, Function, builder, building, parameters
+from batchsim.compiler.ir.flattening import flatten
 from batchsim.compiler.ir.vectorise import vectorised
 from batchsim.compiler.staging import Pointer, Value, Variable, loop, minimum, repeat_while, when
 from batchsim.compiler.staging.calls import copy_bytes, give_back, lowest_bit, new_list
@@ -57,6 +58,7 @@ def loop_over(function: Function, only_flagged: bool) -> Function:
         width = 1 if only_flagged else costs.width_for(function)
         wide = vectorised(function, width) if width > 1 else None
         polling.add_polls(function, wide)
+        flatten(function)
         with building(Builder(result)):
             if only_flagged:
                 _each_flagged(Pointer(own["flags"], np.uint8), count, run_one)
