@@ -102,7 +102,7 @@ def compare(source):
         with (
             mock.patch.object(costs, "width_for", lambda function: _width(function, widths)),
             mock.patch.object(loops, "vectorised", _marking(loops.vectorised)),
-            mock.patch.object(machine, "address_of", _uncached(machine.address_of)),
+            mock.patch.object(machine, "address_of", uncached(machine.address_of)),
         ):
             env = batchsim.make(task, lanes)
             env.reset(seed=0)
@@ -174,7 +174,7 @@ def _width(function, widths):
     return widths[-1]
 
 
-def _uncached(address_of):
+def uncached(address_of):
     def run(name, key, source, *args, **keywords):
         if name != "kernel":
             return address_of(name, key, source, *args, **keywords)

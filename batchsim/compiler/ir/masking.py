@@ -6,7 +6,6 @@ and long code is jumped over when its mask is empty.
 """
 
 import functools
-import os
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
@@ -26,7 +25,7 @@ from batchsim.compiler.ir.dominance import Part, phis_of
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.ir.types import vector
 
-_WORTH_SKIPPING = int(os.environ.get("SKIP", 40))  # Operations.
+_WORTH_SKIPPING = 40  # Operations.
 
 
 @dataclass
@@ -179,7 +178,8 @@ class MaskedBuilder(Builder):
     def _enter_side(self, part: Part) -> None:
         (branch,) = self._tree.sources[part]
         holds = self._tree.targets(branch)[0] is part
-        test = self.emit(Op.FREEZE, "i1", self.uniform(branch.passed[0]))
+        test = self.uniform(branch.passed[0])
+        test = test if self.is_occupied else self.emit(Op.FREEZE, "i1", test)
         if self._is_steady_header(branch):
             self.block = self._fork(test, holds, self._scopes[-1].after)
         else:

@@ -7,8 +7,8 @@ from batchsim.compiler.ir.code import OWN_SPACES, Function, Space
 from batchsim.compiler.ir.ops import ACCESSES, ELEMENTWISE, GUARDING, Op
 from batchsim.compiler.ir.types import element_bytes, width_of
 
-_LARGEST_ROW, _LARGEST_ARRAY = 64, 256  # In items.
-_MOST_STACK_BYTES = 12_000  # For each element of a vector.
+_LARGEST_ROW, _LARGEST_ARRAY = 160, 320  # In items.
+_MOST_STACK_BYTES = 32_000  # For each element of a vector.
 _VECTORISED = ELEMENTWISE | ACCESSES | GUARDING | {Op.PHI, Op.CHECK}
 
 

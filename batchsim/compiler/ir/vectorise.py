@@ -50,9 +50,7 @@ class _Vectoriser(MaskedBuilder):
         self.visit_all()
         for row in self._rows:
             if row in self._written:
-                kind, places = self.vector(row.item), range(row.size or 0)
-                items = [self.load(self._array(row), self._start_of(n), kind) for n in places]
-                self._transposer(row).write(items)
+                self._transposer(row).write(self._array(row))
         self.give_back(TRUE)
         return self.function
 
@@ -64,8 +62,7 @@ class _Vectoriser(MaskedBuilder):
         self.line = None
         if block is self.flow.tree.root:
             for row in self._rows:
-                for place, item in enumerate(self._transposer(row).read()):
-                    self.store(self._array(row), self._start_of(place), item)
+                self._transposer(row).read(self._array(row))
 
     # Operations.
 
