@@ -89,6 +89,7 @@ class _FunctionWriter:
         self.variables: list[str] = []
         self.lines: list[str] = []
         self.label, self.count = "", 0
+        self.pointed_to = {node.detail for node in function.nodes() if node.op is Op.ADDRESS}
         self.failures: dict[tuple[str, ...], tuple[str, list[list[str]]]] = {}
         """By the types of a fault's words: the label that records it, and those of each check."""
 
@@ -218,7 +219,8 @@ class _FunctionWriter:
     def place(self, node: Node) -> str:
         """The operands of a load or store that follow its value."""
         buffer = node.detail
-        return f"ptr {self._address(node)}, align {element_bytes(buffer.item)}{_aliasing(buffer)}"
+        aliasing = _aliasing(buffer, buffer in self.pointed_to)
+        return f"ptr {self._address(node)}, align {element_bytes(buffer.item)}{aliasing}"
 
     def _binary(self, node: Node) -> str:
         return self.let(f"{node.detail} {self.typed(node.args[0])}, {self.name(node.args[1])}")
@@ -233,6 +235,9 @@ class _FunctionWriter:
 
     def _freeze(self, node: Node) -> str:
         return self.let(f"freeze {self.listed(node.args)}")
+
+    def _at_most(self, node: Node) -> str:
+        return self.name(node.args[0])
 
     def _multiply_high(self, node: Node) -> str:
         a, b = (self.let(f"zext {self.typed(arg)} to i128") for arg in node.args)
@@ -353,11 +358,12 @@ def _literal(kind: str, number: float | tuple[float, ...] | None) -> str:
     return "true" if bits == 1 else str((int(number) + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1))
 
 
-def _aliasing(buffer: Buffer) -> str:
+def _aliasing(buffer: Buffer, is_pointed_to: bool) -> str:
     """Tells LLVM which buffers never overlap; it would otherwise test each pair at run time."""
     if buffer.space in (Space.SHARED, Space.CONSTANT):
         return ", !invariant.load !{}"
-    if buffer.space not in (Space.ROW, Space.ARENA, Space.LIST):
+    is_own_array = buffer.space is Space.STACK and (buffer.size or 0) > 1 and not is_pointed_to
+    if not is_own_array and buffer.space not in (Space.ROW, Space.ARENA, Space.LIST):
         return ""
-    kind = f'!{{!"{buffer.name.encode().hex()}", !{{!"buffers"}}, i64 0}}'
+    kind = f'!{{!"{(buffer.name or buffer.space).encode().hex()}", !{{!"buffers"}}, i64 0}}'
     return f", !tbaa !{{{kind}, {kind}, i64 0}}"

@@ -110,6 +110,7 @@ class Function:
     slow_lines: dict[Line, str] = field(default_factory=dict)
     """For each line that keeps it from being vectorised, the first cause."""
     is_pruned: bool = False
+    is_finished: bool = False
 
     def __post_init__(self) -> None:
         self.clear()
@@ -118,6 +119,8 @@ class Function:
         """Leave it with no code."""
         self.start, self.stack_bytes = Block(), 0
         self.prologue = Block(targets=(self.start,))
+        self.bounds: dict[Node, int] = {}
+        """The most bytes that each allocation can ask for, as `ranges` has found them."""
         self.ahead: dict[Hashable, tuple[Node, Callable[[Node], None]]] = {}
         """Addresses of rows, each with what emits the prefetches for it. See `ahead`."""
 

@@ -27,6 +27,8 @@ class Op(enum.StrEnum):
     """(condition, if true, if false)."""
     FREEZE = enum.auto()
     """(a). Some fixed value where `a` is undefined, as after converting NaN to an integer."""
+    AT_MOST = enum.auto()
+    """(a, limit). Gives `a`, which is known to lie between 0 and the limit. It leaves no code."""
     MULTIPLY_HIGH = enum.auto()
     """(a, b). The upper 64 bits of the unsigned product."""
     MATH = enum.auto()
@@ -88,7 +90,8 @@ class Op(enum.StrEnum):
 
 
 ELEMENTWISE = frozenset(
-    {Op.BINARY, Op.COMPARE, Op.CAST, Op.SELECT, Op.FREEZE, Op.MULTIPLY_HIGH, Op.MATH, Op.LIBRARY}
+    {Op.BINARY, Op.COMPARE, Op.CAST, Op.SELECT, Op.FREEZE, Op.AT_MOST}
+    | {Op.MULTIPLY_HIGH, Op.MATH, Op.LIBRARY}
 )
 GUARDING = frozenset({Op.FITS, Op.GUARD, Op.GUARDED})
 ACCESSES = frozenset({Op.LOAD, Op.STORE, Op.ADDRESS})

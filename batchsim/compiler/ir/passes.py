@@ -1,10 +1,28 @@
 """What is done to functions between their emission and LLVM. LLVM does all the usual optimising."""
 
+import functools
+
 from batchsim.compiler import dump
-from batchsim.compiler.ir.code import ZERO, Buffer, Builder, Function, Node, Space
+from batchsim.compiler.ir import array_loops
+from batchsim.compiler.ir.ahead import prefetch
+from batchsim.compiler.ir.code import (
+    ZERO,
+    Buffer,
+    Builder,
+    Function,
+    Node,
+    Space,
+    builder,
+    constant,
+)
+from batchsim.compiler.ir.flow import Loop, nodes_in
 from batchsim.compiler.ir.ops import ACCESSES, EFFECTS, Op
 from batchsim.compiler.ir.printer import function_text
 from batchsim.compiler.ir.ranges import drop_idle_guards
+from batchsim.compiler.ir.stack_room import move_to_stack
+from batchsim.compiler.ir.types import element_bytes
+
+_CACHE_LINE, _LONGEST_FETCHED = 64, 1024  # In bytes.
 
 
 def finished(entry: Function) -> list[Function]:
@@ -15,7 +33,13 @@ def finished(entry: Function) -> list[Function]:
             function.define()
             function.define = None
         prune(function)
-        promote(function)
+        if (
+            not function.is_finished
+        ):  # Vectorised code has been made by now, and needs none of this.
+            promote(function)
+            move_to_stack(function)
+            array_loops.split_off_broadcasting(function)
+            function.is_finished = True
         callees = (node.detail for each in function.nodes() for node in (each, *each.args))
         for callee in callees:
             if isinstance(callee, Function) and callee not in functions:
@@ -31,6 +55,10 @@ def prune(function: Function) -> None:
     _drop_unused(function, EFFECTS)
     if drop_idle_guards(function):  # The ranges hold only while the other guards are tested.
         _drop_unused(function, EFFECTS | {Op.GUARDED})
+    if array_loops.join_loops(function):
+        _drop_unused(function, EFFECTS | {Op.GUARDED})
+    array_loops.drop_empty_loops(function)
+    _fetch_written_rows(function)
     function.is_pruned = True
     dump.show("pruned", function.name, lambda: function_text(function))
 
@@ -64,6 +92,30 @@ def _drop_unused(function: Function, effects: frozenset[Op]) -> None:
             block.passed = tuple(node for phi, node in pairs if phi in live)
     for block in blocks:
         block.phis = [phi for phi in block.phis if phi in live]
+
+
+def _fetch_written_rows(function: Function) -> None:
+    """Ask ahead for each short row of which the function only writes an item here or there.
+
+    The processor cannot foresee that, and all later stores would queue behind the one that waits.
+    """
+    ways: dict[Buffer, list[bool]] = {}
+    for part in function.order():
+        for node in (node for block in nodes_in([part]) for node in block.nodes):
+            if node.op in ACCESSES and node.detail.space is Space.ROW:
+                is_single = node.op is Op.STORE and not isinstance(part, Loop)
+                ways.setdefault(node.detail, []).append(
+                    is_single and node.args[0].op is not Op.CONSTANT
+                )
+    for row, are_single in ways.items():
+        size = (row.size or 0) * element_bytes(row.item)
+        if row.base and all(are_single) and _CACHE_LINE < size <= _LONGEST_FETCHED:
+            function.ahead[row] = row.base, functools.partial(_fetch, size)
+
+
+def _fetch(size: int, start: Node) -> None:
+    for place in range(0, size, _CACHE_LINE):
+        prefetch(builder().address(Buffer(Space.POINTER, "i8", base=start), constant("i64", place)))
 
 
 def promote(function: Function) -> None:

@@ -1,11 +1,13 @@
-"""The ranges of a function's integers, which show that most guards against overflow cannot fail.
+"""The ranges of a function's integers, which show that many guards and checks cannot fail.
 
 LLVM finds much of this for scalar code, but little once the code is vectorised.
 """
 
 import operator
+from collections import Counter
 
-from batchsim.compiler.ir.code import FALSE, TRUE, Block, Function, Node
+from batchsim.compiler.ir.array_loops import NEXT_ITEM
+from batchsim.compiler.ir.code import FALSE, TRUE, Block, Buffer, Function, Node, Space
 from batchsim.compiler.ir.ops import Op
 
 Span = tuple[int, int]
@@ -14,6 +16,7 @@ Span = tuple[int, int]
 _WHOLE: dict[str, Span] = {f"i{n}": (-(2 ** (n - 1)), 2 ** (n - 1) - 1) for n in (8, 16, 32, 64)}
 _WHOLE["i1"] = (0, 1)
 _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
+_WRITING = (Op.STORE, Op.ADDRESS)
 _ORDERS = {"lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge}
 
 
@@ -28,16 +31,24 @@ def drop_idle_guards(function: Function) -> bool:
         for target in block.targets:
             sources.setdefault(target, []).append(block)
     visited: set[Block] = set()
+    items = _ItemSpans(blocks)
     for block in blocks:
         if block.phis and visited.issuperset(sources[block]):  # A loop's may have any value.
             for place, phi in enumerate(block.phis):
                 if phi.type in _WHOLE:
                     spans[phi] = _union(*(spans[each.passed[place]] for each in sources[block]))
+        elif len(header := sources.get(block, [])) == 1 and _is_round(header[0], block, sources):
+            counter, limit = header[0].passed[0].args
+            spans[counter] = 0, max(spans[limit][1] - 1, 0)
         for node in block.nodes:
             if replaced:
                 node.args = tuple(replaced.get(arg, arg) for arg in node.args)
             if node.type in _WHOLE:
-                spans[node] = _span_of(node, spans)
+                spans[node] = items.loaded(node) or _span_of(node, spans)
+            elif node.op is Op.STORE:
+                items.note_store(node, spans)
+            elif node.op is Op.ALLOCATE and spans[node.args[1]][0] >= 0:
+                function.bounds[node] = spans[node.args[1]][1]
             if simpler := _simplified(node, spans):
                 replaced[node] = simpler
         block.passed = tuple(replaced.get(node, node) for node in block.passed)
@@ -55,8 +66,40 @@ class _Spans(dict[Node, Span]):
         return number, number
 
 
+class _ItemSpans:
+    """The ranges of the items in the function's own arrays, such as indices that it has found."""
+
+    def __init__(self, blocks: list[Block]) -> None:
+        self._spans: dict[Buffer, Span] = {}
+        self._writes_left = Counter(
+            node.detail for block in blocks for node in block.nodes if node.op in _WRITING
+        )
+
+    def note_store(self, store: Node, spans: _Spans) -> None:
+        buffer, value = store.detail, store.args[1]
+        if buffer.space in (Space.STACK, Space.ARENA) and value.type == buffer.item in _WHOLE:
+            self._spans[buffer] = _union(self._spans.get(buffer, spans[value]), spans[value])
+            self._writes_left[buffer] -= 1
+
+    def loaded(self, node: Node) -> Span | None:
+        """Known once every store has been seen, unless the array's address is taken."""
+        is_item = node.op is Op.LOAD and node.type == node.detail.item
+        return (
+            self._spans.get(node.detail) if is_item and not self._writes_left[node.detail] else None
+        )
+
+
+def _is_round(header: Block, block: Block, sources: dict[Block, list[Block]]) -> bool:
+    """Whether `block` starts the body of a loop over an array's items."""
+    if len(header.phis) != 1 or header.targets[0] is not block or len(header.targets) != 2:
+        return False
+    is_tested = header.passed[0].op is Op.COMPARE and header.passed[0].args[0] is header.phis[0]
+    return is_tested and any(each.passed[0].detail == NEXT_ITEM for each in sources[header])
+
+
 def _may_be_idle(node: Node) -> bool:
-    return node.op is Op.GUARDED or (node.op is Op.LIBRARY and isinstance(node.detail, Function))
+    is_call = node.op is Op.LIBRARY and isinstance(node.detail, Function)
+    return is_call or node.op in (Op.GUARDED, Op.AT_MOST) or node.detail == NEXT_ITEM
 
 
 def _always_passes(node: Node) -> bool:
@@ -83,6 +126,11 @@ def _span_of(node: Node, spans: _Spans) -> Span:
     whole, found = _WHOLE[node.type], None
     if node.op is Op.SELECT:
         found = _union(spans[node.args[1]], spans[node.args[2]])
+    elif node.op is Op.AT_MOST:
+        found = 0, max(min(spans[arg][1] for arg in node.args), 0)
+    elif node.op is Op.MATH and node.detail == "umin" and spans[node.args[1]][0] >= 0:
+        (low, high), limit = spans[node.args[0]], spans[node.args[1]][1]
+        found = 0, limit if low < 0 else min(high, limit)
     elif node.op is Op.GUARDED:
         found = spans[node.args[1]]
     elif node.op is Op.CAST and node.args[0].type in _WHOLE:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from batchsim.compiler.context import trace
+from batchsim.compiler.ir.array_loops import NEXT_ITEM
 from batchsim.compiler.ir.code import Block, Space, constant
 from batchsim.compiler.staging import Pointer
 from batchsim.compiler.staging.calls import inlined_routine
@@ -19,9 +20,12 @@ from batchsim.compiler.values.arrays import (
     address,
     allocate,
     constant_array,
+    covers,
     forget,
+    is_same_length,
     is_static,
     note,
+    stretched,
 )
 from batchsim.compiler.values.base import is_same
 from batchsim.compiler.values.numbers import (
@@ -54,7 +58,7 @@ def count(length: Size, unrolled: int = UNROLLED) -> Iterator[Size]:
     now.block, now.known = header, {}
     now.block, after = now.split(operand(counter < length, BOOL))
     yield counter
-    following = now.binary("add nuw nsw", counter.node, constant("i64", 1))
+    following = now.binary(NEXT_ITEM, counter.node, constant("i64", 1))
     now.jump(header, following)
     now.block = after
     # What was known before the loop still is, for any memory that the loop did not write.
@@ -107,14 +111,18 @@ def broadcast_shape(*shapes: Sequence[Size]) -> tuple[Size, ...]:
     for shape in shapes:
         for axis in range(-len(shape), 0):
             a, b = result[axis], shape[axis]
-            if is_same(a, 1):
+            if is_same(b, 1) or covers(a, b):
+                continue
+            if is_same(a, 1) or covers(b, a):
                 result[axis] = b
-            elif not is_same(a, b) and not is_same(b, 1):
+            else:
                 fits = either(equal(a, b), either(equal(a, 1), equal(b, 1)))
                 shown = [piece for shape in shapes for piece in (" ", tuple(shape))]
                 message = "operands could not be broadcast together with shapes"
                 trace().require(fits, ValueError, message, *shown)
-                result[axis] = a if is_static(a) else b if is_static(b) else pick(equal(a, 1), b, a)
+                result[axis] = b if isinstance(a, Num) else a
+                if isinstance(a, Num) and isinstance(b, Num):
+                    result[axis] = stretched(a, b)
     return tuple(result)
 
 
@@ -125,9 +133,9 @@ def broadcast_to(array: Array, shape: Sequence[Size]) -> Array:
     fits: Flag = True
     strides = [0] * -extra
     for have, step, want in zip(array.shape, array.strides, wanted[max(-extra, 0) :], strict=True):
-        is_kept = is_same(have, want)
-        fits = both(fits, is_kept or either(equal(have, want), equal(have, 1)))
-        strides.append(step if is_kept else pick(equal(have, 1), 0, step))
+        is_kept = is_same_length(have, want) or (not is_same(have, 1) and equal(have, want))
+        fits = both(fits, covers(want, have) or either(is_kept, equal(have, 1)))
+        strides.append(pick(is_kept, step, 0))  # `ir.array_loops` looks for such a choice.
     message = "could not broadcast input array from shape "
     trace().require(fits, ValueError, message, array.shape, " into shape ", tuple(shape))
     return replace(array, shape=tuple(shape), strides=tuple(strides[max(extra, 0) :]))

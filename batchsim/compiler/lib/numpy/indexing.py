@@ -1,6 +1,7 @@
 """Subscripts of arrays: integers, slices, masks and arrays of indices."""
 
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import EllipsisType
@@ -10,6 +11,7 @@ import numpy as np
 
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.lib.numpy import layout, losses, ufuncs
 from batchsim.compiler.lib.numpy.aliases import Number, Operand, Shape
 from batchsim.compiler.lib.numpy.construction import as_array, is_array, writable
@@ -24,18 +26,20 @@ from batchsim.compiler.values.arithmetic import (
     negate,
     smaller,
 )
-from batchsim.compiler.values.arrays import Array, is_static
+from batchsim.compiler.values.arrays import Array, at_most, is_static
 from batchsim.compiler.values.base import AbstractValue, is_same, type_of
 from batchsim.compiler.values.choices import Choice
 from batchsim.compiler.values.numbers import (
     BOOL,
     INT,
     NUMBERS,
+    Num,
     Size,
     as_index,
     assigned,
     convert,
     dtype_of,
+    operand,
     pick,
     weak,
 )
@@ -43,6 +47,7 @@ from batchsim.compiler.values.visiting import indices
 
 STORED = object()
 """The result of `+=` on a `Masked`. The array has been changed, so storing this does nothing."""
+_LONGEST_COMPRESSED_ROW = 4  # In items. A longer one is copied only if it is selected.
 _BAD_INDEX = (
     "only integers, slices, and arrays of integers or booleans can index an array: use int() or //"
 )
@@ -62,6 +67,9 @@ def sliced(key: slice, size: Size) -> tuple[Any, Any, Any]:
         return chosen.start if chosen else 0, chosen.step, len(chosen)
     step = 1 if step is None else step
     trace().require(negate(equal(step, 0)), ValueError, "slice step cannot be zero")
+    if is_same(step, 1) and (cut := _cut_off(start, stop)) is not None:
+        # So `x[1:]` and `x[:-1]` are seen to be equally long.
+        return smaller(start, size) if start else 0, 1, at_most(larger(size - cut, 0), size)
     lowest = pick(step < 0, -1, 0)
     highest = size + lowest
 
@@ -75,7 +83,15 @@ def sliced(key: slice, size: Size) -> tuple[Any, Any, Any]:
     start = clamped(start, pick(step < 0, highest, lowest))
     stop = clamped(stop, pick(step < 0, lowest, highest))
     span = stop if is_same(start, 0) else stop - start
-    return start, step, larger(span if is_same(step, 1) else -(-span // step), 0)
+    return start, step, at_most(larger(span if is_same(step, 1) else -(-span // step), 0), size)
+
+
+def _cut_off(start: Any, stop: Any) -> int | None:
+    """How many items a slice leaves out, if it only drops a constant number from each end."""
+    if not is_static(start, stop):
+        return None
+    keeps_middle = 0 <= (start or 0) < 2**62 and (stop is None or -(2**62) < stop < 0)
+    return (start or 0) - (stop or 0) if keeps_middle else None
 
 
 def _position(index: object, size: Size, axis: int) -> Size:
@@ -124,14 +140,17 @@ def _keys(array: Array, key: object) -> list[_Part]:
         if part is ...:
             result += [slice(None)] * (array.ndim - used)
         elif isinstance(part, Array) and part.dtype == BOOL:
-            lengths = array.shape[sum(x is not None for x in result) :]
-            # NumPy lets an axis of a mask be empty.
-            pairs = zip(lengths, part.shape, strict=False)
-            _require_mask_fits(tuple(pick(equal(n, 0), 0, have) for have, n in pairs), part)
+            _require_fits_or_empty(array.shape[sum(x is not None for x in result) :], part)
             result += nonzero(part)
         else:
             result.append(part)
     return result
+
+
+def _require_fits_or_empty(shape: Shape, mask: Array) -> None:
+    """NumPy lets an axis of a mask be empty."""
+    pairs = zip(shape, mask.shape, strict=False)
+    _require_mask_fits(tuple(pick(equal(n, 0), 0, have) for have, n in pairs), mask)
 
 
 def _require_mask_fits(shape: Shape, mask: Array) -> None:
@@ -209,6 +228,8 @@ def _selection(array: Array, key: object) -> tuple[Array, Callable[[Shape], Size
 
 def get(array: Array, key: object) -> Any:
     """`array[key]`."""
+    if isinstance(key, Array) and _can_compress(array, key):
+        return _compressed(array, key)
     view, place_of = _selection(array, key)
     if place_of is None:
         keeps_array = key is ... or (isinstance(key, tuple) and any(x is ... for x in key))
@@ -223,6 +244,31 @@ def get(array: Array, key: object) -> Any:
     for index in indices(view.shape):
         result.put(index, arrays.load(array.memory, place_of(index)))
     return result
+
+
+def _can_compress(array: Array, key: Array) -> bool:
+    """Whether the key is a mask that varies, and selects single items or short rows."""
+    if key.dtype != BOOL or not 0 < key.ndim <= array.ndim:
+        return False
+    row = array.shape[key.ndim :]
+    if not is_static(*row) or math.prod(row) > _LONGEST_COMPRESSED_ROW:
+        return False
+    return arrays.known_contents(key) is None and _is_gathered_in_c_order(array, key)
+
+
+def _compressed(array: Array, mask: Array) -> Array:
+    """`array[mask]` in one pass."""
+    _require_fits_or_empty(array.shape, mask)
+    row, outer = array.shape[mask.ndim :], array.transposed(range(mask.ndim))
+    flags, starts = visiting.simplified(mask, replace(outer, shape=mask.shape))
+
+    def write(found: Array, at: Size, index: Shape) -> None:
+        items = replace(array, shape=row, strides=array.strides[mask.ndim :])
+        items.offset = starts.place(index)
+        for place in np.ndindex(row):
+            found.put((at, *place), items.get(*place))
+
+    return _collected(mask, flags, row, array.dtype, write)
 
 
 def _is_gathered_in_c_order(array: Array, key: object) -> bool:
@@ -259,6 +305,19 @@ def put(array: Array, key: object, value: object) -> None:
     for index in indices(view.shape):
         place = place_of(index)
         arrays.store(array.memory, place, value.get(*index) if isinstance(value, Array) else value)
+
+
+@intrinsic(np.ufunc.at, folds=False)
+def _update_at(ufunc: np.ufunc, a: object, key: object, *b: object) -> None:
+    """For `ufuncs.at`."""
+    array = writable(a)
+    view, place_of = _selection(array, key)
+    others = [visiting.copy(x) if visiting.overlaps(x, array) else x for x in map(as_array, b)]
+    others = [trace().call(np.broadcast_to, x, view.shape) for x in others]
+    for index in indices(view.shape):
+        place = (place_of or view.place)(index)
+        items = arrays.load(array.memory, place), *(x.get(*index) for x in others)
+        arrays.store(array.memory, place, ufuncs.apply(ufunc, *items))
 
 
 def _require_unchanged(given: Array, dtype: np.dtype, message: str) -> None:
@@ -318,16 +377,45 @@ def argwhere(a: object) -> Array:
 
 
 def _places(array: Array) -> Array:
-    """To avoid a branch, every index is written, and the next overwrites it if its item is zero."""
     if (known := arrays.known_contents(array)) is not None:
         return visiting.fresh_copy(np.ascontiguousarray(np.argwhere(known)))
-    found, total = arrays.allocate((array.size + 1, array.ndim), INT), visiting.variable(0, INT)
-    for index in indices(array.shape):
-        at = weak(total.get())
+
+    def write(found: Array, at: Size, index: Shape) -> None:
         for axis, place in enumerate(index):
             found.put((at, axis), place)
-        total.put((), at + weak(convert(array.get(*index), BOOL)))
-    return replace(found, shape=(weak(total.get()), array.ndim))
+
+    return _collected(array, array, (array.ndim,), INT, write)
+
+
+@dataclass(eq=False)
+class _Selected:
+    """How many of a mask's items are set. All that it selects can share this one length."""
+
+    mask: Array
+    total: Size
+
+
+def _collected(
+    mask: Array,
+    flags: Array,
+    row: Shape,
+    dtype: np.dtype,
+    write: Callable[[Array, Size, Shape], None],
+) -> Array:
+    """A row for each of the `flags` that is set, which are the mask's items in any shape.
+
+    To avoid a branch, every row is written, and the next overwrites it if its flag is not set.
+    """
+    found, total = arrays.allocate((mask.size, *row), dtype), visiting.variable(0, INT)
+    for index in indices(flags.shape):
+        write(found, at := weak(total.get()), index)
+        total.put((), at + weak(convert(flags.get(*index), BOOL)))
+    count = arrays.recalled(mask.memory)
+    if not (isinstance(count, _Selected) and visiting.is_same_view(count.mask, mask)):
+        # Frozen, or LLVM would add up the last flags again for each loop that has this length.
+        length = Num(trace().emit(Op.FREEZE, "i64", operand(total.get(), INT)), INT, True)
+        arrays.remember(mask.memory, count := _Selected(mask, at_most(length, mask.size)))
+    return replace(found, shape=(count.total, *row))
 
 
 @intrinsic(np.nonzero)

@@ -27,10 +27,10 @@ from batchsim.compiler.staging.calls import new_list, routine
 from batchsim.compiler.staging.flow import Variable, loop, repeat_while
 from batchsim.compiler.staging.values import constant
 from batchsim.compiler.values import arrays, control, visiting
-from batchsim.compiler.values.arithmetic import apply, both, either, negate
+from batchsim.compiler.values.arithmetic import apply, smaller
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import is_same
-from batchsim.compiler.values.numbers import BOOL, INT, Num, assigned, convert, operand, pick
+from batchsim.compiler.values.numbers import BOOL, INT, UINT, Num, assigned, convert, operand, pick
 from batchsim.compiler.values.visiting import indices
 
 # NumPy's pairwise summation keeps 8 running sums, and halves any row of more than 128 items.
@@ -38,6 +38,7 @@ _PARTIAL_SUMS, _BLOCK = 8, 128
 _LONGEST_INLINE = 8 * _BLOCK
 _COUNT_IS_PYTHONS = type(np.count_nonzero([0])) is int  # Before NumPy 2.3.
 _EXTREMES = (np.minimum, np.maximum, np.fmin, np.fmax)
+_TESTS = {np.minimum: np.less, np.maximum: np.greater}
 # Their identity leaves any number as it is.
 _WITH_NEUTRAL: tuple[np.ufunc, ...] = (np.add, np.multiply, np.logical_and, np.logical_or)
 _WITH_NEUTRAL += (np.logical_xor, np.bitwise_and, np.bitwise_or, np.bitwise_xor)
@@ -110,6 +111,8 @@ def reduce(
         if is_pairwise:
             return _sum(part, inner, convert(start, kind))
         (flat,) = visiting.simplified(part)
+        if ufunc in _TESTS and kind.kind == "f":
+            return _float_extreme(_TESTS[ufunc], flat, kind, start)
         total = visiting.variable(flat.get() if start is None else start, kind)
         if start is None and ufunc not in _EXTREMES:  # There is one axis, whose first item is used.
             flat = Array(flat.memory, (flat.size - 1,), flat.strides or (0,), flat.place([1]))
@@ -121,6 +124,26 @@ def reduce(
         message = f"zero-size array to reduction operation {name} which has no identity"
         trace().require(items.transposed(axes).size > 0, ValueError, message)
     return into(out, _along(items, axes, keepdims, kind, one, order))
+
+
+def _float_extreme(test: np.ufunc, items: Array, dtype: np.dtype, start: Number | None) -> Number:
+    """The first NaN, or else the last of the best items.
+
+    The two are found apart, so that each item waits for only one instruction of the item before.
+    """
+    worst = dtype.type(np.inf if test is np.less else -np.inf)
+    best, nan = visiting.variable(worst, dtype), visiting.variable(0, dtype)
+
+    def take(item: Number) -> None:
+        best.put((), pick(apply(test, item, best.get()), item, best.get()))
+        nan.put((), pick(apply(np.isnan, item), item, nan.get()))
+
+    for index in indices(items.shape):
+        from_the_end = (length - 1 - n for length, n in zip(items.shape, index, strict=True))
+        take(convert(items.get(*from_the_end), dtype))
+    if start is not None:
+        take(start)
+    return pick(apply(np.isnan, nan.get()), nan.get(), best.get())
 
 
 def _likely_order(array: Array, reduced: Sequence[int]) -> list[int]:
@@ -274,15 +297,17 @@ def _arg_extreme(
     def one(whole: Array) -> Number:
         (part,) = visiting.simplified(whole)
         best, place = visiting.variable(part.get(), part.dtype), visiting.variable(0, INT)
+        nan_place = visiting.variable(-1, INT)
         numbered = arrays.dense(part.memory, part.shape)  # Its offsets are the flat indices.
         for index in indices(part.shape):
-            item, old = part.get(*index), best.get()
+            item, old, here = part.get(*index), best.get(), convert(numbered.place(index), INT)
             wins = apply(test, item, old)
-            if part.dtype.kind == "f":  # As in NumPy, the first NaN wins.
-                wins = either(wins, both(apply(np.isnan, item), negate(apply(np.isnan, old))))
             best.put((), pick(wins, item, old))
-            place.put((), pick(wins, convert(numbered.place(index), INT), place.get()))
-        return place.get()
+            place.put((), pick(wins, here, place.get()))
+            if part.dtype.kind == "f":  # As in NumPy, the first NaN wins. Unsigned, -1 is last.
+                found = convert(pick(apply(np.isnan, item), here, np.int64(-1)), UINT)
+                nan_place.put((), smaller(convert(nan_place.get(), UINT), found))
+        return pick(nan_place.get() < 0, place.get(), nan_place.get())
 
     return into(out, _along(array, axes, keepdims, INT, one, list(range(array.ndim))))
 

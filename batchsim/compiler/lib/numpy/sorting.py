@@ -1,6 +1,7 @@
 """Sorting and searching. Every sort is stable."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -9,10 +10,16 @@ from numpy.typing import ArrayLike
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib.numpy import layout
 from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar
-from batchsim.compiler.lib.numpy.construction import array_and_axis, is_known, rehearsed
-from batchsim.compiler.lib.registry import overload
+from batchsim.compiler.lib.numpy.construction import array_and_axis, as_array, is_known, rehearsed
+from batchsim.compiler.lib.numpy.routines import sorts
+from batchsim.compiler.lib.registry import intrinsic, overload
+from batchsim.compiler.values import arrays, visiting
+from batchsim.compiler.values.arithmetic import larger
+from batchsim.compiler.values.arrays import Array
+from batchsim.compiler.values.numbers import INT, UINT, convert, weak
 
 _MOST_RANKED = 24  # The most items that are sorted by comparing every pair.
+_MOST_RANKED_IN_LINE = 8  # Of an array. More take a routine, which runs one lane at a time.
 _MOST_SCANNED = 8  # The most items that are searched by comparing with each.
 
 _Side = Literal["left", "right"]
@@ -58,6 +65,8 @@ def _argsort(
 ) -> np.ndarray:
     rehearsed(np.argsort, [0], kind=kind, stable=stable)
     a, axis = array_and_axis(np.atleast_1d(a), axis)
+    if not is_known(a.shape[axis]) or a.shape[axis] > _MOST_RANKED_IN_LINE:
+        return _long_orders(a, axis)
     result = np.empty(a.shape, np.int64)
     rows, orders = np.moveaxis(a, axis, -1), np.moveaxis(result, axis, -1)
     for index in np.ndindex(rows.shape[:-1]):
@@ -67,6 +76,36 @@ def _argsort(
 
 def _order_row(row: np.ndarray) -> np.ndarray:
     return order_of(len(row), lambda i, j: _is_below(row[i], row[j]))
+
+
+@dataclass(eq=False)
+class _Order:
+    """An array that has each of its own indices once."""
+
+    array: Array
+
+
+@intrinsic()
+def _long_orders(a: object, axis: int) -> Any:
+    array = as_array(a)
+    result, size = arrays.allocate(array.shape, INT), array.shape[axis]
+    earlier = arrays.recalled(array.memory)
+    if isinstance(earlier, _Order) and visiting.is_same_view(earlier.array, array):
+        for place in visiting.count(size):  # Sorting an order gives its inverse.
+            result.put([weak(array.get(place))], place)
+        return result
+    others = [n for n in range(array.ndim) if n != axis]
+    rows, orders = array.transposed([*others, axis]), result.transposed([*others, axis])
+    for index in visiting.indices(rows.shape[:-1], 1):
+        row, order = (
+            Array(x.memory, (size,), x.strides[-1:], x.place(index)) for x in (rows, orders)
+        )
+        without_gaps = order if axis == array.ndim - 1 else arrays.allocate([size], INT)
+        sorts.fill_order(without_gaps, row)
+        visiting.copy_into(order, without_gaps)
+    if result.ndim == 1:
+        arrays.remember(result.memory, _Order(result))
+    return result
 
 
 @overload(np.sort)
@@ -208,18 +247,36 @@ def _unique(
 def _bincount(x: ArrayLike, /, weights: Any = None, minlength: int = 0) -> np.ndarray:
     if np.asarray(x).dtype.kind == "f" and (isinstance(x, np.ndarray) or np.size(x)):
         raise (TypeError if isinstance(x, np.ndarray) else Unsupported)("bincount needs integers")
-    x = np.asarray(x).astype(np.int64)
-    if x.ndim != 1 or minlength < 0 or np.any(x < 0):
+    x = np.asarray(x).astype(np.int64, copy=False)
+    highest = _highest_bin(x)
+    if x.ndim != 1 or minlength < 0 or highest < 0:
         raise ValueError("bincount needs one dimension, and no negative elements or minlength")
     if weights is not None and len(x) and np.shape(weights) != x.shape:
         raise ValueError("The weights and list don't have the same length.")
-    length = max(int(np.max(x, initial=-1)) + 1, minlength)
+    length = max(highest + int(len(x) > 0), minlength)
     if weights is not None and is_known(len(x)) and not len(x):
         return np.zeros(length, np.int64)
     counts = np.zeros(length, np.int64 if weights is None else np.float64)
-    for place in range(len(x)):
-        counts[x[place]] += 1 if weights is None else weights[place]
+    _add_to_bins(counts, x, 1 if weights is None else weights)
     return counts
+
+
+@intrinsic()
+def _highest_bin(x: object) -> Any:
+    """Negative if any item is, since those are the highest as unsigned numbers. 0 if none."""
+    (items,), highest = visiting.simplified(as_array(x)), visiting.variable(0, UINT)
+    for index in visiting.indices(items.shape):
+        highest.put((), larger(highest.get(), convert(items.get(*index), UINT)))
+    return weak(highest.get())
+
+
+@intrinsic()
+def _add_to_bins(counts: Any, x: object, weights: object) -> None:
+    """The bins are known to be in range."""
+    bins, added = as_array(x), as_array(weights)
+    for index in visiting.count(bins.size):
+        place = weak(bins.get(index))
+        counts.put([place], counts.get(place) + added.get(*[index][: added.ndim]))
 
 
 @overload(np.isin)

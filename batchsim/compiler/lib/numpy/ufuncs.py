@@ -211,15 +211,11 @@ def outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Arr
     return result if "out" in options or "order" in options else layout.ordered_like(result, a, b)
 
 
-def at(ufunc: np.ufunc, a: np.ndarray, indices: int | slice | np.ndarray, *b: ArrayLike) -> None:
-    """The overload of `ufunc.at`."""
+def at(ufunc: np.ufunc, a: np.ndarray, indices: Any, *b: ArrayLike) -> None:
+    """The overload of `ufunc.at`. The loop is in `indexing`."""
     if len(b) != ufunc.nin - 1:
         raise ValueError(f"{ufunc.__name__}.at takes {ufunc.nin + 1} arguments")
-    places = np.arange(a.size).reshape(a.shape)[indices]
-    others = [np.broadcast_to(values, np.shape(places)).flatten() for values in b]
-    for count, place in enumerate(np.ravel(places)):
-        index = np.unravel_index(place, a.shape)
-        a[index] = ufunc(a[index], *[values[count] for values in others]).astype(a.dtype)
+    np.ufunc.at(ufunc, a, indices, *b)
 
 
 def item_by_item(

@@ -5,6 +5,7 @@ by item while compiling, and their items are remembered, so that most never reac
 """
 
 from batchsim.compiler.values.arrays.identity import constant_identity, constant_with, in_round
+from batchsim.compiler.values.arrays.lengths import at_most, covers, is_same_length, stretched
 from batchsim.compiler.values.arrays.memory import (
     UNCHANGED,
     ArrayMemory,
@@ -13,6 +14,8 @@ from batchsim.compiler.values.arrays.memory import (
     load,
     new_memory,
     note,
+    recalled,
+    remember,
     store,
 )
 from batchsim.compiler.values.arrays.views import (
@@ -37,17 +40,23 @@ __all__ = [
     "KnownArrays",
     "address",
     "allocate",
+    "at_most",
     "constant_array",
     "constant_identity",
     "constant_with",
     "constants_behind",
+    "covers",
     "dense",
     "forget",
     "in_round",
+    "is_same_length",
     "is_static",
     "known_contents",
     "load",
     "new_memory",
     "note",
+    "recalled",
+    "remember",
     "store",
+    "stretched",
 ]

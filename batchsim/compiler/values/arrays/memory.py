@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +20,6 @@ from batchsim.compiler.values.numbers import (
     operand,
 )
 
-if TYPE_CHECKING:
-    pass
-
 _BYTE = np.dtype(np.uint8)
 BORROWED: Site = ((0, -1),)  # Among the findings, it stands for all memory that `is_borrowed`.
 
@@ -31,6 +28,7 @@ KnownArrays = dict["ArrayMemory", dict[int, Any]]
 """On one path, the items that need not be loaded, by their memory and offset."""
 UNCHANGED = -1
 """A key among those offsets. Its value is the constant memory of which this is still a copy."""
+_FACT = -2  # Another. Its value is what `remember` was given.
 
 
 @dataclass(eq=False)
@@ -153,7 +151,19 @@ def store(memory: ArrayMemory, offset: Size, item: object) -> None:
     if not isinstance(offset, Num) and memory.space != Space.POINTER:
         known = now.known.setdefault(memory, {})
         known.pop(UNCHANGED, None)
+        known.pop(_FACT, None)
         known[offset] = item
+
+
+def remember(memory: ArrayMemory, fact: object) -> None:
+    """Keep one fact about the items on this path, until any of them is written."""
+    if memory.space != Space.POINTER:
+        trace().known.setdefault(memory, {})[_FACT] = fact
+
+
+def recalled(memory: ArrayMemory) -> object:
+    """The fact that still holds, or None."""
+    return trace().known.get(memory, {}).get(_FACT)
 
 
 def forget(memory: ArrayMemory, everything: bool = True) -> None:

@@ -39,6 +39,7 @@ from batchsim.compiler.values.numbers import (
     Size,
     address_number,
     convert,
+    llvm_intrinsic,
     operand,
     pick,
 )
@@ -319,7 +320,7 @@ def allocate(shape: Sequence[Size], dtype: np.dtype) -> Array:
     """An array whose items are yet to be written: on the stack if it fits, or else in the arena."""
     now = trace()
     size: Any = math.prod(shape)
-    needed = size * dtype.itemsize
+    needed = size * dtype.itemsize if is_static(size) else 0
     largest = _LARGEST_IN_RECURSION if now.is_recursive else _LARGEST_ON_STACK
     if (
         is_static(size)
@@ -329,11 +330,19 @@ def allocate(shape: Sequence[Size], dtype: np.dtype) -> Array:
         now.function.stack_bytes += needed if size > UNROLLED else 0  # Others end up in registers.
         memory = new_memory(Space.STACK, dtype, size, site=now.site)
     else:
-        rough = math.prod(convert(length, FLOAT) for length in shape)  # The product may wrap.
-        needed = pick(rough < ARENA_LIMIT, needed, ARENA_LIMIT)
-        memory = arena_memory(dtype, size, operand(needed, INT))
+        memory = arena_memory(dtype, size, operand(_bytes_to_ask(shape, dtype), INT))
     now.note(Use.BORN, memory)
     return dense(memory, shape)
+
+
+def _bytes_to_ask(shape: Sequence[Size], dtype: np.dtype) -> Size:
+    """Those of an array, or else too many for the arena. The plain product may wrap."""
+    varying = [length for length in shape if isinstance(length, Num)]
+    each = math.prod(length for length in shape if not isinstance(length, Num)) * dtype.itemsize
+    if len(varying) == 1 and each < ARENA_LIMIT:  # `ir.ranges` can follow this.
+        return llvm_intrinsic("umin", INT, varying[0], ARENA_LIMIT) * each
+    rough = math.prod(convert(length, FLOAT) for length in shape)
+    return pick(rough < ARENA_LIMIT, math.prod(shape) * dtype.itemsize, ARENA_LIMIT)
 
 
 def constant_array(array: np.ndarray) -> Array:
