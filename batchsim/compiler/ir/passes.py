@@ -3,8 +3,10 @@
 import functools
 
 from batchsim.compiler import dump
-from batchsim.compiler.ir import array_loops
 from batchsim.compiler.ir.ahead import prefetch
+from batchsim.compiler.ir.arrays.joining import join_loops
+from batchsim.compiler.ir.arrays.loops import drop_empty_loops, split_off_broadcasting
+from batchsim.compiler.ir.arrays.stack_room import move_to_stack
 from batchsim.compiler.ir.code import (
     ZERO,
     Buffer,
@@ -19,7 +21,6 @@ from batchsim.compiler.ir.flow import Loop, nodes_in
 from batchsim.compiler.ir.ops import ACCESSES, EFFECTS, Op
 from batchsim.compiler.ir.printer import function_text
 from batchsim.compiler.ir.ranges import drop_idle_guards
-from batchsim.compiler.ir.stack_room import move_to_stack
 from batchsim.compiler.ir.types import element_bytes
 
 _CACHE_LINE, _LONGEST_FETCHED = 64, 1024  # In bytes.
@@ -38,7 +39,7 @@ def finished(entry: Function) -> list[Function]:
         ):  # Vectorised code has been made by now, and needs none of this.
             promote(function)
             move_to_stack(function)
-            array_loops.split_off_broadcasting(function)
+            split_off_broadcasting(function)
             function.is_finished = True
         callees = (node.detail for each in function.nodes() for node in (each, *each.args))
         for callee in callees:
@@ -55,9 +56,9 @@ def prune(function: Function) -> None:
     _drop_unused(function, EFFECTS)
     if drop_idle_guards(function):  # The ranges hold only while the other guards are tested.
         _drop_unused(function, EFFECTS | {Op.GUARDED})
-    if array_loops.join_loops(function):
+    if join_loops(function):
         _drop_unused(function, EFFECTS | {Op.GUARDED})
-    array_loops.drop_empty_loops(function)
+    drop_empty_loops(function)
     _fetch_written_rows(function)
     function.is_pruned = True
     dump.show("pruned", function.name, lambda: function_text(function))

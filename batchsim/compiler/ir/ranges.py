@@ -6,7 +6,7 @@ LLVM finds much of this for scalar code, but little once the code is vectorised.
 import operator
 from collections import Counter
 
-from batchsim.compiler.ir.array_loops import NEXT_ITEM
+from batchsim.compiler.ir.arrays.loops import NEXT_ITEM
 from batchsim.compiler.ir.code import FALSE, TRUE, Block, Buffer, Function, Node, Space
 from batchsim.compiler.ir.ops import Op
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from batchsim.compiler.context import trace
-from batchsim.compiler.ir.array_loops import NEXT_ITEM
+from batchsim.compiler.ir.arrays.loops import NEXT_ITEM
 from batchsim.compiler.ir.code import Block, Space, constant
 from batchsim.compiler.staging import Pointer
 from batchsim.compiler.staging.calls import inlined_routine
@@ -135,7 +135,7 @@ def broadcast_to(array: Array, shape: Sequence[Size]) -> Array:
     for have, step, want in zip(array.shape, array.strides, wanted[max(-extra, 0) :], strict=True):
         is_kept = is_same_length(have, want) or (not is_same(have, 1) and equal(have, want))
         fits = both(fits, covers(want, have) or either(is_kept, equal(have, 1)))
-        strides.append(pick(is_kept, step, 0))  # `ir.array_loops` looks for such a choice.
+        strides.append(pick(is_kept, step, 0))  # `ir.arrays.loops` looks for such a choice.
     message = "could not broadcast input array from shape "
     trace().require(fits, ValueError, message, array.shape, " into shape ", tuple(shape))
     return replace(array, shape=tuple(shape), strides=tuple(strides[max(extra, 0) :]))

@@ -1,0 +1,144 @@
+"""The loops that go over the items of arrays, and what is done to one of them alone."""
+
+from dataclasses import dataclass, replace
+
+from batchsim.compiler.ir.code import Block, Builder, Function, Node
+from batchsim.compiler.ir.flow import Loop, nodes_in
+from batchsim.compiler.ir.ops import ACCESSES, ELEMENTWISE, Op
+from batchsim.compiler.ir.types import FLOATS
+
+NEXT_ITEM = "add nuw nsw"
+"""The instruction that counts such a loop's rounds. Nothing after the loop uses its counter."""
+
+_IN_VECTORS = ELEMENTWISE - {Op.LIBRARY, Op.MULTIPLY_HIGH} | {Op.LOAD, Op.STORE}
+
+
+@dataclass(eq=False)
+class ItemLoop:
+    """One whose body has no branch."""
+
+    before: Block
+    header: Block
+    body: Block
+    siblings: object
+    """Stands for the loop around it."""
+
+    @property
+    def counter(self) -> Node:
+        return self.header.phis[0]
+
+    def steps(self) -> dict[Node, int | None]:
+        """For all that changes in each round, by how much. None if that is not a constant.
+
+        An operand that may be broadcast is taken not to be.
+        """
+        found: dict[Node, int | None] = {self.counter: 1}
+        for node in self.body.nodes:
+            if node.op is Op.LOAD or not found.keys().isdisjoint(node.args):
+                found[node] = _step(node, [found.get(arg, 0) for arg in node.args])
+        return found
+
+    def runs_in_vectors(self) -> bool:
+        """Whether LLVM can vectorise it. Other loops would slow down what is joined to them."""
+        steps = self.steps()
+        for node in self.body.nodes:
+            if node.op not in _IN_VECTORS:
+                return False
+            if node.op in ACCESSES:
+                step = steps.get(node.args[0], 0)
+                is_total = step == 0 and node.detail.item not in FLOATS
+                if step is None or (node.op is Op.STORE and step != 1 and not is_total):
+                    return False
+        return True
+
+
+def _step(node: Node, steps: list[int | None]) -> int | None:
+    if node.op is not Op.BINARY or steps[0] is None or steps[1] is None:
+        return None
+    if node.detail in ("add", "sub", NEXT_ITEM):
+        return steps[0] - steps[1] if node.detail == "sub" else steps[0] + steps[1]
+    factor = usual(node.args[1])
+    is_scaled = node.detail == "mul" and factor.op is Op.CONSTANT
+    return steps[0] * factor.detail if is_scaled else None
+
+
+def usual(stride: Node) -> Node:
+    """Without the case that is 0, for an operand of one item which is broadcast."""
+    is_choice = stride.op is Op.SELECT and stride.args[2].op is Op.CONSTANT
+    return stride.args[1] if is_choice and stride.args[2].detail == 0 else stride
+
+
+def _item_loops(order: list[Block | Loop[Block]], sources: "Sources") -> list[ItemLoop]:
+    found = []
+    for loop in order:
+        if not isinstance(loop, Loop):
+            continue
+        header, body = loop.header, loop.body[0] if len(loop.body) == 1 else None
+        if isinstance(body, Block) and body.passed and body.passed[0].detail == NEXT_ITEM:
+            if len(header.phis) == len(header.nodes) == 1:
+                (before,) = (block for block in sources[header] if block is not body)
+                found.append(ItemLoop(before, header, body, order))
+        else:
+            found += _item_loops(loop.body, sources)
+    return found
+
+
+class Sources(dict[Block, list[Block]]):
+    """For each block, those that lead to it."""
+
+    def __init__(self, blocks: list[Block]) -> None:
+        super().__init__((block, []) for block in blocks)
+        for block in blocks:
+            for target in block.targets:
+                self[target].append(block)
+
+
+def loops_of(function: Function) -> tuple[list[Block], Sources, list[ItemLoop]]:
+    order = function.order()
+    sources = Sources(blocks := list(nodes_in(order)))
+    return blocks, sources, _item_loops(order, sources)
+
+
+def substituted(nodes: tuple[Node, ...], made: dict[Node, Node]) -> tuple[Node, ...]:
+    return tuple(made.get(node, node) for node in nodes)
+
+
+def copied(nodes: list[Node], made: dict[Node, Node]) -> list[Node]:
+    """`made` has what is to stand for some operands, and gains the copies."""
+    for node in nodes:
+        made[node] = replace(node, args=substituted(node.args, made))
+    return [made[node] for node in nodes]
+
+
+def drop_empty_loops(function: Function) -> None:
+    for loop in loops_of(function)[2]:
+        if len(loop.body.nodes) == 1:
+            header, loop.before.passed = loop.header, ()
+            header.phis, header.nodes, header.passed = [], [], ()
+            header.targets = header.targets[1:]
+
+
+def split_off_broadcasting(function: Function) -> None:
+    """Where lengths vary, an operand's stride is 0 if it has one item. That is rare.
+
+    So the loop gets a copy for all other cases, with constant strides, which LLVM can vectorise.
+    """
+    code = Builder(function)
+    for loop in loops_of(function)[2]:
+        header, body, inside = loop.header, loop.body, loop.steps()
+        strides = [node.args[1] for node in body.nodes if node.detail == "mul" and inside.get(node)]
+        made = {x: usual(x) for x in strides if usual(x) is not x and x not in body.nodes}
+        if not made or header.stays_rolled:
+            continue
+        start, code.block = loop.before.passed, loop.before
+        is_usual, *others = (stride.args[0] for stride in made)
+        for condition in others:
+            is_usual = code.binary("and", is_usual, condition)
+        common, rare = code.split(is_usual)
+        quick = Block.taking([loop.counter.type])
+        made[loop.counter] = quick.phis[0]
+        quick.nodes = copied(header.nodes, made)
+        again = Block(copied(body.nodes, made), [], (quick,), substituted(body.passed, made))
+        quick.targets, quick.passed = (again, header.targets[1]), substituted(header.passed, made)
+        common.targets, common.passed, rare.targets, rare.passed = (quick,), start, (header,), start
+        rare.is_rare = header.stays_rolled = True

@@ -1,0 +1,127 @@
+"""What a boolean mask selects: the items, or their indices."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from batchsim.compiler.context import trace
+from batchsim.compiler.errors import Unsupported
+from batchsim.compiler.ir.ops import Op
+from batchsim.compiler.lib.numpy import layout
+from batchsim.compiler.lib.numpy.aliases import Shape
+from batchsim.compiler.lib.numpy.construction import as_array
+from batchsim.compiler.lib.registry import intrinsic
+from batchsim.compiler.values import arrays, visiting
+from batchsim.compiler.values.arithmetic import (
+    equal,
+)
+from batchsim.compiler.values.arrays import Array, at_most, is_static
+from batchsim.compiler.values.numbers import (
+    BOOL,
+    INT,
+    Num,
+    Size,
+    convert,
+    operand,
+    pick,
+    weak,
+)
+from batchsim.compiler.values.visiting import indices
+
+_LONGEST_COMPRESSED_ROW = 4  # In items. A longer one is copied only if it is selected.
+
+
+def require_fits_or_empty(shape: Shape, mask: Array) -> None:
+    """NumPy lets an axis of a mask be empty."""
+    pairs = zip(shape, mask.shape, strict=False)
+    require_mask_fits(tuple(pick(equal(n, 0), 0, have) for have, n in pairs), mask)
+
+
+def require_mask_fits(shape: Shape, mask: Array) -> None:
+    for have, given in zip(shape, mask.shape, strict=False):
+        message = "boolean index did not match indexed array: its size is ", given, ", not ", have
+        trace().require(equal(have, given), IndexError, *message)
+
+
+def can_compress(array: Array, key: Array) -> bool:
+    """Whether the key is a mask that varies, and selects single items or short rows."""
+    if key.dtype != BOOL or not 0 < key.ndim <= array.ndim:
+        return False
+    row = array.shape[key.ndim :]
+    if not is_static(*row) or math.prod(row) > _LONGEST_COMPRESSED_ROW:
+        return False
+    return arrays.known_contents(key) is None and layout.are_in_c_order(array, key)
+
+
+def compressed(array: Array, mask: Array) -> Array:
+    """`array[mask]` in one pass."""
+    require_fits_or_empty(array.shape, mask)
+    row, outer = array.shape[mask.ndim :], array.transposed(range(mask.ndim))
+    flags, starts = visiting.simplified(mask, replace(outer, shape=mask.shape))
+
+    def write(found: Array, at: Size, index: Shape) -> None:
+        items = replace(array, shape=row, strides=array.strides[mask.ndim :])
+        items.offset = starts.place(index)
+        for place in np.ndindex(row):
+            found.put((at, *place), items.get(*place))
+
+    return _collected(mask, flags, row, array.dtype, write)
+
+
+@intrinsic(np.argwhere)
+def argwhere(a: object) -> Array:
+    array = as_array(a)
+    found = _places(array)
+    return layout.in_open_order(found) if array.ndim > 1 else found
+
+
+def _places(array: Array) -> Array:
+    if (known := arrays.known_contents(array)) is not None:
+        return visiting.fresh_copy(np.ascontiguousarray(np.argwhere(known)))
+
+    def write(found: Array, at: Size, index: Shape) -> None:
+        for axis, place in enumerate(index):
+            found.put((at, axis), place)
+
+    return _collected(array, array, (array.ndim,), INT, write)
+
+
+@dataclass(eq=False)
+class _Selected:
+    """How many of a mask's items are set. All that it selects can share this one length."""
+
+    mask: Array
+    total: Size
+
+
+def _collected(
+    mask: Array,
+    flags: Array,
+    row: Shape,
+    dtype: np.dtype,
+    write: Callable[[Array, Size, Shape], None],
+) -> Array:
+    """A row for each of the `flags` that is set, which are the mask's items in any shape.
+
+    To avoid a branch, every row is written, and the next overwrites it if its flag is not set.
+    """
+    found, total = arrays.allocate((mask.size, *row), dtype), visiting.variable(0, INT)
+    for index in indices(flags.shape):
+        write(found, at := weak(total.get()), index)
+        total.put((), at + weak(convert(flags.get(*index), BOOL)))
+    count = arrays.recalled(mask.memory)
+    if not (isinstance(count, _Selected) and visiting.is_same_view(count.mask, mask)):
+        # Frozen, or LLVM would add up the last flags again for each loop that has this length.
+        length = Num(trace().emit(Op.FREEZE, "i64", operand(total.get(), INT)), INT, True)
+        arrays.remember(mask.memory, count := _Selected(mask, at_most(length, mask.size)))
+    return replace(found, shape=(count.total, *row))
+
+
+@intrinsic(np.nonzero)
+def nonzero(a: object) -> tuple[Array, ...]:
+    if not (array := as_array(a)).ndim:
+        raise Unsupported("nonzero needs an array that has an axis: use atleast_1d")
+    columns = _places(array).transposed((1, 0))
+    return tuple(columns.item_at(axis) for axis in range(columns.shape[0]))
