@@ -107,6 +107,11 @@ def has_fma() -> bool:
     return not _is_x86() or _has("fma")
 
 
+@functools.cache
+def has_avx2() -> bool:
+    return _is_x86() and _has("avx2")
+
+
 def vector_registers() -> tuple[int, int]:
     """How many the processor that is compiled for has, and the bytes in each."""
     if not _is_x86():

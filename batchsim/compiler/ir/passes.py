@@ -34,9 +34,7 @@ def finished(entry: Function) -> list[Function]:
             function.define()
             function.define = None
         prune(function)
-        if (
-            not function.is_finished
-        ):  # Vectorised code has been made by now, and needs none of this.
+        if not function.is_finished:  # Only now, so that the vectoriser has seen none of this.
             promote(function)
             move_to_stack(function)
             split_off_broadcasting(function)

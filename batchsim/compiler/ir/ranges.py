@@ -9,6 +9,7 @@ from collections import Counter
 from batchsim.compiler.ir.arrays.loops import NEXT_ITEM
 from batchsim.compiler.ir.code import FALSE, TRUE, Block, Buffer, Function, Node, Space
 from batchsim.compiler.ir.ops import Op
+from batchsim.compiler.ir.types import element_of
 
 Span = tuple[int, int]
 """The least and the greatest value, read as signed. Those of an i1 are 0 and 1."""
@@ -77,9 +78,16 @@ class _ItemSpans:
 
     def note_store(self, store: Node, spans: _Spans) -> None:
         buffer, value = store.detail, store.args[1]
-        if buffer.space in (Space.STACK, Space.ARENA) and value.type == buffer.item in _WHOLE:
-            self._spans[buffer] = _union(self._spans.get(buffer, spans[value]), spans[value])
-            self._writes_left[buffer] -= 1
+        if buffer.space not in (Space.STACK, Space.ARENA) or buffer.item not in _WHOLE:
+            return
+        if value.type == buffer.item:
+            span = spans[value]
+        elif value.op is Op.AT_MOST and element_of(value.type) == buffer.item:
+            span = 0, max(spans[value.args[1]][1], 0)
+        else:
+            return
+        self._spans[buffer] = _union(self._spans.get(buffer, span), span)
+        self._writes_left[buffer] -= 1
 
     def loaded(self, node: Node) -> Span | None:
         """Known once every store has been seen, unless the array's address is taken."""

@@ -39,7 +39,7 @@ def join_loops(function: Function) -> bool:
         if len(readers) != 1 or (reader := readers.pop()) in (None, writer):
             continue
         assert reader is not None
-        if not uses.is_private(array) or any(node.op is not Op.LOAD for node in others):
+        if not uses.is_private(array) or any(node.type != store.args[1].type for node in others):
             continue
         if _pays(writer, reader, others) and _is_safe(writer, reader, others, sources, uses):
             _join(writer, store, reader, uses)

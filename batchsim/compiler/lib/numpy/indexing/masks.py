@@ -1,7 +1,7 @@
 """What a boolean mask selects: the items, or their indices."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,12 +12,12 @@ from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.lib.numpy import layout
 from batchsim.compiler.lib.numpy.aliases import Shape
 from batchsim.compiler.lib.numpy.construction import as_array
+from batchsim.compiler.lib.numpy.routines import packing
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.values import arrays, visiting
-from batchsim.compiler.values.arithmetic import (
-    equal,
-)
+from batchsim.compiler.values.arithmetic import equal
 from batchsim.compiler.values.arrays import Array, at_most, is_static
+from batchsim.compiler.values.base import is_same
 from batchsim.compiler.values.numbers import (
     BOOL,
     INT,
@@ -58,16 +58,19 @@ def can_compress(array: Array, key: Array) -> bool:
 def compressed(array: Array, mask: Array) -> Array:
     """`array[mask]` in one pass."""
     require_fits_or_empty(array.shape, mask)
-    row, outer = array.shape[mask.ndim :], array.transposed(range(mask.ndim))
-    flags, starts = visiting.simplified(mask, replace(outer, shape=mask.shape))
-
-    def write(found: Array, at: Size, index: Shape) -> None:
-        items = replace(array, shape=row, strides=array.strides[mask.ndim :])
-        items.offset = starts.place(index)
+    row = array.shape[mask.ndim :]
+    fitted = replace(array, shape=(*mask.shape, *row))
+    flags, starts = visiting.simplified(mask, fitted.transposed(range(mask.ndim)))
+    found, total = arrays.allocate((mask.size, *row), array.dtype), visiting.variable(0, INT)
+    done: Size = 0
+    is_plain = _is_long_row(flags) and layout.is_contiguous(fitted) is True
+    if is_plain and packing.can_pack(math.prod(row) * array.dtype.itemsize):
+        done = packing.pack_items(found, total, flags, array)
+    for at, index in _candidates(flags, total, done):
+        items = Array(array.memory, row, array.strides[mask.ndim :], starts.place(index))
         for place in np.ndindex(row):
             found.put((at, *place), items.get(*place))
-
-    return _collected(mask, flags, row, array.dtype, write)
+    return replace(found, shape=(_shared_count(mask, total), *row))
 
 
 @intrinsic(np.argwhere)
@@ -80,12 +83,30 @@ def argwhere(a: object) -> Array:
 def _places(array: Array) -> Array:
     if (known := arrays.known_contents(array)) is not None:
         return visiting.fresh_copy(np.ascontiguousarray(np.argwhere(known)))
-
-    def write(found: Array, at: Size, index: Shape) -> None:
+    found, total = arrays.allocate((array.size, array.ndim), INT), visiting.variable(0, INT)
+    is_packed = array.dtype == BOOL and _is_long_row(array)
+    done = packing.pack_indices(found, total, array) if is_packed else 0
+    for at, index in _candidates(array, total, done):
         for axis, place in enumerate(index):
             found.put((at, axis), place)
+    return replace(found, shape=(_shared_count(array, total), array.ndim))
 
-    return _collected(array, array, (array.ndim,), INT, write)
+
+def _is_long_row(flags: Array) -> bool:
+    """Whether it has one axis, no gaps, and too many items to be unrolled."""
+    is_short = is_static(flags.size) and flags.size <= arrays.UNROLLED
+    return flags.ndim == 1 and is_same(flags.strides[0], 1) and not is_short
+
+
+def _candidates(flags: Array, total: Array, done: Size) -> Iterator[tuple[Size, Shape]]:
+    """Each flag's index from `done` on, after the place for its result. `total` counts those set.
+
+    To avoid a branch, every result is written, and the next overwrites it if its flag is not set.
+    """
+    for index in indices(flags.shape if is_same(done, 0) else [flags.size % packing.GROUP]):
+        index = index if is_same(done, 0) else (at_most(done + index[0], flags.size - 1),)
+        yield (at := weak(total.get())), index
+        total.put((), at + weak(convert(flags.get(*index), BOOL)))
 
 
 @dataclass(eq=False)
@@ -96,27 +117,13 @@ class _Selected:
     total: Size
 
 
-def _collected(
-    mask: Array,
-    flags: Array,
-    row: Shape,
-    dtype: np.dtype,
-    write: Callable[[Array, Size, Shape], None],
-) -> Array:
-    """A row for each of the `flags` that is set, which are the mask's items in any shape.
-
-    To avoid a branch, every row is written, and the next overwrites it if its flag is not set.
-    """
-    found, total = arrays.allocate((mask.size, *row), dtype), visiting.variable(0, INT)
-    for index in indices(flags.shape):
-        write(found, at := weak(total.get()), index)
-        total.put((), at + weak(convert(flags.get(*index), BOOL)))
+def _shared_count(mask: Array, total: Array) -> Size:
     count = arrays.recalled(mask.memory)
     if not (isinstance(count, _Selected) and visiting.is_same_view(count.mask, mask)):
         # Frozen, or LLVM would add up the last flags again for each loop that has this length.
         length = Num(trace().emit(Op.FREEZE, "i64", operand(total.get(), INT)), INT, True)
         arrays.remember(mask.memory, count := _Selected(mask, at_most(length, mask.size)))
-    return replace(found, shape=(count.total, *row))
+    return count.total
 
 
 @intrinsic(np.nonzero)
