@@ -16,7 +16,7 @@ from batchsim.compiler.lib.registry import intrinsic, overload
 from batchsim.compiler.values import arrays, visiting
 from batchsim.compiler.values.arithmetic import larger
 from batchsim.compiler.values.arrays import Array
-from batchsim.compiler.values.numbers import INT, UINT, convert, weak
+from batchsim.compiler.values.numbers import INT, UINT, as_index, convert, weak
 
 _MOST_RANKED = 24  # The most items that are sorted by comparing every pair.
 _MOST_RANKED_IN_LINE = 8  # Of an array. More take a routine, which runs one lane at a time.
@@ -248,17 +248,29 @@ def _bincount(x: ArrayLike, /, weights: Any = None, minlength: int = 0) -> np.nd
     if np.asarray(x).dtype.kind == "f" and (isinstance(x, np.ndarray) or np.size(x)):
         raise (TypeError if isinstance(x, np.ndarray) else Unsupported)("bincount needs integers")
     x = np.asarray(x).astype(np.int64, copy=False)
-    highest = _highest_bin(x)
+    # Mostly `minlength` has room for all. Then what follows need not wait for the highest item.
+    fits = (not is_known(minlength) or minlength > 0) and _are_below(x, minlength)
+    highest = 0 if fits else _highest_bin(x)
     if x.ndim != 1 or minlength < 0 or highest < 0:
         raise ValueError("bincount needs one dimension, and no negative elements or minlength")
     if weights is not None and len(x) and np.shape(weights) != x.shape:
         raise ValueError("The weights and list don't have the same length.")
-    length = max(highest + int(len(x) > 0), minlength)
+    length = minlength if fits else max(highest + int(len(x) > 0), minlength)
     if weights is not None and is_known(len(x)) and not len(x):
         return np.zeros(length, np.int64)
     counts = np.zeros(length, np.int64 if weights is None else np.float64)
     _add_to_bins(counts, x, 1 if weights is None else weights)
     return counts
+
+
+@intrinsic()
+def _are_below(x: object, limit: object) -> Any:
+    """Whether every item lies in `range(limit)`."""
+    (items,), signs = visiting.simplified(as_array(x)), visiting.variable(0, INT)
+    last = as_index(limit) - 1
+    for index in visiting.indices(items.shape):
+        signs.put((), signs.get() | (item := items.get(*index)) | (last - item))
+    return weak(signs.get() >= 0)
 
 
 @intrinsic()
