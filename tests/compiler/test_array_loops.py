@@ -86,7 +86,11 @@ def test_masks_bins_and_orders_agree():
             "g[g > i], g.T[g.T > j], g[k > i, :2], g[:, :3][k > j], g[::-1, 1::2][g[:, :3] > 1]",
             "f = u > 0; a = v[f]; f[0] = ~f[0]; b = v[f]; f[i % 3] = True; return a, b, v[f]",
             "f = k > 1; return k[f], k[:3][f[:3]], k[:3][f[2:]], np.flatnonzero(f)",
+            "u[i % 3] = np.nan; return u.min(), u.argmax(), u.max(initial=x), v.min(initial=u[0])",
             "k[:i][u > 0]  # raises",
+            "t = g[:3, :3, None] + g[0, :4] * g[1:4, :3, None]; return np.argwhere(t > 7)",
+            "t = (g[..., None] - k[:3]).T; return np.nonzero(t), np.flatnonzero(t > i)[::9]",
+            "p = state.reals.reshape(20, 2); return p[p[:, 0] > 0], p[: 6 * i][p[: 6 * i, 1] > 0]",
             "o = np.argsort(state.reals); o[i] = o[5]; return np.argsort(o, kind='stable')",
             "np.argsort(state.reals.reshape(10, 4), 0), np.sort(state.reals.reshape(2, 20))",
             "np.bincount(g[g > i] - j, state.reals[:30].reshape(5, 6)[g > i], 3) * 1.0",
@@ -94,6 +98,23 @@ def test_masks_bins_and_orders_agree():
             "np.add.at(u, k - 2 * j, state.reals[:5]); np.negative.at(g, k); return u, g",
         ]
     )
+
+
+def _formulas(out, items):
+    out[0], out[1] = np.exp(-items) + 1, np.sin(items) * np.log(items)
+    out[2] = items
+    np.cos(out[2], out=out[2])
+
+
+def test_an_unusual_argument_among_many_still_goes_to_the_c_library():
+    compiled, rng = functions.compiled(_formulas), np.random.default_rng(0)
+    for odd in (1.0, 1e300, 720.0, 1e-320, 0.0, np.inf, np.nan):
+        items, (got, wanted) = rng.random(21) + 0.1, np.zeros((2, 3, 21))
+        items[rng.integers(21)] = odd
+        compiled(got, items)
+        with np.errstate(all="ignore"):
+            _formulas(wanted, items)
+        np.testing.assert_allclose(got, wanted, 1e-12)
 
 
 def test_joined_loops_read_what_the_separate_ones_did():

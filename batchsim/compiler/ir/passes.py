@@ -5,7 +5,7 @@ import functools
 from batchsim.compiler import dump
 from batchsim.compiler.ir.ahead import prefetch
 from batchsim.compiler.ir.arrays.joining import join_loops
-from batchsim.compiler.ir.arrays.loops import drop_empty_loops, split_off_broadcasting
+from batchsim.compiler.ir.arrays.loops import drop_empty_loops, split_off_rare_cases
 from batchsim.compiler.ir.arrays.stack_room import move_to_stack
 from batchsim.compiler.ir.code import (
     ZERO,
@@ -37,7 +37,7 @@ def finished(entry: Function) -> list[Function]:
         if not function.is_finished:  # Only now, so that the vectoriser has seen none of this.
             promote(function)
             move_to_stack(function)
-            split_off_broadcasting(function)
+            split_off_rare_cases(function)
             function.is_finished = True
         callees = (node.detail for each in function.nodes() for node in (each, *each.args))
         for callee in callees:

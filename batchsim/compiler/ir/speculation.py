@@ -6,7 +6,7 @@ from batchsim.compiler.ir.types import width_of
 
 _COSTS: dict[Op, float] = {
     **dict.fromkeys([Op.BINARY, Op.COMPARE, Op.SELECT, Op.MULTIPLY_HIGH, Op.LOAD], 1),
-    **dict.fromkeys([Op.CAST, Op.FREEZE, Op.FITS, Op.ADDRESS], 0.25),
+    **dict.fromkeys([Op.CAST, Op.FREEZE, Op.AT_MOST, Op.FITS, Op.ADDRESS], 0.25),
     **dict.fromkeys([Op.CHECK, Op.GUARD, Op.GUARDED, Op.MATH, Op.STORE], 2),
 }
 _LONG = ("fdiv", "frem", "sqrt", "sdiv", "udiv", "srem", "urem")

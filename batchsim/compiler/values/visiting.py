@@ -162,7 +162,9 @@ def is_identical(a: Array, b: Array) -> Flag:
     return weak(both(*map(equal, a.identity, b.identity)))
 
 
-def fill(target: Array, function: Callable[..., object], *operands: object) -> Array:
+def fill(
+    target: Array, function: Callable[..., object], *operands: object, unrolled: int = UNROLLED
+) -> Array:
     """`target[...] = function(*operands)`, item by item. Operands are numbers or Arrays."""
     views = {}
     for place, given in enumerate(operands):
@@ -176,7 +178,7 @@ def fill(target: Array, function: Callable[..., object], *operands: object) -> A
         _store_channel(flat, fill(allocate(flat.shape, flat.dtype), function, *flat_operands))
         return target
     items = list(operands)
-    for index in indices(flat.shape):
+    for index in indices(flat.shape, unrolled):
         for place, source in zip(views, sources, strict=True):
             items[place] = source.get(*index)
         flat.put(index, function(*items))

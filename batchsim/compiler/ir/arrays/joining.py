@@ -5,6 +5,7 @@ the reader can work out each item as it needs it, and the first loop and the arr
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from batchsim.compiler.ir.arrays.loops import (
     ItemLoop,
@@ -92,13 +93,19 @@ def _pays(writer: ItemLoop, reader: ItemLoop, loads: Iterable[Node]) -> bool:
         return False
     own = writer.steps()
     work = sum(
-        8 if node.detail in ("fdiv", "sqrt", "sdiv", "srem", "udiv", "urem") else 1
+        8
+        if node.op is Op.LIBRARY or node.detail in ("fdiv", "sqrt", "sdiv", "srem", "udiv", "urem")
+        else 1
         for node in writer.body.nodes
         if node.op not in ACCESSES and own.get(node, 0) is None
     )
     items = {_unbroadcast(index) for index in indices}
     if work * (len(items) - 1) > _MOST_REPEATED:
         return False
+    if writer.calls_library() or reader.calls_library():
+        both = replace(reader, body=Block([*reader.body.nodes, *writer.body.nodes[:-2]]))
+        if not both.can_run_again():
+            return False
     return writer.runs_in_vectors() and (not work or reader.runs_in_vectors())
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from batchsim.compiler.ir.code import Block, Builder, Function, Node
+from batchsim.compiler.ir.code import FALSE, TRUE, Block, Builder, Function, Node, Space
 from batchsim.compiler.ir.flow import Loop, nodes_in
 from batchsim.compiler.ir.ops import ACCESSES, ELEMENTWISE, Op
 from batchsim.compiler.ir.types import FLOATS
@@ -10,7 +10,7 @@ from batchsim.compiler.ir.types import FLOATS
 NEXT_ITEM = "add nuw nsw"
 """The instruction that counts such a loop's rounds. Nothing after the loop uses its counter."""
 
-_IN_VECTORS = ELEMENTWISE - {Op.LIBRARY, Op.MULTIPLY_HIGH} | {Op.LOAD, Op.STORE}
+_IN_VECTORS = ELEMENTWISE - {Op.MULTIPLY_HIGH} | {Op.LOAD, Op.STORE}
 
 
 @dataclass(eq=False)
@@ -42,7 +42,7 @@ class ItemLoop:
         """Whether LLVM can vectorise it. Other loops would slow down what is joined to them."""
         steps = self.steps()
         for node in self.body.nodes:
-            if node.op not in _IN_VECTORS:
+            if node.op not in _IN_VECTORS or _always_calls(node):
                 return False
             if node.op in ACCESSES:
                 step = steps.get(node.args[0], 0)
@@ -50,6 +50,24 @@ class ItemLoop:
                 if step is None or (node.op is Op.STORE and step != 1 and not is_total):
                     return False
         return True
+
+    def calls_library(self) -> bool:
+        return any(node.op is Op.LIBRARY for node in self.body.nodes)
+
+    def can_run_again(self) -> bool:
+        """Whether it certainly writes nothing that it reads."""
+        read, written = (
+            {node.detail for node in self.body.nodes if node.op is op} for op in (Op.LOAD, Op.STORE)
+        )
+        are_own = all(buffer.space in (Space.STACK, Space.ARENA) for buffer in written)
+        is_plain = all(buffer.space is not Space.POINTER for buffer in read)
+        return are_own and is_plain and read.isdisjoint(written)
+
+
+def _always_calls(node: Node) -> bool:
+    if node.op is Op.LIBRARY:
+        return node.args[0].op is Op.CONSTANT
+    return node.op is Op.MATH and isinstance(node.detail, Function)
 
 
 def _step(node: Node, steps: list[int | None]) -> int | None:
@@ -118,27 +136,39 @@ def drop_empty_loops(function: Function) -> None:
             header.targets = header.targets[1:]
 
 
-def split_off_broadcasting(function: Function) -> None:
-    """Where lengths vary, an operand's stride is 0 if it has one item. That is rare.
+def split_off_rare_cases(function: Function) -> None:
+    """Give a loop a copy that LLVM can vectorise, and keep it only for what that leaves out.
 
-    So the loop gets a copy for all other cases, with constant strides, which LLVM can vectorise.
+    Where lengths vary, an operand's stride is 0 if it has one item: the copy's strides are
+    constants. A sine or the like may need the C library: the copy only notes that, and then the
+    loop runs after all.
     """
-    code = Builder(function)
     for loop in loops_of(function)[2]:
-        header, body, inside = loop.header, loop.body, loop.steps()
-        strides = [node.args[1] for node in body.nodes if node.detail == "mul" and inside.get(node)]
-        made = {x: usual(x) for x in strides if usual(x) is not x and x not in body.nodes}
-        if not made or header.stays_rolled:
-            continue
-        start, code.block = loop.before.passed, loop.before
-        is_usual, *others = (stride.args[0] for stride in made)
-        for condition in others:
-            is_usual = code.binary("and", is_usual, condition)
-        common, rare = code.split(is_usual)
-        quick = Block.taking([loop.counter.type])
-        made[loop.counter] = quick.phis[0]
-        quick.nodes = copied(header.nodes, made)
-        again = Block(copied(body.nodes, made), [], (quick,), substituted(body.passed, made))
-        quick.targets, quick.passed = (again, header.targets[1]), substituted(header.passed, made)
-        common.targets, common.passed, rare.targets, rare.passed = (quick,), start, (header,), start
-        rare.is_rare = header.stays_rolled = True
+        nodes, steps = loop.body.nodes, loop.steps()
+        strides = (node.args[1] for node in nodes if node.detail == "mul" and steps.get(node))
+        choices = list(dict.fromkeys(x for x in strides if usual(x) is not x and x not in nodes))
+        skips_calls = loop.calls_library() and loop.runs_in_vectors() and loop.can_run_again()
+        if choices or skips_calls:
+            _split(Builder(function), loop, choices, skips_calls)
+
+
+def _split(code: Builder, loop: ItemLoop, strides: list[Node], skips_calls: bool) -> None:
+    header, body, start = loop.header, loop.body, loop.before.passed
+    code.block, is_usual = loop.before, TRUE
+    for stride in strides:
+        is_usual = code.binary("and", is_usual, stride.args[0])
+    code.block, rare = code.split(is_usual)
+    rare.targets, rare.passed, rare.is_rare, header.stays_rolled = (header,), start, True, True
+    code.jump(quick := Block.taking(["i64", "i1"]), *start, FALSE)
+    counter, was_needed = quick.phis
+    made = {loop.counter: counter} | {stride: usual(stride) for stride in strides}
+    code.block, quick.nodes = quick, copied(header.nodes, made)
+    code.block, done = code.split(*substituted(header.passed, made))
+    for node in body.nodes:
+        if skips_calls and node.op is Op.LIBRARY:
+            needed, made[node] = substituted(node.args[:2], made)
+            was_needed = code.binary("or", was_needed, needed)
+        else:
+            code.block.nodes += copied([node], made)
+    code.jump(quick, *substituted(body.passed, made), was_needed)
+    done.targets, done.passed = (rare, header.targets[1]), (quick.phis[1],)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from batchsim.compiler.context import trace
 from batchsim.compiler.errors import Unsupported
 from batchsim.compiler.lib.numpy import layout, ufuncs
-from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar, Axis, Number, Operand
+from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar, Axis, Number, Operand, Shape
 from batchsim.compiler.lib.numpy.construction import (
     array_and_axis,
     as_array,
@@ -21,21 +21,16 @@ from batchsim.compiler.lib.numpy.construction import (
     known,
     rehearsed,
 )
+from batchsim.compiler.lib.numpy.routines.sums import BLOCK, PARTIAL_SUMS, in_pairs, long_sum
 from batchsim.compiler.lib.registry import intrinsic, overload
-from batchsim.compiler.staging import Pointer, Value
-from batchsim.compiler.staging.calls import new_list, routine
-from batchsim.compiler.staging.flow import Variable, loop, repeat_while
-from batchsim.compiler.staging.values import constant
 from batchsim.compiler.values import arrays, control, visiting
-from batchsim.compiler.values.arithmetic import apply, smaller
+from batchsim.compiler.values.arithmetic import apply
 from batchsim.compiler.values.arrays import Array, is_static
 from batchsim.compiler.values.base import is_same
-from batchsim.compiler.values.numbers import BOOL, INT, UINT, Num, assigned, convert, operand, pick
+from batchsim.compiler.values.numbers import BOOL, INT, assigned, convert, pick
 from batchsim.compiler.values.visiting import indices
 
-# NumPy's pairwise summation keeps 8 running sums, and halves any row of more than 128 items.
-_PARTIAL_SUMS, _BLOCK = 8, 128
-_LONGEST_INLINE = 8 * _BLOCK
+_LONGEST_INLINE = 8 * BLOCK
 _COUNT_IS_PYTHONS = type(np.count_nonzero([0])) is int  # Before NumPy 2.3.
 _EXTREMES = (np.minimum, np.maximum, np.fmin, np.fmax)
 _TESTS = {np.minimum: np.less, np.maximum: np.greater}
@@ -127,23 +122,40 @@ def reduce(
 
 
 def _float_extreme(test: np.ufunc, items: Array, dtype: np.dtype, start: Number | None) -> Number:
-    """The first NaN, or else the last of the best items.
+    """The first NaN, or else the last of the best items."""
+    best = visiting.variable(items.get() if start is None else start, dtype)
 
-    The two are found apart, so that each item waits for only one instruction of the item before.
+    def take(item: Number, index: Shape) -> None:
+        best.put((), pick(apply(test, best.get(), item := convert(item, dtype)), best.get(), item))
+
+    found = _unless_nan(items, take, best, lambda index: items.get(*index))
+    return found if start is None else pick(apply(np.isnan, start), start, found)
+
+
+def _unless_nan(
+    items: Array,
+    take: Callable[[Number, Shape], None],
+    result: Array,
+    at_nan: Callable[[Shape], Number],
+) -> Number:
+    """`take` each item to find the `result`. Where any is NaN, give `at_nan(the first's index)`.
+
+    NaN is looked for apart, so that each item waits for only one instruction of the one before.
     """
-    worst = dtype.type(np.inf if test is np.less else -np.inf)
-    best, nan = visiting.variable(worst, dtype), visiting.variable(0, dtype)
-
-    def take(item: Number) -> None:
-        best.put((), pick(apply(test, item, best.get()), item, best.get()))
+    nan = visiting.variable(0, items.dtype)
+    for index in indices(items.shape):
+        take(item := items.get(*index), index)
         nan.put((), pick(apply(np.isnan, item), item, nan.get()))
 
-    for index in indices(items.shape):
-        from_the_end = (length - 1 - n for length, n in zip(items.shape, index, strict=True))
-        take(convert(items.get(*from_the_end), dtype))
-    if start is not None:
-        take(start)
-    return pick(apply(np.isnan, nan.get()), nan.get(), best.get())
+    def search() -> None:
+        for index in indices(items.shape):
+            place = tuple(length - 1 - n for length, n in zip(items.shape, index, strict=True))
+            answer = convert(at_nan(place), result.dtype)
+            result.put((), pick(apply(np.isnan, items.get(*place)), answer, result.get()))
+
+    is_short = is_static(items.size) and items.size <= arrays.UNROLLED
+    control.branch(items.dtype.kind == "f" and (is_short or apply(np.isnan, nan.get())), search)
+    return result.get()
 
 
 def _likely_order(array: Array, reduced: Sequence[int]) -> list[int]:
@@ -179,19 +191,19 @@ def _sum(part: Array, inner: int, start: Any) -> Number:
     def add_pairwise(items: Array) -> None:
         if items.ndim > 1 or not (is_inline or items.dtype == dtype):
             items = arrays.dense(visiting.copy(items, dtype).memory, [items.size])
-        total.put((), total.get() + (_pairwise(items, dtype) if is_inline else _long_sum(items)))
+        total.put((), total.get() + (_pairwise(items, dtype) if is_inline else long_sum(items)))
 
     for index in indices(rows.shape):
         items = replace(row, offset=rows.place(index))
         ways = (functools.partial(add, items) for add in (add_in_turn, add_pairwise))
-        control.branch((is_exact and not is_inline) or row.size < _PARTIAL_SUMS, *ways)
+        control.branch((is_exact and not is_inline) or row.size < PARTIAL_SUMS, *ways)
     return total.get()
 
 
 def _pairwise(row: Array, dtype: np.dtype) -> Any:
     """The sum of a row whose length is a constant."""
-    (size,), step = row.shape, _PARTIAL_SUMS
-    if size > _BLOCK:
+    (size,), step = row.shape, PARTIAL_SUMS
+    if size > BLOCK:
         half = size // 2 // step * step
         rest = replace(row, shape=(size - half,), offset=row.place([half]))
         return _pairwise(replace(row, shape=(half,)), dtype) + _pairwise(rest, dtype)
@@ -199,55 +211,8 @@ def _pairwise(row: Array, dtype: np.dtype) -> Any:
     for block in visiting.count(size // step - 1, 2):
         for place in range(step):
             sums.put([place], sums.get(place) + convert(row.get((block + 1) * step + place), dtype))
-    total = _in_pairs([sums.get(place) for place in range(step)])
+    total = in_pairs([sums.get(place) for place in range(step)])
     return sum((convert(row.get(place), dtype) for place in range(size - size % step, size)), total)
-
-
-def _in_pairs(totals: list[Any]) -> Any:
-    while len(totals) > 1:
-        totals = [a + b for a, b in zip(totals[::2], totals[1::2], strict=True)]
-    return totals[0]
-
-
-def _long_sum(row: Array) -> Num:
-    """The sum of any row, by a routine whose size does not grow with the row's."""
-    size, step = (Value(operand(x, INT), INT) for x in (row.size, row.strides[0]))
-    total = _sum_by_halves(Pointer(arrays.address(row), row.dtype), size, step)
-    return Num(total.node, row.dtype)
-
-
-@routine
-def _sum_by_halves(items: Pointer, length: Value, step: Value) -> Value:
-    """For each level of halving, a stack has the second half's length, then the first's sum."""
-    seconds, firsts = new_list(64), Pointer(new_list(64).node, items.dtype)
-    start, size, depth = Variable(0), Variable(length), Variable(1)
-    seconds[0] = -1  # The bottom.
-    total = Variable(constant(0, items.dtype))
-    for _ in repeat_while(lambda: size.value > 0):
-        for _ in repeat_while(lambda: size.value > _BLOCK):
-            half = size.value >> 1 & -_PARTIAL_SUMS
-            seconds[depth.value], size.value = size.value - half, half
-            depth.value += 1
-        total.value = _block_sum(items + start.value * step, size.value, step)
-        start.value += size.value
-        for _ in repeat_while(lambda: seconds[depth.value - 1] == 0):
-            depth.value -= 1
-            total.value = firsts[depth.value] + total.value
-        firsts[depth.value - 1], size.value = total.value, seconds[depth.value - 1]
-        seconds[depth.value - 1] = 0
-    return total.value
-
-
-def _block_sum(items: Pointer, size: Value, step: Value) -> Value:
-    whole, zero = size & -_PARTIAL_SUMS, constant(0, items.dtype)
-    sums = [Variable(zero) for _ in range(_PARTIAL_SUMS)]
-    for first in loop(0, whole, _PARTIAL_SUMS, stays_rolled=True):
-        for place, each in enumerate(sums):
-            each.value += items[(first + place) * step]
-    total = Variable(_in_pairs([each.value for each in sums]))
-    for last in loop(whole, size, stays_rolled=True):
-        total.value += items[last * step]
-    return total.value
 
 
 def _total(
@@ -297,17 +262,14 @@ def _arg_extreme(
     def one(whole: Array) -> Number:
         (part,) = visiting.simplified(whole)
         best, place = visiting.variable(part.get(), part.dtype), visiting.variable(0, INT)
-        nan_place = visiting.variable(-1, INT)
         numbered = arrays.dense(part.memory, part.shape)  # Its offsets are the flat indices.
-        for index in indices(part.shape):
-            item, old, here = part.get(*index), best.get(), convert(numbered.place(index), INT)
-            wins = apply(test, item, old)
-            best.put((), pick(wins, item, old))
-            place.put((), pick(wins, here, place.get()))
-            if part.dtype.kind == "f":  # As in NumPy, the first NaN wins. Unsigned, -1 is last.
-                found = convert(pick(apply(np.isnan, item), here, np.int64(-1)), UINT)
-                nan_place.put((), smaller(convert(nan_place.get(), UINT), found))
-        return pick(nan_place.get() < 0, place.get(), nan_place.get())
+
+        def take(item: Number, index: Shape) -> None:
+            wins = apply(test, item, best.get())
+            best.put((), pick(wins, item, best.get()))
+            place.put((), pick(wins, convert(numbered.place(index), INT), place.get()))
+
+        return _unless_nan(part, take, place, numbered.place)  # As in NumPy, the first NaN wins.
 
     return into(out, _along(array, axes, keepdims, INT, one, list(range(array.ndim))))
 

@@ -15,7 +15,7 @@ from batchsim.compiler.lib.numpy import layout
 from batchsim.compiler.lib.numpy.aliases import ArrayOrScalar, Number, Operand
 from batchsim.compiler.lib.numpy.construction import as_array, is_array, rehearsed, writable
 from batchsim.compiler.lib.registry import intrinsic
-from batchsim.compiler.values import arithmetic, arrays, control, visiting
+from batchsim.compiler.values import arithmetic, arrays, control, maths, visiting
 from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.base import is_same
 from batchsim.compiler.values.numbers import (
@@ -29,6 +29,7 @@ from batchsim.compiler.values.numbers import (
 )
 
 _F = TypeVar("_F", bound=Callable[..., object])
+_MOST_UNROLLED_FORMULAS = 7
 _ITEMWISE: dict[np.ufunc, Callable[..., object]] = {}
 
 
@@ -73,6 +74,7 @@ def elementwise(
     *values: Operand,
     out: Array | None = None,
     order: str | None = "K",
+    unrolled: int = arrays.UNROLLED,
 ) -> Operand:
     """`function` of the broadcast values' items. Without `out` or any axis, it gives a number."""
     models = [x for x in values if isinstance(x, Array)]
@@ -85,7 +87,7 @@ def elementwise(
         return convert(function(*(x.get() if isinstance(x, Array) else x for x in values)), dtype)
     shape = visiting.broadcast_shape(*shapes)
     result = layout.allocate(shape, dtype, layout.named_order(order, models, len(shape)))
-    return visiting.fill(result, function, *values)
+    return visiting.fill(result, function, *values, unrolled=unrolled)
 
 
 def _type_keys(values: Sequence[Operand]) -> list[np.dtype | type]:
@@ -161,7 +163,8 @@ def apply(
             if not isinstance(x, Array):
                 cast(x, wanted_type)
     if where is True:
-        return elementwise(item, kind, *values, out=out, order=order)
+        unrolled = _most_unrolled(ufunc, kind, values)
+        return elementwise(item, kind, *values, out=out, order=order, unrolled=unrolled)
     if out is None:
         raise Unsupported("where= needs out=, or the other items would have no value")
 
@@ -171,6 +174,16 @@ def apply(
         return pick(flag, convert(item(*xs), out.dtype), old)
 
     return elementwise(chosen, kind, mask(where), out, *values, out=out)
+
+
+def _most_unrolled(ufunc: np.ufunc, dtype: np.dtype, values: Sequence[Operand]) -> int:
+    """Sines and the like are vectorised only in a loop. But a constant item needs no code."""
+    if ufunc.__name__ not in maths.FUNCTIONS or ufunc is np.power or dtype.kind != "f":
+        return arrays.UNROLLED
+    known = (trace().known.get(x.memory, {}) for x in values if isinstance(x, Array))
+    has_constants = any(isinstance(item, np.generic) for each in known for item in each.values())
+    is_table = any(isinstance(x, Array) and x.memory.contents is not None for x in values)
+    return arrays.UNROLLED if has_constants or is_table else _MOST_UNROLLED_FORMULAS
 
 
 def _gives_flags(ufunc: np.ufunc) -> bool:

@@ -21,6 +21,7 @@ from batchsim.compiler.values.base import is_same
 from batchsim.compiler.values.numbers import (
     BOOL,
     INT,
+    UINT,
     Num,
     Size,
     convert,
@@ -30,6 +31,7 @@ from batchsim.compiler.values.numbers import (
 )
 from batchsim.compiler.values.visiting import indices
 
+_MOST_INDEXED_IN_TURN = 64
 _LONGEST_COMPRESSED_ROW = 4  # In items. A longer one is copied only if it is selected.
 
 
@@ -83,13 +85,32 @@ def argwhere(a: object) -> Array:
 def _places(array: Array) -> Array:
     if (known := arrays.known_contents(array)) is not None:
         return visiting.fresh_copy(np.ascontiguousarray(np.argwhere(known)))
+    if is_static(array.size) and array.size > _MOST_INDEXED_IN_TURN:
+        return _places_in_large(array)
     found, total = arrays.allocate((array.size, array.ndim), INT), visiting.variable(0, INT)
-    is_packed = array.dtype == BOOL and _is_long_row(array)
-    done = packing.pack_indices(found, total, array) if is_packed else 0
-    for at, index in _candidates(array, total, done):
+    for at, index in _candidates(array, total):
         for axis, place in enumerate(index):
             found.put((at, axis), place)
     return replace(found, shape=(_shared_count(array, total), array.ndim))
+
+
+def _places_in_large(array: Array) -> Array:
+    """The flat indices are found first, several at a time."""
+    is_plain = array.dtype == BOOL and layout.is_contiguous(array) is True
+    flags = replace(
+        array if is_plain else visiting.copy(array, BOOL), shape=(array.size,), strides=(1,)
+    )
+    flat, total = arrays.allocate((array.size, 1), INT), visiting.variable(0, INT)
+    for at, (place,) in _candidates(flags, total, packing.pack_indices(flat, total, flags)):
+        flat.put([at], place)
+    count = _shared_count(array, total)
+    found = flat if array.ndim == 1 else arrays.allocate((array.size, array.ndim), INT)
+    for at in visiting.count(count) if array.ndim > 1 else ():
+        rest = convert(flat.get(at), UINT)
+        for axis, length in reversed(list(enumerate(array.shape))):
+            found.put((at, axis), at_most(weak(rest % length if axis else rest), length - 1))
+            rest = rest // length
+    return replace(found, shape=(count, array.ndim))
 
 
 def _is_long_row(flags: Array) -> bool:
@@ -98,7 +119,7 @@ def _is_long_row(flags: Array) -> bool:
     return flags.ndim == 1 and is_same(flags.strides[0], 1) and not is_short
 
 
-def _candidates(flags: Array, total: Array, done: Size) -> Iterator[tuple[Size, Shape]]:
+def _candidates(flags: Array, total: Array, done: Size = 0) -> Iterator[tuple[Size, Shape]]:
     """Each flag's index from `done` on, after the place for its result. `total` counts those set.
 
     To avoid a branch, every result is written, and the next overwrites it if its flag is not set.
