@@ -126,6 +126,7 @@ def test_joined_loops_read_what_the_separate_ones_did():
         "t = a[:n] + 1; return t[1:] - t[:-1], (a[:n] * 2)[::-2] + 1",
         "return (a[:i] * 2 + b[:j]) * (a[:j] - 1)  # raises",
         "return (a[:1 if i else n] * 2 + a[:n]) * (a[: n if j else 1] - 1)",
+        "if x > 0: b += a[:8] * (a > y).sum()\nreturn np.sin(a) + a[: 32 if j else 1]",
         "t = a * 2 if i else None; a += j; return 0 if t is None else t + 1",
         "t = a[:n] * 2\nfor _ in range(j):\n    a[:n] = t + a[:n]\nreturn a",
         "t = a[:n] + 0\nfor _ in range(j):\n    s, t = t, t[::-1] * 2; t[:1] = s[:1]\nreturn t",
@@ -150,3 +151,41 @@ def test_indices_that_were_found_are_not_checked():
         return sum(node.op is Op.CHECK for node in step_of(rows + step).nodes())
 
     assert checks("state.x = row[np.flatnonzero(row > 3)].sum()") == checks("state.x = row.sum()")
+
+
+def _random_rule(rng):
+    """Formulas on views of varying length, among writes to what they read."""
+    names = ["a[:n]", "a[1 : n + 1]", "b[:n]", "a[:n][::-1]", "b[: n if j else 1]", "b[2 : n + 2]"]
+
+    def formula(depth):
+        if not depth or rng.random() < 0.2:
+            return rng.choice(names)
+        forms = ["({} + {})", "({} * 0.5 - {})", "np.where({} > 0, {}, x)", "np.sin({} + {})"]
+        forms += [
+            "np.maximum({}, {})",
+            "({} - {}[::-1])",
+            "({} + ({} > y).sum())",
+            "({}, {})[i > 1]",
+        ]
+        return rng.choice(forms).format(formula(depth - 1), formula(depth - 1))
+
+    lines = [f"a, b, n = state.reals, state.reals[::-1] * 2, {rng.choice(['8 * i + j', '30'])}"]
+    for number in range(5):
+        target, opening = rng.choice(names), rng.choice(["", "", "if x > 0: ", "for _ in k[:j]: "])
+        if rng.random() < 0.5:
+            lines.append(f"t{number} = {formula(2)}")
+            names.append(f"t{number}")
+        elif rng.random() < 0.2:
+            lines.append(f"{opening}f = {target} > 0; {target}[f] -= {formula(1)}[f]")
+        else:
+            target += "" if target.startswith("t") and opening and rng.random() < 0.5 else "[:]"
+            lines.append(f"{opening}{target} {rng.choice(['=', '+='])} {formula(2)}")
+    return "\n".join([*lines, f"return a, b, {formula(2)}  # raises"])
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 4))]
+)
+def test_random_formulas_agree(seed):
+    rng = np.random.default_rng(seed)
+    assert_agree([_random_rule(rng) for _ in range(4)], inputs=16)

@@ -123,7 +123,7 @@ def _is_safe(
     uses: _BufferUses,
 ) -> bool:
     """Whether every way to the reader passes the writer, and leaves what that read as it was."""
-    between, seen, count = [reader.before], {writer.header, reader.before}, 0
+    between, seen, count = [*reader.before], {writer.header, *reader.before}, 0
     for block in between:
         if not sources[block] or (count := count + len(block.nodes) + 1) > _MOST_BETWEEN:
             return False

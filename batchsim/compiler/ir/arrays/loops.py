@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from batchsim.compiler.ir.code import FALSE, TRUE, Block, Builder, Function, Node, Space
+from batchsim.compiler.ir.code import FALSE, TRUE, ZERO, Block, Builder, Function, Node, Space
 from batchsim.compiler.ir.flow import Loop, nodes_in
 from batchsim.compiler.ir.ops import ACCESSES, ELEMENTWISE, Op
 from batchsim.compiler.ir.types import FLOATS
@@ -17,7 +17,8 @@ _IN_VECTORS = ELEMENTWISE - {Op.MULTIPLY_HIGH} | {Op.LOAD, Op.STORE}
 class ItemLoop:
     """One whose body has no branch."""
 
-    before: Block
+    before: list[Block]
+    """Those that start it, with the counter at 0."""
     header: Block
     body: Block
     siblings: object
@@ -94,7 +95,7 @@ def _item_loops(order: list[Block | Loop[Block]], sources: "Sources") -> list[It
         header, body = loop.header, loop.body[0] if len(loop.body) == 1 else None
         if isinstance(body, Block) and body.passed and body.passed[0].detail == NEXT_ITEM:
             if len(header.phis) == len(header.nodes) == 1:
-                (before,) = (block for block in sources[header] if block is not body)
+                before = [block for block in sources[header] if block is not body]
                 found.append(ItemLoop(before, header, body, order))
         else:
             found += _item_loops(loop.body, sources)
@@ -131,7 +132,9 @@ def copied(nodes: list[Node], made: dict[Node, Node]) -> list[Node]:
 def drop_empty_loops(function: Function) -> None:
     for loop in loops_of(function)[2]:
         if len(loop.body.nodes) == 1:
-            header, loop.before.passed = loop.header, ()
+            header = loop.header
+            for block in loop.before:
+                block.passed = ()
             header.phis, header.nodes, header.passed = [], [], ()
             header.targets = header.targets[1:]
 
@@ -153,13 +156,14 @@ def split_off_rare_cases(function: Function) -> None:
 
 
 def _split(code: Builder, loop: ItemLoop, strides: list[Node], skips_calls: bool) -> None:
-    header, body, start = loop.header, loop.body, loop.before.passed
-    code.block, is_usual = loop.before, TRUE
+    header, body, is_usual, code.block = loop.header, loop.body, TRUE, Block()
+    for block in loop.before:
+        block.targets, block.passed = (code.block,), ()
     for stride in strides:
         is_usual = code.binary("and", is_usual, stride.args[0])
     code.block, rare = code.split(is_usual)
-    rare.targets, rare.passed, rare.is_rare, header.stays_rolled = (header,), start, True, True
-    code.jump(quick := Block.taking(["i64", "i1"]), *start, FALSE)
+    rare.targets, rare.passed, rare.is_rare, header.stays_rolled = (header,), (ZERO,), True, True
+    code.jump(quick := Block.taking(["i64", "i1"]), ZERO, FALSE)
     counter, was_needed = quick.phis
     made = {loop.counter: counter} | {stride: usual(stride) for stride in strides}
     code.block, quick.nodes = quick, copied(header.nodes, made)
