@@ -26,6 +26,10 @@ PRECISE: dict[np.dtype, Any] = {
     np.dtype(np.float64): PreciseFloat,
     np.dtype(np.float32): PreciseSingle,
 }
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+_PYTHONS = frozenset({float, int, bool, PreciseFloat})
+_NUMPYS = frozenset({np.float64, np.float32, np.int64})
 
 
 def is_pythons(kind: type) -> bool:
@@ -58,11 +62,11 @@ def _add_methods(kind: Any) -> None:
         step = -1 if is_reflected else 1
         setattr(kind, f"__{name}__", lambda *xs: _operate(function, *xs[::step]))
 
-    for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "divmod"):
+    for name in (*_ARITHMETIC, "divmod"):
         function = getattr(operator, name, divmod)
         add(name, function)
         add(f"r{name}", function, is_reflected=True)
-    for name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs"):
+    for name in (*_COMPARISONS, "neg", "pos", "abs"):
         add(name, getattr(operator, name))
     kind.__round__ = lambda self, *digits: _precise(round(self.item(), *digits), kind)
     kind.__copy__ = kind.__deepcopy__ = lambda self, *memo: self
@@ -70,5 +74,24 @@ def _add_methods(kind: Any) -> None:
     kind.__name__ = "float"  # As messages name it.
 
 
+def _add_shortcut(name: str) -> None:
+    """For the commonest operands, the method of Python's float or of NumPy's will do."""
+    general, pythons, numpys = (getattr(x, name) for x in (PreciseFloat, float, np.float64))
+
+    def method(self: Any, other: Any, *modulus: Any) -> Any:
+        if type(other) in _PYTHONS and not modulus:
+            result = pythons(self, other)
+            return PreciseFloat(result) if type(result) is float else result
+        if type(other) in _NUMPYS and not modulus:
+            return numpys(np.float64(self), other)
+        return general(self, other, *modulus)
+
+    setattr(PreciseFloat, name, method)
+
+
 for _kind in PRECISE.values():
     _add_methods(_kind)
+for _name in (*_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC), *_COMPARISONS):
+    _add_shortcut(f"__{_name}__")
+for _name in ("__neg__", "__abs__"):
+    setattr(PreciseFloat, _name, lambda self, own=getattr(float, _name): PreciseFloat(own(self)))

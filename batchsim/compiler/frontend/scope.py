@@ -82,6 +82,7 @@ class Scope:
         """Set up all that goes by ids, and so is not pickled."""
         self._freezer = freezing.Freezer(skipped)
         self.originals: list[Any] = []
+        self._arrays: list[np.ndarray] = []
         """All that the digest covers, in an order that the digest settles."""
         self.silenced: set[Line] = set()
         """Where compiling has met a call of `print` or of a logger, which does nothing."""
@@ -119,6 +120,7 @@ class Scope:
         frozen = self._frozen(value)
         self.originals += [visit.original for visit in freezer.visits.values()][counts[0] :]
         self.originals += list(freezer.namespaces.values())[counts[1] :]
+        self._arrays = [value for value in self.originals if isinstance(value, np.ndarray)]
         self.digest = freezer.hash.hexdigest()
         return self._read(frozen)
 
@@ -276,5 +278,4 @@ class Scope:
 
     def holds(self, given: np.ndarray) -> bool:
         """Whether `given` may share memory with the original of one of the frozen arrays."""
-        arrays = (value for value in self.originals if isinstance(value, np.ndarray))
-        return any(np.may_share_memory(given, constant) for constant in arrays)
+        return any(np.may_share_memory(given, constant) for constant in self._arrays)

@@ -36,7 +36,7 @@ _NUMBER = (int, float, np.number, np.bool_)
 @internal
 def reset_caller(rules: Rules, layout: Layout) -> Callable[[Any], None]:
     """`reset(lane)`."""
-    call, line = _caller(rules.reset, layout, "state"), returning_line(rules.reset)
+    call, line = caller(rules.reset, layout, "state"), returning_line(rules.reset)
 
     def reset(lane: Any) -> None:
         if call(lane, None, None) is not None:
@@ -48,17 +48,30 @@ def reset_caller(rules: Rules, layout: Layout) -> Callable[[Any], None]:
 @internal
 def step_caller(rules: Rules, layout: Layout) -> Callable[[Any], tuple[Any, bool, bool]]:
     """`step(lane)`, which gives (reward, terminated, truncated); with agents, a reward for each."""
-    call, line = _caller(rules.step, layout, "state"), returning_line(rules.step)
+    call, outcome = caller(rules.step, layout, "state"), outcome_reader(rules, layout)
     mover = _mover(rules, layout) if "agent" in arguments_of(rules.step) else None
-    each_agent: Any = layout.column("lane.reward").shape
-    cause = _BAD_OUTCOMES if each_agent else BAD_OUTCOME
-    # Only a rule that takes `info` can see how a field that mirrors the state starts a step.
-    infos = layout.group("info") if "info" in arguments_of(rules.step) else ()
-    mirrors = in_chunks([each.name for each in infos if layout.find("state", each.name)])
+    mirrors = in_chunks(mirrors_seen(rules, layout))
 
     def step(lane: Any) -> tuple[Any, bool, bool]:
         copy_fields(lane.info, lane.initial_info, mirrors)
-        result = call(lane, None if mover is None else mover(lane), None)
+        return outcome(call(lane, None if mover is None else mover(lane), None))
+
+    return step
+
+
+def mirrors_seen(rules: Rules, layout: Layout) -> list[str]:
+    """Only a rule that takes `info` can see how a field that mirrors the state starts a step."""
+    infos = layout.group("info") if "info" in arguments_of(rules.step) else ()
+    return [each.name for each in infos if layout.find("state", each.name)]
+
+
+@internal
+def outcome_reader(rules: Rules, layout: Layout) -> Callable[[Any], tuple[Any, bool, bool]]:
+    """`outcome(result)`, which checks what `step` has returned."""
+    each_agent: Any = layout.column("lane.reward").shape
+    cause, line = _BAD_OUTCOMES if each_agent else BAD_OUTCOME, returning_line(rules.step)
+
+    def outcome(result: Any) -> tuple[Any, bool, bool]:
         if not (
             isinstance(result, tuple)
             and len(result) in (2, 3)
@@ -76,16 +89,16 @@ def step_caller(rules: Rules, layout: Layout) -> Callable[[Any], tuple[Any, bool
         reward = np.full(each_agent, result[0], np.float64) if each_agent else float(result[0])
         return reward, bool(result[1]), len(result) == 3 and bool(result[2])
 
-    return step
+    return outcome
 
 
 @internal
 def observe_caller(rules: Rules, layout: Layout, check_bounds: bool) -> Callable[[Any], None]:
     """`observe(lane)`, which fills in the lane's frames, its mask, and who is to move."""
     frames = [part_column("frame", key) for key in layout.keys]
-    views = [_viewer(rules.observe, layout, frames, check_bounds)]
+    views = [viewer(rules.observe, layout, frames, check_bounds)]
     if rules.action_mask:
-        views.append(_viewer(rules.action_mask, layout, ["action_mask"], check_bounds))
+        views.append(viewer(rules.action_mask, layout, ["action_mask"], check_bounds))
     mover = _mover(rules, layout) if layout.takes_turns else None
 
     def observe(lane: Any) -> None:
@@ -101,7 +114,7 @@ def observe_caller(rules: Rules, layout: Layout, check_bounds: bool) -> Callable
 
 @internal
 def _mover(rules: Any, layout: Any) -> Callable[[Any], int]:
-    call, line = _caller(rules.next_agent, layout, VIEWED_STATE), returning_line(rules.next_agent)
+    call, line = caller(rules.next_agent, layout, VIEWED_STATE), returning_line(rules.next_agent)
     count = layout.agents.count
 
     def mover(lane: Any) -> int:
@@ -116,11 +129,11 @@ def _mover(rules: Any, layout: Any) -> Callable[[Any], int]:
 
 
 @internal
-def _viewer(
+def viewer(
     rule: FunctionType, layout: Layout, columns: list[str], check_bounds: bool
 ) -> Callable[[Any, Any], None]:
     """`view(lane, agent)`, which stores the parts of what `rule` shows in these `columns`."""
-    call, line = _caller(rule, layout, VIEWED_STATE), returning_line(rule)
+    call, line = caller(rule, layout, VIEWED_STATE), returning_line(rule)
     names = arguments_of(rule)
     together = layout.agents is not None and not layout.takes_turns
     nesting = Nesting(layout.column(f"lane.{name}").path for name in columns)
@@ -130,11 +143,11 @@ def _viewer(
     as_bits = [part_column("frame", key) for key in layout.float16_keys]
     in_place &= not (as_bits or nesting.is_nested)
     stores = [
-        _storer(name, path, together, check_bounds, name in as_bits, line)
+        storer(name, path, together, check_bounds, name in as_bits, line)
         for name, path in zip(columns, nesting.paths, strict=True)
     ]
     count = layout.together if "agent" in names else 0
-    pack, unpack = nester(nesting), _unnester(nesting, line)
+    pack, unpack = nester(nesting), unnester(nesting, line)
 
     def guarded(out: np.ndarray) -> np.ndarray:
         if out.dtype.kind == "f" or not check_bounds:
@@ -187,12 +200,12 @@ def nester(nesting: Nesting, path: Path = ()) -> Callable[[Any], Any]:
 
 
 @internal
-def _unnester(nesting: Nesting, line: Line, path: Path = ()) -> Callable[[Any], list[Any]]:
+def unnester(nesting: Nesting, line: Line, path: Path = ()) -> Callable[[Any], list[Any]]:
     """`unpack(observation)`, which gives its parts."""
     if path not in nesting.branches:
         return lambda value: [value]
     steps = nesting.branches[path]
-    inner = [(step, _unnester(nesting, line, (*path, step))) for step in steps]
+    inner = [(step, unnester(nesting, line, (*path, step))) for step in steps]
     is_dict = isinstance(steps[0], str)
     wanted = f"a dict with the keys {steps}" if is_dict else f"a tuple of {len(steps)} items"
     place = f" for observation_space{subscripts(path)}" if path else ""
@@ -210,7 +223,7 @@ def _unnester(nesting: Nesting, line: Line, path: Path = ()) -> Callable[[Any], 
 
 
 @internal
-def _storer(
+def storer(
     column: str, path: Path, together: bool, check_bounds: bool, as_bits: bool, line: Line
 ) -> Callable[[Any, Any, Any], None]:
     """`store(lane, row, value)`. `row` is one of the agents that act together, or `...` for all."""
@@ -306,7 +319,7 @@ def _converter(dtype: str) -> Callable[[Any], Any]:
 
 
 @internal
-def _caller(rule: FunctionType, layout: Layout, state: str) -> Callable[[Any, Any, Any], Any]:
+def caller(rule: FunctionType, layout: Layout, state: str) -> Callable[[Any, Any, Any], Any]:
     """`call(lane, agent, out)`. `state` names the group that the rule gets as its state."""
     names = arguments_of(rule)
     has_numpy_streams = layout.column("lane.stream").shape == (NumPyGenerator.WORDS,)

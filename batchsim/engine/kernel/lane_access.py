@@ -1,23 +1,30 @@
 """The kernel's primitives, as they run uncompiled. `lane_code` has what each compiles to."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from batchsim.compiler.marks import internal, unchecked
 from batchsim.engine.kernel.calling import GRANULE, STEP
-from batchsim.engine.kernel.fields.plain import Bindings, WatchedView
-from batchsim.engine.kernel.plain_lane import LanePlace, PlainLane
+from batchsim.engine.kernel.fields.plain import WatchedView, surely_keeps
+from batchsim.engine.kernel.plain.lane import PlainCall
 from batchsim.engine.storage.layout import SAME_STEP, Layout
 from batchsim.support.checks import kept_by_cast
+
+
+@unchecked
+def is_compiled() -> bool:
+    """Where it is not, NumPy is quicker than a loop over the lanes."""
+    return False
 
 
 @unchecked
 def open_block(layout: Layout, table: Any, call: Any, start: int, phase: int) -> Any:
     """The lane at `start`, where a block's loops begin. Here `table` is (storage, scope)."""
     storage, scope = table
-    return PlainLane(LanePlace(layout, storage, scope, call, start, phase, Bindings()))
+    return PlainCall(layout, storage, scope, call, phase).lane(start)
 
 
 @unchecked
@@ -25,26 +32,32 @@ def each_lane(
     block: Any, count: int, rule: Callable[[Any], None], only_first: bool = False
 ) -> bool:
     """Call `rule` with each lane, or with each whose `first` is set. Gives whether one raised."""
-    for index in range(block.place_.lane, block.place_.lane + count):
-        lane = PlainLane(block.place_._replace(lane=index, bindings=Bindings()))
-        try:
-            if not only_first or lane.first:
-                rule(lane)
-        except Exception:
-            block.place_.storage.arrays["config.faults"][index // GRANULE, 0] = index + 1
-            raise
+    start = block.place_.lane
+    numbers: Iterable[int] = range(start, start + count)
+    if only_first:
+        numbers = itertools.compress(numbers, span(block, "first", count).tolist())
+    call_in_lanes(block.place_.call, numbers, rule)
     return False
+
+
+def call_in_lanes(call: PlainCall, numbers: Iterable[int], rule: Callable[[Any], None]) -> None:
+    for number in numbers:
+        try:
+            rule(call.lane(number))
+        except Exception:
+            call.storage.arrays["config.faults"][number // GRANULE, 0] = number + 1
+            raise
 
 
 @unchecked
 def save(lane: Any) -> None:
     """Copy the arrays that a rule has assigned to fields into the lane's own memory."""
-    bindings = lane.place_.bindings
-    copies = {column: np.array(array) for column, array in bindings.arrays.items()}
-    for column, array in copies.items():  # One may have lain in another's row.
-        lane.place_.rows(column)[0] = array
-    bindings.arrays.clear()
-    bindings.loans.clear()
+    place = lane.place_
+    bindings, place.bindings = place.bindings, None
+    if bindings and bindings.assigned:
+        copies = {key: np.array(bindings.arrays[key]) for key in bindings.assigned}
+        for key, array in copies.items():  # One may have lain in another's row.
+            place.call[key][place.lane] = array
 
 
 @unchecked
@@ -72,7 +85,7 @@ def reading_objects(rule: Callable[[Any], None]) -> Callable[[Any], None]:
 @unchecked
 def holder_of(lane: Any) -> Any:
     """The object whose attributes are those fields of State that are no numbers."""
-    return lane.place_.storage.holders[lane.place_.lane]
+    return lane.place_.call.storage.holders[lane.place_.lane]
 
 
 @unchecked
@@ -88,21 +101,26 @@ def lane_number(lane: Any) -> int:
 
 
 def is_same_step_reset(lane: Any) -> bool:
-    place = lane.place_
-    return place.phase == STEP and place.storage.arrays["config.mode"] == SAME_STEP
+    call = lane.place_.call
+    return call.phase == STEP and call.storage.arrays["config.mode"] == SAME_STEP
 
 
 @unchecked
 def span(lane: Any, name: str, count: int) -> np.ndarray:
     """The rows of `count` lanes in one of the engine's columns, as a flat array."""
-    return lane.place_.rows(lane.place_.layout.column(f"lane.{name}"))[:count].reshape(-1)
+    place = lane.place_
+    return place.call[f"lane.{name}"][place.lane : place.lane + count].reshape(-1)
 
 
 @unchecked
 def lossless(array: np.ndarray, message: str) -> np.ndarray:
     """A view that raises ValueError if it is assigned a number that its dtype would change."""
 
+    keeps = surely_keeps(array.dtype)
+
     def check(value: Any) -> None:
+        if keeps(value):
+            return
         given = np.asarray(value)
         with np.errstate(invalid="ignore"):
             if not kept_by_cast(given.astype(array.dtype), given).all():
@@ -114,8 +132,9 @@ def lossless(array: np.ndarray, message: str) -> np.ndarray:
 @unchecked
 def set_param(lane: Any, slot: int, value: Any) -> None:
     """Write a parameter chosen at run time. It has a row for each lane, and `value`'s type."""
-    column = next(column for column in lane.place_.layout.columns if column.slot == slot)
-    lane.place_.rows(column)[0] = value
+    call = lane.place_.call
+    column = next(column for column in call.layout.columns if column.slot == slot)
+    call[column.key][lane.place_.lane] = value
 
 
 @unchecked

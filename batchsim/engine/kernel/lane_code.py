@@ -51,6 +51,9 @@ def translate_kernel(
     return pipeline.translate(new_entry, emit, recipe.scope, options, work)
 
 
+intrinsic(lane_access.is_compiled, folds=False)(lambda: True)
+
+
 @intrinsic(lane_access.open_block, folds=False)
 def _open_block(layout: Layout, table: Any, call: Any, start: Any, phase: Any) -> CompiledLane:
     return CompiledLane(layout, start=start)

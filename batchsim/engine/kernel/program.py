@@ -12,8 +12,9 @@ from batchsim.compiler.backend.cache import build_key
 from batchsim.compiler.errors import OFFER_OF_PLAIN_PYTHON, Line, RuleError
 from batchsim.compiler.frontend.scope import Scope
 from batchsim.compiler.frontend.screening import screen
+from batchsim.engine.kernel import callers
 from batchsim.engine.kernel import step as kernels
-from batchsim.engine.kernel.callers import observe_caller, reset_caller, step_caller
+from batchsim.engine.kernel.plain import shortcuts
 from batchsim.engine.rules import Rules
 from batchsim.engine.storage.layout import Layout
 
@@ -79,21 +80,24 @@ class Program:
     @functools.cached_property
     def function(self) -> Callable[..., int]:
         """`run_lanes` in Python, to be compiled or called as it is."""
+        return self._built(callers.step_caller, callers.observe_caller)
+
+    @functools.cached_property
+    def screened(self) -> Callable[..., int]:
+        """The same, only to be run uncompiled."""
+        for function in self.recipe.scope.functions:
+            screen(function)
+        return self._built(shortcuts.step_caller, shortcuts.observe_caller)
+
+    def _built(self, step_caller: Any, observe_caller: Any) -> Callable[..., int]:
         rules, layout = self.recipe.rules, self.recipe.layout
-        callers = (
-            reset_caller(rules, layout),
+        chosen = (
+            callers.reset_caller(rules, layout),
             step_caller(rules, layout),
             observe_caller(rules, layout, self.recipe.check_bounds),
         )
         around = self.recipe.lasting.around if self.recipe.lasting else tuple
-        return kernels.build(layout, getattr(np, self.recipe.floats), *around(callers))
-
-    @functools.cached_property
-    def screened(self) -> Callable[..., int]:
-        """`function`, to be run uncompiled."""
-        for function in self.recipe.scope.functions:
-            screen(function)
-        return self.function
+        return kernels.build(layout, getattr(np, self.recipe.floats), *around(chosen))
 
     @functools.cached_property
     def address(self) -> int:

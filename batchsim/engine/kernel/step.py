@@ -25,12 +25,14 @@ from batchsim.engine.kernel.calling import (
 from batchsim.engine.kernel.lane_access import (
     copy_items,
     each_lane,
+    is_compiled,
     open_block,
     prefetch,
     save,
     set_param,
     span,
 )
+from batchsim.engine.kernel.plain.stepping import advance_block
 from batchsim.engine.kernel.stacks import stacker
 from batchsim.engine.storage.layout import (
     ALWAYS,
@@ -79,12 +81,12 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
             elapsed += 1
             truncated |= elapsed >= np.int32(lane.config.limit)
             ended = np.uint8(terminated) * TERMINATED_BIT | np.uint8(truncated) * TRUNCATED_BIT
-        copy_fields(lane.info, lane.state, mirrors)
-        restarts = idle & (mode == NEXT_STEP)
+        mirror(lane)
         lane.elapsed, lane.ended, lane.reward = elapsed, ended, reward
-        lane.terminated = (ended & TERMINATED_BIT != 0) & ~restarts
-        lane.truncated = (ended & TRUNCATED_BIT != 0) & ~restarts
-        lane.first = restarts | (ended != 0) & (mode == SAME_STEP)
+        lane.terminated, lane.truncated, lane.first = _flags(mode, idle, ended)
+
+    def mirror(lane: Any) -> None:
+        copy_fields(lane.info, lane.state, mirrors)
 
     def redraw(lane: Any) -> None:
         """Draw the `Uniform` parameters of a lane that is about to start an episode."""
@@ -109,7 +111,7 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
 
     def describe(lane: Any) -> None:
         copy_fields(lane.info, lane.initial_info, others)
-        copy_fields(lane.info, lane.state, mirrors)
+        mirror(lane)
 
     def copy_finals(lane: Any, count: int) -> None:
         for shown, final in finals:
@@ -134,7 +136,9 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
         if phase == STEP:
             if is_rescaled:
                 _rescale(block, count)
-            if each_lane(block, count, advance):
+            if not is_compiled():
+                advance_block(block, count, step, mirror if mirrors else None, _flags)
+            elif each_lane(block, count, advance):
                 return True
         if phase != RESET_ALL:
             if each_lane(block, count, observe):
@@ -162,6 +166,17 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
         return OK
 
     return run_lanes
+
+
+@unchecked
+def _flags(mode: int, idle: Any, ended: Any) -> tuple[Any, Any, Any]:
+    """(terminated, truncated, first), of one lane or of arrays of them."""
+    restarts = idle & (mode == NEXT_STEP)
+    return (
+        (ended & TERMINATED_BIT != 0) & ~restarts,
+        (ended & TRUNCATED_BIT != 0) & ~restarts,
+        restarts | (ended != 0) & (mode == SAME_STEP),
+    )
 
 
 def _block_size(layout: Layout) -> int:
@@ -214,6 +229,8 @@ def _rescale(block: Any, count: int) -> None:
 @unchecked
 def _is_finite(block: Any, count: int) -> bool:
     given, infinite, missing = span(block, "given", count), False, False
+    if not is_compiled() and np.isfinite(given).all():
+        return True
     for index in range(len(given)):
         infinite |= math.isinf(given[index])
         missing |= math.isnan(given[index])
@@ -225,6 +242,8 @@ def _is_choice(block: Any, count: int) -> bool:
     given, signs = span(block, "given", count), 0
     lowest = block.config.lowest[0]
     highest = lowest + block.config.choices[0] - 1
+    if not is_compiled():
+        return bool(lowest <= given.min() and given.max() <= highest)
     for index in range(len(given)):
         signs |= (given[index] - lowest) | (highest - given[index])
     return signs >= 0

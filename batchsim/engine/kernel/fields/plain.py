@@ -1,12 +1,13 @@
 """Fields that are NumPy's arrays, for rules that run uncompiled."""
 
+import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from batchsim.compiler.lib.numpy import losses
+from batchsim.compiler.precise import PreciseFloat, PreciseSingle
 from batchsim.engine.kernel.fields.assignment import Field, is_watched
 from batchsim.engine.storage.layout import Column
 
@@ -83,40 +84,78 @@ class _WatchedItems:
         self._items[key] = value
 
 
-@dataclass
+@functools.cache
+def surely_keeps(dtype: np.dtype) -> Callable[[Any], bool]:
+    """A quick test, which most of the numbers pass that an item of `dtype` may be assigned."""
+    safe: set[type] = {bool, np.bool_, dtype.type}
+    ranges: dict[type, tuple[Any, Any]] = {}
+    if dtype.kind == "f":
+        safe |= {np.float32, PreciseSingle} if dtype.itemsize >= 4 else set()
+        safe |= {float, PreciseFloat} if dtype.itemsize == 8 else set()
+        exact, most = 2 ** (np.finfo(dtype).nmant + 1), float(np.finfo(dtype).max)
+        ranges = dict.fromkeys((int, np.int64), (-exact, exact))
+        ranges |= dict.fromkeys((float, np.float64), (-most, most))
+    elif dtype.kind in "iu":
+        ranges = dict.fromkeys((int, np.int64), (np.iinfo(dtype).min, np.iinfo(dtype).max))
+
+    def keeps(value: Any) -> bool:
+        kind = type(value)
+        return kind in safe or (kind in ranges and ranges[kind][0] <= value <= ranges[kind][1])
+
+    return keeps
+
+
 class Bindings:
-    """The arrays of the fields that the running rule has used."""
+    """The arrays of the fields that the running rule has used, by their columns' keys."""
 
-    arrays: dict[Column, np.ndarray] = field(default_factory=dict)
-    loans: dict[Column, np.ndarray] = field(default_factory=dict)
-    """For a field that has borrowed an array, and has not been read since: that array."""
+    __slots__ = ("arrays", "assigned", "loans")
 
-    def read(self, column: Column, rows: Callable[[Column], np.ndarray]) -> np.ndarray:
+    def __init__(self) -> None:
+        self.arrays: dict[str, np.ndarray] = {}
+        self.assigned: tuple[str, ...] = ()
+        """The fields whose arrays may not be the lane's own rows."""
+        self.loans: dict[Column, np.ndarray] = {}
+        """For a field that has borrowed an array, and has not been read since: that array."""
+
+    def read(self, column: Column, key: str, rows: np.ndarray, lane: int) -> np.ndarray:
+        if self.loans:
+            self.loans.pop(column, None)
+        if key not in self.arrays:
+            self._give(column, key, rows[lane])
+        return self.arrays[key]
+
+    def is_bound_to(self, key: str, value: Any) -> bool:
+        """Whether assigning `value` would change nothing."""
+        return self.arrays.get(key, self) is value and not self.loans
+
+    def bind(self, column: Column, array: np.ndarray, holds: Callable[..., bool]) -> None:
+        """`holds(array)` tells whether it is among the rules' constants."""
+        key, is_constant = column.key, not array.flags.writeable or holds(array)
+        self.assigned += () if key in self.assigned else (key,)
         self.loans.pop(column, None)
-        if column not in self.arrays:
-            self._give(column, rows(column)[0])
-        return self.arrays[column]
-
-    def bind(self, column: Column, array: np.ndarray, is_constant: bool) -> None:
-        self.loans.pop(column, None)
-        if not is_constant and self._is_taken(array, column):
+        if is_borrowed := not is_constant and self._is_taken(array, key):
             self.loans[column] = array
-        self._give(column, array.copy() if is_constant or column in self.loans else array)
+        self._give(column, key, array.copy() if is_constant or is_borrowed else array)
         for borrower in sorted(self.loans, key=lambda each: each.slot):
-            if not self._is_taken(self.loans[borrower], borrower):
+            if not self._is_taken(self.loans[borrower], borrower.key):
                 original = self.loans.pop(borrower)
-                if original.tobytes() == self.arrays[borrower].tobytes():
-                    self._give(borrower, original)
+                if original.tobytes() == self.arrays[borrower.key].tobytes():
+                    self._give(borrower, borrower.key, original)
 
-    def _is_taken(self, array: np.ndarray, taker: Column) -> bool:
-        others = (held for column, held in self.arrays.items() if column != taker)
+    def _is_taken(self, array: np.ndarray, taker: str) -> bool:
+        others = (held for key, held in self.arrays.items() if key != taker)
         return any(np.shares_memory(array, held) for held in others)
 
-    def _give(self, column: Column, array: np.ndarray) -> None:
+    def _give(self, column: Column, key: str, array: np.ndarray) -> None:
         if is_watched(column) and not getattr(array, "_check", None):
-            dtype = array.dtype
-            array = WatchedView.of(array, lambda value: losses.check(value, dtype, column.key))
-        self.arrays[column] = array
+            array = WatchedView.of(array, _loss_check(array.dtype, key))
+        self.arrays[key] = array
+
+
+@functools.lru_cache(1024)
+def _loss_check(dtype: np.dtype, key: str) -> Callable[[Any], None]:
+    keeps = surely_keeps(dtype)
+    return lambda value: None if keeps(value) else losses.check(value, dtype, key)
 
 
 class PlainField(Field):
@@ -149,5 +188,4 @@ class PlainField(Field):
         self._rows[0] = value
 
     def bind(self, array: np.ndarray) -> None:
-        is_constant = not array.flags.writeable or self._is_constant(array)
-        self._bindings.bind(self.column, array, is_constant)
+        self._bindings.bind(self.column, array, self._is_constant)

@@ -1,0 +1,63 @@
+"""The shortcuts of uncompiled rules give what the long ways do."""
+
+import itertools
+import operator
+import sys
+
+import numpy as np
+import pytest
+from tasks.cells import toy
+
+import batchsim
+from batchsim.compiler import precise
+from batchsim.compiler.lib.numpy import losses
+from batchsim.engine.kernel.fields.plain import surely_keeps
+
+WHOLE = [0, 1, -1, 127, 128, 256, 2049, 2**24 + 1, -(2**31) - 1, 2**53 + 1, 2**63 - 1]
+REAL = [0.0, -0.0, 0.1, -2.5, 7e4, 1e39, 1e308, np.inf, np.nan]
+
+
+def numbers():
+    with np.errstate(over="ignore"):
+        floats = [
+            kind(x) for kind in (np.float64, np.float32, *precise.PRECISE.values()) for x in REAL
+        ]
+    return [True, np.True_, 2**64, 10**400, *WHOLE, *map(np.int64, WHOLE), *REAL, *floats]
+
+
+@pytest.mark.parametrize("dtype", [*map(np.dtype, "?bBiqQefd")], ids=str)
+def test_a_number_that_is_surely_kept_passes_the_whole_check(dtype):
+    kept = list(filter(surely_keeps(dtype), numbers()))
+    assert kept
+    for number in kept:
+        losses.check(number, dtype, "field")
+
+
+def outcome(function, *args):
+    try:
+        with np.errstate(all="ignore"):
+            result = function(*args)
+    except ArithmeticError as error:
+        return type(error)
+    return type(result), repr(result)
+
+
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "floordiv", "mod", "lt", "eq"])
+def test_a_fields_float_computes_as_it_does_without_shortcuts(name):
+    function = getattr(operator, name)
+    for own, other in itertools.product(map(precise.PreciseFloat, REAL), numbers()):
+        assert outcome(function, own, other) == outcome(precise._operate, function, own, other)
+        if not isinstance(other, np.generic):
+            assert outcome(function, other, own) == outcome(precise._operate, function, other, own)
+
+
+def test_a_lanes_step_takes_few_calls():
+    task = toy("state.pos += 1", "return state.pos")
+    env, calls = batchsim.make(task, 200, compiled=False), []
+    env.reset(seed=0)
+    sys.setprofile(lambda frame, event, _: calls.append(1) if event == "call" else None)
+    try:
+        env.step(np.zeros(200, int))
+    finally:
+        sys.setprofile(None)
+    assert len(calls) < 50 * 200
