@@ -1,7 +1,6 @@
 """Adam with a clipped gradient, in staged code, on weights that threads share out in slices."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -14,12 +13,12 @@ from batchsim.compiler.staging import (
     Variable,
     fma,
     loop,
-    maximum,
     minimum,
     where,
 )
-from batchsim.learn.nn.dense import OVERRUN, Network, network_of, weight_count
-from batchsim.learn.nn.simd import WIDTH, aligned_zeros, before, filled, power, sqrt, total
+from batchsim.learn.nn.dense import Network, network_of, weight_count
+from batchsim.learn.nn.products import OVERRUN
+from batchsim.learn.nn.simd import WIDTH, aligned_zeros, filled, power, sqrt, total
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-5
 _NEGLIGIBLE = 1e-30  # A moment that fades would otherwise turn subnormal, which is very slow.
@@ -54,8 +53,9 @@ def untrained(layers: np.ndarray, shards: int, capped: int = 0, ceiling: float =
     )
 
 
-def _slice(trainable: Trainable, index: Value, slices: Value) -> Iterator[Value]:
-    return loop(trainable.size * index // slices, trainable.size * (index + 1) // slices)
+def _bounds(trainable: Trainable, index: Value, slices: Value) -> tuple[Value, Value]:
+    """Where a slice starts and stops, in vectors."""
+    return trainable.size * index // slices, trainable.size * (index + 1) // slices
 
 
 def add_shards(trainable: Trainable, index: Value, shards: Value) -> Value:
@@ -65,7 +65,7 @@ def add_shards(trainable: Trainable, index: Value, shards: Value) -> Value:
         trainable.size,
         Variable(filled(0.0)),
     )
-    for place in _slice(trainable, index, shards):
+    for place in loop(*_bounds(trainable, index, shards)):
         summed = Variable(gradients[place])
         for shard in loop(1, shards):
             summed.value += gradients[shard * size + place]
@@ -91,13 +91,14 @@ def take_step(
         trainable.variance,
     )
     weights, gradients, momenta, variances = (array.vectors(WIDTH) for array in arrays)
-    for place in _slice(trainable, index, slices):
+    start, stop = _bounds(trainable, index, slices)
+    for place in loop(start, stop):
         gradient = gradients[place] * shrink
         momentum = fma(momenta[place], _BETA_1, gradient * (1 - _BETA_1))
         variance = fma(variances[place], _BETA_2, gradient * gradient * (1 - _BETA_2))
         momenta[place] = where(abs(momentum) < _NEGLIGIBLE, 0.0, momentum)
         variances[place] = where(variance < _NEGLIGIBLE, 0.0, variance)
-        weight = weights[place] - momentum * rate / (sqrt(variance * correction) + _EPSILON)
-        is_capped = before(maximum(trainable.capped - place * WIDTH, 0))
-        lowered = minimum(weight, trainable.ceiling.astype(np.float32))
-        weights[place] = where(is_capped, lowered, weight)
+        weights[place] -= momentum * rate / (sqrt(variance * correction) + _EPSILON)
+    for place in loop(start * WIDTH, minimum(stop * WIDTH, trainable.capped)):
+        weight = trainable.network.weights + place
+        weight[0] = minimum(weight[0], trainable.ceiling.astype(np.float32))

@@ -5,7 +5,7 @@ first, then every layer's outputs. `deltas`, the loss's gradient at each unit, h
 A `layers` table locates both.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -18,36 +18,25 @@ from batchsim.compiler.staging import (
     Pointer,
     Record,
     Value,
-    Variable,
     fma,
     loop,
-    minimum,
     routine,
     when,
-    where,
 )
 from batchsim.learn.nn.graph import Graph, Operand, Tensor
-from batchsim.learn.nn.simd import (
-    REGISTER,
-    REGISTERS,
-    TANH_ABOVE,
-    TANH_BELOW,
-    TANH_LIMIT,
-    WIDTH,
-    before,
-    filled,
-    tanh,
-    totals,
+from batchsim.learn.nn.products import (
+    Tiles,
+    add_outer_products,
+    add_totals,
+    blocks,
+    weighted_sums,
 )
+from batchsim.learn.nn.simd import TANH_ABOVE, TANH_BELOW, TANH_LIMIT, WIDTH, tanh
 
 # The columns of a `layers` table. WEIGHTS starts an (outputs, inputs) matrix; its biases follow it.
 INPUTS, OUTPUTS, WEIGHTS, SOURCE, TARGET = _COLUMNS = range(5)
 
-# Half of the registers hold sums: enough to hide the latency of a multiply-add, and few loads.
-_UNITS_AT_ONCE = REGISTERS // 4
-_BLOCK = (REGISTERS // 8, 4)  # The rows and columns of a matrix's gradient that are summed at once.
-OVERRUN = _BLOCK[1] - 1
-"""`add_gradient` adds zeros to this many places past the last weight."""
+_TANHS_AT_ONCE = 2  # Vectors. Each step of one waits for the last, so their steps take turns.
 
 
 class Network(Record):
@@ -112,20 +101,26 @@ class _DenseLayer:
 @routine
 def forward(network: Network, units: Pointer) -> None:
     """Compute a tile's layers from its inputs."""
-
-    def compute(index: Value, at_once: int, activation: Callable[[Value], Value]) -> None:
+    for index in loop(network.depth):
         layer = _DenseLayer(network, index)
-        biases, target = layer.matrix + layer.biases_at, units + layer.target
-        for first in loop(0, layer.outputs, at_once):
-            chosen = _following(first, at_once, layer.outputs)
+        biases, source = layer.matrix + layer.biases_at, units + layer.source
+        target = units + layer.target
+        for chosen in blocks(layer.outputs):
             rows = [layer.matrix + unit * layer.inputs for unit in chosen]
-            sums = _products(rows, 1, units + layer.source, layer.inputs)
+            sums = weighted_sums(rows, ((i, source[i]) for i in loop(layer.inputs)))
             for unit, value in zip(chosen, sums, strict=True):
-                target[unit] = activation(value + biases[unit])
+                target[unit] = value + biases[unit]
+        with when(index < network.depth - 1):
+            _apply_tanh(target, layer.outputs)
 
-    for index in loop(network.depth - 1):
-        compute(index, _UNITS_AT_ONCE, tanh)
-    compute(network.depth - 1, 4, lambda value: value)  # Outputs are often few.
+
+def _apply_tanh(units: Pointer, count: Value) -> None:
+    """In a loop of its own, where the constants can stay in registers."""
+    groups, several = count // _TANHS_AT_ONCE, units.vectors(_TANHS_AT_ONCE * WIDTH)
+    for group in loop(groups):
+        several[group] = tanh(several[group])
+    for unit in loop(groups * _TANHS_AT_ONCE, count):
+        units[unit] = tanh(units[unit])
 
 
 @routine
@@ -133,75 +128,26 @@ def backward(network: Network, units: Pointer, deltas: Pointer) -> None:
     """Carry a tile's `deltas` from the outputs back to the first hidden layer."""
     for later in loop(1, network.depth):
         layer = _DenseLayer(network, network.depth - later)
-        values, target = units + layer.source, deltas + layer.source
-        for first in loop(0, layer.inputs, _UNITS_AT_ONCE):
-            chosen = _following(first, _UNITS_AT_ONCE, layer.inputs)
-            columns = [layer.matrix + unit for unit in chosen]
-            sums = _products(columns, layer.inputs, deltas + layer.target, layer.outputs)
+        values, source, target = units + layer.source, deltas + layer.target, deltas + layer.source
+        for chosen in blocks(layer.inputs):
+            terms = ((j * layer.inputs, source[j]) for j in loop(layer.outputs))
+            sums = weighted_sums([layer.matrix + unit for unit in chosen], terms)
             for unit, value in zip(chosen, sums, strict=True):
                 target[unit] = value * fma(values[unit], values[unit] * -1.0, 1.0)
 
 
-def _following(first: Value, count: int, stop: Value) -> list[Value]:
-    """`count` indices from `first`. At a ragged edge the last is repeated."""
-    return [first, *(minimum(first + step, stop - 1) for step in range(1, count))]
-
-
-def _products(
-    rows: list[Pointer], step: Value | int, vectors: Pointer, count: Value
-) -> list[Value]:
-    """For each row of weights, the sum in order of row[i * step] * vectors[i]."""
-    sums = [Variable(filled(0.0)) for _ in rows]
-    for index in loop(count):
-        vector, place = vectors[index], index * step
-        for total, row in zip(sums, rows, strict=True):
-            total.value = fma(vector, row[place], total.value)
-    return [total.value for total in sums]
-
-
 @routine
 def add_gradient(
-    network: Network, units: Pointer, deltas: Pointer, end: Value, stride: Value, gradient: Pointer
+    network: Network, units: Pointer, deltas: Pointer, end: Value, room: Pointer, gradient: Pointer
 ) -> None:
-    """Add the weights' gradient over the tiles that start `stride` vectors apart, before `end`."""
-    height, width = _BLOCK
+    """Add the weights' gradient over the tiles before `end`. `room` has a vector for each sample."""
+    stride = unit_count(network)
     for index in loop(network.depth):
         layer = _DenseLayer(network, index)
-        matrix = gradient + layer.start
-        for j in loop(0, layer.outputs, height):
-            rows = _following(j, height, layer.outputs)
-            left = [deltas + (layer.target + row) for row in rows]
-            for i in loop(0, layer.inputs, width):
-                right = [units + (layer.source + k) for k in _following(i, width, layer.inputs)]
-                sums = _dot_products(left, right, end, stride)
-                for step, row in enumerate(rows):
-                    with when(j + step < layer.outputs):
-                        part = sums.shuffled(range(step * width, (step + 1) * width))
-                        _add_first(layer.inputs - i, part, matrix + (row * layer.inputs + i))
-        for j in loop(0, layer.outputs, width):
-            left = [deltas + (layer.target + row) for row in _following(j, width, layer.outputs)]
-            sums = _dot_products(left, [None], end, stride)
-            _add_first(layer.outputs - j, sums, matrix + (layer.biases_at + j))
-
-
-def _dot_products(
-    left: list[Pointer], right: Sequence[Pointer | None], end: Value, stride: Value
-) -> Value:
-    """Of each unit in `left` with each in `right`, over the tiles' samples. None is all ones."""
-    sums = [[Variable(filled(0.0, REGISTER)) for _ in right] for _ in left]
-    for tile in loop(0, end, stride):
-        for register in range(WIDTH // REGISTER):
-            xs = [1.0 if x is None else (x + tile).vectors(REGISTER)[register] for x in right]
-            for row, unit in zip(sums, left, strict=True):
-                delta = (unit + tile).vectors(REGISTER)[register]
-                for total, x in zip(row, xs, strict=True):
-                    total.value = fma(delta, x, total.value)
-    return totals([total.value for row in sums for total in row])
-
-
-def _add_first(count: Value, values: Value, target: Pointer) -> None:
-    """Add the first `count` entries of a vector to those at `target`."""
-    target.vectors(values.width)[0] += where(before(count, values.width), values, 0.0)
+        inputs = Tiles(units + layer.source, layer.inputs, stride, end)
+        outputs = Tiles(deltas + layer.target, layer.outputs, stride, end)
+        add_outer_products(outputs, inputs, gradient + layer.start, room)
+        add_totals(outputs, gradient + (layer.start + layer.biases_at))
 
 
 def export(graph: Graph, layers: Sequence[tuple[np.ndarray, np.ndarray]], units: Tensor) -> Tensor:

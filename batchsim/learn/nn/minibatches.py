@@ -112,10 +112,11 @@ class Losses(NamedTuple):
 def scratch_size(reader: InputReader, head: Head, actor: Trainable) -> int:
     """The vectors that a thread needs. The critic has no more units than the actor.
 
-    A loss may `read` a draw, a mask and two numbers for each sample.
+    A loss may `read` a draw, a mask and two numbers for each sample. `dense.add_gradient` then
+    uses the same room.
     """
     units_and_deltas = 2 * _CHUNK // WIDTH * dense.unit_count(actor.network)
-    return units_and_deltas + reader.taken + head.parts + head.outputs + 2
+    return units_and_deltas + max(reader.taken + head.parts + head.outputs + 2, _CHUNK)
 
 
 def scratch_of(networks: Networks, thread: Value) -> Pointer:
@@ -213,7 +214,7 @@ def _find_gradient(
                     loss(Tile(*ends, gradient, share, samples, count, spare, sums))
             dense.backward(network, own_units, own_deltas)
             at.value += stride
-        dense.add_gradient(network, units, deltas, at.value, stride, gradient)
+        dense.add_gradient(network, units, deltas, at.value, spare, gradient)
 
 
 def _clip_factor(networks: Networks, schedule: Schedule) -> Value:

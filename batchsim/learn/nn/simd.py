@@ -77,6 +77,26 @@ def total(vector: Value) -> Value:
     return totals([vector])[0]
 
 
+def transposed(rows: Sequence[Value]) -> list[Value]:
+    """The columns of a square whose side is a power of two, and at least 4."""
+    side, rows = len(rows), list(rows)
+    # Numbers are shuffled within their groups of four, which is cheap, and then whole groups are.
+    for _ in range(2):
+        rows = [each for at in range(0, side, 4) for each in _riffled(rows[at : at + 4], 1, 4)]
+    for _ in range((side // 4).bit_length() - 1):
+        for at in range(4):
+            rows[at::4] = _riffled(rows[at::4], 4, side)
+    return rows
+
+
+def _riffled(rows: list[Value], piece: int, span: int) -> list[Value]:
+    """Interleave the two halves of `rows`, by pieces of so many elements, within each `span`."""
+    places = np.arange(2 * rows[0].width).reshape(2, -1, 2, span // piece // 2, piece)
+    orders = places.transpose(2, 1, 3, 0, 4).reshape(2, -1).tolist()
+    pairs = zip(rows, rows[len(rows) // 2 :], strict=False)
+    return [first.shuffled(order, second) for first, second in pairs for order in orders]
+
+
 def clip(x: Value, low: object, high: object) -> Value:
     return minimum(maximum(x, low), high)
 
