@@ -1,5 +1,6 @@
 """Staged code: its arguments and its threads."""
 
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -49,12 +50,26 @@ def test_a_thread_that_comes_after_the_call_does_nothing(monkeypatch):
     late = []
     pool = SimpleNamespace(submit=lambda *call: late.append(call))
     monkeypatch.setattr("batchsim.compiler.staging.team._helpers", lambda: pool)
+    monkeypatch.setattr("batchsim.compiler.staging.team._boards", [])
     tally = Tally(counts=np.zeros(8, np.int64), jobs=2)
     run_together(rotate, 2, 4, tally, 1)
     tally.jobs = 4
     [(function, *arguments)] = late
     function(*arguments)
     assert tally.counts.tolist() == [0, 0, 1, 1, 0, 0, 0, 0]
+
+
+def test_helpers_go_from_one_call_to_the_next_whoever_makes_it(monkeypatch):
+    monkeypatch.setattr("batchsim.compiler.backend.pool.allowed_threads", lambda: 8)
+
+    def count(jobs):
+        for call in range(100):
+            tally = Tally(counts=np.zeros(2 * jobs, np.int64), jobs=jobs)
+            run_together(rotate, 2 + call % 3, jobs, tally, 3)
+            assert tally.counts.tolist() == [2] * jobs + [4] * jobs
+
+    with ThreadPoolExecutor(2) as callers:
+        list(callers.map(count, [3, 5]))
 
 
 def test_an_array_of_another_layout_is_refused():

@@ -10,6 +10,7 @@ waits for every thread, and docs/design.md gives what that costs training beside
 
 import functools
 import os
+import platform
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +21,7 @@ import numpy as np
 
 from batchsim.compiler.backend import pool
 from batchsim.compiler.staging.calls import call_address, call_c
-from batchsim.compiler.staging.flow import Variable, loop, repeat_while, when
+from batchsim.compiler.staging.flow import Pointer, Variable, loop, repeat_while, when
 from batchsim.compiler.staging.kernels import Kernel
 from batchsim.compiler.staging.records import Int, Ints, Record
 from batchsim.compiler.staging.values import Value, where
@@ -31,10 +32,22 @@ _SHUT = 1 << 32
 _GIVE_WAY = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 _MOST_ARGUMENTS = 6  # Of a kernel, after the team and the thread. C ignores those to spare.
 
+# A helper waits some tenths of a millisecond for the next call. Waking it would take about as long
+# as the Python between two calls of a training run, and cost the caller the GIL twice.
+_CAN_PAUSE = platform.machine().lower() in ("x86_64", "amd64")
+_LINGERING = 20_000 if _CAN_PAUSE else 500_000  # Spins.
+
+# The words of a *board*, on which one thread posts its calls for helpers.
+_GATE = 0  # The helpers that are inside a call, plus _SHUT between calls.
+_VACANCIES = 1  # How many more the call has room for.
+_ASKED, _GONE = 2, 3  # The helpers that have been sent for, and those that have left again.
+_CALL = 4  # The kernel, its team, and its arguments.
+_boards: list[np.ndarray] = []
+
 
 class Team(Record):
     threads: Int
-    counters: Ints  # The jobs done, the threads inside; for each job, the last phase to claim it.
+    counters: Ints  # The jobs done; then for each job, the last phase to claim it.
 
 
 _ALONE = Team(threads=1, counters=None)
@@ -76,15 +89,40 @@ def _wait_until(condition: Callable[[], Value]) -> None:
 
 
 @Kernel
-def _take_part(team: Team, thread: Int, kernel: Int, words: Ints) -> None:
-    """Thread 0 leaves last, and shuts out any that come after: the arguments may then change."""
-    inside = team.counters + 1
-    with when(inside.atomic("add", 1) < _SHUT):
-        call_address(kernel, team.address, thread, *(words[n] for n in range(_MOST_ARGUMENTS)))
-    inside.atomic("add", -1)
-    with when(thread == 0):
-        inside.atomic("or", _SHUT)
-        _wait_until(lambda: inside.atomic("load") == _SHUT)
+def _lead(board: Ints, team: Team, kernel: Int, words: Ints) -> None:
+    """Post a call and take part. Leave last, and shut the others out: the arguments may change."""
+    gate, call = board + _GATE, board + _CALL
+    call[0], call[1] = kernel, team.address
+    for place in range(_MOST_ARGUMENTS):
+        call[2 + place] = words[place]
+    gate.atomic("add", -_SHUT)
+    (board + _VACANCIES).atomic("max", team.threads - 1)
+    _take_part(call, 0)
+    gate.atomic("add", _SHUT)
+    _wait_until(lambda: gate.atomic("load") == _SHUT)
+    board[_VACANCIES] = 0
+
+
+@Kernel
+def _help(board: Ints) -> None:
+    """Take part in each call that is posted, until none has needed this thread for a while."""
+    gate, vacancies, idle = board + _GATE, board + _VACANCIES, Variable(0)
+    for _ in repeat_while(lambda: idle.value < _LINGERING):
+        idle.value += 1
+        if _CAN_PAUSE:
+            call_c("llvm.x86.sse2.pause", "void")
+        with when(vacancies.atomic("load") > 0):
+            with when(gate.atomic("add", 1) < _SHUT):
+                thread = vacancies.atomic("add", -1)
+                with when(thread > 0):
+                    _take_part(board + _CALL, thread)
+                    idle.value = 0
+            gate.atomic("add", -1)
+    (board + _GONE).atomic("add", 1)
+
+
+def _take_part(call: Pointer, thread: Any) -> None:
+    call_address(call[0], call[1], thread, *(call[2 + n] for n in range(_MOST_ARGUMENTS)))
 
 
 def run_together(kernel: Kernel, threads: int, most_jobs: int, *arguments: Any) -> None:
@@ -92,21 +130,26 @@ def run_together(kernel: Kernel, threads: int, most_jobs: int, *arguments: Any) 
     if threads == 1 or (threads := min(threads, pool.allowed_threads())) == 1:
         kernel(_ALONE, 0, *arguments)
         return
-    counters = np.zeros((most_jobs + 1) * _LINE, np.int64)
-    team = Team(threads=threads, counters=counters)
+    team = Team(threads=threads, counters=np.zeros((most_jobs + 1) * _LINE, np.int64))
     words = np.zeros(_MOST_ARGUMENTS, np.int64)
     words[: len(arguments)] = kernel.encode(team, 0, *arguments)[2:]
-    entry, _ = kernel.entry, _take_part.entry  # Compiled before any thread starts.
-    try:
-        with suppress(RuntimeError):  # No thread can start, as at exit. This one does it all.
-            for thread in range(1, threads):
-                _helpers().submit(_take_part, team, thread, entry, words)
-        _take_part(team, 0, entry, words)
-    except BaseException:  # Ctrl-C, or another signal whose handler raises.
-        # The others must not go on unseen. This returns once all jobs are done, and no second
-        # Ctrl-C can cut it short, as it could a wait in Python.
-        _take_part(team, 0, entry, words)
-        raise
+    entry, *_ = kernel.entry, _lead.entry, _help.entry  # Compiled before any thread starts.
+    board = _take_board()
+    with suppress(RuntimeError):  # No thread can start, as at exit. This one does it all.
+        for _ in range(threads - 1 - (board[_ASKED] - board[_GONE])):
+            _helpers().submit(_help, board)
+            board[_ASKED] += 1
+    _lead(board, team, entry, words)  # No helper works before or after, so Ctrl-C strands none.
+    _boards.append(board)
+
+
+def _take_board() -> np.ndarray:
+    """One that no other thread is using: the latest, where helpers may still be waiting."""
+    with suppress(IndexError):
+        return _boards.pop()
+    board = np.zeros(_CALL + 2 + _MOST_ARGUMENTS, np.int64)
+    board[_GATE] = _SHUT
+    return board
 
 
 @functools.cache
@@ -116,3 +159,4 @@ def _helpers() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_helpers.cache_clear)
+    os.register_at_fork(after_in_child=_boards.clear)

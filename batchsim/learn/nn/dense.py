@@ -140,7 +140,7 @@ def backward(network: Network, units: Pointer, deltas: Pointer) -> None:
 def add_gradient(
     network: Network, units: Pointer, deltas: Pointer, end: Value, room: Pointer, gradient: Pointer
 ) -> None:
-    """Add the weights' gradient over the tiles before `end`. `room` has a vector for each sample."""
+    """Add the weights' gradient over the tiles before `end`. `room` is for `add_outer_products`."""
     stride = unit_count(network)
     for index in loop(network.depth):
         layer = _DenseLayer(network, index)

@@ -21,7 +21,7 @@ from batchsim.learn.rollout.record import RolloutBuffer, reused
 from batchsim.learn.rollout.spec import FIRST, MASK, VALID, Key
 from batchsim.learn.rollout.steps import DONE, ROW, Recording, places
 
-_WORK_FOR_A_THREAD = 8_000_000  # Multiplications: several times what it costs to wake one.
+_WORK_FOR_A_THREAD = 4_000_000  # Multiplications: more than it costs to wake one.
 _WORK_OF_A_STEP = 200  # The least that stepping a lane costs, in the same terms.
 _SLICE = 0.05  # Seconds of compiled play, after which Python can see a signal such as Ctrl-C.
 
