@@ -87,10 +87,10 @@ class PolicyNetwork:
                 'policy.ignoring("masks") takes every action as legal'
             )
 
-    def frozen(self) -> Self:
-        """A copy that further training leaves alone."""
+    def frozen(self, **changes: Any) -> Self:
+        """A copy that further training leaves alone, with any `changes` to its other fields."""
         weights = self.weights[: dense.weight_count(self.actor.network.layers)]
-        return replace(self, weights=weights.copy(), scaling=self.scaling.copy())
+        return replace(self, weights=weights.copy(), scaling=self.scaling.copy(), **changes)
 
     @cached_property
     def actor(self) -> Actor:

@@ -68,6 +68,8 @@ def train(plan: RunPlan) -> Run:
                 log()
                 saver.updated()
                 show()
+                if plan.watch is not None:
+                    plan.watch(run)
                 if plan.callback is not None:
                     with evaluations.noticing_changes():
                         answer = plan.callback(run)

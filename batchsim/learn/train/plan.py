@@ -49,6 +49,8 @@ class RunPlan:
     """For the policy to keep."""
     results: tuple[Path, ...] = ()
     """Files that the caller saves beside the checkpoint. Another run's are set aside with it."""
+    watch: Callable[[Any], None] | None = None
+    """Comes before `callback`. It changes nothing, so the env need not be looked at again."""
 
 
 def make_plan(

@@ -114,7 +114,8 @@ class Run:
     def __getstate__(self) -> bytes:
         """A copy is a resumed run, since the learner's machine code holds addresses."""
         state = self._state
-        return cloudpickle.dumps(replace(state.plan, callback=None, saved=state.checkpoint()))
+        plan = replace(state.plan, callback=None, watch=None, saved=state.checkpoint())
+        return cloudpickle.dumps(plan)
 
     def __setstate__(self, pickled_plan: bytes) -> None:
         self._state = RunState(pickle.loads(pickled_plan))

@@ -173,10 +173,13 @@ class RunState:
     def latest_policy(self) -> Policy:
         """A copy of the policy as it is now."""
         masked = cursor_of(self.env).spec.action_mask  # Other libraries' envs show it on a reset.
-        return self._as_wrapped_now(replace(self.live_policy.frozen(), masked=masked))
+        return self.live_policy.frozen(masked=masked, **self._wrapping_now())
 
     def _as_wrapped_now(self, policy: Policy) -> Policy:
-        return replace(policy, wrappers=self.wrappers.latest.names, wrapping=self.wrappers.latest)
+        return replace(policy, **self._wrapping_now())
+
+    def _wrapping_now(self) -> dict[str, Any]:
+        return {"wrappers": self.wrappers.latest.names, "wrapping": self.wrappers.latest}
 
     def _with_all_wrappers(self, policy: Policy) -> Policy:
         """An earlier `policy`, with what has since been learnt of the wrappers."""

@@ -115,16 +115,13 @@ class Sweep:
         job = self.jobs[index]
 
         def work() -> Run:
-            plan = self.plan(job, threads)
-
-            def watch(run: Run) -> object:
+            def watch(run: Run) -> None:
                 start.close()
                 self._under_way[index] = min(run.steps / run.total_steps, 1.0)
                 if stop.is_set() and run.steps < run.total_steps and not run.reached:
                     raise KeyboardInterrupt
-                return plan.callback and plan.callback(run)
 
-            return self.train(job, replace(plan, callback=watch))
+            return self.train(job, replace(self.plan(job, threads), watch=watch))
 
         with ExitStack() as start:
             start.enter_context(starting)
