@@ -38,7 +38,7 @@ from batchsim.learn.nn.inputs import InputReader
 from batchsim.learn.nn.simd import WIDTH, before, filled, sqrt, total
 
 # Samples worked on together: enough to pay for the gradient's sums, few enough to stay in cache.
-_CHUNK = 256
+_CHUNK = 128
 _DIVERGED = 1e4  # No healthy weight comes near this: inputs and targets are of order 1.
 
 
