@@ -44,7 +44,7 @@ from batchsim.learn.train.settings import RunSettings, above_zero, checked_by, i
 from batchsim.support.checks import flag
 
 MEASURES = ("policy_loss", "value_loss", "entropy", "kl", "clip_fraction")
-_SAMPLES_IN_A_JOB = 256  # When threads share out the critic's predictions.
+_SAMPLES_IN_A_JOB = 128  # When threads share out the critic's predictions.
 
 
 # Settings.
@@ -252,7 +252,7 @@ class PPO(Learner):
         self.adam_steps = int(schedule.adam_steps[1])
 
         moments = seen.observation_moments if seen.normalize_observations else None
-        if (means := model.finish(batch.counts[0], moments)) is not None:
+        if (means := model.finish(batch.counts.item(0), moments)) is not None:
             return means
         if cause := self._batches.what_is_not_finite(rollout):
             raise RuntimeError(f"training diverged: {cause} is not finite")

@@ -50,7 +50,7 @@ def test_a_thread_that_comes_after_the_call_does_nothing(monkeypatch):
     late = []
     pool = SimpleNamespace(submit=lambda *call: late.append(call))
     monkeypatch.setattr("batchsim.compiler.staging.team._helpers", lambda: pool)
-    monkeypatch.setattr("batchsim.compiler.staging.team._boards", [])
+    monkeypatch.setattr("batchsim.compiler.staging.team._free_crews", [])
     tally = Tally(counts=np.zeros(8, np.int64), jobs=2)
     run_together(rotate, 2, 4, tally, 1)
     tally.jobs = 4

@@ -30,19 +30,18 @@ _LINE = 16  # Words between two that different threads write.
 _SPINS = 20_000  # Some microseconds. After that the awaited thread probably needs this core.
 _SHUT = 1 << 32
 _GIVE_WAY = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
-_MOST_ARGUMENTS = 6  # Of a kernel, after the team and the thread. C ignores those to spare.
+_MOST_ARGUMENTS = 5  # Of a kernel, after the team and the thread. C ignores those to spare.
 
 # A helper waits some tenths of a millisecond for the next call. Waking it would take about as long
 # as the Python between two calls of a training run, and cost the caller the GIL twice.
 _CAN_PAUSE = platform.machine().lower() in ("x86_64", "amd64")
 _LINGERING = 20_000 if _CAN_PAUSE else 500_000  # Spins.
 
-# The words of a *board*, on which one thread posts its calls for helpers.
+# The words of a crew's board.
 _GATE = 0  # The helpers that are inside a call, plus _SHUT between calls.
 _VACANCIES = 1  # How many more the call has room for.
 _ASKED, _GONE = 2, 3  # The helpers that have been sent for, and those that have left again.
 _CALL = 4  # The kernel, its team, and its arguments.
-_boards: list[np.ndarray] = []
 
 
 class Team(Record):
@@ -88,25 +87,37 @@ def _wait_until(condition: Callable[[], Value]) -> None:
             call_c(_GIVE_WAY, "i32")
 
 
+class _Crew(Record):
+    """What one caller at a time shares with its helpers, from one call to the next."""
+
+    team: Team
+    board: Ints
+
+
+_free_crews: list[_Crew] = []
+
+
 @Kernel
-def _lead(board: Ints, team: Team, kernel: Int, words: Ints) -> None:
+def _lead(crew: _Crew, jobs: Int, kernel: Int, a: Int, b: Int, c: Int, d: Int, e: Int) -> None:
     """Post a call and take part. Leave last, and shut the others out: the arguments may change."""
-    gate, call = board + _GATE, board + _CALL
-    call[0], call[1] = kernel, team.address
-    for place in range(_MOST_ARGUMENTS):
-        call[2 + place] = words[place]
+    team, gate, call = crew.team, crew.board + _GATE, crew.board + _CALL
+    for line in loop(jobs + 1):
+        team.counters[line * _LINE] = 0
+    for place, word in enumerate((kernel, team.address, a, b, c, d, e)):
+        call[place] = word
     gate.atomic("add", -_SHUT)
-    (board + _VACANCIES).atomic("max", team.threads - 1)
+    (crew.board + _VACANCIES).atomic("max", team.threads - 1)
     _take_part(call, 0)
     gate.atomic("add", _SHUT)
     _wait_until(lambda: gate.atomic("load") == _SHUT)
-    board[_VACANCIES] = 0
+    crew.board[_VACANCIES] = 0
 
 
 @Kernel
-def _help(board: Ints) -> None:
+def _help(crew: _Crew) -> None:
     """Take part in each call that is posted, until none has needed this thread for a while."""
-    gate, vacancies, idle = board + _GATE, board + _VACANCIES, Variable(0)
+    board, idle = crew.board, Variable(0)
+    gate, vacancies = board + _GATE, board + _VACANCIES
     for _ in repeat_while(lambda: idle.value < _LINGERING):
         idle.value += 1
         if _CAN_PAUSE:
@@ -130,26 +141,29 @@ def run_together(kernel: Kernel, threads: int, most_jobs: int, *arguments: Any) 
     if threads == 1 or (threads := min(threads, pool.allowed_threads())) == 1:
         kernel(_ALONE, 0, *arguments)
         return
-    team = Team(threads=threads, counters=np.zeros((most_jobs + 1) * _LINE, np.int64))
-    words = np.zeros(_MOST_ARGUMENTS, np.int64)
-    words[: len(arguments)] = kernel.encode(team, 0, *arguments)[2:]
     entry, *_ = kernel.entry, _lead.entry, _help.entry  # Compiled before any thread starts.
-    board = _take_board()
+    crew = _take_crew()
+    team, board = crew.team, crew.board
+    team.threads = threads
+    if len(team.counters) <= most_jobs * _LINE:
+        team.counters = np.empty((most_jobs + 1) * _LINE, np.int64)
     with suppress(RuntimeError):  # No thread can start, as at exit. This one does it all.
-        for _ in range(threads - 1 - (board[_ASKED] - board[_GONE])):
-            _helpers().submit(_help, board)
+        for _ in range(threads - 1 - board.item(_ASKED) + board.item(_GONE)):
+            _helpers().submit(_help, crew)
             board[_ASKED] += 1
-    _lead(board, team, entry, words)  # No helper works before or after, so Ctrl-C strands none.
-    _boards.append(board)
+    words = kernel.encode(team, 0, *arguments)[2:] + [0] * (_MOST_ARGUMENTS - len(arguments))
+    _lead(crew, most_jobs, entry, *words)  # No helper works before or after: Ctrl-C strands none.
+    _free_crews.append(crew)
 
 
-def _take_board() -> np.ndarray:
-    """One that no other thread is using: the latest, where helpers may still be waiting."""
-    with suppress(IndexError):
-        return _boards.pop()
-    board = np.zeros(_CALL + 2 + _MOST_ARGUMENTS, np.int64)
-    board[_GATE] = _SHUT
-    return board
+def _take_crew() -> _Crew:
+    """One that no other thread is using: the latest, whose helpers may still be waiting."""
+    try:
+        return _free_crews.pop()
+    except IndexError:
+        board = np.zeros(_CALL + 2 + _MOST_ARGUMENTS, np.int64)
+        board[_GATE] = _SHUT
+        return _Crew(team=Team(threads=1, counters=np.empty(0, np.int64)), board=board)
 
 
 @functools.cache
@@ -159,4 +173,4 @@ def _helpers() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_helpers.cache_clear)
-    os.register_at_fork(after_in_child=_boards.clear)
+    os.register_at_fork(after_in_child=_free_crews.clear)

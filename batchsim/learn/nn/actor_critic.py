@@ -64,6 +64,8 @@ class ActorCritic:
             squares=aligned_zeros(2 * shards, WIDTH),
             measure_count=measure_count,
             measures=aligned_zeros(2 * shards, measure_count, WIDTH),
+            means=np.zeros(measure_count),
+            observation_moments=None,
             scratch=aligned_zeros(self._threads, size, WIDTH),
             scratch_size=size,
         )
@@ -88,11 +90,11 @@ class ActorCritic:
 
         The inputs are then scaled by these `moments` of the observations, if there are any.
         """
-        means = np.full(self.networks.measure_count, np.nan)
-        visits = self.schedule.epochs * samples
-        if visits and not minibatches.finish(self.networks, means, visits, moments):
-            return None
-        return means.tolist()
+        networks, visits = self.networks, self.schedule.epochs * samples
+        if not visits:
+            return [math.nan] * networks.measure_count
+        networks.observation_moments = moments
+        return networks.means.tolist() if minibatches.finish(networks, visits) else None
 
     def state(self) -> dict[str, list[np.ndarray]]:
         """Views of all that training changes: the actor's, then the critic's, without padding."""

@@ -22,13 +22,14 @@ from batchsim.compiler.staging import (
     loop,
     routine,
     when,
+    where,
 )
 from batchsim.learn.nn.graph import Graph, Operand, Tensor
 from batchsim.learn.nn.products import (
     Tiles,
     add_outer_products,
-    add_totals,
     blocks,
+    weighted_sum,
     weighted_sums,
 )
 from batchsim.learn.nn.simd import TANH_ABOVE, TANH_BELOW, TANH_LIMIT, WIDTH, tanh
@@ -105,7 +106,11 @@ def forward(network: Network, units: Pointer) -> None:
         layer = _DenseLayer(network, index)
         biases, source = layer.matrix + layer.biases_at, units + layer.source
         target = units + layer.target
-        for chosen in blocks(layer.outputs):
+        is_narrow = layer.outputs <= 2
+        for unit in loop(where(is_narrow, layer.outputs, 0)):
+            row = layer.matrix + unit * layer.inputs
+            target[unit] = weighted_sum(row, source, layer.inputs) + biases[unit]
+        for chosen in blocks(where(is_narrow, 0, layer.outputs)):
             rows = [layer.matrix + unit * layer.inputs for unit in chosen]
             sums = weighted_sums(rows, ((i, source[i]) for i in loop(layer.inputs)))
             for unit, value in zip(chosen, sums, strict=True):
@@ -147,7 +152,6 @@ def add_gradient(
         inputs = Tiles(units + layer.source, layer.inputs, stride, end)
         outputs = Tiles(deltas + layer.target, layer.outputs, stride, end)
         add_outer_products(outputs, inputs, gradient + layer.start, room)
-        add_totals(outputs, gradient + (layer.start + layer.biases_at))
 
 
 def export(graph: Graph, layers: Sequence[tuple[np.ndarray, np.ndarray]], units: Tensor) -> Tensor:

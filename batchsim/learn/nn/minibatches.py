@@ -53,6 +53,8 @@ class Networks(Record):
     squares: Floats  # (jobs, WIDTH): in column 0, the squared norm of a job's slice of gradient.
     measure_count: Int
     measures: Floats  # (jobs, measure_count, WIDTH), summed over the samples visited.
+    means: Doubles  # Of each measure, as `finish` leaves them.
+    observation_moments: Doubles  # For `finish` to scale the inputs by, or None.
     scratch: Floats  # (threads, scratch_size, WIDTH)
     scratch_size: Int
 
@@ -226,7 +228,7 @@ def _clip_factor(networks: Networks, schedule: Schedule) -> Value:
 
 
 @Kernel
-def finish(networks: Networks, means: Doubles, visits: Real, observation_moments: Doubles) -> Value:
+def finish(networks: Networks, visits: Real) -> Value:
     """Move the measures' sums over so many `visits` into `means`. Gives 0 if training diverged.
 
     Otherwise it gives 1, and rescales the inputs unless the moments are None. That has to wait
@@ -240,11 +242,11 @@ def finish(networks: Networks, means: Doubles, visits: Real, observation_moments
             summed.value += sums[place]
             sums[place] = 0.0
         is_healthy.value &= abs(summed.value) < np.inf
-        means[measure] = total(summed.value.astype(np.float64)) / visits
+        networks.means[measure] = total(summed.value.astype(np.float64)) / visits
     for trainable in (networks.actor, networks.critic):
         for place in loop(trainable.size):
             is_healthy.value &= abs(trainable.network.weights.vectors(WIDTH)[place]) < _DIVERGED
     goes_on = (~is_healthy.value).bits() == 0
-    with when(goes_on & (observation_moments.address != 0)):
-        normalise.set_scaling(networks.reader, observation_moments)
+    with when(goes_on & (networks.observation_moments.address != 0)):
+        normalise.set_scaling(networks.reader, networks.observation_moments)
     return goes_on.astype(np.int64)

@@ -7,10 +7,10 @@ from batchsim.learn.nn.simd import REGISTER, REGISTERS, WIDTH, before, filled, t
 
 # A row's sums fill two registers. With fewer than four rows, each multiply-add waits for the last.
 _ROWS, _FEWEST_ROWS = 6 if REGISTERS == 16 else 8, 4
-_DOTS = (REGISTERS // 8, 4)  # The rows and columns of a matrix that `_add_dots` sums at once.
+_SUMS = REGISTERS // 2  # The dot products that are summed at once.
 _WORTH_TRANSPOSING = 16  # Rows of a matrix.
-OVERRUN = 7
-"""`add_outer_products` and `add_totals` add zeros to this many places past their last."""
+OVERRUN = _SUMS - 1
+"""`add_outer_products` adds zeros to this many places past the last bias."""
 
 
 def blocks(rows: Value) -> Iterator[list[Value]]:
@@ -35,6 +35,18 @@ def weighted_sums(rows: Sequence[Pointer], terms: Iterable[tuple[Value, Value]])
     return [total.value for total in sums]
 
 
+def weighted_sum(row: Pointer, vectors: Pointer, count: Value) -> Value:
+    """Of row[i] * vectors[i], for a row on its own. Parts of the sum keep the processor busy."""
+    parts = [Variable(filled(0.0)) for _ in range(_FEWEST_ROWS)]
+    whole = count // _FEWEST_ROWS * _FEWEST_ROWS
+    for first in loop(0, whole, _FEWEST_ROWS):
+        for step, part in enumerate(parts):
+            part.value = fma(vectors[first + step], row[first + step], part.value)
+    for index in loop(whole, count):
+        parts[0].value = fma(vectors[index], row[index], parts[0].value)
+    return sum((part.value for part in parts[1:]), parts[0].value)
+
+
 class Tiles:
     """Some units of the tiles that start `stride` vectors apart, before `end`."""
 
@@ -44,11 +56,16 @@ class Tiles:
     def starts(self) -> Iterator[Value]:
         return loop(0, self.end, self.stride)
 
+    def units(self, first: Value, count: int) -> list[Pointer]:
+        """Where so many lie in the first tile. At a ragged edge the last is repeated."""
+        return [self.first + unit for unit in _following(first, count, self.count)]
+
 
 def add_outer_products(left: Tiles, right: Tiles, matrix: Pointer, room: Pointer) -> None:
     """Add to matrix[j, i] the sum over samples of unit j of `left` times unit i of `right`.
 
-    `room` has a vector for each sample.
+    The sums of `left` alone go to the biases, which follow the matrix. `room` has a vector for each
+    sample.
     """
     whole = where(left.count < _WORTH_TRANSPOSING, 0, right.count // WIDTH * WIDTH)
     for column in loop(0, whole, WIDTH):
@@ -60,8 +77,7 @@ def add_outer_products(left: Tiles, right: Tiles, matrix: Pointer, room: Pointer
             sums = [total + target[0] for total, target in zip(sums, targets, strict=True)]
             for total, target in zip(sums, targets, strict=True):
                 target[0] = total
-    with when(whole < right.count):
-        _add_dots(left, right, whole, matrix)
+    _add_rest(left, right, whole, matrix)
 
 
 def _transpose(tiles: Tiles, first: Value, room: Pointer) -> None:
@@ -90,25 +106,32 @@ def _samples(tiles: Tiles, room: Pointer) -> Iterator[tuple[Value, Value]]:
             done.value += 4
 
 
-def _add_dots(left: Tiles, right: Tiles, start: Value, matrix: Pointer) -> None:
-    """`add_outer_products` for the columns from `start` on, where they or the rows are few."""
-    height, width = _DOTS
-    for j in loop(0, left.count, height):
-        rows = _following(j, height, left.count)
-        for i in loop(start, right.count, width):
-            columns = [right.first + k for k in _following(i, width, right.count)]
-            sums = _dot_products(left, [left.first + row for row in rows], columns)
-            for step, row in enumerate(rows):
-                with when(j + step < left.count):
-                    part = sums.shuffled(range(step * width, (step + 1) * width))
-                    _add_first(right.count - i, part, matrix + (row * right.count + i))
+def _add_rest(left: Tiles, right: Tiles, start: Value, matrix: Pointer) -> None:
+    """The columns from `start` on, and the biases, as dot products."""
+    biases = matrix + left.count * right.count
 
+    def add_columns(height: int, width: int, start: Value, stop: Value, biased: bool) -> None:
+        for j in loop(0, left.count, height):
+            for i in loop(start, stop, width):
+                columns = [*right.units(i, width), *[None] * biased]
+                sums, size = _dot_products(left, left.units(j, height), columns), len(columns)
+                for step in range(height):
+                    with when(j + step < left.count):
+                        part = sums.shuffled(range(step * size, (step + 1) * size))
+                        _add_first(right.count - i, part, matrix + ((j + step) * right.count + i))
+                        if biased:
+                            biases[j + step] += part[width]
 
-def add_totals(tiles: Tiles, target: Pointer) -> None:
-    """Add to target[j] the sum over samples of unit j."""
-    for j in loop(0, tiles.count, OVERRUN + 1):
-        units = [tiles.first + unit for unit in _following(j, OVERRUN + 1, tiles.count)]
-        _add_first(tiles.count - j, _dot_products(tiles, units, [None]), target + j)
+    # Where the last block has a column to spare, the biases take it and need no pass of their own.
+    last = where(left.count == 1, right.count, right.count // 4 * 4)
+    with when(left.count == 1):
+        add_columns(1, _SUMS, start, last, biased=False)
+    with when(left.count > 1):
+        add_columns(_SUMS // 4, 4, start, last, biased=False)
+    with when(last < right.count):
+        add_columns(_SUMS // 4, 3, last, right.count, biased=True)
+    for j in loop(0, where(last < right.count, 0, left.count), _SUMS):
+        _add_first(left.count - j, _dot_products(left, left.units(j, _SUMS), [None]), biases + j)
 
 
 def _dot_products(tiles: Tiles, left: list[Pointer], right: Sequence[Pointer | None]) -> Value:

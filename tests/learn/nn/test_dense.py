@@ -11,6 +11,7 @@ from batchsim.learn.nn.products import OVERRUN
 from batchsim.learn.nn.simd import WIDTH, aligned_zeros
 
 SIZES = [(3, 64, 64, 1), (1, 1), (32, 16), (33, 17, 15, 2), (70, 23, 47, 19), (64, 13, 96, 6, 5)]
+SIZES += [(21, 1, 2, 3)]
 
 
 @Kernel

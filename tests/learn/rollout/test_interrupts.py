@@ -49,12 +49,13 @@ def test_ctrl_c_just_after_a_thread_is_woken_leaves_none_stepping(monkeypatch):
 
     for each in (env, control):
         each.reset(seed=0)
-    batchsim.collect(control, policy, 1)
-    monkeypatch.setattr(ThreadPoolExecutor, "submit", submit)
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), monkeypatch.context() as patch:
+        patch.setattr("batchsim.compiler.staging.team._free_crews", [])  # So that none is awake.
+        patch.setattr(ThreadPoolExecutor, "submit", submit)
         batchsim.collect(env, policy, 1000)
     if not late:
         pytest.skip("one core")
     np.testing.assert_array_equal(env.observations, control.observations)
-    late[0][0](*late[0][1:])  # The thread comes at last, and finds nothing left to do.
+    late[0][0](*late[0][1:])  # The thread comes at last, and finds nothing to do.
     np.testing.assert_array_equal(env.observations, control.observations)
+    assert_same_rollouts(batchsim.collect(env, policy, 5), batchsim.collect(control, policy, 5))
