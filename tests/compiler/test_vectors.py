@@ -16,20 +16,49 @@ from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.ir.vectorise import vectorised
 
 
-def wide_step(task):
-    """The vectorised IR of the function that calls the task's `step`."""
-    stepper = batchsim.make(task)._stepper
-    entry = stepper.runner.program(stepper.actions.dtype).translation.entry
-    found = {}
+def each_function(task, work):
+    """What `work` gives for the IR of each of the kernel's functions that may be vectorised."""
+    stepper, found = batchsim.make(task)._stepper, {}
 
     def noting(function):
-        found[function.name] = vectorised(function, 8)
+        found[function.name] = work(function)
         return 1
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(costs, "width_for", noting)
-        passes.finished(entry)
-    return found["advance"]
+        passes.finished(stepper.runner.program(stepper.actions.dtype).translation.entry)
+    return found
+
+
+def wide_step(task):
+    def widened(function):
+        return None if any(obstacles.obstacles(function)) else vectorised(function, 8)
+
+    return each_function(task, widened)["advance"]
+
+
+@pytest.mark.parametrize(
+    ("task", "in_vectors"),
+    [
+        ("Acrobot-v1", {"advance", "observe"}),
+        ("SimpleSpread-v4", {"advance"}),
+        ("ConnectFour-v3", {"advance"}),
+        ("MiniGrid-DoorKey-8x8-v0", set()),
+    ],
+)
+def test_vectors_are_chosen_for_arithmetic_and_not_for_moving_items(task, in_vectors):
+    widths = each_function(task, costs.width_for)
+    assert {name for name in ("advance", "observe") if widths[name] > 1} == in_vectors
+
+
+def test_newtons_method_runs_in_vectors():
+    step = """
+        x = np.full(6, state.x)
+        while np.abs(miss := x**3 + x[::-1] + 3 * x - 1).max() > 1e-9:
+            x -= np.linalg.solve(np.diag(3 * x**2 + 3) + np.eye(6)[::-1], miss)
+        state.x = x[0]
+    """
+    assert each_function(toy(step), costs.width_for)["advance"] > 1
 
 
 @pytest.mark.parametrize("seed", range(12))
