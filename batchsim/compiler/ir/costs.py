@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from batchsim.compiler.backend.machine import vector_registers
 from batchsim.compiler.ir.code import Block, Buffer, Function, Node, Space
-from batchsim.compiler.ir.divergence import Divergence
-from batchsim.compiler.ir.dominance import Part
 from batchsim.compiler.ir.flow import Loop
 from batchsim.compiler.ir.obstacles import obstacles
 from batchsim.compiler.ir.ops import GUARDING, Op
 from batchsim.compiler.ir.types import FLOATS, element_bytes
+from batchsim.compiler.ir.vectors.divergence import Divergence
+from batchsim.compiler.ir.vectors.dominance import Part
 
 _FLOAT = 1.6  # Work on floats mostly waits for the operation before.
 _UNIFORM = 0.4  # Counters and indices, which LLVM simplifies.

@@ -21,12 +21,12 @@ from batchsim.compiler.ir.code import (
     Space,
     constant,
 )
-from batchsim.compiler.ir.divergence import Divergence
-from batchsim.compiler.ir.masking import MaskedBuilder
 from batchsim.compiler.ir.ops import ACCESSES, Op
 from batchsim.compiler.ir.printer import function_text
-from batchsim.compiler.ir.rows import Transposer
 from batchsim.compiler.ir.types import element_bytes
+from batchsim.compiler.ir.vectors.divergence import Divergence
+from batchsim.compiler.ir.vectors.masking import MaskedBuilder
+from batchsim.compiler.ir.vectors.rows import Transposer
 
 
 def vectorised(function: Function, width: int) -> Function:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from batchsim.compiler.ir.code import Block, Buffer, Function, Node, Space
-from batchsim.compiler.ir.dominance import Dominance, Part, phis_of
 from batchsim.compiler.ir.flow import Loop
 from batchsim.compiler.ir.ops import Op
+from batchsim.compiler.ir.vectors.dominance import Dominance, Part, phis_of
 
 _Held = Node | Buffer
 """A value, or an array on the stack."""

@@ -20,16 +20,16 @@ from batchsim.compiler.ir.code import (
     Space,
     constant,
 )
-from batchsim.compiler.ir.divergence import Divergence
-from batchsim.compiler.ir.dominance import Part, phis_of
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.ir.types import vector
+from batchsim.compiler.ir.vectors.divergence import Divergence
+from batchsim.compiler.ir.vectors.dominance import Part, phis_of
 
 _WORTH_SKIPPING = 40  # Operations.
 
 
 @dataclass
-class _Scope:
+class _Region:
     """Code that may run any number of times. What it makes can leave it only in variables."""
 
     top: Part
@@ -60,10 +60,10 @@ class MaskedBuilder(Builder):
         self._narrowed: dict[Node, tuple[Node, Node]] = {}
         """For a mask that a branch made: the mask before it, and the branch's condition."""
         self._edges: dict[Part, list[tuple[Node, list[Node]]]] = {}
-        """The mask and the phis' values of each edge to a part, unless it leaves a scope."""
+        """The mask and the phis' values of each edge to a part, unless it leaves a region."""
         self._awaited: set[Part] = set()
-        """The parts to which some edge out of a scope leads."""
-        self._scopes: list[_Scope] = []
+        """The parts to which some edge out of a region leads."""
+        self._regions: list[_Region] = []
         self._bail = Block(passed=(FALSE,), is_rare=True)
 
     def fill(self, block: Block) -> None:
@@ -74,8 +74,8 @@ class MaskedBuilder(Builder):
         flow, long = self.flow, self._long_parts()
         for part, opens in self._tree.walk:
             if not opens:
-                if self._scopes and self._scopes[-1].top is part:
-                    self._close(self._scopes[-1])
+                if self._regions and self._regions[-1].top is part:
+                    self._close(self._regions[-1])
                 continue
             if part not in self._tree.headed:
                 self._enter(part)
@@ -155,7 +155,7 @@ class MaskedBuilder(Builder):
         parent, flags = self._narrowed.get(mask, (None, mask))
         return flags if parent is self.mask else mask
 
-    # Scopes.
+    # Regions.
 
     def _long_parts(self) -> set[Part]:
         """Those with many operations under them, or a loop: no loop may start without a row."""
@@ -166,8 +166,8 @@ class MaskedBuilder(Builder):
         return {part for part, size in sizes.items() if size >= _WORTH_SKIPPING}
 
     def _skip_unless(self, part: Part, condition: Node, holds: bool = True) -> None:
-        self._scopes.append(scope := _Scope(part))
-        self.block = self._fork(condition, holds, scope.after)
+        self._regions.append(region := _Region(part))
+        self.block = self._fork(condition, holds, region.after)
 
     def _fork(self, condition: Node, holds: bool, otherwise: Block) -> Block:
         """Gives the block that follows where `condition` is `holds`."""
@@ -181,7 +181,7 @@ class MaskedBuilder(Builder):
         test = self.uniform(branch.passed[0])
         test = test if self.is_occupied else self.emit(Op.FREEZE, "i1", test)
         if self._is_steady_header(branch):
-            self.block = self._fork(test, holds, self._scopes[-1].after)
+            self.block = self._fork(test, holds, self._regions[-1].after)
         else:
             self._skip_unless(part, test, holds)
 
@@ -195,25 +195,25 @@ class MaskedBuilder(Builder):
         start = Block.taking([value.type for value in carried])
         self.jump(start, *carried)
         self.block = start
-        self._scopes.append(_Scope(header, start=start))
+        self._regions.append(_Region(header, start=start))
         self.made.update(zip(header.phis, start.phis, strict=False))
         if not self._is_steady_header(header):
             self.mask = self._masks[header] = start.phis[-1]
             self._occupied.add(self.mask)
 
-    def _close(self, scope: _Scope) -> None:
-        header = scope.top
-        if scope.start is None or not isinstance(header, Block):
-            self.jump(scope.after)
+    def _close(self, region: _Region) -> None:
+        header = region.top
+        if region.start is None or not isinstance(header, Block):
+            self.jump(region.after)
         elif self._is_steady_header(header):
             self.mask = self._masks[self.flow.leaders[header]]
-            self.jump(scope.start, *self._arrived_values(header))
+            self.jump(region.start, *self._arrived_values(header))
         else:
             self.mask = self._arrived_rows(header)
             carried = self._arrived_values(header)
-            self.block = self._fork(self.any(self.mask), True, scope.after)
-            self.jump(scope.start, *carried, self.mask)
-        self.block = self._scopes.pop().after
+            self.block = self._fork(self.any(self.mask), True, region.after)
+            self.jump(region.start, *carried, self.mask)
+        self.block = self._regions.pop().after
         if isinstance(header, Block) and self._is_steady_header(header):
             for target in filter(None, self._tree.targets(header)):
                 if not self._tree.is_under(target, header):
@@ -284,7 +284,7 @@ class MaskedBuilder(Builder):
             (self.wide if phi in self.flow.varying else self.uniform)(node)
             for phi, node in zip(phis, passed, strict=True)
         ]
-        if not self._scopes or self._tree.is_under(target, self._scopes[-1].top):
+        if not self._regions or self._tree.is_under(target, self._regions[-1].top):
             self._edges.setdefault(target, []).append((mask, values))
             return
         is_alone = target not in self._awaited or self.flow.is_unanimous(target)

@@ -1,0 +1,1 @@
+"""The parts of `vectorise`: what differs between rows, their masks, and their transposing."""
