@@ -56,9 +56,8 @@ def namespace(kind: _T) -> _T:
 
 def role_of(code: CodeType) -> Role:
     """The compiler's own library is internal, as are the methods that `dataclass` writes."""
-    if code.co_filename.startswith(_COMPILER) or "__create_fn__" in code.co_qualname:
-        return Role.INTERNAL
-    return _roles.get(_outermost(code), Role.USER)
+    is_internal = code.co_filename.startswith(_COMPILER) or "__create_fn__" in code.co_qualname
+    return _roles.get(_outermost(code), Role.INTERNAL if is_internal else Role.USER)
 
 
 def is_users(code: CodeType) -> bool:

@@ -93,5 +93,5 @@ for _kind in PRECISE.values():
     _add_methods(_kind)
 for _name in (*_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC), *_COMPARISONS):
     _add_shortcut(f"__{_name}__")
-for _name in ("__neg__", "__abs__"):
-    setattr(PreciseFloat, _name, lambda self, own=getattr(float, _name): PreciseFloat(own(self)))
+for _name, _own in {"__neg__": float.__neg__, "__abs__": float.__abs__}.items():
+    setattr(PreciseFloat, _name, lambda self, own=_own: PreciseFloat(own(self)))

@@ -81,3 +81,35 @@ def test_no_function_grows_with_a_long_rule():
     text = text_of(batchsim.make(toy("\n".join(["n = state.x", *lines]))))
     assert max(each.count("\n") for each in text.split("\ndefine ")) < 2 * pieces._PIECE
     assert text.count("\n") < 130 * len(lines)
+
+
+LONG_OBSERVE = """
+    total = state.x
+    for n in range(12):
+        total = math.sin(total + n)
+    for n in range(12):
+        total = math.tanh(total + n)
+    return math.erf(total), state.pos[state.count]  # !
+"""
+
+
+@pytest.mark.parametrize("mode", ["next_step", "same_step"])
+def test_a_long_observe_is_compiled_once_and_shows_each_start(mode):
+    task = toy("state.x += 1", LONG_OBSERVE, outcome="0, state.x > 2")
+    compiled, plain = (
+        batchsim.make(task, LANES, compiled=flag, autoreset_mode=mode, frame_stack=2)
+        for flag in (True, False)
+    )
+    scalar = [x for x in text_of(compiled).split("\ndefine ") if ".wide" not in x.split("\n")[0]]
+    assert "".join(scalar).count('call double @"erf"') == 1
+    np.testing.assert_allclose(compiled.reset(seed=0)[0], plain.reset(seed=0)[0], 1e-6)
+    for actions in random_actions(plain, 9):
+        np.testing.assert_allclose(compiled.step(actions)[0], plain.step(actions)[0], 1e-6)
+
+
+def test_a_long_observe_that_raises_at_a_start_names_its_lane():
+    task = toy(observe=LONG_OBSERVE, reset="state.count = 2 * (rng.random() < 0.05)")
+    env = batchsim.make(task, LANES)
+    first = next(n for n in range(1, 99) if np.random.default_rng(n).random() < 0.05)
+    with pytest.raises(IndexError, match=f"lane 17 .*{re.escape(task.marked)}"):
+        env.reset(seed=[first if lane == 17 else 1 for lane in range(LANES)])

@@ -161,6 +161,8 @@ class Trace(Builder):
         """How many of `maths`' have been asked for in this function."""
         self.formulas: dict[Hashable, Function] = {}
         """Those that are called, by their name and dtype."""
+        self.long_rules: dict[Hashable, Function | None] = {}
+        """For each of a kernel's rules that is too long to emit twice, the loop that calls it."""
         self.clock = 0
         self.wrote_anywhere = 0
         """The `clock` at the latest write through a pointer."""

@@ -40,6 +40,18 @@ def each_lane(
     return False
 
 
+@unchecked
+def is_long(rule: Callable[[Any], None]) -> bool:
+    """Whether `each_lane` has compiled it to so much code that a second copy would not pay."""
+    return False
+
+
+@unchecked
+def run_again(lane: Any, rule: Callable[[Any], None]) -> None:
+    """Run the code that `each_lane` has for a long `rule`. It must be the caller's only work."""
+    rule(lane)
+
+
 def call_in_lanes(call: PlainCall, numbers: Iterable[int], rule: Callable[[Any], None]) -> None:
     for number in numbers:
         try:

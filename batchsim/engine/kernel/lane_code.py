@@ -23,12 +23,14 @@ from batchsim.compiler.values.numbers import INT, Num, dtype_of, operand
 from batchsim.compiler.values.trace import Options
 from batchsim.compiler.values.types import Opaque
 from batchsim.engine.kernel import lane_access, loops
+from batchsim.engine.kernel.calling import GRANULE
 from batchsim.engine.kernel.compiled_lane import CompiledLane
 from batchsim.engine.kernel.fields import compiled
 from batchsim.engine.kernel.program import Recipe
 from batchsim.engine.storage.layout import Layout
 
 _LONG_RUN = 2048  # Bytes.
+_LONG_RULE = 600  # Operations.
 
 
 def translate_kernel(
@@ -62,19 +64,43 @@ def _open_block(layout: Layout, table: Any, call: Any, start: Any, phase: Any) -
 @intrinsic(lane_access.each_lane, folds=False)
 def _each_lane(block: CompiledLane, count: Any, rule: Any, only_first: bool = False) -> Any:
     now, lane = trace(), CompiledLane(block.layout)
-    function = loops.lane_function(rule.__name__)
+    function, emitted = loops.lane_function(rule.__name__), now.emitted
     with now.inside(function), suppress(Ended):
         compiled.open_fields(lane.array_fields())
         now.call(rule, lane)
         now.give_back(NULL)
+    looping = loops.loop_over(function, only_first)
+    now.long_rules[rule] = looping if now.emitted - emitted > _LONG_RULE else None
+    return _call_loop(looping, block, block.start, count)
+
+
+def _call_loop(looping: Function, lane: CompiledLane, start: Any, count: Any) -> Any:
+    """Gives whether a lane has raised."""
+    now, own = trace(), trace().function.parameters
     faults, flags = (
-        arrays.address(block.row(block.layout.column(key)))
-        for key in ("config.faults", "lane.first")
+        arrays.address(lane.row(lane.layout.column(key))) for key in ("config.faults", "lane.first")
     )
-    table, call, *_, phase = now.function.parameters.values()
-    args = table, call, operand(block.start, INT), phase, operand(count, INT), faults, flags
-    code = now.call_function(loops.loop_over(function, only_first), *args)
-    return Num(code, INT, True) > 0  # type: ignore[operator]
+    args = own["table"], own["call"], operand(start, INT), own["phase"], operand(count, INT)
+    return Num(now.call_function(looping, *args, faults, flags), INT, True) > 0  # type: ignore[operator]
+
+
+@intrinsic(lane_access.is_long, folds=False)
+def _is_long(rule: Any) -> bool:
+    return trace().long_rules.get(rule) is not None
+
+
+@intrinsic(lane_access.run_again, folds=False)
+def _run_again(lane: CompiledLane, rule: Any) -> None:
+    """The loop runs for this one lane. A fault that it records is passed on."""
+    now, number = trace(), lane.parameter("start") + lane.parameter("lane")
+    looping = now.long_rules[rule]
+    assert looping is not None
+    failing, passing = now.fork(_call_loop(looping, lane, number, 1))
+    now.resume(failing)
+    faults = arrays.address(lane.row(lane.layout.column("config.faults")))
+    record = Pointer(faults, np.int64) + Value(operand(number, INT), INT) // GRANULE * 2
+    now.give_back(Pointer.at(record[1], np.int64).node)
+    now.resume(passing)
 
 
 @intrinsic(lane_access.save, folds=False)

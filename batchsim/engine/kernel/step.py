@@ -26,8 +26,10 @@ from batchsim.engine.kernel.lane_access import (
     copy_items,
     each_lane,
     is_compiled,
+    is_long,
     open_block,
     prefetch,
+    run_again,
     save,
     set_param,
     span,
@@ -103,7 +105,14 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
         reset(lane)
         save(lane)
         lane.elapsed, lane.ended = 0, 0
-        observe(lane)
+        if not is_long(observe):
+            observe(lane)
+            show_start(lane)
+
+    def observe_again(lane: Any) -> None:
+        run_again(lane, observe)
+
+    def show_start(lane: Any) -> None:
         if is_stacked:
             stack(lane)
         if infos and lane.config.mode == NEXT_STEP:
@@ -153,6 +162,11 @@ def build(layout: Layout, floats: Any, reset: Any, step: Any, observe: Any) -> C
         each_lane(block, count, redraw, only_first=True)
         if each_lane(block, count, restart, only_first=True):
             return True
+        if is_long(observe):  # So that it is compiled only once.
+            if each_lane(block, count, observe_again, only_first=True):
+                return True
+            if is_stacked or infos:
+                each_lane(block, count, show_start, only_first=True)
         return bool(infos) and phase != STEP and each_lane(block, count, describe)
 
     def run_lanes(table: Any, call: Any, start: int, stop: int, phase: int) -> int:

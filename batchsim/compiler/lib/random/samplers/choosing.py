@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from batchsim.compiler.lib.random.bits import unit
 from batchsim.compiler.lib.random.parameters import refuse, require
+from batchsim.compiler.marks import unchecked
 
 UpTo = Callable[[int], int]
 """Draws from 0 to its argument, both included."""
@@ -87,6 +88,7 @@ def slot(table: np.ndarray, index: int) -> int:
     return place
 
 
+@unchecked
 def shuffle_from(up_to: UpTo, items: Any, first: int) -> None:
     """Fisher and Yates's shuffle of a list, or of an array's rows, from its end down to `first`."""
     for i in range(len(items) - 1, first - 1, -1):
