@@ -50,6 +50,20 @@ def test_a_sort_of_any_length_is_numpys_stable_one(dtype):
         np.testing.assert_array_equal(got, wanted)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+def test_a_sort_of_a_constant_length_is_too(dtype):
+    def orders(out, items):
+        for size in (5, 9, 16, 17):
+            _orders(out[size, :, :size], items.reshape(17)[:size])
+
+    compiled, rng = functions.compiled(orders), np.random.default_rng(0)
+    for _ in range(50):
+        items, (got, wanted) = items_of(rng, dtype, 17), np.zeros((2, 18, 2, 17), int)
+        compiled(got, items)
+        orders(wanted, items)
+        np.testing.assert_array_equal(got, wanted)
+
+
 def _extremes(out, items):
     out[0], out[1], out[2], out[3] = items.min(), items.max(), items.argmin(), items.argmax()
     out[4], out[5] = items.min(initial=-0.5), items.max(initial=items[0])

@@ -19,7 +19,7 @@ from batchsim.compiler.values.arrays import Array
 from batchsim.compiler.values.numbers import INT, UINT, as_index, convert, weak
 
 _MOST_RANKED = 24  # The most items that are sorted by comparing every pair.
-_MOST_RANKED_IN_LINE = 8  # Of an array. More take a routine, which runs one lane at a time.
+_MOST_PAIRED = 8  # Of an array's. More are ranked in vectors, and so one lane at a time.
 _MOST_SCANNED = 8  # The most items that are searched by comparing with each.
 
 _Side = Literal["left", "right"]
@@ -65,7 +65,7 @@ def _argsort(
 ) -> np.ndarray:
     rehearsed(np.argsort, [0], kind=kind, stable=stable)
     a, axis = array_and_axis(np.atleast_1d(a), axis)
-    if not is_known(a.shape[axis]) or a.shape[axis] > _MOST_RANKED_IN_LINE:
+    if not is_known(a.shape[axis]) or a.shape[axis] > _MOST_PAIRED:
         return _long_orders(a, axis)
     result = np.empty(a.shape, np.int64)
     rows, orders = np.moveaxis(a, axis, -1), np.moveaxis(result, axis, -1)
@@ -83,6 +83,7 @@ class _Order:
     """An array that has each of its own indices once."""
 
     array: Array
+    inverse: Array | None
 
 
 @intrinsic()
@@ -91,7 +92,9 @@ def _long_orders(a: object, axis: int) -> Any:
     result, size = arrays.allocate(array.shape, INT), array.shape[axis]
     earlier = arrays.recalled(array.memory)
     if isinstance(earlier, _Order) and visiting.is_same_view(earlier.array, array):
-        for place in visiting.count(size):  # Sorting an order gives its inverse.
+        if earlier.inverse is not None:  # That is what sorting an order gives.
+            return visiting.copy_into(result, earlier.inverse)
+        for place in visiting.count(size):
             result.put([weak(array.get(place))], place)
         return result
     others = [n for n in range(array.ndim) if n != axis]
@@ -101,10 +104,10 @@ def _long_orders(a: object, axis: int) -> Any:
             Array(x.memory, (size,), x.strides[-1:], x.place(index)) for x in (rows, orders)
         )
         without_gaps = order if axis == array.ndim - 1 else arrays.allocate([size], INT)
-        sorts.fill_order(without_gaps, row)
+        ranks = sorts.fill_order(without_gaps, row)
         visiting.copy_into(order, without_gaps)
     if result.ndim == 1:
-        arrays.remember(result.memory, _Order(result))
+        arrays.remember(result.memory, _Order(result, ranks))
     return result
 
 

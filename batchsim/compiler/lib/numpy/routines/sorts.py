@@ -1,34 +1,77 @@
 """A stable sort that does not branch on the items: the processor would guess half of them wrong."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from batchsim.compiler.context import trace
+from batchsim.compiler.ir.code import ZERO
+from batchsim.compiler.ir.ops import Op
+from batchsim.compiler.ir.types import vector
 from batchsim.compiler.staging.calls import copy_bytes, new_list, routine
 from batchsim.compiler.staging.flow import Pointer, Variable, loop, repeat_while, when
 from batchsim.compiler.staging.values import Value, constant, minimum, where
 from batchsim.compiler.values import arrays, visiting
 from batchsim.compiler.values.aliasing import Use
 from batchsim.compiler.values.arrays import Array
-from batchsim.compiler.values.numbers import INT, UINT, Num, Number, bitcast, convert, operand, pick
+from batchsim.compiler.values.numbers import (
+    INT,
+    UINT,
+    Num,
+    Number,
+    bitcast,
+    convert,
+    operand,
+    pick,
+    weak,
+)
 
 _RUN = 128  # So many items are sorted by comparing every pair. Such runs are then merged.
 _BLOCK = 8  # So many are ranked at a time.
+_MOST_IN_LINE = 16  # So few are ranked in one vector, without a call.
 _HIGHEST = 2**63 - 1
 
 
-def fill_order(order: Array, row: Array) -> None:
-    """`order[:] = np.argsort(row)`, where `order` has no gaps."""
+def fill_order(order: Array, row: Array) -> Array | None:
+    """`order[:] = np.argsort(row)`, where `order` has no gaps. May give the items' ranks too."""
     size = row.size
     keys = arrays.allocate([size + _BLOCK], INT)
-    is_short = arrays.is_static(size) and size <= _RUN
-    spare = keys if is_short else arrays.allocate([size], INT)
-    for place in range(_BLOCK):
-        keys.put([size + place], _HIGHEST)
-    visiting.fill(arrays.dense(keys.memory, [size]), _key, row)
+    visiting.fill(replace(keys, shape=(_BLOCK,), offset=size), lambda: _HIGHEST)
+    visiting.fill(replace(keys, shape=(size,)), _key, row)
+    if arrays.is_static(size) and size <= _MOST_IN_LINE:
+        ranks = _few_ranks(keys, size)
+        for index in range(size):
+            order.put([weak(ranks.get(index))], index)
+        return ranks
+    spare = keys if arrays.is_static(size) and size <= _RUN else arrays.allocate([size], INT)
     pointers = (Pointer(arrays.address(x, use=Use.READ), INT) for x in (keys, order, spare))
     _sort_indices(Value(operand(size, INT), INT), *pointers)
     arrays.forget(order.memory)
+    return None
+
+
+def _few_ranks(keys: Array, size: int) -> Array:
+    now, width = trace(), -(-size // 4) * 4
+    own = Value(now.load(keys.memory, ZERO, vector("i64", width)), INT)
+    below = _among_themselves(own, [Value(operand(keys.get(n), INT), INT) for n in range(size)], 0)
+    bounded = now.emit(Op.AT_MOST, own.node.type, below.node, operand(size - 1, INT))
+    now.store((ranks := arrays.allocate([width], INT)).memory, ZERO, bounded)
+    arrays.forget(ranks.memory)
+    return replace(ranks, shape=(size,))
+
+
+def _among_themselves(own: Value, keys: list[Value], first: Value | int) -> Value:
+    """For each of a vector's keys, how many are below it, or equal and before it.
+
+    That is to be below it plus 1. For the highest number this wraps, so there all that come
+    before are counted instead: the vector's own, and the `first` that precede those.
+    """
+    places = np.arange(own.width)
+    below = where(own == _HIGHEST, constant(places, INT) + first, 0)
+    for place, key in enumerate(keys):
+        below += (key < own + constant(places > place, INT)).astype(INT)
+    return below
 
 
 def _key(item: Any) -> Number:
@@ -62,14 +105,10 @@ def _sort_indices(size: Value, keys: Pointer, order: Pointer, spare: Pointer) ->
 
 
 def _ranks(keys: Pointer, size: Value) -> Pointer:
-    """For each key, how many are below it, or equal and before it: that is, below it plus 1."""
-    ranks, places = new_list(_RUN), np.arange(_BLOCK)
+    ranks = new_list(_RUN)
     for first in loop(0, size, _BLOCK, stays_rolled=True):
         own = (keys + first).vectors(_BLOCK)[0]
-        # The highest number plus 1 wraps, so the keys before it are counted here instead.
-        below = Variable(where(own == _HIGHEST, constant(places, INT) + first, 0))
-        for place in range(_BLOCK):
-            below.value += (keys[first + place] < own + constant(places > place, INT)).astype(INT)
+        below = Variable(_among_themselves(own, [keys[first + n] for n in range(_BLOCK)], first))
         for other in loop(0, size - _BLOCK, _BLOCK, stays_rolled=True):
             bound, start = (
                 own + (other < first).astype(INT),
