@@ -225,10 +225,17 @@ def outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Arr
 
 
 def at(ufunc: np.ufunc, a: np.ndarray, indices: Any, *b: ArrayLike) -> None:
-    """The overload of `ufunc.at`. The loop is in `indexing`."""
+    """The overload of `ufunc.at`. For real numbers, `indexing` has the loop."""
     if len(b) != ufunc.nin - 1:
         raise ValueError(f"{ufunc.__name__}.at takes {ufunc.nin + 1} arguments")
-    np.ufunc.at(ufunc, a, indices, *b)
+    if a.dtype.kind != "c":
+        np.ufunc.at(ufunc, a, indices, *b)
+        return
+    places = np.arange(a.size).reshape(a.shape)[indices]
+    others = [np.broadcast_to(values, np.shape(places)).flatten() for values in b]
+    for count, place in enumerate(np.ravel(places)):
+        index = np.unravel_index(place, a.shape)
+        a[index] = ufunc(a[index], *[values[count] for values in others])
 
 
 def item_by_item(
