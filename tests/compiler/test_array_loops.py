@@ -64,6 +64,10 @@ def test_a_sort_of_a_constant_length_is_too(dtype):
         np.testing.assert_array_equal(got, wanted)
 
 
+def test_a_sort_that_llvm_22_would_get_wrong_with_avx512():
+    assert_agree(["np.sort(state.reals[:10].astype(np.float32))"])
+
+
 def _extremes(out, items):
     out[0], out[1], out[2], out[3] = items.min(), items.max(), items.argmin(), items.argmax()
     out[4], out[5] = items.min(initial=-0.5), items.max(initial=items[0])
@@ -101,6 +105,7 @@ def test_masks_bins_and_orders_agree():
             "f = u > 0; a = v[f]; f[0] = ~f[0]; b = v[f]; f[i % 3] = True; return a, b, v[f]",
             "f = k > 1; return k[f], k[:3][f[:3]], k[:3][f[2:]], np.flatnonzero(f)",
             "u[i % 3] = np.nan; return u.min(), u.argmax(), u.max(initial=x), v.min(initial=u[0])",
+            "c = u * 1j; np.add.at(c, k % 3, 2j); return c",
             "k[:i][u > 0]  # raises",
             "t = g[:3, :3, None] + g[0, :4] * g[1:4, :3, None]; return np.argwhere(t > 7)",
             "t = (g[..., None] - k[:3]).T; return np.nonzero(t), np.flatnonzero(t > i)[::9]",

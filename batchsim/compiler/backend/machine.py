@@ -2,6 +2,7 @@
 
 import functools
 import platform
+import re
 from collections.abc import Callable, Sequence
 from time import thread_time
 from typing import Any, NamedTuple
@@ -17,6 +18,11 @@ from batchsim.compiler.backend.objects import undefined_symbols
 
 _addresses: dict[str, int] = {}
 _loaded: set[str] = set()
+# The instructions vmovmskps, vmovmskpd and vpmovmskb, with either of their prefixes.
+_MOVES_SIGNS = re.compile(
+    rb"(\xc5|\xc4[\x01\x21\x41\x61\x81\xa1\xc1\xe1])[\x78\x79\x7c\x7d\xf8\xf9\xfc\xfd]"
+    rb"[\x50\xd7][\xc0-\xff]"
+)
 
 if llvm.llvm_version_info >= (22,):
     # This part of its SLP vectoriser fails an assertion on some valid code, which ends the process.
@@ -60,7 +66,7 @@ def address_of(
             unique = f"{symbol}_{len(_loaded)}"  # No other process would look for it in the cache.
             module.get_function(symbol).name = unique
             symbol, path = unique, None
-        address = _load(symbol, code := _codegen()._tm.emit_object(module))
+        address = _load(symbol, code := _object_code(module))
         if check:
             check(address, thread_time() - began)
         cache.write(path, code)
@@ -81,6 +87,23 @@ def optimised(source: Source, symbol: str) -> Any:
     passes = llvm.create_pass_builder(_codegen()._tm, options)
     passes.getModulePassManager().run(module, passes)
     return module
+
+
+def _object_code(module: Any) -> bytes:
+    """With AVX-512, LLVM 22 may write one of `_MOVES_SIGNS` that reads the wrong register.
+
+    They are rare there. Code that has one is made again, without AVX-512's narrow forms.
+    """
+    if llvm.llvm_version_info < (22,) or not (_is_x86() and _has("avx512vl")):
+        return _codegen()._tm.emit_object(module)
+    code = _codegen()._tm.emit_object(module.clone())
+    if not _MOVES_SIGNS.search(code):
+        return code
+    options: dict[str, Any] = {}
+    _codegen()._customize_tm_options(options)
+    options["features"] += ",-avx512vl"
+    target = llvm.Target.from_triple(module.triple)
+    return target.create_target_machine(**options).emit_object(module)
 
 
 def _in_registers(text: str) -> Any:
