@@ -28,7 +28,7 @@ def check_task(
 
     `options` are those of `make`. A failed check is a ValueError, rules that cannot be compiled are
     a TypeError, and what a rule raises passes through. Each names a line of the task.
-    Last, it prints each line that is legal but slow, and why.
+    Last, it prints what is legal but slow, as `slow_lines` gives it.
 
     A Gymnasium env is held to its own Python. Also printed are its lines that do nothing once
     compiled, the entries of its `info` that are left out, and the attributes that are not kept.

@@ -18,7 +18,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from batchsim.compiler import dump
+from batchsim.compiler import dump, slow_lines
 from batchsim.compiler.backend import foreign, llvm, runtime
 from batchsim.compiler.backend.lock import compiling
 from batchsim.compiler.backend.long_code import formulas, pieces
@@ -74,13 +74,10 @@ class Translation:
             return foreign.exception(int(args[0])), line
         return messages.exception(kind, args), line
 
-    def slow_lines(self) -> dict[Line, str]:
-        """The first cause on each line that keeps a function from being vectorised."""
-        found: dict[Line, str] = {}
+    def slow_lines(self) -> list[str]:
         with compiling():
-            for function in passes.finished(self.entry):
-                found = function.slow_lines | found
-        return dict(sorted(found.items()))
+            functions = passes.finished(self.entry)
+        return slow_lines.messages(each for function in functions for each in function.slowness)
 
 
 def translate(

@@ -273,7 +273,7 @@ class BatchEnv(VectorEnv):
         return {**own, **declared}
 
     def slow_lines(self) -> list[str]:
-        """A sentence for each line that keeps the task from running several lanes at a time."""
+        """For each cause of slow code: its lines, about what it costs, and what to write."""
         return self._stepper.runner.slow_lines(self._stepper.actions.dtype)
 
     def row_bytes(self) -> dict[str, int]:

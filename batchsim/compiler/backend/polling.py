@@ -30,7 +30,7 @@ def _recursive_callees(function: Function) -> list[Function]:
     found = [function]
     for caller in found:
         callees = (node.detail for node in caller.nodes() if isinstance(node.detail, Function))
-        found += dict.fromkeys(x for x in callees if "depth" in x.parameters and x not in found)
+        found += dict.fromkeys(x for x in callees if x.is_recursive and x not in found)
     return found[1:]
 
 
@@ -72,7 +72,7 @@ class _CounterAt:
 
 def _counter_and_watch(function: Function) -> tuple[Variable | _CounterAt, Pointer]:
     """All the calls of a recursion share theirs, in the arena."""
-    if "depth" in function.parameters:
+    if function.is_recursive:
         shared = Pointer(function.parameters["arena"], np.int64) + runtime.FOR_POLLING
         return _CounterAt(shared), shared + 1
     watch = new_list(interrupts.WATCH_WORDS)

@@ -107,13 +107,17 @@ class Function:
     """Parameters that point to words which may be read ahead of any test."""
     define: Callable[[], None] | None = None
     """Emits the body, if that is put off until the function is known to be called."""
-    slow_lines: dict[Line, str] = field(default_factory=dict)
-    """For each line that keeps it from being vectorised, the first cause."""
+    slowness: list[Any] = field(default_factory=list)
+    """Of a function for one row: what `slow_lines` found before the passes changed it."""
     is_pruned: bool = False
     is_finished: bool = False
 
     def __post_init__(self) -> None:
         self.clear()
+
+    @property
+    def is_recursive(self) -> bool:
+        return "depth" in self.parameters
 
     def clear(self) -> None:
         """Leave it with no code."""

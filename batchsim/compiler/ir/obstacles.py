@@ -1,47 +1,97 @@
 """What keeps a function from being vectorised."""
 
+import enum
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from batchsim.compiler.errors import Line
-from batchsim.compiler.ir.code import OWN_SPACES, Function, Space
+from batchsim.compiler.ir.code import OWN_SPACES, External, Function, Node, Space
 from batchsim.compiler.ir.ops import ACCESSES, ELEMENTWISE, GUARDING, Op
 from batchsim.compiler.ir.types import element_bytes, width_of
 
-_LARGEST_ROW, _LARGEST_ARRAY = 160, 320  # In items.
+LARGEST_ROW, LARGEST_ARRAY = 160, 320  # In items.
 _MOST_STACK_BYTES = 32_000  # For each element of a vector.
 _VECTORISED = ELEMENTWISE | ACCESSES | GUARDING | {Op.PHI, Op.CHECK}
 
 
-def obstacles(function: Function) -> Iterator[tuple[Line | None, str]]:
-    """(line, cause) for what keeps `function` from being vectorised. An array is named once."""
-    buffers, held = set(), 0
-    for node in function.nodes():
+class Cause(enum.IntEnum):
+    """One may bring the later ones with it, as a call of LAPACK does an array and its address."""
+
+    RECURSION = enum.auto()
+    FOREIGN_CALL = enum.auto()
+    CONTAINER = enum.auto()
+    VARYING_ARRAY = enum.auto()
+    SIZES_VARY = enum.auto()
+    LARGE_FIELD = enum.auto()
+    LARGE_ARRAY = enum.auto()
+    ROUTINE = enum.auto()
+    MANY_ARRAYS = enum.auto()
+    POINTER = enum.auto()
+    LIBRARY_CALL = enum.auto()
+    """No obstacle, but vectorised code makes the call once for each element."""
+
+
+class Obstacle(NamedTuple):
+    cause: Cause
+    line: Line | None
+    detail: int | str | None = None
+    """An array's size, or a C function's name."""
+
+
+def obstacles(function: Function) -> Iterator[Obstacle]:
+    """In the order of the code. An array is named once."""
+    nodes, buffers, held = function.nodes(), set(), 0
+    accessed = (node.detail for node in nodes if node.op in ACCESSES)
+    sizes = {each.base: each.size for each in accessed if each.space is Space.ARENA}
+    for node in nodes:
         buffer = node.detail
-        if node.op is Op.ALLOCATE:
-            yield node.line, "it makes a list or array that is large, or whose length varies"
+        if node.op is Op.ALLOCATE and node not in sizes:
+            yield Obstacle(Cause.CONTAINER, node.line)
+        elif node.op is Op.ALLOCATE:
+            yield _of_array(node, sizes[node])
         elif node.op not in _VECTORISED or width_of(node.type):
-            yield node.line, "it calls code that takes one lane"
+            yield Obstacle(_cause_of_call(node.detail), node.line)
         elif node.op not in ACCESSES or buffer.space not in (*OWN_SPACES, Space.POINTER):
             continue
         elif node.op is Op.ADDRESS or buffer.space is Space.POINTER:
-            yield node.line, "it chooses among arrays that are large, or that it also changes"
+            yield Obstacle(Cause.POINTER, node.line)
         elif buffer not in buffers:
             buffers.add(buffer)
             if buffer.size is None:
-                yield node.line, "sizes_vary keeps the size of its array from being a constant"
-            elif buffer.size > (_LARGEST_ROW if buffer.space is Space.ROW else _LARGEST_ARRAY):
-                yield node.line, f"it works on an array of {buffer.size:,} items"
+                yield Obstacle(Cause.SIZES_VARY, node.line)
+            elif buffer.space is Space.ROW and buffer.size > LARGEST_ROW:
+                yield Obstacle(Cause.LARGE_FIELD, node.line, buffer.size)
+            elif buffer.size > LARGEST_ARRAY:
+                yield Obstacle(Cause.LARGE_ARRAY, node.line, buffer.size)
             else:
                 before, held = held, held + buffer.size * element_bytes(buffer.item)
                 if before <= _MOST_STACK_BYTES < held:
-                    yield node.line, "by here the code has made too many arrays"
+                    yield Obstacle(Cause.MANY_ARRAYS, node.line)
 
 
-def slow_lines(function: Function) -> dict[Line, str]:
-    """For each line with an obstacle, or with a call for each element, the first cause."""
-    calls = (
-        (node.line, f"it calls the C library's {node.detail}")
-        for node in function.nodes()
-        if node.op is Op.LIBRARY and node.args[0].op is Op.CONSTANT and isinstance(node.detail, str)
-    )
-    return {line: cause for line, cause in reversed([*obstacles(function), *calls]) if line}
+def library_calls(function: Function) -> Iterator[Obstacle]:
+    """Those that are made for every argument, and not only for unusual ones."""
+    for node in function.nodes():
+        if (
+            node.op is Op.LIBRARY
+            and node.args[0].op is Op.CONSTANT
+            and isinstance(node.detail, str)
+        ):
+            yield Obstacle(Cause.LIBRARY_CALL, node.line, node.detail)
+
+
+def _of_array(allocation: Node, size: int | None) -> Obstacle:
+    if size is None:
+        return Obstacle(Cause.VARYING_ARRAY, allocation.line)
+    if size > LARGEST_ARRAY:
+        return Obstacle(Cause.LARGE_ARRAY, allocation.line, size)
+    return Obstacle(Cause.POINTER, allocation.line)  # It outlives the code that makes it.
+
+
+def _cause_of_call(callee: object) -> Cause:
+    if isinstance(callee, Function) and callee.is_recursive:
+        return Cause.RECURSION
+    if isinstance(callee, External) and callee.module:
+        return Cause.FOREIGN_CALL
+    is_copy = isinstance(callee, External) and callee.symbol.startswith("llvm.mem")
+    return Cause.POINTER if is_copy else Cause.ROUTINE

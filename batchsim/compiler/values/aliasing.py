@@ -160,7 +160,7 @@ class _Analysis:
 
         They copy none of these, and reach arrays only by way of `_ANYWHERE`.
         """
-        inside = [event for event in events if "depth" in event.function.parameters]
+        inside = [event for event in events if event.function.is_recursive]
         own = {mutable for event in inside for mutable in _set(event)}
         uses = {
             (x.use, x.subject, x.other): x

@@ -201,7 +201,7 @@ class Trace(Builder):
 
     @property
     def is_recursive(self) -> bool:
-        return "depth" in self.function.parameters
+        return self.function.is_recursive
 
     @property
     def is_in_users_code(self) -> bool:

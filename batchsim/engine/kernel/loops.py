@@ -5,10 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from batchsim.compiler.backend import polling, runtime
-from batchsim.compiler.ir import ahead, costs, obstacles, passes
+from batchsim.compiler.ir import ahead, costs, passes
 from batchsim.compiler.ir.code import NULL, Builder, Function, builder, building, parameters
 from batchsim.compiler.ir.flattening import flatten
 from batchsim.compiler.ir.vectorise import vectorised
+from batchsim.compiler.slow_lines import slowness_in
 from batchsim.compiler.staging import Pointer, Value, Variable, loop, minimum, repeat_while, when
 from batchsim.compiler.staging.calls import copy_bytes, give_back, lowest_bit, new_list
 from batchsim.compiler.staging.flow import word
@@ -54,7 +55,7 @@ def loop_over(function: Function, only_flagged: bool) -> Function:
     def define() -> None:
         passes.prune(function)
         if not only_flagged:
-            function.slow_lines = obstacles.slow_lines(function)
+            function.slowness = slowness_in(function)
         width = 1 if only_flagged else costs.width_for(function)
         wide = vectorised(function, width) if width > 1 else None
         polling.add_polls(function, wide)

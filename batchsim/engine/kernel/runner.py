@@ -84,10 +84,7 @@ class Runner:
         return self._programs[dtype]
 
     def slow_lines(self, dtype: np.dtype) -> list[str]:
-        if not self.compiled:
-            return []
-        causes = self.program(dtype).translation.slow_lines()
-        return [f"{line} runs a lane at a time: {cause}" for line, cause in causes.items()]
+        return self.program(dtype).translation.slow_lines() if self.compiled else []
 
     def raise_fault(self, entry: Any) -> NoReturn:
         """Raise what a rule raised, naming the first lane in which it did."""

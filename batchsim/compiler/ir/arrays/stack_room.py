@@ -10,7 +10,7 @@ def move_to_stack(function: Function) -> None:
     """Each allocation whose size has a small bound, and whose address goes no further."""
     chosen = {x: most for x, most in function.bounds.items() if most <= _LARGEST and not x.detail}
     function.bounds = {}
-    if not chosen or "depth" in function.parameters:  # A recursive function has little stack.
+    if not chosen or function.is_recursive:  # That has little stack.
         return
     local = _local(function, set(chosen))
     room = _MOST
