@@ -131,3 +131,8 @@ def test_random_branches_match_python(monkeypatch, seed, is_eager):
     ]
     task = toy("\n".join(lines), space="Discrete(4)")
     assert play(task, True) == play(task, False)
+
+
+def test_a_branch_on_a_parameter_stays():
+    before, after = branches_before_and_after(toy("if params.speed > 2: state.x += 1"))
+    assert after == before

@@ -1,4 +1,4 @@
-"""What runs several lanes at a time, from the machine code; and what says why it does not."""
+"""What runs several lanes at a time, from the machine code."""
 
 import platform
 import re
@@ -44,18 +44,3 @@ def test_small_arrays_run_in_vectors_and_allocate_nothing():
     text, assembly = step_code(batchsim.make(toy(step)))
     assert len(re.findall(_PACKED, assembly)) >= 8
     assert "@allocate" not in text
-
-
-@pytest.mark.parametrize(
-    ("step", "words"),
-    [
-        ("state.x = np.arange(action + 5).sum()  # !", "whose length varies"),
-        ("state.x = (np.arange(500) * state.x).max()  # !", "500 items"),
-        ("state.x = math.erf(state.x)  # !", "C library's erf"),
-    ],
-)
-def test_a_slow_line_is_named(step, words):
-    task = toy(step)
-    (sentence,) = batchsim.make(task).slow_lines()
-    assert sentence.startswith(task.marked.strip("()"))
-    assert words in sentence

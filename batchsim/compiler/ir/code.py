@@ -61,6 +61,8 @@ class Buffer:
     data: bytes = b""
     is_promoted: bool = False
     """Of a row of one number: whether `passes.promote` is to keep it in a register."""
+    is_setting: bool = False
+    """Of a row: whether most rows hold the same, and keep it from call to call."""
     home: "Block | None" = None
     """Where it is made. On the stack, its items do not outlast a round of any loop around that."""
 

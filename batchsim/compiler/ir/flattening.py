@@ -7,9 +7,9 @@ load, store or check ahead of the test.
 
 from collections import Counter
 
-from batchsim.compiler.ir.code import FALSE, TRUE, Block, Builder, Function, Node
+from batchsim.compiler.ir.code import FALSE, TRUE, Block, Builder, Function, Node, Space
 from batchsim.compiler.ir.flow import Loop
-from batchsim.compiler.ir.ops import Op
+from batchsim.compiler.ir.ops import ELEMENTWISE, Op
 from batchsim.compiler.ir.speculation import cost_of, emit_under
 
 _WRONG_GUESS = 20  # In operations. One costs more, but many branches do follow a pattern.
@@ -62,7 +62,7 @@ class _Flattener(Builder):
 
     def _is_plain_branch(self, block: Block) -> bool:
         """A loop's own test stays as it is, so that LLVM can count the rounds."""
-        if len(block.targets) != 2 or block in self.headers:
+        if len(block.targets) != 2 or block in self.headers or _is_settled(block.passed[0]):
             return False
         if not all(self.sources[arm] == 1 and not arm.is_rare for arm in block.targets):
             return False
@@ -121,6 +121,16 @@ class _Flattener(Builder):
 def _headers(order: list[Block | Loop[Block]]) -> set[Block]:
     loops = [part for part in order if isinstance(part, Loop)]
     return {loop.header for loop in loops}.union(*(_headers(loop.body) for loop in loops))
+
+
+def _is_settled(node: Node, depth: int = 5) -> bool:
+    """Whether it depends on settings alone. A branch on it is never guessed wrongly."""
+    if node.op is Op.LOAD:
+        is_shared = node.detail.is_setting or node.detail.space is Space.SHARED
+        return is_shared and node.args[0].op is Op.CONSTANT
+    if node.op in ELEMENTWISE and depth:
+        return all(_is_settled(arg, depth - 1) for arg in node.args)
+    return node.op is Op.CONSTANT
 
 
 def _meet(first: Block, second: Block) -> bool:

@@ -118,5 +118,5 @@ class CompiledLane(Handle):
         memory = arrays.new_memory(
             Space.ROW, dtype, size, base, name=column.key, is_promoted=is_promoted, label=label
         )
-        memory.born = 0
+        memory.born, memory.is_setting = 0, column.storage == at.PARAM
         return arrays.dense(memory, shape)
