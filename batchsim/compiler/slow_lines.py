@@ -31,7 +31,7 @@ _WORDS = {
     Cause.FOREIGN_CALL: _Words(
         "it calls LAPACK (svd, eig, eigh), or a C function by ctypes",
         "use np.linalg.solve, cholesky or eigvalsh, or write the function in Python",
-        "A call of LAPACK takes microseconds.",
+        "LAPACK takes about a microsecond for the smallest matrix.",
     ),
     Cause.CONTAINER: _Words(
         "it makes a list, dict, set or string whose length varies, or an object that one holds",
@@ -53,10 +53,16 @@ _WORDS = {
         "it makes an array of {} items",
         f"work in a loop, on at most {LARGEST_ARRAY} items at a time",
     ),
-    Cause.ROUTINE: _Words(
-        "it needs a long sum or sort, a hash table, text, or a shuffle or costly draw",
-        "use shorter arrays, integers as keys into an array, and a task's default rng",
+    Cause.SORT: _Words(
+        "it sorts an array, or selects from a long one",
+        "take min or argmin if one item will do, and use np.where for a selection",
     ),
+    Cause.DRAW: _Words(
+        "it shuffles, makes a costly draw, or draws from a Mersenne Twister",
+        "draw with rng.random, integers or normal, from a np.random.Generator",
+    ),
+    Cause.CHANNEL: _Words("it fills a channel of an image", "put the channels' axis first"),
+    Cause.ROUTINE: _Words("it calls code that takes one lane", "move it to reset, if it can go"),
     Cause.MANY_ARRAYS: _Words(
         "by here the rule has made too many arrays",
         "write a step that is repeated as a loop, and update arrays in place",

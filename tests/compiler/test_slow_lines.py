@@ -24,7 +24,9 @@ def told(step, **more):
         ("state.x = math.erf(state.x)", "C library's erf", "exp and log"),
         ("state.x = np.linalg.svd(state.grid)[1][0]", "LAPACK", "np.linalg.solve"),
         ("state.count = down(state.count)", "recursive", "a loop"),
-        ("state.count = np.sin(np.arange(40) * state.x).argsort()[3]", "sort", "shorter"),
+        ("state.count = np.sin(np.arange(40) * state.x).argsort()[3]", "sorts", "argmin"),
+        ("state.x = (np.arange(99) * state.x)[: state.count].sum()", "length varies", "np.where"),
+        ("state.count = len(f'{state.count}')", "string", "fixed size"),
     ],
 )
 def test_a_cause_is_named_with_its_cost_and_remedy(line, cause, instead):

@@ -109,6 +109,8 @@ class Function:
     """Parameters that point to words which may be read ahead of any test."""
     define: Callable[[], None] | None = None
     """Emits the body, if that is put off until the function is known to be called."""
+    module: str = ""
+    """Of a routine of batchsim's own: where it is written, which tells what it is for."""
     slowness: list[Any] = field(default_factory=list)
     """Of a function for one row: what `slow_lines` found before the passes changed it."""
     is_pruned: bool = False

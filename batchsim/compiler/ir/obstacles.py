@@ -24,11 +24,25 @@ class Cause(enum.IntEnum):
     SIZES_VARY = enum.auto()
     LARGE_FIELD = enum.auto()
     LARGE_ARRAY = enum.auto()
+    SORT = enum.auto()
+    DRAW = enum.auto()
+    CHANNEL = enum.auto()
     ROUTINE = enum.auto()
     MANY_ARRAYS = enum.auto()
     POINTER = enum.auto()
     LIBRARY_CALL = enum.auto()
     """No obstacle, but vectorised code makes the call once for each element."""
+
+
+# By a part of the name of the module that has the routine.
+_ROUTINES = {
+    "sorts": Cause.SORT,
+    "sums": Cause.VARYING_ARRAY,
+    "random": Cause.DRAW,
+    "visiting": Cause.CHANNEL,
+    "containers": Cause.CONTAINER,
+    "text": Cause.CONTAINER,
+}
 
 
 class Obstacle(NamedTuple):
@@ -49,7 +63,9 @@ def obstacles(function: Function) -> Iterator[Obstacle]:
             yield Obstacle(Cause.CONTAINER, node.line)
         elif node.op is Op.ALLOCATE:
             yield _of_array(node, sizes[node])
-        elif node.op not in _VECTORISED or width_of(node.type):
+        elif width_of(node.type):
+            yield Obstacle(Cause.SORT, node.line)
+        elif node.op not in _VECTORISED:
             yield Obstacle(_cause_of_call(node.detail), node.line)
         elif node.op not in ACCESSES or buffer.space not in (*OWN_SPACES, Space.POINTER):
             continue
@@ -89,8 +105,9 @@ def _of_array(allocation: Node, size: int | None) -> Obstacle:
 
 
 def _cause_of_call(callee: object) -> Cause:
-    if isinstance(callee, Function) and callee.is_recursive:
-        return Cause.RECURSION
+    if isinstance(callee, Function):
+        known = (_ROUTINES[part] for part in callee.module.split(".") if part in _ROUTINES)
+        return Cause.RECURSION if callee.is_recursive else next(known, Cause.ROUTINE)
     if isinstance(callee, External) and callee.module:
         return Cause.FOREIGN_CALL
     is_copy = isinstance(callee, External) and callee.symbol.startswith("llvm.mem")

@@ -39,7 +39,9 @@ def define(body: Callable[..., Staged | None], *like: Staged, **properties: Any)
     `properties` are those of a `Function`.
     """
     types = {f"argument{place}": each.node.type for place, each in enumerate(like)}
-    function = Function(body.__name__, "void", parameters(**types), **properties)
+    function = Function(
+        body.__name__, "void", parameters(**types), module=body.__module__, **properties
+    )
     with building(Builder(function)):
         result = body(*map(_standing_for, like, function.parameters.values()))
         function.returns = "void" if result is None else result.node.type

@@ -61,7 +61,7 @@ def _define(
     """The function that `body` emits from its parameters. It owes nothing to the caller's trace."""
     if key not in _defined:
         types = {f"argument{place}": node.type for place, node in enumerate(arguments)}
-        function = Function(name, "void", parameters(**types), is_inlined=False)
+        function = Function(name, "void", parameters(**types), is_inlined=False, module=__name__)
         inner = type(trace())(function, trace().scope, _OPTIONS, Findings())
         inner.is_checked = inner.wraps_indices = False
         with building(inner):
