@@ -39,6 +39,9 @@ from batchsim.learn.nn.simd import WIDTH, before, filled, sqrt, total
 
 # Samples worked on together: enough to pay for the gradient's sums, few enough to stay in cache.
 _CHUNK = 128
+# Unused tiles after a thread's scratch. The processor fetches several tiles ahead of a loop over
+# them, and would otherwise take the next thread's out of its cache.
+_GAP = 24
 _DIVERGED = 1e4  # No healthy weight comes near this: inputs and targets are of order 1.
 
 
@@ -117,8 +120,8 @@ def scratch_size(reader: InputReader, head: Head, actor: Trainable) -> int:
     A loss may `read` a draw, a mask and two numbers for each sample. `dense.add_gradient` then
     uses the same room.
     """
-    units_and_deltas = 2 * _CHUNK // WIDTH * dense.unit_count(actor.network)
-    return units_and_deltas + max(reader.taken + head.parts + head.outputs + 2, _CHUNK)
+    tiles = (2 * _CHUNK // WIDTH + _GAP) * dense.unit_count(actor.network)
+    return tiles + max(reader.taken + head.parts + head.outputs + 2, _CHUNK)
 
 
 def scratch_of(networks: Networks, thread: Value) -> Pointer:
