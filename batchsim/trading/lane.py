@@ -19,6 +19,7 @@ SIMPLE, LOG, DIFFERENTIAL_SHARPE = range(3)
 RATES = ("cash_rate", "borrow_rate", "margin_rate")
 CASH, BORROW, MARGIN = range(3)
 _NOISE_SALT = np.uint64(0xA5A55A5AC3C33C3C)
+_LANES_AHEAD = 4
 _LEAST_GROWTH = 1e-12
 _SHARPE_RATE = 0.01
 _LEAST_VARIANCE = 1e-8
@@ -79,8 +80,12 @@ def observe(state: State, params: Params, tables: Tables, out: np.ndarray) -> No
     close, shares, lookback = _closes(state, params, tables), state.shares, tables.lookback
     history = tables.history if params._row >= 0 else state._history
     row, widest = max(params._row, 0) + state.bar, len(shares)
+    ahead = _LANES_AHEAD * state._history.size  # In a large batch, scenarios leave the cache.
     for symbol in range(widest):
-        copy_items(out, symbol * lookback, history, symbol * history.shape[1] + row, lookback)
+        start = symbol * history.shape[1] + row
+        copy_items(out, symbol * lookback, history, start, lookback)
+        prefetch(history, start + ahead)
+        prefetch(history, start + ahead + lookback - 1)
 
     account = out[np.uint64(widest * lookback) :]
     nav = state.cash + worth(shares, close, widest)

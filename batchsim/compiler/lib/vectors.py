@@ -13,7 +13,7 @@ from batchsim.compiler.lib.random.splitmix import SPLITMIX_STEP, mixed
 from batchsim.compiler.lib.registry import intrinsic
 from batchsim.compiler.staging import values as staged
 from batchsim.compiler.staging.calls import inlined_routine
-from batchsim.compiler.staging.flow import Pointer, when
+from batchsim.compiler.staging.flow import Pointer, Variable, when
 from batchsim.compiler.staging.values import Value
 from batchsim.compiler.values import arrays, visiting
 from batchsim.compiler.values.arithmetic import both, either, equal
@@ -78,12 +78,21 @@ def _draws(stream: Num, mask: Opaque) -> tuple[Num, Opaque]:
 def _units(stream: Value, mask: Value) -> Value:
     """The next uniform draws from `stream`, in the places of `mask`.
 
-    The state after each draw is `stream` plus a running sum of the steps, so no draw waits.
+    The state after each draw is `stream` plus a running sum of the steps, so no draw waits. Most
+    often all four are drawn. A processor that guesses so need not wait for the mask either.
     """
-    steps = staged.where(mask, np.uint64(SPLITMIX_STEP), np.uint64(0))
-    for earlier in ([4, 0, 1, 2], [4, 4, 0, 1]):  # Place 4 holds a zero.
-        steps += steps.shuffled(earlier)
-    return (mixed(stream + steps) >> 11).astype(FLOAT) * 2.0**-53
+    every_step = [SPLITMIX_STEP * (place + 1) % 2**64 for place in range(quads.WIDTH)]
+    drawn = Variable(mixed(stream + staged.constant(every_step, UINT)))
+    with when(mask.bits() != 2**quads.WIDTH - 1):
+        steps = staged.where(mask, np.uint64(SPLITMIX_STEP), np.uint64(0))
+        for earlier in ([4, 0, 1, 2], [4, 4, 0, 1]):  # Place 4 holds a zero.
+            steps += steps.shuffled(earlier)
+        drawn.value = mixed(stream + steps)
+    bits = drawn.value
+    # Before AVX-512, vectors cannot convert integers. So 52 bits fill a float from 1 to 2, and the
+    # 53rd is added.
+    leading = (bits >> 12 | np.float64(1).view(UINT)).view(FLOAT) - 1.0
+    return leading + staged.where(bits & 2**11 != 0, staged.constant(2.0**-53, FLOAT), 0.0)
 
 
 def _place(array: Array, start: Size, stop: Size) -> tuple[Pointer, Value]:
