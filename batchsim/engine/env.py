@@ -128,7 +128,7 @@ class BatchEnv(VectorEnv):
         stepper = self._stepper
         if stepper.freezes and len(stepper.last_info) != stepper.info_size:
             refuse_false_episodes(self, stepper.last_info)
-        lock, lanes, shape, new_observations, reward_shape, more = stepper.for_step
+        lock, lanes, shape, spare, new_observations, reward_shape, more = stepper.for_step
         try:
             lock.acquire()
             if not (
@@ -138,7 +138,7 @@ class BatchEnv(VectorEnv):
                 and actions.flags.carray
             ):
                 actions = stepper.accept(actions)
-            outputs, run = stepper.reused, stepper.runner.run
+            outputs, run = stepper.reused or spare(), stepper.runner.run
             if outputs is None:
                 outputs = (
                     new_observations(),

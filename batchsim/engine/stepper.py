@@ -23,7 +23,15 @@ from batchsim.engine.protocol import MODES, ResetNeeded
 from batchsim.engine.reserved import env_attributes
 from batchsim.engine.rules import Rules
 from batchsim.engine.settings import LONGEST_EPISODE, Settings
-from batchsim.engine.storage import cloning, inspection, migrations, resets, seeds, snapshots
+from batchsim.engine.storage import (
+    cloning,
+    inspection,
+    migrations,
+    resets,
+    seeds,
+    snapshots,
+    spares,
+)
 from batchsim.engine.storage import layout as at
 from batchsim.engine.storage.actions import Actions
 from batchsim.engine.storage.arrays import Storage
@@ -113,10 +121,12 @@ class Stepper:
         self.info_size = 1
         self._allocators = self.outputs.allocators(self.lanes)
         self._more = self.outputs.allocator_of_rest(self.lanes)
+        is_small = settings.compiles and self.lanes * outputs.lane_bytes() <= spares.SMALL
         self.for_step = (
             self.lock,
             self.lanes,
             self.action_shape,
+            spares.Spares(partial(outputs.unshared, self.lanes) if is_small else None).take,
             self._allocators[OBSERVATION],
             (self.lanes, *used[REWARD].shape) if used[REWARD].shape else self.lanes,
             self._more,

@@ -1,8 +1,11 @@
 """Large outputs reuse memory, but never any that the caller can still see."""
 
+import weakref
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
+from stepping import arrays_in
 
 import batchsim
 
@@ -87,3 +90,50 @@ def test_many_infos_each_keep_their_own_values(lanes):
     for steps, info in enumerate(infos, 1):
         for name, value in (declared | {"entry69": 69 + steps}).items():
             np.testing.assert_array_equal(info[name], np.full(lanes, value), strict=True)
+
+
+def small_env(mode="same_step"):
+    env = batchsim.make(Painter, 9, autoreset_mode=mode)
+    env.reset(seed=0)
+    return env, np.ones(9, int)
+
+
+@pytest.mark.parametrize("keep", [lambda a: a, lambda a: a[2:].T, memoryview, np.from_dlpack])
+@pytest.mark.parametrize("mode", ["next_step", "same_step"])
+def test_any_one_output_of_a_small_batch_may_be_kept(keep, mode):
+    for name in arrays_in(small_env(mode)[0].step(np.ones(9, int))):
+        env, actions = small_env(mode)
+        env.step(actions)
+        kept = keep(arrays_in(env.step(actions))[name])
+        for _ in range(4):
+            arrays = arrays_in(env.step(actions)).values()
+            assert not any(np.shares_memory(np.asarray(kept), array) for array in arrays), name
+            del arrays
+
+
+def test_a_small_batch_uses_its_arrays_again_unless_they_were_changed():
+    def is_reused_after(change):
+        env, actions = small_env()
+        seen = env.step(actions)[0]["picture"]
+        address, _ = id(seen), change(seen)
+        del seen
+        seen = env.step(actions)[0]["picture"]
+        assert (seen.shape, seen.flags.writeable) == ((9, 32, 32), True)
+        return id(seen) == address
+
+    assert is_reused_after(lambda array: None)
+    assert not is_reused_after(lambda array: array.setflags(write=False))
+    assert not is_reused_after(lambda array: array.resize(32, 9, 32))
+    assert not is_reused_after(lambda array: array.resize(1, 1, 1, 9, 32, 32))
+    assert not is_reused_after(weakref.ref)
+    assert not is_reused_after(lambda array: array.base)
+
+
+def test_a_caller_may_keep_results_at_random():
+    (env, actions), rng, kept = small_env(), np.random.default_rng(0), []
+    for _ in range(2500):
+        arrays = list(arrays_in(env.step(actions)).values())
+        if rng.random() < 0.1:
+            chosen = arrays[rng.integers(len(arrays))][1:]
+            kept = [*kept[-rng.integers(1, 4) :], (chosen, chosen.copy())]
+        assert all(np.array_equal(*pair) for pair in kept)

@@ -15,7 +15,8 @@ from batchsim.compiler.staging.values import Value
 
 _FASTCALL = 0x80
 # Where CPython keeps a tuple's length and items, and NumPy an array's data pointer. In words.
-_AFTER_HEADER, _TUPLE_ITEMS = object.__basicsize__ // 8, tuple.__basicsize__ // 8
+HEADER_WORDS, _TUPLE_ITEMS = object.__basicsize__ // 8, tuple.__basicsize__ // 8
+ARRAY_WORDS = np.ndarray.__basicsize__ // 8
 
 
 class _MethodDef(ctypes.Structure):
@@ -60,10 +61,18 @@ def without_gil() -> Iterator[None]:
 
 def array_data(array: Value) -> Value:
     """The address of the items of the NumPy array with this `id`."""
-    return Pointer.at(array, np.int64)[_AFTER_HEADER]
+    return Pointer.at(array, np.int64)[HEADER_WORDS]
+
+
+def array_words(array: Value) -> tuple[Pointer, Value, Pointer, Pointer, Pointer]:
+    """(its own words, its number of axes, its shape, its strides, its base's words or null)."""
+    words = Pointer.at(array, np.int64)
+    axes = Pointer((words + (HEADER_WORDS + 1)).node, np.int32)[0].astype(np.int64)
+    shape, strides, base = (Pointer.at(words[HEADER_WORDS + n], np.int64) for n in (2, 3, 4))
+    return words, axes, shape, strides, base
 
 
 def tuple_items(items: Value) -> tuple[Pointer, Value]:
     """(the `id` of each item, their number) for the tuple with this `id`."""
     words = Pointer.at(items, np.int64)
-    return words + _TUPLE_ITEMS, words[_AFTER_HEADER]
+    return words + _TUPLE_ITEMS, words[HEADER_WORDS]

@@ -57,9 +57,8 @@ class Storage:
         frames = [f"lane.{part_column('frame', key)}" for key in keys] * (config["stack"] > 1)
         own = [key for key, column in self.columns.items() if column.storage == PER_LANE]
         # Fresh outputs overlap with those that the caller still holds, so they count twice.
-        lane_bytes = sum(map(self.row_bytes, [*own, *frames, "lane.given"])) + 2 * sum(
-            math.prod(each.shape) * each.dtype.itemsize for each in outputs.used
-        )
+        lane_bytes = sum(map(self.row_bytes, [*own, *frames, "lane.given"]))
+        lane_bytes += 2 * outputs.lane_bytes()
         check_memory(num_envs * lane_bytes, f"num_envs={num_envs:,} of {task.name}")
         for key, value in values.items():
             self._allocate(self.columns[key], value)

@@ -105,6 +105,14 @@ class Outputs:
     def place(self, role: str, name: str | None = None, final: bool = False) -> int:
         return self._places[role, name, final]
 
+    def lane_bytes(self) -> int:
+        return sum(math.prod(each.shape) * each.dtype.itemsize for each in self.used)
+
+    def unshared(self, lanes: int) -> tuple[np.ndarray, ...]:
+        """All of a call's arrays, in memory that no allocator keeps."""
+        rest = self.allocator_of_rest(lanes) or tuple
+        return *[allocate() for allocate in self.allocators(lanes)], *rest()
+
     def allocators(self, lanes: int) -> list[Callable[[], np.ndarray]]:
         """For each of the first five outputs."""
         return [_allocator(lanes, each) for each in self.used[: FIRST + 1]]

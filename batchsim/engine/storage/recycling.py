@@ -13,8 +13,8 @@ from sys import getrefcount
 import numpy as np
 
 Arrays = tuple[np.ndarray, ...]
-_LARGE = 2**17  # Bytes. From this size on, glibc maps a block by itself.
-_MOST_KEPT = 3  # A caller often holds the results of one or two earlier steps.
+_LARGE = 2**15  # Bytes. A few such blocks, freed together, make glibc shrink its heap.
+MOST_KEPT = 3  # A caller often holds the results of one or two earlier steps.
 _CACHE_LINE = 64
 
 
@@ -48,21 +48,30 @@ def zeroed_allocator(forms: Sequence[tuple[tuple[int, ...], np.dtype]]) -> Calla
         places.append((shape, dtype, size))
         size += -(-math.prod(shape) * dtype.itemsize // _CACHE_LINE) * _CACHE_LINE
 
-    def new() -> np.ndarray:
+    def new() -> Arrays:
         memory = np.zeros(size + _CACHE_LINE, np.uint8)
-        return memory[-memory.ctypes.data % _CACHE_LINE :]
+        first = -memory.ctypes.data % _CACHE_LINE if size >= _LARGE else 0
+        return tuple([np.ndarray(shape, dtype, memory, first + at) for shape, dtype, at in places])
 
-    whole = _recycler(new) if size >= _LARGE else functools.partial(np.zeros, size, np.uint8)
+    if size < _LARGE:
+        return new
+    kept: deque[tuple[Arrays, int]] = deque(maxlen=MOST_KEPT)
 
     def allocate() -> Arrays:
-        memory = whole()
-        return tuple([np.ndarray(shape, dtype, memory, start) for shape, dtype, start in places])
+        """As `_recycler`, for arrays that have one base."""
+        for arrays, when_unused in kept:
+            if getrefcount(arrays[0].base) == when_unused:
+                break
+        else:
+            arrays = new()
+            kept.appendleft((arrays, getrefcount(arrays[0].base)))
+        return tuple(map(np.ndarray.view, arrays))
 
     return allocate
 
 
 def _recycler(new: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
-    kept: deque[tuple[np.ndarray, int]] = deque(maxlen=_MOST_KEPT)
+    kept: deque[tuple[np.ndarray, int]] = deque(maxlen=MOST_KEPT)
 
     def allocate() -> np.ndarray:
         # Every view of a view refers to the array that owns the memory, and so does every tensor.
