@@ -6,6 +6,7 @@ and long code is jumped over when its mask is empty.
 """
 
 import functools
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
@@ -158,12 +159,20 @@ class MaskedBuilder(Builder):
     # Regions.
 
     def _long_parts(self) -> set[Part]:
-        """Those with many operations under them, or a loop: no loop may start without a row."""
-        sizes = dict.fromkeys(self._tree.parts, 0)
-        for part in self._tree.parts[:0:-1]:
-            sizes[part] += len(part.nodes) if isinstance(part, Block) else _WORTH_SKIPPING
-            sizes[self._tree.parents[part]] += sizes[part]
-        return {part for part, size in sizes.items() if size >= _WORTH_SKIPPING}
+        """Those worth jumping over, and those with a loop: no loop may start without a row.
+
+        A side of one of the outermost branches is seldom without rows, so its length is not enough.
+        """
+        tree, leaders = self._tree, self.flow.leaders
+        sizes = dict.fromkeys(tree.parts, 0.0)
+        for part in tree.parts[:0:-1]:
+            sizes[part] += len(part.nodes) if isinstance(part, Block) else math.inf
+            sizes[tree.parents[part]] += sizes[part]
+        return {
+            part
+            for part, parent in tree.parents.items()
+            if sizes[part] >= (math.inf if leaders[parent] is tree.root else _WORTH_SKIPPING)
+        }
 
     def _skip_unless(self, part: Part, condition: Node, holds: bool = True) -> None:
         self._regions.append(region := _Region(part))
