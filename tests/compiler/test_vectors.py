@@ -80,6 +80,28 @@ def test_a_counted_loop_over_temporaries_needs_no_more_masks_than_no_loop():
     assert selects(100) == selects(2)
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "a[k + 1 :, k:] -= np.outer(a[k + 1 :, k], a[k, k:]) % 5",
+        "a[k, count:] += a[count:, k] % 3 + a[k, count:][::-1]",
+        "b = a[k:, 0] + 1\n        if bits >> k & 1:\n            b[-1] = 7\n        a[k:, 1] += b",
+    ],
+)
+def test_short_temporaries_whose_length_varies_run_in_vectors(statement):
+    source = f"""
+SIZE, DTYPE = 5, np.int64
+
+def rule(state, bits, count):
+    a = state.grid
+    for n in range(count + 2):
+        k = n % 5
+        {statement}
+    return a.sum()
+"""
+    assert compare(source) == ("vectorised", CASES)
+
+
 def test_an_array_of_indices_that_all_lanes_share_needs_no_gather():
     step = """
         order, items = np.arange(30)[::-1].copy(), np.arange(30) * state.x

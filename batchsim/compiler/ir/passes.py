@@ -6,7 +6,7 @@ from batchsim.compiler import dump
 from batchsim.compiler.ir.ahead import prefetch
 from batchsim.compiler.ir.arrays.joining import join_loops
 from batchsim.compiler.ir.arrays.loops import drop_empty_loops, split_off_rare_cases
-from batchsim.compiler.ir.arrays.stack_room import move_to_stack
+from batchsim.compiler.ir.arrays.stack_room import give_fixed_room, move_to_stack
 from batchsim.compiler.ir.code import (
     ZERO,
     Buffer,
@@ -57,6 +57,7 @@ def prune(function: Function) -> None:
     if join_loops(function):
         _drop_unused(function, EFFECTS | {Op.GUARDED})
     drop_empty_loops(function)
+    give_fixed_room(function)
     _fetch_written_rows(function)
     function.is_pruned = True
     dump.show("pruned", function.name, lambda: function_text(function))

@@ -1,16 +1,52 @@
 """Moving short arrays from the arena to the stack, where making one costs nothing."""
 
 from batchsim.compiler.ir.code import ZERO, Buffer, External, Function, Node, Space
+from batchsim.compiler.ir.obstacles import LARGEST_ARRAY
 from batchsim.compiler.ir.ops import ACCESSES, Op
+from batchsim.compiler.ir.types import element_bytes
 
 _LARGEST, _MOST = 2048, 32_768  # In bytes, for one array and for all of a function's.
 
 
+def give_fixed_room(function: Function) -> None:
+    """Make a plain array of each small allocation that is only loaded from and stored to.
+
+    Unlike what `move_to_stack` leaves, such an array can be vectorised.
+    """
+    chosen = _small_allocations(function)
+    blocks = function.blocks() if chosen else []
+    accesses: dict[Node, list[Node]] = {}
+    passed_on = {node for block in blocks for node in block.passed}
+    for node in (node for block in blocks for node in block.nodes):
+        is_plain = node.op in (Op.LOAD, Op.STORE) and node.detail.base in chosen
+        if is_plain and (node.args[1] if node.op is Op.STORE else node).type == node.detail.item:
+            accesses.setdefault(node.args[-1], []).append(node)
+            passed_on.update(node.args[:-1])
+        else:
+            passed_on.update(node.args)
+    room = _MOST
+    for block in blocks:
+        for node in [node for node in block.nodes if node in accesses and node not in passed_on]:
+            item, *others = {access.detail.item for access in accesses[node]}
+            size = (chosen[node] + 8) // element_bytes(item)  # With the arena's spare word.
+            if not others and size <= LARGEST_ARRAY and (room := room - chosen[node]) >= 0:
+                array = Buffer(Space.STACK, item, size, home=block)
+                for access in accesses[node]:
+                    access.detail, access.args = array, access.args[:-1]
+                block.nodes.remove(node)
+                del function.bounds[node]
+
+
+def _small_allocations(function: Function) -> dict[Node, int]:
+    """With the most bytes that each may need. A recursive function has too little stack for any."""
+    bounds = {} if function.is_recursive else function.bounds
+    return {node: most for node, most in bounds.items() if most <= _LARGEST and not node.detail}
+
+
 def move_to_stack(function: Function) -> None:
     """Each allocation whose size has a small bound, and whose address goes no further."""
-    chosen = {x: most for x, most in function.bounds.items() if most <= _LARGEST and not x.detail}
-    function.bounds = {}
-    if not chosen or function.is_recursive:  # That has little stack.
+    chosen, function.bounds = _small_allocations(function), {}
+    if not chosen:
         return
     local = _local(function, set(chosen))
     room = _MOST

@@ -1,6 +1,7 @@
 """An array, its type, and the ways to make one."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -31,14 +32,12 @@ from batchsim.compiler.values.arrays.memory import (
 )
 from batchsim.compiler.values.base import AbstractValue, Varies, is_constant, is_same
 from batchsim.compiler.values.numbers import (
-    FLOAT,
     INT,
     SIZE,
     Flag,
     Num,
     Size,
     address_number,
-    convert,
     llvm_intrinsic,
     operand,
     pick,
@@ -337,12 +336,13 @@ def allocate(shape: Sequence[Size], dtype: np.dtype) -> Array:
 
 def _bytes_to_ask(shape: Sequence[Size], dtype: np.dtype) -> Size:
     """Those of an array, or else too many for the arena. The plain product may wrap."""
-    varying = [length for length in shape if isinstance(length, Num)]
     each = math.prod(length for length in shape if not isinstance(length, Num)) * dtype.itemsize
-    if len(varying) == 1 and each < ARENA_LIMIT:  # `ir.ranges` can follow this.
-        return llvm_intrinsic("umin", INT, varying[0], ARENA_LIMIT) * each
-    rough = math.prod(convert(length, FLOAT) for length in shape)
-    return pick(rough < ARENA_LIMIT, math.prod(shape) * dtype.itemsize, ARENA_LIMIT)
+
+    def capped(count: Size) -> Size:  # `ir.ranges` can follow this.
+        return llvm_intrinsic("umin", INT, count, ARENA_LIMIT)
+
+    varying = [capped(length) for length in shape if isinstance(length, Num)]
+    return functools.reduce(lambda a, b: capped(a * b), varying or [1]) * min(each, ARENA_LIMIT)
 
 
 def constant_array(array: np.ndarray) -> Array:
