@@ -34,7 +34,7 @@ _LEAST_GAIN = 1.25  # Vectors take longer to compile, and the estimate is rough.
 # Short code, or code with a small share of doubles, gets wider vectors: one register at a time
 # would wait on itself.
 _SHORT, _DOUBLES, _WIDTHS = 600, 0.3, (16, 8)
-_CACHED_BYTES = 24_000  # Narrower vectors keep a rule's arrays in the first-level cache.
+_CACHED_BYTES = 16_000  # Narrower vectors keep a rule's arrays in the first-level cache.
 
 
 def width_for(function: Function) -> int:
