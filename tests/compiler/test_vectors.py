@@ -102,6 +102,23 @@ def rule(state, bits, count):
     assert compare(source) == ("vectorised", CASES)
 
 
+def test_a_lane_that_is_not_on_the_path_does_not_divide_by_zero():
+    """The divisor is known not to be zero, so nothing tests it. But other lanes never set it."""
+    source = """
+SIZE, DTYPE = 3, np.int64
+
+def rule(state, bits, count):
+    if count > 1:
+        while True:
+            divisor, bits = (bits & 3) + 1, bits >> 1
+            if bits < 9:
+                break
+        return (bits + count) // divisor
+    return 0
+"""
+    assert compare(source) == ("vectorised", CASES)
+
+
 def test_an_array_of_indices_that_all_lanes_share_needs_no_gather():
     step = """
         order, items = np.arange(30)[::-1].copy(), np.arange(30) * state.x

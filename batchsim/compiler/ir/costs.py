@@ -11,6 +11,7 @@ from batchsim.compiler.ir.flow import Loop
 from batchsim.compiler.ir.obstacles import obstacles
 from batchsim.compiler.ir.ops import GUARDING, Op
 from batchsim.compiler.ir.types import FLOATS, element_bytes
+from batchsim.compiler.ir.vectorise import INTEGER_DIVISIONS
 from batchsim.compiler.ir.vectors.divergence import Divergence
 from batchsim.compiler.ir.vectors.dominance import Part
 
@@ -45,10 +46,11 @@ def width_for(function: Function) -> int:
     if _gain(flow) < _LEAST_GAIN:
         return 1
     nodes = [node for block in flow.blocks for node in block.nodes if node.op not in GUARDING]
-    doubles = sum(node.type == "double" for node in nodes)
-    width = _WIDTHS[len(nodes) > _SHORT and doubles > len(nodes) * _DOUBLES]
+    has_doubles = sum(node.type == "double" for node in nodes) > len(nodes) * _DOUBLES
+    width = _WIDTHS[len(nodes) > _SHORT and has_doubles]
+    least = 4 if has_doubles and vector_registers()[1] <= 32 else 8  # To fill a register.
     held = sum(_bytes_in(buffer) for buffer in flow.varying if isinstance(buffer, Buffer))
-    while width * held > _CACHED_BYTES and width > vector_registers()[1] // 8:
+    while width * held > _CACHED_BYTES and width > least:
         width //= 2
     return width
 
@@ -81,7 +83,7 @@ def _costs(node: Node, block: Block, flow: Divergence, register: int) -> tuple[f
         return _LIBRARY_CALL, _LIBRARY_CALL
     if node.op in (Op.LOAD, Op.STORE) and not flow.is_uniform(node.args[0], block):
         return 1, _GATHER
-    if node.detail in ("sdiv", "udiv", "srem", "urem") or node.op is Op.MULTIPLY_HIGH:
+    if node.detail in INTEGER_DIVISIONS or node.op is Op.MULTIPLY_HIGH:
         return _DIVISION, _DIVISION  # Vectors have no such instruction.
     cost = _DIVISION if node.detail in ("fdiv", "sqrt") else 1
     size = element_bytes(node.args[1].type if node.op in (Op.STORE, Op.COMPARE) else node.type)

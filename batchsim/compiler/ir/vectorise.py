@@ -28,6 +28,8 @@ from batchsim.compiler.ir.vectors.divergence import Divergence
 from batchsim.compiler.ir.vectors.masking import MaskedBuilder
 from batchsim.compiler.ir.vectors.rows import Transposer
 
+INTEGER_DIVISIONS = ("sdiv", "udiv", "srem", "urem")
+
 
 def vectorised(function: Function, width: int) -> Function:
     """For a pruned function without `obstacles`. Its arguments are those of the first row."""
@@ -78,6 +80,8 @@ class _Vectoriser(MaskedBuilder):
             return (self.wide if node in self.flow.varying else self.uniform)(node.args[1])
         if node.op in (Op.LOAD, Op.STORE):
             return self._load_or_store(node)
+        if node.detail in INTEGER_DIVISIONS and node.args[1].op is not Op.CONSTANT:
+            return self._divide(node)
         if node not in self.flow.varying:
             return self.emit(node.op, node.type, *map(self.uniform, node.args), detail=node.detail)
         if node.op is Op.LIBRARY and node.args[0].op is Op.CONSTANT:
@@ -91,6 +95,14 @@ class _Vectoriser(MaskedBuilder):
         if node.op is Op.FITS:
             return self._fits(node.detail, *args)
         return self.emit(node.op, self.vector(node.type), *args, detail=node.detail)
+
+    def _divide(self, node: Node) -> Node:
+        """A row that is not on the path may hold any divisor, and some would end the process."""
+        if node in self.flow.varying:
+            (a, b), is_here = map(self.wide, node.args), self.mask
+        else:
+            (a, b), is_here = map(self.uniform, node.args), self.any(self.mask)
+        return self.binary(node.detail, a, self.select(is_here, b, constant(b.type, 1)))
 
     def _fits(self, instruction: str, a: Node, b: Node) -> Node:
         """Vectors have no flag for overflow, and LLVM would test their elements one by one."""
