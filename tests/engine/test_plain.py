@@ -11,7 +11,9 @@ from tasks.cells import toy
 import batchsim
 from batchsim.compiler import precise
 from batchsim.compiler.lib.numpy import losses
+from batchsim.compiler.lib.random import Generator
 from batchsim.engine.kernel.fields.plain import surely_keeps
+from batchsim.engine.kernel.plain.draws import PlainGenerator
 
 WHOLE = [0, 1, -1, 127, 128, 256, 2049, 2**24 + 1, -(2**31) - 1, 2**53 + 1, 2**63 - 1]
 REAL = [0.0, -0.0, 0.1, -2.5, 7e4, 1e39, 1e308, np.inf, np.nan]
@@ -61,3 +63,33 @@ def test_a_lanes_step_takes_few_calls():
     finally:
         sys.setprofile(None)
     assert len(calls) < 50 * 200
+
+
+DRAWS = {
+    "random": [()],
+    "standard_normal": [()],
+    "uniform": [(), (-1, 1), (0.25, 2**60 + 1), (1, 1), (2, 1), (0, np.inf), (np.zeros(2), 1)],
+    "normal": [(), (3, 2), (-0.5, 1e-3), (0, 0), (0, -1), (np.nan, 1)],
+    "integers": [(1,), (6,), (-(2**31), 2**31 - 1), (2**40,), (3, 3), (0,), (np.int8(5),)],
+}
+
+
+@pytest.mark.parametrize("method", DRAWS)
+def test_quick_draws_are_the_usual_ones(method):
+    def drawn(rng, args, size):
+        try:
+            result = getattr(rng, method)(*args, size=size)
+        except (ValueError, OverflowError, TypeError) as error:
+            return repr(error)
+        return (
+            type(result),
+            np.shape(result),
+            np.asarray(result).dtype,
+            np.asarray(result).tobytes(),
+        )
+
+    words = np.random.default_rng(0).integers(2**64, size=4, dtype=np.uint64) | np.uint64(1)
+    quick, usual = PlainGenerator(words.copy()), Generator(words.copy())
+    for args, size in itertools.product(DRAWS[method], [None, 2, (40, 2), (), 0, -1, [2], 2.0]):
+        assert drawn(quick, args, size) == drawn(usual, args, size), (args, size)
+        assert quick.words.tolist() == usual.words.tolist()

@@ -82,8 +82,9 @@ class Scope:
         """Set up all that goes by ids, and so is not pickled."""
         self._freezer = freezing.Freezer(skipped)
         self.originals: list[Any] = []
-        self._arrays: list[np.ndarray] = []
         """All that the digest covers, in an order that the digest settles."""
+        self._arrays: dict[int, int] = {}
+        """By the id of each array among them, its place."""
         self.silenced: set[Line] = set()
         """Where compiling has met a call of `print` or of a logger, which does nothing."""
         self.reads_clock = False
@@ -117,10 +118,12 @@ class Scope:
             return self._read(self.frozen_of(value))
         freezer = self._freezer
         counts = len(freezer.visits), len(freezer.namespaces)
-        frozen = self._frozen(value)
+        frozen, known = self._frozen(value), len(self.originals)
         self.originals += [visit.original for visit in freezer.visits.values()][counts[0] :]
         self.originals += list(freezer.namespaces.values())[counts[1] :]
-        self._arrays = [value for value in self.originals if isinstance(value, np.ndarray)]
+        for place, each in enumerate(self.originals[known:], known):
+            if isinstance(each, np.ndarray):
+                self._arrays.setdefault(id(each), place)
         self.digest = freezer.hash.hexdigest()
         return self._read(frozen)
 
@@ -278,4 +281,8 @@ class Scope:
 
     def holds(self, given: np.ndarray) -> bool:
         """Whether `given` may share memory with the original of one of the frozen arrays."""
-        return any(np.may_share_memory(given, constant) for constant in self._arrays)
+        return any(np.may_share_memory(given, self.originals[at]) for at in self._arrays.values())
+
+    def place_of(self, array: np.ndarray) -> int | None:
+        """Among the `originals`."""
+        return self._arrays.get(id(array))

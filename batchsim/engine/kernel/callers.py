@@ -34,9 +34,9 @@ _NUMBER = (int, float, np.number, np.bool_)
 
 
 @internal
-def reset_caller(rules: Rules, layout: Layout) -> Callable[[Any], None]:
+def reset_caller(rules: Rules, layout: Layout, default: type = Generator) -> Callable[[Any], None]:
     """`reset(lane)`."""
-    call, line = caller(rules.reset, layout, "state"), returning_line(rules.reset)
+    call, line = caller(rules.reset, layout, "state", default), returning_line(rules.reset)
 
     def reset(lane: Any) -> None:
         if call(lane, None, None) is not None:
@@ -46,9 +46,11 @@ def reset_caller(rules: Rules, layout: Layout) -> Callable[[Any], None]:
 
 
 @internal
-def step_caller(rules: Rules, layout: Layout) -> Callable[[Any], tuple[Any, bool, bool]]:
+def step_caller(
+    rules: Rules, layout: Layout, default: type = Generator
+) -> Callable[[Any], tuple[Any, bool, bool]]:
     """`step(lane)`, which gives (reward, terminated, truncated); with agents, a reward for each."""
-    call, outcome = caller(rules.step, layout, "state"), outcome_reader(rules, layout)
+    call, outcome = caller(rules.step, layout, "state", default), outcome_reader(rules, layout)
     mover = _mover(rules, layout) if "agent" in arguments_of(rules.step) else None
     mirrors = in_chunks(mirrors_seen(rules, layout))
 
@@ -319,11 +321,16 @@ def _converter(dtype: str) -> Callable[[Any], Any]:
 
 
 @internal
-def caller(rule: FunctionType, layout: Layout, state: str) -> Callable[[Any, Any, Any], Any]:
-    """`call(lane, agent, out)`. `state` names the group that the rule gets as its state."""
+def caller(
+    rule: FunctionType, layout: Layout, state: str, default: type = Generator
+) -> Callable[[Any, Any, Any], Any]:
+    """`call(lane, agent, out)`. `state` names the group that the rule gets as its state.
+
+    `default` is the class of `rng`, unless the task has NumPy's streams.
+    """
     names = arguments_of(rule)
     has_numpy_streams = layout.column("lane.stream").shape == (NumPyGenerator.WORDS,)
-    generator = NumPyGenerator if has_numpy_streams else Generator
+    generator = NumPyGenerator if has_numpy_streams else default
     action = _action_reader(layout)
 
     def argument(lane: Any, name: str, agent: Any, out: Any) -> Any:

@@ -112,7 +112,7 @@ class CompiledLane(Handle):
             first = first & self.word(slot + at.ROW_MASK)
         rows = arrays.new_memory(Space.SHARED, dtype, None, self.pointer(address))
         lane = first + self.parameter("lane") if self.start is None else first
-        base = arrays.address(arrays.dense(rows, ()), lane * size)
+        base = now.address(rows, operand(lane * size, INT))  # `aliasing` need not hear of it.
         is_promoted = not column.shape and column.group != "lane" and not now.findings.recursive
         label = column.key if column.group in BINDING else ""
         memory = arrays.new_memory(

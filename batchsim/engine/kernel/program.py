@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Hashable
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -80,21 +81,21 @@ class Program:
     @functools.cached_property
     def function(self) -> Callable[..., int]:
         """`run_lanes` in Python, to be compiled or called as it is."""
-        return self._built(callers.step_caller, callers.observe_caller)
+        return self._built(callers)
 
     @functools.cached_property
     def screened(self) -> Callable[..., int]:
         """The same, only to be run uncompiled."""
         for function in self.recipe.scope.functions:
             screen(function)
-        return self._built(shortcuts.step_caller, shortcuts.observe_caller)
+        return self._built(shortcuts)
 
-    def _built(self, step_caller: Any, observe_caller: Any) -> Callable[..., int]:
+    def _built(self, calling: ModuleType) -> Callable[..., int]:
         rules, layout = self.recipe.rules, self.recipe.layout
         chosen = (
-            callers.reset_caller(rules, layout),
-            step_caller(rules, layout),
-            observe_caller(rules, layout, self.recipe.check_bounds),
+            calling.reset_caller(rules, layout),
+            calling.step_caller(rules, layout),
+            calling.observe_caller(rules, layout, self.recipe.check_bounds),
         )
         around = self.recipe.lasting.around if self.recipe.lasting else tuple
         return kernels.build(layout, getattr(np, self.recipe.floats), *around(chosen))

@@ -70,8 +70,7 @@ def new_constant_identity(frozen: np.ndarray) -> tuple[int, int]:
 
 def constant_identity(scope: "Scope", original: np.ndarray) -> tuple[int, int] | None:
     """That of an array which the scope has frozen. It is the same in every compilation."""
-    places = (place for place, each in enumerate(scope.originals) if each is original)
-    place = next(places, None) if scope.has_visited(original) else None
+    place = scope.place_of(original)
     return None if place is None else (-1 - place, 0)
 
 

@@ -1,4 +1,4 @@
-"""Callers of `step` and `observe` that spare uncompiled rules most of the checks.
+"""Callers that spare uncompiled rules most of the checks.
 
 They store a result that is plainly right themselves, and leave any other to `callers`.
 """
@@ -13,6 +13,7 @@ import numpy as np
 from batchsim.compiler.precise import PRECISE
 from batchsim.engine.kernel import callers
 from batchsim.engine.kernel.lane_fields import VIEWED_STATE
+from batchsim.engine.kernel.plain.draws import PlainGenerator
 from batchsim.engine.rules import Rules, arguments_of, returning_line
 from batchsim.engine.storage.layout import Layout, part_column
 from batchsim.support.nesting import Nesting
@@ -21,9 +22,13 @@ _FLAGS = frozenset({bool, np.bool_})
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, *PRECISE.values(), *_FLAGS})
 
 
+def reset_caller(rules: Rules, layout: Layout) -> Callable[[Any], None]:
+    return callers.reset_caller(rules, layout, PlainGenerator)
+
+
 def step_caller(rules: Rules, layout: Layout) -> Callable[[Any], tuple[Any, bool, bool]]:
     if layout.agents or callers.mirrors_seen(rules, layout):
-        return callers.step_caller(rules, layout)
+        return callers.step_caller(rules, layout, PlainGenerator)
     call, checked = _caller(rules.step, layout, "state"), callers.outcome_reader(rules, layout)
 
     def step(lane: Any) -> tuple[Any, bool, bool]:
@@ -94,7 +99,7 @@ def _caller(rule: FunctionType, layout: Layout, state: str) -> Callable[[Any], A
     names = [state if name == "state" else name for name in arguments_of(rule)]
     is_converted = "action" in names and layout.column("lane.action").parts
     if not names or is_converted or {"rng", "max_episode_steps"}.intersection(names):
-        call = callers.caller(rule, layout, state)
+        call = callers.caller(rule, layout, state, PlainGenerator)
         return lambda lane: call(lane, None, None)
     read = operator.attrgetter(*names)
     return (lambda lane: rule(*read(lane))) if names[1:] else lambda lane: rule(read(lane))
