@@ -51,6 +51,19 @@ def test_vectors_are_chosen_for_arithmetic_and_not_for_moving_items(task, in_vec
     assert {name for name in ("advance", "observe") if widths[name] > 1} == in_vectors
 
 
+def test_arithmetic_after_many_early_returns_runs_in_vectors():
+    returns = [f"if state.x > {9 - n}:\n    return {n}, True" for n in range(9)]
+    step = "\n".join([*returns, *["state.pos = np.sin(state.pos + state.x)"] * 9])
+    assert each_function(toy(step), costs.width_for)["advance"] > 1
+
+
+def test_an_array_of_two_lengths_whose_product_wraps_is_refused():
+    step = "state.x = np.full((2**32 + state.count, 2**32 + state.count), state.x)[1, 1]"
+    (env := batchsim.make(toy(step))).reset(seed=0)
+    with pytest.raises((MemoryError, ValueError)):
+        env.step(np.zeros(env.num_envs, int))
+
+
 def test_newtons_method_runs_in_vectors():
     step = """
         x = np.full(6, state.x)

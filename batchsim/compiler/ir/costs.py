@@ -30,6 +30,7 @@ _TRANSPOSING, _TRANSPOSING_NARROW = 2.25, 6.0  # For each item of a row, either 
 _IN_ROW = 0.6  # What is left of the cost of a plain loop, which LLVM vectorises within a row.
 _ROUNDS = 5  # Assumed of a loop whose rounds are not known.
 _TAKEN = 0.8  # How often a side of a branch is taken. Long sides count most, and are the usual.
+_LEAST_SHARE = 0.5  # Of the rows, where a vector runs. What follows many early returns is not rare.
 _LEAST_GAIN = 1.25  # Vectors take longer to compile, and the estimate is rough.
 
 # Short code, or code with a small share of doubles, gets wider vectors: one register at a time
@@ -124,6 +125,7 @@ def _runs(flow: Divergence) -> Iterator[tuple[Block, float, float]]:
             # The first branch is the engine's, on whether a lane is idle.
             alone *= 1 if flow.leaders[parent] is tree.root else _TAKEN
             together *= _TAKEN if flow.is_decided(part) else 1
+            alone = max(alone, together * _LEAST_SHARE)
         runs[part] = alone, together
         if isinstance(part, Block):
             yield part, alone, together
