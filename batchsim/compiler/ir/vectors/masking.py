@@ -82,7 +82,7 @@ class MaskedBuilder(Builder):
                 self._enter(part)
                 if flow.is_decided(part):
                     self._enter_side(part)
-                elif part in long and not self.is_occupied:
+                elif part in long and flow.leaders[part] is part:
                     self._skip_unless(part, self.any(self.mask))
                     self._occupied.add(self.mask)
             if isinstance(part, Block):
