@@ -49,5 +49,5 @@ def _widened(formula: Function, width: int) -> Function:
         ]
         code.store(results, constant("i64", place), code.call_function(formula, *numbers))
     code.give_back(code.load(results, kind=wide.returns))
-    wide.is_pruned = True
+    wide.is_pruned = wide.is_finished = True
     return wide

@@ -98,6 +98,7 @@ class _Cutter:
                 self._sources.setdefault(target, set()).add(block)
             for used in _used_by(block):
                 self._users.setdefault(used, set()).add(block)
+        self._pointed_to = {node.detail for node in function.nodes() if node.op is Op.ADDRESS}
         self.results: dict[Node, Node] = {}
         """For a value that a piece makes, the load by which the function gets it."""
 
@@ -122,7 +123,8 @@ class _Cutter:
     def cut(self, run: list[Block], is_repeated: bool) -> None:
         """Move the blocks to a new function, and leave a call of that in their place."""
         inside, piece = set(run), Function(f"{self._function.name}.piece", "ptr", {}, False)
-        piece.is_pruned, piece.readable = True, self._function.readable
+        piece.is_pruned = piece.is_finished = True
+        piece.readable = self._function.readable
         made = [node for block in run for node in (*block.phis, *block.nodes)]
         wanted = [node for node in made if not inside.issuperset(self._users.get(node, ()))]
         exits = list(dict.fromkeys(x for block in run for x in block.targets if x not in inside))
@@ -140,14 +142,13 @@ class _Cutter:
             mail.add_stores(block)
 
         # In a loop, an array may have to last from one call to the next.
-        addressed = {node.detail for node in made if node.op is Op.ADDRESS}
         for node in (node for block in piece.blocks() for node in block.nodes):
             if _is_on_stack(node) and (
                 is_repeated
-                or node.detail in addressed
+                or node.detail in self._pointed_to
                 or not inside.issuperset(self._users.get(node.detail, [caller.block]))
             ):
-                node.detail = mail.lent(node.detail, caller)
+                node.detail = mail.lent(node.detail, node.detail in self._pointed_to, caller)
                 node.args = (*node.args, node.detail.base)
         fault = caller.call_function(piece, *self._arguments(piece))
         if self._function.returns == "ptr":
@@ -227,9 +228,10 @@ class _Mail:
     def load(self, value: Node, caller: Builder) -> Node:
         return caller.load(self.buffer, self._places[value], value.type)
 
-    def lent(self, buffer: Buffer, caller: Builder) -> Buffer:
+    def lent(self, buffer: Buffer, is_pointed_to: bool, caller: Builder) -> Buffer:
         """One on the caller's stack, as the piece sees it. Its name keeps it apart from others."""
         if buffer not in self._lent:
             name, base = f"lent{len(self._lent)}", caller.address(buffer)
-            self._lent[buffer] = Buffer(Space.ARENA, buffer.item, buffer.size, base, name)
+            space = Space.POINTER if is_pointed_to else Space.ARENA
+            self._lent[buffer] = Buffer(space, buffer.item, buffer.size, base, name)
         return self._lent[buffer]
