@@ -93,7 +93,7 @@ def translate(
     """
     for function in scope.functions:
         dump.show("bytecode", function.__qualname__, dis.Bytecode(function).dis)
-    findings, known = Findings() if inference is None else inference.findings, -1
+    findings, known = inference.findings if inference else Findings(builds_literals=False), -1
     with compiling(), _deep_calls():
         while known < len(findings):
             known, trace = len(findings), _Interpreter(new_entry(), scope, options, findings)
@@ -101,6 +101,8 @@ def translate(
             with building(trace), attempt, suppress(Ended):
                 emit()
             conflicts = review(trace.events, findings, trace.links)
+            if known == len(findings) and trace.has_literals and (trace.refusals or conflicts):
+                findings.builds_literals, known = True, -1
     for line in () if trace.refusals else conflicts:
         trace.line = line
         trace.refuse(Unsupported(_TWO_NAMES))

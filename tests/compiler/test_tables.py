@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from snippets import assert_agree, task_of
+from tasks.cells import toy
 
 import batchsim
 from batchsim.compiler import pipeline
@@ -127,3 +128,30 @@ def test_a_change_names_every_constant_that_it_may_reach(change, monkeypatch):
     named = [x for cause in causes for x in cause.constants]
     firsts = {x["a"] if isinstance(x, dict) else x[0] for x in named if np.size(x) < 3}
     assert firsts == {0, 1, 2, 3}
+
+
+_GRID = str([[row * column % 7 for column in range(15)] for row in range(15)])
+_COSTS = str({(n // 4, n % 4): [n * 0.5, -n] for n in range(70)})
+
+
+def test_large_literals_are_data():
+    snippets = [f"{_GRID}[i][j]", f"np.array({_GRID})[i + j]", f"{_COSTS}[i, j]"]
+    assert_agree([*snippets, f"a = np.array({_GRID}); a[i] = 9; return a[j]"])
+    env = batchsim.make(toy(f"state.x = {_COSTS}[action, 1][0] + {_GRID}[action][3]"))
+    program = env._stepper.runner.program(env._stepper.actions.dtype)
+    assert program.translation.is_keyed
+    assert "allocate" not in program.translation.source("entry").text
+
+
+@pytest.mark.parametrize(
+    "snippet",
+    [
+        f"a = {_GRID}; a[1][j] = 9; return a[1][i]",
+        f"a = {_GRID[:-1]}, [i] * 15]; return a[15][j]",
+        f"a = {list(range(300))}\ntry: a.append(i)\nexcept Exception: pass\nreturn a[-1]",
+        f"a = {list(range(300))}; a += [i]; a.sort(reverse=True); return a[j]",
+    ],
+    ids=["item", "display", "caught", "methods"],
+)
+def test_a_large_literal_may_be_changed(snippet):
+    assert_agree([snippet])

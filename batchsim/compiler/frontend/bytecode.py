@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import NamedTuple
 
+from batchsim.compiler.frontend.literals import Literal, large_literals
 from batchsim.compiler.ir.flow import Loop, nested_order, nodes_in
 
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
@@ -43,6 +44,10 @@ class BasicBlock:
     """That of the block to which its last instruction may jump."""
     live: tuple[int, ...] = ()
     """The variables that may be read before they are next assigned."""
+
+    @functools.cached_property
+    def literals(self) -> dict[int, Literal]:
+        return large_literals(self.instructions)
 
     @property
     def loop(self) -> dis.Instruction | None:

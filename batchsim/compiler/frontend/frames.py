@@ -1,5 +1,6 @@
 """One call of a Python function: its variables, and the order in which its blocks are run."""
 
+import copy
 import dis
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -212,6 +213,11 @@ class Frame:
 
     def _execute(self, block: BasicBlock, place: int = 0) -> None:
         while place < len(block.instructions):
+            if self.is_users and place in block.literals and not trace().findings.builds_literals:
+                literal, trace().has_literals = block.literals[place], True
+                self.stack.append(copy.deepcopy(literal.value))
+                place = literal.stop
+                continue
             self._step(block, step := block.instructions[place])
             place += 1
             if kind := self._about_to_raise(block, place):

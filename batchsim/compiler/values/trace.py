@@ -101,6 +101,8 @@ class Findings:
     """For `control.recall`. Like `rolled` and the next, it only saves time."""
     recursions_use: dict[str, set[object]] = field(default_factory=dict)
     """By the name of a recursive function, the keys of the variables that it uses."""
+    builds_literals: bool = True
+    """Whether even large `literals` are built by the code, and so may be changed."""
     widenings: int = 0
     """How often something else has changed that emitted code relied on."""
 
@@ -163,6 +165,8 @@ class Trace(Builder):
         """Those that are called, by their name and dtype."""
         self.long_rules: dict[Hashable, Function | None] = {}
         """For each of a kernel's rules that is too long to emit twice, the loop that calls it."""
+        self.has_literals = False
+        """Whether any of the large `literals` has been taken for a constant."""
         self.clock = 0
         self.wrote_anywhere = 0
         """The `clock` at the latest write through a pointer."""
