@@ -122,7 +122,7 @@ class Scope:
         self.originals += [visit.original for visit in freezer.visits.values()][counts[0] :]
         self.originals += list(freezer.namespaces.values())[counts[1] :]
         for place, each in enumerate(self.originals[known:], known):
-            if isinstance(each, np.ndarray):
+            if issubclass(type(each), np.ndarray):  # `isinstance` may run its code.
                 self._arrays.setdefault(id(each), place)
         self.digest = freezer.hash.hexdigest()
         return self._read(frozen)
