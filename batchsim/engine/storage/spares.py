@@ -20,7 +20,7 @@ from batchsim.compiler.staging.cpython import (
 )
 from batchsim.engine.storage.recycling import MOST_KEPT, Arrays
 
-SMALL = 2**23
+SMALL = 2**22
 """The most bytes of outputs for which this pays."""
 _PAUSE = 1024  # Steps, before trying again with a caller that has kept its results.
 
