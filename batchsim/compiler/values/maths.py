@@ -41,7 +41,7 @@ FUNCTIONS = {
         *("erf", "erfc", "lgamma", "tgamma"),
     )
 }
-_MOST_POLYNOMIALS = 160  # In one function. Any more are called, which is far quicker to compile.
+_MOST_POLYNOMIALS = 96  # In one function. Any more are called, which is far quicker to compile.
 _HALF_PI_TAIL = 6.123233995736766e-17  # π/2 minus the nearest float64.
 _ROUNDER = 1.5 * 2**52  # Adding this rounds to a whole number, which is left in the low bits.
 _LN2_HEAD, _LN2_TAIL = 0.6931471803691238, 1.9082149292705877e-10  # The head has 32 bits.
