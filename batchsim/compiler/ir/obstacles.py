@@ -66,7 +66,7 @@ def obstacles(function: Function) -> Iterator[Obstacle]:
         elif width_of(node.type):
             yield Obstacle(Cause.SORT, node.line)
         elif node.op not in _VECTORISED:
-            yield Obstacle(_cause_of_call(node.detail), node.line)
+            yield _of_call(node)
         elif node.op not in ACCESSES or buffer.space not in (*OWN_SPACES, Space.POINTER):
             continue
         elif node.op is Op.ADDRESS or buffer.space is Space.POINTER:
@@ -102,6 +102,13 @@ def _of_array(allocation: Node, size: int | None) -> Obstacle:
     if size > LARGEST_ARRAY:
         return Obstacle(Cause.LARGE_ARRAY, allocation.line, size)
     return Obstacle(Cause.POINTER, allocation.line)  # It outlives the code that makes it.
+
+
+def _of_call(call: Node) -> Obstacle:
+    cause = _cause_of_call(call.detail)
+    if cause is Cause.VARYING_ARRAY and (length := call.args[1]).op is Op.CONSTANT:
+        return Obstacle(Cause.LARGE_ARRAY, call.line, length.detail)  # Too long to sum in line.
+    return Obstacle(cause, call.line)
 
 
 def _cause_of_call(callee: object) -> Cause:
