@@ -15,9 +15,9 @@ _SPECIAL = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0]
 _ROWS = "a, b, n = state.reals[:32], state.reals[32:], 6 * i + j; "
 
 
-def step_of(step):
+def step_of(task):
     """The finished IR of the function that steps a lane."""
-    stepper = batchsim.make(toy(step))._stepper
+    stepper = batchsim.make(task)._stepper
     entry = stepper.runner.program(stepper.actions.dtype).translation.entry
     return next(each for each in passes.finished(entry) if each.name == "advance")
 
@@ -159,7 +159,7 @@ def test_a_formula_on_a_varying_length_is_one_loop_on_the_stack():
         row = (np.arange(40.0) * state.x)[: action * 7]
         state.x = (np.maximum(row[1:] - row[:-1], 0) / (1 + row[1:] ** 2) * 3 + 1).sum()
     """
-    function = step_of(step)
+    function = step_of(toy(step))
     assert sum(isinstance(part, Loop) for part in function.order()) <= 3
     assert Op.ALLOCATE not in {node.op for node in function.nodes()}
 
@@ -167,9 +167,25 @@ def test_a_formula_on_a_varying_length_is_one_loop_on_the_stack():
 def test_indices_that_were_found_are_not_checked():
     def checks(step):
         rows = "row = np.arange(40.0) * state.x; "
-        return sum(node.op is Op.CHECK for node in step_of(rows + step).nodes())
+        return sum(node.op is Op.CHECK for node in step_of(toy(rows + step)).nodes())
 
     assert checks("state.x = row[np.flatnonzero(row > 3)].sum()") == checks("state.x = row.sum()")
+
+
+@pytest.mark.parametrize(
+    ("use", "is_fetched"),
+    [
+        ("state.log[state.count] = 1", True),
+        ("state.log[3] = 1", False),
+        ("state.log[state.count] += 1", False),
+    ],
+)
+def test_a_row_is_fetched_ahead_if_only_some_item_of_it_is_written(use, is_fetched):
+    class State(toy().State):
+        log = np.zeros(40)
+
+    task = type("Logging", (toy(use),), {"State": State})
+    assert bool(step_of(task).ahead) == is_fetched
 
 
 def _random_rule(rng):

@@ -4,16 +4,45 @@ The processor does that unasked for rows that are read in order. It cannot where
 from the row itself, as that of a lane's heap does.
 """
 
-from batchsim.compiler.ir.code import Builder, Function, Node, Space, builder, constant
-from batchsim.compiler.ir.ops import Op
+import functools
+
+from batchsim.compiler.ir.code import Buffer, Builder, Function, Node, Space, builder, constant
+from batchsim.compiler.ir.flow import Loop, nodes_in
+from batchsim.compiler.ir.ops import ACCESSES, Op
+from batchsim.compiler.ir.types import element_bytes
 
 _PURE = (Op.BINARY, Op.CAST, Op.COMPARE, Op.SELECT, Op.ADDRESS)
+_CACHE_LINE, _LONGEST_FETCHED = 64, 1024  # In bytes.
 
 
 def prefetch(address: Node) -> None:
     """Any address will do: one that cannot be read is passed over."""
     to_read, into_every_level, as_data = (constant("i32", number) for number in (0, 3, 1))
     builder().call_llvm("prefetch", ["ptr"], "void", address, to_read, into_every_level, as_data)
+
+
+def note_written_rows(function: Function) -> None:
+    """Ask ahead for each short row of which the function only writes an item here or there.
+
+    The processor cannot foresee that, and all later stores would queue behind the one that waits.
+    """
+    ways: dict[Buffer, list[bool]] = {}
+    for part in function.order():
+        for node in (node for block in nodes_in([part]) for node in block.nodes):
+            if node.op in ACCESSES and node.detail.space is Space.ROW:
+                is_single = node.op is Op.STORE and not isinstance(part, Loop)
+                ways.setdefault(node.detail, []).append(
+                    is_single and node.args[0].op is not Op.CONSTANT
+                )
+    for row, are_single in ways.items():
+        size = (row.size or 0) * element_bytes(row.item)
+        if row.base and all(are_single) and _CACHE_LINE < size <= _LONGEST_FETCHED:
+            function.ahead[row] = row.base, functools.partial(_fetch_row, size)
+
+
+def _fetch_row(size: int, start: Node) -> None:
+    for place in range(0, size, _CACHE_LINE):
+        prefetch(builder().address(Buffer(Space.POINTER, "i8", base=start), constant("i64", place)))
 
 
 def fetch_ahead(function: Function, arguments: dict[str, Node]) -> None:

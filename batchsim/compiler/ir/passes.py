@@ -1,29 +1,14 @@
 """What is done to functions between their emission and LLVM. LLVM does all the usual optimising."""
 
-import functools
-
 from batchsim.compiler import dump
-from batchsim.compiler.ir.ahead import prefetch
+from batchsim.compiler.ir.ahead import note_written_rows
 from batchsim.compiler.ir.arrays.joining import join_loops
 from batchsim.compiler.ir.arrays.loops import drop_empty_loops, split_off_rare_cases
 from batchsim.compiler.ir.arrays.stack_room import give_fixed_room, move_to_stack
-from batchsim.compiler.ir.code import (
-    ZERO,
-    Buffer,
-    Builder,
-    Function,
-    Node,
-    Space,
-    builder,
-    constant,
-)
-from batchsim.compiler.ir.flow import Loop, nodes_in
+from batchsim.compiler.ir.code import ZERO, Buffer, Builder, Function, Node, Space
 from batchsim.compiler.ir.ops import ACCESSES, EFFECTS, Op
 from batchsim.compiler.ir.printer import function_text
 from batchsim.compiler.ir.ranges import drop_idle_guards
-from batchsim.compiler.ir.types import element_bytes
-
-_CACHE_LINE, _LONGEST_FETCHED = 64, 1024  # In bytes.
 
 
 def finished(entry: Function) -> list[Function]:
@@ -47,7 +32,10 @@ def finished(entry: Function) -> list[Function]:
 
 
 def prune(function: Function) -> None:
-    """Drop what has no effect. Most small arrays are written and never read from memory."""
+    """The passes that come before the vectoriser. Chiefly they drop what has no effect.
+
+    Most small arrays are written and never read from memory.
+    """
     if function.is_pruned:
         return
     dump.show("ir", function.name, lambda: function_text(function))
@@ -58,7 +46,7 @@ def prune(function: Function) -> None:
         _drop_unused(function, EFFECTS | {Op.GUARDED})
     drop_empty_loops(function)
     give_fixed_room(function)
-    _fetch_written_rows(function)
+    note_written_rows(function)
     function.is_pruned = True
     dump.show("pruned", function.name, lambda: function_text(function))
 
@@ -92,30 +80,6 @@ def _drop_unused(function: Function, effects: frozenset[Op]) -> None:
             block.passed = tuple(node for phi, node in pairs if phi in live)
     for block in blocks:
         block.phis = [phi for phi in block.phis if phi in live]
-
-
-def _fetch_written_rows(function: Function) -> None:
-    """Ask ahead for each short row of which the function only writes an item here or there.
-
-    The processor cannot foresee that, and all later stores would queue behind the one that waits.
-    """
-    ways: dict[Buffer, list[bool]] = {}
-    for part in function.order():
-        for node in (node for block in nodes_in([part]) for node in block.nodes):
-            if node.op in ACCESSES and node.detail.space is Space.ROW:
-                is_single = node.op is Op.STORE and not isinstance(part, Loop)
-                ways.setdefault(node.detail, []).append(
-                    is_single and node.args[0].op is not Op.CONSTANT
-                )
-    for row, are_single in ways.items():
-        size = (row.size or 0) * element_bytes(row.item)
-        if row.base and all(are_single) and _CACHE_LINE < size <= _LONGEST_FETCHED:
-            function.ahead[row] = row.base, functools.partial(_fetch, size)
-
-
-def _fetch(size: int, start: Node) -> None:
-    for place in range(0, size, _CACHE_LINE):
-        prefetch(builder().address(Buffer(Space.POINTER, "i8", base=start), constant("i64", place)))
 
 
 def promote(function: Function) -> None:
