@@ -47,6 +47,11 @@ class Node:
     detail: Any = None
     line: Line | None = None
 
+    @property
+    def is_library_call(self) -> bool:
+        """Whether it is a LIBRARY that calls for every argument, and not only for unusual ones."""
+        return self.op is Op.LIBRARY and self.args[0].op is Op.CONSTANT
+
 
 @dataclass(eq=False)
 class Buffer:
@@ -85,6 +90,18 @@ class Block:
     @classmethod
     def taking(cls, types: Sequence[str]) -> "Block":
         return cls(phis=[Node(Op.PHI, kind) for kind in types])
+
+
+Sources = dict[Block, list[Block]]
+
+
+def sources_of(blocks: list[Block]) -> Sources:
+    """For each of a function's blocks, those that lead to it."""
+    sources: Sources = {block: [] for block in blocks}
+    for block in blocks:
+        for target in block.targets:
+            sources[target].append(block)
+    return sources
 
 
 def constant(kind: str, number: float | tuple[float, ...] | None) -> Node:

@@ -9,9 +9,8 @@ from batchsim.compiler.backend.machine import vector_registers
 from batchsim.compiler.ir.code import Block, Buffer, Function, Node, Space
 from batchsim.compiler.ir.flow import Loop
 from batchsim.compiler.ir.obstacles import obstacles
-from batchsim.compiler.ir.ops import GUARDING, Op
+from batchsim.compiler.ir.ops import GUARDING, INTEGER_DIVISIONS, Op
 from batchsim.compiler.ir.types import FLOATS, element_bytes
-from batchsim.compiler.ir.vectorise import INTEGER_DIVISIONS
 from batchsim.compiler.ir.vectors.divergence import Divergence
 from batchsim.compiler.ir.vectors.dominance import Part
 
@@ -70,7 +69,7 @@ def _gain(flow: Divergence) -> float:
             if node.op not in GUARDING:
                 in_row, in_vector = _costs(node, block, flow, register)
                 alone += runs * in_row * (_IN_ROW if is_plain else 1)
-                together += (runs if _is_library_call(node) else runs_together) * in_vector
+                together += (runs if node.is_library_call else runs_together) * in_vector
         if len(block.targets) == 2 and not flow.is_uniform(block.passed[0], block):
             alone += runs * _BRANCH
     return alone / together
@@ -80,7 +79,7 @@ def _costs(node: Node, block: Block, flow: Divergence, register: int) -> tuple[f
     """In code for one row, and in vectors whose registers have so many bytes."""
     if node not in flow.varying:  # Outside a loop, LLVM works it out once for all rows.
         return (_UNIFORM, _UNIFORM / 8) if flow.tree.loops[block] else (0, 0)
-    if _is_library_call(node):
+    if node.is_library_call:
         return _LIBRARY_CALL, _LIBRARY_CALL
     if node.op in (Op.LOAD, Op.STORE) and not flow.is_uniform(node.args[0], block):
         return 1, _GATHER
@@ -90,10 +89,6 @@ def _costs(node: Node, block: Block, flow: Divergence, register: int) -> tuple[f
     size = element_bytes(node.args[1].type if node.op in (Op.STORE, Op.COMPARE) else node.type)
     in_vector = cost * _ON_REGISTER * max(size, _NARROWEST) / register
     return cost * (_FLOAT if node.type in FLOATS and node.op is not Op.LOAD else 1), in_vector
-
-
-def _is_library_call(node: Node) -> bool:
-    return node.op is Op.LIBRARY and node.args[0].op is Op.CONSTANT
 
 
 def _transposing(flow: Divergence) -> float:

@@ -88,11 +88,7 @@ def obstacles(function: Function) -> Iterator[Obstacle]:
 def library_calls(function: Function) -> Iterator[Obstacle]:
     """Those that are made for every argument, and not only for unusual ones."""
     for node in function.nodes():
-        if (
-            node.op is Op.LIBRARY
-            and node.args[0].op is Op.CONSTANT
-            and isinstance(node.detail, str)
-        ):
+        if node.is_library_call and isinstance(node.detail, str):
             yield Obstacle(Cause.LIBRARY_CALL, node.line, node.detail)
 
 

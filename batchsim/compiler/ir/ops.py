@@ -93,6 +93,9 @@ ELEMENTWISE = frozenset(
     {Op.BINARY, Op.COMPARE, Op.CAST, Op.SELECT, Op.FREEZE, Op.AT_MOST}
     | {Op.MULTIPLY_HIGH, Op.MATH, Op.LIBRARY}
 )
+INTEGER_DIVISIONS = ("sdiv", "udiv", "srem", "urem")
+SLOW_INSTRUCTIONS = (*INTEGER_DIVISIONS, "fdiv", "frem", "sqrt")
+"""The details of BINARY and MATH that take as long as many simple operations."""
 GUARDING = frozenset({Op.FITS, Op.GUARD, Op.GUARDED})
 ACCESSES = frozenset({Op.LOAD, Op.STORE, Op.ADDRESS})
 EFFECTS = frozenset({Op.STORE, Op.ATOMIC, Op.CALL, Op.CHECK, Op.GUARD, Op.PROPAGATE})

@@ -7,7 +7,17 @@ import operator
 from collections import Counter
 
 from batchsim.compiler.ir.arrays.loops import NEXT_ITEM
-from batchsim.compiler.ir.code import FALSE, TRUE, Block, Buffer, Function, Node, Space
+from batchsim.compiler.ir.code import (
+    FALSE,
+    TRUE,
+    Block,
+    Buffer,
+    Function,
+    Node,
+    Sources,
+    Space,
+    sources_of,
+)
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.ir.types import element_of
 
@@ -27,10 +37,7 @@ def drop_idle_guards(function: Function) -> bool:
     if not any(_may_be_idle(node) for block in blocks for node in block.nodes):
         return False
     spans, replaced = _Spans(), dict[Node, Node]()
-    sources: dict[Block, list[Block]] = {}
-    for block in blocks:
-        for target in block.targets:
-            sources.setdefault(target, []).append(block)
+    sources = sources_of(blocks)
     visited: set[Block] = set()
     items = _ItemSpans(blocks)
     for block in blocks:
@@ -38,8 +45,8 @@ def drop_idle_guards(function: Function) -> bool:
             for place, phi in enumerate(block.phis):
                 if phi.type in _WHOLE:
                     spans[phi] = _union(*(spans[each.passed[place]] for each in sources[block]))
-        elif len(header := sources.get(block, [])) == 1 and _is_round(header[0], block, sources):
-            counter, limit = header[0].passed[0].args
+        elif len(before := sources[block]) == 1 and _is_round(before[0], block, sources):
+            counter, limit = before[0].passed[0].args
             spans[counter] = 0, max(spans[limit][1] - 1, 0)
         for node in block.nodes:
             if replaced:
@@ -97,7 +104,7 @@ class _ItemSpans:
         )
 
 
-def _is_round(header: Block, block: Block, sources: dict[Block, list[Block]]) -> bool:
+def _is_round(header: Block, block: Block, sources: Sources) -> bool:
     """Whether `block` starts the body of a loop over an array's items."""
     if len(header.phis) != 1 or header.targets[0] is not block or len(header.targets) != 2:
         return False

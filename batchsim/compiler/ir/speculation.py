@@ -1,7 +1,7 @@
 """Running operations whether or not a test holds, so that they take effect only where it does."""
 
 from batchsim.compiler.ir.code import OWN_SPACES, TRUE, ZERO, Buffer, Builder, Node, Space
-from batchsim.compiler.ir.ops import Op
+from batchsim.compiler.ir.ops import SLOW_INSTRUCTIONS, Op
 from batchsim.compiler.ir.types import width_of
 
 _COSTS: dict[Op, float] = {
@@ -9,8 +9,7 @@ _COSTS: dict[Op, float] = {
     **dict.fromkeys([Op.CAST, Op.FREEZE, Op.AT_MOST, Op.FITS, Op.ADDRESS], 0.25),
     **dict.fromkeys([Op.CHECK, Op.GUARD, Op.GUARDED, Op.MATH, Op.STORE], 2),
 }
-_LONG = ("fdiv", "frem", "sqrt", "sdiv", "udiv", "srem", "urem")
-_LONG_COST, _UNSURE_LOAD_COST = 12, 3
+_SLOW_COST, _UNSURE_LOAD_COST = 12, 3
 _NOWHERE = Buffer(Space.CONSTANT, "i64", 1, data=bytes(8))
 
 
@@ -22,9 +21,9 @@ def cost_of(node: Node) -> float | None:
         return None
     if node.op is Op.LOAD and not _exists(node):
         return _UNSURE_LOAD_COST
-    if node.op in (Op.BINARY, Op.MATH) and node.detail in _LONG:
+    if node.op in (Op.BINARY, Op.MATH) and node.detail in SLOW_INSTRUCTIONS:
         may_trap = node.type[0] == "i" and not _is_positive_constant(node.args[1])
-        return None if may_trap else _LONG_COST
+        return None if may_trap else _SLOW_COST
     return _COSTS[node.op]
 
 

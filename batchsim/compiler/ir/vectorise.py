@@ -21,14 +21,12 @@ from batchsim.compiler.ir.code import (
     Space,
     constant,
 )
-from batchsim.compiler.ir.ops import ACCESSES, Op
+from batchsim.compiler.ir.ops import ACCESSES, INTEGER_DIVISIONS, Op
 from batchsim.compiler.ir.printer import function_text
 from batchsim.compiler.ir.types import element_bytes
 from batchsim.compiler.ir.vectors.divergence import Divergence
 from batchsim.compiler.ir.vectors.masking import MaskedBuilder
 from batchsim.compiler.ir.vectors.rows import Transposer
-
-INTEGER_DIVISIONS = ("sdiv", "udiv", "srem", "urem")
 
 
 def vectorised(function: Function, width: int) -> Function:
@@ -84,7 +82,7 @@ class _Vectoriser(MaskedBuilder):
             return self._divide(node)
         if node not in self.flow.varying:
             return self.emit(node.op, node.type, *map(self.uniform, node.args), detail=node.detail)
-        if node.op is Op.LIBRARY and node.args[0].op is Op.CONSTANT:
+        if node.is_library_call:
             return self._call_for_each(node)
         if node.op is Op.LIBRARY:  # It is needed only for an unusual argument.
             self.bail_if(self.any(self.masked(self.wide(node.args[0]))))

@@ -9,18 +9,18 @@ from dataclasses import replace
 
 from batchsim.compiler.ir.arrays.loops import (
     ItemLoop,
-    Sources,
     copied,
     loops_of,
     substituted,
     usual,
 )
-from batchsim.compiler.ir.code import Block, Buffer, Function, Node, Space
-from batchsim.compiler.ir.ops import ACCESSES, Op
+from batchsim.compiler.ir.code import Block, Buffer, Function, Node, Sources, Space
+from batchsim.compiler.ir.ops import ACCESSES, SLOW_INSTRUCTIONS, Op
 
 _MAY_WRITE = (Op.STORE, Op.CALL, Op.ATOMIC)
 _MOST_NODES, _MOST_BETWEEN = 400, 2000  # In a joined loop, and between two that are to be joined.
 _MOST_REPEATED = 6  # Operations, where a reader takes several items in each round.
+_SLOW_COST = 8  # In operations.
 
 
 def join_loops(function: Function) -> bool:
@@ -93,9 +93,7 @@ def _pays(writer: ItemLoop, reader: ItemLoop, loads: Iterable[Node]) -> bool:
         return False
     own = writer.steps()
     work = sum(
-        8
-        if node.op is Op.LIBRARY or node.detail in ("fdiv", "sqrt", "sdiv", "srem", "udiv", "urem")
-        else 1
+        _SLOW_COST if node.op is Op.LIBRARY or node.detail in SLOW_INSTRUCTIONS else 1
         for node in writer.body.nodes
         if node.op not in ACCESSES and own.get(node, 0) is None
     )

@@ -2,7 +2,18 @@
 
 from dataclasses import dataclass, replace
 
-from batchsim.compiler.ir.code import FALSE, TRUE, ZERO, Block, Builder, Function, Node, Space
+from batchsim.compiler.ir.code import (
+    FALSE,
+    TRUE,
+    ZERO,
+    Block,
+    Builder,
+    Function,
+    Node,
+    Sources,
+    Space,
+    sources_of,
+)
 from batchsim.compiler.ir.flow import Loop, nodes_in
 from batchsim.compiler.ir.ops import ACCESSES, ELEMENTWISE, Op
 from batchsim.compiler.ir.types import FLOATS
@@ -66,9 +77,7 @@ class ItemLoop:
 
 
 def _always_calls(node: Node) -> bool:
-    if node.op is Op.LIBRARY:
-        return node.args[0].op is Op.CONSTANT
-    return node.op is Op.MATH and isinstance(node.detail, Function)
+    return node.is_library_call or (node.op is Op.MATH and isinstance(node.detail, Function))
 
 
 def _step(node: Node, steps: list[int | None]) -> int | None:
@@ -87,7 +96,7 @@ def usual(stride: Node) -> Node:
     return stride.args[1] if is_choice and stride.args[2].detail == 0 else stride
 
 
-def _item_loops(order: list[Block | Loop[Block]], sources: "Sources") -> list[ItemLoop]:
+def _item_loops(order: list[Block | Loop[Block]], sources: Sources) -> list[ItemLoop]:
     found = []
     for loop in order:
         if not isinstance(loop, Loop):
@@ -102,19 +111,9 @@ def _item_loops(order: list[Block | Loop[Block]], sources: "Sources") -> list[It
     return found
 
 
-class Sources(dict[Block, list[Block]]):
-    """For each block, those that lead to it."""
-
-    def __init__(self, blocks: list[Block]) -> None:
-        super().__init__((block, []) for block in blocks)
-        for block in blocks:
-            for target in block.targets:
-                self[target].append(block)
-
-
 def loops_of(function: Function) -> tuple[list[Block], Sources, list[ItemLoop]]:
     order = function.order()
-    sources = Sources(blocks := list(nodes_in(order)))
+    sources = sources_of(blocks := list(nodes_in(order)))
     return blocks, sources, _item_loops(order, sources)
 
 
