@@ -149,6 +149,7 @@ def test_joined_loops_read_what_the_separate_ones_did():
         "t = a * 2 if i else None; a += j; return 0 if t is None else t + 1",
         "t = a[:n] * 2\nfor _ in range(j):\n    a[:n] = t + a[:n]\nreturn a",
         "t = a[:n] + 0\nfor _ in range(j):\n    s, t = t, t[::-1] * 2; t[:1] = s[:1]\nreturn t",
+        "t = np.empty(32)\nfor m in range(j + 2):\n    t[: 32 - 4 * m] = m; a += t\nreturn a",
         "return [a[n:][1:], a[:n][2:-1], a[:i][:-3], a[:i][2:], (a[:n] > 0).sum()]",
     ]
     assert_agree([_ROWS.replace("; ", "\n") + snippet for snippet in snippets], inputs=12)

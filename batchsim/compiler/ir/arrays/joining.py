@@ -2,6 +2,9 @@
 
 `a * b + c` is emitted as two loops, with an array between them. Where that array has one reader,
 the reader can work out each item as it needs it, and the first loop and the array go.
+
+This relies on no item being read before it is written: even `np.empty` writes zeros. So an array's
+only store has written every item that its reader takes.
 """
 
 from collections.abc import Iterable
