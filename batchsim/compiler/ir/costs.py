@@ -31,6 +31,7 @@ _ROUNDS = 5  # Assumed of a loop whose rounds are not known.
 _TAKEN = 0.8  # How often a side of a branch is taken. Long sides count most, and are the usual.
 _LEAST_SHARE = 0.5  # Of the rows, where a vector runs. What follows many early returns is not rare.
 _LEAST_GAIN = 1.25  # Vectors take longer to compile, and the estimate is rough.
+_LONG, _LEAST_GAIN_IF_LONG = 8000, 2.0  # With so many operations, they take seconds longer.
 
 # Short code, or code with a small share of doubles, gets wider vectors: one register at a time
 # would wait on itself.
@@ -43,9 +44,9 @@ def width_for(function: Function) -> int:
     if any(obstacles(function)):
         return 1
     flow = Divergence(function)
-    if _gain(flow) < _LEAST_GAIN:
-        return 1
     nodes = [node for block in flow.blocks for node in block.nodes if node.op not in GUARDING]
+    if _gain(flow) < (_LEAST_GAIN_IF_LONG if len(nodes) > _LONG else _LEAST_GAIN):
+        return 1
     has_doubles = sum(node.type == "double" for node in nodes) > len(nodes) * _DOUBLES
     width = _WIDTHS[len(nodes) > _SHORT and has_doubles]
     least = 4 if has_doubles and vector_registers()[1] <= 32 else 8  # To fill a register.
