@@ -47,7 +47,7 @@ _WORDS = {
     ),
     Cause.LARGE_FIELD: _Words(
         "it works on a field or an observation of {} items",
-        f"keep each within {LARGEST_ROW} items, and what never changes in Tables",
+        f"keep each within {LARGEST_ROW} items; a table that never changes may have any size",
     ),
     Cause.LARGE_ARRAY: _Words(
         "it makes an array of {} items",
@@ -73,7 +73,7 @@ _WORDS = {
     ),
     Cause.LIBRARY_CALL: _Words(
         "it calls the C library's {}",
-        "leave exact=True off, and write it with exp and log: np.exp(y * np.log(x)) for x**y",
+        "use exp, log, sin and cos, which need no call unless exact=True: x**y is exp(y * log(x))",
         "Each call takes about 10 ns.",
     ),
 }
@@ -119,7 +119,7 @@ def _sentences(cause: Cause, cases: list[Slowness]) -> Iterator[str]:
     if words.own_cost:
         yield words.own_cost
     if gain >= _LEAST_GAIN:
-        yield f"Its whole rule takes roughly {gain:.0f} times as long as it would in vectors."
+        yield f"Its whole rule takes roughly {gain:.0f} times as long as in vectors, or more."
     elif not words.own_cost:
         yield "That costs little here, since its rule would gain little from vectors."
     yield f"Instead, {words.instead}."

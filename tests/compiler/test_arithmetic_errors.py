@@ -166,3 +166,13 @@ def test_a_reward_that_starts_as_an_integer_costs_nothing():
         return len(re.findall(r"= (select|[fi]cmp|f?add|f?sub|f?mul|sitofp) ", wide))
 
     assert operations("0", "1") == operations("0.0", "1.0")
+
+
+@pytest.mark.filterwarnings("error")
+def test_dividing_the_lowest_integer():
+    (env := batchsim.make(toy("state.count = np.int8(-128) // np.int8(action + 2)"), 2)).reset()
+    assert env.step([0, 1])[0][:, 1].tolist() == [-64, -43]
+    step = "state.count = -(2**63) + int(action); state.count //= int(action) - 1"
+    (env := batchsim.make(toy(step))).reset()
+    with pytest.raises(OverflowError):
+        env.step([0])

@@ -225,3 +225,9 @@ def _random_rule(rng):
 def test_random_formulas_agree(seed):
     rng = np.random.default_rng(seed)
     assert_agree([_random_rule(rng) for _ in range(4)], inputs=16)
+
+
+def test_a_masked_update_takes_a_number_of_either_type():
+    step = "x = np.uint8([9, 2, 7, state.count]); x[x > 3] -= x[2] if action else 1; state.x = x[0]"
+    (env := batchsim.make(toy(step), 2)).reset(seed=0)
+    assert env.step([0, 1])[0][:, 0].tolist() == [8, 2]

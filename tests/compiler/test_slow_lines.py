@@ -22,7 +22,7 @@ def told(step, **more):
         ("state.x = [n for n in range(9) if n > state.x][action]", "makes a list", "fixed size"),
         ("state.x = (np.arange(500) * state.x)[state.count]", "array of 500 items", "in a loop"),
         ("state.x = (np.arange(2000) * state.x).sum()", "array of 2,000 items", "in a loop"),
-        ("state.x = math.erf(state.x)", "C library's erf", "exp and log"),
+        ("state.x = math.erf(state.x)", "C library's erf", "exp(y * log(x))"),
         ("state.x = np.linalg.svd(state.grid)[1][0]", "LAPACK", "np.linalg.solve"),
         ("state.count = down(state.count)", "recursive", "a loop"),
         ("state.count = np.sin(np.arange(40) * state.x).argsort()[3]", "sorts", "argmin"),

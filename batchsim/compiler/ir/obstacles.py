@@ -41,6 +41,7 @@ _ROUTINES = {
     "random": Cause.DRAW,
     "visiting": Cause.CHANNEL,
     "containers": Cause.CONTAINER,
+    "heap": Cause.CONTAINER,
     "text": Cause.CONTAINER,
 }
 

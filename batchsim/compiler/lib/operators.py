@@ -179,6 +179,9 @@ def in_place(function: Callable[..., object], a: object, b: object) -> object:
     a, b = _with_complex_merged(a), _with_complex_merged(b)
     if members.has_family(a):
         return members.for_families(a, lambda option: in_place(function, option, b))
+    for option in options_of(a):
+        if isinstance(option, indexing.Masked):
+            option.require_unchanged()
     return _options_in_place(function, a, b)
 
 

@@ -275,7 +275,11 @@ def _divmod_of_integers(dtype: np.dtype, a: Size, b: Size) -> tuple[Size, Size]:
             is_high = rest < 0
         else:
             is_high = negate(equal(rest, 0)) & ((rest ^ b) < 0)
-        quotient = pick(flips, -a, pick(is_high, quotient - 1, quotient))
+        quotient = pick(
+            flips,
+            instruction("sub", dtype.type(0), a, dtype),
+            pick(is_high, quotient - 1, quotient),
+        )
         rest = pick(is_high, rest + b, rest)
     return pick(zero, dtype.type(0), quotient), rest
 

@@ -391,7 +391,8 @@ class Trace(Builder):
         if isinstance(error, AlreadyRefused):
             return
         text = str(error)
-        if isinstance(error, ChangesShared) and self.options.process is None:
+        is_task = self.options.process is None
+        if isinstance(error, ChangesShared) and is_task and error.ADVICE not in text:
             text += f"; {error.ADVICE}"
         refusal = error if isinstance(error, RuleError) else RuleError(text, self.line)
         if refusal is not error:

@@ -34,6 +34,7 @@ class Field(ABC):
         column, kind = self.column, type_of(value)
         bad_shape = f"{column.key} " + (
             "is an array, and must keep its shape"
+            + ("" if None in column.shape else f", {column.shape}")
             if column.shape
             else "holds one number, and cannot take an array or anything else"
         )

@@ -120,10 +120,13 @@ class Masked(AbstractValue):
     time: int
     """The trace's clock when the subscript was evaluated."""
 
-    def update(self, function: Callable[..., object], operand: object) -> object:
-        """Apply an in-place operator. Returns what is still to be stored in `array[mask]`."""
+    def require_unchanged(self) -> None:
+        """Before `update`, which runs once for each type that the right side may have."""
         if max(self.array.memory.written, self.mask.memory.written) > self.time:
             raise Unsupported("the right side of this changes its left side: split the line")
+
+    def update(self, function: Callable[..., object], operand: object) -> object:
+        """Apply an in-place operator. Returns what is still to be stored in `array[mask]`."""
         if not isinstance(operand, NUMBERS):
             chosen = get(self.array, self.mask)
             return ufuncs.operate(function, chosen, operand, out=chosen)
