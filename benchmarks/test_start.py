@@ -73,3 +73,27 @@ def test_a_whole_process_from_an_empty_cache(benchmark, figure, quick, task_file
     label = f"{job}, whole process, empty cache ({seconds:.1f} s)"
     figure(label, seconds / statistics.median(imports), at_most=12)
     figure(f"{job}, whole process, warm cache", whole(code, "0") / statistics.median(imports))
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        *("invaders.py:Invaders", "deliveries.py:Deliveries", "power_flow.py:PowerFlow"),
+        "hexacopter.py:Hexacopter",
+    ],
+)
+def test_import_to_first_reset(benchmark, figure, quick, task_file, tmp_path, task):
+    code = f"import batchsim; batchsim.make({task_file(task)!r}, 4096).reset(seed=0)"
+    imports, cold = [], []
+
+    def start():
+        imports.append(seconds_of("import numba, gymnasium", tmp_path))
+        cold.append(seconds_of(code, tmp_path / str(len(cold))))
+
+    benchmark.pedantic(start, rounds=1 if quick else 3)
+    seconds = statistics.median(cold)
+    label = f"{task.rpartition(':')[2]}, first reset, empty cache ({seconds:.1f} s)"
+    figure(label, seconds / statistics.median(imports), at_most=7)
+    figure(
+        f"{task.rpartition(':')[2]}, warm cache", seconds_of(code, tmp_path / "0") / min(imports)
+    )
