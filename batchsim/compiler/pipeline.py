@@ -6,7 +6,7 @@
    the `lib` emit the IR. This is repeated until an attempt finds nothing new.
 3. `ir.passes` finishes each function. One that loops over another, as the engine's do over lanes,
    has its body written only now, and asks `ir.vectorise` for a vector version where that pays.
-   `ir.flattening` then takes short branches out of the version for one lane.
+   `ir.flattening` then joins chains of tests in the version for one lane.
 4. `backend.long_code` cuts up a function that is very long.
 5. `backend.llvm` writes LLVM's text, which `backend.machine` turns into machine code.
 """

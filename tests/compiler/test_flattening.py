@@ -1,4 +1,4 @@
-"""Short branches are run both ways. The way not taken must neither act nor fail."""
+"""A chain of tests is worked out whole. The way not taken must neither act nor fail."""
 
 import random
 from unittest import mock
@@ -50,9 +50,9 @@ def branches_before_and_after(task):
         "if action < 2 and state.pos[action] < 3: state.pos[action] += 1",
         "if action >= 3 or tables.prizes[action] == 1: state.count += 1",
         "far = action << 45\nif far < 2 and state.cell[far] >= 0: state.count += 1",
-        "big = 2**61 * action\nif action < 2: state.count = big + big",
+        "big = 2**61 * action\nif action < 2 and big + big > 0: state.count += 1",
         "if action > 1 and state.x > 0: state.flag = not state.flag\nelse: state.cell[1] += action",
-        "if action > 1: state.x += 1; state.pos[0] = state.x\nelse: state.pos[0] -= state.x",
+        "if action > 1: state.x += 1\nelif state.x > 3: state.pos[0] -= state.x",
         "a = [n for n in range(action)]\nif a and a[0] == 0: state.count += 1",
     ],
 )
@@ -67,9 +67,9 @@ def test_the_way_not_taken_does_nothing(step):
 @pytest.mark.parametrize(
     ("step", "raised"),
     [
-        ("if action > 1: state.x = state.pos[action]", IndexError),
+        ("if action < 1 or tables.prizes[action]: state.x = 1", IndexError),
         ("if action > 1 and state.pos[action]: state.x = 1", IndexError),
-        ("if action < 2: state.count = 6 // int(action)", ZeroDivisionError),
+        ("if action < 2 and 6 // int(action): state.count = 1", ZeroDivisionError),
     ],
 )
 def test_the_way_taken_still_raises(step, raised):
@@ -77,7 +77,7 @@ def test_the_way_taken_still_raises(step, raised):
 
 
 def test_a_division_waits_for_its_test():
-    task = toy("if action: state.count += 6 // action + 7 % action", space="Discrete(4)")
+    task = toy("if action and 6 // action > 7 % action: state.count += 1", space="Discrete(4)")
     assert play(task, True) == play(task, False)
 
 
@@ -134,5 +134,5 @@ def test_random_branches_match_python(monkeypatch, seed, is_eager):
 
 
 def test_a_branch_on_a_parameter_stays():
-    before, after = branches_before_and_after(toy("if params.speed > 2: state.x += 1"))
+    before, after = branches_before_and_after(toy("if params.speed > 2 and action: state.x += 1"))
     assert after == before

@@ -1,8 +1,9 @@
-"""Removing short branches from code that runs one row at a time.
+"""Making one branch of a chain of tests, in code that runs one row at a time.
 
 Each lane goes its own way, so the processor often guesses a rule's branch wrongly, and that costs
 more than running a few operations in vain. LLVM seldom removes such a branch, since it may not
-load, store or check ahead of the test.
+load, store or check ahead of the test. A lone branch stays: running both its arms lost more often
+than it gained.
 """
 
 from collections import Counter
@@ -31,9 +32,7 @@ class _Flattener(Builder):
     def run(self) -> None:
         for block in reversed(self.blocks[1:]):  # Later passes still append to the prologue.
             self._absorb(block)
-            while self._is_plain_branch(block) and (
-                self._join_arms(block) or self._join_tests(block)
-            ):
+            while self._is_plain_branch(block) and self._join_tests(block):
                 self._absorb(block)
         for block in self.function.blocks():
             block.passed = tuple(map(self._current, block.passed))
@@ -68,15 +67,6 @@ class _Flattener(Builder):
             return False
         for arm in block.targets:
             self._absorb(arm)
-        return True
-
-    def _join_arms(self, block: Block) -> bool:
-        """`a if test else b`: run both, and choose between their results."""
-        test, (yes, no) = self._current(block.passed[0]), block.targets
-        odds = _odds(test)
-        if not _meet(yes, no) or not _pays(_risk(odds), (1 - odds, yes), (odds, no)):
-            return False
-        self._run_both(block, test, yes, no)
         return True
 
     def _join_tests(self, block: Block) -> bool:
