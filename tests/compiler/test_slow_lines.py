@@ -31,6 +31,8 @@ def told(step, **more):
     ],
 )
 def test_a_cause_is_named_with_its_cost_and_remedy(line, cause, instead):
+    if cause == "LAPACK":
+        pytest.importorskip("scipy")
     task = toy(f"{ARITHMETIC}\n{line}  # !", top=TOP)
     (message,) = batchsim.make(task).slow_lines()
     said, advice = message.split("Instead, ")

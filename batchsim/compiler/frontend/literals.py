@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from dis import Instruction
 from typing import Any, NamedTuple
 
+from batchsim.compiler.frontend.versions import COMMON_CONSTANTS
+
 _LARGE = 200  # Constants, counting those in inner lists.
 _IDLE = ("EXTENDED_ARG", "NOP")
 _ADDERS = {
@@ -46,9 +48,9 @@ def _literals(steps: Sequence[Instruction]) -> Iterator[Literal]:
 def _has_run(step: Instruction, place: int, stack: list[Literal]) -> bool:
     """False, with nothing done, unless it builds on these constants alone."""
     name, count = step.opname, step.arg or 0
-    if name in ("LOAD_CONST", "LOAD_SMALL_INT"):
-        size = len(step.argval) if type(step.argval) is tuple else 1
-        stack.append(Literal(place, place + 1, step.argval, size))
+    if name in ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT"):
+        loaded = COMMON_CONSTANTS[count] if name == "LOAD_COMMON_CONSTANT" else step.argval
+        stack.append(Literal(place, place + 1, loaded, len(loaded) if type(loaded) is tuple else 1))
         return True
     takes = {"BUILD_LIST": count, "BUILD_TUPLE": count, "BUILD_MAP": 2 * count}
     takes["BUILD_CONST_KEY_MAP"] = count + 1
