@@ -89,7 +89,7 @@ class _FunctionWriter:
         self.variables: list[str] = []
         self.lines: list[str] = []
         self.label, self.count = "", 0
-        self.pointed_to = {node.detail for node in function.nodes() if node.op is Op.ADDRESS}
+        self.pointed_to = function.pointed_to()
         self.failures: dict[tuple[str, ...], tuple[str, list[list[str]]]] = {}
         """By the types of a fault's words: the label that records it, and those of each check."""
 

@@ -48,6 +48,11 @@ class Node:
     line: Line | None = None
 
     @property
+    def moves_one_item(self) -> bool:
+        """Of a LOAD or STORE: whether its value has the type of the buffer's items."""
+        return (self.args[1] if self.op is Op.STORE else self).type == self.detail.item
+
+    @property
     def is_library_call(self) -> bool:
         """Whether it is a LIBRARY that calls for every argument, and not only for unusual ones."""
         return self.op is Op.LIBRARY and self.args[0].op is Op.CONSTANT
@@ -90,6 +95,10 @@ class Block:
     @classmethod
     def taking(cls, types: Sequence[str]) -> "Block":
         return cls(phis=[Node(Op.PHI, kind) for kind in types])
+
+
+def substituted(nodes: tuple[Node, ...], made: dict[Node, Node]) -> tuple[Node, ...]:
+    return tuple(made.get(node, node) for node in nodes)
 
 
 Sources = dict[Block, list[Block]]
@@ -157,6 +166,10 @@ class Function:
 
     def nodes(self) -> list[Node]:
         return [node for block in self.blocks() for node in block.nodes]
+
+    def pointed_to(self) -> set[Buffer]:
+        """The buffers whose address it takes."""
+        return {node.detail for node in self.nodes() if node.op is Op.ADDRESS}
 
 
 def parameters(**types: str) -> dict[str, Node]:

@@ -17,6 +17,7 @@ from batchsim.compiler.ir.code import (
     Sources,
     Space,
     sources_of,
+    substituted,
 )
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.ir.types import element_of
@@ -50,7 +51,7 @@ def drop_idle_guards(function: Function) -> bool:
             spans[counter] = 0, max(spans[limit][1] - 1, 0)
         for node in block.nodes:
             if replaced:
-                node.args = tuple(replaced.get(arg, arg) for arg in node.args)
+                node.args = substituted(node.args, replaced)
             if node.type in _WHOLE:
                 spans[node] = items.loaded(node) or _span_of(node, spans)
             elif node.op is Op.STORE:
@@ -59,7 +60,7 @@ def drop_idle_guards(function: Function) -> bool:
                 function.bounds[node] = spans[node.args[1]][1]
             if simpler := _simplified(node, spans):
                 replaced[node] = simpler
-        block.passed = tuple(replaced.get(node, node) for node in block.passed)
+        block.passed = substituted(block.passed, replaced)
         block.nodes = [node for node in block.nodes if not _always_passes(node)]
         visited.add(block)
     return bool(replaced)
@@ -87,7 +88,7 @@ class _ItemSpans:
         buffer, value = store.detail, store.args[1]
         if buffer.space not in (Space.STACK, Space.ARENA) or buffer.item not in _WHOLE:
             return
-        if value.type == buffer.item:
+        if store.moves_one_item:
             span = spans[value]
         elif value.op is Op.AT_MOST and element_of(value.type) == buffer.item:
             span = 0, max(spans[value.args[1]][1], 0)
@@ -98,7 +99,7 @@ class _ItemSpans:
 
     def loaded(self, node: Node) -> Span | None:
         """Known once every store has been seen, unless the array's address is taken."""
-        is_item = node.op is Op.LOAD and node.type == node.detail.item
+        is_item = node.op is Op.LOAD and node.moves_one_item
         return (
             self._spans.get(node.detail) if is_item and not self._writes_left[node.detail] else None
         )

@@ -60,7 +60,7 @@ def _load_safely(code: Builder, test: Node, load: Node) -> None:
 def _exists(access: Node) -> bool:
     """Whether its buffer can be read whatever the tests say. The engine's own may be missing."""
     buffer = access.detail
-    if not buffer.size or buffer.item != (access.args[1] if access.op is Op.STORE else access).type:
+    if not buffer.size or not access.moves_one_item:
         return False
     is_a_rules = access.line is not None and buffer.space in (Space.ROW, Space.SHARED)
     return buffer.base is None or buffer.is_promoted or is_a_rules

@@ -20,6 +20,8 @@ from batchsim.compiler.ir.code import (
     Node,
     Space,
     constant,
+    sources_of,
+    substituted,
 )
 from batchsim.compiler.ir.flow import Loop, nodes_in
 from batchsim.compiler.ir.ops import Op
@@ -91,14 +93,12 @@ def _is_on_stack(node: Node) -> bool:
 class _Cutter:
     def __init__(self, function: Function) -> None:
         self._function = function
-        self._sources: dict[Block, set[Block]] = {}
+        self._sources = sources_of(blocks := function.blocks())
         self._users: dict[Node | Buffer, set[Block]] = {}
-        for block in function.blocks():
-            for target in block.targets:
-                self._sources.setdefault(target, set()).add(block)
+        for block in blocks:
             for used in _used_by(block):
                 self._users.setdefault(used, set()).add(block)
-        self._pointed_to = {node.detail for node in function.nodes() if node.op is Op.ADDRESS}
+        self._pointed_to = function.pointed_to()
         self.results: dict[Node, Node] = {}
         """For a value that a piece makes, the load by which the function gets it."""
 
@@ -160,7 +160,7 @@ class _Cutter:
         """A new block, to which all that led to `head` from outside now leads."""
         block = Block.taking([phi.type for phi in head.phis])
         block.is_rare, head.is_rare = head.is_rare, False
-        for source in self._sources[head] - inside:
+        for source in set(self._sources[head]) - inside:
             source.targets = tuple(block if each is head else each for each in source.targets)
         return block
 
@@ -190,15 +190,15 @@ class _Cutter:
                 caller.block, rest = caller.split(test)
                 caller.block.is_rare = target.is_rare
             caller.jump(target, *(mail.load(phi, caller) for phi in landing.phis))
-            self._sources[target].add(caller.block)
+            self._sources[target].append(caller.block)
             caller.block = rest
 
     @staticmethod
     def rename(blocks: list[Block], new: dict[Node, Node]) -> None:
         for block in blocks:
-            block.passed = tuple(new.get(node, node) for node in block.passed)
+            block.passed = substituted(block.passed, new)
             for node in block.nodes:
-                node.args = tuple([new.get(arg, arg) for arg in node.args])
+                node.args = substituted(node.args, new)
 
 
 class _Mail:

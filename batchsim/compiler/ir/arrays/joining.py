@@ -14,10 +14,9 @@ from batchsim.compiler.ir.arrays.loops import (
     ItemLoop,
     copied,
     loops_of,
-    substituted,
     usual,
 )
-from batchsim.compiler.ir.code import Block, Buffer, Function, Node, Sources, Space
+from batchsim.compiler.ir.code import Block, Buffer, Function, Node, Sources, Space, substituted
 from batchsim.compiler.ir.ops import ACCESSES, SLOW_INSTRUCTIONS, Op
 
 _MAY_WRITE = (Op.STORE, Op.CALL, Op.ATOMIC)

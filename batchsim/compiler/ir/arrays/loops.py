@@ -13,6 +13,7 @@ from batchsim.compiler.ir.code import (
     Sources,
     Space,
     sources_of,
+    substituted,
 )
 from batchsim.compiler.ir.flow import Loop, nodes_in
 from batchsim.compiler.ir.ops import ACCESSES, ELEMENTWISE, Op
@@ -115,10 +116,6 @@ def loops_of(function: Function) -> tuple[list[Block], Sources, list[ItemLoop]]:
     order = function.order()
     sources = sources_of(blocks := list(nodes_in(order)))
     return blocks, sources, _item_loops(order, sources)
-
-
-def substituted(nodes: tuple[Node, ...], made: dict[Node, Node]) -> tuple[Node, ...]:
-    return tuple(made.get(node, node) for node in nodes)
 
 
 def copied(nodes: list[Node], made: dict[Node, Node]) -> list[Node]:

@@ -19,7 +19,7 @@ def give_fixed_room(function: Function) -> None:
     passed_on = {node for block in blocks for node in block.passed}
     for node in (node for block in blocks for node in block.nodes):
         is_plain = node.op in (Op.LOAD, Op.STORE) and node.detail.base in chosen
-        if is_plain and (node.args[1] if node.op is Op.STORE else node).type == node.detail.item:
+        if is_plain and node.moves_one_item:
             accesses.setdefault(node.args[-1], []).append(node)
             passed_on.update(node.args[:-1])
         else:
