@@ -32,7 +32,6 @@ from batchsim.learn.nn.heads import Head
 from batchsim.learn.nn.minibatches import Losses, Networks, Schedule, Tile
 from batchsim.learn.nn.normalise import standardise
 from batchsim.learn.nn.simd import clip, exp
-from batchsim.learn.nn.spaces import Spaces
 from batchsim.learn.policy import Policy
 from batchsim.learn.policy.choosing import inputs_for
 from batchsim.learn.rollout import Rollout
@@ -208,6 +207,7 @@ class PPO(Learner):
     """The networks and statistics that PPO learns, and the call of `update`."""
 
     name, settings_class, measures = "PPO", PPOSettings, MEASURES
+    settings: PPOSettings
 
     def __init__(
         self,
@@ -215,9 +215,9 @@ class PPO(Learner):
         settings: PPOSettings,
         seed: int,
         threads: int | None = None,
-        earlier: Spaces | None = None,
+        earlier: Policy | None = None,
     ) -> None:
-        inputs, items = inputs_for(env, settings.network, earlier)
+        inputs, items = inputs_for(env, settings.network, earlier and earlier.spaces)
         self._model = model = ActorCritic(
             inputs,
             items,
@@ -242,7 +242,12 @@ class PPO(Learner):
         self.settings = replace(settings, network=inputs.name)
         self.policy = Policy(inputs, settings.hidden, model.weights, model.scaling)
 
+    def start_from(self, policy: Policy) -> None:
+        self._model.weights[: len(policy.weights)] = policy.weights
+        self._model.scaling[:] = policy.scaling
+
     def learn(self, rollout: Rollout, learning_rate: float) -> list[float]:
+        self._objective.entropy_coef = self.settings.entropy_coef
         model, seen, batch = self._model, self._seen, self._batches.batch_of(rollout)
         networks, schedule, size = model.networks, model.schedule, len(batch.samples)
         schedule.learning_rate, schedule.adam_steps[:] = learning_rate, self.adam_steps

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from batchsim.learn.nn.spaces import Spaces
 from batchsim.learn.policy import Policy
 from batchsim.learn.policy.formats import finite_array
 from batchsim.learn.rollout import Rollout
@@ -23,7 +22,7 @@ class Learner(ABC):
     """The names of the numbers that `learn` returns. Each is a column of the run's history."""
 
     settings: RunSettings
-    """Those given, with any choice that they left open filled in."""
+    """Those given, with any choice that they left open filled in. `learn` reads them anew."""
     policy: Policy
     """It shares its arrays with the learner, and so always acts with the latest weights."""
     adam_steps: int = 0
@@ -35,12 +34,16 @@ class Learner(ABC):
         settings: Any,
         seed: int,
         threads: int | None = None,
-        earlier: Spaces | None = None,
+        earlier: Policy | None = None,
     ) -> None:
         """`settings` is a `settings_class`. The most `threads` to use must change no result.
 
-        `earlier` are the spaces of the run to resume, for `inputs_for`.
+        `earlier` is the policy to resume or to start from, whose reading of the env is kept.
         """
+
+    @abstractmethod
+    def start_from(self, policy: Policy) -> None:
+        """Take on the weights and the scaling of `earlier`, which has the same network."""
 
     @abstractmethod
     def learn(self, rollout: Rollout, learning_rate: float) -> list[float]:

@@ -73,7 +73,7 @@ class RunState:
     def __init__(self, plan: RunPlan) -> None:
         self.plan, self.env = plan, plan.envs.env
         self.seed, self.total_steps = plan.seed, plan.total_steps
-        earlier = plan.saved.policy.spaces if plan.saved else None
+        earlier = plan.saved.policy if plan.saved else None
         self.learner = plan.algorithm(self.env, plan.settings, plan.seed, plan.threads, earlier)
         self.live_policy = replace(
             self.learner.policy,
