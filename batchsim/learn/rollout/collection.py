@@ -18,6 +18,7 @@ from batchsim.learn.rollout.cursor import Cursor, cursor_of
 from batchsim.learn.rollout.episodes import EpisodeLog
 from batchsim.learn.rollout.infos import InfoKeeper
 from batchsim.learn.rollout.masks import require_legal
+from batchsim.learn.rollout.random_play import RandomPlay, is_random, next_generator
 from batchsim.learn.rollout.record import Rollout, RolloutBuffer, check_out
 from batchsim.learn.rollout.recorder import Recorder
 from batchsim.learn.rollout.spec import AGENT, FIRST, MASK, VALID, RolloutSpec
@@ -45,12 +46,15 @@ def collect(
             mode, lanes are reset as their episodes end.
         policy: Maps observations to actions, or to (actions, {name: array}) for the rollout's
             `extras`. It is passed `first`, `action_mask` and `agent` if it has those parameters.
+            Or "random", for random legal actions, which a seeded reset of `env` repeats.
         steps: The rollout's length T.
         out: An earlier rollout, whose arrays are to be written over.
         infos: Names of the fields of `info` to keep for each row, in the rollout's `infos`. For
             a field that a Python env may never give, map the names to their defaults.
     """
     steps = checks.integer("steps", steps)
+    if is_random(policy):
+        policy = RandomPlay(env, next_generator(env))
     collector = Collector(env, policy, infos)
     collector.catch_up()
     if isinstance(env, BatchEnv):  # Usual, and it has no wrappers to watch.
@@ -77,12 +81,12 @@ class Collector:
     equal results.
     """
 
-    def __init__(self, env: Any, policy: Any, infos: str | Iterable[str] = ()) -> None:
+    def __init__(self, env: Any, policy: Any, infos: str | Iterable[str] | InfoKeeper = ()) -> None:
         self.env, self.cursor = env, cursor_of(env)
         self._policy = player_for(env, policy)
-        self._infos = InfoKeeper(env, infos)
+        self.infos = infos if isinstance(infos, InfoKeeper) else InfoKeeper(env, infos)
         is_suited = self.cursor.fits_kernel and Direct.suits(env)
-        self._is_direct = is_suited and not self._infos.needs_steps
+        self._is_direct = is_suited and not self.infos.needs_steps
         self.compiled = isinstance(self._policy, Player) and self._is_direct
         """Whether rollouts need no Python for each step."""
         self._call: Any = None if self.compiled else policy_caller(self._policy)
@@ -126,8 +130,8 @@ class Collector:
             buffer.filling.release()
             vars(rollout).update(buffer.fields())
 
-    def play_on(self, steps: int, episodes: int) -> Mapping[str, np.ndarray]:
-        """Take a few steps, and give the `RolloutBuffer.episodes` that they end.
+    def play_on(self, steps: int, episodes: int) -> RolloutBuffer:
+        """Take a few steps, and give a buffer that tells of the episodes that they end.
 
         A Python policy is not asked beyond so many more `steps` or `episodes`. A compiled step
         costs less than a return to Python, so there it pays to overshoot a little.
@@ -138,7 +142,7 @@ class Collector:
             rows = min(250, 16_384 // spec.lanes, rows) if self._is_direct else 1
             self._scratch = self.buffer_for(max(rows, 1))
         self.record(self._scratch, steps, episodes)
-        return self._scratch.episodes
+        return self._scratch
 
     def record(
         self, buffer: RolloutBuffer, steps: int | None = None, episodes: int | None = None
@@ -150,7 +154,7 @@ class Collector:
         """
         if self._resets:
             self.cursor.reset_ended(self.env)
-        self._infos.make_room(buffer)
+        self.infos.make_room(buffer)
         if not self._is_direct:
             return self._record_by_steps(buffer)
         shown, recorder = self.cursor.shown, Recorder.of(self.env, buffer, self.cursor.totals)
@@ -210,13 +214,13 @@ class Collector:
                         "this env's steps give action masks and its reset does not, so the policy "
                         'would act without them: have reset give info["action_mask"] too'
                     )
-                self._infos.record(buffer, row, info, final_info, cursor.first)
+                self.infos.record(buffer, row, info, final_info, cursor.first)
                 if self._resets:
                     cursor.reset_ended(env)
         finally:
             EpisodeLog.of(buffer, cursor.totals).count(buffer, done)
             cursor.leave(env)
-        self._infos.fill_in(buffer)
+        self.infos.fill_in(buffer)
 
     def _check_masks(self, buffer: RolloutBuffer, rows: slice) -> None:
         if MASK in buffer.rows:

@@ -69,6 +69,8 @@ class Cursor:
         """Whether it is settled if the env has masks. Those in `info` first show in a reset."""
         self.infos_seen: dict[str, np.ndarray] = {}
         """An example of each field of `info` that a rollout has kept."""
+        self.generators = 0
+        """How many `next_generator` has counted since the last `restart`."""
         self._started = False
         self._inner: bytes | None = None
 
@@ -124,15 +126,20 @@ class Cursor:
         if isinstance(env, VectorWrapper) or not _reports_state(env):
             self._inner = _inner_state(env)
 
-    def restart(self, env: Any, seed: Any) -> None:
+    def restart(self, env: Any, seed: Any, options: Mapping[str, Any] | None = None) -> None:
         """Reset every lane."""
         if isinstance(seed, np.ndarray | np.integer) and not isinstance(env, BatchEnv):
             seed = seed.tolist()  # Gymnasium takes only Python's integers.
-        has_info = isinstance(env, VectorEnv)
-        observations, info = env.reset(seed=seed) if has_info else (env.reset_batch(seed), None)
+        if isinstance(env, VectorEnv):
+            given = {"options": copy.deepcopy(dict(options))} if options else {}
+            observations, info = env.reset(seed=seed, **given)
+        elif options:
+            raise TypeError(f"options need a VectorEnv: {type(env).__name__} has only reset_batch")
+        else:
+            observations, info = env.reset_batch(seed), None
         self._see(env, observations, info, learns=True)
         self.first[:], self.valid[:], self._started = True, True, True
-        self.lacks_masks, self.knows_of_masks = False, True
+        self.lacks_masks, self.knows_of_masks, self.generators = False, True, 0
         self.totals.forget(self.first, self.first)
         self.leave(env)
 

@@ -24,7 +24,7 @@ from batchsim.learn.rollout.spec import REWARD, TERMINATED, TRUNCATED, VALID
 
 _UNSEEN = -(2**62)
 _GROUP = 64  # Lanes whose ends fit in one word.
-_LANE, _LENGTH, _RETURNS = range(3)  # The columns of an EpisodeLog's entry.
+_PLACE, _LENGTH, _RETURNS = range(3)  # An EpisodeLog's entry. A place is row * lanes + lane.
 _EACH = slice(_RETURNS, None)  # Each agent's return.
 
 
@@ -88,8 +88,9 @@ class EpisodeLog(Record):
     def report(self, buffer: RolloutBuffer) -> None:
         """Set `buffer.episodes` to those logged, in the order of steps and lanes."""
         found = self.entries[: _compact(self)]
+        buffer.last_steps = found[:, _PLACE].astype(np.int64)
         buffer.episodes = {
-            "episode_lanes": found[:, _LANE].astype(np.int64),
+            "episode_lanes": buffer.last_steps % len(self.lengths),
             "episode_lengths": found[:, _LENGTH].astype(np.int64),
             "episode_returns": found[:, _RETURNS if self.returns.ndim == 1 else _EACH].copy(),
         }
@@ -119,7 +120,8 @@ def add_row(log: EpisodeLog, row: Value, start: Value, stop: Value) -> None:
             lane = group + lowest_bit(ends.value)
             ends.value &= ends.value - 1
             entry = log.entries + (before + start + count.value) * (_RETURNS + agents)
-            entry[_LANE], entry[_LENGTH] = lane.astype(float), lengths[lane].astype(float)
+            entry[_PLACE] = (before + lane).astype(float)
+            entry[_LENGTH] = lengths[lane].astype(float)
             for agent in loop(agents):
                 entry[_RETURNS + agent] = returns[lane * agents + agent]
                 returns[lane * agents + agent] = 0.0

@@ -139,6 +139,8 @@ class RolloutBuffer:
         self.extras: dict[str, np.ndarray] = {}
         self.episodes: dict[str, np.ndarray] = {}
         """A Rollout's three fields on the episodes that ended."""
+        self.last_steps = np.empty(0, np.int64)
+        """Where each of them ended, among the T * B steps."""
         self.recorder: Any = None
         """The latest Recorder to fill these arrays."""
         self.filling = threading.Lock()

@@ -13,7 +13,6 @@ from modes import COMPILED
 import batchsim
 from batchsim.cli.main import main
 from batchsim.engine.protocol import MODES
-from batchsim.learn.rollout.matches import RandomPlay
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -106,7 +105,8 @@ def test_agents_that_act_together_may_have_different_policies():
 @pytest.mark.parametrize("task", [Corridor, Herd, Nim])
 def test_random_play_is_legal_and_even(task):
     env = batchsim.make(task, 20, compiled=False)
-    rollout = batchsim.collect(env, RandomPlay(env, np.random.default_rng(0)), 25)
+    env.reset(seed=0)
+    rollout = batchsim.collect(env, "random", 25)
     edges = [0, 2] if task is Herd else [0]
     places = np.reshape(rollout.actions - env.single_action_space.start, (-1, len(edges))) + edges
     masks = rollout.action_masks.reshape(len(places), -1)
