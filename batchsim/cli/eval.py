@@ -3,14 +3,16 @@
 import argparse
 import math
 import os
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from batchsim.cli.options import add_ignore, add_task, as_asked, env_for, names_task
+from batchsim.cli.options import add_ignore, add_infos, add_task, as_asked, env_for, names_task
 from batchsim.learn.policy import load_policy
 from batchsim.learn.rollout import Evaluation, evaluate
 from batchsim.support import checks
+from batchsim.support.text import printable
 
 _MAX_LANES = 4096
 
@@ -31,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="AGENT",
         help="whom the policy acts for; by default each",
     )
+    add_infos(parser, "to report at the ends of episodes")
     add_ignore(parser)
 
 
@@ -45,14 +48,15 @@ def run(args: argparse.Namespace) -> None:
     policy = load_policy(args.policy)
     env = env_for(policy, args, min(episodes, _MAX_LANES))
     policy = as_asked(policy, args)
+    play = partial(evaluate, policy, env, episodes, args.seed, infos=dict(args.info))
     if args.opponent is None:
-        return _report(evaluate(policy, env, episodes, args.seed))
+        return _report(play())
     opponent: Any = (
         args.opponent if args.opponent == "random" else as_asked(load_policy(args.opponent), args)
     )
     seats = range(env.agents.count if env.agents else 1) if args.seat is None else [args.seat]
     for seat in seats:
-        _report(evaluate(policy, env, episodes, args.seed, opponent=opponent, seat=seat), seat)
+        _report(play(opponent=opponent, seat=seat), seat)
 
 
 def _report(result: Evaluation, seat: int | None = None) -> None:
@@ -71,8 +75,11 @@ def _report(result: Evaluation, seat: int | None = None) -> None:
         won, drawn, lost = (np.mean(each) for each in (lead > 0, lead == 0, lead < 0))
         print(f"outcomes     {won:.1%} won, {drawn:.1%} drawn, {lost:.1%} lost")
     print(f"mean length  {result.lengths.mean():.5g}")
+    for name, values in result.infos.items():
+        each = values.reshape(len(values), -1).mean(axis=1, dtype=float)
+        print(f"{printable(name):<12} {_mean(each[~np.isnan(each)])}")
 
 
-def _mean(returns: np.ndarray) -> str:
-    error = returns.std(ddof=1) / math.sqrt(len(returns)) if len(returns) > 1 else math.nan
-    return f"{returns.mean():.5g} (standard error {error:.2g})"
+def _mean(values: np.ndarray) -> str:
+    error = values.std(ddof=1) / math.sqrt(len(values)) if len(values) > 1 else math.nan
+    return f"{values.mean() if len(values) else math.nan:.5g} (standard error {error:.2g})"

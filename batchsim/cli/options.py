@@ -45,6 +45,27 @@ def add_ignore(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_infos(parser: argparse.ArgumentParser, summary: str) -> None:
+    """`args.info`: (name, default or None) pairs."""
+    parser.add_argument(
+        "--info",
+        "--infos",
+        type=_fields,
+        action="extend",
+        default=[],
+        metavar="NAME[=DEFAULT]",
+        help=f"a field of info, such as success, {summary}; may be repeated",
+    )
+
+
+def _fields(text: str) -> list[tuple[str, float | None]]:
+    pairs = (each.partition("=") for each in text.split(","))
+    try:
+        return [(name, float(default) if equals else None) for name, equals, default in pairs]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"the default in {text!r} is not a number") from None
+
+
 def as_asked(policy: "Policy", args: argparse.Namespace) -> "Policy":
     """`policy`, ignoring what `add_ignore`'s flag names."""
     return policy.ignoring(*args.ignore) if args.ignore else policy

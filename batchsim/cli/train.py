@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from batchsim.cli import train_prices
-from batchsim.cli.options import add_pairs, add_task, pair, whole
+from batchsim.cli.options import add_infos, add_pairs, add_task, pair, whole
 from batchsim.cli.train_files import RunFiles, files_for
 from batchsim.learn.ppo import PPO, PPOSettings
 from batchsim.learn.train import arguments
 from batchsim.learn.train.checkpoint import load_checkpoint
+from batchsim.learn.train.experiments.policies import policies_in
 from batchsim.learn.train.loop import train
 from batchsim.learn.train.plan import RunPlan, make_plan
 from batchsim.learn.train.run import Run
@@ -52,6 +53,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="go on from a checkpoint, or from the one beside a policy (default: beside --out)",
     )
+    add("--start-from", type=Path, metavar="FILE", help="begin with this policy's weights")
+    add_infos(parser, "to follow at the ends of episodes")
     add("--log-dir", type=Path, metavar="FOLDER", help="for progress.csv and TensorBoard events")
     add(
         "--plot", type=Path, metavar="FILE", help="save a plot of the return, as .png, .svg or .pdf"
@@ -80,7 +83,7 @@ def run(args: argparse.Namespace) -> None:
         saved = " and ".join(
             str(path) for path in (files[job.name].policy, files[job.name].best) if path
         )
-        outcome = trial.error or f"{_outcome(trial, args.target)}; saved {saved}"
+        outcome = trial.error or f"{_outcome(trial, args)}{_infos(trial)}; saved {saved}"
         print(printable(f"{name}: {outcome}"))
         if split and trial.policy:
             split.report(trial.policy)
@@ -106,7 +109,8 @@ class _SavedSweep(Sweep):
         split: train_prices.PriceSplit | None,
     ) -> None:
         self._args, self._files, self._split = args, files, split
-        super().__init__(PPO, args.task, seeds, grid, {})
+        given = {"start_from": args.start_from, "infos": dict(args.info) or None}
+        super().__init__(PPO, args.task, seeds, grid, given)
 
     def threads_of(self, job: SweepJob) -> int | None:
         return dict(self._args.option).get("num_threads")
@@ -114,6 +118,7 @@ class _SavedSweep(Sweep):
     def plan(self, job: SweepJob, threads: int | None) -> RunPlan:
         args, files = self._args, self._files[job.name]
         given = _keywords(args, self.task, job.point)
+        given |= self.arguments | policies_in(given)
         given["task_options"] |= self._split.options if self._split else {}
         seed = job.seed if len(self.jobs) > 1 else args.seed
         given |= {"seed": seed, "target_return": args.target, "total_steps": args.steps}
@@ -201,11 +206,12 @@ def _keywords(args: argparse.Namespace, task: Any, point: Mapping[str, Any]) -> 
     return settings | {"task_options": options}
 
 
-def _outcome(trial: Trial, target: float | None) -> str:
+def _outcome(trial: Trial, args: argparse.Namespace) -> str:
+    target, first = args.target, "the first one" if args.start_from else "the untrained one"
     effort = f"{trial.steps:,} steps in {trial.seconds:.3g} s"
     greedy = f" (greedy return {trial.eval_return:.4g})" if trial.evaluations else ""
     if not (trial.reached or math.isnan(trial.validation_score)):
-        kept = f"that of step {trial.best_steps:,}" if trial.best_steps else "the untrained one"
+        kept = f"that of step {trial.best_steps:,}" if trial.best_steps else first
         effort += f" (the best policy on held-back data is {kept})"
     if target is not None:
         return f"{effort}, {'reached' if trial.reached else 'did not reach'} {target:g}{greedy}"
@@ -214,6 +220,14 @@ def _outcome(trial: Trial, target: float | None) -> str:
     if math.isnan(training := trial.history["return"][-1]):
         return f"{effort}, too few for an episode to end"
     return f"{effort}, training return {training:.4g}{greedy}"
+
+
+def _infos(trial: Trial) -> str:
+    text = ""
+    for name, evaluations in trial.eval_infos.items():
+        greedy = f" (greedy {evaluations[-1][1]:.4g})" if evaluations else ""
+        text += f", {name} {trial.history[name][-1]:.4g}{greedy}"
+    return text
 
 
 def _summarise(trials: Trials, target: float | None) -> None:

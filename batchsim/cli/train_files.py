@@ -10,6 +10,7 @@ from batchsim.cli.outputs import check_outputs
 from batchsim.learn.ppo import PPO, PPOSettings
 from batchsim.learn.train.checkpoint import load_checkpoint
 from batchsim.learn.train.plan import LOG_TABLE, check_place
+from batchsim.learn.train.settings import OPPONENTS
 from batchsim.learn.train.sweeps import SweepJob
 from batchsim.support.files import check_writable
 from batchsim.support.plots import check_plot
@@ -68,7 +69,10 @@ def files_for(args: argparse.Namespace, jobs: list[SweepJob]) -> dict[str, RunFi
     outputs += [
         each.log_dir / LOG_TABLE for each in files if each.log_dir and each.log_dir.is_dir()
     ]
-    inputs = [*(args.prices or [])]
+    inputs = [*(args.prices or []), args.start_from]
+    for name, value in [*args.set, *(pair for job in jobs for pair in job.point.items())]:
+        if name.removeprefix("set.") == "eval_opponent" and str(value) not in OPPONENTS:
+            inputs.append(str(value))
     # Only a run that is saved in place may replace what it resumes from.
     for read, saved in ((files[0].resumed, [files[0].checkpoint]), (args.resume, files[0][:2])):
         if read and Path(read).resolve() not in [path.resolve() for path in saved if path]:

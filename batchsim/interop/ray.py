@@ -42,6 +42,8 @@ def collect(
     ray = require("ray", "ray", "A sharded rollout")
     if type(env) is not BatchEnv:
         raise TypeError(f"only an env from batchsim.make can be sharded, not {type(env).__name__}")
+    if isinstance(policy, str):
+        raise TypeError(f"shards need a callable policy: give {policy!r} to batchsim.collect")
     steps = checks.integer("steps", steps)
     wanted = None if shards is None else checks.integer("shards", shards)
     _require_cluster(ray)
@@ -70,7 +72,7 @@ def sweep(
 
     def execute() -> None:
         items = list(zip(work.jobs, threads, strict=True))
-        for index, result in _map(ray, _train, (work.task, arguments), items, threads):
+        for index, result in _map(ray, _train, (work.task, work.arguments), items, threads):
             try:
                 work.finished[index] = result()
             except ray.exceptions.RayError as error:  # Its worker died at every try.

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from batchsim.learn.policy import Policy
 from batchsim.learn.ppo import PPO
 from batchsim.learn.train.loop import prepare, train
 from batchsim.learn.train.run import Run
@@ -25,6 +26,8 @@ def train_ppo(
     log_dir: PathLike | None = None,
     num_threads: int | None = None,
     task_options: Mapping[str, Any] | None = None,
+    infos: str | Iterable[str] | None = None,
+    start_from: Policy | PathLike | Run | None = None,
     **settings: Any,
 ) -> Run:
     """Train a policy until it earns `target_return`, or has taken `total_steps` steps.
@@ -39,6 +42,9 @@ def train_ppo(
     num_threads: at most this many. The result is the same for any number.
     task_options: options for `make`. A keyword whose name the task has too is PPO's if this
         holds that name or is {}, and is otherwise refused.
+    infos: fields of `info`, as for `evaluate`, to add to the history and the evaluations. By
+        default none, or those of the run to resume.
+    start_from: a policy, its file or a Run, whose weights a new run begins with.
     settings: these override the task's preset. Those that `make` or the task knows go to `make`.
     """
     named = {
@@ -51,6 +57,8 @@ def train_ppo(
         "log_dir": log_dir,
         "num_threads": num_threads,
         "task_options": task_options,
+        "infos": infos,
+        "start_from": start_from,
     }
     return train(prepare(PPO, task_or_env, named | settings, resume))
 

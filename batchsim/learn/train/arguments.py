@@ -23,6 +23,8 @@ OF_THE_RUN: dict[str, Any] = {
     "log_dir": None,
     "num_threads": None,
     "task_options": None,
+    "infos": None,
+    "start_from": None,
 }
 
 

@@ -9,6 +9,9 @@ import numpy as np
 
 from batchsim.learn.policy.formats import FORMAT, damage_reported, read
 from batchsim.learn.policy.policy import Policy, pack, unpack
+from batchsim.learn.train.experiments.infos import InfoLog
+from batchsim.learn.train.experiments.opponents import pack_opponent, unpack_opponent
+from batchsim.learn.train.experiments.schedules import checked_changes
 from batchsim.learn.train.learner import Algorithm
 from batchsim.learn.train.settings import RunSettings, checked_seed
 from batchsim.support import checks
@@ -27,6 +30,7 @@ class Counters:
     reached_target: float | None
     scores_are_stale: bool = False  # The env has changed since the latest evaluation.
     target: float | None = None
+    started_from: str | None = None  # A digest of that policy.
 
 
 class ScoredPolicy(NamedTuple):
@@ -42,7 +46,8 @@ class Checkpoint:
     """`snapshot` is the (meta, arrays) of a batchsim env, if that can be saved.
 
     `best` and `candidates` are what `Run.best_policy` chooses from. `first_parameters` has a digest
-    of each parameter that the env had as it was given to the run.
+    of each parameter that the env had as it was given to the run. `changes` are a callback's,
+    of the `settings`.
     """
 
     algorithm: Algorithm
@@ -54,6 +59,8 @@ class Checkpoint:
     best: ScoredPolicy | None
     candidates: tuple[ScoredPolicy, ...]
     first_parameters: Mapping[str, str]
+    infos: InfoLog
+    changes: Mapping[str, float]
     source: PathLike = "the run to resume"
 
     def follows(self, path: PathLike) -> bool:
@@ -69,11 +76,14 @@ class Checkpoint:
         """It replaces only the run's own past. Any other file is set aside."""
         meta, arrays = pack(self.policy)
         env_meta, env_arrays = self.snapshot or (None, {})
-        meta |= {"counters": asdict(self.counters), "settings": asdict(self.settings)}
+        opponent, opponent_arrays = pack_opponent(self.settings.eval_opponent)
+        meta["settings"] = vars(self.settings) | {"eval_opponent": opponent}
+        meta["infos"], info_arrays = self.infos.pack()
+        meta |= {"counters": asdict(self.counters), "changes": self.changes}
         meta |= {"algorithm": self.algorithm.name, "env": env_meta}
         meta["first_parameters"] = self.first_parameters
-        arrays |= {f"run.{name}": array for name, array in self.arrays.items()}
-        arrays |= {f"env.{name}": array for name, array in env_arrays.items()}
+        arrays |= _grouped("run", self.arrays) | _grouped("env", env_arrays)
+        arrays |= _grouped("opponent", opponent_arrays) | _grouped("infos", info_arrays)
         kept = {"best": self.best} if self.best else {}
         kept |= {f"candidate{place}": each for place, each in enumerate(self.candidates)}
         meta["kept"] = {name: each[:2] for name, each in kept.items()}
@@ -81,7 +91,7 @@ class Checkpoint:
         for name, each in kept.items():
             own, weights = pack(each.policy)
             meta["kept_wrappers"][name] = {key: own.get(key) for key in ("wrappers", "wrapping")}
-            arrays |= {f"{name}.{key}": array for key, array in weights.items()}
+            arrays |= _grouped(name, weights)
 
         def make_room() -> None:
             if not self.follows(path):
@@ -97,7 +107,11 @@ def load_checkpoint(path: PathLike, algorithm: Algorithm) -> Checkpoint:
     with damage_reported(path, "checkpoint"):
         run, env = _under("run", arrays), _under("env", arrays)
         counters = Counters(**meta["counters"])
-        settings = algorithm.settings_class(**meta["settings"])
+        stored = dict(meta["settings"])
+        if "eval_opponent" in stored:
+            opponent = _under("opponent", arrays)
+            stored["eval_opponent"] = unpack_opponent(stored["eval_opponent"], opponent)
+        settings = algorithm.settings_class(**stored)
         checked_seed(counters.seed)
         for name in ("total_steps", "steps", "adam_steps", "next_check"):
             checks.integer(name, getattr(counters, name), 0, 2**62)
@@ -114,14 +128,20 @@ def load_checkpoint(path: PathLike, algorithm: Algorithm) -> Checkpoint:
             kept[name] = ScoredPolicy(int(steps), float(score), unpack(own, _under(name, arrays)))
         first = dict(meta.get("first_parameters", {}))
         best, candidates = kept.pop("best", None), tuple(kept.values())
-        return Checkpoint(
-            algorithm, counters, settings, policy, run, snapshot, best, candidates, first, path
-        )
+        infos = InfoLog()
+        if "infos" in meta:
+            infos = InfoLog.unpack(meta["infos"], _under("infos", arrays), len(run["history"]))
+        rest = (best, candidates, first, infos, checked_changes(settings, meta.get("changes", {})))
+        return Checkpoint(algorithm, counters, settings, policy, run, snapshot, *rest, path)
 
 
 def check_algorithm(source: PathLike, trained_by: object, wanted: Algorithm) -> None:
     if trained_by != wanted.name:
         raise ValueError(f"{source} is a checkpoint of {trained_by!r:.40}, not of {wanted.name}")
+
+
+def _grouped(group: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {f"{group}.{name}": array for name, array in arrays.items()}
 
 
 def _under(group: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -6,11 +6,15 @@ others, whose mean must clear the target by a margin.
 """
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchsim.learn.rollout import Collector, Evaluation, Match, cursor_of, play, seeds_for
+from batchsim.learn.policy import Player
+from batchsim.learn.rollout import Collector, Endings, Evaluation, Match, cursor_of, play, seeds_for
+from batchsim.learn.rollout.endings import mean_of
+from batchsim.learn.rollout.infos import Fields
 from batchsim.learn.train.parameters import (
     Parameters,
     assign,
@@ -28,6 +32,7 @@ class Score(NamedTuple):
     reached: bool
     mean_return: float
     steps: int  # About how many were played.
+    infos: dict[str, float]  # Each field's mean.
 
 
 def is_self_play(env: Any) -> bool:
@@ -40,12 +45,13 @@ class Evaluator:
     """Plays policies on `env`, which it resets.
 
     Self-play says nothing of a policy's strength, since one side's win is the other's loss. There
-    it meets random legal moves instead, in each seat in turn.
+    it meets random legal moves instead, in each seat in turn, as it would any opponent given.
     """
 
-    def __init__(self, env: Any, settings: RunSettings) -> None:
-        self.env, self._settings = env, settings
-        self._against_random = is_self_play(env) and settings.eval_opponent == "random"
+    def __init__(self, env: Any, settings: RunSettings, infos: Fields | None = None) -> None:
+        self.env, self._settings, self._infos = env, settings, infos or {}
+        opponent = settings.eval_opponent
+        self._has_opponent = callable(opponent) or (opponent == "random" and is_self_play(env))
         self._policy: Any = None
         self._lanes_differ = lanes_differ(env)
 
@@ -58,10 +64,10 @@ class Evaluator:
         self._lanes_differ = any(each.varies for each in now.values())
         return now
 
-    def play(self, policy: Any, episodes: int, seeds: np.ndarray) -> tuple[np.ndarray, int]:
-        """Each episode's return, and about how many steps were played. `seeds` are the lanes'."""
+    def play(self, policy: Any, episodes: int, seeds: np.ndarray) -> tuple[np.ndarray, Score]:
+        """Each episode's return, and their score with no target. `seeds` are the lanes'."""
         env = self.env
-        if self._against_random:
+        if self._has_opponent:
             seats = range(cursor_of(env).totals.returns.shape[1])
             episodes = self._fair(math.ceil(episodes / len(seats)))
             results = [self._match(policy, seat, episodes, seeds ^ seat) for seat in seats]
@@ -69,11 +75,18 @@ class Evaluator:
         else:
             episodes = self._fair(episodes)
             if policy is not self._policy:
-                self._policy, self._collector = policy, Collector(env, policy)
+                self._policy, self._collector = policy, self._collector_of(policy)
             results = [play(self._collector, episodes, seeds_for(env, seeds))]
             returns = results[0].returns.reshape(episodes, -1).mean(axis=1)
-        steps = sum(int(result.lengths.sum()) for result in results)
-        return returns, steps * max(1, env.num_envs // episodes)
+        steps = sum(int(each.lengths.sum()) for each in results) * max(1, env.num_envs // episodes)
+        infos = {
+            name: mean_of(np.concatenate([each.infos[name].ravel() for each in results]))
+            for name in self._infos
+        }
+        return returns, Score(False, float(returns.mean()), steps, infos)
+
+    def _collector_of(self, policy: Any) -> Collector:
+        return Collector(self.env, policy, Endings(self.env, self._infos))
 
     def _fair(self, episodes: int) -> int:
         """At least so many. Lanes with parameters of their own must all play equally often."""
@@ -81,19 +94,21 @@ class Evaluator:
         return math.ceil(episodes / lanes) * lanes if self._lanes_differ else episodes
 
     def _match(self, policy: Any, seat: int, episodes: int, seeds: np.ndarray) -> Evaluation:
-        seed = seeds_for(self.env, seeds)
-        return play(
-            Collector(self.env, Match(self.env, policy, "random", seat, seed)), episodes, seed
-        )
+        seed, opponent = seeds_for(self.env, seeds), self._settings.eval_opponent
+        if isinstance(opponent, Player):  # It counts its calls, and other runs may share it.
+            opponent = replace(opponent)
+        match = Match(self.env, policy, opponent, seat, seed)
+        return play(self._collector_of(match), episodes, seed)
 
     def score(self, policy: Any, target: float | None, seeds: np.ndarray) -> Score:
         """The mean return, and whether it surely reaches `target`. `seeds` has two per lane."""
         episodes, steps = self._settings.eval_episodes, 0
         if target is not None:
-            returns, steps = self.play(policy, min(SCREEN_EPISODES, episodes), seeds[::2])
-            if not returns.mean() >= target:
-                return Score(False, float(returns.mean()), steps)
-        returns, more = self.play(policy, episodes, seeds[1::2])
+            _, screen = self.play(policy, min(SCREEN_EPISODES, episodes), seeds[::2])
+            if not screen.mean_return >= target:
+                return screen
+            steps = screen.steps
+        returns, score = self.play(policy, episodes, seeds[1::2])
         margin = _STANDARD_ERRORS * returns.std(ddof=1) / math.sqrt(len(returns))
-        reached = target is not None and returns.mean() - margin >= target
-        return Score(bool(reached), float(returns.mean()), steps + more)
+        reached = target is not None and score.mean_return - margin >= target
+        return score._replace(reached=bool(reached), steps=steps + score.steps)

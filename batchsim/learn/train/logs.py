@@ -1,5 +1,6 @@
 """What a run reports as it goes: a progress bar, progress.csv and TensorBoard events."""
 
+import csv
 import io
 import math
 import time
@@ -9,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from batchsim.learn.train.experiments.infos import evaluated
 from batchsim.learn.train.plan import LOG_EVENTS, LOG_TABLE
 from batchsim.learn.train.saving import NotWritten
 from batchsim.learn.train.state import RunState
@@ -87,6 +89,10 @@ def log_files(state: RunState) -> Iterator[Callable[[], None]]:
 def _rows(state: RunState, first: int) -> list[Row]:
     """The updates from number `first` on."""
     rows = [dict(zip(state.columns, row, strict=True)) for row in state.rows[first:]]
+    for name, values in state.infos.history.items():
+        at_steps = state.infos.evaluations[name]
+        for row, value in zip(rows, values[first:], strict=True):
+            row[name], row[evaluated(name)] = value, at_steps.get(int(row["steps"]), math.nan)
     for name, scores in (
         ("eval_return", state.evaluations),
         ("validation_score", state.validations),
@@ -100,15 +106,16 @@ def _rows(state: RunState, first: int) -> list[Row]:
 
 def _begin(folder: Path, state: RunState) -> dict[Path, Callable[[Row], bytes]]:
     """Write the files from the run's history. Returns each one's path, and how it encodes a row."""
-    rows, columns = _rows(state, 0), [*state.columns]
-    columns += ["eval_return"] * bool(state.evaluates or state.evaluations)
+    rows, columns = _rows(state, 0), [*state.columns, *state.infos.history]
+    if state.evaluates or state.evaluations:
+        columns += map(evaluated, ["return", *state.infos.history])
     columns += ["validation_score"] * bool(state.validations)
 
     def line(row: Row) -> bytes:
         return (",".join(str(row[name]) for name in columns) + "\n").encode()
 
     folder.mkdir(parents=True, exist_ok=True)
-    table, header = folder / LOG_TABLE, (",".join(columns) + "\n").encode()
+    table, header = folder / LOG_TABLE, _header(columns)
     earlier = list(folder.glob(LOG_EVENTS.format("*")))
     files: dict[Path, tuple[bytes, Callable[[Row], bytes]]] = {table: (header, line)}
     try:
@@ -124,6 +131,12 @@ def _begin(folder: Path, state: RunState) -> dict[Path, Callable[[Row], bytes]]:
         for path in set(earlier) - files.keys():
             path.write_bytes(b"")  # If it were deleted, a TensorBoard that reads it would stall.
     return {path: encode for path, (_, encode) in files.items()}
+
+
+def _header(columns: list[str]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerow(columns)
+    return text.getvalue().encode()
 
 
 def _keep_others(table: Path, events: list[Path], lines: list[bytes], columns: int) -> None:

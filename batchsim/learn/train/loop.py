@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from batchsim.learn.policy.wrappers import watching
-from batchsim.learn.rollout import Collector
+from batchsim.learn.rollout import Collector, Endings
 from batchsim.learn.train.arguments import refuse_if_ambiguous
 from batchsim.learn.train.checkpoint import check_algorithm, load_checkpoint
+from batchsim.learn.train.experiments.infos import RECENT_EPISODES
+from batchsim.learn.train.experiments.policies import policies_in
 from batchsim.learn.train.learner import Algorithm
 from batchsim.learn.train.logs import log_files, progress_bar
 from batchsim.learn.train.plan import RunPlan, make_plan, task_in
@@ -36,7 +38,8 @@ def prepare(
         check_algorithm(saved.source, saved.algorithm.name, algorithm)
     elif resume is not None:
         saved = load_checkpoint(resume, algorithm)
-    return make_plan(algorithm, task_or_env if task is None else task, arguments, saved)
+    given = {**arguments, **policies_in(arguments)}
+    return make_plan(algorithm, task_or_env if task is None else task, given, saved)
 
 
 def train(plan: RunPlan) -> Run:
@@ -45,22 +48,25 @@ def train(plan: RunPlan) -> Run:
     run = Run(state)
     env, learner, settings = state.env, state.learner, state.settings
     explorer = state.live_policy.exploring(state.seed, step=state.updates * settings.rollout_steps)
-    collector = Collector(env, explorer)
+    endings, unproven = Endings(env, plan.infos), state.infos.unproven()
+    collector = Collector(env, explorer, endings)
     rollout = collector.allocate(settings.rollout_steps)
     evaluations, validator = EvaluationSchedule(state), Validator(state)
-    started = plan.started - state.seconds
+    started, ended = plan.started - state.seconds, 0
 
     with Saver(run) as saver, log_files(state) as log, progress_bar(state) as show:
         evaluations.confirm()
         while state.steps < state.total_steps and not (state.reached or validator.out_of_patience):
             with saver.updating():
                 before = time.perf_counter()
-                decay = 1 / (1 + state.steps / settings.decay_steps)
-                explorer.hold_noise(round(settings.noise_steps * decay) or 1)
+                explorer.hold_noise(round(settings.noise_steps * state.decay) or 1)
                 with watching(env) if state.wrappers.are_in_doubt else nullcontext():
                     collector.fill(rollout)
-                measures = learner.learn(rollout, settings.learning_rate * decay)
+                infos = endings.of(rollout)
+                measures = learner.learn(rollout, state.learning_rate)
                 state.record(rollout, measures, time.perf_counter() - before)
+                state.infos.record(infos)
+                ended += len(rollout.episode_lanes)
 
                 evaluations.check()
                 validator.check()
@@ -68,6 +74,8 @@ def train(plan: RunPlan) -> Run:
                 log()
                 saver.updated()
                 show()
+                if ended >= RECENT_EPISODES:  # A field may show only as some episodes end.
+                    endings.require(unproven)
                 if plan.watch is not None:
                     plan.watch(run)
                 if plan.callback is not None:
@@ -78,4 +86,6 @@ def train(plan: RunPlan) -> Run:
                     collector.catch_up()
                     evaluations.confirm()
         evaluations.finish()
+        if ended:
+            endings.require(unproven)
     return run

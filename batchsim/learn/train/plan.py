@@ -3,18 +3,22 @@
 import os
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 
 from batchsim.engine.task import Task
-from batchsim.learn.policy import load_policy
+from batchsim.learn.policy import Policy, load_policy
+from batchsim.learn.rollout.infos import Fields
 from batchsim.learn.train import arguments, resuming
 from batchsim.learn.train.checkpoint import Checkpoint
 from batchsim.learn.train.envs import Envs, make_envs
 from batchsim.learn.train.evaluation import is_self_play
+from batchsim.learn.train.experiments import starting
+from batchsim.learn.train.experiments.infos import checked_fields
+from batchsim.learn.train.experiments.opponents import check_opponent
 from batchsim.learn.train.learner import Algorithm
 from batchsim.learn.train.presets import checked_steps, fitted_preset
 from batchsim.learn.train.settings import RunSettings, checked_seed
@@ -47,6 +51,9 @@ class RunPlan:
     started: float
     notes: dict[str, Any]
     """For the policy to keep."""
+    infos: Fields = field(default_factory=dict)
+    start_from: Policy | None = None
+    """It counts only where nothing is `saved`."""
     results: tuple[Path, ...] = ()
     """Files that the caller saves beside the checkpoint. Another run's are set aside with it."""
     watch: Callable[[Any], None] | None = None
@@ -65,16 +72,20 @@ def make_plan(
     run, chosen, options = arguments.sort(algorithm, given, task)
     _check_run(run)
     seed, total_steps, threads = run["seed"], run["total_steps"], run["num_threads"]
-    target = run["target_return"]
+    target, infos, start_from = run["target_return"], run["infos"], run["start_from"]
     if task is None:
         _check_env(task_or_env, chosen)
         threads = threads or getattr(task_or_env, "num_threads", None)
     if saved is not None:
         resuming.check_settings(saved, seed, chosen)
+        resuming.check_start(saved, start_from)
+        infos = saved.infos.fields if infos is None else infos
         seed, total_steps = saved.counters.seed, total_steps or saved.counters.total_steps
-        chosen = asdict(saved.settings) | chosen
+        chosen = vars(saved.settings) | chosen
         if target is None and run["total_steps"] is None and saved.counters.reached_target is None:
             target = saved.counters.target
+    elif start_from is not None:
+        chosen |= starting.settings_of(start_from, chosen)
 
     if task is None:
         envs = Envs(task_or_env, {})
@@ -84,13 +95,17 @@ def make_plan(
     if saved is not None:
         resuming.check_env(saved, envs.env, envs.options, notes)
         notes = saved.policy.notes | notes
+    elif start_from is not None:
+        starting.check_env(start_from, envs.env)
     preset, usual_steps = fitted_preset(algorithm, envs.env, chosen.get("network"))
-    if is_self_play(envs.env) and target is None:
+    if (is_self_play(envs.env) or callable(chosen.get("eval_opponent"))) and target is None:
         preset = replace(preset, eval_every=preset.eval_every or _SELF_PLAY_EVAL_EVERY)
+    settings = replace(preset, **chosen | {"num_envs": envs.env.num_envs})
+    check_opponent(envs.env, settings.eval_opponent)
     return RunPlan(
         algorithm,
         envs,
-        replace(preset, **chosen | {"num_envs": envs.env.num_envs}),
+        settings,
         seed or 0,
         total_steps or usual_steps,
         target,
@@ -102,7 +117,14 @@ def make_plan(
         saved,
         started,
         notes,
+        checked_fields(envs.env, () if infos is None else infos, columns_of(algorithm)),
+        start_from,
     )
+
+
+def columns_of(algorithm: Algorithm) -> tuple[str, ...]:
+    """The names of the numbers that every run has for each update."""
+    return ("steps", "return", *algorithm.measures, "steps_per_second")
 
 
 def task_in(task_or_env: Any) -> Task | type[Task] | None:
@@ -119,6 +141,7 @@ def _check_run(run: dict[str, Any]) -> None:
         "target_return": lambda value: checks.real("target_return", value),
         "num_threads": lambda value: checks.integer("num_threads", value),
         "log_dir": _folder,
+        "start_from": starting.checked_policy,
     }
     run |= {name: check(run[name]) for name, check in checked.items() if run[name] is not None}
     if run["checkpoint"] is not None:

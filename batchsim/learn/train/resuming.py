@@ -12,6 +12,7 @@ from batchsim.learn.policy.policy import Policy, notes_of, signature_of
 from batchsim.learn.train import parameters
 from batchsim.learn.train.arguments import options_of
 from batchsim.learn.train.checkpoint import Checkpoint
+from batchsim.learn.train.experiments.starting import digest_of
 
 _CHANGE_NO_RESULT = ("copy", "render_mode", "compiled")
 _NOT_IN_SNAPSHOTS = {"exact": False}  # With its default.
@@ -31,6 +32,15 @@ def check_settings(saved: Checkpoint, seed: int | None, chosen: Mapping[str, Any
     now, before = (getattr(each, "action_noise", 0) for each in (wanted, saved.settings))
     if now > before and not saved.policy.spaces.discrete:
         raise ValueError(f"action_noise is {now}, and may only fall from the run's {before}")
+
+
+def check_start(saved: Checkpoint, policy: Policy | None) -> None:
+    """A script that is run again gives `start_from` again, and that has then done its work."""
+    if policy is not None and digest_of(policy) != saved.counters.started_from:
+        raise ValueError(
+            "the run to resume did not start from this policy: leave out start_from to go on "
+            "with that run, or resume to begin a new one"
+        )
 
 
 def check_task(saved: Checkpoint | None, name: str) -> None:

@@ -92,6 +92,29 @@ class Run:
         return self._state.settings
 
     @property
+    def learning_rate(self) -> float:
+        """That of the next update. A callback may set it, and it then no longer decays."""
+        return self._state.learning_rate
+
+    @learning_rate.setter
+    def learning_rate(self, value: float) -> None:
+        self._state.change({"learning_rate": value})
+
+    @property
+    def entropy_coef(self) -> float:
+        """The entropy's weight in the next update. A callback may set it."""
+        return vars(self.settings)["entropy_coef"]
+
+    @entropy_coef.setter
+    def entropy_coef(self, value: float) -> None:
+        self._state.change({"entropy_coef": value})
+
+    @property
+    def eval_infos(self) -> dict[str, Scores]:
+        """Like `evaluations`, for each of the run's `infos`: the steps, and the field's mean."""
+        return {name: list(each.items()) for name, each in self._state.infos.evaluations.items()}
+
+    @property
     def updates(self) -> int:
         """How many rollouts have been learnt from."""
         return self._state.updates
@@ -103,8 +126,9 @@ class Run:
 
     @property
     def history(self) -> dict[str, np.ndarray]:
-        """An array for each measure, with an entry for each update."""
+        """An array for each measure and each of the `infos`, with an entry for each update."""
         columns = dict(zip(self._state.columns, self._state.table().T, strict=True))
+        columns |= {name: np.array(each) for name, each in self._state.infos.history.items()}
         return {**columns, "steps": columns["steps"].astype(np.int64)}
 
     def save(self, path: PathLike) -> None:

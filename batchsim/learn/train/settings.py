@@ -11,6 +11,7 @@ from batchsim.support import checks
 from batchsim.support.checks import flag
 
 SEED_BITS = 128
+OPPONENTS = ("random", "self")
 
 _T = TypeVar("_T")
 Check = Callable[[str, Any], Any]
@@ -43,8 +44,10 @@ def _network(name: str, value: object) -> str | None:
     return value
 
 
-def _opponent(name: str, value: str) -> str:
-    return checks.choice(name, value, ("random", "self"))
+def _opponent(name: str, value: object) -> object:
+    if not (isinstance(value, str) or callable(value)):
+        raise TypeError(f'{name} must be "random", "self" or a policy, not {value!r:.60}')
+    return value if callable(value) else checks.choice(name, value, OPPONENTS)
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class RunSettings:
     noise_steps: int = checked_by(integer(1), default=1)
     eval_episodes: int = checked_by(integer(2, 1_000_000), default=128)
     eval_every: int = checked_by(integer(0), default=0)
-    eval_opponent: str = checked_by(_opponent, default="random")
+    eval_opponent: object = checked_by(_opponent, default="random")
     validation: bool = checked_by(flag, default=True)
 
     def __post_init__(self) -> None:

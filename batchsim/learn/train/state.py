@@ -1,7 +1,7 @@
 """A training run's state, which the modules here share. Users see it through run.py."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -19,12 +19,14 @@ from batchsim.learn.rollout import Rollout, cursor_of, seeds_for
 from batchsim.learn.train import resuming
 from batchsim.learn.train.checkpoint import Checkpoint, Counters, ScoredPolicy
 from batchsim.learn.train.evaluation import SCREEN_EPISODES, Evaluator, is_self_play
+from batchsim.learn.train.experiments import schedules, starting
+from batchsim.learn.train.experiments.infos import RECENT_EPISODES, InfoLog
+from batchsim.learn.train.experiments.opponents import is_same_opponent
 from batchsim.learn.train.learner import Learner
 from batchsim.learn.train.parameters import digests, parameters_of
-from batchsim.learn.train.plan import RunPlan
+from batchsim.learn.train.plan import RunPlan, columns_of
 from batchsim.learn.train.settings import SEED_BITS, RunSettings
 
-_RECENT_EPISODES = 100
 _MOST_CANDIDATES, _CANDIDATES_WEIGHTS = 16, 2**23
 
 Scores = list[tuple[int, float]]  # The steps at which each was taken, and its value.
@@ -52,6 +54,9 @@ class RunState:
     """The history: a row for each update."""
     recent: np.ndarray
     """The returns of the latest training episodes."""
+    infos: InfoLog
+    changes: dict[str, Any]
+    """A callback's, of the settings."""
     evaluations: Scores
     """The greedy policy's mean returns."""
     validations: Scores
@@ -73,8 +78,14 @@ class RunState:
     def __init__(self, plan: RunPlan) -> None:
         self.plan, self.env = plan, plan.envs.env
         self.seed, self.total_steps = plan.seed, plan.total_steps
-        earlier = plan.saved.policy if plan.saved else None
+        earlier = plan.saved.policy if plan.saved else plan.start_from
         self.learner = plan.algorithm(self.env, plan.settings, plan.seed, plan.threads, earlier)
+        self._started_from = plan.saved.counters.started_from if plan.saved else None
+        if plan.saved is None and earlier is not None:
+            starting.check_inputs(earlier, self.learner.policy)
+            self.learner.start_from(earlier)
+            self._started_from = starting.digest_of(earlier)
+        self._first_settings, self.changes = self.learner.settings, {}
         self.live_policy = replace(
             self.learner.policy,
             signature=signature_of(self.env),
@@ -82,7 +93,7 @@ class RunState:
             masked=cursor_of(self.env).spec.action_mask,
             notes=plan.notes,
         )
-        self.columns = ("steps", "return", *plan.algorithm.measures, "steps_per_second")
+        self.columns = columns_of(plan.algorithm)
         self.rows, self.recent = [], np.empty(0)
         self.evaluations, self.validations, self.candidates = [], [], []
         self._first_parameters = digests(parameters_of(self.env))
@@ -95,6 +106,8 @@ class RunState:
             self.restart_env()
         else:
             self._resume(plan.saved)
+        infos = plan.saved.infos if plan.saved else InfoLog()
+        self.infos = infos.following(plan.infos, self.updates)
         if isinstance(inner := getattr(self.env, "unwrapped", None), BatchEnv):
             resuming.TRAINED_ON.add(inner)
 
@@ -143,6 +156,20 @@ class RunState:
 
     # Training.
 
+    @property
+    def decay(self) -> float:
+        return 1 / (1 + self.steps / self.settings.decay_steps)
+
+    @property
+    def learning_rate(self) -> float:
+        """That of the next update."""
+        return self.changes.get("learning_rate", self.settings.learning_rate * self.decay)
+
+    def change(self, changes: Mapping[str, float]) -> None:
+        """Give settings other values from the next update on."""
+        self.changes = self.changes | schedules.checked_changes(self.settings, changes)
+        self.learner.settings = replace(self._first_settings, **self.changes)
+
     def record(self, rollout: Rollout, measures: list[float], took: float) -> None:
         """Count an update, which `took` so many seconds, and add its row."""
         steps, returns = int(np.count_nonzero(rollout.valid)), rollout.episode_returns
@@ -152,7 +179,7 @@ class RunState:
             self._expect_masks()
         self.wrappers.update()
         self.steps += steps
-        self.recent = np.concatenate((self.recent, returns))[-_RECENT_EPISODES:]
+        self.recent = np.concatenate((self.recent, returns))[-RECENT_EPISODES:]
         self.rows.append([self.steps, self.recent_return, *measures, steps / took])
         if self.scores is None:
             self._keep_candidate()
@@ -267,7 +294,7 @@ class RunState:
         is_stale = self.scores_are_stale
         if parts and self.evaluations:  # The caller may have changed the env after the run.
             is_stale |= digests(parameters_of(inner)) != self.scored_under
-        scoring = (self.reached_target, is_stale, self.plan.target)
+        scoring = (self.reached_target, is_stale, self.plan.target, self._started_from)
         counters = Counters(self.seed, self.total_steps, *progress, *scoring)
         arrays = {name: array.copy() for name, array in self._episode_totals().items()} | {
             **self.learner.arrays(),
@@ -277,9 +304,9 @@ class RunState:
             "validations": np.reshape(self.validations, (-1, 2)),
         }
         kept = (self.best, tuple(self.candidates), self._first_parameters)
-        return Checkpoint(
-            self.plan.algorithm, counters, self.settings, self.policy(), arrays, parts, *kept
-        )
+        added = (self.infos.following(self.infos.fields, self.updates), self.changes)
+        first = (self.plan.algorithm, counters, self._first_settings)
+        return Checkpoint(*first, self.policy(), arrays, parts, *kept, *added)
 
     def _resume(self, saved: Checkpoint) -> None:
         """Take on a checkpoint's state. An env that has no snapshot starts new episodes."""
@@ -296,6 +323,7 @@ class RunState:
             self.evaluations = _scores(saved.arrays["tests"])
             self.validations = _scores(saved.arrays["validations"])
         self.steps, self.seconds = counters.steps, counters.seconds
+        self.change(schedules.kept_changes(saved.changes, saved.settings, self.settings))
         changed = []
         if saved.snapshot and isinstance(getattr(self.env, "unwrapped", None), BatchEnv):
             changed = resuming.restore(self.env, saved, self.plan.envs.made_here)
@@ -306,7 +334,7 @@ class RunState:
         self.scores_are_stale = bool(self.evaluations) and (
             counters.scores_are_stale
             or bool(changed)
-            or self.settings.eval_opponent != saved.settings.eval_opponent
+            or not is_same_opponent(self.settings.eval_opponent, saved.settings.eval_opponent)
             or not isinstance(self.env, BatchEnv)  # No other env tells whether it has changed.
         )
         if saved.snapshot and isinstance(self.env, BatchEnv):
@@ -329,7 +357,7 @@ class RunState:
 
 def evaluator_for(plan: RunPlan) -> Evaluator:
     spare = plan.envs.spare(min(SCREEN_EPISODES, plan.settings.eval_episodes), plan.threads)
-    return Evaluator(plan.envs.env if spare is None else spare, plan.settings)
+    return Evaluator(plan.envs.env if spare is None else spare, plan.settings, plan.infos)
 
 
 def final_return(plan: RunPlan, policy: Policy, steps: int) -> float:

@@ -74,6 +74,7 @@ class EvaluationSchedule:
         if state.evaluations and state.evaluations[-1][0] == state.steps:
             state.evaluations.pop()
         state.evaluations.append((state.steps, score.mean_return))
+        state.infos.record_evaluation(state.steps, score.infos)
         self._last = state.steps
         if evaluator.env is state.env:
             state.restart_env()

@@ -233,7 +233,7 @@ def test_a_setting_that_the_saved_run_would_override_is_refused(given):
         batchsim.train_ppo("Pendulum-v1", resume=part, **given)
 
 
-@pytest.mark.parametrize("name", ["learning_rate", "target_return"])
+@pytest.mark.parametrize("name", ["gamma", "target_return"])
 def test_a_callback_cannot_assign_a_setting_in_vain(name):
     with pytest.raises(AttributeError, match=f"setting {name} would change nothing"):
         batchsim.train_ppo(Prize, callback=lambda run: setattr(run, name, 0.1))

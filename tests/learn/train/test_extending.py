@@ -32,10 +32,13 @@ class Drift(Learner):
     name, settings_class, measures = "Drift", DriftSettings, ("moved",)
 
     def __init__(self, env, settings, seed, threads=None, earlier=None):
-        inputs, _ = inputs_for(env, settings.network, earlier)
+        inputs, _ = inputs_for(env, settings.network, earlier and earlier.spaces)
         weights = np.zeros(weight_count(actor_layers(inputs, settings.hidden)), np.float32)
         self.settings = settings
         self.policy = Policy(inputs, settings.hidden, weights, first_scaling(inputs))
+
+    def start_from(self, policy):
+        self.policy.weights[:] = policy.weights
 
     def learn(self, rollout, learning_rate):
         self.policy.weights[:] += (moved := self.settings.pace * rollout.rewards.mean())

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from batchsim.engine.task import Task
 from batchsim.learn.train.arguments import refuse_if_ambiguous
 from batchsim.learn.train.envs import copy_env
+from batchsim.learn.train.experiments.policies import policies_in
 from batchsim.learn.train.learner import Algorithm
 from batchsim.learn.train.plan import RunPlan, make_plan
 from batchsim.learn.train.run import Run
@@ -27,11 +28,15 @@ _LONGEST_LABEL = 24  # Characters of a value.
 
 @dataclass(frozen=True)
 class SweepJob:
-    """One run of a sweep. `label` names its point of the grid."""
+    """One run of a sweep. `label` names its point of the grid.
+
+    `policies` are those that the point gives as files or runs.
+    """
 
     seed: int
     point: dict[str, Any]
     label: str
+    policies: dict[str, Any] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -42,7 +47,8 @@ class SweepJob:
         self, algorithm: Algorithm, task: Any, arguments: Mapping[str, Any], threads: int
     ) -> RunPlan:
         """`task` may be an env, of which the run gets a copy."""
-        given, is_task = {**arguments, **self.point}, isinstance(task, type | Task)
+        given = {**arguments, **self.point, **self.policies}
+        is_task = isinstance(task, type | Task)
         refuse_if_ambiguous(algorithm, given, task if is_task else None)
         # The sweep's own seed and threads are never the task's, even if it has those names.
         given |= {"seed": self.seed, "num_threads": threads}
@@ -76,11 +82,11 @@ def jobs_of(seeds: Any, grid: Any, arguments: Mapping[str, Any]) -> list[SweepJo
     checks.integer("the number of runs in a sweep", count, 1, MAX_TRIALS)
     if len(set(seeds)) < len(seeds):
         raise ValueError("a seed is listed twice, and its one run would count as two")
-    points = itertools.product(*axes.values())
+    points = [dict(zip(axes, each, strict=True)) for each in itertools.product(*axes.values())]
     labels = itertools.product(*(_labels(name, values) for name, values in axes.items()))
     return [
-        SweepJob(seed, dict(zip(axes, point, strict=True)), ", ".join(label))
-        for point, label in zip(points, labels, strict=True)
+        SweepJob(seed, dict(point), ", ".join(label), policies)
+        for point, label, policies in zip(points, labels, map(policies_in, points), strict=True)
         for seed in seeds
     ]
 

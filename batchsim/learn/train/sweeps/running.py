@@ -16,6 +16,7 @@ from typing import Any
 
 from batchsim.compiler.backend.pool import allowed_threads
 from batchsim.learn.policy import Policy
+from batchsim.learn.train.experiments.policies import policies_in
 from batchsim.learn.train.learner import Algorithm
 from batchsim.learn.train.logs import new_bar
 from batchsim.learn.train.loop import train
@@ -37,8 +38,9 @@ class Sweep:
         self, algorithm: Algorithm, task: Any, seeds: Any, grid: Any, arguments: Mapping[str, Any]
     ) -> None:
         self.algorithm = algorithm
-        self.jobs, self.arguments = jobs_of(seeds, grid, arguments), arguments
-        self.task = task_in(task) or task  # A worker may lack a file.
+        self.jobs = jobs_of(seeds, grid, arguments)
+        # A worker may lack a file.
+        self.task, self.arguments = task_in(task) or task, {**arguments, **policies_in(arguments)}
         self.finished: dict[int, Trial] = {}
         self._under_way: dict[int, float] = {}  # The share of its steps that each job has taken.
         self.draw: Callable[[], None] = lambda: None

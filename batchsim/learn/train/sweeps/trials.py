@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from batchsim.learn.policy import Policy
+from batchsim.learn.train.experiments.infos import evaluated
 from batchsim.learn.train.run import Run, state_of
 from batchsim.support import checks
 from batchsim.support.files import PathLike
@@ -44,12 +45,14 @@ class Trial:
     label: str = field(default="", repr=False)
     best_steps: int | None = field(default=None, repr=False)
     validation_score: float = field(default=math.nan, repr=False)
+    eval_infos: dict[str, list[tuple[int, float]]] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, run: Run, point: dict[str, Any], label: str) -> "Trial":
         """Internal. The results of a run that has ended."""
         outcome = (run.steps, run.seconds, run.reached, run.eval_return, run.policy, run.history)
         trial = cls(run.seed, dict(point), *outcome, evaluations=run.evaluations, label=label)
+        trial.eval_infos.update(run.eval_infos)
         state = state_of(run)
         if state.scores is None:
             return trial
@@ -88,17 +91,18 @@ def evaluate_later(trial: Trial, evaluate: Callable[[], float]) -> None:
 class SweepTable(list[dict[str, Any]]):
     """A dict for each point of a grid. It prints as text, and `pandas.DataFrame` takes it."""
 
-    def __init__(self, metric: str, rows: dict[str, dict[str, Any]]) -> None:
+    def __init__(self, metric: str, rows: dict[str, dict[str, Any]], infos: list[str]) -> None:
         super().__init__(rows.values())
-        self.metric, self._rows = metric, rows
+        self.metric, self._rows, self._infos = metric, rows, infos
 
     def __repr__(self) -> str:
         lines = [[self.metric, "runs", "mean [95% interval]", "interquartile mean [95% interval]"]]
+        lines[0] += map(printable, self._infos)
         for label, row in self._rows.items():
             runs = f"{row['runs']:,}" + f" (+{row['failed']:,} failed)" * bool(row["failed"])
             cells = [
                 f"{row[name]:.4g} [{row[f'{name}_low']:.4g}, {row[f'{name}_high']:.4g}]"
-                for name in ("mean", "iqm")
+                for name in ("mean", "iqm", *self._infos)
             ]
             shown = [cell.replace(" [nan, nan]", "") for cell in cells]
             lines.append([printable(label) or "all seeds", runs, *shown])
@@ -115,10 +119,11 @@ class Trials(list[Trial]):
         """For each point, the mean and the interquartile mean over seeds, with 95% intervals.
 
         `metric` is "eval_return", "validation_score", "steps", "seconds", "reached", a name in
-        `history` for its last value, or a function of a trial. By default it is the first of
-        those two scores that the runs took, and else "return". A row has the point's values,
-        `runs`, `failed`, `mean`, `mean_low`, `mean_high`, `iqm`, `iqm_low` and `iqm_high`. The
-        intervals are percentile bootstraps.
+        `history` or "eval_NAME" of `infos` for its last value, or a function of a trial. By default
+        it is the first of those two scores that the runs took, and else "return". A row has the
+        point's values, `runs`, `failed`, `mean`, `mean_low`, `mean_high`, `iqm`, `iqm_low` and
+        `iqm_high`. The intervals are percentile bootstraps. Each of the `infos` adds its mean, as
+        `NAME` and `eval_NAME`, with `_low` and `_high`; `info_NAME` where a row has that name.
         """
         if metric is None:
             sound = [trial for trial in self if has_results(trial)]
@@ -127,49 +132,62 @@ class Trials(list[Trial]):
             metric = "eval_return" if all(trial.evaluations for trial in sound) else other
         if not callable(metric):
             checks.choice("metric", metric, dict.fromkeys([*_OF_A_TRIAL, *self._measures()]))
-        if metric == "eval_return" and all(math.isnan(trial.eval_return) for trial in self):
-            self._require(metric)
-        rows = {}
+            if metric != "eval_return" or all(math.isnan(trial.eval_return) for trial in self):
+                self._require(metric)
+        rows, infos = {}, self._info_columns()
+        columns = [(metric, {"mean": _mean, "iqm": _interquartile_mean})]
+        columns += [(measure, {name: _mean}) for name, measure in infos.items()]
         for label, group in self._by_point().items():
-            values = np.array([_value(t, metric) for t in group if has_results(t)], float)
-            row = {**group[0].point, "runs": len(values), "failed": len(group) - len(values)}
-            for name, statistic in (("mean", _mean), ("iqm", _interquartile_mean)):
-                figures = map(float, _estimate(statistic, values))
-                row |= zip((name, f"{name}_low", f"{name}_high"), figures, strict=True)
+            runs = [trial for trial in group if has_results(trial)]
+            row = {**group[0].point, "runs": len(runs), "failed": len(group) - len(runs)}
+            for measure, statistics in columns:
+                values = np.array([_value(trial, measure) for trial in runs], float)
+                for name, statistic in statistics.items():
+                    figures = map(float, _estimate(statistic, values))
+                    row |= zip((name, f"{name}_low", f"{name}_high"), figures, strict=True)
             rows[label] = row
-        return SweepTable(metric if isinstance(metric, str) else "metric", rows)
+        return SweepTable(metric if isinstance(metric, str) else "metric", rows, list(infos))
 
     def plot(self, path: PathLike | None = None, metric: str = "return", title: str = "") -> Any:
         """A Matplotlib figure of `metric` against steps, saved to `path` if that is given.
 
         Each point has a line for the mean over seeds, and a band for its 95% interval. `metric` is
-        a name in `history`, or "eval_return", which is also drawn, dotted, beside "return". A run
-        that stopped early counts with its last value.
+        a name in `history`, or "eval_return", which is also drawn, dotted, beside "return"; and so
+        for `infos`. A run that stopped early counts with its last value.
         """
-        checks.choice("metric", metric, [*self._measures(), "eval_return"])
+        checks.choice("metric", metric, self._measures())
         self._require(metric)
         figure = new_figure(path, (7, 4))
         axes = figure.subplots()
-        dotted = metric == "return" and any(trial.evaluations for trial in self)
+        dotted = any(_evaluations(trial).get(evaluated(metric)) for trial in self)
         for place, (label, group) in enumerate(self._by_point().items()):
             runs, colour = [trial for trial in group if has_results(trial)], f"C{place}"
             name = label or (f"seed {runs[0].seed}" if len(runs) == 1 else f"{len(runs)} seeds")
             _draw(axes, (_curve(t, metric) for t in runs), colour, label=literal(name))
             if dotted:  # A quick run can end before any of its training episodes has.
-                _draw(axes, (_curve(t, "eval_return") for t in runs), colour, linestyle=":")
-        what = "return (solid: training; dotted: greedy)" if dotted else metric
-        axes.set(xlabel="steps", ylabel=what.replace("_", " "), title=literal(title))
+                _draw(axes, (_curve(t, evaluated(metric)) for t in runs), colour, linestyle=":")
+        what = f"{metric} (solid: training; dotted: greedy)" if dotted else metric
+        axes.set(xlabel="steps", ylabel=literal(what.replace("_", " ")), title=literal(title))
         axes.grid(alpha=0.3)
         axes.legend()
         return save_figure(figure, path)
 
     def _measures(self) -> list[str]:
-        """The names in the trials' histories, but for "steps"."""
-        names = ["return", *(name for trial in self for name in trial.history)]
+        """The names in the trials' histories and evaluations, but for "steps"."""
+        names = ["return", *(name for t in self for name in (*t.history, *_evaluations(t)))]
         return [name for name in dict.fromkeys(names) if name != "steps"]
 
+    def _info_columns(self) -> dict[str, str]:
+        """For each metric of the `infos`, by its key in a table's row."""
+        names = list(dict.fromkeys(name for trial in self for name in trial.eval_infos))
+        if any(trial.evaluations for trial in self):
+            names += [evaluated(name) for name in names]
+        taken = {"runs", "failed", "mean", "iqm", *(name for t in self for name in t.point)}
+        return {f"info_{name}" if name in taken else name: name for name in names}
+
     def _require(self, metric: str) -> None:
-        if metric == "eval_return" and not any(trial.evaluations for trial in self):
+        is_evaluated = any(metric in _evaluations(trial) for trial in self)
+        if is_evaluated and not any(trial.evaluations for trial in self):
             raise ValueError("no run was evaluated: give the sweep eval_every or target_return")
 
     def _by_point(self) -> dict[str, list[Trial]]:
@@ -182,7 +200,17 @@ class Trials(list[Trial]):
 def _value(trial: Trial, metric: str | Callable[[Trial], float]) -> float:
     if callable(metric):
         return metric(trial)
-    return getattr(trial, metric) if metric in _OF_A_TRIAL else trial.history[metric][-1]
+    if metric in trial.history:
+        return trial.history[metric][-1]
+    if metric in _OF_A_TRIAL:
+        return getattr(trial, metric)
+    scores = _evaluations(trial).get(metric)
+    return scores[-1][1] if scores else math.nan
+
+
+def _evaluations(trial: Trial) -> dict[str, list[tuple[int, float]]]:
+    scores = {"return": trial.evaluations, **trial.eval_infos}
+    return {evaluated(name): each for name, each in scores.items()}
 
 
 def _mean(values: np.ndarray) -> np.ndarray:
@@ -208,10 +236,10 @@ def _estimate(statistic: Callable[[np.ndarray], np.ndarray], values: np.ndarray)
 
 def _curve(trial: Trial, metric: str) -> np.ndarray:
     """(2, N): the steps, and the values that are not NaN."""
-    if metric == "eval_return":
-        curve = np.reshape(trial.evaluations, (-1, 2)).T
-    else:
+    if metric in trial.history:
         curve = np.array([trial.history["steps"], trial.history[metric]])
+    else:
+        curve = np.reshape(_evaluations(trial).get(metric, []), (-1, 2)).T
     return curve[:, ~np.isnan(curve[1])]
 
 
