@@ -1,4 +1,4 @@
-"""PPO's time to a return beside Stable-Baselines3's, its rate beside Rejax's, and rollouts."""
+"""PPO's time to a return beside Stable-Baselines3's, its rate beside peers', and rollouts."""
 
 import statistics
 
@@ -7,8 +7,37 @@ import pytest
 import batchsim
 from batchsim.bench.learning import TARGETS, median_seconds, rollout_rates, time_to_target
 from batchsim.bench.measure import BenchPlan, describe_machine
+from batchsim.bench.peers import ALL_PEERS
 from batchsim.bench.results import OURS, Results
-from batchsim.bench.throughput import RUNS, add_throughput
+from batchsim.bench.throughput import RUNS, WORK, add_throughput, training_rates
+
+from .papers.tasks import PAPERS
+
+REJAX_GOALS = {"rejax": 6, "rejax-tuned": None}
+# A memory of 64 and then a dense layer of 64, for the actor and again for the critic.
+RECURRENT_WORK = WORK | {"network": "gru", "rollout_steps": 64, "minibatch_size": 1024}
+
+
+def report_rates(figure, name, rates, goals):
+    figure(f"{name}: steps a second", rates[OURS] / 1e3, unit="k")
+    for peer, goal in goals.items():
+        if theirs := rates.get(peer):
+            label = f"{name}: against {peer} at {theirs / 1e3:.3g}k"
+            figure(label, rates[OURS] / theirs, at_least=goal)
+
+
+@pytest.fixture
+def race_peers(benchmark, figure, quick):
+    """Reports our rate, and its ratio to that of each peer in `goals` that is installed."""
+
+    def race(name, task, their_task, work, goals):
+        if quick:
+            work = work | {"total_steps": work["num_envs"] * work["rollout_steps"]}
+        peers = [peer for peer in goals if ALL_PEERS[peer].version]
+        rates = benchmark.pedantic(training_rates, (task, their_task, work, peers))
+        report_rates(figure, name, rates, goals)
+
+    return race
 
 
 @pytest.mark.parametrize("task", TARGETS)
@@ -38,14 +67,21 @@ def test_against_rejax(benchmark, figure):
     results, plan = Results(describe_machine(), {}), BenchPlan(["Pendulum-v1"], [])
     benchmark.pedantic(add_throughput, (results, plan, lambda stage: None))
     assert not [note for note in results.notes if "failed" in note]
-    rates = {(entry.trainer, entry.runs): entry.rate for entry in results.throughputs}
     for runs in RUNS:
-        name = f"PPO, Pendulum-v1, {runs} at once"
-        figure(f"{name}: steps a second", rates[OURS, runs] / 1e3, unit="k")
-        for peer, goal in (("rejax", 6), ("rejax-tuned", None)):
-            if theirs := rates.get((peer, runs)):
-                label = f"{name}: against {peer} at {theirs / 1e3:.0f}k"
-                figure(label, rates[OURS, runs] / theirs, at_least=goal)
+        rates = {entry.trainer: entry.rate for entry in results.throughputs if entry.runs == runs}
+        report_rates(figure, f"PPO, Pendulum-v1, {runs} at once", rates, REJAX_GOALS)
+
+
+def test_breakout_against_rejax(race_peers):
+    pytest.importorskip("minatar")
+    task, work = PAPERS["Breakout"].build, WORK | {"network": "mlp"}
+    race_peers("PPO, Breakout", task, "Breakout-MinAtar", work, REJAX_GOALS)
+
+
+def test_gru_against_recurrent_ppo(race_peers):
+    pytest.importorskip("popgym")
+    task, goals = "popgym:popgym-PositionOnlyCartPoleEasy-v0", {"sb3-contrib": 30}
+    race_peers("PPO with a GRU, PositionOnlyCartPoleEasy", task, task, RECURRENT_WORK, goals)
 
 
 def test_collect_against_bare_steps(benchmark, figure, seconds):

@@ -160,7 +160,7 @@ def test_rollouts_of_other_kinds_of_task(bench, task, ways):
 @pytest.mark.slow
 def test_throughput(bench, monkeypatch):
     monkeypatch.setitem(PEERS, "rejax", PEERS["rejax"]._replace(package="batchsim-absent-peer"))
-    monkeypatch.setitem(throughput._WORK, "total_steps", 2048)
+    monkeypatch.setitem(throughput.WORK, "total_steps", 2048)
     out = bench("Pendulum-v1", *QUICK[:-1], "rejax", "--throughput", "--json", "r.json")
     results = load_results("r.json")
     assert cells(out, "runs") == ["1", "8"]

@@ -9,11 +9,11 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import NamedTuple
 
-from batchsim.bench.peers import jax_envs, jax_rules, jax_training, numpy_envs
+from batchsim.bench.peers import jax_envs, jax_rules, jax_training, numpy_envs, torch_training
 from batchsim.bench.peers.gymnasium_envs import MINATAR
 from batchsim.bench.timing import NamedLoops
 
-__all__ = ["PEERS", "Peer"]
+__all__ = ["ALL_PEERS", "PEERS", "Peer"]
 
 _CLASSIC = (
     "CartPole-v1",
@@ -42,7 +42,8 @@ class Peer(NamedTuple):
     takes_envs: bool = False
     """Whether it runs any Gymnasium env itself, with any options."""
     trains: bool = False
-    """Its loops train rather than step, and its `lanes` are runs."""
+    """Its loops train rather than step, and its `lanes` are runs. Its option `work` is what
+    one run does, in the words of `train_ppo`."""
 
     @property
     def version(self) -> str | None:
@@ -88,4 +89,8 @@ PEERS = {
         1024,
         ("n_symbols", "n_days", "distribution_mode", "max_weight", "allow_short"),
     ),
+}
+# With those that only benchmarks/ times.
+ALL_PEERS = PEERS | {
+    "sb3-contrib": Peer("sb3-contrib", (), torch_training.recurrent_ppo, trains=True),
 }

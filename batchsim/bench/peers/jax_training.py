@@ -1,27 +1,27 @@
 """Rejax's PPO, which is one compiled program from the first weights to the last."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from batchsim.bench.peers.jax_envs import load_jax
 from batchsim.bench.timing import NamedLoops, TimedLoop
 
-# What each trainer does in one run, in the words of `train_ppo`.
-LANES, ROLLOUT_STEPS, EPOCHS, MINIBATCH_SIZE, HIDDEN = 64, 32, 4, 256, (64, 64)
-TOTAL_STEPS = 2**16
 
-
-def rejax(task: str, runs: int, **compiler_options: bool) -> NamedLoops:
+def rejax(task: str, runs: int, work: Mapping[str, Any], **compiler_options: bool) -> NamedLoops:
     """Rejax's PPO with normalisation and evaluation off, which is its fastest setting."""
     jax = load_jax()
     from rejax import PPO
 
+    steps = work["total_steps"]
     ppo = PPO.create(
         env=task,
-        agent_kwargs={"activation": "tanh", "hidden_layer_sizes": HIDDEN},
-        num_envs=LANES,
-        num_steps=ROLLOUT_STEPS,
-        num_epochs=EPOCHS,
-        num_minibatches=LANES * ROLLOUT_STEPS // MINIBATCH_SIZE,
-        total_timesteps=TOTAL_STEPS,
-        eval_freq=TOTAL_STEPS,
+        agent_kwargs={"activation": "tanh", "hidden_layer_sizes": tuple(work["hidden"])},
+        num_envs=work["num_envs"],
+        num_steps=work["rollout_steps"],
+        num_epochs=work["epochs"],
+        num_minibatches=work["num_envs"] * work["rollout_steps"] // work["minibatch_size"],
+        total_timesteps=steps,
+        eval_freq=steps,
         skip_initial_evaluation=True,
     ).replace(eval_callback=lambda *_: ())
 
@@ -32,7 +32,4 @@ def rejax(task: str, runs: int, **compiler_options: bool) -> NamedLoops:
     keys = jax.random.split(jax.random.PRNGKey(0), runs)
     name, given = ("jit", keys[0]) if runs == 1 else ("jit and vmap", keys)
     jitted = jax.jit(train if runs == 1 else jax.vmap(train), compiler_options=compiler_options)
-    yield (
-        name,
-        TimedLoop(lambda key: jax.block_until_ready(jitted(key)), [given], runs * TOTAL_STEPS),
-    )
+    yield name, TimedLoop(lambda key: jax.block_until_ready(jitted(key)), [given], runs * steps)

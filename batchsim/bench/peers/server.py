@@ -7,7 +7,7 @@ import signal
 import sys
 from typing import Any
 
-from batchsim.bench.peers import PEERS, Peer
+from batchsim.bench.peers import ALL_PEERS, Peer
 from batchsim.bench.timing import TimedLoop
 
 _WARM_UP_SECONDS = 0.03
@@ -48,7 +48,7 @@ def main(name: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Whatever the peer prints stays out of the replies.
-    server = Server(PEERS[name])
+    server = Server(ALL_PEERS[name])
     for line in sys.stdin:
         method, *arguments = json.loads(line)
         try:

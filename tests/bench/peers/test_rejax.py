@@ -17,18 +17,21 @@ pytestmark = [
 ONE_CALL = """
 import json
 from batchsim.bench.peers import jax_training
-jax_training.TOTAL_STEPS = 4096
-(_, loop), = jax_training.rejax("Pendulum-v1", 2)
+from batchsim.bench.throughput import WORK
+(_, loop), = jax_training.rejax({task!r}, 2, dict(WORK, total_steps=4096))
 steps, actor, critic = loop.step(loop.pool[0])
 shapes = [each.shape[1:] for each in jax_training.load_jax().tree.leaves((actor, critic))]
 print(json.dumps([loop.rows, steps.tolist(), [shape for shape in shapes if len(shape) == 2]]))
 """
 
 
-def test_its_steps_and_networks_are_as_stated():
-    rows, steps, shapes = json.loads(run_python(ONE_CALL))
+@pytest.mark.parametrize(
+    ("task", "inputs", "outputs"), [("Pendulum-v1", 3, 1), ("Breakout-MinAtar", 400, 3)]
+)
+def test_its_steps_and_networks_are_as_stated(task, inputs, outputs):
+    rows, steps, shapes = json.loads(run_python(ONE_CALL.format(task=task)))
     assert (rows, steps) == (8192, [4096, 4096])
-    assert sorted(shapes) == 2 * [[3, 64]] + 2 * [[64, 1]] + 2 * [[64, 64]]
+    assert sorted(shapes) == sorted([[64, outputs], [64, 1], *2 * [[inputs, 64], [64, 64]]])
 
 
 def test_the_command_times_both_trainers(tmp_path, capsys, monkeypatch):
