@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("policy", type=Path, help="a policy or a checkpoint saved by `batchsim train`")
     add("--out", type=Path, metavar="FILE", help="default: the policy's name, ending in .onnx")
+    add("--probabilities", action="store_true", help="also give those of discrete actions")
     add_ignore(parser)
 
 
@@ -23,5 +24,5 @@ def run(args: argparse.Namespace) -> None:
     if out.suffix.lower() != ".onnx":
         raise ValueError(f"--out must end in .onnx, not {out.name!r}; to_torch() is in Python")
     with default_kept(out, is_default=args.out is None) as path:
-        policy.to_onnx(path)
+        policy.to_onnx(path, args.probabilities)
     print(f"saved {printable(out)}")

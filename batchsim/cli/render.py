@@ -12,8 +12,9 @@ import numpy as np
 from batchsim.cli.options import add_ignore, add_task, as_asked, env_for, names_task, whole
 from batchsim.cli.outputs import check_outputs, default_kept
 from batchsim.engine.env import BatchEnv
-from batchsim.learn.policy import Policy, load_policy
+from batchsim.learn.policy import Player, Policy, load_policy
 from batchsim.learn.rollout import RandomPlay
+from batchsim.learn.rollout.collection import ask_now
 from batchsim.support import checks
 from batchsim.support.extras import require
 from batchsim.support.files import atomic_write
@@ -72,8 +73,8 @@ def run(args: argparse.Namespace) -> None:
 
 def _player(
     args: argparse.Namespace, policy: Policy | None, lanes: int, seed: int, mode: str
-) -> tuple[BatchEnv, Callable[[Any, Any], Any]]:
-    """The env, and what chooses its actions from the observations and any masks."""
+) -> tuple[BatchEnv, Callable[..., Any]]:
+    """The env, and what chooses its actions, as for `collect`."""
     settings: dict[str, Any] = {"autoreset_mode": mode, "render_mode": "rgb_array"}
     if policy is None:
         if args.ignore:
@@ -84,15 +85,15 @@ def _player(
     env = env_for(policy, args, lanes, **settings)
     policy = as_asked(policy, args)
     policy.check_env(env)
-    return env, policy
+    return env, Player(policy)
 
 
-def _frames(env: BatchEnv, act: Callable[[Any, Any], Any], seed: int) -> Iterator[np.ndarray]:
-    observations = env.reset_batch(seed)
+def _frames(env: BatchEnv, act: Callable[..., Any], seed: int) -> Iterator[np.ndarray]:
+    env.reset_batch(seed)
     yield _tiled(env)
     while not (env.autoreset_mode.value == "Disabled" and env.ended.all()):
-        masks = env.action_masks() if env.has_action_mask else None
-        observations = env.step(act(observations, masks))[0]
+        answer = ask_now(act, env)
+        env.step(answer[0] if isinstance(act, Player) else answer)
         yield _tiled(env)
 
 

@@ -10,6 +10,8 @@ from batchsim.support.checks import unmasked
 
 PLAIN = "mlp"
 """The name of the network that takes the whole observation at once."""
+NETWORKS = (PLAIN, "cnn", "gru", "cnn+gru")
+"""Those that any env may ask for."""
 
 
 @dataclass(frozen=True, eq=False)

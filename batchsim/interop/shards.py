@@ -20,9 +20,10 @@ from batchsim.engine.settings import Settings
 from batchsim.engine.storage.snapshots import Snapshot
 from batchsim.engine.task import Task
 from batchsim.learn.policy import Player, Policy
-from batchsim.learn.rollout import Collector, Rollout, collect
+from batchsim.learn.rollout import Collector, Rollout
+from batchsim.learn.rollout.collection import ask_now
 from batchsim.support.nesting import leaves
-from batchsim.support.tensors import as_array, policy_caller
+from batchsim.support.tensors import as_array
 from batchsim.tasks import is_imported
 
 
@@ -40,6 +41,8 @@ class RolloutJob(NamedTuple):
 class Shard(NamedTuple):
     first_lane: int
     snapshot: Snapshot
+    memory: np.ndarray | None
+    """A recurrent policy's, with a row for each lane."""
 
 
 class Piece(NamedTuple):
@@ -47,6 +50,7 @@ class Piece(NamedTuple):
 
     rollout: Rollout
     snapshot: Snapshot
+    memory: np.ndarray
 
 
 @dataclass
@@ -62,6 +66,7 @@ class ShardedRollout:
         self._collector = Collector(self.env, self.policy, self.infos)
         self._collector.catch_up()
         self._buffer = self._collector.buffer_for(self.steps)
+        self._buffer.memory = self._collector.recall()
         self._before = self.env.snapshot()
 
     def job(self) -> RolloutJob:
@@ -74,7 +79,7 @@ class ShardedRollout:
         edges = [self.env.num_envs * index // count for index in range(count + 1)]
         # Drop the hashes of the data: they cover per-lane parameters, which the job's task lacks.
         meta, arrays = {**self._before.meta, "tables": {}}, self._before.arrays
-        objects = self._before.objects
+        objects, memory = self._before.objects, self._buffer.memory
         return [
             Shard(
                 start,
@@ -83,6 +88,7 @@ class ShardedRollout:
                     {key: each[start:stop] if each.ndim else each for key, each in arrays.items()},
                     None if objects is None else objects[start:stop],
                 ),
+                None if memory is None else memory[start:stop],
             )
             for start, stop in pairwise(edges)
         ]
@@ -94,6 +100,8 @@ class ShardedRollout:
         }
         objects = [lane for piece in pieces for lane in piece.snapshot.objects or ()]
         self.env.restore(Snapshot(self._before.meta, arrays, objects or None))
+        if self._buffer.memory is not None:
+            self._collector.cursor.memory.states[:] = np.concatenate([p.memory for p in pieces])
         if isinstance(self.policy, Player):
             self.policy.step += self.steps
         return self._collector.join([piece.rollout for piece in pieces], self._buffer)
@@ -110,11 +118,17 @@ def run_shard(job: RolloutJob, shard: Shard) -> Piece:
     try:
         if not isinstance(policy, Player | Policy):
             _refuse_if_unrepeatable(env, policy)
-        rollout = collect(env, policy, job.steps, infos=job.infos)
+        collector = Collector(env, policy, job.infos)
+        collector.catch_up()
+        if shard.memory is not None:
+            collector.recall()
+            states = collector.cursor.memory.states
+            states[:] = shard.memory.reshape(states.shape)
+        rollout = collector.take(job.steps, None)
     except Exception as error:
         _count_lanes_from(shard.first_lane, error)
         raise
-    return Piece(rollout, env.snapshot())
+    return Piece(rollout, env.snapshot(), collector.cursor.memory.states)
 
 
 def _of_any_size(task: Task) -> Task:
@@ -131,11 +145,7 @@ def _of_any_size(task: Task) -> Task:
 
 def _refuse_if_unrepeatable(env: BatchEnv, policy: Any) -> None:
     """Each shard has a fresh copy of the policy, so a generator in it would repeat its numbers."""
-    masks = env.action_masks()[None] if env.has_action_mask else None
-    agents = None if (movers := env.current_agents) is None else movers[None]
-    call = policy_caller(policy)
-    answers = [call(env.observations, env.first[None], 0, masks, agents) for _ in range(2)]
-    once, again = (_bytes_of(answer) for answer in answers)
+    once, again = (_bytes_of(ask_now(policy, env)) for _ in range(2))
     if once != again:
         raise ValueError(
             "this policy gave two answers for the same observations, and its random numbers or "

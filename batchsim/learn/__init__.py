@@ -1,4 +1,7 @@
-"""Learning. Each part imports only those before it: nn, policy, rollout, train, ppo and api."""
+"""Learning.
+
+Each part imports only those before it: nn, policy, rollout, batches, train, ppo and api.
+"""
 
 from batchsim.learn.api import sweep, train_ppo
 from batchsim.learn.policy import Policy, load_policy

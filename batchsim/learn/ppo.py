@@ -7,7 +7,7 @@ once, and leaves the machine code of `update`. The run around it is in train/.
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,35 +15,36 @@ from batchsim.compiler.staging import (
     Int,
     Kernel,
     Member,
-    Pointer,
     Real,
     Record,
     Team,
-    Value,
     loop,
     minimum,
     run_together,
     when,
     where,
 )
+from batchsim.learn.batches.batch import Batch, BatchBuilder, list_samples, sequences_of
+from batchsim.learn.batches.predicting import predict_values
+from batchsim.learn.batches.ranges import Ranges
+from batchsim.learn.batches.sequences import Memories, steps_in_a_sequence
+from batchsim.learn.batches.statistics import RunningStatistics, add_observations, scale_rewards
 from batchsim.learn.nn import heads, minibatches
 from batchsim.learn.nn.actor_critic import ActorCritic
 from batchsim.learn.nn.heads import Head
-from batchsim.learn.nn.minibatches import Losses, Networks, Schedule, Tile
-from batchsim.learn.nn.normalise import standardise
+from batchsim.learn.nn.minibatches import Losses, Networks, Schedule, Scratch, Tile
+from batchsim.learn.nn.normalise import moments_behind, set_scaling, standardise
 from batchsim.learn.nn.simd import clip, exp
 from batchsim.learn.policy import Policy
 from batchsim.learn.policy.choosing import inputs_for
 from batchsim.learn.rollout import Rollout
 from batchsim.learn.rollout.advantages import estimate, estimate_by_turns
-from batchsim.learn.rollout.batch import Batch, BatchBuilder, list_samples
-from batchsim.learn.rollout.statistics import RunningStatistics, add_observations, scale_rewards
 from batchsim.learn.train.learner import Learner
 from batchsim.learn.train.settings import RunSettings, above_zero, checked_by, integer, real
 from batchsim.support.checks import flag
 
 MEASURES = ("policy_loss", "value_loss", "entropy", "kl", "clip_fraction")
-_SAMPLES_IN_A_JOB = 128  # When threads share out the critic's predictions.
+_EARLIER_SAMPLES = 200_000  # The scaling of a policy to start from counts for so many.
 
 
 # Settings.
@@ -63,6 +64,14 @@ class PPOSettings(RunSettings):
     action_noise: float = checked_by(above_zero, default=1.0)
     normalize_observations: bool = checked_by(flag, default=True)
     normalize_rewards: bool = checked_by(flag, default=True)
+
+    # Memory needs longer sequences. A convolution costs more, and soon becomes so sure of its first
+    # success that it stops exploring.
+    of_network: ClassVar = {
+        "cnn": {"rollout_steps": 64, "minibatch_size": 512, "epochs": 2, "entropy_coef": 0.05},
+        "gru": {"rollout_steps": 128, "minibatch_size": 1024},
+        "cnn+gru": {"rollout_steps": 64, "minibatch_size": 512, "epochs": 2, "entropy_coef": 0.05},
+    }
 
 
 class Objective(Record):
@@ -84,40 +93,33 @@ def find_targets(
     objective: Objective,
     seen: RunningStatistics,
     batch: Batch,
-    scratch: Pointer,
+    scratch: Scratch,
 ) -> None:
     """Fill in each sample's advantage, and the return that the critic is to predict."""
-    for job in member.share(2 + _jobs(batch.counts[0]) + _jobs(batch.counts[1])):
-        with when(job == 0):
-            add_observations(seen, networks.reader, batch)
-        with when(job == 1):
-            scale_rewards(seen, batch)
-        with when(job > 1):
-            _predict_values(networks, batch, job - 2, scratch)
+    group, remembers = networks.passes.group, batch.sequences.address != 0
+    # A recurrent critic's next values need the states that it has found for the others.
+    jobs, cut = _jobs(where(remembers, batch.columns, batch.counts[0]), group), batch.counts[1]
+    for phase in loop(where(remembers, 2, 1)):
+        start = where(phase == 0, 0, 2 + jobs)
+        stop = 2 + jobs + where(remembers & (phase == 0), 0, _jobs(cut, group))
+        for share in member.share(stop - start):
+            job = start + share
+            with when((job == 0) & (seen.is_first == 0)):
+                add_observations(seen, networks.reader, batch)
+            with when(job == 1):
+                scale_rewards(seen, batch)
+            with when(job > 1):
+                is_cut = job >= 2 + jobs
+                first = (job - where(is_cut, 2 + jobs, 2)) * group
+                predict_values(networks, batch, is_cut, first, scratch)
     for _ in member.share(1):
         _estimate_advantages(objective, batch)
         standardise(batch.advantages, batch.samples, batch.counts[0])
 
 
-def _jobs(samples: Any) -> Any:
-    """How many it takes to predict their values. It serves both Python and staged code."""
-    return (samples + (_SAMPLES_IN_A_JOB - 1)) // _SAMPLES_IN_A_JOB
-
-
-def _predict_values(networks: Networks, batch: Batch, job: Value, scratch: Pointer) -> None:
-    """The first jobs fill `values` for `batch.samples`, the rest `next_values` for `batch.cut`."""
-    first_jobs = _jobs(batch.counts[0])
-    is_first = job < first_jobs
-
-    def chosen(first: Pointer, second: Pointer) -> Pointer:
-        return Pointer.at(where(is_first, first.address, second.address), first.dtype)
-
-    start = where(is_first, job, job - first_jobs) * _SAMPLES_IN_A_JOB
-    left = where(is_first, batch.counts[0], batch.counts[1]) - start
-    numbers = chosen(batch.numbers, batch.next_numbers)
-    samples, count = chosen(batch.samples, batch.cut) + start, minimum(left, _SAMPLES_IN_A_JOB)
-    values = chosen(batch.values, batch.next_values)
-    minibatches.predict(networks, numbers, samples, count, values, scratch)
+def _jobs(count: Any, group: Any) -> Any:
+    """It serves both Python and staged code."""
+    return (count + (group - 1)) // group
 
 
 def _estimate_advantages(objective: Objective, batch: Batch) -> None:
@@ -197,9 +199,13 @@ def update(
     )
     for _ in member.share(1):
         list_samples(batch)
+        # The first actions hardly depend on the inputs, so these can be scaled before the update.
+        with when((seen.is_first != 0) & (batch.counts[0] > 0)):
+            add_observations(seen, networks.reader, batch)
+            set_scaling(networks.reader, seen.observation_moments)
     with when(batch.counts[0] > 0):
         find_targets(member, networks, objective, seen, batch, scratch)
-        samples = (batch.numbers, batch.samples, batch.counts[0])
+        samples = (batch.observed, *sequences_of(batch), batch.counts[0])
         minibatches.fit(member, networks, schedule, losses, *samples, scratch)
 
 
@@ -217,7 +223,7 @@ class PPO(Learner):
         threads: int | None = None,
         earlier: Policy | None = None,
     ) -> None:
-        inputs, items = inputs_for(env, settings.network, earlier and earlier.spaces)
+        inputs, items = inputs_for(env, settings.network, settings.hidden, earlier)
         self._model = model = ActorCritic(
             inputs,
             items,
@@ -225,39 +231,56 @@ class PPO(Learner):
             action_noise=settings.action_noise,
             epochs=settings.epochs,
             minibatch_size=settings.minibatch_size,
+            sequence_steps=steps_in_a_sequence(settings.rollout_steps, settings.minibatch_size),
             max_grad_norm=settings.max_grad_norm,
             measure_count=len(MEASURES),
             seed=seed,
             threads=threads,
         )
         self._objective = Objective(**{name: getattr(settings, name) for name in Objective.fields})
-        self._batches = BatchBuilder(env, inputs, items.rewards if items else None)
+        self._ranges = Ranges(inputs, model.scaling, earlier.offsets if earlier else None)
+        offsets = self._ranges.offsets
+        self._batches = BatchBuilder(env, inputs, offsets, items.rewards if items else None)
+        shape = (self._batches.columns, self._batches.earners)
+        self._memories = Memories(model.networks, *shape) if inputs.remembers else None
         self._seen = RunningStatistics.empty(
             model.networks.reader,
-            self._batches.columns * self._batches.earners,
+            shape[0] * shape[1],
             settings.gamma,
             settings.normalize_observations,
             settings.normalize_rewards,
         )
-        self.settings = replace(settings, network=inputs.name)
-        self.policy = Policy(inputs, settings.hidden, model.weights, model.scaling)
+        self.settings = replace(settings, network=inputs.network)
+        self.policy = Policy(inputs, settings.hidden, model.weights, model.scaling, offsets)
 
     def start_from(self, policy: Policy) -> None:
-        self._model.weights[: len(policy.weights)] = policy.weights
-        self._model.scaling[:] = policy.scaling
+        model = self._model
+        model.weights[: len(policy.weights)], model.scaling[:] = policy.weights, policy.scaling
+        self._seen.observation_moments[:] = moments_behind(model.networks.reader, _EARLIER_SAMPLES)
+        self._ranges.follow_scaling()
 
     def learn(self, rollout: Rollout, learning_rate: float) -> list[float]:
-        self._objective.entropy_coef = self.settings.entropy_coef
-        model, seen, batch = self._model, self._seen, self._batches.batch_of(rollout)
+        model, seen, memories = self._model, self._seen, self._memories
+        seen.is_first = seen.normalize_observations and not self._ranges.is_set[0]
+        if seen.is_first:
+            self._ranges.add(rollout.observations)
+        batch = self._batches.batch_of(rollout)
+        if memories and rollout.memory is not None:
+            memories.prepare(batch, rollout.memory)
         networks, schedule, size = model.networks, model.schedule, len(batch.samples)
         schedule.learning_rate, schedule.adam_steps[:] = learning_rate, self.adam_steps
-        most_jobs = max(2 * networks.shards, 2 + 2 * _jobs(size))
+        self._objective.entropy_coef = self.settings.entropy_coef
+        most_jobs = max(2 * networks.shards, 2 + 2 * _jobs(size, networks.passes.group))
         arguments = (networks, schedule, self._objective, seen, batch)
         run_together(update, model.threads_for(size), most_jobs, *arguments)
         self.adam_steps = int(schedule.adam_steps[1])
+        if memories:
+            memories.carry_over()
 
         moments = seen.observation_moments if seen.normalize_observations else None
         if (means := model.finish(batch.counts.item(0), moments)) is not None:
+            if seen.normalize_observations:
+                self._ranges.add(rollout.observations)
             return means
         if cause := self._batches.what_is_not_finite(rollout):
             raise RuntimeError(f"training diverged: {cause} is not finite")
@@ -267,4 +290,5 @@ class PPO(Learner):
         )
 
     def state(self) -> dict[str, list[np.ndarray]]:
-        return self._model.state() | self._seen.state()
+        memory = {"critic_memory": [self._memories.of_critic]} if self._memories else {}
+        return self._model.state() | self._seen.state() | self._ranges.state() | memory

@@ -23,6 +23,7 @@ PRESET = {
     "epochs": 2,
     "hidden": (32, 32),
     "learning_rate": 2e-3,
+    "decay_steps": 200_000,
     "gamma": 0.9,
     "lam": 0.85,
     "entropy_coef": 0.0,

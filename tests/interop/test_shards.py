@@ -34,10 +34,10 @@ def arrays_of(rollout):
 
 
 @pytest.mark.parametrize("mode", ["next_step", "same_step", "disabled"])
-@pytest.mark.parametrize("task", CASES)
-def test_shards_give_the_whole_envs_rollouts(task, mode):
+@pytest.mark.parametrize(("task", "network"), [*((t, None) for t in CASES), ("Pendulum-v1", "gru")])
+def test_shards_give_the_whole_envs_rollouts(task, network, mode):
     env = batchsim.make(task, LANES, autoreset_mode=mode, **CASES[task])
-    policy = batchsim.train_ppo(copy.deepcopy(env), total_steps=1).policy
+    policy = batchsim.train_ppo(copy.deepcopy(env), total_steps=1, network=network).policy
     env.reset(seed=1)
     whole = copy.deepcopy(env)
     ours, theirs = policy.exploring(5), policy.exploring(5)

@@ -9,7 +9,7 @@ import batchsim.learn
 
 ROOT = Path(batchsim.learn.__file__).parent
 # Each imports only from those before it.
-ORDER = ("nn", "policy", "rollout", "train", "ppo", "api", "")
+ORDER = ("nn", "policy", "rollout", "batches", "train", "ppo", "api", "")
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix("__init__").strip("."): path
     for path in ROOT.rglob("*.py")

@@ -15,7 +15,7 @@ from batchsim.learn.policy.formats import FORMAT, read
 from batchsim.learn.train.run import state_of
 from batchsim.support.files import load_archive, save_archive
 
-STORED = [("uint8", 1), ("uint8", 2), ("int64", 2), ("float64", 2), ("float64", 3)]
+STORED = [("uint8", 1), ("uint8", 2), ("int64", 2), ("float64", 2), ("float64", 3), ("float64", 4)]
 
 
 def expected_of(name, version):
@@ -74,7 +74,9 @@ def test_a_checkpoint_of_format_1_is_read_as_the_newest_would_be():
 
 
 def test_the_newest_format_gets_no_allowance_for_older_ones(tmp_path):
-    _, meta, arrays = load_archive(SAMPLES / "dice/float64-checkpoint-3.npz", "checkpoint", FORMAT)
+    _, meta, arrays = load_archive(
+        SAMPLES / f"dice/float64-checkpoint-{FORMAT}.npz", "checkpoint", FORMAT
+    )
     padded = arrays | {"run.weights": np.resize(arrays["run.weights"], 64)}
     del arrays["run.validations"]
     for damaged, name in ((padded, "weights"), (arrays, "validations")):

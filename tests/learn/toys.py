@@ -15,7 +15,7 @@ KINDS = ("batchsim", "uncompiled", "from_gymnasium", "sync", "wrapped", "protoco
 ROLLOUT_FIELDS = (
     *("observations", "next_observations", "actions", "rewards", "terminated", "truncated"),
     *("first", "valid", "episode_returns", "episode_lengths", "episode_lanes"),
-    *("action_masks", "agents", "next_agents", "extras", "infos"),
+    *("action_masks", "agents", "next_agents", "extras", "infos", "memory"),
 )
 
 

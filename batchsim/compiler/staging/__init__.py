@@ -5,7 +5,7 @@ as do `loop` and `when`; everything else, such as a `for` over a list, is plain 
 Unlike a rule, such code chooses its own vectors, and nothing in it is checked.
 """
 
-from batchsim.compiler.staging.calls import call_address, routine
+from batchsim.compiler.staging.calls import call_address, routine, set_bits
 from batchsim.compiler.staging.flow import (
     Pointer,
     Variable,
@@ -24,6 +24,7 @@ from batchsim.compiler.staging.records import (
     Real,
     Record,
     either,
+    row_of,
 )
 from batchsim.compiler.staging.team import Member, Team, run_together
 from batchsim.compiler.staging.values import Value, constant, fma, maximum, minimum, where
@@ -52,7 +53,9 @@ __all__ = [
     "minimum",
     "repeat_while",
     "routine",
+    "row_of",
     "run_together",
+    "set_bits",
     "when",
     "where",
 ]

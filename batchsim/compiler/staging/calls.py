@@ -1,7 +1,7 @@
 """Defining functions in staged code, and calling them, C's and other machine code."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -23,7 +23,7 @@ from batchsim.compiler.ir.code import (
     parameters,
 )
 from batchsim.compiler.ir.ops import Op
-from batchsim.compiler.staging.flow import Pointer, word
+from batchsim.compiler.staging.flow import Pointer, Variable, repeat_while, word
 from batchsim.compiler.staging.values import Value
 
 
@@ -143,3 +143,18 @@ def clear_bytes(target: Pointer, count: Any) -> None:
 def lowest_bit(bits: Value) -> Value:
     """The place of the lowest bit that is set. There must be one."""
     return Value(builder().call_llvm("cttz", ["i64"], "i64", bits.node, TRUE), np.int64)
+
+
+def set_bits(bits: Value) -> Iterator[Value]:
+    """Loop over the places of the bits that are set, from the lowest."""
+    left = Variable(bits)
+    for _ in repeat_while(lambda: left.value != 0):
+        place = lowest_bit(left.value)
+        left.value &= left.value - 1
+        yield place
+
+
+def prefetch(address: Value) -> None:
+    """Start to fetch that cache line, to be read soon. Any address may be given."""
+    hints = (constant("i32", each) for each in (0, 3, 1))  # To read; into all caches; as data.
+    builder().call_llvm("prefetch", ["ptr"], "void", Pointer.at(address, np.uint8).node, *hints)

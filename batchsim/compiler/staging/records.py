@@ -3,7 +3,7 @@
 import inspect
 import struct
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar, cast, dataclass_transform
 
 import numpy as np
 
@@ -50,9 +50,13 @@ def kinds_of(annotated: Any, skip: int = 0) -> dict[str, Kind]:
     return {name: _kind(each) for name, each in annotations if name != "return"}
 
 
+def _address(record: "Record | None") -> int:
+    return 0 if record is None else record.address
+
+
 def _kind(annotation: Any) -> Kind:
     if isinstance(annotation, type):
-        return Kind(lambda record: record.address, lambda word: _StagedRecord(annotation, word))
+        return Kind(_address, lambda word: _StagedRecord(annotation, word))
     return annotation.__metadata__[0]
 
 
@@ -60,7 +64,8 @@ def _kind(annotation: Any) -> Kind:
 class Record:
     """Named fields, as in a dataclass, which staged code reads at `address`.
 
-    A record keeps its arrays alive. Only Python may set a field, and only between calls.
+    A record keeps its arrays alive. Only Python may set a field, and only between calls. A field
+    that is a record may be None, if staged code reads nothing of it but its `address`, which is 0.
     """
 
     fields: ClassVar[dict[str, tuple[int, Kind]]]
@@ -105,9 +110,17 @@ class _StagedRecord:
 
 
 _R = TypeVar("_R", bound=Record)
+_T = TypeVar("_T")
 
 
 def either(condition: Value, chosen: _R, otherwise: _R) -> _R:
     """`where`, for two records of one class."""
     address = where(condition, chosen.address, otherwise.address)
     return _StagedRecord(vars(chosen)["record"], address)  # type: ignore[return-value]
+
+
+def row_of(kind: type[_T], table: Pointer, index: Any) -> _T:
+    """A row of a table of int64, as the NamedTuple whose fields are its columns."""
+    columns = len(cast(Any, kind)._fields)
+    row = table + index * columns
+    return kind(*(row[column] for column in range(columns)))

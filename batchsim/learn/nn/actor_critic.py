@@ -7,8 +7,13 @@ import numpy as np
 from batchsim.engine.items import Items
 from batchsim.learn.nn import dense, heads, minibatches, normalise
 from batchsim.learn.nn.adam import Trainable, padded_size, untrained
+from batchsim.learn.nn.architecture import Architecture
+from batchsim.learn.nn.encoder import passes
+from batchsim.learn.nn.encoder.gru import SEQUENCES
+from batchsim.learn.nn.encoder.layout import EncoderLayout
+from batchsim.learn.nn.encoder.records import encoder_of, rooms_for
 from batchsim.learn.nn.inputs import Inputs
-from batchsim.learn.nn.minibatches import Networks, Schedule
+from batchsim.learn.nn.minibatches import CHUNK, Networks, Passes, Schedule
 from batchsim.learn.nn.simd import WIDTH, aligned_zeros
 from batchsim.support.checks import integer
 from batchsim.support.machine import check_memory, usable_cores
@@ -16,19 +21,15 @@ from batchsim.support.machine import check_memory, usable_cores
 _SHARD, _MOST_SHARDS = 256, 16  # Samples in a shard, and shards in a minibatch.
 _WORK_FOR_A_THREAD = 300_000  # Samples times weights, between two barriers: some microseconds.
 _WAKING = 12  # A whole update needs this many times as much to repay waking a thread.
-
-
-def actor_layers(inputs: Inputs, hidden: tuple[int, ...]) -> np.ndarray:
-    """The actor's `layers` table. The head's own weights come before the first layer's."""
-    sizes = (inputs.features, *hidden, heads.output_count(inputs.choices))
-    return dense.lay_out(sizes, heads.weight_count(inputs.choices))
+_KERNELS = ("forward", "remember", "backward", "give_outputs", "take_deltas")
 
 
 class ActorCritic:
     """`networks` and `schedule` are for `minibatches.fit`, with losses that have so many measures.
 
-    `minibatch_size` counts observations, each of which is a sample for every item. An update uses
-    at most `threads` threads, by default one for each core.
+    `minibatch_size` counts observations, each of which is a sample for every item. A recurrent
+    network learns from sequences of `sequence_steps`. An update uses at most `threads` threads, by
+    default one for each core.
     """
 
     def __init__(
@@ -40,24 +41,37 @@ class ActorCritic:
         action_noise: float,
         epochs: int,
         minibatch_size: int,
+        sequence_steps: int,
         max_grad_norm: float,
         measure_count: int,
         seed: int,
         threads: int | None,
     ) -> None:
-        samples = minibatch_size * inputs.items
+        self._both = (Architecture.of_actor(inputs, hidden), Architecture.of_critic(inputs, hidden))
+        layout, samples = self._both[0].encoder, minibatch_size * inputs.items
+        steps = sequence_steps if inputs.remembers else 1
+        sequences = max(1, (samples + steps // 2) // steps)
         shards = min(math.ceil(samples / _SHARD), _MOST_SHARDS)
+        if inputs.remembers:
+            shards = min(shards, math.ceil(sequences / SEQUENCES))
         self._threads = min(threads or usable_cores(), 2 * shards)
 
-        random = np.random.default_rng([seed, 1])
-        actor, critic = _new_networks(inputs, items, hidden, action_noise, shards, random)
-        self.weights, self.scaling = actor.network.weights, normalise.first_scaling(inputs)
+        vectors = (3 + shards) * sum(map(padded_size, self._both))
+        check_memory(4 * WIDTH * vectors, f"a network with hidden={hidden}")
+        random, self.scaling = np.random.default_rng([seed, 1]), normalise.first_scaling(inputs)
+        actor, critic = _new_networks(self._both, inputs, items, action_noise, shards, random)
+        for trainable, architecture in zip((actor, critic), self._both, strict=True):
+            if own := architecture.encoder:
+                own.initialise(weights := trainable.network.weights, random)
+                trainable.encoder = encoder_of(own, inputs.spaces, weights, self.scaling)
+        self.weights = actor.network.weights
         reader, head = inputs.reader(self.scaling), heads.head_of(inputs.choices, self.weights)
         size = minibatches.scratch_size(reader, head, actor)
         check_memory(4 * WIDTH * size * self._threads, f"a network with hidden={hidden}")
         self.networks = Networks(
             reader=reader,
             head=head,
+            passes=self._passes(layout, steps),
             actor=actor,
             critic=critic,
             shards=shards,
@@ -71,18 +85,34 @@ class ActorCritic:
         )
         self.schedule = Schedule(
             epochs=epochs,
-            minibatch_size=min(samples, 2**62),
+            minibatch_size=min(sequences, 2**62),
             learning_rate=0.0,
             max_grad_norm=max_grad_norm,
             key=random.integers(2**64, dtype=np.uint64),
             adam_steps=np.zeros(2, np.int64),
         )
 
+    def _passes(self, layout: EncoderLayout | None, steps: int) -> Passes:
+        group = granule = SEQUENCES
+        if layout is None or not layout.plan.remembers:
+            group, granule = WIDTH if layout and layout.plan.convolves else CHUNK, WIDTH
+        slots = group * steps if layout else 0
+        self._rooms = rooms_for(layout, slots, self._threads) if layout else []
+        return Passes(
+            **{name: getattr(passes, name).entry if layout else 0 for name in _KERNELS},
+            rooms=np.array([room.address for room in self._rooms] or [0] * self._threads, np.int64),
+            samples=np.zeros((self._threads, slots), np.int64),
+            slots=slots,
+            group=group,
+            granule=granule,
+            steps=steps,
+        )
+
     def threads_for(self, samples: int) -> int:
         """As many as have enough to do with so many samples, in a minibatch and in the update."""
-        schedule = self.schedule
-        between = min(schedule.minibatch_size, samples, samples * schedule.epochs // _WAKING)
-        work = 2 * between * len(self.weights)
+        minibatch = self.schedule.minibatch_size * self.networks.passes.steps
+        between = min(minibatch, samples, samples * self.schedule.epochs // _WAKING)
+        work = 2 * between * self._both[0].work
         return max(1, min(self._threads, work // _WORK_FOR_A_THREAD))
 
     def finish(self, samples: int, moments: np.ndarray | None) -> list[float] | None:
@@ -99,7 +129,7 @@ class ActorCritic:
     def state(self) -> dict[str, list[np.ndarray]]:
         """Views of all that training changes: the actor's, then the critic's, without padding."""
         both = (self.networks.actor, self.networks.critic)
-        sized = [(each, dense.weight_count(each.network.layers)) for each in both]
+        sized = [(each, own.weight_count) for each, own in zip(both, self._both, strict=True)]
         return {
             "weights": [each.network.weights[:count] for each, count in sized],
             "momentum": [each.momentum[:count] for each, count in sized],
@@ -109,26 +139,23 @@ class ActorCritic:
 
 
 def _new_networks(
+    both: tuple[Architecture, Architecture],
     inputs: Inputs,
     items: Items | None,
-    hidden: tuple[int, ...],
     action_noise: float,
     shards: int,
     random: np.random.Generator,
 ) -> tuple[Trainable, Trainable]:
-    """The actor and the critic."""
-    layers = (actor_layers(inputs, hidden), dense.lay_out((inputs.features, *hidden, 1)))
-    vectors = (3 + shards) * sum(map(padded_size, layers))
-    check_memory(4 * WIDTH * vectors, f"a network with hidden={hidden}")
+    """The actor and the critic, with the first weights of their dense stacks."""
     # Noise beyond the box is clipped away and costs nothing, so an entropy bonus would widen it for
     # ever. It may not grow past its start.
     log_std, gaussians = math.log(action_noise), heads.weight_count(inputs.choices)
-    actor, critic = untrained(layers[0], shards, gaussians, log_std), untrained(layers[1], shards)
+    actor, critic = untrained(both[0], shards, gaussians, log_std), untrained(both[1], shards)
     actor.network.weights[:gaussians] = log_std
     # The first actions hardly depend on the inputs, and those of like items not at all.
     dense.initialise(actor.network, 0.0 if items else 0.01, random)
     dense.initialise(critic.network, 1.0, random)
-    if items and hidden:
+    if items and actor.network.depth > 1:
         # Without biases tanh layers are an odd function, and weak gradients never make them even.
         for network in (actor.network, critic.network):
             biases = dense.matrices(network.layers, network.weights)[0][1]

@@ -136,8 +136,10 @@ def _finite(log_probability: Value) -> Value:
     return maximum(log_probability, -1e30)
 
 
-def export(graph: Graph, choices: np.ndarray, outputs: Tensor, mask: Tensor | None) -> Tensor:
-    """`apply_masks` and `mode`: from logits and a mask, both (B, choices), to draws (B, parts)."""
+def export_logits(
+    graph: Graph, choices: np.ndarray, outputs: Tensor, mask: Tensor | None
+) -> Tensor:
+    """`apply_masks`: from logits and a mask, both (B, choices), to (B, parts, most choices)."""
     counts = choices[:, None]
     choice = np.arange(counts.max())
     # (parts, most choices): the place of each choice's logit. The first choice pads a shorter row.
@@ -147,4 +149,12 @@ def export(graph: Graph, choices: np.ndarray, outputs: Tensor, mask: Tensor | No
         legal = graph("Gather", graph("Cast", mask, to=np.float32), places, axis=1)
         counts_as_legal = graph("Equal", legal, graph("ReduceMax", legal, [2]))
         logits = graph("Where", counts_as_legal, logits, -np.inf)
-    return graph("ArgMax", logits, axis=2, keepdims=0)
+    return logits
+
+
+def export_softmax(graph: Graph, choices: np.ndarray, logits: Tensor) -> Tensor:
+    """From what `export_logits` gives to probabilities, (B, choices)."""
+    is_real = np.arange(choices.max()) < choices[:, None]
+    logits = graph("Where", graph.constant("is_real", is_real), logits, -np.inf)
+    padded = graph("Reshape", graph("Softmax", logits, axis=2), [-1, is_real.size])
+    return graph("Gather", padded, graph.constant("real", np.flatnonzero(is_real)), axis=1)

@@ -46,6 +46,7 @@ class Network(Record):
     weights: Floats
     outputs_at: Int  # The place of the first output in a tile.
     outputs: Int
+    is_encoded: Int  # 1 if the inputs are an encoder's outputs, which need their deltas.
 
 
 def lay_out(sizes: Sequence[int], first_weight: int = 0) -> np.ndarray:
@@ -58,10 +59,15 @@ def lay_out(sizes: Sequence[int], first_weight: int = 0) -> np.ndarray:
     return np.array(rows, dtype=np.int64)
 
 
-def network_of(layers: np.ndarray, weights: np.ndarray) -> Network:
+def network_of(layers: np.ndarray, weights: np.ndarray, is_encoded: bool = False) -> Network:
     start, count = layers[-1, [TARGET, OUTPUTS]].tolist()
     return Network(
-        layers=layers, depth=len(layers), weights=weights, outputs_at=start, outputs=count
+        layers=layers,
+        depth=len(layers),
+        weights=weights,
+        outputs_at=start,
+        outputs=count,
+        is_encoded=is_encoded,
     )
 
 
@@ -130,15 +136,16 @@ def _apply_tanh(units: Pointer, count: Value) -> None:
 
 @routine
 def backward(network: Network, units: Pointer, deltas: Pointer) -> None:
-    """Carry a tile's `deltas` from the outputs back to the first hidden layer."""
-    for later in loop(1, network.depth):
+    """Carry a tile's `deltas` from the outputs back to the first hidden layer, or to the encoder."""
+    for later in loop(1, network.depth + network.is_encoded):
         layer = _DenseLayer(network, network.depth - later)
         values, source, target = units + layer.source, deltas + layer.target, deltas + layer.source
+        bend = where(later < network.depth, -1.0, 0.0).astype(np.float32)  # The inputs had no tanh.
         for chosen in blocks(layer.inputs):
             terms = ((j * layer.inputs, source[j]) for j in loop(layer.outputs))
             sums = weighted_sums([layer.matrix + unit for unit in chosen], terms)
             for unit, value in zip(chosen, sums, strict=True):
-                target[unit] = value * fma(values[unit], values[unit] * -1.0, 1.0)
+                target[unit] = value * fma(values[unit], values[unit] * bend, 1.0)
 
 
 @routine
@@ -154,16 +161,18 @@ def add_gradient(
         add_outer_products(outputs, inputs, gradient + layer.start, room)
 
 
-def export(graph: Graph, layers: Sequence[tuple[np.ndarray, np.ndarray]], units: Tensor) -> Tensor:
-    """`forward` along the last axis of `units`. `layers` are as `matrices` gives them."""
-    for index, (matrix, biases) in enumerate(layers):
-        units = _export_tanh(graph, units) if index else units
-        units = graph("MatMul", units, graph.parameter(f"weights{index}", matrix.T))
-        units = graph("Add", units, graph.parameter(f"biases{index}", biases))
+def export(
+    graph: Graph, layers: Sequence[tuple[int, tuple[np.ndarray, np.ndarray]]], units: Tensor
+) -> Tensor:
+    """`forward` along the last axis of `units`. `layers` are numbered, and as `matrices` gives."""
+    for place, (number, (matrix, biases)) in enumerate(layers):
+        units = export_tanh(graph, units) if place else units
+        units = graph("MatMul", units, graph.parameter(f"weights{number}", matrix.T))
+        units = graph("Add", units, graph.parameter(f"biases{number}", biases))
     return units
 
 
-def _export_tanh(graph: Graph, values: Tensor) -> Tensor:
+def export_tanh(graph: Graph, values: Tensor) -> Tensor:
     """The approximation that the network was trained with, so that both choose alike."""
     values = graph.clip(values, -TANH_LIMIT, TANH_LIMIT)
     square = graph("Mul", values, values)

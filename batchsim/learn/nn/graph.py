@@ -35,9 +35,9 @@ class Graph:
         self.nodes.append(GraphNode(operator, operands, attributes, result))
         return result
 
-    def constant(self, name: str, array: np.ndarray) -> Tensor:
-        """Add a copy of `array`. Floats become float32."""
-        dtype = np.float32 if array.dtype.kind == "f" else None
+    def constant(self, name: str, array: np.ndarray, floats: type = np.float32) -> Tensor:
+        """Add a copy of `array`. Any floats get that type."""
+        dtype = floats if array.dtype.kind == "f" else None
         with np.errstate(over="ignore"):
             self.constants[PREFIX + name] = np.array(array, dtype, order="C")
         return PREFIX + name

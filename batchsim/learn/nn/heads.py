@@ -92,13 +92,19 @@ def backward(
     return continuous + categorical.backward(head.categorical, *given, deltas)
 
 
-def export(graph: Graph, choices: np.ndarray, outputs: Tensor, mask: Tensor | None) -> Tensor:
-    """`apply_masks` and `mode`: from the network's outputs to draws (B, entries)."""
+def export(
+    graph: Graph, choices: np.ndarray, outputs: Tensor, mask: Tensor | None, probabilities: bool
+) -> tuple[Tensor, Tensor | None]:
+    """`apply_masks` and `mode`: from the network's outputs to draws (B, entries).
+
+    With them come any `probabilities`, (B, outputs), for which all entries must be choices.
+    """
     if not choices.any():
-        return outputs
-    draws = categorical.export(graph, np.maximum(choices, 1), outputs, mask)
+        return outputs, None
+    logits = categorical.export_logits(graph, np.maximum(choices, 1), outputs, mask)
+    draws = graph("ArgMax", logits, axis=2, keepdims=0)
     if choices.all():
-        return draws
+        return draws, categorical.export_softmax(graph, choices, logits) if probabilities else None
     lasts = graph.constant("means", np.cumsum(np.maximum(choices, 1)) - 1)
     means, chosen = graph("Gather", outputs, lasts, axis=1), graph("Cast", draws, to=np.float32)
-    return graph("Where", graph.constant("is_choice", choices > 0), chosen, means)
+    return graph("Where", graph.constant("is_choice", choices > 0), chosen, means), None

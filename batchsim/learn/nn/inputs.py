@@ -4,7 +4,8 @@ The *numbers* are the observation's entries as float32, its parts side by side. 
 applied once for each *item*: a task's like items (see `Items`), or else the whole observation as
 one. A *sample* is one item of one row, and is numbered `row * items + item`.
 
-The scaling comes from running statistics (normalise.py), so there is no backward pass.
+The scaling comes from running statistics (normalise.py), so there is no backward pass. A network
+that has an encoder lists the same inputs there, and does not use `forward`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -29,6 +30,7 @@ from batchsim.compiler.staging import (
     where,
 )
 from batchsim.engine.items import PLAIN, Items
+from batchsim.learn.nn.encoder.plan import EncoderPlan, is_quantity
 from batchsim.learn.nn.graph import Graph, Tensor
 from batchsim.learn.nn.simd import WIDTH, before, clip
 from batchsim.learn.nn.spaces import Spaces
@@ -62,6 +64,7 @@ class Inputs:
     budget: float | None = None
     scale: float | None = None
     emphasis: np.ndarray | None = None  # For each column of `places`; only training needs it.
+    encoder: EncoderPlan | None = None  # Never with items.
 
     def __post_init__(self) -> None:
         spaces, places, present = self.spaces, self.places, self.present
@@ -94,8 +97,8 @@ class Inputs:
             raise ValueError("the items' budget needs actions whose bounds allow 0")
 
     @classmethod
-    def whole(cls, spaces: Spaces) -> "Inputs":
-        return cls(spaces, np.arange(spaces.numbers)[None])
+    def whole(cls, spaces: Spaces, encoder: EncoderPlan | None = None) -> "Inputs":
+        return cls(spaces, np.arange(spaces.numbers)[None], encoder=encoder)
 
     @classmethod
     def of_items(cls, spaces: Spaces, items: Items, frames: int) -> "Inputs":
@@ -117,6 +120,38 @@ class Inputs:
     @property
     def items(self) -> int:
         return len(self.places)
+
+    @property
+    def network(self) -> str:
+        return self.encoder.name if self.encoder else self.name
+
+    @property
+    def remembers(self) -> bool:
+        return self.encoder is not None and self.encoder.remembers
+
+    @cached_property
+    def quantities(self) -> tuple[bool, ...]:
+        """For each part, whether `reader` takes it. With an encoder it serves only statistics."""
+        parts = self.spaces.observation.parts
+        if self.encoder is None:
+            return (True,) * len(parts)
+        return tuple(map(is_quantity, parts, self.encoder.parts))
+
+    @cached_property
+    def _is_read(self) -> np.ndarray:
+        """`quantities`, for each number."""
+        return np.repeat(self.quantities, [part.size for part in self.spaces.observation.parts])
+
+    def to_numbers(self, observations: Any, rows: int, offsets: np.ndarray | None) -> np.ndarray:
+        """float32 (rows, `reader.numbers`), from observations with any leading axes. Or a view."""
+        spec = self.spaces.observation
+        triples = zip(spec.unpack(observations), spec.parts, self.quantities, strict=True)
+        tables = [array.reshape(rows, part.size) for array, part, is_read in triples if is_read]
+        table = tables[0] if len(tables) == 1 else np.hstack(tables or [np.empty((rows, 0))])
+        if offsets is not None and offsets.any():
+            table = table - offsets[self._is_read]
+        with np.errstate(over="ignore"):
+            return np.ascontiguousarray(table, np.float32)
 
     @property
     def _widths(self) -> np.ndarray:
@@ -158,13 +193,18 @@ class Inputs:
 
     def reader(self, scaling: np.ndarray) -> InputReader:
         emphasis = np.ones(self.places.shape[1]) if self.emphasis is None else self.emphasis
+        places, sources, equals, is_read = self.places, self.sources, self.equals, self._is_read
+        if self.encoder:  # The other parts' inputs are marked as one-hot, which are not scaled.
+            places = np.arange(is_read.sum())[None]
+            sources = (np.cumsum(is_read) - is_read)[sources]
+            equals = np.where(is_read[self.sources], equals, np.float32(0))
         return InputReader(
-            numbers=self.spaces.numbers,
+            numbers=is_read.sum(),
             items=self.items,
-            places=np.ascontiguousarray(self.places),
-            taken=self.places.shape[1],
-            sources=self.sources,
-            equals=self.equals,
+            places=np.ascontiguousarray(places),
+            taken=places.shape[1],
+            sources=sources,
+            equals=equals,
             emphasis=emphasis[self.sources].astype(np.float32),
             features=self.features,
             scaling=scaling,
@@ -180,9 +220,13 @@ class Inputs:
         return {"name": self.name, "budget": self.budget, "scale": self.scale}, arrays
 
     @classmethod
-    def from_stored(cls, spaces: Spaces, meta: Any, arrays: Mapping[str, np.ndarray]) -> "Inputs":
+    def from_stored(
+        cls, spaces: Spaces, meta: Any, arrays: Mapping[str, np.ndarray], encoder: Any
+    ) -> "Inputs":
         if meta is None:
-            return cls.whole(spaces)
+            return cls.whole(
+                spaces, encoder and EncoderPlan.from_stored(spaces.observation, encoder)
+            )
         places = arrays["places"].astype(np.int64, "C", "safe")
         present = arrays["present"].astype(np.int64, "C", "safe") if "present" in arrays else None
         return cls(spaces, places, str(meta["name"]), present, meta["budget"], meta["scale"])
@@ -230,13 +274,20 @@ def forward(
 
 
 def export(
-    graph: Graph, inputs: Inputs, scaling: np.ndarray, parts: Sequence[Tensor]
+    graph: Graph,
+    inputs: Inputs,
+    offsets: np.ndarray | None,
+    scaling: np.ndarray,
+    parts: Sequence[Tensor],
 ) -> tuple[Tensor, Tensor]:
     """`forward`. From an observation's parts to its numbers, and to inputs (B, items, features)."""
-    columns = [
-        graph("Reshape", graph("Cast", tensor, to=np.float32), [-1, part.size])
-        for tensor, part in zip(parts, inputs.spaces.observation.parts, strict=True)
-    ]
+    columns, first = [], 0
+    for tensor, part in zip(parts, inputs.spaces.observation.parts, strict=True):
+        if offsets is not None and (own := offsets[first:][: part.size]).any():
+            shift = graph.constant(f"offsets{first}", own.reshape(part.shape), np.float64)
+            tensor = graph("Sub", graph("Cast", tensor, to=np.float64), shift)
+        columns.append(graph("Reshape", graph("Cast", tensor, to=np.float32), [-1, part.size]))
+        first += part.size
     numbers = graph("Concat", *columns, axis=1)
     units = graph("Gather", numbers, graph.constant("index", inputs.index), axis=1)
     if (one_hot := ~np.isnan(inputs.equals)).any():

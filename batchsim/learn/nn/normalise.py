@@ -5,15 +5,25 @@ Moments are a float64 array (3, n): each number's count, mean and variance.
 
 import numpy as np
 
-from batchsim.compiler.staging import Pointer, Value, Variable, constant, loop, maximum, when
+from batchsim.compiler.staging import (
+    Pointer,
+    Value,
+    Variable,
+    constant,
+    loop,
+    maximum,
+    routine,
+    when,
+    where,
+)
 from batchsim.learn.nn.inputs import InputReader, Inputs, numbers_of
 from batchsim.learn.nn.simd import clip, sqrt
 
 COUNT, MEAN, VARIANCE = range(3)
 
-_LIMIT = 10.0  # Normalised observations and rewards are clipped to this many standard deviations.
+LIMIT = 10.0  # Normalised observations and rewards are clipped to this many standard deviations.
 _NO_LIMIT = np.finfo(np.float32).max
-_TINY = 1e-8  # Keeps a constant feature finite.
+LEAST_DEVIATION = 1e-36  # So that a factor fits in float32.
 
 
 def first_scaling(inputs: Inputs) -> np.ndarray:
@@ -28,6 +38,21 @@ def first_scaling(inputs: Inputs) -> np.ndarray:
     return scaling
 
 
+def _factor(variance: Value) -> Value:
+    """What scales to a variance of 1. It is 0 for a constant, from which nothing can be learnt."""
+    return where(variance == 0.0, 0.0, 1 / maximum(sqrt(variance), LEAST_DEVIATION))
+
+
+def moments_behind(reader: InputReader, count: int) -> np.ndarray:
+    """Moments of so many observations that would give the scaling that `reader` has."""
+    moments, own = np.zeros((3, reader.taken)), np.isnan(reader.equals)
+    mean, factor = reader.scaling[0, own], reader.scaling[1, own].astype(float)
+    deviation = np.divide(reader.emphasis[own], factor, np.zeros_like(factor), where=factor != 0)
+    moments[:, reader.sources[own]] = np.broadcast_arrays(count, mean, deviation**2)
+    return moments
+
+
+@routine
 def set_scaling(reader: InputReader, moments: Pointer) -> None:
     """Scale each input by the moments of its number.
 
@@ -38,16 +63,16 @@ def set_scaling(reader: InputReader, moments: Pointer) -> None:
             own = moments + reader.sources[feature]
             mean, variance = own[MEAN * reader.taken], own[VARIANCE * reader.taken]
             emphasis = reader.emphasis[feature].astype(np.float64)
-            found = (mean, emphasis / sqrt(variance + _TINY), emphasis * _LIMIT)
+            found = (mean, emphasis * _factor(variance), emphasis * LIMIT)
             for row, value in enumerate(found):
                 reader.scaling[row * reader.features + feature] = value.astype(np.float32)
 
 
-def scale_rewards(rewards: Pointer, count: Value, moments: Pointer, scaled: Pointer) -> None:
-    """Set `scaled` to the rewards over the standard deviation in `moments`, clipped."""
-    factor = 1 / sqrt(moments[VARIANCE] + _TINY)
+def scale_rewards(rewards: Pointer, count: Value, moments: Pointer) -> None:
+    """Divide the rewards, in place, by the standard deviation in `moments`, and clip them."""
+    factor = _factor(moments[VARIANCE])
     for place in loop(count):
-        scaled[place] = clip(rewards[place] * factor, -_LIMIT, _LIMIT)
+        rewards[place] = clip(rewards[place] * factor, -LIMIT, LIMIT)
 
 
 class Sums:
@@ -86,6 +111,7 @@ def merge(moments: Pointer, step: Value | int, count: Value, mean: Value, varian
     moments[VARIANCE * step] = (1 - new) * old + new * variance
 
 
+@routine
 def add_observations(
     moments: Pointer,
     reader: InputReader,

@@ -77,14 +77,6 @@ class Spaces:
         finite = np.finfo(np.float32).max * np.array([[-1], [1]])
         return np.where(counts, [starts, starts + counts - 1], finite).astype(np.float32)
 
-    def to_numbers(self, observations: Any, rows: int) -> np.ndarray:
-        """Observations with any leading axes as float32 (rows, numbers). It may be a view."""
-        pairs = zip(self.observation.unpack(observations), self.observation.parts, strict=True)
-        tables = [array.reshape(rows, part.size) for array, part in pairs]
-        if len(tables) == 1:
-            return np.ascontiguousarray(tables[0], np.float32)
-        return np.concatenate(tables, axis=1, dtype=np.float32)
-
     def choices(self) -> np.ndarray:
         """How many values each entry of an action has; 0 where it is drawn from a Gaussian."""
         return np.where(self._is_choice, _counts(self.low, self.high), 0).astype(np.int64)

@@ -3,8 +3,6 @@
 A *decision* is one agent's turn to act in one lane.
 """
 
-import functools
-
 import numpy as np
 
 from batchsim.compiler.staging import (
@@ -23,18 +21,21 @@ from batchsim.compiler.staging import (
     minimum,
     when,
 )
-from batchsim.learn.nn import actions, dense, heads, inputs, noise
+from batchsim.learn.nn import actions, dense, heads, inputs, noise, sources
 from batchsim.learn.nn.actions import ActionLimits
 from batchsim.learn.nn.dense import Network
+from batchsim.learn.nn.encoder.records import Encoder
 from batchsim.learn.nn.heads import Head
 from batchsim.learn.nn.inputs import InputReader
-from batchsim.learn.nn.simd import WIDTH, before, half_to_single
+from batchsim.learn.nn.simd import WIDTH, before
+from batchsim.learn.policy.encoding import Encoding
 
 ACTION_DTYPES = (np.int64, np.float32, np.float64)
 
 
 class Actor(Record):
     reader: InputReader
+    encoder: Encoder  # Or None.
     network: Network
     head: Head
     limits: ActionLimits
@@ -47,10 +48,10 @@ class ActArguments(Record):
     actor: Actor
     decisions: Int  # In a row.
     agents: Int
-    # For each part of the observation: the address of its `converter`, that of its array, and its
-    # size for one decision in bytes and in numbers.
     sources: Ints
     source_count: Int
+    encode: Int  # The address of encoding.py's kernel, or 0.
+    encoding: Encoding  # Or None.
     masks: Bytes  # Or None.
     actions: Int  # An address.
     action_dtype: Int  # Its place in ACTION_DTYPES.
@@ -94,14 +95,18 @@ def act(call: ActArguments, row: Int, start: Int, stop: Int, step: Int) -> Value
     key = noise.branch(call.key, step // call.held)
     for first in loop(start * call.agents, stop * call.agents, WIDTH):
         count, decision = minimum(stop * call.agents - first, WIDTH), row * call.decisions + first
-        _convert(call, decision, count, scratch.numbers)
+        with when(call.encode == 0):
+            _convert(call, decision, count, scratch.numbers)
         for tile in loop(0, count * items, WIDTH):
             slots = minimum(count * items - tile, WIDTH)
             scratch.samples.vectors(WIDTH)[0] = constant(list(range(WIDTH)), np.int64) + tile
-            inputs.forward(
-                actor.reader, scratch.numbers, scratch.samples, slots, scratch.taken, scratch.units
-            )
-            refused.value |= _not_allowed(actor, scratch.taken, slots)
+            with when(call.encode == 0):
+                read = (scratch.numbers, scratch.samples, slots, scratch.taken, scratch.units)
+                inputs.forward(actor.reader, *read)
+                refused.value |= _not_allowed(actor, scratch.taken, slots)
+            with when(call.encode != 0):
+                own = (call.encoding.address, row, first, count, scratch.units)
+                refused.value |= call_address(call.encode, *own)
             dense.forward(actor.network, scratch.units)
             with when(call.masks.address != 0):
                 outputs = actor.network.outputs
@@ -122,32 +127,13 @@ def act(call: ActArguments, row: Int, start: Int, stop: Int, step: Int) -> Value
     return (refused.value != 0).astype(np.int64)
 
 
-@functools.cache
-def converter(dtype: np.dtype) -> Kernel:
-    """A kernel that converts rows of this dtype to float32."""
-    return Kernel(_to_numbers, dtype.name)
-
-
-def _to_numbers(dtype: str, source: Int, size: Int, count: Int, target: Floats, step: Int) -> None:
-    """Convert `count` rows of `size` entries at the address `source` into rows `step` apart."""
-    stored, whole = {"bool": "uint8", "float16": "uint16"}.get(dtype, dtype), size // 8 * 8
-    widened = half_to_single if dtype == "float16" else lambda entries: entries.astype(np.float32)
-    for row in loop(count):
-        entries, numbers = Pointer.at(source, stored) + row * size, target + row * step
-        for block in loop(size // 8):
-            numbers.vectors(8)[block] = widened(entries.vectors(8)[block])
-        for entry in loop(whole, size):
-            numbers[entry] = widened(entries[entry])
-
-
 def _convert(call: ActArguments, decision: Value, count: Value, numbers: Pointer) -> None:
     """Fill `numbers` with `count` observations from `decision` on, their parts side by side."""
     done = Variable(0)
     for index in loop(call.source_count):
-        entry, address, stride, size = (call.sources[index * 4 + w] for w in range(4))
-        target, step = (numbers + done.value).address, call.actor.reader.numbers
-        call_address(entry, address + decision * stride, size, count, target, step)
-        done.value += size
+        source = sources.source_of(call.sources, index)
+        sources.convert(source, decision, count, numbers + done.value, call.actor.reader.numbers)
+        done.value += source.size
 
 
 def _not_allowed(actor: Actor, taken: Pointer, slots: Value) -> Value:

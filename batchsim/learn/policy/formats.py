@@ -54,8 +54,20 @@ def _from_format_2(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
     return {"wrappers": (), "kept": {}, "algorithm": "PPO", "notes": notes} | kept, arrays
 
 
+def _from_format_3(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
+    """It had no encoder. Its runs go on with rewards that are not centred."""
+    if "settings" in meta:
+        arrays = arrays | {
+            "run.ranges": np.minimum(arrays["run.observation_moments"].ravel()[:1], 1.0),
+            "run.reward_moments": np.zeros((3, 1)),
+            "run.lengths_seen": np.array([1.0, 2.0]),
+            "run.ages": np.zeros_like(arrays["run.discounted"]),
+        }
+    return meta | {"encoder": None}, arrays
+
+
 # The step at index i turns the metadata and arrays of format i + 1 into those of the next.
-_MIGRATIONS = [_from_format_1, _from_format_2]
+_MIGRATIONS = [_from_format_1, _from_format_2, _from_format_3]
 FORMAT = len(_MIGRATIONS) + 1
 
 

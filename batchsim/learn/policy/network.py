@@ -4,14 +4,16 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
+from batchsim.engine.items import PLAIN
 from batchsim.engine.storage.observations import ObservationSpec
-from batchsim.learn.nn import actions, dense, heads
+from batchsim.learn.nn import actions, heads
 from batchsim.learn.nn import inputs as input_layer
-from batchsim.learn.nn.actor_critic import actor_layers
+from batchsim.learn.nn.architecture import Architecture
+from batchsim.learn.nn.encoder.records import encoder_of
 from batchsim.learn.nn.graph import Graph, Tensor
 from batchsim.learn.nn.inputs import Inputs
 from batchsim.learn.nn.spaces import Spaces
@@ -41,6 +43,8 @@ class PolicyNetwork:
     weights: np.ndarray
     scaling: np.ndarray
     """(3, features): an input is clip((number - scaling[0]) * scaling[1], ±scaling[2])."""
+    offsets: np.ndarray | None = None
+    """float64: what is subtracted from each number before it is rounded to float32."""
     masked = False  # A field of `Policy`.
 
     def __post_init__(self) -> None:
@@ -62,16 +66,35 @@ class PolicyNetwork:
     @property
     def network(self) -> str:
         """The `network` of `train_ppo`."""
-        return self.inputs.name
+        return self.inputs.network
+
+    @property
+    def state_size(self) -> int:
+        """The numbers in a recurrent policy's state. Any other has 0."""
+        layout = self.architecture.encoder
+        return layout.widths[-1] if layout and layout.plan.remembers else 0
+
+    @cached_property
+    def architecture(self) -> Architecture:
+        """Internal."""
+        return Architecture.of_actor(self.inputs, self.hidden)
 
     @property
     def work(self) -> int:
         """The multiplications for one action."""
-        return self.inputs.items * dense.weight_count(self.actor.network.layers)
+        return self.inputs.items * self.architecture.work
 
     def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Each layer's (outputs, inputs) matrix and its biases. There is a tanh between two."""
-        return dense.matrices(self.actor.network.layers, self.weights)
+        """Each layer's (outputs, inputs) matrix and its biases. There is a tanh between two.
+
+        A convolutional or recurrent network is no such list: see `to_torch().state_dict()`.
+        """
+        if self.inputs.encoder and self.network != PLAIN:
+            raise TypeError(
+                f"a {self.network!r} network is more than a list of matrices: its weights are in "
+                'to_torch().state_dict(). For a plain one, train with network="mlp"'
+            )
+        return self.architecture.linears(self.weights)
 
     def mask_size(self) -> int:
         """The entries of one action mask."""
@@ -89,19 +112,25 @@ class PolicyNetwork:
 
     def frozen(self, **changes: Any) -> Self:
         """A copy that further training leaves alone, with any `changes` to its other fields."""
-        weights = self.weights[: dense.weight_count(self.actor.network.layers)]
-        return replace(self, weights=weights.copy(), scaling=self.scaling.copy(), **changes)
+        weights, offsets = self.weights[: self.architecture.weight_count].copy(), self.offsets
+        offsets = offsets.copy() if offsets is not None and offsets.any() else None
+        return replace(
+            self, weights=weights, scaling=self.scaling.copy(), offsets=offsets, **changes
+        )
 
     @cached_property
     def actor(self) -> Actor:
         """The layers as machine code reads them. The arrays are shared."""
-        inputs, layers = self.inputs, actor_layers(self.inputs, self.hidden)
-        is_short = self.weights.size < dense.weight_count(layers)
+        inputs, layout = self.inputs, self.architecture.encoder
+        is_short = self.weights.size < self.architecture.weight_count
         if is_short or self.scaling.shape != (3, inputs.features):
             raise ValueError("the policy's weights or scaling do not fit its network")
         return Actor(
             reader=inputs.reader(self.scaling),
-            network=dense.network_of(layers, self.weights),
+            encoder=cast(
+                Any, layout and encoder_of(layout, self.spaces, self.weights, self.scaling)
+            ),
+            network=self.architecture.network(self.weights),
             head=heads.head_of(inputs.choices, self.weights),
             limits=actions.limits_of(inputs),
             allowed=np.ascontiguousarray(self.spaces.allowed()[:, inputs.places[0]]),
@@ -112,15 +141,27 @@ class PolicyNetwork:
         """Where players leave the arrays of their latest call, for the next of that shape."""
         return {}
 
-    def to_graph(self, parts: Sequence[Tensor], mask: Tensor | None) -> Graph:
-        """Greedy actions (B, …) from inputs of these names: an observation's parts, and a mask."""
-        graph, spaces = Graph(), self.spaces
-        numbers, units = input_layer.export(graph, self.inputs, self.scaling, parts)
-        units = dense.export(graph, self.layers(), units)
-        draws = graph("Reshape", units, [-1, heads.output_count(spaces.choices())])
-        draws = heads.export(graph, spaces.choices(), draws, mask)
+    def to_graph(
+        self, parts: Sequence[Tensor], mask: Tensor | None, state: Tensor, probabilities: bool
+    ) -> Graph:
+        """From inputs of these names: an observation's parts, a mask, and any state (B, size).
+
+        The outputs are the parts of greedy actions (B, …), then any next state, and if asked for,
+        the `probabilities` of all choices.
+        """
+        graph, spaces, choices = Graph(), self.spaces, self.spaces.choices()
+        if checks.flag("probabilities", probabilities) and not spaces.discrete:
+            raise ValueError(
+                "only discrete actions have probabilities, and this policy has Gaussian ones"
+            )
+        numbers, units = input_layer.export(graph, self.inputs, self.offsets, self.scaling, parts)
+        given = state if self.state_size else None
+        units, following = self.architecture.export(graph, self.weights, units, given)
+        units = graph("Reshape", units, [-1, heads.output_count(choices)])
+        draws, chances = heads.export(graph, choices, units, mask, probabilities)
         flat = actions.export(graph, self.inputs, numbers, draws)
         graph.outputs = actions.export_parts(graph, spaces.action, flat)
+        graph.outputs += [graph("Identity", each) for each in (following, chances) if each]
         return graph
 
 
@@ -129,6 +170,9 @@ def pack_network(network: PolicyNetwork) -> tuple[dict[str, Any], dict[str, np.n
     spaces, (items, arrays) = network.spaces, network.inputs.stored()
     meta = {"observation": spaces.observation.to_json(), "items": items, "hidden": network.hidden}
     arrays |= {"weights": network.weights, "scaling": network.scaling}
+    meta["encoder"] = network.inputs.encoder.stored() if network.inputs.encoder else None
+    if network.offsets is not None:
+        arrays["offsets"] = network.offsets
     if spaces.action.is_nested:
         meta["action"] = [part._asdict() for part in spaces.action.parts]
     if spaces.rounded.any():
@@ -138,13 +182,13 @@ def pack_network(network: PolicyNetwork) -> tuple[dict[str, Any], dict[str, np.n
 
 def unpack_network(
     meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
-) -> tuple[Inputs, tuple[int, ...], np.ndarray, np.ndarray]:
+) -> tuple[Inputs, tuple[int, ...], np.ndarray, np.ndarray, np.ndarray | None]:
     """The fields that `pack_network` stored. Kernels trust their shapes, so all are checked."""
-    most = arrays["weights"].size
+    most = arrays["scaling"].size
     for part in meta["observation"]:  # A damaged size is refused before it is allocated.
         sizes = [checks.integer("a size", size) for size in part["shape"]]
         if "places" not in arrays and max(math.prod(sizes), sum(part["choices"])) > most:
-            raise ValueError(f"its observations are too large for its {most} weights")
+            raise ValueError(f"its observations are too large for its scaling of {most} numbers")
         check_memory(64 * math.prod(sizes), "its observation")
     observation = ObservationSpec.from_json(meta["observation"])
     low, high = arrays["action_low"], arrays["action_high"]
@@ -155,7 +199,10 @@ def unpack_network(
             raise ValueError("the parts of its action do not fit the action's bounds")
     rounded = arrays.get("action_rounded", np.zeros(low.size, np.bool_))
     spaces = Spaces(observation, ActionForm(parts), low, high, rounded)
-    inputs, hidden = Inputs.from_stored(spaces, meta["items"], arrays), hidden_sizes(meta["hidden"])
+    inputs = Inputs.from_stored(spaces, meta["items"], arrays, meta["encoder"])
+    hidden, offsets = hidden_sizes(meta["hidden"]), None
     scaling = finite_array(arrays, "scaling", (3, inputs.features), np.float32)
-    count = dense.weight_count(actor_layers(inputs, hidden))
-    return inputs, hidden, finite_array(arrays, "weights", (count,), np.float32), scaling
+    if "offsets" in arrays:
+        offsets = finite_array(arrays, "offsets", (spaces.numbers,), np.float64)
+    count = Architecture.of_actor(inputs, hidden).weight_count
+    return inputs, hidden, finite_array(arrays, "weights", (count,), np.float32), scaling, offsets

@@ -63,7 +63,7 @@ class Policy(PolicyNetwork):
     """Internal. With the `options`, it makes the env of training again."""
 
     def __repr__(self) -> str:
-        return f"Policy(hidden={self.hidden}, {self.spaces})"
+        return f"Policy(network={self.network!r}, hidden={self.hidden}, {self.spaces})"
 
     if not TYPE_CHECKING:  # Or a type checker would accept any misspelt attribute.
 
@@ -78,9 +78,28 @@ class Policy(PolicyNetwork):
         """Actions for a batch of observations, (B, …) or (B, A, …), or the action for a single one.
 
         `action_mask` has a boolean for each choice, and only those that are true can be chosen.
-        A policy that was trained with masks needs it.
+        A policy that was trained with masks needs it. A recurrent one needs `predict`.
         """
+        if self.state_size:
+            raise TypeError(
+                "this policy has a memory, and a call without it would forget each step. Write "
+                "actions, state = policy.predict(observations, state, first), starting with None"
+            )
         return Player(self)(observations, action_mask)[0]
+
+    def predict(
+        self,
+        observations: Any,
+        state: ArrayLike | None = None,
+        first: ArrayLike | None = None,
+        action_mask: ArrayLike | None = None,
+    ) -> tuple[Any, np.ndarray | None]:
+        """Greedy actions, and the state for the next call. That is None without a memory.
+
+        `state` is the last call's, with `state_size` numbers for each observation; None starts
+        afresh. So do the lanes where `first` is true, whose observation starts an episode.
+        """
+        return Player(self).predict(observations, state, first, action_mask)
 
     def exploring(self, seed: int, first_lane: int = 0, step: int = 0) -> Player:
         """A policy for `collect` that draws its actions, as in training.
@@ -142,23 +161,29 @@ class Policy(PolicyNetwork):
         make_room = functools.partial(set_aside_other_kind, path, "policy")
         save_archive(path, "policy", formats.FORMAT, *pack(self), make_room)
 
-    def to_torch(self) -> Any:
-        """A `torch.nn.Module` that acts as this policy does, on tensors."""
+    def to_torch(self, probabilities: bool = False) -> Any:
+        """A `torch.nn.Module` that acts as this policy does, on tensors.
+
+        A recurrent policy's is called as `predict` is. With `probabilities`, those of all the
+        discrete choices, (B, n), come last in a tuple.
+        """
         check_names(self.wrappers, (), "the module")
         require("torch", "torch", "to_torch")
-        from batchsim.learn.policy.torch_export import TorchPolicy
+        from batchsim.learn.policy.torch_export import RecurrentTorchPolicy, TorchPolicy
 
-        return TorchPolicy(self)
+        return (RecurrentTorchPolicy if self.state_size else TorchPolicy)(self, probabilities)
 
-    def to_onnx(self, path: PathLike) -> None:
+    def to_onnx(self, path: PathLike, probabilities: bool = False) -> None:
         """Write this policy as an ONNX model, with its normalisation, masks and clipping inside.
 
         Its input is "observations", (B, …), or one for each key of a Dict, and "action_mask",
         bool (B, n), if it was trained with masks. Its output is "actions", (B, …). The parts of a
         Tuple or a nested space are named by their paths, as in "arm.0" and "actions.1.grip".
+        A recurrent policy also takes "state", which starts as zeros, and gives "next_state".
+        With `probabilities`, the output of that name has those of all discrete choices, (B, n).
         """
         check_names(self.wrappers, (), "the model")
-        save_onnx(path, self, self.masked, {"signature": json.dumps(self.signature)})
+        save_onnx(path, self, probabilities, {"signature": json.dumps(self.signature)})
 
 
 def load_policy(path: PathLike) -> Policy:

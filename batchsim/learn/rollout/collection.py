@@ -103,6 +103,15 @@ class Collector:
         if may_lack and wants_masks(self._policy) and cursor.hides_masks(self.env):
             cursor.restart(self.env, None)
 
+    def recall(self) -> np.ndarray | None:
+        """Give a recurrent built-in policy its memory of the lanes, and return a copy of that."""
+        player = self._policy if isinstance(self._policy, Player) else None
+        states = self.cursor.memory.of(player.policy if player else None)
+        if player is None or states is None:
+            return None
+        player.states, spec = states, self.cursor.spec
+        return states.reshape(*spec.earners, -1).copy()
+
     def take(self, steps: int, out: Rollout | None) -> Rollout:
         """A rollout of so many `steps`, which is `out` if that is given."""
         if out is None:
@@ -152,6 +161,7 @@ class Collector:
         A Python policy on one of batchsim's envs stops early after so many `steps` or `episodes`.
         If the policy fails or is interrupted, the steps so far still count towards their episodes.
         """
+        buffer.memory = self.recall()
         if self._resets:
             self.cursor.reset_ended(self.env)
         self.infos.make_room(buffer)
@@ -249,6 +259,13 @@ def player_for(env: Any, policy: Any) -> Any:
         if isinstance(env, BatchEnv):  # A wrapper may change between two calls.
             _SUITED[cursor_of(env)] = player.policy
     return player
+
+
+def ask_now(policy: Any, env: BatchEnv) -> Any:
+    """What `policy` answers where `env` stands, when it is called as in a rollout."""
+    masks = env.action_masks()[None] if env.has_action_mask else None
+    agents = None if (movers := env.current_agents) is None else movers[None]
+    return policy_caller(policy)(env.observations, env.first[None], 0, masks, agents)
 
 
 def split_answer(answer: Any, form: ActionForm) -> tuple[Any, Mapping[str, Any]]:

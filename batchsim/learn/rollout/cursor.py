@@ -5,6 +5,7 @@ the env, and so is copied and freed with it.
 """
 
 import copy
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -18,8 +19,10 @@ from gymnasium.wrappers.vector import NormalizeReward, RecordEpisodeStatistics
 
 from batchsim.engine.env import BatchEnv
 from batchsim.engine.protocol import BatchSteppable
+from batchsim.learn.policy.memory import LaneMemory
 from batchsim.learn.rollout.episodes import EpisodeTotals
 from batchsim.learn.rollout.masks import masks_of
+from batchsim.learn.rollout.resetting import reports_state, reset
 from batchsim.learn.rollout.spec import (
     AGENT,
     FIRST,
@@ -63,6 +66,7 @@ class Cursor:
         self.fits_kernel = isinstance(env, BatchEnv) and self._fits(env)
         """False also where a caller has changed the env's spaces, which its kernel never sees."""
         self.totals = EpisodeTotals(spec.earners)
+        self.memory = LaneMemory(math.prod(spec.deciders), spec.seats)
         self.lacks_masks = False
         """Whether the env is known to have masks, but the present ones went to someone else."""
         self.knows_of_masks = hasattr(getattr(env, "unwrapped", env), "action_masks")
@@ -93,6 +97,7 @@ class Cursor:
             self.valid[:], self._started = ~ended, True
             self.first[moved] = (_at_start(env) if first is None else first)[moved]
             self.totals.forget(moved, self.first | ended)
+            self.memory.forget(moved)
         if has_moved or isinstance(env, BatchEnv):  # `set_attr` may change only its mask.
             is_masked = self._see(env, observations, None, learns=True)
             if MASK in self.shown and not is_masked:
@@ -123,20 +128,12 @@ class Cursor:
 
     def leave(self, env: Any) -> None:
         """Note enough for `catch_up` to see whether others have moved an env that cannot report."""
-        if isinstance(env, VectorWrapper) or not _reports_state(env):
+        if isinstance(env, VectorWrapper) or not reports_state(env):
             self._inner = _inner_state(env)
 
     def restart(self, env: Any, seed: Any, options: Mapping[str, Any] | None = None) -> None:
         """Reset every lane."""
-        if isinstance(seed, np.ndarray | np.integer) and not isinstance(env, BatchEnv):
-            seed = seed.tolist()  # Gymnasium takes only Python's integers.
-        if isinstance(env, VectorEnv):
-            given = {"options": copy.deepcopy(dict(options))} if options else {}
-            observations, info = env.reset(seed=seed, **given)
-        elif options:
-            raise TypeError(f"options need a VectorEnv: {type(env).__name__} has only reset_batch")
-        else:
-            observations, info = env.reset_batch(seed), None
+        observations, info = reset(env, seed, options)
         self._see(env, observations, info, learns=True)
         self.first[:], self.valid[:], self._started = True, True, True
         self.lacks_masks, self.knows_of_masks, self.generators = False, True, 0
@@ -238,22 +235,11 @@ def cursor_of(env: Any) -> Cursor:
     return cursor
 
 
-def seeds_for(env: Any, seeds: np.ndarray) -> Any:
-    """These `seeds`, one for each lane; or a single small one, for an env that may take no more."""
-    inner = getattr(env, "unwrapped", env)
-    takes_many = isinstance(inner, SyncVectorEnv | AsyncVectorEnv) or _reports_state(inner)
-    return seeds if takes_many else int(seeds[0]) % 2**31
-
-
 def _adds_no_masks(lane: Any) -> bool:
     """Whether its wrappers are all Gymnasium's, of which a copy might record a video or so."""
     while isinstance(lane, Wrapper) and type(lane).__module__.startswith("gymnasium."):
         lane = lane.env
     return not isinstance(lane, Wrapper)
-
-
-def _reports_state(env: Any) -> bool:
-    return all(hasattr(type(env), name) for name in ("observations", "first", "ended"))
 
 
 def _keeps_observations(wrapper: VectorWrapper) -> bool:
@@ -265,7 +251,7 @@ def _reported_state(env: Any) -> tuple[Any, np.ndarray | None, np.ndarray] | Non
     """An env's (observations, first if known, ended), or None if it does not keep them."""
     while isinstance(env, VectorWrapper) and _keeps_observations(env):
         env = env.env
-    if _reports_state(env):
+    if reports_state(env):
         return env.observations, env.first, env.ended
     if type(env) is SyncVectorEnv and hasattr(env, "_env_obs"):
         if env._env_obs[0] is None:

@@ -10,10 +10,11 @@ import numpy as np
 from batchsim.engine.storage.seeds import derive_seeds
 from batchsim.learn.policy.policy import Policy, notes_of
 from batchsim.learn.rollout.collection import Collector, wrappers_watched
-from batchsim.learn.rollout.cursor import cursor_of, seeds_for
+from batchsim.learn.rollout.cursor import cursor_of
 from batchsim.learn.rollout.endings import Endings
 from batchsim.learn.rollout.matches import Match
 from batchsim.learn.rollout.random_play import generator_from, policy_named
+from batchsim.learn.rollout.resetting import seeds_for
 from batchsim.support import checks
 from batchsim.support.machine import check_memory
 

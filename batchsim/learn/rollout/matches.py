@@ -1,9 +1,11 @@
 """One policy against another."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from batchsim.learn.policy import Player
 from batchsim.learn.rollout.collection import player_for, read_answer
 from batchsim.learn.rollout.cursor import cursor_of
 from batchsim.learn.rollout.random_play import policy_named
@@ -25,7 +27,7 @@ class Match:
         self._spec = spec
         self._observation, self._seats = spec.observation, np.arange(spec.agents.count)[None]
         self._calls = [
-            policy_caller(player_for(env, policy_named(env, each, seed, stream)))
+            policy_caller(_afresh(player_for(env, policy_named(env, each, seed, stream))))
             for stream, each in enumerate((policy, opponent))
         ]
 
@@ -42,3 +44,9 @@ class Match:
         )
         is_own = (self._seats if agent is None else agent) == self._seat
         return np.where(is_own.reshape(is_own.shape + (1,) * (own.ndim - is_own.ndim)), own, others)
+
+
+def _afresh(player: Any) -> Any:
+    """Each side has a memory of its own, also where both are one player."""
+    remembers = isinstance(player, Player) and player.policy.state_size
+    return replace(player, states=None) if remembers else player

@@ -57,6 +57,7 @@ class Rollout:
         agents: (T, B), who was to move, where agents take turns; else None.
         next_agents: (T, B), whose the `next_observations` are; or None.
         infos: The fields of `info` that `collect` was asked to keep, each (T, B, ...).
+        memory: (B, n) or (B, A, n), a recurrent built-in policy's state before row 0; else None.
     """
 
     observations: Any
@@ -75,6 +76,7 @@ class Rollout:
     agents: np.ndarray | None = None
     next_agents: np.ndarray | None = None
     infos: dict[str, np.ndarray] = field(default_factory=dict)
+    memory: np.ndarray | None = None
     _buffer: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -143,6 +145,7 @@ class RolloutBuffer:
         """Where each of them ended, among the T * B steps."""
         self.recorder: Any = None
         """The latest Recorder to fill these arrays."""
+        self.memory: np.ndarray | None = None
         self.filling = threading.Lock()
         self._lent: dict[Any, tuple[Any, Any]] = {}
 
@@ -172,7 +175,7 @@ class RolloutBuffer:
             if value is not None:
                 fields[name] = self._lend(name, value)
         fields["actions"] = self.spec.action.nested(fields["actions"])
-        return {**fields, **self.episodes, "_buffer": self}
+        return {**fields, **self.episodes, "memory": self.memory, "_buffer": self}
 
     def _lend(self, name: Any, array: Any) -> Any:
         """The view that was given out last time, unless its holder has altered it."""

@@ -14,11 +14,11 @@ from batchsim.engine.kernel.calling import FAULT, GRANULE
 from batchsim.engine.kernel.direct import Direct
 from batchsim.engine.storage.layout import ALWAYS
 from batchsim.engine.storage.outputs import ROWS
-from batchsim.learn.policy.player import BoundPlayer, Player
+from batchsim.learn.policy.player import BoundPlayer, Player, Shown
 from batchsim.learn.rollout import steps
 from batchsim.learn.rollout.episodes import EpisodeLog, EpisodeTotals
 from batchsim.learn.rollout.record import RolloutBuffer, reused
-from batchsim.learn.rollout.spec import FIRST, MASK, VALID, Key
+from batchsim.learn.rollout.spec import AGENT, FIRST, MASK, VALID, Key
 from batchsim.learn.rollout.steps import DONE, ROW, Recording, places
 
 _WORK_FOR_A_THREAD = 4_000_000  # Multiplications: more than it costs to wake one.
@@ -167,13 +167,10 @@ class Recorder:
         lanes, work = self._direct.lanes, math.prod(rows) * (player.policy.work + _WORK_OF_A_STEP)
         threads = min(self._direct.most_threads, work // _WORK_FOR_A_THREAD or 1)
         size = -(-lanes // (threads * GRANULE)) * GRANULE
-        arrays = (
-            spec.observations(buffer.rows),
-            buffer.rows.get(MASK),
-            buffer.actions,
-            buffer.extras,
-        )
-        actors = {start: player.bind(*arrays) for start in range(0, lanes, size)}
+        seen = [buffer.rows[key] for key in spec.parts]
+        given = Shown(seen, buffer.rows.get(MASK), buffer.rows[FIRST], buffer.rows.get(AGENT))
+        arrays = (player, given, buffer.actions, buffer.extras)
+        actors = {start: BoundPlayer(*arrays) for start in range(0, lanes, size)}
         shares = [(a.entry, a.address, at, min(at + size, lanes), 0, 0) for at, a in actors.items()]
         self._actors, self._shares = list(actors.values()), np.array(shares, steps.SHARE)
         if not self._bound or self._bound[0] is not player.policy:

@@ -60,6 +60,11 @@ class RolloutSpec(NamedTuple):
         return self.agents is not None and self.agents.take_turns
 
     @property
+    def seats(self) -> int:
+        """The agents who take turns in a lane, or 1."""
+        return self.earners[1] if self.takes_turns else 1
+
+    @property
     def parts(self) -> list[Key]:
         return [("observation", part.key) for part in self.observation.parts]
 

@@ -48,6 +48,8 @@ def sort(
         checks.known_names("setting", options, [*names, *OF_THE_RUN, *known])
         checks.known_names("option", explicit, known)
     settings = {name: given.pop(name) for name in names if name in given}
+    if settings.get("network", "") is None:  # That asks for the default, which may be a preset's.
+        del settings["network"]
     return OF_THE_RUN | given, settings, options | dict(explicit)
 
 

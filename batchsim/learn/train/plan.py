@@ -97,7 +97,7 @@ def make_plan(
         notes = saved.policy.notes | notes
     elif start_from is not None:
         starting.check_env(start_from, envs.env)
-    preset, usual_steps = fitted_preset(algorithm, envs.env, chosen.get("network"))
+    preset, usual_steps = fitted_preset(algorithm, envs.env, chosen)
     if (is_self_play(envs.env) or callable(chosen.get("eval_opponent"))) and target is None:
         preset = replace(preset, eval_every=preset.eval_every or _SELF_PLAY_EVAL_EVERY)
     settings = replace(preset, **chosen | {"num_envs": envs.env.num_envs})

@@ -1,10 +1,10 @@
 """The settings that every run has. An algorithm adds its own in a subclass."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from batchsim.learn.policy.network import hidden_sizes
 from batchsim.support import checks
@@ -60,12 +60,15 @@ class RunSettings:
     hidden: tuple[int, ...] = checked_by(lambda _, value: hidden_sizes(value), default=(64, 64))
     network: str | None = checked_by(_network, default=None)
     learning_rate: float = checked_by(real(0), default=3e-3)
-    decay_steps: int = checked_by(integer(1), default=200_000)
+    decay_steps: int = checked_by(integer(1), default=2_000_000)
     noise_steps: int = checked_by(integer(1), default=1)
     eval_episodes: int = checked_by(integer(2, 1_000_000), default=128)
     eval_every: int = checked_by(integer(0), default=0)
     eval_opponent: object = checked_by(_opponent, default="random")
     validation: bool = checked_by(flag, default=True)
+
+    of_network: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """The defaults that differ for a kind of network."""
 
     def __post_init__(self) -> None:
         for each in fields(self):

@@ -351,8 +351,11 @@ class RunState:
             self.reached_target = self.plan.target
 
     def _episode_totals(self) -> dict[str, np.ndarray]:
-        totals = cursor_of(self.env).totals
-        return {"returns": totals.returns, "lengths": totals.lengths}
+        """What is known of each lane's episode so far, with any memory of the policy's."""
+        cursor = cursor_of(self.env)
+        totals = {"returns": cursor.totals.returns, "lengths": cursor.totals.lengths}
+        memory = cursor.memory.of(self.live_policy)
+        return totals if memory is None else totals | {"memory": memory}
 
 
 def evaluator_for(plan: RunPlan) -> Evaluator:

@@ -41,6 +41,7 @@ class ConnectFour(Task):
     # Without a large entropy bonus, self-play learns a few lines of play and is lost outside them.
     ppo_preset: Mapping[str, Any] = {
         "total_steps": 4_000_000,
+        "network": "mlp",
         "num_envs": 256,
         "epochs": 2,
         "minibatch_size": 512,

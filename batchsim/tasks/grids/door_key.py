@@ -43,10 +43,12 @@ class DoorKey5x5(DoorKey):
     name = "MiniGrid-DoorKey-5x5-v0"
     ppo_preset = {
         "total_steps": 300_000,
+        "network": "mlp",
         "num_envs": 32,
         "epochs": 3,
         "minibatch_size": 128,
         "hidden": (32, 32),
+        "decay_steps": 200_000,
         "gamma": 0.95,
         "entropy_coef": 0.05,
         "eval_episodes": 256,

@@ -47,6 +47,7 @@ class MiniGrid(Task):
     render_fps = 10
     ppo_preset: Mapping[str, Any] = {
         "total_steps": 3_000_000,
+        "network": "mlp",
         "num_envs": 128,
         "epochs": 2,
         "minibatch_size": 512,

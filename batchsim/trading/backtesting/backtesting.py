@@ -8,7 +8,7 @@ from weakref import WeakSet
 import numpy as np
 
 from batchsim.engine.env import BatchEnv
-from batchsim.learn.policy import Policy
+from batchsim.learn.policy import Player, Policy
 from batchsim.support.checks import integer, unmasked
 from batchsim.support.tensors import as_array, policy_caller
 from batchsim.trading.backtesting import account
@@ -159,7 +159,8 @@ def _pairs(policy: Any, window: Any, days: int) -> list[tuple[Window, Any]]:
 
 def _acting(policy: Any, start: int, env: BatchEnv) -> Callable[[np.ndarray, int], Any]:
     """`policy` as a function of the observations and the bar, called as `collect` would call it."""
-    call, shape = policy_caller(policy), env.single_action_space.shape
+    player = Player(policy) if isinstance(policy, Policy) and policy.state_size else policy
+    call, shape = policy_caller(player), env.single_action_space.shape
     first = np.array([[False], [True]])
 
     def act(observations: np.ndarray, bar: int) -> Any:

@@ -7,20 +7,41 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
+from batchsim.learn.nn.architecture import Architecture
 from batchsim.learn.ppo import PPO, PPOSettings
 
 
-def learner_for(seen, action, threads=1, lanes=1, **settings):
+def learner_for(seen, action, threads=1, lanes=1, agents=None, **settings):
     """With weights and a scaling far from their start."""
     env = SimpleNamespace(num_envs=lanes, single_observation_space=seen, single_action_space=action)
-    env.autoreset_mode = "same_step"
+    env.autoreset_mode, env.agents = "same_step", agents
     learner = PPO(env, PPOSettings(**settings), 0, threads)
     random, state = np.random.default_rng(0), learner.arrays()
-    state["weights"] += random.normal(0, 0.15, len(state["weights"]))
-    size = state["scaling"].shape[1]
+    nudges = random.normal(0, 0.15, len(state["weights"]))
+    if learner.policy.inputs.encoder:  # Its layers have many inputs, and its padding must stay 0.
+        nudges *= np.isin(np.arange(len(nudges)), np.concatenate([*pieces_of(learner.policy)])) / 3
+    state["weights"] += nudges
+    size, first = state["scaling"].shape[1], state["scaling"].copy()
     state["scaling"][:] = [random.normal(size=size), random.uniform(0.5, 1, size), [2] * size]
+    if plan := learner.policy.inputs.encoder:  # It takes one-hot and binary inputs as they are.
+        parts = learner.policy.spaces.observation.parts
+        is_kept = [
+            bool(p.choices) or own.is_binary for p, own in zip(parts, plan.parts, strict=True)
+        ]
+        np.copyto(state["scaling"], first, where=np.repeat(is_kept, [p.flat_size for p in parts]))
     learner.restore(state)
     return learner
+
+
+def pieces_of(policy):
+    """The places of each matrix and each row of biases, among an encoded actor's and critic's."""
+    both = policy.architecture, Architecture.of_critic(policy.inputs, policy.hidden)
+    places = np.split(np.arange(sum(each.weight_count for each in both)), [both[0].weight_count])
+    for architecture, own in zip(both, places, strict=True):
+        layout, layers = architecture.encoder, architecture.linears(own)
+        layers += [each for part in range(len(layout.parts)) for each in layout.kernels(own, part)]
+        layers += [layout.recurrent(own)] if layout.plan.remembers else []
+        yield from (piece.ravel() for layer in layers for piece in layer)
 
 
 def observations_in(space, rows):
@@ -63,14 +84,24 @@ def problem(seen, action, hidden, rows, masked=False, threads=1, **settings):
     return learner, batch, flat, extras["log_probs"]
 
 
+def linear(layer, x):
+    # Not `@`: under Wine, NumPy's OpenBLAS can crash on a sum of more than 128 products.
+    return np.einsum("...i,oi->...o", x, layer[0]) + layer[1]
+
+
+def through(layers, x):
+    for index, layer in enumerate(layers):
+        x = linear(layer, np.tanh(x) if index else x)
+    return x
+
+
 def network(sizes, weights, x):
-    """The outputs, and the weights that are left."""
-    for index, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
+    """The outputs of a dense stack, and the weights that are left."""
+    layers = []
+    for inputs, outputs in itertools.pairwise(sizes):
         matrix, biases, weights = np.split(weights, [inputs * outputs, (inputs + 1) * outputs])
-        # Not `@`: under Wine, NumPy's OpenBLAS can crash on a sum of more than 128 products.
-        x = np.einsum("...i,oi->...o", np.tanh(x) if index else x, matrix.reshape(outputs, inputs))
-        x += biases
-    return x, weights
+        layers.append((matrix.reshape(outputs, inputs), biases))
+    return through(layers, x), weights
 
 
 def evaluate(learner, weights, batch, flat):

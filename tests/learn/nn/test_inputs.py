@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from engine.wide import PARTS, Clocks
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
-from learn.nn.reference import learner_for, network, observations_in
+from learn.nn.reference import learner_for, observations_in, through
 from numpy.testing import assert_allclose, assert_array_equal
 
 import batchsim
+from batchsim.learn.policy.player import BoundPlayer, Shown
 
 FREE = Box(-np.inf, np.inf, (2,))  # Its greedy action is the network's output.
 
@@ -22,7 +23,7 @@ def test_the_inputs_are_gymnasiums_flattening(space, tmp_path):
     observations, flat = observations_in(space, 35)
     mean, factor, limit = policy.scaling
     inputs = np.clip((flat - mean) * factor, -limit, limit)
-    expected, _ = network((flat.shape[1], 5, 2), policy.weights[2:], inputs)
+    expected = through(policy.layers(), inputs)
     actions = policy(observations)
     assert_allclose(actions, expected, atol=3e-4)
 
@@ -44,7 +45,7 @@ def test_a_rollouts_own_dtype_is_read_as_float32(dtype):
     raw = (raw if dtype in "efd" else raw.astype(np.int64)).astype(dtype)
     actions, player = np.empty((1, 3, 2), np.float32), policy.exploring(0)
     extras = {name: np.empty((1, 3, *shape), "f") for name, shape in player.extras_shapes.items()}
-    assert player.bind(raw, None, actions, extras)(0, 0, 3, 0) == 0
+    assert BoundPlayer(player, Shown([raw], None), actions, extras)(0, 0, 3, 0) == 0
     assert_array_equal(actions[0], player(raw[0].astype(np.float32))[0])
 
 

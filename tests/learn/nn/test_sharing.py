@@ -195,7 +195,7 @@ def test_a_run_does_not_resume_on_other_items(tmp_path):
         ({"budget": 0}, {}, "budget must be above 0"),
         ({"rewards": lambda *given: given[-1]}, {}, r"must give shape \(128, 6\)"),
         ({"rewards": lambda *given: given[2] * np.nan}, {}, "Items.rewards gave NaN"),
-        ({}, {"network": "cnn"}, "network must be 'mlp' or 'per_item'"),
+        ({}, {"network": "lstm"}, "Choose from: mlp, .*, per_item"),
         ({}, {"network": "per_item", "rescale_action": (0, 1)}, "rescale_action has changed"),
     ],
 )

@@ -3,18 +3,20 @@
 import numpy as np
 import pytest
 from engine.wide import Choir, Relay
-from learn.nn.reference import network
+from learn.nn.reference import through
 from learn.toys import assert_same_runs
 from numpy.testing import assert_allclose
 
 import batchsim
+from batchsim.learn.nn.architecture import Architecture
 from batchsim.learn.ppo import PPO, PPOSettings
 
 
 def values_of(learner, observations):
     spec, weights = learner.policy.spaces.observation, learner.arrays()["weights"]
     critic = weights[len(learner.policy.frozen().weights) :]
-    return network((spec.flat_size, 4, 1), critic, spec.flat(observations))[0][..., 0]
+    layers = Architecture.of_critic(learner.policy.inputs, (4,)).linears(critic)
+    return through(layers, spec.flat(observations))[..., 0]
 
 
 @pytest.mark.parametrize("mode", ["next_step", "same_step"])

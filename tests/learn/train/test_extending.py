@@ -10,8 +10,7 @@ from learn.toys import assert_same_runs
 
 import batchsim
 from batchsim.engine.notes import PolicyNotes
-from batchsim.learn.nn.actor_critic import actor_layers
-from batchsim.learn.nn.dense import weight_count
+from batchsim.learn.nn.architecture import Architecture
 from batchsim.learn.nn.normalise import first_scaling
 from batchsim.learn.policy import Policy
 from batchsim.learn.policy.choosing import inputs_for
@@ -32,8 +31,8 @@ class Drift(Learner):
     name, settings_class, measures = "Drift", DriftSettings, ("moved",)
 
     def __init__(self, env, settings, seed, threads=None, earlier=None):
-        inputs, _ = inputs_for(env, settings.network, earlier and earlier.spaces)
-        weights = np.zeros(weight_count(actor_layers(inputs, settings.hidden)), np.float32)
+        inputs, _ = inputs_for(env, settings.network, settings.hidden, earlier)
+        weights = np.zeros(Architecture.of_actor(inputs, settings.hidden).weight_count, np.float32)
         self.settings = settings
         self.policy = Policy(inputs, settings.hidden, weights, first_scaling(inputs))
 

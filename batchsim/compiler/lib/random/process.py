@@ -62,6 +62,8 @@ class Process:
                 continue
             bits = conversions.bit_generator_of(generator)
             state = type(bits)(self.drawn_seed()).state
+            if "key" in state["state"]:  # NumPy reads a list far quicker than an array.
+                state["state"]["key"] = state["state"]["key"].tolist()
             if isinstance(generator, np.random.RandomState):
                 generator.set_state(state)  # This also drops a spare normal variable.
             else:

@@ -9,7 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from batchsim.compiler.staging import Bytes, Doubles, Floats, Int, Ints, Record, Variable, loop
+from batchsim.compiler.staging import (
+    Bytes,
+    Doubles,
+    Floats,
+    Int,
+    Ints,
+    Pointer,
+    Record,
+    Value,
+    Variable,
+    loop,
+    where,
+)
+from batchsim.learn.nn import sources
+from batchsim.learn.nn.encoder.passes import Observed
 from batchsim.learn.nn.inputs import Inputs
 from batchsim.learn.rollout.advantages import AHEAD
 from batchsim.learn.rollout.record import Rollout
@@ -18,10 +32,10 @@ from batchsim.support.machine import check_memory
 
 
 class Batch(Record):
-    """`numbers` and `next_numbers` have a row for each decision, the others one for each sample."""
+    """Observations have a row for each decision, and the rest one for each sample."""
 
-    numbers: Floats
-    next_numbers: Floats
+    observed: Observed
+    next_observed: Observed
     steps: Int
     columns: Int
     earners: Int  # The rewards in a sample: one, or where agents take turns, one for each.
@@ -36,6 +50,10 @@ class Batch(Record):
     used: Bytes  # Valid, and of an item that is present.
     agents: Ints  # This and `next_agents` are None unless agents take turns.
     next_agents: Ints
+
+    # For a recurrent network. Else None and 0.
+    sequences: Ints  # Those of the first piece of each column, then of the second, and so on.
+    sequence_count: Int
 
     # For `list_samples` to fill.
     counts: Ints  # The lengths of the next two lists.
@@ -64,15 +82,28 @@ def list_samples(batch: Batch) -> None:
     batch.counts[0], batch.counts[1] = count.value, cut.value
 
 
+def sequences_of(batch: Batch) -> tuple[Pointer, Value]:
+    """Staged: the sequences to learn from, and how many they are."""
+    remembers = batch.sequences.address != 0
+    starts = Pointer.at(where(remembers, batch.sequences.address, batch.samples.address), np.int64)
+    return starts, where(remembers, batch.sequence_count, batch.counts[0])
+
+
 class BatchBuilder:
     """Lays out one env's rollouts in a `Batch`, which is used again for each."""
 
-    def __init__(self, env: Any, inputs: Inputs, item_rewards: Callable[..., Any] | None) -> None:
+    def __init__(
+        self,
+        env: Any,
+        inputs: Inputs,
+        offsets: np.ndarray | None,
+        item_rewards: Callable[..., Any] | None,
+    ) -> None:
         spec = RolloutSpec.of(env)
-        self._inputs, self._item_rewards = inputs, item_rewards
+        self._inputs, self._offsets, self._item_rewards = inputs, offsets, item_rewards
         self._decider_axes, self._deciders = spec.deciders, math.prod(spec.deciders)
         self.columns = self._deciders * inputs.items
-        self.earners = spec.earners[1] if spec.takes_turns else 1
+        self.earners = spec.seats
         self._batch = self._allocate(0)
 
     def what_is_not_finite(self, rollout: Rollout) -> str | None:
@@ -85,12 +116,13 @@ class BatchBuilder:
         return None
 
     def batch_of(self, rollout: Rollout) -> Batch:
-        spaces, steps = self._inputs.spaces, len(rollout.valid)
-        if steps != self._batch.steps:
+        if (steps := len(rollout.valid)) != self._batch.steps:
             self._batch = self._allocate(steps)
         batch, masks = self._batch, rollout.action_masks
-        batch.numbers = spaces.to_numbers(rollout.observations, steps * self._deciders)
-        batch.next_numbers = spaces.to_numbers(rollout.next_observations, steps * self._deciders)
+        self._parts = (  # Kept alive for the batch, which has only their addresses.
+            self._observe(batch.observed, rollout.observations),
+            self._observe(batch.next_observed, rollout.next_observations),
+        )
         batch.masks = None if masks is None else np.ascontiguousarray(masks, bool)
         batch.draws = np.ascontiguousarray(rollout.extras["samples"], np.float32)
         batch.log_probs = np.ascontiguousarray(rollout.extras["log_probs"], np.float32)
@@ -102,20 +134,35 @@ class BatchBuilder:
             batch.next_agents = self._by_column(rollout.next_agents, np.int64)
         batch.used, present = batch.valid, self._inputs.present
         if present is not None:
-            batch.used = batch.valid.ravel() & (batch.numbers[:, present] != 0).ravel()
+            batch.used = batch.valid.ravel() & (batch.observed.numbers[:, present] != 0).ravel()
+        batch.observed.used = batch.next_observed.used = batch.used
         return batch
+
+    def _observe(self, observed: Observed, observations: Any) -> list[np.ndarray]:
+        inputs, rows = self._inputs, self._batch.steps * self._deciders
+        if inputs.encoder is None or observed is self._batch.observed:
+            observed.numbers = inputs.to_numbers(observations, rows, self._offsets)
+        if inputs.encoder is None:
+            return []
+        parts = list(map(np.ascontiguousarray, inputs.spaces.observation.unpack(observations)))
+        observed.sources = sources.table_of(inputs.spaces.observation, parts, self._offsets)
+        return parts
 
     def _allocate(self, steps: int) -> Batch:
         size = steps * self.columns
         check_memory(8 * size * (7 + 2 * self.earners), f"learning from {size:,} samples at once")
-        given = {
+        given: dict[str, Any] = {
             name: np.empty(size) for name in ("values", "next_values", "advantages", "returns")
         }
         given |= {name: np.empty(size, np.int64) for name in ("samples", "cut")}
         given |= {"counts": np.zeros(2, np.int64), "scaled_rewards": np.empty(size * self.earners)}
         given |= {"ahead": np.empty((self.columns, self.earners, AHEAD))}
+        nothing = dict.fromkeys(Observed.fields) | {"size": size, "columns": self.columns}
+        given |= {name: Observed(**nothing) for name in ("observed", "next_observed")}
         sizes = {"steps": steps, "columns": self.columns, "earners": self.earners}
-        return Batch(**dict.fromkeys(Batch.fields) | given | sizes)
+        given["sequence_count"] = 0
+        unset: dict[str, Any] = dict.fromkeys(Batch.fields)
+        return Batch(**unset | given | sizes)
 
     def _by_column(self, array: np.ndarray, dtype: type, each: int = 1) -> np.ndarray:
         """`array` with one row of `each` values for every column: an item gets its agent's."""
@@ -127,11 +174,14 @@ class BatchBuilder:
     def _rewards(self, rollout: Rollout, batch: Batch) -> np.ndarray:
         if self._item_rewards is None:
             return rollout.rewards
-        shape, rewards = (len(batch.numbers), self._inputs.items), rollout.rewards.ravel()
+        numbers = [batch.observed.numbers, batch.next_observed.numbers]
+        if self._offsets is not None and self._offsets.any():
+            numbers = [each + self._offsets for each in numbers]
+        shape, rewards = (len(numbers[0]), self._inputs.items), rollout.rewards.ravel()
         form = self._inputs.spaces.action
         actions = form.flat(rollout.actions, (batch.steps, *self._decider_axes))
         actions = form.nested(actions.reshape(shape[0], *form.shape))
-        own = self._item_rewards(batch.numbers, batch.next_numbers, actions, rewards)
+        own = self._item_rewards(*numbers, actions, rewards)
         own = np.array(own, np.float64, order="C")
         if own.shape != shape:
             raise ValueError(f"Items.rewards must give shape {shape}, not {own.shape}")

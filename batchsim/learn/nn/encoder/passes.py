@@ -1,0 +1,164 @@
+"""An encoder at work on a *group* of samples, each of which has a *slot* in a thread's `Room`.
+
+These are kernels of their own, called by address, so that a plain network never compiles them.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from batchsim.compiler.staging import (
+    Bytes,
+    Floats,
+    Int,
+    Ints,
+    Kernel,
+    Pointer,
+    Record,
+    Value,
+    Variable,
+    constant,
+    loop,
+    minimum,
+    when,
+    where,
+)
+from batchsim.learn.nn import sources
+from batchsim.learn.nn.encoder import gru
+from batchsim.learn.nn.encoder.records import Encoder, Room, clear, copy, records_of, vectors_of
+from batchsim.learn.nn.encoder.samples import encode, undo
+from batchsim.learn.nn.simd import REGISTER, WIDTH, before, transposed
+
+
+class Observed(Record):
+    """The observations of a table of samples, (steps, columns)."""
+
+    numbers: Floats  # For a plain network.
+    sources: Ints  # For an encoder, as is the rest.
+    size: Int
+    columns: Int
+    used: Bytes
+    earlier: Ints  # For each sample, the row of `Encoder.states` that it starts from.
+
+
+@Kernel
+def forward(
+    encoder: Encoder,
+    room: Room,
+    observed: Observed,
+    starts: Ints,
+    count: Int,
+    steps: Int,
+    samples: Ints,
+) -> Value:
+    """Run `count` sequences of so many `steps`, down the columns from the samples `starts`.
+
+    Lists in `samples` those that are used, and gives how many they are.
+    """
+    records, size, columns = records_of(encoder, room), encoder.size, observed.columns
+    remembers, listed, end = encoder.gru != 0, Variable(0), Variable(0)
+    width = where(remembers, (count + (gru.SEQUENCES - 1)) & -gru.SEQUENCES, count)
+    for step in loop(steps):
+        for sequence in loop(width):
+            slot, start = step * width + sequence, starts[minimum(sequence, count - 1)]
+            sample, last = start + step * columns, observed.size - 1
+            is_used = (sequence < count) & (sample <= last)
+            is_used &= observed.used[minimum(sample, last)] != 0
+            room.earlier[slot] = -1
+            coming = starts[minimum(sequence + 2, count - 1)] + step * columns
+            sources.fetch_ahead(sources.source_of(observed.sources, constant(0, int)), coming)
+            with when(~is_used):
+                clear(gru.FIELDS * size, records.field(slot, 0))
+            with when(is_used):
+                encode(encoder, room, observed.sources, sample, slot, end.value)
+                end.value = room.ends[(slot + 1) * (encoder.stage_count + 1) - 1]
+                samples[listed.value], room.slots[listed.value] = sample, slot
+                listed.value += 1
+            with when(is_used & remembers):
+                row = observed.earlier[sample]
+                state = Variable((encoder.states + row * size).address)
+                with when((start <= row) & (row < sample)):
+                    room.earlier[slot] = own = (row - start) // columns * width + sequence
+                    state.value = records.field(own, gru.STATE).address
+                copy(size, Pointer.at(state.value, np.float32), records.field(slot, gru.PREVIOUS))
+        for sequence in loop(0, where(remembers, width, 0), gru.SEQUENCES):
+            gru.forward(records, step * width + sequence, encoder.weights + encoder.gru)
+    room.shape[0], room.shape[1], room.shape[2] = steps, width, listed.value
+    return listed.value
+
+
+@Kernel
+def remember(encoder: Encoder, room: Room, samples: Ints) -> None:
+    """After `forward`: put each listed sample's state in that row of `Encoder.states`."""
+    records, size = records_of(encoder, room), encoder.size
+    for index in loop(room.shape[2]):
+        copy(
+            size,
+            records.field(room.slots[index], gru.STATE),
+            encoder.states + samples[index] * size,
+        )
+
+
+@Kernel
+def backward(encoder: Encoder, room: Room, gradient: Floats, touched: Bytes) -> None:
+    """After `forward`, and `take_deltas` for all that it listed: add to the weights' gradient."""
+    records, (steps, width, listed) = records_of(encoder, room), (room.shape[n] for n in range(3))
+    with when(encoder.gru != 0):
+        gru.transpose(encoder.size, encoder.weights + encoder.gru, room.turned)
+        for later in loop(steps):
+            first = (steps - 1 - later) * width
+            for slot in loop(first, first + width, gru.SEQUENCES):
+                gru.backward(records, slot, room.turned)
+            for slot in loop(first, first + width):
+                with when((earlier := room.earlier[slot]) >= 0):
+                    both = (records.field(each, gru.DELTA) for each in (slot, earlier))
+                    for own, target in vectors_of(encoder.size, *both):
+                        target[0] += own[0]
+        gru.add_gradient(records, steps * width, gradient + encoder.gru)
+    for index in loop(listed):
+        undo(encoder, room, room.slots[index], gradient, touched)
+
+
+# To tiles and back.
+
+
+def _squares(
+    encoder: Encoder, room: Room, first: Value, count: Value, field: int, tile: Pointer
+) -> Iterator[tuple[Value, list[Pointer], list[Pointer]]]:
+    """Loop over squares of samples by units: the first unit, a row of each, and a column of each.
+
+    At a ragged edge the last sample or unit is repeated, so the first of them is written last.
+    """
+    records, last = records_of(encoder, room), encoder.outputs - 1
+    for start in loop(0, WIDTH, REGISTER):
+        slots = [room.slots[first + minimum(start + n, count - 1)] for n in range(REGISTER)]
+        with when(start < (WIDTH if field == gru.STATE else count)):
+            for unit in loop(0, encoder.outputs, REGISTER):
+                rows = [records.field(slot, field) + unit for slot in slots]
+                columns = [
+                    tile + (minimum(unit + n, last) * WIDTH + start) for n in range(REGISTER)
+                ]
+                rows, columns = ([at.vectors(REGISTER) for at in side] for side in (rows, columns))
+                yield unit, rows, columns
+
+
+def _write_backwards(targets: list[Pointer], vectors: list[Any]) -> None:
+    for target, vector in zip(targets[::-1], vectors[::-1], strict=True):
+        target[0] = vector
+
+
+@Kernel
+def give_outputs(encoder: Encoder, room: Room, first: Int, count: Int, units: Floats) -> None:
+    """Fill a tile's inputs with the outputs of `count` listed samples, from the `first` on."""
+    for _, rows, columns in _squares(encoder, room, first, count, gru.STATE, units):
+        _write_backwards(columns, transposed([row[0] for row in rows]))
+
+
+@Kernel
+def take_deltas(encoder: Encoder, room: Room, first: Int, count: Int, deltas: Floats) -> None:
+    """The reverse of `give_outputs`, for the deltas of the tile's inputs."""
+    for unit, rows, columns in _squares(encoder, room, first, count, gru.DELTA, deltas):
+        is_real = before(encoder.outputs - unit, REGISTER)
+        turned = transposed([column[0] for column in columns])
+        _write_backwards(rows, [where(is_real, each, 0.0) for each in turned])

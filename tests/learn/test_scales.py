@@ -1,0 +1,95 @@
+"""What is learnt depends on neither the size nor the offset of observations and rewards."""
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Discrete
+from learn.toys import assert_same_runs
+from numpy.testing import assert_array_equal
+
+import batchsim
+
+CHANGES = [(1, 0), (1e-9, 0), (1e12, 0), (1, 2e9), (1e-3, -2e9), (1e-9, 1)]
+
+
+class Sign(batchsim.Task):
+    """Pays 1 for the sign of what it shows, on average 0.5 by chance. Both may be transformed."""
+
+    action_space = Discrete(2)
+
+    class State:
+        x: float
+        time: int
+
+    class Params:
+        size: float = 1.0
+        offset: float = 0.0
+        pay: float = 1.0
+        wage: float = 0.0
+        length: int = 1
+        is_fatal: bool = False
+
+    def __init__(self, shape=(2,)):
+        self.observation_space = Box(-np.inf, np.inf, shape, np.float64)
+        self.tables.pattern = np.eye(1, np.prod(shape), 1).reshape(shape)
+
+    class Tables:
+        pattern = np.zeros(0)
+
+    def reset(state, rng):
+        state.x, state.time = rng.choice(2) - 0.5, 0
+
+    def step(state, action, params, rng):
+        is_right = action == (state.x > 0)
+        state.x, state.time = rng.choice(2) - 0.5, state.time + 1
+        ends = state.time >= params.length or (params.is_fatal and not is_right)
+        return params.wage + params.pay * is_right, ends
+
+    def observe(state, params, tables):
+        return params.offset + params.size * state.x * tables.pattern
+
+
+def share_right(steps=20_000, network=None, **options):
+    policy = batchsim.train_ppo(
+        Sign, total_steps=steps, network=network, hidden=(8,), **options
+    ).policy
+    plain = options | {"pay": 1, "wage": 0, "length": 1}
+    return batchsim.evaluate(
+        policy, batchsim.make(Sign, 50, **plain), 100, 0
+    ).returns.mean(), policy
+
+
+@pytest.mark.parametrize(("size", "offset"), CHANGES)
+@pytest.mark.parametrize(("network", "shape"), [("mlp", (2,)), ("gru", (2,)), ("cnn", (5, 5))])
+def test_observations(network, shape, size, offset, tmp_path):
+    share, policy = share_right(40_000, network, shape=shape, size=size, offset=offset)
+    assert share == 1
+    policy.save(tmp_path / "policy")
+    seen = (
+        offset
+        + size * np.array([-0.5, 0.5]).reshape(2, *[1] * len(shape)) * Sign(shape).tables.pattern
+    )
+    assert batchsim.load_policy(tmp_path / "policy").predict(seen)[0].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(("pay", "wage"), CHANGES)
+@pytest.mark.parametrize(
+    "limit", [{}, {"length": 20}, {"length": 99, "max_episode_steps": 20}], ids=str
+)
+def test_rewards(limit, pay, wage):
+    assert share_right(pay=pay, wage=wage, **limit)[0] == 1
+
+
+@pytest.mark.parametrize(("wage", "share"), [(1000, 1), (-1000, 0)])
+def test_an_offset_that_is_a_reason_to_last_or_to_stop_is_kept(wage, share):
+    pay = -np.sign(wage)  # On its own, it would ask for the opposite.
+    assert share_right(pay=pay, wage=wage, length=20, is_fatal=True)[0] == share
+
+
+def test_offsets_are_resumed_and_handed_on(tmp_path):
+    options = {"offset": 2e9, "wage": 1e6, "length": 7, "hidden": (4,)}
+    batchsim.train_ppo(Sign, total_steps=4000, checkpoint=tmp_path / "run", **options)
+    resumed = batchsim.train_ppo(Sign, total_steps=8000, resume=tmp_path / "run")
+    assert_same_runs(resumed, batchsim.train_ppo(Sign, total_steps=8000, **options))
+    new = batchsim.train_ppo(Sign, total_steps=1, start_from=resumed, offset=2e9, learning_rate=0)
+    assert_array_equal(new.policy.offsets, [2e9, 2e9 - 0.5])
+    np.testing.assert_allclose(new.policy.scaling, resumed.policy.scaling, rtol=0.01)
