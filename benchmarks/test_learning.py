@@ -72,10 +72,12 @@ def test_against_rejax(benchmark, figure):
         report_rates(figure, f"PPO, Pendulum-v1, {runs} at once", rates, REJAX_GOALS)
 
 
-def test_breakout_against_rejax(race_peers):
+@pytest.mark.parametrize("steps", [WORK["total_steps"], 2**19])
+def test_breakout_against_rejax(steps, race_peers):
+    """Only our time includes making the env, and building and seeding its lanes in Python."""
     pytest.importorskip("minatar")
-    task, work = PAPERS["Breakout"].build, WORK | {"network": "mlp"}
-    race_peers("PPO, Breakout", task, "Breakout-MinAtar", work, REJAX_GOALS)
+    task, work = PAPERS["Breakout"].build, WORK | {"network": "mlp", "total_steps": steps}
+    race_peers(f"PPO, Breakout, {steps:,} steps", task, "Breakout-MinAtar", work, REJAX_GOALS)
 
 
 def test_gru_against_recurrent_ppo(race_peers):

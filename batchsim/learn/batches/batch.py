@@ -159,10 +159,10 @@ class BatchBuilder:
         given |= {"ahead": np.empty((self.columns, self.earners, AHEAD))}
         nothing = dict.fromkeys(Observed.fields) | {"size": size, "columns": self.columns}
         given |= {name: Observed(**nothing) for name in ("observed", "next_observed")}
-        sizes = {"steps": steps, "columns": self.columns, "earners": self.earners}
+        given |= {"steps": steps, "columns": self.columns, "earners": self.earners}
         given["sequence_count"] = 0
         unset: dict[str, Any] = dict.fromkeys(Batch.fields)
-        return Batch(**unset | given | sizes)
+        return Batch(**unset | given)
 
     def _by_column(self, array: np.ndarray, dtype: type, each: int = 1) -> np.ndarray:
         """`array` with one row of `each` values for every column: an item gets its agent's."""

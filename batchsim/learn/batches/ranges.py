@@ -45,6 +45,7 @@ class Ranges:
 
     A channel's median in that rollout counts as 0. Mostly it is the background, which then costs
     the encoder nothing. The scaling is the same all over the grid, as a convolution needs.
+    Without one, each binary number has a median of its own, so that a fixed wall costs nothing.
     """
 
     def __init__(self, inputs: Inputs, scaling: np.ndarray, offsets: np.ndarray | None) -> None:
@@ -56,12 +57,17 @@ class Ranges:
         self.offsets = self._offsets if offsets is not None or any(_are_wide(inputs)) else None
         self._grids: list[tuple[int, np.ndarray, int, int]] = []
         """The part's index, its places (pixels, channels), its first number and its first input."""
+        self._flags: list[tuple[int, slice]] = []
+        """The index and the inputs of each binary part that no convolution takes."""
         number = first = 0
         plans = inputs.encoder.parts if inputs.encoder else ()
+        convolves = inputs.encoder is not None and inputs.encoder.convolves
         for index, (part, plan) in enumerate(zip(self._spec.parts, plans, strict=False)):
             if plan.axis is not None and not plan.is_binary and not part.choices:
                 places = grid_of(part, plan.axis)
                 self._grids.append((index, places.reshape(-1, places.shape[2]), number, first))
+            elif plan.is_binary and not (convolves and plan.axis is not None):
+                self._flags.append((index, slice(first, first + part.size)))
             number, first = number + part.size, first + part.flat_size
         self._ranges = [np.zeros((places.shape[1], 2)) for _, places, *_ in self._grids]
         """For each grid, each channel's median, and the furthest that it has been from that."""
@@ -75,7 +81,11 @@ class Ranges:
         is_first, self.is_set[0] = not self.is_set[0], 1
         if is_first and self.offsets is not None:
             self.offsets[:] = _offsets_for(self._inputs, observations)
-        parts = self._spec.unpack(observations) if self._grids else ()
+        parts = self._spec.unpack(observations) if is_first or self._grids else ()
+        for index, own in self._flags if is_first else ():
+            self._scaling[0, own] = (
+                parts[index].reshape(-1, own.stop - own.start).mean(axis=0) > 0.5
+            )
         for (index, places, number, first), ranges in zip(self._grids, self._ranges, strict=True):
             table = parts[index].reshape(-1, places.size)
             shift, furthest = ranges.T

@@ -136,7 +136,7 @@ def _apply_tanh(units: Pointer, count: Value) -> None:
 
 @routine
 def backward(network: Network, units: Pointer, deltas: Pointer) -> None:
-    """Carry a tile's `deltas` from the outputs back to the first hidden layer, or to the encoder."""
+    """Carry a tile's `deltas` from the outputs back to the first hidden layer or the encoder."""
     for later in loop(1, network.depth + network.is_encoded):
         layer = _DenseLayer(network, network.depth - later)
         values, source, target = units + layer.source, deltas + layer.target, deltas + layer.source

@@ -39,6 +39,7 @@ def encode(call: Encoding, row: Int, start: Int, count: Int, units: Floats) -> V
     """Fill a tile's inputs for `count` of a row's decisions. Gives 0 if all are allowed."""
     encoder, room, wrong = call.encoder, call.room, Variable(0)
     records, size, nothing = records_of(encoder, room), encoder.outputs, constant(0, int)
+    samples.prepare(encoder, room)
     for slot in loop(count):
         decision = row * call.decisions + start + slot
         wrong.value |= samples.encode(encoder, room, call.sources, decision, slot, nothing)

@@ -23,11 +23,13 @@ def learner_for(seen, action, threads=1, lanes=1, agents=None, **settings):
     state["weights"] += nudges
     size, first = state["scaling"].shape[1], state["scaling"].copy()
     state["scaling"][:] = [random.normal(size=size), random.uniform(0.5, 1, size), [2] * size]
-    if plan := learner.policy.inputs.encoder:  # It takes one-hot and binary inputs as they are.
+    if plan := learner.policy.inputs.encoder:  # It scales neither one-hot nor binary inputs.
         parts = learner.policy.spaces.observation.parts
         is_kept = [
             bool(p.choices) or own.is_binary for p, own in zip(parts, plan.parts, strict=True)
         ]
+        is_binary = np.repeat([own.is_binary for own in plan.parts], [p.flat_size for p in parts])
+        first[0] = is_binary & (random.random(size) < 0.3)
         np.copyto(state["scaling"], first, where=np.repeat(is_kept, [p.flat_size for p in parts]))
     learner.restore(state)
     return learner

@@ -61,9 +61,11 @@ class Process:
                 _system_seed(generator, self.drawn_seed())
                 continue
             bits = conversions.bit_generator_of(generator)
-            state = type(bits)(self.drawn_seed()).state
-            if "key" in state["state"]:  # NumPy reads a list far quicker than an array.
-                state["state"]["key"] = state["state"]["key"].tolist()
+            if type(bits) is np.random.MT19937:  # Its own seeding takes ten times as long.
+                key = self.entropy.integers(2**32, size=conversions.KEY).tolist()
+                state = {"bit_generator": "MT19937", "state": {"key": key, "pos": conversions.KEY}}
+            else:
+                state = type(bits)(self.drawn_seed()).state
             if isinstance(generator, np.random.RandomState):
                 generator.set_state(state)  # This also drops a spare normal variable.
             else:

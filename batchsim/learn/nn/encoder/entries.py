@@ -97,15 +97,25 @@ def list_numbers(
 
 
 def list_bytes(
-    entries: Pointer, end: Variable, row: Pointer, first: Value, count: Value, is_signed: Value
+    entries: Pointer,
+    end: Variable,
+    row: Pointer,
+    usual: Pointer,
+    first: Value,
+    count: Value,
+    is_signed: Value,
 ) -> None:
-    """A binary part of BLOCK or more bytes, straight from the observation. It is not scaled."""
+    """A binary part of BLOCK or more bytes, straight from the observation.
+
+    Its only scaling is that each byte's `usual` value is subtracted.
+    """
     sign = (is_signed * 128).astype(np.int32)
     for block in loop(0, count, BLOCK):
         start = minimum(block, count - BLOCK)  # The last block overlaps the one before.
-        bits = ((row + start).vectors(BLOCK)[0] != 0).bits() & (_first_bits(block - start) ^ -1)
-        for bit in set_bits(bits):
-            value = (row[start + bit].astype(np.int32) ^ sign) - sign
+        own, others = row + start, usual + start
+        differs = own.vectors(BLOCK)[0] != others.vectors(BLOCK)[0]
+        for bit in set_bits(differs.bits() & (_first_bits(block - start) ^ -1)):
+            value = (own[bit].astype(np.int32) ^ sign) - sign - others[bit].astype(np.int32)
             _add(entries, end, first + start + bit, value.astype(np.float32))
 
 

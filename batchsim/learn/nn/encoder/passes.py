@@ -27,7 +27,7 @@ from batchsim.compiler.staging import (
 from batchsim.learn.nn import sources
 from batchsim.learn.nn.encoder import gru
 from batchsim.learn.nn.encoder.records import Encoder, Room, clear, copy, records_of, vectors_of
-from batchsim.learn.nn.encoder.samples import encode, undo
+from batchsim.learn.nn.encoder.samples import encode, prepare, undo
 from batchsim.learn.nn.simd import REGISTER, WIDTH, before, transposed
 
 
@@ -59,6 +59,7 @@ def forward(
     records, size, columns = records_of(encoder, room), encoder.size, observed.columns
     remembers, listed, end = encoder.gru != 0, Variable(0), Variable(0)
     width = where(remembers, (count + (gru.SEQUENCES - 1)) & -gru.SEQUENCES, count)
+    prepare(encoder, room)
     for step in loop(steps):
         for sequence in loop(width):
             slot, start = step * width + sequence, starts[minimum(sequence, count - 1)]

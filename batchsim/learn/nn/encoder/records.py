@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from batchsim.compiler.staging import (
+    Bytes,
     Floats,
     Int,
     Ints,
@@ -66,6 +67,7 @@ def encoder_of(
 class Room(Record):
     units: Floats  # Of one sample, as are the deltas.
     deltas: Floats
+    usual: Bytes  # For each binary input, the mean in its scaling.
     entries: Floats
     ends: Ints  # For each slot, where its entries start, then where those of each stage end.
     records: Floats  # A gru.Records. Without a GRU, the layer's outputs go straight to STATE.
@@ -90,6 +92,7 @@ def _room(layout: EncoderLayout, slots: int, stride: int, kept: int, learns: boo
     return Room(
         units=aligned_zeros(layout.unit_count + entries.BLOCK),
         deltas=aligned_zeros(layout.unit_count * learns),
+        usual=np.zeros(layout.unit_count, np.uint8),
         entries=aligned_zeros(kept),
         ends=np.zeros((slots, stages + 1), np.int64),
         records=aligned_zeros(slots, stride),

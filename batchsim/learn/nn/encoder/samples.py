@@ -10,6 +10,7 @@ from batchsim.compiler.staging import (
     Value,
     Variable,
     fma,
+    in_vectors,
     loop,
     maximum,
     routine,
@@ -34,6 +35,15 @@ from batchsim.learn.nn.simd import filled, tanh
 def _each_layer(encoder: Encoder) -> Iterator[EncoderLayer]:
     for index in loop(encoder.layer_count):
         yield row_of(EncoderLayer, encoder.layers, index)
+
+
+def prepare(encoder: Encoder, room: Room) -> None:
+    """Before `encode`, since the scaling may have changed: fill in the room's `usual`."""
+    for index in loop(encoder.stage_count):
+        stage = row_of(EncoderStage, encoder.stages, index)
+        stop = stage.first + where(stage.kind == BINARY, stage.run, 0)
+        for at in in_vectors(stage.first, stop, FILTERS):
+            at(room.usual)[0] = (at(encoder.scaling)[0] != 0.0).astype(np.uint8)
 
 
 @routine
@@ -95,7 +105,9 @@ def _list(
         is_bytes = (stage.kind == BINARY) & (source.stride == count) & (count >= entries.BLOCK)
         with when(is_bytes):
             given = Pointer.at(source.address + decision * count, np.uint8)
-            entries.list_bytes(found, end, given, stage.first, count, source.is_signed)
+            entries.list_bytes(
+                found, end, given, room.usual + stage.first, stage.first, count, source.is_signed
+            )
         with when(~is_bytes):
             sources.convert(source, decision, 1, numbers, 0)
             with when(stage.kind == CHOICES):
