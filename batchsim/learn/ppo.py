@@ -44,6 +44,7 @@ from batchsim.learn.train.settings import RunSettings, above_zero, checked_by, i
 from batchsim.support.checks import flag
 
 MEASURES = ("policy_loss", "value_loss", "entropy", "kl", "clip_fraction")
+_LARGE_INPUT = 100  # Unscaled, a larger one would spoil the first update.
 _EARLIER_SAMPLES = 200_000  # The scaling of a policy to start from counts for so many.
 
 
@@ -104,7 +105,7 @@ def find_targets(
         stop = 2 + jobs + where(remembers & (phase == 0), 0, _jobs(cut, group))
         for share in member.share(stop - start):
             job = start + share
-            with when((job == 0) & (seen.is_first == 0)):
+            with when((job == 0) & (seen.scales_first == 0)):
                 add_observations(seen, networks.reader, batch)
             with when(job == 1):
                 scale_rewards(seen, batch)
@@ -200,7 +201,7 @@ def update(
     for _ in member.share(1):
         list_samples(batch)
         # The first actions hardly depend on the inputs, so these can be scaled before the update.
-        with when((seen.is_first != 0) & (batch.counts[0] > 0)):
+        with when((seen.scales_first != 0) & (batch.counts[0] > 0)):
             add_observations(seen, networks.reader, batch)
             set_scaling(networks.reader, seen.observation_moments)
     with when(batch.counts[0] > 0):
@@ -261,10 +262,10 @@ class PPO(Learner):
 
     def learn(self, rollout: Rollout, learning_rate: float) -> list[float]:
         model, seen, memories = self._model, self._seen, self._memories
-        seen.is_first = seen.normalize_observations and not self._ranges.is_set[0]
-        if seen.is_first:
+        if is_first := seen.normalize_observations and not self._ranges.is_set[0]:
             self._ranges.add(rollout.observations)
         batch = self._batches.batch_of(rollout)
+        seen.scales_first = is_first and abs(batch.observed.numbers).max(initial=0) > _LARGE_INPUT
         if memories and rollout.memory is not None:
             memories.prepare(batch, rollout.memory)
         networks, schedule, size = model.networks, model.schedule, len(batch.samples)

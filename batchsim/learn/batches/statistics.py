@@ -42,7 +42,7 @@ class RunningStatistics(Record):
     return_moments: Doubles
     observation_moments: Doubles
     scratch: Doubles  # As large as `observation_moments`.
-    is_first: Int  # 1 while the observations have no scaling yet.
+    scales_first: Int  # 1 if this batch is to set the scaling before the update, not only after.
 
     @classmethod
     def empty(
@@ -65,7 +65,7 @@ class RunningStatistics(Record):
             return_moments=np.zeros((3, 1)),
             observation_moments=np.zeros((3, reader.taken)),
             scratch=np.zeros((3, reader.taken)),
-            is_first=False,
+            scales_first=False,
         )
 
     def state(self) -> dict[str, list[np.ndarray]]:
