@@ -93,3 +93,16 @@ def test_offsets_are_resumed_and_handed_on(tmp_path):
     new = batchsim.train_ppo(Sign, total_steps=1, start_from=resumed, offset=2e9, learning_rate=0)
     assert_array_equal(new.policy.offsets, [2e9, 2e9 - 0.5])
     np.testing.assert_allclose(new.policy.scaling, resumed.policy.scaling, rtol=0.01)
+
+
+def test_a_run_that_holds_data_back_resumes_with_its_latest_offsets(tmp_path):
+    class HeldBack(Sign):
+        @classmethod
+        def validation_plan(cls, options):  # No policy beats the first, which has no offsets.
+            return batchsim.Validation(options, options, steps=1, score=lambda rewards: 0.0)
+
+    options = {"offset": 2e9, "hidden": (4,)}
+    first = batchsim.train_ppo(HeldBack, total_steps=4000, checkpoint=tmp_path / "run", **options)
+    assert first.policy.offsets is None
+    resumed = batchsim.train_ppo(HeldBack, total_steps=8000, resume=tmp_path / "run")
+    assert_same_runs(resumed, batchsim.train_ppo(HeldBack, total_steps=8000, **options))

@@ -74,7 +74,10 @@ class Ranges:
 
     def state(self) -> dict[str, list[np.ndarray]]:
         """The arrays that a checkpoint keeps."""
-        return {"ranges": [self.is_set, *(each.ravel() for each in self._ranges)]}
+        return {
+            "ranges": [self.is_set, *(each.ravel() for each in self._ranges)],
+            "offsets": [self._offsets],
+        }
 
     def add(self, observations: Any) -> None:
         """Widen the ranges to hold these observations, and set the scaling."""

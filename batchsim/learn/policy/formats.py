@@ -4,6 +4,7 @@ A checkpoint is a policy's file with more in it, so the two have one version num
 what either stores needs one more step in `_MIGRATIONS`.
 """
 
+import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from batchsim.support.files import PathLike, load_archive
+from batchsim.support.machine import check_memory
 
 Meta = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -59,11 +61,18 @@ def _from_format_3(meta: Meta, arrays: Arrays) -> tuple[Meta, Arrays]:
     if "settings" in meta:
         arrays = arrays | {
             "run.ranges": np.minimum(arrays["run.observation_moments"].ravel()[:1], 1.0),
+            "run.offsets": np.zeros(_numbers_in(meta["observation"])),
             "run.reward_moments": np.zeros((3, 1)),
             "run.lengths_seen": np.array([1.0, 2.0]),
             "run.ages": np.zeros_like(arrays["run.discounted"]),
         }
     return meta | {"encoder": None}, arrays
+
+
+def _numbers_in(parts: list[Meta]) -> int:
+    count = sum(math.prod(part["shape"]) for part in parts)
+    check_memory(8 * count, "its observation")
+    return count
 
 
 # The step at index i turns the metadata and arrays of format i + 1 into those of the next.

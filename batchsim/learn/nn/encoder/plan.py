@@ -11,6 +11,7 @@ from batchsim.engine.storage.observations import ObservationSpec, Part
 from batchsim.support import checks
 
 _SMALLEST_GRID = 5  # The shortest side that gets a convolution without being asked.
+_SMALLEST_PICTURE = 8  # The same, for floats with no channels.
 _WORTH_LISTING = 64  # With fewer inputs than this, a dense first layer is as fast.
 
 
@@ -65,7 +66,7 @@ def plan_for(
         return None
     parts, bounds = spec.parts, spec.bounds()
     is_unit = [bool((low == 0).all() and (high == 1).all()) for low, high in bounds]
-    is_grid = [_looks_like_a_grid(*each) for each in zip(parts, is_unit, strict=True)]
+    is_grid = [_looks_like_a_grid(*each) for each in zip(parts, is_unit, bounds, strict=True)]
     name = network or ("cnn" if any(is_grid) else PLAIN)
     if "cnn" not in name:  # Planes of 0 and 1 in floats are still scaled so that 0 stays 0.
         is_grid = [grid and unit for grid, unit in zip(is_grid, is_unit, strict=True)]
@@ -114,8 +115,13 @@ def _shortest_side(part: Part) -> int:
     return min(part.shape[_rows_axis(part) :][:2])
 
 
-def _looks_like_a_grid(part: Part, is_unit: bool) -> bool:
-    """A table of floats with no channels is more often a history of features."""
-    if _shortest_side(part) < _SMALLEST_GRID:
+def _looks_like_a_grid(part: Part, is_unit: bool, bounds: tuple[np.ndarray, np.ndarray]) -> bool:
+    """Not a table of features, whose columns have bounds of their own, or which holds floats."""
+    if (side := _shortest_side(part)) < _SMALLEST_GRID:
         return False
-    return len(part.shape) > 2 or _is_whole(part) or is_unit or part.shape[0] == part.shape[1]
+    rows = _rows_axis(part)
+    cells = [np.moveaxis(edge, (rows, rows + 1), (0, 1)) for edge in bounds]
+    if any((each != each[0, 0]).any() for each in cells):
+        return False
+    is_picture = side >= _SMALLEST_PICTURE and (is_unit or part.shape[0] == part.shape[1])
+    return len(part.shape) > 2 or _is_whole(part) or is_picture
