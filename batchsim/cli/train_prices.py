@@ -10,7 +10,7 @@ from batchsim.cli.backtest import print_report
 from batchsim.cli.price_options import add_price_options, loading_flags, prices_from
 from batchsim.learn.policy import Policy
 from batchsim.learn.train.checkpoint import Checkpoint
-from batchsim.trading.notes import trained_dates
+from batchsim.trading.notes import dates_of_the_run
 from batchsim.trading.prices.panel import Prices, Window
 
 _TRAINING_SHARE = 0.8
@@ -79,7 +79,7 @@ def prepare(args: argparse.Namespace, saved: Checkpoint | None) -> PriceSplit | 
 
 def _usual_cut(dates: np.ndarray, saved: Checkpoint | None) -> np.datetime64:
     """The first bar after those that `saved` was trained on, or else that of the last fifth."""
-    if saved is None or (trained := trained_dates(saved.policy.notes)) is None:
+    if saved is None or (trained := dates_of_the_run(saved.policy.notes)) is None:
         return dates[int(_TRAINING_SHARE * len(dates))]
     last = trained[1]
     later = dates[dates > last]

@@ -14,6 +14,10 @@ class PolicyNotes:
         """The notes of a run on this env. `held_back` is of its validation env, if it has one."""
         return {}
 
+    def inherit(self, stored: Mapping[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+        """The notes of a run with these `new` ones, whose first weights had the `stored` ones."""
+        return new
+
     def check_resume(self, stored: Mapping[str, Any], new: Mapping[str, Any]) -> None:
         """Raise ValueError if a run with the `stored` notes cannot go on with the `new` ones."""
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from batchsim.engine.notes import PolicyNotes
 
+_OF_THE_RUN = "dates_of_the_run"
+
 
 class TradedDates(PolicyNotes):
     """`dates` are the first and the last that an env trades on, or None if its bars have none."""
@@ -20,8 +22,15 @@ class TradedDates(PolicyNotes):
         dates = self._dates + (held_back._dates if held_back else ())
         return {"dates": [str(min(dates)), str(max(dates))]} if dates else {}
 
+    def inherit(self, stored: Mapping[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+        """The dates span those of every run that has shaped the weights."""
+        both = [*(trained_dates(stored) or ()), *(own := trained_dates(new) or ())]
+        if not both or (min(both), max(both)) == own:
+            return new
+        return {"dates": [str(min(both)), str(max(both))], _OF_THE_RUN: new.get("dates")}
+
     def check_resume(self, stored: Mapping[str, Any], new: Mapping[str, Any]) -> None:
-        before, now = trained_dates(stored), trained_dates(new)
+        before, now = dates_of_the_run(stored), trained_dates(new)
         if before and now and before != now:
             raise ValueError(
                 f"the training window is {now[0]} to {now[1]}, and the run to resume was trained "
@@ -38,6 +47,11 @@ class TradedDates(PolicyNotes):
                     f"from {start} to {end} is in sample",
                     stacklevel=3,
                 )
+
+
+def dates_of_the_run(notes: Mapping[str, Any]) -> tuple[np.datetime64, np.datetime64] | None:
+    """`trained_dates`, without those of a policy that the run started from."""
+    return trained_dates({"dates": notes.get(_OF_THE_RUN, notes.get("dates"))})
 
 
 def trained_dates(notes: Mapping[str, Any]) -> tuple[np.datetime64, np.datetime64] | None:

@@ -12,6 +12,7 @@ import gymnasium
 from batchsim.engine.task import Task
 from batchsim.learn.policy import Policy, load_policy
 from batchsim.learn.rollout.infos import Fields
+from batchsim.learn.policy.policy import notes_of
 from batchsim.learn.train import arguments, resuming
 from batchsim.learn.train.checkpoint import Checkpoint
 from batchsim.learn.train.envs import Envs, make_envs
@@ -94,9 +95,10 @@ def make_plan(
     notes = envs.notes()
     if saved is not None:
         resuming.check_env(saved, envs.env, envs.options, notes)
-        notes = saved.policy.notes | notes
+        notes = saved.policy.notes | notes_of(envs.env).inherit(saved.policy.notes, notes)
     elif start_from is not None:
         starting.check_env(start_from, envs.env)
+        notes = notes_of(envs.env).inherit(start_from.notes, notes)
     preset, usual_steps = fitted_preset(algorithm, envs.env, chosen)
     if (is_self_play(envs.env) or callable(chosen.get("eval_opponent"))) and target is None:
         preset = replace(preset, eval_every=preset.eval_every or _SELF_PLAY_EVAL_EVERY)

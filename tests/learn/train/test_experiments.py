@@ -200,3 +200,16 @@ def test_an_unfit_opponent_is_refused(first):
             batchsim.train_ppo(task, eval_opponent=opponent)
     with pytest.raises(TypeError, match="or a policy"):
         batchsim.train_ppo(Nim, eval_opponent=3)
+
+
+def test_a_run_inherits_the_dates_that_its_first_weights_were_trained_on(tmp_path):
+    closes = 100 + np.arange(120).reshape(60, 2) % 7
+    prices = batchsim.Prices(np.datetime64("2020-01-01") + np.arange(60), ("A", "B"), closes)
+    small = {"prices": prices, "num_envs": 2, "rollout_steps": 4, "validation": False}
+    first = batchsim.train_ppo("Trading-v0", total_steps=1, window=(30, 60), **small)
+    small |= {"window": (0, 20), "checkpoint": tmp_path / "run"}
+    new = batchsim.train_ppo("Trading-v0", total_steps=1, start_from=first, **small)
+    resumed = batchsim.train_ppo("Trading-v0", total_steps=20, resume=tmp_path / "run", **small)
+    assert new.policy.dates == resumed.policy.dates == ("2020-01-01", "2020-02-29")
+    with pytest.warns(UserWarning, match="in sample"):
+        batchsim.backtest(prices, resumed.policy, window=(40, 60))
