@@ -66,7 +66,7 @@ class ShardedRollout:
         self._collector = Collector(self.env, self.policy, self.infos)
         self._collector.catch_up()
         self._buffer = self._collector.buffer_for(self.steps)
-        self._buffer.memory = self._collector.recall()
+        self._buffer.memory = copy.copy(self._collector.memory())
         self._before = self.env.snapshot()
 
     def job(self) -> RolloutJob:
@@ -120,10 +120,8 @@ def run_shard(job: RolloutJob, shard: Shard) -> Piece:
             _refuse_if_unrepeatable(env, policy)
         collector = Collector(env, policy, job.infos)
         collector.catch_up()
-        if shard.memory is not None:
-            collector.recall()
-            states = collector.cursor.memory.states
-            states[:] = shard.memory.reshape(states.shape)
+        if (memory := collector.memory()) is not None:
+            memory[:] = shard.memory
         rollout = collector.take(job.steps, None)
     except Exception as error:
         _count_lanes_from(shard.first_lane, error)

@@ -5,6 +5,7 @@ objective and the critic to the returns. All but `PPOSettings` and `PPO` is stag
 once, and leaves the machine code of `update`. The run around it is in train/.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -25,27 +26,30 @@ from batchsim.compiler.staging import (
     where,
 )
 from batchsim.learn.batches.batch import Batch, BatchBuilder, list_samples, sequences_of
-from batchsim.learn.batches.predicting import predict_values
-from batchsim.learn.batches.ranges import Ranges
+from batchsim.learn.batches.predicting import most_predictions, predict_values
+from batchsim.learn.batches.scaler import Scaler
 from batchsim.learn.batches.sequences import Memories, steps_in_a_sequence
-from batchsim.learn.batches.statistics import RunningStatistics, add_observations, scale_rewards
+from batchsim.learn.batches.statistics import (
+    RunningStatistics,
+    add_observations,
+    scale_first,
+    scale_rewards,
+)
 from batchsim.learn.nn import heads, minibatches
 from batchsim.learn.nn.actor_critic import ActorCritic
 from batchsim.learn.nn.heads import Head
 from batchsim.learn.nn.minibatches import Losses, Networks, Schedule, Scratch, Tile
-from batchsim.learn.nn.normalise import moments_behind, set_scaling, standardise
+from batchsim.learn.nn.normalise import standardise
 from batchsim.learn.nn.simd import clip, exp
 from batchsim.learn.policy import Policy
 from batchsim.learn.policy.choosing import inputs_for
-from batchsim.learn.rollout import Rollout
+from batchsim.learn.rollout import Rollout, RolloutSpec
 from batchsim.learn.rollout.advantages import estimate, estimate_by_turns
 from batchsim.learn.train.learner import Learner
 from batchsim.learn.train.settings import RunSettings, above_zero, checked_by, integer, real
 from batchsim.support.checks import flag
 
 MEASURES = ("policy_loss", "value_loss", "entropy", "kl", "clip_fraction")
-_LARGE_INPUT = 100  # Unscaled, a larger one would spoil the first update.
-_EARLIER_SAMPLES = 200_000  # The scaling of a policy to start from counts for so many.
 
 
 # Settings.
@@ -97,30 +101,14 @@ def find_targets(
     scratch: Scratch,
 ) -> None:
     """Fill in each sample's advantage, and the return that the critic is to predict."""
-    group, remembers = networks.passes.group, batch.sequences.address != 0
-    # A recurrent critic's next values need the states that it has found for the others.
-    jobs, cut = _jobs(where(remembers, batch.columns, batch.counts[0]), group), batch.counts[1]
-    for phase in loop(where(remembers, 2, 1)):
-        start = where(phase == 0, 0, 2 + jobs)
-        stop = 2 + jobs + where(remembers & (phase == 0), 0, _jobs(cut, group))
-        for share in member.share(stop - start):
-            job = start + share
-            with when((job == 0) & (seen.scales_first == 0)):
-                add_observations(seen, networks.reader, batch)
-            with when(job == 1):
-                scale_rewards(seen, batch)
-            with when(job > 1):
-                is_cut = job >= 2 + jobs
-                first = (job - where(is_cut, 2 + jobs, 2)) * group
-                predict_values(networks, batch, is_cut, first, scratch)
+    for job in predict_values(member, networks, batch, scratch, other_jobs=2):
+        with when((job == 0) & (seen.scales_first == 0)):
+            add_observations(seen, networks.reader, batch)
+        with when(job == 1):
+            scale_rewards(seen, batch)
     for _ in member.share(1):
         _estimate_advantages(objective, batch)
         standardise(batch.advantages, batch.samples, batch.counts[0])
-
-
-def _jobs(count: Any, group: Any) -> Any:
-    """It serves both Python and staged code."""
-    return (count + (group - 1)) // group
 
 
 def _estimate_advantages(objective: Objective, batch: Batch) -> None:
@@ -200,10 +188,7 @@ def update(
     )
     for _ in member.share(1):
         list_samples(batch)
-        # The first actions hardly depend on the inputs, so these can be scaled before the update.
-        with when((seen.scales_first != 0) & (batch.counts[0] > 0)):
-            add_observations(seen, networks.reader, batch)
-            set_scaling(networks.reader, seen.observation_moments)
+        scale_first(seen, networks.reader, batch)
     with when(batch.counts[0] > 0):
         find_targets(member, networks, objective, seen, batch, scratch)
         samples = (batch.observed, *sequences_of(batch), batch.counts[0])
@@ -239,49 +224,38 @@ class PPO(Learner):
             threads=threads,
         )
         self._objective = Objective(**{name: getattr(settings, name) for name in Objective.fields})
-        self._ranges = Ranges(inputs, model.scaling, earlier.offsets if earlier else None)
-        offsets = self._ranges.offsets
-        self._batches = BatchBuilder(env, inputs, offsets, items.rewards if items else None)
-        shape = (self._batches.columns, self._batches.earners)
-        self._memories = Memories(model.networks, *shape) if inputs.remembers else None
-        self._seen = RunningStatistics.empty(
-            model.networks.reader,
-            shape[0] * shape[1],
-            settings.gamma,
-            settings.normalize_observations,
-            settings.normalize_rewards,
-        )
+        reader, spec = model.networks.reader, RolloutSpec.of(env)
+        columns = math.prod(spec.deciders) * inputs.items
+        flags = (settings.normalize_observations, settings.normalize_rewards)
+        seen = RunningStatistics.empty(reader, columns * spec.seats, settings.gamma, *flags)
+        self._scaler = scaler = Scaler(inputs, reader, seen, earlier)
+        self._batches = BatchBuilder(spec, inputs, scaler.offsets, items.rewards if items else None)
+        self._memories = Memories(model.networks, columns, spec.seats) if inputs.remembers else None
         self.settings = replace(settings, network=inputs.network)
-        self.policy = Policy(inputs, settings.hidden, model.weights, model.scaling, offsets)
+        self.policy = Policy(inputs, settings.hidden, model.weights, model.scaling, scaler.offsets)
 
     def start_from(self, policy: Policy) -> None:
-        model = self._model
-        model.weights[: len(policy.weights)], model.scaling[:] = policy.weights, policy.scaling
-        self._seen.observation_moments[:] = moments_behind(model.networks.reader, _EARLIER_SAMPLES)
-        self._ranges.follow_scaling()
+        self._model.weights[: len(policy.weights)] = policy.weights
+        self._scaler.start_from(policy)
 
     def learn(self, rollout: Rollout, learning_rate: float) -> list[float]:
-        model, seen, memories = self._model, self._seen, self._memories
-        if is_first := seen.normalize_observations and not self._ranges.is_set[0]:
-            self._ranges.add(rollout.observations)
+        model, scaler, memories = self._model, self._scaler, self._memories
+        scaler.before_update(rollout)
         batch = self._batches.batch_of(rollout)
-        seen.scales_first = is_first and abs(batch.observed.numbers).max(initial=0) > _LARGE_INPUT
-        if memories and rollout.memory is not None:
+        if memories:
             memories.prepare(batch, rollout.memory)
         networks, schedule, size = model.networks, model.schedule, len(batch.samples)
         schedule.learning_rate, schedule.adam_steps[:] = learning_rate, self.adam_steps
         self._objective.entropy_coef = self.settings.entropy_coef
-        most_jobs = max(2 * networks.shards, 2 + 2 * _jobs(size, networks.passes.group))
-        arguments = (networks, schedule, self._objective, seen, batch)
+        most_jobs = max(2 * networks.shards, 2 + most_predictions(networks, size))
+        arguments = (networks, schedule, self._objective, scaler.seen, batch)
         run_together(update, model.threads_for(size), most_jobs, *arguments)
         self.adam_steps = int(schedule.adam_steps[1])
         if memories:
             memories.carry_over()
 
-        moments = seen.observation_moments if seen.normalize_observations else None
-        if (means := model.finish(batch.counts.item(0), moments)) is not None:
-            if seen.normalize_observations:
-                self._ranges.add(rollout.observations)
+        if (means := model.finish(batch.counts.item(0), scaler.moments)) is not None:
+            scaler.after_update(rollout)
             return means
         if cause := self._batches.what_is_not_finite(rollout):
             raise RuntimeError(f"training diverged: {cause} is not finite")
@@ -292,4 +266,4 @@ class PPO(Learner):
 
     def state(self) -> dict[str, list[np.ndarray]]:
         memory = {"critic_memory": [self._memories.of_critic]} if self._memories else {}
-        return self._model.state() | self._seen.state() | self._ranges.state() | memory
+        return self._model.state() | self._scaler.state() | memory

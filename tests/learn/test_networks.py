@@ -18,6 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import batchsim
 from batchsim.cli.main import main
 from batchsim.engine.protocol import MODES
+from batchsim.learn.policy import Player
 from batchsim.learn.policy.formats import FORMAT
 from batchsim.support.files import load_archive, save_archive
 
@@ -73,6 +74,7 @@ def trained(task, network, total_steps=600, **more):
         (Box(-9, 9, (30, 5)), "mlp", None),
         (Box(-9, 9, (5, 5)), "mlp", None),
         (Box(0, np.tile(np.arange(1, 7), (6, 1)), dtype=np.int32), "mlp", None),
+        (Box(-np.inf, np.inf, (2, 6, 5)), "mlp", None),
         (Box(0, 1, (20, 10)), "cnn", [0]),
         (Box(0, 1, (200,)), "mlp", None),
         (Discrete(16), "mlp", None),
@@ -153,6 +155,24 @@ def test_collect_remembers_as_predict_does_across_calls_and_on_any_env(task, net
     assert later.memory.any()
 
 
+def test_collect_remembers_alike_on_two_threads(monkeypatch):
+    monkeypatch.setattr("batchsim.learn.rollout.recorder._WORK_FOR_A_THREAD", 1)
+    policy = lively(trained(Nim, "gru").policy)
+    envs = [batchsim.make(Nim, 75, num_threads=threads) for threads in (1, 2)]
+    for env in envs:
+        env.reset(seed=0)
+    for _ in range(2):
+        assert_same_rollouts(*(batchsim.collect(env, policy.exploring(0), 9) for env in envs))
+
+
+def test_a_players_own_calls_leave_the_lanes_memory_alone():
+    player, env = trained(Nim, "gru").policy.exploring(0), batchsim.make(Nim, 4)
+    batchsim.collect(env, player, 2)
+    untouched = copy.deepcopy(env)
+    player(env.observations, env.action_masks(), first=True)
+    assert_array_equal(*(batchsim.collect(each, player, 1).memory for each in (env, untouched)))
+
+
 def test_another_policy_or_a_moved_lane_starts_afresh():
     policy, env = lively(trained(Corridor, "gru").policy), batchsim.make(Corridor, 4)
     env.reset(seed=0)
@@ -166,7 +186,7 @@ def test_another_policy_or_a_moved_lane_starts_afresh():
 
 @pytest.mark.parametrize("task", [Herd, Nim])
 def test_each_side_of_a_match_has_its_own_memory(task):
-    policy, env = lively(trained(task, "gru").policy), batchsim.make(task, 9)
+    policy, env = Player(lively(trained(task, "gru").policy)), batchsim.make(task, 9)
     alone = batchsim.evaluate(policy, env, 40, seed=3)
     assert_array_equal(
         batchsim.evaluate(policy, env, 40, 3, opponent=policy).returns, alone.returns
@@ -254,7 +274,9 @@ def test_binary_parts_read_alike_in_any_dtype(dtype):
 
 
 @pytest.mark.parametrize(
-    "damage", [{"name": "lstm"}, {"name": "gru"}, {"parts": []}, {"parts": [{"axis": 2}]}], ids=str
+    "damage",
+    [{"name": "lstm"}, {"name": "gru"}, {"parts": []}, {"parts": [{"is_binary": True, "axis": 2}]}],
+    ids=str,
 )
 def test_a_damaged_encoder_is_reported(damage, tmp_path):
     trained(Cue, "cnn", 1).policy.save(path := tmp_path / "policy.npz")
@@ -317,3 +339,14 @@ def test_an_env_that_refuses_large_seeds_gets_small_ones(kind):
     assert_array_equal(returns, [[np.random.RandomState(each).rand(3)[2] for each in small]] * 2)
     with pytest.raises(ValueError, match="Seed must be"):
         batchsim.evaluate(policy, envs[0], 2, seed=[2**40, 1])
+
+
+def test_a_reset_that_fails_for_another_reason_is_not_tried_again():
+    class Flaky(Legacy):
+        def reset(self, *, seed=None, options=None):
+            if seed > 2**32:
+                raise ValueError("no room for the player")
+            return super().reset(seed=seed)
+
+    with pytest.raises(ValueError, match="no room"):
+        batchsim.evaluate("random", SyncVectorEnv([Flaky]), 1, seed=0)

@@ -27,6 +27,7 @@ class Sign(batchsim.Task):
         wage: float = 0.0
         length: int = 1
         is_fatal: bool = False
+        unpaid: int = 0
 
     def __init__(self, shape=(2,)):
         self.observation_space = Box(-np.inf, np.inf, shape, np.float64)
@@ -42,7 +43,7 @@ class Sign(batchsim.Task):
         is_right = action == (state.x > 0)
         state.x, state.time = rng.choice(2) - 0.5, state.time + 1
         ends = state.time >= params.length or (params.is_fatal and not is_right)
-        return params.wage + params.pay * is_right, ends
+        return params.wage + params.pay * (is_right and state.time > params.unpaid), ends
 
     def observe(state, params, tables):
         return params.offset + params.size * state.x * tables.pattern
@@ -52,7 +53,7 @@ def share_right(steps=20_000, network=None, **options):
     policy = batchsim.train_ppo(
         Sign, total_steps=steps, network=network, hidden=(8,), **options
     ).policy
-    plain = options | {"pay": 1, "wage": 0, "length": 1}
+    plain = options | {"pay": 1, "wage": 0, "length": 1, "unpaid": 0}
     return batchsim.evaluate(
         policy, batchsim.make(Sign, 50, **plain), 100, 0
     ).returns.mean(), policy
@@ -77,6 +78,22 @@ def test_observations(network, shape, size, offset, tmp_path):
 )
 def test_rewards(limit, pay, wage):
     assert share_right(pay=pay, wage=wage, **limit)[0] == 1
+
+
+def test_rewards_whose_offset_is_all_that_the_first_rollouts_show():
+    assert share_right(60_000, wage=2e9, length=100, unpaid=70)[0] == 1
+
+
+@pytest.mark.parametrize("network", ["mlp", "gru"])
+def test_an_input_that_begins_to_vary_changes_no_action_until_it_is_learnt_from(network):
+    first = batchsim.train_ppo(Sign, total_steps=1, network=network, hidden=(8,)).policy
+    new = batchsim.train_ppo(Sign, total_steps=1, start_from=first, offset=1e-6, learning_rate=0)
+    assert first.scaling[1, 0] == 0 < new.policy.scaling[1, 0]
+    seen = np.array([[1e-6, -0.5], [1e-6, 0.5]])
+    before, after = (
+        each.exploring(0)(seen, first=True)[1]["log_probs"] for each in (first, new.policy)
+    )
+    np.testing.assert_allclose(after, before, atol=1e-4)
 
 
 @pytest.mark.parametrize(("wage", "share"), [(1000, 1), (-1000, 0)])

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from batchsim.compiler.ir.code import ZERO, Block, Buffer, Node, Space, builder
 from batchsim.compiler.ir.ops import Op
 from batchsim.compiler.ir.types import llvm_type
-from batchsim.compiler.staging.values import Value, alike, constant
+from batchsim.compiler.staging.values import Value, alike, constant, where
 
 
 def word(number: Any) -> Value:
@@ -26,6 +26,11 @@ class Pointer:
     @classmethod
     def at(cls, address: Value, dtype: DTypeLike) -> "Pointer":
         return cls(builder().cast("inttoptr", address.node, "ptr"), dtype)
+
+    @classmethod
+    def either(cls, condition: Value, chosen: "Pointer", otherwise: "Pointer") -> "Pointer":
+        """`where`, for two pointers to numbers of one type."""
+        return cls.at(where(condition, chosen.address, otherwise.address), chosen.dtype)
 
     @property
     def address(self) -> Value:

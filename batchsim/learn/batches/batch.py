@@ -85,7 +85,7 @@ def list_samples(batch: Batch) -> None:
 def sequences_of(batch: Batch) -> tuple[Pointer, Value]:
     """Staged: the sequences to learn from, and how many they are."""
     remembers = batch.sequences.address != 0
-    starts = Pointer.at(where(remembers, batch.sequences.address, batch.samples.address), np.int64)
+    starts = Pointer.either(remembers, batch.sequences, batch.samples)
     return starts, where(remembers, batch.sequence_count, batch.counts[0])
 
 
@@ -94,16 +94,15 @@ class BatchBuilder:
 
     def __init__(
         self,
-        env: Any,
+        spec: RolloutSpec,
         inputs: Inputs,
         offsets: np.ndarray | None,
         item_rewards: Callable[..., Any] | None,
     ) -> None:
-        spec = RolloutSpec.of(env)
         self._inputs, self._offsets, self._item_rewards = inputs, offsets, item_rewards
         self._decider_axes, self._deciders = spec.deciders, math.prod(spec.deciders)
-        self.columns = self._deciders * inputs.items
-        self.earners = spec.seats
+        self._columns = self._deciders * inputs.items
+        self._earners = spec.seats
         self._batch = self._allocate(0)
 
     def what_is_not_finite(self, rollout: Rollout) -> str | None:
@@ -126,7 +125,7 @@ class BatchBuilder:
         batch.masks = None if masks is None else np.ascontiguousarray(masks, bool)
         batch.draws = np.ascontiguousarray(rollout.extras["samples"], np.float32)
         batch.log_probs = np.ascontiguousarray(rollout.extras["log_probs"], np.float32)
-        batch.rewards = self._by_column(self._rewards(rollout, batch), np.float64, self.earners)
+        batch.rewards = self._by_column(self._rewards(rollout, batch), np.float64, self._earners)
         for name in ("first", "terminated", "truncated", "valid"):
             setattr(batch, name, self._by_column(getattr(rollout, name), np.bool_))
         if rollout.agents is not None and rollout.next_agents is not None:
@@ -149,24 +148,24 @@ class BatchBuilder:
         return parts
 
     def _allocate(self, steps: int) -> Batch:
-        size = steps * self.columns
-        check_memory(8 * size * (7 + 2 * self.earners), f"learning from {size:,} samples at once")
+        size = steps * self._columns
+        check_memory(8 * size * (7 + 2 * self._earners), f"learning from {size:,} samples at once")
         given: dict[str, Any] = {
             name: np.empty(size) for name in ("values", "next_values", "advantages", "returns")
         }
         given |= {name: np.empty(size, np.int64) for name in ("samples", "cut")}
-        given |= {"counts": np.zeros(2, np.int64), "scaled_rewards": np.empty(size * self.earners)}
-        given |= {"ahead": np.empty((self.columns, self.earners, AHEAD))}
-        nothing = dict.fromkeys(Observed.fields) | {"size": size, "columns": self.columns}
+        given |= {"counts": np.zeros(2, np.int64), "scaled_rewards": np.empty(size * self._earners)}
+        given |= {"ahead": np.empty((self._columns, self._earners, AHEAD))}
+        nothing = dict.fromkeys(Observed.fields) | {"size": size, "columns": self._columns}
         given |= {name: Observed(**nothing) for name in ("observed", "next_observed")}
-        given |= {"steps": steps, "columns": self.columns, "earners": self.earners}
+        given |= {"steps": steps, "columns": self._columns, "earners": self._earners}
         given["sequence_count"] = 0
         unset: dict[str, Any] = dict.fromkeys(Batch.fields)
         return Batch(**unset | given)
 
     def _by_column(self, array: np.ndarray, dtype: type, each: int = 1) -> np.ndarray:
         """`array` with one row of `each` values for every column: an item gets its agent's."""
-        repeats = self._batch.steps * self.columns * each // array.size
+        repeats = self._batch.steps * self._columns * each // array.size
         if repeats > 1:
             array = array.reshape(-1, each).repeat(repeats, axis=0)
         return np.ascontiguousarray(array, dtype)

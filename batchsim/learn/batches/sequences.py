@@ -32,8 +32,10 @@ class Memories:
         self._steps, self._latest = networks.passes.steps, np.zeros(columns * seats, np.int64)
         self.of_critic = np.zeros((columns * seats, networks.critic.encoder.outputs), np.float32)
 
-    def prepare(self, batch: Batch, of_actor: np.ndarray) -> None:
+    def prepare(self, batch: Batch, of_actor: np.ndarray | None) -> None:
         """`of_actor` is what the policy remembered before the batch's first step."""
+        if of_actor is None:
+            raise ValueError("the rollout must be of the recurrent policy that is to learn from it")
         size, (count, width) = batch.steps * batch.columns, self.of_critic.shape
         if batch.observed.earlier is None:
             for observed in (batch.observed, batch.next_observed):

@@ -82,6 +82,13 @@ def add_observations(seen: RunningStatistics, reader: InputReader, batch: Batch)
         normalise.add_observations(seen.observation_moments, reader, *observed)
 
 
+def scale_first(seen: RunningStatistics, reader: InputReader, batch: Batch) -> None:
+    """Staged: if it `scales_first`, count the observations now, and set the scaling."""
+    with when((seen.scales_first != 0) & (batch.counts[0] > 0)):
+        add_observations(seen, reader, batch)
+        normalise.set_scaling(reader, seen.observation_moments)
+
+
 def scale_rewards(seen: RunningStatistics, batch: Batch) -> None:
     """Staged: count the batch's discounted returns, then fill its `scaled_rewards`."""
     earners, size = batch.earners, batch.steps * batch.columns * batch.earners
@@ -138,9 +145,11 @@ def _centre(seen: RunningStatistics, batch: Batch) -> Value:
                     sums.add(batch.rewards[sample * earners + earner])
     seen.lengths_seen[_SHORTEST], seen.lengths_seen[_LONGEST] = shortest.value, longest.value
     normalise.merge(seen.reward_moments, 1, *sums.moments())
-    with when(
-        ~_is_length_fixed(seen) & (before != 0.0)
-    ):  # The returns so far were of another size.
-        for place in range(3):
-            seen.return_moments[place] = 0.0
-    return where(_is_length_fixed(seen), _mean_if_far(seen.reward_moments), 0.0)
+    centre = where(_is_length_fixed(seen), _mean_if_far(seen.reward_moments), 0.0)
+    # Where the centre jumps, the returns so far were of another size.
+    with when(abs(centre - before) > _FAR * sqrt(seen.reward_moments[VARIANCE])):
+        for moment in range(3):
+            seen.return_moments[moment] = 0.0
+        for place in loop(batch.columns * earners):
+            seen.discounted[place] = 0.0
+    return centre

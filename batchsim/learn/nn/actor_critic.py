@@ -11,7 +11,7 @@ from batchsim.learn.nn.architecture import Architecture
 from batchsim.learn.nn.encoder import passes
 from batchsim.learn.nn.encoder.gru import SEQUENCES
 from batchsim.learn.nn.encoder.layout import EncoderLayout
-from batchsim.learn.nn.encoder.records import encoder_of, rooms_for
+from batchsim.learn.nn.encoder.records import encoder_of, workspaces_for
 from batchsim.learn.nn.inputs import Inputs
 from batchsim.learn.nn.minibatches import CHUNK, Networks, Passes, Schedule
 from batchsim.learn.nn.simd import WIDTH, aligned_zeros
@@ -97,10 +97,12 @@ class ActorCritic:
         if layout is None or not layout.plan.remembers:
             group, granule = WIDTH if layout and layout.plan.convolves else CHUNK, WIDTH
         slots = group * steps if layout else 0
-        self._rooms = rooms_for(layout, slots, self._threads) if layout else []
+        self._workspaces = workspaces_for(layout, slots, self._threads) if layout else []
         return Passes(
             **{name: getattr(passes, name).entry if layout else 0 for name in _KERNELS},
-            rooms=np.array([room.address for room in self._rooms] or [0] * self._threads, np.int64),
+            workspaces=np.array(
+                [each.address for each in self._workspaces] or [0] * self._threads, np.int64
+            ),
             samples=np.zeros((self._threads, slots), np.int64),
             slots=slots,
             group=group,
@@ -124,7 +126,15 @@ class ActorCritic:
         if not visits:
             return [math.nan] * networks.measure_count
         networks.observation_moments = moments
-        return networks.means.tolist() if minibatches.finish(networks, visits) else None
+        constant = None if (factors := self.scaling[1]).all() else factors == 0
+        if not minibatches.finish(networks, visits):
+            return None
+        # An input that has been constant has untrained weights. As it begins to vary, they would
+        # change what the networks do.
+        if constant is not None and len(waking := np.flatnonzero(constant & (factors != 0))):
+            for own, trainable in zip(self._both, (networks.actor, networks.critic), strict=True):
+                own.disconnect(trainable.network.weights, waking)
+        return networks.means.tolist()
 
     def state(self) -> dict[str, list[np.ndarray]]:
         """Views of all that training changes: the actor's, then the critic's, without padding."""

@@ -42,6 +42,14 @@ class Architecture:
         first = self.encoder.linears(weights) if self.encoder else []
         return first + dense.matrices(self.layers, weights)
 
+    def disconnect(self, weights: np.ndarray, inputs: np.ndarray) -> None:
+        """Set the weights of these inputs, which are not of a grid, to 0."""
+        if self.encoder is None:
+            dense.matrices(self.layers, weights)[0][0][:, inputs] = 0.0
+        else:
+            starts = self.encoder.tables()[1].view(np.int32)[2 * inputs]
+            weights[starts[:, None] + np.arange(self.encoder.joining_rows[1])] = 0.0
+
     def export(
         self, graph: Graph, weights: np.ndarray, units: Tensor, state: Tensor | None
     ) -> tuple[Tensor, Tensor | None]:

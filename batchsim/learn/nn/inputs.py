@@ -30,7 +30,7 @@ from batchsim.compiler.staging import (
     where,
 )
 from batchsim.engine.items import PLAIN, Items
-from batchsim.learn.nn.encoder.plan import EncoderPlan, is_quantity
+from batchsim.learn.nn.encoder.plan import QUANTITY, EncoderPlan
 from batchsim.learn.nn.graph import Graph, Tensor
 from batchsim.learn.nn.simd import WIDTH, before, clip
 from batchsim.learn.nn.spaces import Spaces
@@ -135,7 +135,7 @@ class Inputs:
         parts = self.spaces.observation.parts
         if self.encoder is None:
             return (True,) * len(parts)
-        return tuple(map(is_quantity, parts, self.encoder.parts))
+        return tuple(each == QUANTITY for each in self.encoder.scalings(parts))
 
     @cached_property
     def _is_read(self) -> np.ndarray:

@@ -58,7 +58,7 @@ class Passes(Record):
     backward: Int
     give_outputs: Int
     take_deltas: Int
-    rooms: Ints  # The address of each thread's Room.
+    workspaces: Ints  # The address of each thread's Workspace.
     samples: Ints  # (threads, slots): for `forward` to list.
     slots: Int
     group: Int  # The sequences that are worked on together.
@@ -150,14 +150,14 @@ class Scratch(NamedTuple):
     """A thread's own memory."""
 
     vectors: Pointer
-    room: Value
+    workspace: Value  # Its address.
     samples: Pointer
 
 
 def scratch_of(networks: Networks, thread: Value) -> Scratch:
     passes, vectors = networks.passes, networks.scratch.vectors(WIDTH)
     samples = passes.samples + thread * passes.slots
-    return Scratch(vectors + thread * networks.scratch_size, passes.rooms[thread], samples)
+    return Scratch(vectors + thread * networks.scratch_size, passes.workspaces[thread], samples)
 
 
 class Group:
@@ -172,12 +172,12 @@ class Group:
         scratch: Scratch,
     ) -> None:
         self._reader, self._numbers = networks.reader, observed.numbers
-        self._own, self._passes = (trainable.encoder.address, scratch.room), networks.passes
+        self._own, self._passes = (trainable.encoder.address, scratch.workspace), networks.passes
         self.network, (starts, count, _) = trainable.network, sequences
         listed, given = Variable(count), (observed.address, *sequences, scratch.samples)
         with when(is_encoded := self.network.is_encoded != 0):
             listed.value = call_address(self._passes.forward, *self._own, *given)
-        self.samples = Pointer.at(where(is_encoded, scratch.samples.address, starts.address), int)
+        self.samples = Pointer.either(is_encoded, scratch.samples, starts)
         self.count = listed.value
 
     def call(self, name: str, *arguments: Any) -> None:

@@ -17,14 +17,14 @@ from batchsim.compiler.staging import (
 )
 from batchsim.compiler.staging.calls import copy_bytes
 from batchsim.learn.nn.encoder import gru, passes, samples
-from batchsim.learn.nn.encoder.records import Encoder, Room, records_of
+from batchsim.learn.nn.encoder.records import Encoder, Workspace, records_of
 
 
 class Encoding(Record):
     """As in `ActArguments`, the arrays have a row for each step."""
 
     encoder: Encoder
-    room: Room
+    work: Workspace
     sources: Ints
     decisions: Int
     agents: Int  # The decisions that share a flag in `first`.
@@ -37,13 +37,13 @@ class Encoding(Record):
 @Kernel
 def encode(call: Encoding, row: Int, start: Int, count: Int, units: Floats) -> Value:
     """Fill a tile's inputs for `count` of a row's decisions. Gives 0 if all are allowed."""
-    encoder, room, wrong = call.encoder, call.room, Variable(0)
-    records, size, nothing = records_of(encoder, room), encoder.outputs, constant(0, int)
-    samples.prepare(encoder, room)
+    encoder, work, wrong = call.encoder, call.work, Variable(0)
+    records, size, nothing = records_of(encoder, work), encoder.outputs, constant(0, int)
+    samples.prepare(encoder, work)
     for slot in loop(count):
         decision = row * call.decisions + start + slot
-        wrong.value |= samples.encode(encoder, room, call.sources, decision, slot, nothing)
-        room.slots[slot] = slot
+        wrong.value |= samples.encode(encoder, work, call.sources, decision, slot, nothing)
+        work.slots[slot] = slot
     with when(encoder.gru != 0):
         for slot in loop(count):
             lane = (row * call.decisions + start + slot) // call.agents
@@ -56,7 +56,7 @@ def encode(call: Encoding, row: Int, start: Int, count: Int, units: Floats) -> V
             gru.forward(records, slot, encoder.weights + encoder.gru)
         for slot in loop(count):
             copy_bytes(_state_of(call, row, start + slot), records.field(slot, gru.STATE), 4 * size)
-    passes.give_outputs.inline(encoder, room, nothing, count, units)
+    passes.give_outputs.inline(encoder, work, nothing, count, units)
     return wrong.value
 
 

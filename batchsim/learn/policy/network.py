@@ -50,6 +50,11 @@ class PolicyNetwork:
     def __post_init__(self) -> None:
         """Machine code keeps the addresses of these arrays, and a view cannot be resized."""
         vars(self).update(weights=self.weights.view(), scaling=self.scaling.view())
+        if self.offsets is not None:
+            kind = (self.offsets.shape, self.offsets.dtype, self.offsets.flags.c_contiguous)
+            if kind != ((self.spaces.numbers,), np.float64, True):
+                raise ValueError("the policy's offsets do not fit its observations")
+            vars(self).update(offsets=self.offsets.view())
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the cached properties, which hold addresses."""

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from batchsim.engine.items import PLAIN
 from batchsim.learn.nn import sources
-from batchsim.learn.nn.encoder.records import rooms_for
+from batchsim.learn.nn.encoder.records import workspaces_for
 from batchsim.learn.nn.simd import WIDTH, aligned_zeros
 from batchsim.learn.policy.actor import ACTION_DTYPES, ActArguments, act, scratch_vectors
 from batchsim.learn.policy.encoding import Encoding, encode
@@ -38,7 +38,7 @@ class Shown(NamedTuple):
     parts: Sequence[np.ndarray]
     masks: Any
     first: Any = None
-    """(T, B). It and the next are needed only by a recurrent policy."""
+    """(T, B) or (T, B, A). It and the next are needed only by a recurrent policy."""
     movers: Any = None
     """(T, B), where agents take turns."""
 
@@ -156,7 +156,7 @@ class Player(Generic[_P]):
             first = as_array(given.first)
             check_first(first.shape, leading)
             _check_flags(first, "first must hold True (or 1) where an episode starts")
-            bound.shown.first.T[...] = first.T  # A lane's flag holds for all its agents.
+            bound.shown.first.T[..., 0] = first.T  # A lane's flag holds for all its agents.
         if given.movers is not None:
             bound.shown.movers[...] = given.movers
         bound.refresh(self)
@@ -180,7 +180,7 @@ class Player(Generic[_P]):
         extras = {k: np.empty(leading + v, np.float32) for k, v in self.extras_shapes.items()}
         masks = None if masks is None else np.empty(masks.shape, bool)
         movers = None if movers is None else np.empty(leading, np.int64)
-        shown = Shown(parts, masks, np.empty(leading, bool), movers)
+        shown = Shown(parts, masks, np.empty((1, *leading), bool), movers)
         return BoundPlayer(self, shown, actions, extras)
 
     def _leading_shape(self, arrays: list[np.ndarray]) -> tuple[int, ...]:
@@ -246,10 +246,10 @@ class BoundPlayer:
         if layout := policy.architecture.encoder:
             encoding = Encoding(
                 encoder=policy.actor.encoder,
-                room=rooms_for(layout, WIDTH, 1, learns=False)[0],
+                work=workspaces_for(layout, WIDTH, 1, learns=False)[0],
                 sources=table,
                 decisions=decisions,
-                agents=1 if first.size >= len(actions) * decisions else math.prod(row_shape[1:]),
+                agents=decisions // (math.prod(first.shape[1:]) or 1),
                 states=None,
                 seats=1,
                 first=first,

@@ -103,14 +103,11 @@ class Collector:
         if may_lack and wants_masks(self._policy) and cursor.hides_masks(self.env):
             cursor.restart(self.env, None)
 
-    def recall(self) -> np.ndarray | None:
-        """Give a recurrent built-in policy its memory of the lanes, and return a copy of that."""
-        player = self._policy if isinstance(self._policy, Player) else None
-        states = self.cursor.memory.of(player.policy if player else None)
-        if player is None or states is None:
-            return None
-        player.states, spec = states, self.cursor.spec
-        return states.reshape(*spec.earners, -1).copy()
+    def memory(self) -> np.ndarray | None:
+        """What a recurrent built-in policy remembers of the lanes, (B, n) or (B, A, n): a view."""
+        policy = self._policy.policy if isinstance(self._policy, Player) else None
+        states = self.cursor.memory.of(policy)
+        return None if states is None else states.reshape(*self.cursor.spec.earners, -1)
 
     def take(self, steps: int, out: Rollout | None) -> Rollout:
         """A rollout of so many `steps`, which is `out` if that is given."""
@@ -161,7 +158,17 @@ class Collector:
         A Python policy on one of batchsim's envs stops early after so many `steps` or `episodes`.
         If the policy fails or is interrupted, the steps so far still count towards their episodes.
         """
-        buffer.memory = self.recall()
+        if (memory := self.memory()) is None:
+            buffer.memory = None
+            return self._record(buffer, steps, episodes)
+        player, buffer.memory = self._policy, memory.copy()
+        own, player.states = player.states, self.cursor.memory.states
+        try:
+            self._record(buffer, steps, episodes)
+        finally:
+            player.states = own
+
+    def _record(self, buffer: RolloutBuffer, steps: int | None, episodes: int | None) -> None:
         if self._resets:
             self.cursor.reset_ended(self.env)
         self.infos.make_room(buffer)

@@ -1,6 +1,7 @@
 """Resetting any kind of batched env, with seeds of a size that it can take."""
 
 import copy
+import re
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from typing import Any
@@ -12,6 +13,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from batchsim.engine.env import BatchEnv
 
 _SMALL = 2**31  # An env may hand its seed to NumPy's RandomState, or to C as an int.
+_REFUSAL = re.compile("seed|overflow", re.IGNORECASE)  # In the error that a larger one gives.
 _TRIED: WeakKeyDictionary[AsyncVectorEnv, bool] = WeakKeyDictionary()
 
 
@@ -37,8 +39,11 @@ def reset(env: Any, seed: Any, options: Mapping[str, Any] | None) -> tuple[Any, 
     seed, inner = np.asarray(seed), getattr(env, "unwrapped", env)
     if isinstance(inner, AsyncVectorEnv):
         return _reset(env, seed if _takes_large_seeds(inner) else seed % _SMALL, options)
-    with suppress(Exception):  # An error with another cause comes again below.
+    try:
         return _reset(env, seed, options)
+    except Exception as error:
+        if not _REFUSAL.search(repr(error)):
+            raise
     return _reset(env, seed % _SMALL, options)
 
 

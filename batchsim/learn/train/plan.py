@@ -11,8 +11,8 @@ import gymnasium
 
 from batchsim.engine.task import Task
 from batchsim.learn.policy import Policy, load_policy
-from batchsim.learn.rollout.infos import Fields
 from batchsim.learn.policy.policy import notes_of
+from batchsim.learn.rollout.infos import Fields
 from batchsim.learn.train import arguments, resuming
 from batchsim.learn.train.checkpoint import Checkpoint
 from batchsim.learn.train.envs import Envs, make_envs

@@ -1,6 +1,7 @@
 """Which network an observation gets, and how an encoder reads each of its parts."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +13,11 @@ from batchsim.support import checks
 
 _SMALLEST_GRID = 5  # The shortest side that gets a convolution without being asked.
 _SMALLEST_PICTURE = 8  # The same, for floats with no channels.
+_WIDEST, _WIDEST_WHOLE = 255, 65_535  # The range of a pixel, in floats and in integers.
 _WORTH_LISTING = 64  # With fewer inputs than this, a dense first layer is as fast.
+
+FIXED, FLAGS, GRID, QUANTITY = "fixed", "flags", "grid", "quantity"
+"""How a part is scaled: not at all, by batches/ranges.py in two ways, or by its moments."""
 
 
 class PartPlan(NamedTuple):
@@ -36,6 +41,16 @@ class EncoderPlan:
     @property
     def remembers(self) -> bool:
         return "gru" in self.name
+
+    def scalings(self, parts: Sequence[Part]) -> list[str]:
+        """How each part is scaled."""
+
+        def scaling(part: Part, own: PartPlan) -> str:
+            if part.choices or (own.is_binary and self.convolves and own.axis is not None):
+                return FIXED
+            return FLAGS if own.is_binary else QUANTITY if own.axis is None else GRID
+
+        return list(map(scaling, parts, self.parts))
 
     def depth(self, hidden: tuple[int, ...]) -> int:
         """How many of the `hidden` layers are the encoder's. The last of them is any GRU."""
@@ -79,16 +94,10 @@ def plan_for(
         PartPlan(unit and _is_whole(part) and not part.choices, _rows_axis(part) if grid else None)
         for part, unit, grid in zip(parts, is_unit, is_grid, strict=True)
     )
-    pairs = zip(parts, plans, strict=True)
-    sparse = sum(part.flat_size for part, plan in pairs if not is_quantity(part, plan))
-    if name == PLAIN and sparse < max(_WORTH_LISTING, spec.flat_size / 2):
-        return None
-    return EncoderPlan(name, plans)
-
-
-def is_quantity(part: Part, plan: PartPlan) -> bool:
-    """Whether each of its numbers is scaled by its own mean and standard deviation."""
-    return not part.choices and not plan.is_binary and plan.axis is None
+    plan = EncoderPlan(name, plans)
+    pairs = zip(parts, plan.scalings(parts), strict=True)
+    sparse = sum(part.flat_size for part, scaling in pairs if scaling != QUANTITY)
+    return None if name == PLAIN and sparse < max(_WORTH_LISTING, spec.flat_size / 2) else plan
 
 
 def grid_of(part: Part, axis: int) -> np.ndarray:
@@ -116,10 +125,12 @@ def _shortest_side(part: Part) -> int:
 
 
 def _looks_like_a_grid(part: Part, is_unit: bool, bounds: tuple[np.ndarray, np.ndarray]) -> bool:
-    """Not a table of features, whose columns have bounds of their own, or which holds floats."""
+    """Not a table of features, whose columns may differ in size, and so need their own scaling."""
     if (side := _shortest_side(part)) < _SMALLEST_GRID:
         return False
-    rows = _rows_axis(part)
+    rows, widest = _rows_axis(part), _WIDEST_WHOLE if _is_whole(part) else _WIDEST
+    if not (bounds[1] <= bounds[0].astype(float) + widest).all():
+        return False
     cells = [np.moveaxis(edge, (rows, rows + 1), (0, 1)) for edge in bounds]
     if any((each != each[0, 0]).any() for each in cells):
         return False

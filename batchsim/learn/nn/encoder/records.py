@@ -22,6 +22,8 @@ from batchsim.learn.nn.simd import WIDTH, aligned_zeros
 from batchsim.learn.nn.spaces import Spaces
 from batchsim.support.machine import check_memory
 
+STEPS, SLOTS, LISTED = range(3)
+
 
 class Encoder(Record):
     """An `EncoderLayout`, with its weights and its scaling, for staged code."""
@@ -64,7 +66,7 @@ def encoder_of(
     )
 
 
-class Room(Record):
+class Workspace(Record):
     units: Floats  # Of one sample, as are the deltas.
     deltas: Floats
     usual: Bytes  # For each binary input, the mean in its scaling.
@@ -74,22 +76,26 @@ class Room(Record):
     stride: Int
     slots: Ints  # Of the samples that `forward` has listed.
     earlier: Ints  # For each slot, the one whose state it started from, or -1.
-    shape: Ints  # Of the group: its steps, the slots in a step, and the samples listed.
+    counts: Ints  # Of the group: its STEPS, the SLOTS in a step, and the samples LISTED.
     turned: Floats  # For gru.transpose.
 
 
-def rooms_for(layout: EncoderLayout, slots: int, count: int, learns: bool = True) -> list[Room]:
-    """So many rooms. Unless the encoder `learns`, a sample's entries are not kept."""
+def workspaces_for(
+    layout: EncoderLayout, slots: int, count: int, learns: bool = True
+) -> list[Workspace]:
+    """So many of them. Unless the encoder `learns`, a sample's entries are not kept."""
     stride = gru.FIELDS * layout.size + 16  # An odd number of cache lines uses all of a cache.
     kept = 2 * layout.most_entries * (slots if learns else 1)
     needed = kept + slots * stride + 2 * layout.unit_count
     check_memory(4 * needed * count, f"working on {slots:,} observations at once")
-    return [_room(layout, slots, stride, kept, learns) for _ in range(count)]
+    return [_workspace(layout, slots, stride, kept, learns) for _ in range(count)]
 
 
-def _room(layout: EncoderLayout, slots: int, stride: int, kept: int, learns: bool) -> Room:
+def _workspace(
+    layout: EncoderLayout, slots: int, stride: int, kept: int, learns: bool
+) -> Workspace:
     size, stages = layout.size, len(layout.layers) + len(layout.parts) - 1
-    return Room(
+    return Workspace(
         units=aligned_zeros(layout.unit_count + entries.BLOCK),
         deltas=aligned_zeros(layout.unit_count * learns),
         usual=np.zeros(layout.unit_count, np.uint8),
@@ -99,19 +105,19 @@ def _room(layout: EncoderLayout, slots: int, stride: int, kept: int, learns: boo
         stride=stride,
         slots=np.zeros(slots, np.int64),
         earlier=np.zeros(slots, np.int64),
-        shape=np.zeros(3, np.int64),
+        counts=np.zeros(3, np.int64),
         turned=aligned_zeros(3 * size * size * (learns and layout.plan.remembers)),
     )
 
 
-def records_of(encoder: Encoder, room: Room) -> gru.Records:
-    return gru.Records(room.records, room.stride, encoder.size)
+def records_of(encoder: Encoder, work: Workspace) -> gru.Records:
+    return gru.Records(work.records, work.stride, encoder.size)
 
 
-def vectors_of(count: Value, *pointers: Pointer, width: int = WIDTH) -> Iterator[list[Pointer]]:
+def vectors_of(count: Value, *pointers: Pointer) -> Iterator[list[Pointer]]:
     """Loop over `count` floats in each, a vector at a time."""
-    for place in loop(0, count, width):
-        yield [(each + place).vectors(width) for each in pointers]
+    for place in loop(0, count, WIDTH):
+        yield [(each + place).vectors(WIDTH) for each in pointers]
 
 
 def copy(count: Value, source: Pointer, target: Pointer) -> None:
@@ -119,6 +125,6 @@ def copy(count: Value, source: Pointer, target: Pointer) -> None:
         own[0] = given[0]
 
 
-def clear(count: Value, target: Pointer, width: int = WIDTH) -> None:
-    for (own,) in vectors_of(count, target, width=width):
+def clear(count: Value, target: Pointer) -> None:
+    for (own,) in vectors_of(count, target):
         own[0] = 0.0

@@ -28,7 +28,14 @@ from batchsim.learn.nn.encoder.layout import (
     EncoderLayer,
     EncoderStage,
 )
-from batchsim.learn.nn.encoder.records import Encoder, Room, clear, copy, records_of, vectors_of
+from batchsim.learn.nn.encoder.records import (
+    Encoder,
+    Workspace,
+    clear,
+    copy,
+    records_of,
+    vectors_of,
+)
 from batchsim.learn.nn.simd import filled, tanh
 
 
@@ -37,25 +44,25 @@ def _each_layer(encoder: Encoder) -> Iterator[EncoderLayer]:
         yield row_of(EncoderLayer, encoder.layers, index)
 
 
-def prepare(encoder: Encoder, room: Room) -> None:
-    """Before `encode`, since the scaling may have changed: fill in the room's `usual`."""
+def prepare(encoder: Encoder, work: Workspace) -> None:
+    """Before `encode`, since the scaling may have changed: fill in the workspace's `usual`."""
     for index in loop(encoder.stage_count):
         stage = row_of(EncoderStage, encoder.stages, index)
         stop = stage.first + where(stage.kind == BINARY, stage.run, 0)
         for at in in_vectors(stage.first, stop, FILTERS):
-            at(room.usual)[0] = (at(encoder.scaling)[0] != 0.0).astype(np.uint8)
+            at(work.usual)[0] = (at(encoder.scaling)[0] != 0.0).astype(np.uint8)
 
 
 @routine
 def encode(
-    encoder: Encoder, room: Room, table: Pointer, decision: Value, slot: Value, start: Value
+    encoder: Encoder, work: Workspace, table: Pointer, decision: Value, slot: Value, start: Value
 ) -> Value:
     """All of a sample's pass but for the GRU. Its entries are listed from `start` on.
 
     `table` is its `sources`. Gives a word that is 0 if the observation is allowed.
     """
-    units, weights, wrong = room.units, encoder.weights, Variable(0)
-    ends = room.ends + slot * (encoder.stage_count + 1)
+    units, weights, wrong = work.units, encoder.weights, Variable(0)
+    ends = work.ends + slot * (encoder.stage_count + 1)
     ends[0] = start
     for layer in _each_layer(encoder):
         outputs, step = units + layer.units, layer.width
@@ -65,16 +72,16 @@ def encode(
                 (outputs + unit).vectors(FILTERS)[0] = biases
     for index in loop(encoder.stage_count):
         stage, end = row_of(EncoderStage, encoder.stages, index), Variable(ends[index])
-        wrong.value |= _list(encoder, room, stage, table, decision, end)
+        wrong.value |= _list(encoder, work, stage, table, decision, end)
         ends[index + 1] = end.value
         layer = row_of(EncoderLayer, encoder.layers, stage.layer)
-        listed = partial(entries.each_entry, room.entries, encoder.places, ends[index], end.value)
+        listed = partial(entries.each_entry, work.entries, encoder.places, ends[index], end.value)
         with when(layer.window_rows == 0):
             sparse.forward(listed, layer.width, weights, units + layer.units)
         with when(layer.window_rows != 0):
             convolution.forward(listed, layer.window, weights, units)
     last = row_of(EncoderLayer, encoder.layers, encoder.layer_count - 1)
-    records = records_of(encoder, room)
+    records = records_of(encoder, work)
     with when(encoder.gru != 0):
         copy(last.width, units + last.units, records.field(slot, gru.R))
     with when(encoder.gru == 0):
@@ -87,14 +94,14 @@ def encode(
 
 def _list(
     encoder: Encoder,
-    room: Room,
+    work: Workspace,
     stage: EncoderStage,
     table: Pointer,
     decision: Value,
     end: Variable,
 ) -> Value:
     """List a stage's entries. Gives a word that is 0 if they are allowed."""
-    wrong, found, units = Variable(0), room.entries, room.units
+    wrong, found, units = Variable(0), work.entries, work.units
     with when(stage.kind == UNITS):
         for row in loop(stage.rows):
             first = stage.first + row * stage.stride
@@ -106,7 +113,7 @@ def _list(
         with when(is_bytes):
             given = Pointer.at(source.address + decision * count, np.uint8)
             entries.list_bytes(
-                found, end, given, room.usual + stage.first, stage.first, count, source.is_signed
+                found, end, given, work.usual + stage.first, stage.first, count, source.is_signed
             )
         with when(~is_bytes):
             sources.convert(source, decision, 1, numbers, 0)
@@ -119,9 +126,11 @@ def _list(
     return wrong.value
 
 
-def undo(encoder: Encoder, room: Room, slot: Value, gradient: Pointer, marks: Pointer) -> None:
+def add_gradient(
+    encoder: Encoder, work: Workspace, slot: Value, gradient: Pointer, marks: Pointer
+) -> None:
     """Undo `encode`, from the deltas in the slot's record, and add to the `gradient`."""
-    deltas, weights, records = room.deltas, encoder.weights, records_of(encoder, room)
+    deltas, weights, records = work.deltas, encoder.weights, records_of(encoder, work)
     first, last = (row_of(EncoderLayer, encoder.layers, at) for at in (0, encoder.layer_count - 1))
     clear(last.units - first.units, deltas + first.units)
     with when(encoder.gru != 0):
@@ -136,9 +145,9 @@ def undo(encoder: Encoder, room: Room, slot: Value, gradient: Pointer, marks: Po
         index = encoder.stage_count - 1 - later
         stage = row_of(EncoderStage, encoder.stages, index)
         layer = row_of(EncoderLayer, encoder.layers, stage.layer)
-        end = room.ends + (slot * (encoder.stage_count + 1) + index)
+        end = work.ends + (slot * (encoder.stage_count + 1) + index)
         listed, own = (
-            partial(entries.each_entry, room.entries, encoder.places, end[0], end[1]),
+            partial(entries.each_entry, work.entries, encoder.places, end[0], end[1]),
             deltas + layer.units,
         )
         with when(layer.window_rows == 0):
