@@ -75,7 +75,8 @@ def trained(task, network, total_steps=600, **more):
         (Box(-9, 9, (5, 5)), "mlp", None),
         (Box(0, np.tile(np.arange(1, 7), (6, 1)), dtype=np.int32), "mlp", None),
         (Box(-np.inf, np.inf, (2, 6, 5)), "mlp", None),
-        (Box(0, 1, (20, 10)), "cnn", [0]),
+        (Box(0, 1, (8, 8)), "mlp", None),
+        (Box(0, 1, (20, 16)), "cnn", [0]),
         (Box(0, 1, (200,)), "mlp", None),
         (Discrete(16), "mlp", None),
     ],
@@ -245,10 +246,17 @@ def test_predict_takes_any_policy_and_refuses_what_would_forget():
         (lambda: policy.predict(seen, state, np.arange(6)), ValueError, "first must hold True"),
         (lambda: policy.predict(seen * np.inf), ValueError, "lane 0's observation is not finite"),
         (lambda: plain.predict(seen, state), ValueError, "no memory"),
+        (lambda: policy.predict(seen.astype(float) * 1e60), ValueError, "not finite in float32"),
         (policy.layers, TypeError, "to_torch"),
     ):
         with pytest.raises(error, match=message):
             call()
+
+
+def test_a_function_that_returns_a_state_is_refused():
+    policy = trained("CartPole-v1", "gru", 1).policy
+    with pytest.raises(TypeError, match="give the policy itself"):
+        batchsim.collect(batchsim.make("CartPole-v1", 2), policy.predict, 1)
 
 
 def test_a_sparse_layer_refuses_a_value_outside_its_space():

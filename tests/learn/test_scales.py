@@ -7,6 +7,7 @@ from learn.toys import assert_same_runs
 from numpy.testing import assert_array_equal
 
 import batchsim
+from batchsim.learn.ppo import PPO, PPOSettings
 
 CHANGES = [(1, 0), (1e-9, 0), (1e12, 0), (1, 2e9), (1e-3, -2e9), (1e-9, 1)]
 
@@ -29,8 +30,8 @@ class Sign(batchsim.Task):
         is_fatal: bool = False
         unpaid: int = 0
 
-    def __init__(self, shape=(2,)):
-        self.observation_space = Box(-np.inf, np.inf, shape, np.float64)
+    def __init__(self, shape=(2,), dtype="float64", bounds=(-np.inf, np.inf)):
+        self.observation_space = Box(*bounds, shape, dtype)
         self.tables.pattern = np.eye(1, np.prod(shape), 1).reshape(shape)
 
     class Tables:
@@ -49,14 +50,11 @@ class Sign(batchsim.Task):
         return params.offset + params.size * state.x * tables.pattern
 
 
-def share_right(steps=20_000, network=None, **options):
-    policy = batchsim.train_ppo(
-        Sign, total_steps=steps, network=network, hidden=(8,), **options
-    ).policy
-    plain = options | {"pay": 1, "wage": 0, "length": 1, "unpaid": 0}
-    return batchsim.evaluate(
-        policy, batchsim.make(Sign, 50, **plain), 100, 0
-    ).returns.mean(), policy
+def share_right(steps=20_000, network=None, start_from=None, learning_rate=3e-3, **options):
+    settings = {"network": network, "start_from": start_from, "learning_rate": learning_rate}
+    policy = batchsim.train_ppo(Sign, total_steps=steps, hidden=(8,), **settings, **options).policy
+    env = batchsim.make(Sign, 50, **options | {"pay": 1, "wage": 0, "length": 1, "unpaid": 0})
+    return batchsim.evaluate(policy, env, 100, 0).returns.mean(), policy
 
 
 @pytest.mark.parametrize(("size", "offset"), CHANGES)
@@ -70,6 +68,31 @@ def test_observations(network, shape, size, offset, tmp_path):
         + size * np.array([-0.5, 0.5]).reshape(2, *[1] * len(shape)) * Sign(shape).tables.pattern
     )
     assert batchsim.load_policy(tmp_path / "policy").predict(seen)[0].tolist() == [0, 1]
+
+
+def test_float32_whose_mean_it_cannot_hold():
+    assert share_right(dtype="float32", size=2, offset=2**24 - 1)[0] == 1
+
+
+def test_a_faint_number_in_what_may_be_a_grid():
+    options = {"shape": (5, 5, 3), "bounds": (0, 1), "size": 1e-4, "offset": 0.5}
+    assert share_right(network="mlp", **options)[0] == 1
+
+
+def test_one_outlier_hardly_changes_a_grids_scaling():
+    env = batchsim.make(Sign, 64, shape=(5, 5), size=2, autoreset_mode="same_step")
+    learner = PPO(env, PPOSettings(network="cnn", hidden=(4,)), 0)
+    for outlier in (1, 1e9):
+        rollout = batchsim.collect(env, learner.policy.exploring(0), 32)
+        rollout.observations[0, 0, 2, 2] = outlier
+        learner.learn(rollout, 0.0)
+        np.testing.assert_allclose(learner.policy.scaling[:2].T, [[0, 1]] * 25, rtol=0.01)
+
+
+@pytest.mark.parametrize("change", [{"size": 1e-3}, {"offset": 100}], ids=str)
+def test_a_new_run_adapts_to_other_units(change):
+    first = share_right()[1]
+    assert share_right(4000, start_from=first, learning_rate=0, **change)[0] == 1
 
 
 @pytest.mark.parametrize(("pay", "wage"), CHANGES)

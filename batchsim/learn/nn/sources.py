@@ -1,6 +1,6 @@
 """Reading an observation's parts, of any dtype, as float32 numbers.
 
-float32 would round away the signal in a float64 or an integer that lies far from 0, such as a time.
+float32 would round away the signal in a number that lies far from 0, such as a time, or its mean.
 So a policy may have `offsets`, one for each number, which are subtracted first.
 """
 

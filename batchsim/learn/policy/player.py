@@ -295,6 +295,8 @@ class BoundPlayer:
         decision, place = np.argwhere(~((numbers >= low) & (numbers <= high)))[0]
         lane, number = decision // call.agents, numbers[decision, place]
         if not np.isfinite(number):
+            if np.isfinite(given := np.hstack([each[decision] for each in rows])[place]):
+                return ValueError(f"lane {lane}'s observation {given:.3g} is not finite in float32")
             return ValueError(f"lane {lane}'s observation is not finite")
         return ValueError(
             f"lane {lane}'s observation holds {number:.0f}, "

@@ -292,6 +292,9 @@ def read_answer(
     wanted = "the policy must return an array of numbers, or (that array, {name: array})"
     if isinstance(answer, tuple) and len(answer) == 2 and answer[1] is None:
         raise TypeError(f"{wanted}, not (actions, None): return model.predict(observations)[0]")
+    is_pair = isinstance(answer, tuple) and len(answer) == 2 and not spec.action.is_nested
+    if is_pair and np.ndim(as_array(answer[1])) >= max(2, len(shape)):
+        raise TypeError(f"{wanted}, not (actions, state): give the policy itself, not its predict")
     answer = spec.action.flat(answer, spec.deciders, "the policy's actions")
     try:
         actions = as_array(answer)

@@ -14,6 +14,7 @@ from batchsim.learn.train.state import RunState, Scores
 from batchsim.support.files import PathLike
 
 _T = TypeVar("_T")
+_NEAR_MISSES = {"lr": "learning_rate", "ent_coef": "entropy_coef", "entropy": "entropy_coef"}
 
 
 class _StateField(Generic[_T]):
@@ -54,6 +55,8 @@ class Run:
                 f"setting {name} would change nothing in this run: stop it, and give the new "
                 "value together with resume=run"
             )
+        if is_new and name in _NEAR_MISSES:
+            raise AttributeError(f"setting {name} would change nothing: set {_NEAR_MISSES[name]}")
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:

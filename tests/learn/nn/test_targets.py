@@ -55,7 +55,7 @@ def test_running_moments_equal_numpys_far_from_zero():
         tables.append(rollout.observations.reshape(-1, 3).astype(float))
         learner.learn(rollout, 0.0)
     table = np.vstack(tables)
-    expected = [[len(table)] * 3, table.mean(axis=0), table.var(axis=0)]
+    expected = [[len(table)] * 3, (table - learner.policy.offsets).mean(axis=0), table.var(axis=0)]
     assert_allclose(learner.arrays()["observation_moments"], expected, rtol=1e-9)
 
 

@@ -12,8 +12,8 @@ from batchsim.engine.storage.observations import ObservationSpec, Part
 from batchsim.support import checks
 
 _SMALLEST_GRID = 5  # The shortest side that gets a convolution without being asked.
-_SMALLEST_PICTURE = 8  # The same, for floats with no channels.
-_WIDEST, _WIDEST_WHOLE = 255, 65_535  # The range of a pixel, in floats and in integers.
+_SMALLEST_PICTURE = 16  # The same, for floats with no channels.
+_WIDEST = 255  # The range of a pixel.
 _WORTH_LISTING = 64  # With fewer inputs than this, a dense first layer is as fast.
 
 FIXED, FLAGS, GRID, QUANTITY = "fixed", "flags", "grid", "quantity"
@@ -128,8 +128,8 @@ def _looks_like_a_grid(part: Part, is_unit: bool, bounds: tuple[np.ndarray, np.n
     """Not a table of features, whose columns may differ in size, and so need their own scaling."""
     if (side := _shortest_side(part)) < _SMALLEST_GRID:
         return False
-    rows, widest = _rows_axis(part), _WIDEST_WHOLE if _is_whole(part) else _WIDEST
-    if not (bounds[1] <= bounds[0].astype(float) + widest).all():
+    rows = _rows_axis(part)
+    if not (bounds[1] <= bounds[0].astype(float) + _WIDEST).all():
         return False
     cells = [np.moveaxis(edge, (rows, rows + 1), (0, 1)) for edge in bounds]
     if any((each != each[0, 0]).any() for each in cells):
