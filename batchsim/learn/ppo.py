@@ -54,6 +54,12 @@ MEASURES = ("policy_loss", "value_loss", "entropy", "kl", "clip_fraction")
 
 # Settings.
 
+# These networks go on learning for longer. Memory needs long sequences. A convolution costs more,
+# and soon becomes so sure of its first success that it stops exploring.
+_OF_GRU = {"decay_steps": 2_000_000, "rollout_steps": 128, "minibatch_size": 1024}
+_OF_CNN: dict[str, Any] = {"decay_steps": 2_000_000, "rollout_steps": 64, "minibatch_size": 512}
+_OF_CNN |= {"epochs": 2, "entropy_coef": 0.05}
+
 
 @dataclass(frozen=True)
 class PPOSettings(RunSettings):
@@ -70,13 +76,7 @@ class PPOSettings(RunSettings):
     normalize_observations: bool = checked_by(flag, default=True)
     normalize_rewards: bool = checked_by(flag, default=True)
 
-    # Memory needs longer sequences. A convolution costs more, and soon becomes so sure of its first
-    # success that it stops exploring.
-    of_network: ClassVar = {
-        "cnn": {"rollout_steps": 64, "minibatch_size": 512, "epochs": 2, "entropy_coef": 0.05},
-        "gru": {"rollout_steps": 128, "minibatch_size": 1024},
-        "cnn+gru": {"rollout_steps": 64, "minibatch_size": 512, "epochs": 2, "entropy_coef": 0.05},
-    }
+    of_network: ClassVar = {"cnn": _OF_CNN, "gru": _OF_GRU, "cnn+gru": _OF_CNN}
 
 
 class Objective(Record):

@@ -60,7 +60,7 @@ class RunSettings:
     hidden: tuple[int, ...] = checked_by(lambda _, value: hidden_sizes(value), default=(64, 64))
     network: str | None = checked_by(_network, default=None)
     learning_rate: float = checked_by(real(0), default=3e-3)
-    decay_steps: int = checked_by(integer(1), default=2_000_000)
+    decay_steps: int = checked_by(integer(1), default=1_000_000)
     noise_steps: int = checked_by(integer(1), default=1)
     eval_episodes: int = checked_by(integer(2, 1_000_000), default=128)
     eval_every: int = checked_by(integer(0), default=0)

@@ -42,7 +42,7 @@ class Taxi(Task):
     max_episode_steps = 200
     numpy_streams = True
     render_fps = 4
-    ppo_preset = {"hidden": (32, 32), "total_steps": 600_000}
+    ppo_preset = {"hidden": (32, 32), "total_steps": 600_000, "decay_steps": 200_000}
 
     class State:
         cell: int

@@ -213,8 +213,9 @@ class EncoderLayout:
         for matrix in self.matrices:
             own, _ = self._blocks(weights, matrix)
             active = matrix.inputs
-            if matrix is self.matrices[0] and not self.plan.convolves:
-                active = sum(part.size for part in self.parts)  # A category sets just one input.
+            if self.plan.remembers and not self.plan.convolves:
+                # A category sets just one input, and must stand out beside the state.
+                active = sum(part.size for part in self.parts)
             own[:] = random.normal(0, active**-0.5, own.shape)
         if self.plan.remembers:
             own, biases = self._gru_blocks(weights)
