@@ -10,8 +10,16 @@ from batchsim.compiler.ir.code import NULL, Builder, Function, builder, building
 from batchsim.compiler.ir.flattening import flatten
 from batchsim.compiler.ir.vectorise import vectorised
 from batchsim.compiler.slow_lines import slowness_in
-from batchsim.compiler.staging import Pointer, Value, Variable, loop, minimum, repeat_while, when
-from batchsim.compiler.staging.calls import copy_bytes, give_back, lowest_bit, new_list
+from batchsim.compiler.staging import (
+    Pointer,
+    Value,
+    Variable,
+    loop,
+    minimum,
+    set_bits,
+    when,
+)
+from batchsim.compiler.staging.calls import copy_bytes, give_back, new_list
 from batchsim.compiler.staging.flow import word
 from batchsim.engine.kernel.calling import BLOCK, FAULT, GRANULE, OK
 
@@ -96,7 +104,5 @@ def _each_flagged(flags: Pointer, count: Value, run_one: Callable[[Value], None]
     (copy + count).vectors(_SCANNED)[0] = 0
     copy_bytes(copy, flags, count)
     for first in loop(0, count, _SCANNED):
-        left = Variable(((copy + first).vectors(_SCANNED)[0] != 0).bits())
-        for _ in repeat_while(lambda: left.value != 0):  # noqa: B023
-            run_one(first + lowest_bit(left.value))
-            left.value &= left.value - 1
+        for place in set_bits(((copy + first).vectors(_SCANNED)[0] != 0).bits()):
+            run_one(first + place)

@@ -15,10 +15,8 @@ from batchsim.learn.nn.encoder.plan import FLAGS, GRID, grid_of
 from batchsim.learn.nn.inputs import Inputs
 from batchsim.learn.nn.normalise import LEAST_DEVIATION, LIMIT
 
-_SAMPLE, _FEWEST = (
-    2**17,
-    32,
-)  # About so many numbers of a rollout are read, or so many observations.
+# About so many numbers of a rollout are read, or so many observations.
+_SAMPLE, _FEWEST = 2**17, 32
 _MEDIAN, _COUNT, _LOG_REACH = range(3)
 
 

@@ -24,9 +24,8 @@ from batchsim.learn.nn.normalise import MEAN, VARIANCE
 from batchsim.learn.nn.simd import clip, sqrt
 
 _SHORTEST, _LONGEST = range(2)
-_FAR = (
-    3.0  # Standard deviations. A mean reward is subtracted in part from here, and whole at twice.
-)
+# Standard deviations. A mean reward is subtracted in part from here, and whole at twice.
+_FAR = 3.0
 
 
 class RunningStatistics(Record):

@@ -14,10 +14,9 @@ from batchsim.compiler.staging import (
     constant,
     in_vectors,
     loop,
-    repeat_while,
+    set_bits,
     where,
 )
-from batchsim.compiler.staging.calls import lowest_bit
 from batchsim.engine.kernel.calling import GRANULE
 from batchsim.learn.rollout.record import RolloutBuffer
 from batchsim.learn.rollout.spec import REWARD, TERMINATED, TRUNCATED, VALID
@@ -115,10 +114,8 @@ def add_row(log: EpisodeLog, row: Value, start: Value, stop: Value) -> None:
             for flags in (log.terminated, log.truncated, log.valid)
         )
         inside = where(stop - group < _GROUP, (constant(1, np.int64) << stop - group) - 1, -1)
-        ends = Variable((terminated | truncated) & valid & inside)
-        for _ in repeat_while(lambda: ends.value != 0):  # noqa: B023
-            lane = group + lowest_bit(ends.value)
-            ends.value &= ends.value - 1
+        for place in set_bits((terminated | truncated) & valid & inside):
+            lane = group + place
             entry = log.entries + (before + start + count.value) * (_RETURNS + agents)
             entry[_PLACE] = (before + lane).astype(float)
             entry[_LENGTH] = lengths[lane].astype(float)

@@ -2,7 +2,7 @@
 
 Each grid goes through its convolutions. Their outputs and the other parts meet in the *joining*
 layer, a sparse one. In "cnn+gru" a second sparse layer follows. The last layer's outputs get a
-tanh, or feed the GRU.
+tanh (a ReLU if the policy has convolutions), or feed the GRU.
 
 A pass is a list of *stages*. Each lists some entries, and adds their share to one layer's outputs.
 """
